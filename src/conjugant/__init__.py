@@ -1,0 +1,1 @@
+"""Exact Bayesian answers from tables."""

@@ -1,0 +1,20 @@
+"""Limits on input, set above real use and checked before anything is allocated."""
+
+from conjugant.errors import LimitError
+
+FORMULA_LENGTH = 200_000
+NESTING = 40
+TERMS = 20_000
+BASIS_COLUMNS = 1_000
+LEVELS = 5_000
+# The statistics hold min(rows, features) x features numbers, so few rows allow many features.
+FEATURES = 100_000
+STATISTICS_CELLS = 100_000_000
+LINE_BYTES = 16 * 2**20
+MODEL_FILE_BYTES = 2 * 2**30
+
+
+def enforce(amount: float, limit: int, what: str, advice: str = "") -> None:
+    """Refuse `amount` past `limit`. `what` says what was measured: "The formula's length"."""
+    if amount > limit:
+        raise LimitError(f"{what} is {amount:,.0f}, past the limit of {limit:,}. {advice}".rstrip())
