@@ -1,0 +1,26 @@
+"""Reading users' tables as batches of typed columns, and writing results."""
+
+from conjugant.tables.columns import Batch, Column, Kind, Labels
+from conjugant.tables.dates import as_dates, parse_date
+from conjugant.tables.labels import number_labels, sorted_levels
+from conjugant.tables.options import ReadOptions
+from conjugant.tables.source import Data, Source, open_source, read
+from conjugant.tables.writing import check_writable, write_table
+
+__all__ = [
+    "Batch",
+    "Column",
+    "Data",
+    "Kind",
+    "Labels",
+    "ReadOptions",
+    "Source",
+    "as_dates",
+    "check_writable",
+    "number_labels",
+    "open_source",
+    "parse_date",
+    "read",
+    "sorted_levels",
+    "write_table",
+]

@@ -1,0 +1,158 @@
+"""From cells as they are stored to the kinds that a model asks for."""
+
+import re
+from collections.abc import Callable, Iterator, Mapping
+from typing import NoReturn
+
+import numpy as np
+
+from conjugant.arrays import Floats
+from conjugant.errors import DataError
+from conjugant.tables.columns import Batch, Column, Kind, Labels
+from conjugant.tables.conventions import READINGS, Conventions
+from conjugant.tables.dates import date_text
+from conjugant.tables.kinds import column_kind, text_kind
+from conjugant.tables.labels import number_labels, relabel
+from conjugant.tables.numerals import BOOLEANS, MISSING_WORDS, number_text
+from conjugant.tables.options import option
+from conjugant.tables.table import Cells, Table, tidy
+
+_NOUNS: dict[Kind, str] = {"number": "a number", "boolean": "true or false", "date": "a date"}
+_CHOICES: dict[Kind, tuple[str, str]] = {
+    "number": ("a decimal point", "a decimal comma"),
+    "date": ("the month first", "the day first"),
+}
+_ADVICE: dict[Kind, str] = {
+    "number": f"Give the decimal mark, ',' or '.', with {option('decimal', ',')}.",
+    "date": "Give the order with --day-first or --month-first, or cj.read(..., day_first=True) or False.",
+}
+# Numbers whose label is their value. Others keep their spelling, as do 00123 and 12E3, which are identifiers.
+_VALUE = re.compile(r"[-+−]?(?!0\d)[\d.,'’\s]+(?:[eE][-+]\d+)?")
+_WHOLE = re.compile(r"(-?\d{16,})(?:[.,]0*(?:e\+0)?)?")
+
+
+class Coercer:
+    """Reads one table as batches of the kinds wanted."""
+
+    def __init__(self, table: Table, conventions: Conventions) -> None:
+        self._table = table
+        self._conventions = conventions
+        self._labels: dict[int, dict[str, str]] = {}
+
+    def batches(self, wanted: Mapping[str, Kind]) -> Iterator[Batch]:
+        """The table's rows, with columns keyed as in `wanted`."""
+        positions = {name: self._table.position(name) for name in wanted}
+        numbers = {positions[name] for name, kind in wanted.items() if kind == "number"}
+        numbers -= {positions[name] for name, kind in wanted.items() if kind != "number"}
+        marks = {at: self._conventions.known_mark(at) for at in numbers}
+        for chunk in self._table.chunks(sorted(set(positions.values())), marks):
+            columns = {
+                name: self._coerce(chunk.columns[at], at, wanted[name], chunk.place)
+                for name, at in positions.items()
+            }
+            # Coercing may have settled a mark, which lets the format parse later chunks itself.
+            marks.update({at: self._conventions.known_mark(at) for at in numbers if marks[at] is None})
+            yield Batch(columns, chunk.rows, chunk.place)
+
+    def _coerce(self, cells: Cells, position: int, kind: Kind, place: Callable[[int], str]) -> Column:
+        stored, values = cells
+        if isinstance(values, Labels):
+            if kind == "text":
+                return self._canonical(values, position)
+            return self._parse(values, position, kind, place)
+        if kind == "text":
+            return number_labels(values, stored)
+        numbers = values.astype(np.float64, copy=False)
+        if stored != kind and (stored, kind) != ("boolean", "number"):
+            wrong = ~np.isnan(numbers)
+            if (stored, kind) == ("number", "boolean"):
+                wrong &= (numbers != 0) & (numbers != 1)
+            if wrong.any():
+                row = int(wrong.argmax())
+                (text,) = number_labels(values[row : row + 1], stored).levels
+                self._refuse(position, place(row), text, f"is not {_NOUNS[kind]}.")
+        return numbers
+
+    def _refuse(self, position: int, place: str, text: str, problem: str) -> NoReturn:
+        shown = text if len(text) <= 60 else text[:60] + "..."
+        raise DataError(f"Column {self._table.names[position]!r} has {shown!r} in {place}, which {problem}")
+
+    def _value(self, text: str, position: int, kind: Kind) -> float | str:
+        """What stripped `text` means in this column, or else the problem with it."""
+        readings = first, second = READINGS[kind](text)
+        if first == second:
+            return f"is not {_NOUNS[kind]}." if first is None else first
+        convention = self._conventions.settle(position, kind)
+        if convention is None and kind == "number":
+            # With no sign either way, only a file of semicolons is likely to group digits with points.
+            if "," not in text and self._table.separator != ";":
+                convention = 0
+            elif self._table.separator == ",":
+                convention = 0
+                self._note(
+                    position, f"has commas in its numbers, read as grouping thousands. {_ADVICE[kind]}"
+                )
+        if convention is None:
+            either = " or ".join(_CHOICES[kind])
+            return f"could have {either}, and nothing in the column settles it. {_ADVICE[kind]}"
+        if (value := readings[convention]) is None:
+            return f"does not fit a column read with {_CHOICES[kind][convention]}. {_ADVICE[kind]}"
+        return value
+
+    def _parse(self, labels: Labels, position: int, kind: Kind, place: Callable[[int], str]) -> Floats:
+        texts = [level.strip() for level in labels.levels]
+        values = np.full(len(texts) + 1, np.nan)
+        problems: dict[int, str] = {}
+        for code, text in enumerate(texts):
+            if (lower := text.lower()) not in MISSING_WORDS:
+                value = self._value(text, position, kind)
+                if not isinstance(value, str):
+                    values[code] = value
+                elif lower in BOOLEANS and self._own_kind(position) == "boolean" and kind == "number":
+                    values[code] = BOOLEANS[lower]
+                else:
+                    problems[code] = value
+        if problems and (wrong := np.isin(labels.codes, list(problems))).any():
+            row = int(wrong.argmax())
+            code = labels.codes[row]
+            self._refuse(position, place(row), texts[code], problems[code])
+        return values[labels.codes]
+
+    def _canonical(self, labels: Labels, position: int) -> Labels:
+        known = self._labels.setdefault(position, {})
+        if len(known) > 100_000:
+            known.clear()  # Memory must not grow with a column of identifiers.
+        for level in labels.levels:
+            if level not in known:
+                known[level] = self._label(tidy(level), position, labels.declared)
+        return relabel(labels.codes, [known[level] for level in labels.levels], labels.declared)
+
+    def _label(self, text: str, position: int, declared: bool) -> str:
+        if text.isdigit() or not text:
+            return text
+        if text.lower() in MISSING_WORDS and not declared:
+            if self._own_kind(position) not in ("text", None):
+                return ""
+            if text.lower() not in ("none", "nat", "nan") or text in ("NaN", "nan", "NaT"):
+                self._note(
+                    position, f"has {text!r}, kept as a level. If it means missing, empty those cells."
+                )
+            return text
+        kind = text_kind(text)
+        if kind == "boolean":
+            return text.capitalize()
+        if whole := _WHOLE.fullmatch(text):
+            return whole[1]
+        if kind == "date" or (kind == "number" and _VALUE.fullmatch(text)):
+            value = self._value(text, position, kind)
+            if not isinstance(value, str):
+                return date_text(value) if kind == "date" else number_text(value)
+        return text
+
+    def _own_kind(self, position: int) -> Kind | None:
+        return column_kind(self._table.samples(position), self._table.typed)
+
+    def _note(self, position: int, sentence: str) -> None:
+        note = f"Column {self._table.names[position]!r} {sentence}"
+        if note not in self._table.notes:
+            self._table.notes.append(note)

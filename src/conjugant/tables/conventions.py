@@ -1,0 +1,99 @@
+"""Which way a column spells what can be read two ways: 1,234 and 01/02/2024."""
+
+from collections.abc import Callable, Iterable, Iterator
+from itertools import islice, zip_longest
+from typing import TypeAlias
+
+from conjugant.tables.columns import Kind, Labels
+from conjugant.tables.dates import date_readings
+from conjugant.tables.numerals import MARKS, Readings, boolean_readings, number_readings
+from conjugant.tables.options import ReadOptions
+from conjugant.tables.table import Table
+
+# A convention is a position in `Readings`: 0 for decimal points and month first, 1 for commas and day first.
+Convention: TypeAlias = int
+
+READINGS: dict[Kind, Callable[[str], Readings]] = {
+    "number": number_readings,
+    "boolean": boolean_readings,
+    "date": date_readings,
+}
+_ENOUGH_VOTES = 9
+
+
+def _vote(texts: Iterable[str], kind: Kind) -> Convention | None:
+    """The convention of most of the first texts that can be read only one way."""
+    readings = (READINGS[kind](text.strip()) for text in texts)
+    decisive = (first is None for first, second in readings if (first is None) != (second is None))
+    votes = list(islice(decisive, _ENOUGH_VOTES))
+    return int(max(votes, key=votes.count)) if votes else None
+
+
+def _column_vote(table: Table, position: int, kind: Kind) -> Convention | None:
+    for _, values in table.samples(position):
+        if not isinstance(values, Labels):
+            break
+        if (found := _vote(values.levels, kind)) is not None:
+            return found
+    return None
+
+
+class Conventions:
+    """The conventions of one table's columns, each settled once and only when needed.
+
+    `others` gives the other tables of the same source, and `earlier` holds what those before it settled.
+    """
+
+    def __init__(
+        self,
+        table: Table,
+        options: ReadOptions,
+        others: Callable[[], Iterator[Table]],
+        earlier: dict[tuple[str, Kind], Convention],
+    ) -> None:
+        self._table = table
+        self._others = others
+        self._earlier = earlier
+        self._given: dict[Kind, Convention | None] = {
+            "number": None if options.decimal is None else MARKS.index(options.decimal),
+            "date": None if options.day_first is None else int(options.day_first),
+        }
+        self._settled: dict[tuple[int, Kind], Convention | None] = {}
+        self._early_votes: list[Convention | None] | None = None
+
+    def known_mark(self, position: int) -> str | None:
+        """The column's decimal mark, as far as it is known without reading on."""
+        found = self._settled.get((position, "number"), self._given["number"])
+        if found is None and self._table.first_rows():
+            if self._early_votes is None:
+                columns = zip_longest(*self._table.first_rows(), fillvalue="")
+                marked = ([text for text in column if "." in text or "," in text] for column in columns)
+                self._early_votes = [_vote(column, "number") for column in marked]
+            votes = self._early_votes
+            found = votes[position] if position < len(votes) else None
+            if found is None and len(shared := set(votes) - {None}) == 1:
+                # Between commas, "1,2" in another column is as likely a list as a number.
+                found = None if shared == {1} and self._table.separator == "," else shared.pop()
+        return None if found is None else MARKS[found]
+
+    def settle(self, position: int, kind: Kind) -> Convention | None:
+        """The column's convention, reading as far as it takes. None if nothing settles it."""
+        if (position, kind) not in self._settled:
+            found = self._settled[position, kind] = self._search(position, kind)
+            if found is not None:
+                self._earlier[self._table.names[position], kind] = found
+        return self._settled[position, kind]
+
+    def _search(self, position: int, kind: Kind) -> Convention | None:
+        if kind == "number" and (mark := self.known_mark(position)):
+            return MARKS.index(mark)
+        name = self._table.names[position]
+        found = self._given[kind]
+        if found is None:
+            found = _column_vote(self._table, position, kind)
+        if found is None:
+            found = self._earlier.get((name, kind))
+        if found is None:
+            votes = (_column_vote(table, table.position(name), kind) for table in self._others())
+            found = next((vote for vote in votes if vote is not None), None)
+        return found

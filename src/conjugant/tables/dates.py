@@ -1,0 +1,100 @@
+"""Dates as people spell them, and as days since 1970-01-01 UTC."""
+
+import re
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from conjugant.arrays import Floats
+from conjugant.errors import DataError
+from conjugant.tables.numerals import Readings
+
+_EPOCH = datetime(1970, 1, 1)
+_UTC_EPOCH = _EPOCH.replace(tzinfo=UTC)
+_DAY = timedelta(days=1)
+_MICROSECONDS_A_DAY = 86_400e6
+_MONTH_NAMES = "january february march april may june july august september october november december"
+_MONTHS = {
+    name[:length]: str(number) for number, name in enumerate(_MONTH_NAMES.split(), 1) for length in (3, 4, 9)
+}
+_TIME = (
+    r"(?:(?:T|,? +)(?P<hour>\d\d?):(?P<rest>\d\d(?::\d\d(?:[.,]\d+)?)?) ?(?P<half>[ap]m)?"
+    r" ?(?:Z|UTC|GMT)?(?P<zone>[-+]\d\d(?::?\d\d)?)?)?"
+)
+_YEAR = r"(?P<year>\d{4}|\d\d)"
+_DAY_OF_MONTH = r"(?P<day>\d\d?)(?:st|nd|rd|th)?"
+_ISO = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]|$)")
+# Not 1.2.10 or 1-2-10, which are more often versions and codes.
+_EITHER_ORDER = re.compile(
+    rf"(?!\d[-.]\d\d?[-.]\d\d$|\d\d[-.]\d[-.]\d\d$)(?P<month>\d\d?)([-/.]) ?(?P<day>\d\d?)\2 ?{_YEAR}{_TIME}",
+    re.I,
+)
+_ONE_ORDER = [
+    re.compile(pattern + _TIME, re.I)
+    for pattern in (
+        r"(?P<year>\d{4})([-/.])(?P<month>\d\d?)\2(?P<day>\d\d?)",
+        rf"{_DAY_OF_MONTH}\.?[- /]?(?P<month>[a-z]{{3,9}})[.,]?[- /]?{_YEAR}",
+        rf"(?P<month>[a-z]{{3,9}})\.?[- /]{_DAY_OF_MONTH},?[- /]{_YEAR}",
+    )
+]
+
+
+def _iso_days(text: str) -> float:
+    moment = datetime.fromisoformat(text)
+    return (moment - (_UTC_EPOCH if moment.tzinfo else _EPOCH)) / _DAY
+
+
+def _days(match: re.Match[str], month: str, day: str) -> float | None:
+    year, hour = int(match["year"]), int(match["hour"] or 0)
+    if len(match["year"]) == 2:
+        year += 1900 if year >= 69 else 2000  # As POSIX and strptime do.
+    if match["half"]:
+        hour = hour % 12 + 12 * (match["half"].lower() == "pm")
+    month = _MONTHS.get(month.lower(), month)
+    time = f"{hour:02}:{match['rest'] or '00'}{match['zone'] or ''}"
+    try:
+        return _iso_days(f"{year:04}-{month:0>2}-{day:0>2}T{time}")
+    except ValueError:
+        return None
+
+
+def date_readings(text: str) -> Readings:
+    """The days since 1970 of stripped `text` if the month comes first, and if the day does."""
+    if _ISO.match(text):
+        with suppress(ValueError):
+            days = _iso_days(text)
+            return days, days
+    if match := _EITHER_ORDER.fullmatch(text):
+        return _days(match, match["month"], match["day"]), _days(match, match["day"], match["month"])
+    for pattern in _ONE_ORDER:
+        if match := pattern.fullmatch(text):
+            only = _days(match, match["month"], match["day"])
+            return only, only
+    return None, None
+
+
+def parse_date(text: str) -> float:
+    """Days since 1970-01-01 UTC of an ISO date, with or without a time."""
+    month_first, day_first = date_readings(text.strip())
+    if month_first is None or month_first != day_first:
+        raise DataError(f"{text!r} is not a date of the form 2024-01-31.")
+    return month_first
+
+
+def as_days(dates: NDArray[np.datetime64]) -> Floats:
+    """Days since 1970, with NaN for NaT."""
+    ticks = dates.astype("datetime64[us]", copy=False).view(np.int64)
+    return np.where(np.isnat(dates), np.nan, ticks / _MICROSECONDS_A_DAY)
+
+
+def as_dates(days: ArrayLike) -> NDArray[np.datetime64]:
+    """Days since 1970 as datetime64 in microseconds, with NaT for NaN."""
+    ticks = np.rint(np.asarray(days, dtype=np.float64) * _MICROSECONDS_A_DAY)
+    return np.asarray(ticks).astype("datetime64[us]")
+
+
+def date_text(days: float) -> str:
+    """The canonical label of a date: ISO, with a time only where it is not midnight."""
+    return str(as_dates(days)).removesuffix(".000000").removesuffix("T00:00:00")

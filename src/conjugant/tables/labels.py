@@ -1,0 +1,74 @@
+"""Columns as integer codes, with one label for a value however it was stored."""
+
+import math
+from collections.abc import Iterable, Sequence
+from decimal import Decimal
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from conjugant.arrays import Integers
+from conjugant.tables.columns import Kind, Labels
+from conjugant.tables.dates import date_text
+from conjugant.tables.numerals import number_readings, number_text
+
+
+def relabel(codes: NDArray[np.integer[Any]], names: Sequence[str], declared: bool = False) -> Labels:
+    """Labels from codes into `names`. Equal names become one level, and an empty name is missing."""
+    levels = {name: code for code, name in enumerate(filter(None, dict.fromkeys(names)))}
+    if len(levels) < len(names):
+        codes = np.array([*(levels.get(name, -1) for name in names), -1], dtype=np.intp)[codes]
+    return Labels(codes.astype(np.intp, copy=False), tuple(levels), declared)
+
+
+def text_labels(texts: Sequence[str]) -> Labels:
+    """Labels for a sequence of strings."""
+    known: dict[str, int] = {}
+    codes = np.array([known.setdefault(text, len(known)) for text in texts], dtype=np.intp)
+    return relabel(codes, list(known))
+
+
+def level_counts(labels: Labels) -> Integers:
+    """(levels,) how many rows have each level."""
+    return np.bincount(labels.codes + 1, minlength=len(labels.levels) + 1)[1:]
+
+
+def _distinct(values: NDArray[Any]) -> tuple[NDArray[Any], Integers]:
+    """The sorted distinct values, and each row's position among them."""
+    if len(values) > 1000 and np.isfinite(span := float(values.max()) - float(values.min())) and span < 1e6:
+        # Identifiers are mostly whole numbers close together, which need no sort.
+        low = values.min()
+        if abs(float(low)) < 2**52 and ((whole := values.astype(np.intp)) == values).all():
+            whole -= int(low)
+            present = np.bincount(whole) > 0
+            return np.flatnonzero(present) + int(low), (np.cumsum(present) - 1)[whole]
+    return np.unique(values, return_inverse=True)
+
+
+def _label(value: Any, kind: Kind) -> str:
+    if math.isnan(value):
+        return ""
+    if kind == "boolean":
+        return str(bool(value))
+    if kind == "date" and math.isfinite(value):
+        return date_text(float(value))
+    # Through its shortest spelling, so that a float32 0.1 has the label of a float64 0.1.
+    return number_text(float(str(value))) if isinstance(value, np.floating) else str(int(value))
+
+
+def number_labels(values: NDArray[Any], kind: Kind) -> Labels:
+    """Canonical labels for (rows,) numbers, booleans or days since 1970; NaN is missing."""
+    distinct, codes = _distinct(values)
+    return relabel(codes, [_label(value, kind) for value in distinct])
+
+
+def sorted_levels(levels: Iterable[str]) -> list[str]:
+    """Levels in numerical order where all are numbers, and otherwise in the order of their text."""
+    ordered = sorted(levels)
+    if all(number_readings(level)[0] is not None for level in ordered):
+        try:
+            return sorted(ordered, key=Decimal)  # Exact, for identifiers too long for a float.
+        except ArithmeticError:
+            pass
+    return ordered

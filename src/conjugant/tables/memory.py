@@ -1,0 +1,129 @@
+"""Tables that are already in memory."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set, Sized
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from conjugant.errors import DataError, counted
+from conjugant.tables.cells import as_cells, as_series, is_a
+from conjugant.tables.columns import Labels
+from conjugant.tables.table import Cells, Chunk, Marks, Table
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+class MemoryTable(Table):
+    """Columns that `column(position)` fetches when they are first wanted."""
+
+    def __init__(self, header: Iterable[object], rows: int, column: Callable[[int], Any], title: str) -> None:
+        super().__init__(header, title)
+        self._rows = rows
+        self._column = column
+        self._cells: dict[int, Cells] = {}
+
+    def cells(self, position: int) -> Cells:
+        """One whole column. It is kept, because finding its kind and reading it need the same work."""
+        if position not in self._cells:
+            self._cells[position] = as_cells(self._column(position))
+        return self._cells[position]
+
+    def samples(self, position: int) -> Iterator[Cells]:
+        yield self.cells(position)
+
+    def chunks(self, positions: Sequence[int], marks: Marks) -> Iterator[Chunk]:
+        if self._rows:
+            yield Chunk({at: self.cells(at) for at in positions}, self._rows, self._place)
+
+    def _place(self, row: int) -> str:
+        place = self.row_place(0)(row)
+        return place if self.index is None else f"{place} (index {self.index[row]})"
+
+    def frames(self) -> "Iterator[pd.DataFrame]":
+        yield pandas_frame(self.names, map(self._column, range(len(self.names))), self.index)
+
+
+def pandas_frame(
+    names: Sequence[str], columns: Iterable[Any], index: "pd.Index[Any] | None" = None
+) -> "pd.DataFrame":
+    """A frame of these columns, whose names need not be distinct."""
+    import pandas as pd
+
+    frame = pd.DataFrame(dict(enumerate(map(as_series, columns))), copy=False).set_axis(list(names), axis=1)
+    return frame if index is None else frame.set_axis(index)
+
+
+def pandas_table(frame: "pd.DataFrame", title: str) -> Table:
+    """A pandas frame, on its index."""
+    labels, distinct = frame.columns.tolist(), frame.columns.is_unique
+    table = MemoryTable(
+        labels, len(frame), lambda at: frame[labels[at]] if distinct else frame.iloc[:, at], title
+    )
+    table.index = frame.index
+    return table
+
+
+class ArrowTable(MemoryTable):
+    """A pyarrow table or record batch."""
+
+    def __init__(self, table: Any, title: str) -> None:
+        super().__init__(table.schema.names, table.num_rows, table.column, title)
+        self._categoricals = pandas_categoricals(table.schema.pandas_metadata)
+
+    def cells(self, position: int) -> Cells:
+        kind, values = super().cells(position)
+        if isinstance(values, Labels) and self.names[position] in self._categoricals:
+            values = Labels(values.codes, values.levels, declared=True)
+        return Cells(kind, values)
+
+
+def pandas_categoricals(metadata: Mapping[str, Any] | None) -> set[str]:
+    """The columns that were categorical, by the metadata that pandas leaves in Arrow and Parquet."""
+    columns = (metadata or {}).get("columns", ())
+    return {column["name"] for column in columns if column["pandas_type"] == "categorical"}
+
+
+def _is_scalar(value: object) -> bool:
+    return isinstance(value, str | bytes) or not isinstance(value, Iterable) or getattr(value, "ndim", 1) == 0
+
+
+def is_row(item: object) -> bool:
+    """Whether this is a mapping from names to single values."""
+    return isinstance(item, Mapping) and bool(item) and all(map(_is_scalar, item.values()))
+
+
+def _sequence(name: object, column: Any) -> Any:
+    if isinstance(column, Mapping | Set) or getattr(column, "ndim", 1) != 1:
+        raise DataError(f"Column {name!r} must be a list, a one-dimensional array or a Series.")
+    if not isinstance(column, Sized):
+        raise DataError(f"Column {name!r} can be read only once. Put it in a list.")
+    return (
+        column
+        if isinstance(column, list) or hasattr(column, "dtype") or hasattr(column, "type")
+        else list(column)
+    )  # type: ignore[call-overload]
+
+
+def dict_table(mapping: Mapping[Any, Any], title: str) -> Table:
+    """A mapping from names to columns. A single value is repeated down its column."""
+    columns = {name: _sequence(name, value) for name, value in mapping.items() if not _is_scalar(value)}
+    rows = len(next(iter(columns.values()))) if columns else min(len(mapping), 1)
+    index = None
+    for name, column in columns.items():
+        if len(column) != rows:
+            first = next(iter(columns))
+            raise DataError(f"Column {name!r} has {counted(len(column), 'row')}, but {first!r} has {rows:,}.")
+        if is_a(column, "pandas", "Series"):
+            index = column.index if index is None else index
+            if not index.equals(column.index):
+                raise DataError(
+                    f"Column {name!r} has another index than the Series before it. Align them first."
+                )
+    ordered = [
+        columns[name] if name in columns else [value[()] if isinstance(value, np.ndarray) else value] * rows
+        for name, value in mapping.items()
+    ]
+    table = MemoryTable(mapping, rows, ordered.__getitem__, title)
+    table.index = index
+    return table

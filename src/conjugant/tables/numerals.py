@@ -1,0 +1,65 @@
+"""Numbers and booleans as people spell them."""
+
+import re
+from typing import TypeAlias
+
+# What a text means under each of two conventions, or None where it means nothing under one.
+Readings: TypeAlias = tuple[float | None, float | None]
+
+MARKS = (".", ",")
+MISSING_WORDS = frozenset(["", "na", "n/a", "nan", "-nan", "null", "none", "#n/a", "<na>", "nat", ".", "\\n"])
+BOOLEANS = {"false": 0.0, "true": 1.0}
+
+_SPACES = " '’\u00a0\u202f\u2009"
+GROUPING = {".": "," + _SPACES, ",": "." + _SPACES}
+
+
+def _pattern(mark: str) -> str:
+    # Groups of two digits before the last three are how India writes lakhs and crores.
+    lakhs = "|[1-9][0-9]?(?:,[0-9]{2})+,[0-9]{3}" if mark == "." else ""
+    whole = f"[0-9]+|[1-9][0-9]{{0,2}}(?:[{GROUPING[mark]}][0-9]{{3}})+{lakhs}"
+    return f"[-+]?(?:(?:{whole})(?:[{mark}][0-9]*)?|[{mark}][0-9]+)"
+
+
+# Written so that both Python and polars can match them.
+PATTERNS = {mark: _pattern(mark) for mark in MARKS}
+
+_MATCHERS = [(re.compile(PATTERNS[mark]), str.maketrans(mark, ".", GROUPING[mark])) for mark in MARKS]
+_UNGROUPED = re.compile(r"[-+]?(?:[0-9]+|(?:[0-9]+[.,]?[0-9]*|[.,][0-9]+)e[-+]?[0-9]+|inf|infinity)", re.I)
+_CURRENCY = re.compile(r"\s?[$€£¥₹]\s?")
+_NEGATIVE = re.compile(r"\((.+)\)|(.+)-|[−–](.+)")
+
+
+def number_readings(text: str) -> Readings:
+    """The value of stripped `text` if the decimal mark is a point, and if it is a comma."""
+    if _UNGROUPED.fullmatch(text):
+        value = float(text.replace(",", "."))
+        return value, value
+    text = _CURRENCY.sub("", text, count=1)
+    if negative := _NEGATIVE.fullmatch(text):
+        text = "-" + (negative[1] or negative[2] or negative[3])
+    point, comma = (
+        float(text.translate(plain)) if matcher.fullmatch(text) else None for matcher, plain in _MATCHERS
+    )
+    return point, comma
+
+
+def boolean_readings(text: str) -> Readings:
+    """0 or 1 for a spelling of false or true, which needs no convention."""
+    value = BOOLEANS.get(text.lower(), number_readings(text)[0])
+    return (value, value) if value in (0, 1) else (None, None)
+
+
+def is_number(text: str) -> bool:
+    """Whether stripped `text` is a number under either decimal mark."""
+    return number_readings(text) != (None, None)
+
+
+def number_text(value: float) -> str:
+    """The canonical label of a number: whole numbers have no decimal point."""
+    return str(int(value)) if value.is_integer() and abs(value) < 1e21 else repr(value)
+
+
+def unambiguous(plain: str) -> str:
+    """A number that a program spelled with a point, respelled so that no decimal mark can alter it."""
+    return plain + "e+0" if "." in plain and "e" not in plain.lower() else plain

@@ -1,0 +1,42 @@
+"""The options that settle what a file leaves ambiguous."""
+
+from dataclasses import dataclass
+
+from conjugant.errors import DataError
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """How to read a table. None leaves the matter to what the table itself shows.
+
+    `sheet` is a worksheet's name, or its number counting from 1.
+    """
+
+    encoding: str | None = None
+    separator: str | None = None
+    decimal: str | None = None
+    sheet: str | int | None = None
+    day_first: bool | None = None
+
+    def __post_init__(self) -> None:
+        # A tab is hard to type in a shell.
+        if self.separator in ("\\t", "tab"):
+            object.__setattr__(self, "separator", "\t")
+        if self.separator not in (None, *(chr(code) for code in range(1, 128) if chr(code) not in '"\r\n')):
+            raise DataError(
+                f"The separator must be one character such as ';' or tab, not {self.separator!r}."
+            )
+        if self.decimal not in (None, ".", ","):
+            raise DataError(f"The decimal mark must be '.' or ',', not {self.decimal!r}.")
+        if self.day_first not in (None, True, False):
+            raise DataError(f"day_first must be True or False, not {self.day_first!r}.")
+        if self.encoding is not None:
+            try:
+                "a".encode(self.encoding)
+            except (LookupError, TypeError, ValueError):
+                raise DataError(f"There is no encoding {self.encoding!r}. Try utf-8 or cp1252.") from None
+
+
+def option(name: str, example: str) -> str:
+    """An option as both kinds of user would type it."""
+    return f"--{name} {example!r}, or cj.read(..., {name}={example!r})"

@@ -1,0 +1,116 @@
+"""The files and tables that make up a source, in order."""
+
+import os
+import pickle
+import tempfile
+import weakref
+from collections import deque
+from collections.abc import Collection, Iterable, Iterator
+from io import IOBase
+from itertools import count, groupby, islice
+from typing import IO, Any
+
+from conjugant.errors import DataError
+from conjugant.tables.files import DataFile, find_files
+from conjugant.tables.formats import is_table, open_table
+from conjugant.tables.memory import is_row
+from conjugant.tables.options import ReadOptions
+from conjugant.tables.table import Table
+
+_ROWS_A_TABLE = 50_000
+
+
+def _flatten(items: Iterable[Any]) -> Iterator[Any]:
+    """Paths become files, and runs of single rows become dicts of columns."""
+    names: dict[Any, None] = {}
+    for are_rows, run in groupby(items, is_row):
+        if are_rows:
+            # Copied, because a generator may fill the same dict again for its next row.
+            while rows := [dict(row) for row in islice(run, _ROWS_A_TABLE)]:
+                names |= {name: None for row in rows for name in row}
+                yield {name: [row.get(name) for row in rows] for name in names}
+        else:
+            for item in run:
+                yield from find_files(item) if isinstance(item, str | os.PathLike) else [item]
+
+
+class Parts:
+    """A collection can be gone through any number of times, and an iterator once unless it is spooled."""
+
+    def __init__(self, data: Any, options: ReadOptions) -> None:
+        single = isinstance(data, str | bytes | IOBase) or is_table(data) or not isinstance(data, Iterable)
+        self.single = single and not isinstance(data, str | os.PathLike)
+        self.one_shot = not single and not isinstance(data, Collection)
+        self.files: list[DataFile] = []
+        self._options = options
+        self._pending = iter([data]) if self.single else _flatten([data] if single else data)
+        self._held: deque[tuple[Any, Table | None]] = deque()
+        self._taken = 0
+        self._spool: IO[bytes] | None = None
+        self._spooled: list[int | DataFile] = []
+        while not self.one_shot and self._pull():
+            pass
+
+    def _pull(self) -> bool:
+        for item in self._pending:
+            if isinstance(item, DataFile):
+                self.files.append(item)
+            self._held.append((item, None))
+            return True
+        return False
+
+    def _open(self, item: Any, number: int) -> Table:
+        return open_table(item, self._options, "" if self.single else f"table {number + 1}")
+
+    def ahead(self) -> Iterator[Table]:
+        """The tables that have not been used up, without using them up."""
+        for at in count():
+            if at >= len(self._held) and not self._pull():
+                return
+            item, table = self._held[at]
+            table = table or self._open(item, self._taken + at)
+            if at == 0:
+                # Only the first stays open: it answers most questions, and all together may not fit.
+                self._held[0] = item, table
+            yield table
+
+    def tables(self, spool: bool = False) -> Iterator[Table]:
+        """Every table from the first."""
+        if not self.one_shot:
+            yield from self.ahead()
+            return
+        if self._taken > len(self._spooled):
+            raise DataError("This iterator of tables is used up. Give a list of tables, or a new iterator.")
+        for number in count():
+            if number < self._taken:
+                yield self._open(self._recall(number), number)
+            elif table := next(self.ahead(), None):
+                item, _ = self._held.popleft()
+                if spool or self._spooled:
+                    self._spooled.append(item if isinstance(item, DataFile) else self._store(item))
+                self._taken += 1
+                yield table
+            else:
+                return
+
+    def _store(self, item: Any) -> int:
+        try:
+            if self._spool is None:
+                # Pickles are safe here: the file has no name, and only this object writes to it.
+                self._spool = tempfile.TemporaryFile()  # noqa: SIM115
+                weakref.finalize(self, self._spool.close)
+            offset = self._spool.seek(0, os.SEEK_END)
+            pickle.dump(item, self._spool, protocol=pickle.HIGHEST_PROTOCOL)
+        except (OSError, pickle.PicklingError, TypeError, AttributeError) as error:
+            raise DataError(
+                f"Cannot keep the tables for a second pass: {error}. Give them as a list."
+            ) from error
+        return offset
+
+    def _recall(self, number: int) -> Any:
+        entry = self._spooled[number]
+        if isinstance(entry, DataFile):
+            return entry
+        assert self._spool is not None
+        self._spool.seek(entry)
+        return pickle.load(self._spool)

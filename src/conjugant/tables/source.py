@@ -1,0 +1,184 @@
+"""One face for every kind of data that users pass."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import cached_property, partial
+from itertools import chain
+from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
+
+from conjugant.errors import DataError
+from conjugant.tables.coercion import Coercer
+from conjugant.tables.columns import Batch, Kind
+from conjugant.tables.conventions import Convention, Conventions
+from conjugant.tables.files import DataFile
+from conjugant.tables.kinds import column_kind
+from conjugant.tables.options import ReadOptions
+from conjugant.tables.parts import Parts
+from conjugant.tables.table import UNNAMED, Table
+
+if TYPE_CHECKING:
+    import pandas as pd
+    import polars as pl
+
+
+class ArrowStream(Protocol):
+    """A table of any library that speaks Arrow."""
+
+    def __arrow_c_stream__(self, requested_schema: Any = None) -> object: ...
+
+
+Data: TypeAlias = (
+    "Source | str | os.PathLike[str] | pd.DataFrame | pl.DataFrame | pl.LazyFrame | ArrowStream"
+    " | Mapping[str, Any] | Iterable[Any]"
+)
+Progress: TypeAlias = Callable[[int, int | None], None]
+
+
+class Source:
+    """Rows from one or more tables, whose columns are matched by name. Nothing is read until it is needed.
+
+    `notes` collects sentences about the reading that the user should see.
+    """
+
+    def __init__(self, data: Data, options: ReadOptions, progress: Progress | None = None) -> None:
+        self.notes: list[str] = []
+        self.progress = progress
+        self._data = data
+        self._options = options
+        self._kinds: dict[int, Kind] = {}
+        self._conventions: dict[tuple[str, Kind], Convention] = {}
+        self._indexes: list[pd.Index[Any] | None] | None = None
+
+    @cached_property
+    def _parts(self) -> Parts:
+        return Parts(self._data, self._options)
+
+    @cached_property
+    def _first(self) -> Table:
+        # A table with no columns, such as an empty dict, says nothing about the names.
+        for table in self._parts.ahead():
+            if table.names:
+                return table
+        raise DataError("The data have no columns: the table, list or iterator is empty.")
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """The first table's column names, stripped."""
+        return self._first.names
+
+    @property
+    def default_names(self) -> tuple[str, ...]:
+        """The names without unnamed columns, such as the index that R and pandas write."""
+        return tuple(name for name in self.names if not UNNAMED.fullmatch(name))
+
+    @property
+    def index(self) -> "pd.Index[Any] | None":
+        """The pandas index of the input. That of several frames is there once they have been read."""
+        indexes = [self._first.index] if self._indexes is None else self._indexes
+        known = [index for index in indexes if index is not None]
+        if not known or len(known) < len(indexes):
+            return None
+        return known[0].append(known[1:]) if len(known) > 1 else known[0]
+
+    def kind(self, name: str) -> Kind:
+        """What the column holds. One with nothing in it counts as numbers."""
+        position = self._first.position(name)
+        if position not in self._kinds:
+            tables = chain([self._first], (table for table in self._parts.ahead() if table.names))
+            kinds = (column_kind(table.samples(table.position(name)), table.typed) for table in tables)
+            self._kinds[position] = next(filter(None, kinds), "number")
+        return self._kinds[position]
+
+    def batches(self, wanted: Mapping[str, Kind], rereadable: bool = False) -> Iterator[Batch]:
+        """The wanted columns in the wanted kinds: Labels for "text", and float64 for the rest.
+
+        `rereadable` keeps what an iterator gives in a temporary file, so that it can be read again.
+        """
+        first = self._first
+        indexes = []
+        for table in self._parts.tables(spool=rereadable):
+            if table is not first and not table.names:
+                continue
+            if self.progress is not None:
+                self._watch_files(self.progress)
+            conventions = Conventions(table, self._options, self._parts.ahead, self._conventions)
+            indexes.append(table.index)
+            for batch in Coercer(table, conventions).batches(wanted):
+                self._collect_notes(table)
+                yield batch
+            self._collect_notes(table)
+        self._indexes = indexes
+
+    def _collect_notes(self, table: Table) -> None:
+        for note in table.notes:
+            if note not in self.notes:
+                self.notes.append(note)
+
+    def _watch_files(self, progress: Progress) -> None:
+        files = self._parts.files
+        if files and files[-1].progress is None:
+            total = None if self._parts.one_shot else sum(file.size for file in files)
+            before = 0
+            for file in files:
+                file.progress = partial(_report, progress, before, total)
+                before += file.size
+
+    def frames(self) -> "Iterator[pd.DataFrame]":
+        """Every column as it was given, with the rows of `batches`. Cells of text files stay text."""
+        names = {name.casefold(): name for name in self.names}
+        for table in self._parts.tables():
+            # Later tables may spell a name in another letter case.
+            renamed = {
+                name: names.get(name.casefold(), name) for name in table.names if name not in self.names
+            }
+            for frame in table.frames():
+                if len(frame):
+                    yield frame.rename(columns=renamed) if renamed else frame
+
+    def _distinct_files(self) -> dict[str, DataFile]:
+        return {file.fingerprint(): file for file in reversed(self._parts.files)}
+
+    def fingerprints(self) -> dict[str, str]:
+        """The base name of each file behind the source, by a hash of its content."""
+        return {key: file.name for key, file in reversed(self._distinct_files().items())}
+
+    def repeated(self) -> list[str]:
+        """The base names of files whose content is that of an earlier file in this source."""
+        originals = self._distinct_files()
+        return [file.name for file in self._parts.files if originals[file.fingerprint()] is not file]
+
+
+def _report(progress: Progress, before: int, total: int | None, done: int) -> None:
+    progress(before + done, total)
+
+
+def open_source(data: Data, options: ReadOptions | None = None, progress: Progress | None = None) -> Source:
+    """A Source for anything that users pass as data. A Source keeps the options that it has.
+
+    `progress(done_bytes, total_bytes_or_None)` is called as files are read.
+    """
+    source = data if isinstance(data, Source) else Source(data, options or _DEFAULTS)
+    source.progress = progress or source.progress
+    source.names  # noqa: B018 (refuses unusable data now, before any work)
+    return source
+
+
+def read(
+    path_or_paths: Data,
+    *,
+    encoding: str | None = None,
+    separator: str | None = None,
+    decimal: str | None = None,
+    sheet: str | int | None = None,
+    day_first: bool | None = None,
+) -> Source:
+    """Data with options for reading it, to pass wherever data is taken. Nothing is read yet.
+
+    Each option settles something that a file can leave ambiguous: its `encoding`, the `separator` of its
+    columns, its `decimal` mark ("." or ","), the `sheet` of a workbook (a name, or a number from 1), and
+    whether 01/02/2024 has its `day_first`.
+    """
+    return Source(path_or_paths, ReadOptions(encoding, separator, decimal, sheet, day_first))
+
+
+_DEFAULTS = ReadOptions()

@@ -1,0 +1,107 @@
+"""What every format provides: named columns, in chunks, as they are stored."""
+
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+from unicodedata import normalize
+
+from numpy.typing import NDArray
+
+from conjugant.errors import DataError, listing, unknown_name
+from conjugant.tables.columns import Kind, Labels
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+BATCH_CELLS = 1_500_000
+UNNAMED = re.compile(r"Unnamed: \d+(\.\d+)?|__index_level_\d+__")
+
+# The columns that are wanted as numbers, by position, with their decimal marks as far as they are known.
+Marks: TypeAlias = Mapping[int, str | None]
+
+
+class Cells(NamedTuple):
+    """Part of a column as it is stored. Labels hold text as it was spelled, still to be interpreted."""
+
+    kind: Kind
+    values: NDArray[Any] | Labels
+
+
+@dataclass(frozen=True)
+class Chunk:
+    """Consecutive rows of some columns, keyed by position."""
+
+    columns: Mapping[int, Cells]
+    rows: int
+    place: Callable[[int], str]
+
+
+def tidy(text: str) -> str:
+    """Text without the differences that a reader cannot see."""
+    return text.strip() if text.isascii() else normalize("NFC", text.strip("\ufeff\u200b").strip())
+
+
+def column_names(header: Iterable[object]) -> tuple[str, ...]:
+    """Stripped names. An empty one is named for its position, as pandas does."""
+    return tuple(tidy(str(name)) or f"Unnamed: {position}" for position, name in enumerate(header))
+
+
+def batch_rows(columns: int) -> int:
+    """How many rows of so many columns make a batch."""
+    return max(BATCH_CELLS // max(columns, 1), 1)
+
+
+class Table(ABC):
+    """One file, or one table in memory."""
+
+    # Whether the format tells text from numbers, so that digits stored as text may be meant as text.
+    typed = True
+    separator: str | None = None
+    index: "pd.Index[Any] | None" = None
+
+    def __init__(self, header: Iterable[object], title: str = "") -> None:
+        self.names = column_names(header)
+        self.title = title
+        self.notes: list[str] = []
+        self._positions = {name: position for position, name in enumerate(self.names)}
+
+    @abstractmethod
+    def chunks(self, positions: Sequence[int], marks: Marks) -> Iterator[Chunk]:
+        """These columns. A format may parse those in `marks` itself, where that is quicker."""
+
+    @abstractmethod
+    def frames(self) -> "Iterator[pd.DataFrame]":
+        """Every column untouched, with the rows that `chunks` gives."""
+
+    def samples(self, position: int) -> Iterator[Cells]:
+        """All of one column, for callers that stop as soon as they have seen enough."""
+        return (chunk.columns[position] for chunk in self.chunks([position], {}))
+
+    def first_rows(self) -> Sequence[Sequence[str]]:
+        """Some rows as text, where the format has one way of spelling numbers for all its columns."""
+        return ()
+
+    def row_place(self, first: int) -> Callable[[int], str]:
+        """Words the position of a row in a chunk that has `first` rows before it."""
+        title = f" of {self.title}" if self.title else ""
+        return lambda row: f"row {first + row + 1}{title}"
+
+    def position(self, name: str) -> int:
+        """Where the column is: by its exact name, or else ignoring letter case and surrounding spaces."""
+        if name in self._positions and len(self._positions) == len(self.names):
+            return self._positions[name]
+        wanted = tidy(str(name))
+        matches = [at for at, known in enumerate(self.names) if known == wanted] or [
+            at for at, known in enumerate(self.names) if known.casefold() == wanted.casefold()
+        ]
+        if len(matches) == 1:
+            return matches[0]
+        if matches:
+            problem = (
+                f"The name {name!r} fits several columns: {listing([self.names[at] for at in matches])}."
+            )
+        else:
+            problem = unknown_name("column", wanted, self.names)
+        raise DataError(f"{self.title}: {problem}" if self.title else problem)
