@@ -1,6 +1,7 @@
 """Columns of NumPy, pandas, Arrow and plain Python, as cells. Only a polars column touches polars."""
 
 import sys
+from contextlib import suppress
 from datetime import date
 from decimal import Decimal
 from numbers import Real
@@ -59,16 +60,14 @@ def _factorize(values: Any) -> Labels:
 def _object_cells(values: NDArray[Any]) -> Cells:
     # A column that starts with text is text or mixed, which saves looking at the type of every cell.
     if len(values) and isinstance(values[0], str):
-        labels = _factorize(values)
-        return Cells("text", labels)
+        return Cells("text", _factorize(values))
     types = set(map(type, values)) - {type(None)}
     if all(issubclass(each, Real | Decimal) and each not in (bool, np.timedelta64) for each in types):
-        if all(not abs(value) >= EXACT_INTEGERS for value in values if isinstance(value, int | np.integer)):
-            return Cells("number", values.astype(np.float64))
-        return Cells("number", _factorize(values))
-    if any(issubclass(each, int) and each is not bool for each in types) and str not in types:
-        return Cells("number", _factorize(values))
-    return Cells("text", _factorize(values))
+        with suppress(OverflowError):
+            numbers = values.astype(np.float64)
+            if types <= {float} or not (np.abs(numbers) >= EXACT_INTEGERS).any():
+                return Cells("number", numbers)
+    return Cells("number" if int in types and str not in types else "text", _factorize(values))
 
 
 def _array_cells(values: NDArray[Any]) -> Cells:

@@ -10,10 +10,10 @@ from conjugant.arrays import Floats
 from conjugant.errors import DataError
 from conjugant.tables.columns import Batch, Column, Kind, Labels
 from conjugant.tables.conventions import READINGS, Conventions
-from conjugant.tables.dates import date_text
+from conjugant.tables.dates import date_text, plain_iso_days
 from conjugant.tables.kinds import column_kind, text_kind
 from conjugant.tables.labels import number_labels, relabel
-from conjugant.tables.numerals import BOOLEANS, MISSING_WORDS, number_text
+from conjugant.tables.numerals import BOOLEANS, EXACT_SUFFIX, MISSING_WORDS, number_text
 from conjugant.tables.options import option
 from conjugant.tables.table import Cells, Table, tidy
 
@@ -38,6 +38,7 @@ class Coercer:
         self._table = table
         self._conventions = conventions
         self._labels: dict[int, dict[str, str]] = {}
+        self._kinds: dict[int, Kind | None] = {}
 
     def batches(self, wanted: Mapping[str, Kind]) -> Iterator[Batch]:
         """The table's rows, with columns keyed as in `wanted`."""
@@ -74,7 +75,7 @@ class Coercer:
         return numbers
 
     def _refuse(self, position: int, place: str, text: str, problem: str) -> NoReturn:
-        shown = text if len(text) <= 60 else text[:60] + "..."
+        shown = text.removesuffix(EXACT_SUFFIX) if len(text) <= 60 else text[:60] + "..."
         raise DataError(f"Column {self._table.names[position]!r} has {shown!r} in {place}, which {problem}")
 
     def _value(self, text: str, position: int, kind: Kind) -> float | str:
@@ -100,6 +101,8 @@ class Coercer:
         return value
 
     def _parse(self, labels: Labels, position: int, kind: Kind, place: Callable[[int], str]) -> Floats:
+        if kind == "date" and (days := plain_iso_days(labels.levels)) is not None:
+            return np.append(days, np.nan)[labels.codes]
         texts = [level.strip() for level in labels.levels]
         values = np.full(len(texts) + 1, np.nan)
         problems: dict[int, str] = {}
@@ -150,7 +153,9 @@ class Coercer:
         return text
 
     def _own_kind(self, position: int) -> Kind | None:
-        return column_kind(self._table.samples(position), self._table.typed)
+        if position not in self._kinds:
+            self._kinds[position] = column_kind(self._table.samples(position), self._table.typed)
+        return self._kinds[position]
 
     def _note(self, position: int, sentence: str) -> None:
         note = f"Column {self._table.names[position]!r} {sentence}"

@@ -18,11 +18,13 @@ READINGS: dict[Kind, Callable[[str], Readings]] = {
     "boolean": boolean_readings,
     "date": date_readings,
 }
-_ENOUGH_VOTES = 9
+_ENOUGH_VOTES = 5
 
 
 def _vote(texts: Iterable[str], kind: Kind) -> Convention | None:
     """The convention of most of the first texts that can be read only one way."""
+    if kind == "number":
+        texts = (text for text in texts if "." in text or "," in text)
     readings = (READINGS[kind](text.strip()) for text in texts)
     decisive = (first is None for first, second in readings if (first is None) != (second is None))
     votes = list(islice(decisive, _ENOUGH_VOTES))
@@ -49,7 +51,7 @@ class Conventions:
         table: Table,
         options: ReadOptions,
         others: Callable[[], Iterator[Table]],
-        earlier: dict[tuple[str, Kind], Convention],
+        earlier: dict[tuple[str, Kind], Convention | None],
     ) -> None:
         self._table = table
         self._others = others
@@ -67,8 +69,7 @@ class Conventions:
         if found is None and self._table.first_rows():
             if self._early_votes is None:
                 columns = zip_longest(*self._table.first_rows(), fillvalue="")
-                marked = ([text for text in column if "." in text or "," in text] for column in columns)
-                self._early_votes = [_vote(column, "number") for column in marked]
+                self._early_votes = [_vote(column, "number") for column in columns]
             votes = self._early_votes
             found = votes[position] if position < len(votes) else None
             if found is None and len(shared := set(votes) - {None}) == 1:
@@ -91,9 +92,8 @@ class Conventions:
         found = self._given[kind]
         if found is None:
             found = _column_vote(self._table, position, kind)
-        if found is None:
-            found = self._earlier.get((name, kind))
-        if found is None:
-            votes = (_column_vote(table, table.position(name), kind) for table in self._others())
-            found = next((vote for vote in votes if vote is not None), None)
-        return found
+        if found is None and (name, kind) not in self._earlier:
+            others = (table for table in self._others() if table is not self._table and table.names)
+            votes = (_column_vote(table, table.position(name), kind) for table in others)
+            self._earlier[name, kind] = next((vote for vote in votes if vote is not None), None)
+        return self._earlier[name, kind] if found is None else found

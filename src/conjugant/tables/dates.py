@@ -1,6 +1,7 @@
 """Dates as people spell them, and as days since 1970-01-01 UTC."""
 
 import re
+from collections.abc import Sequence
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 
@@ -26,6 +27,7 @@ _TIME = (
 _YEAR = r"(?P<year>\d{4}|\d\d)"
 _DAY_OF_MONTH = r"(?P<day>\d\d?)(?:st|nd|rd|th)?"
 _ISO = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]|$)")
+_PLAIN_ISO_LINES = re.compile(r"(?:\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d+)?)?Z?)?\n)*+", re.A)
 # Not 1.2.10 or 1-2-10, which are more often versions and codes.
 _EITHER_ORDER = re.compile(
     rf"(?!\d[-.]\d\d?[-.]\d\d$|\d\d[-.]\d[-.]\d\d$)(?P<month>\d\d?)([-/.]) ?(?P<day>\d\d?)\2 ?{_YEAR}{_TIME}",
@@ -81,6 +83,15 @@ def parse_date(text: str) -> float:
     if month_first is None or month_first != day_first:
         raise DataError(f"{text!r} is not a date of the form 2024-01-31.")
     return month_first
+
+
+def plain_iso_days(texts: Sequence[str]) -> Floats | None:
+    """All the texts as days in one step, if all are ISO in UTC: timestamps rarely repeat, so they are many."""
+    joined = "\n".join([*texts, ""])
+    if _PLAIN_ISO_LINES.fullmatch(joined) and joined.count("\n") == len(texts):
+        with suppress(ValueError):
+            return as_days(np.array(joined.replace("Z", "").splitlines(), dtype="datetime64[us]"))
+    return None
 
 
 def as_days(dates: NDArray[np.datetime64]) -> Floats:

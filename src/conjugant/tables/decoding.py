@@ -1,61 +1,96 @@
-"""Text files as blocks of UTF-8, whatever their encoding and line ends."""
+"""Text files as blocks of whole lines in UTF-8, whatever their encoding and line ends."""
 
 import codecs
 from collections.abc import Iterator
 from itertools import chain, islice
 
+from conjugant import limits
 from conjugant.errors import DataError
 from conjugant.tables.files import DataFile
 from conjugant.tables.options import option
 
-BLOCK_BYTES = 8 * 2**20
+BLOCK_BYTES = 4 * 2**20
+_PIECE_BYTES = 2**16
 _ADVICE = f"Give the encoding with {option('encoding', 'cp1252')}."
+
+
+def _undecodable(title: str, line: int, encoding: str) -> DataError:
+    return DataError(f"The bytes in line {line} of {title} are not {encoding} text. {_ADVICE}")
+
+
+def decode(data: bytes, title: str, first_line: int) -> str:
+    """The text of a block. A file in UTF-8 is passed on unchecked, so this is where its faults show."""
+    try:
+        return data.decode()
+    except UnicodeDecodeError as error:
+        raise _undecodable(title, first_line + data.count(b"\n", 0, error.start), "UTF-8") from None
 
 
 class TextFile:
     """A file and its encoding, which is left open for as long as the bytes are plain ASCII."""
 
     def __init__(self, file: DataFile, encoding: str | None) -> None:
-        self.file = file
-        self._given = encoding
+        self._file = file
+        self._encoding = encoding
 
     def _guess(self, block: bytes) -> str:
         from charset_normalizer import from_bytes
 
         sample = block[:4096]
-        if b"\0" not in sample:
-            # Only the lines that tell encodings apart, and not half a character at the end.
-            lines = (line for line in block.splitlines(keepends=True) if not line.isascii())
-            sample = b"".join(islice(lines, 50))
+        if b"\0" not in sample[:4] and not sample.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+            # Only the words that tell encodings apart, which may be few and far down.
+            words = (word for line in block.splitlines() if not line.isascii() for word in line.split(b","))
+            sample = b"\n".join(islice((word for word in words if not word.isascii()), 200))
         # The default threshold turns down short tables for having too much punctuation to be prose.
-        match = from_bytes(sample, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=10).best()
-        if match is None:
-            raise DataError(f"{self.file.title} is not text in UTF-8, UTF-16 or Windows-1252. {_ADVICE}")
+        matches = from_bytes(sample, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=10)
+        if (match := matches.best()) is None:
+            raise DataError(f"{self._file.title} is not text in UTF-8, UTF-16 or Windows-1252. {_ADVICE}")
         return match.encoding
 
-    def blocks(self, size: int, report: bool = False) -> Iterator[bytes]:
-        """UTF-8 with no byte-order mark, in blocks that may end in mid-line. Lines end in LF or CRLF."""
-        encoding, decoder = self._given, None
-        old_mac: bool | None = None
-        for number, block in enumerate(chain(self.file.blocks(size, report), [b""])):
-            if encoding is None and (not block.isascii() or (number == 0 and b"\0" in block[:4])):
-                encoding = self._guess(block)
-            if encoding is not None:
-                decoder = decoder or codecs.getincrementaldecoder(encoding)()
+    def utf8(self, size: int | None = None) -> Iterator[bytes]:
+        """UTF-8 with no byte-order mark, in blocks of about `size` bytes that may end anywhere."""
+        size = size or BLOCK_BYTES
+        decoder = None
+        for number, block in enumerate(chain(self._file.blocks(size), [b""])):
+            if self._encoding is None and (not block.isascii() or (number == 0 and b"\0" in block[:4])):
+                self._encoding = self._guess(block)
+            if self._encoding is not None and codecs.lookup(self._encoding).name != "utf-8":
+                decoder = decoder or codecs.getincrementaldecoder(self._encoding)()
+                pieces: list[bytes] = []
                 try:
-                    block = decoder.decode(block, final=not block).encode()
+                    # In pieces, because a codec holds the interpreter lock that the parsing threads need.
+                    for at in range(0, len(block) or 1, _PIECE_BYTES):
+                        pieces.append(decoder.decode(block[at : at + _PIECE_BYTES], final=not block).encode())
                 except UnicodeError as error:
-                    line = self._line(number * size + getattr(error, "start", 0), size)
-                    raise DataError(
-                        f"Line {line} of {self.file.title} is not {encoding}. {_ADVICE}"
-                    ) from None
-            if old_mac is None:
-                block = block.removeprefix(codecs.BOM_UTF8)
-                old_mac = b"\n" not in block and b"\r" in block[:-1]
-            if block:
-                yield block.replace(b"\r", b"\n") if old_mac else block
+                    good = block[: len(pieces) * _PIECE_BYTES + getattr(error, "start", 0)]
+                    before = chain(islice(self._file.blocks(size), number), [good])
+                    line = 1 + sum(earlier.count(b"\n") for earlier in before)
+                    raise _undecodable(self._file.title, line, self._encoding) from None
+                block = b"".join(pieces)
+            if block := block if number else block.removeprefix(codecs.BOM_UTF8):
+                yield block
 
-    def _line(self, offset: int, size: int) -> int:
-        starts = range(0, offset, size)
-        blocks = zip(starts, self.file.blocks(size), strict=False)
-        return 1 + sum(block.count(b"\n", 0, offset - start) for start, block in blocks)
+    def blocks(self, size: int | None = None) -> Iterator[tuple[bytes, bool]]:
+        """Blocks of about `size` bytes that end with LF, each with whether it is the last."""
+        stream = self.utf8(size)
+        rest, block = b"", next(stream, b"")
+        old_mac = b"\n" not in block and b"\r" in block[:-1]
+        while block:
+            following = next(stream, b"")
+            block = rest + (block.replace(b"\r", b"\n") if old_mac else block)
+            self._check_lengths(block)
+            cut = block.rfind(b"\n") + 1
+            if not following:
+                yield block if cut == len(block) else block + b"\n", True
+            elif cut:
+                yield block[:cut], False
+            rest, block = block[cut:], following
+
+    def _check_lengths(self, block: bytes) -> None:
+        start = 0
+        while len(block) - start > limits.LINE_BYTES:
+            end = block.find(b"\n", start) + 1 or len(block)
+            limits.enforce(
+                end - start, limits.LINE_BYTES, f"The length in bytes of a line in {self._file.title}"
+            )
+            start = end

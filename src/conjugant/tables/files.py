@@ -9,7 +9,8 @@ import sys
 import tempfile
 import weakref
 import zlib
-from collections.abc import Callable, Iterator
+from collections import deque
+from collections.abc import Iterator
 from contextlib import contextmanager
 from io import BufferedIOBase
 from pathlib import Path
@@ -30,8 +31,11 @@ class DataFile:
         self.title = "standard input" if path is None else str(path)
         self.name = Path(self.title).name
         self.suffix = Path(self.name.lower().removesuffix(".gz")).suffix
-        self.progress: Callable[[int], None] | None = None
-        self._fingerprint: str | None = None
+        # How many of its bytes the latest reader has dealt with.
+        self.done = 0
+        # Which part is read, where a file holds several tables.
+        self.part = ""
+        self._hash = ""
         with self._errors():
             if path is None:
                 path = self._spool(sys.stdin.buffer)
@@ -72,29 +76,30 @@ class DataFile:
         with self._open() as (content, raw):
             return self.path if content is raw else self._spool(content)
 
-    def blocks(self, size: int, report: bool = False) -> Iterator[bytes]:
-        """The content in blocks of `size` bytes, fingerprinted on the way."""
+    def blocks(self, size: int) -> Iterator[bytes]:
+        """The content in blocks of about `size` bytes, hashed on the way."""
         digest = xxhash.xxh3_128()
         with self._open() as (content, raw):
-            while block := content.read(size):
+            while block := content.read(_whole_lines(raw, size) if content is raw else size):
                 digest.update(block)
-                if report:
-                    self.report(raw.tell())
+                self.done = raw.tell()
                 yield block
-        self._fingerprint = digest.hexdigest()
-
-    def report(self, done: int) -> None:
-        """Say how many of the file's bytes have been dealt with."""
-        if self.progress is not None:
-            self.progress(done)
+        self._hash = digest.hexdigest()
 
     def fingerprint(self) -> str:
         """A hash of the content, whether or not it is compressed."""
-        if self._fingerprint is None:
-            for _ in self.blocks(2**20):
-                pass
-        assert self._fingerprint is not None
-        return self._fingerprint
+        if not self._hash:
+            deque(self.blocks(2**20), maxlen=0)
+        return xxhash.xxh3_128_hexdigest((self._hash + self.part).encode()) if self.part else self._hash
+
+
+def _whole_lines(file: BufferedIOBase, size: int) -> int:
+    """A little more than `size`, so as to end on a newline: that saves copying the block to cut it."""
+    start = file.tell()
+    file.seek(start + size)
+    size += len(file.readline(2**16))
+    file.seek(start)
+    return size
 
 
 def find_files(name: str | os.PathLike[str]) -> list[DataFile]:

@@ -14,14 +14,22 @@ from conjugant.tables.table import Table
 
 
 def _file_table(file: DataFile, options: ReadOptions) -> Table:
-    # By content first, since standard input has no suffix and many an .xls is really text.
-    start = file.start(64)
-    if start.startswith(b"PAR1") and (file.suffix == ".parquet" or not start.isascii() or b"\x15" in start):
-        import polars as pl
+    """By content before suffix, since standard input has no suffix and many an .xls is really text."""
+    start = file.start(256)
+    # Without the bytes that UTF-16 and byte-order marks add.
+    text = start.translate(None, b"\0\xef\xbb\xbf\xfe\xff \t\r\n")
+    if start.startswith((b"PAR1\x15", b"PAR1\0")) or file.suffix == ".parquet":
+        from conjugant.tables.parquet import ParquetTable
 
-        from conjugant.tables.polars_tables import LazyTable
+        return ParquetTable(file, options)
+    if start.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
+        from conjugant.tables.workbook import WorkbookTable
 
-        return LazyTable(pl.scan_parquet(file.unpacked(), glob=False), file.title)
+        return WorkbookTable(file, options)
+    if text.startswith((b'{"', b'[{"')) or file.suffix in (".json", ".jsonl", ".ndjson"):
+        from conjugant.tables.json_tables import JsonLinesTable, json_array_table
+
+        return (json_array_table if text.startswith(b"[") else JsonLinesTable)(file, options)
     from conjugant.tables.delimited import DelimitedTable
 
     return DelimitedTable(file, options)
@@ -42,7 +50,9 @@ def is_table(item: object) -> bool:
 def open_table(item: Any, options: ReadOptions, title: str) -> Table:
     """The reader for one file or object. `title` names an object that is one of several."""
     if isinstance(item, DataFile):
-        return _file_table(item, options)
+        table = _file_table(item, options)
+        table.file = item
+        return table
     if not is_table(item):
         raise DataError(
             f"Cannot read data of type {type(item).__name__}. Give a path or a pattern of paths, a pandas, "

@@ -10,6 +10,7 @@ from conjugant.tables.kinds import text_kind
 from conjugant.tables.numerals import MISSING_WORDS
 from conjugant.tables.table import column_names
 
+HEAD_ROWS = 100
 _TOTAL = re.compile(r"(grand |sub)?totals?:?|sum(me)?:?|gesamt:?", re.I)
 
 
@@ -64,10 +65,11 @@ def header_notes(rows: Sequence[Sequence[str]], header: int, place: str) -> list
     return []
 
 
-def total_notes(last_row: Sequence[str], title: str) -> list[str]:
-    """A warning if a table ends as a spreadsheet with totals does."""
+def end_notes(last_row: Sequence[str], emptied: int, title: str) -> list[str]:
+    """What the user should know once a table has been read: of rows skipped, and of a row of totals."""
+    notes = [f"Skipped {counted(emptied, 'row')} of empty cells in {title}."] if emptied else []
     if _TOTAL.fullmatch(first := next(filter(None, map(str.strip, last_row)), "")):
-        return [
-            f"The last row of {title} starts with {first!r} and is read as data. Delete it if it sums the rest."
-        ]
-    return []
+        notes.append(
+            f"The last row of {title} starts with {first!r} and is read as data. Delete it if it is a sum."
+        )
+    return notes

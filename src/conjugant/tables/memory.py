@@ -1,6 +1,7 @@
 """Tables that are already in memory."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set, Sized
+from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -91,6 +92,14 @@ def _is_scalar(value: object) -> bool:
 def is_row(item: object) -> bool:
     """Whether this is a mapping from names to single values."""
     return isinstance(item, Mapping) and bool(item) and all(map(_is_scalar, item.values()))
+
+
+def rows_as_columns(
+    rows: Sequence[Mapping[Any, Any]], names: Iterable[Any] | None = None
+) -> dict[Any, list[Any]]:
+    """The named columns, or else all that any row has. An absent key is a missing cell."""
+    names = dict.fromkeys(chain.from_iterable(rows)) if names is None else names
+    return {name: [row.get(name) for row in rows] for name in names}
 
 
 def _sequence(name: object, column: Any) -> Any:

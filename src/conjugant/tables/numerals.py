@@ -8,6 +8,8 @@ Readings: TypeAlias = tuple[float | None, float | None]
 
 MARKS = (".", ",")
 MISSING_WORDS = frozenset(["", "na", "n/a", "nan", "-nan", "null", "none", "#n/a", "<na>", "nat", ".", "\\n"])
+# A number with an exponent has no grouped digits, so this makes it mean the same under either mark.
+EXACT_SUFFIX = "e+0"
 BOOLEANS = {"false": 0.0, "true": 1.0}
 
 _SPACES = " '’\u00a0\u202f\u2009"
@@ -62,4 +64,4 @@ def number_text(value: float) -> str:
 
 def unambiguous(plain: str) -> str:
     """A number that a program spelled with a point, respelled so that no decimal mark can alter it."""
-    return plain + "e+0" if "." in plain and "e" not in plain.lower() else plain
+    return plain + EXACT_SUFFIX if "." in plain and "e" not in plain.lower() else plain

@@ -1,5 +1,6 @@
 """The options that settle what a file leaves ambiguous."""
 
+import re
 from dataclasses import dataclass
 
 from conjugant.errors import DataError
@@ -9,7 +10,8 @@ from conjugant.errors import DataError
 class ReadOptions:
     """How to read a table. None leaves the matter to what the table itself shows.
 
-    `sheet` is a worksheet's name, or its number counting from 1.
+    `sheet` is a worksheet's name, or its number counting from 1. `keep_empty_rows` makes a file's rows of
+    empty cells missing values; otherwise they are the spacing of a spreadsheet, and are skipped.
     """
 
     encoding: str | None = None
@@ -17,12 +19,13 @@ class ReadOptions:
     decimal: str | None = None
     sheet: str | int | None = None
     day_first: bool | None = None
+    keep_empty_rows: bool = False
 
     def __post_init__(self) -> None:
         # A tab is hard to type in a shell.
         if self.separator in ("\\t", "tab"):
             object.__setattr__(self, "separator", "\t")
-        if self.separator not in (None, *(chr(code) for code in range(1, 128) if chr(code) not in '"\r\n')):
+        if self.separator is not None and not re.fullmatch(r"[\t !#-~]", str(self.separator)):
             raise DataError(
                 f"The separator must be one character such as ';' or tab, not {self.separator!r}."
             )

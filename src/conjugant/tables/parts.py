@@ -7,13 +7,13 @@ import weakref
 from collections import deque
 from collections.abc import Collection, Iterable, Iterator
 from io import IOBase
-from itertools import count, groupby, islice
+from itertools import chain, count, groupby, islice
 from typing import IO, Any
 
 from conjugant.errors import DataError
 from conjugant.tables.files import DataFile, find_files
 from conjugant.tables.formats import is_table, open_table
-from conjugant.tables.memory import is_row
+from conjugant.tables.memory import is_row, rows_as_columns
 from conjugant.tables.options import ReadOptions
 from conjugant.tables.table import Table
 
@@ -26,9 +26,11 @@ def _flatten(items: Iterable[Any]) -> Iterator[Any]:
     for are_rows, run in groupby(items, is_row):
         if are_rows:
             # Copied, because a generator may fill the same dict again for its next row.
-            while rows := [dict(row) for row in islice(run, _ROWS_A_TABLE)]:
-                names |= {name: None for row in rows for name in row}
-                yield {name: [row.get(name) for row in rows] for name in names}
+            while rows := [
+                dict(row) for row in islice(run, None if isinstance(items, Collection) else _ROWS_A_TABLE)
+            ]:
+                names |= dict.fromkeys(chain.from_iterable(rows))
+                yield rows_as_columns(rows, names)
         else:
             for item in run:
                 yield from find_files(item) if isinstance(item, str | os.PathLike) else [item]
@@ -50,6 +52,7 @@ class Parts:
         self._spooled: list[int | DataFile] = []
         while not self.one_shot and self._pull():
             pass
+        self.total_bytes = None if self.one_shot else sum(file.size for file in self.files)
 
     def _pull(self) -> bool:
         for item in self._pending:

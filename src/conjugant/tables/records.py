@@ -1,31 +1,24 @@
 """Cutting delimited text into blocks of whole, well-formed rows.
 
 polars pads short rows and, where it skips columns, overlooks long ones and stray quotes. So each block is
-checked first. One that is not regular goes through Python's csv module, which mends it or finds the line.
+checked. One that is not regular goes through Python's csv module, which mends it or finds the faulty line.
 """
 
 import csv
 import io
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from conjugant import limits
 from conjugant.errors import DataError, counted
+from conjugant.tables.decoding import decode
 from conjugant.tables.options import option
 
 _NEWLINE, _RETURN, _QUOTE = b'\n\r"'
-
-
-@dataclass(frozen=True)
-class Records:
-    """Rows of equal width, and the line of the file on which each starts."""
-
-    data: bytes
-    lines: Sequence[int]
-    last: bool = False
+_CACHE_BYTES = 2**18
 
 
 @dataclass(frozen=True)
@@ -36,102 +29,135 @@ class Layout:
     separator: str
     width: int
     named: int
+    keep_empty_rows: bool = False
+
+
+@dataclass(frozen=True)
+class Records:
+    """Whole rows, and the line of the file on which each starts.
+
+    Once `checked`, all have the width of the layout, and `emptied` counts the rows of empty cells taken
+    out. Until then, `lines` has every line.
+    """
+
+    data: bytes
+    lines: Sequence[int]
+    checked: bool = True
+    emptied: int = 0
+    last: bool = False
+
+
+def count_byte(data: bytes, byte: int) -> int:
+    """`data.count`, several times as fast."""
+    raw = np.frombuffer(data, dtype=np.uint8)
+    return sum(
+        int(np.count_nonzero(raw[at : at + _CACHE_BYTES] == byte)) for at in range(0, len(raw), _CACHE_BYTES)
+    )
 
 
 def split_rows(text: str, separator: str, strict: bool = False) -> Iterator[tuple[list[str], int]]:
     """Each row's cells, and how many lines have been used up by its end."""
     csv.field_size_limit(max(csv.field_size_limit(), 4 * limits.LINE_BYTES))
-    if strict:
+    if '" ' in text:
         text = re.sub(f'" +(?=[{re.escape(separator)}\r\n])', '"', text)
+    lines = io.StringIO(text.replace("\r\r\n", "\n"), newline="\n")
     reader = csv.reader(
-        io.StringIO(text, newline="\n"), delimiter=separator, skipinitialspace=True, strict=strict
+        lines, delimiter=separator, skipinitialspace=separator == " " or ' "' in text, strict=strict
     )
     return ((row, reader.line_num) for row in reader)
 
 
+def _quotes_pair_up(data: bytes, separator: str) -> bool:
+    """Whether quotes open and close at the edges of cells only, and so the block ends outside them."""
+    raw = np.frombuffer(data, dtype=np.uint8)
+    quotes = np.flatnonzero(raw == _QUOTE)
+    # The block ends with a newline, so a quote at its very start finds one before it too.
+    neighbours = raw.take(quotes[::2] - 1).tobytes() + raw.take(quotes[1::2] + 1).tobytes()
+    return len(quotes) % 2 == 0 and not neighbours.translate(None, f'\n\r"{separator}'.encode())
+
+
 def _regular(data: bytes, first: int, layout: Layout) -> Sequence[int] | None:
-    """The line of each row, if every row has the right width and all quotes are in place."""
+    """The line of each row, if every row has the right width and none is empty. Quotes must pair up."""
     raw = np.frombuffer(data, dtype=np.uint8)
     separator, width = ord(layout.separator), layout.width
-    if width == 1 and b'"' not in data:
-        return None if separator in data else range(first, first + np.count_nonzero(raw == _NEWLINE))
     special = raw == separator
     special |= raw == _NEWLINE
-    if quoted := b'"' in data:
+    if quoted := _QUOTE in data:
         special |= raw == _QUOTE
     places = np.flatnonzero(special)
-    marks = every_mark = raw[places]
+    marks = raw.take(places)
+    row_ends = None
     if quoted:
         is_quote = marks == _QUOTE
-        quotes = places[is_quote]
-        # The block ends with a newline, so a quote at its very start finds one before it too.
-        neighbours = np.concatenate([raw[quotes[::2] - 1], raw[quotes[1::2] + 1]])
-        allowed = np.zeros(256, dtype=bool)
-        allowed[[separator, _NEWLINE, _RETURN, _QUOTE]] = True
-        if len(quotes) % 2 or not allowed[neighbours].all():
-            return None
         outside = ~(np.logical_xor.accumulate(is_quote) | is_quote)
-        marks = marks[outside]
-    rows = np.count_nonzero(marks == _NEWLINE)
+        row_ends = outside[marks == _NEWLINE]
+        places, marks = places[outside], marks[outside]
+    rows = int(np.count_nonzero(marks == _NEWLINE))
     if len(marks) != rows * width or (marks[width - 1 :: width] != _NEWLINE).any():
         return None
-    if quoted and np.count_nonzero(newlines := every_mark == _NEWLINE) > rows:
-        return [first, *(first + 1 + np.flatnonzero(outside[newlines])[:-1]).tolist()]
+    if width > 1 and not layout.keep_empty_rows:
+        ends = places[width - 1 :: width]
+        if (np.diff(ends, prepend=-1) - (raw.take(ends - 1) == _RETURN) == width).any():
+            return None
+    if row_ends is not None and len(row_ends) > rows:
+        return [first, *(first + 1 + np.flatnonzero(row_ends)[:-1]).tolist()]
     return range(first, first + rows)
 
 
-def _unclosed(line: int, layout: Layout) -> DataError:
-    return DataError(f"Line {line} of {layout.title} has an unclosed quote, or text after a closing quote.")
+def unclosed_quote(line: int, title: str) -> DataError:
+    """The error for a row whose quotes do not pair up."""
+    return DataError(f"There is an unclosed quote, or text after a closing quote, in line {line} of {title}.")
+
+
+def _ragged(row: Sequence[str], line: int, layout: Layout) -> DataError:
+    return DataError(
+        f"There is a ragged row in line {line} of {layout.title}: it has {counted(len(row), 'field')}, and the "
+        f"header has {layout.named}. If the separator is not {layout.separator!r}, give it as in "
+        f"{option('separator', ',' if layout.separator == ';' else ';')}."
+    )
 
 
 def _mend(data: bytes, first: int, layout: Layout) -> tuple[Records, int]:
     """The whole rows in `data`, rewritten as regular ones, and the number of lines that they took."""
-    text = re.sub("\r+\n", "\n", data.decode())
     mended = io.StringIO()
     writer = csv.writer(mended, delimiter=layout.separator)
     lines: list[int] = []
-    used = 0
+    used = emptied = 0
     try:
-        for row, end in split_rows(text, layout.separator, strict=True):
+        for row, end in split_rows(decode(data, layout.title, first), layout.separator, strict=True):
             line, used = first + used, end
+            # In a table of one column, an empty line is how a missing cell is written.
+            if layout.width > 1 and len(row) < layout.width and not "".join(row).strip():
+                continue
+            if layout.width > 1 and not any(row) and not layout.keep_empty_rows:
+                emptied += 1
+                continue
             if len(row) != layout.width:
-                if layout.width > 1 and (not any(map(str.strip, row)) or row[0].startswith("# ")):
+                if row and row[0].startswith("# "):
                     continue
                 if 0 < len(row) < layout.named or any(map(str.strip, row[layout.width :])):
-                    raise DataError(
-                        f"Line {line} of {layout.title} has {counted(len(row), 'field')}, but the header has "
-                        f"{layout.named}. Mend the ragged row; or if the separator is not "
-                        f"{layout.separator!r}, give it as in {option('separator', ';')}."
-                    )
+                    raise _ragged(row, line, layout)
                 row = (row + [""] * layout.width)[: layout.width]
             writer.writerow(row)
             lines.append(line)
     except csv.Error as error:
         if "new-line" in str(error):
-            raise DataError(f"Line {first + used} of {layout.title} has a stray carriage return.") from None
+            raise DataError(
+                f"There is a stray carriage return in line {first + used} of {layout.title}."
+            ) from None
         # Running out of data inside quotes is no fault yet: the cell may end in the next block.
         if "end of data" not in str(error):
-            raise _unclosed(first + used, layout) from None
-    return Records(mended.getvalue().encode(), lines), used
+            raise unclosed_quote(first + used, layout.title) from None
+    return Records(mended.getvalue().encode(), lines, emptied=emptied), used
 
 
-def whole_lines(blocks: Iterable[bytes], title: str) -> Iterator[tuple[bytes, bool]]:
-    """The same bytes in blocks that end with a newline, each with whether it is the last."""
-    rest = b""
-    stream = iter(blocks)
-    block = next(stream, None)
-    while block is not None:
-        following = next(stream, None)
-        length = len(rest) + (block.find(b"\n") + 1 or len(block))
-        limits.enforce(length, limits.LINE_BYTES, f"The length in bytes of a line in {title}")
-        if following is None:
-            yield rest + block + (b"" if block.endswith(b"\n") else b"\n"), True
-        elif cut := block.rfind(b"\n") + 1:
-            yield rest + memoryview(block)[:cut], False
-            rest = block[cut:]
-        else:
-            rest += block
-        block = following
+def check(found: Records, layout: Layout) -> Records:
+    """The same rows, each of the right width. Their `data` is the same object if nothing needed mending."""
+    if found.checked:
+        return found
+    if (lines := _regular(found.data, found.lines[0], layout)) is not None:
+        return replace(found, lines=lines, checked=True)
+    return replace(_mend(found.data, found.lines[0], layout)[0], last=found.last)
 
 
 def _after_lines(data: bytes, count: int) -> bytes:
@@ -139,28 +165,30 @@ def _after_lines(data: bytes, count: int) -> bytes:
     return parts[-1] if len(parts) > count else b""
 
 
-def records(blocks: Iterable[bytes], skip: int, layout: Layout) -> Iterator[Records]:
-    """The rows after the first `skip` lines, without empty lines or the empty rows that end a spreadsheet."""
+def records(blocks: Iterable[tuple[bytes, bool]], skip: int, layout: Layout) -> Iterator[Records]:
+    """The rows after the first `skip` lines, without the empty rows that end a spreadsheet.
+
+    Quotes decide where rows end, so blocks with odd ones are mended here. The rest are left to `check`.
+    """
     line, rest = skip + 1, b""
-    for block, last in whole_lines(blocks, layout.title):
-        if skip:
-            data = _after_lines(block, skip)
-            skip = 0 if data else max(skip - block.count(b"\n"), 0)
-        else:
-            data = rest + block
+    for block, last in blocks:
+        data = rest + _after_lines(block, skip) if skip else rest + block
+        skip = max(skip - count_byte(block, _NEWLINE), 0) if skip else 0
         if last:
-            end = len(data.rstrip(b" \r\n" + layout.separator.encode()))
+            end = len(
+                data.rstrip(b" \r\n\x1a" + (b"" if layout.keep_empty_rows else layout.separator.encode()))
+            )
             data = data[: data.find(b"\n", end) + 1] if end else b""
         if not data:
             continue
-        if (lines := _regular(data, line, layout)) is not None:
-            found, rest = Records(data, lines, last), b""
-            used = len(lines) if isinstance(lines, range) else data.count(b"\n")
+        used, rest = count_byte(data, _NEWLINE), b""
+        if not (quoted := _QUOTE in data) or _quotes_pair_up(data, layout.separator):
+            one_column = layout.width == 1 and not quoted and ord(layout.separator) not in data
+            found = Records(data, range(line, line + used), checked=one_column)
         else:
             found, used = _mend(data, line, layout)
             rest = _after_lines(data, used)
         line += used
         if rest and (last or len(rest) > limits.LINE_BYTES):
-            raise _unclosed(line, layout)
-        if found.lines:
-            yield Records(found.data, found.lines, last)
+            raise unclosed_quote(line, layout.title)
+        yield replace(found, last=last)

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from functools import cached_property, partial
+from functools import cached_property
 from itertools import chain
 from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
 
@@ -46,7 +46,7 @@ class Source:
         self._data = data
         self._options = options
         self._kinds: dict[int, Kind] = {}
-        self._conventions: dict[tuple[str, Kind], Convention] = {}
+        self._conventions: dict[tuple[str, Kind], Convention | None] = {}
         self._indexes: list[pd.Index[Any] | None] | None = None
 
     @cached_property
@@ -96,32 +96,23 @@ class Source:
         """
         first = self._first
         indexes = []
+        done = 0
         for table in self._parts.tables(spool=rereadable):
             if table is not first and not table.names:
                 continue
-            if self.progress is not None:
-                self._watch_files(self.progress)
             conventions = Conventions(table, self._options, self._parts.ahead, self._conventions)
             indexes.append(table.index)
             for batch in Coercer(table, conventions).batches(wanted):
-                self._collect_notes(table)
+                self._report(table, done + (table.file.done if table.file else 0))
                 yield batch
-            self._collect_notes(table)
+            done += table.file.size if table.file else 0
+            self._report(table, done)
         self._indexes = indexes
 
-    def _collect_notes(self, table: Table) -> None:
-        for note in table.notes:
-            if note not in self.notes:
-                self.notes.append(note)
-
-    def _watch_files(self, progress: Progress) -> None:
-        files = self._parts.files
-        if files and files[-1].progress is None:
-            total = None if self._parts.one_shot else sum(file.size for file in files)
-            before = 0
-            for file in files:
-                file.progress = partial(_report, progress, before, total)
-                before += file.size
+    def _report(self, table: Table, done_bytes: int) -> None:
+        self.notes += [note for note in dict.fromkeys(table.notes) if note not in self.notes]
+        if self.progress is not None and table.file is not None:
+            self.progress(done_bytes, self._parts.total_bytes)
 
     def frames(self) -> "Iterator[pd.DataFrame]":
         """Every column as it was given, with the rows of `batches`. Cells of text files stay text."""
@@ -148,16 +139,12 @@ class Source:
         return [file.name for file in self._parts.files if originals[file.fingerprint()] is not file]
 
 
-def _report(progress: Progress, before: int, total: int | None, done: int) -> None:
-    progress(before + done, total)
-
-
 def open_source(data: Data, options: ReadOptions | None = None, progress: Progress | None = None) -> Source:
     """A Source for anything that users pass as data. A Source keeps the options that it has.
 
     `progress(done_bytes, total_bytes_or_None)` is called as files are read.
     """
-    source = data if isinstance(data, Source) else Source(data, options or _DEFAULTS)
+    source = data if isinstance(data, Source) else Source(data, options or ReadOptions())
     source.progress = progress or source.progress
     source.names  # noqa: B018 (refuses unusable data now, before any work)
     return source
@@ -171,14 +158,12 @@ def read(
     decimal: str | None = None,
     sheet: str | int | None = None,
     day_first: bool | None = None,
+    keep_empty_rows: bool = False,
 ) -> Source:
     """Data with options for reading it, to pass wherever data is taken. Nothing is read yet.
 
     Each option settles something that a file can leave ambiguous: its `encoding`, the `separator` of its
     columns, its `decimal` mark ("." or ","), the `sheet` of a workbook (a name, or a number from 1), and
-    whether 01/02/2024 has its `day_first`.
+    whether 01/02/2024 has its `day_first`. Rows of empty cells are skipped, unless `keep_empty_rows`.
     """
-    return Source(path_or_paths, ReadOptions(encoding, separator, decimal, sheet, day_first))
-
-
-_DEFAULTS = ReadOptions()
+    return Source(path_or_paths, ReadOptions(encoding, separator, decimal, sheet, day_first, keep_empty_rows))

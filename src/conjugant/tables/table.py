@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from conjugant.errors import DataError, listing, unknown_name
 from conjugant.tables.columns import Kind, Labels
+from conjugant.tables.files import DataFile
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -59,6 +60,9 @@ class Table(ABC):
     # Whether the format tells text from numbers, so that digits stored as text may be meant as text.
     typed = True
     separator: str | None = None
+    # What else to try when a column is not found.
+    advice = ""
+    file: DataFile | None = None
     index: "pd.Index[Any] | None" = None
 
     def __init__(self, header: Iterable[object], title: str = "") -> None:
@@ -103,5 +107,5 @@ class Table(ABC):
                 f"The name {name!r} fits several columns: {listing([self.names[at] for at in matches])}."
             )
         else:
-            problem = unknown_name("column", wanted, self.names)
-        raise DataError(f"{self.title}: {problem}" if self.title else problem)
+            problem = f"{unknown_name('column', wanted, self.names)} {self.advice}".rstrip()
+        raise DataError(f"In {self.title}: {problem}" if self.title else problem)

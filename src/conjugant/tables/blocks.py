@@ -1,0 +1,94 @@
+"""Parsing blocks of delimited rows with polars, by the quickest way that is safe for each."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+
+import polars as pl
+
+from conjugant.tables.decoding import decode
+from conjugant.tables.numerals import GROUPING, MISSING_WORDS, PATTERNS
+from conjugant.tables.polars_tables import POLARS_ERRORS, reading
+from conjugant.tables.records import Layout, Records, check, count_byte
+from conjugant.tables.table import Marks
+
+Columns = dict[int, pl.Series]
+
+# Stands in for points while polars parses decimal commas. Text files have no use for this control character.
+_MASK = "\x1f"
+
+
+class BlockParser:
+    """Turns `Records` into columns: Float64 for those in `marks` that hold only numbers, else String."""
+
+    def __init__(self, layout: Layout, missing_word: str | None) -> None:
+        self._layout = layout
+        # polars takes one word for missing per column. A file rarely has two, so the last one seen is used.
+        self._missing_word = missing_word
+
+    def parse(self, found: Records, positions: Sequence[int], marks: Marks) -> tuple[Records, Columns]:
+        """The rows as checked, and the columns at `positions`."""
+        layout = self._layout
+        columns = None
+        if not found.checked and layout.width - 1 in positions:
+            # With the right number of separators in all, and a last cell on each line, no row can be long.
+            if count_byte(found.data, ord(layout.separator)) == len(found.lines) * (layout.width - 1):
+                columns = self._typed(found.data, positions, marks)
+            if columns is not None and columns[layout.width - 1].count() == len(found.lines):
+                return found, columns
+        checked = check(found, layout)
+        if not positions or not checked.lines:
+            return checked, {}
+        if columns is None or checked.data is not found.data:
+            columns = self._typed(checked.data, positions, marks)
+        if columns is None:
+            decode(found.data, layout.title, found.lines[0])
+            with reading(layout.title):
+                texts = self._read(checked.data, positions, {})
+            columns = texts | {at: self._numbers(texts[at], mark) for at, mark in marks.items()}
+        return checked, columns
+
+    def _read(self, data: bytes, positions: Sequence[int], marks: Marks) -> Columns:
+        layout, word = self._layout, self._missing_word
+        frame = pl.read_csv(
+            data,
+            has_header=False,
+            separator=layout.separator,
+            schema={str(at): pl.Float64 if at in marks else pl.String for at in range(layout.width)},
+            columns=None if len(positions) == layout.width else list(positions),
+            decimal_comma="," in marks.values(),
+            null_values={str(at): word for at in marks} if word and marks else None,
+            raise_if_empty=False,
+        )
+        return dict(zip(positions, frame, strict=True))
+
+    def _typed(self, data: bytes, positions: Sequence[int], marks: Marks) -> Columns | None:
+        """The columns, if polars can parse all the numbers as they stand."""
+        distinct = set(marks.values())
+        with suppress(*POLARS_ERRORS):
+            if distinct <= {"."} or (len(distinct) == 1 and b"." not in data):
+                return self._read(data, positions, marks)
+            # polars reads 1.234 as a fraction even among decimal commas, so it must not see the point.
+            if len(distinct) == 1 and _MASK.encode() not in data:
+                columns = self._read(data.replace(b".", _MASK.encode()), positions, marks)
+                return {
+                    at: column if at in marks else column.str.replace_all(_MASK, ".", literal=True)
+                    for at, column in columns.items()
+                }
+        return None
+
+    def _numbers(self, texts: pl.Series, mark: str | None) -> pl.Series:
+        """Numbers with spaces, grouped digits or words for missing; or the text, if there is anything else."""
+        if mark == "." and (plain := texts.cast(pl.Float64, strict=False)).null_count() == texts.null_count():
+            return plain
+        text = pl.first().str.strip_chars()
+        if mark is None:
+            cleaned = pl.when(~text.str.contains(".", literal=True)).then(text)
+        else:
+            ungrouped = text.str.replace_many(dict.fromkeys(GROUPING[mark], "") | {mark: "."})
+            cleaned = pl.when(text.str.contains(f"^{PATTERNS[mark]}(?:[eE][-+]?[0-9]+)?$")).then(ungrouped)
+        numbers = texts.to_frame().select(cleaned.cast(pl.Float64, strict=False)).to_series()
+        for other in texts.filter(numbers.is_null()).drop_nulls().unique():
+            if other.strip().lower() not in MISSING_WORDS:
+                return texts
+            self._missing_word = other
+        return numbers

@@ -1,0 +1,106 @@
+"""JSON Lines, and JSON arrays of rows."""
+
+import json
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import polars as pl
+
+from conjugant.errors import DataError
+from conjugant.tables.cells import as_cells
+from conjugant.tables.decoding import TextFile, decode
+from conjugant.tables.files import DataFile
+from conjugant.tables.memory import dict_table, pandas_frame, rows_as_columns
+from conjugant.tables.options import ReadOptions
+from conjugant.tables.polars_tables import POLARS_ERRORS
+from conjugant.tables.records import count_byte
+from conjugant.tables.table import Chunk, Marks, Table
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_BLOCK_BYTES = 4 * 2**20
+
+
+def _load(text: str, title: str, first_line: int) -> Any:
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError) as error:
+        line = first_line + getattr(error, "lineno", 1) - 1
+        raise DataError(
+            f"There is invalid JSON in line {line} of {title}: {getattr(error, 'msg', error)}."
+        ) from None
+
+
+def _filled_lines(block: bytes, first_line: int) -> list[tuple[int, bytes]]:
+    return [(number, line) for number, line in enumerate(block.split(b"\n"), first_line) if line.strip()]
+
+
+def json_array_table(file: DataFile, options: ReadOptions) -> Table:
+    """A JSON array of objects, which has to be read whole."""
+    content = b"".join(TextFile(file, options.encoding).utf8())
+    rows = _load(decode(content, file.title, 1), file.title, 1)
+    if not isinstance(rows, list) or not all(isinstance(row, dict) for row in rows):
+        raise DataError(f"{file.title} must hold an array of objects, or one object on each line.")
+    return dict_table(rows_as_columns(rows), file.title)
+
+
+class JsonLinesTable(Table):
+    """One object a line. Any line may bring a new key, so the file is gone through once for its names."""
+
+    def __init__(self, file: DataFile, options: ReadOptions) -> None:
+        self.title = file.title
+        self._text = TextFile(file, options.encoding)
+        # For each block, its types; or None where polars cannot parse it, as with the NaN that Python writes.
+        self._schemas: list[pl.Schema | None] = []
+        keys: dict[str, None] = {}
+        for block, line in self._blocks():
+            schema = None
+            with suppress(*POLARS_ERRORS):
+                schema = pl.scan_ndjson(block, infer_schema_length=None).collect_schema()
+            self._schemas.append(schema)
+            keys |= dict.fromkeys(schema or rows_as_columns(self._objects(block, line)))
+        if not keys:
+            raise DataError(f"{file.title} is empty: line 1 should hold an object.")
+        self._keys = list(keys)
+        super().__init__(keys, file.title)
+
+    def _blocks(self) -> Iterator[tuple[bytes, int]]:
+        line = 1
+        for block, _ in self._text.blocks(_BLOCK_BYTES):
+            yield block, line
+            line += count_byte(block, ord("\n"))
+
+    def _objects(self, block: bytes, first_line: int) -> list[dict[str, Any]]:
+        rows = []
+        for number, line in _filled_lines(block, first_line):
+            rows.append(_load(decode(line, self.title, number), self.title, number))
+            if not isinstance(rows[-1], dict):
+                raise DataError(f"There is no JSON object in line {number} of {self.title}.")
+        return rows
+
+    def _pieces(self, positions: Sequence[int]) -> Iterator[tuple[list[Any], Callable[[int], str]]]:
+        """These columns for each block, and the place of its rows."""
+        keys = [self._keys[at] for at in positions]
+        for (block, line), schema in zip(self._blocks(), self._schemas, strict=False):
+            columns: list[Any] = []
+            if schema:
+                with suppress(*POLARS_ERRORS):
+                    columns = list(
+                        pl.read_ndjson(block, schema={key: schema.get(key, pl.Float64) for key in keys})
+                    )
+            columns = columns or list(rows_as_columns(self._objects(block, line), keys).values())
+            if len(columns[0]):
+                yield columns, partial(self._place, block, line)
+
+    def _place(self, block: bytes, first_line: int, row: int) -> str:
+        return f"line {_filled_lines(block, first_line)[row][0]} of {self.title}"
+
+    def chunks(self, positions: Sequence[int], marks: Marks) -> Iterator[Chunk]:
+        for columns, place in self._pieces(positions or [0]):
+            yield Chunk(dict(zip(positions, map(as_cells, columns), strict=False)), len(columns[0]), place)
+
+    def frames(self) -> "Iterator[pd.DataFrame]":
+        return (pandas_frame(self.names, columns) for columns, _ in self._pieces(range(len(self.names))))

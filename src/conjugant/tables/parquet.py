@@ -1,0 +1,67 @@
+"""Parquet files."""
+
+import json
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+
+import polars as pl
+
+from conjugant.tables.files import DataFile
+from conjugant.tables.memory import pandas_categoricals
+from conjugant.tables.options import ReadOptions
+from conjugant.tables.polars_tables import LazyTable, reading
+from conjugant.tables.table import batch_rows
+
+# Each query pays again for the footer and the dictionaries, so it reads several batches.
+_BATCHES_A_QUERY = 3
+
+
+class ParquetTable(LazyTable):
+    """A Parquet file, read a slice at a time."""
+
+    def __init__(self, file: DataFile, options: ReadOptions) -> None:
+        self._file = file
+        self._path = file.unpacked()
+        self._orders: dict[int, list[str] | None] = {}
+        super().__init__(pl.scan_parquet(self._path, glob=False, hive_partitioning=False), file.title)
+
+    @cached_property
+    def _rows(self) -> int:
+        return int(self._query.select(pl.len()).collect().item())
+
+    def _declared_order(self, position: int) -> list[str] | None:
+        """A factor's levels. pandas and R leave them in the dictionary page, which polars does not show."""
+        name, dtype = list(self._schema.items())[position]
+        if dtype != pl.Categorical:
+            return None
+        metadata = pl.read_parquet_metadata(self._path)
+        declared = "r" in metadata or name in pandas_categoricals(json.loads(metadata.get("pandas", "{}")))
+        try:
+            from pyarrow import ArrowException, parquet  # type: ignore[import-untyped]
+        except ImportError:
+            if declared:
+                self.notes.append(
+                    f"The levels of {name!r} are sorted. Install pyarrow to keep their stored order."
+                )
+            return None
+        with reading(self.title, ArrowException), parquet.ParquetFile(self._path) as file:
+            column = next(file.iter_batches(batch_size=1, columns=[name])).column(0)
+        if hasattr(column, "dictionary") and (declared or column.type.ordered):
+            return [str(level) for level in column.dictionary.to_pylist()]
+        return None
+
+    def _ordered(self, position: int, column: pl.Series) -> pl.Series:
+        if position not in self._orders:
+            self._orders[position] = self._declared_order(position)
+        if (order := self._orders[position]) is None:
+            return column
+        present = column.drop_nulls().unique(maintain_order=True).to_list()
+        return column.cast(pl.Enum(list(dict.fromkeys([*order, *present]))))
+
+    def _pieces(self, positions: Sequence[int]) -> Iterator[pl.DataFrame]:
+        # polars maps the file, and pages count as our memory until the query ends: hence many small queries.
+        query, step = self._query.select(pl.nth(positions)), _BATCHES_A_QUERY * batch_rows(len(positions))
+        for start in range(0, self._rows, step):
+            frame = query.slice(start, step).collect()
+            self._file.done = self._file.size * (start + len(frame)) // self._rows
+            yield pl.DataFrame(list(map(self._ordered, positions, frame)))
