@@ -77,7 +77,7 @@ class BlockParser:
         return None
 
     def _numbers(self, texts: pl.Series, mark: str | None) -> pl.Series:
-        """Numbers with spaces, grouped digits or words for missing; or the text, if there is anything else."""
+        """Numbers among which are spaces, grouped digits or words for missing. Anything else stays text."""
         if mark == "." and (plain := texts.cast(pl.Float64, strict=False)).null_count() == texts.null_count():
             return plain
         text = pl.first().str.strip_chars()

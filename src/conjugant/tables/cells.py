@@ -20,8 +20,8 @@ if TYPE_CHECKING:
     import pandas as pd
 
 EXACT_INTEGERS = 2**53
-# Past this many rows, pandas' hash table repays its overhead.
-_MANY_ROWS = 2000
+# Past this many rows, a library's hash table repays its overhead.
+MANY_ROWS = 2000
 
 
 def is_a(value: object, module: str, *classes: str) -> bool:
@@ -46,7 +46,7 @@ def spell(value: object) -> str:
 
 
 def _factorize(values: Any) -> Labels:
-    if len(values) > _MANY_ROWS:
+    if len(values) > MANY_ROWS:
         import pandas as pd
 
         try:
@@ -61,8 +61,8 @@ def _object_cells(values: NDArray[Any]) -> Cells:
     # A column that starts with text is text or mixed, which saves looking at the type of every cell.
     if len(values) and isinstance(values[0], str):
         return Cells("text", _factorize(values))
-    types = set(map(type, values)) - {type(None)}
-    if all(issubclass(each, Real | Decimal) and each not in (bool, np.timedelta64) for each in types):
+    types: set[type] = set(map(type, values)) - {type(None)}
+    if types.isdisjoint([bool, np.timedelta64]) and all(issubclass(each, Real | Decimal) for each in types):
         with suppress(OverflowError):
             numbers = values.astype(np.float64)
             if types <= {float} or not (np.abs(numbers) >= EXACT_INTEGERS).any():
@@ -104,11 +104,9 @@ def _pandas_cells(series: "pd.Series[Any]") -> Cells:
         assert isinstance(categorical, Labels)
         return Cells("text", Labels(categorical.codes, categorical.levels, dtype.pyarrow_dtype.ordered))
     if dtype.kind in "Mm":
-        if getattr(series.dt, "tz", None) if dtype.type is pd.Timestamp else None:
-            values = series.dt.tz_convert(None).array
-        return _array_cells(
-            values.to_numpy(f"{dtype.kind}8[us]", na_value=np.array("NaT", f"{dtype.kind}8[us]")[()])
-        )
+        if isinstance(dtype, pd.ArrowDtype):
+            return _array_cells(values.__arrow_array__().to_numpy())
+        return _array_cells(series.dt.tz_convert(None).to_numpy())
     if dtype.kind in "fiub":
         numbers = values.to_numpy(np.float64, na_value=np.nan)
         if dtype.kind in "iu" and (np.abs(numbers) >= EXACT_INTEGERS).any():

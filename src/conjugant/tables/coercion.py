@@ -78,12 +78,15 @@ class Coercer:
         shown = text.removesuffix(EXACT_SUFFIX) if len(text) <= 60 else text[:60] + "..."
         raise DataError(f"Column {self._table.names[position]!r} has {shown!r} in {place}, which {problem}")
 
-    def _value(self, text: str, position: int, kind: Kind) -> float | str:
-        """What stripped `text` means in this column, or else the problem with it."""
+    def _value(self, text: str, position: int, kind: Kind, labels: Labels) -> float | str:
+        """What `text`, a stripped level of `labels`, means in this column; or else the problem with it."""
         readings = first, second = READINGS[kind](text)
         if first == second:
-            return f"is not {_NOUNS[kind]}." if first is None else first
-        convention = self._conventions.settle(position, kind)
+            advice = (
+                " If the column holds categories, a formula takes it as C(name)." if kind == "number" else ""
+            )
+            return f"is not {_NOUNS[kind]}.{advice}" if first is None else first
+        convention = self._conventions.settle(position, kind, labels.levels)
         if convention is None and kind == "number":
             # With no sign either way, only a file of semicolons is likely to group digits with points.
             if "," not in text and self._table.separator != ";":
@@ -108,7 +111,7 @@ class Coercer:
         problems: dict[int, str] = {}
         for code, text in enumerate(texts):
             if (lower := text.lower()) not in MISSING_WORDS:
-                value = self._value(text, position, kind)
+                value = self._value(text, position, kind, labels)
                 if not isinstance(value, str):
                     values[code] = value
                 elif lower in BOOLEANS and self._own_kind(position) == "boolean" and kind == "number":
@@ -127,16 +130,17 @@ class Coercer:
             known.clear()  # Memory must not grow with a column of identifiers.
         for level in labels.levels:
             if level not in known:
-                known[level] = self._label(tidy(level), position, labels.declared)
+                known[level] = self._label(tidy(level), position, labels)
         return relabel(labels.codes, [known[level] for level in labels.levels], labels.declared)
 
-    def _label(self, text: str, position: int, declared: bool) -> str:
+    def _label(self, text: str, position: int, labels: Labels) -> str:
         if text.isdigit() or not text:
             return text
-        if text.lower() in MISSING_WORDS and not declared:
+        if text.lower() in MISSING_WORDS and not labels.declared:
             if self._own_kind(position) not in ("text", None):
                 return ""
-            if text.lower() not in ("none", "nat", "nan") or text in ("NaN", "nan", "NaT"):
+            # As words, these are ordinary answers and names.
+            if text.lower() != "none" and text not in ("Nan", "Nat"):
                 self._note(
                     position, f"has {text!r}, kept as a level. If it means missing, empty those cells."
                 )
@@ -147,7 +151,7 @@ class Coercer:
         if whole := _WHOLE.fullmatch(text):
             return whole[1]
         if kind == "date" or (kind == "number" and _VALUE.fullmatch(text)):
-            value = self._value(text, position, kind)
+            value = self._value(text, position, kind, labels)
             if not isinstance(value, str):
                 return date_text(value) if kind == "date" else number_text(value)
         return text

@@ -1,12 +1,13 @@
 """Which way a column spells what can be read two ways: 1,234 and 01/02/2024."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cached_property
 from itertools import islice, zip_longest
 from typing import TypeAlias
 
 from conjugant.tables.columns import Kind, Labels
 from conjugant.tables.dates import date_readings
-from conjugant.tables.numerals import MARKS, Readings, boolean_readings, number_readings
+from conjugant.tables.numerals import MARKS, Readings, boolean_readings, is_number, number_readings
 from conjugant.tables.options import ReadOptions
 from conjugant.tables.table import Table
 
@@ -61,35 +62,49 @@ class Conventions:
             "date": None if options.day_first is None else int(options.day_first),
         }
         self._settled: dict[tuple[int, Kind], Convention | None] = {}
-        self._early_votes: list[Convention | None] | None = None
+
+    @cached_property
+    def _early_votes(self) -> list[Convention | None]:
+        return [self._early_vote(column) for column in zip_longest(*self._table.first_rows(), fillvalue="")]
+
+    def _early_vote(self, texts: Sequence[str]) -> Convention | None:
+        found = _vote(texts, "number")
+        # Nobody groups digits with points in a file of commas, so 1.234 there is worth no search.
+        if found is None and self._table.separator == ",":
+            return 0 if any("." in text and is_number(text) for text in texts) else None
+        return found
+
+    @cached_property
+    def _shared_vote(self) -> Convention | None:
+        """The decimal mark that all columns with one agree on."""
+        shared = set(self._early_votes) - {None}
+        # Between commas, "1,2" in another column is as likely a list as a number.
+        return shared.pop() if shared == {0} or (shared == {1} and self._table.separator != ",") else None
 
     def known_mark(self, position: int) -> str | None:
         """The column's decimal mark, as far as it is known without reading on."""
         found = self._settled.get((position, "number"), self._given["number"])
-        if found is None and self._table.first_rows():
-            if self._early_votes is None:
-                columns = zip_longest(*self._table.first_rows(), fillvalue="")
-                self._early_votes = [_vote(column, "number") for column in columns]
-            votes = self._early_votes
-            found = votes[position] if position < len(votes) else None
-            if found is None and len(shared := set(votes) - {None}) == 1:
-                # Between commas, "1,2" in another column is as likely a list as a number.
-                found = None if shared == {1} and self._table.separator == "," else shared.pop()
+        if found is None and position < len(self._early_votes):
+            found = self._early_votes[position]
+        if found is None:
+            found = self._shared_vote
         return None if found is None else MARKS[found]
 
-    def settle(self, position: int, kind: Kind) -> Convention | None:
-        """The column's convention, reading as far as it takes. None if nothing settles it."""
+    def settle(self, position: int, kind: Kind, at_hand: Sequence[str]) -> Convention | None:
+        """The column's convention, from the texts at hand or else by reading on. None if nothing shows it."""
         if (position, kind) not in self._settled:
-            found = self._settled[position, kind] = self._search(position, kind)
+            found = self._settled[position, kind] = self._search(position, kind, at_hand)
             if found is not None:
                 self._earlier[self._table.names[position], kind] = found
         return self._settled[position, kind]
 
-    def _search(self, position: int, kind: Kind) -> Convention | None:
+    def _search(self, position: int, kind: Kind, at_hand: Sequence[str]) -> Convention | None:
         if kind == "number" and (mark := self.known_mark(position)):
             return MARKS.index(mark)
         name = self._table.names[position]
         found = self._given[kind]
+        if found is None:
+            found = _vote(at_hand, kind)
         if found is None:
             found = _column_vote(self._table, position, kind)
         if found is None and (name, kind) not in self._earlier:

@@ -86,7 +86,7 @@ def parse_date(text: str) -> float:
 
 
 def plain_iso_days(texts: Sequence[str]) -> Floats | None:
-    """All the texts as days in one step, if all are ISO in UTC: timestamps rarely repeat, so they are many."""
+    """The texts as days in one step, if all are ISO in UTC. Timestamps rarely repeat, so there are many."""
     joined = "\n".join([*texts, ""])
     if _PLAIN_ISO_LINES.fullmatch(joined) and joined.count("\n") == len(texts):
         with suppress(ValueError):

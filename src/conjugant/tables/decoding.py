@@ -11,6 +11,7 @@ from conjugant.tables.options import option
 
 BLOCK_BYTES = 4 * 2**20
 _PIECE_BYTES = 2**16
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _ADVICE = f"Give the encoding with {option('encoding', 'cp1252')}."
 
 
@@ -41,11 +42,12 @@ class TextFile:
             # Only the words that tell encodings apart, which may be few and far down.
             words = (word for line in block.splitlines() if not line.isascii() for word in line.split(b","))
             sample = b"\n".join(islice((word for word in words if not word.isascii()), 200))
-        # The default threshold turns down short tables for having too much punctuation to be prose.
-        matches = from_bytes(sample, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=10)
-        if (match := matches.best()) is None:
+        # Tables are not prose. So no match is turned down, or ranked, by how much like a language it is:
+        # that takes "£5" in UTF-8 for Windows-1252.
+        matches = from_bytes(sample, cp_isolation=_ENCODINGS, threshold=10, preemptive_behaviour=False)
+        if not matches:
             raise DataError(f"{self._file.title} is not text in UTF-8, UTF-16 or Windows-1252. {_ADVICE}")
-        return match.encoding
+        return min((match.encoding for match in matches), key=_ENCODINGS.index)
 
     def utf8(self, size: int | None = None) -> Iterator[bytes]:
         """UTF-8 with no byte-order mark, in blocks of about `size` bytes that may end anywhere."""

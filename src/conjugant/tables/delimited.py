@@ -5,11 +5,12 @@ import re
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from itertools import chain, islice
+from itertools import chain, cycle, islice
 from typing import TYPE_CHECKING
 
 from conjugant.errors import DataError
 from conjugant.tables.blocks import BlockParser
+from conjugant.tables.columns import Labels
 from conjugant.tables.decoding import TextFile, decode
 from conjugant.tables.files import DataFile
 from conjugant.tables.header import HEAD_ROWS, check_header, end_notes, find_header, header_notes
@@ -19,7 +20,7 @@ from conjugant.tables.numerals import MISSING_WORDS
 from conjugant.tables.options import ReadOptions, option
 from conjugant.tables.polars_tables import frame_chunks
 from conjugant.tables.records import Layout, Records, records, split_rows, unclosed_quote
-from conjugant.tables.table import Cells, Chunk, Marks, Table
+from conjugant.tables.table import UNTYPED, Cells, Chunk, Marks, Table
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -41,6 +42,9 @@ def _guess_separator(head: str, title: str) -> str:
     sample = [found for line in lines if (found := "".join([mark for mark in _SEPARATORS if mark in line]))]
     if len(sample) * 3 <= len(lines):
         return ","  # A single column.
+    # It tolerates one odd line in twenty, so a short file has its last rows repeated to outweigh a title.
+    sample += islice(cycle(sample[len(sample) // 2 :]), HEAD_ROWS - len(sample))
+    sample = sample[:1] if len(set(sample)) == 1 else sample  # The same answer, ten times as soon.
     sniffer = csv.Sniffer()
     sniffer.preferred = list(_SEPARATORS)
     try:
@@ -96,7 +100,7 @@ class DelimitedTable(Table):
                 list(split_rows("\n".join(head.split("\n")[line - 1 : self._skip]), separator, strict=True))
             except csv.Error:
                 raise unclosed_quote(line, title) from None
-        self._rows = [row for row in rows[at + 1 :] if len(row) >= min(len(header), 2)]
+        self._rows = [row for row in rows[at + 1 :] if any(row) and len(row) >= min(len(header), 2)]
         if _has_row_names(head, header, self._rows):
             header = ["", *header]
         check_header(header, place := f"line {line} of {title}")
@@ -106,6 +110,8 @@ class DelimitedTable(Table):
             self.advice = f"It is read as one column; if it has more, give their separator with {_ADVICE}."
         named = max(position + 1 for position, name in enumerate(header) if name.strip())
         self._layout = Layout(title, separator, len(header), named, options.keep_empty_rows)
+        commas_possible = separator == ";" or (separator != "," and "," in head)
+        self._decimal_points = options.decimal == "." or not (options.decimal or commas_possible)
         words = (cell for cell in set(chain(*self._rows)) if cell and cell.lower() in MISSING_WORDS)
         self._parser = BlockParser(self._layout, min(words, default=None))
 
@@ -114,8 +120,13 @@ class DelimitedTable(Table):
 
     def samples(self, position: int) -> Iterator[Cells]:
         yield Cells("text", text_labels([row[position] for row in self._rows if position < len(row)]))
+        seen = len(self._rows)
         for found in self._records():
-            yield from (chunk.columns[position] for chunk in self._read(found, [position], {})[1])
+            for chunk in self._read(found, [position], {})[1]:
+                kind, labels = chunk.columns[position]
+                assert isinstance(labels, Labels)
+                yield Cells(kind, Labels(labels.codes[seen:], labels.levels))
+                seen = max(seen - chunk.rows, 0)
 
     def _records(self) -> Iterator[Records]:
         return records(self._text.blocks(), self._skip, self._layout)
@@ -155,4 +166,5 @@ class DelimitedTable(Table):
         for found in self._records():
             _, columns = self._parser.parse(found, range(len(self.names)), {})
             if columns:
-                yield pandas_frame(self.names, columns.values())
+                frame = pandas_frame(self.names, columns.values())
+                yield frame.astype(UNTYPED) if self._decimal_points else frame

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
+from itertools import pairwise
 from statistics import median_high
 
 from conjugant.errors import DataError, counted
@@ -20,31 +21,41 @@ def _values(row: Sequence[str]) -> int:
     return sum(text_kind(text) != "text" or text.lower() in MISSING_WORDS for text in texts)
 
 
+def _blanks(row: Sequence[str]) -> int:
+    return [*map(str.strip, row)].count("")
+
+
+def is_comment(row: Sequence[str], width: int) -> bool:
+    """Whether a row is a remark. "# of visits" may head a column, so a row of the right width is not."""
+    return 0 < len(row) != width and row[0][:2].strip() in ("#", "##")
+
+
 def find_header(rows: Sequence[Sequence[str]], title: str) -> int:
     """Which row names the columns. Titles above it fill fewer cells than the rows of the table do."""
-    filled = {at: count for at, row in enumerate(rows) if (count := sum(bool(cell.strip()) for cell in row))}
+    filled = {at: count for at, row in enumerate(rows) if (count := len(row) - _blanks(row))}
     if not filled:
         raise DataError(f"{title} is empty: line 1 should name the columns.")
-    filled = {at: count for at, count in filled.items() if not rows[at][0].startswith("# ")} or filled
+    width = median_high(len(rows[at]) for at in filled)
+    filled = {at: count for at, count in filled.items() if not is_comment(rows[at], width)}
     order = list(filled)
-    # A table with empty cells still has a full header; an index column has no name.
-    usual = max(
-        median_high(filled.values()), min(median_high(len(rows[at]) for at in order), max(filled.values()), 2)
-    )
-    full = [at for at in order if filled[at] + (not rows[at][0].strip()) >= usual]
-    # Headings have no values, and are followed by rows that do.
-    for at, following in zip(order[1:30], order[2:], strict=False):
-        set_apart = at - 1 not in filled and all(filled[before] <= 2 for before in order if before < at)
-        if (
-            (at == full[0] or (set_apart and at in full))
-            and not _values(rows[at])
-            and _values(rows[following])
-        ):
+    usual = median_high(filled.values())
+    if width > 1:
+        usual = max(usual, min(max(filled.values()), 2))
+    # An index column has no name.
+    full = [
+        at
+        for at in order
+        if filled[at] + (not rows[at][0].strip() and filled[at] + 1 == len(rows[at])) >= usual
+    ]
+    for at, following in pairwise(order[:30]):
+        # Above a table of two columns, "Exported,2024-01-31" fills a row; only an empty line sets it apart.
+        candidate = at == full[0] or (at in full and at - 1 not in filled)
+        if candidate and not _values(rows[at]) and _values(rows[following]):
             return at
-        if at > full[0] and filled[at] > 2:
+        if at >= full[0] and (filled[at] > 2 or at > full[0] + 4):
             break
     above = order[: order.index(full[0])]
-    if all(filled[at] == 1 for at in above) and _values(rows[full[0]]) < filled[full[0]]:
+    if all(filled[at] == 1 for at in above) and (not above or _values(rows[full[0]]) < filled[full[0]]):
         return full[0]
     return next((at for at in above if filled[at] > 1), order[0])
 

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterable
+from itertools import islice
 
 import numpy as np
 
@@ -12,11 +13,11 @@ from conjugant.tables.labels import level_counts
 from conjugant.tables.numerals import BOOLEANS, MISSING_WORDS, is_number
 from conjugant.tables.table import Cells
 
-_ENOUGH_CELLS = 20
 _ENOUGH_LEVELS = 200
 # More distinct values than this are measurements, where fewer could be the codes of a factor.
 _FEW_CODES = 12
 _DIGIT = re.compile(r"\d")
+_WHOLE = re.compile(r"-?\d+")
 _WITH_UNIT = re.compile(r"[-+]?\d[\d.,]*(?: ?[%°]\w?| [^\d\s]{1,4})|[-+]?\d+[.,]\d+[^\d\s]{1,4}")
 
 
@@ -24,7 +25,7 @@ def text_kind(text: str) -> Kind:
     """What one stripped cell is."""
     if text.lower() in BOOLEANS:
         return "boolean"
-    if not _DIGIT.search(text) and "inf" not in text.lower():
+    if (not _DIGIT.search(text) or text.isidentifier()) and "inf" not in text.lower():
         return "text"
     if is_number(text):
         return "number"
@@ -47,23 +48,44 @@ def _judge(seen: Counter[str], typed: bool, share_distinct: float) -> Kind:
     often = others > max(1, seen.total() / 20)
     if kind == "boolean" and often:
         return "text"
-    if kind == "number" and all(number.isdigit() for number in numbers):
+    if kind == "number" and all(map(_WHOLE.fullmatch, numbers)):
         if often and len(numbers) <= _FEW_CODES:
             return "text"  # 1, 2, 3+
-        padded = any(number[0] == "0" and len(number) > 1 for number in numbers)
-        if typed and not others and (padded or len(numbers) <= 50 or share_distinct <= 0.1):
+        if typed and not others and _are_codes(numbers, share_distinct):
             return "text"
     return kind
+
+
+def _are_codes(numbers: list[str], share_distinct: float) -> bool:
+    """Whether whole numbers that are stored as text look more like names than like measurements."""
+    if any(number[0] == "0" and len(number) > 1 for number in numbers):
+        return True
+    if len(numbers) <= 50:
+        return len(numbers) <= 5 or share_distinct <= 0.5 or max(map(len, numbers)) <= 2
+    return share_distinct <= 0.1
+
+
+def _sample(labels: Labels) -> Counter[str]:
+    """Some of the texts that are not missing, with how many cells have each."""
+    texts = [level.strip() for level in labels.levels]
+    picked = list(range(0, len(texts), -(-len(texts) // _ENOUGH_LEVELS)))
+    present = [at for at in picked if texts[at].lower() not in MISSING_WORDS]
+    if len(labels.codes) > 10_000 and all(text_kind(texts[at]) == "text" for at in present):
+        return Counter(texts[at] for at in present)  # Only words, so there is no need to count the rows.
+    # One stray word among whole numbers must not slip between the levels picked.
+    strays = (at for at, text in enumerate(texts) if not text.isdigit() and text.lower() not in MISSING_WORDS)
+    counts = level_counts(labels)
+    return +Counter({texts[at]: int(counts[at]) for at in [*present, *islice(strays, 1)]})
 
 
 def column_kind(samples: Iterable[Cells], typed: bool) -> Kind | None:
     """The kind of most cells, so that a stray word does not make numbers text. None if all are missing.
 
-    In a `typed` table, digits that are stored as text and repeat often are codes.
+    In a `typed` table, whole numbers that are stored as text and repeat often are codes.
     """
     seen: Counter[str] = Counter()
     share_distinct = 0.0
-    for kind, values in samples:
+    for number, (kind, values) in enumerate(samples):
         if not isinstance(values, Labels):
             # Floats that are all NaN are how pandas stores an empty column of any kind.
             if len(values) and (kind != "number" or values[0] == values[0] or not np.isnan(values).all()):
@@ -72,17 +94,8 @@ def column_kind(samples: Iterable[Cells], typed: bool) -> Kind | None:
             return kind
         elif values.levels:
             share_distinct = len(values.levels) / max(len(values.codes), 1)
-            step = -(-len(values.levels) // _ENOUGH_LEVELS)
-            texts = [level.strip() for level in values.levels]
-            # A stray word must not slip between the levels that are sampled.
-            stray = next((at for at, text in enumerate(texts) if not text.isdigit()), 0)
-            if all(text[:1].isalpha() and text_kind(text) == "text" for text in texts[::step]):
-                counts = np.full(len(texts), _ENOUGH_CELLS)  # Only words: no need to count the rows.
-            else:
-                counts = level_counts(values)
-            for at in {stray, *range(0, len(texts), step)}:
-                if counts[at] and texts[at].lower() not in MISSING_WORDS:
-                    seen[texts[at]] += int(counts[at])
-            if seen.total() >= _ENOUGH_CELLS or (seen and typed):
+            seen += _sample(values)
+            # A run of one word, such as "pending", may yet give way to numbers.
+            if seen and (typed or number > 0 or len(seen) > 2):
                 break
     return _judge(seen, typed, share_distinct) if seen else None

@@ -1,6 +1,6 @@
 """Tables that are already in memory."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set, Sized
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
 from itertools import chain
 from typing import TYPE_CHECKING, Any
 
@@ -105,13 +105,10 @@ def rows_as_columns(
 def _sequence(name: object, column: Any) -> Any:
     if isinstance(column, Mapping | Set) or getattr(column, "ndim", 1) != 1:
         raise DataError(f"Column {name!r} must be a list, a one-dimensional array or a Series.")
-    if not isinstance(column, Sized):
+    if not hasattr(column, "__len__"):
         raise DataError(f"Column {name!r} can be read only once. Put it in a list.")
-    return (
-        column
-        if isinstance(column, list) or hasattr(column, "dtype") or hasattr(column, "type")
-        else list(column)
-    )  # type: ignore[call-overload]
+    is_array = hasattr(column, "dtype") or is_a(column, "pyarrow", "Array", "ChunkedArray")
+    return column if is_array or isinstance(column, list) else list(column)
 
 
 def dict_table(mapping: Mapping[Any, Any], title: str) -> Table:

@@ -8,9 +8,9 @@ import numpy as np
 import polars as pl
 
 from conjugant.errors import DataError
-from conjugant.tables.cells import EXACT_INTEGERS, as_cells
+from conjugant.tables.cells import EXACT_INTEGERS, MANY_ROWS, as_cells
 from conjugant.tables.columns import Labels
-from conjugant.tables.labels import relabel
+from conjugant.tables.labels import relabel, text_labels
 from conjugant.tables.memory import MemoryTable, pandas_frame
 from conjugant.tables.table import Cells, Chunk, Marks, Table, batch_rows
 
@@ -23,9 +23,10 @@ POLARS_ERRORS = (pl.exceptions.PolarsError, pl.exceptions.PanicException)
 @contextmanager
 def reading(title: str, *errors: type[BaseException]) -> Iterator[None]:
     """Turns a library's complaint about a file into ours."""
+    caught: tuple[type[BaseException], ...] = (*POLARS_ERRORS, OSError, *errors)
     try:
         yield
-    except (*POLARS_ERRORS, OSError, *errors) as error:
+    except caught as error:
         cause = str(error).partition("\n")[0].rstrip(".")
         raise DataError(f"Cannot read {title or 'the table'}: {cause}.") from error
 
@@ -38,6 +39,8 @@ def _enum_labels(series: pl.Series, levels: Sequence[str], declared: bool = Fals
 
 
 def _text_labels(series: pl.Series) -> Labels:
+    if len(series) <= MANY_ROWS:
+        return text_labels([text or "" for text in series.to_list()])
     # Most columns show all their levels early, and looking levels up is quicker than collecting them.
     levels = series.head(5000).drop_nulls().unique(maintain_order=True).cast(pl.String)
     coded = series.cast(pl.Enum(levels), strict=False)

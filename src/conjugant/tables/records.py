@@ -15,6 +15,7 @@ import numpy as np
 from conjugant import limits
 from conjugant.errors import DataError, counted
 from conjugant.tables.decoding import decode
+from conjugant.tables.header import is_comment
 from conjugant.tables.options import option
 
 _NEWLINE, _RETURN, _QUOTE = b'\n\r"'
@@ -111,8 +112,8 @@ def unclosed_quote(line: int, title: str) -> DataError:
 
 def _ragged(row: Sequence[str], line: int, layout: Layout) -> DataError:
     return DataError(
-        f"There is a ragged row in line {line} of {layout.title}: it has {counted(len(row), 'field')}, and the "
-        f"header has {layout.named}. If the separator is not {layout.separator!r}, give it as in "
+        f"There is a ragged row in line {line} of {layout.title}: it has {counted(len(row), 'field')}, "
+        f"and the header has {layout.named}. If the separator is not {layout.separator!r}, give it as in "
         f"{option('separator', ',' if layout.separator == ';' else ';')}."
     )
 
@@ -133,7 +134,7 @@ def _mend(data: bytes, first: int, layout: Layout) -> tuple[Records, int]:
                 emptied += 1
                 continue
             if len(row) != layout.width:
-                if row and row[0].startswith("# "):
+                if is_comment(row, layout.width):
                     continue
                 if 0 < len(row) < layout.named or any(map(str.strip, row[layout.width :])):
                     raise _ragged(row, line, layout)
@@ -142,9 +143,8 @@ def _mend(data: bytes, first: int, layout: Layout) -> tuple[Records, int]:
             lines.append(line)
     except csv.Error as error:
         if "new-line" in str(error):
-            raise DataError(
-                f"There is a stray carriage return in line {first + used} of {layout.title}."
-            ) from None
+            place = f"line {first + used} of {layout.title}"
+            raise DataError(f"There is a stray carriage return in {place}.") from None
         # Running out of data inside quotes is no fault yet: the cell may end in the next block.
         if "end of data" not in str(error):
             raise unclosed_quote(first + used, layout.title) from None

@@ -4,7 +4,7 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias
 from unicodedata import normalize
 
 from numpy.typing import NDArray
@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 
 BATCH_CELLS = 1_500_000
 UNNAMED = re.compile(r"Unnamed: \d+(\.\d+)?|__index_level_\d+__")
+# The pandas dtype of cells from a text file. A format with types stores its plain numbers as such.
+UNTYPED: Literal["string"] = "string"
 
 # The columns that are wanted as numbers, by position, with their decimal marks as far as they are known.
 Marks: TypeAlias = Mapping[int, str | None]
@@ -41,7 +43,9 @@ class Chunk:
 
 def tidy(text: str) -> str:
     """Text without the differences that a reader cannot see."""
-    return text.strip() if text.isascii() else normalize("NFC", text.strip("\ufeff\u200b").strip())
+    if not text.isascii():
+        text = normalize("NFC", text.strip("\ufeff\u200b").replace("\u00a0", " "))
+    return text.strip("\0").strip()
 
 
 def column_names(header: Iterable[object]) -> tuple[str, ...]:

@@ -20,6 +20,28 @@ if TYPE_CHECKING:
 
 # How fastexcel spells a cell that holds a number. 00123, 1.50 and long identifiers were typed as text.
 _NUMBER = r"^-?(?:0|[1-9][0-9]*)(?:\.[0-9]*[1-9])?$"
+_AMBIGUOUS = r"^(-?[1-9]\d{0,2}\.\d{3})$"
+
+
+def _load(book: fastexcel.ExcelReader, sheet: str, dtype: fastexcel.DType) -> fastexcel.ExcelSheet:
+    return book.load_sheet(sheet, header_row=None, skip_rows=0, dtypes=dtype)
+
+
+def _read(
+    book: fastexcel.ExcelReader, sheet: fastexcel.ExcelSheet, decimal: str | None
+) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """Every cell as text, so that none is lost to a guessed type; and as a number, for all its digits."""
+    texts, numbers = sheet.to_polars(), _load(book, sheet.name, "float").to_polars()
+    if decimal == "," or any(column.str.contains(r"^-?[\d.]+,\d+$").any() for column in texts):
+        # Among decimal commas it matters whether 1.234 is a number or text. Only a number can be a time.
+        times = _load(book, sheet.name, "datetime").to_polars()
+        numbers = pl.DataFrame(
+            [
+                number.set((text.str.contains(_AMBIGUOUS) & time.is_null()).fill_null(False), None)
+                for text, number, time in zip(texts, numbers, times, strict=True)
+            ]
+        )
+    return texts, numbers
 
 
 def _find_sheet(names: Sequence[str], wanted: str | int, title: str) -> str:
@@ -35,12 +57,12 @@ def _column(texts: pl.Series, numbers: pl.Series) -> pl.Series:
     numeric = texts.str.contains(_NUMBER) & numbers.is_not_null()
     whole = numbers == numbers.round()
     numeric &= ~whole | (numbers.abs() < 1e15)
-    if numeric.all():
+    if (numeric | texts.is_null()).all():
         return numbers.cast(pl.Int64) if whole.all() else numbers
     dates = texts.str.to_datetime("%Y-%m-%d %H:%M:%S%.f", strict=False)
     if dates.null_count() == texts.null_count():
         return dates
-    exact = numbers.cast(pl.String).str.replace(r"^(-?[1-9]\d{0,2}\.\d{3})$", "${1}" + EXACT_SUFFIX)
+    exact = numbers.cast(pl.String).str.replace(_AMBIGUOUS, "${1}" + EXACT_SUFFIX)
     return exact.zip_with((numeric & ~whole).fill_null(False), texts)
 
 
@@ -54,19 +76,11 @@ class WorkbookTable(Table):
             book = fastexcel.read_excel(file.unpacked().read_bytes())
             names = book.sheet_names
             choices = names if options.sheet is None else [_find_sheet(names, options.sheet, file.title)]
-            # Every cell is read as text, so that none is lost to a guessed type, and again as a number,
-            # because the text has only nine decimals.
-            sheets = (
-                book.load_sheet(name, header_row=None, skip_rows=0, dtypes="string") for name in choices
-            )
-            sheet = next(
-                (each for each in sheets if each.height and (len(choices) == 1 or each.visible == "visible")),
-                None,
-            )
-            if sheet is None:
+            sheets = (_load(book, name, "string") for name in choices)
+            shown = (sheet for sheet in sheets if len(choices) == 1 or sheet.visible == "visible")
+            if (sheet := next((sheet for sheet in shown if sheet.height), None)) is None:
                 raise DataError(f"{file.title} is empty: a sheet's first row should name the columns.")
-            texts = sheet.to_polars()
-            numbers = book.load_sheet(sheet.name, header_row=None, skip_rows=0, dtypes="float").to_polars()
+            texts, numbers = _read(book, sheet, options.decimal)
         title = f"sheet {sheet.name!r} of {file.title}" if len(names) > 1 else file.title
         rows = [[cell or "" for cell in row] for row in texts.head(HEAD_ROWS).rows()]
         at = find_header(rows, title)
@@ -85,6 +99,14 @@ class WorkbookTable(Table):
         self.notes += end_notes(
             [cell or "" for cell in texts.row(filled[-1])], len(span) - len(self._kept), title
         )
+
+    def first_rows(self) -> Sequence[Sequence[str]]:
+        # Only what was typed as text has a spelling.
+        rows = zip(self._texts.head(HEAD_ROWS).rows(), self._numbers.head(HEAD_ROWS).rows(), strict=True)
+        return [
+            [text if text and number is None else "" for text, number in zip(*row, strict=True)]
+            for row in rows
+        ]
 
     def _column(self, position: int) -> pl.Series:
         return _column(self._texts.to_series(position), self._numbers.to_series(position))

@@ -12,7 +12,8 @@ from typing import TYPE_CHECKING, Any, BinaryIO, TypeAlias
 
 from conjugant import atomic, limits
 from conjugant.errors import DataError, InputError, WriteError, listing
-from conjugant.tables.numerals import is_number
+from conjugant.tables.numerals import MISSING_WORDS, is_number
+from conjugant.tables.table import UNTYPED
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -37,7 +38,7 @@ def _polars_series(name: str, column: "pd.Series[Any]") -> "pl.Series":
         return _polars_series(name, column.cat.categories.to_series()).gather(codes)
     if isinstance(column.dtype, np.dtype) and column.dtype.kind in "fiubM":
         return pl.Series(name, column.to_numpy(), nan_to_null=True)
-    values = column.to_numpy(dtype=object, na_value=None).tolist()
+    values = np.where(column.isna(), np.array(None), column.to_numpy(dtype=object)).tolist()
     if isinstance(column.dtype, pd.StringDtype):
         return pl.Series(name, values, dtype=pl.String)
     types = set(map(type, values)) - {type(None)}
@@ -49,8 +50,19 @@ def _polars_series(name: str, column: "pd.Series[Any]") -> "pl.Series":
     return pl.Series(name, [None if value is None else str(value) for value in values], dtype=pl.String)
 
 
-def _aligned(frames: "Iterable[pd.DataFrame]") -> "Iterator[pl.DataFrame]":
-    """The frames in polars, all with the columns of the first."""
+def _as_numbers(texts: "pl.Series") -> "pl.Series":
+    """A text file's column as numbers, if it has nothing else and no identifier such as 00123."""
+    import polars as pl
+
+    plain = texts.str.contains(r"^-?(0|[1-9]\d{0,14})(\.\d+)?([eE][-+]\d+)?$")
+    if not plain.any() or not (plain | texts.str.to_lowercase().is_in(MISSING_WORDS)).all():
+        return texts if texts.count() else texts.cast(pl.Null)
+    numbers = texts.set(~plain.fill_null(False), None)
+    return numbers.cast(pl.Float64 if numbers.str.contains("[.eE]").any() else pl.Int64)
+
+
+def _aligned(frames: "Iterable[pd.DataFrame]", typed: bool = False) -> "Iterator[pl.DataFrame]":
+    """The frames in polars, all with the columns of the first. `typed` is for a format that has types."""
     import polars as pl
 
     names: list[str] = []
@@ -58,6 +70,9 @@ def _aligned(frames: "Iterable[pd.DataFrame]") -> "Iterator[pl.DataFrame]":
         columns = {str(name): _polars_series(str(name), column) for name, column in frame.items()}
         if len(columns) < frame.shape[1]:
             raise DataError(f"Cannot write columns that share a name: {listing(list(frame.columns))}.")
+        if typed:
+            untyped = (str(name) for name, dtype in frame.dtypes.items() if str(dtype) == UNTYPED)
+            columns |= {name: _as_numbers(columns[name]) for name in untyped}
         names = names or list(columns)
         if extra := [name for name in columns if name not in names]:
             raise DataError(f"Cannot write one table: only later rows have the columns {listing(extra)}.")
@@ -120,7 +135,7 @@ def _sheet_value(value: object) -> object:
 
 
 def _write_workbook(frames: Frames, file: BinaryIO) -> None:
-    import xlsxwriter
+    import xlsxwriter  # type: ignore[import-untyped]
 
     with tempfile.TemporaryDirectory(prefix="conjugant-") as folder:
         settings = {"constant_memory": True, "tmpdir": folder, "default_date_format": "yyyy-mm-dd hh:mm:ss"}
@@ -173,5 +188,6 @@ def write_table(frames: "Iterable[pd.DataFrame]", path: str | os.PathLike[str]) 
         _write_delimited(_aligned(frames), sys.stdout.buffer)
         sys.stdout.buffer.flush()
         return
+    suffix = Path(path).suffix.lower()
     with atomic.replacing(path) as file:
-        _WRITERS[Path(path).suffix.lower()](_aligned(frames), file)
+        _WRITERS[suffix](_aligned(frames, typed=suffix not in (".csv", ".tsv")), file)

@@ -1,0 +1,242 @@
+"""Tables in memory, and iterables of them."""
+
+import datetime as dt
+import io
+import subprocess
+import sys
+from decimal import Decimal
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+
+from conjugant.errors import DataError
+from conjugant.tables import open_source
+
+BIG = 2**62 + 1
+COLUMNS = {
+    "x": [1.5, None, 3.0],
+    "n": [1, None, 3],
+    "g": ["b", None, "a"],
+    "ok": [True, None, False],
+    "day": [dt.date(1970, 1, 2), None, dt.date(1970, 1, 4)],
+    "at": [dt.datetime(1970, 1, 1, 12, tzinfo=dt.UTC), None, dt.datetime(1970, 1, 2, tzinfo=dt.UTC)],
+    "cost": [Decimal("1.250"), None, Decimal("2.000")],
+}
+KINDS = ["number", "number", "text", "boolean", "date", "date", "number"]
+VALUES = COLUMNS | {"day": [1, None, 3], "at": [0.5, None, 1]}
+FORMS = {
+    "dict": lambda columns: columns,
+    "rows": lambda columns: pl.DataFrame(columns).to_dicts(),
+    "generator of rows": lambda columns: iter(pl.DataFrame(columns).to_dicts()),
+    "pandas objects": lambda columns: pd.DataFrame(columns, dtype=object),
+    "pandas nullable": lambda columns: pd.DataFrame(
+        {name: pd.array(cells) for name, cells in columns.items()}
+    ),
+    "pandas on Arrow": lambda columns: pa.table(columns).to_pandas(types_mapper=pd.ArrowDtype),
+    "polars": pl.DataFrame,
+    "lazy": pl.LazyFrame,
+    "Arrow": pa.table,
+    "Arrow reader": lambda columns: pa.table(columns).to_reader(max_chunksize=1),
+    "dict of Series": lambda columns: pl.DataFrame(columns).to_dict(),
+}
+
+
+@pytest.mark.parametrize("form", FORMS.values(), ids=FORMS)
+def test_every_form_gives_the_same_columns(form, load):
+    source = open_source(form(COLUMNS))
+    assert [source.kind(name) for name in source.names] == KINDS
+    assert load(source) == VALUES
+    frame = pd.concat(open_source(form(COLUMNS)).frames())
+    assert load(frame, dict(zip(COLUMNS, KINDS, strict=True))) == VALUES
+
+
+@pytest.mark.parametrize("form", FORMS.values(), ids=FORMS)
+def test_every_form_gives_the_same_labels(form, load):
+    columns = COLUMNS | {"id": [BIG, None, BIG + 1]}
+    assert load(form(columns), dict.fromkeys(["x", "n", "ok", "day", "id", "cost"], "text")) == {
+        "x": ["1.5", None, "3"],
+        "n": ["1", None, "3"],
+        "ok": ["True", None, "False"],
+        "day": ["1970-01-02", None, "1970-01-04"],
+        "id": [str(BIG), None, str(BIG + 1)],
+        "cost": ["1.25", None, "2"],
+    }
+
+
+def test_spellings_of_one_value_share_a_label(load, save):
+    texts = [1, 1.0, "1.0", " 1", "true", "007", "12E3", f"{BIG}.0", np.float32(0.1)]
+    labels = ["1", "1", "1", "1", "True", "007", "12E3", str(BIG), "0.1"]
+    assert load({"x": texts}, {"x": "text"})["x"] == labels
+    assert load(save("x;y\n1,0;1\n2,50;1\n"), {"x": "text"})["x"] == ["1", "2.5"]
+
+
+@pytest.mark.parametrize(
+    ("column", "values"),
+    [
+        (np.array([1, 2], dtype=np.float32), [1, 2]),
+        (np.array([1, 9, 2], dtype=np.uint8)[::2], [1, 2]),
+        (np.array(["a", ""]), ["a", None]),
+        (np.ma.array([1.0, 2.0], mask=[False, True]), [1, None]),
+        (np.array(["1970-01-02", "NaT"], dtype="datetime64[D]"), [1, None]),
+        (pd.to_timedelta(["36h", None]), [1.5, None]),
+        (pd.to_datetime(["1970-01-02 01:00"]).tz_localize("Europe/Berlin"), [1]),
+        (pd.period_range("1970-02", periods=1, freq="M"), [31]),
+        (pl.Series([1.0, float("nan"), None]), [1, None, None]),
+        (pl.Series(["a"] * 6000 + ["b"]), ["a"] * 6000 + ["b"]),
+        (pd.Series(["a", None] * 2000), ["a", None] * 2000),
+        (range(2), [0, 1]),
+        (2.5, [2.5]),
+    ],
+)
+def test_other_columns(column, values, load):
+    assert load({"x": column})["x"] == values
+
+
+def test_floats_are_one_batch_of_views():
+    x = np.arange(2e6)
+    for data in ({"x": x}, pd.DataFrame({"x": x}, copy=False), pl.DataFrame({"x": x}), pa.table({"x": x})):
+        (batch,) = open_source(data).batches({"x": "number"})
+        assert np.shares_memory(batch.columns["x"], x)
+
+
+def test_declared_orders():
+    levels = ["low", "mid", "high"]
+    frame = pd.DataFrame({"g": pd.Categorical(["high", "low"], levels)})
+    for data in (frame, pa.table(frame), pl.DataFrame({"g": ["high", "low"]}, {"g": pl.Enum(levels)})):
+        (batch,) = open_source(data).batches({"g": "text"})
+        labels = batch.columns["g"]
+        assert (labels.codes.tolist(), list(labels.levels), labels.declared) == ([2, 0], levels, True)
+    for column in (pl.Series(["b", "a"], dtype=pl.Categorical), pa.array(["b", "a"]).dictionary_encode()):
+        (batch,) = open_source({"g": column}).batches({"g": "text"})
+        assert (batch.columns["g"].levels, batch.columns["g"].declared) == (("b", "a"), False)
+
+
+@pytest.mark.parametrize("values", [[1.5, 2.5, 3.5], [2007, 2008], range(1000)])
+def test_a_frame_read_from_a_file_with_a_stray_word_is_still_numbers(values, load):
+    cells = [*values] * 20
+    frame = pd.read_csv(io.StringIO("\n".join(map(str, ["x", *cells, "oops"]))))
+    with pytest.raises(DataError, match=f"'x' has 'oops' in row {len(cells) + 1}"):
+        load(frame)
+
+
+def test_digits_stored_as_text_are_codes_unless_they_look_measured():
+    kinds = [
+        (["1", "2", "3"], "text"),
+        (["-1", "0", "1"], "text"),
+        ([str(code) for code in range(200)] * 20, "text"),
+        ([f"{code:05}" for code in range(200)], "text"),
+        (pd.Categorical([1.5, 2.5]), "text"),
+        ([str(mass) for mass in range(3000, 3020)], "number"),
+        (["1.5", "2"], "number"),
+    ]
+    assert [open_source({"x": column}).kind("x") for column, _ in kinds] == [kind for _, kind in kinds]
+
+
+@pytest.mark.parametrize(
+    ("column", "kind", "message"),
+    [
+        (
+            np.array(["2024-01-31"], dtype="datetime64[D]"),
+            "number",
+            "'2024-01-31' in row 1, which is not a number",
+        ),
+        (["2024-01-31"], "number", "'2024-01-31' in row 1, which is not a number"),
+        ([None, 5], "date", "'5' in row 2, which is not a date"),
+        ([1, 2], "boolean", "'2' in row 2, which is not true or false"),
+        ([1j], "number", "not a number"),
+    ],
+)
+def test_what_cannot_be_coerced(column, kind, message, load):
+    with pytest.raises(DataError, match=message):
+        load({"x": column}, {"x": kind})
+
+
+def test_booleans_and_numbers_stand_in_for_each_other(load):
+    assert load({"a": [0, 1], "b": [True, None]}, {"a": "boolean", "b": "number"}) == {
+        "a": [0, 1],
+        "b": [1, None],
+    }
+
+
+@pytest.mark.parametrize(
+    ("data", "message"),
+    [
+        (None, "type NoneType. Give a path"),
+        (np.ones((2, 2)), "type ndarray"),
+        ([1, 2], "type int"),
+        (io.StringIO("x\n1"), "type StringIO"),
+        ([], "no columns"),
+        ({}, "no columns"),
+        ({"x": [1], "y": [1, 2]}, "'y' has 2 rows"),
+        ({"x": np.ones((2, 2))}, "one-dimensional"),
+        ({"x": pd.Series([1], [0]), "y": pd.Series([1], [1])}, "another index"),
+        (pd.DataFrame([[1, 2]], columns=["x", "x"]), "several columns"),
+        ([{"x": [1]}, {"y": [1]}], "table 2: There is no column 'x'"),
+    ],
+)
+def test_unusable_data(data, message, load):
+    with pytest.raises(DataError, match=message):
+        load(data)
+
+
+def test_unnamed_indexes_are_not_default_columns():
+    source = open_source({"": [1], "Unnamed: 0": [1], "__index_level_0__": [1], " x ": [1], 7: [1]})
+    assert source.default_names == ("x", "7")
+
+
+def test_indexes_are_kept_and_joined(load):
+    first, second = pd.DataFrame({"x": [1]}, ["a"]), pd.DataFrame({"X": [2]}, ["b"])
+    assert open_source(first).index is first.index
+    assert open_source({"x": [1]}).index is None
+    source = open_source(iter([first, second]))
+    assert load(source) == {"x": [1, 2]}
+    assert list(source.index) == ["a", "b"]
+
+
+def test_a_generator_is_streamed_and_then_used_up():
+    made = []
+
+    def tables():
+        for number in range(3):
+            made.append(number)
+            yield {"x": [number]}
+
+    source = open_source(tables())
+    assert [len(made) for _ in source.batches({"x": source.kind("x")})] == [1, 2, 3]
+    with pytest.raises(DataError, match="used up"):
+        list(source.batches({"x": "number"}))
+
+
+def test_a_spooled_generator_can_be_read_again(load, save):
+    source = open_source(iter([pd.DataFrame({"x": [1], "id": ["007"]}), save("ID,x\n008,2\n")]))
+    assert sum(batch.rows for batch in source.batches({"x": "number"}, rereadable=True)) == 2
+    assert load(source, {"x": "number"}) == {"x": [1, 2]}
+    assert pd.concat(source.frames())["id"].tolist() == ["007", "008"]
+
+
+def test_the_kind_comes_from_the_first_table_that_has_values(load):
+    tables = [pd.DataFrame({"g": []}), pd.DataFrame({"g": [np.nan]}), pd.DataFrame({"g": ["a"]})]
+    assert load(iter(tables)) == {"g": [None, "a"]}
+
+
+def test_libraries_load_only_when_needed(save):
+    script = """
+import sys
+from conjugant.tables import open_source
+source = open_source(eval(sys.argv[1]))
+list(source.batches({name: source.kind(name) for name in source.names}))
+print(sorted({"pandas", "polars", "fastexcel", "charset_normalizer"} & set(sys.modules)))
+"""
+    cases = {
+        "{'x': [1], 'g': ['a']}": [],
+        "__import__('pandas').DataFrame({'g': ['a'] * 3000})": ["pandas"],
+        repr(str(save("x,g\n1,a\n"))): ["polars"],
+    }
+    for data, loaded in cases.items():
+        result = subprocess.run(
+            [sys.executable, "-c", script, data], capture_output=True, text=True, check=True
+        )
+        assert result.stdout.strip() == str(loaded)

@@ -1,0 +1,67 @@
+"""Writing results."""
+
+import json
+import zipfile
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+
+from conjugant.errors import DataError, InputError, WriteError
+from conjugant.tables import check_writable, open_source, write_table
+
+SUFFIXES = [".csv", ".tsv", ".parquet", ".xlsx", ".json", ".jsonl"]
+
+
+@pytest.mark.parametrize("suffix", SUFFIXES)
+def test_frames_of_changing_types_read_back(suffix, tmp_path, load):
+    days = pd.to_datetime(["1970-01-02", "1970-01-03"])
+    frames = [
+        pd.DataFrame({"x": [1], "g": [None], "note": pd.Categorical(["é, b"]), "day": days[:1]}),
+        pd.DataFrame({"g": ["a"], "x": [1 / 3], "note": pd.Categorical([None], ["c"]), "day": days[1:]}),
+    ]
+    write_table(iter(frames), path := tmp_path / f"out{suffix}")
+    assert load(path) == {"x": [1, 1 / 3], "g": [None, "a"], "note": ["é, b", None], "day": [1, 2]}
+
+
+@pytest.mark.parametrize("suffix", SUFFIXES)
+def test_a_failure_leaves_the_old_file(suffix, save, tmp_path):
+    path = save("old", f"out{suffix}")
+    with pytest.raises(DataError, match="only later rows"):
+        write_table([pd.DataFrame({"x": [1]}), pd.DataFrame({"x": [1], "y": [2]})], path)
+    assert (path.read_text(), list(tmp_path.iterdir())) == ("old", [path])
+
+
+def test_text_is_never_a_formula(tmp_path, capsys):
+    frame = pd.DataFrame({"=a": ["=1+1", "@SUM(A1)", "-2+3", "{=1}", "-2.5", "-"], "x": -1.0})
+    write_table([frame], "-")
+    cells = [line.split(",")[0] for line in capsys.readouterr().out.splitlines()]
+    assert cells == ["'=a", "'=1+1", "'@SUM(A1)", "'-2+3", "{=1}", "-2.5", "-"]
+    write_table([frame], tmp_path / "out.xlsx")
+    with zipfile.ZipFile(tmp_path / "out.xlsx") as book:
+        sheet = book.read("xl/worksheets/sheet1.xml").decode()
+    assert "<t>=1+1</t>" in sheet
+    assert "<f" not in sheet
+
+
+def test_a_text_file_passes_through_untouched_or_typed(save, tmp_path):
+    source = open_source(path := save("id,x,n,g\n00123,1.50,1,NA\n7,NA,2,b\n"))
+    write_table(source.frames(), tmp_path / "out.csv")
+    assert (tmp_path / "out.csv").read_text() == path.read_text()
+    write_table(source.frames(), tmp_path / "out.parquet")
+    assert pl.read_parquet(tmp_path / "out.parquet").rows() == [("00123", 1.5, 1, "NA"), ("7", None, 2, "b")]
+
+
+def test_json_is_strictly_valid(tmp_path):
+    write_table([pd.DataFrame({"x": [np.nan, np.inf, 1.0]})], path := tmp_path / "out.json")
+    assert json.loads(path.read_text()) == [{"x": None}, {"x": None}, {"x": 1}]
+    write_table([], path)
+    assert json.loads(path.read_text()) == []
+
+
+def test_unwritable_paths_are_refused_before_any_work(tmp_path):
+    with pytest.raises(InputError, match=r"\.parquet"):
+        check_writable("out.docx")
+    with pytest.raises(WriteError, match="no folder"):
+        check_writable(tmp_path / "absent" / "out.csv")
