@@ -1,0 +1,23 @@
+"""Linear algebra on triangular factors. Leading axes are groups, solved all at once."""
+
+from conjugant.linalg.least_squares import Solution, solve_full_rank, solve_identified
+from conjugant.linalg.triangular import (
+    diagonal,
+    invert_upper,
+    log_determinant,
+    squared_norms,
+    stack_factors,
+    triangular_factor,
+)
+
+__all__ = [
+    "Solution",
+    "diagonal",
+    "invert_upper",
+    "log_determinant",
+    "solve_full_rank",
+    "solve_identified",
+    "squared_norms",
+    "stack_factors",
+    "triangular_factor",
+]

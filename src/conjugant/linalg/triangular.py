@@ -1,0 +1,58 @@
+"""Upper triangular factors R that stand for the cross-products RᵀR."""
+
+import numpy as np
+
+from conjugant.arrays import Floats
+
+_DIRECT_INVERSE_WIDTH = 64
+
+
+def triangular_factor(rows: Floats) -> Floats:
+    """R (..., min(n, p), p) with the cross-products of `rows` (..., n, p), by Householder QR."""
+    return np.asarray(np.linalg.qr(rows, mode="r"))
+
+
+def stack_factors(*blocks: Floats) -> Floats:
+    """The triangular factor of several blocks of rows (..., n_k, p), which may differ greatly in size.
+
+    Heavy rows go first: Householder QR then keeps the digits of the light ones.
+    """
+    rows = np.concatenate(blocks, axis=-2)
+    order = np.argsort(-np.abs(rows).max(axis=-1, initial=0.0), axis=-1, kind="stable")
+    return triangular_factor(np.take_along_axis(rows, order[..., None], axis=-2))
+
+
+def diagonal(matrix: Floats) -> Floats:
+    """The diagonal (..., p) of each matrix."""
+    return matrix.diagonal(axis1=-2, axis2=-1)
+
+
+def squared_norms(rows: Floats) -> Floats:
+    """The sum of squares along the last axis."""
+    norms: Floats = np.einsum("...i,...i->...", rows, rows)
+    return norms
+
+
+def log_determinant(factor: Floats) -> Floats:
+    """log |det R| of square triangular factors: half the log determinant of RᵀR."""
+    total: Floats = np.log(np.abs(diagonal(factor))).sum(axis=-1)
+    return total
+
+
+def invert_upper(factor: Floats) -> Floats:
+    """R⁻¹ (..., p, p), which is a square root of the covariance (RᵀR)⁻¹.
+
+    NumPy has no triangular routine, and SciPy's would wake a second BLAS thread pool. LU of a triangle
+    never pivots, so it is back substitution; halving skips the zeros of a large one.
+    """
+    width = factor.shape[-1]
+    if width <= _DIRECT_INVERSE_WIDTH:
+        return np.asarray(np.linalg.inv(factor))
+    top, bottom = slice(width // 2), slice(width // 2, None)
+    inverse = np.zeros(factor.shape)
+    inverse[..., top, top] = invert_upper(factor[..., top, top])
+    inverse[..., bottom, bottom] = invert_upper(factor[..., bottom, bottom])
+    inverse[..., top, bottom] = (
+        -inverse[..., top, top] @ factor[..., top, bottom] @ inverse[..., bottom, bottom]
+    )
+    return inverse

@@ -1,0 +1,196 @@
+"""Reduce rows to `Moments`: cross-products where that is safe, QR where it is not."""
+
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from typing import TypeVar
+
+import numpy as np
+
+from conjugant import limits
+from conjugant.arrays import EPSILON, Floats, Integers
+from conjugant.linalg import diagonal, invert_upper, squared_norms, triangular_factor
+from conjugant.parallel import in_threads, spans
+from conjugant.statistics.moments import Moments
+from conjugant.statistics.rows import LARGEST_VALUE, NotFiniteError, Rows
+
+Result = TypeVar("Result")
+
+_DIRECT_CELLS = 2**14
+_BLOCK_CELLS = 2**17
+_TASK_CELLS = 2**20
+# Numba takes half a second to load, so only a large array waits for it. BLAS wins on wide ones.
+_COMPILED_CELLS = 2**21
+_COMPILED_WIDTH = 64
+# Past this width BLAS uses every core well, and a cross-product per thread would be large.
+_THREADED_WIDTH = 1500
+# Cholesky loses as many digits as the largest variance inflation factor has.
+_LARGEST_INFLATION = 1e5
+_WEAK_PIVOT = 1e-4
+
+
+def reduce_rows(rows: Rows) -> Moments:
+    """The moments of the dense columns and then of each partition's cells. Some row must have weight."""
+    cells = min(rows.count, rows.width) * rows.width
+    limits.enforce(cells, limits.STATISTICS_CELLS, "The size of the statistics", "Use fewer features.")
+    if rows.count * rows.width <= _DIRECT_CELLS or rows.count <= rows.width:
+        root = _householder(rows)
+    else:
+        products = _cross_products(rows)
+        guarded = _guarded_cholesky(products)
+        root = _mend_weak_columns(rows, products) if guarded is None else guarded
+    if not rows.cells:
+        return Moments.from_root(root, rows.origin)
+    root = triangular_factor(rows.restore(root))
+    return Moments.from_root(root, np.pad(rows.origin, (0, root.shape[1] - rows.dense_width)))
+
+
+def _require_finite(values: Floats, largest: float) -> None:
+    if not np.abs(values).max() <= largest:
+        raise NotFiniteError(f"The features are too large to square: keep them below {LARGEST_VALUE:g}.")
+
+
+def _householder(rows: Rows) -> Floats:
+    """The triangular factor of the whole working matrix at once."""
+    span = slice(0, rows.count)
+    with np.errstate(invalid="ignore", over="ignore"):
+        block = rows.dense(span)
+    _require_finite(block, LARGEST_VALUE)
+    if rows.width > rows.dense_width:
+        block = np.hstack([block, rows.sparse(span, block).toarray()])
+    return triangular_factor(block)
+
+
+def _tasks(rows: Rows, work: Callable[[slice], Result]) -> Iterator[Result]:
+    """`work` on runs of rows that are long enough to be worth a thread and a result of their own."""
+    size = max(_TASK_CELLS // rows.dense_width, 8 * rows.width)
+    return in_threads(work, spans(0, rows.count, size if rows.width <= _THREADED_WIDTH else rows.count))
+
+
+def _blocks(rows: Rows, task: slice, width: int) -> list[slice]:
+    """Runs of rows that stay in cache, unless the result is so wide that adding to it costs more."""
+    return spans(task.start, task.stop, max(_BLOCK_CELLS // width, 2048, rows.width - rows.dense_width))
+
+
+def _cross_products(rows: Rows) -> Floats:
+    """ZᵀZ (width, width) of the working matrix Z."""
+    dense, cells = slice(rows.dense_width), slice(rows.dense_width, None)
+
+    def by_blas(task: slice) -> Floats:
+        products = np.zeros((rows.width, rows.width))
+        with np.errstate(invalid="ignore", over="ignore"):
+            for span in _blocks(rows, task, rows.dense_width):
+                block = rows.dense(span)
+                products[dense, dense] += block.T @ block
+                if rows.width > rows.dense_width:
+                    sparse = rows.sparse(span, block)
+                    products[cells, dense] += sparse.T @ block
+                    pairs = (sparse.T @ sparse).tocoo()
+                    products[cells, cells][pairs.coords] += pairs.data
+        products[dense, cells] = products[cells, dense].T
+        return products
+
+    work = _compiled_work(rows) or by_blas
+    total = np.zeros((rows.width, rows.width))
+    for products in _tasks(rows, work):
+        _require_finite(diagonal(products), LARGEST_VALUE**2)
+        total += products
+    return total
+
+
+def _compiled_work(rows: Rows) -> Callable[[slice], Floats] | None:
+    """The compiled loop, where the rows are a large narrow matrix and a response."""
+    if rows.cells or len(rows.parts) != 2 or rows.parts[1].shape[1] != 1:
+        return None
+    matrix, response = rows.parts
+    if matrix.size < _COMPILED_CELLS or not 1 < matrix.shape[1] <= _COMPILED_WIDTH:
+        return None
+    if not matrix.flags.c_contiguous or matrix.dtype not in (np.float64, np.float32):
+        return None
+    from conjugant.statistics.compiled import cross_products
+
+    def work(task: slice) -> Floats:
+        weights = np.empty(0) if rows.weights is None else rows.weights[task]
+        arguments = [
+            matrix[task],
+            *(np.ascontiguousarray(each, float) for each in (response[task, 0], weights)),
+        ]
+        for view in arguments:
+            # Numba compiles again for read-only arrays, so it is given no other kind.
+            view.flags.writeable = False
+        return cross_products(arguments[0], arguments[1], arguments[2], rows.origin)
+
+    return work
+
+
+def _unit_diagonal(products: Floats) -> tuple[Floats, Floats]:
+    """Cross-products scaled to a unit diagonal, and the columns' norms. Zero columns stand apart."""
+    norms = np.sqrt(diagonal(products))
+    divisors = np.where(norms > 0, norms, 1.0)
+    scaled = products / divisors / divisors[:, None]
+    np.fill_diagonal(scaled, 1)
+    return scaled, norms
+
+
+def _guarded_cholesky(products: Floats) -> Floats | None:
+    """The Cholesky factor, unless squaring the columns lost too many digits."""
+    scaled, norms = _unit_diagonal(products)
+    with suppress(np.linalg.LinAlgError), np.errstate(over="ignore", invalid="ignore"):
+        factor: Floats = np.asarray(np.linalg.cholesky(scaled, upper=True))
+        if squared_norms(invert_upper(factor)).max() <= _LARGEST_INFLATION:
+            return factor * norms
+    return None
+
+
+def _mend_weak_columns(rows: Rows, products: Floats) -> Floats:
+    """The triangular factor, with QR for the columns that the others nearly explain.
+
+    Cholesky is sound for a well-conditioned subset. The weak columns, often just a well-fitted response
+    or a duplicate, are regressed on that subset, and what remains of them goes through Householder QR.
+    """
+    from scipy.linalg.lapack import dpstrf
+
+    scaled, norms = _unit_diagonal(products)
+    pivoted, order, rank, _ = dpstrf(scaled, tol=_WEAK_PIVOT)
+    strong, weak = order[:rank] - 1, order[rank:] - 1
+    factor = np.triu(pivoted[:rank, :rank])
+    inverse = invert_upper(factor) / np.where(norms > 0, norms, np.inf)[strong, None]
+    factor *= norms[strong]
+    slopes = inverse @ (inverse.T @ products[np.ix_(strong, weak)])
+
+    remainder = np.zeros((0, len(weak)))
+    for _ in range(2 if len(weak) else 0):
+        remainder, overlap = _remainder(rows, strong, weak, slopes)
+        missed = inverse.T @ overlap[strong]
+        slopes += inverse @ missed
+        # What the slopes missed is still inside the remainder. Go again unless it is too small to matter.
+        harmless = np.maximum(1e-7 * np.abs(diagonal(remainder)), 16 * EPSILON * norms[weak])
+        if (np.sqrt(squared_norms(missed.T)) <= harmless).all():
+            break
+
+    root = np.zeros((rank + len(remainder), rows.width))
+    root[:rank, strong], root[:rank, weak], root[rank:, weak] = factor, factor @ slopes, remainder
+    return triangular_factor(root)
+
+
+def _remainder(rows: Rows, strong: Integers, weak: Integers, slopes: Floats) -> tuple[Floats, Floats]:
+    """For E = Z[weak] - Z[strong] @ slopes: its triangular factor (k, k), and ZᵀE (width, k)."""
+    mixing = np.zeros((rows.width, len(weak)))
+    mixing[strong], mixing[weak, np.arange(len(weak))] = -slopes, 1
+    dense, cells = slice(rows.dense_width), slice(rows.dense_width, None)
+
+    def work(task: slice) -> tuple[Floats, Floats]:
+        factor, overlap = np.zeros((len(weak), len(weak))), np.zeros_like(mixing)
+        for span in _blocks(rows, task, rows.dense_width + len(weak)):
+            with np.errstate(invalid="ignore"):
+                block = rows.dense(span)
+            remainder = block @ mixing[dense]
+            if rows.width > rows.dense_width:
+                sparse = rows.sparse(span, block)
+                remainder += sparse @ mixing[cells]
+                overlap[cells] += sparse.T @ remainder
+            overlap[dense] += block.T @ remainder
+            factor = triangular_factor(np.vstack([factor, remainder]))
+        return factor, overlap
+
+    factors, overlaps = zip(*_tasks(rows, work), strict=True)
+    return triangular_factor(np.vstack(factors)), np.sum(overlaps, axis=0)

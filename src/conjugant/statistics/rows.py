@@ -1,0 +1,124 @@
+"""Rows as the kernel sees them: dense columns, and factors as integer codes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from conjugant.arrays import Floats, Integers
+from conjugant.errors import DataError
+
+# Sums of squares of anything larger could overflow.
+LARGEST_VALUE = 1e140
+_SAMPLE_ROWS = 31
+
+
+class NotFiniteError(DataError):
+    """A row with weight holds NaN, infinity or a value too large. Callers find it and say where."""
+
+
+@dataclass(frozen=True)
+class Cells:
+    """A partition of the rows: `codes` (n,) run from 0 to `count` - 1.
+
+    Each cell stands for one indicator column, followed by that indicator times each of the dense
+    columns numbered in `slopes`.
+    """
+
+    codes: Integers
+    count: int
+    slopes: tuple[int, ...] = ()
+
+    @property
+    def width(self) -> int:
+        """The columns of one cell."""
+        return 1 + len(self.slopes)
+
+
+class Rows:
+    """n rows of dense columns followed by the columns of each partition, read a block at a time.
+
+    `parts` are (n, k) arrays of any numeric type and layout, side by side; none is copied whole. A row
+    whose weight is zero is absent, whatever it holds. Blocks are the working matrix
+    √weight · [1, dense - origin, cells]. That leaves out the largest cell of each partition, which the
+    other columns imply, so that the matrix has full rank; `restore` brings it back.
+    """
+
+    def __init__(
+        self,
+        parts: Sequence[NDArray[Any]],
+        weights: Floats | None = None,
+        cells: Sequence[Cells] = (),
+        origin: Floats | None = None,
+    ) -> None:
+        self.parts, self.weights, self.cells = parts, weights, cells
+        self.count = len(parts[0])
+        self.dense_width = 1 + sum(part.shape[1] for part in parts)
+        self.width = self.dense_width + sum((each.count - 1) * each.width for each in cells)
+        self.origin = self._typical_row() if origin is None else origin
+        self._omitted = [int(np.bincount(each.codes, weights).argmax()) for each in cells]
+
+    def _typical_row(self) -> Floats:
+        """Medians of a few rows. Being a column's own values, they shift a constant to exactly zero."""
+        chosen: slice | Integers = slice(None, None, self.count // _SAMPLE_ROWS + 1)
+        if self.weights is not None and not self.weights[chosen].all():
+            present = np.flatnonzero(self.weights)
+            chosen = present[:: len(present) // _SAMPLE_ROWS + 1]
+        sample = np.concatenate([part[chosen] for part in self.parts], axis=1, dtype=np.float64)
+        sample.sort(axis=0)
+        return np.array(sample[len(sample) // 2])
+
+    def dense(self, span: slice) -> Floats:
+        """The dense columns of the working matrix for some rows: (rows, dense_width)."""
+        # The copy is fastest in the layout that most of the input has.
+        by_rows = self.parts[0].shape[1] > 24 and self.parts[0].flags.c_contiguous
+        block = np.empty((span.stop - span.start, self.dense_width), order="C" if by_rows else "F")
+        block[:, 0] = 1
+        start = 0
+        for part in self.parts:
+            stop = start + part.shape[1]
+            np.subtract(part[span].T, self.origin[start:stop, None], out=block.T[start + 1 : stop + 1])
+            start = stop
+        if self.weights is not None:
+            weights = self.weights[span]
+            block *= np.sqrt(weights)[:, None]
+            if not weights.all():
+                block[weights == 0] = 0
+        return block
+
+    def sparse(self, span: slice, dense: Floats) -> Any:
+        """The cell columns of the working matrix, as a sparse (rows, width - dense_width) matrix."""
+        from scipy.sparse import csr_array
+
+        values, positions, start = [], [], 0
+        for each, omitted in zip(self.cells, self._omitted, strict=True):
+            if each.count == 1:
+                continue
+            codes = each.codes[span]
+            # Rows of the omitted cell put zeros in the first, so that all rows have as many entries.
+            first = start + each.width * np.maximum(codes - (codes >= omitted), 0)
+            values.append(dense[:, _sources(each)] * (codes != omitted)[:, None])
+            positions.append(first[:, None] + np.arange(each.width))
+            start += (each.count - 1) * each.width
+        entries = np.hstack(values)
+        starts = np.arange(0, entries.size + 1, entries.shape[1])
+        return csr_array((entries.ravel(), np.hstack(positions).ravel(), starts), shape=(len(dense), start))
+
+    def restore(self, root: Floats) -> Floats:
+        """Turn a square root (r, width) of the working matrix into one with every cell, unshifted."""
+        columns, start = [root[:, : self.dense_width]], self.dense_width
+        for each, omitted in zip(self.cells, self._omitted, strict=True):
+            stop = start + (each.count - 1) * each.width
+            others = root[:, start:stop].reshape(len(root), each.count - 1, each.width)
+            whole = np.insert(others, omitted, root[:, _sources(each)] - others.sum(axis=1), axis=1)
+            whole[..., 1:] += whole[..., :1] * self.origin[list(each.slopes)]
+            columns.append(whole.reshape(len(root), -1))
+            start = stop
+        return np.hstack(columns)
+
+
+def _sources(cells: Cells) -> list[int]:
+    """The columns of a dense block that the cells' columns add up to."""
+    return [0, *(slope + 1 for slope in cells.slopes)]
