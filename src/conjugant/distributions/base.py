@@ -1,0 +1,111 @@
+"""What every one-dimensional distribution offers."""
+
+import math
+from abc import ABC, abstractmethod
+from numbers import Real
+from typing import Any, Self, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from conjugant.arrays import Seed
+from conjugant.errors import InputError
+
+# A float for one distribution at one point; otherwise an array, by NumPy's broadcasting.
+Values: TypeAlias = Any
+Size: TypeAlias = int | tuple[int, ...] | None
+
+
+def tail_of(level: float) -> float:
+    """The probability in each tail of a central interval."""
+    if not isinstance(level, Real) or not 0 < level < 1:
+        raise InputError(f"The level must lie between 0 and 1, such as 0.95; it was {level!r}.")
+    return (1 - float(level)) / 2
+
+
+class Probability(float):
+    """A probability that knows how it was found.
+
+    `mcse` is its Monte Carlo standard error, 0 where it is exact. `complement` is 1 minus it, with the
+    digits that a float next to 1 cannot hold.
+    """
+
+    mcse: float
+    complement: float
+
+    def __new__(cls, value: float, mcse: float = 0.0, complement: float | None = None) -> Self:
+        probability = super().__new__(cls, value)
+        probability.mcse = float(mcse)
+        probability.complement = 1 - float(value) if complement is None else float(complement)
+        return probability
+
+    def text(self) -> str:
+        """For reading: never rounded to 0 or 1, and with the error of a simulation."""
+        if math.isnan(self):
+            return "not identified"
+        smaller = min(float(self), self.complement)
+        if smaller == 0:
+            bound = f"{3 * self.mcse:.0e}" if self.mcse else "1e-300"
+            words = f"below {bound}" if self < 0.5 else f"above 1 - {bound}"
+        elif smaller < 1e-4:
+            words = f"{smaller:.2e}" if self < 0.5 else f"1 - {smaller:.2e}"
+        else:
+            words = f"{self:.{max(4, 2 - math.floor(math.log10(smaller)))}f}"
+        if not self.mcse:
+            return words
+        return f"{words} (simulated)" if smaller == 0 else f"{words} (simulated, +/- {self.mcse:.1g})"
+
+
+class Distribution(ABC):
+    """One distribution, or an array of them. An infinite moment is `inf` and an undefined one NaN."""
+
+    @abstractmethod
+    def mean(self) -> Values:
+        """The mean."""
+
+    @abstractmethod
+    def std(self) -> Values:
+        """The standard deviation."""
+
+    @abstractmethod
+    def cdf(self, value: ArrayLike) -> Values:
+        """P(X ≤ value)."""
+
+    @abstractmethod
+    def sf(self, value: ArrayLike) -> Values:
+        """P(X > value), with its digits kept far in the tail."""
+
+    @abstractmethod
+    def ppf(self, probability: ArrayLike) -> Values:
+        """The quantile: the inverse of `cdf`."""
+
+    @abstractmethod
+    def _draw(self, size: Size, generator: np.random.Generator) -> Values: ...
+
+    def var(self) -> Values:
+        """The variance."""
+        return self.std() ** 2
+
+    def median(self) -> Values:
+        """The median."""
+        return self.ppf(0.5)
+
+    def interval(self, level: float = 0.95) -> tuple[Values, Values]:
+        """The central interval that holds `level` of the probability."""
+        tail = tail_of(level)
+        return self.ppf(tail), self.ppf(1 - tail)
+
+    def rvs(self, size: Size = None, rng: Seed = None, *, random_state: Seed = None) -> Values:
+        """Random draws. `random_state` is SciPy's name for `rng`."""
+        return self._draw(size, np.random.default_rng(random_state if rng is None else rng))
+
+    def summary(self, level: float = 0.95) -> dict[str, Values]:
+        """The four columns that every table of results begins with."""
+        lower, upper = self.interval(level)
+        return {"mean": self.mean(), "sd": self.std(), "lower": lower, "upper": upper}
+
+    def __repr__(self) -> str:
+        mean, sd, lower, upper = self.summary().values()
+        if np.ndim(mean):
+            return f"<{type(self).__name__}: {np.size(mean):,} distributions>"
+        return f"<{type(self).__name__}: mean {mean:.6g}, sd {sd:.4g}, 95% from {lower:.6g} to {upper:.6g}>"

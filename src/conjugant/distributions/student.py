@@ -1,0 +1,78 @@
+"""Student's t, with the normal and the point mass as its limits."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import special
+
+from conjugant.distributions.base import Distribution, Size, Values, tail_of
+
+
+class StudentT(Distribution):
+    """`location + scale · t(df)`, broadcast together.
+
+    Infinite `df` is the normal, and a zero `scale` a point mass. With `df` zero the location is exact,
+    and nothing is known about the spread.
+    """
+
+    def __init__(self, location: ArrayLike, scale: ArrayLike, df: ArrayLike) -> None:
+        self.location: Values = np.asarray(location, dtype=float)[()]
+        self.scale: Values = np.asarray(scale, dtype=float)[()]
+        self.df: Values = np.asarray(df, dtype=float)[()]
+
+    def mean(self) -> Values:
+        undefined = (self.df > 0) & (self.df <= 1)
+        if not undefined.any():
+            return self.location
+        return np.where(undefined & (self.scale != 0), np.nan, self.location)[()]
+
+    def std(self) -> Values:
+        with np.errstate(divide="ignore", invalid="ignore"):
+            if (self.df > 2).all():
+                return self.scale / np.sqrt(1 - 2 / self.df)
+            ratio = np.select([self.df > 2, self.df > 1], [1 / np.sqrt(1 - 2 / self.df), np.inf], np.nan)
+            return np.where(self.scale == 0, 0.0, self.scale * ratio)[()]
+
+    def _standardised(self, value: ArrayLike) -> Values:
+        gap = np.asarray(value, dtype=float) - self.location
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return np.where((self.scale == 0) & (gap == 0), np.inf, gap / self.scale)
+
+    def cdf(self, value: ArrayLike) -> Values:
+        return special.stdtr(self.df, self._standardised(value))
+
+    def sf(self, value: ArrayLike) -> Values:
+        return special.stdtr(self.df, -self._standardised(value))
+
+    def ppf(self, probability: ArrayLike) -> Values:
+        chance = np.asarray(probability, dtype=float)
+        # From the nearer tail, so that both ends are infinite with the right sign.
+        distance = np.abs(special.stdtrit(self.df, np.minimum(chance, 1 - chance)))
+        return self.location + self.scale * np.copysign(distance, chance - 0.5)
+
+    def interval(self, level: float = 0.95) -> tuple[Values, Values]:
+        reach = self.scale * -special.stdtrit(self.df, tail_of(level))
+        return self.location - reach, self.location + reach
+
+    def logpdf(self, value: ArrayLike) -> Values:
+        """The log density."""
+        square = self._standardised(value) ** 2
+        with np.errstate(divide="ignore", invalid="ignore"):
+            constant = np.log(special.poch(self.df / 2, 0.5)) - np.log(np.pi * self.df) / 2
+            student = constant - (self.df + 1) / 2 * np.log1p(square / self.df)
+            density = np.where(np.isinf(self.df), -(square + np.log(2 * np.pi)) / 2, student)
+            point = np.where(np.asarray(value) == self.location, np.inf, -np.inf)
+            return np.where(self.scale == 0, point, density - np.log(self.scale))[()]
+
+    def pdf(self, value: ArrayLike) -> Values:
+        """The density."""
+        return np.exp(self.logpdf(value))
+
+    def _draw(self, size: Size, generator: np.random.Generator) -> Values:
+        shape = np.broadcast(self.location, self.scale, self.df).shape
+        if size is not None:
+            # An array of distributions gives `size` draws of each, unless the size already spans it.
+            wanted = tuple(np.atleast_1d(size))
+            spans_it = isinstance(size, tuple) and wanted[len(wanted) - len(shape) :] == shape
+            shape = wanted if spans_it else wanted + shape
+        # At 1e300 degrees of freedom a t draw is a normal one, and NumPy accepts neither 0 nor infinity.
+        return self.location + self.scale * generator.standard_t(np.clip(self.df, 1e-300, 1e300), shape)[()]

@@ -1,0 +1,15 @@
+"""Priors: small frozen values that turn statistics into a posterior."""
+
+from conjugant.priors.base import Prior, Reference
+from conjugant.priors.reading import from_record, from_text, from_toml
+from conjugant.priors.regression import Gaussian, NormalGamma
+
+__all__ = [
+    "Gaussian",
+    "NormalGamma",
+    "Prior",
+    "Reference",
+    "from_record",
+    "from_text",
+    "from_toml",
+]

@@ -1,0 +1,107 @@
+"""What all priors share: frozen values that compare, print, save and load by their fields."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from numbers import Real
+from types import MappingProxyType
+from typing import Any, ClassVar
+
+import numpy as np
+
+from conjugant.errors import PriorError, listing
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Prior:
+    """A prior. Subclasses are dataclasses like this one, and are found by their class name."""
+
+    kinds: ClassVar[dict[str, type["Prior"]]] = {}
+
+    def __init_subclass__(cls) -> None:
+        if not cls.__name__.startswith("_"):
+            Prior.kinds[cls.__name__] = cls
+
+    def to_record(self) -> dict[str, Any]:
+        """The prior as plain data, in the layout of a prior file."""
+        values = {field.name: _plain(getattr(self, field.name)) for field in fields(self) if field.init}
+        return {
+            "prior": type(self).__name__,
+            **{key: each for key, each in values.items() if each is not None},
+        }
+
+    def _set(self, **values: Any) -> None:
+        """Store checked values, from `__post_init__`."""
+        for name, value in values.items():
+            object.__setattr__(self, name, value)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Prior) and self.to_record() == other.to_record()
+
+    def __hash__(self) -> int:
+        return hash(type(self))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        _, *values = self.to_record().items()
+        return _rebuild, (type(self), dict(values))
+
+    def __repr__(self) -> str:
+        (_, kind), *values = self.to_record().items()
+        return f"{kind}({', '.join(f'{name}={_brief(value)}' for name, value in values)})"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Reference(Prior):
+    """No information beyond the data, and no dependence on units.
+
+    In a regression it is p(w, σ²) ∝ 1/σ², whose intervals equal the classical ones.
+    """
+
+
+def positive(name: str, value: Any) -> float:
+    """`value` as a positive finite number."""
+    if isinstance(value, bool) or not isinstance(value, Real) or not 0 < float(value) < math.inf:
+        raise PriorError(f"The prior's {name} must be a positive number; it was {value!r}.")
+    return float(value)
+
+
+def numbers(name: str, value: Any, dimensions: int) -> Any:
+    """A frozen copy of finite numbers, up to `dimensions` deep: a float, an array, or a mapping by name.
+
+    A pandas Series or DataFrame counts as a mapping, unless it only has the default row numbers.
+    """
+    if hasattr(value, "to_dict") and type(getattr(value, "index", None)).__name__ != "RangeIndex":
+        value = value.to_dict()
+    if isinstance(value, Mapping) and dimensions:
+        items = {str(key): numbers(f"{name} for {key}", each, dimensions - 1) for key, each in value.items()}
+        return MappingProxyType(items)
+    try:
+        array = np.array(value, dtype=float)
+    except (TypeError, ValueError, OverflowError):
+        array = np.array(np.nan)
+    if array.ndim > dimensions or not np.isfinite(array).all():
+        shapes = ["a finite number", "a list of them", "a matrix"][: dimensions + 1]
+        by_name = ", or a mapping by name" if dimensions else ""
+        raise PriorError(f"The prior's {name} must be {', '.join(shapes)}{by_name}.")
+    array.flags.writeable = False
+    return array if array.ndim else float(array)
+
+
+def _rebuild(kind: type[Prior], values: dict[str, Any]) -> Prior:
+    return kind(**values)
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {key: _plain(each) for key, each in value.items()}
+    return value.tolist() if isinstance(value, np.ndarray) else value
+
+
+def _brief(value: Any) -> str:
+    if isinstance(value, dict):
+        return "{" + listing([f"{key!r}: {_brief(each)}" for key, each in value.items()], 4) + "}"
+    if isinstance(value, list) and value and isinstance(value[0], list) and len(value) > 2:
+        return f"<{len(value)} x {len(value[0])} matrix>"
+    if isinstance(value, list):
+        return f"[{listing([_brief(each) for each in value], 6)}]"
+    return f"{value:.6g}" if isinstance(value, float) else repr(value)

@@ -1,0 +1,76 @@
+"""Line a prior's values up with a model's coefficients or columns."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from conjugant.arrays import Floats
+from conjugant.errors import PriorError, listing
+from conjugant.linalg import diagonal, invert_upper
+
+
+def vector_for(field: str, value: Any, names: Sequence[str]) -> Floats:
+    """One number for each name (p,), from a scalar, an array in order, or a mapping."""
+    if isinstance(value, Mapping):
+        if absent := [name for name in names if name not in value]:
+            spare = [name for name in value if name not in names]
+            hint = f" It does name {listing(spare)}, which the model lacks." if spare else ""
+            raise PriorError(f"The prior's {field} says nothing about {listing(absent)}.{hint}")
+        return np.array([value[name] for name in names], dtype=float)
+    if np.ndim(value) and len(value) != len(names):
+        raise PriorError(
+            f"The prior's {field} has {len(value)} entries, and the model needs {len(names)}: "
+            f"{listing(names)}."
+        )
+    return np.full(len(names), value, dtype=float)
+
+
+def covariance_for(field: str, value: Any, names: Sequence[str]) -> Floats:
+    """Variances (p,) or a matrix (p, p), from a scalar, variances, a matrix, or a mapping of either."""
+    if isinstance(value, Mapping) and _is_nested(value):
+        vector_for(field, dict.fromkeys(value, 0.0), names)
+        return np.array([vector_for(f"{field} for {name}", value[name], names) for name in names])
+    if not isinstance(value, Mapping) and np.ndim(value) == 2:
+        vector_for(field, value[0], names)
+        return np.asarray(value)
+    return vector_for(field, value, names)
+
+
+def check_covariance(field: str, value: Any) -> None:
+    """Refuse anything that `covariance_for` could not turn into a positive definite matrix."""
+    if isinstance(value, Mapping):
+        if any(isinstance(each, np.ndarray) for each in value.values()):
+            raise PriorError(
+                f"The prior's {field} must map each name to a variance, or to covariances by name."
+            )
+        value = covariance_for(field, value, list(value))
+    whitening(field, np.atleast_1d(value))
+
+
+def whitening(field: str, covariance: Floats) -> Floats:
+    """Upper triangular W (p, p) with WᵀW the inverse of a `covariance` matrix; 1/sd (p,) for variances."""
+    variances = covariance if covariance.ndim == 1 else diagonal(covariance)
+    if not (variances > 0).all():
+        raise PriorError(f"The prior's {field} must hold positive variances.")
+    sds = np.sqrt(variances)
+    if covariance.ndim == 1:
+        return 1 / sds
+    if covariance.shape[0] != covariance.shape[1]:
+        raise PriorError(f"The prior's {field} must be a square matrix.")
+    correlation = covariance / sds / sds[:, None]
+    if not np.allclose(correlation, correlation.T, rtol=0, atol=1e-7):
+        raise PriorError(f"The prior's {field} must be symmetric.")
+    try:
+        # Cholesky from the last row up gives the upper triangular U with UUᵀ = correlation.
+        upper = np.linalg.cholesky((correlation + correlation.T)[::-1, ::-1] / 2)[::-1, ::-1]
+    except np.linalg.LinAlgError:
+        raise PriorError(f"The prior's {field} must be positive definite.") from None
+    return invert_upper(np.asarray(upper)) / sds
+
+
+def _is_nested(value: Mapping[str, Any]) -> bool:
+    nested = [isinstance(each, Mapping) for each in value.values()]
+    if any(nested) and not all(nested):
+        raise PriorError("A covariance by name must give all variances, or all rows of covariances.")
+    return any(nested)
