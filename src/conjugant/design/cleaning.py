@@ -1,0 +1,225 @@
+"""Decide which rows count, and for how much: missing cells, weights and frequencies."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+
+from conjugant.arrays import Booleans, Floats, Integers
+from conjugant.errors import DataError, InputError
+from conjugant.parallel import in_threads, spans
+from conjugant.statistics import LARGEST_VALUE
+from conjugant.tables import Batch, Column, Kind, Labels, Source
+
+Missing: TypeAlias = Literal["drop", "error"]
+Place: TypeAlias = Callable[[int], str]
+
+_THREADED_ROWS = 2**17
+
+
+@dataclass(frozen=True)
+class Weighting:
+    """`weights` and `frequencies` are each None, a column's name, or one number a row."""
+
+    weights: Any = None
+    frequencies: Any = None
+    missing: Missing = "drop"
+
+    def __post_init__(self) -> None:
+        if self.missing not in ("drop", "error"):
+            raise InputError(f"missing must be 'drop' or 'error', not {self.missing!r}.")
+
+    @property
+    def columns(self) -> dict[str, Kind]:
+        """The columns that it reads."""
+        return {each: "number" for each in (self.weights, self.frequencies) if isinstance(each, str)}
+
+    def habit(self) -> "Weighting":
+        """What a fit remembers for `update`: column names, and True in place of an array."""
+        given = (self.weights, self.frequencies)
+        weights, frequencies = (each if isinstance(each, str | None) else True for each in given)
+        return Weighting(weights, frequencies, self.missing)
+
+    def with_options(self, weights: Any, frequencies: Any, missing: Missing | None) -> "Weighting":
+        """The weighting of an update, where what is unset follows this habit."""
+        if weights is None and self.weights is True:
+            # Weights have units, so 1 is no safe guess. A frequency of 1 is.
+            raise InputError("The first rows came with an array of weights, so pass weights= for these too.")
+        if frequencies is None and self.frequencies is not True:
+            frequencies = self.frequencies
+        return Weighting(self.weights if weights is None else weights, frequencies, missing or self.missing)
+
+
+@dataclass(frozen=True)
+class CleanRows:
+    """What is known of some rows before their values are reduced.
+
+    `keep` (n,) marks the rows that count, and `weights` (n,) is precision times frequency, zero elsewhere;
+    each is None where it would be all ones. `count` and `dropped` sum frequencies. `log_precision` is the
+    sum of the log weights, which the evidence needs. `incomplete` names the columns with missing cells.
+    """
+
+    keep: Booleans | None
+    weights: Floats | None
+    frequencies: Floats | None
+    count: float
+    log_precision: float
+    dropped: float
+    incomplete: tuple[str, ...]
+
+
+def as_numbers(name: str, values: Any) -> Floats:
+    """One float a row, from whatever array-like the user gave."""
+    try:
+        array = np.asarray(values, dtype=float)
+    except (TypeError, ValueError):
+        array = np.empty(())
+    if array.ndim != 1:
+        raise DataError(f"{name} must be a column's name, or one number for each row.")
+    return array
+
+
+def refuse_infinite(name: str, values: Floats, place: Place, among: Booleans | None = None) -> None:
+    """Refuse infinity, and numbers whose squares would be infinite, in the rows marked `among`."""
+    bad = np.abs(values) > np.float64(LARGEST_VALUE)
+    if among is not None:
+        bad &= among
+    if bad.any():
+        row = int(bad.argmax())
+        problem = "infinite" if np.isinf(values[row]) else f"{values[row]:g}, which is too large to square,"
+        raise DataError(f"The column {name!r} is {problem} at {place(row)}.")
+
+
+def weigh_rows(
+    rows: int, holes: Mapping[str, Booleans], weights: Any, frequencies: Any, missing: Missing, place: Place
+) -> CleanRows:
+    """Combine weights and frequencies (None, or one number a row) with each column's missing cells."""
+    if weights is None and frequencies is None and not holes:
+        return CleanRows(None, None, None, float(rows), 0.0, 0.0, ())
+    holes, present, given = dict(holes), np.ones(rows, bool), {}
+    for name, values in (("weights", weights), ("frequencies", frequencies)):
+        if values is None:
+            continue
+        given[name] = values = as_numbers(name, values)
+        if len(values) != rows:
+            raise DataError(f"There are {len(values):,} {name} for {rows:,} rows.")
+        if (values < 0).any():
+            row = int((values < 0).argmax())
+            raise DataError(f"The {name} cannot be negative, and at {place(row)} there is {values[row]:g}.")
+        refuse_infinite(name, values, place)
+        holes[name] = holes.get(name, False) | np.isnan(values)
+        present &= values != 0
+
+    keep = present
+    holes = {name: hole for name, mask in holes.items() if (hole := mask & present).any()}
+    for name, hole in holes.items():
+        if missing == "error":
+            raise DataError(f"The column {name!r} is missing at {place(int(hole.argmax()))}.")
+        keep = keep & ~hole
+    repeats, precisions = given.get("frequencies"), given.get("weights")
+    dropped = present & ~keep
+    kept_repeats = keep.astype(float) if repeats is None else np.where(keep, repeats, 0.0)
+    kept_precisions = None if precisions is None else np.where(keep, precisions, 1.0)
+    return CleanRows(
+        keep=None if keep.all() else keep,
+        weights=kept_repeats if kept_precisions is None else kept_repeats * kept_precisions,
+        frequencies=None if repeats is None else kept_repeats,
+        count=float(kept_repeats.sum()),
+        log_precision=0.0
+        if kept_precisions is None
+        else float((kept_repeats * np.log(kept_precisions)).sum()),
+        dropped=float(dropped.sum() if repeats is None else np.nan_to_num(repeats[dropped], nan=1).sum()),
+        incomplete=tuple(holes),
+    )
+
+
+def holes_in(batch: Batch, names: Mapping[str, Kind]) -> tuple[dict[str, Booleans], dict[str, Floats]]:
+    """The missing cells of the columns that have any, and each numeric column's (least, greatest, sum).
+
+    A column with a NaN has NaN for those three.
+    """
+
+    def scan(column: Column) -> Floats:
+        if isinstance(column, Labels):
+            return np.array([np.nan if column.codes.min(initial=0) < 0 else 0.0])
+        with np.errstate(invalid="ignore", over="ignore"):
+            return np.array([column.min(initial=np.inf), column.max(initial=-np.inf), column.sum()])
+
+    columns = [batch.columns[name] for name in names]
+    scans = in_threads(scan, columns) if batch.rows >= _THREADED_ROWS else map(scan, columns)
+    holes, extents = {}, {}
+    for name, column, extent in zip(names, columns, scans, strict=True):
+        if not isinstance(column, Labels):
+            extents[name] = extent
+        if np.isnan(extent[0]):
+            holes[name] = column.codes < 0 if isinstance(column, Labels) else np.isnan(column)
+    return holes, extents
+
+
+def take_rows(batch: Batch, chosen: Integers | slice) -> Batch:
+    """Some rows of a batch, which still know their places in the source."""
+    positions = range(batch.rows)[chosen] if isinstance(chosen, slice) else chosen
+    columns: dict[str, Column] = {
+        name: Labels(each.codes[chosen], each.levels, each.declared)
+        if isinstance(each, Labels)
+        else each[chosen]
+        for name, each in batch.columns.items()
+    }
+    return Batch(columns, len(positions), lambda row: batch.place(int(positions[row])))
+
+
+def refuse_infinite_extents(batch: Batch, extents: Mapping[str, Floats]) -> None:
+    """Refuse a batch where a column's extent from `holes_in` shows an infinity, or could hide one."""
+    for name, (least, greatest, _) in extents.items():
+        if not (least >= -LARGEST_VALUE and greatest <= LARGEST_VALUE):
+            refuse_infinite(name, np.asarray(batch.columns[name]), batch.place)
+
+
+def small_batches(
+    source: Source, kinds: Mapping[str, Kind], most: int, rereadable: bool = False
+) -> Iterator[Batch]:
+    """The source's batches, cut to at most `most` rows."""
+    for batch in source.batches(kinds, rereadable=rereadable):
+        yield from (
+            [batch] if batch.rows <= most else (take_rows(batch, span) for span in spans(0, batch.rows, most))
+        )
+
+
+def clean_batches(
+    source: Source, kinds: Mapping[str, Kind], weighting: Weighting, most: int, rereadable: bool = False
+) -> Iterator[tuple[Batch, CleanRows, dict[str, Floats]]]:
+    """Each batch cut down to the rows that count, with their weights and the numeric columns' extents."""
+    given = {"weights": weighting.weights, "frequencies": weighting.frequencies}
+    arrays = {key: as_numbers(key, each) for key, each in given.items() if not isinstance(each, str | None)}
+    start = 0
+    for batch in small_batches(source, {**kinds, **weighting.columns}, most, rereadable):
+        span = slice(start, start + batch.rows)
+        start = span.stop
+        if any(len(array) < start for array in arrays.values()):
+            continue  # Count the remaining rows for the message below.
+        weights, frequencies = (
+            arrays[key][span] if key in arrays else None if each is None else batch.columns[each]
+            for key, each in given.items()
+        )
+        holes, extents = holes_in(batch, kinds)
+        clean = weigh_rows(batch.rows, holes, weights, frequencies, weighting.missing, batch.place)
+        if clean.keep is not None:
+            kept = np.flatnonzero(clean.keep)
+            batch = take_rows(batch, kept)
+            extents = holes_in(batch, kinds)[1]
+            weighted = weights is not None or frequencies is not None
+            clean = replace(
+                clean,
+                keep=None,
+                weights=clean.weights[kept] if weighted and clean.weights is not None else None,
+                frequencies=None if clean.frequencies is None else clean.frequencies[kept],
+            )
+        refuse_infinite_extents(batch, extents)
+        if clean.frequencies is not None:
+            for name, extent in extents.items():
+                extent[2] = (np.asarray(batch.columns[name]) * clean.frequencies).sum()
+        yield batch, clean, extents
+    for key, array in arrays.items():
+        if len(array) != start:
+            raise DataError(f"There are {len(array):,} {key} for {start:,} rows.")

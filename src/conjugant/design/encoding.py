@@ -1,0 +1,103 @@
+"""Evaluate a design on complete rows: dense features, and factors as integer codes."""
+
+from dataclasses import dataclass
+from functools import reduce
+from typing import TypeAlias
+
+import numpy as np
+
+from conjugant import limits
+from conjugant.arrays import Floats, Integers
+from conjugant.design.model import Design
+from conjugant.design.variables import numbers, require_finite
+from conjugant.statistics import Cells, Rows
+from conjugant.tables import Batch, Labels
+
+# A crossing's number, and the level of each of its factors.
+CellKey: TypeAlias = tuple[int, tuple[str, ...]]
+
+_SLICE_CELLS = 2**23
+
+
+@dataclass(frozen=True)
+class Evaluated:
+    """A design's values on n rows, by variable number.
+
+    `arguments` (n,) are the numeric variables before any basis. `products` (n, k) are the dense features.
+    """
+
+    rows: int
+    arguments: dict[int, Floats]
+    labels: dict[int, Labels]
+    products: dict[tuple[int, ...], Floats]
+
+
+def rows_at_once(design: Design) -> int:
+    """How many rows' computed features fit in bounded memory. Plain columns are only viewed."""
+    plain = sum(
+        len(numeric) == 1 and design.variables[numeric[0]].name in design.kinds for numeric in design.products
+    )
+    return max(_SLICE_CELLS // (design.dense_width - plain + 2 * len(design.crossings)), 1)
+
+
+def evaluate_batch(design: Design, batch: Batch) -> Evaluated:
+    """The predictors of a batch that has no missing cell."""
+    arguments, labels, features = {}, {}, {}
+    with np.errstate(over="ignore", invalid="ignore"):
+        for index, variable in enumerate(design.variables):
+            if variable.factor:
+                labels[index] = variable.labels(batch, design.kinds)
+                continue
+            arguments[index] = values = numbers(variable.argument, batch)
+            features[index] = variable.basis.features(values) if variable.basis else values[:, None]
+            if variable.basis:
+                require_finite(features[index], variable.node, batch)
+        products = {
+            numeric: reduce(_cross, (features[index] for index in numeric)) for numeric in design.products
+        }
+    return Evaluated(batch.rows, arguments, labels, products)
+
+
+def _cross(left: Floats, right: Floats) -> Floats:
+    """Every product of a left and a right column, the left varying fastest."""
+    return (right.T[:, None] * left.T).reshape(left.shape[1] * right.shape[1], -1).T
+
+
+def to_rows(
+    design: Design, batch: Batch, values: Evaluated, weights: Floats | None
+) -> tuple[Rows, list[CellKey]]:
+    """The rows to reduce, and the key of each cell that they occupy, in column order."""
+    cells, keys = [], []
+    for index, (crossing, slopes) in enumerate(zip(design.crossings, design.slopes, strict=True)):
+        codes, combinations = _occupied([values.labels[factor] for factor in crossing.factors])
+        check_cell_count(design, index, len(combinations))
+        cells.append(Cells(codes, len(combinations), slopes))
+        keys += [(index, combination) for combination in combinations]
+    response = numbers(design.response.node, batch)
+    return Rows([*values.products.values(), response[:, None]], weights, cells), keys
+
+
+def check_cell_count(design: Design, crossing: int, count: int) -> None:
+    """Refuse a factor with so many levels that it is probably an identifier."""
+    name = ":".join(design.variables[factor].name for factor in design.crossings[crossing].factors)
+    advice = "If it identifies rows, leave it out of the formula."
+    limits.enforce(count, limits.LEVELS, f"The number of levels of {name}", advice)
+
+
+def _occupied(factors: list[Labels]) -> tuple[Integers, list[tuple[str, ...]]]:
+    """Codes (n,) that number the combinations of levels that occur, and those combinations."""
+    codes: Integers | None = None
+    combinations: list[tuple[str, ...]] = [()]
+    for labels in factors:
+        size = len(labels.levels)
+        codes = labels.codes if codes is None else codes * size + labels.codes
+        possible = len(combinations) * size
+        if possible > 4 * len(codes):
+            used, codes = np.unique(codes, return_inverse=True)
+        else:
+            occurs = np.bincount(codes, minlength=possible) > 0
+            used = np.flatnonzero(occurs)
+            codes = codes if len(used) == possible else (np.cumsum(occurs) - 1)[codes]
+        combinations = [(*combinations[code // size], labels.levels[code % size]) for code in used.tolist()]
+    assert codes is not None
+    return codes, combinations

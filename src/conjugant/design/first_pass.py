@@ -1,0 +1,122 @@
+"""Fix a formula's design for some data, reading it first where a term has something to learn."""
+
+import math
+from dataclasses import dataclass, field
+
+from conjugant.arrays import Floats
+from conjugant.design.bases import BASES
+from conjugant.design.cleaning import Weighting, clean_batches
+from conjugant.design.formula import Formula, expand
+from conjugant.design.model import Design
+from conjugant.design.variables import STANDARDISERS, Variable, numbers, options_of
+from conjugant.errors import DataError, FormulaError
+from conjugant.expressions import Call, Constant, Name, Node, names_in, rewrite, unparse, walk
+from conjugant.expressions.tree import LIST
+from conjugant.statistics import Moments, Rows, reduce_rows
+from conjugant.tables import Kind, Source
+
+_ROWS_AT_ONCE = 2**22
+_PI = (Name("pi"), Name("np.pi"), Name("math.pi"))
+
+
+def design_for(text: str, source: Source, weighting: Weighting) -> Design:
+    """The design of a formula. Ranges, means and sds come from all the rows that the fit will use."""
+    formula = expand(text, [name for name in source.default_names if name not in weighting.columns])
+    written = list(dict.fromkeys([formula.response, *(node for term in formula.terms for node in term)]))
+    nodes = [_with_pi(node, source) for node in written]
+    kinds = _kinds(nodes, source)
+    for node in nodes:
+        Variable.of(node, kinds)  # Refuses a mistake before any pass over the data.
+    _check_response(formula, Variable.of(nodes[0], kinds))
+
+    # A term such as spline(scale(x), 4) learns from the inside out, one pass a layer.
+    while pending := {each: _Tally() for node in nodes for each in walk(node) if _ready_to_learn(each)}:
+        for batch, clean, _ in clean_batches(source, kinds, weighting, _ROWS_AT_ONCE, rereadable=True):
+            for call, tally in pending.items():
+                assert isinstance(call, Call)
+                tally.add(call, numbers(call.arguments[0], batch), clean.frequencies)
+        learned = {call: tally.fill(call) for call, tally in pending.items() if isinstance(call, Call)}
+        nodes = [rewrite(node, lambda each, learned=learned: learned.get(each, each)) for node in nodes]  # type: ignore[misc]
+
+    names = [node.name if isinstance(node, Name) else unparse(node) for node in written]
+    response, *variables = (Variable.of(node, kinds, name) for node, name in zip(nodes, names, strict=True))
+    numbering = {node: index for index, node in enumerate(written[1:])}
+    terms = tuple(tuple(numbering[node] for node in term) for term in formula.terms)
+    return Design(" ".join(text.split()), kinds, response, tuple(variables), terms, formula.intercept)
+
+
+def _with_pi(node: Node, source: Source) -> Node:
+    if isinstance(node, Name) or "pi" in source.names:
+        return node
+    return rewrite(node, lambda each: Constant(math.pi) if each in _PI else each)
+
+
+def _kinds(nodes: list[Node], source: Source) -> dict[str, Kind]:
+    """How to read each column. One that only ever stands in C() is read as labels, whatever it holds."""
+    kinds: dict[str, Kind] = {}
+    for node in nodes:
+        match node:
+            case Call("C", (Name(name), *_)):
+                kinds.setdefault(name, "text")
+            case Call(function, (argument, *_)) if function == "C" or function in BASES:
+                kinds |= {name: source.kind(name) for name in names_in(argument)}
+            case _:
+                kinds |= {name: source.kind(name) for name in names_in(node)}
+    return kinds
+
+
+def _check_response(formula: Formula, response: Variable) -> None:
+    if response.factor or response.basis:
+        problem = "holds text" if isinstance(formula.response, Name) else "is several columns"
+        raise FormulaError(f"The response must be one number a row, and {response.name} {problem}.")
+
+
+def _unlearned(node: Node) -> list[str]:
+    """The options of this call that must come from the data."""
+    if isinstance(node, Call) and node.function in STANDARDISERS:
+        options = vars(options_of(node, STANDARDISERS[node.function]))
+        return [name for name, value in options.items() if value is None]
+    if isinstance(node, Call) and node.function in BASES:
+        basis = options_of(node, BASES[node.function])
+        return ["range"] if basis.needs_range and basis.range is None else []
+    return []
+
+
+def _ready_to_learn(node: Node) -> bool:
+    return bool(_unlearned(node)) and sum(bool(_unlearned(each)) for each in walk(node)) == 1
+
+
+@dataclass
+class _Tally:
+    """The ends and the moments of one expression over the rows seen so far."""
+
+    least: float = math.inf
+    greatest: float = -math.inf
+    moments: Moments = field(default_factory=lambda: Moments.empty(1))
+
+    def add(self, call: Call, values: Floats, frequencies: Floats | None) -> None:
+        if len(values):
+            self.least, self.greatest = min(self.least, values.min()), max(self.greatest, values.max())
+            if call.function in STANDARDISERS:
+                self.moments = self.moments.merge(reduce_rows(Rows([values[:, None]], frequencies)))
+
+    def fill(self, call: Call) -> Call:
+        """`call` with its learned options written in."""
+        wanted = _unlearned(call)
+        if self.least > self.greatest or (self.least == self.greatest and "range" in wanted):
+            found = (
+                "there are no usable rows" if self.least > self.greatest else f"every value is {self.least:g}"
+            )
+            raise DataError(
+                f"{unparse(call)} cannot learn its {wanted[0]}, since {found}. Pass {wanted[0]}=."
+            )
+        count, spread = float(self.moments.weight), float(self.moments.spread[0])
+        options: dict[str, Node] = {
+            "range": Call(LIST, (Constant(float(self.least)), Constant(float(self.greatest)))),
+            "mean": Constant(float(self.moments.mean[0])),
+            # A constant column stays constant, and the fit then names it as not identified.
+            "sd": Constant(spread / math.sqrt(count - 1) if spread and count > 1 else 1.0),
+        }
+        return Call(
+            call.function, call.arguments, (*call.keywords, *((name, options[name]) for name in wanted))
+        )

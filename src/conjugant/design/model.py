@@ -1,0 +1,123 @@
+"""The frozen mapping from named columns to features."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Self, get_args
+
+from conjugant import limits
+from conjugant.design.structure import Crossing, Piece, crossings_of, pieces_of
+from conjugant.design.variables import Variable
+from conjugant.errors import MergeError
+from conjugant.expressions import names_in, parse, unparse
+from conjugant.tables import Kind
+
+
+@dataclass(frozen=True)
+class Design:
+    """A formula with everything that it learns fixed. Factor levels are not here: the statistics have them.
+
+    `terms` are products of `variables`, by number. The dense columns of the statistics are each distinct
+    product of numeric variables (`products`), then the response.
+    """
+
+    formula: str = field(compare=False)
+    kinds: Mapping[str, Kind]
+    response: Variable
+    variables: tuple[Variable, ...]
+    terms: tuple[tuple[int, ...], ...]
+    intercept: bool
+
+    @cached_property
+    def pieces(self) -> list[Piece]:
+        """The blocks of coefficients after the intercept, in order."""
+        factors = {index for index, variable in enumerate(self.variables) if variable.factor}
+        return pieces_of(self.terms, factors, self.intercept)
+
+    @cached_property
+    def crossings(self) -> list[Crossing]:
+        """The partitions of the rows for which the statistics keep cells."""
+        return crossings_of(self.pieces)
+
+    @cached_property
+    def products(self) -> dict[tuple[int, ...], range]:
+        """The dense columns of each product of numeric variables."""
+        products, start = {}, 0
+        for numeric in dict.fromkeys(piece.numeric for piece in self.pieces if piece.numeric):
+            stop = start + math.prod(self.variables[index].width for index in numeric)
+            limits.enforce(stop, limits.FEATURES, "The number of features")
+            products[numeric], start = range(start, stop), stop
+        return products
+
+    @cached_property
+    def dense_width(self) -> int:
+        """The number of dense columns, the response included."""
+        return sum(map(len, self.products.values())) + 1
+
+    @cached_property
+    def slopes(self) -> list[tuple[int, ...]]:
+        """For each crossing, the dense columns that it keeps cell by cell."""
+        return [
+            tuple(each for numeric in crossing.slopes for each in self.products[numeric])
+            for crossing in self.crossings
+        ]
+
+    @cached_property
+    def predictor_kinds(self) -> dict[str, Kind]:
+        """The columns that a prediction needs."""
+        return {name: self.kinds[name] for variable in self.variables for name in names_in(variable.argument)}
+
+    def term_name(self, term: int) -> str:
+        """A term as a formula would write it."""
+        return ":".join(self.variables[index].name for index in self.terms[term])
+
+    def require_same(self, other: "Design") -> None:
+        """Refuse to merge statistics whose columns mean different things."""
+        if self == other:
+            return
+        own, others = (self.response, *self.variables), (other.response, *other.variables)
+        same_names = [each.name for each in own] == [each.name for each in others]
+        if not same_names or (self.terms, self.intercept) != (other.terms, other.intercept):
+            raise MergeError(f"The fits have different terms: {self._spelled()!r} and {other._spelled()!r}.")
+        for first, second in zip(own, others, strict=True):
+            if first != second:
+                raise MergeError(
+                    f"The fits learned different bases from their own rows: {unparse(first.node)} and "
+                    f"{unparse(second.node)}. Pass the same range= to both (mean= and sd= for center and "
+                    "scale), or add the rows with update."
+                )
+        name = next(name for name in self.kinds if self.kinds[name] != other.kinds[name])
+        raise MergeError(
+            f"The column {name!r} held {self.kinds[name]} values in one fit and {other.kinds[name]} values "
+            "in the other."
+        )
+
+    def _spelled(self) -> str:
+        terms = [self.term_name(term) for term in range(len(self.terms))]
+        return f"{self.response.name} ~ {' + '.join([str(int(self.intercept)), *terms]).removeprefix('1 + ')}"
+
+    def to_record(self) -> dict[str, Any]:
+        """The design as plain data."""
+        variables = [[each.name, unparse(each.node)] for each in (self.response, *self.variables)]
+        return {
+            "formula": self.formula,
+            "kinds": dict(self.kinds),
+            "response": variables[0],
+            "variables": variables[1:],
+            "terms": self.terms,
+            "intercept": self.intercept,
+        }
+
+    @classmethod
+    def from_record(cls, record: Mapping[str, Any]) -> Self:
+        """The inverse of `to_record`. Expressions go through the same parser as a user's formula."""
+        kinds, written = dict(record["kinds"]), [record["response"], *record["variables"]]
+        response, *variables = (Variable.of(parse(text), kinds, str(name)) for name, text in written)
+        terms = tuple(tuple(range(len(variables))[index] for index in term) for term in record["terms"])
+        unplaced = any(each.basis and each.basis.needs_range and not each.basis.range for each in variables)
+        if unplaced or not set(kinds.values()) <= set(get_args(Kind)):
+            raise ValueError("its design is incomplete")
+        return cls(
+            str(record["formula"]), kinds, response, tuple(variables), terms, bool(record["intercept"])
+        )

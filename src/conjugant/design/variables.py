@@ -1,0 +1,185 @@
+"""The variables of a formula: a number, a basis of a number, or a factor."""
+
+import inspect
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Self, TypeVar
+
+import numpy as np
+
+from conjugant.arrays import Floats
+from conjugant.design.bases import BASES, Basis
+from conjugant.errors import DataError, FormulaError, unknown_name
+from conjugant.expressions import FUNCTIONS, Call, Name, Node, constant_of, evaluate, names_in, unparse, walk
+from conjugant.statistics import LARGEST_VALUE
+from conjugant.tables import Batch, Kind, Labels, number_labels
+
+Options = TypeVar("Options")
+
+
+@dataclass
+class Center:
+    """`center(x)`: x less its mean, which is learned from the data if unset."""
+
+    mean: float | None = None
+
+    def __post_init__(self) -> None:
+        if not all(
+            each is None or (isinstance(each, float) and math.isfinite(each)) for each in vars(self).values()
+        ):
+            raise FormulaError("its options must be finite numbers")
+
+    def __call__(self, values: Floats) -> Floats:
+        return values - (self.mean or 0.0)
+
+
+@dataclass
+class Scale(Center):
+    """`scale(x)`: that, over its standard deviation."""
+
+    sd: float | None = None
+
+    def __call__(self, values: Floats) -> Floats:
+        return super().__call__(values) / (1.0 if self.sd is None else self.sd)
+
+
+@dataclass
+class Factor:
+    """`C(x)`: each value is a level. `levels` gives their order, and `reference` the one to compare with."""
+
+    levels: Any = ()
+    reference: Any = None
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.levels, tuple):
+            raise FormulaError("levels must be a list")
+        self.levels = tuple(dict.fromkeys(map(_label, self.levels)))
+        self.reference = None if self.reference is None else _label(self.reference)
+
+
+STANDARDISERS: dict[str, type[Center]] = {"center": Center, "scale": Scale}
+
+
+def _label(value: Any) -> str:
+    if isinstance(value, tuple):
+        raise FormulaError("a level must be a number or a quoted text")
+    return number_labels(np.array([value]), "number").levels[0] if isinstance(value, float) else str(value)
+
+
+def options_of(call: Call, kind: Callable[..., Options]) -> Options:
+    """`kind` built from everything in `call` but its first argument, which is the data."""
+    signature = inspect.signature(kind)
+    try:
+        arguments = [constant_of(argument) for argument in call.arguments[1:]]
+        keywords = {key: constant_of(value) for key, value in call.keywords}
+        try:
+            signature.bind(*arguments, **keywords)
+            if not call.arguments:
+                raise TypeError
+        except TypeError:
+            raise FormulaError(
+                f"it takes {call.function}({', '.join(['x', *signature.parameters])})"
+            ) from None
+        return kind(*arguments, **keywords)
+    except (FormulaError, DataError) as error:
+        raise FormulaError(f"In {unparse(call)}: {str(error).rstrip('.')}.") from None
+
+
+@dataclass(frozen=True)
+class Variable:
+    """`name` is as the user wrote it. `node` also holds what was learned: ranges, means and sds.
+
+    `argument` is the expression that feeds the `basis` or the `factor`; with neither, it is `node`.
+    """
+
+    name: str
+    node: Node
+    argument: Node = field(compare=False)
+    basis: Basis | None = field(compare=False, default=None)
+    factor: Factor | None = field(compare=False, default=None)
+
+    @classmethod
+    def of(cls, node: Node, kinds: Mapping[str, Kind], name: str | None = None) -> Self:
+        """The variable that `node` describes, given what each column holds."""
+        name = name or (node.name if isinstance(node, Name) else unparse(node))
+        if isinstance(node, Name):
+            return cls(name, node, node, factor=Factor() if kinds[node.name] == "text" else None)
+        if isinstance(node, Call) and node.function == "C":
+            factor = options_of(node, Factor)
+            variable = cls(name, node, node.arguments[0], factor=factor)
+        elif isinstance(node, Call) and node.function in BASES:
+            basis = options_of(node, BASES[node.function])
+            variable = cls(name, node, node.arguments[0], basis=basis)
+        else:
+            variable = cls(name, node, node)
+        if not (variable.factor and isinstance(variable.argument, Name)):
+            _check_arithmetic(variable.argument, kinds, name)
+        return variable
+
+    @property
+    def width(self) -> int:
+        """The number of features of a variable that is not a factor."""
+        return self.basis.size if self.basis else 1
+
+    def labels(self, batch: Batch, kinds: Mapping[str, Kind]) -> Labels:
+        """A factor's level in each row."""
+        if not isinstance(self.argument, Name):
+            return number_labels(numbers(self.argument, batch), "number")
+        column = batch.columns[self.argument.name]
+        return column if isinstance(column, Labels) else number_labels(column, kinds[self.argument.name])
+
+
+def _check_arithmetic(node: Node, kinds: Mapping[str, Kind], name: str) -> None:
+    for each in walk(node):
+        if isinstance(each, Name) and kinds[each.name] == "text":
+            raise FormulaError(f"{name} needs numbers, and the column {each.name!r} holds text.")
+        if (
+            not isinstance(each, Call)
+            or not each.function[0].isalpha()
+            or each.function in ("and", "or", "not")
+        ):
+            continue
+        if each.function in BASES or each.function == "C":
+            raise FormulaError(f"In {name}: {each.function}() must be outermost in its term.")
+        if each.function in STANDARDISERS:
+            options_of(each, STANDARDISERS[each.function])
+        elif each.function not in FUNCTIONS:
+            raise FormulaError(
+                unknown_name("function", each.function, [*BASES, "C", *STANDARDISERS, *FUNCTIONS])
+            )
+    if not names_in(node):
+        raise FormulaError(f"{name} uses no column. A column's name goes in backticks, not quotes.")
+
+
+def numbers(node: Node, batch: Batch) -> Floats:
+    """An expression's value (rows,) on complete rows. A result such as log(0) is refused, by row."""
+
+    def lookup(each: Node) -> Any:
+        if isinstance(each, Name):
+            return batch.columns[each.name]
+        if isinstance(each, Call) and each.function in STANDARDISERS:
+            return options_of(each, STANDARDISERS[each.function])(evaluate(each.arguments[0], lookup))
+        return None
+
+    with np.errstate(all="ignore"):
+        values: Floats = np.broadcast_to(evaluate(node, lookup), batch.rows)
+    if not isinstance(node, Name):
+        require_finite(values, node, batch)
+    return values
+
+
+def require_finite(values: Floats, node: Node, batch: Batch) -> None:
+    """Refuse computed values (rows,) or (rows, k) of `node` that cannot be used."""
+    if not values.size or -LARGEST_VALUE <= values.min() <= values.max() <= LARGEST_VALUE:
+        return
+    row = int(np.argwhere(~(np.abs(values) <= LARGEST_VALUE))[0, 0])
+    inputs = " and ".join(f"{name} is {np.asarray(batch.columns[name])[row]:g}" for name in names_in(node))
+    problem = (
+        "undefined"
+        if np.isnan(values[row]).any()
+        else "infinite"
+        if np.isinf(values[row]).any()
+        else "too large"
+    )
+    raise DataError(f"{unparse(node)} is {problem} at {batch.place(row)}, where {inputs}.")
