@@ -1,1 +1,51 @@
-"""Exact Bayesian answers from tables."""
+"""Exact Bayesian answers from tables, read once.
+
+>>> import conjugant as cj
+>>> fit = cj.regress("y ~ x", {"x": [1, 2, 3, 4, 5], "y": [2.1, 3.9, 6.2, 7.8, 10.1]})
+>>> round(fit.prob("x > 1.9"), 2)
+0.89
+"""
+
+from conjugant import distributions, priors
+from conjugant.errors import (
+    ConjugantError,
+    ConjugantWarning,
+    DataError,
+    FormulaError,
+    InputError,
+    LimitError,
+    MergeError,
+    ModelFileError,
+    PriorError,
+    UndefinedError,
+    WriteError,
+)
+from conjugant.families import load
+from conjugant.fit import Fit
+from conjugant.regression import ArrayFit, RegressionFit, regress, regress_arrays
+from conjugant.tables import read
+
+__version__ = "0.1.0.dev0"
+
+__all__ = [
+    "ArrayFit",
+    "ConjugantError",
+    "ConjugantWarning",
+    "DataError",
+    "Fit",
+    "FormulaError",
+    "InputError",
+    "LimitError",
+    "MergeError",
+    "ModelFileError",
+    "PriorError",
+    "RegressionFit",
+    "UndefinedError",
+    "WriteError",
+    "distributions",
+    "load",
+    "priors",
+    "read",
+    "regress",
+    "regress_arrays",
+]

@@ -1,0 +1,1 @@
+"""Conjugant beside its peers. Run `python -m benchmarks` from the repository's root."""

@@ -1,0 +1,5 @@
+"""`python -m conjugant`."""
+
+from conjugant.cli import main
+
+main()

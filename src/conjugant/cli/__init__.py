@@ -1,0 +1,17 @@
+"""The `conjugant` command. Each module here adds its commands to the one application."""
+
+from importlib import import_module
+
+from conjugant.cli.application import application
+
+# In the order that the help lists them.
+for _module in (
+    "regression",
+    "models",
+):
+    import_module(f"{__name__}.{_module}")
+
+
+def main() -> None:
+    """Run the command line."""
+    application(prog_name="conjugant")

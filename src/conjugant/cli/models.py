@@ -1,0 +1,136 @@
+"""Commands on saved models of any family: `predict`, `update`, `merge` and `show`."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import reduce
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from conjugant.cli.application import command, say
+from conjugant.cli.reading import Again, DataArgument, Reading, refuse_overwriting
+from conjugant.cli.showing import AsJson, Level, ModelOutput, Showing, emit, json_of
+from conjugant.errors import InputError, WriteError, counted
+from conjugant.families import load
+from conjugant.regression import RegressionFit
+from conjugant.regression.prediction import Target
+from conjugant.report import as_json
+from conjugant.tables import Source, check_writable, write_table
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Model = Annotated[Path, typer.Argument(metavar="MODEL", help="A model file.")]
+
+
+@command
+def predict(
+    model: Model,
+    data: DataArgument,
+    reading: Reading,
+    output: Annotated[
+        str,
+        typer.Option(
+            "--output", "-o", metavar="OUT", help="A table to write; CSV on standard output if unset."
+        ),
+    ] = "-",
+    level: Level = 0.95,
+    target: Annotated[
+        Target, typer.Option(help="A new row, or the mean, which leaves out the noise.")
+    ] = "observation",
+    json: AsJson = False,
+) -> None:
+    """Predict new rows from a saved regression.
+
+    The output has the data's own columns, then mean, sd, lower, upper and note.
+    """
+    check_writable(output)
+    refuse_overwriting(output, model, data)
+    fit = load(model)
+    if not isinstance(fit, RegressionFit):
+        raise InputError(f"predict takes a regression, and {model} holds a fit of the kind {fit.family!r}.")
+    with reading.open(data) as source:
+        predictions = fit.predict(source, level=level, target=target)
+    if output != "-" or not json:
+        write_table(_beside_the_data(predictions, source), output)
+    if json:
+        rows = predictions.to_dict("records") if output == "-" else None
+        emit(as_json({**json_of(fit, level), "target": target, "predictions": rows}))
+    if output != "-":
+        say(f"Wrote {counted(len(predictions), 'row')} to {output}")
+
+
+def _beside_the_data(predictions: "pd.DataFrame", source: Source) -> "Iterator[pd.DataFrame]":
+    import pandas as pd
+
+    renamed = {}
+    for name in set(source.names) & set(predictions.columns):
+        renamed[name] = f"{name}_input"
+        while renamed[name] in source.names:
+            renamed[name] += "_"
+    start = 0
+    for frame in source.frames() if len(predictions) else [pd.DataFrame(columns=list(source.names))]:
+        part = predictions.iloc[start : (start := start + len(frame))]
+        yield pd.concat([frame.rename(columns=renamed), part.set_axis(frame.index)], axis=1)
+
+
+@command
+def update(
+    model: Model,
+    data: Annotated[
+        list[str], typer.Argument(metavar="DATA...", help="Tables of new rows, or - for standard input.")
+    ],
+    showing: Showing,
+    reading: Reading,
+    output: Annotated[
+        Path | None,
+        typer.Option("--output", "-o", metavar="MODEL", help="Save here, and leave MODEL as it is."),
+    ] = None,
+    again: Again = False,
+) -> None:
+    """Add rows to a saved model, in place."""
+    with _one_writer(output or model):
+        fit = load(model)
+        with reading.open(data) as source:
+            fit = fit.update(source, again=again)
+        showing.show(fit, output or model)
+
+
+@command
+def merge(
+    models: Annotated[list[Path], typer.Argument(metavar="MODEL...", help="Two or more model files.")],
+    showing: Showing,
+    output: ModelOutput = None,
+    again: Again = False,
+) -> None:
+    """Combine saved models into the fit to all their rows."""
+    if len(models) < 2:
+        raise InputError("merge needs two or more model files.")
+    if not again and len({model.resolve() for model in models}) < len(models):
+        raise InputError("The same model file is given twice. To count it twice, pass --again.")
+    with _one_writer(output):
+        showing.show(reduce(lambda fit, other: fit.merge(other, again=again), map(load, models)), output)
+
+
+@command
+def show(model: Model, showing: Showing) -> None:
+    """Print a saved model, and answer questions about it."""
+    showing.show(load(model))
+
+
+@contextmanager
+def _one_writer(model: Path | None) -> Iterator[None]:
+    """Take turns with other commands that rewrite `model`, so that none of their rows are lost."""
+    if model is None or not model.is_file():
+        yield
+        return
+    from filelock import FileLock
+
+    target = model.resolve()
+    try:
+        held = FileLock(target.with_name(f".{target.name}.lock")).acquire()
+    except OSError as error:
+        raise WriteError(f"Cannot write beside {model}: {error.strerror}.") from None
+    with held:
+        yield

@@ -1,0 +1,47 @@
+"""The `regress` command."""
+
+from typing import Annotated
+
+import typer
+
+from conjugant import priors, regression
+from conjugant.cli.application import command
+from conjugant.cli.reading import Again, DataArgument, Reading
+from conjugant.cli.showing import ModelOutput, PriorText, Showing
+from conjugant.design import Missing
+from conjugant.errors import InputError
+
+
+@command
+def regress(
+    data: DataArgument,
+    formula: Annotated[str, typer.Argument(metavar="FORMULA", help='In quotes, such as "y ~ x + group".')],
+    showing: Showing,
+    reading: Reading,
+    output: ModelOutput = None,
+    prior: PriorText = None,
+    weights: Annotated[
+        str | None, typer.Option(metavar="COLUMN", help="Scales each row's precision.")
+    ] = None,
+    frequencies: Annotated[str | None, typer.Option(metavar="COLUMN", help="Repeats each row.")] = None,
+    missing: Annotated[Missing, typer.Option(help="What to do about a row with a missing cell.")] = "drop",
+    again: Again = False,
+) -> None:
+    """Fit a linear regression.
+
+    Plot kinds: coefficients, curve, learning.
+    """
+    if "~" in data and "~" not in formula:
+        raise InputError("The data come before the formula: conjugant regress DATA FORMULA.")
+    chosen = None if prior is None else priors.from_text(prior)
+    with reading.open(data) as source:
+        fit = regression.regress(
+            formula,
+            source,
+            prior=chosen,
+            weights=weights,
+            frequencies=frequencies,
+            missing=missing,
+            again=again,
+        )
+    showing.show(fit, output, source)

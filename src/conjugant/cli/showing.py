@@ -1,0 +1,129 @@
+"""The options that say how to show a fit, and showing it."""
+
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from conjugant.cli.application import say
+from conjugant.distributions import tail_of
+from conjugant.errors import InputError
+from conjugant.fit import Fit, whole
+from conjugant.report import as_json, as_text, estimate_text, table_records
+from conjugant.storage import is_model_file
+from conjugant.tables import Source
+
+Level = Annotated[float, typer.Option(help="The probability inside each interval.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
+Seed = Annotated[int | None, typer.Option(min=0, help="Makes anything simulated repeatable.")]
+PriorText = Annotated[
+    str | None,
+    typer.Option("--prior", metavar="NAME|FILE.toml", help="A prior's name, name(arguments), or file."),
+]
+ModelOutput = Annotated[
+    Path | None, typer.Option("--output", "-o", metavar="MODEL", help="Save the fit here.")
+]
+
+
+@dataclass(frozen=True)
+class Showing:
+    """Options of every command that prints a fit."""
+
+    level: Level = 0.95
+    prob: Annotated[
+        list[str] | None, typer.Option(metavar="EXPR", help="Also give the probability of this. Repeatable.")
+    ] = None
+    estimate: Annotated[
+        list[str] | None, typer.Option(metavar="EXPR", help="Also estimate this quantity. Repeatable.")
+    ] = None
+    plot: Annotated[Path | None, typer.Option(metavar="FILE", help="Write a plot: .png, .svg or .pdf.")] = (
+        None
+    )
+    plot_kind: Annotated[
+        str | None, typer.Option(metavar="KIND", help="Which plot, if not the usual one.")
+    ] = None
+    seed: Seed = None
+    json: AsJson = False
+
+    def __post_init__(self) -> None:
+        tail_of(self.level)
+        if self.plot_kind and not self.plot:
+            raise InputError("--plot-kind needs --plot FILE, which says where to write it.")
+
+    def show(self, fit: Fit, output: Path | None = None, source: Source | None = None) -> None:
+        """Print the fit, and save it last, so that a mistake in any option leaves the model file alone.
+
+        `source` has the fit's rows and can be read again, for plots that show them.
+        """
+        text = self._json(fit) if self.json else self._text(fit)
+        if output is not None:
+            _refuse_replacing_other_files(output)
+        if self.plot is not None:
+            self._draw(fit, self.plot, source)
+        if output is not None:
+            fit.save(output)
+        emit(text)
+        if output is not None:
+            say(f"Saved {output}")
+
+    def _text(self, fit: Fit) -> str:
+        description = fit.describe(self.level)
+        answers = {f"P({each})": fit.prob(each, rng=self.seed).text() for each in self.prob or ()}
+        for each in self.estimate or ():
+            answers[each] = estimate_text(fit.estimate(each, rng=self.seed), self.level)
+        return as_text(description, None, answers)
+
+    def _json(self, fit: Fit) -> str:
+        data = json_of(fit, self.level)
+        if self.prob:
+            answers = ((each, fit.prob(each, rng=self.seed)) for each in self.prob)
+            data["prob"] = [
+                {"expression": each, "probability": float(answer), "mcse": answer.mcse}
+                for each, answer in answers
+            ]
+        if self.estimate:
+            data["estimates"] = [
+                {"name": each, **fit.estimate(each, rng=self.seed).summary(self.level)}
+                for each in self.estimate
+            ]
+        return as_json(data)
+
+    def _draw(self, fit: Fit, path: Path, source: Source | None) -> None:
+        import matplotlib as mpl
+
+        mpl.use("agg")
+        from conjugant.plots import save_figure
+
+        offered = {"level": self.level, "rng": self.seed, "data": source}
+        taken = fit.plot_options(self.plot_kind)
+        options = {name: value for name, value in offered.items() if name in taken and value is not None}
+        save_figure(fit.plot(self.plot_kind, **options), path)
+
+
+def json_of(fit: Fit, level: float) -> dict[str, Any]:
+    """What `--json` says of any fit."""
+    description = fit.describe(level)
+    return {
+        "family": fit.family,
+        "rows": fit.rows,
+        "dropped": whole(fit.provenance.dropped),
+        "prior": repr(fit.prior),
+        "level": level,
+        "summary": table_records(description.table),
+        **description.data,
+        "notes": list(description.notes),
+    }
+
+
+def emit(text: str) -> None:
+    """Write a result to standard output, spelling out any character that its encoding lacks."""
+    encoding = sys.stdout.encoding or "utf-8"
+    print(text.encode(encoding, "backslashreplace").decode(encoding))
+
+
+def _refuse_replacing_other_files(path: Path) -> None:
+    """`-o data.csv` is an easy slip, and would lose the data."""
+    if path.is_file() and path.suffix != ".cj" and path.stat().st_size and not is_model_file(path):
+        raise InputError(f"{path} exists and is not a model file, so it will not be overwritten.")

@@ -1,0 +1,29 @@
+"""The model families, and opening a saved fit of any of them."""
+
+import os
+
+from conjugant import priors, storage
+from conjugant.errors import ModelFileError
+from conjugant.fit import Fit, Provenance
+from conjugant.regression import ArrayFit, RegressionFit
+
+FAMILIES: list[type[Fit]] = [
+    RegressionFit,
+    ArrayFit,
+]
+
+
+def load(path: str | os.PathLike[str]) -> Fit:
+    """The fit that `save` wrote. A damaged, cut or newer file raises `ModelFileError`."""
+
+    def build(record: storage.Record) -> Fit:
+        family, prior = {each.family: each for each in FAMILIES}.get(record["family"]), record["prior"]
+        if family is None or prior["prior"] not in priors.Prior.kinds:
+            raise ModelFileError(
+                f"{os.fspath(path)} holds a kind of model from a newer Conjugant. Upgrade to open it."
+            )
+        return family.from_record(
+            record, priors.from_record(prior), Provenance.from_record(record["provenance"])
+        )
+
+    return storage.read_record(path, build)

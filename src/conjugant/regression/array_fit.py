@@ -1,0 +1,229 @@
+"""The same regression from a design matrix, which is read in place."""
+
+from functools import lru_cache
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from conjugant import limits
+from conjugant.arrays import Booleans
+from conjugant.design import Design, Features, Layout, Missing, Weighting, refuse_infinite, weigh_rows
+from conjugant.design.variables import Variable
+from conjugant.errors import DataError, InputError, listing, unknown_name
+from conjugant.expressions import Name
+from conjugant.fit import Provenance
+from conjugant.parallel import spans
+from conjugant.priors import Prior, Reference
+from conjugant.regression.fit import RegressionFit
+from conjugant.regression.prediction import Forecast, Note, forecast_features
+from conjugant.regression.solve import require_regression_prior
+from conjugant.regression.statistics import Statistics
+from conjugant.statistics import LARGEST_VALUE, Moments, NotFiniteError, Rows, reduce_rows
+from conjugant.tables import Kind, Source
+
+_BLOCK_CELLS = 2**16
+
+
+def regress_arrays(
+    X: ArrayLike,
+    y: ArrayLike,
+    *,
+    intercept: bool = True,
+    prior: Prior | None = None,
+    weights: ArrayLike | None = None,
+    frequencies: ArrayLike | None = None,
+    missing: Missing = "drop",
+) -> "ArrayFit":
+    """Fit `y` (n,) on the columns of `X` (n, p), named `x0, x1, ...` or as a data frame names them.
+
+    Any numeric type and memory layout will do; only a block at a time is copied. The other arguments are
+    those of `regress`.
+    """
+    prior = Reference() if prior is None else prior
+    require_regression_prior(prior)
+    matrix = _numeric("X", X)
+    matrix = matrix[:, None] if matrix.ndim == 1 else matrix
+    layout = _layout(_frame_names(X) or matrix.shape[1], bool(intercept))
+    weighting = Weighting(weights, frequencies, missing)
+    statistics, provenance = _gather(layout.design, matrix, y, weighting)
+    return ArrayFit(layout.design, prior, statistics, provenance, weighting.habit(), layout).announce(
+        provenance
+    )
+
+
+class ArrayFit(RegressionFit):
+    """A regression whose `update` and `predict` take a matrix, as well as any table with its column names."""
+
+    family = "array regression"
+
+    def update(
+        self,
+        data: Any,
+        y: ArrayLike | None = None,
+        *,
+        weights: Any = None,
+        frequencies: Any = None,
+        missing: Missing | None = None,
+        again: bool = False,
+    ) -> Self:
+        """The fit to the rows so far and `update(X, y)` too."""
+        if y is None and not _is_table(data):
+            raise InputError("This fit came from arrays, so it is updated with update(X, y).")
+        if y is None:
+            return super().update(
+                data, weights=weights, frequencies=frequencies, missing=missing, again=again
+            )
+        weighting = self.habit.with_options(weights, frequencies, missing)
+        matrix = self._matrix(data)
+        response = np.atleast_1d(y) if np.isscalar(y) else y
+        statistics, provenance = _gather(self.design, matrix, response, weighting)
+        return self._with(statistics, self.provenance.merge(provenance)).announce(provenance)
+
+    def forecast(self, data: Any) -> tuple[Forecast, Any]:
+        if _is_table(data):
+            return super().forecast(data)
+        matrix = self._matrix(data)
+        positions = np.arange(matrix.shape[1]) + self.design.intercept
+        result = forecast_features(self.posterior, Features([matrix], positions))
+        # Only rows that gave no number can hold a NaN or an infinity.
+        doubtful = np.flatnonzero(~np.isfinite(result.leverage))
+        holes = _holes(self.design, [matrix[doubtful]], lambda row: _place(int(doubtful[row])))
+        for hole in holes.values():
+            result.notes[doubtful[hole]] = Note.MISSING_INPUT
+        return result, data.index if hasattr(data, "iloc") and len(data) == len(matrix) else None
+
+    def _matrix(self, data: Any) -> NDArray[Any]:
+        """New rows (n, p) in the fit's column order. A flat array is one row, or the one column."""
+        names = [variable.name for variable in self.design.variables]
+        if (given := _frame_names(data)) and names != _default_names(len(names)):
+            if absent := [name for name in names if name not in given]:
+                raise DataError(unknown_name("column", absent[0], given))
+            data = data[names]
+        elif given and set(names) <= set(given):
+            data = data[names]
+        matrix = _numeric("X", data)
+        if matrix.ndim == 1:
+            matrix = matrix[:, None] if len(names) == 1 else matrix[None]
+        if matrix.shape[1] != len(names):
+            raise DataError(
+                f"X has {matrix.shape[1]} columns, and the fit has {len(names)}: {listing(names)}."
+            )
+        return matrix
+
+
+def _is_table(data: Any) -> bool:
+    return isinstance(data, str | dict | Source) or hasattr(data, "__fspath__")
+
+
+def _place(row: int) -> str:
+    return f"row {row} (counting from 0)"
+
+
+def _default_names(width: int) -> list[str]:
+    return [f"x{index}" for index in range(width)]
+
+
+def _frame_names(data: Any) -> tuple[str, ...]:
+    columns = tuple(getattr(data, "columns", ()))
+    if not all(isinstance(name, str) for name in columns):
+        return ()
+    if len(set(columns)) < len(columns):
+        raise DataError(
+            f"X has two columns called {next(each for each in columns if columns.count(each) > 1)!r}."
+        )
+    return columns
+
+
+@lru_cache(maxsize=32)
+def _layout(columns: tuple[str, ...] | int, intercept: bool) -> Layout:
+    """The design in which each column is a term. Making it would cost more than a small fit does."""
+    limits.enforce(
+        columns if isinstance(columns, int) else len(columns), limits.FEATURES, "The number of features"
+    )
+    names = _default_names(columns) if isinstance(columns, int) else list(columns)
+    if not names and not intercept:
+        raise DataError("X has no columns and there is no intercept, so there is nothing to estimate.")
+    response = "y"
+    while response in names:
+        response += "_"
+    kinds: dict[str, Kind] = dict.fromkeys([response, *names], "number")
+    first, *variables = (Variable.of(Name(name), kinds) for name in kinds)
+    terms = names if len(names) <= 6 else [*names[:2], "...", names[-1]]
+    formula = f"{response} ~ {' + '.join(terms if intercept else ['0', *terms]) or '1'}"
+    design = Design(
+        formula, kinds, first, tuple(variables), tuple((index,) for index in range(len(names))), intercept
+    )
+    return Layout(design, (), {})
+
+
+def _numeric(name: str, data: Any) -> NDArray[Any]:
+    """A view of `data` where it is a numeric array already. Masked cells and None are NaN."""
+    try:
+        if isinstance(data, np.ma.MaskedArray):
+            data = np.ma.filled(data.astype(float), np.nan)
+        array = np.asarray(data)
+        if array.dtype.kind == "O" and array.ndim:
+            array = data.to_numpy(float, na_value=np.nan) if hasattr(data, "iloc") else array.astype(float)
+    except (TypeError, ValueError) as error:
+        raise DataError(f"{name} must be a rectangular array of numbers ({error}).") from None
+    if array.dtype.kind not in "fiub" or not 1 <= array.ndim <= 2:
+        found = (
+            f"has the shape {array.shape}"
+            if array.dtype.kind in "fiub"
+            else f"holds {array.dtype.name} values"
+        )
+        raise DataError(
+            f"{name} must be a dense array of real numbers with one row for each case, and it {found}."
+        )
+    return array
+
+
+def _gather(
+    design: Design, matrix: NDArray[Any], y: Any, weighting: Weighting
+) -> tuple[Statistics, Provenance]:
+    """Reduce the rows. Only if the kernel meets a value that is not finite are they searched for it."""
+    response = _numeric("y", y)
+    if response.shape not in ((len(matrix),), (len(matrix), 1)):
+        raise DataError(
+            f"y must have one value for each of X's {len(matrix):,} rows; its shape is {response.shape}."
+        )
+    parts = [matrix, response.reshape(-1, 1)]
+
+    def reduce(holes: dict[str, Booleans]) -> tuple[Statistics, Provenance]:
+        clean = weigh_rows(
+            len(matrix), holes, weighting.weights, weighting.frequencies, weighting.missing, _place
+        )
+        moments = (
+            reduce_rows(Rows(parts, clean.weights)) if clean.count else Moments.empty(design.dense_width)
+        )
+        return Statistics(moments, clean.count, clean.log_precision), Provenance(
+            clean.dropped, clean.incomplete
+        )
+
+    try:
+        return reduce({})
+    except NotFiniteError:
+        pass
+    counting = weigh_rows(
+        len(matrix), {}, weighting.weights, weighting.frequencies, weighting.missing, _place
+    ).keep
+    return reduce(_holes(design, parts, _place, counting))
+
+
+def _holes(
+    design: Design, parts: list[NDArray[Any]], place: Any, among: Booleans | None = None
+) -> dict[str, Booleans]:
+    """The missing cells of each column that has any. Infinity is refused."""
+    names = iter([*(variable.name for variable in design.variables), design.response.name])
+    holes = {}
+    for part in parts:
+        suspect = np.zeros(part.shape[1], bool)
+        for span in spans(0, len(part), _BLOCK_CELLS // max(part.shape[1], 1) + 1):
+            bad = ~(np.abs(part[span]) <= np.float64(LARGEST_VALUE))
+            suspect |= bad[np.flatnonzero(bad) // part.shape[1]].any(axis=0)
+        for column, is_suspect, name in zip(part.T, suspect, names, strict=False):
+            if is_suspect:
+                refuse_infinite(name, column, place, among)
+                holes[name] = np.isnan(column)
+    return holes

@@ -1,0 +1,213 @@
+"""A fitted regression, and `regress`, which makes one from a formula."""
+
+from collections.abc import Callable, Mapping
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+from conjugant.arrays import Seed
+from conjugant.design import Design, Layout, Missing, Weighting, design_for, rows_at_once
+from conjugant.design.cleaning import small_batches
+from conjugant.distributions import Distribution
+from conjugant.errors import DataError, UndefinedError, warn
+from conjugant.fit import Fit, Provenance, draw_count, whole
+from conjugant.priors import Prior, Reference
+from conjugant.regression.description import describe, gaps
+from conjugant.regression.prediction import Forecast, Target, forecast_batch
+from conjugant.regression.prior_names import check_named_coefficients, check_new_coefficients
+from conjugant.regression.solve import Problem, require_regression_prior, solve
+from conjugant.regression.statistics import Statistics, gather
+from conjugant.regression.unknowns import Coefficients, noise_name
+from conjugant.report import Description
+from conjugant.storage import Record
+from conjugant.tables import Data, open_source
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+def regress(
+    formula: str,
+    data: Data,
+    *,
+    prior: Prior | None = None,
+    weights: Any = None,
+    frequencies: Any = None,
+    missing: Missing = "drop",
+    again: bool = False,
+) -> "RegressionFit":
+    """Fit a linear regression such as `"y ~ x + spline(z, 5) + group"`, reading the data in batches.
+
+    `prior` is `Reference()` if unset. `weights` scale each row's precision and `frequencies` repeat it;
+    each is a column's name or one number a row. A row with a missing cell is dropped with a warning, or
+    refused if `missing="error"`. `again` allows the same file twice among the data.
+    """
+    prior = Reference() if prior is None else prior
+    require_regression_prior(prior)
+    weighting, source = Weighting(weights, frequencies, missing), open_source(data)
+    design = design_for(formula, source, weighting)
+    statistics, provenance = gather(design, source, weighting, again)
+    return RegressionFit(design, prior, statistics, provenance, weighting.habit()).announce(provenance)
+
+
+class RegressionFit(Fit):
+    """A design, a prior and the statistics of the rows. Plots: "coefficients", "curve" and "learning"."""
+
+    family = "regression"
+
+    def __init__(
+        self,
+        design: Design,
+        prior: Prior,
+        statistics: Statistics,
+        provenance: Provenance,
+        habit: Weighting,
+        layout: Layout | None = None,
+    ) -> None:
+        self.design, self.prior, self.statistics, self.provenance = design, prior, statistics, provenance
+        self.habit = habit
+        if not statistics.count and provenance.dropped and isinstance(prior, Reference):
+            raise DataError(f"There are no usable rows: {provenance.rows_text(0)}.")
+        self.layout = layout or Layout(design, statistics.cells, statistics.orders)
+        check_named_coefficients(prior, self.layout)
+        moments, parents = self.layout.select(statistics.moments)
+        rounding = statistics.moments.rounding()[parents]
+        count, log_precision = np.array(statistics.count), np.array(statistics.log_precision)
+        self.problem = Problem(self.layout.names, design.intercept, moments, rounding, count, log_precision)
+        self.posterior = solve(prior, self.problem)
+
+    def announce(self, new_rows: Provenance) -> Self:
+        """Warn of new rows that were dropped, and of answers that will be NaN."""
+        new_rows.warn_of_dropped()
+        if reasons := gaps(self):
+            warn(" ".join(reasons))
+        return self
+
+    @property
+    def formula(self) -> str:
+        """The formula as it was written."""
+        return self.design.formula
+
+    @property
+    def names(self) -> list[str]:
+        """The coefficients' names, in the order of `posterior.mean`."""
+        return list(self.layout.names)
+
+    @property
+    def rows(self) -> float:
+        return whole(self.statistics.count)
+
+    @property
+    def noise_sd(self) -> Distribution:
+        """The distribution of the noise's standard deviation, for a row of weight 1."""
+        return self.posterior.noise_sd
+
+    @property
+    def log_evidence(self) -> float:
+        if self.posterior.log_evidence is None:
+            raise UndefinedError(
+                f"The evidence is undefined under {self.prior}, which is flat in some directions. Use a "
+                "proper prior such as NormalGamma."
+            )
+        return float(self.posterior.log_evidence)
+
+    @cached_property
+    def r_squared(self) -> float:
+        """The share of the response's variation about its mean that the posterior-mean curve explains."""
+        rows, _ = self.problem.rows()
+        residual = rows[:, -1] - rows[:, :-1] @ self.posterior.solution.coefficients
+        total = float(self.problem.moments.spread[-1]) ** 2
+        return 1 - float(residual @ residual) / total if total else np.nan
+
+    def summary(self, level: float = 0.95) -> "pd.DataFrame":
+        """For each coefficient: `mean, sd, lower, upper`, and `prob_positive`, P(it exceeds 0)."""
+        import pandas as pd
+
+        marginals = self.posterior.distribution(self.posterior.project())
+        columns = {**marginals.summary(level), "prob_positive": marginals.sf(0.0)}
+        return pd.DataFrame(columns, index=pd.Index(self.layout.names, name="coefficient"))
+
+    def sample(self, n: int = 1000, rng: Seed = None) -> "pd.DataFrame":
+        """`n` joint draws of the coefficients and, where it is unknown, `noise_sd`."""
+        import pandas as pd
+
+        coefficients, noise = self.posterior.draw(None, draw_count(n), np.random.default_rng(rng))
+        draws = pd.DataFrame(coefficients, columns=self.names)
+        return draws if self.posterior.shape is None else draws.assign(**{noise_name(self.names): noise})
+
+    def predict(
+        self, data: Data, *, level: float = 0.95, target: Target = "observation", weights: Any = None
+    ) -> "pd.DataFrame":
+        """One row out for each row in: `mean, sd, lower, upper, note`.
+
+        `target="mean"` leaves the noise out. `weights` are the new rows' precisions, 1 if unset. `note` is
+        empty, `extrapolated`, or why the row is NaN: `missing input`, `unseen level` or `not identified`.
+        """
+        forecast, index = self.forecast(data)
+        return forecast.table(forecast.distribution(self.posterior, target, weights), level, index)
+
+    def predictive(self, data: Data, *, target: Target = "observation", weights: Any = None) -> Distribution:
+        """The distributions behind `predict`, one for each row, with `logpdf`, `cdf`, `rvs` and the rest."""
+        return self.forecast(data)[0].distribution(self.posterior, target, weights)
+
+    def forecast(self, data: Data) -> tuple[Forecast, Any]:
+        """What `predict` is made from, and the data's own index if it has one."""
+        source = open_source(data)
+        batches = small_batches(source, self.design.predictor_kinds, rows_at_once(self.design))
+        return Forecast.join([forecast_batch(self, batch) for batch in batches]), source.index
+
+    def update(
+        self,
+        data: Data,
+        *,
+        weights: Any = None,
+        frequencies: Any = None,
+        missing: Missing | None = None,
+        again: bool = False,
+    ) -> Self:
+        """The fit to the rows so far and these too, with the first fit's knots and ranges.
+
+        Unset options are those of the first fit. A file already in the fit is refused, unless `again`.
+        """
+        weighting = self.habit.with_options(weights, frequencies, missing)
+        statistics, provenance = gather(self.design, open_source(data), weighting, again)
+        return self._with(statistics, self.provenance.merge(provenance, again)).announce(provenance)
+
+    def _merged(self, other: Self, provenance: Provenance) -> Self:
+        self.design.require_same(other.design)
+        merged = self._with(other.statistics, provenance)
+        check_new_coefficients(self.prior, other.layout, merged.layout)
+        return merged.announce(Provenance())
+
+    def _with(self, more: Statistics, provenance: Provenance) -> Self:
+        statistics = self.statistics.merge(more, self.design)
+        layout = (
+            Layout(self.design, statistics.cells, statistics.orders) if self.layout.levels else self.layout
+        )
+        check_new_coefficients(self.prior, self.layout, layout)
+        return type(self)(self.design, self.prior, statistics, provenance, self.habit, layout)
+
+    def describe(self, level: float = 0.95) -> Description:
+        return describe(self, level)
+
+    def to_record(self) -> Record:
+        return {
+            "design": self.design.to_record(),
+            "weighting": vars(self.habit),
+            "statistics": self.statistics.to_record(),
+        }
+
+    @classmethod
+    def from_record(cls, record: Record, prior: Prior, provenance: Provenance) -> Self:
+        design = Design.from_record(record["design"])
+        statistics = Statistics.from_record(record["statistics"], design)
+        return cls(design, prior, statistics, provenance, Weighting(**record["weighting"]).habit())
+
+    def _unknowns(self) -> Coefficients:
+        return Coefficients(self.layout, self.posterior)
+
+    def _plots(self) -> Mapping[str, Callable[..., Any]]:
+        from conjugant.regression.plots import PLOTS
+
+        return PLOTS

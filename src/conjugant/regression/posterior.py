@@ -1,0 +1,159 @@
+"""The posterior of a regression: Student t, or normal where the noise is known."""
+
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from conjugant.arrays import Booleans, Floats
+from conjugant.design import Features
+from conjugant.distributions import Distribution, NoiseScale, StudentT
+from conjugant.linalg import Solution, squared_norms, triangular_factor
+from conjugant.parallel import in_threads, spans
+from conjugant.statistics import Rows
+
+_BLOCK_CELLS = 2**16
+_TASK_CELLS = 2**20
+
+
+class Projection(NamedTuple):
+    """For each of m linear combinations of the coefficients: its `location`, NaN where it is not
+    identified, and its `leverage`, which is its squared scale in units of the noise's."""
+
+    location: Floats
+    leverage: Floats
+
+
+class Posterior:
+    """Coefficients ~ t(df), centred on the solution, with scale matrix `scale² · root rootᵀ`.
+
+    The `solution` is for features and a response less `origin` (..., p + 1), which is zero without an
+    intercept. `df` (...) is infinite where the noise sd is known to be `scale` (...).
+    """
+
+    def __init__(
+        self,
+        solution: Solution,
+        origin: Floats,
+        intercept: bool,
+        df: Floats,
+        scale: Floats,
+        log_evidence: Floats | None,
+    ) -> None:
+        self.solution, self.origin, self.intercept = solution, origin, intercept
+        self.df, self.scale, self.log_evidence = df, scale, log_evidence
+
+    @cached_property
+    def _directions(self) -> Floats:
+        """[coefficients, root, null] (..., p, 1 + p + k): one product with them says all about a row."""
+        solution = self.solution
+        return np.concatenate([solution.coefficients[..., None], solution.root, solution.null], axis=-1)
+
+    def _combined(self, weights: Floats | None) -> Floats:
+        """`weights` (m, p) times the directions, in the user's coordinates. None is the identity."""
+        if weights is None:
+            combined = self._directions.copy()
+            if self.intercept:
+                combined[..., :1, :] -= self.origin[..., None, :-1] @ self._directions
+                combined[..., 0, 0] += self.origin[..., -1]
+            return combined
+        combined = (weights - weights[:, :1] * self.origin[..., None, :-1]) @ self._directions
+        combined[..., 0] += weights[:, 0] * self.origin[..., -1:]
+        return combined
+
+    def _projection(self, combined: Floats) -> Projection:
+        width = self.solution.root.shape[-1]
+        location, leverage = combined[..., 0], squared_norms(combined[..., 1 : 1 + width])
+        if combined.shape[-1] > 1 + width:
+            with np.errstate(over="ignore"):
+                identified = squared_norms(combined[..., 1 + width :]) <= leverage
+            return Projection(np.where(identified, location, np.nan), np.where(identified, leverage, np.nan))
+        return Projection(location, leverage)
+
+    def project(self, weights: Floats | None = None) -> Projection:
+        """The combinations `weights` (m, p) of the coefficients; by default, each coefficient."""
+        return self._projection(self._combined(weights))
+
+    def project_rows(self, features: Features) -> Projection:
+        """The regression function at each of n rows, computed a block at a time."""
+        directions, origin = self._directions, self.origin[:-1].copy()
+        rows = Rows(features.parts, origin=origin[features.positions])
+        origin[features.positions] = 0
+        constant = directions[0] - origin @ directions if self.intercept else np.zeros(directions.shape[1])
+        dense = np.vstack([constant, directions[features.positions]])
+        location, leverage = np.empty(rows.count), np.empty(rows.count)
+
+        def work(task: slice) -> None:
+            for span in spans(task.start, task.stop, max(_BLOCK_CELLS // dense.shape[1], 256)):
+                with np.errstate(invalid="ignore", over="ignore"):
+                    block = rows.dense(span)
+                    # The product is quickest, and its rows' norms too, in the layout that the block has.
+                    combined = block @ dense if block.flags.c_contiguous else (dense.T @ block.T).T
+                    if features.sparse is not None:
+                        combined += features.sparse[span] @ directions
+                    location[span], leverage[span] = self._projection(combined)
+            location[task] += self.origin[-1]
+
+        for _ in in_threads(work, spans(0, rows.count, max(_TASK_CELLS // dense.shape[1], 1024))):
+            pass
+        return Projection(location, leverage)
+
+    def distribution(self, projection: Projection, noise: Any = 0.0, extra: Any = 0.0) -> StudentT:
+        """Of the projected values, plus `noise` times the noise variance, with `extra` added to scale²."""
+        scale, df = (each[..., None] if each.ndim else each for each in (self.scale, self.df))
+        return StudentT(projection.location, np.sqrt(scale**2 * (projection.leverage + noise) + extra), df)
+
+    def draw(self, weights: Floats | None, n: int, generator: np.random.Generator) -> tuple[Floats, Floats]:
+        """Joint draws of the combinations `weights` (m, p), as (n, m), and of the noise sd (n,)."""
+        combined = self._combined(weights)
+        location = self._projection(combined).location
+        root = np.where(np.isnan(location)[:, None], 0.0, combined[:, 1 : 1 + self.solution.root.shape[-1]]).T
+        # A few combinations of many coefficients need only a few normal draws each.
+        root = triangular_factor(root) if 0 < root.shape[1] < root.shape[0] else root
+        noise = self.noise_sd.rvs(n, generator)
+        return location + noise[:, None] * (generator.standard_normal((n, len(root))) @ root), noise
+
+    @property
+    def noise_sd(self) -> Distribution:
+        """The distribution of the noise's standard deviation, for a row of weight 1."""
+        if self.shape is None or self.rate is None or not (self.scale > 0).any():
+            return StudentT(self.scale, 0.0, np.inf)
+        return NoiseScale(self.shape, self.rate)
+
+    @cached_property
+    def identified(self) -> Booleans:
+        """Which coefficients (..., p) the data and the prior determine."""
+        return ~np.isnan(self.mean)
+
+    @cached_property
+    def mean(self) -> Floats:
+        """The centre of the coefficients' distribution (..., p). NaN where one is not identified."""
+        return _read_only(self.project().location.copy())
+
+    @cached_property
+    def cov(self) -> Floats:
+        """The coefficients' covariance (..., p, p), with the noise integrated out."""
+        root = self._combined(None)[..., 1 : 1 + self.solution.root.shape[-1]]
+        root = np.where(self.identified[..., None], root, np.nan)
+        variance = np.asarray(StudentT(0.0, self.scale, self.df).var())
+        with np.errstate(invalid="ignore"):
+            return _read_only(variance[..., None, None] * (root @ root.mT))
+
+    @property
+    def shape(self) -> Any:
+        """The shape of the noise precision's Gamma distribution. None where the noise is known."""
+        return None if np.isinf(self.df).all() else self.df[()] / 2
+
+    @property
+    def rate(self) -> Any:
+        """The rate of the noise precision's Gamma distribution. None where the noise is known."""
+        return None if self.shape is None else self.shape * np.where(self.df > 0, self.scale, 0.0) ** 2
+
+    def __repr__(self) -> str:
+        family = "normal" if self.shape is None else f"Student t, df {np.min(self.df):g}"
+        return f"<Posterior of {self.solution.root.shape[-1]} coefficients: {family}>"
+
+
+def _read_only(array: Floats) -> Floats:
+    array.flags.writeable = False
+    return array

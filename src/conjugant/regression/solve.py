@@ -1,0 +1,129 @@
+"""From statistics and a prior to a posterior. Leading axes are groups.
+
+With an intercept, everything is solved for features and a response shifted to near their means, and the
+prior is moved to match. That is what keeps the digits when x is a Unix time.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import singledispatch
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from conjugant.arrays import EPSILON, Floats
+from conjugant.errors import DataError, PriorError
+from conjugant.linalg import Solution, log_determinant, solve_full_rank, solve_identified, stack_factors
+from conjugant.priors import Gaussian, NormalGamma, Reference
+from conjugant.priors.by_name import covariance_for, vector_for, whitening
+from conjugant.regression.posterior import Posterior
+from conjugant.statistics import Moments
+
+
+@dataclass(frozen=True)
+class Problem:
+    """`moments` are of [features without the intercept, response], and `rounding` (..., p) bounds each
+    feature's error. `count` and `log_precision` (...) are as in `Statistics`."""
+
+    names: Sequence[str]
+    intercept: bool
+    moments: Moments
+    rounding: Floats
+    count: Floats
+    log_precision: Floats
+
+    def rows(self) -> tuple[Floats, Floats]:
+        """The triangular factor (..., r, p + 1) of [features, response] - origin, and that origin."""
+        root, origin = self.moments.root(), self.moments.origin
+        if self.intercept:
+            return root, np.concatenate([np.zeros((*origin.shape[:-1], 1)), origin], axis=-1)
+        return stack_factors(root[..., 1:] + root[..., :1] * origin[..., None, :]), np.zeros_like(origin)
+
+
+@singledispatch
+def solve(prior: object, problem: Problem) -> Posterior:
+    """The posterior. Each regression prior registers its own solution."""
+    raise _unsuitable(prior)
+
+
+def _unsuitable(prior: object) -> PriorError:
+    shown = (
+        f"Write {prior.__name__}(...), with its brackets"
+        if isinstance(prior, type)
+        else f"{prior!r} will not do"
+    )
+    choices = ", ".join(kind.__name__ for kind in solve.registry if kind is not object)
+    return PriorError(f"{shown}: a regression's prior is one of {choices}, from conjugant.priors.")
+
+
+def require_regression_prior(prior: object) -> None:
+    """Refuse anything that `solve` would, before the data are read."""
+    if type(prior) not in solve.registry:
+        raise _unsuitable(prior)
+
+
+@solve.register
+def _reference(prior: Reference, problem: Problem) -> Posterior:
+    if not problem.count.any():
+        raise DataError("There are no usable rows, and the reference prior says nothing without them.")
+    rows, origin = problem.rows()
+    solution = solve_identified(rows, problem.rounding)
+    df = np.maximum(problem.count - solution.rank, 0)
+    residual = np.where(_within_rounding(solution, problem), 0.0, solution.residual)
+    scale = residual / np.sqrt(np.where(df > 0, df, np.nan))
+    return Posterior(solution, origin, problem.intercept, df, scale, None)
+
+
+def _within_rounding(solution: Solution, problem: Problem) -> Any:
+    """Whether the residual is no more than the arithmetic could leave of a perfect fit."""
+    moments = problem.moments
+    spread, slopes = moments.spread, np.abs(solution.coefficients[..., problem.intercept :])
+    size = np.sqrt(moments.weight) * np.abs(moments.mean[..., -1])
+    terms = (slopes * spread[..., :-1]).sum(axis=-1)
+    return solution.residual <= EPSILON * (2 * size + 256 * spread[..., -1] + 8 * terms)
+
+
+@solve.register
+def _known_noise(prior: Gaussian, problem: Problem) -> Posterior:
+    solution, origin, log_evidence = _with_prior_rows(prior, problem, prior.noise_sd)
+    log_evidence = (
+        log_evidence - problem.count * np.log(prior.noise_sd) - (solution.residual / prior.noise_sd) ** 2 / 2
+    )
+    df, scale = np.full(problem.count.shape, np.inf), np.full(problem.count.shape, prior.noise_sd)
+    return Posterior(solution, origin, problem.intercept, df, scale, log_evidence)
+
+
+@solve.register
+def _unknown_noise(prior: NormalGamma, problem: Problem) -> Posterior:
+    solution, origin, log_evidence = _with_prior_rows(prior, problem, 1.0)
+    half_count, half_square = problem.count / 2, solution.residual**2 / 2
+    shape, rate = prior.shape + half_count, prior.rate + half_square
+    # log Γ(a) - log Γ(a₀) and a₀ log b₀ - a log b, in forms that keep their digits under a sharp prior.
+    some = np.where(half_count > 0, half_count, 1.0)
+    gammas = np.where(half_count > 0, special.gammaln(some) - special.betaln(prior.shape, some), 0.0)
+    rates = -prior.shape * np.log1p(half_square / prior.rate) - half_count * np.log(rate)
+    return Posterior(
+        solution, origin, problem.intercept, 2 * shape, np.sqrt(rate / shape), log_evidence + gammas + rates
+    )
+
+
+def _with_prior_rows(
+    prior: Gaussian | NormalGamma, problem: Problem, unit: float
+) -> tuple[Solution, Floats, Floats]:
+    """Least squares with a normal prior as extra rows, each as precise as noise of sd `unit`.
+
+    Also returns the origin, and the part of the log evidence that does not involve the noise.
+    """
+    mean = vector_for("mean", prior.mean, problem.names)
+    whitener = unit * whitening("cov", covariance_for("cov", prior.cov, problem.names))
+    whitener = np.diag(whitener) if whitener.ndim == 1 else whitener
+    rows, origin = problem.rows()
+    prior_rows = np.column_stack([whitener, whitener @ mean])
+    factor = stack_factors(prior_rows - prior_rows[:, :1] * origin[..., None, :], rows)
+    shrinkage = log_determinant(whitener) - log_determinant(factor[..., : len(mean), : len(mean)])
+    return (
+        solve_full_rank(factor),
+        origin,
+        shrinkage + (problem.log_precision - problem.count * np.log(2 * np.pi)) / 2,
+    )

@@ -1,0 +1,112 @@
+"""What a regression keeps of its rows, and the pass over the data that gathers it."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+import numpy as np
+
+from conjugant.arrays import Floats
+from conjugant.design import CellKey, Design, Weighting, clean_batches, evaluate_batch, rows_at_once, to_rows
+from conjugant.design.encoding import check_cell_count
+from conjugant.fit import Provenance
+from conjugant.statistics import Moments, reduce_rows
+from conjugant.tables import Source, sorted_levels
+
+
+@dataclass(frozen=True, eq=False)
+class Statistics:
+    """Prior-free and mergeable.
+
+    The columns of `moments` are the design's dense columns, then those of each of `cells`: every level is
+    there, and the reference is chosen when solving. `count` sums frequencies, and `log_precision` the
+    logarithms of the weights. `orders` are the declared level orders, by variable number. `extents` are
+    each numeric column's (least, greatest, sum).
+    """
+
+    moments: Moments
+    count: float = 0.0
+    log_precision: float = 0.0
+    cells: tuple[CellKey, ...] = ()
+    orders: Mapping[int, tuple[str, ...]] = field(default_factory=dict)
+    extents: Mapping[str, Floats] = field(default_factory=dict)
+
+    def merge(self, other: "Statistics", design: Design) -> "Statistics":
+        """The statistics of both sets of rows."""
+        if not self.moments.weight or not other.moments.weight:
+            return self if self.moments.weight else other
+        cells = tuple(dict.fromkeys(self.cells + other.cells))
+        for crossing, count in Counter(crossing for crossing, _ in cells).items():
+            check_cell_count(design, crossing, count)
+        orders = {
+            index: tuple(dict.fromkeys(self.orders.get(index, ()) + other.orders.get(index, ())))
+            for index in {*self.orders, *other.orders}
+        }
+        extents = {
+            name: np.array([min(own[0], others[0]), max(own[1], others[1]), own[2] + others[2]])
+            for name, own in self.extents.items()
+            if (others := other.extents.get(name)) is not None
+        }
+        moments = self._with_cells(cells, design).merge(other._with_cells(cells, design))
+        return Statistics(
+            moments,
+            self.count + other.count,
+            self.log_precision + other.log_precision,
+            cells,
+            orders,
+            extents,
+        )
+
+    def _with_cells(self, cells: tuple[CellKey, ...], design: Design) -> Moments:
+        """The moments with the columns of `cells`, in that order. A cell not seen here is all zeros."""
+        if cells == self.cells:
+            return self.moments
+        columns, stop = {}, design.dense_width
+        for cell in cells:
+            columns[cell] = range(stop, stop := stop + 1 + len(design.slopes[cell[0]]))
+        positions = [*range(design.dense_width), *(column for cell in self.cells for column in columns[cell])]
+        return self.moments.scatter(positions, stop)
+
+    def to_record(self) -> dict[str, Any]:
+        """As plain data and arrays."""
+        return {
+            **vars(self),
+            "moments": self.moments.to_record(),
+            "orders": sorted(self.orders.items()),
+            "extents": {name: extent.tolist() for name, extent in self.extents.items()},
+        }
+
+    @classmethod
+    def from_record(cls, record: dict[str, Any], design: Design) -> Self:
+        """The inverse of `to_record`."""
+        moments, count = Moments.from_record(record["moments"]), float(record["count"])
+        cells = tuple((int(crossing), tuple(map(str, labels))) for crossing, labels in record["cells"])
+        width = design.dense_width + sum(1 + len(design.slopes[crossing]) for crossing, _ in cells)
+        if moments.origin.shape != (width,) or not 0 <= count < np.inf:
+            raise ValueError("its statistics do not suit its design")
+        orders = {int(index): tuple(map(str, levels)) for index, levels in record["orders"]}
+        extents = {name: np.array(extent, float).reshape(3) for name, extent in record["extents"].items()}
+        return cls(moments, count, float(record["log_precision"]), cells, orders, extents)
+
+
+def gather(
+    design: Design, source: Source, weighting: Weighting, again: bool
+) -> tuple[Statistics, Provenance]:
+    """Read a source once, a batch at a time."""
+    statistics, provenance = Statistics(Moments.empty(design.dense_width)), Provenance()
+    for batch, clean, extents in clean_batches(source, design.kinds, weighting, rows_at_once(design)):
+        provenance = provenance.merge(Provenance(clean.dropped, clean.incomplete))
+        if not batch.rows:
+            continue
+        values = evaluate_batch(design, batch)
+        rows, cells = to_rows(design, batch, values, clean.weights)
+        orders = {
+            index: labels.levels
+            for index, labels in values.labels.items()
+            # A sorted order says nothing about where a level from another batch belongs.
+            if labels.declared and list(labels.levels) != sorted_levels(labels.levels)
+        }
+        part = Statistics(reduce_rows(rows), clean.count, clean.log_precision, tuple(cells), orders, extents)
+        statistics = statistics.merge(part, design)
+    return statistics, provenance.read_from(source, again)

@@ -1,0 +1,34 @@
+"""Results as strictly valid JSON."""
+
+import json
+import math
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+def table_records(table: "pd.DataFrame") -> list[dict[Any, Any]]:
+    """One object a row. The last level of the index is its `name`; earlier levels keep their own names."""
+    keys = [*table.index.names[:-1], "name"]
+    labels = (label if isinstance(label, tuple) else (label,) for label in table.index)
+    rows = zip(labels, table.to_dict("records"), strict=True)
+    return [{**dict(zip(keys, label, strict=True)), **row} for label, row in rows]
+
+
+def as_json(data: Mapping[str, Any]) -> str:
+    """JSON has no NaN or infinity, so each of those is `null`."""
+    return json.dumps(_finite(data), indent=2, allow_nan=False)
+
+
+def _finite(value: Any) -> Any:
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if isinstance(value, Mapping):
+        return {str(key): _finite(each) for key, each in value.items()}
+    if isinstance(value, list | tuple):
+        return [_finite(each) for each in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
