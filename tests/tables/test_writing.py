@@ -16,7 +16,7 @@ SUFFIXES = [".csv", ".tsv", ".parquet", ".xlsx", ".json", ".jsonl"]
 
 @pytest.mark.parametrize("suffix", SUFFIXES)
 def test_frames_of_changing_types_read_back(suffix, tmp_path, load):
-    days = pd.to_datetime(["1970-01-02", "1970-01-03"])
+    days = pd.to_datetime(["1970-01-02", "1970-01-03"]).as_unit("s")
     frames = [
         pd.DataFrame({"x": [1], "g": [None], "note": pd.Categorical(["é, b"]), "day": days[:1]}),
         pd.DataFrame({"g": ["a"], "x": [1 / 3], "note": pd.Categorical([None], ["c"]), "day": days[1:]}),

@@ -36,6 +36,8 @@ def _polars_series(name: str, column: "pd.Series[Any]") -> "pl.Series":
     if isinstance(column.dtype, pd.CategoricalDtype):
         codes = pl.Series(column.cat.codes.to_numpy()).replace(-1, None)
         return _polars_series(name, column.cat.categories.to_series()).gather(codes)
+    if column.dtype == "datetime64[s]":
+        column = column.dt.as_unit("ms")  # polars has no unit of seconds.
     if isinstance(column.dtype, np.dtype) and column.dtype.kind in "fiubM":
         return pl.Series(name, column.to_numpy(), nan_to_null=True)
     values = np.where(column.isna(), np.array(None), column.to_numpy(dtype=object)).tolist()
