@@ -3,12 +3,14 @@
 from conjugant.priors.base import Prior, Reference
 from conjugant.priors.reading import from_record, from_text, from_toml
 from conjugant.priors.regression import Gaussian, NormalGamma
+from conjugant.priors.shrinkage import Shrinkage
 
 __all__ = [
     "Gaussian",
     "NormalGamma",
     "Prior",
     "Reference",
+    "Shrinkage",
     "from_record",
     "from_text",
     "from_toml",
