@@ -7,9 +7,9 @@ NESTING = 40
 TERMS = 20_000
 BASIS_COLUMNS = 1_000
 LEVELS = 5_000
-# The statistics hold min(rows, features) x features numbers, so few rows allow many features.
-FEATURES = 100_000
-STATISTICS_CELLS = 100_000_000
+# A posterior holds a few matrices of features x features numbers: 800 MB each at this limit.
+FEATURES = 10_000
+STATISTICS_CELLS = 150_000_000
 LINE_BYTES = 16 * 2**20
 MODEL_FILE_BYTES = 2 * 2**30
 

@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
+Total = TypeVar("Total")
 
 
 def core_count() -> int:
@@ -22,14 +23,24 @@ def spans(start: int, stop: int, size: int) -> list[slice]:
     return [slice(first, min(first + size, stop)) for first in range(start, stop, size)]
 
 
-def in_threads(work: Callable[[Task], Result], tasks: Sequence[Task]) -> Iterator[Result]:
+def in_threads(work: Callable[[Task], Result], tasks: Sequence[Task]) -> list[Result]:
     """`work` on each task, in order. An error or Ctrl-C cancels the tasks not yet begun."""
+    return fold_threads(work, tasks, list)
+
+
+def fold_threads(
+    work: Callable[[Task], Result], tasks: Sequence[Task], fold: Callable[[Iterator[Result]], Total]
+) -> Total:
+    """`fold` of those results as they arrive, so that they are not all held at once."""
     workers = min(core_count(), len(tasks))
     if workers <= 1:
-        yield from map(work, tasks)
-        return
-    with _blas.single_threaded(), ThreadPoolExecutor(workers) as pool:
-        yield from pool.map(work, tasks)
+        return fold(map(work, tasks))
+    with _blas.single_threaded():
+        pool = ThreadPoolExecutor(workers)
+        try:
+            return fold(pool.map(work, tasks))
+        finally:
+            pool.shutdown(cancel_futures=True)
 
 
 @cache

@@ -62,7 +62,7 @@ class Polynomial(Basis):
 
     def features(self, values: Floats) -> Floats:
         if self.raw:
-            return np.array([values**power for power in range(1, self.degree + 1)], dtype=np.float64).T
+            return np.stack([np.power(values, power) for power in range(1, self.degree + 1)]).T
         lower, upper = self._ends()
         unit = ((values - lower) - (upper - values)) / (upper - lower)
         return np.asarray(np.polynomial.legendre.legvander(unit, self.degree))[:, 1:]

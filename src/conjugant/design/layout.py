@@ -24,7 +24,7 @@ INTERCEPT = "Intercept"
 
 @dataclass(frozen=True)
 class Features:
-    """The features of n rows, without the intercept.
+    """The features of n rows. The first is all ones, and is left out here, if there is an `intercept`.
 
     `parts` are (n, k) arrays that, side by side, belong to the coefficients at `positions`. `sparse` (n, p)
     holds the rest, if there are factors.
@@ -32,13 +32,14 @@ class Features:
 
     parts: Sequence[NDArray[Any]]
     positions: Integers
+    intercept: bool
     sparse: Any = None
 
-    def matrix(self, width: int, intercept: bool) -> Floats:
+    def matrix(self, width: int) -> Floats:
         """All the features as one dense array (n, p)."""
         dense = np.zeros((len(self.parts[0]), width)) if self.sparse is None else self.sparse.toarray()
         dense[:, self.positions] = np.hstack(self.parts)
-        dense[:, : int(intercept)] = 1
+        dense[:, : int(self.intercept)] = 1
         return dense
 
     def dot(self, coefficients: Floats) -> Floats:
@@ -83,6 +84,19 @@ class Layout:
         self.terms = np.repeat(
             [-1, *(piece.term for piece in design.pieces)], [int(design.intercept), *sizes]
         )
+
+    @cached_property
+    def constant(self) -> Floats:
+        """The combination of features (p,) that is always 1: the intercept, or all of a factor's cells."""
+        constant = np.zeros(len(self.names))
+        whole = [
+            number for number, each in enumerate(self.design.pieces) if not each.numeric and not each.reduced
+        ]
+        if self.design.intercept:
+            constant[0] = 1
+        elif whole:
+            constant[self._starts[whole[0]] : self._starts[whole[0] + 1]] = 1
+        return constant
 
     def _ordered(self, index: int, seen: set[str], declared: Sequence[str]) -> list[str]:
         variable = self.design.variables[index]
@@ -208,7 +222,7 @@ class Layout:
         parts = [values.products[numeric] for numeric in products] or [np.empty((values.rows, 0))]
         unseen = np.zeros(values.rows, bool)
         if not self.levels:
-            return Features(parts, positions), unseen
+            return Features(parts, positions, self.design.intercept), unseen
         from scipy.sparse import csr_array
 
         codes = {}
@@ -225,4 +239,4 @@ class Layout:
                 entries.append((amounts.ravel(), np.repeat(chosen, columns.shape[1]), columns.ravel()))
         amounts, rows, columns = map(np.concatenate, zip(*entries, strict=True))
         sparse = csr_array((amounts, (rows, columns)), shape=(values.rows, len(self.names)))
-        return Features(parts, positions, sparse), unseen
+        return Features(parts, positions, self.design.intercept, sparse), unseen

@@ -85,7 +85,7 @@ class ArrayFit(RegressionFit):
             return super().forecast(data)
         matrix = self._matrix(data)
         positions = np.arange(matrix.shape[1]) + self.design.intercept
-        result = forecast_features(self.posterior, Features([matrix], positions))
+        result = forecast_features(self.posterior, Features([matrix], positions, self.design.intercept))
         # Only rows that gave no number can hold a NaN or an infinity.
         doubtful = np.flatnonzero(~np.isfinite(result.leverage))
         holes = _holes(self.design, [matrix[doubtful]], lambda row: _place(int(doubtful[row])))
@@ -117,7 +117,7 @@ def _is_table(data: Any) -> bool:
 
 
 def _place(row: int) -> str:
-    return f"row {row} (counting from 0)"
+    return f"row {row + 1} (index {row})"
 
 
 def _default_names(width: int) -> list[str]:

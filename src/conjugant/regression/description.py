@@ -29,7 +29,7 @@ def describe(fit: "RegressionFit", level: float) -> Description:
             facts[label] = given if isinstance(given, str) else "given as an array"
 
     findings = {
-        "Noise sd": estimate_text(fit.noise_sd, level) + (" (known)" if posterior.shape is None else "")
+        "Noise sd": estimate_text(fit.noise_sd, level) + (" (known)" if posterior.known_noise else "")
     }
     if not np.isnan(fit.r_squared):
         findings["R-squared"] = f"{fit.r_squared:z.{3 if fit.r_squared < 0.999 else 6}f}"

@@ -16,7 +16,8 @@ from conjugant.priors import Prior, Reference
 from conjugant.regression.description import describe, gaps
 from conjugant.regression.prediction import Forecast, Target, forecast_batch
 from conjugant.regression.prior_names import check_named_coefficients, check_new_coefficients
-from conjugant.regression.solve import Problem, require_regression_prior, solve
+from conjugant.regression.problem import Problem
+from conjugant.regression.solve import require_regression_prior, solve
 from conjugant.regression.statistics import Statistics, gather
 from conjugant.regression.unknowns import Coefficients, noise_name
 from conjugant.report import Description
@@ -74,7 +75,16 @@ class RegressionFit(Fit):
         moments, parents = self.layout.select(statistics.moments)
         rounding = statistics.moments.rounding()[parents]
         count, log_precision = np.array(statistics.count), np.array(statistics.log_precision)
-        self.problem = Problem(self.layout.names, design.intercept, moments, rounding, count, log_precision)
+        self.problem = Problem(
+            self.layout.names,
+            design.intercept,
+            moments,
+            rounding,
+            count,
+            log_precision,
+            self.layout.terms,
+            self.layout.constant,
+        )
         self.posterior = solve(prior, self.problem)
 
     def announce(self, new_rows: Provenance) -> Self:
@@ -115,7 +125,7 @@ class RegressionFit(Fit):
     @cached_property
     def r_squared(self) -> float:
         """The share of the response's variation about its mean that the posterior-mean curve explains."""
-        rows, _ = self.problem.rows()
+        rows = self.problem.rows
         residual = rows[:, -1] - rows[:, :-1] @ self.posterior.solution.coefficients
         total = float(self.problem.moments.spread[-1]) ** 2
         return 1 - float(residual @ residual) / total if total else np.nan
@@ -134,7 +144,7 @@ class RegressionFit(Fit):
 
         coefficients, noise = self.posterior.draw(None, draw_count(n), np.random.default_rng(rng))
         draws = pd.DataFrame(coefficients, columns=self.names)
-        return draws if self.posterior.shape is None else draws.assign(**{noise_name(self.names): noise})
+        return draws if self.posterior.known_noise else draws.assign(**{noise_name(self.names): noise})
 
     def predict(
         self, data: Data, *, level: float = 0.95, target: Target = "observation", weights: Any = None

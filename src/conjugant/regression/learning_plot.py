@@ -1,6 +1,7 @@
 """Learning point by point, laid out as in Figure 3.7 of Bishop's Pattern Recognition and Machine Learning."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from conjugant.linalg import squared_norms
 from conjugant.plots import COLOURS, INK, label, panels
 from conjugant.regression.plot_data import numeric_columns, observed, span_of, typical_rows
 from conjugant.regression.posterior import Posterior
-from conjugant.regression.solve import Problem, solve
+from conjugant.regression.solve import solve
 from conjugant.statistics import Moments, Rows, reduce_rows
 
 if TYPE_CHECKING:
@@ -55,17 +56,21 @@ def plot_learning(
 
     def features_at(values: Floats) -> Floats:
         rows, _ = typical_rows(fit, {x: values}, {})
-        return fit.layout.features(evaluate_batch(fit.design, rows))[0].matrix(2, fit.design.intercept)
+        return fit.layout.features(evaluate_batch(fit.design, rows))[0].matrix(2)
 
     inputs, generator = points.columns[x], np.random.default_rng(rng)
     features = features_at(inputs)
     posteriors = [_posterior_after(fit, features[:step], points.response[:step]) for step in steps]
     if not all(each.identified.all() and each.scale > 0 for each in posteriors):
         raise InputError("The first rows do not identify the line and its noise. Start at a later step.")
-    lower, upper = (
-        posteriors[0].distribution(posteriors[0].project()).interval(0.9 if posteriors[0].df < 3 else 0.95)
+    # Wide enough for most of each posterior, and for all of the last.
+    levels = [0.9] * (len(steps) - 1) + [0.999]
+    ends = np.vstack(
+        [
+            each.distribution(each.project()).interval(level)
+            for each, level in zip(posteriors, levels, strict=True)
+        ]
     )
-    ends = np.array([lower, upper, *(each.mean for each in posteriors)])
     limits = np.column_stack([ends.min(axis=0), ends.max(axis=0)])
     weights = np.stack(np.meshgrid(*(np.linspace(low, high, _GRID_POINTS) for low, high in limits)), axis=-1)
     start, stop = span_of(fit, x, None) if count < 2 else (inputs.min(), inputs.max())
@@ -99,16 +104,14 @@ def _posterior_after(fit: "RegressionFit", features: Floats, response: Floats) -
     parts = [features[:, intercept:], response[:, None]]
     moments = reduce_rows(Rows(parts)) if len(response) else Moments.empty(3 - intercept)
     rounding = moments.rounding()[not intercept : -1]
-    return solve(
-        fit.prior,
-        Problem(fit.names, intercept, moments, rounding, np.array(len(response), float), np.zeros(())),
-    )
+    count = np.array(len(response), float)
+    return solve(fit.prior, replace(fit.problem, moments=moments, rounding=rounding, count=count))
 
 
 def _density(posterior: Posterior, weights: Floats) -> Floats:
     """The joint density of the two coefficients over a grid (..., 2), as a share of its peak."""
     gaps = weights - posterior.mean
-    gaps[..., 0] += gaps @ posterior.origin[:-1]
+    gaps += (gaps @ posterior.frame.origin[:-1])[..., None] * posterior.frame.constant
     whitened = np.linalg.solve(posterior.solution.root * posterior.scale, gaps.reshape(-1, 2).T).T
     squares, df = squared_norms(np.asarray(whitened)).reshape(gaps.shape[:-1]), min(float(posterior.df), 1e12)
     return np.exp(-(df + 2) / 2 * np.log1p(squares / df))

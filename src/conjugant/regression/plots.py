@@ -130,9 +130,7 @@ def _draw_curve(
         ax.fill_between(grid, *band, color=colour, alpha=opacity, linewidth=0)
     if samples:
         features, _ = fit.layout.features(evaluate_batch(fit.design, rows))
-        curves, _ = fit.posterior.draw(
-            features.matrix(len(fit.names), fit.design.intercept), samples, generator
-        )
+        curves, _ = fit.posterior.draw(features.matrix(len(fit.names)), samples, generator)
         curves += generator.standard_normal((samples, 1)) * np.sqrt(forecast.beyond)
         ax.plot(grid, curves.T, color=colour, linewidth=0.6, alpha=0.7)
     ax.plot(grid, forecast.location, color=colour, linewidth=2)

@@ -10,6 +10,7 @@ from conjugant.design import Features
 from conjugant.distributions import Distribution, NoiseScale, StudentT
 from conjugant.linalg import Solution, squared_norms, triangular_factor
 from conjugant.parallel import in_threads, spans
+from conjugant.regression.problem import Frame
 from conjugant.statistics import Rows
 
 _BLOCK_CELLS = 2**16
@@ -27,21 +28,23 @@ class Projection(NamedTuple):
 class Posterior:
     """Coefficients ~ t(df), centred on the solution, with scale matrix `scale² · root rootᵀ`.
 
-    The `solution` is for features and a response less `origin` (..., p + 1), which is zero without an
-    intercept. `df` (...) is infinite where the noise sd is known to be `scale` (...).
+    The `solution` is in the coordinates of `frame`. `df` (...) is infinite where the noise sd is known to
+    be `scale` (...).
     """
 
+    # The trailing axes of a projection: none here, and one over its components for a mixture.
+    components: tuple[int, ...] = ()
+
     def __init__(
-        self,
-        solution: Solution,
-        origin: Floats,
-        intercept: bool,
-        df: Floats,
-        scale: Floats,
-        log_evidence: Floats | None,
+        self, solution: Solution, frame: Frame, df: Floats, scale: Floats, log_evidence: Floats | None
     ) -> None:
-        self.solution, self.origin, self.intercept = solution, origin, intercept
+        self.solution, self.frame = solution, frame
         self.df, self.scale, self.log_evidence = df, scale, log_evidence
+
+    @property
+    def known_noise(self) -> bool:
+        """Whether the prior fixes the noise sd."""
+        return bool(np.isinf(self.df).all())
 
     @cached_property
     def _directions(self) -> Floats:
@@ -52,13 +55,10 @@ class Posterior:
     def _combined(self, weights: Floats | None) -> Floats:
         """`weights` (m, p) times the directions, in the user's coordinates. None is the identity."""
         if weights is None:
-            combined = self._directions.copy()
-            if self.intercept:
-                combined[..., :1, :] -= self.origin[..., None, :-1] @ self._directions
-                combined[..., 0, 0] += self.origin[..., -1]
-            return combined
-        combined = (weights - weights[:, :1] * self.origin[..., None, :-1]) @ self._directions
-        combined[..., 0] += weights[:, 0] * self.origin[..., -1:]
+            return self.frame.unshift(self._directions)
+        shifted = self.frame.shift(np.column_stack([weights, np.zeros(len(weights))]))
+        combined = shifted[..., :-1] @ self._directions
+        combined[..., 0] -= shifted[..., -1]
         return combined
 
     def _projection(self, combined: Floats) -> Projection:
@@ -76,12 +76,15 @@ class Posterior:
 
     def project_rows(self, features: Features) -> Projection:
         """The regression function at each of n rows, computed a block at a time."""
-        directions, origin = self._directions, self.origin[:-1].copy()
+        if features.intercept:
+            directions, origin = self._directions, self.frame.origin.copy()
+        else:
+            directions, origin = self._combined(None), np.zeros_like(self.frame.origin)
         rows = Rows(features.parts, origin=origin[features.positions])
         origin[features.positions] = 0
-        constant = directions[0] - origin @ directions if self.intercept else np.zeros(directions.shape[1])
+        constant = features.intercept * directions[0] - origin[:-1] @ directions
         dense = np.vstack([constant, directions[features.positions]])
-        location, leverage = np.empty(rows.count), np.empty(rows.count)
+        location, leverage = np.empty((2, rows.count, *self.components))
 
         def work(task: slice) -> None:
             for span in spans(task.start, task.stop, max(_BLOCK_CELLS // dense.shape[1], 256)):
@@ -92,13 +95,12 @@ class Posterior:
                     if features.sparse is not None:
                         combined += features.sparse[span] @ directions
                     location[span], leverage[span] = self._projection(combined)
-            location[task] += self.origin[-1]
+            location[task] += origin[-1]
 
-        for _ in in_threads(work, spans(0, rows.count, max(_TASK_CELLS // dense.shape[1], 1024))):
-            pass
+        in_threads(work, spans(0, rows.count, max(_TASK_CELLS // dense.shape[1], 1024)))
         return Projection(location, leverage)
 
-    def distribution(self, projection: Projection, noise: Any = 0.0, extra: Any = 0.0) -> StudentT:
+    def distribution(self, projection: Projection, noise: Any = 0.0, extra: Any = 0.0) -> Distribution:
         """Of the projected values, plus `noise` times the noise variance, with `extra` added to scale²."""
         scale, df = (each[..., None] if each.ndim else each for each in (self.scale, self.df))
         return StudentT(projection.location, np.sqrt(scale**2 * (projection.leverage + noise) + extra), df)
@@ -128,7 +130,9 @@ class Posterior:
     @cached_property
     def mean(self) -> Floats:
         """The centre of the coefficients' distribution (..., p). NaN where one is not identified."""
-        return _read_only(self.project().location.copy())
+        if self.solution.null.size:
+            return _read_only(Posterior._projection(self, self._combined(None)).location.copy())
+        return _read_only(self.frame.unshift(self.solution.coefficients[..., None])[..., 0])
 
     @cached_property
     def cov(self) -> Floats:
@@ -142,7 +146,7 @@ class Posterior:
     @property
     def shape(self) -> Any:
         """The shape of the noise precision's Gamma distribution. None where the noise is known."""
-        return None if np.isinf(self.df).all() else self.df[()] / 2
+        return None if self.known_noise else self.df[()] / 2
 
     @property
     def rate(self) -> Any:

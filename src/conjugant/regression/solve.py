@@ -1,11 +1,5 @@
-"""From statistics and a prior to a posterior. Leading axes are groups.
+"""From statistics and a prior to a posterior. Leading axes are groups."""
 
-With an intercept, everything is solved for features and a response shifted to near their means, and the
-prior is moved to match. That is what keeps the digits when x is a Unix time.
-"""
-
-from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import singledispatch
 from typing import Any
 
@@ -18,27 +12,7 @@ from conjugant.linalg import Solution, log_determinant, solve_full_rank, solve_i
 from conjugant.priors import Gaussian, NormalGamma, Reference
 from conjugant.priors.by_name import covariance_for, vector_for, whitening
 from conjugant.regression.posterior import Posterior
-from conjugant.statistics import Moments
-
-
-@dataclass(frozen=True)
-class Problem:
-    """`moments` are of [features without the intercept, response], and `rounding` (..., p) bounds each
-    feature's error. `count` and `log_precision` (...) are as in `Statistics`."""
-
-    names: Sequence[str]
-    intercept: bool
-    moments: Moments
-    rounding: Floats
-    count: Floats
-    log_precision: Floats
-
-    def rows(self) -> tuple[Floats, Floats]:
-        """The triangular factor (..., r, p + 1) of [features, response] - origin, and that origin."""
-        root, origin = self.moments.root(), self.moments.origin
-        if self.intercept:
-            return root, np.concatenate([np.zeros((*origin.shape[:-1], 1)), origin], axis=-1)
-        return stack_factors(root[..., 1:] + root[..., :1] * origin[..., None, :]), np.zeros_like(origin)
+from conjugant.regression.problem import Problem
 
 
 @singledispatch
@@ -67,12 +41,11 @@ def require_regression_prior(prior: object) -> None:
 def _reference(prior: Reference, problem: Problem) -> Posterior:
     if not problem.count.any():
         raise DataError("There are no usable rows, and the reference prior says nothing without them.")
-    rows, origin = problem.rows()
-    solution = solve_identified(rows, problem.rounding)
+    solution = solve_identified(problem.rows, problem.rounding)
     df = np.maximum(problem.count - solution.rank, 0)
     residual = np.where(_within_rounding(solution, problem), 0.0, solution.residual)
     scale = residual / np.sqrt(np.where(df > 0, df, np.nan))
-    return Posterior(solution, origin, problem.intercept, df, scale, None)
+    return Posterior(solution, problem.frame, df, scale, None)
 
 
 def _within_rounding(solution: Solution, problem: Problem) -> Any:
@@ -86,44 +59,36 @@ def _within_rounding(solution: Solution, problem: Problem) -> Any:
 
 @solve.register
 def _known_noise(prior: Gaussian, problem: Problem) -> Posterior:
-    solution, origin, log_evidence = _with_prior_rows(prior, problem, prior.noise_sd)
+    solution, log_evidence = _with_prior_rows(prior, problem, prior.noise_sd)
     log_evidence = (
         log_evidence - problem.count * np.log(prior.noise_sd) - (solution.residual / prior.noise_sd) ** 2 / 2
     )
     df, scale = np.full(problem.count.shape, np.inf), np.full(problem.count.shape, prior.noise_sd)
-    return Posterior(solution, origin, problem.intercept, df, scale, log_evidence)
+    return Posterior(solution, problem.frame, df, scale, log_evidence)
 
 
 @solve.register
 def _unknown_noise(prior: NormalGamma, problem: Problem) -> Posterior:
-    solution, origin, log_evidence = _with_prior_rows(prior, problem, 1.0)
+    solution, log_evidence = _with_prior_rows(prior, problem, 1.0)
     half_count, half_square = problem.count / 2, solution.residual**2 / 2
     shape, rate = prior.shape + half_count, prior.rate + half_square
     # log Γ(a) - log Γ(a₀) and a₀ log b₀ - a log b, in forms that keep their digits under a sharp prior.
     some = np.where(half_count > 0, half_count, 1.0)
     gammas = np.where(half_count > 0, special.gammaln(some) - special.betaln(prior.shape, some), 0.0)
     rates = -prior.shape * np.log1p(half_square / prior.rate) - half_count * np.log(rate)
-    return Posterior(
-        solution, origin, problem.intercept, 2 * shape, np.sqrt(rate / shape), log_evidence + gammas + rates
-    )
+    return Posterior(solution, problem.frame, 2 * shape, np.sqrt(rate / shape), log_evidence + gammas + rates)
 
 
-def _with_prior_rows(
-    prior: Gaussian | NormalGamma, problem: Problem, unit: float
-) -> tuple[Solution, Floats, Floats]:
+def _with_prior_rows(prior: Gaussian | NormalGamma, problem: Problem, unit: float) -> tuple[Solution, Floats]:
     """Least squares with a normal prior as extra rows, each as precise as noise of sd `unit`.
 
-    Also returns the origin, and the part of the log evidence that does not involve the noise.
+    Also returns the part of the log evidence that does not involve the noise.
     """
     mean = vector_for("mean", prior.mean, problem.names)
     whitener = unit * whitening("cov", covariance_for("cov", prior.cov, problem.names))
     whitener = np.diag(whitener) if whitener.ndim == 1 else whitener
-    rows, origin = problem.rows()
-    prior_rows = np.column_stack([whitener, whitener @ mean])
-    factor = stack_factors(prior_rows - prior_rows[:, :1] * origin[..., None, :], rows)
+    factor = stack_factors(problem.frame.shift(np.column_stack([whitener, whitener @ mean])), problem.rows)
     shrinkage = log_determinant(whitener) - log_determinant(factor[..., : len(mean), : len(mean)])
-    return (
-        solve_full_rank(factor),
-        origin,
-        shrinkage + (problem.log_precision - problem.count * np.log(2 * np.pi)) / 2,
-    )
+    return solve_full_rank(factor), shrinkage + (
+        problem.log_precision - problem.count * np.log(2 * np.pi)
+    ) / 2

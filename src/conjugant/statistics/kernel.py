@@ -1,7 +1,9 @@
 """Reduce rows to `Moments`: cross-products where that is safe, QR where it is not."""
 
-from collections.abc import Callable, Iterator
+import operator
+from collections.abc import Callable
 from contextlib import suppress
+from functools import reduce
 from typing import TypeVar
 
 import numpy as np
@@ -9,7 +11,7 @@ import numpy as np
 from conjugant import limits
 from conjugant.arrays import EPSILON, Floats, Integers
 from conjugant.linalg import diagonal, invert_upper, squared_norms, triangular_factor
-from conjugant.parallel import in_threads, spans
+from conjugant.parallel import fold_threads, spans
 from conjugant.statistics.moments import Moments
 from conjugant.statistics.rows import LARGEST_VALUE, NotFiniteError, Rows
 
@@ -60,10 +62,13 @@ def _householder(rows: Rows) -> Floats:
     return triangular_factor(block)
 
 
-def _tasks(rows: Rows, work: Callable[[slice], Result]) -> Iterator[Result]:
-    """`work` on runs of rows that are long enough to be worth a thread and a result of their own."""
+def _over_rows(
+    rows: Rows, work: Callable[[slice], Result], add: Callable[[Result, Result], Result]
+) -> Result:
+    """Add up `work` over runs of rows that are long enough to be worth a thread and a result of their own."""
     size = max(_TASK_CELLS // rows.dense_width, 8 * rows.width)
-    return in_threads(work, spans(0, rows.count, size if rows.width <= _THREADED_WIDTH else rows.count))
+    tasks = spans(0, rows.count, size if rows.width <= _THREADED_WIDTH else rows.count)
+    return fold_threads(work, tasks, lambda results: reduce(add, results))
 
 
 def _blocks(rows: Rows, task: slice, width: int) -> list[slice]:
@@ -90,11 +95,13 @@ def _cross_products(rows: Rows) -> Floats:
         return products
 
     work = _compiled_work(rows) or by_blas
-    total = np.zeros((rows.width, rows.width))
-    for products in _tasks(rows, work):
+
+    def checked(task: slice) -> Floats:
+        products = work(task)
         _require_finite(diagonal(products), LARGEST_VALUE**2)
-        total += products
-    return total
+        return products
+
+    return _over_rows(rows, checked, operator.iadd)
 
 
 def _compiled_work(rows: Rows) -> Callable[[slice], Floats] | None:
@@ -192,5 +199,7 @@ def _remainder(rows: Rows, strong: Integers, weak: Integers, slopes: Floats) -> 
             factor = triangular_factor(np.vstack([factor, remainder]))
         return factor, overlap
 
-    factors, overlaps = zip(*_tasks(rows, work), strict=True)
-    return triangular_factor(np.vstack(factors)), np.sum(overlaps, axis=0)
+    def add(first: tuple[Floats, Floats], second: tuple[Floats, Floats]) -> tuple[Floats, Floats]:
+        return triangular_factor(np.vstack([first[0], second[0]])), first[1] + second[1]
+
+    return _over_rows(rows, work, add)

@@ -1,0 +1,73 @@
+"""A regression's statistics as a least-squares problem, in coordinates that keep its digits."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from conjugant.arrays import Floats, Integers
+from conjugant.linalg import stack_factors
+from conjugant.statistics import Moments
+
+
+@dataclass(frozen=True)
+class Frame:
+    """Coordinates in which features and response are less `origin` (..., p + 1), which is near their means.
+
+    That keeps the digits when x is a Unix time. It needs a model that can absorb the shift: `constant`
+    (p,) is the combination of features that is 1 in every row. With none, both arrays are zero.
+    """
+
+    origin: Floats
+    constant: Floats
+
+    def shift(self, rows: Floats) -> Floats:
+        """Rows (m, p + 1) of [features, response], or equations like them, in these coordinates."""
+        return rows - (rows[:, :-1] @ self.constant)[:, None] * self.origin[..., None, :]
+
+    def unshift(self, directions: Floats) -> Floats:
+        """Columns (..., p, k) back in the user's coordinates: coefficients, then changes to them."""
+        moved = -(self.origin[..., None, :-1] @ directions)
+        moved[..., 0, 0] += self.origin[..., -1]
+        return directions + self.constant[:, None] * moved
+
+
+@dataclass(frozen=True)
+class Problem:
+    """Leading axes are groups. `moments` are of [features without the intercept, response].
+
+    `rounding` (..., p) bounds each feature's error. `count` and `log_precision` (...) are as in
+    `Statistics`. `terms` (p,) and `constant` (p,) are as in `Layout`.
+    """
+
+    names: Sequence[str]
+    intercept: bool
+    moments: Moments
+    rounding: Floats
+    count: Floats
+    log_precision: Floats
+    terms: Integers
+    constant: Floats
+
+    @cached_property
+    def frame(self) -> Frame:
+        """The coordinates of `rows`."""
+        origin, constant = self.moments.origin, self.constant
+        if self.intercept:
+            return Frame(np.concatenate([np.zeros((*origin.shape[:-1], 1)), origin], axis=-1), constant)
+        if not constant.any() and origin.ndim == 1:
+            # A design matrix may bring its own column of ones.
+            level = np.flatnonzero((self.moments.spread[:-1] == 0) & (origin[:-1] != 0))[:1]
+            constant = np.zeros_like(constant)
+            constant[level] = 1 / origin[level]
+        return Frame(origin * np.append(constant == 0, True) * constant.any(), constant)
+
+    @cached_property
+    def rows(self) -> Floats:
+        """The triangular factor (..., r, p + 1) of [features, response] in the frame."""
+        root = self.moments.root()
+        if self.intercept:
+            return root
+        unshifted = self.moments.origin - self.frame.origin
+        return stack_factors(root[..., 1:] + root[..., :1] * unshifted[..., None, :])
