@@ -62,7 +62,7 @@ class Polynomial(Basis):
 
     def features(self, values: Floats) -> Floats:
         if self.raw:
-            return np.stack([np.power(values, power) for power in range(1, self.degree + 1)]).T
+            return np.asarray([values**power for power in range(1, self.degree + 1)], dtype=float).T
         lower, upper = self._ends()
         unit = ((values - lower) - (upper - values)) / (upper - lower)
         return np.asarray(np.polynomial.legendre.legvander(unit, self.degree))[:, 1:]
@@ -186,11 +186,13 @@ class Fourier(Basis):
         return 2 * self.k
 
     def features(self, values: Floats) -> Floats:
-        # In degrees a half turn is exact, so a harmonic that the sampling hides is exactly zero.
-        degrees = np.arange(1, self.k + 1)[:, None] * (360 * np.mod(values, self.period)) / self.period
-        features = np.empty((self.size, len(values)))
-        special.sindg(degrees, out=features[0::2])
-        special.cosdg(degrees, out=features[1::2])
+        first = np.exp(2j * np.pi * (np.mod(values, self.period) / self.period))
+        features, harmonic = np.empty((self.size, len(values))), first
+        for sine, cosine in zip(features[0::2], features[1::2], strict=True):
+            sine[:], cosine[:] = harmonic.imag, harmonic.real
+            harmonic = harmonic * first
+        # A harmonic that the sampling hides, like sin(πx) on whole numbers, is zero and not rounding noise.
+        features[np.abs(features) < 1e-11] = 0
         return features.T
 
 

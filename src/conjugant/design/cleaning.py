@@ -97,19 +97,15 @@ def weigh_rows(
     """Combine weights and frequencies (None, or one number a row) with each column's missing cells."""
     if weights is None and frequencies is None and not holes:
         return CleanRows(None, None, None, float(rows), 0.0, 0.0, ())
-    holes, present, given = dict(holes), np.ones(rows, bool), {}
-    for name, values in (("weights", weights), ("frequencies", frequencies)):
-        if values is None:
-            continue
-        given[name] = values = as_numbers(name, values)
-        if len(values) != rows:
-            raise DataError(f"There are {len(values):,} {name} for {rows:,} rows.")
-        if (values < 0).any():
-            row = int((values < 0).argmax())
-            raise DataError(f"The {name} cannot be negative, and at {place(row)} there is {values[row]:g}.")
-        refuse_infinite(name, values, place)
-        holes[name] = holes.get(name, False) | np.isnan(values)
-        present &= values != 0
+    holes, present = dict(holes), np.ones(rows, bool)
+    precisions, repeats = (
+        None if values is None else _checked_weights(name, values, rows, place)
+        for name, values in (("weights", weights), ("frequencies", frequencies))
+    )
+    for name, values in (("weights", precisions), ("frequencies", repeats)):
+        if values is not None:
+            holes[name] = holes.get(name, False) | np.isnan(values)
+            present &= values != 0
 
     keep = present
     holes = {name: hole for name, mask in holes.items() if (hole := mask & present).any()}
@@ -117,21 +113,37 @@ def weigh_rows(
         if missing == "error":
             raise DataError(f"The column {name!r} is missing at {place(int(hole.argmax()))}.")
         keep = keep & ~hole
-    repeats, precisions = given.get("frequencies"), given.get("weights")
-    dropped = present & ~keep
-    kept_repeats = keep.astype(float) if repeats is None else np.where(keep, repeats, 0.0)
-    kept_precisions = None if precisions is None else np.where(keep, precisions, 1.0)
+    lost, everything = present & ~keep, keep.all()
+    dropped = np.count_nonzero(lost) if repeats is None else np.nan_to_num(repeats[lost], nan=1).sum()
+
+    # From here a row that does not count has a precision of 1, and is repeated no times.
+    counts = repeats if everything else np.where(keep, 1.0 if repeats is None else repeats, 0.0)
+    total, log_precision = counts, 0.0
+    if precisions is not None:
+        precisions = precisions if everything else np.where(keep, precisions, 1.0)
+        total = precisions if counts is None else precisions * counts
+        log_precision = float(np.sum(np.log(precisions) if repeats is None else np.log(precisions) * counts))
     return CleanRows(
-        keep=None if keep.all() else keep,
-        weights=kept_repeats if kept_precisions is None else kept_repeats * kept_precisions,
-        frequencies=None if repeats is None else kept_repeats,
-        count=float(kept_repeats.sum()),
-        log_precision=0.0
-        if kept_precisions is None
-        else float((kept_repeats * np.log(kept_precisions)).sum()),
-        dropped=float(dropped.sum() if repeats is None else np.nan_to_num(repeats[dropped], nan=1).sum()),
+        keep=None if everything else keep,
+        weights=total,
+        frequencies=None if repeats is None else counts,
+        count=float(rows if counts is None else counts.sum()),
+        log_precision=log_precision,
+        dropped=float(dropped),
         incomplete=tuple(holes),
     )
+
+
+def _checked_weights(name: str, given: Any, rows: int, place: Place) -> Floats:
+    values = as_numbers(name, given)
+    if len(values) != rows:
+        raise DataError(f"There are {len(values):,} {name} for {rows:,} rows.")
+    if not (values.min(initial=0) >= 0 and values.max(initial=0) <= LARGEST_VALUE):
+        refuse_infinite(name, values, place)
+        if (values < 0).any():
+            row = int((values < 0).argmax())
+            raise DataError(f"The {name} cannot be negative, and at {place(row)} there is {values[row]:g}.")
+    return values
 
 
 def holes_in(batch: Batch, names: Mapping[str, Kind]) -> tuple[dict[str, Booleans], dict[str, Floats]]:

@@ -8,8 +8,10 @@ import numpy as np
 
 from conjugant import limits
 from conjugant.arrays import Floats, Integers
+from conjugant.design.bases import Basis
 from conjugant.design.model import Design
 from conjugant.design.variables import numbers, require_finite
+from conjugant.parallel import in_threads, spans
 from conjugant.statistics import Cells, Rows
 from conjugant.tables import Batch, Labels
 
@@ -17,6 +19,7 @@ from conjugant.tables import Batch, Labels
 CellKey: TypeAlias = tuple[int, tuple[str, ...]]
 
 _SLICE_CELLS = 2**23
+_BLOCK_CELLS = 2**17
 
 
 @dataclass(frozen=True)
@@ -49,13 +52,25 @@ def evaluate_batch(design: Design, batch: Batch) -> Evaluated:
                 labels[index] = variable.labels(batch, design.kinds)
                 continue
             arguments[index] = values = numbers(variable.argument, batch)
-            features[index] = variable.basis.features(values) if variable.basis else values[:, None]
+            features[index] = _expand(variable.basis, values) if variable.basis else values[:, None]
             if variable.basis:
                 require_finite(features[index], variable.node, batch)
         products = {
             numeric: reduce(_cross, (features[index] for index in numeric)) for numeric in design.products
         }
     return Evaluated(batch.rows, arguments, labels, products)
+
+
+def _expand(basis: Basis, values: Floats) -> Floats:
+    """A basis's features, computed on all cores in blocks that stay in cache."""
+    features = np.empty((len(values), basis.size), order="F")
+
+    def work(span: slice) -> None:
+        with np.errstate(over="ignore", invalid="ignore"):
+            features[span] = basis.features(values[span])
+
+    in_threads(work, spans(0, len(values), _BLOCK_CELLS // basis.size + 1))
+    return features
 
 
 def _cross(left: Floats, right: Floats) -> Floats:

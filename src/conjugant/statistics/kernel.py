@@ -1,10 +1,11 @@
 """Reduce rows to `Moments`: cross-products where that is safe, QR where it is not."""
 
+import math
 import operator
 from collections.abc import Callable
 from contextlib import suppress
 from functools import reduce
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -66,14 +67,20 @@ def _over_rows(
     rows: Rows, work: Callable[[slice], Result], add: Callable[[Result, Result], Result]
 ) -> Result:
     """Add up `work` over runs of rows that are long enough to be worth a thread and a result of their own."""
-    size = max(_TASK_CELLS // rows.dense_width, 8 * rows.width)
-    tasks = spans(0, rows.count, size if rows.width <= _THREADED_WIDTH else rows.count)
+    size = max(_TASK_CELLS // rows.dense_width, 4 * rows.width if rows.dense_width > 64 else 64 * rows.width)
+    # Equal tasks, and an even number of them, so that no core waits at the end.
+    count = (
+        1 if rows.width > _THREADED_WIDTH or rows.count < size / 2 else 2 * math.ceil(rows.count / size / 2)
+    )
+    tasks = spans(0, rows.count, math.ceil(rows.count / count))
     return fold_threads(work, tasks, lambda results: reduce(add, results))
 
 
 def _blocks(rows: Rows, task: slice, width: int) -> list[slice]:
     """Runs of rows that stay in cache, unless the result is so wide that adding to it costs more."""
-    return spans(task.start, task.stop, max(_BLOCK_CELLS // width, 2048, rows.width - rows.dense_width))
+    # Each sparse product has a large fixed cost, and holds the GIL while paying it.
+    cells = 4 * _BLOCK_CELLS if rows.cells else _BLOCK_CELLS
+    return spans(task.start, task.stop, max(cells // width, 2048))
 
 
 def _cross_products(rows: Rows) -> Floats:
@@ -87,10 +94,7 @@ def _cross_products(rows: Rows) -> Floats:
                 block = rows.dense(span)
                 products[dense, dense] += block.T @ block
                 if rows.width > rows.dense_width:
-                    sparse = rows.sparse(span, block)
-                    products[cells, dense] += sparse.T @ block
-                    pairs = (sparse.T @ sparse).tocoo()
-                    products[cells, cells][pairs.coords] += pairs.data
+                    _add_cell_products(rows.sparse(span, block), block, products[cells])
         products[dense, cells] = products[cells, dense].T
         return products
 
@@ -104,6 +108,19 @@ def _cross_products(rows: Rows) -> Floats:
     return _over_rows(rows, checked, operator.iadd)
 
 
+def _add_cell_products(sparse: Any, block: Floats, products: Floats) -> None:
+    """Add Sᵀ[D, S] to `products`, for a block's sparse columns S and dense ones D."""
+    transposed, width = sparse.T, block.shape[1]
+    for index, column in enumerate(block.T):
+        products[:, index] += transposed @ column
+    if sparse.nnz == len(block):
+        # One factor alone: no row is in two cells.
+        products[:, width:][np.diag_indices(len(products))] += transposed @ sparse.data
+    else:
+        pairs = (transposed @ sparse).tocoo()
+        products[:, width:][pairs.coords] += pairs.data
+
+
 def _compiled_work(rows: Rows) -> Callable[[slice], Floats] | None:
     """The compiled loop, where the rows are a large narrow matrix and a response."""
     if rows.cells or len(rows.parts) != 2 or rows.parts[1].shape[1] != 1:
@@ -111,7 +128,7 @@ def _compiled_work(rows: Rows) -> Callable[[slice], Floats] | None:
     matrix, response = rows.parts
     if matrix.size < _COMPILED_CELLS or not 1 < matrix.shape[1] <= _COMPILED_WIDTH:
         return None
-    if not matrix.flags.c_contiguous or matrix.dtype not in (np.float64, np.float32):
+    if not matrix.flags.aligned or matrix.dtype not in (np.float64, np.float32):
         return None
     from conjugant.statistics.compiled import cross_products
 
