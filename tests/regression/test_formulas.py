@@ -161,6 +161,14 @@ def test_localised_bases_are_the_textbook_inside_and_wider_beyond(basis, prior):
         np.testing.assert_allclose(ours.scale**2, theirs.scale**2 + added, rtol=1e-8)
 
 
+def test_one_row_far_from_most_bases_leaves_them_at_the_prior():
+    fit = cj.regress(
+        "y ~ 0 + rbf(x, 9, range=(0, 1))", {"x": [0.8], "y": [-1]}, prior=cj.priors.Gaussian(0, 0.5, 0.2)
+    )
+    np.testing.assert_allclose(fit.summary().iloc[0, :2], [0, 0.5**0.5], atol=1e-8)
+    assert fit.predict({"x": np.linspace(-1, 2, 61)})["sd"].between(0.2, 1.5).all()
+
+
 def test_the_wider_band_covers_beyond_the_range():
     rng, hits = np.random.default_rng(1), []
     for _ in range(150):

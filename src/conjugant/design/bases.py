@@ -65,7 +65,7 @@ class Polynomial(Basis):
             return np.asarray([values**power for power in range(1, self.degree + 1)], dtype=float).T
         lower, upper = self._ends()
         unit = ((values - lower) - (upper - values)) / (upper - lower)
-        return np.asarray(np.polynomial.legendre.legvander(unit, self.degree))[:, 1:]
+        return np.asarray(np.polynomial.legendre.legvander(unit, self.degree), dtype=np.float64)[:, 1:]
 
 
 @dataclass

@@ -28,6 +28,7 @@ _STYLE: Any = {
     "axes.spines.top": False,
     "axes.titlelocation": "left",
     "axes.titlesize": 11,
+    "date.converter": "concise",
     "figure.constrained_layout.use": True,
     "font.size": 10,
     "grid.color": "#e6e6e6",

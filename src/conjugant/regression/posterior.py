@@ -132,7 +132,11 @@ class Posterior:
         """The centre of the coefficients' distribution (..., p). NaN where one is not identified."""
         if self.solution.null.size:
             return _read_only(Posterior._projection(self, self._combined(None)).location.copy())
-        return _read_only(self.frame.unshift(self.solution.coefficients[..., None])[..., 0])
+        return _read_only(self.centre())
+
+    def centre(self) -> Floats:
+        """`mean`, with one of the equally good choices in place of what is not identified."""
+        return self.frame.unshift(self.solution.coefficients[..., None])[..., 0]
 
     @cached_property
     def cov(self) -> Floats:

@@ -163,7 +163,7 @@ def _beyond_the_range(fit: "RegressionFit", values: Evaluated, features: Feature
             if isinstance(basis := fit.design.variables[index].basis, Localised):
                 nearness *= 1 - basis.remoteness(values.arguments[index])
         if (nearness < 1).any():
-            coefficients = np.where(layout.terms == term, fit.posterior.solution.coefficients, 0.0)
+            coefficients = np.where(layout.terms == term, fit.posterior.centre(), 0.0)
             slopes = coefficients[fit.design.intercept :]
             variance = squared_norms(moments.factor[:, :-1] @ slopes) / (float(moments.weight) or 1.0)
             deviation = features.dot(coefficients) - moments.mean[:-1] @ slopes

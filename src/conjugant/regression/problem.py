@@ -58,9 +58,8 @@ class Problem:
             return Frame(np.concatenate([np.zeros((*origin.shape[:-1], 1)), origin], axis=-1), constant)
         if not constant.any() and origin.ndim == 1:
             # A design matrix may bring its own column of ones.
-            level = np.flatnonzero((self.moments.spread[:-1] == 0) & (origin[:-1] != 0))[:1]
-            constant = np.zeros_like(constant)
-            constant[level] = 1 / origin[level]
+            ones = (self.moments.spread[:-1] == 0) & (self.moments.mean[:-1] == 1)
+            constant = 1.0 * (ones & (np.cumsum(ones) == 1))
         return Frame(origin * np.append(constant == 0, True) * constant.any(), constant)
 
     @cached_property
