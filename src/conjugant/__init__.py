@@ -22,18 +22,22 @@ from conjugant.errors import (
 )
 from conjugant.families import load
 from conjugant.fit import Fit
+from conjugant.multinomial import ABFit, CountsFit, GroupedCountsFit, ab, counts
 from conjugant.regression import ArrayFit, RegressionFit, regress, regress_arrays
 from conjugant.tables import read
 
 __version__ = "0.1.0.dev0"
 
 __all__ = [
+    "ABFit",
     "ArrayFit",
     "ConjugantError",
     "ConjugantWarning",
+    "CountsFit",
     "DataError",
     "Fit",
     "FormulaError",
+    "GroupedCountsFit",
     "InputError",
     "LimitError",
     "MergeError",
@@ -42,6 +46,8 @@ __all__ = [
     "RegressionFit",
     "UndefinedError",
     "WriteError",
+    "ab",
+    "counts",
     "distributions",
     "load",
     "priors",

@@ -5,11 +5,15 @@ import os
 from conjugant import priors, storage
 from conjugant.errors import ModelFileError
 from conjugant.fit import Fit, Provenance
+from conjugant.multinomial import ABFit, CountsFit, GroupedCountsFit
 from conjugant.regression import ArrayFit, RegressionFit
 
 FAMILIES: list[type[Fit]] = [
     RegressionFit,
     ArrayFit,
+    CountsFit,
+    GroupedCountsFit,
+    ABFit,
 ]
 
 

@@ -10,6 +10,8 @@ LEVELS = 5_000
 # A posterior holds a few matrices of features x features numbers: 800 MB each at this limit.
 FEATURES = 10_000
 STATISTICS_CELLS = 150_000_000
+CATEGORIES = 1_000_000
+COUNT_CELLS = 20_000_000
 LINE_BYTES = 16 * 2**20
 MODEL_FILE_BYTES = 2 * 2**30
 

@@ -11,8 +11,10 @@ import typer
 from conjugant.cli.application import command, say
 from conjugant.cli.reading import Again, DataArgument, Reading, refuse_overwriting
 from conjugant.cli.showing import AsJson, Level, ModelOutput, Showing, emit, json_of
+from conjugant.cli.tallies import Tallying, predict_counts
 from conjugant.errors import InputError, WriteError, counted
 from conjugant.families import load
+from conjugant.multinomial import ABFit, CountsFit
 from conjugant.regression import RegressionFit
 from conjugant.regression.prediction import Target
 from conjugant.report import as_json
@@ -44,10 +46,15 @@ def predict(
     """Predict new rows from a saved regression.
 
     The output has the data's own columns, then mean, sd, lower, upper and note.
+
+    For counts or a test, DATA is a number, and the output is the counts among so many new observations.
     """
     check_writable(output)
     refuse_overwriting(output, model, data)
     fit = load(model)
+    if isinstance(fit, CountsFit | ABFit):
+        predict_counts(fit, data, level, target, output, json)
+        return
     if not isinstance(fit, RegressionFit):
         raise InputError(f"predict takes a regression, and {model} holds a fit of the kind {fit.family!r}.")
     with reading.open(data) as source:
@@ -88,13 +95,15 @@ def update(
         typer.Option("--output", "-o", metavar="MODEL", help="Save here, and leave MODEL as it is."),
     ] = None,
     again: Again = False,
+    *,
+    tallying: Tallying,
 ) -> None:
-    """Add rows to a saved model, in place."""
+    """Add rows to a saved model, in place.
+
+    Counts may be typed too: A=300 B=500, or for a test ARM=120/1000 or ARM:OUTCOME=120.
+    """
     with _one_writer(output or model):
-        fit = load(model)
-        with reading.open(data) as source:
-            fit = fit.update(source, again=again)
-        showing.show(fit, output or model)
+        showing.show(tallying.update(load(model), data, reading, again), output or model)
 
 
 @command

@@ -80,13 +80,19 @@ class Showing:
         if self.prob:
             answers = ((each, fit.prob(each, rng=self.seed)) for each in self.prob)
             data["prob"] = [
-                {"expression": each, "probability": float(answer), "mcse": answer.mcse}
+                {
+                    "expression": each,
+                    "probability": float(answer),
+                    "complement": answer.complement,
+                    "mcse": answer.mcse,
+                }
                 for each, answer in answers
             ]
         if self.estimate:
             data["estimates"] = [
-                {"name": each, **fit.estimate(each, rng=self.seed).summary(self.level)}
+                {"name": each, **found.summary(self.level), "mcse": getattr(found, "mcse", 0.0)}
                 for each in self.estimate
+                for found in [fit.estimate(each, rng=self.seed)]
             ]
         return as_json(data)
 
@@ -96,7 +102,8 @@ class Showing:
         mpl.use("agg")
         from conjugant.plots import save_figure
 
-        offered = {"level": self.level, "rng": self.seed, "data": source}
+        offered: dict[str, Any] = {"level": self.level, "rng": self.seed, "data": source}
+        offered["expression"] = self.estimate[0] if self.estimate else None
         taken = fit.plot_options(self.plot_kind)
         options = {name: value for name, value in offered.items() if name in taken and value is not None}
         save_figure(fit.plot(self.plot_kind, **options), path)

@@ -39,21 +39,36 @@ class Probability(float):
         probability.complement = 1 - float(value) if complement is None else float(complement)
         return probability
 
-    def text(self) -> str:
-        """For reading: never rounded to 0 or 1, and with the error of a simulation."""
+    @classmethod
+    def simulated(cls, share: float, draws: float) -> Self:
+        """The `share` of so many independent draws in which something held."""
+        # Where no draw disagreed, the error is still about one draw's worth.
+        return cls(share, math.sqrt(max(share * (1 - share), 1 / draws) / draws))
+
+    def digits(self) -> str:
+        """For a table: never rounded to 0 or 1."""
         if math.isnan(self):
             return "not identified"
         smaller = min(float(self), self.complement)
         if smaller == 0:
             bound = f"{3 * self.mcse:.0e}" if self.mcse else "1e-300"
             words = f"below {bound}" if self < 0.5 else f"above 1 - {bound}"
-        elif smaller < 1e-4:
+        elif smaller < (1e-4 if self < 0.5 else 1e-6):
             words = f"{smaller:.2e}" if self < 0.5 else f"1 - {smaller:.2e}"
         else:
             words = f"{self:.{max(4, 2 - math.floor(math.log10(smaller)))}f}"
-        if not self.mcse:
-            return words
-        return f"{words} (simulated)" if smaller == 0 else f"{words} (simulated, +/- {self.mcse:.1g})"
+        return words
+
+    def text(self) -> str:
+        """For reading: the `digits`, with the error of a simulation."""
+        if not self.mcse or math.isnan(self):
+            return self.digits()
+        error = f", +/- {self.mcse:.1g}" if min(float(self), self.complement) else ""
+        return f"{self.digits()} (simulated{error})"
+
+    def __repr__(self) -> str:
+        # Next to 1 a float has no room for the tail, and would print as a certainty.
+        return f"1 - {self.complement:.6g}" if self == 1 and self.complement else super().__repr__()
 
 
 class Distribution(ABC):

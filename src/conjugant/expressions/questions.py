@@ -61,9 +61,7 @@ class Unknowns(ABC):
         if (exact := self.exact_probability(node)) is not None:
             return exact
         truth = self.simulate(node, DRAWS, np.random.default_rng(rng))
-        share, size = float(truth.mean()), truth.effective_size
-        # Where no draw disagreed, the error is still about one draw's worth.
-        return Probability(share, math.sqrt(max(share * (1 - share), 1 / size) / size))
+        return Probability.simulated(float(truth.mean()), truth.effective_size)
 
     def exact_probability(self, node: Node) -> Probability | None:
         """The probability of a statement that confines one exact quantity to an interval, or excludes it."""

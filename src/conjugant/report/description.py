@@ -15,6 +15,7 @@ class Description:
     """In reading order: `title`, `facts`, the `table` of `summary(level)`, `findings`, and `notes`.
 
     `headings` renames the family's own columns for reading. `data` is the family's part of the JSON.
+    `texts` has the cells of columns that the family words itself; None hides a column.
     """
 
     title: str
@@ -25,6 +26,7 @@ class Description:
     notes: Sequence[str] = ()
     headings: Mapping[str, str] = field(default_factory=dict)
     data: Mapping[str, Any] = field(default_factory=dict)
+    texts: Mapping[str, Sequence[str] | None] = field(default_factory=dict)
 
     def cells(self, most: int | None) -> list[list[str]]:
         """The table as text, headings first, cut to `most` rows.
@@ -33,8 +35,9 @@ class Description:
         """
         tail = 50 * (1 - self.level)
         headings = {"lower": f"{tail:.4g}%", "upper": f"{100 - tail:.6g}%", **self.headings}
-        lines = [["", *(headings.get(column, column) for column in self.table.columns)]]
-        shown = self.table.iloc[:most]
+        hidden = [column for column, texts in self.texts.items() if texts is None]
+        shown = self.table.iloc[:most].drop(columns=hidden, errors="ignore")
+        lines = [["", *(headings.get(column, column) for column in shown.columns)]]
         for name, row in zip(shown.index, shown.to_dict("records"), strict=True):
             width = (
                 min(row["sd"], (row["upper"] - row["lower"]) / 2)
@@ -42,6 +45,7 @@ class Description:
                 else row["upper"] - row["lower"]
             )
             label = " ".join(map(str, name)) if isinstance(name, tuple) else str(name)
+            row |= {column: texts[len(lines) - 1] for column, texts in self.texts.items() if texts}
             lines.append([label, *(_cell(str(column), value, width) for column, value in row.items())])
         return lines
 

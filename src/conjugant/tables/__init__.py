@@ -1,5 +1,6 @@
 """Reading users' tables as batches of typed columns, and writing results."""
 
+from conjugant.tables.cells import label_of
 from conjugant.tables.columns import Batch, Column, Kind, Labels
 from conjugant.tables.dates import as_dates, parse_date
 from conjugant.tables.labels import number_labels, sorted_levels
@@ -17,6 +18,7 @@ __all__ = [
     "Source",
     "as_dates",
     "check_writable",
+    "label_of",
     "number_labels",
     "open_source",
     "parse_date",

@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 from conjugant.tables.columns import Labels
 from conjugant.tables.dates import as_days
 from conjugant.tables.labels import relabel, text_labels
-from conjugant.tables.numerals import unambiguous
-from conjugant.tables.table import Cells
+from conjugant.tables.numerals import number_text, unambiguous
+from conjugant.tables.table import Cells, tidy
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -43,6 +43,13 @@ def spell(value: object) -> str:
     if isinstance(value, bytes):
         return value.decode(errors="backslashreplace")
     return value.isoformat() if isinstance(value, date) else str(value)
+
+
+def label_of(value: object) -> str:
+    """The label of a name that a user gave as any Python value, such as a dict's key; empty if missing."""
+    if isinstance(value, float | np.floating) and value == value:
+        return number_text(float(str(value)))
+    return tidy(str(value) if isinstance(value, Decimal) else spell(value))
 
 
 def _factorize(values: Any) -> Labels:

@@ -1,0 +1,165 @@
+"""Counts typed on the command line, and the options that name a table's columns of counts."""
+
+import glob
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from conjugant import priors
+from conjugant.cli.application import say
+from conjugant.cli.reading import Reading
+from conjugant.cli.showing import emit, json_of
+from conjugant.errors import InputError, counted
+from conjugant.fit import Fit
+from conjugant.multinomial import ABFit, CountsFit
+from conjugant.multinomial.posterior import as_dirichlet
+from conjugant.report import as_json, table_records
+from conjugant.tables import write_table
+
+_NUMBER = re.compile(
+    r"[-+]?(?:\d+\.?\d*|\.\d+|\d+(?:_\d+)+|[1-9]\d{0,2}(?:,\d{3})+)(?:[eE][-+]?\d+)?|[-+]?inf"
+)
+
+CountColumn = Annotated[
+    str | None, typer.Option("--count", metavar="COLUMN", help="How many each row stands for, if tallied.")
+]
+OutcomeValues = Annotated[
+    list[str] | None,
+    typer.Option("--value", metavar="OUTCOME=NUMBER", help="An outcome's worth. Repeat, or use commas."),
+]
+
+
+def number_in(text: str) -> float | str:
+    """The number that `text` spells; or else the text, for the model to refuse by name."""
+    return float(text.replace(",", "")) if _NUMBER.fullmatch(text.strip()) else text
+
+
+def named_numbers(texts: Sequence[str], what: str) -> dict[str, Any]:
+    """`A=1`, `B=2` or `A=1,B=2` as a mapping."""
+    numbers: dict[str, Any] = {}
+    for text in texts:
+        # A comma ends a pair only after a number, so that a name may hold one.
+        lists = text.count("=") > 1 and re.fullmatch(r"(?:[^=]+=[^=,]+,)+[^=]+=[^=,]+", text)
+        for pair in re.findall(r"([^=]+=[^=,]+),?", text) if lists else [text]:
+            name, sign, number = (part.strip() for part in pair.rpartition("="))
+            if not sign:
+                raise InputError(f"Write each {what} as NAME=NUMBER, unlike {pair!r}.")
+            if name in numbers:
+                raise InputError(f"The {what} of {name!r} is given twice.")
+            numbers[name] = number_in(number)
+    return numbers
+
+
+def _is_tally(argument: str) -> bool:
+    """Whether an argument is `NAME=COUNT`, and not a path such as `day=3/part.csv`."""
+    if "=" not in argument or glob.glob(glob.escape(argument)) or glob.glob(argument):  # noqa: PTH207
+        return False
+    return not Path(argument.rpartition("=")[2]).suffix[1:].isalpha()
+
+
+def tally_in(
+    arguments: Sequence[str], grouped: bool, outcomes: tuple[str, str] = ("yes", "no")
+) -> dict[str, Any] | None:
+    """The counts that the arguments spell, or None if they are files.
+
+    By group they are `GROUP:NAME=COUNT`, or `GROUP=120/1000` for the first of two `outcomes` out of a total.
+    """
+    tallies = [argument for argument in arguments if _is_tally(argument)]
+    if not tallies:
+        if all(isinstance(number_in(each), float) and not Path(each).exists() for each in arguments):
+            raise InputError("Counts need names, as in A=727 B=583.")
+        return None
+    if len(tallies) < len(arguments):
+        stray = next(argument for argument in arguments if argument not in tallies)
+        raise InputError(f"Give either files or counts as NAME=NUMBER, but {stray!r} is among counts.")
+    flat = named_numbers(tallies, "count")
+    if not grouped:
+        return flat
+    nested: dict[str, dict[str, Any]] = {}
+    for name, count in flat.items():
+        if isinstance(count, str) and "/" in count:
+            group, found = name, dict(zip(outcomes, _out_of(name, count), strict=True))
+        elif ":" in name:
+            group, _, category = (part.strip() for part in name.partition(":"))
+            found = {category: count}
+        else:
+            raise InputError(f"Write the counts of {name!r} as {name}:yes=120, or as {name}=120/1000.")
+        if twice := found.keys() & nested.setdefault(group, {}).keys():
+            raise InputError(f"The count of {min(twice)!r} in {group!r} is given twice.")
+        nested[group] |= found
+    return nested
+
+
+def _out_of(name: str, text: str) -> tuple[float, float]:
+    part, _, total = map(number_in, text.partition("/"))
+    if isinstance(part, str) or isinstance(total, str) or part > total:
+        raise InputError(f"{name}={text} must be a count out of a total that is no smaller, as in 120/1000.")
+    return part, total - part
+
+
+def dirichlet_in(text: str | None) -> priors.Dirichlet:
+    """The prior that `--prior` gives: a number, `A=2,B=1`, or a name or file as for any model."""
+    if text is not None and _is_tally(text) and not text.endswith(")"):
+        return priors.Dirichlet(named_numbers([text], "concentration"))
+    return as_dirichlet(None if text is None else number_in(text))
+
+
+@dataclass(frozen=True)
+class Tallying:
+    """The options of `update` that are for counts and tests."""
+
+    column: Annotated[
+        str | None,
+        typer.Option(
+            "--column", "--outcome", metavar="COLUMN", help="Counts: the answers, if not as before."
+        ),
+    ] = None
+    by: Annotated[
+        str | None,
+        typer.Option("--by", "--arm", metavar="COLUMN", help="Counts: the groups or arms, if not as before."),
+    ] = None
+    count: CountColumn = None
+    value: OutcomeValues = None
+
+    def update(self, fit: Fit, data: Sequence[str], reading: Reading, again: bool) -> Fit:
+        """`fit` with the rows of some files or, if it takes them, with counts that were typed."""
+        options: dict[str, Any] = {}
+        tally = None
+        if isinstance(fit, ABFit):
+            value = None if self.value is None else named_numbers(self.value, "value")
+            options = {"outcome": self.column, "arm": self.by, "count": self.count, "value": value}
+            ranked = sorted(fit.value, key=fit.value.__getitem__)
+            if len(ranked) > 2 and any(_is_tally(each) and "/" in each.rpartition("=")[2] for each in data):
+                raise InputError("This test has more than two outcomes, so write ARM:OUTCOME=COUNT.")
+            yes_or_no = set(ranked) == {"yes", "no"}
+            tally = tally_in(data, True, ("yes", "no") if yes_or_no else (ranked[-1], ranked[0]))
+        elif isinstance(fit, CountsFit) and self.value is None:
+            options = {"column": self.column, "by": self.by, "count": self.count}
+            tally = tally_in(data, fit.words.group is not None)
+        elif self != Tallying():
+            kinds = "--value is for tests" if self.value else "--column, --by and --count are for counts"
+            raise InputError(f"{kinds}, and this is a fit of the kind {fit.family!r}.")
+        if tally is not None:
+            return fit.update(tally, **options)
+        with reading.open(data) as source:
+            return fit.update(source, again=again, **options)
+
+
+def predict_counts(
+    fit: CountsFit | ABFit, size: str, level: float, target: str, output: str, json: bool
+) -> None:
+    """`predict` for counts, whose DATA is the number of new observations."""
+    if target != "observation":
+        raise InputError("The means of counts are their shares, which the command show prints.")
+    number: Any = number_in(size)
+    predictions = fit.predict(number, level)
+    if output != "-" or not json:
+        write_table([predictions.reset_index()], output)
+    if json:
+        emit(as_json({**json_of(fit, level), "n": int(number), "predictions": table_records(predictions)}))
+    if output != "-":
+        say(f"Wrote {counted(len(predictions), 'row')} to {output}")

@@ -1,0 +1,164 @@
+"""The Beta distribution, its odds, and any distribution shifted and scaled."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import special
+
+from conjugant.distributions.base import Distribution, Size, Values, tail_of
+from conjugant.distributions.log_scale import LogOdds, beta_cdf, beta_tails, log_gamma_draws
+
+_QUANTILE_TOLERANCE = 2e-9
+_BISECTIONS = 64
+
+
+class _TwoShapes(Distribution):
+    def __init__(self, a: ArrayLike, b: ArrayLike) -> None:
+        self.a: Values = np.asarray(a, dtype=float)[()]
+        self.b: Values = np.asarray(b, dtype=float)[()]
+
+    def log_odds_draws(self, size: Size, generator: np.random.Generator) -> Values:
+        """Draws of log(X / (1 - X)), which no small shape rounds to an end."""
+        shape = np.broadcast(self.a, self.b).shape
+        if size is not None:
+            shape = (*np.atleast_1d(size), *shape)
+        return log_gamma_draws(self.a, shape, generator) - log_gamma_draws(self.b, shape, generator)
+
+
+class Beta(_TwoShapes):
+    """Beta(a, b), broadcast together: a share with `a` for it and `b` against. `b` = 0 is a share of 1."""
+
+    def mean(self) -> Values:
+        return self.a / (self.a + self.b)
+
+    def std(self) -> Values:
+        total = self.a + self.b
+        return np.sqrt(self.a * self.b / (total + 1)) / total
+
+    def _tails(self, value: ArrayLike) -> tuple[Values, Values]:
+        share = np.clip(np.asarray(value, dtype=float), 0, 1)
+        return beta_tails(self.a, self.b, share, 1 - share)
+
+    def cdf(self, value: ArrayLike) -> Values:
+        return self._tails(value)[0][()]
+
+    def sf(self, value: ArrayLike) -> Values:
+        return self._tails(value)[1][()]
+
+    def ppf(self, probability: ArrayLike) -> Values:
+        a, b, chance = np.broadcast_arrays(self.a, self.b, np.asarray(probability, dtype=float))
+        share = np.asarray(special.betaincinv(a, b, chance))
+        # SciPy's inverse is far off for some large shapes, and stops short of 0 for small ones.
+        error = np.abs(beta_cdf(a, b, share) - chance)
+        wrong = ~(error <= _QUANTILE_TOLERANCE * np.minimum(chance, 1 - chance)) & (chance > 0) & (chance < 1)
+        if wrong.any():
+            share[wrong] = _bisected(a[wrong], b[wrong], chance[wrong])
+        return share[()]
+
+    def interval(self, level: float = 0.95) -> tuple[Values, Values]:
+        tail = tail_of(level)
+        lower, upper = self.ppf(np.reshape([tail, 1 - tail], (2,) + (1,) * np.broadcast(self.a, self.b).ndim))
+        return lower, upper
+
+    def logpdf(self, value: ArrayLike) -> Values:
+        """The log density."""
+        share = np.asarray(value, dtype=float)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            odds = LogOdds(*np.broadcast_arrays(self.a, self.b))
+            inside = odds.log_density(np.nan_to_num(special.logit(share))) - np.log(share * (1 - share))
+            powers = special.xlogy(self.a - 1, share) + special.xlog1py(self.b - 1, -share)
+            ends = powers - special.betaln(self.a, self.b)
+        outside, at_an_end = (share < 0) | (share > 1), (share == 0) | (share == 1)
+        return np.select([outside, at_an_end], [-np.inf, ends], inside)[()]
+
+    def pdf(self, value: ArrayLike) -> Values:
+        """The density."""
+        return np.exp(self.logpdf(value))
+
+    def _draw(self, size: Size, generator: np.random.Generator) -> Values:
+        with np.errstate(divide="ignore"):
+            return special.expit(self.log_odds_draws(size, generator))
+
+
+def _bisected(a: Values, b: Values, chance: Values) -> Values:
+    """The quantile to the last bit. Positive floats are in the order of their bits as integers."""
+    (a, b, chance), back = np.unique([a, b, chance], axis=1, return_inverse=True)
+    low, high = np.zeros(len(a), np.int64), np.ones(len(a)).view(np.int64)
+    for _ in range(_BISECTIONS):
+        middle = (low + high) // 2
+        share = middle.view(np.float64)
+        below, above = beta_tails(a, b, share, 1 - share)
+        short = np.where(chance <= 0.5, below < chance, above > 1 - chance)
+        low, high = np.where(short, middle, low), np.where(short, high, middle)
+    return np.where(high.view(np.float64) < 1e-307, 0.0, high.view(np.float64))[back.ravel()]
+
+
+class Odds(_TwoShapes):
+    """X / (1 - X) for X ~ Beta(a, b): the ratio of two shares. It is also called Beta prime."""
+
+    def mean(self) -> Values:
+        with np.errstate(divide="ignore"):
+            return self.a / np.maximum(self.b - 1, 0)
+
+    def std(self) -> Values:
+        with np.errstate(divide="ignore", invalid="ignore"):
+            spread = np.sqrt(self.a * (self.a + self.b - 1) / np.maximum(self.b - 2, 0)) / (self.b - 1)
+        return np.where(self.b > 1, spread, np.nan)[()]
+
+    def _tails(self, value: ArrayLike) -> tuple[Values, Values]:
+        odds = np.maximum(np.asarray(value, dtype=float), 0)
+        with np.errstate(divide="ignore", over="ignore"):
+            return beta_tails(self.a, self.b, 1 / (1 + 1 / odds), 1 / (1 + odds))
+
+    def cdf(self, value: ArrayLike) -> Values:
+        return self._tails(value)[0][()]
+
+    def sf(self, value: ArrayLike) -> Values:
+        return self._tails(value)[1][()]
+
+    def ppf(self, probability: ArrayLike) -> Values:
+        chance = np.asarray(probability, dtype=float)
+        share = Beta(self.a, self.b).ppf(chance)
+        with np.errstate(divide="ignore", over="ignore"):
+            return (share / np.where(share <= 0.5, 1 - share, Beta(self.b, self.a).ppf(1 - chance)))[()]
+
+    def _draw(self, size: Size, generator: np.random.Generator) -> Values:
+        with np.errstate(over="ignore"):
+            return np.exp(self.log_odds_draws(size, generator))
+
+
+class Scaled(Distribution):
+    """`shift + factor · X` for a continuous X. `factor` is one number, and not zero."""
+
+    def __init__(self, base: Distribution, factor: float, shift: float) -> None:
+        self.base, self.factor, self.shift = base, factor, shift
+
+    def mean(self) -> Values:
+        return self.shift + self.factor * self.base.mean()
+
+    def std(self) -> Values:
+        return abs(self.factor) * self.base.std()
+
+    def _unscaled(self, value: ArrayLike) -> Values:
+        return (np.asarray(value, dtype=float) - self.shift) / self.factor
+
+    def cdf(self, value: ArrayLike) -> Values:
+        return (self.base.cdf if self.factor > 0 else self.base.sf)(self._unscaled(value))
+
+    def sf(self, value: ArrayLike) -> Values:
+        return (self.base.sf if self.factor > 0 else self.base.cdf)(self._unscaled(value))
+
+    def ppf(self, probability: ArrayLike) -> Values:
+        chance = np.asarray(probability, dtype=float)
+        return self.shift + self.factor * self.base.ppf(chance if self.factor > 0 else 1 - chance)
+
+    def interval(self, level: float = 0.95) -> tuple[Values, Values]:
+        first, second = (self.shift + self.factor * end for end in self.base.interval(level))
+        return (first, second) if self.factor > 0 else (second, first)
+
+    def _draw(self, size: Size, generator: np.random.Generator) -> Values:
+        return self.shift + self.factor * self.base.rvs(size, generator)
+
+
+def scaled(base: Distribution, factor: float, shift: float) -> Distribution:
+    """`shift + factor · base`, which is `base` itself where that changes nothing."""
+    return base if (factor, shift) == (1, 0) else Scaled(base, factor, shift)

@@ -1,0 +1,87 @@
+"""Which of several quantities is the largest: shares of one whole, or independent Beta variables.
+
+The i-th is the largest with probability ∫ fᵢ ∏ Fⱼ over the other j. Equal quantities are computed once, so
+their answers are equal to the last bit.
+"""
+
+from collections import Counter
+
+import numpy as np
+from scipy import special
+
+from conjugant.arrays import Floats
+from conjugant.distributions.log_scale import LogOdds, gamma_cdf, gamma_log_density, ladder
+from conjugant.distributions.quadrature import integrate, lattice_suffices
+
+_LEAST_FLOAT = 5e-324
+_MOST_NODES = 600
+
+
+def _leading(log_densities: Floats, log_cdfs: Floats, copies: Floats) -> Floats:
+    """(distinct, nodes) the density of each being at a node with all others below it."""
+    densities: Floats = np.exp(log_densities + (copies @ log_cdfs - log_cdfs))
+    return densities
+
+
+def largest_share(concentration: Floats) -> Floats:
+    """(k,) the probability that each share of a Dirichlet is the largest.
+
+    Shares are independent Gamma variables over their sum, and so are in the same order as those.
+    """
+    shapes, positions, repeats = np.unique(concentration, return_inverse=True, return_counts=True)
+    top, chances = shapes[-1], np.zeros(len(shapes))
+    # One that has no chance against the leader alone changes no digit of any answer.
+    rivals = special.betainc(top, shapes, 0.5) > 0
+    shapes, copies = shapes[rivals, None], repeats[rivals].astype(float)
+    modes = np.log(shapes / top)
+
+    def integrand(points: Floats) -> Floats:
+        gaps = points - modes
+        log_cdfs = np.log(np.maximum(gamma_cdf(shapes, gaps), _LEAST_FLOAT))
+        return _leading(gamma_log_density(shapes, gaps), log_cdfs, copies)
+
+    marks = ladder(0.0, top**-0.5, lambda points: gamma_log_density(top, points))
+    found = integrate(integrand, marks, len(shapes)) if len(shapes) > 1 else np.ones(1)
+    chances[rivals] = found / (copies @ found)
+    return chances[positions]
+
+
+def largest_beta(a: Floats, b: Floats, lattice: bool = True) -> tuple[Floats, Floats]:
+    """For independent Beta(a, b) variables (n,): P(each is the largest), and E[the largest - each].
+
+    `lattice=False` skips the quick rule that suits variables of like width.
+    """
+    pairs = list(zip(a.tolist(), b.tolist(), strict=True))
+    # Sorted, so that the order of the variables cannot change a digit.
+    repeats = Counter(sorted(pairs))
+    places = {pair: place for place, pair in enumerate(repeats)}
+    positions, copies = [places[pair] for pair in pairs], np.array(list(repeats.values()), dtype=float)
+    a, b = np.array(list(repeats)).T
+    odds = LogOdds(a[:, None], b[:, None])
+    best = int(odds.mode.argmax())
+    others = copies.copy()
+    others[best] -= 1
+
+    def integrand(points: Floats) -> Floats:
+        below, above = odds.tails(points)
+        log_cdfs = np.where(
+            above < 0.5, np.log1p(-np.minimum(above, 0.5)), np.log(np.maximum(below, _LEAST_FLOAT))
+        )
+        # The favourite loses the length of the stretch where it is below and some other is above.
+        loss = below[best] * -np.expm1(others @ log_cdfs) * special.expit(points) * special.expit(-points)
+        return np.concatenate([_leading(odds.log_density(points), log_cdfs, copies), loss[None]])
+
+    found = None
+    starts, stops = odds.span()
+    step = 0.35 * min(odds.scale.min(), 0.4)
+    if lattice and stops.max() - starts.min() < _MOST_NODES * step:
+        values = integrand(np.arange(starts.min(), stops.max() + step, step))
+        found = step * values.sum(axis=1) if lattice_suffices(values) else None
+    if found is None:
+        ladders = [LogOdds(*pair).marks() for pair in repeats]
+        # Below the start of any ladder, that variable is surely above the node.
+        marks = np.maximum(np.concatenate(ladders), max(each[0] for each in ladders))
+        found = integrate(integrand, marks, len(a) + 1)
+    # Any other loses the favourite's loss and the gap between their means: a sum, which keeps its digits.
+    gaps = (a[best] * b - a * b[best]) / ((a + b) * (a[best] + b[best]))
+    return (found[:-1] / (copies @ found[:-1]))[positions], (found[-1] + np.maximum(gaps, 0))[positions]

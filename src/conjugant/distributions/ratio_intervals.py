@@ -1,0 +1,74 @@
+"""Intervals for the ratios of many Beta quantities to one, as the lifts of a test are."""
+
+import math
+
+import numpy as np
+from scipy import special
+
+from conjugant.arrays import Floats
+from conjugant.distributions.base import tail_of
+from conjugant.distributions.beta import Beta
+from conjugant.distributions.beta_pairs import Between, Ratio
+from conjugant.distributions.log_scale import LogOdds, beta_cdf
+from conjugant.distributions.quadrature import lattice_suffices
+
+_MOST_NODES = 600
+_MOST_STEPS = 8
+# Newton's method squares the error, so a step this small, in standard deviations, is the last one needed.
+_LAST_STEP = 1e-5
+# A Beta's CDF has a kink at 0 and at 1, which a lattice does not feel when the shape there is this large.
+_SMOOTH_SHAPE = 20
+# Further out, subtracting from 1 and the lattice's ends would cost digits.
+_LEAST_TAIL = 1e-4
+
+
+def ratio_intervals(tops: Between, bottom: Between, level: float) -> Floats:
+    """(2, n) the ends of the central interval of each of n `tops` over `bottom`."""
+    tail = tail_of(level)
+    if (ends := _on_a_lattice(tops, bottom, tail)) is not None:
+        return ends
+    each = [tops._replace(share=Beta(a, b)) for a, b in zip(tops.share.a, tops.share.b, strict=True)]
+    return np.array([_one_interval(top, bottom, level, len(each) > 1) for top in each]).T
+
+
+def _one_interval(top: Between, bottom: Between, level: float, try_lattice: bool) -> Floats:
+    if try_lattice:
+        alone = top._replace(share=Beta([top.share.a], [top.share.b]))
+        return ratio_intervals(alone, bottom, level)[:, 0]
+    return np.array(Ratio(top, bottom).interval(level))
+
+
+def _on_a_lattice(tops: Between, bottom: Between, tail: float) -> Floats | None:
+    """All the ends at once, by Newton's method over one lattice for `bottom`; None where that is unsafe."""
+    if min(tops.low, bottom.low) < 0 or tail < _LEAST_TAIL:
+        return None
+    odds, own_spreads = LogOdds(bottom.share.a, bottom.share.b), tops.relative_spread()
+    spreads = np.hypot(own_spreads, bottom.relative_spread())
+    step = 0.5 * min(odds.scale, 0.4) * (own_spreads / spreads).min()
+    start, stop = odds.span()
+    if stop - start > _MOST_NODES * step:
+        return None
+    points = np.arange(start, stop + step, step)
+    weights, divisors = step * np.exp(odds.log_density(points)), bottom.at(special.expit(points))
+
+    a, b, width = tops.share.a[:, None], tops.share.b[:, None], tops.high - tops.low
+    log_norm, scores = special.betaln(a, b), special.ndtri(np.array([[tail], [1 - tail]]))
+    log_ends = np.log(tops.at(tops.share.mean()) / bottom.at(bottom.share.mean())) + scores * spreads
+    log_ends += (bottom.relative_spread() ** 2 - own_spreads**2) / 2
+    with np.errstate(all="ignore"):
+        for _ in range(_MOST_STEPS):
+            values = np.exp(log_ends)[..., None] * divisors
+            shares = np.clip((values - tops.low) / width, 1e-300, 1)
+            terms = beta_cdf(a, b, shares) * weights
+            # The slope only steers, so the textbook density is exact enough.
+            densities = np.exp((a - 1) * np.log(shares) + special.xlog1py(b - 1, -shares) - log_norm)
+            found = special.ndtri(terms.sum(axis=-1))
+            slopes = (densities * values) @ weights * np.exp(found**2 / 2) * (math.sqrt(2 * math.pi) / width)
+            change = (scores - found) / slopes
+            log_ends += change
+            if (np.abs(change) <= _LAST_STEP * spreads).all():
+                kinked = (values[..., -1:] >= tops.high) & (b < _SMOOTH_SHAPE)
+                kinked |= (values[..., :1] <= tops.low) & (a < _SMOOTH_SHAPE)
+                safe = not kinked.any() and lattice_suffices(terms.reshape(-1, len(points)))
+                return np.exp(log_ends) if safe else None
+    return None

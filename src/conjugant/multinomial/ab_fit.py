@@ -1,0 +1,210 @@
+"""A test between arms, and `ab`, which fits one."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+from conjugant.arrays import Seed
+from conjugant.design import Missing
+from conjugant.errors import MergeError
+from conjugant.fit import Provenance, draw_count
+from conjugant.multinomial.arms import Arms
+from conjugant.multinomial.base import DirichletFit, Seen
+from conjugant.multinomial.description import describe_arms
+from conjugant.multinomial.names import position_of
+from conjugant.multinomial.posterior import as_dirichlet, named_by
+from conjugant.multinomial.statistics import Columns, Words, gather
+from conjugant.multinomial.unknowns import Place, Shares
+from conjugant.multinomial.values import checked_values, evident_values, joined_values, values_of
+from conjugant.priors import Prior
+from conjugant.report import Description
+from conjugant.storage import Record
+from conjugant.tables import label_of
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+def ab(
+    data: Any,
+    *,
+    arm: str | None = None,
+    outcome: str | None = None,
+    count: str | None = None,
+    value: Mapping[Any, float] | None = None,
+    control: Any = None,
+    prior: Any = None,
+    missing: Missing = "drop",
+    rng: Seed = None,
+    again: bool = False,
+) -> "ABFit":
+    """Compare the arms of a test, from `{"control": {"yes": 120, "no": 880}, ...}` or from a table.
+
+    In a table, `arm` and `outcome` name columns, as does `count` if the rows are tallied. `value` gives
+    each outcome's worth; yes and no, true and false, and numbers need none. Lift is over `control`, which
+    is the first arm if unset. `prior` is each arm's `Dirichlet`, or just its concentration. With more than
+    two values, the comparison is simulated from `rng`, or from a fixed seed.
+    """
+    seed = 0 if rng is None else int(np.random.default_rng(rng).integers(2**53))
+    terms = Terms(checked_values(value), None if control is None else label_of(control), seed)
+    chosen, given = as_dirichlet(prior), Columns(outcome, arm, count, missing)
+    found, provenance, columns = gather(data, given, Columns(), ABFit.words, again)
+    fit = ABFit(chosen, Seen(found, columns), provenance, terms)
+    provenance.warn_of_dropped()
+    return fit
+
+
+@dataclass(frozen=True)
+class Terms:
+    """How a test is judged. `values` and `control` are None where they follow from the data."""
+
+    values: dict[str, float] | None
+    control: str | None
+    seed: int
+
+
+class ABFit(DirichletFit):
+    """Arms, each with its own shares of outcomes. Plots: "arms", "lift", "difference" and "update".
+
+    In an expression, an arm's name is its expected value, and `yes[control]` is one outcome's share.
+    """
+
+    family = "ab"
+    words = Words("outcome", "arm")
+    levels = ("arm", "outcome")
+
+    def __init__(self, prior: Prior, seen: Seen, provenance: Provenance, terms: Terms) -> None:
+        self.terms, self._worth = terms, terms.values or {}
+        if terms.values is None:
+            self._worth = evident_values([*seen.counts.categories, *named_by(as_dirichlet(prior))])
+        super().__init__(prior, seen, provenance)
+        self._values = values_of(self.tally.categories, self._worth)
+        self._control = 0 if terms.control is None else position_of("arm", terms.control, self.tally.groups)
+
+    def _named_categories(self) -> list[str]:
+        return list(dict.fromkeys([*self._worth, *super()._named_categories()]))
+
+    @property
+    def arms(self) -> list[str]:
+        """The arms' names."""
+        return list(self.tally.groups)
+
+    @property
+    def control(self) -> str:
+        """The arm that lift is measured from."""
+        return self.tally.groups[self._control]
+
+    @property
+    def value(self) -> dict[str, float]:
+        """What each outcome is worth."""
+        return dict(zip(self.tally.categories, self._values.tolist(), strict=True))
+
+    def comparison(self, rng: Seed = None) -> Arms:
+        """What `summary` is made from."""
+        return Arms.of(self._values, self.concentration, self.terms.seed if rng is None else rng)
+
+    def _arm_index(self) -> "pd.Index[Any]":
+        import pandas as pd
+
+        return pd.Index(self.tally.groups, name="arm")
+
+    def summary(self, level: float = 0.95, *, rng: Seed = None) -> "pd.DataFrame":
+        """For each arm: `mean, sd, lower, upper` of its expected value, and then these.
+
+        `prob_best`; `expected_loss`, the mean shortfall from the best arm if this one is chosen; `lift`, its
+        mean's gain over the control's as a fraction, with `lift_lower` and `lift_upper`; and `count`. A
+        simulated comparison adds `mcse_prob_best` and `mcse_expected_loss`.
+        """
+        import pandas as pd
+
+        arms = self.comparison(rng)
+        (lower, upper), decision = arms.interval(level), arms.decision()
+        columns = {"mean": arms.means, "sd": arms.sds, "lower": lower, "upper": upper}
+        columns |= {name: decision.pop(name) for name in ("prob_best", "expected_loss")}
+        columns |= zip(("lift", "lift_lower", "lift_upper"), arms.lifts(self._control, level), strict=True)
+        columns |= {"count": self.tally.table.sum(axis=1), **decision}
+        values = np.array(list(columns.values())).T
+        return pd.DataFrame(values, self._arm_index(), _headings(tuple(columns)).copy(), copy=False)
+
+    def prob_best(self, *, rng: Seed = None) -> "pd.Series[float]":
+        """The probability that each arm has the highest expected value."""
+        import pandas as pd
+
+        return pd.Series(self.comparison(rng).decision()["prob_best"], self._arm_index(), name="prob_best")
+
+    def sample(self, n: int = 1000, rng: Seed = None) -> "pd.DataFrame":
+        """`n` joint draws of the arms' expected values."""
+        import pandas as pd
+
+        draws = self.comparison().draw(draw_count(n), np.random.default_rng(rng))
+        return pd.DataFrame(draws.T, columns=self._arm_index())
+
+    def update(
+        self,
+        data: Any,
+        *,
+        arm: str | None = None,
+        outcome: str | None = None,
+        count: str | None = None,
+        value: Mapping[Any, float] | None = None,
+        missing: Missing | None = None,
+        again: bool = False,
+    ) -> Self:
+        """The fit to the counts so far and these too: tallies by arm or a table, which may bring new arms.
+
+        A table's columns are those of the first table, unless named. `value` gives the worth of new
+        outcomes. A file already in the fit is refused, unless `again`.
+        """
+        return self._valuing(checked_values(value))._updated(
+            data, Columns(outcome, arm, count), missing, again
+        )
+
+    def _valuing(self, values: Mapping[str, float] | None) -> Self:
+        if values is None:
+            return self
+        terms = replace(self.terms, values=joined_values(self._worth, values))
+        return type(self)(self.prior, self.seen, self.provenance, terms)
+
+    def _merged(self, other: Self, provenance: Provenance) -> Self:
+        controls = {fit.control for fit in (self, other) if fit.terms.control is not None}
+        if len(controls) > 1:
+            raise MergeError(f"The tests have different controls: {self.control!r} and {other.control!r}.")
+        stated = self.terms.values is not None or other.terms.values is not None
+        merged = DirichletFit._merged(self._valuing(other._worth if stated else None), other, provenance)
+        terms = replace(merged.terms, control=next(iter(controls), None))
+        return type(self)(self.prior, merged.seen, provenance, terms)
+
+    def _with(self, seen: Seen, provenance: Provenance) -> Self:
+        return type(self)(self.prior, seen, provenance, self.terms)
+
+    def describe(self, level: float = 0.95) -> Description:
+        return describe_arms(self, level)
+
+    def to_record(self) -> Record:
+        return {**super().to_record(), "terms": vars(self.terms)}
+
+    @classmethod
+    def from_record(cls, record: Record, prior: Prior, provenance: Provenance) -> Self:
+        saved = record["terms"]
+        terms = Terms(checked_values(saved["values"]), saved["control"], abs(int(saved["seed"])))
+        return cls(prior, Seen.from_record(record), provenance, terms)
+
+    def _unknowns(self) -> Shares:
+        arms: dict[str, Place] = {name: (row, None) for row, name in enumerate(self.tally.groups)}
+        return Shares("arm", arms | self.share_places | arms, self.concentration, self._values)
+
+    def _plots(self) -> Mapping[str, Callable[..., Any]]:
+        from conjugant.multinomial.plots import ARM_PLOTS
+
+        return ARM_PLOTS
+
+
+@cache
+def _headings(names: tuple[str, ...]) -> "pd.Index[Any]":
+    """Making an index of text takes as long as a tenth of a summary."""
+    import pandas as pd
+
+    return pd.Index(names)

@@ -1,0 +1,150 @@
+"""Comparing the arms of a test: exactly where outcomes have two values, otherwise by simulation."""
+
+import math
+from abc import ABC, abstractmethod
+from functools import cached_property
+
+import numpy as np
+
+from conjugant.arrays import Floats, Seed
+from conjugant.distributions import Beta, Distribution, Simulated, tail_of
+from conjugant.distributions.beta import scaled
+from conjugant.distributions.beta_pairs import Between
+from conjugant.distributions.largest import largest_beta
+from conjugant.distributions.ratio_intervals import ratio_intervals
+from conjugant.expressions.questions import DRAWS
+from conjugant.multinomial.combinations import has_one_sign, weighted_shares
+from conjugant.multinomial.posterior import log_share_draws
+from conjugant.multinomial.unknowns import DRAWN_AT_ONCE
+from conjugant.parallel import spans
+
+_FEWEST_DRAWS = 10_000
+# Past this many outcomes or arms, there are fewer draws, in proportion.
+_MANY = 200
+
+
+class Arms(ABC):
+    """Arms whose shares of outcomes worth `values` (m,), rising, are Dirichlet(`masses`) (arms, m)."""
+
+    def __init__(self, values: Floats, masses: Floats, rng: Seed) -> None:
+        self.values, self.masses, self._rng = values, masses, rng
+        totals = masses.sum(axis=1)
+        self.means: Floats = masses @ values / totals
+        variances = (masses * (values - self.means[:, None]) ** 2).sum(axis=1) / (totals * (totals + 1))
+        self.sds: Floats = np.sqrt(variances)
+
+    @staticmethod
+    def of(values: Floats, concentration: Floats, rng: Seed) -> "Arms":
+        """The arms for outcomes worth `values` (k,), with those of equal value joined."""
+        distinct, positions = np.unique(values, return_inverse=True)
+        masses = np.array([np.bincount(positions, row) for row in concentration], dtype=float)
+        return (TwoValued if len(distinct) == 2 else ManyValued)(distinct, masses, rng)
+
+    @abstractmethod
+    def interval(self, level: float) -> tuple[Floats, Floats]:
+        """The ends of the interval for each arm's value."""
+
+    @abstractmethod
+    def decision(self) -> dict[str, Floats]:
+        """`prob_best` and `expected_loss` of each arm, and the errors of those that are simulated."""
+
+    @property
+    def draw_count(self) -> int:
+        """How many draws stand behind anything that is simulated."""
+        return max(min(DRAWS, DRAWS * _MANY // max(self.masses.shape)), _FEWEST_DRAWS)
+
+    def draw(self, draws: int, generator: np.random.Generator) -> Floats:
+        """(arms, draws) of the arms' values."""
+        values = np.empty((len(self.masses), draws))
+        for row, masses in zip(values, self.masses, strict=True):
+            for span in spans(0, draws, max(DRAWN_AT_ONCE // len(masses), 1)):
+                row[span] = np.exp(log_share_draws(masses, span.stop - span.start, generator)) @ self.values
+        return values
+
+    @cached_property
+    def _draws(self) -> Floats:
+        return self.draw(self.draw_count, np.random.default_rng(self._rng))
+
+    def _first_alike(self, leaving_out: int | None = None) -> list[int]:
+        """For each arm, the first with the same posterior. Simulated answers are shared between those."""
+        firsts: dict[bytes | None, int] = {}
+        keys = (None if arm == leaving_out else row.tobytes() for arm, row in enumerate(self.masses))
+        return [firsts.setdefault(key, arm) for arm, key in enumerate(keys)]
+
+    def distribution(self, arm: int) -> Distribution:
+        """Of one arm's value."""
+        exact = weighted_shares(self.values, self.masses[arm])
+        return exact or Simulated(self._draws[self._first_alike()[arm]])
+
+    def lift_is_exact(self, control: int) -> bool:
+        """Whether the lifts' intervals are found without simulation."""
+        return False
+
+    def lifts(self, control: int, level: float) -> Floats:
+        """(3, arms) each arm's gain over the control as a part of the control's size, and its interval."""
+        lifts = np.zeros((3, len(self.means)))
+        base = self.means[control]
+        lifts[0] = (self.means - base) / abs(base) if base else math.nan
+        lifts[0, control] = 0
+        if others := [arm for arm in range(len(self.means)) if arm != control]:
+            lifts[1:, others] = self._lift_intervals(others, control, level)
+        return lifts
+
+    def _lift_intervals(self, others: list[int], control: int, level: float) -> Floats:
+        tail, base, alike = tail_of(level), self._draws[control], self._first_alike(control)
+        with np.errstate(over="ignore"):
+            gains = (self._draws[[alike[arm] for arm in others]] - base) / np.maximum(np.abs(base), 5e-324)
+        ends: Floats = np.quantile(gains, [tail, 1 - tail], axis=1, method="inverted_cdf")
+        return ends
+
+
+class TwoValued(Arms):
+    """Each arm's value is a Beta, stretched between the two values."""
+
+    def _between(self, arms: int | list[int] | slice) -> Between:
+        return Between(Beta(self.masses[arms, 1], self.masses[arms, 0]), *self.values.tolist())
+
+    def interval(self, level: float) -> tuple[Floats, Floats]:
+        share, low, high = self._between(slice(None))
+        return scaled(share, high - low, low).interval(level)
+
+    def decision(self) -> dict[str, Floats]:
+        chances, losses = largest_beta(self.masses[:, 1], self.masses[:, 0])
+        return {"prob_best": chances, "expected_loss": losses * (self.values[1] - self.values[0])}
+
+    def lift_is_exact(self, control: int) -> bool:
+        return has_one_sign(self._between(control)) or has_one_sign(self._between(control).negated())
+
+    def _lift_intervals(self, others: list[int], control: int, level: float) -> Floats:
+        tops, bottom = self._between(others), self._between(control)
+        if has_one_sign(bottom):
+            return ratio_intervals(tops, bottom, level) - 1
+        if has_one_sign(bottom.negated()):
+            return 1 - ratio_intervals(tops.negated(), bottom.negated(), level)[::-1]
+        return super()._lift_intervals(others, control, level)
+
+
+class ManyValued(Arms):
+    """Means and standard deviations are exact, and the rest comes from one set of draws."""
+
+    def interval(self, level: float) -> tuple[Floats, Floats]:
+        alike = self._first_alike()
+        ends = {arm: self.distribution(arm).interval(level) for arm in set(alike)}
+        lower, upper = np.array([ends[arm] for arm in alike]).T
+        return lower, upper
+
+    def decision(self) -> dict[str, Floats]:
+        draws, alike, size = self._draws, self._first_alike(), self.draw_count
+        greatest = draws.max(axis=0)
+        leads = draws == greatest
+        wins = np.einsum("ij,j->i", leads, 1 / leads.sum(axis=0)) / size
+        copies, shared = np.bincount(alike)[alike], np.bincount(alike, wins)[alike]
+        # Only the favourite's loss is simulated. Each other's is that and the exact gap between the means.
+        favourite = int(self.means.argmax())
+        regret = greatest - draws[favourite]
+        return {
+            "prob_best": shared / copies,
+            "expected_loss": regret.mean() + (self.means[favourite] - self.means),
+            "mcse_prob_best": np.sqrt(np.maximum(shared * (1 - shared), 1 / size) / size) / copies,
+            "mcse_expected_loss": np.full(len(draws), regret.std() / math.sqrt(size)),
+        }

@@ -1,0 +1,164 @@
+"""What polls and tests share: a Dirichlet for each group's counts."""
+
+from abc import abstractmethod
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+import numpy as np
+
+from conjugant.arrays import Floats
+from conjugant.design import Missing
+from conjugant.distributions import BetaBinomial
+from conjugant.errors import DataError, InputError
+from conjugant.fit import Fit, Provenance, whole
+from conjugant.multinomial.names import added, with_categories
+from conjugant.multinomial.posterior import (
+    Posterior,
+    as_dirichlet,
+    log_normaliser,
+    named_by,
+    prior_concentration,
+)
+from conjugant.multinomial.statistics import Columns, Words, gather
+from conjugant.multinomial.tallies import is_number
+from conjugant.multinomial.unknowns import Place
+from conjugant.priors import Dirichlet, Prior
+from conjugant.statistics import LARGEST_COUNT, Counts
+from conjugant.storage import Record
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+@dataclass(frozen=True)
+class Seen:
+    """The `counts` so far, the `columns` that they were in, and the counts `earlier` than the last update."""
+
+    counts: Counts
+    columns: Columns
+    earlier: Counts | None = None
+
+    def to_record(self) -> Record:
+        """As plain data and arrays."""
+        earlier = self.earlier and self.earlier.to_record()
+        return {"statistics": self.counts.to_record(), "columns": vars(self.columns), "earlier": earlier}
+
+    @classmethod
+    def from_record(cls, record: Record) -> Self:
+        """The inverse of `to_record`."""
+        earlier = Counts.from_record(record["earlier"]) if record["earlier"] else None
+        return cls(Counts.from_record(record["statistics"]), Columns(**record["columns"]), earlier)
+
+
+class DirichletFit(Fit):
+    """Counts by group and category, with the same prior for each group.
+
+    `statistics` holds just what was seen. `tally` adds a zero for each category that is only named.
+    """
+
+    words: ClassVar[Words]
+    # What the two levels of an index are called.
+    levels: ClassVar[tuple[str, str]] = ("group", "category")
+    prior: Dirichlet
+
+    def __init__(self, prior: Prior, seen: Seen, provenance: Provenance) -> None:
+        self.prior, self.seen, self.provenance = as_dirichlet(prior), seen, provenance
+        self.statistics = seen.counts
+        self.tally = with_categories(seen.counts, self._named_categories())
+        if not self.tally.table.size:
+            raise DataError(f"There is nothing to count: {provenance.rows_text(0)}.")
+        if self.words.group is None and self.tally.groups != ("",):
+            raise DataError("These counts have groups.")
+        self.prior_concentration = prior_concentration(self.prior, self.tally.categories)
+        self.concentration: Floats = self.tally.table + self.prior_concentration
+        self.concentration.flags.writeable = False
+        self.posterior = Posterior(self.concentration if self.words.group else self.concentration[0])
+
+    def _named_categories(self) -> list[str]:
+        return named_by(self.prior)
+
+    @abstractmethod
+    def _with(self, seen: Seen, provenance: Provenance) -> Self:
+        """A fit like this one, to other counts."""
+
+    @property
+    def rows(self) -> float:
+        return whole(self.tally.table.sum())
+
+    @property
+    def counts(self) -> "pd.Series[Any]":
+        """How often each category was seen."""
+        import pandas as pd
+
+        return pd.Series(whole_numbers(self.tally.table.ravel()), index=self._index(), name="count")
+
+    @property
+    def log_evidence(self) -> float:
+        """The log probability of the answers in the order they came, so with no multinomial coefficient."""
+        return float((log_normaliser(self.concentration) - log_normaliser(self.prior_concentration)).sum())
+
+    def _index(self) -> "pd.Index[Any]":
+        import pandas as pd
+
+        if self.words.group is None:
+            return pd.Index(self.tally.categories, name=self.levels[1])
+        return pd.MultiIndex.from_product([self.tally.groups, self.tally.categories], names=self.levels)
+
+    @cached_property
+    def share_places(self) -> dict[str, Place]:
+        """Each share's name in expressions, `A` or `A[north]`, and its (group, category)."""
+        return {
+            f"{category}[{group}]" if group else category: (row, column)
+            for row, group in enumerate(self.tally.groups)
+            for column, category in enumerate(self.tally.categories)
+        }
+
+    def predictive(self, n: int) -> BetaBinomial:
+        """The distributions behind `predict`, with `cdf`, `sf` and the rest: one for each of its rows."""
+        if not is_number(n) or not 0 <= n <= LARGEST_COUNT or n != int(n):
+            shown = repr(n) if is_number(n) or isinstance(n, str) else f"a {type(n).__name__}"
+            raise InputError(f"predict takes a whole number of new observations, such as 1000, not {shown}.")
+        return BetaBinomial(int(n), self.posterior.betas())
+
+    def predict(self, n: int, level: float = 0.95) -> "pd.DataFrame":
+        """Each category's count among the next `n` observations of each group: `mean, sd, lower, upper`.
+
+        The ends are whole numbers, and the interval between them holds at least `level`.
+        """
+        import pandas as pd
+
+        table = pd.DataFrame(self.predictive(n).summary(level), index=self._index())
+        return table.astype({"lower": np.int64, "upper": np.int64})
+
+    def _updated(self, data: Any, given: Columns, missing: Missing | None, again: bool) -> Self:
+        habit = self.seen.columns
+        given = replace(given, missing=missing or habit.missing)
+        counts, provenance, columns = gather(data, given, habit, self.words, again)
+        fit = self._with_more(counts, columns, self.provenance.merge(provenance, again))
+        provenance.warn_of_dropped()
+        return fit
+
+    def _merged(self, other: Self, provenance: Provenance) -> Self:
+        return self._with_more(other.statistics, other.seen.columns, provenance)
+
+    def _with_more(self, counts: Counts, columns: Columns, provenance: Provenance) -> Self:
+        habit = self.seen.columns if self.seen.columns.named else columns
+        return self._with(Seen(added(self.statistics, counts), habit, self.statistics), provenance)
+
+    def before_last_update(self) -> Self:
+        """The fit before the last `update` or `merge`, under today's categories; or else the prior alone."""
+        earlier = (self.seen.earlier or Counts.empty()).laid_out(
+            self.statistics.groups, self.statistics.categories
+        )
+        seen = Seen(replace(earlier, declared=self.statistics.declared), self.seen.columns)
+        return self._with(seen, Provenance())
+
+    def to_record(self) -> Record:
+        return self.seen.to_record()
+
+
+def whole_numbers(counts: Floats) -> Any:
+    """Counts as integers, unless some are fractions."""
+    integers = counts.astype(np.int64)
+    return integers if (integers == counts).all() else counts.copy()

@@ -1,0 +1,176 @@
+"""The shares of categories, and `counts`, which fits them."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, Self, overload
+
+import numpy as np
+
+from conjugant.arrays import Floats, Seed
+from conjugant.design import Missing
+from conjugant.distributions.largest import largest_share
+from conjugant.fit import Provenance, draw_count
+from conjugant.multinomial.base import DirichletFit, Seen, whole_numbers
+from conjugant.multinomial.description import describe_shares
+from conjugant.multinomial.names import position_of
+from conjugant.multinomial.posterior import as_dirichlet, log_share_draws
+from conjugant.multinomial.statistics import Columns, Words, gather
+from conjugant.multinomial.tallies import as_tally, is_nested
+from conjugant.multinomial.unknowns import Shares
+from conjugant.priors import Prior
+from conjugant.report import Description
+from conjugant.statistics import Counts
+from conjugant.storage import Record
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+@overload
+def counts(
+    data: Any,
+    column: str | None = ...,
+    *,
+    count: str | None = ...,
+    by: str,
+    prior: Any = ...,
+    missing: Missing = ...,
+    again: bool = ...,
+) -> "GroupedCountsFit": ...
+@overload
+def counts(
+    data: Any,
+    column: str | None = ...,
+    *,
+    count: str | None = ...,
+    by: str | None = ...,
+    prior: Any = ...,
+    missing: Missing = ...,
+    again: bool = ...,
+) -> "CountsFit": ...
+def counts(
+    data: Any,
+    column: str | None = None,
+    *,
+    count: str | None = None,
+    by: str | None = None,
+    prior: Any = None,
+    missing: Missing = "drop",
+    again: bool = False,
+) -> "CountsFit":
+    """Estimate the share of each category, from a tally such as `{"A": 727, "B": 583}` or from a table.
+
+    In a table, `column` holds each row's answer, `count` how many gave it if the rows are tallied, and `by`
+    its group. A tally of tallies is by group too. `prior` is a `Dirichlet`, or just its concentration.
+    Blank answers are left out and reported, or refused if `missing="error"`. `again` allows the same file
+    twice among the data.
+    """
+    chosen, given = as_dirichlet(prior), Columns(column, by, count, missing)
+    kind = GroupedCountsFit if by is not None or is_nested(as_tally(data) or {}) else CountsFit
+    found, provenance, columns = gather(data, given, Columns(), kind.words, again)
+    fit = kind(chosen, Seen(found, columns), provenance)
+    provenance.warn_of_dropped()
+    return fit
+
+
+class CountsFit(DirichletFit):
+    """The shares of some categories. Plots: "shares", "intervals", "difference" and "update"."""
+
+    family = "counts"
+    words = Words("column", None)
+
+    @property
+    def categories(self) -> list[str]:
+        """The categories' names, in the order of `posterior.concentration`."""
+        return list(self.tally.categories)
+
+    def summary(self, level: float = 0.95) -> "pd.DataFrame":
+        """For each category's share: `mean, sd, lower, upper`, and its `count`."""
+        import pandas as pd
+
+        columns = self.posterior.marginals().summary(level)
+        return pd.DataFrame(columns | {"count": whole_numbers(self.tally.table.ravel())}, index=self._index())
+
+    def prob_best(self) -> "pd.Series[float]":
+        """The probability that each category has the largest share of its group. Nothing is simulated."""
+        import pandas as pd
+
+        # Small groups often have the same counts, if in another order.
+        order = np.argsort(self.concentration, axis=1)
+        patterns, back = np.unique(
+            np.take_along_axis(self.concentration, order, 1), axis=0, return_inverse=True
+        )
+        chances: Floats = np.empty_like(self.concentration)
+        np.put_along_axis(
+            chances, order, np.array([largest_share(each) for each in patterns])[back.ravel()], 1
+        )
+        return pd.Series(chances.ravel(), index=self._index(), name="prob_best")
+
+    def sample(self, n: int = 1000, rng: Seed = None) -> "pd.DataFrame":
+        """`n` joint draws of the shares, with a column for each row of `summary`."""
+        import pandas as pd
+
+        logs = log_share_draws(self.concentration, draw_count(n), np.random.default_rng(rng))
+        return pd.DataFrame(np.exp(logs).reshape(n, self.concentration.size), columns=self._index())
+
+    def update(
+        self,
+        data: Any,
+        column: str | None = None,
+        *,
+        count: str | None = None,
+        by: str | None = None,
+        missing: Missing | None = None,
+        again: bool = False,
+    ) -> Self:
+        """The fit to the counts so far and these too: a tally or a table, which may bring new categories.
+
+        A table's columns are those of the first table, unless named. A file already in the fit is refused,
+        unless `again`.
+        """
+        return self._updated(data, Columns(column, by, count), missing, again)
+
+    def _with(self, seen: Seen, provenance: Provenance) -> Self:
+        return type(self)(self.prior, seen, provenance)
+
+    def describe(self, level: float = 0.95) -> Description:
+        return describe_shares(self, level)
+
+    @classmethod
+    def from_record(cls, record: Record, prior: Prior, provenance: Provenance) -> Self:
+        return cls(prior, Seen.from_record(record), provenance)
+
+    def _unknowns(self) -> Shares:
+        noun = "share" if self.words.group else "category"
+        return Shares(noun, self.share_places, self.concentration)
+
+    def _plots(self) -> Mapping[str, Callable[..., Any]]:
+        from conjugant.multinomial.plots import SHARE_PLOTS
+
+        return SHARE_PLOTS
+
+
+class GroupedCountsFit(CountsFit):
+    """Independent shares in each group. `fit["north"]` is one group's fit; expressions say `A[north]`."""
+
+    family = "grouped counts"
+    words = Words("column", "by")
+
+    @property
+    def groups(self) -> list[str]:
+        """The groups' names."""
+        return list(self.tally.groups)
+
+    def __getitem__(self, group: Any) -> CountsFit:
+        name = self.tally.groups[position_of("group", group, self.tally.groups)]
+
+        def alone(each: Counts) -> Counts:
+            rows = [at for at, known in enumerate(each.groups) if known == name]
+            return replace(each, groups=("",), table=each.table[rows].sum(axis=0, keepdims=True))
+
+        earlier = self.seen.earlier and alone(self.seen.earlier)
+        seen = Seen(alone(self.statistics), replace(self.seen.columns, group=None), earlier)
+        return CountsFit(self.prior, seen, Provenance())
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.tally.groups)

@@ -1,0 +1,182 @@
+"""Counting a table's rows, in one pass, or taking a tally as it is."""
+
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from conjugant.arrays import Floats
+from conjugant.design import Missing, Weighting
+from conjugant.errors import DataError, InputError, listing, warn
+from conjugant.fit import Provenance
+from conjugant.multinomial.names import in_order
+from conjugant.multinomial.tallies import as_tally, count_problem, is_nested, is_number, read_tally
+from conjugant.statistics import LARGEST_COUNT, Counts, check_size
+from conjugant.tables import Batch, Kind, Labels, Source, open_source
+from conjugant.tables.cells import is_a
+
+_COUNT_NAMES = ("count", "counts", "n", "len", "freq", "frequency", "total", "tally", "votes", "users")
+
+
+class Words(NamedTuple):
+    """What a family calls its options for the category and the group. `group` is None if it has no groups."""
+
+    category: str
+    group: str | None
+
+
+@dataclass(frozen=True)
+class Columns:
+    """The columns that hold each row's category, group and count. A fit remembers them for `update`."""
+
+    category: str | None = None
+    group: str | None = None
+    count: str | None = None
+    missing: Missing = "drop"
+
+    def __post_init__(self) -> None:
+        Weighting(missing=self.missing)
+        for name in self.named:
+            if not isinstance(name, str):
+                raise InputError(f"A column is given by its name, not by a {type(name).__name__}.")
+            if self.named.count(name) > 1:
+                raise InputError(f"The column {name!r} is given for two purposes.")
+
+    @property
+    def named(self) -> list[str]:
+        """Those that are set."""
+        return [name for name in (self.category, self.group, self.count) if name is not None]
+
+    def with_options(self, given: "Columns") -> "Columns":
+        """The columns of an update. Naming the category's column afresh forgets that of the counts."""
+        count = given.count if given.category else given.count or self.count
+        return Columns(given.category or self.category, given.group or self.group, count, given.missing)
+
+
+class Gathered(NamedTuple):
+    """The counts of some data, where they came from, and the columns that they were in."""
+
+    counts: Counts
+    provenance: Provenance
+    columns: Columns
+
+
+def gather(data: Any, given: Columns, habit: Columns, words: Words, again: bool) -> Gathered:
+    """The counts in a tally or a table. Columns that are not `given` are those of the `habit`."""
+    if words.group is None and given.group is not None:
+        raise InputError("This fit has no groups, so its updates take no by=.")
+    if (tally := as_tally(data)) is not None and not (given.named and set(given.named) <= set(tally)):
+        if given.named:
+            raise InputError(f"The data are counts already, so there is no column {given.named[0]!r}.")
+        if is_nested(tally) and words.group is None:
+            raise DataError("This fit has no groups, so it takes counts such as {'A': 300, 'B': 500}.")
+        counts, blank = read_tally(tally, words.group is not None)
+        if blank and given.missing == "error":
+            raise DataError(f"The counts include {blank:,.12g} with a blank name.")
+        provenance = Provenance(blank, ("answer",) if blank else ())
+        return Gathered(counts, provenance, replace(habit, missing=given.missing))
+    if (answers := _as_answers(data)) is not None:
+        data, given = answers, replace(given, category=given.category or next(iter(answers)))
+    source = open_source(data)
+    columns = _settled(habit.with_options(given), source, words)
+    counts, provenance = _count_rows(source, columns)
+    if columns.count is None and counts.table.size > 1 and counts.table.max() == 1:
+        for name in set(source.names) - set(columns.named):
+            if name.casefold() in _COUNT_NAMES:
+                warn(f"Each row is counted once. If {name!r} holds counts, pass count={name!r} (--count).")
+    return Gathered(in_order(counts), provenance.read_from(source, again), columns)
+
+
+def _as_answers(data: Any) -> dict[str, Any] | None:
+    """A lone column of answers, as a table."""
+    if is_a(data, "pandas", "Series") or is_a(data, "polars", "Series"):
+        return {str(data.name or "").strip() or "answer": data}
+    if isinstance(data, list | tuple | np.ndarray) and len(data) and is_number(data[0]):
+        raise DataError(
+            "Counts need names, as in {'A': 727, 'B': 583}. If these are answers, pass {'answer': values}."
+        )
+    return None
+
+
+def _settled(columns: Columns, source: Source, words: Words) -> Columns:
+    """With the category's column found, where only one is left to be it."""
+    if columns.group is None and words.group is not None:
+        raise _which(words.group, "arm" if words.group == "arm" else "group", source)
+    if columns.category is not None:
+        return columns
+    taken = {name.casefold() for name in columns.named}
+    left = [name for name in source.default_names or source.names if name.casefold() not in taken]
+    if len(left) != 1:
+        raise _which(words.category, "outcome" if words.category == "outcome" else "answer", source)
+    return replace(columns, category=left[0])
+
+
+def _which(option: str, what: str, source: Source) -> InputError:
+    return InputError(
+        f"Say which column holds each row's {what}, with {option}= (--{option} on the command line). "
+        f"The columns are {listing(source.names, 12)}."
+    )
+
+
+def _count_rows(source: Source, columns: Columns) -> tuple[Counts, Provenance]:
+    kinds: dict[str, Kind] = {name: "number" if name == columns.count else "text" for name in columns.named}
+    counts, provenance = (
+        Counts.empty() if columns.group else Counts(("",), (), np.zeros((1, 0))),
+        Provenance(),
+    )
+    for batch in source.batches(kinds):
+        part, blanks = _count_batch(batch, columns)
+        counts, provenance = counts.merge(part), provenance.merge(blanks)
+    return counts, provenance
+
+
+def _labels(batch: Batch, name: str | None) -> Labels:
+    labels = Labels(np.zeros(batch.rows, np.intp), ("",)) if name is None else batch.columns[name]
+    assert isinstance(labels, Labels)
+    return labels
+
+
+def _count_batch(batch: Batch, columns: Columns) -> tuple[Counts, Provenance]:
+    groups, categories = _labels(batch, columns.group), _labels(batch, columns.category)
+    check_size(len(groups.levels), len(categories.levels))
+    holes = {columns.category: categories.codes < 0, columns.group: groups.codes < 0}
+    weights = None
+    if columns.count is not None:
+        weights = _checked_counts(batch, columns.count, categories)
+        holes[columns.count] = np.isnan(weights)
+    # A blank answer that nobody gave is not missing.
+    holes = {name: hole if weights is None else hole & (weights != 0) for name, hole in holes.items()}
+    incomplete = tuple(name for name, hole in holes.items() if name and hole.any())
+    if incomplete and columns.missing == "error":
+        place = batch.place(int(holes[incomplete[0]].argmax()))
+        raise DataError(f"The column {incomplete[0]!r} is missing at {place}.")
+
+    # Blank cells have the code -1, and so land in a first row and column of their own.
+    shape = len(groups.levels) + 1, len(categories.levels) + 1
+    cells = categories.codes + ((groups.codes + 1) * shape[1] + 1 if columns.group else shape[1] + 1)
+    if weights is not None:
+        cells, weights = np.where(np.isnan(weights), 0, cells), np.nan_to_num(weights, nan=1.0)
+    rows = np.bincount(cells, minlength=shape[0] * shape[1]).reshape(shape)
+    table = rows.astype(float) if weights is None else np.bincount(cells, weights, rows.size).reshape(shape)
+    # A declared category that nobody chose has a share. An arm that nobody saw is not in the test.
+    seen = rows[1:, 1:] > 0
+    kept = np.flatnonzero(seen.any(axis=1)), np.flatnonzero(seen.any(axis=0) | categories.declared)
+    counts = Counts(
+        tuple(groups.levels[at] for at in kept[0]),
+        tuple(categories.levels[at] for at in kept[1]),
+        table[1:, 1:][np.ix_(*kept)],
+        (groups.declared, categories.declared),
+    )
+    return counts, Provenance(float(table[0].sum() + table[1:, 0].sum()), incomplete)
+
+
+def _checked_counts(batch: Batch, name: str, categories: Labels) -> Floats:
+    counts = np.asarray(batch.columns[name])
+    if (bad := (counts < 0) | (counts > LARGEST_COUNT)).any():
+        row = int(bad.argmax())
+        category = categories.levels[code] if (code := categories.codes[row]) >= 0 else ""
+        raise DataError(
+            f"The count of {category!r} {count_problem(counts[row])}; the column {name!r} has "
+            f"{counts[row]:g} at {batch.place(row)}."
+        )
+    return counts

@@ -1,0 +1,100 @@
+"""Counts that the user has already made: `{"A": 727}`, or `{"control": {"yes": 120}}` by group."""
+
+import math
+from collections.abc import Iterable, Mapping
+from decimal import Decimal
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from conjugant.errors import DataError
+from conjugant.statistics import LARGEST_COUNT, Counts, check_size
+from conjugant.tables import label_of
+from conjugant.tables.cells import is_a
+
+
+def is_number(value: Any) -> bool:
+    """Whether this is one real number, and not a truth value."""
+    return type(value) in (int, float) or (isinstance(value, Real | Decimal) and not isinstance(value, bool))
+
+
+def count_problem(count: float) -> str:
+    """What is wrong with a count that is not between 0 and the largest."""
+    if count < 0:
+        return "cannot be negative"
+    return f"must be at most {LARGEST_COUNT:.0e}" if count < math.inf else "must be a finite number"
+
+
+def _is_single(value: Any) -> bool:
+    return is_number(value) or isinstance(value, str | bytes) or not isinstance(value, Iterable)
+
+
+def _series_tally(series: Any) -> Mapping[Any, Any] | None:
+    """A pandas Series as a tally, if it holds counts by name as `value_counts` gives them."""
+    index = series.index
+    if series.dtype.kind not in "iuf":
+        return None
+    if series.name != "count" and index.dtype.kind in "iufMm":
+        if index.name is not None:
+            raise DataError(
+                "This Series could hold answers or counts. Pass series.to_frame() if it holds answers, or "
+                f"series.to_dict() if it holds the count of each {index.name}."
+            )
+        return None
+    if not index.is_unique:
+        raise DataError(f"The Series has more than one count for {index[index.duplicated()][0]!r}.")
+    if index.nlevels != 2:
+        return dict(series.items())
+    nested: dict[Any, dict[Any, Any]] = {}
+    for (group, category), count in series.items():
+        nested.setdefault(group, {})[category] = count
+    return nested
+
+
+def as_tally(data: Any) -> Mapping[Any, Any] | None:
+    """`data` as a mapping to counts or to mappings of counts; None if it is a table."""
+    if is_a(data, "pandas", "Series"):
+        return _series_tally(data)
+    if not isinstance(data, Mapping):
+        return None
+    is_tally = all(isinstance(each, Mapping) or _is_single(each) for each in data.values())
+    return data if is_tally else None
+
+
+def is_nested(tally: Mapping[Any, Any]) -> bool:
+    """Whether a tally is by group."""
+    return any(isinstance(each, Mapping) for each in tally.values())
+
+
+def read_tally(tally: Mapping[Any, Any], grouped: bool) -> tuple[Counts, float]:
+    """The counts in the order given, and the number of answers with a blank name."""
+    rows: dict[str, dict[str, float]] = {}
+    blank = 0.0
+    for key, inner in tally.items() if grouped else [("", tally)]:
+        group = label_of(key)
+        if not isinstance(inner, Mapping):
+            example = {group: {"yes": 120, "no": 880}}
+            raise DataError(f"{group!r} needs counts by name, as in {example}, not {inner!r}.")
+        row = rows.setdefault(group, {}) if group or not grouped else None
+        for name, given in inner.items():
+            category, count = label_of(name), _checked(given, name, group)
+            if category and row is not None:
+                row[category] = row.get(category, 0.0) + count
+            else:
+                blank += count
+    categories = tuple(dict.fromkeys(name for row in rows.values() for name in row))
+    check_size(len(rows), len(categories))
+    table = np.array([[row.get(name, 0.0) for name in categories] for row in rows.values()])
+    declared = bool(rows) and grouped, bool(categories)
+    return Counts(tuple(rows), categories, table.reshape(len(rows), len(categories)), declared), blank
+
+
+def _checked(count: Any, name: Any, group: str) -> float:
+    if is_number(count) and count == count and 0 <= count <= LARGEST_COUNT:
+        return float(count)
+    problem = count_problem(count) if is_number(count) and count == count else "must be a number"
+    shown = count if is_number(count) else repr(count)
+    raise DataError(
+        f"The count of {label_of(name)!r}{f' in {group!r}' if group else ''} {problem}; it is {shown}."
+    )

@@ -1,0 +1,202 @@
+"""Expressions in shares, and in the values of a test's arms."""
+
+from collections.abc import Mapping
+from typing import TypeAlias
+
+import numpy as np
+from scipy import special
+
+from conjugant.arrays import Floats
+from conjugant.distributions import Distribution, Probability, Simulated, StudentT
+from conjugant.distributions.beta import scaled
+from conjugant.distributions.largest import largest_beta, largest_share
+from conjugant.errors import FormulaError, listing, warn
+from conjugant.expressions import (
+    Call,
+    Linear,
+    Name,
+    Node,
+    Unknowns,
+    evaluate,
+    linear_form,
+    names_in,
+    rewrite,
+    unparse,
+)
+from conjugant.multinomial.combinations import Combination, distribution_of, lumped, ratio_of
+from conjugant.multinomial.log_arithmetic import evaluate_by_logs
+from conjugant.multinomial.posterior import log_share_draws, rest_of
+from conjugant.parallel import spans
+
+# A group, and one of its categories; or None for the group's expected value.
+Place: TypeAlias = tuple[int, int | None]
+
+DRAWN_AT_ONCE = 2**20
+# From this concentration up, no draw of a share is too small for a float.
+_SAFE_CONCENTRATION = 0.1
+_RATIO = "\0"
+_WITHOUT_TIES = {">=": ">", "<": "<="}
+
+
+class Shares(Unknowns):
+    """Names for the shares of independent Dirichlets (groups, k), and for their means under `values` (k,)."""
+
+    def __init__(
+        self, noun: str, places: Mapping[str, Place], concentration: Floats, values: Floats | None = None
+    ) -> None:
+        self.noun, self.names, self._places = noun, places, places
+        self._concentration = concentration
+        self._values = np.zeros(concentration.shape[1]) if values is None else values
+
+    def parse(self, text: str) -> Node:
+        node = super().parse(text)
+        if not names_in(node):
+            # Where the categories are 1 to 5, `5 > 4` is not meant as arithmetic.
+            spelled = [unparse(Name(name)) for name in list(self.names)[:9]]
+            raise FormulaError(
+                f"{text!r} names no {self.noun}. A name that is a number goes in backticks: "
+                f"{listing(spelled[:8])}{', ...' * (len(spelled) > 8)}."
+            )
+        return node
+
+    def _combination(self, form: Linear | None) -> Combination | None:
+        if form is None or not np.isfinite([form.constant, *form.weights.values()]).all():
+            return None
+        weights: dict[int, Floats] = {}
+        for name, weight in form.weights.items():
+            group, category = self._places[name]
+            row = weights.setdefault(group, np.zeros(len(self._values)))
+            if category is None:
+                row += weight * self._values
+            else:
+                row[category] += weight
+        return Combination(weights, form.constant).simplified()
+
+    def exact(self, node: Node) -> Distribution | None:
+        if (combination := self._combination(linear_form(node))) is not None:
+            return distribution_of(combination, self._concentration)
+        ratios: list[tuple[Node, ...]] = []
+
+        def hide_ratio(each: Node) -> Node:
+            if isinstance(each, Call) and each.function == "/" and names_in(each.arguments[1]):
+                ratios.append(each.arguments)
+                return Name(_RATIO)
+            return each
+
+        outer = linear_form(rewrite(node, hide_ratio))
+        if len(ratios) != 1 or outer is None or list(outer.weights) != [_RATIO]:
+            return None
+        top, bottom = (self._combination(linear_form(part)) for part in ratios[0])
+        factor = outer.weights[_RATIO]
+        if not (top and bottom and factor and np.isfinite(factor + outer.constant)):
+            return None
+        ratio = ratio_of(top, bottom, self._concentration)
+        if isinstance(ratio, StudentT):
+            return StudentT(outer.constant + factor * ratio.mean(), 0.0, np.inf)
+        return ratio and scaled(ratio, factor, outer.constant)
+
+    def exact_probability(self, node: Node) -> Probability | None:
+        bounded = super().exact_probability(rewrite(node, self._without_ties))
+        return self._beats_all(node) if bounded is None else bounded
+
+    def _without_ties(self, node: Node) -> Node:
+        """A comparison in the form whose bound is taken as it stands.
+
+        The other form moves its bound by one float, and a small concentration puts much probability there.
+        """
+        if not isinstance(node, Call) or node.function not in ("<", "<=", ">", ">="):
+            return node
+        left, right = node.arguments
+        if isinstance(self.exact(Call("+", (left, Call("-", (right,))))), StudentT):
+            return node
+        relation = node.function
+        if not names_in(left):
+            left, right, relation = right, left, relation.translate(str.maketrans("<>", "><"))
+        return Call(_WITHOUT_TIES.get(relation, relation), (left, right))
+
+    def _beats_all(self, node: Node) -> Probability | None:
+        """Of `A > B and A > C`, or `A > max(B, C)`."""
+        pairs = _contests(node)
+        if not pairs or len({winner for winner, _ in pairs}) != 1 or any(a == b for a, b in pairs):
+            return None
+        groups, categories = zip(
+            *(self._places[name] for name in dict.fromkeys(name for pair in pairs for name in pair)),
+            strict=True,
+        )
+        if len(set(groups)) == 1 and None not in categories:
+            chances = largest_share(self._concentration[groups[0], list(categories)])
+        elif len(set(categories)) == 1:
+            weights = self._values if categories[0] is None else np.arange(len(self._values)) == categories[0]
+            masses = np.array([lumped(weights * 1.0, self._concentration[group])[1] for group in groups])
+            if masses.shape[1] != 2:
+                return None
+            chances, _ = largest_beta(masses[:, 1], masses[:, 0])
+        else:
+            return None
+        return Probability(chances[0], complement=rest_of(chances)[0])
+
+    def simulate(self, node: Node, draws: int, generator: np.random.Generator) -> Simulated:
+        by_group: dict[int, dict[str, int | None]] = {}
+        for name in names_in(node):
+            by_group.setdefault(self._places[name][0], {})[name] = self._places[name][1]
+        lumps = [_Lumps(named, self._concentration[group], self._values) for group, named in by_group.items()]
+        by_logs = any(each.concentration.min() < _SAFE_CONCENTRATION for each in lumps)
+        result = np.empty(draws)
+        for span in spans(0, draws, max(DRAWN_AT_ONCE // sum(len(each.values) for each in lumps), 1)):
+            values: dict[str, Floats] = {}
+            logs: dict[str, Floats] = {}
+            for each in lumps:
+                each.draw(span.stop - span.start, generator, values, logs if by_logs else None)
+            result[span] = (
+                evaluate_by_logs(node, values, logs)
+                if by_logs
+                else evaluate(node, {Name(name): each for name, each in values.items()}.get)
+            )
+        if undefined := np.isnan(result).mean():
+            warn(
+                f"{unparse(node)} is undefined in {100 * undefined:.3g}% of the draws, so the answer is NaN."
+            )
+        return Simulated(result)
+
+
+class _Lumps:
+    """One group's shares, with the categories that an expression cannot tell apart joined."""
+
+    def __init__(self, named: Mapping[str, int | None], concentration: Floats, values: Floats) -> None:
+        kinds = np.unique(values * (None in named.values()), return_inverse=True)[1]
+        alone = [category for category in named.values() if category is not None]
+        kinds[alone] = len(kinds) + np.arange(len(alone))
+        _, firsts, positions = np.unique(kinds, return_index=True, return_inverse=True)
+        self.concentration, self.values = np.bincount(positions, concentration).astype(float), values[firsts]
+        self._named = {name: None if each is None else positions[each] for name, each in named.items()}
+
+    def draw(
+        self,
+        draws: int,
+        generator: np.random.Generator,
+        values: dict[str, Floats],
+        logs: dict[str, Floats] | None,
+    ) -> None:
+        """Add each name's draws to `values`, and the logarithms that exist to `logs`."""
+        log_shares = log_share_draws(self.concentration, draws, generator)
+        for name, lump in self._named.items():
+            values[name] = np.exp(log_shares) @ self.values if lump is None else np.exp(log_shares[:, lump])
+            if logs is not None and lump is not None:
+                logs[name] = log_shares[:, lump]
+            elif logs is not None and self.values.min() >= 0:
+                logs[name] = special.logsumexp(log_shares, axis=1, b=self.values)
+
+
+def _contests(node: Node) -> list[tuple[str, str]] | None:
+    """The (winner, loser) pairs of a statement that says nothing else."""
+    match node:
+        case Call("and", parts):
+            found = [_contests(part) for part in parts]
+            return [pair for pairs in found for pair in pairs or ()] if all(found) else None
+        case Call("<" | "<=", (left, right)):
+            return _contests(Call(">", (right, left)))
+        case Call(">" | ">=", (Name(winner), Name(loser))):
+            return [(winner, loser)]
+        case Call(">" | ">=", (Name() as winner, Call("max", (_, _, *_) as losers, ()))):
+            return _contests(Call("and", tuple(Call(">", (winner, loser)) for loser in losers)))
+    return None

@@ -1,0 +1,82 @@
+"""What each outcome of a test is worth."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from conjugant.arrays import Floats
+from conjugant.errors import InputError, MergeError, listing
+from conjugant.multinomial.names import respelled
+from conjugant.multinomial.tallies import is_number
+from conjugant.statistics import LARGEST_VALUE
+from conjugant.tables import label_of
+
+# Outcomes that need no stated value: a success, then a failure.
+_PAIRS = (("yes", "no"), ("true", "false"), ("1", "0"), ("y", "n"), ("success", "failure"))
+
+
+def checked_values(value: Any) -> dict[str, float] | None:
+    """The user's `value=`, by outcome."""
+    if value is None:
+        return None
+    if not hasattr(value, "items"):
+        raise InputError(f"value must give each outcome's worth, as in {{'yes': 1, 'no': 0}}, not {value!r}.")
+    values = {}
+    for key, each in value.items():
+        name = label_of(key)
+        if not (is_number(each) or isinstance(each, bool)) or not abs(float(each)) <= LARGEST_VALUE:
+            raise InputError(f"The value of the outcome {name!r} must be a finite number; it is {each!r}.")
+        if not name or name in values:
+            raise InputError(f"value must name each outcome once, and no name may be blank; it has {key!r}.")
+        values[name] = float(each)
+    return values
+
+
+def joined_values(first: Mapping[str, float], second: Mapping[str, float]) -> dict[str, float]:
+    """The values of both, which must agree."""
+    joined = dict(first)
+    for name, worth in zip(respelled(list(second), list(first)), second.values(), strict=True):
+        if joined.setdefault(name, worth) != worth:
+            raise MergeError(f"The outcome {name!r} has two values: {joined[name]:g} and {worth:g}.")
+    return joined
+
+
+def evident_values(outcomes: Sequence[str]) -> dict[str, float]:
+    """Values that need not be stated: 1 and 0 for yes and no, and a number's own."""
+    folded = [name.casefold() for name in outcomes]
+    for success, failure in _PAIRS:
+        if folded and set(folded) <= {success, failure}:
+            values = {name: float(name.casefold() == success) for name in outcomes}
+            # With no success yet, a success is still possible. It is spelled in the same case.
+            for absent in {success, failure} - set(folded):
+                case = (
+                    str.upper if outcomes[0].isupper() else str.title if outcomes[0].istitle() else str.lower
+                )
+                values[case(absent)] = float(absent == success)
+            return values
+    return {name: number for name in outcomes if math.isfinite(number := _number(name))}
+
+
+def _number(name: str) -> float:
+    try:
+        return float(name)
+    except ValueError:
+        return math.nan
+
+
+def values_of(outcomes: Sequence[str], values: Mapping[str, float]) -> Floats:
+    """(k,) the value of each outcome."""
+    named = dict(zip(respelled(list(values), outcomes), values.values(), strict=True))
+    if absent := [name for name in outcomes if name not in named]:
+        raise InputError(
+            f"There is no value for the outcome{'s' * (len(absent) > 1)} {listing(list(map(repr, absent)))}. "
+            "Give every outcome one, as in value={'bought': 1, 'left': 0} (--value bought=1 --value left=0)."
+        )
+    if len(set(named.values())) < 2:
+        raise InputError(
+            f"Every outcome ({listing(outcomes)}) is worth the same, so no arm can be better. Give value= "
+            "(--value) for all possible outcomes, including those not yet seen."
+        )
+    return np.array([named[name] for name in outcomes])

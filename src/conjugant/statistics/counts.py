@@ -1,0 +1,75 @@
+"""How often each category was seen in each group: all that a fit to counts keeps of its rows."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from conjugant import limits
+from conjugant.arrays import Floats, Integers
+
+# Floats hold every whole number up to here.
+LARGEST_COUNT = 2**53
+
+
+def check_size(groups: int, categories: int) -> None:
+    """Refuse a table past the limits, before it is made."""
+    advice = "Is it a column of identifiers or of measurements?"
+    limits.enforce(categories, limits.CATEGORIES, "The number of categories", advice)
+    limits.enforce(groups * categories, limits.COUNT_CELLS, "The number of groups x categories", advice)
+
+
+@dataclass(frozen=True, eq=False)
+class Counts:
+    """`table` (groups, categories), which may hold fractions. Ungrouped counts have the one group "".
+
+    `declared` says, of the groups and of the categories, whether the user chose their order.
+    """
+
+    groups: tuple[str, ...]
+    categories: tuple[str, ...]
+    table: Floats
+    declared: tuple[bool, bool] = (False, False)
+
+    @classmethod
+    def empty(cls) -> Self:
+        """The counts of no rows."""
+        return cls((), (), np.zeros((0, 0)))
+
+    def laid_out(self, groups: Sequence[str], categories: Sequence[str]) -> "Counts":
+        """The same counts under these names, which include all of its own. New names count zero."""
+        groups, categories = tuple(groups), tuple(categories)
+        if (groups, categories) == (self.groups, self.categories):
+            return self
+        check_size(len(groups), len(categories))
+        table = np.zeros((len(groups), len(categories)))
+        table[np.ix_(_positions(self.groups, groups), _positions(self.categories, categories))] = self.table
+        return Counts(groups, categories, table, self.declared)
+
+    def merge(self, other: "Counts") -> "Counts":
+        """The counts of both, matched by name. Names that only `other` has come last."""
+        groups = tuple(dict.fromkeys(self.groups + other.groups))
+        categories = tuple(dict.fromkeys(self.categories + other.categories))
+        table = self.laid_out(groups, categories).table + other.laid_out(groups, categories).table
+        declared = self.declared[0] or other.declared[0], self.declared[1] or other.declared[1]
+        return Counts(groups, categories, table, declared)
+
+    def to_record(self) -> dict[str, Any]:
+        """As plain data and an array."""
+        return dict(vars(self))
+
+    @classmethod
+    def from_record(cls, record: dict[str, Any]) -> Self:
+        """The inverse of `to_record`."""
+        groups, categories = (tuple(dict.fromkeys(map(str, record[key]))) for key in ("groups", "categories"))
+        table = np.asarray(record["table"], dtype=float)
+        if table.shape != (len(groups), len(categories)) or not (np.isfinite(table) & (table >= 0)).all():
+            raise ValueError("its counts do not suit their names")
+        of_groups, of_categories = map(bool, record["declared"])
+        return cls(groups, categories, table, (of_groups, of_categories))
+
+
+def _positions(names: Sequence[str], among: Sequence[str]) -> Integers:
+    places = {name: place for place, name in enumerate(among)}
+    return np.array([places[name] for name in names], dtype=np.intp)
