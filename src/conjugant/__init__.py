@@ -23,7 +23,9 @@ from conjugant.errors import (
 from conjugant.families import load
 from conjugant.fit import Fit
 from conjugant.multinomial import ABFit, CountsFit, GroupedCountsFit, ab, counts
+from conjugant.normal import Imputations, NormalFit, mvnormal
 from conjugant.regression import ArrayFit, RegressionFit, regress, regress_arrays
+from conjugant.regression.pooled import PooledFit
 from conjugant.tables import read
 
 __version__ = "0.1.0.dev0"
@@ -38,10 +40,13 @@ __all__ = [
     "Fit",
     "FormulaError",
     "GroupedCountsFit",
+    "Imputations",
     "InputError",
     "LimitError",
     "MergeError",
     "ModelFileError",
+    "NormalFit",
+    "PooledFit",
     "PriorError",
     "RegressionFit",
     "UndefinedError",
@@ -50,6 +55,7 @@ __all__ = [
     "counts",
     "distributions",
     "load",
+    "mvnormal",
     "priors",
     "read",
     "regress",

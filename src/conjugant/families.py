@@ -6,11 +6,15 @@ from conjugant import priors, storage
 from conjugant.errors import ModelFileError
 from conjugant.fit import Fit, Provenance
 from conjugant.multinomial import ABFit, CountsFit, GroupedCountsFit
+from conjugant.normal import NormalFit
 from conjugant.regression import ArrayFit, RegressionFit
+from conjugant.regression.pooled import PooledFit
 
 FAMILIES: list[type[Fit]] = [
     RegressionFit,
     ArrayFit,
+    PooledFit,
+    NormalFit,
     CountsFit,
     GroupedCountsFit,
     ABFit,

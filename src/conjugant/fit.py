@@ -16,6 +16,7 @@ from conjugant.expressions import Unknowns
 from conjugant.priors import Prior
 from conjugant.report import Description, as_html, as_text
 from conjugant.tables import Source
+from conjugant.tables.completed import refuse_copies
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -38,7 +39,12 @@ class Provenance:
     notes: tuple[str, ...] = ()
 
     def read_from(self, source: Source, again: bool = False) -> "Provenance":
-        """With the files and notes of a source that has been read to its end."""
+        """With the files and notes of a source that has been read to its end, and whose rows each count."""
+        refuse_copies(source.holds_copies())
+        return self.of_files(source, again)
+
+    def of_files(self, source: Source, again: bool = False) -> "Provenance":
+        """As `read_from`, for a caller that keeps imputations of the same rows apart."""
         if not again and (repeated := source.repeated()):
             raise MergeError(f"The same data is given twice: {listing(repeated)}. {_AGAIN}")
         return self.merge(Provenance(files=source.fingerprints(), notes=tuple(source.notes)), again)

@@ -12,6 +12,9 @@ FEATURES = 10_000
 STATISTICS_CELLS = 150_000_000
 CATEGORIES = 1_000_000
 COUNT_CELLS = 20_000_000
+NORMAL_COLUMNS = 5_000
+# A sampled multivariate normal keeps a columns x columns matrix for each draw: 2 GB at this limit.
+DRAW_CELLS = 252_000_000
 LINE_BYTES = 16 * 2**20
 MODEL_FILE_BYTES = 2 * 2**30
 

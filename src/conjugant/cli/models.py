@@ -1,6 +1,6 @@
 """Commands on saved models of any family: `predict`, `update`, `merge` and `show`."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import reduce
 from pathlib import Path
@@ -14,8 +14,11 @@ from conjugant.cli.showing import AsJson, Level, ModelOutput, Showing, emit, jso
 from conjugant.cli.tallies import Tallying, predict_counts
 from conjugant.errors import InputError, WriteError, counted
 from conjugant.families import load
+from conjugant.fit import Fit
 from conjugant.multinomial import ABFit, CountsFit
+from conjugant.normal import NormalFit
 from conjugant.regression import RegressionFit
+from conjugant.regression.pooled import PooledFit
 from conjugant.regression.prediction import Target
 from conjugant.report import as_json
 from conjugant.tables import Source, check_writable, write_table
@@ -43,9 +46,10 @@ def predict(
     ] = "observation",
     json: AsJson = False,
 ) -> None:
-    """Predict new rows from a saved regression.
+    """Predict new rows from a saved regression, or missing cells from a multivariate normal.
 
-    The output has the data's own columns, then mean, sd, lower, upper and note.
+    The output has the data's own columns, then mean, sd, lower, upper and note. From a multivariate normal
+    it has a line for each missing cell: row (from 1), column, mean, sd, lower and upper.
 
     For counts or a test, DATA is a number, and the output is the counts among so many new observations.
     """
@@ -55,12 +59,33 @@ def predict(
     if isinstance(fit, CountsFit | ABFit):
         predict_counts(fit, data, level, target, output, json)
         return
-    if not isinstance(fit, RegressionFit):
+    if isinstance(fit, NormalFit):
+        if target != "observation":
+            raise InputError("A multivariate normal predicts the missing cells themselves, so drop --target.")
+        with reading.open(data, keep_empty_rows=True) as source:
+            predictions = fit.predict(source, level=level).reset_index()
+        predictions["row"] += 1
+        return _write_predictions(fit, predictions, [predictions], output, level, target, json)
+    if not isinstance(fit, RegressionFit | PooledFit):
         raise InputError(f"predict takes a regression, and {model} holds a fit of the kind {fit.family!r}.")
     with reading.open(data) as source:
         predictions = fit.predict(source, level=level, target=target)
+    return _write_predictions(
+        fit, predictions, _beside_the_data(predictions, source), output, level, target, json
+    )
+
+
+def _write_predictions(
+    fit: Fit,
+    predictions: "pd.DataFrame",
+    frames: "Iterable[pd.DataFrame]",
+    output: str,
+    level: float,
+    target: Target,
+    json: bool,
+) -> None:
     if output != "-" or not json:
-        write_table(_beside_the_data(predictions, source), output)
+        write_table(frames, output)
     if json:
         rows = predictions.to_dict("records") if output == "-" else None
         emit(as_json({**json_of(fit, level), "target": target, "predictions": rows}))
@@ -103,7 +128,8 @@ def update(
     Counts may be typed too: A=300 B=500, or for a test ARM=120/1000 or ARM:OUTCOME=120.
     """
     with _one_writer(output or model):
-        showing.show(tallying.update(load(model), data, reading, again), output or model)
+        fit = _seeded(load(model), showing)
+        showing.show(tallying.update(fit, data, reading, again), output or model)
 
 
 @command
@@ -119,7 +145,13 @@ def merge(
     if not again and len({model.resolve() for model in models}) < len(models):
         raise InputError("The same model file is given twice. To count it twice, pass --again.")
     with _one_writer(output):
-        showing.show(reduce(lambda fit, other: fit.merge(other, again=again), map(load, models)), output)
+        fits = (_seeded(load(model), showing) for model in models)
+        showing.show(reduce(lambda fit, other: fit.merge(other, again=again), fits), output)
+
+
+def _seeded(fit: Fit, showing: Showing) -> Fit:
+    """A fit whose update or merge may run a sampler takes --seed in place of the one that it keeps."""
+    return fit.resampled(rng=showing.seed) if isinstance(fit, NormalFit) else fit
 
 
 @command

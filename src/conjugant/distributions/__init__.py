@@ -3,17 +3,25 @@
 from conjugant.distributions.base import Distribution, Probability, tail_of
 from conjugant.distributions.beta import Beta
 from conjugant.distributions.beta_binomial import BetaBinomial
+from conjugant.distributions.correlation import Correlation
+from conjugant.distributions.multivariate import MultivariateNormal, MultivariateT
 from conjugant.distributions.noise import NoiseScale
 from conjugant.distributions.simulated import Simulated
 from conjugant.distributions.student import StudentT
+from conjugant.distributions.wishart import InverseWishart, Wishart
 
 __all__ = [
     "Beta",
     "BetaBinomial",
+    "Correlation",
     "Distribution",
+    "InverseWishart",
+    "MultivariateNormal",
+    "MultivariateT",
     "NoiseScale",
     "Probability",
     "Simulated",
     "StudentT",
+    "Wishart",
     "tail_of",
 ]

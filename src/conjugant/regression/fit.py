@@ -13,6 +13,7 @@ from conjugant.distributions import Distribution
 from conjugant.errors import DataError, UndefinedError, warn
 from conjugant.fit import Fit, Provenance, draw_count, whole
 from conjugant.priors import Prior, Reference
+from conjugant.regression.completed_tables import are_imputations
 from conjugant.regression.description import describe, gaps
 from conjugant.regression.prediction import Forecast, Target, forecast_batch
 from conjugant.regression.prior_names import check_named_coefficients, check_new_coefficients
@@ -27,6 +28,8 @@ from conjugant.tables import Data, open_source
 if TYPE_CHECKING:
     import pandas as pd
 
+    from conjugant.regression.pooled import PooledFit
+
 
 def regress(
     formula: str,
@@ -37,16 +40,21 @@ def regress(
     frequencies: Any = None,
     missing: Missing = "drop",
     again: bool = False,
-) -> "RegressionFit":
+) -> "RegressionFit | PooledFit":
     """Fit a linear regression such as `"y ~ x + spline(z, 5) + group"`, reading the data in batches.
 
     `prior` is `Reference()` if unset. `weights` scale each row's precision and `frequencies` repeat it;
     each is a column's name or one number a row. A row with a missing cell is dropped with a warning, or
-    refused if `missing="error"`. `again` allows the same file twice among the data.
+    refused if `missing="error"`. `again` allows the same file twice among the data. An `Imputations`,
+    or the file that one wrote, gives a fit to each completed table, pooled by Rubin's rules.
     """
     prior = Reference() if prior is None else prior
     require_regression_prior(prior)
     weighting, source = Weighting(weights, frequencies, missing), open_source(data)
+    if are_imputations(data, source):
+        from conjugant.regression.pooled import regress_pooled
+
+        return regress_pooled(formula, data, source, prior, weighting, again)
     design = design_for(formula, source, weighting)
     statistics, provenance = gather(design, source, weighting, again)
     return RegressionFit(design, prior, statistics, provenance, weighting.habit()).announce(provenance)

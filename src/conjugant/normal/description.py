@@ -1,0 +1,143 @@
+"""What a multivariate normal says when it is printed."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from conjugant.errors import counted, listing
+from conjugant.normal.beliefs import reference_obstacle, rows_for_reference
+from conjugant.normal.draws import quantity_names
+from conjugant.normal.posterior import ConjugatePosterior
+from conjugant.normal.sampled import SampledPosterior
+from conjugant.normal.sampler import GOOD_ESS, GOOD_RHAT
+from conjugant.normal.summaries import correlation_matrix, unseen_pairs
+from conjugant.priors import Reference, Shrinkage
+from conjugant.report import Description, estimate_text
+
+if TYPE_CHECKING:
+    from conjugant.normal.fit import NormalFit
+
+_MOST_CORRELATIONS = 10
+_HEADINGS = {"column_sd": "column sd", "rhat": "R-hat", "ess": "ESS", "mcse": "MC error"}
+
+
+def describe(fit: "NormalFit", level: float) -> Description:
+    """The printed result."""
+    posterior, table, matrix = fit.posterior, fit.summary(level), correlation_matrix(fit.posterior)
+    if table["mean"].isna().any():
+        table.insert(0, "median", posterior.mean)
+    facts = {"Rows": _rows_text(fit), "Prior": _prior_text(fit), "Method": "exact, in closed form"}
+    data: dict[str, Any] = {
+        "columns": fit.names,
+        "covariance": posterior.covariance(),
+        "correlation": matrix,
+        "log_evidence": posterior.log_evidence,
+        "sampler": None,
+    }
+    if isinstance(posterior, SampledPosterior):
+        rhat, ess = posterior.diagnostics.rhat.max(), posterior.diagnostics.ess.min()
+        spacing = f", one every {posterior.spacing} sweeps" if posterior.spacing > 1 else ""
+        facts["Method"] = (
+            f"Gibbs sampling, {counted(posterior.chains, 'chain')} of {posterior.length:,} draws{spacing}"
+        )
+        facts["Converged"] = (
+            f"{'yes' if posterior.converged else 'NO'} (largest R-hat {rhat:.3f}, smallest ESS {ess:,.0f})"
+        )
+        table = table.assign(rhat=table["rhat"].round(3), ess=table["ess"].round().astype(int))
+        data["sampler"] = {
+            "chains": posterior.chains,
+            "draws": posterior.length,
+            "seed": str(fit.sampling.seed),
+        }
+        data["sampler"] |= {"converged": posterior.converged, "largest_rhat": rhat, "smallest_ess": ess}
+
+    pairs = np.argwhere(np.triu(~np.isnan(matrix), 1))
+    strongest = np.argsort(-np.abs(matrix[*pairs.T]).round(9), kind="stable")[:_MOST_CORRELATIONS]
+    findings, apart = {}, fit.apart
+    for first, second in pairs[np.sort(strongest) if len(pairs) <= _MOST_CORRELATIONS else strongest]:
+        estimate = estimate_text(posterior.correlations(first, second), level)
+        label = f"corr({fit.columns[first]}, {fit.columns[second]})"
+        findings[label] = "not identified" if apart[first, second] else estimate
+    if posterior.log_evidence is not None:
+        findings["Log evidence"] = f"{posterior.log_evidence:z.2f}"
+    notes = [*gaps(fit), *_cautions(fit, len(pairs)), *fit.provenance.notes]
+    title = f"Multivariate normal: the means of {listing(fit.columns)}"
+    return Description(title, facts, table, level, findings, notes, _HEADINGS, data)
+
+
+def _rows_text(fit: "NormalFit") -> str:
+    patterns = fit.statistics
+    cells = patterns.count * patterns.width
+    if not (holes := cells - int(patterns.together.trace())):
+        return fit.provenance.rows_text(fit.rows)
+    return (
+        f"{fit.provenance.rows_text(fit.rows)}, {patterns.complete_count:,} complete; "
+        f"{counted(holes, 'cell')} missing ({100 * holes / cells:.3g}%), taken as missing at random"
+    )
+
+
+def _prior_text(fit: "NormalFit") -> str:
+    if isinstance(fit.prior, Reference):
+        return f"{fit.prior}, which adds nothing to the data"
+    if not fit.prior_is_default:
+        return str(fit.prior)
+    needed = rows_for_reference(len(fit.columns))
+    if fit.statistics.complete_count < needed:
+        return f"{fit.prior}, the default with fewer than {needed:,} complete rows"
+    return f"{fit.prior}, the default since {reference_obstacle(fit.statistics, fit.columns)}"
+
+
+def gaps(fit: "NormalFit") -> list[str]:
+    """Why some answers are NaN, or are not to be relied on."""
+    posterior, reasons = fit.posterior, []
+    columns = np.array(fit.columns, object)
+    if isinstance(posterior, SampledPosterior) and not posterior.converged:
+        rhat, ess, _ = posterior.diagnostics
+        names = quantity_names(fit.columns)
+        advice = (
+            "Raise draws, or leave it unset."
+            if fit.sampling.draws
+            else "It ran to its cap; set draws to run longer."
+        )
+        reasons.append(
+            f"The sampler has not converged, so these answers are not reliable. R-hat reaches {rhat.max():.3f} for "
+            f"{names[rhat.argmax()]} and the effective sample size falls to {ess.min():,.0f} for {names[ess.argmin()]}, "
+            f"where they should be at most {GOOD_RHAT} and at least {GOOD_ESS}. {advice}"
+        )
+    if pairs := unseen_pairs(fit):
+        reasons.append(
+            f"Never observed together: {listing(pairs)}. Their correlation is not identified, so it, and any "
+            "imputation of one from the other, rests on the prior."
+        )
+    if fit.rows and len(unseen := columns[~fit.statistics.observed.any(axis=0)]):
+        reasons.append(
+            f"There is no observed value in {listing(list(unseen))}, so the answers there rest on the prior."
+        )
+    if len(constants := columns[~posterior.varying]):
+        reasons.append(
+            f"Constant, so set aside, with sd 0 and NaN for correlations: {listing(list(constants))}."
+        )
+    if isinstance(posterior, ConjugatePosterior) and posterior.df <= len(columns) + 1:
+        reasons.append(
+            "With so few degrees of freedom the covariance has no finite mean, so some means and sds are "
+            "infinite or NaN. The intervals stand."
+        )
+    return reasons
+
+
+def _cautions(fit: "NormalFit", pairs: int) -> list[str]:
+    patterns, cautions = fit.statistics, []
+    if pairs > _MOST_CORRELATIONS:
+        cautions.append(
+            f"These are the {_MOST_CORRELATIONS} strongest of {pairs:,} correlations; correlations() has all."
+        )
+    if isinstance(fit.prior, Reference) and patterns.complete_count < rows_for_reference(patterns.width):
+        cautions.append(
+            f"With fewer than {rows_for_reference(patterns.width):,} complete rows the reference prior overstates "
+            f"the sds. {Shrinkage()} is better calibrated."
+        )
+    if patterns.blank_count:
+        cautions.append(
+            f"There is no observed cell in {counted(patterns.blank_count, 'row')}, which the fit learns nothing from."
+        )
+    return cautions

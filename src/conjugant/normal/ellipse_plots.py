@@ -1,0 +1,171 @@
+"""Plots of two columns at a time: where new rows fall, and where the means lie."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from conjugant.arrays import Floats, Integers
+from conjugant.distributions import MultivariateT, tail_of
+from conjugant.errors import InputError, unknown_name
+from conjugant.normal.posterior import ExactPosterior
+from conjugant.normal.reading import read_table
+from conjugant.normal.summaries import sampled_posterior
+from conjugant.plots import COLOURS, GREY, INK, label, new_axes, panels
+
+if TYPE_CHECKING:
+    from conjugant.normal.fit import NormalFit
+
+_MOST_POINTS = 3000
+
+
+def chosen_columns(fit: "NormalFit", columns: Sequence[str] | None, most: int) -> Integers:
+    """The positions of the named columns, or of the first few that vary."""
+    usable = [name for name, varies in zip(fit.columns, fit.posterior.varying, strict=True) if varies]
+    names = (
+        usable[:most]
+        if columns is None
+        else [columns]
+        if isinstance(columns, str)
+        else list(dict.fromkeys(columns))
+    )
+    for name in names:
+        if name not in usable:
+            raise InputError(unknown_name("varying column", str(name), usable))
+    if not names:
+        raise InputError("columns must name at least one column.")
+    return np.array([fit.columns.index(name) for name in names])
+
+
+def title(axes: Any, ax: Any, fit: "NormalFit", shown: int, text: str) -> None:
+    """Head a figure of panels, if it is ours, and say so if it leaves columns out."""
+    if ax is None:
+        rest = f" ({shown} of {len(fit.columns)} columns)" if shown < len(fit.columns) else ""
+        axes.flat[0].figure.suptitle(text + rest, x=0.01, ha="left", size=11)
+
+
+def _thinned(values: Floats) -> Floats:
+    return values[:: len(values) // _MOST_POINTS + 1]
+
+
+def _dots(ax: Axes, points: Floats) -> None:
+    many = len(points) > 400
+    ax.plot(
+        *points.T,
+        ".",
+        color=INK,
+        markersize=2.5 if many else 5,
+        alpha=0.25 if many else 0.55,
+        markeredgewidth=0,
+    )
+
+
+def _ellipse(ax: Axes, pair: MultivariateT, radius: float) -> None:
+    angles = np.linspace(0, 2 * np.pi, 200)
+    outline = (pair.location + radius * np.column_stack([np.cos(angles), np.sin(angles)]) @ pair.factor).T
+    ax.fill(*outline, color=COLOURS[0], alpha=0.13, linewidth=0)
+    ax.plot(*outline, color=COLOURS[0], linewidth=1)
+
+
+def _principal_axes(ax: Axes, pair: MultivariateT, level: float) -> None:
+    """Those of the standardised pair: with each panel's sides in proportion to the sds, they are the ones seen."""
+    sds = np.sqrt(pair.scale.diagonal())
+    correlation = np.clip(pair.scale[0, 1] / sds[0] / sds[1], -1, 1)
+    for sign in (1, -1):
+        reach = pair.radius(level) * np.sqrt((1 + sign * correlation) / 2) * sds * [1, sign]
+        ax.plot(*np.array([pair.location - reach, pair.location + reach]).T, color=COLOURS[1], linewidth=1)
+
+
+def plot_pairs(
+    fit: "NormalFit", ax: Any, *, data: Any = None, columns: Sequence[str] | None = None, level: float = 0.95
+) -> Any:
+    """For each pair of columns, the ellipses that hold half and `level` of new rows, with their axes.
+
+    Each column's own density is on the diagonal. `data` adds its rows.
+    """
+    tail_of(level)
+    chosen = chosen_columns(fit, columns, 6)
+    joint = fit.posterior.predictive.marginal(np.cumsum(fit.posterior.varying)[chosen] - 1)
+    values = np.empty((0, len(chosen))) if data is None else read_table(data, fit.columns).values[:, chosen]
+    sds = np.sqrt(joint.scale.diagonal())
+    furthest = np.fmax.reduce(np.abs(values - joint.location) / sds, axis=None, initial=0.0)
+    reach = 1.08 * max(joint.marginal(np.arange(min(len(chosen), 2))).radius(level), furthest) * sds
+    ends = np.column_stack([joint.location - reach, joint.location + reach])
+    # One set of axes has room for one pair.
+    single = len(chosen) == 2 and (ax is None or np.size(ax) == 1)
+    side = 5.0 if single or len(chosen) == 1 else max(8 / len(chosen), 1.7)
+    axes = panels(ax, *2 * [1 if single else len(chosen)], width=side * 1.04, height=side)
+    for (row, column), panel in np.ndenumerate(axes):
+        row += single
+        if column > row:
+            panel.set_axis_off()
+            continue
+        if column == row:
+            _density(panel, joint.marginal(row), values[:, row], ends[row])
+        else:
+            pair = joint.marginal([column, row])
+            for share in (level, min(0.5, level)):
+                _ellipse(panel, pair, pair.radius(share))
+            _principal_axes(panel, pair, level)
+            _dots(panel, _thinned(values[:, [column, row]]))
+            panel.set_ylim(*ends[row])
+            panel.set_ylabel(label(fit.columns[chosen[row]], 22) if not column else "")
+        panel.set_xlim(*ends[column])
+        panel.locator_params(nbins=6 if single else 4)
+        panel.set_xlabel(label(fit.columns[chosen[column]], 22) if row == len(chosen) - 1 else "")
+        panel.tick_params(labelbottom=row == len(chosen) - 1, labelleft=not column)
+    text = f"Where {100 * min(0.5, level):g}% and {100 * level:g}% of new rows fall"
+    title(axes, ax, fit, len(chosen), text if len(chosen) > 1 else "The density of a new row")
+    return axes[0, 0] if axes.size == 1 else axes
+
+
+def _density(ax: Axes, one: MultivariateT, values: Floats, ends: Floats) -> None:
+    if len(seen := values[~np.isnan(values)]):
+        ax.hist(
+            seen,
+            bins=int(np.clip(2 * len(seen) ** 0.5, 12, 50)),
+            range=tuple(ends),
+            density=True,
+            color=GREY,
+            alpha=0.4,
+        )
+    grid = np.linspace(ends[0], ends[1], 200)
+    ax.plot(grid, one.pdf(grid[:, None]), color=COLOURS[0])
+    ax.set_ylim(bottom=0)
+    ax.get_yaxis().set_visible(False)
+    ax.spines["left"].set_visible(False)
+
+
+def plot_means(
+    fit: "NormalFit", ax: Axes | None, *, columns: Sequence[str] | None = None, level: float = 0.95
+) -> Axes:
+    """The joint posterior of two columns' means, with the line on which they are equal if it is in sight."""
+    tail_of(level)
+    chosen, posterior = chosen_columns(fit, columns, 2), fit.posterior
+    if len(chosen) != 2 or not np.all(
+        posterior.means().ppf(0.75)[chosen] > posterior.means().ppf(0.25)[chosen]
+    ):
+        raise InputError("This plot needs two columns, whose means are not known exactly.")
+    ax, shares = new_axes(ax, 5.4, 5.2), (level, min(0.5, level))
+    if isinstance(posterior, ExactPosterior):
+        pair = posterior.joint_means().marginal(chosen)
+        radii = [pair.radius(share) for share in shares]
+    else:
+        draws, centre = sampled_posterior(fit).draws.flat().mean[:, chosen], posterior.mean[chosen]
+        pair = MultivariateT.from_factor(centre, draws - centre)
+        # Each ellipse holds its share of the draws, however heavy their tails.
+        radii = list(np.quantile(pair.mahalanobis(draws), shares))
+        _dots(ax, _thinned(draws))
+    for radius in radii:
+        _ellipse(ax, pair, radius)
+    ax.plot(*pair.location, "o", color=COLOURS[0], markerfacecolor="white")
+    (left, right), (bottom, top) = ax.get_xlim(), ax.get_ylim()
+    if (start := max(left, bottom)) < (stop := min(right, top)):
+        ax.plot([start, stop], [start, stop], "--", color=COLOURS[1], linewidth=1.2, label="Equal means")
+        ax.legend(loc="lower right")
+    ax.set(xlim=(left, right), ylim=(bottom, top))
+    ax.set_xlabel(f"Mean of {label(fit.columns[chosen[0]])}")
+    ax.set_ylabel(f"Mean of {label(fit.columns[chosen[1]])}")
+    ax.set_title(f"Posterior of two means, with {100 * min(0.5, level):g}% and {100 * level:g}% regions")
+    return ax

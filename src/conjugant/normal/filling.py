@@ -1,0 +1,109 @@
+"""Draw the missing cells, within bounds where there are any."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from conjugant import limits
+from conjugant.arrays import Floats
+from conjugant.errors import InputError, unknown_name
+from conjugant.linalg import squared_norms
+from conjugant.normal.conditionals import conditionals, slots_of
+from conjugant.normal.posterior import Posterior
+
+Bounds: TypeAlias = Mapping[str, tuple[float | None, float | None]] | tuple[float | None, float | None] | None
+
+_REJECTION_ROUNDS = 60
+_GIBBS_SWEEPS = 20
+
+
+def limits_of(bounds: Any, names: Sequence[str]) -> Floats:
+    """The lower and upper bounds (2, p), from pairs by name or one pair for all. None is an open end."""
+    ends = np.tile([[-np.inf], [np.inf]], len(names))
+    by_name = (
+        bounds if isinstance(bounds, Mapping) else {} if bounds is None else dict.fromkeys(names, bounds)
+    )
+    for name, pair in by_name.items():
+        if str(name) not in names:
+            raise InputError(unknown_name("modelled column", str(name), names))
+        try:
+            lower, upper = pair
+            lower, upper = (
+                float(-np.inf if lower is None else lower),
+                float(np.inf if upper is None else upper),
+            )
+        except (TypeError, ValueError):
+            lower = upper = np.nan
+        if not lower < upper:
+            raise InputError(
+                f"The bounds of {name} must be (lower, upper), such as (0, None); they were {pair!r}."
+            )
+        ends[:, names.index(str(name))] = lower, upper
+    return ends
+
+
+def fill(
+    posterior: Posterior, values: Floats, m: int, ends: Floats, generator: np.random.Generator
+) -> Floats:
+    """m draws (m, holes) of the holes in `values` (n, p), along the rows, each under its own parameters."""
+    missing, varying = np.isnan(values), np.flatnonzero(posterior.varying)
+    columns, slots = np.nonzero(missing)[1], slots_of(missing)
+    limits.enforce(
+        m * max(len(columns), len(varying) ** 2),
+        limits.DRAW_CELLS,
+        "The size of the imputations",
+        "Use a smaller m.",
+    )
+    filled = np.tile(posterior.mean[columns], (m, 1))
+    draws = posterior.draw(m, generator, varying)
+    for block in conditionals(values[:, varying], draws, lambda block: block._replace(whitened=np.empty(0))):
+        chosen, width = varying[block.columns], block.columns.shape[1]
+        room = (ends[:, None, chosen] - block.mean).reshape(2, -1, width)
+        noise = _truncated(block.root.reshape(-1, width, width), room[0], room[1], generator)
+        filled[:, slots[block.rows[:, None], chosen]] = block.mean + noise.reshape(block.mean.shape)
+    return np.clip(filled, *ends[:, columns])
+
+
+def _truncated(root: Floats, lower: Floats, upper: Floats, generator: np.random.Generator) -> Floats:
+    """Draws (r, k) of `root` (r, k, k) times standard normals, given that they lie within the bounds."""
+    noise = np.empty(lower.shape)
+    pending: Any = slice(None)
+    for _ in range(_REJECTION_ROUNDS):
+        noise[pending] = np.einsum(
+            "rij,rj->ri", root[pending], generator.standard_normal(lower[pending].shape)
+        )
+        outside = ((noise[pending] < lower[pending]) | (noise[pending] > upper[pending])).any(axis=1)
+        if not outside.any():
+            return noise
+        pending = np.arange(len(noise))[pending][outside]
+    noise[pending] = _walk(root[pending], noise[pending], lower[pending], upper[pending], generator)
+    return noise
+
+
+def _walk(
+    root: Floats, start: Floats, lower: Floats, upper: Floats, generator: np.random.Generator
+) -> Floats:
+    """Gibbs sampling, for rows whose bounds are too far in the tail for rejection.
+
+    Steps along the cells get out of corners, and steps along the whitened axes follow strong correlations.
+    """
+    from scipy.stats import truncnorm
+
+    whitener, width = np.linalg.inv(root), root.shape[-1]
+    point: Floats = np.clip(start, lower, upper)
+    along_cells = np.eye(width) / np.sqrt(squared_norms(whitener.mT))[..., None]
+    # One cell needs one exact step.
+    lines = along_cells if width == 1 else np.concatenate([root.mT, along_cells], axis=1)
+    for _ in range(1 if width == 1 else _GIBBS_SWEEPS):
+        for line in lines.swapaxes(0, 1):
+            position = np.einsum("rij,rj->ri", whitener, point) * np.einsum("rij,rj->ri", whitener, line)
+            here = position.sum(axis=1)
+            with np.errstate(all="ignore"):
+                reach = np.where(
+                    line == 0, [[[-np.inf]], [[np.inf]]], (np.array([lower, upper]) - point) / line
+                )
+                back, forth = here + reach.min(axis=0).max(axis=1), here + reach.max(axis=0).min(axis=1)
+                step = truncnorm.ppf(generator.random(len(point)), back, forth) - here
+            point = np.clip(point + np.where(np.isfinite(step), step, 0.0)[:, None] * line, lower, upper)
+    return point

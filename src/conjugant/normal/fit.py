@@ -1,0 +1,299 @@
+"""A fitted multivariate normal, and `mvnormal`, which makes one."""
+
+import secrets
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+from conjugant import limits
+from conjugant.arrays import Booleans, Seed
+from conjugant.distributions import Distribution, Probability
+from conjugant.errors import InputError, MergeError, UndefinedError, listing, warn
+from conjugant.fit import Fit, Provenance, draw_count
+from conjugant.normal import prediction, summaries
+from conjugant.normal.beliefs import beliefs_of, default_prior, require_normal_prior, require_proper
+from conjugant.normal.description import describe, gaps
+from conjugant.normal.filling import Bounds, fill, limits_of
+from conjugant.normal.imputations import Imputations, completed_frames
+from conjugant.normal.posterior import Posterior, Target, solve
+from conjugant.normal.reading import as_source, choose_columns, gather, read_table
+from conjugant.normal.sampled import SampledPosterior
+from conjugant.normal.sampler import Sampling
+from conjugant.normal.statistics import Patterns
+from conjugant.normal.unknowns import Columns
+from conjugant.priors import Prior, Reference, Shrinkage
+from conjugant.report import Description
+from conjugant.storage import Record
+from conjugant.tables import Data
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+def mvnormal(
+    data: Data,
+    *,
+    columns: Sequence[str] | None = None,
+    prior: Prior | None = None,
+    draws: int | None = None,
+    chains: int = 4,
+    rng: Seed = None,
+    again: bool = False,
+) -> "NormalFit":
+    """Fit a multivariate normal to `columns`, which may have holes; by default, to all measurements.
+
+    `prior` is `Reference()` given enough complete rows, and otherwise `Shrinkage()`. Where there is no closed
+    form, `chains` Gibbs chains give `draws` each; with `draws` unset they run on until they have converged.
+    `again` allows the same file twice among the data.
+    """
+    if prior is not None:
+        require_normal_prior(prior)
+    sampling, source = Sampling().with_options(draws, chains, rng), as_source(data)
+    names, notes = choose_columns(source, columns)
+    if prior is not None:
+        beliefs_of(prior, names)
+    patterns, provenance = gather(source, names, again)
+    return NormalFit(names, prior, patterns, Provenance(notes=notes).merge(provenance), sampling).announce()
+
+
+class NormalFit(Fit):
+    """A prior and the statistics of each pattern of holes.
+
+    Plots: "pairs", "means", "correlations", "trace", "holes" and "imputed".
+    """
+
+    family = "multivariate normal"
+
+    def __init__(
+        self,
+        names: Sequence[str],
+        prior: Prior | None,
+        statistics: Patterns,
+        provenance: Provenance,
+        sampling: Sampling,
+    ) -> None:
+        self.columns, self.statistics, self.provenance = tuple(names), statistics, provenance
+        # The default is chosen afresh as rows arrive, so that an updated fit equals the batch fit.
+        self.prior_is_default = prior is None
+        self.prior = default_prior(statistics, names) if prior is None else prior
+        self._beliefs = beliefs_of(self.prior, names)
+        require_proper(self.prior, statistics, names)
+        self.is_sampled = statistics.has_holes or not self._beliefs.conjugate
+        # The seed stands for the draws in a model file, so a sampled fit always has one.
+        unseeded = self.is_sampled and sampling.seed is None
+        self.sampling = replace(sampling, seed=secrets.randbits(63)) if unseeded else sampling
+
+    @cached_property
+    def posterior(self) -> Posterior:
+        """In closed form, or as draws by chain. A loaded fit runs its sampler again when first asked."""
+        if self.is_sampled:
+            return SampledPosterior(self._beliefs, self.statistics, self.sampling)
+        return solve(self._beliefs, self.statistics.complete)
+
+    def announce(self) -> Self:
+        """Warn of chains that have not converged, and of answers that the data cannot give."""
+        if reasons := gaps(self):
+            warn(" ".join(reasons))
+        return self
+
+    @property
+    def names(self) -> list[str]:
+        """The modelled columns, in the order of `posterior.mean`."""
+        return list(self.columns)
+
+    @property
+    def rows(self) -> float:
+        return self.statistics.count
+
+    @property
+    def apart(self) -> Booleans:
+        """Which pairs of columns (p, p) are each observed, but never in the same row."""
+        seen = (
+            self.statistics.observed.any(axis=0)
+            & self.posterior.varying
+            & (not self._beliefs.known_covariance)
+        )
+        return np.asarray((self.statistics.together == 0) & seen & seen[:, None])
+
+    @property
+    def log_evidence(self) -> float:
+        if isinstance(self.prior, Reference | Shrinkage):
+            problem = f"is undefined under {self.prior}, which is flat in the means"
+        elif self.is_sampled or self.posterior.log_evidence is None:
+            problem = "has no exact value for a fit by Gibbs sampling"
+        else:
+            return self.posterior.log_evidence
+        raise UndefinedError(
+            f"The evidence {problem}. Use NormalInverseWishart, KnownCovariance or KnownMean, on complete rows."
+        )
+
+    def summary(self, level: float = 0.95) -> "pd.DataFrame":
+        """For each column's mean: `mean, sd, lower, upper`, then the `column_sd` and its `missing` cells.
+
+        A sampled fit adds the mean's `rhat`, `ess` and `mcse`.
+        """
+        return summaries.summary(self, level)
+
+    def covariance(self) -> "pd.DataFrame":
+        """The posterior mean of the covariance matrix."""
+        return summaries.square(self, self.posterior.covariance(), "covariances")
+
+    def correlation(self) -> "pd.DataFrame":
+        """The posterior mean of the correlation matrix."""
+        return summaries.square(self, summaries.correlation_matrix(self.posterior), "correlations")
+
+    def correlations(self, level: float = 0.95) -> "pd.DataFrame":
+        """For each pair of columns, the correlation's `mean, sd, lower, upper` and the `rows` with both."""
+        return summaries.correlations(self, level)
+
+    def diagnostics(self) -> "pd.DataFrame":
+        """For a sampled fit: the `rhat`, `ess` and `mcse` of every mean, sd and correlation."""
+        return summaries.diagnostics(self)
+
+    def axes(self, level: float = 0.95, *, standardize: bool = False, rng: Seed = None) -> "pd.DataFrame":
+        """The principal axes, longest first, of the covariance; or of the correlation, if `standardize`.
+
+        For each: `mean, sd, lower, upper` of the sd along it, its `share` of the variance with `share_lower`
+        and `share_upper`, the `angle` in degrees that its direction lies within, and that direction by column.
+        """
+        return summaries.axes(self, level, standardize, np.random.default_rng(rng))
+
+    def estimate(self, expression: str, *, target: Target = "mean", rng: Seed = None) -> Distribution:
+        """The distribution of an expression such as `"post - pre"`, `"sd(a)"`, `"cov(a, b)"` or `"corr(a, b)"`.
+
+        A column's name stands for its mean, or for its value in a new row if `target="observation"`.
+        """
+        return self._unknowns(target).estimate(expression, rng)
+
+    def prob(self, statement: str, *, target: Target = "mean", rng: Seed = None) -> Probability:
+        """The probability of a statement about the means, or about a new row if `target="observation"`."""
+        return self._unknowns(target).prob(statement, rng)
+
+    def sample(self, n: int = 1000, rng: Seed = None, *, target: Target = "mean") -> "pd.DataFrame":
+        """`n` joint draws of the means, sds and correlations; or `n` new rows, if `target="observation"`."""
+        return summaries.sample(self, draw_count(n), target, np.random.default_rng(rng))
+
+    def predict(self, data: Data, *, level: float = 0.95) -> "pd.DataFrame":
+        """Each missing cell given its row's observed cells: `mean, sd, lower, upper`, by (row, column)."""
+        table = read_table(data, self.columns)
+        return prediction.predict(self.posterior, table, level, int(self.statistics.together.min()))
+
+    def mahalanobis(self, data: Data) -> "pd.DataFrame":
+        """For each row, from its `observed` cells: its `distance` from the means, and the `tail_probability`
+        that a new row lies further out."""
+        return prediction.mahalanobis(self.posterior, read_table(data, self.columns))
+
+    def impute(self, data: Data, m: int = 20, *, bounds: Bounds = None, rng: Seed = None) -> Imputations:
+        """m completed copies of `data`, which may be the fitted rows or new ones. Only holes change.
+
+        `bounds` maps columns to (lower, upper), with None for an open end, and limits the filled cells.
+        """
+        return Imputations(self.completed(data, m, bounds=bounds, rng=rng))
+
+    def completed(
+        self, data: Data, m: int, *, bounds: Bounds = None, rng: Seed = None, as_text: bool = False
+    ) -> "Iterator[pd.DataFrame]":
+        """The frames of `impute`, made one at a time. With `as_text`, a text file's cells keep their spelling."""
+        if isinstance(m, bool) or not isinstance(m, int | np.integer) or m < 1:
+            raise InputError(f"m, the number of imputations, must be a whole number from 1; it was {m!r}.")
+        if isinstance(self.posterior, SampledPosterior) and m > self.posterior.size:
+            raise InputError(
+                f"The fit has {self.posterior.size:,} draws, too few for {m:,} imputations. Raise draws."
+            )
+        ends, table = limits_of(bounds, self.columns), read_table(data, self.columns)
+        filled = fill(self.posterior, table.values, int(m), ends, np.random.default_rng(rng))
+        return completed_frames(
+            table, filled, getattr(data, "columns") if hasattr(data, "iloc") else None, as_text
+        )
+
+    def update(
+        self,
+        data: Data,
+        *,
+        again: bool = False,
+        draws: int | None = None,
+        chains: int | None = None,
+        rng: Seed = None,
+    ) -> Self:
+        """The fit to the rows so far and these too. Unset sampler options, the seed too, are the first fit's."""
+        sampling = self.sampling.with_options(draws, chains, rng)
+        statistics, provenance = gather(as_source(data, self.columns), self.columns, again)
+        return self._with(
+            statistics, self.provenance.merge(provenance, again), self.prior_is_default, sampling
+        )
+
+    def merge(
+        self,
+        other: Self,
+        *,
+        again: bool = False,
+        draws: int | None = None,
+        chains: int | None = None,
+        rng: Seed = None,
+    ) -> Self:
+        """The fit to the rows of both. The prior counts once. Unset sampler options are this fit's."""
+        return super(NormalFit, self.resampled(draws=draws, chains=chains, rng=rng)).merge(other, again=again)
+
+    def resampled(self, *, draws: int | None = None, chains: int | None = None, rng: Seed = None) -> Self:
+        """The same fit with other sampler options, such as more draws. It needs no data."""
+        prior, sampling = (
+            None if self.prior_is_default else self.prior,
+            self.sampling.with_options(draws, chains, rng),
+        )
+        return type(self)(self.columns, prior, self.statistics, self.provenance, sampling)
+
+    def _require_same_prior(self, other: Self) -> None:
+        if not (self.prior_is_default and other.prior_is_default):
+            super()._require_same_prior(other)
+
+    def _merged(self, other: Self, provenance: Provenance) -> Self:
+        if set(self.columns) != set(other.columns):
+            raise MergeError(
+                f"The fits have different columns: {listing(self.columns)}; and {listing(other.columns)}."
+            )
+        if self.columns != other.columns and any(
+            isinstance(each, np.ndarray) for each in vars(self.prior).values()
+        ):
+            raise MergeError(
+                "The fits have their columns in different orders, so their priors differ. Give the prior by name."
+            )
+        statistics = other.statistics.select(np.array([other.columns.index(name) for name in self.columns]))
+        return self._with(
+            statistics, provenance, self.prior_is_default and other.prior_is_default, self.sampling
+        )
+
+    def _with(self, more: Patterns, provenance: Provenance, default: bool, sampling: Sampling) -> Self:
+        prior = None if default else self.prior
+        return type(self)(self.columns, prior, self.statistics.merge(more), provenance, sampling).announce()
+
+    def describe(self, level: float = 0.95) -> Description:
+        return describe(self, level)
+
+    def to_record(self) -> Record:
+        return {
+            "columns": self.columns,
+            "default_prior": self.prior_is_default,
+            "sampling": vars(self.sampling),
+            "statistics": self.statistics.to_record(),
+        }
+
+    @classmethod
+    def from_record(cls, record: Record, prior: Prior, provenance: Provenance) -> Self:
+        names = [str(name) for name in dict.fromkeys(record["columns"])]
+        limits.enforce(len(names), limits.NORMAL_COLUMNS, "The number of columns")
+        statistics, sampling = (
+            Patterns.from_record(record["statistics"], len(names)),
+            Sampling(**record["sampling"]),
+        )
+        return cls(names, None if record["default_prior"] else prior, statistics, provenance, sampling)
+
+    def _unknowns(self, target: Target = "mean") -> Columns:
+        return Columns(self.columns, self.posterior, self.apart, target)
+
+    def _plots(self) -> Mapping[str, Callable[..., Any]]:
+        from conjugant.normal.plots import PLOTS
+
+        return PLOTS

@@ -1,0 +1,125 @@
+"""A posterior that is known through the draws of the Gibbs sampler."""
+
+from functools import cached_property
+
+import numpy as np
+
+from conjugant.arrays import Floats, Integers
+from conjugant.distributions import Distribution, MultivariateT
+from conjugant.distributions.chains import Diagnostics, SimulatedArray
+from conjugant.linalg import squared_norms, triangular_factor
+from conjugant.normal.beliefs import Beliefs
+from conjugant.normal.draws import Draws
+from conjugant.normal.posterior import Posterior
+from conjugant.normal.problem import Problem
+from conjugant.normal.sampler import Sampling, sample
+from conjugant.normal.statistics import Patterns
+from conjugant.parallel import spans
+
+_BLOCK_DRAWS = 256
+
+
+class SampledPosterior(Posterior):
+    """`draws` has `mean` (chains, n, p), `factor` and `covariance` (chains, n, p, p), in the user's units.
+
+    `diagnostics` are of `draws.quantities()`. A draw was kept every `spacing` sweeps, and `sweeps` counts
+    those of all chains, warm-up included.
+    """
+
+    def __init__(self, beliefs: Beliefs, patterns: Patterns, sampling: Sampling) -> None:
+        width = patterns.width
+        self.varying = patterns.sds > 0 if beliefs.learns_ridge else np.ones(width, bool)
+        kept = np.flatnonzero(self.varying)
+        problem = Problem.of(beliefs.select(kept), patterns.select(kept))
+        (means, factors), diagnostics, self.converged, self.spacing, self.sweeps = sample(problem, sampling)
+        self.chains, self.length = means.shape[:2]
+
+        # A mean that never moves is given as it is, to the last digit.
+        fixed = beliefs.mean if beliefs.known_mean else patterns.origin
+        self.mean = fixed.copy()
+        self.draws = Draws(
+            np.tile(fixed, (self.chains, self.length, 1)), np.multiply(factors, problem.unit, out=factors)
+        )
+        if not beliefs.known_mean:
+            self.mean[kept] = problem.centre + problem.unit * means.mean(axis=(0, 1))
+            self.draws.mean[..., kept] = problem.centre + problem.unit * means
+        if len(kept) < width:
+            self.draws = self.draws._replace(factor=np.zeros((self.chains, self.length, width, width)))
+            self.draws.factor[..., kept[:, None], kept] = factors
+        for array in (self.mean, *self.draws):
+            array.flags.writeable = False
+
+        first, second = np.triu_indices(width, 1)
+        present = np.concatenate([self.varying, self.varying, self.varying[first] & self.varying[second]])
+        table = np.tile([[1.0], [self.size], [0.0]], len(present))
+        table[:, present] = diagnostics
+        table[2, np.concatenate([kept, width + kept])] *= np.tile(problem.unit, 2)
+        self.diagnostics = Diagnostics(*table)
+
+    @property
+    def size(self) -> int:
+        """The number of draws in all chains."""
+        return int(self.chains * self.length)
+
+    @cached_property
+    def quantities(self) -> Floats:
+        """The means, the sds, then each pair's correlation (k, chains, n)."""
+        return self.draws.quantities()
+
+    def _marginals(self, chosen: Integers | slice) -> SimulatedArray:
+        return SimulatedArray(self.quantities.reshape(-1, self.size)[chosen].T)
+
+    def means(self) -> Distribution:
+        return SimulatedArray(self.draws.flat().mean)
+
+    def sds(self) -> Distribution:
+        return self._marginals(slice(len(self.mean), 2 * len(self.mean)))
+
+    def correlations(self, first: Integers, second: Integers) -> Distribution:
+        width = len(self.mean)
+        return self._marginals(2 * width + first * (2 * width - first - 3) // 2 + second - 1)
+
+    @property
+    def cov(self) -> Floats:
+        gaps = self.draws.flat().mean - self.mean
+        return gaps.T @ gaps / (self.size - 1)
+
+    def covariance(self) -> Floats:
+        rows = self.draws.factor.reshape(-1, len(self.mean))
+        return rows.T @ rows / self.size
+
+    @cached_property
+    def typical_factor(self) -> Floats:
+        factors = self.draws.flat().factor
+        blocks = (factors[span].reshape(-1, len(self.mean)) for span in spans(0, self.size, _BLOCK_DRAWS))
+        roots = [triangular_factor(block[:, self.varying]) for block in blocks]
+        return np.asarray(triangular_factor(np.vstack(roots)) / np.sqrt(self.size))
+
+    @cached_property
+    def column_dfs(self) -> Floats:
+        """For each varying column, the df of the inverse chi-square that its variance is most like."""
+        logarithms = np.log(squared_norms(self.draws.flat().factor.mT)[:, self.varying])
+        return np.asarray(
+            np.maximum(1 + 2 / np.maximum((logarithms - logarithms[0]).var(axis=0), 1e-12), 2.5)
+        )
+
+    @cached_property
+    def predictive(self) -> MultivariateT:
+        """The t with the covariance, and about the tails, of the mixture of normals that a new row is."""
+        gaps = (self.draws.flat().mean - self.mean)[:, self.varying] / np.sqrt(self.size)
+        df = float(1 / (1 / self.column_dfs).mean())
+        root = np.vstack([self.typical_factor, gaps]) * np.sqrt(1 - 2 / df)
+        return MultivariateT.from_factor(self.mean[self.varying], root, df)
+
+    def spaced(self, n: int) -> Draws:
+        """Up to `n` draws of the varying columns, evenly along the chains: always the same ones."""
+        chosen = np.unique(np.linspace(0, self.size - 1, n).astype(np.intp))
+        return self.draws.flat().take(chosen).select(np.flatnonzero(self.varying))
+
+    def draw(self, n: int, generator: np.random.Generator, columns: Integers) -> Draws:
+        """Draws that lie evenly, and so as far apart as they can, along the chains; in random order."""
+        positions = (np.arange(n) + generator.random()) * self.size / max(n, 1)
+        return self.draws.flat().take(generator.permutation(positions.astype(np.intp))).select(columns)
+
+    def __repr__(self) -> str:
+        return f"<Posterior of {len(self.mean)} columns: {self.chains} chains of {self.length:,} draws>"

@@ -1,0 +1,142 @@
+"""Run the chains, and run on until their diagnostics are good."""
+
+import math
+from dataclasses import dataclass
+from functools import partial
+from numbers import Integral
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import special
+
+from conjugant import limits
+from conjugant.arrays import Floats, Seed
+from conjugant.distributions.chains import Diagnostics, diagnose
+from conjugant.errors import DataError, InputError
+from conjugant.normal.draws import Draws
+from conjugant.normal.problem import Problem, State
+from conjugant.normal.start import starting_states
+from conjugant.parallel import in_threads, spans
+
+GOOD_RHAT = 1.01
+GOOD_ESS = 400
+MOST_SWEEPS = 320_000
+_LEAST_DRAWS = 10
+# Amounts of `Problem.work`: a chain's first run, its longest, and a turn between looks for Ctrl-C.
+_FIRST_WORK, _MOST_WORK, _TURN_WORK = 2e8, 1.5e10, 6e7
+_DEFAULT_CELLS = 20_000_000
+# Random numbers are drawn a cache's worth at a time.
+_NOISE_CELLS = 2**16
+
+
+@dataclass(frozen=True)
+class Sampling:
+    """How to sample: `draws` a chain, or None to run on until converged. `seed` fixes the result."""
+
+    draws: int | None = None
+    chains: int = 4
+    seed: int | None = None
+
+    def __post_init__(self) -> None:
+        for name, least in (("draws", _LEAST_DRAWS), ("chains", 1), ("seed", 0)):
+            if (value := getattr(self, name)) is None and name != "chains":
+                continue
+            if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
+                raise InputError(f"{name} must be a whole number, at least {least}; it was {value!r}.")
+            object.__setattr__(self, name, int(value))
+
+    def with_options(self, draws: int | None, chains: int | None, rng: Seed) -> "Sampling":
+        """With the options that are given. A Generator gives up one number, to be the seed."""
+        seed = int(rng.integers(2**63)) if isinstance(rng, np.random.Generator) else rng
+        given = zip((draws, chains, seed), (self.draws, self.chains, self.seed), strict=True)
+        values: list[Any] = [old if new is None else new for new, old in given]
+        return Sampling(*values)
+
+
+class Run(NamedTuple):
+    """`draws` (chains, n, ...) in standard units, one every `spacing` sweeps, and the `diagnostics` of their
+    means, sds and correlations, in that order. `sweeps` counts those of all chains, warm-up included."""
+
+    draws: Draws
+    diagnostics: Diagnostics
+    converged: bool
+    spacing: int
+    sweeps: int
+
+
+class Chain:
+    """One chain, with random numbers of its own so that it does not matter which thread runs it."""
+
+    def __init__(self, problem: Problem, state: State, seed: np.random.SeedSequence) -> None:
+        self.problem, self.state = problem, state
+        self._generator = np.random.Generator(np.random.SFC64(seed))
+
+    def advance(self, means: Floats, factors: Floats, spacing: int) -> None:
+        """Fill `means` (n, p) and `factors` (n, p, p), whose lower triangles are zero, with draws."""
+        from conjugant.normal.compiled import sweep
+
+        problem, generator = self.problem, self._generator
+        at_once = _NOISE_CELLS // problem.normal_count + 1
+        # Where even one draw's sweeps need more noise than that, each sweep overwrites the last.
+        repeats, run = (1, spacing) if spacing <= at_once else (spacing, 1)
+        for span in spans(0, len(means), at_once // spacing or 1):
+            count = (span.stop - span.start) * run
+            for _ in range(repeats):
+                normals = generator.standard_normal((count, problem.normal_count))
+                squares = generator.chisquare(problem.dfs, (count, len(problem.dfs)))
+                sweep(problem.holes, problem.rules, self.state, normals, squares, means[span], factors[span])
+
+
+def sample(problem: Problem, sampling: Sampling) -> Run:
+    """Draw from the posterior. A run that has not converged becomes the warm-up of one twice as long."""
+    width = problem.width
+    length = sampling.draws or _default_length(problem, sampling.chains)
+    cells = sampling.chains * length * width * (width + 1)
+    limits.enforce(cells, limits.DRAW_CELLS, "The size of the draws", "Use fewer columns, draws or chains.")
+    seeds = np.random.SeedSequence(sampling.seed).spawn(sampling.chains)
+    states = starting_states(problem, sampling.chains)
+    chains = [Chain(problem, state, seed) for state, seed in zip(states, seeds, strict=True)]
+    draws = Draws(np.empty((len(chains), length, width)), np.zeros((len(chains), length, width, width)))
+
+    sweeps, spacing = min(max(length // 5, 100), 500), 1
+    for span in spans(0, sweeps, length):
+        _fill(chains, draws, span.stop - span.start, 1)
+    while True:
+        _fill(chains, draws, length, spacing)
+        sweeps += length * spacing
+        diagnostics = diagnose(draws.quantities())
+        converged = _converged(diagnostics, len(chains), length)
+        capped = 2 * length * spacing > min(MOST_SWEEPS, _MOST_WORK / problem.work)
+        if converged or capped or sampling.draws:
+            return Run(draws, diagnostics, converged, spacing, sweeps * len(chains))
+        spacing *= 2
+
+
+def _default_length(problem: Problem, chains: int) -> int:
+    """Draws a chain: 10,000 in all where sweeps are cheap, 4,000 where not, and fewer for very wide tables."""
+    total = min(
+        max(4 * _FIRST_WORK / problem.work, 4000), 10_000, max(_DEFAULT_CELLS / problem.width**2, 1000)
+    )
+    return max(100 * round(total / chains / 100), 100)
+
+
+def _fill(chains: list[Chain], draws: Draws, length: int, spacing: int) -> None:
+    """Advance all chains in short turns, since a thread cannot be interrupted."""
+
+    def advance(span: slice, number: int) -> None:
+        chains[number].advance(draws.mean[number, span], draws.factor[number, span], spacing)
+
+    for span in spans(0, length, int(_TURN_WORK / chains[0].problem.work / spacing) + 1):
+        in_threads(partial(advance, span), range(len(chains)))
+        if not all(np.isfinite(array).all() for chain in chains for array in chain.state):
+            raise DataError(
+                "The sampler met a covariance too near singular to work with. Either some columns are almost "
+                "combinations of others, or the prior is far from the data's scale. Try the prior Shrinkage()."
+            )
+
+
+def _converged(diagnostics: Diagnostics, chains: int, length: int) -> bool:
+    # Among tens of thousands of correlations, chance alone takes the largest R-hat of good chains past 1.01.
+    df = 2 * chains - 1
+    by_chance = math.sqrt(1 + 3 * (special.chdtri(df, 0.01 / len(diagnostics.rhat)) / df - 1) / length)
+    return bool(diagnostics.rhat.max() <= max(GOOD_RHAT, by_chance) and diagnostics.ess.min() >= GOOD_ESS)

@@ -1,0 +1,202 @@
+"""What a multivariate normal keeps of its rows: one triangular factor for each pattern of holes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from conjugant import limits
+from conjugant.arrays import EPSILON, Booleans, Floats, Integers
+from conjugant.linalg import diagonal, squared_norms, triangular_factor
+from conjugant.statistics import Moments, Rows, reduce_rows
+
+# Below this many cells one QR is quicker than the shared kernel's preparations.
+_KERNEL_CELLS = 2**14
+
+
+def group_rows(masks: Booleans) -> tuple[Integers, Integers]:
+    """An order (n,) that brings equal rows of `masks` (n, p) together, and where each run of them starts."""
+    packed = np.packbits(masks, axis=1)
+    order = np.lexsort(packed.T)
+    packed = packed[order]
+    return order, np.flatnonzero(np.append(len(order) > 0, (packed[1:] != packed[:-1]).any(axis=1)))
+
+
+@dataclass(frozen=True, eq=False)
+class Patterns:
+    """Prior-free and mergeable statistics of rows with holes. Complete data have one pattern.
+
+    Pattern k stands for `counts[k]` rows that have the columns marked in `observed` (K, p). It owns the next
+    `heights[k]` of `rows` (R, p + 1), which have the cross-products of its [1, values - `origin`], with zeros
+    in the missing columns. They are a triangular factor, or the rows themselves where those are fewer.
+    """
+
+    observed: Booleans
+    counts: Integers
+    heights: Integers
+    rows: Floats
+    origin: Floats
+
+    @classmethod
+    def empty(cls, width: int) -> Self:
+        """The statistics of no rows."""
+        none = np.zeros(0, np.intp)
+        return cls(np.zeros((0, width), bool), none, none, np.zeros((0, width + 1)), np.zeros(width))
+
+    @classmethod
+    def of_complete(cls, columns: Sequence[Floats]) -> Self:
+        """From p columns (n,) without holes, which are not copied."""
+        moments, count = reduce_rows(Rows([column[:, None] for column in columns])), len(columns[0])
+        root = _positive(moments.root())
+        observed = np.ones((1, len(columns)), bool)
+        return cls(observed, np.array([count]), np.array([len(root)]), root, moments.origin)
+
+    @classmethod
+    def of(cls, values: Floats) -> Self:
+        """From rows (n, p) with NaN for each hole."""
+        missing = np.isnan(values)
+        # One of its own values shifts a constant column to exactly zero.
+        origin = np.nan_to_num(values[missing.argmin(axis=0), np.arange(values.shape[1])])
+        rows = np.ones((len(values), values.shape[1] + 1))
+        np.subtract(values, origin, out=rows[:, 1:])
+        np.copyto(rows[:, 1:], 0.0, where=missing)
+        return cls._reduced(~missing, np.ones(len(values), np.intp), rows, origin)
+
+    @classmethod
+    def _reduced(cls, masks: Booleans, shares: Integers, rows: Floats, origin: Floats) -> Self:
+        """Group `rows` by their `masks`, and reduce the tall groups. `shares` add up to the counts."""
+        if not len(rows):
+            return cls.empty(len(origin))
+        order, starts = group_rows(masks)
+        rows, observed = rows.take(order, axis=0), masks[order[starts]]
+        found = np.diff(starts, append=len(order))
+        heights = np.minimum(found, observed.sum(axis=1) + 1)
+        used = np.column_stack([np.ones(len(starts), bool), observed])
+        for pattern in np.flatnonzero(found > heights):
+            block = rows[starts[pattern] : starts[pattern] + found[pattern]]
+            block[: heights[pattern], used[pattern]] = _root(block[:, used[pattern]])
+        kept = np.arange(len(rows)) < np.repeat(starts + heights, found)
+        advice = "Nearly every row has its own pattern of holes: use fewer columns."
+        limits.enforce(heights.sum() * used.shape[1], limits.STATISTICS_CELLS, "The statistics' size", advice)
+        return cls(observed, np.add.reduceat(shares[order], starts), heights, rows[kept], origin)
+
+    @property
+    def width(self) -> int:
+        """The number of columns."""
+        return len(self.origin)
+
+    @property
+    def count(self) -> int:
+        """The number of rows, with those that have no observed cell."""
+        return int(self.counts.sum())
+
+    @property
+    def blank_count(self) -> int:
+        """The number of rows that have no observed cell, and so say nothing."""
+        return int(self.counts[~self.observed.any(axis=1)].sum())
+
+    @property
+    def complete_count(self) -> int:
+        """The number of rows without holes."""
+        return int(self.counts[self.observed.all(axis=1)].sum())
+
+    @property
+    def has_holes(self) -> bool:
+        """Whether any row is partly observed."""
+        return self.count > self.complete_count + self.blank_count
+
+    @cached_property
+    def together(self) -> Integers:
+        """How many rows have both of each pair of columns (p, p). The diagonal counts each column."""
+        marks = self.observed.astype(float)
+        return np.asarray((marks.T * self.counts) @ marks).astype(np.intp)
+
+    @property
+    def masks(self) -> Booleans:
+        """Which columns each of `rows` has (R, p)."""
+        return np.repeat(self.observed, self.heights, axis=0)
+
+    def about(self, offset: Floats) -> Floats:
+        """`rows`, for values less `origin + offset`."""
+        return np.column_stack([self.rows[:, 0], self.rows[:, 1:] - self.rows[:, :1] * offset * self.masks])
+
+    @cached_property
+    def offset(self) -> Floats:
+        """The mean of each column's observed cells (p,), less `origin`."""
+        return np.asarray(self.rows[:, 0] @ self.rows[:, 1:] / np.maximum(self.together.diagonal(), 1))
+
+    @cached_property
+    def sds(self) -> Floats:
+        """The sd of each column's observed cells (p,): zero where they are equal but for rounding."""
+        squares = squared_norms(self.about(self.offset)[:, 1:].T)
+        sds = np.sqrt(squares / np.maximum(self.together.diagonal() - 1, 1))
+        return np.where(sds > 2 * EPSILON * np.abs(self.origin), sds, 0.0)
+
+    @cached_property
+    def complete(self) -> Moments:
+        """The moments of the rows without holes."""
+        rows = self.rows[self.masks.all(axis=1)]
+        if not len(rows):
+            return Moments.empty(self.width)
+        return Moments.from_root(triangular_factor(rows), self.origin)
+
+    def _shares(self) -> Integers:
+        shares = np.zeros(len(self.rows), np.intp)
+        shares[np.cumsum(self.heights) - 1] = self.counts
+        return shares
+
+    def merge(self, other: "Patterns") -> "Patterns":
+        """The statistics of both sets of rows."""
+        if not self.count or not other.count:
+            return self if self.count else other
+        origin = np.where(self.observed.any(axis=0), self.origin, other.origin)
+        return self._reduced(
+            np.vstack([self.masks, other.masks]),
+            np.concatenate([self._shares(), other._shares()]),
+            np.vstack([self.rows, other.about(origin - other.origin)]),
+            origin,
+        )
+
+    def select(self, columns: Integers) -> "Patterns":
+        """The statistics of these columns alone, in this order."""
+        if np.array_equal(columns, np.arange(self.width)):
+            return self
+        rows = self.rows[:, np.append(0, columns + 1)]
+        return self._reduced(self.masks[:, columns], self._shares(), rows, self.origin[columns])
+
+    def to_record(self) -> dict[str, Any]:
+        """The arrays, for a model file."""
+        return {name: getattr(self, name) for name in self.__dataclass_fields__}
+
+    @classmethod
+    def from_record(cls, record: dict[str, Any], width: int) -> Self:
+        """The inverse of `to_record`. Compiled code trusts the shapes, so they are all checked."""
+        types = {"observed": bool, "counts": np.intp, "heights": np.intp, "rows": float, "origin": float}
+        made = cls(**{name: np.asarray(record[name], dtype=each) for name, each in types.items()})
+        if not (
+            made.counts.shape == made.heights.shape == (len(made.observed),)
+            and made.observed.shape[1:] == made.origin.shape == (width,)
+            and ((made.heights > 0) & (made.heights <= np.minimum(made.counts, width + 1))).all()
+            and made.rows.shape == (made.heights.sum(), width + 1)
+            and np.isfinite(made.rows).all()
+            and np.isfinite(made.origin).all()
+        ):
+            raise ValueError("its statistics are inconsistent")
+        return made
+
+
+def _root(block: Floats) -> Floats:
+    """The triangular factor of a pattern's rows: by the shared kernel where they are many and unreduced."""
+    if block.size < _KERNEL_CELLS or block.shape[1] == 1 or not (block[:, 0] == 1).all():
+        return _positive(triangular_factor(block))
+    moments = reduce_rows(Rows([block[:, 1:]]))
+    root = moments.root()
+    root[0, 1:] += root[0, 0] * moments.origin
+    return _positive(root)
+
+
+def _positive(factor: Floats) -> Floats:
+    """With a positive diagonal the factor is unique, so a seed gives the same draws however rows arrived."""
+    return np.asarray(factor * np.where(diagonal(factor) < 0, -1.0, 1.0)[:, None])

@@ -1,0 +1,151 @@
+"""A fit's posterior as labelled tables."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from conjugant import limits
+from conjugant.arrays import Floats
+from conjugant.distributions import tail_of
+from conjugant.distributions.chains import SimulatedArray
+from conjugant.distributions.factors import principal_axes
+from conjugant.errors import UndefinedError, listing, warn
+from conjugant.linalg import squared_norms
+from conjugant.normal.draws import quantity_names
+from conjugant.normal.posterior import Posterior, Target
+from conjugant.normal.sampled import SampledPosterior
+from conjugant.normal.unknowns import check_target
+from conjugant.parallel import spans
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from conjugant.normal.fit import NormalFit
+
+_AXES_DRAWS, _BLOCK_CELLS = 4000, 4_000_000
+
+
+def summary(fit: "NormalFit", level: float) -> "pd.DataFrame":
+    """One row for each column's mean."""
+    import pandas as pd
+
+    posterior, width = fit.posterior, len(fit.columns)
+    columns = posterior.means().summary(level)
+    columns["column_sd"] = posterior.sds().mean()
+    columns["missing"] = fit.statistics.count - fit.statistics.together.diagonal()
+    if isinstance(posterior, SampledPosterior):
+        columns["mean"] = posterior.mean
+        columns |= {name: values[:width] for name, values in posterior.diagnostics._asdict().items()}
+    return pd.DataFrame(columns, index=pd.Index(fit.columns, name="column"))
+
+
+def unseen_pairs(fit: "NormalFit") -> list[str]:
+    """The pairs of columns that are never observed together, in words."""
+    return [f"{fit.columns[one]} and {fit.columns[other]}" for one, other in np.argwhere(np.triu(fit.apart))]
+
+
+def _warn_of_gaps(fit: "NormalFit", values: Floats, what: str) -> None:
+    if pairs := unseen_pairs(fit):
+        warn(f"The {what} of {listing(pairs)} are not identified by the data, so they rest on the prior.")
+    if np.isnan(values).any():
+        constants = [name for name, each in zip(fit.columns, fit.posterior.varying, strict=True) if not each]
+        reason = (
+            f"Constant columns ({listing(constants)}) have no"
+            if constants
+            else "So few rows give no mean for the"
+        )
+        warn(f"{reason} {what}, so those are NaN.")
+
+
+def square(fit: "NormalFit", matrix: Floats, what: str) -> "pd.DataFrame":
+    """A matrix (p, p) with the columns' names, and a warning of any entries that are not answers."""
+    import pandas as pd
+
+    _warn_of_gaps(fit, matrix, what)
+    return pd.DataFrame(matrix, index=fit.names, columns=fit.names)
+
+
+def correlation_matrix(posterior: Posterior) -> Floats:
+    """The posterior mean (p, p) of the correlations, with NaN beside a constant column."""
+    matrix = np.eye(len(posterior.mean))
+    first, second = np.triu_indices(len(matrix), 1)
+    matrix[first, second] = matrix[second, first] = posterior.correlations(first, second).mean()
+    return np.where(posterior.varying & posterior.varying[:, None], matrix, np.nan)
+
+
+def correlations(fit: "NormalFit", level: float) -> "pd.DataFrame":
+    """One row for each pair of columns that vary."""
+    import pandas as pd
+
+    varying, names = fit.posterior.varying, np.array(fit.columns, object)
+    first, second = np.nonzero(np.triu(varying & varying[:, None], 1))
+    columns = fit.posterior.correlations(first, second).summary(level)
+    _warn_of_gaps(fit, columns["mean"], "correlations")
+    index = pd.MultiIndex.from_arrays([names[first], names[second]], names=["first", "second"])
+    return pd.DataFrame({**columns, "rows": fit.statistics.together[first, second]}, index=index)
+
+
+def sampled_posterior(fit: "NormalFit") -> SampledPosterior:
+    """The posterior, for questions about its chains."""
+    if not isinstance(fit.posterior, SampledPosterior):
+        raise UndefinedError("This fit is exact, in closed form, so it has no chains to look at.")
+    return fit.posterior
+
+
+def diagnostics(fit: "NormalFit") -> "pd.DataFrame":
+    """One row for each mean, sd and correlation."""
+    import pandas as pd
+
+    index = pd.Index(quantity_names(fit.columns), name="quantity")
+    return pd.DataFrame(sampled_posterior(fit).diagnostics._asdict(), index=index)
+
+
+def sample(fit: "NormalFit", n: int, target: Target, generator: np.random.Generator) -> "pd.DataFrame":
+    """Joint draws of the unknowns, or new rows."""
+    import pandas as pd
+
+    check_target(target)
+    width, varying = len(fit.columns), fit.posterior.varying
+    if target == "mean":
+        limits.enforce(n * width**2, limits.DRAW_CELLS, "The size of the draws", "Ask for fewer.")
+        first, second = np.triu_indices(width, 1)
+        defined = np.append(np.ones(2 * width, bool), varying[first] & varying[second])
+        draws = fit.posterior.draw(n, generator, np.arange(width))
+        return pd.DataFrame(draws.quantities().T, columns=quantity_names(fit.columns)).loc[:, defined]
+    limits.enforce(n * width, limits.DRAW_CELLS, "The size of the draws", "Ask for fewer.")
+    rows = np.empty((n, width))
+    for span in spans(0, n, _BLOCK_CELLS // width**2 + 1):
+        mean, factor = fit.posterior.draw(span.stop - span.start, generator, np.arange(width))
+        rows[span] = mean + (generator.standard_normal((len(mean), 1, factor.shape[1])) @ factor)[:, 0]
+    return pd.DataFrame(rows, columns=fit.names)
+
+
+def axes(fit: "NormalFit", level: float, standardize: bool, generator: np.random.Generator) -> "pd.DataFrame":
+    """One row for each principal axis of the columns that vary."""
+    import pandas as pd
+
+    tail_of(level)
+    posterior, varying = fit.posterior, np.flatnonzero(fit.posterior.varying)
+    count = int(np.clip(_BLOCK_CELLS // len(varying) ** 2, 400, _AXES_DRAWS))
+    if isinstance(posterior, SampledPosterior):
+        factors = posterior.spaced(count).factor
+    else:
+        factors = posterior.draw(count, generator, varying).factor
+    typical = posterior.typical_factor
+    if standardize:
+        factors, typical = (
+            each / np.sqrt(squared_norms(each.mT))[..., None, :] for each in (factors, typical)
+        )
+    (lengths, turned), directions = principal_axes(factors), principal_axes(typical)[1]
+    shares = SimulatedArray(lengths**2 / squared_norms(lengths)[:, None])
+    cosines = np.minimum(np.abs((turned * directions).sum(axis=-1)), 1)
+    columns = SimulatedArray(lengths).summary(level) | {"share": shares.mean()}
+    columns["share_lower"], columns["share_upper"] = shares.interval(level)
+    columns["angle"] = np.quantile(np.degrees(np.arccos(cosines)), level, axis=0)
+    for position, loadings in zip(varying, directions.T, strict=True):
+        name = fit.columns[position]
+        while name in columns:
+            name += "_"
+        columns[name] = loadings
+    _warn_of_gaps(fit, lengths, "covariances")
+    return pd.DataFrame(columns, index=pd.RangeIndex(1, len(varying) + 1, name="axis"))

@@ -1,0 +1,173 @@
+"""Expressions in the means, in `sd`, `var`, `cov` and `corr` of the columns, and in a `new` row."""
+
+from collections.abc import Sequence
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from conjugant.arrays import Booleans, Floats
+from conjugant.distributions import Distribution, Simulated, StudentT
+from conjugant.distributions.chains import effective_size
+from conjugant.errors import FormulaError, InputError, warn
+from conjugant.expressions import (
+    Call,
+    Name,
+    Node,
+    Unknowns,
+    evaluate,
+    linear_form,
+    names_in,
+    rewrite,
+    unparse,
+    walk,
+)
+from conjugant.linalg import squared_norms
+from conjugant.normal.draws import Draws
+from conjugant.normal.posterior import ExactPosterior, Posterior, Target
+from conjugant.normal.sampled import SampledPosterior
+
+_SPREADS = {"sd": 1, "var": 1, "cov": 2, "corr": 2}
+_NEW = "new"
+_MOST_CELLS = 20_000_000
+
+
+def check_target(target: object) -> None:
+    """Refuse anything but the two targets."""
+    if target not in ("mean", "observation"):
+        raise InputError(f"target must be 'mean' or 'observation', not {target!r}.")
+
+
+class Columns(Unknowns):
+    """A column's name is its mean, or its value in a new row if `target` is "observation".
+
+    `apart` (p, p) marks the pairs of columns that no row has together.
+    """
+
+    noun = "column"
+
+    def __init__(
+        self, names: Sequence[str], posterior: Posterior, apart: Booleans, target: Target = "mean"
+    ) -> None:
+        check_target(target)
+        self.names = self._positions = {name: position for position, name in enumerate(names)}
+        self._posterior, self._apart, self._target = posterior, apart, target
+
+    def parse(self, text: str) -> Node:
+        """The tree, with each column of a new row as `new(column)` and nothing else inside `new`."""
+        node = self._marked(super().parse(text), self._target == "observation")
+        for group in (each for each in walk(node) if _is_call(each, *_SPREADS)):
+            self._warn_of_unseen_pairs(names_in(group), text)
+        self._warn_of_unseen_pairs(
+            [name for each in walk(node) if _is_call(each, _NEW) for name in names_in(each)], text
+        )
+        return node
+
+    def _warn_of_unseen_pairs(self, names: Sequence[str], text: str) -> None:
+        columns = [self._positions[name] for name in names]
+        if len(pairs := np.argwhere(self._apart[np.ix_(columns, columns)])):
+            first, second = (names[each] for each in pairs[0])
+            warn(f"{text} is not identified by the data: {first} and {second} are never observed together.")
+
+    def _marked(self, node: Node, new: bool) -> Node:
+        if not isinstance(node, Call):
+            return Call(_NEW, (node,)) if new and isinstance(node, Name) else node
+        if node.function in _SPREADS or node.function == _NEW:
+            wanted = _SPREADS.get(node.function, 1)
+            if node.keywords or len(node.arguments) != wanted:
+                example = f"{node.function}({'a, b' if wanted == 2 else 'a'})"
+                raise FormulaError(f"{unparse(node)} should look like {example}.")
+            if node.function == _NEW:
+                return self._marked(node.arguments[0], True)
+            if any((found := self._linear(each)) is None or not found[0].any() for each in node.arguments):
+                raise FormulaError(
+                    f"{node.function}() takes columns, or sums such as a - b, unlike {unparse(node)}."
+                )
+            return node
+        return Call(node.function, tuple(self._marked(each, new) for each in node.arguments), node.keywords)
+
+    def _linear(self, node: Node) -> tuple[Floats, float] | None:
+        """The weights (p,) and the constant of a linear combination of the columns."""
+        if (form := linear_form(node)) is None:
+            return None
+        return np.array([form.weights.get(name, 0.0) for name in self._positions]), form.constant
+
+    def _weights(self, call: Call) -> list[Floats]:
+        return [found[0] for each in call.arguments if (found := self._linear(each))]
+
+    def exact(self, node: Node) -> Distribution | None:
+        posterior = self._posterior
+        if not isinstance(posterior, ExactPosterior):
+            return None
+        if linear := self._linear(node):
+            return posterior.mean_of(*linear)
+        if isinstance(node, Call) and node.function == "sd":
+            return posterior.sd_of(*self._weights(node))
+        if isinstance(node, Call) and node.function == "corr":
+            first, second = self._weights(node)
+            if np.array_equal(np.outer(first, second), np.outer(second, first)):
+                return StudentT(np.sign(first @ second), 0.0, np.inf)
+            return posterior.correlation_of(first, second)
+        nodes = list(walk(node))
+        if sum(_is_call(each, _NEW) for each in nodes) == sum(isinstance(each, Name) for each in nodes):
+            bare = rewrite(
+                node,
+                lambda each: each.arguments[0] if isinstance(each, Call) and each.function == _NEW else each,
+            )
+            if linear := self._linear(bare):
+                return posterior.predictive.combination(*linear)
+        return None
+
+    def simulate(self, node: Node, draws: int, generator: np.random.Generator) -> Simulated:
+        posterior, used = self._posterior, names_in(node) or list(self._positions)[:1]
+        columns = np.array([self._positions[name] for name in used])
+        if isinstance(posterior, SampledPosterior):
+            joint = posterior.draws.select(columns)
+        else:
+            count = min(draws, max(_MOST_CELLS // len(columns) ** 2, 1000))
+            joint = Draws(*(each[None] for each in posterior.draw(count, generator, columns)))
+        # Several new rows for each draw cost little, and remove most of the simulation's error.
+        repeats = (
+            -(-draws // joint.mean[..., 0].size) if any(_is_call(each, _NEW) for each in walk(node)) else 1
+        )
+
+        @cache
+        def new_rows() -> Floats:
+            noise = generator.standard_normal((*joint.mean.shape[:2], repeats, joint.factor.shape[-2]))
+            return np.asarray(joint.mean[..., None, :] + noise @ joint.factor)
+
+        def lookup(each: Node) -> Any:
+            if isinstance(each, Name):
+                return joint.mean[..., None, used.index(each.name)]
+            if isinstance(each, Call) and each.function in _SPREADS:
+                roots = [joint.factor @ weights[columns] for weights in self._weights(each)]
+                return _spread(each.function, roots[0], roots[-1])[..., None]
+            return new_rows()[..., used.index(names_in(each)[0])] if _is_call(each, _NEW) else None
+
+        values = np.broadcast_to(evaluate(node, lookup), (*joint.mean.shape[:2], repeats))
+        if undefined := np.isnan(values).mean():
+            warn(
+                f"{unparse(node)} is undefined in {100 * undefined:.3g}% of the draws, so the answer is NaN."
+            )
+        return Simulated(values.ravel(), _worth(values, isinstance(posterior, SampledPosterior)))
+
+
+def _is_call(node: Node, *functions: str) -> bool:
+    return isinstance(node, Call) and node.function in functions
+
+
+def _spread(function: str, first: Floats, second: Floats) -> Floats:
+    """From the covariance's factor times the weights of each argument."""
+    product: Floats = (first * second).sum(axis=-1)
+    if function == "corr":
+        with np.errstate(invalid="ignore"):
+            return np.clip(product / np.sqrt(squared_norms(first)) / np.sqrt(squared_norms(second)), -1, 1)
+    return np.sqrt(product) if function == "sd" else product
+
+
+def _worth(values: Floats, chained: bool) -> float:
+    """The independent draws that `values` (chains, n, repeats) are worth."""
+    averages = values.mean(axis=-1)
+    with np.errstate(invalid="ignore", over="ignore"):
+        size = effective_size(averages) if chained else averages.size
+        return float(size * values.var() / averages.var() if averages.var() > 0 else size)

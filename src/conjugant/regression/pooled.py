@@ -1,0 +1,267 @@
+"""A regression on m completed tables, with the answers pooled by Rubin's rules."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+from conjugant.arrays import Seed
+from conjugant.design import Missing, Weighting, rows_at_once
+from conjugant.design.cleaning import small_batches
+from conjugant.distributions import Distribution, Simulated, StudentT
+from conjugant.errors import DataError, MergeError, UndefinedError, counted, warn
+from conjugant.expressions import Node, Unknowns, linear_form
+from conjugant.fit import Fit, Provenance, draw_count, whole
+from conjugant.priors import Prior
+from conjugant.regression.completed_tables import Gathered, are_imputations, gather_each, shared_design
+from conjugant.regression.fit import RegressionFit
+from conjugant.regression.prediction import Forecast, Target, forecast_batch
+from conjugant.regression.rubin import Pooled, pool
+from conjugant.regression.statistics import gather
+from conjugant.regression.unknowns import noise_name
+from conjugant.report import Description, estimate_text
+from conjugant.storage import Record
+from conjugant.tables import Data, Source, open_source
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+def regress_pooled(
+    formula: str, data: Any, source: Source, prior: Prior, weighting: Weighting, again: bool
+) -> "PooledFit":
+    """What `regress` does with an `Imputations`, or with the long table that one writes."""
+    design = shared_design(formula, data, source, weighting)
+    parts, files = gather_each(design, data, source, weighting, again)
+    fits = [RegressionFit(design, prior, statistics, own, weighting.habit()) for statistics, own in parts]
+    return PooledFit(fits, files.merge(_most_dropped(parts))).announce(_most_dropped(parts))
+
+
+def _most_dropped(parts: Sequence[Gathered]) -> Provenance:
+    return max((own for _, own in parts), key=lambda own: own.dropped, default=Provenance())
+
+
+class PooledFit(Fit):
+    """`fits` has one regression for each completed table. Plots: "coefficients"."""
+
+    family = "pooled regression"
+
+    def __init__(self, fits: Sequence[RegressionFit], provenance: Provenance) -> None:
+        if len(fits) < 2:
+            raise DataError(
+                f"Pooling needs two or more imputations, and the data hold {len(fits)}. One alone hides the "
+                "uncertainty about the holes; to fit it anyway, pass its frame, with no column .imp."
+            )
+        if any(fit.names != fits[0].names for fit in fits):
+            raise DataError(
+                "The completed tables give different coefficients, since a level occurs only in some."
+            )
+        self.fits, self.prior, self.provenance = tuple(fits), fits[0].prior, provenance
+
+    def announce(self, new_rows: Provenance) -> Self:
+        """Warn once, and not m times, of dropped rows and of answers that will be NaN."""
+        self.fits[0].announce(new_rows)
+        if len({fit.statistics.count + fit.provenance.dropped for fit in self.fits}) > 1:
+            warn(
+                "The completed tables differ in their number of rows. Unless they were filtered, one is cut short."
+            )
+        return self
+
+    @property
+    def formula(self) -> str:
+        """The formula as it was written."""
+        return self.fits[0].formula
+
+    @property
+    def names(self) -> list[str]:
+        """The coefficients' names."""
+        return self.fits[0].names
+
+    @property
+    def rows(self) -> float:
+        return whole(float(np.mean([fit.rows for fit in self.fits])))
+
+    @property
+    def posterior(self) -> Pooled:
+        """Each coefficient's pooled t `distribution`, and its `fmi`."""
+        return pool(fit.posterior.distribution(fit.posterior.project()) for fit in self.fits)
+
+    @property
+    def noise_sd(self) -> Distribution:
+        """The distribution of the noise's standard deviation: the tables' own, mixed through their quantiles."""
+        grid = (np.arange(500) + 0.5) / 500
+        return Simulated(np.concatenate([fit.noise_sd.ppf(grid) for fit in self.fits]))
+
+    @property
+    def log_evidence(self) -> float:
+        raise UndefinedError(
+            "Imputed cells are not evidence, so a pooled fit has none. Compare fits to complete rows."
+        )
+
+    def summary(self, level: float = 0.95) -> "pd.DataFrame":
+        """For each coefficient: `mean, sd, lower, upper, prob_positive`, the pooled `df`, and `fmi`, the
+        fraction of missing information."""
+        import pandas as pd
+
+        pooled, fmi = self.posterior
+        columns = {**pooled.summary(level), "prob_positive": pooled.sf(0.0), "df": pooled.df, "fmi": fmi}
+        return pd.DataFrame(columns, index=pd.Index(self.names, name="coefficient"))
+
+    def sample(self, n: int = 1000, rng: Seed = None) -> "pd.DataFrame":
+        """`n` joint draws, each from the fit to a table picked at random."""
+        import pandas as pd
+
+        generator, m = np.random.default_rng(rng), len(self.fits)
+        counts = generator.multinomial(draw_count(n), np.full(m, 1 / m))
+        draws = pd.concat(
+            [fit.sample(count, generator) for fit, count in zip(self.fits, counts, strict=True)]
+        )
+        return draws.iloc[generator.permutation(n)].reset_index(drop=True)
+
+    def predict(
+        self, data: Data, *, level: float = 0.95, target: Target = "observation", weights: Any = None
+    ) -> "pd.DataFrame":
+        """One row out for each row in, as for any regression: `mean, sd, lower, upper, note`."""
+        forecast, index, pooled = self._forecast(data, target, weights)
+        return forecast.table(pooled, level, index)
+
+    def predictive(self, data: Data, *, target: Target = "observation", weights: Any = None) -> Distribution:
+        """The distributions behind `predict`, one for each row."""
+        return self._forecast(data, target, weights)[2]
+
+    def _forecast(self, data: Data, target: Target, weights: Any) -> tuple[Forecast, Any, Distribution]:
+        source, design = open_source(data), self.fits[0].design
+        batches = list(small_batches(source, design.predictor_kinds, rows_at_once(design)))
+        forecasts = [Forecast.join([forecast_batch(fit, batch) for batch in batches]) for fit in self.fits]
+        # Only the first keeps its notes, so that rows with no prediction are reported once.
+        forecasts[1:] = [replace(each, notes=np.zeros_like(each.notes)) for each in forecasts[1:]]
+        answers = (
+            each.distribution(fit.posterior, target, weights)
+            for each, fit in zip(forecasts, self.fits, strict=True)
+        )
+        return forecasts[0], source.index, pool(answers).distribution
+
+    def update(
+        self,
+        data: Data,
+        *,
+        weights: Any = None,
+        frequencies: Any = None,
+        missing: Missing | None = None,
+        again: bool = False,
+    ) -> Self:
+        """The fit with these rows too: as many imputations of new rows, or a plain table that joins each."""
+        first, source = self.fits[0], open_source(data)
+        weighting = first.habit.with_options(weights, frequencies, missing)
+        if are_imputations(data, source):
+            parts, files = gather_each(first.design, data, source, weighting, again)
+        else:
+            parts, files = [gather(first.design, source, weighting, again)] * len(self.fits), Provenance()
+        self._require_count(len(parts))
+        new_rows = files.merge(_most_dropped(parts))
+        provenance = self.provenance.merge(new_rows, again)
+        fits = [
+            fit._with(more, fit.provenance.merge(own, True))
+            for fit, (more, own) in zip(self.fits, parts, strict=True)
+        ]
+        return type(self)(fits, provenance).announce(new_rows)
+
+    def _require_count(self, count: int) -> None:
+        if count != len(self.fits):
+            raise MergeError(f"This fit pools {len(self.fits)} imputations, and the other rows have {count}.")
+
+    def _merged(self, other: Self, provenance: Provenance) -> Self:
+        self._require_count(len(other.fits))
+        self.fits[0].design.require_same(other.fits[0].design)
+        pairs = zip(self.fits, other.fits, strict=True)
+        fits = [
+            fit._with(more.statistics, fit.provenance.merge(more.provenance, True)) for fit, more in pairs
+        ]
+        return type(self)(fits, provenance).announce(Provenance())
+
+    def describe(self, level: float = 0.95) -> Description:
+        one, table, m = self.fits[0].describe(level), self.summary(level), len(self.fits)
+        facts = {
+            **one.facts,
+            "Rows": self.provenance.rows_text(self.rows),
+            "Imputations": f"{m}, pooled by Rubin's rules",
+        }
+        r_squared = float(np.mean([fit.r_squared for fit in self.fits]))
+        findings = {"Noise sd": estimate_text(self.noise_sd, level), "R-squared": f"{r_squared:z.3f}"}
+        findings |= {label: text for label, text in one.findings.items() if label == "Compared with"}
+        notes = [
+            *dict.fromkeys([*one.notes, *self.provenance.notes]),
+            "FMI is the fraction of the information about a coefficient that is missing.",
+        ]
+        if (wanted := 100 * table["fmi"].max()) > 2 * m:
+            notes.append(
+                f"With this much missing, about {10 * round(wanted / 10)} imputations would give steadier intervals."
+            )
+        data = {
+            "formula": self.formula,
+            "imputations": m,
+            "noise_sd": self.noise_sd.summary(level),
+            "r_squared": r_squared,
+        }
+        headings = {**one.headings, "fmi": "FMI"}
+        return replace(
+            one,
+            facts=facts,
+            table=table.round({"fmi": 3, "df": 1}),
+            findings=findings,
+            notes=notes,
+            headings=headings,
+            data=data,
+        )
+
+    def to_record(self) -> Record:
+        return {"fits": [{**fit.to_record(), "provenance": fit.provenance.to_record()} for fit in self.fits]}
+
+    @classmethod
+    def from_record(cls, record: Record, prior: Prior, provenance: Provenance) -> Self:
+        fits = [
+            RegressionFit.from_record(each, prior, Provenance.from_record(each["provenance"]))
+            for each in record["fits"]
+        ]
+        return cls(fits, provenance)
+
+    def _unknowns(self) -> "_PooledCoefficients":
+        return _PooledCoefficients([fit._unknowns() for fit in self.fits], noise_name(self.names))
+
+    def _plots(self) -> Mapping[str, Callable[..., Any]]:
+        return {"coefficients": _plot_coefficients}
+
+
+class _PooledCoefficients(Unknowns):
+    """Linear combinations are pooled by Rubin's rules. For anything else the tables' draws are mixed."""
+
+    noun = "coefficient"
+
+    def __init__(self, parts: Sequence[Unknowns], noise: str) -> None:
+        self._parts, self._noise, self.names = parts, noise, parts[0].names
+
+    def exact(self, node: Node) -> Distribution | None:
+        if (form := linear_form(node)) is None or self._noise in form.weights:
+            return None
+        answers = [answer for part in self._parts if (answer := part.exact(node)) is not None]
+        return pool(answers).distribution if len(answers) == len(self._parts) else None
+
+    def simulate(self, node: Node, draws: int, generator: np.random.Generator) -> Simulated:
+        each = draws // len(self._parts) + 1
+        return Simulated(np.concatenate([part.simulate(node, each, generator).draws for part in self._parts]))
+
+
+def _plot_coefficients(fit: PooledFit, ax: Any, *, level: float = 0.95) -> Any:
+    """The pooled coefficients with their intervals, without the intercept unless it is alone."""
+    from conjugant.plots import draw_intervals, label
+
+    first, pooled = fit.fits[0], fit.posterior.distribution
+    shown = slice(int(first.design.intercept and len(fit.names) > 1), None)
+    ax = draw_intervals(
+        ax, fit.names[shown], StudentT(pooled.location[shown], pooled.scale[shown], pooled.df[shown]), level
+    )
+    ax.set_xlabel(
+        f"Coefficient, in units of {label(first.design.response.name)}, over {counted(len(fit.fits), 'imputation')}"
+    )
+    return ax
