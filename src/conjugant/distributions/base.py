@@ -68,7 +68,7 @@ class Probability(float):
 
     def __repr__(self) -> str:
         # Next to 1 a float has no room for the tail, and would print as a certainty.
-        return f"1 - {self.complement:.6g}" if self == 1 and self.complement else super().__repr__()
+        return f"1 - {self.complement:.6g}" if self >= 1 and self.complement else super().__repr__()
 
 
 class Distribution(ABC):
