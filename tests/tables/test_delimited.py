@@ -9,8 +9,8 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from conjugant import limits
-from conjugant.errors import DataError, LimitError
+from conjugant import limits, regress
+from conjugant.errors import ConjugantWarning, DataError, LimitError
 from conjugant.tables import decoding, open_source, read
 
 CLEAN = "town,price,size\nKöln,1234.5,3\nBad Tölz,-0.25,1200\nKöln,7,15\n"
@@ -131,11 +131,35 @@ def test_words_for_missing_among_numbers(word, mark, save, load):
 
 def test_na_in_text_is_a_level_and_the_user_is_told(save, load):
     source = open_source(save("country,x\nNA,1\nZA,NA\n,3\nNone,4\n"))
-    assert load(source) == {"country": ["NA", "ZA", None, "None"], "x": [1, None, 3, 4]}
-    assert source.notes == [
-        "Column 'country' has 'NA', kept as a level. If it means missing, empty those cells."
-    ]
-    assert load(save("country,x\nNA,1\n"), {"country": "text"}) == {"country": ["NA"]}
+    with pytest.warns(ConjugantWarning, match="'country' has 'NA'.*--missing-text 'NA'") as warned:
+        assert load(source) == {"country": ["NA", "ZA", None, "None"], "x": [1, None, 3, 4]}
+    assert source.notes == [str(each.message) for each in warned]
+    assert load(source)["country"][0] == "NA"  # A second pass does not warn again.
+    with pytest.warns(ConjugantWarning, match="kept as a level"):
+        assert load(save("country,x\nNA,1\n"), {"country": "text"}) == {"country": ["NA"]}
+
+
+def test_the_user_can_name_what_means_missing(save, load):
+    path = save("sex,x,y\nNA,1,?\nmale,-999,?\n ? ,3,1\nmale,-999.0,2\n")
+    assert load(path, missing_text=["NA", "?", -999]) == {
+        "sex": [None, "male", None, "male"],
+        "x": [1, None, 3, None],
+        "y": [None, None, 1, 2],
+    }
+    assert load({"sex": ["NA", "N"]}, missing_text="NA") == {"sex": [None, "N"]}
+
+
+def test_missing_text_on_the_command_line(cli, penguins):
+    result = cli.json("regress", penguins, "body_mass_g ~ sex", "--missing-text", "NA")
+    assert (result["rows"], [row["name"] for row in result["summary"]]) == (333, ["Intercept", "sex[male]"])
+
+
+def test_names_match_however_their_words_are_joined(save, load):
+    assert load(save("Body Mass G,a.b\n1,2\n"), {"body_mass_g": "number", "a_b": "number"})["a_b"] == [2]
+    with pytest.raises(DataError, match="fits several columns"):
+        load(save("a b,a.b\n1,2\n"), {"a_b": "number"})
+    fit = regress("body_mass ~ .", save("Body Mass,x\n1,2\n2,3\n4,4\n3,7\n6,8\n"))
+    assert fit.names == ["Intercept", "x"]
 
 
 def test_penguins(load):
@@ -188,7 +212,8 @@ def test_an_ambiguous_mark_is_refused_until_something_settles_it(save, load, sma
 
 def test_quoted_thousands_between_commas_are_read_with_a_note(save, load):
     source = open_source(save('x,y\n"1,234",1\n5,2\n'))
-    assert load(source)["x"] == [1234, 5]
+    with pytest.warns(ConjugantWarning, match="grouping thousands"):
+        assert load(source)["x"] == [1234, 5]
     assert "--decimal" in source.notes[0]
 
 
@@ -270,12 +295,6 @@ def test_an_overlong_line_is_refused(save, load, monkeypatch):
     assert len(load(save(rows(2000)))["x"]) == 2000
     with pytest.raises(LimitError, match="length in bytes of a line"):
         load(save(rows(2000, "1," + "9" * 2000 + "\n1,2\n")))
-
-
-def test_a_row_of_totals_is_pointed_out(save, load):
-    source = open_source(save("who,x\na,1\nb,2\nTotal,3\n"))
-    assert load(source)["x"] == [1, 2, 3]
-    assert "'Total'" in source.notes[0]
 
 
 def test_frames_keep_the_spelling(save):

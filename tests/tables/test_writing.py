@@ -6,6 +6,7 @@ import zipfile
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 
 from conjugant.errors import DataError, InputError, WriteError
@@ -65,3 +66,26 @@ def test_unwritable_paths_are_refused_before_any_work(tmp_path):
         check_writable("out.docx")
     with pytest.raises(WriteError, match="no folder"):
         check_writable(tmp_path / "absent" / "out.csv")
+
+
+def test_an_arrow_string_view_column_is_written(tmp_path):
+    table = pa.table({"name": pa.array(["a", None], pa.string_view()), "x": [1.5, float("nan")]})
+    write_table(open_source(table).frames(), tmp_path / "out.csv")
+    assert (tmp_path / "out.csv").read_text() == "name,x\na,1.5\n,\n"
+
+
+@pytest.mark.parametrize("suffix", SUFFIXES)
+def test_a_command_writes_its_summary(suffix, cli, load, save):
+    path = save("x,y\n1,2\n2,3\n4,4\n3,7\n6,8\n")
+    printed = cli.json("regress", path, "y ~ x", "--level", 0.8, "--table", f"summary{suffix}")["summary"]
+    written = load(f"summary{suffix}")
+    assert written["coefficient"] == ["Intercept", "x"]
+    assert written["upper"] == pytest.approx([row["upper"] for row in printed], rel=1e-14)
+
+
+def test_the_summary_never_replaces_the_data(cli, save):
+    path = save("x,y\n1,2\n2,3\n4,4\n3,7\n6,8\n")
+    assert cli("regress", path, "y ~ x", "-o", "fit.cj").exit_code == 0
+    for command in [("regress", path, "y ~ x"), ("update", "fit.cj", path, "--again")]:
+        assert "is an input" in cli.error(*command, "--table", path)
+    assert path.read_text().startswith("x,y")

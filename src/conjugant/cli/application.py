@@ -10,6 +10,7 @@ from typing import Annotated, Any
 
 import typer
 
+from conjugant.cli.reading import refuse_overwriting
 from conjugant.errors import ConjugantError, ConjugantWarning
 from conjugant.report import printable
 
@@ -59,6 +60,8 @@ def command(function: Callable[..., None]) -> Callable[..., None]:
             warnings.simplefilter("always", ConjugantWarning)
             warnings.showwarning = lambda message, *_, **__: say(f"Warning: {message}")
             try:
+                data = options.get("data")
+                refuse_overwriting(options.get("table"), *(data if isinstance(data, list) else [data]))
                 for name, group in groups.items():
                     options[name] = group(
                         **{each.name: options.pop(each.name) for each in dataclasses.fields(group)}

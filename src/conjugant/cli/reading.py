@@ -1,5 +1,6 @@
 """The options for reading a data file, and the progress bar on a long read."""
 
+import glob
 import os
 import sys
 import time
@@ -12,7 +13,7 @@ from typing import Annotated, Any
 import typer
 
 from conjugant.errors import InputError
-from conjugant.tables import ReadOptions, Source, open_source
+from conjugant.tables import ReadOptions, Source, TotalRow, open_source
 
 DataArgument = Annotated[
     str, typer.Argument(metavar="DATA", help="A table's path or glob, or - for standard input.")
@@ -33,12 +34,19 @@ class Reading:
     day_first: Annotated[
         bool | None, typer.Option("--day-first/--month-first", help="How to read a date such as 01/02/2024.")
     ] = None
+    missing_text: Annotated[
+        list[str] | None, typer.Option(metavar="TEXT", help="Also means missing, such as NA. Repeatable.")
+    ] = None
+    total_row: Annotated[
+        TotalRow | None, typer.Option(help="What to do with a last row that starts with Total.")
+    ] = None
 
     @contextmanager
-    def open(self, data: str | Sequence[str]) -> Iterator[Source]:
+    def open(self, data: str | Sequence[str], keep_empty_rows: bool = False) -> Iterator[Source]:
         """The data as a source. On a terminal, a read that takes a while shows its progress."""
         with ExitStack() as stack:
-            yield open_source(data, ReadOptions(**asdict(self)), _Bar(stack) if sys.stderr.isatty() else None)
+            options = ReadOptions(**asdict(self), keep_empty_rows=keep_empty_rows)
+            yield open_source(data, options, _Bar(stack) if sys.stderr.isatty() else None)
 
 
 class _Bar:
@@ -65,14 +73,11 @@ class _Bar:
 
 def refuse_overwriting(output: os.PathLike[str] | str | None, *inputs: os.PathLike[str] | str | None) -> None:
     """Refuse to write over a file that the same command reads."""
-    for each in inputs:
-        if (
-            output
-            and each
-            and Path(output).is_file()
-            and Path(each).is_file()
-            and Path(output).samefile(each)
-        ):
+    if not output or not Path(output).is_file():
+        return
+    for name in map(os.fspath, filter(None, inputs)):
+        matches = map(Path, [name, *glob.glob(name, recursive=True)])  # noqa: PTH207
+        if any(each.is_file() and each.samefile(output) for each in matches):
             raise InputError(
                 f"{os.fspath(output)} is an input of this command, so it will not be overwritten."
             )

@@ -13,7 +13,7 @@ from conjugant.errors import InputError
 from conjugant.fit import Fit, whole
 from conjugant.report import as_json, as_text, estimate_text, table_records
 from conjugant.storage import is_model_file
-from conjugant.tables import Source
+from conjugant.tables import Source, check_writable, write_table
 
 Level = Annotated[float, typer.Option(help="The probability inside each interval.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
@@ -44,11 +44,16 @@ class Showing:
     plot_kind: Annotated[
         str | None, typer.Option(metavar="KIND", help="Which plot, if not the usual one.")
     ] = None
+    table: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write the summary: .csv, .parquet, .xlsx or .json.")
+    ] = None
     seed: Seed = None
     json: AsJson = False
 
     def __post_init__(self) -> None:
         tail_of(self.level)
+        if self.table is not None:
+            check_writable(self.table)
         if self.plot_kind and not self.plot:
             raise InputError("--plot-kind needs --plot FILE, which says where to write it.")
 
@@ -60,6 +65,8 @@ class Showing:
         text = self._json(fit) if self.json else self._text(fit)
         if output is not None:
             _refuse_replacing_other_files(output)
+        if self.table is not None:
+            write_table([fit.summary(self.level).reset_index()], self.table)
         if self.plot is not None:
             self._draw(fit, self.plot, source)
         if output is not None:

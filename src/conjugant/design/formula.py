@@ -13,6 +13,7 @@ from typing import Any
 from conjugant import limits
 from conjugant.errors import FormulaError, InputError, unknown_name
 from conjugant.expressions import Name, Node, names_in, parse, unparse
+from conjugant.tables import name_key
 
 
 @dataclass(frozen=True)
@@ -115,10 +116,10 @@ def _words(text: str) -> list[str | Node]:
 
 
 def _dot_columns(response: Node, written: list[Node], columns: tuple[str, ...]) -> list[Node]:
-    """What `.` stands for, spelled as the formula spells it where only the letter case differs."""
+    """What `.` stands for, spelled as the formula spells it where the reader takes the two for one."""
     typed = [name for node in (response, *written) for name in names_in(node) if name not in columns]
-    spelling = {name.strip().casefold(): name for name in typed}
-    names = [spelling.get(column.casefold(), column) for column in columns]
+    spelling = {name_key(name): name for name in typed}
+    names = [spelling.get(name_key(column), column) for column in columns]
     for node in written:
         # `. - typo` must not leave the column in.
         if isinstance(node, Name) and node.name not in names and not node.name.startswith("Unnamed"):

@@ -12,7 +12,7 @@ from conjugant.fit import Provenance
 from conjugant.multinomial.names import in_order
 from conjugant.multinomial.tallies import as_tally, count_problem, is_nested, is_number, read_tally
 from conjugant.statistics import LARGEST_COUNT, Counts, check_size
-from conjugant.tables import Batch, Kind, Labels, Source, open_source
+from conjugant.tables import Batch, Kind, Labels, Source, name_key, open_source
 from conjugant.tables.cells import is_a
 
 _COUNT_NAMES = ("count", "counts", "n", "len", "freq", "frequency", "total", "tally", "votes", "users")
@@ -104,8 +104,8 @@ def _settled(columns: Columns, source: Source, words: Words) -> Columns:
         raise _which(words.group, "arm" if words.group == "arm" else "group", source)
     if columns.category is not None:
         return columns
-    taken = {name.casefold() for name in columns.named}
-    left = [name for name in source.default_names or source.names if name.casefold() not in taken]
+    taken = {name_key(name) for name in columns.named}
+    left = [name for name in source.default_names or source.names if name_key(name) not in taken]
     if len(left) != 1:
         raise _which(words.category, "outcome" if words.category == "outcome" else "answer", source)
     return replace(columns, category=left[0])

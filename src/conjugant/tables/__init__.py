@@ -4,8 +4,9 @@ from conjugant.tables.cells import label_of
 from conjugant.tables.columns import Batch, Column, Kind, Labels
 from conjugant.tables.dates import as_dates, parse_date
 from conjugant.tables.labels import number_labels, sorted_levels
-from conjugant.tables.options import ReadOptions
+from conjugant.tables.options import ReadOptions, TotalRow
 from conjugant.tables.source import Data, Source, open_source, read
+from conjugant.tables.table import name_key
 from conjugant.tables.writing import check_writable, write_table
 
 __all__ = [
@@ -16,9 +17,11 @@ __all__ = [
     "Labels",
     "ReadOptions",
     "Source",
+    "TotalRow",
     "as_dates",
     "check_writable",
     "label_of",
+    "name_key",
     "number_labels",
     "open_source",
     "parse_date",

@@ -11,7 +11,7 @@ from conjugant.errors import DataError
 from conjugant.tables.columns import Batch, Column, Kind, Labels
 from conjugant.tables.conventions import READINGS, Conventions
 from conjugant.tables.dates import date_text, plain_iso_days
-from conjugant.tables.kinds import column_kind, text_kind
+from conjugant.tables.kinds import blanked, column_kind, text_kind
 from conjugant.tables.labels import number_labels, relabel
 from conjugant.tables.numerals import BOOLEANS, EXACT_SUFFIX, MISSING_WORDS, number_text
 from conjugant.tables.options import option
@@ -56,7 +56,7 @@ class Coercer:
             yield Batch(columns, chunk.rows, chunk.place)
 
     def _coerce(self, cells: Cells, position: int, kind: Kind, place: Callable[[int], str]) -> Column:
-        stored, values = cells
+        stored, values = blanked(cells, self._table.missing_words)
         if isinstance(values, Labels):
             if kind == "text":
                 return self._canonical(values, position)
@@ -141,9 +141,8 @@ class Coercer:
                 return ""
             # As words, these are ordinary answers and names.
             if text.lower() != "none" and text not in ("Nan", "Nat"):
-                self._note(
-                    position, f"has {text!r}, kept as a level. If it means missing, empty those cells."
-                )
+                remedy = option("missing-text", text)
+                self._note(position, f"has {text!r}, kept as a level. If it means missing, give {remedy}.")
             return text
         kind = text_kind(text)
         if kind == "boolean":
@@ -158,10 +157,10 @@ class Coercer:
 
     def _own_kind(self, position: int) -> Kind | None:
         if position not in self._kinds:
-            self._kinds[position] = column_kind(self._table.samples(position), self._table.typed)
+            self._kinds[position] = column_kind(self._table, position)
         return self._kinds[position]
 
     def _note(self, position: int, sentence: str) -> None:
         note = f"Column {self._table.names[position]!r} {sentence}"
-        if note not in self._table.notes:
-            self._table.notes.append(note)
+        if note not in self._table.cautions:
+            self._table.cautions.append(note)

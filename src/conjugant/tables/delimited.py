@@ -5,15 +5,18 @@ import re
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from itertools import chain, cycle, islice
+from dataclasses import replace
+from itertools import chain, cycle, islice, pairwise
 from typing import TYPE_CHECKING
+
+import polars as pl
 
 from conjugant.errors import DataError
 from conjugant.tables.blocks import BlockParser
 from conjugant.tables.columns import Labels
 from conjugant.tables.decoding import TextFile, decode
 from conjugant.tables.files import DataFile
-from conjugant.tables.header import HEAD_ROWS, check_header, end_notes, find_header, header_notes
+from conjugant.tables.header import HEAD_ROWS, check_header, emptied_notes, find_header, note_header
 from conjugant.tables.labels import text_labels
 from conjugant.tables.memory import pandas_frame
 from conjugant.tables.numerals import MISSING_WORDS
@@ -21,6 +24,7 @@ from conjugant.tables.options import ReadOptions, option
 from conjugant.tables.polars_tables import frame_chunks
 from conjugant.tables.records import Layout, Records, records, split_rows, unclosed_quote
 from conjugant.tables.table import UNTYPED, Cells, Chunk, Marks, Table
+from conjugant.tables.totals import is_total, skipped_total
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -105,7 +109,9 @@ class DelimitedTable(Table):
             header = ["", *header]
         check_header(header, place := f"line {line} of {title}")
         super().__init__(header, title)
-        self.notes += header_notes(rows, at, place)
+        note_header(self, rows, at, place)
+        self._total_row = options.total_row
+        self._has_total: bool | None = None
         if len(header) == 1:
             self.advice = f"It is read as one column; if it has more, give their separator with {_ADVICE}."
         named = max(position + 1 for position, name in enumerate(header) if name.strip())
@@ -128,8 +134,32 @@ class DelimitedTable(Table):
                 yield Cells(kind, Labels(labels.codes[seen:], labels.levels))
                 seen = max(seen - chunk.rows, 0)
 
-    def _records(self) -> Iterator[Records]:
+    def _all_records(self) -> Iterator[Records]:
         return records(self._text.blocks(), self._skip, self._layout)
+
+    def _records(self) -> Iterator[Records]:
+        """The rows, without a row of totals at the end."""
+        for found, following in pairwise(chain(self._all_records(), [None])):
+            assert found is not None
+            start = found.data.rfind(b"\n", 0, -1) + 1
+            if following is not None or not self._is_total(found.data[start:]):
+                yield found
+            elif start:
+                yield replace(found, data=found.data[:start], lines=found.lines[:-1])
+
+    def _is_total(self, line: bytes) -> bool:
+        # With an odd number of quotes, the line is the end of a longer cell.
+        if self._has_total is None and line.strip() and line.count(b'"') % 2 == 0:
+            text = line.decode(errors="replace").replace("\r", " ").rstrip(" \n")
+            row = next(split_rows(text, self._layout.separator))[0][: len(self.names)]
+            self._has_total = is_total(row, self._texts(self._all_records()), self._total_row, self.title)
+            self.notes += [skipped_total(self.title)] * self._has_total
+        return bool(self._has_total)
+
+    def _texts(self, blocks: Iterator[Records]) -> Iterator[pl.DataFrame]:
+        for found in blocks:
+            if columns := self._parser.parse(found, range(len(self.names)), {})[1]:
+                yield pl.DataFrame(list(columns.values()))
 
     def _place(self, lines: Sequence[int]) -> Callable[[int], str]:
         title = self.title
@@ -154,17 +184,13 @@ class DelimitedTable(Table):
                 yield pending.popleft().result()
 
     def chunks(self, positions: Sequence[int], marks: Marks) -> Iterator[Chunk]:
-        emptied, last_line = 0, b""
+        emptied = 0
         for found, chunks in self._read_ahead(positions, marks):
             emptied += found.emptied
-            last_line = found.data[found.data.rfind(b"\n", 0, -1) + 1 :]
             yield from chunks
-        last_row = last_line.decode(errors="replace").replace('"', "").split(self._layout.separator)
-        self.notes += end_notes(last_row, emptied, self.title)
+        self.notes += emptied_notes(emptied, self.title)
 
     def frames(self) -> "Iterator[pd.DataFrame]":
-        for found in self._records():
-            _, columns = self._parser.parse(found, range(len(self.names)), {})
-            if columns:
-                frame = pandas_frame(self.names, columns.values())
-                yield frame.astype(UNTYPED) if self._decimal_points else frame
+        for texts in self._texts(self._records()):
+            frame = pandas_frame(self.names, texts)
+            yield frame.astype(UNTYPED) if self._decimal_points else frame

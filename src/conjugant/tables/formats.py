@@ -49,6 +49,12 @@ def is_table(item: object) -> bool:
 
 def open_table(item: Any, options: ReadOptions, title: str) -> Table:
     """The reader for one file or object. `title` names an object that is one of several."""
+    table = _any_table(item, options, title)
+    table.missing_words = options.missing_words
+    return table
+
+
+def _any_table(item: Any, options: ReadOptions, title: str) -> Table:
     if isinstance(item, DataFile):
         table = _file_table(item, options)
         table.file = item

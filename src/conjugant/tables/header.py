@@ -1,6 +1,5 @@
 """Finding the header among the first rows of a text file or a worksheet."""
 
-import re
 from collections import Counter
 from collections.abc import Sequence
 from itertools import pairwise
@@ -9,10 +8,9 @@ from statistics import median_high
 from conjugant.errors import DataError, counted
 from conjugant.tables.kinds import text_kind
 from conjugant.tables.numerals import MISSING_WORDS
-from conjugant.tables.table import column_names
+from conjugant.tables.table import Table, column_names
 
 HEAD_ROWS = 100
-_TOTAL = re.compile(r"(grand |sub)?totals?:?|sum(me)?:?|gesamt:?", re.I)
 
 
 def _values(row: Sequence[str]) -> int:
@@ -67,20 +65,15 @@ def check_header(header: Sequence[str], place: str) -> None:
         raise DataError(f"The header in {place} has the duplicate name {name!r}. Rename one of the columns.")
 
 
-def header_notes(rows: Sequence[Sequence[str]], header: int, place: str) -> list[str]:
-    """What the user should know about the choice of header."""
+def note_header(table: Table, rows: Sequence[Sequence[str]], header: int, place: str) -> None:
+    """Add what the user should know about the choice of header."""
     if skipped := sum(any(map(str.strip, row)) for row in rows[:header]):
-        return [f"The header is taken from {place}, skipping {counted(skipped, 'line')} of text above it."]
-    if _values(rows[header]) == len(rows[header]):
-        return [f"The header in {place} looks like data. It is taken as the names of the columns."]
-    return []
+        lines = counted(skipped, "line")
+        table.notes.append(f"The header is taken from {place}, skipping {lines} of text above it.")
+    elif _values(rows[header]) == len(rows[header]):
+        table.cautions.append(f"The header in {place} looks like data. It is taken as the columns' names.")
 
 
-def end_notes(last_row: Sequence[str], emptied: int, title: str) -> list[str]:
-    """What the user should know once a table has been read: of rows skipped, and of a row of totals."""
-    notes = [f"Skipped {counted(emptied, 'row')} of empty cells in {title}."] if emptied else []
-    if _TOTAL.fullmatch(first := next(filter(None, map(str.strip, last_row)), "")):
-        notes.append(
-            f"The last row of {title} starts with {first!r} and is read as data. Delete it if it is a sum."
-        )
-    return notes
+def emptied_notes(emptied: int, title: str) -> list[str]:
+    """The note on rows of empty cells, if any were skipped."""
+    return [f"Skipped {counted(emptied, 'row')} of empty cells in {title}."] if emptied else []

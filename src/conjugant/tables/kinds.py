@@ -2,16 +2,15 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable
 from itertools import islice
 
 import numpy as np
 
 from conjugant.tables.columns import Kind, Labels
 from conjugant.tables.dates import date_readings
-from conjugant.tables.labels import level_counts
-from conjugant.tables.numerals import BOOLEANS, MISSING_WORDS, is_number
-from conjugant.tables.table import Cells
+from conjugant.tables.labels import level_counts, relabel
+from conjugant.tables.numerals import BOOLEANS, MISSING_WORDS, is_number, number_readings
+from conjugant.tables.table import Cells, Table
 
 _ENOUGH_LEVELS = 200
 # More distinct values than this are measurements, where fewer could be the codes of a factor.
@@ -78,13 +77,26 @@ def _sample(labels: Labels) -> Counter[str]:
     return +Counter({texts[at]: int(counts[at]) for at in [*present, *islice(strays, 1)]})
 
 
-def column_kind(samples: Iterable[Cells], typed: bool) -> Kind | None:
+def blanked(cells: Cells, words: frozenset[str]) -> Cells:
+    """The cells, with those that spell one of `words`, or equal it as a number, made missing."""
+    kind, values = cells
+    if words and isinstance(values, Labels):
+        names = ["" if level.strip() in words else level for level in values.levels]
+        return Cells(kind, relabel(values.codes, names, values.declared))
+    codes = [number for word in words if (number := number_readings(word)[0]) is not None]
+    if codes and kind == "number" and not isinstance(values, Labels):
+        return Cells(kind, np.where(np.isin(values, codes), np.nan, values))
+    return cells
+
+
+def column_kind(table: Table, position: int) -> Kind | None:
     """The kind of most cells, so that a stray word does not make numbers text. None if all are missing.
 
     In a `typed` table, whole numbers that are stored as text and repeat often are codes.
     """
     seen: Counter[str] = Counter()
-    share_distinct = 0.0
+    share_distinct, typed = 0.0, table.typed
+    samples = (blanked(cells, table.missing_words) for cells in table.samples(position))
     for number, (kind, values) in enumerate(samples):
         if not isinstance(values, Labels):
             # Floats that are all NaN are how pandas stores an empty column of any kind.

@@ -1,9 +1,13 @@
 """The options that settle what a file leaves ambiguous."""
 
 import re
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import Literal, TypeAlias
 
 from conjugant.errors import DataError
+
+TotalRow: TypeAlias = Literal["skip", "keep"]
 
 
 @dataclass(frozen=True)
@@ -20,6 +24,8 @@ class ReadOptions:
     sheet: str | int | None = None
     day_first: bool | None = None
     keep_empty_rows: bool = False
+    missing_text: str | Sequence[str] | None = None
+    total_row: TotalRow | None = None
 
     def __post_init__(self) -> None:
         # A tab is hard to type in a shell.
@@ -33,13 +39,22 @@ class ReadOptions:
             raise DataError(f"The decimal mark must be '.' or ',', not {self.decimal!r}.")
         if self.day_first not in (None, True, False):
             raise DataError(f"day_first must be True or False, not {self.day_first!r}.")
+        if self.total_row not in (None, "skip", "keep"):
+            raise DataError(f"total_row must be 'skip' or 'keep', not {self.total_row!r}.")
         if self.encoding is not None:
             try:
                 "a".encode(self.encoding)
             except (LookupError, TypeError, ValueError):
                 raise DataError(f"There is no encoding {self.encoding!r}. Try utf-8 or cp1252.") from None
 
+    @property
+    def missing_words(self) -> frozenset[str]:
+        """`missing_text` as a set, whether it is one text, one number or several."""
+        given = () if self.missing_text is None else self.missing_text
+        several = isinstance(given, Iterable) and not isinstance(given, str)
+        return frozenset(str(each).strip() for each in (given if several else [given]))
+
 
 def option(name: str, example: str) -> str:
     """An option as both kinds of user would type it."""
-    return f"--{name} {example!r}, or cj.read(..., {name}={example!r})"
+    return f"--{name} {example!r}, or cj.read(..., {name.replace('-', '_')}={example!r})"

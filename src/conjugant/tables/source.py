@@ -1,20 +1,21 @@
 """One face for every kind of data that users pass."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import chain
 from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
 
-from conjugant.errors import DataError
+from conjugant.errors import DataError, warn
 from conjugant.tables.coercion import Coercer
-from conjugant.tables.columns import Batch, Kind
+from conjugant.tables.columns import Batch, Kind, Labels
+from conjugant.tables.completed import COPY_COLUMN, ROW_COLUMN
 from conjugant.tables.conventions import Convention, Conventions
 from conjugant.tables.files import DataFile
 from conjugant.tables.kinds import column_kind
-from conjugant.tables.options import ReadOptions
+from conjugant.tables.options import ReadOptions, TotalRow
 from conjugant.tables.parts import Parts
-from conjugant.tables.table import UNNAMED, Table
+from conjugant.tables.table import UNNAMED, Table, name_key
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -69,7 +70,8 @@ class Source:
     @property
     def default_names(self) -> tuple[str, ...]:
         """The names without unnamed columns, such as the index that R and pandas write."""
-        return tuple(name for name in self.names if not UNNAMED.fullmatch(name))
+        numbering = (COPY_COLUMN, ROW_COLUMN) if COPY_COLUMN in self.names else ()
+        return tuple(name for name in self.names if not UNNAMED.fullmatch(name) and name not in numbering)
 
     @property
     def index(self) -> "pd.Index[Any] | None":
@@ -80,14 +82,29 @@ class Source:
             return None
         return known[0].append(known[1:]) if len(known) > 1 else known[0]
 
+    def position(self, name: str) -> int:
+        """Where a column is among `names`."""
+        return self._first.position(name)
+
+    def holds_copies(self) -> bool:
+        """Whether the tables seen so far include several imputations of the same rows."""
+        return COPY_COLUMN in self.names or self._parts.copies.found
+
     def kind(self, name: str) -> Kind:
         """What the column holds. One with nothing in it counts as numbers."""
         position = self._first.position(name)
         if position not in self._kinds:
             tables = chain([self._first], (table for table in self._parts.ahead() if table.names))
-            kinds = (column_kind(table.samples(table.position(name)), table.typed) for table in tables)
-            self._kinds[position] = next(filter(None, kinds), "number")
+            kinds = (column_kind(table, table.position(name)) for table in tables)
+            self._kinds[position] = next(filter(None, kinds), None) or self._declared_kind(position)
         return self._kinds[position]
+
+    def _declared_kind(self, position: int) -> Kind:
+        """A frame with no rows still has types, which a fit that starts from its prior needs."""
+        cells = next(self._first.samples(position), None)
+        if cells is None or len(cells.values.codes if isinstance(cells.values, Labels) else cells.values):
+            return "number"
+        return cells.kind
 
     def batches(self, wanted: Mapping[str, Kind], rereadable: bool = False) -> Iterator[Batch]:
         """The wanted columns in the wanted kinds: Labels for "text", and float64 for the rest.
@@ -110,17 +127,21 @@ class Source:
         self._indexes = indexes
 
     def _report(self, table: Table, done_bytes: int) -> None:
-        self.notes += [note for note in dict.fromkeys(table.notes) if note not in self.notes]
+        for note in table.notes + table.cautions:
+            if note not in self.notes:
+                self.notes.append(note)
+                if note in table.cautions:
+                    warn(note)
         if self.progress is not None and table.file is not None:
             self.progress(done_bytes, self._parts.total_bytes)
 
     def frames(self) -> "Iterator[pd.DataFrame]":
         """Every column as it was given, with the rows of `batches`. Cells of text files stay text."""
-        names = {name.casefold(): name for name in self.names}
+        names = {name_key(name): name for name in self.names}
         for table in self._parts.tables():
-            # Later tables may spell a name in another letter case.
+            # Later tables may spell a name in another way.
             renamed = {
-                name: names.get(name.casefold(), name) for name in table.names if name not in self.names
+                name: names.get(name_key(name), name) for name in table.names if name not in self.names
             }
             for frame in table.frames():
                 if len(frame):
@@ -159,11 +180,18 @@ def read(
     sheet: str | int | None = None,
     day_first: bool | None = None,
     keep_empty_rows: bool = False,
+    missing_text: str | Sequence[str] | None = None,
+    total_row: TotalRow | None = None,
 ) -> Source:
     """Data with options for reading it, to pass wherever data is taken. Nothing is read yet.
 
     Each option settles something that a file can leave ambiguous: its `encoding`, the `separator` of its
     columns, its `decimal` mark ("." or ","), the `sheet` of a workbook (a name, or a number from 1), and
     whether 01/02/2024 has its `day_first`. Rows of empty cells are skipped, unless `keep_empty_rows`.
+    Cells that hold a `missing_text`, such as "NA" or "-999", are missing in any column. `total_row` says
+    whether to "skip" or "keep" a last row that starts with Total.
     """
-    return Source(path_or_paths, ReadOptions(encoding, separator, decimal, sheet, day_first, keep_empty_rows))
+    options = ReadOptions(
+        encoding, separator, decimal, sheet, day_first, keep_empty_rows, missing_text, total_row
+    )
+    return Source(path_or_paths, options)

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 BATCH_CELLS = 1_500_000
 UNNAMED = re.compile(r"Unnamed: \d+(\.\d+)?|__index_level_\d+__")
+_WORD_BREAK = re.compile(r"[\s_.]+")
 # The pandas dtype of cells from a text file. A format with types stores its plain numbers as such.
 UNTYPED: Literal["string"] = "string"
 
@@ -48,6 +49,11 @@ def tidy(text: str) -> str:
     return text.strip("\0").strip()
 
 
+def name_key(name: str) -> str:
+    """What is the same in `Body Mass`, `body_mass` and R's `body.mass`."""
+    return _WORD_BREAK.sub("_", tidy(name).casefold())
+
+
 def column_names(header: Iterable[object]) -> tuple[str, ...]:
     """Stripped names. An empty one is named for its position, as pandas does."""
     return tuple(tidy(str(name)) or f"Unnamed: {position}" for position, name in enumerate(header))
@@ -68,11 +74,15 @@ class Table(ABC):
     advice = ""
     file: DataFile | None = None
     index: "pd.Index[Any] | None" = None
+    # Cells that the user says are missing, in any kind of column.
+    missing_words: frozenset[str] = frozenset()
 
     def __init__(self, header: Iterable[object], title: str = "") -> None:
         self.names = column_names(header)
         self.title = title
         self.notes: list[str] = []
+        # Notes that bear on the result, and so are warnings too.
+        self.cautions: list[str] = []
         self._positions = {name: position for position, name in enumerate(self.names)}
 
     @abstractmethod
@@ -97,13 +107,13 @@ class Table(ABC):
         return lambda row: f"row {first + row + 1}{title}"
 
     def position(self, name: str) -> int:
-        """Where the column is: by its exact name, or else ignoring letter case and surrounding spaces."""
+        """Where the column is: by its exact name, or else ignoring letter case and how words are joined."""
         if name in self._positions and len(self._positions) == len(self.names):
             return self._positions[name]
         wanted = tidy(str(name))
-        matches = [at for at, known in enumerate(self.names) if known == wanted] or [
-            at for at, known in enumerate(self.names) if known.casefold() == wanted.casefold()
-        ]
+        for key in (str, str.casefold, name_key):
+            if matches := [at for at, known in enumerate(self.names) if key(known) == key(wanted)]:
+                break
         if len(matches) == 1:
             return matches[0]
         if matches:

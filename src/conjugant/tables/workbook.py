@@ -8,12 +8,13 @@ import polars as pl
 
 from conjugant.errors import DataError, listing, unknown_name
 from conjugant.tables.files import DataFile
-from conjugant.tables.header import HEAD_ROWS, check_header, end_notes, find_header, header_notes
+from conjugant.tables.header import HEAD_ROWS, check_header, emptied_notes, find_header, note_header
 from conjugant.tables.memory import pandas_frame
 from conjugant.tables.numerals import EXACT_SUFFIX
 from conjugant.tables.options import ReadOptions, option
 from conjugant.tables.polars_tables import frame_chunks, reading
 from conjugant.tables.table import Chunk, Marks, Table
+from conjugant.tables.totals import is_total, skipped_total
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -86,19 +87,21 @@ class WorkbookTable(Table):
         at = find_header(rows, title)
         check_header(rows[at], place := f"row {at + 1} of {title}")
         super().__init__(rows[at], title)
-        self.notes += header_notes(rows, at, place)
+        note_header(self, rows, at, place)
         if len(names) > 1:
             file.part = sheet.name
             self.advice = f"The sheets are {listing(names)}; choose one with {option('sheet', names[-1])}."
             if options.sheet is None:
                 self.notes.append(f"The data are from {title}. {self.advice}")
         filled = texts.select(pl.any_horizontal(pl.all().str.strip_chars() != "")).to_series().arg_true()
+        last_row = [cell or "" for cell in texts.row(filled[-1])]
+        if filled[-1] > at and is_total(last_row, [texts[at + 1 :]], options.total_row, title):
+            filled = filled[:-1]
+            self.notes.append(skipped_total(title))
         span = pl.int_range(at + 1, filled[-1] + 1, eager=True)
         self._kept = span if options.keep_empty_rows or texts.width == 1 else filled.filter(filled > at)
         self._texts, self._numbers = texts[self._kept], numbers[self._kept]
-        self.notes += end_notes(
-            [cell or "" for cell in texts.row(filled[-1])], len(span) - len(self._kept), title
-        )
+        self.notes += emptied_notes(len(span) - len(self._kept), title)
 
     def first_rows(self) -> Sequence[Sequence[str]]:
         # Only what was typed as text has a spelling.

@@ -40,7 +40,12 @@ def _polars_series(name: str, column: "pd.Series[Any]") -> "pl.Series":
         column = column.dt.as_unit("ms")  # polars has no unit of seconds.
     if isinstance(column.dtype, np.dtype) and column.dtype.kind in "fiubM":
         return pl.Series(name, column.to_numpy(), nan_to_null=True)
-    values = np.where(column.isna(), np.array(None), column.to_numpy(dtype=object)).tolist()
+    if isinstance(column.dtype, pd.ArrowDtype):
+        # pandas cannot take rows from every Arrow type, string_view among them.
+        values = column.array.__arrow_array__().to_pylist()  # type: ignore[attr-defined]
+        values = [None if value != value else value for value in values]
+    else:
+        values = np.where(column.isna(), np.array(None), column.to_numpy(dtype=object)).tolist()
     if isinstance(column.dtype, pd.StringDtype):
         return pl.Series(name, values, dtype=pl.String)
     types = set(map(type, values)) - {type(None)}
