@@ -1,0 +1,76 @@
+"""`mvnormal` as a transformer that fills holes."""
+
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
+from sklearn.utils import check_random_state
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from conjugant.arrays import Floats
+from conjugant.normal import NormalFit, mvnormal
+from conjugant.priors import Prior
+
+
+class NormalImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # type: ignore[misc]
+    """Fill each NaN from the other cells of its row, under a multivariate normal fitted once.
+
+    A hole gets its posterior predictive mean; or, with `sample_posterior`, a draw, which keeps the columns'
+    spread. `prior`, `draws` and `chains` are those of `conjugant.mvnormal`, and `fit_` is its fit.
+    """
+
+    fit_: NormalFit
+
+    def __init__(
+        self,
+        prior: Prior | None = None,
+        *,
+        sample_posterior: bool = False,
+        draws: int | None = None,
+        chains: int = 4,
+        random_state: int | np.random.RandomState | None = None,
+    ) -> None:
+        self.prior = prior
+        self.sample_posterior = sample_posterior
+        self.draws = draws
+        self.chains = chains
+        self.random_state = random_state
+
+    def fit(self, X: ArrayLike, y: None = None) -> Self:
+        """Learn the means and the covariance from every observed cell. `y` is ignored."""
+        matrix = validate_data(self, X, dtype=np.float64, ensure_all_finite="allow-nan", ensure_min_samples=2)
+        names = getattr(self, "feature_names_in_", [f"x{index}" for index in range(matrix.shape[1])])
+        self.fit_ = mvnormal(
+            dict(zip(names, matrix.T, strict=True)),
+            columns=list(names),
+            prior=self.prior,
+            draws=self.draws,
+            chains=self.chains,
+            rng=self._seed(),
+        )
+        return self
+
+    def transform(self, X: ArrayLike) -> Floats:
+        """A copy of `X` with its holes filled. Observed cells are untouched."""
+        check_is_fitted(self, "fit_")
+        matrix: Any = validate_data(
+            self, X, reset=False, dtype=[np.float64, np.float32], ensure_all_finite="allow-nan", copy=True
+        )
+        holes = np.isnan(matrix)
+        if (incomplete := holes.any(axis=1)).any():
+            if self.sample_posterior:
+                (completed,) = self.fit_.impute(matrix[incomplete], m=1, rng=self._seed())
+                matrix[holes] = completed.to_numpy()[holes[incomplete]]
+            else:
+                matrix[holes] = self.fit_.predict(matrix[incomplete])["mean"]
+        return matrix  # type: ignore[no-any-return]
+
+    def _seed(self) -> int:
+        return int(check_random_state(self.random_state).randint(2**31 - 1))
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
