@@ -26,6 +26,7 @@ from conjugant.multinomial import ABFit, CountsFit, GroupedCountsFit, ab, counts
 from conjugant.normal import Imputations, NormalFit, mvnormal
 from conjugant.regression import ArrayFit, RegressionFit, regress, regress_arrays
 from conjugant.regression.pooled import PooledFit
+from conjugant.regression.online import Online
 from conjugant.tables import read
 
 __version__ = "0.1.0.dev0"
@@ -47,6 +48,7 @@ __all__ = [
     "ModelFileError",
     "NormalFit",
     "PooledFit",
+    "Online",
     "PriorError",
     "RegressionFit",
     "UndefinedError",

@@ -1,5 +1,6 @@
 """The same regression from a design matrix, which is read in place."""
 
+from collections.abc import Callable, Iterator
 from functools import lru_cache
 from typing import Any, Self
 
@@ -16,7 +17,8 @@ from conjugant.fit import Provenance
 from conjugant.parallel import spans
 from conjugant.priors import Prior, Reference
 from conjugant.regression.fit import RegressionFit
-from conjugant.regression.prediction import Forecast, Note, forecast_features
+from conjugant.regression.online import Online
+from conjugant.regression.prediction import Forecast, Note, first_component, forecast_features
 from conjugant.regression.solve import require_regression_prior
 from conjugant.regression.statistics import Statistics
 from conjugant.statistics import LARGEST_VALUE, Moments, NotFiniteError, Rows, reduce_rows
@@ -80,18 +82,30 @@ class ArrayFit(RegressionFit):
         statistics, provenance = _gather(self.design, matrix, response, weighting)
         return self._with(statistics, self.provenance.merge(provenance)).announce(provenance)
 
-    def forecast(self, data: Any) -> tuple[Forecast, Any]:
+    def online(self, half_life: float | None = None) -> Online:
+        return Online(self, half_life, arrays=True)
+
+    def _forecasts(self, data: Any) -> tuple[Iterator[Forecast], Callable[[], Any]]:
         if _is_table(data):
-            return super().forecast(data)
+            return super()._forecasts(data)
         matrix = self._matrix(data)
-        positions = np.arange(matrix.shape[1]) + self.design.intercept
-        result = forecast_features(self.posterior, Features([matrix], positions, self.design.intercept))
+        forecasts = (
+            self._forecast(matrix[span], span.start)
+            for span in spans(0, len(matrix), self.posterior.rows_at_once)
+        )
+        return forecasts, lambda: _index_of(data, matrix)
+
+    def _features(self, matrix: NDArray[Any]) -> Features:
+        return Features([matrix], np.arange(matrix.shape[1]) + self.design.intercept, self.design.intercept)
+
+    def _forecast(self, matrix: NDArray[Any], start: int) -> Forecast:
+        result = forecast_features(self.posterior, self._features(matrix))
         # Only rows that gave no number can hold a NaN or an infinity.
-        doubtful = np.flatnonzero(~np.isfinite(result.leverage))
-        holes = _holes(self.design, [matrix[doubtful]], lambda row: _place(int(doubtful[row])))
+        doubtful = np.flatnonzero(~np.isfinite(first_component(result.leverage)))
+        holes = _holes(self.design, [matrix[doubtful]], lambda row: _place(start + int(doubtful[row])))
         for hole in holes.values():
             result.notes[doubtful[hole]] = Note.MISSING_INPUT
-        return result, data.index if hasattr(data, "iloc") and len(data) == len(matrix) else None
+        return result
 
     def _matrix(self, data: Any) -> NDArray[Any]:
         """New rows (n, p) in the fit's column order. A flat array is one row, or the one column."""
@@ -114,6 +128,10 @@ class ArrayFit(RegressionFit):
 
 def _is_table(data: Any) -> bool:
     return isinstance(data, str | dict | Source) or hasattr(data, "__fspath__")
+
+
+def _index_of(data: Any, matrix: NDArray[Any]) -> Any:
+    return data.index if hasattr(data, "iloc") and len(data) == len(matrix) else None
 
 
 def _place(row: int) -> str:

@@ -24,6 +24,8 @@ def describe(fit: "RegressionFit", level: float) -> Description:
         table.insert(0, "median", posterior.mean)
     prior = f"{fit.prior}{', which adds nothing to the data' if isinstance(fit.prior, Reference) else ''}"
     facts = {"Rows": fit.provenance.rows_text(fit.rows), "Prior": prior}
+    if fit.statistics.count != fit.statistics.rows:
+        facts["After forgetting"] = f"they count as {fit.statistics.count:,.6g}"
     for label, given in (("Weights", fit.habit.weights), ("Frequencies", fit.habit.frequencies)):
         if given is not None:
             facts[label] = given if isinstance(given, str) else "given as an array"

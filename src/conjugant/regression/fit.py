@@ -1,6 +1,6 @@
 """A fitted regression, and `regress`, which makes one from a formula."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
@@ -15,7 +15,8 @@ from conjugant.fit import Fit, Provenance, draw_count, whole
 from conjugant.priors import Prior, Reference
 from conjugant.regression.completed_tables import are_imputations
 from conjugant.regression.description import describe, gaps
-from conjugant.regression.prediction import Forecast, Target, forecast_batch
+from conjugant.regression.online import Online
+from conjugant.regression.prediction import Forecast, Target, forecast_batch, tabulate
 from conjugant.regression.prior_names import check_named_coefficients, check_new_coefficients
 from conjugant.regression.problem import Problem
 from conjugant.regression.solve import require_regression_prior, solve
@@ -90,7 +91,7 @@ class RegressionFit(Fit):
             rounding,
             count,
             log_precision,
-            self.layout.terms,
+            self.layout.blocks,
             self.layout.constant,
         )
         self.posterior = solve(prior, self.problem)
@@ -114,7 +115,7 @@ class RegressionFit(Fit):
 
     @property
     def rows(self) -> float:
-        return whole(self.statistics.count)
+        return whole(self.statistics.rows)
 
     @property
     def noise_sd(self) -> Distribution:
@@ -125,8 +126,8 @@ class RegressionFit(Fit):
     def log_evidence(self) -> float:
         if self.posterior.log_evidence is None:
             raise UndefinedError(
-                f"The evidence is undefined under {self.prior}, which is flat in some directions. Use a "
-                "proper prior such as NormalGamma."
+                f"The evidence is undefined under {self.prior}, which is flat in some directions. For Bayes "
+                "factors use conjugant.compare, or fit under a proper prior such as NormalGamma."
             )
         return float(self.posterior.log_evidence)
 
@@ -162,8 +163,8 @@ class RegressionFit(Fit):
         `target="mean"` leaves the noise out. `weights` are the new rows' precisions, 1 if unset. `note` is
         empty, `extrapolated`, or why the row is NaN: `missing input`, `unseen level` or `not identified`.
         """
-        forecast, index = self.forecast(data)
-        return forecast.table(forecast.distribution(self.posterior, target, weights), level, index)
+        forecasts, index_of = self._forecasts(data)
+        return tabulate(self.posterior, forecasts, level, target, weights, index_of)
 
     def predictive(self, data: Data, *, target: Target = "observation", weights: Any = None) -> Distribution:
         """The distributions behind `predict`, one for each row, with `logpdf`, `cdf`, `rvs` and the rest."""
@@ -171,9 +172,14 @@ class RegressionFit(Fit):
 
     def forecast(self, data: Data) -> tuple[Forecast, Any]:
         """What `predict` is made from, and the data's own index if it has one."""
-        source = open_source(data)
-        batches = small_batches(source, self.design.predictor_kinds, rows_at_once(self.design))
-        return Forecast.join([forecast_batch(self, batch) for batch in batches]), source.index
+        forecasts, index_of = self._forecasts(data)
+        return Forecast.join(list(forecasts), self.posterior.components), index_of()
+
+    def _forecasts(self, data: Data) -> tuple[Iterator[Forecast], Callable[[], Any]]:
+        """Forecasts of bounded size, and a function that gives the index once they have all been made."""
+        source, most = open_source(data), min(rows_at_once(self.design), self.posterior.rows_at_once)
+        batches = small_batches(source, self.design.predictor_kinds, most)
+        return (forecast_batch(self, batch) for batch in batches), lambda: source.index
 
     def update(
         self,
@@ -192,6 +198,14 @@ class RegressionFit(Fit):
         statistics, provenance = gather(self.design, open_source(data), weighting, again)
         return self._with(statistics, self.provenance.merge(provenance, again)).announce(provenance)
 
+    def forget(self, factor: float) -> Self:
+        """The fit in which the rows so far count `factor` (0 to 1) times as much. The prior stays whole."""
+        return self.with_statistics(self.statistics.forget(factor), self.provenance).announce(Provenance())
+
+    def online(self, half_life: float | None = None) -> Online:
+        """A mutable copy that learns a row at a time. A row counts half as much `half_life` rows later."""
+        return Online(self, half_life)
+
     def _merged(self, other: Self, provenance: Provenance) -> Self:
         self.design.require_same(other.design)
         merged = self._with(other.statistics, provenance)
@@ -199,7 +213,10 @@ class RegressionFit(Fit):
         return merged.announce(Provenance())
 
     def _with(self, more: Statistics, provenance: Provenance) -> Self:
-        statistics = self.statistics.merge(more, self.design)
+        return self.with_statistics(self.statistics.merge(more, self.design), provenance)
+
+    def with_statistics(self, statistics: Statistics, provenance: Provenance) -> Self:
+        """The same model on statistics that grew out of this fit's."""
         layout = (
             Layout(self.design, statistics.cells, statistics.orders) if self.layout.levels else self.layout
         )

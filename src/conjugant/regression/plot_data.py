@@ -66,7 +66,7 @@ def _extent(fit: "RegressionFit", name: str) -> tuple[float, float, float] | Non
     statistics, design = fit.statistics, fit.design
     if name in statistics.extents:
         least, greatest, total = statistics.extents[name]
-        return least, greatest, total / statistics.count
+        return least, greatest, total / statistics.count if statistics.count else (least + greatest) / 2
     for index, variable in enumerate(design.variables):
         if variable.node == Name(name) and (index,) in design.products and statistics.count:
             column, moments = design.products[index,][0], statistics.moments

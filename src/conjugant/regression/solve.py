@@ -1,16 +1,17 @@
 """From statistics and a prior to a posterior. Leading axes are groups."""
 
+from collections.abc import Sequence
 from functools import singledispatch
-from typing import Any
 
 import numpy as np
 from scipy import special
 
-from conjugant.arrays import EPSILON, Floats
+from conjugant.arrays import Floats
 from conjugant.errors import DataError, PriorError
 from conjugant.linalg import Solution, log_determinant, solve_full_rank, solve_identified, stack_factors
 from conjugant.priors import Gaussian, NormalGamma, Reference
 from conjugant.priors.by_name import covariance_for, vector_for, whitening
+from conjugant.regression.mixture import LEARNED_PRIORS, solve_mixture
 from conjugant.regression.posterior import Posterior
 from conjugant.regression.problem import Problem
 
@@ -43,18 +44,13 @@ def _reference(prior: Reference, problem: Problem) -> Posterior:
         raise DataError("There are no usable rows, and the reference prior says nothing without them.")
     solution = solve_identified(problem.rows, problem.rounding)
     df = np.maximum(problem.count - solution.rank, 0)
-    residual = np.where(_within_rounding(solution, problem), 0.0, solution.residual)
+    residual = np.where(problem.is_perfect(solution.coefficients, solution.residual), 0.0, solution.residual)
     scale = residual / np.sqrt(np.where(df > 0, df, np.nan))
     return Posterior(solution, problem.frame, df, scale, None)
 
 
-def _within_rounding(solution: Solution, problem: Problem) -> Any:
-    """Whether the residual is no more than the arithmetic could leave of a perfect fit."""
-    moments = problem.moments
-    spread, slopes = moments.spread, np.abs(solution.coefficients[..., problem.intercept :])
-    size = np.sqrt(moments.weight) * np.abs(moments.mean[..., -1])
-    terms = (slopes * spread[..., :-1]).sum(axis=-1)
-    return solution.residual <= EPSILON * (2 * size + 256 * spread[..., -1] + 8 * terms)
+for _kind in LEARNED_PRIORS:
+    solve.register(_kind, solve_mixture)
 
 
 @solve.register
@@ -79,16 +75,22 @@ def _unknown_noise(prior: NormalGamma, problem: Problem) -> Posterior:
     return Posterior(solution, problem.frame, 2 * shape, np.sqrt(rate / shape), log_evidence + gammas + rates)
 
 
+def prior_rows(prior: Gaussian | NormalGamma, names: Sequence[str], unit: float) -> Floats:
+    """A normal prior as triangular rows (p, p + 1) of [features, response], with noise of sd `unit`."""
+    mean = vector_for("mean", prior.mean, names)
+    whitener = unit * whitening("cov", covariance_for("cov", prior.cov, names))
+    whitener = np.diag(whitener) if whitener.ndim == 1 else whitener
+    return np.column_stack([whitener, whitener @ mean])
+
+
 def _with_prior_rows(prior: Gaussian | NormalGamma, problem: Problem, unit: float) -> tuple[Solution, Floats]:
     """Least squares with a normal prior as extra rows, each as precise as noise of sd `unit`.
 
     Also returns the part of the log evidence that does not involve the noise.
     """
-    mean = vector_for("mean", prior.mean, problem.names)
-    whitener = unit * whitening("cov", covariance_for("cov", prior.cov, problem.names))
-    whitener = np.diag(whitener) if whitener.ndim == 1 else whitener
-    factor = stack_factors(problem.frame.shift(np.column_stack([whitener, whitener @ mean])), problem.rows)
-    shrinkage = log_determinant(whitener) - log_determinant(factor[..., : len(mean), : len(mean)])
+    rows = prior_rows(prior, problem.names, unit)
+    factor = stack_factors(problem.frame.shift(rows), problem.rows)
+    shrinkage = log_determinant(rows[:, :-1]) - log_determinant(factor[..., : len(rows), : len(rows)])
     return solve_full_rank(factor), shrinkage + (
         problem.log_precision - problem.count * np.log(2 * np.pi)
     ) / 2

@@ -2,17 +2,20 @@
 
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from numbers import Real
 from typing import Any, Self
 
 import numpy as np
 
 from conjugant.arrays import Floats
 from conjugant.design import CellKey, Design, Weighting, clean_batches, evaluate_batch, rows_at_once, to_rows
-from conjugant.design.encoding import check_cell_count
+from conjugant.design.cleaning import CleanRows
+from conjugant.design.encoding import Evaluated, check_cell_count
+from conjugant.errors import InputError
 from conjugant.fit import Provenance
 from conjugant.statistics import Moments, reduce_rows
-from conjugant.tables import Source, sorted_levels
+from conjugant.tables import Batch, Source, sorted_levels
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,20 +25,43 @@ class Statistics:
     The columns of `moments` are the design's dense columns, then those of each of `cells`: every level is
     there, and the reference is chosen when solving. `count` sums frequencies, and `log_precision` the
     logarithms of the weights. `orders` are the declared level orders, by variable number. `extents` are
-    each numeric column's (least, greatest, sum).
+    each numeric column's (least, greatest, sum). `seen` is what `count` would be with nothing forgotten,
+    where that differs. If `moments` have a group axis, so have those three numbers.
     """
 
     moments: Moments
-    count: float = 0.0
-    log_precision: float = 0.0
+    count: Any = 0.0
+    log_precision: Any = 0.0
     cells: tuple[CellKey, ...] = ()
     orders: Mapping[int, tuple[str, ...]] = field(default_factory=dict)
     extents: Mapping[str, Floats] = field(default_factory=dict)
+    seen: Any = None
+
+    @property
+    def rows(self) -> Any:
+        """The sum of the frequencies, whatever has been forgotten."""
+        return self.count if self.seen is None else self.seen
+
+    def forget(self, factor: float) -> "Statistics":
+        """As if each row's frequency had been multiplied by `factor`."""
+        if isinstance(factor, bool) or not isinstance(factor, Real) or not 0 <= factor <= 1:
+            raise InputError(f"The factor to forget by must lie between 0 and 1; it was {factor!r}.")
+        if factor == 1:
+            return self
+        old, share = self.moments, float(factor)
+        return replace(
+            self,
+            moments=Moments(old.weight * share, old.origin, old.offset, old.factor * share**0.5),
+            count=self.count * share,
+            log_precision=self.log_precision * share,
+            extents={name: extent * [1, 1, share] for name, extent in self.extents.items()},
+            seen=self.rows,
+        )
 
     def merge(self, other: "Statistics", design: Design) -> "Statistics":
         """The statistics of both sets of rows."""
-        if not self.moments.weight or not other.moments.weight:
-            return self if self.moments.weight else other
+        if not np.any(self.rows) or not np.any(other.rows):
+            return self if np.any(self.rows) else other
         cells = tuple(dict.fromkeys(self.cells + other.cells))
         for crossing, count in Counter(crossing for crossing, _ in cells).items():
             check_cell_count(design, crossing, count)
@@ -56,6 +82,7 @@ class Statistics:
             cells,
             orders,
             extents,
+            None if self.seen is None and other.seen is None else self.rows + other.rows,
         )
 
     def _with_cells(self, cells: tuple[CellKey, ...], design: Design) -> Moments:
@@ -80,14 +107,37 @@ class Statistics:
     @classmethod
     def from_record(cls, record: dict[str, Any], design: Design) -> Self:
         """The inverse of `to_record`."""
-        moments, count = Moments.from_record(record["moments"]), float(record["count"])
+        moments = Moments.from_record(record["moments"])
+        groups = moments.weight.shape
+        count, log_precision, seen = (
+            None if record.get(name) is None else np.array(record[name], float).reshape(groups)[()]
+            for name in ("count", "log_precision", "seen")
+        )
         cells = tuple((int(crossing), tuple(map(str, labels))) for crossing, labels in record["cells"])
         width = design.dense_width + sum(1 + len(design.slopes[crossing]) for crossing, _ in cells)
-        if moments.origin.shape != (width,) or not 0 <= count < np.inf:
+        if moments.width != width or count is None or not np.all((count >= 0) & (count < np.inf)):
             raise ValueError("its statistics do not suit its design")
         orders = {int(index): tuple(map(str, levels)) for index, levels in record["orders"]}
         extents = {name: np.array(extent, float).reshape(3) for name, extent in record["extents"].items()}
-        return cls(moments, count, float(record["log_precision"]), cells, orders, extents)
+        return cls(moments, count, log_precision, cells, orders, extents, seen)
+
+
+def declared_orders(values: Evaluated) -> dict[int, tuple[str, ...]]:
+    """The level orders that a batch's factors declare, by variable number."""
+    return {
+        index: labels.levels
+        for index, labels in values.labels.items()
+        # A sorted order says nothing about where a level from another batch belongs.
+        if labels.declared and list(labels.levels) != sorted_levels(labels.levels)
+    }
+
+
+def reduce_batch(design: Design, batch: Batch, clean: CleanRows, extents: Mapping[str, Floats]) -> Statistics:
+    """The statistics of one batch of complete rows."""
+    values = evaluate_batch(design, batch)
+    rows, cells = to_rows(design, batch, values, clean.weights)
+    orders = declared_orders(values)
+    return Statistics(reduce_rows(rows), clean.count, clean.log_precision, tuple(cells), orders, extents)
 
 
 def gather(
@@ -97,16 +147,6 @@ def gather(
     statistics, provenance = Statistics(Moments.empty(design.dense_width)), Provenance()
     for batch, clean, extents in clean_batches(source, design.kinds, weighting, rows_at_once(design)):
         provenance = provenance.merge(Provenance(clean.dropped, clean.incomplete))
-        if not batch.rows:
-            continue
-        values = evaluate_batch(design, batch)
-        rows, cells = to_rows(design, batch, values, clean.weights)
-        orders = {
-            index: labels.levels
-            for index, labels in values.labels.items()
-            # A sorted order says nothing about where a level from another batch belongs.
-            if labels.declared and list(labels.levels) != sorted_levels(labels.levels)
-        }
-        part = Statistics(reduce_rows(rows), clean.count, clean.log_precision, tuple(cells), orders, extents)
-        statistics = statistics.merge(part, design)
+        if batch.rows:
+            statistics = statistics.merge(reduce_batch(design, batch, clean, extents), design)
     return statistics, provenance.read_from(source, again)

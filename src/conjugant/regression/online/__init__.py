@@ -1,0 +1,5 @@
+"""A regression that learns one row at a time."""
+
+from conjugant.regression.online.learner import Online
+
+__all__ = ["Online"]

@@ -1,0 +1,258 @@
+"""The one mutable object: a regression that takes a row at a time.
+
+Each row is rotated into the posterior's factor, which answers `predict` and `sample`, and is also noted in a
+short log. Now and then the log goes through the batch code into the statistics, and the factor is made
+afresh from those, so rounding never builds up. Any unusual row takes that way at once.
+"""
+
+import math
+from contextlib import suppress
+from dataclasses import replace
+from numbers import Real
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from conjugant.arrays import Floats, Seed
+from conjugant.design import weigh_rows
+from conjugant.design.cleaning import holes_in, refuse_infinite_extents
+from conjugant.errors import DataError, InputError, counted, listing
+from conjugant.expressions import names_in
+from conjugant.regression.online.rotations import CONJUGATE, state_of
+from conjugant.regression.online.rows import Encoder, Reader, as_batch, is_plain, value_of
+from conjugant.regression.prediction import Target, forecast_batch
+from conjugant.regression.statistics import Statistics, reduce_batch
+
+if TYPE_CHECKING:
+    from conjugant.regression.fit import RegressionFit
+
+_LOG_ROWS, _LOG_CELLS, _FIRST_LOG_ROWS = 8192, 2**19, 32
+# The batch code judges what is still identified at least this often.
+_LOG_HALF_LIVES = 16
+_NOISE = {"observation": 1.0, "mean": 0.0}
+_FLOAT = np.dtype(float)
+
+
+def _numbers(x: Any) -> Floats:
+    with suppress(TypeError, ValueError, OverflowError):
+        if np.asarray(x).dtype.kind in "fiubO":
+            return np.atleast_1d(np.ma.filled(np.ma.asarray(x, float), np.nan))
+    raise DataError("x must be one row of real numbers.")
+
+
+def _is_named(x: Any) -> bool:
+    return hasattr(x, "keys") and all(isinstance(name, str) for name in dict(x))
+
+
+class Online:
+    """Made by `fit.online()`. `x` is a dict of one row's cells, or for an array fit its features (p,).
+
+    With a `half_life`, each update first discounts the earlier rows, so that one counts half as much after
+    that many more. The prior is never discounted. One thread at a time may use it.
+    """
+
+    def __init__(self, fit: "RegressionFit", half_life: float | None = None, arrays: bool = False) -> None:
+        if half_life is not None and (
+            isinstance(half_life, bool) or not isinstance(half_life, Real) or not half_life > 0
+        ):
+            raise InputError(f"half_life must be a positive number of rows, or None; it was {half_life!r}.")
+        self.half_life = half_life
+        self._decay = 0.5 ** (1 / float(half_life or math.inf))
+        design, habit = fit.design, fit.habit
+        self._plain, self._rotating = is_plain(design), isinstance(fit.prior, CONJUGATE)
+        self._predictors = Reader(design.predictor_kinds)
+        self._shape = (len(design.predictor_kinds),) if arrays else None
+        # What an update needs beside the predictors: the response's own columns, and the weights'.
+        self._response_names = names_in(design.response.node)
+        self._responses = Reader({name: design.kinds[name] for name in self._response_names})
+        self._weighted = bool(habit.columns or habit.weights)
+        self._simple_response = [*self._responses.kinds.values()] == ["number"]
+        self._adopt(fit, fit.statistics)
+
+    def _adopt(self, fit: "RegressionFit", statistics: Statistics) -> None:
+        """Start a new log after `statistics`. They are those of `fit`, unless the prior is a mixture."""
+        self._fit, self._statistics, self._count = fit, statistics, 0
+        design, width = fit.design, len(fit.layout.names)
+        if self._rotating:
+            from conjugant.regression.online import compiled
+
+            self._compiled, self._state = compiled, state_of(fit, self._decay)
+            self._learn, self._predict = compiled.learn, compiled.predict
+        # [features, response, weight, frequency], and [predictors, the response's columns, the same two].
+        self._row = self._state[0, : width + 3] if self._rotating else np.zeros(width + 3)
+        self._row[: design.intercept] = 1
+        count = len(self._predictors.kinds)
+        self._inputs = (
+            self._row[design.intercept :] if self._plain else np.zeros(count + len(self._response_names) + 2)
+        )
+        self._x, self._y = self._inputs[:count], self._inputs[count:-2]
+        self._cells = self._inputs.data
+        self._encoder = None if self._plain else Encoder(fit.layout, self._predictors)
+        self._deficient = bool(fit.posterior.solution.null.size)
+        # The first rows show where the data lie, so they are not kept waiting.
+        most = _LOG_ROWS if statistics.rows else _FIRST_LOG_ROWS
+        most = min(most, _LOG_CELLS // len(self._inputs), _LOG_HALF_LIVES * (self.half_life or math.inf))
+        self._capacity = int(most) + 1
+        self._log = np.empty((self._capacity, len(self._inputs)))
+
+    @property
+    def names(self) -> list[str]:
+        """The coefficients' names, in the order of `sample` and `features`. A new level adds to them."""
+        return self._fit.names
+
+    @property
+    def rows(self) -> float:
+        """The number of rows seen, whatever has been forgotten."""
+        total = float(self._statistics.rows + self._log[: self._count, -1].sum())
+        return int(total) if total.is_integer() else total
+
+    def _read(self, x: Any) -> None:
+        if type(x) is np.ndarray and x.dtype is _FLOAT and x.shape == self._shape:
+            self._x[...] = x
+        elif self._shape is None or type(x) is dict or _is_named(x):
+            self._predictors.read(x, self._x)
+        else:
+            row = _numbers(x)
+            if row.shape not in (self._shape, (1, *self._shape)):
+                raise DataError(
+                    f"x must be one row of {counted(self._shape[0], 'feature')} "
+                    f"({listing(self._predictors.names)}); its shape is {row.shape}."
+                )
+            self._x[...] = row
+
+    def _encode(self, encoder: Encoder, learning: bool) -> bool:
+        """Compute the row from the inputs. False for a new level."""
+        cells = dict(zip(self._predictors.names, self._x.tolist(), strict=True))
+        if learning:
+            responses = dict(zip(self._response_names, self._y.tolist(), strict=True))
+            self._row[-3:] = value_of(self._fit.design.response.node, responses), *self._cells[-2:]
+            # Arithmetic can hide an infinity, as 1 / x does.
+            if not np.abs(self._inputs).max() < 1e120:
+                return False
+        return encoder.fill(cells, self._row)
+
+    def update(self, x: Any, y: Any = None, *, weight: float | None = None) -> None:
+        """Add one row, whose response column holds `y`. If `y` is unset, `x` has that column too.
+
+        `weight` scales the row's precision. A row with a missing or infinite value is refused, and a
+        refused row changes nothing.
+        """
+        self._read(x)
+        cells = self._cells
+        if isinstance(y, float) and self._simple_response:
+            cells[-3] = y
+        else:
+            self._read_response(x, y)
+        if weight is None and not self._weighted:
+            cells[-2] = cells[-1] = 1.0
+        else:
+            self._read_weights(x, weight)
+
+        count = self._count
+        self._log[count] = self._inputs
+        if (
+            count + 1 < self._capacity
+            and self._rotating
+            and (self._encoder is None or self._encode(self._encoder, True))
+            and not (self._deficient and math.isnan(self._predict(self._state, 0.0)[0]))
+            and self._learn(self._state)
+        ):
+            self._count = count + 1
+        elif cells[-2] != 0 and cells[-1] != 0:
+            self._absorb(count + 1)
+
+    def _read_response(self, x: Any, y: Any) -> None:
+        names = self._response_names
+        if y is None and not (hasattr(x, "keys") and all(name in x for name in names)):
+            raise DataError(f"update needs the response: pass y, or put {listing(names)} in the row.")
+        if y is not None and len(names) > 1:
+            raise DataError(f"The response is made from {listing(names)}: put them in the row, with no y.")
+        if not isinstance(y, int | None) and np.size(y) != 1:
+            raise DataError(f"y must be one value; its shape is {np.shape(y)}.")
+        self._responses.read(x if y is None else {names[0]: np.ravel(y)[0] if np.ndim(y) else y}, self._y)
+
+    def _read_weights(self, x: Any, weight: Any) -> None:
+        weighting = self._fit.habit.with_options(weight, None, None)
+        if weight is not None and (isinstance(weight, bool) or not isinstance(weight, Real)):
+            raise DataError(f"weight must be a number; it was {weight!r}.")
+        for place, given in ((-2, weighting.weights), (-1, weighting.frequencies)):
+            if isinstance(given, str):
+                Reader({given: "number"}).read(x, self._inputs[place:])
+            else:
+                self._inputs[place] = 1.0 if given is None else given
+
+    def _absorb(self, count: int, solve: bool = False) -> None:
+        """Move the first `count` rows of the log into the statistics. On any error nothing has changed."""
+        fit, log, statistics = self._fit, self._log[:count], self._statistics
+        if count:
+            columns = self._predictors.columns(log) | self._responses.columns(log[:, len(self._x) :])
+            batch = as_batch(columns, count)
+            holes, extents = holes_in(batch, fit.design.kinds)
+            discounts = self._decay ** np.arange(count - 1.0, -1, -1)
+            weights, repeats = (
+                None if (each == 1).all() else each for each in (log[:, -2], log[:, -1] * discounts)
+            )
+            clean = weigh_rows(count, holes, weights, repeats, "error", batch.place)
+            refuse_infinite_extents(batch, extents)
+            for name, extent in extents.items() if repeats is not None else ():
+                extent[2] = np.asarray(columns[name]) @ repeats
+            new = replace(reduce_batch(fit.design, batch, clean, extents), seen=float(log[:, -1].sum()))
+            statistics = statistics.forget(self._decay**count).merge(new, fit.design)
+        # A mixture is costly to solve, so that waits for a question, or for a level that it may refuse.
+        if self._rotating or solve or statistics.cells != fit.statistics.cells:
+            fit = fit.with_statistics(statistics, fit.provenance)
+        self._adopt(fit, statistics)
+
+    def snapshot(self) -> "RegressionFit":
+        """The fit to the rows so far, which later updates leave alone."""
+        if self._count or self._statistics is not self._fit.statistics:
+            self._absorb(self._count, solve=True)
+        return self._fit
+
+    def predict(self, x: Any, *, target: Target = "observation") -> tuple[float, float]:
+        """The (mean, sd) of a new row, as `snapshot().predict` gives them. `target="mean"` has no noise."""
+        self._read(x)
+        encoder = self._encoder
+        if (
+            self._rotating
+            and target in _NOISE
+            and (encoder is None or (self._encode(encoder, False) and not encoder.remote))
+        ):
+            answer = self._predict(self._state, _NOISE[target])
+            if answer[1] < math.inf:
+                return answer
+        batch = as_batch(self._predictors.columns(self._x.copy()[None]), 1)
+        fit = self.snapshot()
+        distribution = forecast_batch(fit, batch).distribution(fit.posterior, target)
+        return float(np.ravel(distribution.mean())[0]), float(np.ravel(distribution.std())[0])
+
+    def features(self, x: Any) -> Floats:
+        """The row's features (p,), so that `features(x) @ sample(rng)` is a draw of its mean."""
+        self._read(x)
+        if self._encoder is None or self._encode(self._encoder, False):
+            return self._row[:-3].copy()
+        raise DataError(
+            "This row has a missing level, or one that the fit has not seen. List the levels in the "
+            "formula, as in C(arm, levels=[...])."
+        )
+
+    def sample(self, rng: Seed = None) -> Floats:
+        """One draw of the coefficients (p,), in the order of `names`: what Thompson sampling acts on."""
+        generator = np.random.default_rng(rng)
+        if self._rotating and not self._deficient:
+            at = self._compiled
+            df = self._state[at.SCALARS, at.DF] + self._state[at.SCALARS, at.PRIOR_DF]
+            if df > 0:
+                values = generator.standard_normal(len(self._row) - 3)
+                at.draw(self._state, values, generator.chisquare(df) if df < math.inf else 1.0)
+                return values
+        return self.snapshot().posterior.draw(None, 1, generator)[0][0]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.snapshot(), self.half_life, self._shape is not None)
+
+    def __repr__(self) -> str:
+        forgetting = "" if self.half_life is None else f", half-life {self.half_life:g}"
+        return (
+            f"<Online {self._fit.formula}: {counted(self.rows, 'row')}{forgetting}, prior {self._fit.prior}>"
+        )

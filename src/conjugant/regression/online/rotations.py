@@ -1,0 +1,52 @@
+"""A conjugate posterior laid out in one array, since each argument of a compiled call costs time."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from conjugant.arrays import Floats
+from conjugant.linalg import diagonal, stack_factors
+from conjugant.priors import Gaussian, NormalGamma, Reference
+from conjugant.regression.solve import prior_rows
+
+if TYPE_CHECKING:
+    from conjugant.regression.fit import RegressionFit
+
+# Under any other prior the posterior is a mixture, which no rotation updates.
+CONJUGATE = (Reference, Gaussian, NormalGamma)
+
+
+def state_of(fit: "RegressionFit", decay: float) -> Floats:
+    """The array that the compiled loops work on. Its extra rows are the prior's, or the null directions."""
+    from conjugant.regression.online import compiled as at
+
+    prior, problem, solution = fit.prior, fit.problem, fit.posterior.solution
+    width = len(problem.names)
+    if isinstance(prior, Gaussian | NormalGamma):
+        unit = prior.noise_sd if isinstance(prior, Gaussian) else 1.0
+        extra = problem.frame.shift(prior_rows(prior, problem.names, unit))
+        rows = stack_factors(extra, problem.rows)
+    else:
+        extra, rows = solution.null.T, problem.rows
+    kept = np.append(np.flatnonzero(solution.root.any(axis=1)), width)
+    factor = stack_factors(rows[:, kept], np.zeros((1, len(kept)))) if len(kept) <= width else rows
+    pivots = diagonal(factor)[: len(kept) - 1]
+
+    state = np.zeros((at.FACTOR + width + 1 + len(extra), -(-(width + 3) // at.LANES) * at.LANES))
+    state[at.ORIGIN, : width + 1], state[at.CONSTANT, :width] = problem.frame.origin, problem.frame.constant
+    state[at.KEPT, kept] = 1
+    state[at.DIAGONAL, kept] = np.append(pivots, solution.residual) ** 2
+    state[np.ix_(at.FACTOR + kept[:-1], kept)] = factor[: len(pivots)] / pivots[:, None]
+    state[at.FACTOR + width, width] = 1
+    state[at.FACTOR + width + 1 :, : extra.shape[1]] = extra
+
+    scalars = state[at.SCALARS]
+    scalars[[at.WIDTH, at.DF, at.DECAY, at.PRIOR_SHARE]] = width, problem.count, decay, 1
+    scalars[at.NULLITY] = solution.null.shape[1]
+    if isinstance(prior, NormalGamma):
+        scalars[[at.PRIOR_DF, at.SQUARES]] = 2 * prior.shape, 2 * prior.rate
+    elif isinstance(prior, Gaussian):
+        scalars[[at.PRIOR_DF, at.VARIANCE]] = np.inf, prior.noise_sd**2
+    else:
+        scalars[at.PRIOR_DF] = -solution.rank
+    return state

@@ -1,0 +1,172 @@
+"""One row's inputs as numbers, and its features, without the fixed costs of reading a table."""
+
+import struct
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache
+from operator import itemgetter
+from typing import Any
+
+import numpy as np
+
+from conjugant.arrays import Floats
+from conjugant.design import Design, Layout
+from conjugant.design.bases import Localised
+from conjugant.design.variables import STANDARDISERS, options_of
+from conjugant.errors import DataError
+from conjugant.expressions import Call, Name, Node, evaluate
+from conjugant.tables import Batch, Column, Kind, Labels, number_labels, open_source
+from conjugant.tables.memory import is_row
+
+_MOST_REMEMBERED = 20_000
+
+
+class Reader:
+    """Turns a mapping's cells into one number for each of `kinds`. Text becomes its place in `levels`."""
+
+    def __init__(self, kinds: Mapping[str, Kind]) -> None:
+        self.kinds, self.names = kinds, list(kinds)
+        self.levels: list[str] = []
+        self._codes: dict[str, int] = {}
+        self._others = [(at, name) for at, name in enumerate(kinds) if kinds[name] != "number"]
+        self._remembered: dict[tuple[str, type, Any], float] = {}
+        # With one name, itemgetter would not give a tuple.
+        self._cells: Callable[[Any], Any] = (
+            itemgetter(*kinds) if len(kinds) > 1 else lambda row: [row[name] for name in kinds]
+        )
+        self._pack = struct.Struct(f"{len(kinds)}d").pack_into
+
+    def read(self, row: Any, values: Floats) -> None:
+        """Fill the start of `values`, with NaN for a missing cell."""
+        if type(row) is dict:
+            try:
+                cells = self._cells(row)
+                if self._others:
+                    cells = list(cells)
+                    for at, name in self._others:
+                        cells[at] = self._remembered[name, type(cells[at]), cells[at]]
+                return self._pack(values.data, 0, *cells)
+            except (KeyError, TypeError, OverflowError, struct.error):
+                pass
+        return self._read_as_table(row, values)
+
+    def _read_as_table(self, row: Any, values: Floats) -> None:
+        if hasattr(row, "keys"):
+            row = dict(row)
+        if not (is_row(row) or (isinstance(row, dict) and not row)):
+            raise DataError("x must be one row: a dict from each column's name to one value.")
+        if not self.kinds:
+            return
+        (batch,) = open_source({name: [cell] for name, cell in row.items()}).batches(self.kinds)
+        values[: len(self.kinds)] = [self._number(batch.columns[name]) for name in self.kinds]
+        if len(self._remembered) > _MOST_REMEMBERED:
+            self._remembered.clear()
+        for at, name in self._others:
+            if name in row and row[name].__hash__:
+                self._remembered[name, type(row[name]), row[name]] = values[at]
+
+    def _number(self, column: Column) -> float:
+        if not isinstance(column, Labels):
+            return float(column[0])
+        if column.codes[0] < 0:
+            return np.nan
+        level = column.levels[column.codes[0]]
+        if level not in self._codes:
+            self._codes[level] = len(self.levels)
+            self.levels.append(level)
+        return self._codes[level]
+
+    def columns(self, rows: Floats) -> dict[str, Column]:
+        """Rows (n, columns) that `read` filled, as the columns of a batch."""
+        levels = tuple(self.levels)
+        return {
+            name: Labels(np.nan_to_num(column, nan=-1).astype(np.intp), levels) if kind == "text" else column
+            for (name, kind), column in zip(self.kinds.items(), rows.T, strict=False)
+        }
+
+
+def as_batch(columns: Mapping[str, Column], rows: int) -> Batch:
+    """Columns as a batch, whose messages speak of the row just given."""
+    return Batch(columns, rows, lambda _: "this row")
+
+
+def is_plain(design: Design) -> bool:
+    """Whether the predictors' columns are the features, in order, and the response is a column too."""
+    return (
+        [design.variables[term[0]].node for term in design.terms] == list(map(Name, design.predictor_kinds))
+        and all(len(term) == 1 for term in design.terms)
+        and not design.crossings
+        and isinstance(design.response.node, Name)
+    )
+
+
+@cache
+def _standardiser(call: Call) -> Callable[[Any], Any]:
+    return options_of(call, STANDARDISERS[call.function])
+
+
+def value_of(node: Node, cells: Mapping[str, float]) -> float:
+    """An expression's value on one row."""
+    if isinstance(node, Name):
+        return cells[node.name]
+
+    def lookup(each: Node) -> Any:
+        if isinstance(each, Name):
+            return cells[each.name]
+        if isinstance(each, Call) and each.function in STANDARDISERS:
+            return _standardiser(each)(evaluate(each.arguments[0], lookup))
+        return None
+
+    return float(evaluate(node, lookup))
+
+
+class Encoder:
+    """The features of one row, in the order of a layout's coefficients."""
+
+    def __init__(self, layout: Layout, reader: Reader) -> None:
+        self._design, self._reader = layout.design, reader
+        self._indicators = {
+            index: {level: code for code, level in enumerate(levels)}
+            for index, levels in layout.levels.items()
+        }
+        # Whether the last row lay past the range of a localised basis, where the band is widened.
+        self.remote = False
+
+    def fill(self, cells: Mapping[str, float], features: Floats) -> bool:
+        """Write the features after the intercept. False for a level that the layout lacks."""
+        design, self.remote = self._design, False
+        values: list[Any] = []
+        for index, variable in enumerate(design.variables):
+            value: Any = value_of(variable.argument, cells)
+            if variable.factor:
+                if (value := self._indicators[index].get(self._level(variable.argument, value))) is None:
+                    return False
+            elif basis := variable.basis:
+                if isinstance(basis, Localised) and basis.range:
+                    self.remote |= not basis.range[0] <= value <= basis.range[1]
+                with np.errstate(over="ignore", invalid="ignore"):
+                    value = basis.features(np.array([value]))[0].tolist()
+            else:
+                value = [value]
+            values.append(value)
+
+        row: list[float] = []
+        for piece in design.pieces:
+            product: Sequence[float] = ()
+            for position, index in enumerate(piece.variables):
+                factor = values[index]
+                if index in self._indicators:
+                    factor = [0.0] * len(self._indicators[index])
+                    factor[values[index]] = 1.0
+                    factor = factor[index in piece.reduced :]
+                product = [left * right for right in factor for left in product] if position else factor
+            row += product
+        features[design.intercept : design.intercept + len(row)] = row
+        return True
+
+    def _level(self, argument: Node, value: float) -> str:
+        if value != value:
+            return ""
+        kind = self._design.kinds[argument.name] if isinstance(argument, Name) else "number"
+        if kind == "text":
+            return self._reader.levels[int(value)]
+        return number_labels(np.array([value]), kind).levels[0]
