@@ -3,23 +3,28 @@
 import inspect
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from numbers import Integral
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeAlias
+
+import numpy as np
 
 from conjugant import storage
 from conjugant.arrays import Seed
 from conjugant.distributions import Distribution, Probability
-from conjugant.errors import InputError, MergeError, counted, listing, unknown_name, warn
+from conjugant.errors import InputError, MergeError, UndefinedError, counted, listing, unknown_name, warn
 from conjugant.expressions import Unknowns
 from conjugant.priors import Prior
-from conjugant.report import Description, as_html, as_text
+from conjugant.report import Description, as_html, as_text, estimate_text
+from conjugant.sharing import Account, Quantity, Trace, as_arviz, check_page_path
 from conjugant.tables import Source
 from conjugant.tables.completed import refuse_copies
 
 if TYPE_CHECKING:
     import pandas as pd
+
+Questions: TypeAlias = str | Sequence[str] | None
 
 _AGAIN = "To count it again, pass again=True (--again on the command line)."
 _MOST_NOTES = 20
@@ -137,6 +142,17 @@ class Fit(ABC):
     def _plots(self) -> Mapping[str, Callable[..., Any]]:
         """Each kind of plot, the default first, as a function of (fit, ax, **options)."""
 
+    def _account(self, description: Description, data: Any) -> Account:
+        """What a report says besides the printed result. `data` is None, or has the fit's rows."""
+        return Account(plots={kind: f"The {kind} plot." for kind in list(self._plots())[:1]})
+
+    def _trace(self, data: Any, draws: int, generator: np.random.Generator) -> Trace:
+        """Joint draws with named axes, and the log likelihood of `data` unless that is None."""
+        if data is not None:
+            raise UndefinedError(f"A {self.family} has no log likelihood for each row, so leave out data.")
+        sample = self.sample(draws, generator)
+        return Trace({"parameters": Quantity(sample.to_numpy(), {"name": list(map(str, sample.columns))})})
+
     def estimate(self, expression: str, *, rng: Seed = None) -> Distribution:
         """The posterior distribution of an expression such as `"a - b"`. Odd names go in backticks."""
         return self._unknowns().estimate(expression, rng)
@@ -184,6 +200,58 @@ class Fit(ABC):
         if kind is not None and kind not in plots:
             raise InputError(unknown_name("plot", str(kind), plots))
         return plots[kind or next(iter(plots))]
+
+    def plot_with(self, kind: str | None, offered: Mapping[str, Any]) -> Any:
+        """`plot`, given those of the `offered` options that are set and that this kind takes."""
+        taken = self.plot_options(kind)
+        return self.plot(kind, **{name: offered[name] for name in taken if offered.get(name) is not None})
+
+    def answers(self, prob: Questions, estimate: Questions, level: float, rng: Seed) -> dict[str, str]:
+        """The probability of each statement in `prob` and the estimate of each expression, for reading."""
+        statements, expressions = (
+            [each] if isinstance(each, str) else each or () for each in (prob, estimate)
+        )
+        return {f"P({each})": self.prob(each, rng=rng).text() for each in statements} | {
+            each: estimate_text(self.estimate(each, rng=rng), level) for each in expressions
+        }
+
+    def report(
+        self,
+        path: str | os.PathLike[str],
+        data: Any = None,
+        *,
+        level: float = 0.95,
+        title: str | None = None,
+        prob: Questions = None,
+        estimate: Questions = None,
+        rng: Seed = None,
+        command: str | None = None,
+    ) -> None:
+        """Write one self-contained HTML page of findings, estimates, plots and checks.
+
+        A fit keeps no rows, so give its `data` again for the checks and for points on the plots. `prob` and
+        `estimate` are questions to answer too. `command` is a shell command to show as having made the fit.
+        """
+        from conjugant.sharing.page import write_report
+
+        check_page_path(path)
+        write_report(self, path, data, level, title, self.answers(prob, estimate, level, rng), rng, command)
+
+    def to_arviz(
+        self, data: Any = None, *, draws: int | None = None, chains: int | None = None, rng: Seed = None
+    ) -> Any:
+        """Posterior draws with named coordinates; given `data`, also each row's log likelihood.
+
+        An exact fit gives 4 `chains` of 1000 independent `draws` unless told otherwise. A sampled fit gives
+        its own chains. The result is an `InferenceData`, or from ArviZ 1 an xarray `DataTree`.
+        """
+        shape = draw_count(4 if chains is None else chains), draw_count(1000 if draws is None else draws)
+        if not all(shape):
+            raise InputError("draws and chains must each be at least 1.")
+        trace = self._trace(data, shape[0] * shape[1], np.random.default_rng(rng))
+        if trace.chains and (draws or chains):
+            raise InputError("This fit has its sampler's own chains. Set draws and chains when fitting.")
+        return as_arviz(trace, trace.chains or shape[0])
 
     def __repr__(self) -> str:
         return as_text(self.describe())

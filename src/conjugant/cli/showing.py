@@ -1,5 +1,6 @@
 """The options that say how to show a fit, and showing it."""
 
+import shlex
 import sys
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,7 +12,8 @@ from conjugant.cli.application import say
 from conjugant.distributions import tail_of
 from conjugant.errors import InputError
 from conjugant.fit import Fit, whole
-from conjugant.report import as_json, as_text, estimate_text, table_records
+from conjugant.report import as_json, as_text, table_records
+from conjugant.sharing import check_page_path
 from conjugant.storage import is_model_file
 from conjugant.tables import Source, check_writable, write_table
 
@@ -47,6 +49,9 @@ class Showing:
     table: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Write the summary: .csv, .parquet, .xlsx or .json.")
     ] = None
+    report: Annotated[
+        Path | None, typer.Option(metavar="FILE.html", help="Write a page to send to someone.")
+    ] = None
     seed: Seed = None
     json: AsJson = False
 
@@ -54,6 +59,8 @@ class Showing:
         tail_of(self.level)
         if self.table is not None:
             check_writable(self.table)
+        if self.report is not None:
+            check_page_path(self.report)
         if self.plot_kind and not self.plot:
             raise InputError("--plot-kind needs --plot FILE, which says where to write it.")
 
@@ -67,6 +74,14 @@ class Showing:
             _refuse_replacing_other_files(output)
         if self.table is not None:
             write_table([fit.summary(self.level).reset_index()], self.table)
+        if self.plot or self.report:
+            import matplotlib as mpl
+
+            mpl.use("agg")
+        if self.report is not None:
+            questions: dict[str, Any] = {"prob": self.prob, "estimate": self.estimate, "rng": self.seed}
+            command = shlex.join(["conjugant", *sys.argv[1:]])
+            fit.report(self.report, source, level=self.level, command=command, **questions)
         if self.plot is not None:
             self._draw(fit, self.plot, source)
         if output is not None:
@@ -76,11 +91,8 @@ class Showing:
             say(f"Saved {output}")
 
     def _text(self, fit: Fit) -> str:
-        description = fit.describe(self.level)
-        answers = {f"P({each})": fit.prob(each, rng=self.seed).text() for each in self.prob or ()}
-        for each in self.estimate or ():
-            answers[each] = estimate_text(fit.estimate(each, rng=self.seed), self.level)
-        return as_text(description, None, answers)
+        answers = fit.answers(self.prob, self.estimate, self.level, self.seed)
+        return as_text(fit.describe(self.level), None, answers)
 
     def _json(self, fit: Fit) -> str:
         data = json_of(fit, self.level)
@@ -104,16 +116,11 @@ class Showing:
         return as_json(data)
 
     def _draw(self, fit: Fit, path: Path, source: Source | None) -> None:
-        import matplotlib as mpl
-
-        mpl.use("agg")
         from conjugant.plots import save_figure
 
         offered: dict[str, Any] = {"level": self.level, "rng": self.seed, "data": source}
         offered["expression"] = self.estimate[0] if self.estimate else None
-        taken = fit.plot_options(self.plot_kind)
-        options = {name: value for name, value in offered.items() if name in taken and value is not None}
-        save_figure(fit.plot(self.plot_kind, **options), path)
+        save_figure(fit.plot_with(self.plot_kind, offered), path)
 
 
 def json_of(fit: Fit, level: float) -> dict[str, Any]:

@@ -16,11 +16,13 @@ from conjugant.multinomial.base import DirichletFit, Seen
 from conjugant.multinomial.description import describe_arms
 from conjugant.multinomial.names import position_of
 from conjugant.multinomial.posterior import as_dirichlet, named_by
+from conjugant.multinomial.sharing import account_of_arms, trace_of_arms
 from conjugant.multinomial.statistics import Columns, Words, gather
 from conjugant.multinomial.unknowns import Place, Shares
 from conjugant.multinomial.values import checked_values, evident_values, joined_values, values_of
 from conjugant.priors import Prior
 from conjugant.report import Description
+from conjugant.sharing import Account, Trace
 from conjugant.storage import Record
 from conjugant.tables import label_of
 
@@ -195,6 +197,12 @@ class ABFit(DirichletFit):
     def _unknowns(self) -> Shares:
         arms: dict[str, Place] = {name: (row, None) for row, name in enumerate(self.tally.groups)}
         return Shares("arm", arms | self.share_places | arms, self.concentration, self._values)
+
+    def _account(self, description: Description, data: Any) -> Account:
+        return account_of_arms(self, description)
+
+    def _trace(self, data: Any, draws: int, generator: np.random.Generator) -> Trace:
+        return trace_of_arms(self, data, draws, generator)
 
     def _plots(self) -> Mapping[str, Callable[..., Any]]:
         from conjugant.multinomial.plots import ARM_PLOTS

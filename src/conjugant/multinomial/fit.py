@@ -14,11 +14,13 @@ from conjugant.multinomial.base import DirichletFit, Seen, whole_numbers
 from conjugant.multinomial.description import describe_shares
 from conjugant.multinomial.names import position_of
 from conjugant.multinomial.posterior import as_dirichlet, log_share_draws
+from conjugant.multinomial.sharing import account_of_shares, trace_of_shares
 from conjugant.multinomial.statistics import Columns, Words, gather
 from conjugant.multinomial.tallies import as_tally, is_nested
 from conjugant.multinomial.unknowns import Shares
 from conjugant.priors import Prior
 from conjugant.report import Description
+from conjugant.sharing import Account, Trace
 from conjugant.statistics import Counts
 from conjugant.storage import Record
 
@@ -143,6 +145,12 @@ class CountsFit(DirichletFit):
     def _unknowns(self) -> Shares:
         noun = "share" if self.words.group else "category"
         return Shares(noun, self.share_places, self.concentration)
+
+    def _account(self, description: Description, data: Any) -> Account:
+        return account_of_shares(self, description)
+
+    def _trace(self, data: Any, draws: int, generator: np.random.Generator) -> Trace:
+        return trace_of_shares(self, data, draws, generator)
 
     def _plots(self) -> Mapping[str, Callable[..., Any]]:
         from conjugant.multinomial.plots import SHARE_PLOTS

@@ -22,10 +22,12 @@ from conjugant.normal.posterior import Posterior, Target, solve
 from conjugant.normal.reading import as_source, choose_columns, gather, read_table
 from conjugant.normal.sampled import SampledPosterior
 from conjugant.normal.sampler import Sampling
+from conjugant.normal.sharing import account, trace
 from conjugant.normal.statistics import Patterns
 from conjugant.normal.unknowns import Columns
 from conjugant.priors import Prior, Reference, Shrinkage
 from conjugant.report import Description
+from conjugant.sharing import Account, Trace
 from conjugant.storage import Record
 from conjugant.tables import Data
 
@@ -127,7 +129,8 @@ class NormalFit(Fit):
         else:
             return self.posterior.log_evidence
         raise UndefinedError(
-            f"The evidence {problem}. Use NormalInverseWishart, KnownCovariance or KnownMean, on complete rows."
+            f"The evidence {problem}. Use NormalInverseWishart, KnownCovariance or KnownMean, on "
+            "complete rows."
         )
 
     def summary(self, level: float = 0.95) -> "pd.DataFrame":
@@ -157,12 +160,12 @@ class NormalFit(Fit):
         """The principal axes, longest first, of the covariance; or of the correlation, if `standardize`.
 
         For each: `mean, sd, lower, upper` of the sd along it, its `share` of the variance with `share_lower`
-        and `share_upper`, the `angle` in degrees that its direction lies within, and that direction by column.
+        and `share_upper`, the `angle` in degrees that bounds its direction, and that direction by column.
         """
         return summaries.axes(self, level, standardize, np.random.default_rng(rng))
 
     def estimate(self, expression: str, *, target: Target = "mean", rng: Seed = None) -> Distribution:
-        """The distribution of an expression such as `"post - pre"`, `"sd(a)"`, `"cov(a, b)"` or `"corr(a, b)"`.
+        """The distribution of an expression such as `"b - a"`, `"sd(a)"`, `"cov(a, b)"` or `"corr(a, b)"`.
 
         A column's name stands for its mean, or for its value in a new row if `target="observation"`.
         """
@@ -196,7 +199,7 @@ class NormalFit(Fit):
     def completed(
         self, data: Data, m: int, *, bounds: Bounds = None, rng: Seed = None, as_text: bool = False
     ) -> "Iterator[pd.DataFrame]":
-        """The frames of `impute`, made one at a time. With `as_text`, a text file's cells keep their spelling."""
+        """The frames of `impute`, one at a time. With `as_text`, a text file's cells keep their spelling."""
         if isinstance(m, bool) or not isinstance(m, int | np.integer) or m < 1:
             raise InputError(f"m, the number of imputations, must be a whole number from 1; it was {m!r}.")
         if isinstance(self.posterior, SampledPosterior) and m > self.posterior.size:
@@ -206,7 +209,7 @@ class NormalFit(Fit):
         ends, table = limits_of(bounds, self.columns), read_table(data, self.columns)
         filled = fill(self.posterior, table.values, int(m), ends, np.random.default_rng(rng))
         return completed_frames(
-            table, filled, getattr(data, "columns") if hasattr(data, "iloc") else None, as_text
+            table, filled, getattr(data, "columns", None) if hasattr(data, "iloc") else None, as_text
         )
 
     def update(
@@ -218,7 +221,7 @@ class NormalFit(Fit):
         chains: int | None = None,
         rng: Seed = None,
     ) -> Self:
-        """The fit to the rows so far and these too. Unset sampler options, the seed too, are the first fit's."""
+        """The fit to the rows so far and these too. Unset sampler options and the seed are this fit's."""
         sampling = self.sampling.with_options(draws, chains, rng)
         statistics, provenance = gather(as_source(data, self.columns), self.columns, again)
         return self._with(
@@ -258,7 +261,8 @@ class NormalFit(Fit):
             isinstance(each, np.ndarray) for each in vars(self.prior).values()
         ):
             raise MergeError(
-                "The fits have their columns in different orders, so their priors differ. Give the prior by name."
+                "The fits have their columns in different orders, so their priors differ. Give the "
+                "prior by name."
             )
         statistics = other.statistics.select(np.array([other.columns.index(name) for name in self.columns]))
         return self._with(
@@ -292,6 +296,12 @@ class NormalFit(Fit):
 
     def _unknowns(self, target: Target = "mean") -> Columns:
         return Columns(self.columns, self.posterior, self.apart, target)
+
+    def _account(self, description: Description, data: Any) -> Account:
+        return account(self, description, data)
+
+    def _trace(self, data: Any, draws: int, generator: np.random.Generator) -> Trace:
+        return trace(self, data, draws, generator)
 
     def _plots(self) -> Mapping[str, Callable[..., Any]]:
         from conjugant.normal.plots import PLOTS

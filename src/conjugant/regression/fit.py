@@ -19,10 +19,12 @@ from conjugant.regression.online import Online
 from conjugant.regression.prediction import Forecast, Target, forecast_batch, tabulate
 from conjugant.regression.prior_names import check_named_coefficients, check_new_coefficients
 from conjugant.regression.problem import Problem
+from conjugant.regression.sharing import accounts, traces
 from conjugant.regression.solve import require_regression_prior, solve
 from conjugant.regression.statistics import Statistics, gather
 from conjugant.regression.unknowns import Coefficients, noise_name
 from conjugant.report import Description
+from conjugant.sharing import Account, Trace
 from conjugant.storage import Record
 from conjugant.tables import Data, open_source
 
@@ -241,6 +243,12 @@ class RegressionFit(Fit):
 
     def _unknowns(self) -> Coefficients:
         return Coefficients(self.layout, self.posterior)
+
+    def _account(self, description: Description, data: Any) -> Account:
+        return accounts.account(self, description, data)
+
+    def _trace(self, data: Any, draws: int, generator: np.random.Generator) -> Trace:
+        return traces.trace([self], data, draws, generator)
 
     def _plots(self) -> Mapping[str, Callable[..., Any]]:
         from conjugant.regression.plots import PLOTS

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from conjugant.arrays import Floats
-from conjugant.design import Weighting, clean_batches, rows_at_once
+from conjugant.design import Design, Weighting, clean_batches, rows_at_once
 from conjugant.design.variables import numbers
 from conjugant.errors import InputError, unknown_name
 from conjugant.expressions import Name
@@ -34,12 +34,21 @@ def numeric_columns(fit: "RegressionFit") -> list[str]:
     )
 
 
+def as_table(design: Design, data: Any) -> Any:
+    """`data`, with a pair `(X, y)` made into the design's named columns."""
+    if not (isinstance(data, tuple) and len(data) == 2 and getattr(data[1], "ndim", 0) == 1):
+        return data
+    (matrix, response), (_, *names) = data, design.kinds
+    matrix = matrix[names] if set(names) <= set(getattr(matrix, "columns", ())) else matrix
+    if np.size(matrix) != len(response) * len(names):
+        raise InputError(f"X must have a row for each value of y, and {len(names):,} columns.")
+    columns = np.reshape(np.asarray(matrix), (len(response), len(names))).T
+    return dict(zip(design.kinds, [np.asarray(response), *columns], strict=True))
+
+
 def observed(fit: "RegressionFit", data: Any, most: int, first: bool = False) -> Points:
     """At most `most` complete rows of `data`, evenly spread or the `first` ones. `(X, y)` will do too."""
-    design = fit.design
-    if isinstance(data, tuple) and len(data) == 2 and isinstance(data[1], np.ndarray):
-        columns = np.reshape(data[0], (len(data[1]), -1)).T
-        data = dict(zip(design.kinds, [data[1], *columns], strict=False))
+    design, data = fit.design, as_table(fit.design, data)
     kept: dict[str | None, Any] = {name: np.empty(0) for name in [*design.kinds, None]}
     step, seen = 1, 0
     for batch, _, _ in clean_batches(open_source(data), design.kinds, Weighting(), rows_at_once(design)):

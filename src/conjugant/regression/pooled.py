@@ -10,7 +10,7 @@ from conjugant.arrays import Seed
 from conjugant.design import Missing, Weighting, rows_at_once
 from conjugant.design.cleaning import small_batches
 from conjugant.distributions import Distribution, Simulated, StudentT
-from conjugant.errors import DataError, MergeError, UndefinedError, counted, warn
+from conjugant.errors import DataError, MergeError, UndefinedError, warn
 from conjugant.expressions import Node, Unknowns, linear_form
 from conjugant.fit import Fit, Provenance, draw_count, whole
 from conjugant.priors import Prior
@@ -18,9 +18,11 @@ from conjugant.regression.completed_tables import Gathered, are_imputations, gat
 from conjugant.regression.fit import RegressionFit
 from conjugant.regression.prediction import Forecast, Target, forecast_batch
 from conjugant.regression.rubin import Pooled, pool
+from conjugant.regression.sharing import accounts, traces
 from conjugant.regression.statistics import gather
 from conjugant.regression.unknowns import noise_name
 from conjugant.report import Description, estimate_text
+from conjugant.sharing import Account, Trace
 from conjugant.storage import Record
 from conjugant.tables import Data, Source, open_source
 
@@ -63,9 +65,7 @@ class PooledFit(Fit):
         """Warn once, and not m times, of dropped rows and of answers that will be NaN."""
         self.fits[0].announce(new_rows)
         if len({fit.statistics.count + fit.provenance.dropped for fit in self.fits}) > 1:
-            warn(
-                "The completed tables differ in their number of rows. Unless they were filtered, one is cut short."
-            )
+            warn("The completed tables differ in their number of rows. Is one of them cut short?")
         return self
 
     @property
@@ -89,7 +89,7 @@ class PooledFit(Fit):
 
     @property
     def noise_sd(self) -> Distribution:
-        """The distribution of the noise's standard deviation: the tables' own, mixed through their quantiles."""
+        """The distribution of the noise's standard deviation: the tables' own, mixed by quantile."""
         grid = (np.arange(500) + 0.5) / 500
         return Simulated(np.concatenate([fit.noise_sd.ppf(grid) for fit in self.fits]))
 
@@ -195,9 +195,7 @@ class PooledFit(Fit):
             "FMI is the fraction of the information about a coefficient that is missing.",
         ]
         if (wanted := 100 * table["fmi"].max()) > 2 * m:
-            notes.append(
-                f"With this much missing, about {10 * round(wanted / 10)} imputations would give steadier intervals."
-            )
+            notes.append(f"About {10 * round(wanted / 10)} imputations would give steadier intervals.")
         data = {
             "formula": self.formula,
             "imputations": m,
@@ -228,6 +226,12 @@ class PooledFit(Fit):
 
     def _unknowns(self) -> "_PooledCoefficients":
         return _PooledCoefficients([fit._unknowns() for fit in self.fits], noise_name(self.names))
+
+    def _account(self, description: Description, data: Any) -> Account:
+        return accounts.account_of_imputations(self.fits[0], description)
+
+    def _trace(self, data: Any, draws: int, generator: np.random.Generator) -> Trace:
+        return traces.trace(self.fits, data, draws, generator)
 
     def _plots(self) -> Mapping[str, Callable[..., Any]]:
         return {"coefficients": _plot_coefficients}
@@ -261,7 +265,5 @@ def _plot_coefficients(fit: PooledFit, ax: Any, *, level: float = 0.95) -> Any:
     ax = draw_intervals(
         ax, fit.names[shown], StudentT(pooled.location[shown], pooled.scale[shown], pooled.df[shown]), level
     )
-    ax.set_xlabel(
-        f"Coefficient, in units of {label(first.design.response.name)}, over {counted(len(fit.fits), 'imputation')}"
-    )
+    ax.set_xlabel(f"Pooled coefficient, in units of {label(first.design.response.name)}")
     return ax

@@ -1,0 +1,144 @@
+"""A multivariate normal in a report, and in ArviZ."""
+
+import math
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from conjugant.arrays import Floats
+from conjugant.errors import counted
+from conjugant.linalg import invert_upper, squared_norms
+from conjugant.normal.draws import Draws
+from conjugant.normal.reading import read_table
+from conjugant.normal.sampled import SampledPosterior
+from conjugant.normal.statistics import group_rows
+from conjugant.normal.summaries import correlation_matrix
+from conjugant.parallel import spans
+from conjugant.report import Description
+from conjugant.sharing import (
+    DATA,
+    MOST_SENTENCES,
+    Account,
+    Check,
+    Observations,
+    Quantity,
+    Trace,
+    call_text,
+    check_likelihood_size,
+    rest_sentence,
+    span_text,
+)
+
+if TYPE_CHECKING:
+    from conjugant.normal.fit import NormalFit
+
+_MOST_CORRELATIONS = 3
+_RARE = 0.01
+_BLOCK_CELLS = 2**20
+
+
+def account(fit: "NormalFit", description: Description, data: Any) -> Account:
+    """The means and the strongest correlations, the sampler's health, and rows that lie far out."""
+    table, level, posterior = description.table, description.level, fit.posterior
+    sentences = [
+        f"The mean of {name} is {' '.join(span_text(centre, row['lower'], row['upper'], level))}."
+        for centre, (name, row) in zip(posterior.mean, table.head(MOST_SENTENCES).iterrows(), strict=False)
+    ] + rest_sentence(len(table), "columns")
+    matrix = correlation_matrix(posterior)
+    pairs = np.argwhere(np.triu(~np.isnan(matrix) & ~fit.apart, 1))
+    for first, second in pairs[np.argsort(-np.abs(matrix[*pairs.T]), kind="stable")[:_MOST_CORRELATIONS]]:
+        lower, upper = map(float, posterior.correlations(first, second).interval(level))
+        link = (
+            "rise together" if lower > 0 else "move in opposite ways" if upper < 0 else "show no clear link"
+        )
+        size = " ".join(span_text(matrix[first, second], lower, upper, level))
+        sentences.append(
+            f"{fit.columns[first]} and {fit.columns[second]} {link}: their correlation is {size}."
+        )
+
+    plots = {}
+    if posterior.varying.any():
+        plots["pairs"] = "Where the model expects rows to fall" + (
+            ", with the data." if data is not None else "."
+        )
+    if len(pairs):
+        plots["correlations"] = "The correlations, with their intervals."
+    checks = [_far_rows(fit, data)]
+    if fit.statistics.has_holes:
+        plots["holes"] = "Which cells are missing together."
+        assumption = (
+            "They are taken as missing at random, given the observed cells. The data cannot show that."
+        )
+        checks.append(Check("Missing cells", None, assumption))
+    options: dict[str, Any] = {}
+    if isinstance(posterior, SampledPosterior):
+        rhat, ess, _ = posterior.diagnostics
+        text = (
+            f"The largest R-hat is {rhat.max():.3f}, and the smallest effective sample size {ess.min():,.0f}."
+        )
+        checks.insert(0, Check("Convergence", bool(posterior.converged), text))
+        options = {"draws": fit.sampling.draws, "chains": fit.sampling.chains, "rng": fit.sampling.seed}
+        if not posterior.converged:
+            plots["trace"] = "The sampler's chains, which should overlap without drifting."
+    prior = None if fit.prior_is_default else fit.prior
+    return Account(
+        sentences, plots, checks, call_text("cj.mvnormal", DATA, columns=fit.names, prior=prior, **options)
+    )
+
+
+def _far_rows(fit: "NormalFit", data: Any) -> Check:
+    if data is None:
+        return Check("Unusual rows", None, "Not checked, as the report was made without the data.")
+    rows = fit.mahalanobis(data).query("observed > 0")
+    found, expected = int((rows["tail_probability"] < _RARE).sum()), _RARE * len(rows)
+    text = (
+        f"{found:,} of {counted(len(rows), 'row')} lie further out than {1 - _RARE:.0%} of new rows should, "
+        f"where about {expected:,.1f} would by chance."
+    )
+    return Check("Unusual rows", found <= 1.2 * expected + 3 * math.sqrt(expected) + 1, text)
+
+
+def trace(fit: "NormalFit", data: Any, count: int, generator: np.random.Generator) -> Trace:
+    """`means`, `sds` and `correlations`; and the log density of each row's observed cells."""
+    posterior, width, chains = fit.posterior, len(fit.columns), None
+    if isinstance(posterior, SampledPosterior):
+        draws, chains = posterior.draws.flat(), posterior.chains
+    else:
+        check_likelihood_size(count, width**2)
+        draws = posterior.draw(count, generator, np.arange(width))
+    means, sds, correlations = np.split(draws.quantities().T, [width, 2 * width], axis=1)
+    first, second = np.triu_indices(width, 1)
+    kept = posterior.varying[first] & posterior.varying[second]
+    pairs = [
+        f"{fit.columns[one]}, {fit.columns[other]}"
+        for one, other in zip(first[kept], second[kept], strict=True)
+    ]
+    columns = {"column": fit.columns}
+    quantities = {"means": Quantity(means, columns), "sds": Quantity(sds, columns)}
+    if pairs:
+        quantities["correlations"] = Quantity(correlations[:, kept], {"pair": pairs})
+    if data is None:
+        return Trace(quantities, chains=chains)
+    table, varying = read_table(data, fit.columns), np.flatnonzero(posterior.varying)
+    used = ~np.isnan(table.values[:, varying]).all(axis=1)
+    check_likelihood_size(len(means), used.sum())
+    densities = _log_densities(table.values[used][:, varying], draws.select(varying))
+    labels = table.index.to_flat_index()[used]
+    return Trace(
+        quantities, Observations("cells", densities, Quantity(table.values[used], columns), labels), chains
+    )
+
+
+def _log_densities(values: Floats, draws: Draws) -> Floats:
+    """(draws, n) of rows (n, p) with holes, each under the marginal of the columns that it has."""
+    missing, densities = np.isnan(values), np.empty((len(draws.mean), len(values)))
+    order, starts = group_rows(missing)
+    for alike in np.split(order, starts[1:]) if len(order) else []:
+        seen = np.flatnonzero(~missing[alike[0]])
+        triangle = np.asarray(np.linalg.qr(draws.factor[..., seen], mode="r"))
+        constant = np.log(np.abs(triangle.diagonal(axis1=1, axis2=2)) * math.sqrt(2 * math.pi)).sum(axis=1)
+        whitener = invert_upper(triangle)
+        for span in spans(0, len(alike), _BLOCK_CELLS // draws.mean.size + 1):
+            gaps = values[np.ix_(alike[span], seen)] - draws.mean[:, None, seen]
+            densities[:, alike[span]] = -squared_norms(gaps @ whitener) / 2 - constant[:, None]
+    return densities

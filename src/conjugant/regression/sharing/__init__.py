@@ -1,0 +1,1 @@
+"""Regressions in a report, and in ArviZ."""

@@ -1,0 +1,29 @@
+"""A fit for use elsewhere: as a page for a colleague, and as draws for ArviZ. Families supply the content."""
+
+from conjugant.sharing.account import (
+    DATA,
+    MOST_SENTENCES,
+    Account,
+    Check,
+    call_text,
+    check_page_path,
+    rest_sentence,
+    span_text,
+)
+from conjugant.sharing.trace import Observations, Quantity, Trace, as_arviz, check_likelihood_size
+
+__all__ = [
+    "DATA",
+    "MOST_SENTENCES",
+    "Account",
+    "Check",
+    "Observations",
+    "Quantity",
+    "Trace",
+    "as_arviz",
+    "call_text",
+    "check_likelihood_size",
+    "check_page_path",
+    "rest_sentence",
+    "span_text",
+]

@@ -1,0 +1,113 @@
+"""A report: one HTML file that needs nothing else."""
+
+import base64
+import io
+import os
+import warnings
+from collections.abc import Iterator, Mapping
+from importlib import metadata
+from typing import Any, NamedTuple
+
+import jinja2
+import matplotlib.pyplot as plt
+import numpy as np
+from matplotlib.figure import Figure
+
+from conjugant.arrays import Seed
+from conjugant.atomic import replacing
+from conjugant.errors import ConjugantWarning
+from conjugant.report import printable
+from conjugant.sharing.account import call_text
+from conjugant.tables import ReadOptions, Source
+
+_MOST_ROWS = 500
+_DPI = 150
+_PHONE_INCHES = 4.4
+# CSS has 96 pixels to an inch. Plots are shown a little larger, so that their text is the size of the page's.
+_PIXELS_AN_INCH = 105
+
+_TEMPLATES = jinja2.Environment(
+    loader=jinja2.PackageLoader("conjugant", "sharing"),
+    autoescape=True,
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    finalize=lambda value: printable(value) if type(value) is str else value,
+)
+
+
+class Picture(NamedTuple):
+    """A plot as `image` data, its `width` in pixels, and a `narrow` one for phones if it has one panel."""
+
+    caption: str
+    image: str
+    width: int
+    narrow: str | None
+
+
+def write_report(
+    fit: Any,
+    path: str | os.PathLike[str],
+    data: Any,
+    level: float,
+    title: str | None,
+    answers: Mapping[str, str],
+    rng: Seed,
+    command: str | None,
+) -> None:
+    """What `Fit.report` does."""
+    # The checks and each plot go through the rows.
+    data = list(data) if isinstance(data, Iterator) else data
+    description, offered = fit.describe(level), {"level": level, "rng": rng, "data": data}
+    with warnings.catch_warnings(), plt.ioff():
+        # They were given when the data were first read, and the page repeats them.
+        warnings.simplefilter("ignore", ConjugantWarning)
+        account = fit._account(description, data)
+        pictures = [_picture(fit.plot_with(kind, offered), text) for kind, text in account.plots.items()]
+    headings, *lines = description.cells(_MOST_ROWS)
+    files = fit.provenance.files
+    page = _TEMPLATES.get_template("page.html").render(
+        title=title or description.title,
+        description=description,
+        account=account,
+        answers=answers,
+        headings=headings,
+        lines=lines,
+        notes=description.remarks(_MOST_ROWS),
+        pictures=pictures,
+        command=command,
+        code=_python_code(account.call, sorted(files.values()), data) if account.call else None,
+        files=sorted(f"{name}: {digest}" for digest, name in files.items()),
+        version=metadata.version("conjugant"),
+    )
+    with replacing(path) as file:
+        file.write(page.encode())
+
+
+def _picture(axes: Any, caption: str) -> Picture:
+    """The figure of some axes, which is then closed. A bitmap's size does not grow with the rows drawn."""
+    figure = np.ravel(axes)[0].figure
+    try:
+        (width, height), image, narrow = figure.get_size_inches(), _png(figure), None
+        # Long labels leave no room to narrow a plot.
+        spare = figure.axes[0].get_position().width * width - (width - _PHONE_INCHES)
+        if len(figure.axes) == 1 and width > _PHONE_INCHES and spare > 2.2:
+            figure.set_size_inches(_PHONE_INCHES, height)
+            narrow = _png(figure)
+        return Picture(caption, image, round(width * _PIXELS_AN_INCH), narrow)
+    finally:
+        plt.close(figure)
+
+
+def _png(figure: Figure) -> str:
+    figure.savefig(file := io.BytesIO(), format="png", dpi=_DPI, bbox_inches="tight")
+    return f"data:image/png;base64,{base64.b64encode(file.getvalue()).decode()}"
+
+
+def _python_code(call: str, files: list[str], data: Any) -> list[str]:
+    """The lines that make the fit again."""
+    paths = files[0] if len(files) == 1 else files
+    options = vars(data.options) if isinstance(data, Source) else {}
+    given = {name: each for name, each in options.items() if each != getattr(ReadOptions, name)}
+    source = call_text("cj.read", paths, **given) if given else repr(paths)
+    return ["import conjugant as cj", "", *[f"data = {source}"] * bool(files), f"fit = {call}"]
