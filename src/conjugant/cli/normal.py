@@ -56,8 +56,8 @@ def mvnormal(
 ) -> None:
     """Fit the means, sds and correlations of several columns, which may have holes.
 
-    In --prob and --estimate a column's name is its mean. sd(a), cov(a, b) and corr(a, b) are about its spread,
-    and new(a) is its value in a new row.
+    In --prob and --estimate a column's name is its mean. sd(a), cov(a, b) and corr(a, b) are about its
+    spread, and new(a) is its value in a new row.
 
     Plot kinds: pairs, means, correlations, trace, holes, imputed.
     """
@@ -116,9 +116,8 @@ def impute(
     if output != "-":
         showing.show(fit, None, source)
     write_table(numbered(frames) if m > 1 else frames, output)
-    say(
-        f"Wrote {counted(m, 'completed table')} to {'standard output' if output == '-' else output}, filling {listing(fit.names)}"
-    )
+    where = "standard output" if output == "-" else output
+    say(f"Wrote {counted(m, 'completed table')} to {where}, filling {listing(fit.names)}")
 
 
 def _bound(text: str) -> tuple[str, tuple[float, float]]:

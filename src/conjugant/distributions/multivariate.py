@@ -38,6 +38,10 @@ class MultivariateT:
     `factor` (p, p) is upper triangular, and factorᵀ factor is the scale matrix. Points are (..., p).
     """
 
+    location: Floats
+    factor: Floats
+    df: float
+
     def __init__(self, location: ArrayLike, scale: ArrayLike, df: float) -> None:
         self._set(location, factor_of("scale" if df != math.inf else "covariance", scale), df)
 

@@ -19,6 +19,10 @@ from conjugant.linalg import invert_upper, log_determinant, squared_norms
 class _MatrixDistribution(ABC):
     """`factor` (p, p) is upper triangular, and factorᵀ factor is `scale`. `df` exceeds p - 1."""
 
+    df: float
+    factor: Floats
+    dimension: int
+
     def __init__(self, df: float, scale: ArrayLike) -> None:
         self._set(df, factor_of("scale", scale))
 
@@ -63,10 +67,10 @@ class _MatrixDistribution(ABC):
         generator, width = np.random.default_rng(rng), self.dimension
         shape = () if size is None else tuple(np.atleast_1d(size))
         triangles, above = np.zeros((*shape, width, width)), np.triu_indices(width, 1)
-        triangles[..., *above] = generator.standard_normal((*shape, len(above[0])))
+        triangles[..., above[0], above[1]] = generator.standard_normal((*shape, len(above[0])))
         # With a fraction of a degree of freedom a chi-square can underflow to zero.
         squares = np.maximum(generator.chisquare(dfs, (*shape, width)), 1e-100)
-        triangles[..., *np.diag_indices(width)] = np.sqrt(squares)
+        triangles[..., np.arange(width), np.arange(width)] = np.sqrt(squares)
         return triangles
 
     def _log_density(self, above: Floats, below: Floats, point: Floats) -> Values:
@@ -115,7 +119,7 @@ class InverseWishart(_MatrixDistribution):
         """scale / (df - p - 1). For `df` up to p + 1 variances are infinite, and covariances NaN."""
         if self.df > self.dimension + 1:
             return self.scale / (self.df - self.dimension - 1)
-        return np.where(np.eye(self.dimension, dtype=bool), np.inf, np.nan)
+        return np.where(np.eye(self.dimension) > 0, np.inf, np.nan)
 
     def mode(self) -> Floats:
         """scale / (df + p + 1)."""

@@ -122,7 +122,7 @@ def reference_obstacle(patterns: Patterns, names: Sequence[str]) -> str | None:
     """Why the reference prior has no usable posterior, if it has none."""
     width, moments = patterns.width, patterns.complete
     if patterns.complete_count <= width:
-        return f"{counted(width, 'column')} need {width + 1} complete rows, and there are {patterns.complete_count}"
+        return f"it would need {width + 1} complete rows, and there are {patterns.complete_count}"
     rounding, pivots = moments.rounding()[1:], np.abs(diagonal(moments.factor))
     if solve_identified(np.pad(moments.factor, ((0, 0), (0, 1))), rounding).rank < width:
         weak = pivots / rounding <= max(1, (pivots / rounding).min())
@@ -138,9 +138,9 @@ def require_proper(prior: Prior, patterns: Patterns, names: Sequence[str]) -> No
     """Refuse rows that leave the posterior improper."""
     if not isinstance(prior, Reference | Shrinkage):
         return
-    if patterns.count - patterns.blank_count < 2:
+    if (usable := patterns.count - patterns.blank_count) < 2:
         raise DataError(
-            f"The data have {counted(patterns.count - patterns.blank_count, 'usable row')}. It takes two to see "
+            f"The data have {counted(usable, 'usable row')}. It takes two to see "
             "any spread, or else a proper prior such as NormalInverseWishart."
         )
     for seen, words in enumerate(("no observed value", "only one observed value")):
@@ -148,8 +148,8 @@ def require_proper(prior: Prior, patterns: Patterns, names: Sequence[str]) -> No
             name for name, each in zip(names, patterns.together.diagonal(), strict=True) if each == seen
         ]:
             raise DataError(
-                f"There is {words} in {listing(lacking)}, so nothing can be learned of its spread. Leave it out "
-                "with columns= (--columns on the command line)."
+                f"There is {words} in {listing(lacking)}, so nothing can be learned of its spread. Leave it "
+                "out with columns= (--columns on the command line)."
             )
     if not patterns.sds.any():
         raise DataError(f"Every column is constant: {listing(names)}.")

@@ -134,7 +134,7 @@ def _draw_independent_mean(
     for i in range(width):
         shift = 0.0
         for j in range(width):
-            lower[i, j] = rules.mean_precision[i, j] + rules.count * precision[i, j]
+            lower[i, j] = rules.mean_precision[i, j] + rules.row_count * precision[i, j]
             shift += rules.mean_precision[i, j] * rules.mean[j] + precision[i, j] * products[width, j]
         mean[i] = shift
     _cholesky(lower)
@@ -157,7 +157,7 @@ def sweep(
     The sweeps fall into equal runs, one for each row of `means` (n, p) and `factors` (n, p, p), which get the
     last state of the run. The factors are upper triangular.
     """
-    mean, factor, count = state.mean, state.factor, rules.count
+    mean, factor, count = state.mean, state.factor, rules.row_count
     width, spacing = len(mean), len(normals) // len(means)
     products, work = np.zeros((1, width + 1, width + 1))[0], np.zeros((3, width, width))
     scale, pairs = work[0], width * (width - 1) // 2

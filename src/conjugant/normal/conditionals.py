@@ -31,7 +31,7 @@ class Block(NamedTuple):
 
 
 def conditionals(values: Floats, draws: Draws, work: Callable[[Block], Result]) -> list[Result]:
-    """`work` on blocks that cover the rows of `values` (n, p) with holes. Factors are (D, p, p), triangular."""
+    """`work` on blocks that cover the rows of `values` (n, p) with holes. The factors are triangular."""
     missing, inverse = np.isnan(values), invert_upper(draws.factor)
     order, starts = group_rows(missing)
     patterns = np.repeat(np.arange(len(starts)), np.diff(starts, append=len(order)))

@@ -43,7 +43,6 @@ def describe(fit: "NormalFit", level: float) -> Description:
         facts["Converged"] = (
             f"{'yes' if posterior.converged else 'NO'} (largest R-hat {rhat:.3f}, smallest ESS {ess:,.0f})"
         )
-        table = table.assign(rhat=table["rhat"].round(3), ess=table["ess"].round().astype(int))
         data["sampler"] = {
             "chains": posterior.chains,
             "draws": posterior.length,
@@ -100,9 +99,10 @@ def gaps(fit: "NormalFit") -> list[str]:
             else "It ran to its cap; set draws to run longer."
         )
         reasons.append(
-            f"The sampler has not converged, so these answers are not reliable. R-hat reaches {rhat.max():.3f} for "
-            f"{names[rhat.argmax()]} and the effective sample size falls to {ess.min():,.0f} for {names[ess.argmin()]}, "
-            f"where they should be at most {GOOD_RHAT} and at least {GOOD_ESS}. {advice}"
+            f"The sampler has not converged, so these answers are not reliable. R-hat should be at most "
+            f"{GOOD_RHAT}, and its worst is {rhat.max():.3f}, for {names[rhat.argmax()]}. The effective "
+            f"sample size should be at least {GOOD_ESS}, and its worst is {ess.min():,.0f}, for "
+            f"{names[ess.argmin()]}. {advice}"
         )
     if pairs := unseen_pairs(fit):
         reasons.append(
@@ -133,11 +133,11 @@ def _cautions(fit: "NormalFit", pairs: int) -> list[str]:
         )
     if isinstance(fit.prior, Reference) and patterns.complete_count < rows_for_reference(patterns.width):
         cautions.append(
-            f"With fewer than {rows_for_reference(patterns.width):,} complete rows the reference prior overstates "
-            f"the sds. {Shrinkage()} is better calibrated."
+            f"With fewer than {rows_for_reference(patterns.width):,} complete rows the reference prior "
+            f"overstates the sds. {Shrinkage()} is better calibrated."
         )
     if patterns.blank_count:
         cautions.append(
-            f"There is no observed cell in {counted(patterns.blank_count, 'row')}, which the fit learns nothing from."
+            f"There is no observed cell in {counted(patterns.blank_count, 'row')}, which the fit ignores."
         )
     return cautions

@@ -58,6 +58,7 @@ def _dots(ax: Axes, points: Floats) -> None:
         markersize=2.5 if many else 5,
         alpha=0.25 if many else 0.55,
         markeredgewidth=0,
+        zorder=1.5,
     )
 
 
@@ -69,7 +70,7 @@ def _ellipse(ax: Axes, pair: MultivariateT, radius: float) -> None:
 
 
 def _principal_axes(ax: Axes, pair: MultivariateT, level: float) -> None:
-    """Those of the standardised pair: with each panel's sides in proportion to the sds, they are the ones seen."""
+    """Those of the standardised pair, which do not depend on the columns' units."""
     sds = np.sqrt(pair.scale.diagonal())
     correlation = np.clip(pair.scale[0, 1] / sds[0] / sds[1], -1, 1)
     for sign in (1, -1):
@@ -88,14 +89,14 @@ def plot_pairs(
     chosen = chosen_columns(fit, columns, 6)
     joint = fit.posterior.predictive.marginal(np.cumsum(fit.posterior.varying)[chosen] - 1)
     values = np.empty((0, len(chosen))) if data is None else read_table(data, fit.columns).values[:, chosen]
-    sds = np.sqrt(joint.scale.diagonal())
-    furthest = np.fmax.reduce(np.abs(values - joint.location) / sds, axis=None, initial=0.0)
-    reach = 1.08 * max(joint.marginal(np.arange(min(len(chosen), 2))).radius(level), furthest) * sds
-    ends = np.column_stack([joint.location - reach, joint.location + reach])
+    reach = joint.marginal(np.arange(min(len(chosen), 2))).radius(level) * np.sqrt(joint.scale.diagonal())
+    spanned = np.vstack([values, joint.location - reach, joint.location + reach])
+    ends = np.column_stack([np.nanmin(spanned, axis=0) - reach / 10, np.nanmax(spanned, axis=0) + reach / 10])
     # One set of axes has room for one pair.
     single = len(chosen) == 2 and (ax is None or np.size(ax) == 1)
     side = 5.0 if single or len(chosen) == 1 else max(8 / len(chosen), 1.7)
-    axes = panels(ax, *2 * [1 if single else len(chosen)], width=side * 1.04, height=side)
+    across = 1 if single else len(chosen)
+    axes = panels(ax, across, across, width=side * 1.04, height=side)
     for (row, column), panel in np.ndenumerate(axes):
         row += single
         if column > row:

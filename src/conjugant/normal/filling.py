@@ -8,7 +8,7 @@ import numpy as np
 from conjugant import limits
 from conjugant.arrays import Floats
 from conjugant.errors import InputError, unknown_name
-from conjugant.linalg import squared_norms
+from conjugant.linalg import invert_upper, squared_norms
 from conjugant.normal.conditionals import conditionals, slots_of
 from conjugant.normal.posterior import Posterior
 
@@ -90,7 +90,7 @@ def _walk(
     """
     from scipy.stats import truncnorm
 
-    whitener, width = np.linalg.inv(root), root.shape[-1]
+    whitener, width = invert_upper(root), root.shape[-1]
     point: Floats = np.clip(start, lower, upper)
     along_cells = np.eye(width) / np.sqrt(squared_norms(whitener.mT))[..., None]
     # One cell needs one exact step.

@@ -58,7 +58,7 @@ class Imputations(Sequence["pd.DataFrame"]):
         return pd.concat(numbered(self), ignore_index=True) if self else pd.DataFrame()
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write `to_frame()` in the format that the suffix names. `regress` pools the file as it would these."""
+        """Write `to_frame()` in the format that the suffix names. `regress` pools that file too."""
         write_table(numbered(self), path)
 
     def __repr__(self) -> str:
@@ -132,4 +132,4 @@ def _typed(texts: "pd.Series[Any]") -> "pd.Series[Any]":
     if plain.any() and (plain | texts.isna() | texts.str.lower().isin(MISSING_WORDS)).all():
         numbers = pd.Series(texts.where(plain).to_numpy(object, na_value=np.nan).astype(float))
         return numbers.astype(np.int64) if _are_whole(numbers.to_numpy()) else numbers
-    return pd.Series(texts.to_numpy(object, na_value=None))
+    return pd.Series(texts.to_numpy(object, na_value=np.nan))

@@ -48,7 +48,7 @@ class Posterior(ABC):
     @property
     @abstractmethod
     def typical_factor(self) -> Floats:
-        """The triangular factor of `covariance()` for the varying columns; a typical one if it has no mean."""
+        """The triangular factor of `covariance()` for the varying columns, or a stand-in if infinite."""
 
     @property
     @abstractmethod

@@ -19,9 +19,9 @@ from conjugant.normal.sampled import SampledPosterior
 if TYPE_CHECKING:
     import pandas as pd
 
-# A predictive mixture has enough draws to put its mean within about this many of its sds.
+# A predictive mixture takes draws, within limits, to put its mean within about this many of its sds.
 _ACCURACY = 0.005
-_FEWEST_DRAWS, _MOST_DRAWS = 48, 2000
+_FEWEST_DRAWS, _MOST_DRAWS = 48, 1000
 
 
 def predict(posterior: Posterior, table: Table, level: float, support: int) -> "pd.DataFrame":
@@ -55,7 +55,7 @@ def predict(posterior: Posterior, table: Table, level: float, support: int) -> "
     conditionals(table.values[:, varying], draws, work)
     if undefined := int(np.isnan(answers).any(axis=0).sum()):
         warn(
-            f"With so few rows, {counted(undefined, 'cell')} have no mean or sd, and are NaN. Their intervals stand."
+            f"With so few rows, the mean or sd is NaN for {counted(undefined, 'cell')}. The intervals stand."
         )
     labels = table.index.to_flat_index()[rows]
     index = pd.MultiIndex.from_arrays(

@@ -32,14 +32,14 @@ class Holes(NamedTuple):
 
 
 class Rules(NamedTuple):
-    """The prior, and the `count` of rows.
+    """The prior, and the `row_count`.
 
     The mean is `conjugate`, with `weight` rows' worth at `mean`; or known; or else normal about `mean` with
     `mean_precision`. The covariance is known, or inverse Wishart with `scale` plus a diagonal ridge, which
     is learned where `least_ridge` is positive.
     """
 
-    count: float
+    row_count: float
     conjugate: bool
     known_mean: bool
     known_covariance: bool
@@ -114,7 +114,7 @@ class Problem:
             inverse = invert_upper(beliefs.mean_factor)
             mean_precision = inverse @ inverse.T
         return Rules(
-            count=float(self.count),
+            row_count=float(self.count),
             conjugate=beliefs.mean_factor is None and not beliefs.known_mean,
             known_mean=beliefs.known_mean,
             known_covariance=beliefs.known_covariance,

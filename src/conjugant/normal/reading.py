@@ -50,7 +50,7 @@ def choose_columns(source: Source, columns: Any) -> tuple[tuple[str, ...], tuple
     else:
         single = isinstance(columns, str) or not isinstance(columns, Iterable)
         names = [str(each).strip() for each in ([columns] if single else columns)]
-        if not names or len(set(names)) < len(names):
+        if not names or len(set(map(source.position, names))) < len(names):
             raise InputError(f"columns must name one or more distinct columns, not {names}.")
         for name in names:
             if source.kind(name) == "date":
@@ -122,7 +122,7 @@ def read_table(data: Any, names: Sequence[str]) -> Table:
         and (blank := np.isnan(values).all(axis=1)).any()
         and source.fingerprints()
     ):
-        cells = _whole(source)[blank]
+        cells = _whole(source).iloc[np.flatnonzero(blank)]
         empty[blank] = (cells.isna() | (cells.astype(str) == "")).all(axis=1)
     if empty.any():
         warn(f"Skipped {counted(int(empty.sum()), 'row')} with nothing in any column.")

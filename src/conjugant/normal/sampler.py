@@ -113,7 +113,7 @@ def sample(problem: Problem, sampling: Sampling) -> Run:
 
 
 def _default_length(problem: Problem, chains: int) -> int:
-    """Draws a chain: 10,000 in all where sweeps are cheap, 4,000 where not, and fewer for very wide tables."""
+    """Draws a chain: 10,000 in all where sweeps are cheap, 4,000 where not, and fewer for wide tables."""
     total = min(
         max(4 * _FIRST_WORK / problem.work, 4000), 10_000, max(_DEFAULT_CELLS / problem.width**2, 1000)
     )
@@ -131,7 +131,7 @@ def _fill(chains: list[Chain], draws: Draws, length: int, spacing: int) -> None:
         if not all(np.isfinite(array).all() for chain in chains for array in chain.state):
             raise DataError(
                 "The sampler met a covariance too near singular to work with. Either some columns are almost "
-                "combinations of others, or the prior is far from the data's scale. Try the prior Shrinkage()."
+                "combinations of others, or the prior is far from the data's scale. Try Shrinkage()."
             )
 
 

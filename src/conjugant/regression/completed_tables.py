@@ -1,6 +1,6 @@
 """Gather a regression's statistics for each of m completed tables, from frames or from one long table."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -25,7 +25,7 @@ class _OneBatch(Source):
         super().__init__([], ReadOptions())
         self._batch = batch
 
-    def batches(self, wanted: Mapping[str, Kind], rereadable: bool = False) -> Iterator[Batch]:
+    def batches(self, *arguments: Any, **options: Any) -> Iterator[Batch]:
         yield self._batch
 
     def holds_copies(self) -> bool:
@@ -42,7 +42,8 @@ def shared_design(formula: str, data: Any, source: Source, weighting: Weighting)
     given = {"weights": weighting.weights, "frequencies": weighting.frequencies}
     arrays: dict[str, Any] = {name: each for name, each in given.items() if not isinstance(each, str | None)}
     if arrays and isinstance(data, Imputations):
-        weighting = replace(weighting, **{name: np.tile(each, len(data)) for name, each in arrays.items()})
+        arrays = {name: np.tile(each, len(data)) for name, each in arrays.items()}
+        weighting = replace(weighting, **arrays)
     return design_for(formula, source, weighting)
 
 

@@ -206,7 +206,7 @@ class PooledFit(Fit):
         return replace(
             one,
             facts=facts,
-            table=table.round({"fmi": 3, "df": 1}),
+            table=table,
             findings=findings,
             notes=notes,
             headings=headings,

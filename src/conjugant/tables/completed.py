@@ -26,9 +26,9 @@ def refuse_copies(found: bool) -> None:
     if found:
         raise DataError(
             "These are several imputations of the same rows, and would count each row many times. To pool a "
-            "regression, give regress the Imputations itself, cj.Imputations(frames), or the file that impute "
-            f"wrote (with its column {COPY_COLUMN}). For any other fit, use the table with its holes, or one "
-            "imputation."
+            "regression, give regress the Imputations itself, cj.Imputations(frames), or the file that "
+            f"impute wrote (with its column {COPY_COLUMN}). For any other fit, use the table with its holes, "
+            "or one imputation."
         )
 
 

@@ -1,0 +1,138 @@
+"""The multivariate normal's sampler and imputations, beside R's norm, statsmodels and scikit-learn."""
+
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+import conjugant as cj
+from benchmarks.harness import Result, median_seconds, require_agreement
+
+# The median seconds a sweep over three runs, then the means averaged over 20 further draws.
+R_SCRIPT = """
+library(norm)
+arguments <- commandArgs(TRUE)
+prepared <- prelim.norm(as.matrix(read.csv(arguments[1])))
+sweeps <- as.integer(arguments[2])
+theta <- em.norm(prepared, showits = FALSE, maxits = 10)
+rngseed(1)
+seconds <- replicate(3, system.time(da.norm(prepared, theta, steps = sweeps))[["elapsed"]])
+means <- replicate(20, getparam.norm(prepared, theta <<- da.norm(prepared, theta, steps = 2))$mu)
+cat(median(seconds) / sweeps, rowMeans(means))
+"""
+
+
+def table(rows, columns, holed, share):
+    """Correlated columns with unit sds, of which the first `holed` lose a `share` of their cells."""
+    rng = np.random.default_rng(0)
+    correlation = 0.6 ** np.abs(np.subtract.outer(range(columns), range(columns)))
+    full = rng.multivariate_normal(np.full(columns, 5.0), correlation, rows)
+    missing = (rng.random(full.shape) < share) & (np.arange(columns) < holed)
+    return pd.DataFrame(np.where(missing, np.nan, full)).add_prefix("x"), full
+
+
+def r_norm(frame, sweeps):
+    """Seconds a sweep and the posterior means from `da.norm`, or None where R or its package is absent."""
+    rscript = shutil.which("Rscript")
+    if not rscript or subprocess.run([rscript, "-e", "library(norm)"], capture_output=True).returncode:
+        return None
+    with tempfile.TemporaryDirectory() as folder:
+        data, script = Path(folder, "data.csv"), Path(folder, "time.R")
+        frame.to_csv(data, index=False)
+        script.write_text(R_SCRIPT)
+        output = subprocess.run([rscript, script, data, str(sweeps)], capture_output=True, check=True).stdout
+    seconds, *means = map(float, output.split())
+    return seconds, means
+
+
+def statsmodels_sweeps(frame, sweeps):
+    """Seconds a sweep and the posterior means from `BayesGaussMI`."""
+    from statsmodels.imputation.bayes_mi import BayesGaussMI
+
+    vague = 1e4 * np.eye(frame.shape[1])
+    sampler = BayesGaussMI(frame.to_numpy(copy=True), mean_prior=vague, rng=np.random.default_rng(0))
+
+    def run():
+        return np.mean([(sampler.update(), sampler.mean)[1] for _ in range(sweeps)], axis=0)
+
+    seconds, answers = median_seconds({"": run}, rounds=3)
+    return seconds[""] / sweeps, answers[""]
+
+
+def our_sweeps(frame, draws, chains):
+    """Seconds a sweep, as the whole call's time over its sweeps: reading, start and diagnostics included."""
+    seconds, fits = median_seconds({"": lambda: cj.mvnormal(frame, draws=draws, chains=chains, rng=0)}, 3)
+    return seconds[""] / fits[""].posterior.sweeps, fits[""].posterior.mean
+
+
+def sweep_results(job, frame, sweeps, target, statsmodels_over_r):
+    """One chain on one core, as the peers run; then the default four chains. `sweeps` is for each sampler."""
+    draws, r_sweeps, statsmodels_count = sweeps
+    ours, means = our_sweeps(frame, draws, chains=1)
+    seconds, theirs = statsmodels_sweeps(frame, statsmodels_count)
+    # It tells patterns apart by a sum of logarithms, which collide in wide tables and leave holes unfilled.
+    if not (broken := np.isnan(theirs).any()):
+        require_agreement(job, "BayesGaussMI", means, theirs, 0.02)
+    peer = "BayesGaussMI (which returns NaN)" if broken else "BayesGaussMI"
+    yield Result(f"{job}: a sweep of one chain", ours, peer, seconds, None)
+    peer, seconds = "da.norm (estimated from BayesGaussMI)", seconds / statsmodels_over_r
+    if found := r_norm(frame, r_sweeps):
+        peer, (seconds, theirs) = "da.norm", found
+        require_agreement(job, peer, means, theirs, 0.02)
+    yield Result(f"{job}: a sweep of one chain", ours, peer, seconds, target)
+    yield Result(f"{job}: a sweep, default call", our_sweeps(frame, None, chains=4)[0], peer, seconds, target)
+
+
+def job_sweep_small():
+    # The size, and the share of holes, of Hoff's Pima table.
+    frame, _ = table(200, 4, 4, 0.106)
+    yield from sweep_results("200 x 4, 11% missing", frame, (10_000, 20_000, 200), 2, 733 / 10.5)
+
+
+def job_sweep_long():
+    frame, _ = table(100_000, 10, 5, 0.2)
+    job = "100,000 x 10, 20% missing in 5 columns"
+    yield from sweep_results(job, frame, (10_000, 50, 10), 100, 28_400 / 6_850)
+
+
+def job_sweep_many_patterns():
+    frame, _ = table(20_000, 20, 20, 0.1)
+    yield from sweep_results("20,000 x 20, 10% missing", frame, (1000, 50, 5), 3, 88_300 / 5_060)
+
+
+def job_more_rows():
+    """The same 32 patterns in ten times the rows. Both are reduced first, so only the sampler is timed."""
+    fits = {
+        rows: cj.mvnormal(table(rows, 10, 5, 0.2)[0], draws=10_000, chains=1, rng=0)
+        for rows in (10**5, 10**6)
+    }
+    calls = {rows: lambda fit=fit: fit.resampled().posterior.sweeps for rows, fit in fits.items()}
+    seconds, sweeps = median_seconds(calls)
+    more, fewer = (seconds[rows] / sweeps[rows] for rows in (10**6, 10**5))
+    yield Result("1,000,000 x 10: a sweep", more, "Conjugant on 100,000 rows", fewer, None)
+
+
+def job_five_imputations():
+    from sklearn.experimental import enable_iterative_imputer  # noqa: F401
+    from sklearn.impute import IterativeImputer
+
+    frame, full = table(100_000, 10, 5, 0.2)
+    calls = {
+        "": lambda: list(cj.mvnormal(frame, rng=0).impute(frame, 5, rng=0)),
+        "peer": lambda: [
+            IterativeImputer(sample_posterior=True, random_state=seed).fit_transform(frame)
+            for seed in range(5)
+        ],
+    }
+    seconds, tables = median_seconds(calls, rounds=2)
+    holes = frame.isna().to_numpy()
+    ours, theirs = (np.sqrt(np.mean((np.mean(tables[name], axis=0) - full)[holes] ** 2)) for name in calls)
+    if not ours <= 1.02 * theirs:
+        raise SystemExit(
+            f"The error on held-out cells is {ours:.4f}, and IterativeImputer's is {theirs:.4f}."
+        )
+    job = f"100,000 x 10 to five completed frames (error {ours:.4f} against {theirs:.4f})"
+    yield Result(job, seconds[""], "IterativeImputer, five times", seconds["peer"], 10)
