@@ -11,7 +11,7 @@ from conjugant.errors import DataError
 from conjugant.tables.columns import Batch, Column, Kind, Labels
 from conjugant.tables.conventions import READINGS, Conventions
 from conjugant.tables.dates import date_text, plain_iso_days
-from conjugant.tables.kinds import blanked, column_kind, text_kind
+from conjugant.tables.kinds import blanked, column_kind, only_words, text_kind
 from conjugant.tables.labels import number_labels, relabel
 from conjugant.tables.numerals import BOOLEANS, EXACT_SUFFIX, MISSING_WORDS, number_text
 from conjugant.tables.options import option
@@ -40,20 +40,21 @@ class Coercer:
         self._labels: dict[int, dict[str, str]] = {}
         self._kinds: dict[int, Kind | None] = {}
 
-    def batches(self, wanted: Mapping[str, Kind]) -> Iterator[Batch]:
+    def batches(self, wanted: Mapping[str, Kind], tallied: bool = False) -> Iterator[Batch]:
         """The table's rows, with columns keyed as in `wanted`."""
         positions = {name: self._table.position(name) for name in wanted}
         numbers = {positions[name] for name, kind in wanted.items() if kind == "number"}
         numbers -= {positions[name] for name, kind in wanted.items() if kind != "number"}
         marks = {at: self._conventions.known_mark(at) for at in numbers}
-        for chunk in self._table.chunks(sorted(set(positions.values())), marks):
+        chunks = self._table.tallied_chunks if tallied else self._table.chunks
+        for chunk in chunks(sorted(set(positions.values())), marks):
             columns = {
                 name: self._coerce(chunk.columns[at], at, wanted[name], chunk.place)
                 for name, at in positions.items()
             }
             # Coercing may have settled a mark, which lets the format parse later chunks itself.
             marks.update({at: self._conventions.known_mark(at) for at in numbers if marks[at] is None})
-            yield Batch(columns, chunk.rows, chunk.place)
+            yield Batch(columns, chunk.rows, chunk.place, chunk.repeats)
 
     def _coerce(self, cells: Cells, position: int, kind: Kind, place: Callable[[int], str]) -> Column:
         stored, values = blanked(cells, self._table.missing_words)
@@ -125,6 +126,8 @@ class Coercer:
         return values[labels.codes]
 
     def _canonical(self, labels: Labels, position: int) -> Labels:
+        if self._table.typed and position not in self._labels and only_words(labels.levels):
+            self._kinds.setdefault(position, "text")  # This saves reading the first chunk a second time.
         known = self._labels.setdefault(position, {})
         if len(known) > 100_000:
             known.clear()  # Memory must not grow with a column of identifiers.

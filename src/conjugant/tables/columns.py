@@ -29,8 +29,12 @@ Column: TypeAlias = Floats | Labels
 
 @dataclass(frozen=True)
 class Batch:
-    """Consecutive rows of a table. `place` words a row's position for a message: "line 7 of a.csv"."""
+    """Consecutive rows of a table. `place` words a row's position for a message: "line 7 of a.csv".
+
+    In a tallied batch, each row stands for `repeats` (rows,) like it.
+    """
 
     columns: Mapping[str, Column]
     rows: int
     place: Callable[[int], str]
+    repeats: Integers | None = None

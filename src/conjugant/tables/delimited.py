@@ -14,6 +14,7 @@ import polars as pl
 from conjugant.errors import DataError
 from conjugant.tables.blocks import BlockParser
 from conjugant.tables.columns import Labels
+from conjugant.tables.condensing import condense, worth_condensing
 from conjugant.tables.decoding import TextFile, decode
 from conjugant.tables.files import DataFile
 from conjugant.tables.header import HEAD_ROWS, check_header, emptied_notes, find_header, note_header
@@ -21,7 +22,7 @@ from conjugant.tables.labels import text_labels
 from conjugant.tables.memory import pandas_frame
 from conjugant.tables.numerals import MISSING_WORDS
 from conjugant.tables.options import ReadOptions, option
-from conjugant.tables.polars_tables import frame_chunks
+from conjugant.tables.polars_tables import frame_chunks, polars_cells
 from conjugant.tables.records import Layout, Records, records, split_rows, unclosed_quote
 from conjugant.tables.table import UNTYPED, Cells, Chunk, Marks, Table
 from conjugant.tables.totals import is_total, skipped_total
@@ -169,23 +170,37 @@ class DelimitedTable(Table):
         found, columns = self._parser.parse(found, positions, marks)
         return found, list(frame_chunks(columns, len(found.lines), self._place(found.lines)))
 
-    def _read_ahead(self, positions: Sequence[int], marks: Marks) -> Iterator[tuple[Records, list[Chunk]]]:
+    def _tally(self, found: Records, positions: Sequence[int], marks: Marks) -> tuple[Records, list[Chunk]]:
+        large = self.file is not None and worth_condensing(found, self.file.size)
+        if not large or (condensed := condense(found, positions, self._layout)) is None:
+            return self._read(found, positions, marks)
+        found, columns = self._parser.parse(condensed[0], positions, marks)
+        cells = {at: polars_cells(column) for at, column in columns.items()}
+        return found, [Chunk(cells, len(found.lines), self._place(found.lines), condensed[1])]
+
+    def _read_ahead(
+        self, positions: Sequence[int], marks: Marks, tallied: bool
+    ) -> Iterator[tuple[Records, list[Chunk]]]:
         """Blocks in order, parsed on other threads while this one reads the file and uses the results."""
         pending: deque[Future[tuple[Records, list[Chunk]]]] = deque()
+        read = self._tally if tallied else self._read
         with ThreadPoolExecutor(_BLOCKS_AHEAD) as pool:
             for found in self._records():
                 if found.last and not pending:
-                    yield self._read(found, positions, marks)  # A small file needs no thread.
+                    yield read(found, positions, marks)  # A small file needs no thread.
                     continue
-                pending.append(pool.submit(self._read, found, positions, dict(marks)))
+                pending.append(pool.submit(read, found, positions, dict(marks)))
                 if len(pending) >= _BLOCKS_AHEAD:
                     yield pending.popleft().result()
             while pending:
                 yield pending.popleft().result()
 
-    def chunks(self, positions: Sequence[int], marks: Marks) -> Iterator[Chunk]:
+    def tallied_chunks(self, positions: Sequence[int], marks: Marks) -> Iterator[Chunk]:
+        return self.chunks(positions, marks, tallied=True)
+
+    def chunks(self, positions: Sequence[int], marks: Marks, tallied: bool = False) -> Iterator[Chunk]:
         emptied = 0
-        for found, chunks in self._read_ahead(positions, marks):
+        for found, chunks in self._read_ahead(positions, marks, tallied):
             emptied += found.emptied
             yield from chunks
         self.notes += emptied_notes(emptied, self.title)

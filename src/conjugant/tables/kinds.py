@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from collections.abc import Iterable
 from itertools import islice
 
 import numpy as np
@@ -29,6 +30,12 @@ def text_kind(text: str) -> Kind:
     if is_number(text):
         return "number"
     return "text" if date_readings(text) == (None, None) else "date"
+
+
+def only_words(texts: Iterable[str]) -> bool:
+    """Whether some are not missing, and all of those are text that starts with a letter."""
+    present = [stripped for text in texts if (stripped := text.strip()).lower() not in MISSING_WORDS]
+    return bool(present) and all(text[0].isalpha() and text_kind(text) == "text" for text in present)
 
 
 def _judge(seen: Counter[str], typed: bool, share_distinct: float) -> Kind:

@@ -1,7 +1,7 @@
 """Parquet files."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 
 import polars as pl
@@ -9,7 +9,7 @@ import polars as pl
 from conjugant.tables.files import DataFile
 from conjugant.tables.memory import pandas_categoricals
 from conjugant.tables.options import ReadOptions
-from conjugant.tables.polars_tables import LazyTable, reading
+from conjugant.tables.polars_tables import LazyTable, reading, tallied
 from conjugant.tables.table import batch_rows
 
 # Each query pays again for the footer and the dictionaries, so it reads several batches.
@@ -59,9 +59,17 @@ class ParquetTable(LazyTable):
         return column.cast(pl.Enum(list(dict.fromkeys([*order, *present]))))
 
     def _pieces(self, positions: Sequence[int]) -> Iterator[pl.DataFrame]:
+        return self._slices(positions, pl.LazyFrame.lazy)
+
+    def _tallies(self, positions: Sequence[int]) -> Iterator[pl.DataFrame]:
+        return self._slices(positions, tallied)
+
+    def _slices(
+        self, positions: Sequence[int], finish: Callable[[pl.LazyFrame], pl.LazyFrame]
+    ) -> Iterator[pl.DataFrame]:
         # polars maps the file, and pages count as our memory until the query ends: hence many small queries.
         query, step = self._query.select(pl.nth(positions)), _BATCHES_A_QUERY * batch_rows(len(positions))
         for start in range(0, self._rows, step):
-            frame = query.slice(start, step).collect()
-            self._file.done = self._file.size * (start + len(frame)) // self._rows
-            yield pl.DataFrame(list(map(self._ordered, positions, frame)))
+            frame = finish(query.slice(start, step)).collect()
+            self._file.done = self._file.size * min(start + step, self._rows) // self._rows
+            yield frame.with_columns(map(self._ordered, positions, frame))

@@ -111,6 +111,11 @@ def polars_table(data: Any, title: str) -> Table:
     return MemoryTable(frame.columns, frame.height, frame.to_series, title)
 
 
+def tallied(query: pl.LazyFrame) -> pl.LazyFrame:
+    """Each distinct row, and then its number under a name that no column has."""
+    return query.group_by(pl.nth(range(len(query.collect_schema())))).len("\0")
+
+
 class LazyTable(Table):
     """A query, run as a stream for just the columns wanted."""
 
@@ -140,6 +145,16 @@ class LazyTable(Table):
                     dict(zip(positions, frame, strict=False)), len(frame), self.row_place(first)
                 )
                 first += len(frame)
+
+    def _tallies(self, positions: Sequence[int]) -> Iterator[pl.DataFrame]:
+        """Pieces with each distinct row once, and its number in a last column."""
+        yield tallied(self._query.select(pl.nth(positions))).collect(engine="streaming")
+
+    def tallied_chunks(self, positions: Sequence[int], marks: Marks) -> Iterator[Chunk]:
+        with reading(self.title):
+            for *columns, repeats in self._tallies(positions):
+                cells = dict(zip(positions, map(polars_cells, columns), strict=True))
+                yield Chunk(cells, len(repeats), self.row_place(0), repeats.to_numpy().astype(np.intp))
 
     def frames(self) -> "Iterator[pd.DataFrame]":
         with reading(self.title):

@@ -45,14 +45,14 @@ class Source:
         self.notes: list[str] = []
         self.progress = progress
         self._data = data
-        self._options = options
+        self.options = options
         self._kinds: dict[int, Kind] = {}
         self._conventions: dict[tuple[str, Kind], Convention | None] = {}
         self._indexes: list[pd.Index[Any] | None] | None = None
 
     @cached_property
     def _parts(self) -> Parts:
-        return Parts(self._data, self._options)
+        return Parts(self._data, self.options)
 
     @cached_property
     def _first(self) -> Table:
@@ -106,10 +106,13 @@ class Source:
             return "number"
         return cells.kind
 
-    def batches(self, wanted: Mapping[str, Kind], rereadable: bool = False) -> Iterator[Batch]:
+    def batches(
+        self, wanted: Mapping[str, Kind], rereadable: bool = False, tallied: bool = False
+    ) -> Iterator[Batch]:
         """The wanted columns in the wanted kinds: Labels for "text", and float64 for the rest.
 
         `rereadable` keeps what an iterator gives in a temporary file, so that it can be read again.
+        `tallied` lets like rows come as one with `repeats`, out of order and with no true `place`.
         """
         first = self._first
         indexes = []
@@ -117,9 +120,9 @@ class Source:
         for table in self._parts.tables(spool=rereadable):
             if table is not first and not table.names:
                 continue
-            conventions = Conventions(table, self._options, self._parts.ahead, self._conventions)
+            conventions = Conventions(table, self.options, self._parts.ahead, self._conventions)
             indexes.append(table.index)
-            for batch in Coercer(table, conventions).batches(wanted):
+            for batch in Coercer(table, conventions).batches(wanted, tallied):
                 self._report(table, done + (table.file.done if table.file else 0))
                 yield batch
             done += table.file.size if table.file else 0

@@ -9,6 +9,7 @@ from unicodedata import normalize
 
 from numpy.typing import NDArray
 
+from conjugant.arrays import Integers
 from conjugant.errors import DataError, listing, unknown_name
 from conjugant.tables.columns import Kind, Labels
 from conjugant.tables.files import DataFile
@@ -40,6 +41,7 @@ class Chunk:
     columns: Mapping[int, Cells]
     rows: int
     place: Callable[[int], str]
+    repeats: Integers | None = None
 
 
 def tidy(text: str) -> str:
@@ -92,6 +94,10 @@ class Table(ABC):
     @abstractmethod
     def frames(self) -> "Iterator[pd.DataFrame]":
         """Every column untouched, with the rows that `chunks` gives."""
+
+    def tallied_chunks(self, positions: Sequence[int], marks: Marks) -> Iterator[Chunk]:
+        """As `chunks`, but in any order, and with like rows as one with `repeats` where that is quicker."""
+        return self.chunks(positions, marks)
 
     def samples(self, position: int) -> Iterator[Cells]:
         """All of one column, for callers that stop as soon as they have seen enough."""
