@@ -63,7 +63,7 @@ def over_beta(a, b, function, kinks=(), reach=12):
     def integrand(point):
         return mp.exp(log_density(point)) * function(1 / (1 + mp.exp(-point)), 1 / (1 + mp.exp(point)))
 
-    marks = [mode, *(mp.log(kink / (1 - kink)) for kink in map(mp.mpf, kinks) if 0 < kink < 1)]
+    kinks, marks = [mp.log(kink / (1 - kink)) for kink in map(mp.mpf, kinks) if 0 < kink < 1], [mode]
     for sign in (-1, 1):
         distance = 3
         while True:
@@ -71,14 +71,22 @@ def over_beta(a, b, function, kinks=(), reach=12):
             if log_density(marks[-1]) < log_density(mode) - reach**2 / 2:
                 break
             distance += 3 if distance < 40 else 2 * distance
-    return quadrature(integrand, sorted(marks))
+    inside = [kink for kink in kinks if min(marks) < kink < max(marks)]
+    return quadrature(integrand, sorted(marks + inside), inside)
 
 
-def quadrature(integrand, marks):
+def quadrature(integrand, marks, kinks=()):
     # mpmath's tolerance is absolute, so a small integral is first brought to a size near 1.
     size = max(integrand((left + right) / 2) * (right - left) for left, right in pairwise(marks)) or 1
-    with mp.workdps(15):
-        return size * mp.quad(lambda point: _precisely(integrand, point) / size, marks, maxdegree=5)
+    with mp.workdps(12):
+        return size * mp.fsum(
+            mp.quad(
+                lambda point: _precisely(integrand, point) / size,
+                ends,
+                method="tanh-sinh" if set(ends) & set(kinks) else "gauss-legendre",
+            )
+            for ends in pairwise(marks)
+        )
 
 
 def _precisely(function, point):

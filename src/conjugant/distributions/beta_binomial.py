@@ -66,7 +66,8 @@ class _Count:
         left = self.trials - done
         logs = np.append(0.0, np.cumsum(np.log(left * (done + self.a) / ((done + 1) * (left - 1 + self.b)))))
         weights: Floats = np.exp(logs - logs.max())
-        return weights / weights.sum()
+        weights /= weights.sum()
+        return weights
 
     def _tail(self, value: float, upper: bool) -> float:
         if value < 0 or value >= self.trials or not self.b:

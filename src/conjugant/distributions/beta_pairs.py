@@ -38,7 +38,10 @@ def _log(value: float) -> float:
 def chance_positive(x: Beta, y: Beta, corners: Floats) -> float:
     """P(the function > 0), for one that does not fall as X rises."""
     (low_start, low_end), (high_start, high_end) = corners.tolist()
+    # Of two like variables, each is the larger exactly half the time. Y may also be given as 1 - Y.
     if (x.a, x.b, low_start, high_end, low_end) == (y.a, y.b, 0, 0, -high_start):
+        return 0.5
+    if (x.a, x.b, low_end, high_start, low_start) == (y.b, y.a, 0, 0, -high_end):
         return 0.5
     first, second = LogOdds(x.a, x.b), LogOdds(y.a, y.b)
     # Where it is positive even at X = 0, X does not matter.

@@ -4,6 +4,7 @@ The i-th is the largest with probability ∫ fᵢ ∏ Fⱼ over the other j. Equ
 their answers are equal to the last bit.
 """
 
+import math
 from collections import Counter
 
 import numpy as np
@@ -73,14 +74,15 @@ def largest_beta(a: Floats, b: Floats, lattice: bool = True) -> tuple[Floats, Fl
 
     found = None
     starts, stops = odds.span()
-    step = 0.35 * min(odds.scale.min(), 0.4)
+    # The largest of many is narrower than any one of them.
+    step = 0.42 * min(odds.scale.min(), 0.4) / math.sqrt(1 + math.log(len(pairs)))
     if lattice and stops.max() - starts.min() < _MOST_NODES * step:
         values = integrand(np.arange(starts.min(), stops.max() + step, step))
         found = step * values.sum(axis=1) if lattice_suffices(values) else None
     if found is None:
         ladders = [LogOdds(*pair).marks() for pair in repeats]
-        # Below the start of any ladder, that variable is surely above the node.
-        marks = np.maximum(np.concatenate(ladders), max(each[0] for each in ladders))
+        # Below the start of the favourite's ladder, it is surely above the node.
+        marks = np.maximum(np.concatenate(ladders), ladders[best][0])
         found = integrate(integrand, marks, len(a) + 1)
     # Any other loses the favourite's loss and the gap between their means: a sum, which keeps its digits.
     gaps = (a[best] * b - a * b[best]) / ((a + b) * (a[best] + b[best]))

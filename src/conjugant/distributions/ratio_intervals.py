@@ -6,11 +6,12 @@ import numpy as np
 from scipy import special
 
 from conjugant.arrays import Floats
-from conjugant.distributions.base import tail_of
+from conjugant.distributions.base import Values, tail_of
 from conjugant.distributions.beta import Beta
 from conjugant.distributions.beta_pairs import Between, Ratio
 from conjugant.distributions.log_scale import LogOdds, beta_cdf
 from conjugant.distributions.quadrature import lattice_suffices
+from conjugant.parallel import spans
 
 _MOST_NODES = 600
 _MOST_STEPS = 8
@@ -27,24 +28,28 @@ def ratio_intervals(tops: Between, bottom: Between, level: float) -> Floats:
     tail = tail_of(level)
     if (ends := _on_a_lattice(tops, bottom, tail)) is not None:
         return ends
-    each = [tops._replace(share=Beta(a, b)) for a, b in zip(tops.share.a, tops.share.b, strict=True)]
-    return np.array([_one_interval(top, bottom, level, len(each) > 1) for top in each]).T
+    a, b = tops.share.a, tops.share.b
+    if len(a) == 1:
+        return np.array(Ratio(tops._replace(share=Beta(a[0], b[0])), bottom).interval(level))[:, None]
+    # One awkward top should not slow all the others.
+    halves = (tops._replace(share=Beta(a[span], b[span])) for span in spans(0, len(a), (len(a) + 1) // 2))
+    return np.hstack([ratio_intervals(half, bottom, level) for half in halves])
 
 
-def _one_interval(top: Between, bottom: Between, level: float, try_lattice: bool) -> Floats:
-    if try_lattice:
-        alone = top._replace(share=Beta([top.share.a], [top.share.b]))
-        return ratio_intervals(alone, bottom, level)[:, 0]
-    return np.array(Ratio(top, bottom).interval(level))
+def _log_moments(quantity: Between) -> tuple[Values, Values, Values]:
+    """Roughly the mean, the standard deviation and the third central moment of its logarithm."""
+    share, spread = quantity.share, quantity.relative_spread()
+    skew = 2 * (share.b - share.a) / np.sqrt(share.a * share.b * (share.a + share.b))
+    return np.log(quantity.at(share.mean())) - spread**2 / 2, spread, spread**3 * (skew - 3 * spread)
 
 
 def _on_a_lattice(tops: Between, bottom: Between, tail: float) -> Floats | None:
     """All the ends at once, by Newton's method over one lattice for `bottom`; None where that is unsafe."""
     if min(tops.low, bottom.low) < 0 or tail < _LEAST_TAIL:
         return None
-    odds, own_spreads = LogOdds(bottom.share.a, bottom.share.b), tops.relative_spread()
-    spreads = np.hypot(own_spreads, bottom.relative_spread())
-    step = 0.5 * min(odds.scale, 0.4) * (own_spreads / spreads).min()
+    (own_mean, own_spreads, own_third), (mean, spread, third) = _log_moments(tops), _log_moments(bottom)
+    odds, spreads = LogOdds(bottom.share.a, bottom.share.b), np.hypot(own_spreads, spread)
+    step = 0.55 * min(odds.scale, 0.4) * (own_spreads / spreads).min()
     start, stop = odds.span()
     if stop - start > _MOST_NODES * step:
         return None
@@ -53,8 +58,8 @@ def _on_a_lattice(tops: Between, bottom: Between, tail: float) -> Floats | None:
 
     a, b, width = tops.share.a[:, None], tops.share.b[:, None], tops.high - tops.low
     log_norm, scores = special.betaln(a, b), special.ndtri(np.array([[tail], [1 - tail]]))
-    log_ends = np.log(tops.at(tops.share.mean()) / bottom.at(bottom.share.mean())) + scores * spreads
-    log_ends += (bottom.relative_spread() ** 2 - own_spreads**2) / 2
+    # Cornish and Fisher's expansion starts close enough for two steps.
+    log_ends = own_mean - mean + scores * spreads + (own_third - third) / spreads**2 * (scores**2 - 1) / 6
     with np.errstate(all="ignore"):
         for _ in range(_MOST_STEPS):
             values = np.exp(log_ends)[..., None] * divisors

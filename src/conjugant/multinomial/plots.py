@@ -122,7 +122,9 @@ def plot_intervals(fit: CountsFit, ax: Axes | None, *, level: float = 0.95) -> A
     return ax
 
 
-def _draw_arms(fit: ABFit, ax: Any, level: float, names: Any, rng: Seed, earlier: ABFit | None) -> Axes:
+def _draw_arms(
+    fit: ABFit, ax: Axes | None, level: float, names: Any, rng: Seed, earlier: ABFit | None
+) -> Axes:
     arms, ax = fit.comparison(rng), new_axes(ax, 8, 4)
     shown, decision = _chosen("arm", fit.arms, names, arms.means, _MOST_CURVES), arms.decision()
     chances = chance_texts(decision["prob_best"], decision.get("mcse_prob_best"))

@@ -124,7 +124,8 @@ def _count_rows(source: Source, columns: Columns) -> tuple[Counts, Provenance]:
         Counts.empty() if columns.group else Counts(("",), (), np.zeros((1, 0))),
         Provenance(),
     )
-    for batch in source.batches(kinds):
+    # A refusal names its row, so rows are joined only where none can be refused.
+    for batch in source.batches(kinds, tallied=columns.count is None and columns.missing == "drop"):
         part, blanks = _count_batch(batch, columns)
         counts, provenance = counts.merge(part), provenance.merge(blanks)
     return counts, provenance
@@ -140,7 +141,7 @@ def _count_batch(batch: Batch, columns: Columns) -> tuple[Counts, Provenance]:
     groups, categories = _labels(batch, columns.group), _labels(batch, columns.category)
     check_size(len(groups.levels), len(categories.levels))
     holes = {columns.category: categories.codes < 0, columns.group: groups.codes < 0}
-    weights = None
+    weights = None if batch.repeats is None else batch.repeats.astype(float)
     if columns.count is not None:
         weights = _checked_counts(batch, columns.count, categories)
         holes[columns.count] = np.isnan(weights)
@@ -157,7 +158,7 @@ def _count_batch(batch: Batch, columns: Columns) -> tuple[Counts, Provenance]:
     if weights is not None:
         cells, weights = np.where(np.isnan(weights), 0, cells), np.nan_to_num(weights, nan=1.0)
     rows = np.bincount(cells, minlength=shape[0] * shape[1]).reshape(shape)
-    table = rows.astype(float) if weights is None else np.bincount(cells, weights, rows.size).reshape(shape)
+    table = (rows if weights is None else np.bincount(cells, weights, rows.size).reshape(shape)).astype(float)
     # A declared category that nobody chose has a share. An arm that nobody saw is not in the test.
     seen = rows[1:, 1:] > 0
     kept = np.flatnonzero(seen.any(axis=1)), np.flatnonzero(seen.any(axis=0) | categories.declared)

@@ -147,11 +147,8 @@ class Shares(Unknowns):
             logs: dict[str, Floats] = {}
             for each in lumps:
                 each.draw(span.stop - span.start, generator, values, logs if by_logs else None)
-            result[span] = (
-                evaluate_by_logs(node, values, logs)
-                if by_logs
-                else evaluate(node, {Name(name): each for name, each in values.items()}.get)
-            )
+            named: dict[Node, Floats] = {Name(name): each for name, each in values.items()}
+            result[span] = evaluate_by_logs(node, values, logs) if by_logs else evaluate(node, named.get)
         if undefined := np.isnan(result).mean():
             warn(
                 f"{unparse(node)} is undefined in {100 * undefined:.3g}% of the draws, so the answer is NaN."

@@ -1,0 +1,51 @@
+import numpy as np
+import pandas as pd
+import pytest
+from interface import FitContract
+
+import conjugant as cj
+
+
+class TestCounts(FitContract):
+    plots = ("shares", "intervals", "difference", "update")
+
+    def table(self):
+        rng = np.random.default_rng(0)
+        # The late rows bring new categories, which changes the default prior.
+        answers = [*rng.choice(list("bcd"), 35), *rng.choice(list("abcdef"), 65)]
+        arms = [*rng.choice(["old", "new"], 35), *rng.choice(["old", "new", "bold"], 65)]
+        stars = [*rng.integers(2, 5, 35), *rng.integers(1, 6, 65)]
+        return pd.DataFrame({"answer": answers, "arm": arms, "bought": rng.random(100) < 0.3, "stars": stars})
+
+    def fit(self, data):
+        return cj.counts(data, column="answer")
+
+
+class TestTalliedRows(TestCounts):
+    def fit(self, data):
+        return cj.counts(data, column="answer", count="stars", prior=cj.priors.Dirichlet(0.5))
+
+
+class TestGroupedCounts(TestCounts):
+    def fit(self, data):
+        return cj.counts(data, column="answer", by="arm")
+
+    def test_estimate_prob_and_sample_agree_with_the_summary(self, fitted):
+        row = fitted.summary().loc["old", "b"]
+        assert fitted.estimate("b[old]").std() == pytest.approx(row["sd"])
+        assert fitted.prob(f"b[old] > {row['upper']}") == pytest.approx(0.025)
+        assert fitted.sample(4000, rng=1)["old", "b"].mean() == pytest.approx(
+            row["mean"], abs=0.1 * row["sd"]
+        )
+
+
+class TestConversions(TestCounts):
+    plots = ("arms", "lift", "difference", "update")
+
+    def fit(self, data):
+        return cj.ab(data, arm="arm", outcome="bought")
+
+
+class TestRatings(TestConversions):
+    def fit(self, data):
+        return cj.ab(data, arm="arm", outcome="stars")
