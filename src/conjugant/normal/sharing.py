@@ -123,7 +123,7 @@ def trace(fit: "NormalFit", data: Any, count: int, generator: np.random.Generato
     used = ~np.isnan(table.values[:, varying]).all(axis=1)
     check_likelihood_size(len(means), used.sum())
     densities = _log_densities(table.values[used][:, varying], draws.select(varying))
-    labels = table.index.to_flat_index()[used]
+    labels = np.flatnonzero(used)
     return Trace(
         quantities, Observations("cells", densities, Quantity(table.values[used], columns), labels), chains
     )

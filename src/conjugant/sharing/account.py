@@ -26,10 +26,13 @@ class Check(NamedTuple):
 
 @dataclass(frozen=True)
 class Account:
-    """The findings as plain `sentences`, a caption for each kind in `plots`, and the `call` that fits it."""
+    """The findings as plain `sentences`, `plots` with their captions, and the `call` that makes the fit.
+
+    A plot is one of the fit's kinds, or a function that draws something else and returns its axes.
+    """
 
     sentences: Sequence[str] = ()
-    plots: Mapping[str, str] = field(default_factory=dict)
+    plots: Mapping[Any, str] = field(default_factory=dict)
     checks: Sequence[Check] = ()
     call: str = ""
 

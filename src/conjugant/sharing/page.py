@@ -37,7 +37,7 @@ _TEMPLATES = jinja2.Environment(
 
 
 class Picture(NamedTuple):
-    """A plot as `image` data, its `width` in pixels, and a `narrow` one for phones if it has one panel."""
+    """A plot as `image` data, its `width` in pixels, and a `narrow` one for phones where there is room."""
 
     caption: str
     image: str
@@ -63,7 +63,10 @@ def write_report(
         # They were given when the data were first read, and the page repeats them.
         warnings.simplefilter("ignore", ConjugantWarning)
         account = fit._account(description, data)
-        pictures = [_picture(fit.plot_with(kind, offered), text) for kind, text in account.plots.items()]
+        pictures = [
+            _picture(plot() if callable(plot) else fit.plot_with(plot, offered), caption)
+            for plot, caption in account.plots.items()
+        ]
     headings, *lines = description.cells(_MOST_ROWS)
     files = fit.provenance.files
     page = _TEMPLATES.get_template("page.html").render(
@@ -88,15 +91,25 @@ def _picture(axes: Any, caption: str) -> Picture:
     """The figure of some axes, which is then closed. A bitmap's size does not grow with the rows drawn."""
     figure = np.ravel(axes)[0].figure
     try:
-        (width, height), image, narrow = figure.get_size_inches(), _png(figure), None
-        # Long labels leave no room to narrow a plot.
-        spare = figure.axes[0].get_position().width * width - (width - _PHONE_INCHES)
-        if len(figure.axes) == 1 and width > _PHONE_INCHES and spare > 2.2:
-            figure.set_size_inches(_PHONE_INCHES, height)
-            narrow = _png(figure)
-        return Picture(caption, image, round(width * _PIXELS_AN_INCH), narrow)
+        image, width = _png(figure), figure.get_figwidth()
+        return Picture(caption, image, round(width * _PIXELS_AN_INCH), _narrowed(figure))
     finally:
         plt.close(figure)
+
+
+def _narrowed(figure: Figure) -> str | None:
+    """The figure laid out again for a phone, where it would otherwise shrink until nobody could read it."""
+    (width, height), first = figure.get_size_inches(), figure.axes[0]
+    columns = len({round(ax.get_position().x0, 2) for ax in figure.axes})
+    labels = min(ax.get_position().x0 for ax in figure.axes) * width
+    narrow = max(_PHONE_INCHES, labels + 1.2 * (columns + 1))
+    if narrow > 0.85 * width:
+        return None
+    if len(figure.axes) == 1 and (legend := first.get_legend()) is not None:
+        legend.set_loc("upper left")
+        legend.set_bbox_to_anchor((0, -0.2))
+    figure.set_size_inches(narrow, height if columns == 1 else height * (narrow / width) ** 0.5)
+    return _png(figure)
 
 
 def _png(figure: Figure) -> str:

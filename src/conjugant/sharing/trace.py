@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from conjugant import limits
-from conjugant.arrays import Floats
+from conjugant.arrays import Floats, Integers
 from conjugant.extras import needing
 
 
@@ -19,12 +19,12 @@ class Quantity(NamedTuple):
 
 
 class Observations(NamedTuple):
-    """The `log_likelihood` (draws, n) of n rows, which are called `name`, and the `values` that they held."""
+    """The `log_likelihood` (draws, n) of n rows, their `values` by `name`, and their places in the data."""
 
     name: str
     log_likelihood: Floats
     values: Quantity
-    labels: Any = None
+    positions: Integers | None = None
 
 
 @dataclass(frozen=True)
@@ -56,8 +56,8 @@ def as_arviz(trace: Trace, chains: int) -> Any:
 
     groups = {"posterior": {name: by_chain(*each) for name, each in trace.posterior.items()}}
     if trace.observations is not None:
-        name, log_likelihood, (values, axes), labels = trace.observations
-        rows = {"row": range(len(values)) if labels is None else labels}
+        name, log_likelihood, (values, axes), positions = trace.observations
+        rows = {"row": range(len(values)) if positions is None else positions}
         # xarray keeps / for paths, and a variable cannot share the name of an axis.
         name = name.replace("/", "÷") + "_" * (name in ("chain", "draw", "row"))
         groups["log_likelihood"] = {name: by_chain(log_likelihood, rows)}

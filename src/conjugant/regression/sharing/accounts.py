@@ -1,15 +1,15 @@
 """A regression's findings in plain sentences, its plots and its checks."""
 
-from collections import Counter
 from contextlib import suppress
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from conjugant.design import Layout
-from conjugant.errors import InputError, listing
+from conjugant.errors import InputError, UndefinedError, listing
 from conjugant.expressions import names_in
-from conjugant.regression.plot_data import numeric_columns, span_of
+from conjugant.regression.plot_data import as_table, numeric_columns, span_of
 from conjugant.report import Description
 from conjugant.report.numbers import probability_text
 from conjugant.sharing import DATA, MOST_SENTENCES, Account, Check, call_text, rest_sentence, span_text
@@ -17,8 +17,16 @@ from conjugant.sharing import DATA, MOST_SENTENCES, Account, Check, call_text, r
 if TYPE_CHECKING:
     import pandas as pd
 
+    from conjugant.regression.checking.check import Check as RowCheck
     from conjugant.regression.fit import RegressionFit
 
+_FAULTS = {
+    "curve": "Missed curve",
+    "spread": "Uneven noise",
+    "shape": "Shape of the noise",
+    "outliers": "Outliers",
+    "coverage": "Width of the intervals",
+}
 _COEFFICIENTS = {"coefficients": "Each coefficient, with its intervals."}
 
 
@@ -41,32 +49,37 @@ def coefficient_sentences(layout: Layout, table: "pd.DataFrame", level: float) -
 
 def _sentence(layout: Layout, name: str, row: "pd.Series[Any]", level: float) -> str:
     design, response = layout.design, layout.design.response.name
-    centre = row["mean"] if np.isfinite(row["mean"]) else (row["lower"] + row["upper"]) / 2
-    size, interval = span_text(centre, row["lower"], row["upper"], level)
+    lower, upper = row["lower"], row["upper"]
+    centre = row["mean"] if np.isfinite(row["mean"]) else (lower + upper) / 2
     if row["term"] < 0:
-        return f"The mean of {response} is {size} {interval}."
-    index, *others = design.terms[int(row["term"])]
-    variable, change = design.variables[index], f"{'+' * bool(centre > 0)}{size} {interval}"
-    uses = Counter(
-        each for term in design.terms for at in term for each in names_in(design.variables[at].node)
-    )
-    # A column that is in several terms cannot change in one of them alone.
-    alone = not others and all(uses[column] == 1 for column in names_in(variable.node))
-    baseline = f"{variable.name}[{layout.levels[index][0]}]" if variable.factor else None
-    held = ", with the other terms held equal" * (len(design.terms) > 1)
-    if alone and baseline is None:
-        kind = design.kinds.get(variable.name)
-        step = f"One more {'day' if kind == 'date' else 'unit'} of {variable.name}"
-        step = f"{variable.name} being true" if kind == "boolean" else step
-        sentence = f"{step} goes with a change in {response} of {change}{held}."
-    elif alone and baseline in layout.reference_levels():
-        sentence = f"{name} differs from {baseline} in {response} by {change}{held}."
+        return f"The mean of {response} is {' '.join(span_text(centre, lower, upper, level))}."
+    if (contrast := _contrast(layout, name, int(row["term"]))) is None:
+        sentence = f"The coefficient of {name} is {' '.join(span_text(centre, lower, upper, level))}."
+        way, chance = "positive", row["prob_positive"]
     else:
-        sentence = f"The coefficient of {name} is {size} {interval}."
-    if row["lower"] < 0 < row["upper"]:
-        chance = probability_text(row["prob_positive"])
-        sentence += f" Its sign is uncertain: it is positive with probability {chance}."
-    return sentence
+        way, chance = ("higher", row["prob_positive"]) if centre >= 0 else ("lower", 1 - row["prob_positive"])
+        size, interval = span_text(abs(centre), *((lower, upper) if centre >= 0 else (-upper, -lower)), level)
+        sentence = f"{response} is {size} {way} {contrast} {interval}."
+    doubt = f" The direction is uncertain: it is {way} with probability {probability_text(chance)}."
+    return sentence + doubt * bool(lower < 0 < upper)
+
+
+def _contrast(layout: Layout, name: str, term: int) -> str | None:
+    """What a coefficient compares. None for a column in several terms, which cannot change in one alone."""
+    design = layout.design
+    index, *others = design.terms[term]
+    variable = design.variables[index]
+    rest = (design.variables[at] for number, each in enumerate(design.terms) if number != term for at in each)
+    if others or any(set(names_in(variable.node)) & set(names_in(each.node)) for each in rest):
+        return None
+    if variable.factor:
+        baseline, own = layout.levels[index][0], name[len(variable.name) + 1 : -1]
+        compared = f"{variable.name}[{baseline}]" in layout.reference_levels()
+        return f"where {variable.name} is {own} than where it is {baseline}" if compared else None
+    kind = design.kinds.get(variable.name)
+    if kind == "boolean":
+        return f"where {variable.name} is true than where it is false"
+    return f"for each extra {'day' if kind == 'date' else 'unit'} of {variable.name}"
 
 
 def regress_call(fit: Any, **options: Any) -> str:
@@ -86,19 +99,37 @@ def _fit_sentences(fit: "RegressionFit", description: Description) -> list[str]:
     if fit.design.terms and (explained := description.data["r_squared"]) >= 0:
         share = f"{explained:.0%}" if explained < 0.995 else "over 99%"
         sentences.append(f"The model accounts for {share} of the variation in {fit.design.response.name}.")
+    if fit.design.terms:
+        held = "Each effect holds the other terms equal. " * (len(fit.design.terms) > 1)
+        sentences.append(f"{held}These are associations, which need not be causes.")
     return sentences
 
 
 def account(fit: "RegressionFit", description: Description, data: Any) -> Account:
     """Of one regression."""
-    plots = dict(_COEFFICIENTS)
+    plots: dict[Any, str] = dict(_COEFFICIENTS)
     if columns := numeric_columns(fit):
         with suppress(InputError):  # A constant column has no curve.
             span_of(fit, columns[0], None)
             caption = f"{fit.design.response.name} along {columns[0]}"
             caption += ", with the other columns held fixed" * (len(fit.design.predictor_kinds) > 1)
             plots["curve"] = caption + (". Points are rows as observed." if data is not None else ".")
-    return Account(_fit_sentences(fit, description), plots, _checks(fit, data), regress_call(fit))
+    checks = [
+        Check("Noise and outliers", None, "Not checked, as that needs the rows, with any weights as columns.")
+    ]
+    if data is not None and True not in (fit.habit.weights, fit.habit.frequencies):
+        try:
+            check = fit.check(as_table(fit.design, data))
+        except UndefinedError as error:
+            checks = [Check("Noise and outliers", None, f"Not checked. {error}")]
+        else:
+            checks = _checks(check)
+            along = next((fault.along for fault in check.faults if fault.along in check.inputs), None)
+            along = along if along and check.inputs[along].dtype.kind == "f" else None
+            plots[partial(check.plot, "residuals", x=along)] = (
+                "Each row's error, which should show no pattern."
+            )
+    return Account(_fit_sentences(fit, description), plots, checks, regress_call(fit))
 
 
 def account_of_imputations(first: "RegressionFit", description: Description) -> Account:
@@ -111,5 +142,19 @@ def account_of_imputations(first: "RegressionFit", description: Description) -> 
     return Account(_fit_sentences(first, description), _COEFFICIENTS, checks, regress_call(first))
 
 
-def _checks(fit: "RegressionFit", data: Any) -> list[Check]:
-    return []
+def _checks(check: "RowCheck") -> list[Check]:
+    from conjugant.regression.checking.faults import FEWEST_ROWS
+
+    rows = "are new to the fit" if check.held_out else "are each predicted from the others"
+    coverage = f"When the rows {rows}, {check.coverage[0.9]:.1%} of them lie inside their 90% intervals."
+    faults = [Check(_FAULTS.get(fault.kind, "Fit"), False, fault.text) for fault in check.faults]
+    if check.ok and check.count >= FEWEST_ROWS:
+        faults = [
+            Check(
+                "Noise and outliers", True, "No missed curve, uneven or skewed noise, or outlier was found."
+            )
+        ]
+    elif check.ok:
+        faults = [Check("Noise and outliers", None, "There are too few rows to test the noise.")]
+    rest = [Check(label, None, f"{text}.") for label, text in check.describe().findings.items()]
+    return [*faults, Check("Coverage", None, coverage), *rest]

@@ -22,13 +22,14 @@ if TYPE_CHECKING:
 class Rows(NamedTuple):
     """n complete rows of a `batch`, each as often as its frequency: `features` (n, p) and the rest (n,).
 
-    `positions` are their places in the batch.
+    `chosen` are their places in the batch, and `positions` in the data.
     """
 
     features: Floats
     response: Floats
     precision: Floats
     batch: Batch
+    chosen: Integers
     positions: Integers
 
 
@@ -54,12 +55,13 @@ def complete_rows(fit: Any, data: Any, draws: int, more: Mapping[str, Kind] = {}
         precision = np.ones(batch.rows) if clean.weights is None else clean.weights / repeats
         response = numbers(design.response.node, batch)
         matrix = features.matrix(len(fit.layout.names))
-        yield Rows(matrix[chosen], response[chosen], precision[chosen], batch, chosen)
+        positions = np.asarray(clean.positions, np.intp)[chosen]
+        yield Rows(matrix[chosen], response[chosen], precision[chosen], batch, chosen, positions)
     if not count:
         raise DataError("The data have no complete rows, so there is no likelihood.")
 
 
-def observations(name: str, rows: Sequence[Rows], means: Floats, noise: Floats) -> Observations:
+def observations(fit: Any, rows: Sequence[Rows], means: Floats, noise: Floats) -> Observations:
     """The normal log density of each row, given draws of its mean (draws, n), which are overwritten.
 
     `noise` is (draws, 1), or (draws, n) where it differs between rows.
@@ -77,7 +79,8 @@ def observations(name: str, rows: Sequence[Rows], means: Floats, noise: Floats) 
     means *= -0.5
     means += np.log(root_precision / math.sqrt(2 * math.pi))
     means -= np.log(noise)
-    return Observations(name, means, Quantity(response))
+    positions = np.concatenate([each.positions for each in rows])
+    return Observations(fit.design.response.name, means, Quantity(response), positions)
 
 
 def trace(fits: "Sequence[RegressionFit]", data: Any, draws: int, generator: np.random.Generator) -> Trace:
@@ -96,6 +99,4 @@ def trace(fits: "Sequence[RegressionFit]", data: Any, draws: int, generator: np.
         quantities["noise_sd"] = Quantity(noise)
     if not rows:
         return Trace(quantities)
-    return Trace(
-        quantities, observations(first.design.response.name, rows, values[:, width:], noise[:, None])
-    )
+    return Trace(quantities, observations(first, rows, values[:, width:], noise[:, None]))
