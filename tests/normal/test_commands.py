@@ -36,6 +36,12 @@ def test_mvnormal_answers_as_python_does(cli, data):
     assert {"rhat", "ess", "mcse"} <= set(found["summary"][0])
 
 
+def test_distances_are_written_beside_the_rows(cli, data):
+    assert cli("mvnormal", "rows.csv", "--seed", 1, "--distances", "odd.csv").exit_code == 0
+    written, expected = pd.read_csv("odd.csv", dtype={"id": str}), cj.mvnormal(data, rng=1).mahalanobis(data)
+    pd.testing.assert_frame_equal(written[["id", *expected.columns]], data[["id"]].join(expected))
+
+
 def test_a_prior_comes_by_name_or_from_a_file(cli, data):
     Path("prior.toml").write_text(
         'prior = "SemiconjugateNormal"\nmean = {a = 0, b = 1, c = 2}\nmean_cov = 4\n'

@@ -46,6 +46,14 @@ def test_with_no_holes_pooling_changes_nothing(simulate):
     assert (pooled["fmi"] == 0).all()
 
 
+def test_a_prior_whose_answers_are_mixtures_pools_to_nearly_the_same_intervals(simulate):
+    data, prior = simulate(20, 3), cj.priors.Shrinkage()
+    pooled = cj.regress("c ~ a + b", cj.Imputations([data, data]), prior=prior).summary()
+    single = cj.regress("c ~ a + b", data, prior=prior).summary()
+    assert_allclose(pooled[["mean", "sd"]], single[["mean", "sd"]])
+    assert_allclose(pooled["upper"] - pooled["lower"], single["upper"] - single["lower"], rtol=0.03)
+
+
 @pytest.mark.parametrize("suffix", ["csv", "parquet", "xlsx"])
 def test_the_written_file_is_pooled(imputations, suffix, tmp_path):
     imputations.save(path := tmp_path / f"completed.{suffix}")
@@ -68,8 +76,8 @@ def test_the_written_file_is_pooled(imputations, suffix, tmp_path):
         lambda frames: [frame.iloc[:10] for frame in frames],
     ],
 )
-def test_completed_frames_never_count_as_more_rows(imputations, stack):
-    plain = imputations[0]
+def test_completed_frames_never_count_as_more_rows(imputations, stack, simulate):
+    plain = simulate(70, 3)
     for fit in (
         lambda data: cj.regress("c ~ a", data),
         cj.mvnormal,
@@ -83,6 +91,8 @@ def test_completed_frames_never_count_as_more_rows(imputations, stack):
 def test_one_completed_frame_is_an_ordinary_table(imputations):
     frame = imputations[0]
     assert cj.regress("c ~ a", [frame.iloc[:30], frame.iloc[30:].reset_index(drop=True)]).rows == 80
+    with pytest.raises(cj.MergeError, match="an imputation of the same rows"):
+        cj.regress("c ~ a", frame).update(imputations[2:][0])
     with pytest.raises(cj.DataError, match="two or more"):
         cj.regress("c ~ a", imputations[:1])
     with pytest.raises(cj.DataError, match="imputations of the same rows"):

@@ -234,6 +234,8 @@ def test_slow_chains_run_on_unless_draws_is_set(simulate):
         short = cj.mvnormal(data, draws=200, chains=1, rng=0)
     assert short.posterior.draws.mean.shape == (1, 200, 2)
     assert "Converged: NO" in repr(short)
+    with pytest.warns(cj.ConjugantWarning, match="has not converged"):
+        fit.resampled(draws=50).predict(data.iloc[-1:])
 
 
 def test_the_monte_carlo_error_is_the_spread_between_seeds(simulate):

@@ -14,6 +14,8 @@ from conjugant.cli.showing import ModelOutput, PriorText, Showing
 from conjugant.errors import InputError, counted, listing
 from conjugant.families import load
 from conjugant.normal.imputations import numbered
+from conjugant.normal.prediction import mahalanobis
+from conjugant.normal.reading import read_table
 from conjugant.tables import Source, check_writable, write_table
 
 
@@ -52,7 +54,14 @@ class Fitting:
 
 @command
 def mvnormal(
-    data: DataArgument, showing: Showing, reading: Reading, fitting: Fitting, output: ModelOutput = None
+    data: DataArgument,
+    showing: Showing,
+    reading: Reading,
+    fitting: Fitting,
+    output: ModelOutput = None,
+    distances: Annotated[
+        Path | None, typer.Option(metavar="OUT", help="Write the rows, each with how odd it is.")
+    ] = None,
 ) -> None:
     """Fit the means, sds and correlations of several columns, which may have holes.
 
@@ -61,9 +70,16 @@ def mvnormal(
 
     Plot kinds: pairs, means, correlations, trace, holes, imputed.
     """
+    if distances is not None:
+        check_writable(distances)
+        refuse_overwriting(distances, data)
     with reading.open(data) as source:
         fit = fitting.fit(source, showing.seed)
     showing.show(fit, output, source)
+    if distances is not None:
+        table = read_table(source, fit.columns)
+        write_table([table.frame().join(mahalanobis(fit.posterior, table), lsuffix="_input")], distances)
+        say(f"Wrote each row's distance and tail_probability to {distances}")
 
 
 @command

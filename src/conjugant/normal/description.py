@@ -7,7 +7,7 @@ import numpy as np
 from conjugant.errors import counted, listing
 from conjugant.normal.beliefs import reference_obstacle, rows_for_reference
 from conjugant.normal.draws import quantity_names
-from conjugant.normal.posterior import ConjugatePosterior
+from conjugant.normal.posterior import ConjugatePosterior, Posterior
 from conjugant.normal.sampled import SampledPosterior
 from conjugant.normal.sampler import GOOD_ESS, GOOD_RHAT
 from conjugant.normal.summaries import correlation_matrix, unseen_pairs
@@ -59,7 +59,7 @@ def describe(fit: "NormalFit", level: float) -> Description:
         findings[label] = "not identified" if apart[first, second] else estimate
     if posterior.log_evidence is not None:
         findings["Log evidence"] = f"{posterior.log_evidence:z.2f}"
-    notes = [*gaps(fit), *_cautions(fit, len(pairs)), *fit.provenance.notes]
+    notes = [*unconverged(fit, posterior), *gaps(fit), *_cautions(fit, len(pairs)), *fit.provenance.notes]
     title = f"Multivariate normal: the means of {listing(fit.columns)}"
     return Description(title, facts, table, level, findings, notes, _HEADINGS, data)
 
@@ -86,24 +86,28 @@ def _prior_text(fit: "NormalFit") -> str:
     return f"{fit.prior}, the default since {reference_obstacle(fit.statistics, fit.columns)}"
 
 
+def unconverged(fit: "NormalFit", posterior: Posterior) -> list[str]:
+    """What is wrong with the chains, if anything is."""
+    if not isinstance(posterior, SampledPosterior) or posterior.converged:
+        return []
+    (rhat, ess, _), names = posterior.diagnostics, quantity_names(fit.columns)
+    advice = (
+        "Raise draws, or leave it unset"
+        if fit.sampling.draws
+        else "It ran to its cap; set draws to run longer"
+    )
+    return [
+        f"The sampler has not converged, so these answers are not reliable. R-hat should be at most "
+        f"{GOOD_RHAT}, and its worst is {rhat.max():.3f}, for {names[rhat.argmax()]}. The effective sample "
+        f"size should be at least {GOOD_ESS}, and its worst is {ess.min():,.0f}, for {names[ess.argmin()]}. "
+        f"{advice}."
+    ]
+
+
 def gaps(fit: "NormalFit") -> list[str]:
-    """Why some answers are NaN, or are not to be relied on."""
+    """Why some answers are NaN, or rest on the prior alone."""
     posterior, reasons = fit.posterior, []
     columns = np.array(fit.columns, object)
-    if isinstance(posterior, SampledPosterior) and not posterior.converged:
-        rhat, ess, _ = posterior.diagnostics
-        names = quantity_names(fit.columns)
-        advice = (
-            "Raise draws, or leave it unset."
-            if fit.sampling.draws
-            else "It ran to its cap; set draws to run longer."
-        )
-        reasons.append(
-            f"The sampler has not converged, so these answers are not reliable. R-hat should be at most "
-            f"{GOOD_RHAT}, and its worst is {rhat.max():.3f}, for {names[rhat.argmax()]}. The effective "
-            f"sample size should be at least {GOOD_ESS}, and its worst is {ess.min():,.0f}, for "
-            f"{names[ess.argmin()]}. {advice}"
-        )
     if pairs := unseen_pairs(fit):
         reasons.append(
             f"Never observed together: {listing(pairs)}. Their correlation is not identified, so it, and any "

@@ -15,7 +15,7 @@ from conjugant.errors import InputError, MergeError, UndefinedError, listing, wa
 from conjugant.fit import Fit, Provenance, draw_count
 from conjugant.normal import prediction, summaries
 from conjugant.normal.beliefs import beliefs_of, default_prior, require_normal_prior, require_proper
-from conjugant.normal.description import describe, gaps
+from conjugant.normal.description import describe, gaps, unconverged
 from conjugant.normal.filling import Bounds, fill, limits_of
 from conjugant.normal.imputations import Imputations, completed_frames
 from conjugant.normal.posterior import Posterior, Target, solve
@@ -91,12 +91,15 @@ class NormalFit(Fit):
     @cached_property
     def posterior(self) -> Posterior:
         """In closed form, or as draws by chain. A loaded fit runs its sampler again when first asked."""
-        if self.is_sampled:
-            return SampledPosterior(self._beliefs, self.statistics, self.sampling)
-        return solve(self._beliefs, self.statistics.complete)
+        if not self.is_sampled:
+            return solve(self._beliefs, self.statistics.complete)
+        posterior = SampledPosterior(self._beliefs, self.statistics, self.sampling)
+        for problem in unconverged(self, posterior):
+            warn(problem)
+        return posterior
 
     def announce(self) -> Self:
-        """Warn of chains that have not converged, and of answers that the data cannot give."""
+        """Find the posterior, and warn of answers that the data cannot give."""
         if reasons := gaps(self):
             warn(" ".join(reasons))
         return self

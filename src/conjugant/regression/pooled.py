@@ -1,6 +1,6 @@
 """A regression on m completed tables, with the answers pooled by Rubin's rules."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Self
 
@@ -85,7 +85,10 @@ class PooledFit(Fit):
     @property
     def posterior(self) -> Pooled:
         """Each coefficient's pooled t `distribution`, and its `fmi`."""
-        return pool(fit.posterior.distribution(fit.posterior.project()) for fit in self.fits)
+        return self._pool(fit.posterior.distribution(fit.posterior.project()) for fit in self.fits)
+
+    def _pool(self, answers: Iterable[Distribution]) -> Pooled:
+        return pool(answers, float(np.min(self.fits[0].posterior.df)))
 
     @property
     def noise_sd(self) -> Distribution:
@@ -140,7 +143,7 @@ class PooledFit(Fit):
             each.distribution(fit.posterior, target, weights)
             for each, fit in zip(forecasts, self.fits, strict=True)
         )
-        return forecasts[0], source.index, pool(answers).distribution
+        return forecasts[0], source.index, self._pool(answers).distribution
 
     def update(
         self,
@@ -225,7 +228,7 @@ class PooledFit(Fit):
         return cls(fits, provenance)
 
     def _unknowns(self) -> "_PooledCoefficients":
-        return _PooledCoefficients([fit._unknowns() for fit in self.fits], noise_name(self.names))
+        return _PooledCoefficients([fit._unknowns() for fit in self.fits], noise_name(self.names), self._pool)
 
     def _account(self, description: Description, data: Any) -> Account:
         return accounts.account_of_imputations(self.fits[0], description)
@@ -242,14 +245,14 @@ class _PooledCoefficients(Unknowns):
 
     noun = "coefficient"
 
-    def __init__(self, parts: Sequence[Unknowns], noise: str) -> None:
-        self._parts, self._noise, self.names = parts, noise, parts[0].names
+    def __init__(self, parts: Sequence[Unknowns], noise: str, pooling: Callable[..., Pooled]) -> None:
+        self._parts, self._noise, self._pool, self.names = parts, noise, pooling, parts[0].names
 
     def exact(self, node: Node) -> Distribution | None:
         if (form := linear_form(node)) is None or self._noise in form.weights:
             return None
         answers = [answer for part in self._parts if (answer := part.exact(node)) is not None]
-        return pool(answers).distribution if len(answers) == len(self._parts) else None
+        return self._pool(answers).distribution if len(answers) == len(self._parts) else None
 
     def simulate(self, node: Node, draws: int, generator: np.random.Generator) -> Simulated:
         each = draws // len(self._parts) + 1

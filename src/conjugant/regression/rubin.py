@@ -16,18 +16,12 @@ class Pooled(NamedTuple):
     fmi: Values
 
 
-def pool(answers: Iterable[Distribution]) -> Pooled:
-    """Pool the answers from m ≥ 2 completed tables to one question, or to an array of them."""
-    parts = [
-        np.broadcast_arrays(
-            *(
-                (each.location, each.scale, each.df)
-                if isinstance(each, StudentT)
-                else (each.mean(), each.std(), np.inf)
-            )
-        )
-        for each in answers
-    ]
+def pool(answers: Iterable[Distribution], mixture_df: float) -> Pooled:
+    """Pool the answers from m ≥ 2 completed tables to one question, or to an array of them.
+
+    An answer that is not a t counts as one with its mean and sd, and `mixture_df` degrees of freedom.
+    """
+    parts = [np.broadcast_arrays(*_as_t(each, mixture_df)) for each in answers]
     locations, scales, dfs = np.array(parts).swapaxes(0, 1)
     count, gaps, complete_df = len(parts), locations - locations[0], dfs.min(axis=0)
     between = (1 + 1 / count) * gaps.var(axis=0, ddof=1)
@@ -43,3 +37,9 @@ def pool(answers: Iterable[Distribution]) -> Pooled:
 def _efficiency(df: Values) -> Values:
     """The information in a t, as a share of that in a normal of the same scale: (df + 1) / (df + 3)."""
     return 1 - 2 / (df + 3)
+
+
+def _as_t(answer: Distribution, df: float) -> tuple[Values, Values, Values]:
+    if isinstance(answer, StudentT):
+        return answer.location, answer.scale, answer.df
+    return answer.mean(), answer.std() / StudentT(0.0, 1.0, df).std(), df

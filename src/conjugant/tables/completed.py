@@ -16,7 +16,10 @@ _MARK = "conjugant.completed"
 
 def mark_copies(frames: "list[pd.DataFrame]") -> None:
     """Label the frames as copies of one table. pandas carries the label through slices and `concat`."""
-    label = f"{secrets.token_hex(8)} {max(map(len, frames), default=0)}"
+    rows, labels = max(map(len, frames), default=0), {frame.attrs.get(_MARK, "") for frame in frames}
+    label = labels.pop() if len(labels) == 1 else ""
+    if not label.endswith(f" {rows}"):
+        label = f"{secrets.token_hex(8)} {rows}"
     for frame in frames:
         frame.attrs[_MARK] = label
 
@@ -37,6 +40,8 @@ class Copies:
 
     def __init__(self) -> None:
         self.found = False
+        # Stands in for a file's hash, so that a fit to one whole copy refuses an update with another.
+        self.fingerprints: dict[str, str] = {}
         self._rows: Counter[str] = Counter()
         self._first: dict[str, pd.DataFrame] = {}
 
@@ -47,6 +52,8 @@ class Copies:
             return
         self._rows[label] += len(table)
         rows = int(label.split()[1])
+        if len(table) == rows:
+            self.fingerprints[label] = "an imputation of the same rows"
         if label not in self._first:
             self._first[label] = table
             self.found |= len(table) > rows > 0 and len(table) % rows == 0
@@ -58,6 +65,6 @@ def _share_rows(first: "pd.DataFrame", second: "pd.DataFrame") -> bool:
     """Whether two selections from the copies have the same cells, by and large, under the same labels."""
     if not (first.index.is_unique and second.index.is_unique and first.columns.equals(second.columns)):
         return False
-    shared = first.index.intersection(second.index)
+    shared = first.index.intersection(second.index)[:1000]
     alike = first.loc[shared].astype(str).to_numpy() == second.loc[shared].astype(str).to_numpy()
     return bool(alike.size and alike.mean() > 0.5)

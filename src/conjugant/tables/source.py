@@ -4,9 +4,10 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import chain
-from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
+from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, TypeVar
 
 from conjugant.errors import DataError, warn
+from conjugant.tables.cells import is_a
 from conjugant.tables.coercion import Coercer
 from conjugant.tables.columns import Batch, Kind, Labels
 from conjugant.tables.completed import COPY_COLUMN, ROW_COLUMN
@@ -32,6 +33,7 @@ Data: TypeAlias = (
     "Source | str | os.PathLike[str] | pd.DataFrame | pl.DataFrame | pl.LazyFrame | ArrowStream"
     " | Mapping[str, Any] | Iterable[Any]"
 )
+Result = TypeVar("Result")
 Progress: TypeAlias = Callable[[int, int | None], None]
 
 
@@ -129,6 +131,15 @@ class Source:
             self._report(table, done)
         self._indexes = indexes
 
+    def fold(
+        self,
+        columns: Iterable[str],
+        work: Callable[["Source"], Result],
+        merge: Callable[[Result, Result], Result],
+    ) -> Result:
+        """`work` on the rows, which reads only `columns`. On a cluster each partition's result is merged."""
+        return work(self)
+
     def _report(self, table: Table, done_bytes: int) -> None:
         for note in table.notes + table.cautions:
             if note not in self.notes:
@@ -155,7 +166,8 @@ class Source:
 
     def fingerprints(self) -> dict[str, str]:
         """The base name of each file behind the source, by a hash of its content."""
-        return {key: file.name for key, file in reversed(self._distinct_files().items())}
+        files = {key: file.name for key, file in reversed(self._distinct_files().items())}
+        return files | self._parts.copies.fingerprints
 
     def repeated(self) -> list[str]:
         """The base names of files whose content is that of an earlier file in this source."""
@@ -163,12 +175,23 @@ class Source:
         return [file.name for file in self._parts.files if originals[file.fingerprint()] is not file]
 
 
+def is_dask(data: Any) -> bool:
+    """Whether the data are a Dask frame or column."""
+    return is_a(data, "dask.dataframe", "DataFrame", "Series")
+
+
+def _source_for(data: Data, options: ReadOptions) -> Source:
+    from conjugant.tables.partitions import DaskFrame
+
+    return DaskFrame(data, options) if is_dask(data) else Source(data, options)
+
+
 def open_source(data: Data, options: ReadOptions | None = None, progress: Progress | None = None) -> Source:
     """A Source for anything that users pass as data. A Source keeps the options that it has.
 
     `progress(done_bytes, total_bytes_or_None)` is called as files are read.
     """
-    source = data if isinstance(data, Source) else Source(data, options or ReadOptions())
+    source = data if isinstance(data, Source) else _source_for(data, options or ReadOptions())
     source.progress = progress or source.progress
     source.names  # noqa: B018 (refuses unusable data now, before any work)
     return source
@@ -197,4 +220,4 @@ def read(
     options = ReadOptions(
         encoding, separator, decimal, sheet, day_first, keep_empty_rows, missing_text, total_row
     )
-    return Source(path_or_paths, options)
+    return _source_for(path_or_paths, options)
