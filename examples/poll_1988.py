@@ -19,5 +19,7 @@ for fit, kind, (left, right) in zip((first, second), ("shares", "update"), axes,
     fit.plot(kind, ax=left)
     fit.plot("difference", ax=right, expression="A - B")
 
+for panel in axes[0]:
+    panel.tick_params(labelbottom=True)
 figure.savefig("poll_1988.png", dpi=120)
 print("Wrote poll_1988.png")

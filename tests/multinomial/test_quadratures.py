@@ -41,6 +41,14 @@ def test_a_share_and_its_quantiles(a, b):
         )
 
 
+@pytest.mark.parametrize(("a", "b", "point"), [(2161, 28, 0.72), (8129, 39.5, 0.91), (53, 30, 1.3e-6)])
+def test_a_tail_that_scipy_loses_to_underflow(a, b, point):
+    expected = beta_cdf(a, b, point)
+    assert 1e-300 < expected < 1e-250
+    assert Beta(a, b).cdf(point) == close(expected)
+    assert Beta(b, a).sf(1 - point) == close(beta_cdf(a, b, 1 - mp.mpf(1 - point)))
+
+
 @pytest.mark.parametrize(
     ("tally", "concentration", "gap"),
     [
@@ -49,7 +57,7 @@ def test_a_share_and_its_quantiles(a, b):
         ((0, 0, 0), 1e-4, 0.25),
         ((3, 0, 1), 1e-4, 0.9),
         ((5, 2, 1e9), 0.5, 4e-9),
-        ((1e9, 3, 1e9), 1, 0.50002),
+        ((1e9, 3, 1e9), 1, 0.5002),
     ],
 )
 def test_the_difference_of_two_shares(tally, concentration, gap):

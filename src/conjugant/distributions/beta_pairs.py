@@ -64,8 +64,10 @@ def chance_positive(x: Beta, y: Beta, corners: Floats) -> float:
     ]
 
     def integrand(points: Floats) -> Floats:
-        shortfall, surplus = (np.logaddexp(constant, slope + points) for constant, slope in lines)
-        log_odds = np.logaddexp(log_start, points) - np.logaddexp(0, points - log_stop)
+        # Every line is divided by the larger of 1 and t, since log t can be vast and would swallow digits.
+        one, rise = -np.maximum(points, 0), np.minimum(points, 0)
+        shortfall, surplus = (np.logaddexp(constant + one, slope + rise) for constant, slope in lines)
+        log_odds = np.logaddexp(log_start + one, rise) - np.logaddexp(one, rise - log_stop)
         log_slope = special.log_expit(points - log_start) + special.log_expit(log_stop - points)
         values: Floats = (
             np.exp(second.log_density(log_odds) + log_slope) * first.tails(shortfall - surplus)[1]

@@ -23,6 +23,9 @@ _LADDER = np.concatenate([-_RUNGS[::-1], [0.0], _RUNGS])
 _SAFE_TAIL = 1e-3
 # Rounding 1 - x costs a Beta tail this many units in the last place, at most.
 _SAFE_EXPONENT = 2e4
+# With b below this shape SciPy forms x^a alone, which underflows long before the tail does.
+_SMALL_SHAPE = 40
+_DEEP_TAIL = 1e-200
 # From this shape on, SciPy's series for the lower Gamma tail can stop short, and be wrong in every digit.
 _LARGE_SHAPE = 1e4
 
@@ -44,6 +47,21 @@ def beta_cdf(a: Values, b: Values, share: Values) -> Values:
 
 def beta_tails(a: Values, b: Values, share: Values, rest: Values) -> tuple[Values, Values]:
     """P(X ≤ share) and P(X > share) for X ~ Beta(a, b), both with their digits. `rest` is 1 - share."""
+    below, above = _plain_tails(a, b, share, rest)
+    return _mended(below, a, b, share, rest), _mended(above, b, a, rest, share)
+
+
+def _mended(below: Values, a: Values, b: Values, share: Values, rest: Values) -> Values:
+    """With the deepest values from the hypergeometric series, whose terms there fall tenfold each."""
+    if (deep := (below < _DEEP_TAIL) & (b < _SMALL_SHAPE) & (share > 0) & (rest > 0)).any():
+        a, b, share, rest = (np.broadcast_to(each, deep.shape)[deep] for each in (a, b, share, rest))
+        steps = np.arange(1, 15)[:, None]
+        series = 1 + np.cumprod((b - steps) / (a + steps) * (share / rest), axis=0).sum(axis=0)
+        below[deep] = np.exp(LogOdds(a, b).log_density(np.log(share / rest)) - np.log(a * rest)) * series
+    return below
+
+
+def _plain_tails(a: Values, b: Values, share: Values, rest: Values) -> tuple[Values, Values]:
     mirrored = share > rest
     a, b, small = np.where(mirrored, b, a), np.where(mirrored, a, b), np.minimum(share, rest)
     near = np.where((a == b) & (share == rest), 0.5, beta_cdf(a, b, small))

@@ -14,7 +14,7 @@ from conjugant.distributions.largest import largest_beta
 from conjugant.distributions.ratio_intervals import ratio_intervals
 from conjugant.expressions.questions import DRAWS
 from conjugant.multinomial.combinations import has_one_sign, weighted_shares
-from conjugant.multinomial.posterior import log_share_draws
+from conjugant.multinomial.posterior import share_draws
 from conjugant.multinomial.unknowns import DRAWN_AT_ONCE
 from conjugant.parallel import spans
 
@@ -58,7 +58,7 @@ class Arms(ABC):
         values = np.empty((len(self.masses), draws))
         for row, masses in zip(values, self.masses, strict=True):
             for span in spans(0, draws, max(DRAWN_AT_ONCE // len(masses), 1)):
-                row[span] = np.exp(log_share_draws(masses, span.stop - span.start, generator)) @ self.values
+                row[span] = share_draws(masses, span.stop - span.start, generator) @ self.values
         return values
 
     @cached_property

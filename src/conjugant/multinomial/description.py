@@ -12,6 +12,7 @@ from conjugant.errors import counted, listing
 from conjugant.multinomial.base import DirichletFit
 from conjugant.multinomial.posterior import named_by, rest_of
 from conjugant.report import Description, to_precision
+from conjugant.tables.labels import lookalike_notes
 
 if TYPE_CHECKING:
     from conjugant.multinomial.ab_fit import ABFit
@@ -52,11 +53,7 @@ def _cautions(fit: DirichletFit) -> list[str]:
             f"Only {tally.categories[0]} has been seen, so its share is 1 by assumption. Give the other "
             "possible answers a count of 0."
         )
-    spellings: dict[str, list[str]] = {}
-    for name in (*tally.categories, *(f" {group}" for group in tally.groups)):
-        spellings.setdefault(name.casefold(), []).append(name.strip())
-    if alike := [" and ".join(names) for names in spellings.values() if len(names) > 1]:
-        cautions.append(f"These differ only in letter case, and are counted apart: {listing(alike, 4)}.")
+    cautions += lookalike_notes(tally.categories, tally.groups)
     if empty := [name for name, row in zip(tally.groups, tally.table, strict=True) if name and not row.any()]:
         cautions.append(f"There are no rows for {listing(empty)}, so the answers there are the prior's.")
     return [*cautions, *fit.provenance.notes]

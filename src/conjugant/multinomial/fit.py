@@ -13,7 +13,7 @@ from conjugant.fit import Provenance, draw_count
 from conjugant.multinomial.base import DirichletFit, Seen, whole_numbers
 from conjugant.multinomial.description import describe_shares
 from conjugant.multinomial.names import position_of
-from conjugant.multinomial.posterior import as_dirichlet, log_share_draws
+from conjugant.multinomial.posterior import as_dirichlet, share_draws
 from conjugant.multinomial.sharing import account_of_shares, trace_of_shares
 from conjugant.multinomial.statistics import Columns, Words, gather
 from conjugant.multinomial.tallies import as_tally, is_nested
@@ -112,8 +112,8 @@ class CountsFit(DirichletFit):
         """`n` joint draws of the shares, with a column for each row of `summary`."""
         import pandas as pd
 
-        logs = log_share_draws(self.concentration, draw_count(n), np.random.default_rng(rng))
-        return pd.DataFrame(np.exp(logs).reshape(n, self.concentration.size), columns=self._index())
+        shares = share_draws(self.concentration, draw_count(n), np.random.default_rng(rng))
+        return pd.DataFrame(shares.reshape(n, self.concentration.size), columns=self._index())
 
     def update(
         self,

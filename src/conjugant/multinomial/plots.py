@@ -17,7 +17,7 @@ from conjugant.multinomial.combinations import weighted_shares
 from conjugant.multinomial.description import chance_texts
 from conjugant.multinomial.fit import CountsFit
 from conjugant.multinomial.names import position_of
-from conjugant.plots import COLOURS, GREY, INK, draw_intervals, label, new_axes, panels
+from conjugant.plots import COLOURS, GREY, INK, draw_intervals, label, named_lines, new_axes, panels
 from conjugant.plots.densities import density_curve, draw_densities, hide_heights
 from conjugant.report import estimate_text
 
@@ -169,14 +169,10 @@ def plot_lift(fit: ABFit, ax: Axes | None, *, level: float = 0.95, rng: Seed = N
     table = fit.summary(level, rng=rng).drop(index=fit.control)
     if table.empty:
         raise InputError("Lift needs an arm besides the control.")
-    ax, lines = new_axes(ax, height=min(1.5 + 0.32 * len(table), 60)), np.arange(len(table))
+    ax, lines = named_lines(ax, list(table.index)), np.arange(len(table))
     ax.axvline(0, color=GREY, linewidth=0.8)
     ax.hlines(lines, 100 * table["lift_lower"], 100 * table["lift_upper"], color=COLOURS[0], linewidth=2)
     ax.plot(100 * table["lift"], lines, "o", color=COLOURS[0], markerfacecolor="white")
-    ax.set_yticks(lines, [label(name) for name in table.index])
-    ax.set_ylim(len(table) - 0.4, -0.6)
-    ax.tick_params(axis="y", length=0)
-    ax.spines["left"].set_visible(False)
     ax.set(title=f"Lift over {label(fit.control)}, with {100 * level:g}% intervals", xlabel="Lift, %")
     return ax
 

@@ -17,6 +17,8 @@ from conjugant.priors import Dirichlet, Prior, from_text
 
 # The default prior is never worth more observations than this.
 _DEFAULT_WEIGHT = 4
+# From this concentration up, no draw of a share is too small for a float.
+SAFE_CONCENTRATION = 0.1
 
 
 def as_dirichlet(prior: Any) -> Dirichlet:
@@ -74,6 +76,15 @@ def log_share_draws(concentration: Floats, draws: int, generator: np.random.Gene
     """(draws, ..., k) the logarithms of Dirichlet draws."""
     logs = log_gamma_draws(concentration, (draws, *concentration.shape), generator)
     shares: Floats = special.log_softmax(logs, axis=-1) if draws else logs
+    return shares
+
+
+def share_draws(concentration: Floats, draws: int, generator: np.random.Generator) -> Floats:
+    """(draws, ..., k) Dirichlet draws."""
+    if concentration.min() < SAFE_CONCENTRATION:
+        return np.exp(log_share_draws(concentration, draws, generator))
+    shares = generator.standard_gamma(concentration, (draws, *concentration.shape))
+    shares /= (shares @ np.ones(concentration.shape[-1]))[..., None]
     return shares
 
 

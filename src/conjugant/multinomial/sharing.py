@@ -13,6 +13,7 @@ from conjugant.report import Description
 from conjugant.report.numbers import probability_text
 from conjugant.sharing import (
     DATA,
+    MOST_LINES,
     MOST_SENTENCES,
     Account,
     Check,
@@ -72,7 +73,7 @@ def account_of_shares(fit: "CountsFit", description: Description) -> Account:
                 f" The probability that it is the largest is {probability_text(row['prob_best'])}."
             )
     plots = {"intervals": "Each share, with its intervals."}
-    if max(fit.concentration.shape) <= _MOST_CURVES:
+    if max(fit.concentration.shape) <= _MOST_CURVES or len(table) > MOST_LINES:
         plots = {"shares": "How plausible each value of each share is. The intervals are shaded."}
     if not grouped and len(table) > 1:
         plots["difference"] = "The lead of the largest share over the next."
@@ -106,8 +107,8 @@ def account_of_arms(fit: "ABFit", description: Description) -> Account:
                 f", a relative change of {'+' * (lift > 0)}{change} from {fit.control} {interval}"
             )
         sentences[-1] += "."
-    plots = {"arms": "How plausible each value of each arm is."} if len(ranked) <= _MOST_CURVES else {}
-    if len(others):
+    plots = {"arms": "How plausible each value of each arm is."}
+    if 0 < len(others) <= MOST_LINES:
         plots["lift"] = f"Each arm's relative change from {fit.control}."
     options = {"value": fit.terms.values, "control": fit.terms.control}
     sentences += rest_sentence(len(ranked), "arms")

@@ -1,6 +1,7 @@
 """Counting a table's rows, in one pass, or taking a tally as it is."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,7 +9,7 @@ import numpy as np
 from conjugant.arrays import Floats
 from conjugant.design import Missing, Weighting
 from conjugant.errors import DataError, InputError, listing, warn
-from conjugant.fit import Provenance
+from conjugant.fit import Provenance, fold_rows
 from conjugant.multinomial.names import in_order
 from conjugant.multinomial.tallies import as_tally, count_problem, is_nested, is_number, read_tally
 from conjugant.statistics import LARGEST_COUNT, Counts, check_size
@@ -79,12 +80,13 @@ def gather(data: Any, given: Columns, habit: Columns, words: Words, again: bool)
         data, given = answers, replace(given, category=given.category or next(iter(answers)))
     source = open_source(data)
     columns = _settled(habit.with_options(given), source, words)
-    counts, provenance = _count_rows(source, columns)
+    work = partial(_count_rows, columns=columns)
+    counts, provenance = fold_rows(source, columns.named, work, Counts.merge, again)
     if columns.count is None and counts.table.size > 1 and counts.table.max() == 1:
         for name in set(source.names) - set(columns.named):
             if name.casefold() in _COUNT_NAMES:
                 warn(f"Each row is counted once. If {name!r} holds counts, pass count={name!r} (--count).")
-    return Gathered(in_order(counts), provenance.read_from(source, again), columns)
+    return Gathered(in_order(counts), provenance, columns)
 
 
 def _as_answers(data: Any) -> dict[str, Any] | None:

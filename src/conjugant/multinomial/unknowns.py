@@ -25,15 +25,13 @@ from conjugant.expressions import (
 )
 from conjugant.multinomial.combinations import Combination, distribution_of, lumped, ratio_of
 from conjugant.multinomial.log_arithmetic import evaluate_by_logs
-from conjugant.multinomial.posterior import log_share_draws, rest_of
+from conjugant.multinomial.posterior import SAFE_CONCENTRATION, log_share_draws, rest_of, share_draws
 from conjugant.parallel import spans
 
 # A group, and one of its categories; or None for the group's expected value.
 Place: TypeAlias = tuple[int, int | None]
 
 DRAWN_AT_ONCE = 2**20
-# From this concentration up, no draw of a share is too small for a float.
-_SAFE_CONCENTRATION = 0.1
 _RATIO = "\0"
 _WITHOUT_TIES = {">=": ">", "<": "<="}
 
@@ -140,7 +138,7 @@ class Shares(Unknowns):
         for name in names_in(node):
             by_group.setdefault(self._places[name][0], {})[name] = self._places[name][1]
         lumps = [_Lumps(named, self._concentration[group], self._values) for group, named in by_group.items()]
-        by_logs = any(each.concentration.min() < _SAFE_CONCENTRATION for each in lumps)
+        by_logs = any(each.concentration.min() < SAFE_CONCENTRATION for each in lumps)
         result = np.empty(draws)
         for span in spans(0, draws, max(DRAWN_AT_ONCE // sum(len(each.values) for each in lumps), 1)):
             values: dict[str, Floats] = {}
@@ -175,13 +173,18 @@ class _Lumps:
         logs: dict[str, Floats] | None,
     ) -> None:
         """Add each name's draws to `values`, and the logarithms that exist to `logs`."""
-        log_shares = log_share_draws(self.concentration, draws, generator)
+        if logs is None:
+            shares = share_draws(self.concentration, draws, generator)
+        else:
+            log_shares = log_share_draws(self.concentration, draws, generator)
+            shares = np.exp(log_shares)
+            for name, lump in self._named.items():
+                if lump is not None:
+                    logs[name] = log_shares[:, lump]
+                elif self.values.min() >= 0:
+                    logs[name] = special.logsumexp(log_shares, axis=1, b=self.values)
         for name, lump in self._named.items():
-            values[name] = np.exp(log_shares) @ self.values if lump is None else np.exp(log_shares[:, lump])
-            if logs is not None and lump is not None:
-                logs[name] = log_shares[:, lump]
-            elif logs is not None and self.values.min() >= 0:
-                logs[name] = special.logsumexp(log_shares, axis=1, b=self.values)
+            values[name] = shares @ self.values if lump is None else shares[:, lump]
 
 
 def _contests(node: Node) -> list[tuple[str, str]] | None:

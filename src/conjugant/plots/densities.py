@@ -11,7 +11,7 @@ from conjugant.plots.style import COLOURS, GREY
 
 _TAIL = 2e-4
 _CELLS = 150
-_SIMULATED_CELLS = 60
+_SIMULATED_CELLS = 40
 # A very sharp curve is cut off at this many times the lowest peak, so that the others stay visible.
 _TALLEST = 6
 
@@ -53,11 +53,14 @@ def draw_densities(
         ax.plot(points, heights, style, color=colour, linewidth=1.6, label=labels[number])
         inside = np.unique(np.clip(points, *distribution.interval(level)))
         ax.fill_between(inside, np.interp(inside, points, heights), color=colour, alpha=0.22, linewidth=0)
+    left, right = ax.get_xlim()
     for number, distribution in enumerate(earlier):
         points, heights = density_curve(distribution)
         ax.plot(
             points, np.minimum(heights, 2 * top), "--", color=COLOURS[number % len(COLOURS)], linewidth=1.1
         )
+    # A flat prior would otherwise squeeze the curves into a spike.
+    ax.set_xlim(*np.clip(ax.get_xlim(), 2 * left - right, 2 * right - left))
     hide_heights(ax, top)
 
 
@@ -66,4 +69,4 @@ def hide_heights(ax: Axes, top: float) -> None:
     ax.set_ylim(0, top)
     ax.set_yticks([])
     ax.set_ylabel("Posterior density", color=GREY)
-    ax.spines["left"].set_visible(False)
+    ax.spines[["left", "top", "right"]].set_visible(False)
