@@ -66,9 +66,9 @@ def test_json_with_questions(cli, penguins, table):
         stdin=penguins.read_bytes(),
     )
     assert_summary(result, fit, 0.8)
-    assert result["prob"] == [
-        {"expression": statement, "probability": pytest.approx(fit.prob(statement)), "mcse": 0}
-    ]
+    answer, chance = result["prob"][0], fit.prob(statement)
+    assert answer.pop("expression") == statement
+    assert answer == pytest.approx({"probability": chance, "complement": 1 - chance, "mcse": 0})
     assert result["estimates"][0]["mean"] == pytest.approx(fit.noise_sd.mean())
 
 

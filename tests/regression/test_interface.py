@@ -7,7 +7,7 @@ import conjugant as cj
 
 class TestReference(FitContract):
     prior = None
-    plots = ("coefficients", "curve")
+    plots = ("coefficients", "curve", "prior")
 
     def table(self):
         rng = np.random.default_rng(0)
@@ -24,3 +24,28 @@ class TestGaussian(TestReference):
 
 class TestNormalGamma(TestReference):
     prior = cj.priors.NormalGamma(0.5, 4.0, 2.0, 3.0)
+
+
+class TestShrinkage(TestReference):
+    prior = cj.priors.Shrinkage()
+    tolerance = 1e-7
+
+
+class TestZellnerSiow(TestShrinkage):
+    prior = cj.priors.ZellnerSiow()
+
+
+class TestHyperG(TestShrinkage):
+    prior = cj.priors.HyperG()
+
+
+class TestGPrior(TestReference):
+    prior = cj.priors.GPrior()
+
+
+class TestSemiconjugate(TestShrinkage):
+    prior = cj.priors.Semiconjugate(0.5, 4.0, 2.0, 3.0)
+
+
+class TestSomeBeliefs(TestShrinkage):
+    prior = cj.priors.Semiconjugate.on({"z": (1, 0.5)})

@@ -27,6 +27,7 @@ class Basis(ABC):
     range: Range | None = None
     needs_range = True
     periodic = False
+    unitless = True
 
     @property
     @abstractmethod
@@ -36,6 +37,10 @@ class Basis(ABC):
     @abstractmethod
     def features(self, values: Floats) -> Floats:
         """The features (n, size) of finite values."""
+
+    def powers(self) -> list[Floats]:
+        """Combinations (size,) of the features that, with a constant, span x, then x and x², and so on."""
+        return []
 
     def _ends(self) -> Range:
         assert self.range is not None, "the first pass fixes the range"
@@ -54,11 +59,14 @@ class Polynomial(Basis):
         self.degree, self.range = _count("degree", self.degree), _range(self.range)
         if not isinstance(self.raw, bool):
             raise FormulaError("raw must be True or False")
-        self.needs_range = not self.raw
+        self.needs_range = self.unitless = not self.raw
 
     @property
     def size(self) -> int:
         return self.degree
+
+    def powers(self) -> list[Floats]:
+        return list(np.eye(self.degree))
 
     def features(self, values: Floats) -> Floats:
         if self.raw:
@@ -96,6 +104,9 @@ class Spline(Basis):
     @property
     def size(self) -> int:
         return self.df or 0
+
+    def powers(self) -> list[Floats]:
+        return [np.asarray(self._curves.x[1:])]
 
     @cached_property
     def _curves(self) -> Any:

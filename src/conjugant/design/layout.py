@@ -42,6 +42,11 @@ class Features:
         dense[:, : int(self.intercept)] = 1
         return dense
 
+    def take(self, span: slice) -> "Features":
+        """The features of some of the rows."""
+        sparse = None if self.sparse is None else self.sparse[span]
+        return Features([part[span] for part in self.parts], self.positions, self.intercept, sparse)
+
     def dot(self, coefficients: Floats) -> Floats:
         """The features times `coefficients` (p,), leaving out the intercept: (n,)."""
         edges = np.cumsum([part.shape[1] for part in self.parts])[:-1]
@@ -97,6 +102,16 @@ class Layout:
         elif whole:
             constant[self._starts[whole[0]] : self._starts[whole[0] + 1]] = 1
         return constant
+
+    @cached_property
+    def blocks(self) -> Integers:
+        """A number (p,) shared by coefficients that are on one scale: those of a term with a basis."""
+        blocks = np.arange(len(self.names))
+        for term, indexes in enumerate(self.design.terms):
+            bases = [basis for index in indexes if (basis := self.design.variables[index].basis)]
+            if bases and all(basis.unitless for basis in bases):
+                blocks[self.terms == term] = (self.terms == term).argmax()
+        return blocks
 
     def _ordered(self, index: int, seen: set[str], declared: Sequence[str]) -> list[str]:
         variable = self.design.variables[index]
@@ -216,6 +231,15 @@ class Layout:
         shape = (starts[-1], width + 1 - design.intercept)
         return csr_array((np.ones(len(source)), (source, target - design.intercept)), shape=shape), parents
 
+    def codes(self, values: Evaluated) -> dict[int, Integers]:
+        """Each factor's position among its `levels` in each row, and -1 for a level that is not there."""
+        return {
+            index: np.array([self._codes[index].get(each, -1) for each in labels.levels], np.intp)[
+                labels.codes
+            ]
+            for index, labels in values.labels.items()
+        }
+
     def features(self, values: Evaluated) -> tuple[Features, Booleans]:
         """The features of new rows, and which rows (n,) have a level that the fit has not seen."""
         products, positions = self._dense_positions
@@ -225,12 +249,9 @@ class Layout:
             return Features(parts, positions, self.design.intercept), unseen
         from scipy.sparse import csr_array
 
-        codes = {}
-        for index, labels in values.labels.items():
-            codes[index] = np.array([self._codes[index].get(each, -1) for each in labels.levels], np.intp)[
-                labels.codes
-            ]
-            unseen |= codes[index] < 0
+        codes = self.codes(values)
+        for each in codes.values():
+            unseen |= each < 0
         entries = []
         for number, piece in enumerate(self.design.pieces):
             if piece.factors:

@@ -1,7 +1,7 @@
 """The frozen mapping from named columns to features."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Self, get_args
@@ -10,7 +10,7 @@ from conjugant import limits
 from conjugant.design.structure import Crossing, Piece, crossings_of, pieces_of
 from conjugant.design.variables import Variable
 from conjugant.errors import MergeError
-from conjugant.expressions import names_in, parse, unparse
+from conjugant.expressions import Name, names_in, parse, unparse
 from conjugant.tables import Kind
 
 
@@ -79,7 +79,8 @@ class Design:
         own, others = (self.response, *self.variables), (other.response, *other.variables)
         same_names = [each.name for each in own] == [each.name for each in others]
         if not same_names or (self.terms, self.intercept) != (other.terms, other.intercept):
-            raise MergeError(f"The fits have different terms: {self._spelled()!r} and {other._spelled()!r}.")
+            first_text, second_text = (each.formula_of(range(len(each.terms))) for each in (self, other))
+            raise MergeError(f"The fits have different terms: {first_text!r} and {second_text!r}.")
         for first, second in zip(own, others, strict=True):
             if first != second:
                 raise MergeError(
@@ -93,9 +94,14 @@ class Design:
             "in the other."
         )
 
-    def _spelled(self) -> str:
-        terms = [self.term_name(term) for term in range(len(self.terms))]
-        return f"{self.response.name} ~ {' + '.join([str(int(self.intercept)), *terms]).removeprefix('1 + ')}"
+    def formula_of(self, terms: Iterable[int]) -> str:
+        """A formula with just these terms."""
+
+        def spelled(variable: Variable) -> str:
+            return unparse(variable.node) if isinstance(variable.node, Name) else variable.name
+
+        parts = [":".join(spelled(self.variables[index]) for index in self.terms[term]) for term in terms]
+        return f"{spelled(self.response)} ~ {' + '.join(parts if self.intercept else ['0', *parts]) or '1'}"
 
     def to_record(self) -> dict[str, Any]:
         """The design as plain data."""

@@ -183,3 +183,10 @@ def require_finite(values: Floats, node: Node, batch: Batch) -> None:
         else "too large"
     )
     raise DataError(f"{unparse(node)} is {problem} at {batch.place(row)}, where {inputs}.")
+
+
+def without_standardising(node: Node) -> Node:
+    """What an expression is a straight-line function of: x for scale(x), and otherwise itself."""
+    while isinstance(node, Call) and (node.function in STANDARDISERS or node.function == "I"):
+        node = node.arguments[0]
+    return node

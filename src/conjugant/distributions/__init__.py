@@ -4,10 +4,12 @@ from conjugant.distributions.base import Distribution, Probability, tail_of
 from conjugant.distributions.beta import Beta
 from conjugant.distributions.beta_binomial import BetaBinomial
 from conjugant.distributions.correlation import Correlation
+from conjugant.distributions.mixture import Mixture
 from conjugant.distributions.multivariate import MultivariateNormal, MultivariateT
 from conjugant.distributions.noise import NoiseScale
 from conjugant.distributions.simulated import Simulated
 from conjugant.distributions.student import StudentT
+from conjugant.distributions.tabulated import LogTabulated
 from conjugant.distributions.wishart import InverseWishart, Wishart
 
 __all__ = [
@@ -16,6 +18,8 @@ __all__ = [
     "Correlation",
     "Distribution",
     "InverseWishart",
+    "LogTabulated",
+    "Mixture",
     "MultivariateNormal",
     "MultivariateT",
     "NoiseScale",

@@ -23,6 +23,14 @@ def tail_of(level: float) -> float:
     return (1 - float(level)) / 2
 
 
+def draw_shape(size: Size, shape: tuple[int, ...]) -> tuple[int, ...]:
+    """Distributions in an array of this `shape` give `size` draws each, unless the size spans the array."""
+    wanted = () if size is None else tuple(np.atleast_1d(size))
+    return (
+        wanted if isinstance(size, tuple) and wanted[len(wanted) - len(shape) :] == shape else wanted + shape
+    )
+
+
 class Probability(float):
     """A probability that knows how it was found.
 

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
-from conjugant.distributions.base import Distribution, Size, Values, tail_of
+from conjugant.distributions.base import Distribution, Size, Values, draw_shape, tail_of
 
 
 class StudentT(Distribution):
@@ -35,13 +35,20 @@ class StudentT(Distribution):
     def _standardised(self, value: ArrayLike) -> Values:
         gap = np.asarray(value, dtype=float) - self.location
         with np.errstate(divide="ignore", invalid="ignore"):
+            if self.scale.all():
+                return gap / self.scale
             return np.where((self.scale == 0) & (gap == 0), np.inf, gap / self.scale)
 
     def cdf(self, value: ArrayLike) -> Values:
-        return special.stdtr(self.df, self._standardised(value))
+        return self._lower_tail(self._standardised(value))
 
     def sf(self, value: ArrayLike) -> Values:
-        return special.stdtr(self.df, -self._standardised(value))
+        return self._lower_tail(-self._standardised(value))
+
+    def _lower_tail(self, score: Values) -> Values:
+        return (
+            special.ndtr(score) if self.df.ndim == 0 and np.isinf(self.df) else special.stdtr(self.df, score)
+        )
 
     def ppf(self, probability: ArrayLike) -> Values:
         chance = np.asarray(probability, dtype=float)
@@ -57,22 +64,21 @@ class StudentT(Distribution):
         """The log density."""
         square = self._standardised(value) ** 2
         with np.errstate(divide="ignore", invalid="ignore"):
-            constant = np.log(special.poch(self.df / 2, 0.5)) - np.log(np.pi * self.df) / 2
-            student = constant - (self.df + 1) / 2 * np.log1p(square / self.df)
-            density = np.where(np.isinf(self.df), -(square + np.log(2 * np.pi)) / 2, student)
-            point = np.where(np.asarray(value) == self.location, np.inf, -np.inf)
-            return np.where(self.scale == 0, point, density - np.log(self.scale))[()]
+            # At 1e30 degrees of freedom this is the normal density to every digit.
+            df = np.minimum(self.df, 1e30)
+            constant = np.log(special.poch(df / 2, 0.5) / np.sqrt(np.pi * df))
+            density = constant - (df + 1) / 2 * np.log1p(square / df) - np.log(self.scale)
+        if self.scale.all():
+            return density
+        return np.where(
+            self.scale == 0, np.where(np.asarray(value) == self.location, np.inf, -np.inf), density
+        )[()]
 
     def pdf(self, value: ArrayLike) -> Values:
         """The density."""
         return np.exp(self.logpdf(value))
 
     def _draw(self, size: Size, generator: np.random.Generator) -> Values:
-        shape = np.broadcast(self.location, self.scale, self.df).shape
-        if size is not None:
-            # An array of distributions gives `size` draws of each, unless the size already spans it.
-            wanted = tuple(np.atleast_1d(size))
-            spans_it = isinstance(size, tuple) and wanted[len(wanted) - len(shape) :] == shape
-            shape = wanted if spans_it else wanted + shape
+        shape = draw_shape(size, np.broadcast(self.location, self.scale, self.df).shape)
         # At 1e300 degrees of freedom a t draw is a normal one, and NumPy accepts neither 0 nor infinity.
         return self.location + self.scale * generator.standard_t(np.clip(self.df, 1e-300, 1e300), shape)[()]

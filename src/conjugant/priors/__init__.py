@@ -4,20 +4,24 @@ from conjugant.priors.base import Prior, Reference
 from conjugant.priors.counts import Dirichlet
 from conjugant.priors.normal import KnownCovariance, KnownMean, NormalInverseWishart, SemiconjugateNormal
 from conjugant.priors.reading import from_record, from_text, from_toml
-from conjugant.priors.regression import Gaussian, NormalGamma
+from conjugant.priors.regression import Gaussian, GPrior, HyperG, NormalGamma, Semiconjugate, ZellnerSiow
 from conjugant.priors.shrinkage import Shrinkage
 
 __all__ = [
     "Dirichlet",
+    "GPrior",
     "Gaussian",
+    "HyperG",
     "KnownCovariance",
     "KnownMean",
     "NormalGamma",
     "NormalInverseWishart",
     "Prior",
     "Reference",
+    "Semiconjugate",
     "SemiconjugateNormal",
     "Shrinkage",
+    "ZellnerSiow",
     "from_record",
     "from_text",
     "from_toml",

@@ -4,9 +4,13 @@
 for each, independently), variances as an array or by name, or a matrix.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
+import numpy as np
+
+from conjugant.errors import PriorError, listing
 from conjugant.priors.base import Prior, numbers, positive
 from conjugant.priors.by_name import check_covariance
 
@@ -48,3 +52,71 @@ class NormalGamma(_NormalCoefficients):
     def __post_init__(self) -> None:
         super().__post_init__()
         self._set(shape=positive("shape", self.shape), rate=positive("rate", self.rate))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Semiconjugate(_NormalCoefficients):
+    """Coefficients ~ N(mean, cov), in their own units, independent of noise precision ~ Gamma(shape, rate).
+
+    With `flat_elsewhere`, as `on` sets it, coefficients that are not named have a flat prior.
+    """
+
+    shape: float
+    rate: float
+    flat_elsewhere: bool | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._set(flat_elsewhere=bool(self.flat_elsewhere) or None)
+        if self.flat_elsewhere and not (isinstance(self.mean, Mapping) and self.mean):
+            raise PriorError("With flat_elsewhere, the prior's mean must name at least one coefficient.")
+        if not (self.flat_elsewhere and self.shape == 0 and self.rate == 0):
+            self._set(shape=positive("shape", self.shape), rate=positive("rate", self.rate))
+
+    @classmethod
+    def on(cls, beliefs: Mapping[str, tuple[float, float]]) -> Self:
+        """A (mean, sd) for some coefficients by name. The rest, and the noise, keep the reference prior."""
+        pairs = numbers("beliefs", beliefs, 2)
+        if not isinstance(pairs, Mapping) or any(np.shape(pair) != (2,) for pair in pairs.values()):
+            raise PriorError("Give each coefficient its mean and sd, as in {'price': (-2, 0.5)}.")
+        variances = {name: positive(f"sd for {name}", sd) ** 2 for name, (_, sd) in pairs.items()}
+        return cls({name: mean for name, (mean, _) in pairs.items()}, variances, 0.0, 0.0, True)
+
+    def __repr__(self) -> str:
+        simple = isinstance(self.cov, Mapping) and all(
+            isinstance(self.cov.get(each), float) for each in self.mean
+        )
+        if not (self.flat_elsewhere and self.shape == 0 and simple):
+            return super().__repr__()
+        pairs = [f"{name!r}: ({mean:.6g}, {self.cov[name] ** 0.5:.6g})" for name, mean in self.mean.items()]
+        return f"Semiconjugate.on({{{listing(pairs)}}})"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class GPrior(Prior):
+    """Zellner's prior: a flat intercept, and centred slopes with `g` times their sampling covariance.
+
+    `g` is the number of rows if unset. Near R² = 1 a fixed g inflates the noise; `ZellnerSiow` does not.
+    """
+
+    g: float | None = None
+
+    def __post_init__(self) -> None:
+        self._set(g=None if self.g is None else positive("g", self.g))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ZellnerSiow(Prior):
+    """A g-prior with g ~ InverseGamma(1/2, rows/2), which makes the slopes multivariate Cauchy."""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class HyperG(Prior):
+    """A g-prior with p(g) ∝ (1 + g)^(-a/2), for `a` above 2."""
+
+    a: float = 3.0
+
+    def __post_init__(self) -> None:
+        self._set(a=positive("a", self.a))
+        if self.a <= 2:
+            raise PriorError(f"HyperG is improper unless a is above 2; it was {self.a:g}.")

@@ -6,15 +6,32 @@ import numpy as np
 
 from conjugant.design.bases import Localised
 from conjugant.errors import counted, listing
-from conjugant.priors import Reference
+from conjugant.priors import Reference, Shrinkage
 from conjugant.regression.prior_names import awaited_names
+from conjugant.regression.statistics import Statistics
 from conjugant.report import Description, estimate_text
+from conjugant.tables.labels import lookalike_notes
 
 if TYPE_CHECKING:
     from conjugant.regression.fit import RegressionFit
+    from conjugant.regression.groups.base import FitByGroup
 
 # With fewer rows than this for each centre, a flat prior leaves very wide bands in the gaps.
 _ROWS_PER_CENTRE = 8
+# With more rows than this for each slope, the data outweigh any shrinkage.
+_ROWS_PER_SLOPE = 20
+
+
+def facts_about(fit: "RegressionFit | FitByGroup", statistics: Statistics) -> dict[str, str]:
+    """The rows, the prior, and what weighs the rows."""
+    prior = f"{fit.prior}{', which adds nothing to the data' if isinstance(fit.prior, Reference) else ''}"
+    facts = {"Rows": fit.provenance.rows_text(fit.rows), "Prior": prior}
+    if np.any(statistics.count != statistics.rows):
+        facts["After forgetting"] = f"the rows count as {np.sum(statistics.count):,.6g}"
+    for label, given in (("Weights", fit.habit.weights), ("Frequencies", fit.habit.frequencies)):
+        if given is not None:
+            facts[label] = given if isinstance(given, str) else "given as an array"
+    return facts
 
 
 def describe(fit: "RegressionFit", level: float) -> Description:
@@ -22,14 +39,7 @@ def describe(fit: "RegressionFit", level: float) -> Description:
     posterior, table = fit.posterior, fit.summary(level)
     if table["mean"].isna().to_numpy()[posterior.identified].any():
         table.insert(0, "median", posterior.mean)
-    prior = f"{fit.prior}{', which adds nothing to the data' if isinstance(fit.prior, Reference) else ''}"
-    facts = {"Rows": fit.provenance.rows_text(fit.rows), "Prior": prior}
-    if fit.statistics.count != fit.statistics.rows:
-        facts["After forgetting"] = f"they count as {fit.statistics.count:,.6g}"
-    for label, given in (("Weights", fit.habit.weights), ("Frequencies", fit.habit.frequencies)):
-        if given is not None:
-            facts[label] = given if isinstance(given, str) else "given as an array"
-
+    facts = facts_about(fit, fit.statistics)
     findings = {
         "Noise sd": estimate_text(fit.noise_sd, level) + (" (known)" if posterior.known_noise else "")
     }
@@ -94,6 +104,11 @@ def _cautions(fit: "RegressionFit") -> list[str]:
                 f"With {counted(fit.rows, 'row')} for {variable.name}, the bands are very wide in gaps "
                 "between rows. The prior Shrinkage() steadies them."
             )
+    if isinstance(fit.prior, Shrinkage) and len(fit.layout.names) > fit.rows / _ROWS_PER_SLOPE:
+        cautions.append(
+            "Shrinkage expects many small effects. If only a few of these are real, its predictions hold but "
+            "its coefficients' intervals do not; select finds those few."
+        )
     if awaited := awaited_names(fit.prior, fit.layout):
         cautions.append(f"The prior also names {listing(awaited)}, which no row has had yet.")
-    return cautions
+    return cautions + lookalike_notes(*fit.layout.levels.values())

@@ -1,6 +1,6 @@
 """Rows for plots: observed points, and made-up rows in which one column varies."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -21,6 +21,17 @@ class Points(NamedTuple):
 
     columns: dict[str, Any]
     response: Floats
+
+
+def chosen_coefficients(fit: "RegressionFit", names: Sequence[str] | None) -> list[int]:
+    """The positions of `names`. If unset, all but the intercept, whose scale would hide the rest."""
+    positions = {name: position for position, name in enumerate(fit.names)}
+    if names is None:
+        return list(positions.values())[fit.design.intercept :] or [0]
+    for name in (names := [names] if isinstance(names, str) else names):
+        if name not in positions:
+            raise InputError(unknown_name("coefficient", name, positions))
+    return [positions[name] for name in names]
 
 
 def numeric_columns(fit: "RegressionFit") -> list[str]:

@@ -14,9 +14,17 @@ from conjugant.errors import InputError, unknown_name
 from conjugant.expressions import Name
 from conjugant.plots import COLOURS, GREY, INK, draw_intervals, label, new_axes
 from conjugant.regression.learning_plot import plot_learning
-from conjugant.regression.plot_data import Points, numeric_columns, observed, span_of, typical_rows
+from conjugant.regression.plot_data import (
+    Points,
+    chosen_coefficients,
+    numeric_columns,
+    observed,
+    span_of,
+    typical_rows,
+)
 from conjugant.regression.posterior import Projection
 from conjugant.regression.prediction import forecast_batch
+from conjugant.regression.prior_plot import plot_prior
 from conjugant.tables import Batch, as_dates
 
 if TYPE_CHECKING:
@@ -30,12 +38,8 @@ def plot_coefficients(
     fit: "RegressionFit", ax: Axes | None, *, level: float = 0.95, names: Sequence[str] | None = None
 ) -> Axes:
     """Coefficients with intervals. The intercept, whose scale would hide the rest, shows only if named."""
-    known = fit.names
-    names = (known[fit.design.intercept :] or known) if names is None else list(np.atleast_1d(names))
-    for name in names:
-        if name not in known:
-            raise InputError(unknown_name("coefficient", name, known))
-    chosen = [known.index(name) for name in names]
+    chosen, known = chosen_coefficients(fit, names), fit.names
+    names = [known[position] for position in chosen]
     projection = Projection(*(values[chosen] for values in fit.posterior.project()))
     ax = draw_intervals(ax, names, fit.posterior.distribution(projection), level)
     ax.set_xlabel(f"Coefficient, in units of {label(fit.design.response.name)}")
@@ -82,7 +86,7 @@ def plot_curve(
         if points is not None:
             _draw_points(ax, points, x, position, by, group, colour if by else INK)
         handles.append(
-            Line2D([], [], color=colour, linewidth=2, label=label(group) if by else "Posterior mean")
+            Line2D([], [], color=colour, linewidth=2, label=label(group) if by else "Fitted curve")
         )
 
     shade = GREY if by else COLOURS[0]
@@ -133,7 +137,7 @@ def _draw_curve(
         curves, _ = fit.posterior.draw(features.matrix(len(fit.names)), samples, generator)
         curves += generator.standard_normal((samples, 1)) * np.sqrt(forecast.beyond)
         ax.plot(grid, curves.T, color=colour, linewidth=0.6, alpha=0.7)
-    ax.plot(grid, forecast.location, color=colour, linewidth=2)
+    ax.plot(grid, fit.posterior.distribution(projection).median(), color=colour, linewidth=2)
 
 
 def _draw_points(
@@ -159,5 +163,6 @@ def _draw_points(
 PLOTS: dict[str, Callable[..., Any]] = {
     "coefficients": plot_coefficients,
     "curve": plot_curve,
+    "prior": plot_prior,
     "learning": plot_learning,
 }

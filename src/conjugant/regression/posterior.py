@@ -1,5 +1,7 @@
 """The posterior of a regression: Student t, or normal where the noise is known."""
 
+import sys
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -13,8 +15,9 @@ from conjugant.parallel import in_threads, spans
 from conjugant.regression.problem import Frame
 from conjugant.statistics import Rows
 
-_BLOCK_CELLS = 2**16
+_BLOCK_CELLS = 2**17
 _TASK_CELLS = 2**20
+_PROJECTION_CELLS = 2**21
 
 
 class Projection(NamedTuple):
@@ -61,7 +64,11 @@ class Posterior:
         combined[..., 0] -= shifted[..., -1]
         return combined
 
-    def _projection(self, combined: Floats) -> Projection:
+    def projection(self, combined: Floats) -> Projection:
+        """What `distribution` needs of each combination."""
+        return self._identified(combined)
+
+    def _identified(self, combined: Floats) -> Projection:
         width = self.solution.root.shape[-1]
         location, leverage = combined[..., 0], squared_norms(combined[..., 1 : 1 + width])
         if combined.shape[-1] > 1 + width:
@@ -72,10 +79,30 @@ class Posterior:
 
     def project(self, weights: Floats | None = None) -> Projection:
         """The combinations `weights` (m, p) of the coefficients; by default, each coefficient."""
-        return self._projection(self._combined(weights))
+        return self.projection(self._combined(weights))
+
+    @property
+    def rows_at_once(self) -> int:
+        """How many rows' projections fit in bounded memory."""
+        return _PROJECTION_CELLS // self.components[0] + 1 if self.components else sys.maxsize
 
     def project_rows(self, features: Features) -> Projection:
-        """The regression function at each of n rows, computed a block at a time."""
+        """The regression function at each of n rows."""
+        location, leverage = np.empty((2, len(features.parts[0]), *self.components))
+
+        def store(span: slice, combined: Floats, offset: float) -> None:
+            location[span], leverage[span] = self.projection(combined)
+            location[span] += offset
+
+        self.visit_rows(features, store)
+        return Projection(location, leverage)
+
+    def visit_rows(self, features: Features, visit: Callable[[slice, Floats, float], None]) -> None:
+        """Call `visit(span, combined, offset)` on each block of rows, from several threads.
+
+        `combined` is the block's features times [coefficients, root, null]. The regression function is its
+        first column plus `offset`, which is kept apart since it may be large.
+        """
         if features.intercept:
             directions, origin = self._directions, self.frame.origin.copy()
         else:
@@ -84,7 +111,6 @@ class Posterior:
         origin[features.positions] = 0
         constant = features.intercept * directions[0] - origin[:-1] @ directions
         dense = np.vstack([constant, directions[features.positions]])
-        location, leverage = np.empty((2, rows.count, *self.components))
 
         def work(task: slice) -> None:
             for span in spans(task.start, task.stop, max(_BLOCK_CELLS // dense.shape[1], 256)):
@@ -94,11 +120,9 @@ class Posterior:
                     combined = block @ dense if block.flags.c_contiguous else (dense.T @ block.T).T
                     if features.sparse is not None:
                         combined += features.sparse[span] @ directions
-                    location[span], leverage[span] = self._projection(combined)
-            location[task] += origin[-1]
+                    visit(span, combined, origin[-1])
 
         in_threads(work, spans(0, rows.count, max(_TASK_CELLS // dense.shape[1], 1024)))
-        return Projection(location, leverage)
 
     def distribution(self, projection: Projection, noise: Any = 0.0, extra: Any = 0.0) -> Distribution:
         """Of the projected values, plus `noise` times the noise variance, with `extra` added to scale²."""
@@ -108,14 +132,14 @@ class Posterior:
     def draw(self, weights: Floats | None, n: int, generator: np.random.Generator) -> tuple[Floats, Floats]:
         """Joint draws of the combinations `weights` (m, p), as (n, m), and of the noise sd (n,)."""
         combined = self._combined(weights)
-        location = self._projection(combined).location
+        location = self.projection(combined).location
         root = np.where(np.isnan(location)[:, None], 0.0, combined[:, 1 : 1 + self.solution.root.shape[-1]]).T
         # A few combinations of many coefficients need only a few normal draws each.
         root = triangular_factor(root) if 0 < root.shape[1] < root.shape[0] else root
         noise = self.noise_sd.rvs(n, generator)
         return location + noise[:, None] * (generator.standard_normal((n, len(root))) @ root), noise
 
-    @property
+    @cached_property
     def noise_sd(self) -> Distribution:
         """The distribution of the noise's standard deviation, for a row of weight 1."""
         if self.shape is None or self.rate is None or not (self.scale > 0).any():
@@ -131,8 +155,8 @@ class Posterior:
     def mean(self) -> Floats:
         """The centre of the coefficients' distribution (..., p). NaN where one is not identified."""
         if self.solution.null.size:
-            return _read_only(Posterior._projection(self, self._combined(None)).location.copy())
-        return _read_only(self.centre())
+            return read_only(self._identified(self._combined(None)).location.copy())
+        return read_only(self.centre())
 
     def centre(self) -> Floats:
         """`mean`, with one of the equally good choices in place of what is not identified."""
@@ -145,7 +169,7 @@ class Posterior:
         root = np.where(self.identified[..., None], root, np.nan)
         variance = np.asarray(StudentT(0.0, self.scale, self.df).var())
         with np.errstate(invalid="ignore"):
-            return _read_only(variance[..., None, None] * (root @ root.mT))
+            return read_only(variance[..., None, None] * (root @ root.mT))
 
     @property
     def shape(self) -> Any:
@@ -154,7 +178,7 @@ class Posterior:
 
     @property
     def rate(self) -> Any:
-        """The rate of the noise precision's Gamma distribution. None where the noise is known."""
+        """The rate of the noise precision's Gamma distribution. None where `shape` is."""
         return None if self.shape is None else self.shape * np.where(self.df > 0, self.scale, 0.0) ** 2
 
     def __repr__(self) -> str:
@@ -162,6 +186,7 @@ class Posterior:
         return f"<Posterior of {self.solution.root.shape[-1]} coefficients: {family}>"
 
 
-def _read_only(array: Floats) -> Floats:
+def read_only(array: Floats) -> Floats:
+    """`array`, which can no longer be written to."""
     array.flags.writeable = False
     return array

@@ -1,8 +1,9 @@
 """Predictions for new rows, each with a note where something is amiss."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields
 from enum import IntEnum
+from itertools import chain
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 import numpy as np
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from conjugant.regression.fit import RegressionFit
+    from conjugant.regression.groups.base import FitByGroup
 
 Target: TypeAlias = Literal["observation", "mean"]
 
@@ -54,60 +56,103 @@ class Forecast:
     notes: NDArray[np.int8]
 
     @classmethod
-    def blank(cls, rows: int) -> "Forecast":
+    def blank(cls, rows: int, components: tuple[int, ...] = ()) -> "Forecast":
         """Rows that all lack an input."""
-        return cls(
-            np.full(rows, np.nan),
-            np.full(rows, np.nan),
-            np.zeros(rows),
-            np.full(rows, Note.MISSING_INPUT, np.int8),
-        )
+        location, leverage = np.full((2, rows, *components), np.nan)
+        return cls(location, leverage, np.zeros(rows), np.full(rows, Note.MISSING_INPUT, np.int8))
 
     @classmethod
-    def join(cls, parts: Sequence["Forecast"]) -> "Forecast":
+    def join(cls, parts: Sequence["Forecast"], components: tuple[int, ...] = ()) -> "Forecast":
         """Consecutive forecasts as one."""
-        if len(parts) <= 1:
-            return parts[0] if parts else cls.blank(0)
-        return cls(*(np.concatenate([getattr(part, field.name) for part in parts]) for field in fields(cls)))
+        parts = parts or [cls.blank(0, components)]
+        return cls(*(_joined([getattr(part, field.name) for part in parts]) for field in fields(cls)))
 
     def distribution(self, posterior: Posterior, target: Target, weights: Any = None) -> Distribution:
         """The predictive distributions, with one warning for all the rows that have none."""
-        if target not in ("observation", "mean"):
-            raise InputError(f"target must be 'observation' or 'mean', not {target!r}.")
-        noise = 1 / self._precisions(weights) if target == "observation" else 0.0
-        if self.notes.max(initial=0) > Note.EXTRAPOLATED:
-            counts = np.bincount(self.notes, minlength=len(Note))
-            reasons = [
-                f"{counted(counts[note], 'row')} ({note.text})" for note in Note if note > 1 and counts[note]
-            ]
-            warn(f"No prediction for {' and '.join(reasons)}.")
-        elif posterior.df <= 1 and posterior.scale != 0:
-            warn("The fit has too few rows for predictions to have a mean and an sd, so some are NaN.")
+        noise = noise_shares(target, weights, len(self.notes))
+        warn_of_gaps(posterior, self.notes)
         return posterior.distribution(Projection(self.location, self.leverage), noise, self.beyond)
 
-    def _precisions(self, weights: Any) -> Any:
-        if weights is None:
-            return 1.0
-        values = as_numbers("weights", np.atleast_1d(weights))
-        if len(values) not in (1, len(self.notes)) or not (values > 0).all():
-            raise DataError("The weights of new rows must be one positive number, or one for each row.")
-        return values
-
     def table(self, distribution: Distribution, level: float, index: Any) -> "pd.DataFrame":
-        """`mean, sd, lower, upper, note`, one row for each row."""
-        import pandas as pd
+        """These rows' predictions from a distribution made elsewhere."""
+        return noted_frame(distribution.summary(level), self.notes, index)
 
-        tail_of(level)
-        notes = pd.Categorical.from_codes(
-            self.notes, categories=pd.Index([note.text for note in Note]), validate=False
-        )
-        return pd.DataFrame({**distribution.summary(level), "note": notes}, index=index, copy=False)
+
+def _joined(arrays: Sequence[NDArray[Any]]) -> NDArray[Any]:
+    return arrays[0] if len(arrays) == 1 else np.concatenate(arrays)
+
+
+def noise_shares(target: Target, weights: Any, rows: int | None = None) -> Any:
+    """The share of the noise variance in a new row's prediction: one number, or one for each of `rows`."""
+    if target not in ("observation", "mean"):
+        raise InputError(f"target must be 'observation' or 'mean', not {target!r}.")
+    if target == "mean" or weights is None:
+        return float(target == "observation")
+    values = as_numbers("weights", np.atleast_1d(weights))
+    if (rows is not None and len(values) not in (1, rows)) or not (values > 0).all():
+        raise DataError("The weights of new rows must be one positive number, or one for each row.")
+    return 1 / (values[0] if len(values) == 1 else values)
+
+
+def warn_of_gaps(posterior: Posterior | None, notes: NDArray[np.int8]) -> None:
+    """The one warning about predictions that are NaN."""
+    if notes.max(initial=0) > Note.EXTRAPOLATED:
+        counts = np.bincount(notes, minlength=len(Note))
+        reasons = [
+            f"{counted(counts[note], 'row')} ({note.text})" for note in Note if note > 1 and counts[note]
+        ]
+        warn(f"No prediction for {' and '.join(reasons)}.")
+    elif posterior and ((posterior.df <= 1) & (posterior.scale != 0)).all():
+        warn("The fit has too few rows for predictions to have a mean and an sd, so some are NaN.")
+
+
+def noted_frame(columns: Mapping[str, Any], notes: NDArray[np.int8], index: Any) -> "pd.DataFrame":
+    """A table of `columns`, with the notes last."""
+    import pandas as pd
+
+    texts = pd.Categorical.from_codes(
+        notes, categories=pd.Index([note.text for note in Note]), validate=False
+    )
+    return pd.DataFrame({**columns, "note": texts}, index=index, copy=False)
+
+
+def tabulate(
+    posterior: Posterior,
+    forecasts: Iterable[Forecast],
+    level: float,
+    target: Target,
+    weights: Any,
+    index_of: Callable[[], Any],
+) -> "pd.DataFrame":
+    """`mean, sd, lower, upper, note` for each row. A mixture is held for one forecast at a time."""
+    tail_of(level)
+    noise, stop = noise_shares(target, weights), 0
+    parts: list[dict[str, Any]] = []
+    for each in chain(forecasts, [Forecast.blank(0, posterior.components)]):
+        start, stop = stop, stop + len(each.notes)
+        if np.ndim(noise) and len(noise) < stop:
+            continue
+        if stop > start or not parts:
+            share = noise[start:stop] if np.ndim(noise) else noise
+            distribution = posterior.distribution(
+                Projection(each.location, each.leverage), share, each.beyond
+            )
+            parts.append({**distribution.summary(level), "note": each.notes})
+    noise_shares(target, weights, stop)
+    columns = {name: _joined([part[name] for part in parts]) for name in parts[0]}
+    warn_of_gaps(posterior, columns["note"])
+    return noted_frame(columns, columns["note"], index_of())
+
+
+def first_component(values: Floats) -> Floats:
+    """One value a row from a projection's (n,) or (n, K), for telling which rows have none."""
+    return values if values.ndim == 1 else values[:, 0]
 
 
 def forecast_features(posterior: Posterior, features: Features) -> Forecast:
     """The textbook prediction from finite features."""
     location, leverage = posterior.project_rows(features)
-    notes = np.isnan(location) * np.int8(Note.NOT_IDENTIFIED)
+    notes = np.isnan(first_component(location)) * np.int8(Note.NOT_IDENTIFIED)
     return Forecast(location, leverage, np.zeros(len(notes)), notes)
 
 
@@ -117,7 +162,10 @@ def forecast_batch(fit: "RegressionFit", batch: Batch) -> Forecast:
     refuse_infinite_extents(batch, extents)
     if holes:
         complete = np.flatnonzero(~np.any(list(holes.values()), axis=0))
-        result, part = Forecast.blank(batch.rows), forecast_batch(fit, take_rows(batch, complete))
+        result, part = (
+            Forecast.blank(batch.rows, fit.posterior.components),
+            forecast_batch(fit, take_rows(batch, complete)),
+        )
         for name, values in vars(part).items():
             getattr(result, name)[complete] = values
         return result
@@ -125,17 +173,23 @@ def forecast_batch(fit: "RegressionFit", batch: Batch) -> Forecast:
     values = evaluate_batch(fit.design, batch)
     features, unseen = fit.layout.features(values)
     result = forecast_features(fit.posterior, features)
-    for index, argument in values.arguments.items():
-        if (ends := basis_range(fit, index)) is not None:
-            outside = (argument < ends[0]) | (argument > ends[1])
-            np.maximum(result.notes, outside * np.int8(Note.EXTRAPOLATED), out=result.notes)
+    np.maximum(result.notes, range_notes(fit, values), out=result.notes)
     if (result.notes == Note.EXTRAPOLATED).any():
         result.beyond[:] = _beyond_the_range(fit, values, features)
     result.notes[unseen], result.location[unseen], result.leverage[unseen] = Note.UNSEEN_LEVEL, np.nan, np.nan
     return result
 
 
-def basis_range(fit: "RegressionFit", index: int) -> Sequence[float] | None:
+def range_notes(fit: "RegressionFit | FitByGroup", values: Evaluated) -> NDArray[np.int8]:
+    """`EXTRAPOLATED` for each row that lies past the range of a basis."""
+    notes = np.zeros(values.rows, np.int8)
+    for index, argument in values.arguments.items():
+        if (ends := basis_range(fit, index)) is not None:
+            notes[(argument < ends[0]) | (argument > ends[1])] = Note.EXTRAPOLATED
+    return notes
+
+
+def basis_range(fit: "RegressionFit | FitByGroup", index: int) -> Sequence[float] | None:
     """Past what a variable's basis extrapolates. Raw powers have no range, so the data's stands in."""
     variable = fit.design.variables[index]
     if variable.basis is None or variable.basis.range is not None:

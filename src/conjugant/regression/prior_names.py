@@ -46,6 +46,9 @@ def check_new_coefficients(prior: Prior, before: Layout, after: Layout) -> None:
         rebased = (
             any(index in piece.reduced for piece in after.design.pieces) and known and known[0] != levels[0]
         )
+        # A prior that is flat but for some names only minds a new reference if it names this factor.
+        if getattr(prior, "flat_elsewhere", None) and not any(f"{factor}[" in name for name in entries[0]):
+            continue
         if (by_position and levels != known) or rebased:
             names = listing([f"{factor}[{level}]" for level in new or levels])
             raise PriorError(

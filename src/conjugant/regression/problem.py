@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from conjugant.arrays import Floats, Integers
+from conjugant.arrays import EPSILON, Booleans, Floats, Integers
 from conjugant.linalg import stack_factors
 from conjugant.statistics import Moments
 
@@ -28,9 +28,16 @@ class Frame:
 
     def unshift(self, directions: Floats) -> Floats:
         """Columns (..., p, k) back in the user's coordinates: coefficients, then changes to them."""
+        return directions + self._absorbed(directions)
+
+    def shift_coefficients(self, directions: Floats) -> Floats:
+        """The inverse of `unshift`."""
+        return directions - self._absorbed(directions)
+
+    def _absorbed(self, directions: Floats) -> Floats:
         moved = -(self.origin[..., None, :-1] @ directions)
         moved[..., 0, 0] += self.origin[..., -1]
-        return directions + self.constant[:, None] * moved
+        return self.constant[:, None] * moved
 
 
 @dataclass(frozen=True)
@@ -38,7 +45,7 @@ class Problem:
     """Leading axes are groups. `moments` are of [features without the intercept, response].
 
     `rounding` (..., p) bounds each feature's error. `count` and `log_precision` (...) are as in
-    `Statistics`. `terms` (p,) and `constant` (p,) are as in `Layout`.
+    `Statistics`. `blocks` (p,) and `constant` (p,) are as in `Layout`.
     """
 
     names: Sequence[str]
@@ -47,7 +54,7 @@ class Problem:
     rounding: Floats
     count: Floats
     log_precision: Floats
-    terms: Integers
+    blocks: Integers
     constant: Floats
 
     @cached_property
@@ -61,6 +68,13 @@ class Problem:
             ones = (self.moments.spread[:-1] == 0) & (self.moments.mean[:-1] == 1)
             constant = 1.0 * (ones & (np.cumsum(ones) == 1))
         return Frame(origin * np.append(constant == 0, True) * constant.any(), constant)
+
+    def is_perfect(self, coefficients: Floats, residual: Floats) -> Booleans:
+        """Whether a fit's `residual` norm is no more than the arithmetic could leave of a perfect one."""
+        spread, slopes = self.moments.spread, np.abs(coefficients[..., self.intercept :])
+        size = np.sqrt(self.moments.weight) * np.abs(self.moments.mean[..., -1])
+        terms = (slopes * spread[..., :-1]).sum(axis=-1)
+        return np.asarray(residual <= EPSILON * (2 * size + 256 * spread[..., -1] + 8 * terms))
 
     @cached_property
     def rows(self) -> Floats:

@@ -48,7 +48,7 @@ class Coefficients(Unknowns):
         if (form := self._linear(node)) is None:
             return None
         location, leverage = self._posterior.project(self._weights([form]))
-        if np.isnan(location[0]):
+        if np.isnan(location).any():
             warn(f"The data do not identify {unparse(node)}, so the answer is NaN.")
         return self._posterior.distribution(Projection(location[0] + form.constant, leverage[0]))
 

@@ -1,0 +1,91 @@
+"""Even nodes in log λ that cover every peak of a weight function, so that a plain sum is its integral."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import numpy as np
+
+from conjugant.arrays import Floats
+from conjugant.errors import UndefinedError
+
+LogWeight: TypeAlias = Callable[[Floats], Floats]
+
+DEPTH = 40.0
+# The error of an even sum falls like exp(-π²/step) for the least smooth of our weights.
+WIDEST_STEP = 0.35
+_SCAN_STEP = 0.5
+_FARTHEST = 690.0
+_MOST_PEAKS = 12
+
+
+@dataclass(frozen=True)
+class Lattice:
+    """Rising `nodes` (K,) that are multiples of `step`, their normalised `weights`, and the log integral."""
+
+    nodes: Floats
+    weights: Floats
+    log_integral: float
+    step: float
+
+    @classmethod
+    def covering(cls, log_weight: LogWeight, lower: float, upper: float) -> "Lattice":
+        """The lattice of a function whose peaks lie between `lower` and `upper`.
+
+        A prior in conflict with the data gives two peaks, so every one that a scan finds is refined.
+        """
+        with np.errstate(over="ignore", divide="ignore", invalid="ignore"):
+            peaks, heights, widths = _peaks(log_weight, max(lower, -_FARTHEST), min(upper, _FARTHEST))
+            floor = heights.max() - DEPTH
+            peaks, step = peaks[heights > floor], min(WIDEST_STEP, widths[heights > floor].min() / 2)
+            reaches = [
+                (_reach(log_weight, peak, -step, floor), _reach(log_weight, peak, step, floor))
+                for peak in peaks
+            ]
+            multiples = np.concatenate(
+                [np.arange(np.floor(low / step), high / step) for low, high in reaches]
+            )
+            nodes = step * np.unique(multiples)
+            values = log_weight(nodes)
+        weights = np.exp(values[values > floor] - heights.max())
+        return cls(
+            nodes[values > floor], weights / weights.sum(), heights.max() + np.log(step * weights.sum()), step
+        )
+
+
+def _peaks(log_weight: LogWeight, lower: float, upper: float) -> tuple[Floats, Floats, Floats]:
+    """Each local maximum's position, height, and width as a standard deviation."""
+    grid = np.arange(lower, upper, _SCAN_STEP)
+    values = log_weight(grid)
+    tops = 1 + np.flatnonzero((values[1:-1] > values[:-2]) & (values[1:-1] >= values[2:]))
+    if not len(tops):
+        raise _improper()
+    peaks, spacing = grid[tops[np.argsort(-values[tops])[:_MOST_PEAKS]]], _SCAN_STEP
+    while True:
+        spacing /= 4
+        points = peaks[:, None] + spacing * np.arange(-5, 6)
+        values = log_weight(points.ravel()).reshape(points.shape)
+        rows, best = np.arange(len(peaks)), 1 + values[:, 1:-1].argmax(axis=1)
+        peaks, heights = points[rows, best], values[rows, best]
+        bend = 2 * heights - values[rows, best - 1] - values[rows, best + 1]
+        if bend.max() < 1 or spacing < 1e-9:
+            return peaks, heights, spacing / np.sqrt(np.maximum(bend, 1e-12))
+
+
+def _reach(log_weight: LogWeight, peak: float, step: float, floor: float) -> float:
+    """A point beyond `peak`, in the direction of `step`, where the function has fallen to `floor`."""
+    points = np.clip(
+        peak + step * 1.4 ** np.arange(4, 2 + np.log(2 * _FARTHEST / abs(step)) / np.log(1.4)),
+        -_FARTHEST,
+        _FARTHEST,
+    )
+    fallen = ~(log_weight(points) > floor)
+    if not fallen.any():
+        raise _improper()
+    return float(points[fallen.argmax()])
+
+
+def _improper() -> UndefinedError:
+    return UndefinedError(
+        "This prior and these rows leave the posterior improper, or all but. Use a firmer prior."
+    )

@@ -1,0 +1,170 @@
+"""A posterior that is a mixture, over a lattice in log λ, of conjugate ones."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from conjugant.arrays import Floats
+from conjugant.distributions import Distribution, LogTabulated, Mixture, NoiseScale, StudentT
+from conjugant.linalg import Solution, squared_norms
+from conjugant.parallel import spans
+from conjugant.regression.mixture.lattice import Lattice
+from conjugant.regression.mixture.spectrum import Spectrum
+from conjugant.regression.posterior import Posterior, Projection, read_only
+from conjugant.regression.problem import Frame
+
+_REFINEMENT = 32
+_DRAW_CELLS = 2**20
+
+
+@dataclass(frozen=True)
+class Hyperprior:
+    """The log density of log λ; or, where λ is `fixed`, its logarithm.
+
+    λ is the noise's precision if `is_noise`, and the coefficients' prior is then in their own units.
+    Otherwise it scales a prior in units of the noise, whose own prior is the reference one.
+    """
+
+    log_density: Callable[[Floats], Floats]
+    scan: tuple[float, float]
+    is_noise: bool = False
+    fixed: float | None = None
+
+    def log_weight(self, spectrum: Spectrum, nodes: Floats) -> Floats:
+        """Prior times likelihood at each log λ, without the factors that all models of these rows share."""
+        retained, half = spectrum.retained(nodes), spectrum.df / 2
+        misfit, total = spectrum.misfit(retained), self.log_density(nodes) + np.log(retained).sum(axis=1) / 2
+        if self.is_noise:
+            return np.asarray(total + half * nodes - np.exp(nodes) * misfit / 2)
+        return np.asarray(total + special.gammaln(half) - half * np.log(misfit / 2))
+
+    def noise_scales(self, spectrum: Spectrum, nodes: Floats) -> Floats:
+        """The noise's sd at each log λ, or the scale of its Student t."""
+        if self.is_noise:
+            return np.exp(-nodes / 2)
+        return np.sqrt(spectrum.misfit(spectrum.retained(nodes)) / spectrum.df)
+
+    def lattice(self, log_weight: Callable[[Floats], Floats]) -> Lattice:
+        """The nodes for a weight function of this λ."""
+        if self.fixed is None:
+            return Lattice.covering(log_weight, *self.scan)
+        node = np.array([self.fixed])
+        return Lattice(node, np.ones(1), float(log_weight(node)[0]), 0.0)
+
+
+class MixturePosterior(Posterior):
+    """At each node the coefficients are Student t, or normal where λ is the noise's precision.
+
+    `solution` has their overall mean, and as its root the flat directions and then the spectrum's. `df`
+    and `scale` describe the noise roughly; `scales` (K,) are exact at each node. `prior_of` gives the
+    prior mean and, but for λ and the noise, the sd of each coefficient (p,); infinite where it is flat.
+    """
+
+    def __init__(
+        self,
+        spectrum: Spectrum,
+        hyperprior: Hyperprior,
+        frame: Frame,
+        df: float,
+        prior_of: tuple[Floats, Floats],
+    ) -> None:
+        self.spectrum, self.hyperprior, self.prior_of = spectrum, hyperprior, prior_of
+        self.lattice = hyperprior.lattice(lambda nodes: hyperprior.log_weight(spectrum, nodes))
+        nodes, weights = self.lattice.nodes, self.lattice.weights
+        self.components, self.component_df = (len(nodes),), np.inf if hyperprior.is_noise else spectrum.df
+        means, self._variances = spectrum.coordinates(nodes)
+        self.average = weights @ means
+        self._deviations = means - self.average
+        self.scales = hyperprior.noise_scales(spectrum, nodes)
+
+        flat, rank = spectrum.flat.root.shape[1], len(spectrum.singular)
+        self.flat, self.seen, self.unseen = (
+            slice(1, 1 + flat),
+            slice(1 + flat, 1 + flat + rank),
+            slice(1 + flat + rank, 1 + flat + spectrum.directions.shape[1]),
+        )
+        solution = Solution(
+            spectrum.base + spectrum.directions[:, :rank] @ self.average,
+            np.hstack([spectrum.flat.root, spectrum.directions]),
+            spectrum.null,
+            np.sqrt(np.array(spectrum.residual_square)),
+            np.array(flat + rank),
+        )
+        super().__init__(solution, frame, np.array(df), np.array((weights @ self.scales**-2) ** -0.5), None)
+
+    def projection(self, combined: Floats) -> Projection:
+        seen = combined[..., self.seen]
+        location = self._identified(combined).location[..., None] + seen @ self._deviations.T
+        leverage = squared_norms(combined[..., self.flat])[..., None] + seen**2 @ self._variances.T
+        if self.unseen.start < self.unseen.stop:
+            leverage += squared_norms(combined[..., self.unseen])[..., None] * np.exp(self.lattice.nodes)
+        return Projection(location, np.where(np.isnan(location), np.nan, leverage))
+
+    def distribution(self, projection: Projection, noise: Any = 0.0, extra: Any = 0.0) -> Distribution:
+        noise, extra = np.asarray(noise)[..., None], np.asarray(extra)[..., None]
+        scale = np.sqrt(self.scales**2 * (projection.leverage + noise) + extra)
+        return Mixture(
+            StudentT, self.lattice.weights, projection.location, scale, self.component_df, lattice=True
+        )
+
+    def draw(self, weights: Floats | None, n: int, generator: np.random.Generator) -> tuple[Floats, Floats]:
+        if self.hyperprior.is_noise:
+            noise = self.noise_sd.rvs(n, generator)
+            nodes = -2 * np.log(noise)
+        else:
+            chosen = generator.choice(len(self.scales), n, p=self.lattice.weights)
+            nodes, noise = (
+                self.lattice.nodes[chosen],
+                NoiseScale(self.df / 2, self.df / 2 * self.scales[chosen] ** 2).rvs(n, generator),
+            )
+        combined = self._combined(weights)
+        draws = np.empty((n, len(combined)))
+        for span in spans(0, n, _DRAW_CELLS // combined.shape[1] + 1):
+            coordinates = (
+                generator.standard_normal((span.stop - span.start, self.unseen.stop)) * noise[span, None]
+            )
+            means, variances = self.spectrum.coordinates(nodes[span])
+            coordinates[:, self.seen] = coordinates[:, self.seen] * np.sqrt(variances) + (
+                means - self.average
+            )
+            coordinates[:, self.unseen] *= np.exp(nodes[span, None] / 2)
+            draws[span] = coordinates[:, 1:] @ combined[:, 1 : self.unseen.stop].T
+        return draws + self._identified(combined).location, noise
+
+    @cached_property
+    def noise_sd(self) -> Distribution:
+        if not self.hyperprior.is_noise:
+            return Mixture(NoiseScale, self.lattice.weights, self.df / 2, self.df / 2 * self.scales**2)
+        # The noise is λ itself, so its CDF needs the curve between the nodes.
+        fine = (
+            self.lattice.nodes[:, None] + self.lattice.step * np.arange(_REFINEMENT) / _REFINEMENT
+        ).ravel()[::-1]
+        return LogTabulated(-fine / 2, self.hyperprior.log_weight(self.spectrum, fine))
+
+    @cached_property
+    def cov(self) -> Floats:
+        combined, weights = self._combined(None), self.lattice.weights
+        combined[~self.identified] = np.nan
+        variances = np.ones((len(weights), self.unseen.stop))
+        variances[:, self.seen], variances[:, self.unseen] = (
+            self._variances,
+            np.exp(self.lattice.nodes)[:, None],
+        )
+        root, between = combined[:, 1 : self.unseen.stop], combined[:, self.seen] @ self._deviations.T
+        with np.errstate(invalid="ignore"):
+            within = (weights * StudentT(0, self.scales, self.component_df).var()) @ variances[:, 1:]
+            cov: Floats = (root * within) @ root.T + (between * weights) @ between.T
+        np.fill_diagonal(cov, self.distribution(self.project()).var())
+        return read_only(cov)
+
+    @property
+    def shape(self) -> None:
+        """None: the noise precision is not a single Gamma. See `noise_sd`."""
+        return None
+
+    def __repr__(self) -> str:
+        return f"<Posterior of {len(self.solution.root)} coefficients: a mixture of {len(self.scales)}>"

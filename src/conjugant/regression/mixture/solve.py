@@ -1,0 +1,163 @@
+"""Each prior of the mixture: which coefficients it leaves flat, how it scales the rest, and its λ."""
+
+from functools import partial
+from typing import TypeAlias
+
+import numpy as np
+from scipy import special
+
+from conjugant.arrays import Floats
+from conjugant.errors import DataError, PriorError
+from conjugant.linalg import invert_upper, squared_norms
+from conjugant.priors import GPrior, HyperG, Semiconjugate, Shrinkage, ZellnerSiow
+from conjugant.priors.by_name import covariance_for, vector_for, whitening
+from conjugant.regression.mixture.posterior import Hyperprior, MixturePosterior
+from conjugant.regression.mixture.spectrum import Span, Spectrum, axes_at
+from conjugant.regression.problem import Problem
+
+GFamily: TypeAlias = GPrior | ZellnerSiow | HyperG
+LEARNED_PRIORS = (Semiconjugate, Shrinkage, GPrior, ZellnerSiow, HyperG)
+
+# How far past any sensible λ the scan for peaks goes. Leaving out a gross outlier can move one far.
+_MARGIN = 60.0
+
+
+def solve_mixture(
+    prior: Semiconjugate | Shrinkage | GFamily, problem: Problem, flat: Floats | None = None
+) -> MixturePosterior:
+    """The posterior. `flat` (p, q) are directions to leave flat, if not just the intercept."""
+    if problem.count.ndim:
+        raise PriorError(f"{prior} is solved for one group at a time.")
+    if isinstance(prior, Semiconjugate):
+        return _semiconjugate(prior, problem)
+    if flat is None:
+        flat = problem.frame.constant[:, None][:, : int(problem.frame.constant.any())]
+    spectrum, sds = _shrunk(problem, flat) if isinstance(prior, Shrinkage) else _like_the_data(problem, flat)
+    _require_proper(prior, spectrum, problem)
+
+    largest, smallest = spectrum.singular.max(initial=1), spectrum.singular.min(initial=1)
+    clarity = np.log1p(squared_norms(spectrum.response) / (spectrum.residual_square or np.inf))
+    scan = (-2 * np.log(largest) - _MARGIN, np.log(problem.count) - 2 * np.log(smallest) + clarity + _MARGIN)
+    slopes = spectrum.directions.shape[1]
+    if isinstance(prior, Shrinkage) and slopes:
+        hyperprior = Hyperprior(partial(_log_half_cauchy, slopes), scan)
+    elif isinstance(prior, ZellnerSiow | HyperG) and slopes:
+        hyperprior = Hyperprior(partial(log_density_of_g, prior, float(problem.count)), scan)
+    else:
+        g = (prior.g if isinstance(prior, GPrior) else None) or float(problem.count)
+        hyperprior = Hyperprior(np.zeros_like, scan, fixed=np.log(g))
+    return MixturePosterior(spectrum, hyperprior, problem.frame, spectrum.df, (np.zeros(len(sds)), sds))
+
+
+def log_density_of_g(prior: ZellnerSiow | HyperG, count: float, nodes: Floats) -> Floats:
+    """The prior density of log g."""
+    if isinstance(prior, HyperG):
+        return np.asarray(np.log(prior.a / 2 - 1) + nodes - prior.a / 2 * np.logaddexp(0, nodes))
+    return np.asarray((np.log(count / (2 * np.pi)) - nodes - count * np.exp(-nodes)) / 2)
+
+
+def _log_half_cauchy(slopes: int, nodes: Floats) -> Floats:
+    """The density of log τ², for τ ~ half-Cauchy(1/√slopes)."""
+    half = (nodes + np.log(slopes)) / 2
+    return np.asarray(-np.log(np.pi) - np.logaddexp(half, -half))
+
+
+def _log_gamma(shape: float, rate: float, nodes: Floats) -> Floats:
+    """The density of the logarithm of a Gamma variable. With both parameters zero it is flat."""
+    constant = shape * np.log(rate) - special.gammaln(shape) if rate else 0.0
+    return np.asarray(constant + shape * nodes - rate * np.exp(nodes))
+
+
+def log_marginal(prior: Semiconjugate | Shrinkage | GFamily, problem: Problem, flat: Floats) -> float:
+    """The log evidence, up to a constant shared by all models of these rows with the same flat part."""
+    return solve_mixture(prior, problem, flat).lattice.log_integral
+
+
+def _shrunk(problem: Problem, flat: Floats) -> tuple[Spectrum, Floats]:
+    """Slopes of one prior sd once their columns are standardised. Constant columns stay flat."""
+    features, width = problem.rows[:, :-1], len(problem.names)
+    centred = np.concatenate([np.zeros(int(problem.intercept)), problem.moments.spread[:-1]])
+    # A model with no constant has no centre either.
+    squares = centred**2 if problem.frame.constant.any() else squared_norms(features.T)
+    shared = np.bincount(problem.blocks, squares) / np.maximum(np.bincount(problem.blocks), 1)
+    norms = np.sqrt(shared[problem.blocks])
+    is_flat = flat[:, np.count_nonzero(flat, axis=0) == 1].any(axis=1)
+    constant = np.flatnonzero((norms <= problem.rounding) & ~is_flat)
+    where = np.flatnonzero((norms > problem.rounding) & ~is_flat)
+    span = Span.of(features, np.hstack([flat, axes_at(width, constant)]), problem.rounding)
+    sds = np.full(width, np.inf)
+    sds[where] = np.sqrt(problem.count) / norms[where]
+    return Spectrum.of(problem, span, np.zeros(width), sds[where], where), sds
+
+
+def _like_the_data(problem: Problem, flat: Floats) -> tuple[Spectrum, Floats]:
+    """Slopes whose prior covariance is the one that the rows give them, once the flat part is fitted."""
+    from scipy.linalg import qr
+
+    features, width = problem.rows[:, :-1], len(problem.names)
+    span = Span.of(features, flat, problem.rounding)
+    # Each flat direction stands in for one of the coefficients that it involves.
+    others = np.sort(qr(flat.T, mode="r", pivoting=True)[1][flat.shape[1] :])
+    slopes = axes_at(width, others)
+    rest = Span.of(features, slopes - span.root @ (span.basis.T @ features[:, others]), problem.rounding)
+    sds = np.where(flat.any(axis=1), np.inf, np.sqrt(squared_norms(rest.root)))
+    return Spectrum.of(problem, span, np.zeros(width), rest.root, null=rest.null), sds
+
+
+def _semiconjugate(prior: Semiconjugate, problem: Problem) -> MixturePosterior:
+    names, frame = list(problem.names), problem.frame
+    stated = stated_coefficients(prior, names)
+    named = [names[index] for index in stated]
+    whitener = whitening("cov", covariance_for("cov", prior.cov, named))
+    axes, mean, sds = axes_at(len(names), stated), np.zeros(len(names)), np.full(len(names), np.inf)
+    root = axes / whitener if whitener.ndim == 1 else axes @ invert_upper(whitener)
+    mean[stated], sds[stated] = vector_for("mean", prior.mean, named), np.sqrt(squared_norms(root[stated]))
+
+    flat, centre = axes_at(len(names), np.flatnonzero(np.isinf(sds))), mean
+    if frame.constant[stated].any():
+        # Only a flat intercept can absorb the frame's shift.
+        moved = frame.shift_coefficients(np.column_stack([mean, root, flat]))
+        centre, root, flat = moved[:, 0], moved[:, 1 : 1 + len(stated)], moved[:, 1 + len(stated) :]
+    spectrum = Spectrum.of(problem, Span.of(problem.rows[:, :-1], flat, problem.rounding), centre, root)
+    if not prior.rate and (spectrum.df < 1 or not spectrum.residual_square):
+        raise DataError(
+            "The rows are fitted exactly, so with the noise at its reference prior the posterior is "
+            "improper. Give the noise a prior too, with Semiconjugate(mean, cov, shape, rate)."
+        )
+
+    df, least = 2 * prior.shape + spectrum.df, 2 * prior.rate + spectrum.residual_square
+    most = least + float(squared_norms(spectrum.response))
+    scan = (np.log(df / most) - _MARGIN, np.log(df / least) + _MARGIN)
+    hyperprior = Hyperprior(partial(_log_gamma, prior.shape, prior.rate), scan, is_noise=True)
+    posterior = MixturePosterior(spectrum, hyperprior, frame, df, (mean, sds))
+    if prior.rate and len(stated) == len(names):
+        shared = (problem.log_precision - problem.count * np.log(2 * np.pi)) / 2
+        posterior.log_evidence = shared + posterior.lattice.log_integral
+    return posterior
+
+
+def stated_coefficients(prior: Semiconjugate, names: list[str]) -> list[int]:
+    """The positions of the coefficients that the prior does not leave flat."""
+    return [index for index, name in enumerate(names) if not prior.flat_elsewhere or name in prior.mean]
+
+
+def _require_proper(prior: Shrinkage | GFamily, spectrum: Spectrum, problem: Problem) -> None:
+    if spectrum.df < 2:
+        needed = float(problem.count) - spectrum.df + 2
+        raise DataError(
+            f"{prior} needs at least {needed:g} usable rows here, and there are {problem.count:g}."
+        )
+    total = np.sqrt(spectrum.residual_square + squared_norms(spectrum.response))
+    if problem.is_perfect(spectrum.base, total):
+        raise DataError(
+            f"The response is constant, or exactly fitted by flat terms, so {prior} has no posterior."
+        )
+    if (
+        not isinstance(prior, GPrior)
+        and not spectrum.residual_square
+        and len(spectrum.singular) < spectrum.df
+    ):
+        raise DataError(
+            f"The fit is exact with rows to spare, so the posterior under {prior} is improper. Either the "
+            "response has no noise, and Reference() will do, or wide data have repeated rows: remove those."
+        )
