@@ -25,8 +25,10 @@ from conjugant.fit import Fit
 from conjugant.multinomial import ABFit, CountsFit, GroupedCountsFit, ab, counts
 from conjugant.normal import Imputations, NormalFit, mvnormal
 from conjugant.regression import ArrayFit, RegressionFit, regress, regress_arrays
-from conjugant.regression.pooled import PooledFit
+from conjugant.regression.choosing import Selection, compare, select
+from conjugant.regression.groups import GroupedFit, HierarchicalFit
 from conjugant.regression.online import Online
+from conjugant.regression.pooled import PooledFit
 from conjugant.tables import read
 
 __version__ = "0.1.0.dev0"
@@ -41,19 +43,23 @@ __all__ = [
     "Fit",
     "FormulaError",
     "GroupedCountsFit",
+    "GroupedFit",
+    "HierarchicalFit",
     "Imputations",
     "InputError",
     "LimitError",
     "MergeError",
     "ModelFileError",
     "NormalFit",
-    "PooledFit",
     "Online",
+    "PooledFit",
     "PriorError",
     "RegressionFit",
+    "Selection",
     "UndefinedError",
     "WriteError",
     "ab",
+    "compare",
     "counts",
     "distributions",
     "load",
@@ -62,4 +68,5 @@ __all__ = [
     "read",
     "regress",
     "regress_arrays",
+    "select",
 ]

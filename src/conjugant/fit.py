@@ -1,22 +1,23 @@
 """What every fit has, whatever its model family."""
 
-import inspect
 import os
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from abc import abstractmethod
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from numbers import Integral
-from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeAlias
+from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar, TypeAlias
 
 import numpy as np
 
 from conjugant import storage
 from conjugant.arrays import Seed
 from conjugant.distributions import Distribution, Probability
-from conjugant.errors import InputError, MergeError, UndefinedError, counted, listing, unknown_name, warn
+from conjugant.errors import InputError, MergeError, UndefinedError, counted, listing, warn
 from conjugant.expressions import Unknowns
 from conjugant.priors import Prior
-from conjugant.report import Description, as_html, as_text, estimate_text
+from conjugant.report import Description, estimate_text
+from conjugant.result import Result
 from conjugant.sharing import Account, Quantity, Trace, as_arviz, check_page_path
 from conjugant.tables import Source
 from conjugant.tables.completed import refuse_copies
@@ -25,6 +26,8 @@ if TYPE_CHECKING:
     import pandas as pd
 
 Questions: TypeAlias = str | Sequence[str] | None
+
+Summary = TypeVar("Summary")
 
 _AGAIN = "To count it again, pass again=True (--again on the command line)."
 _MOST_NOTES = 20
@@ -87,7 +90,7 @@ class Provenance:
         return cls(float(record["dropped"]), incomplete, files, notes)
 
 
-class Fit(ABC):
+class Fit(Result):
     """A prior and the statistics of some rows. It never changes: `update` and `merge` return a new one."""
 
     # The subclass's name in model files and messages.
@@ -118,10 +121,6 @@ class Fit(ABC):
         """The fit to the rows so far and these too. A file already in it is refused, unless `again`."""
 
     @abstractmethod
-    def describe(self, level: float = 0.95) -> Description:
-        """The content of the printed result."""
-
-    @abstractmethod
     def to_record(self) -> storage.Record:
         """All that `from_record` needs, but for the prior and the provenance."""
 
@@ -137,10 +136,6 @@ class Fit(ABC):
     @abstractmethod
     def _unknowns(self) -> Unknowns:
         """What expressions can name."""
-
-    @abstractmethod
-    def _plots(self) -> Mapping[str, Callable[..., Any]]:
-        """Each kind of plot, the default first, as a function of (fit, ax, **options)."""
 
     def _account(self, description: Description, data: Any) -> Account:
         """What a report says besides the printed result. `data` is None, or has the fit's rows."""
@@ -184,27 +179,6 @@ class Fit(ABC):
             "provenance": self.provenance.to_record(),
         }
         storage.write_record(shared | self.to_record(), path)
-
-    def plot(self, kind: str | None = None, ax: Any = None, **options: Any) -> Any:
-        """Draw on Matplotlib axes `ax`, or in a new figure. Returns the axes; an array of them for panels."""
-        from conjugant.plots import draw
-
-        return draw(self._plot_of(kind), self, ax, options)
-
-    def plot_options(self, kind: str | None = None) -> list[str]:
-        """The names of the options that a kind of plot takes."""
-        return list(inspect.signature(self._plot_of(kind)).parameters)[2:]
-
-    def _plot_of(self, kind: str | None) -> Callable[..., Any]:
-        plots = self._plots()
-        if kind is not None and kind not in plots:
-            raise InputError(unknown_name("plot", str(kind), plots))
-        return plots[kind or next(iter(plots))]
-
-    def plot_with(self, kind: str | None, offered: Mapping[str, Any]) -> Any:
-        """`plot`, given those of the `offered` options that are set and that this kind takes."""
-        taken = self.plot_options(kind)
-        return self.plot(kind, **{name: offered[name] for name in taken if offered.get(name) is not None})
 
     def answers(self, prob: Questions, estimate: Questions, level: float, rng: Seed) -> dict[str, str]:
         """The probability of each statement in `prob` and the estimate of each expression, for reading."""
@@ -253,11 +227,25 @@ class Fit(ABC):
             raise InputError("This fit has its sampler's own chains. Set draws and chains when fitting.")
         return as_arviz(trace, trace.chains or shape[0])
 
-    def __repr__(self) -> str:
-        return as_text(self.describe())
 
-    def _repr_html_(self) -> str:
-        return as_html(self.describe())
+def fold_rows(
+    source: Source,
+    columns: Iterable[str],
+    work: Callable[[Source], tuple[Summary, Provenance]],
+    merge: Callable[[Summary, Summary], Summary],
+    again: bool,
+) -> tuple[Summary, Provenance]:
+    """The one pass over a source: `work` reduces the rows of these columns, or those of each partition."""
+    summary, provenance = source.fold(columns, work, partial(_merge_pairs, merge))
+    return summary, provenance.read_from(source, again)
+
+
+def _merge_pairs(
+    merge: Callable[[Summary, Summary], Summary],
+    first: tuple[Summary, Provenance],
+    second: tuple[Summary, Provenance],
+) -> tuple[Summary, Provenance]:
+    return merge(first[0], second[0]), first[1].merge(second[1])
 
 
 def whole(count: float) -> float:

@@ -7,6 +7,7 @@ from conjugant.cli.application import application
 # In the order that the help lists them.
 for _module in (
     "regression",
+    "choosing",
     "normal",
     "counts",
     "models",

@@ -5,6 +5,7 @@ import inspect
 import sys
 import warnings
 from collections.abc import Callable
+from functools import cache
 from importlib import metadata
 from typing import Annotated, Any
 
@@ -58,7 +59,8 @@ def command(function: Callable[..., None]) -> Callable[..., None]:
     def run(**options: Any) -> None:
         with warnings.catch_warnings():
             warnings.simplefilter("always", ConjugantWarning)
-            warnings.showwarning = lambda message, *_, **__: say(f"Warning: {message}")
+            say_once = cache(say)
+            warnings.showwarning = lambda message, *_, **__: say_once(f"Warning: {message}")
             try:
                 data = options.get("data")
                 refuse_overwriting(options.get("table"), *(data if isinstance(data, list) else [data]))

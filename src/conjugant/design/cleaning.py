@@ -10,7 +10,7 @@ from conjugant.arrays import Booleans, Floats, Integers
 from conjugant.errors import DataError, InputError
 from conjugant.parallel import in_threads, spans
 from conjugant.statistics import LARGEST_VALUE
-from conjugant.tables import Batch, Column, Kind, Labels, Source
+from conjugant.tables import Batch, Column, Kind, Labels, Partitioned, Source
 
 Missing: TypeAlias = Literal["drop", "error"]
 Place: TypeAlias = Callable[[int], str]
@@ -34,6 +34,14 @@ class Weighting:
     def columns(self) -> dict[str, Kind]:
         """The columns that it reads."""
         return {each: "number" for each in (self.weights, self.frequencies) if isinstance(each, str)}
+
+    def columns_in(self, source: Source) -> list[str]:
+        """Those columns' names. An array is refused where it cannot be lined up with partitions."""
+        if isinstance(source, Partitioned) and any(
+            not isinstance(each, str | None) for each in (self.weights, self.frequencies)
+        ):
+            raise InputError("With Dask, weights and frequencies must be columns, given by name.")
+        return list(self.columns)
 
     def habit(self) -> "Weighting":
         """What a fit remembers for `update`: column names, and True in place of an array."""
@@ -67,6 +75,8 @@ class CleanRows:
     log_precision: float
     dropped: float
     incomplete: tuple[str, ...]
+    # Where `clean_batches` found the rows that it kept, counting from the start of the source.
+    positions: Integers | range = range(0)
 
 
 def as_numbers(name: str, values: Any) -> Floats:
@@ -216,6 +226,7 @@ def clean_batches(
         )
         holes, extents = holes_in(batch, kinds)
         clean = weigh_rows(batch.rows, holes, weights, frequencies, weighting.missing, batch.place)
+        clean = replace(clean, positions=range(span.start, span.stop))
         if clean.keep is not None:
             kept = np.flatnonzero(clean.keep)
             batch = take_rows(batch, kept)
@@ -224,6 +235,7 @@ def clean_batches(
             clean = replace(
                 clean,
                 keep=None,
+                positions=kept + span.start,
                 weights=clean.weights[kept] if weighted and clean.weights is not None else None,
                 frequencies=None if clean.frequencies is None else clean.frequencies[kept],
             )

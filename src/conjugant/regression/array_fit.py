@@ -10,19 +10,21 @@ from numpy.typing import ArrayLike, NDArray
 from conjugant import limits
 from conjugant.arrays import Booleans
 from conjugant.design import Design, Features, Layout, Missing, Weighting, refuse_infinite, weigh_rows
+from conjugant.design.cleaning import CleanRows
 from conjugant.design.variables import Variable
 from conjugant.errors import DataError, InputError, listing, unknown_name
 from conjugant.expressions import Name
 from conjugant.fit import Provenance
 from conjugant.parallel import spans
 from conjugant.priors import Prior, Reference
+from conjugant.regression.cases import Cases, CaseSource, precisions_of
 from conjugant.regression.fit import RegressionFit
 from conjugant.regression.online import Online
 from conjugant.regression.prediction import Forecast, Note, first_component, forecast_features
 from conjugant.regression.solve import require_regression_prior
 from conjugant.regression.statistics import Statistics
 from conjugant.statistics import LARGEST_VALUE, Moments, NotFiniteError, Rows, reduce_rows
-from conjugant.tables import Kind, Source
+from conjugant.tables import Kind, Source, is_dask
 
 _BLOCK_CELLS = 2**16
 
@@ -95,6 +97,37 @@ class ArrayFit(RegressionFit):
         )
         return forecasts, lambda: _index_of(data, matrix)
 
+    def cases(self, data: Any, y: Any, weighting: Weighting) -> CaseSource:
+        if y is None:
+            data, y = data if isinstance(data, tuple) and len(data) == 2 else (data, None)
+        if y is None:
+            return super().cases(data, None, weighting)
+        parts = _with_response(whole := self._matrix(data), y)
+        clean = _weighed(len(whole), {}, weighting)
+        # As many rows as the fit used are its own, and complete; if not, their residuals will show it.
+        if clean.count != self.statistics.count or self.provenance.dropped:
+            clean = _weighed(len(whole), _holes(self.design, parts, _place, clean.keep), weighting)
+        kept = slice(None) if clean.keep is None else clean.keep
+        matrix, response = parts[0][kept], np.asarray(parts[1][kept, 0], float)
+        weights, frequencies = (
+            None if each is None else each[kept] for each in (clean.weights, clean.frequencies)
+        )
+        positions = range(len(whole)) if clean.keep is None else np.flatnonzero(clean.keep)
+        columns = zip(self.design.variables, matrix.T, strict=True)
+        inputs = {
+            variable.name: column if column.dtype.kind == "f" else 1.0 * column
+            for variable, column in columns
+        }
+        cases = Cases(
+            self._features(matrix),
+            response,
+            precisions_of(weights, frequencies),
+            frequencies,
+            positions,
+            inputs,
+        )
+        return CaseSource(lambda: iter([cases]), lambda: _index_of(data, whole))
+
     def _features(self, matrix: NDArray[Any]) -> Features:
         return Features([matrix], np.arange(matrix.shape[1]) + self.design.intercept, self.design.intercept)
 
@@ -127,7 +160,7 @@ class ArrayFit(RegressionFit):
 
 
 def _is_table(data: Any) -> bool:
-    return isinstance(data, str | dict | Source) or hasattr(data, "__fspath__")
+    return isinstance(data, str | dict | Source) or hasattr(data, "__fspath__") or is_dask(data)
 
 
 def _index_of(data: Any, matrix: NDArray[Any]) -> Any:
@@ -201,17 +234,10 @@ def _gather(
     design: Design, matrix: NDArray[Any], y: Any, weighting: Weighting
 ) -> tuple[Statistics, Provenance]:
     """Reduce the rows. Only if the kernel meets a value that is not finite are they searched for it."""
-    response = _numeric("y", y)
-    if response.shape not in ((len(matrix),), (len(matrix), 1)):
-        raise DataError(
-            f"y must have one value for each of X's {len(matrix):,} rows; its shape is {response.shape}."
-        )
-    parts = [matrix, response.reshape(-1, 1)]
+    parts = _with_response(matrix, y)
 
     def reduce(holes: dict[str, Booleans]) -> tuple[Statistics, Provenance]:
-        clean = weigh_rows(
-            len(matrix), holes, weighting.weights, weighting.frequencies, weighting.missing, _place
-        )
+        clean = _weighed(len(matrix), holes, weighting)
         moments = (
             reduce_rows(Rows(parts, clean.weights)) if clean.count else Moments.empty(design.dense_width)
         )
@@ -223,10 +249,20 @@ def _gather(
         return reduce({})
     except NotFiniteError:
         pass
-    counting = weigh_rows(
-        len(matrix), {}, weighting.weights, weighting.frequencies, weighting.missing, _place
-    ).keep
-    return reduce(_holes(design, parts, _place, counting))
+    return reduce(_holes(design, parts, _place, _weighed(len(matrix), {}, weighting).keep))
+
+
+def _weighed(rows: int, holes: dict[str, Booleans], weighting: Weighting) -> CleanRows:
+    return weigh_rows(rows, holes, weighting.weights, weighting.frequencies, weighting.missing, _place)
+
+
+def _with_response(matrix: NDArray[Any], y: Any) -> list[NDArray[Any]]:
+    response = _numeric("y", y)
+    if response.shape not in ((len(matrix),), (len(matrix), 1)):
+        raise DataError(
+            f"y must have one value for each of X's {len(matrix):,} rows; its shape is {response.shape}."
+        )
+    return [matrix, response.reshape(-1, 1)]
 
 
 def _holes(

@@ -1,6 +1,6 @@
 """A fitted regression, and `regress`, which makes one from a formula."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
@@ -10,9 +10,10 @@ from conjugant.arrays import Seed
 from conjugant.design import Design, Layout, Missing, Weighting, design_for, rows_at_once
 from conjugant.design.cleaning import small_batches
 from conjugant.distributions import Distribution
-from conjugant.errors import DataError, UndefinedError, warn
+from conjugant.errors import DataError, InputError, UndefinedError, warn
 from conjugant.fit import Fit, Provenance, draw_count, whole
 from conjugant.priors import Prior, Reference
+from conjugant.regression.cases import CaseSource, table_cases
 from conjugant.regression.completed_tables import are_imputations
 from conjugant.regression.description import describe, gaps
 from conjugant.regression.online import Online
@@ -26,11 +27,15 @@ from conjugant.regression.unknowns import Coefficients, noise_name
 from conjugant.report import Description
 from conjugant.sharing import Account, Trace
 from conjugant.storage import Record
-from conjugant.tables import Data, open_source
+from conjugant.tables import Data, open_source, partitioned
 
 if TYPE_CHECKING:
     import pandas as pd
 
+    from conjugant.regression.checking.check import Check
+    from conjugant.regression.checking.loo import RowScores
+    from conjugant.regression.groups import GroupedFit, HierarchicalFit
+    from conjugant.regression.groups.hierarchical_fit import Noise
     from conjugant.regression.pooled import PooledFit
 
 
@@ -43,17 +48,34 @@ def regress(
     frequencies: Any = None,
     missing: Missing = "drop",
     again: bool = False,
-) -> "RegressionFit | PooledFit":
+    by: str | Sequence[str] | None = None,
+    pool: bool = False,
+    noise: "Noise | None" = None,
+    draws: int | None = None,
+    chains: int | None = None,
+    rng: Seed = None,
+) -> "RegressionFit | PooledFit | GroupedFit | HierarchicalFit":
     """Fit a linear regression such as `"y ~ x + spline(z, 5) + group"`, reading the data in batches.
 
     `prior` is `Reference()` if unset. `weights` scale each row's precision and `frequencies` repeat it;
     each is a column's name or one number a row. A row with a missing cell is dropped with a warning, or
     refused if `missing="error"`. `again` allows the same file twice among the data. An `Imputations`,
     or the file that one wrote, gives a fit to each completed table, pooled by Rubin's rules.
+
+    `by` names the column, or columns, whose every value gets a fit of its own. With `pool=True` those
+    groups come from one population, each with its own noise unless `noise="shared"`. That is sampled, by 4
+    `chains` of `draws` each; with `draws` unset they run on until they have converged.
     """
+    from conjugant.regression.groups.start import pooling_of, regress_groups
+
+    pooling = pooling_of(by, pool, noise, draws, chains, rng)
     prior = Reference() if prior is None else prior
     require_regression_prior(prior)
     weighting, source = Weighting(weights, frequencies, missing), open_source(data)
+    if by is not None:
+        if are_imputations(data, source):
+            raise DataError("by= does not take imputations. Fit each completed table, or use x * group.")
+        return regress_groups(formula, source, prior, weighting, again, by, pooling)
     if are_imputations(data, source):
         from conjugant.regression.pooled import regress_pooled
 
@@ -64,7 +86,7 @@ def regress(
 
 
 class RegressionFit(Fit):
-    """A design, a prior and the statistics of the rows. Plots: "coefficients", "curve" and "learning"."""
+    """A design, a prior and the rows' statistics. Plots: "coefficients", "curve", "prior", "learning"."""
 
     family = "regression"
 
@@ -164,13 +186,42 @@ class RegressionFit(Fit):
 
         `target="mean"` leaves the noise out. `weights` are the new rows' precisions, 1 if unset. `note` is
         empty, `extrapolated`, or why the row is NaN: `missing input`, `unseen level` or `not identified`.
+        A Dask frame gives a lazy one.
         """
+        if parts := partitioned(data):
+            kinds = self.design.predictor_kinds
+            return parts.map_rows(self.predict, kinds, level=level, target=target, weights=weights)
         forecasts, index_of = self._forecasts(data)
         return tabulate(self.posterior, forecasts, level, target, weights, index_of)
 
     def predictive(self, data: Data, *, target: Target = "observation", weights: Any = None) -> Distribution:
         """The distributions behind `predict`, one for each row, with `logpdf`, `cdf`, `rvs` and the rest."""
         return self.forecast(data)[0].distribution(self.posterior, target, weights)
+
+    def loo(self, data: Data, y: Any = None, *, weights: Any = None, frequencies: Any = None) -> "RowScores":
+        """Exact leave-one-out: each of the fit's rows, predicted from the others. `.elpd` is the total score.
+
+        `data` are the rows that the fit was made from; for an array fit, pass `X, y`.
+        """
+        from conjugant.regression.checking.loo import leave_one_out
+
+        return leave_one_out(self, self.cases(data, y, self.habit.with_options(weights, frequencies, None)))
+
+    def check(self, data: Data, y: Any = None, *, weights: Any = None, frequencies: Any = None) -> "Check":
+        """Whether the intervals can be trusted: coverage, the noise, missed curves, and odd rows.
+
+        The fit's own rows are each predicted from the others. Any other rows count as held out.
+        """
+        from conjugant.regression.checking.check import Check
+
+        return Check(self, self.cases(data, y, self.habit.with_options(weights, frequencies, None)))
+
+    def cases(self, data: Data, y: Any, weighting: Weighting) -> CaseSource:
+        """Rows with their responses, to score the fit against."""
+        if y is not None:
+            raise InputError("This fit came from a formula, so the response is a column of its data.")
+        source = open_source(data)
+        return CaseSource(lambda: table_cases(self, source, weighting), lambda: source.index)
 
     def forecast(self, data: Data) -> tuple[Forecast, Any]:
         """What `predict` is made from, and the data's own index if it has one."""

@@ -39,11 +39,8 @@ class Description:
         shown = self.table.iloc[:most].drop(columns=hidden, errors="ignore")
         lines = [["", *(headings.get(column, column) for column in shown.columns)]]
         for name, row in zip(shown.index, shown.to_dict("records"), strict=True):
-            width = (
-                min(row["sd"], (row["upper"] - row["lower"]) / 2)
-                if row["sd"] >= 0
-                else row["upper"] - row["lower"]
-            )
+            width = row.get("upper", 0.0) - row.get("lower", 0.0)
+            width = min(row["sd"], width / 2 or row["sd"]) if row.get("sd", -1) >= 0 else width
             label = " ".join(map(str, name)) if isinstance(name, tuple) else str(name)
             row |= {column: texts[len(lines) - 1] for column, texts in self.texts.items() if texts}
             lines.append([label, *(_cell(str(column), value, width) for column, value in row.items())])

@@ -1,0 +1,158 @@
+"""The commands `compare`, `select` and `check`."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import typer
+
+from conjugant import priors, regression
+from conjugant.cli.application import command
+from conjugant.cli.reading import DataArgument, Reading
+from conjugant.cli.showing import AsJson, Level, PriorText, Seed, emit, json_of
+from conjugant.design import Missing
+from conjugant.errors import InputError
+from conjugant.families import load
+from conjugant.regression import choosing
+from conjugant.report import as_json, as_text, table_records
+from conjugant.result import Result
+from conjugant.tables import write_table
+
+Weights = Annotated[str | None, typer.Option(metavar="COLUMN", help="Scales each row's precision.")]
+Frequencies = Annotated[str | None, typer.Option(metavar="COLUMN", help="Repeats each row.")]
+MissingRows = Annotated[Missing, typer.Option(help="What to do about a row with a missing cell.")]
+
+
+@dataclass(frozen=True)
+class Printing:
+    """Options of the commands whose result is not a fit."""
+
+    plot: Annotated[Path | None, typer.Option(metavar="FILE", help="Write a plot: .png, .svg or .pdf.")] = (
+        None
+    )
+    plot_kind: Annotated[
+        str | None, typer.Option(metavar="KIND", help="Which plot, if not the usual one.")
+    ] = None
+    table: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Write the full table: .csv, .parquet, .xlsx or .json."),
+    ] = None
+    json: AsJson = False
+
+    def show(self, result: Result, table: Any, shared: dict[str, Any], level: float = 0.95) -> None:
+        """Write the files, and print the result. `shared` is the part of the JSON that every command has."""
+        description = result.describe(level)
+        if self.table is not None:
+            write_table([table.reset_index()], self.table)
+        if self.plot is not None:
+            import matplotlib as mpl
+
+            mpl.use("agg")
+            from conjugant.plots import save_figure
+
+            save_figure(result.plot(self.plot_kind), self.plot)
+        data = {**shared, **description.data, "notes": list(description.notes)}
+        emit(as_json(data) if self.json else as_text(description, None))
+
+
+@command
+def compare(
+    data: DataArgument,
+    formulas: Annotated[list[str], typer.Argument(metavar="FORMULA...", help="Two or more, each in quotes.")],
+    printing: Printing,
+    reading: Reading,
+    prior: PriorText = None,
+    weights: Weights = None,
+    frequencies: Frequencies = None,
+    missing: MissingRows = "drop",
+) -> None:
+    """Compare regressions by Bayes factors and leave-one-out."""
+    chosen = None if prior is None else priors.from_text(prior)
+    with reading.open(data) as source:
+        fits = {
+            formula: regression.regress(
+                formula, source, prior=chosen, weights=weights, frequencies=frequencies, missing=missing
+            )
+            for formula in formulas
+        }
+        comparison = choosing.compare(fits, source)
+    best = fits[str(comparison["probability"].fillna(0).idxmax())]
+    shared = {
+        **json_of(best, 0.95),
+        "prior": comparison["prior"].iloc[0],
+        "models": table_records(comparison),
+    }
+    printing.show(comparison.ranking, comparison, shared)
+
+
+@command
+def select(
+    data: DataArgument,
+    formula: Annotated[
+        str, typer.Argument(metavar="FORMULA", help='All the candidate terms, such as "y ~ .".')
+    ],
+    printing: Printing,
+    reading: Reading,
+    always: Annotated[
+        list[str] | None, typer.Option(metavar="TERM", help="Keep this in. Repeatable.")
+    ] = None,
+    prior: PriorText = None,
+    model_prior: Annotated[
+        Literal["beta-binomial", "uniform"], typer.Option(help="The prior over models.")
+    ] = "beta-binomial",
+    weights: Weights = None,
+    frequencies: Frequencies = None,
+    missing: MissingRows = "drop",
+    draws: Annotated[
+        int | None, typer.Option(help="Sweeps a chain, past 25 terms; until good if unset.")
+    ] = None,
+    level: Level = 0.95,
+    seed: Seed = None,
+) -> None:
+    """Find which terms matter, by averaging over all their subsets.
+
+    Plot kinds: inclusion, models.
+    """
+    chosen: Any = None if prior is None else priors.from_text(prior)
+    with reading.open(data) as source:
+        selection = choosing.select(
+            formula,
+            source,
+            prior=chosen,
+            model_prior=model_prior,
+            always=always or (),
+            weights=weights,
+            frequencies=frequencies,
+            missing=missing,
+            draws=draws,
+            rng=seed,
+        )
+    summary = selection.summary(level)
+    shared = {
+        "rows": selection.rows,
+        "prior": repr(selection.prior),
+        "level": level,
+        "summary": table_records(summary),
+    }
+    printing.show(selection, summary, shared, level)
+
+
+@command
+def check(
+    model: Annotated[Path, typer.Argument(metavar="MODEL", help="A saved regression.")],
+    data: DataArgument,
+    printing: Printing,
+    reading: Reading,
+) -> None:
+    """Say whether a saved regression's intervals can be trusted.
+
+    DATA are the rows that it was fitted to, or new ones. Plot kinds: residuals, calibration.
+    """
+    fit = load(model)
+    if not isinstance(fit, regression.RegressionFit):
+        raise InputError(
+            f"check takes a plain regression, and {model} holds a fit of the kind {fit.family!r}."
+        )
+    with reading.open(data) as source:
+        result = fit.check(source)
+    printing.show(result, result.rows.set_axis(result.rows.index + 1).rename_axis("row"), json_of(fit, 0.95))

@@ -1,0 +1,181 @@
+"""Whether a fit's intervals can be trusted, in plain words."""
+
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from scipy import special, stats
+
+from conjugant.arrays import Floats, Integers
+from conjugant.errors import DataError, counted, listing
+from conjugant.regression.cases import CaseSource
+from conjugant.regression.checking.faults import FEWEST_ROWS, FITTED, Fault, first_fault
+from conjugant.regression.checking.loo import OtherRowsError, score_rows
+from conjugant.report import Description
+from conjugant.result import Result
+
+if TYPE_CHECKING:
+    from conjugant.regression.fit import RegressionFit
+
+LEVELS = (0.5, 0.8, 0.9, 0.95, 0.99)
+_OUTLIER_ALARM = 0.01
+_COVERAGE_ALARM = 0.005
+_LEAST_MISCOVERAGE = 0.03
+_INFLUENTIAL = 0.5
+# The tests look at an even sample of at most this many rows, and fewer where there are many predictors.
+_MOST_ROWS = 20_000
+_MOST_CELLS = 1_000_000
+
+
+class Check(Result):
+    """`findings` say what is wrong, and are empty when `ok`. Plots: "residuals" and "calibration".
+
+    `rows` has each row's prediction from the others, with its `score`, the normal deviate with the same
+    tail, and its `influence`, which is Cook's distance. `outliers` and `influential` are parts of it.
+    `coverage` is the share of rows inside their intervals, by level. Rows that are not the fit's own are
+    `held_out`, and are scored by the fit as it stands.
+    """
+
+    def __init__(self, fit: "RegressionFit", source: CaseSource) -> None:
+        self.fit = fit
+        try:
+            scores, positions, self.held_out = *score_rows(fit, source, own=True, tails=True), False
+        except OtherRowsError:
+            scores, positions, self.held_out = *score_rows(fit, source, own=False, tails=True), True
+        self.elpd, self.elpd_se, self._positions = scores.elpd, scores.elpd_se, np.asarray(positions)
+        below, above = scores.pop("below").to_numpy(), scores.pop("above").to_numpy()
+        tail = np.minimum(below, above)
+        self._counts = np.where(np.isnan(tail), 0, scores.counts())
+        self.count = float(self._counts.sum())
+        if not self.count:
+            raise DataError("None of these rows has a prediction, so there is nothing to check.")
+        standard, leverage = (scores["residual"] / scores["sd"]).to_numpy(), scores["leverage"].to_numpy()
+        parameters = max(float(np.nansum(leverage * self._counts)), 1.0)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            influence = standard**2 * leverage / (1 - leverage) / parameters
+        score = np.copysign(special.ndtri(np.maximum(tail, 1e-300)), below - above)
+        self.rows = pd.DataFrame(scores).assign(score=score, influence=influence)
+
+        inside = [self._counts[tail > (1 - level) / 2].sum() / self.count for level in LEVELS]
+        self.coverage = pd.Series(inside, pd.Index(LEVELS, name="level"), name="coverage")
+        self._outlying = _worst(np.abs(score), 2 * tail * self.count < _OUTLIER_ALARM)
+        # Among few rows, each has some influence.
+        self._influential = _worst(influence, influence > max(_INFLUENTIAL, 40 / self.count))
+        self.outliers, self.influential = self.rows.iloc[self._outlying], self.rows.iloc[self._influential]
+
+        self.sample = self._even_sample()
+        self.inputs = {FITTED: self.rows["mean"].to_numpy()[self.sample], **self._inputs(source)}
+        # Left-out predictions of few rows lean away from each row, which the ordinary ones do not.
+        self.inputs[FITTED] = self.inputs[FITTED] + (leverage * self.rows["residual"].to_numpy())[self.sample]
+        self.faults = self._faults(score[self.sample], standard)
+
+    @property
+    def findings(self) -> list[str]:
+        """One sentence or two for each fault."""
+        return [fault.text for fault in self.faults]
+
+    @property
+    def ok(self) -> bool:
+        """Whether nothing was found."""
+        return not self.faults
+
+    def _even_sample(self) -> Integers:
+        most = min(_MOST_ROWS, max(_MOST_CELLS // (len(self.fit.design.variables) + 1), 2000))
+        size = int(min(self.count, most))
+        return np.searchsorted(np.cumsum(self._counts), (np.arange(size) + 0.5) * self.count / max(size, 1))
+
+    def _inputs(self, source: CaseSource) -> dict[str, Any]:
+        columns: dict[str, list[Any]] = {}
+        start = 0
+        for cases in source.batches():
+            chosen = self.sample[(start <= self.sample) & (self.sample < start + len(cases.response))] - start
+            start += len(cases.response)
+            for name, values in cases.inputs.items():
+                columns.setdefault(name, []).append(values[chosen])
+        return {name: np.concatenate(parts) for name, parts in columns.items()}
+
+    def _faults(self, scores: Floats, standard: Floats) -> list[Fault]:
+        squares = np.nan_to_num(standard**2) * self._counts
+        # One wild row bends everything else, so it is named alone.
+        wild = len(self._outlying) and squares[self._outlying[:3]].sum() > max(squares.sum() / 2, 50)
+        fault = None if wild else first_fault(scores, self.inputs)
+        faults = [] if fault is None else [fault]
+        if len(self._outlying) and (fault is None or fault.kind == "shape"):
+            rows = f"{counted(len(self._outlying), 'row')} {'is' if len(self._outlying) == 1 else 'are'}"
+            faults.append(
+                Fault("outliers", f"{rows} further out than chance allows: {self._places(self._outlying)}.")
+            )
+        covered, count = self.coverage[0.9], max(round(self.count), 1)
+        surprise = stats.binomtest(round(covered * count), count, 0.9).pvalue
+        if not faults and surprise < _COVERAGE_ALARM and abs(covered - 0.9) > _LEAST_MISCOVERAGE:
+            how = "narrow" if covered < 0.9 else "wide"
+            faults.append(
+                Fault(
+                    "coverage", f"The intervals are too {how}: the 90% ones hold {covered:.0%} of the rows."
+                )
+            )
+        return faults
+
+    def _places(self, rows: Integers) -> str:
+        positions, labels = self._positions[rows[:6]], self.rows.index[rows[:6]]
+        places = [
+            f"row {position + 1}" + ("" if label == position else f" (index {label})")
+            for position, label in zip(positions, labels, strict=True)
+        ]
+        return listing(places + [""] * (len(rows) - len(places)), 6)
+
+    def describe(self, level: float = 0.95) -> Description:
+        """The content of the printed result. Its table has the coverage at several levels."""
+        table = pd.DataFrame(
+            {
+                "coverage": self.coverage.to_numpy(),
+                "se": [np.sqrt(each * (1 - each) / self.count) for each in LEVELS],
+            },
+            index=[f"{each:.0%} intervals" for each in LEVELS],
+        )
+        how = "new to the fit" if self.held_out else "each predicted from the others"
+        lost = int(np.isnan(self.rows["score"]).sum())
+        facts = {
+            "Rows": f"{self.count:,.12g}, {how}" + f"; {lost:,} more have no prediction" * bool(lost),
+            "Prior": repr(self.fit.prior),
+        }
+        findings = {"Log predictive score (elpd)": f"{self.elpd:.1f} (standard error {self.elpd_se:.1f})"}
+        if len(self._influential):
+            findings["Influential, each moving the fit a long way"] = self._places(self._influential)
+        verdict = (
+            "No fault found." if self.count >= FEWEST_ROWS else "There are too few rows to test the noise."
+        )
+        data = {
+            "ok": self.ok,
+            "findings": [fault._asdict() for fault in self.faults],
+            "held_out": self.held_out,
+            "elpd": self.elpd,
+            "elpd_se": self.elpd_se,
+            "coverage": [{"level": each, "coverage": share} for each, share in self.coverage.items()],
+            "outliers": self._positions[self._outlying] + 1,
+            "influential": self._positions[self._influential] + 1,
+        }
+        texts = {name: [f"{each:.1%}" for each in table[name]] for name in table.columns}
+        headings = {"coverage": "rows inside", "se": "+/- by chance"}
+        return Description(
+            f"Check of {self.fit.formula}",
+            facts,
+            table,
+            level,
+            findings,
+            self.findings or [verdict],
+            headings,
+            data,
+            texts,
+        )
+
+    def _plots(self) -> Mapping[str, Callable[..., Any]]:
+        from conjugant.regression.checking.plots import PLOTS
+
+        return PLOTS
+
+
+def _worst(sizes: Floats, chosen: Any) -> Integers:
+    rows = np.flatnonzero(chosen)
+    return rows[np.argsort(-sizes[rows], kind="stable")]

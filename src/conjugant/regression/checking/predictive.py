@@ -1,0 +1,111 @@
+"""Each row's predictive distribution given all the other rows, in closed form."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import special
+
+from conjugant.arrays import Floats
+from conjugant.distributions import Distribution, Mixture, StudentT
+from conjugant.linalg import squared_norms
+from conjugant.regression.mixture import MixturePosterior
+from conjugant.regression.posterior import Posterior
+
+# A difference this small, as a share of its terms, has lost over half of its digits.
+FRAGILE = 1e-9
+# Past this share of a row's reweighted lattice at either end, its posterior has moved off the lattice.
+_SPILL = 1e-10
+
+
+class LeftOut(NamedTuple):
+    """For n rows: the distribution of the response's prediction less the response itself.
+
+    `leverage` (n,) is each row's pull on its own fitted value. `doubtful` (n,) marks rows that this
+    calculation cannot settle, and which need one of their own.
+    """
+
+    error: Distribution
+    leverage: Floats
+    doubtful: Any
+
+
+def _without_row(residual: Any, rest: Any, precision: Any, scale: Any, df: Any) -> tuple[Any, Any, Any]:
+    """The error's (location, scale, df) from a row's ordinary `residual` and 1 less its leverage, `rest`."""
+    error = residual / rest
+    variance = scale**2
+    if not np.isinf(df):
+        variance = np.maximum(df * variance - precision * residual * error, 0) / (df - 1)
+    return -error, np.sqrt(variance / (precision * rest)), df - 1
+
+
+def conjugate(
+    posterior: Posterior, combined: Floats, residual: Floats, precision: Any, may_be_alone: bool
+) -> LeftOut:
+    """From a block's `combined` values, as `Posterior.visit_rows` gives them.
+
+    With `may_be_alone`, a leverage of 1 is taken for a row that is alone in its level, and has no prediction.
+    """
+    leverage = precision * squared_norms(combined[:, 1 : 1 + len(posterior.solution.root)])
+    rest = 1 - leverage
+    if may_be_alone:
+        rest[rest < FRAGILE] = np.nan
+    location, scale, df = _without_row(residual, rest, precision, posterior.scale, posterior.df)
+    doubtful = (rest < FRAGILE) | (scale**2 * precision * rest < FRAGILE * posterior.scale**2)
+    return LeftOut(StudentT(location, scale, df), leverage, doubtful)
+
+
+def _at_nodes(
+    posterior: MixturePosterior, nodes: Floats, combined: Floats, residual: Floats, precision: Any
+) -> tuple[tuple[Any, Any, Any], Floats]:
+    """The error's parameters (n, K) at each log λ, and 1 less the leverage there.
+
+    Both it and the residual are built up from what least squares leaves, since with more columns than
+    rows they fall far below what a subtraction could resolve.
+    """
+    spectrum, precision = posterior.spectrum, np.reshape(precision, (-1, 1))
+    retained, root = spectrum.retained(nodes), np.sqrt(precision)
+    left = root * combined[:, posterior.seen] / spectrum.singular
+    least_rest = (
+        1 - precision * squared_norms(combined[:, posterior.flat])[:, None] - squared_norms(left)[:, None]
+    )
+    shrunk = spectrum.response - spectrum.singular * posterior.average
+    least_residual = residual[:, None] - (left @ shrunk)[:, None] / root
+    exact = least_rest < FRAGILE
+    rest = np.where(exact, 0, least_rest) + left**2 @ retained.T
+    residuals = np.where(exact, 0, least_residual) + (left * spectrum.response) @ retained.T / root
+    scales = posterior.hyperprior.noise_scales(spectrum, nodes)
+    return _without_row(residuals, rest, precision, scales, posterior.component_df), rest
+
+
+def mixed(posterior: MixturePosterior, combined: Floats, residual: Floats, precision: Any) -> LeftOut:
+    """Leaving a row out divides each node's weight by the density that the row had there."""
+    parameters, rest = _at_nodes(posterior, posterior.lattice.nodes, combined, residual, precision)
+    weights = special.softmax(np.log(posterior.lattice.weights) - StudentT(*parameters).logpdf(0.0), axis=1)
+    leverage = 1 - rest @ posterior.lattice.weights
+    # A row that alone identifies a flat coefficient has no prediction at any node.
+    weights[rest.max(axis=1) < FRAGILE] = np.nan
+    spilled = (weights[:, [0, -1]].max(axis=1) > _SPILL) & (len(posterior.lattice.nodes) > 1)
+    return LeftOut(Mixture(StudentT, weights, *parameters, lattice=True), leverage, spilled)
+
+
+def widened(
+    posterior: MixturePosterior, combined: Floats, residual: Floats, precision: float
+) -> tuple[Distribution, float]:
+    """The error of one row (1, ...), on a lattice laid out for the posterior without it, and its log density.
+
+    The row lies far in that distribution's tail, so its density is found as a ratio of the two integrals.
+    """
+
+    def parameters(nodes: Floats) -> tuple[Any, Any, Any]:
+        return _at_nodes(posterior, nodes, combined, residual, precision)[0]
+
+    def log_weight(nodes: Floats) -> Floats:
+        values = (
+            posterior.hyperprior.log_weight(posterior.spectrum, nodes)
+            - StudentT(*parameters(nodes)).logpdf(0.0)[0]
+        )
+        return np.where(np.isfinite(values), values, -np.inf)
+
+    lattice = posterior.hyperprior.lattice(log_weight)
+    error = Mixture(StudentT, lattice.weights, *parameters(lattice.nodes), lattice=True)
+    return error, posterior.lattice.log_integral - lattice.log_integral

@@ -1,0 +1,6 @@
+"""Which terms matter: comparing a few fits, and averaging over every subset of a formula's terms."""
+
+from conjugant.regression.choosing.compare import compare
+from conjugant.regression.choosing.selection import Selection, select
+
+__all__ = ["Selection", "compare", "select"]

@@ -1,0 +1,208 @@
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.formula.api as smf
+from scipy import stats
+
+import conjugant as cj
+from conjugant.priors import Gaussian, GPrior, NormalGamma, Semiconjugate, Shrinkage, ZellnerSiow
+
+
+def make_table(rows, seed=0):
+    rng = np.random.default_rng(seed)
+    table = pd.DataFrame(
+        {"x": rng.uniform(0, 10, rows), "z": rng.normal(size=rows), "g": np.resize(list("abc"), rows)}
+    )
+    return table.assign(
+        noise=(noise := rng.normal(size=rows)), y=table["x"] + table["z"] + noise, w=rng.uniform(0.5, 2, rows)
+    )
+
+
+@pytest.mark.parametrize("outlier", [0, 40, 1e9])
+@pytest.mark.parametrize(
+    "prior",
+    [
+        None,
+        Gaussian(0, 4, 1),
+        NormalGamma(0, 4, 2, 2),
+        Semiconjugate(0, 4, 2, 2),
+        Semiconjugate.on({"z": (0, 0.3)}),
+    ],
+    ids=repr,
+)
+def test_leave_one_out_equals_refitting(prior, outlier):
+    if isinstance(prior, Semiconjugate):
+        outlier = min(outlier, 1e4)
+    table = make_table(24).assign(n=[1, 1, 2] * 8).set_axis(range(100, 124))
+    table.loc[104, "y"] += outlier
+
+    def fit(data):
+        return cj.regress("y ~ x + z + g", data, prior=prior, weights="w", frequencies="n")
+
+    result = fit(table).loo([table[:10], table[10:]])
+    assert result.index.equals(table.index)
+    for label in (100, 102, 104, 123):
+        row = table.loc[[label]]
+        others = fit(table.assign(n=table["n"] - (table.index == label)))
+        expected, found = others.predictive(row, weights=row["w"]), result.loc[label]
+        np.testing.assert_allclose(
+            [found["mean"], found["sd"]], np.ravel([expected.mean(), expected.std()]), rtol=1e-6
+        )
+        if not (isinstance(prior, Semiconjugate) and outlier and label == 104):
+            assert found["log_density"] == pytest.approx(expected.logpdf(row["y"])[0], rel=1e-6)
+        elif prior.rate:
+            # So far out, the refit's own lattice does not reach; the two evidences are exact.
+            assert found["log_density"] == pytest.approx(
+                fit(table).log_evidence - others.log_evidence, rel=1e-6
+            )
+    repeated = result["log_density"].repeat(table["n"])
+    assert (result.elpd, result.elpd_se) == pytest.approx((repeated.sum(), repeated.std() * np.sqrt(32)))
+
+
+@pytest.mark.parametrize(
+    ("prior", "width", "outlier"),
+    [
+        (Shrinkage(), 3, 0),
+        (Shrinkage(), 3, 3000),
+        (Shrinkage(), 40, 0),
+        (ZellnerSiow(), 3, 3000),
+        (GPrior(), 3, 0),
+    ],
+)
+def test_a_learned_prior_keeps_the_scales_of_the_full_data(prior, width, outlier):
+    """Against the ratio of two marginal densities, each integrated over λ directly."""
+    rng = np.random.default_rng(1)
+    matrix = rng.normal(size=(20, width))
+    response = 5 * matrix[:, 0] + 0.1 * rng.normal(size=20) + outlier * (np.arange(20) == 7)
+    centred, nodes = matrix - matrix.mean(axis=0), np.arange(-70, 70, 0.1)
+    if prior == Shrinkage():
+        root = centred / matrix.std(axis=0)
+        log_prior = stats.halfcauchy(scale=width**-0.5).logpdf(np.exp(nodes / 2)) + nodes / 2
+    else:
+        root, nodes = np.linalg.qr(centred)[0], np.log([20]) if prior == GPrior() else nodes
+        log_prior = stats.invgamma(0.5, scale=10).logpdf(np.exp(nodes)) + nodes
+
+    def log_marginal(rows):
+        from scipy.linalg import helmert
+        from scipy.special import gammaln, logsumexp
+
+        contrast, df = helmert(len(rows)), len(rows) - 1
+        left, singular, _ = np.linalg.svd(contrast @ root[rows])
+        variances = 1 + np.outer(np.exp(nodes), np.pad(singular, (0, df - len(singular))) ** 2)
+        square = ((left.T @ contrast @ response[rows]) ** 2 / variances).sum(axis=1)
+        logs = log_prior - np.log(variances).sum(axis=1) / 2 - df / 2 * np.log(np.pi * square)
+        return logsumexp(logs) + gammaln(df / 2) - np.log(len(rows)) / 2
+
+    expected = [
+        log_marginal(np.arange(20)) - log_marginal(np.delete(np.arange(20), row)) for row in range(20)
+    ]
+    found = cj.regress_arrays(matrix, response, prior=prior).loo(matrix, response)["log_density"]
+    np.testing.assert_allclose(found, expected, rtol=1e-5)
+
+
+def test_residuals_leverage_and_influence_equal_statsmodels():
+    table = make_table(50)
+    influence, check = (
+        smf.ols("y ~ x + g", table).fit().get_influence(),
+        cj.regress("y ~ x + g", table).check(table),
+    )
+    np.testing.assert_allclose(check.rows["residual"], influence.resid_press)
+    np.testing.assert_allclose(check.rows["leverage"], influence.hat_matrix_diag)
+    np.testing.assert_allclose(
+        stats.norm.cdf(check.rows["score"]), stats.t.cdf(influence.resid_studentized_external, 45)
+    )
+    np.testing.assert_allclose(check.rows["influence"], influence.cooks_distance[0], rtol=0.15)
+
+
+def test_rows_that_cannot_be_scored_are_named():
+    table = make_table(30)
+    table.loc[3, "g"], table.loc[5, "x"] = "alone", np.nan
+    with pytest.warns(cj.ConjugantWarning, match="Dropped"):
+        fit = cj.regress("y ~ x + g", table)
+    with pytest.warns(cj.ConjugantWarning, match="1 row"):
+        result = fit.loo(table.to_dict("list"))
+    assert (5 in result.index, result.loc[3, "note"], np.isfinite(result.elpd)) == (
+        False,
+        "not identified",
+        True,
+    )
+    for other in (table[:20], table.assign(y=table["y"][::-1].to_numpy())):
+        with pytest.raises(cj.DataError, match="exactly the rows"):
+            fit.loo(other)
+
+
+def test_a_row_of_extreme_leverage_is_refitted():
+    table = make_table(30)
+    table.loc[2, "x"], table.loc[9, "y"] = 1e9, np.nan
+    matrix, response = table[["x", "z"]], table["y"]
+    with pytest.warns(cj.ConjugantWarning, match="Dropped"):
+        result = cj.regress_arrays(matrix, response).loo(matrix, response)
+    expected = cj.regress_arrays(matrix.drop([2, 9]), response.drop([2, 9])).predict(matrix.loc[[2]])
+    np.testing.assert_allclose(
+        result.loc[2, ["mean", "sd"]].to_numpy(float), expected.loc[2, ["mean", "sd"]].to_numpy(float)
+    )
+
+
+@pytest.mark.parametrize("rows", [30, 400])
+def test_false_alarms_are_rare(rows):
+    tables = (make_table(rows, seed) for seed in range(100))
+    assert np.mean([not cj.regress("y ~ x + z + g", each).check(each).ok for each in tables]) <= 0.1
+
+
+FAULTS = {
+    "bend": (
+        "curve",
+        "curve is being missed.* along x",
+        lambda table, rng: 0.15 * (table["x"] - 5) ** 2 + table["noise"],
+    ),
+    "waves": ("curve", "along x", lambda table, rng: 1.5 * np.sin(1.5 * table["x"]) + table["noise"]),
+    "fan": ("spread", "not constant", lambda table, rng: (0.2 + 0.3 * table["x"]) * table["noise"]),
+    "one loud level": (
+        "spread",
+        "with g",
+        lambda table, rng: np.where(table["g"] == "b", 4, 1) * table["noise"],
+    ),
+    "heavy tails": ("shape", "not normal", lambda table, rng: rng.standard_t(3, len(table))),
+    "skew": ("shape", "skewed to the right", lambda table, rng: rng.exponential(size=len(table))),
+    "a slip": ("outliers", r"row 8\b", lambda table, rng: table["noise"] + 300 * (table.index == 7)),
+}
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+def test_each_clear_fault_is_named(fault):
+    kind, words, noise = FAULTS[fault]
+    checks = []
+    for seed in range(20):
+        table = make_table(300, seed)
+        table["y"] = table["x"] + table["z"] + noise(table, np.random.default_rng(seed + 99))
+        checks.append(cj.regress("y ~ x + z + g", table).check(table))
+    right = [each for each in checks if each.faults and each.faults[0].kind == kind]
+    assert len(right) >= 18
+    assert pd.Series([each.findings[0] for each in right]).str.contains(words).mean() >= 0.85
+
+
+def test_a_wrong_known_noise_shows_in_the_coverage():
+    table = make_table(300)
+    check = cj.regress("y ~ x + z", table, prior=Gaussian(0, 100, 2)).check(table)
+    assert "too wide" in check.findings[0]
+    assert check.coverage[0.5] == pytest.approx(2 * stats.norm.cdf(2 * 0.6745) - 1, abs=0.05)
+
+
+def test_other_rows_are_checked_as_held_out():
+    fit, new = cj.regress("y ~ x + z + g", make_table(200), prior=Shrinkage()), make_table(300, 1)
+    check = fit.check(new)
+    assert (check.held_out, check.ok) == (True, True)
+    assert check.elpd == pytest.approx(fit.predictive(new).logpdf(new["y"]).sum())
+    assert "new to the fit" in repr(check)
+
+
+def test_an_influential_row_is_listed_and_plots_draw():
+    table = make_table(100)
+    table.loc[4, ["x", "y"]] = 60, 45
+    check = cj.regress("y ~ x + z", table).check(table)
+    assert check.influential.index.tolist() == [4]
+    assert "row 5" in repr(check)
+    assert len(check.plot("residuals", x="z").collections[0].get_offsets()) == 100
+    assert np.interp(0.9, *check.plot("calibration").lines[0].get_data()) == pytest.approx(
+        check.coverage[0.9]
+    )
