@@ -14,7 +14,7 @@ from conjugant.normal.ellipse_plots import chosen_columns, plot_means, plot_pair
 from conjugant.normal.filling import Bounds, fill, limits_of
 from conjugant.normal.reading import read_table
 from conjugant.normal.summaries import correlation_matrix, sampled_posterior
-from conjugant.plots import COLOURS, GREY, draw_intervals, label, new_axes, panels
+from conjugant.plots import COLOURS, GREY, draw_intervals, label, new_axes, panels, shortened
 
 if TYPE_CHECKING:
     from conjugant.normal.fit import NormalFit
@@ -34,8 +34,9 @@ def plot_correlations(
     strongest = np.argsort(-np.abs(means), kind="stable")[:_MOST_PAIRS]
     order = strongest[np.argsort(-means[strongest], kind="stable")]
     first, second, apart = first[order], second[order], fit.apart
+    short = [shortened(name, 23) for name in fit.columns]
     names = [
-        f"{fit.columns[one]}, {fit.columns[other]}{' (not identified)' if apart[one, other] else ''}"
+        f"{short[one]}, {short[other]}{' (not identified)' if apart[one, other] else ''}"
         for one, other in zip(first, second, strict=True)
     ]
     ax = draw_intervals(ax, names, fit.posterior.correlations(first, second), level)
@@ -146,7 +147,7 @@ def plot_imputed(
         panel.hist(
             drawn, edges, density=True, histtype="step", color=COLOURS[1], linewidth=1.6, label="Imputed"
         )
-        panel.set_xlabel(f"{label(fit.columns[column], 28)}: {missing[:, column].sum():,} missing")
+        panel.set_xlabel(f"{label(fit.columns[column], 28)}\n{missing[:, column].sum():,} missing")
         panel.get_yaxis().set_visible(False)
         panel.spines["left"].set_visible(False)
     for panel in axes.flat[len(chosen) :]:

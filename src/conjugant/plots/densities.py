@@ -56,6 +56,8 @@ def draw_densities(
     left, right = ax.get_xlim()
     for number, distribution in enumerate(earlier):
         points, heights = density_curve(distribution)
+        if np.ptp(points) < 3 * (right - left):
+            left, right = min(left, points[0]), max(right, points[-1])
         ax.plot(
             points, np.minimum(heights, 2 * top), "--", color=COLOURS[number % len(COLOURS)], linewidth=1.1
         )

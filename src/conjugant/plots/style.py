@@ -2,7 +2,7 @@
 
 import inspect
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +11,9 @@ import matplotlib.pyplot as plt
 import numpy as np
 from cycler import cycler
 from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.font_manager import fontManager
+from matplotlib.text import Text
 
 from conjugant.atomic import replacing
 from conjugant.errors import InputError, listing
@@ -20,6 +23,13 @@ from conjugant.report import printable
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 INK = "#222222"
 GREY = "#8a8a8a"
+
+# Matplotlib's own font has no Chinese, Japanese or Korean. These come with Linux, macOS and Windows.
+_WIDE_FONTS = frozenset(
+    ["Noto Sans CJK JP", "WenQuanYi Micro Hei", "Arial Unicode MS", "Microsoft YaHei", "Malgun Gothic"]
+)
+# A letter's width for each point of its size, and the room that every figure has for names.
+_LETTER_INCHES, _NAME_INCHES = 0.0075, 1.6
 
 _STYLE: Any = {
     "axes.edgecolor": GREY,
@@ -50,8 +60,27 @@ def draw(plot: Callable[..., Any], fit: Any, ax: Any, options: Mapping[str, Any]
         raise InputError(
             f"This plot takes {listing(list(signature.parameters)[2:], 20)} ({error})."
         ) from None
-    with mpl.rc_context(_STYLE):
-        return plot(fit, ax, **options)
+    fonts = [*mpl.rcParams["font.family"], *sorted(_WIDE_FONTS.intersection(fontManager.get_font_names()))]
+    with mpl.rc_context(_STYLE | {"font.family": fonts}):
+        axes = plot(fit, ax, **options)
+        if ax is None:
+            _make_room(np.ravel(axes)[0].figure)
+    return axes
+
+
+def _make_room(figure: Figure) -> None:
+    """Widen a figure for long names beside its lines, and wrap the texts that would run off its edge."""
+    names = figure.axes[0].get_yticklabels() if figure.axes[0].yaxis.get_visible() else []
+    inches = max(
+        (_LETTER_INCHES * len(each.get_text()) * float(each.get_fontsize()) for each in names), default=0
+    )
+    figure.set_figwidth(figure.get_figwidth() + max(inches - _NAME_INCHES, 0))
+    for each in figure.axes:
+        titles = [
+            child for child in each.get_children() if isinstance(child, Text) and child not in each.texts
+        ]
+        for text in (each.xaxis.label, each.yaxis.label, *titles):
+            text.set_wrap(True)
 
 
 def new_axes(ax: Axes | None, width: float = 7.0, height: float = 4.4) -> Axes:
@@ -68,11 +97,22 @@ def panels(ax: Any, rows: int, columns: int, width: float = 2.8, height: float =
     return np.reshape(ax, (rows, columns))
 
 
+def shortened(text: str, most: int) -> str:
+    """At most `most` characters, with the middle left out."""
+    return text if len(text) <= most else f"{text[: most // 2]}…{text[-(most // 2 - 1) :]}"
+
+
+def labels(names: Sequence[object]) -> list[str]:
+    """A `label` for each, left longer where shortening would make two alike."""
+    for most in (48, 72, 96):
+        if len(set(found := [label(name, most) for name in names])) == len(set(names)):
+            break
+    return found
+
+
 def label(text: object, most: int = 48) -> str:
     """Users' text for a plot: never read as mathematics, and shortened in the middle if it is long."""
-    plain = printable(str(text))
-    if len(plain) > most:
-        plain = f"{plain[: most // 2]}…{plain[-(most // 2 - 1) :]}"
+    plain = shortened(printable(str(text)), most)
     # A legend hides a label that starts with an underscore.
     return (" " if plain.startswith("_") else "") + plain.replace("$", r"\$")
 

@@ -2,6 +2,7 @@
 
 from conjugant.sharing.account import (
     DATA,
+    MOST_LINES,
     MOST_SENTENCES,
     Account,
     Check,
@@ -14,6 +15,7 @@ from conjugant.sharing.trace import Observations, Quantity, Trace, as_arviz, che
 
 __all__ = [
     "DATA",
+    "MOST_LINES",
     "MOST_SENTENCES",
     "Account",
     "Check",

@@ -11,6 +11,8 @@ from conjugant.priors import Prior
 from conjugant.report import to_precision
 
 MOST_SENTENCES = 6
+# The lines of a plot that can still be read on one sheet of paper.
+MOST_LINES = 60
 # Stands for the data among the arguments of `call_text`.
 DATA = object()
 _LONGEST_PRIOR = 5000

@@ -4,11 +4,13 @@ import math
 from collections.abc import Iterable, Sequence
 from decimal import Decimal
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 from numpy.typing import NDArray
 
 from conjugant.arrays import Integers
+from conjugant.errors import listing
 from conjugant.tables.columns import Kind, Labels
 from conjugant.tables.dates import date_text
 from conjugant.tables.numerals import number_readings, number_text
@@ -60,7 +62,21 @@ def _label(value: Any, kind: Kind) -> str:
 def number_labels(values: NDArray[Any], kind: Kind) -> Labels:
     """Canonical labels for (rows,) numbers, booleans or days since 1970; NaN is missing."""
     distinct, codes = _distinct(values)
+    if kind == "number" and distinct.dtype.kind in "iu":
+        return Labels(codes, tuple(map(str, distinct.tolist())))
     return relabel(codes, [_label(value, kind) for value in distinct])
+
+
+def lookalike_notes(*factors: Iterable[str]) -> list[str]:
+    """A note on levels of one factor that may be one answer typed twice: `Adelie`, `adelie` and `Adelie.`."""
+    spellings: dict[tuple[int, str], list[str]] = {}
+    for number, levels in enumerate(factors):
+        for level in levels:
+            key = " ".join(normalize("NFKC", level).casefold().rstrip(".").split())
+            spellings.setdefault((number, key), []).append(level)
+    alike = [" and ".join(levels) for levels in spellings.values() if len(levels) > 1]
+    note = f"These differ only in letter case, spacing or a full stop, and are counted apart: {listing(alike, 4)}."
+    return [note] if alike else []
 
 
 def sorted_levels(levels: Iterable[str]) -> list[str]:

@@ -12,7 +12,16 @@ from conjugant.expressions import names_in
 from conjugant.regression.plot_data import as_table, numeric_columns, span_of
 from conjugant.report import Description
 from conjugant.report.numbers import probability_text
-from conjugant.sharing import DATA, MOST_SENTENCES, Account, Check, call_text, rest_sentence, span_text
+from conjugant.sharing import (
+    DATA,
+    MOST_LINES,
+    MOST_SENTENCES,
+    Account,
+    Check,
+    call_text,
+    rest_sentence,
+    span_text,
+)
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -37,14 +46,18 @@ def coefficient_sentences(layout: Layout, table: "pd.DataFrame", level: float) -
     # The intercept's term is -1. It is a finding only where it stands alone.
     wanted = ~np.array([*curves, bool(design.terms)])[layout.terms]
     table = table.assign(term=layout.terms)[wanted & np.isfinite(table["upper"] - table["lower"])]
-    sureness = (table["upper"] + table["lower"]).abs() / (table["upper"] - table["lower"])
     sentences = [
-        _sentence(layout, str(name), row, level)
-        for name, row in table[table.index.isin(sureness.nlargest(MOST_SENTENCES).index)].iterrows()
+        _sentence(layout, str(name), row, level) for name, row in _surest(table, MOST_SENTENCES).iterrows()
     ] + rest_sentence(len(table), "coefficients, whose signs are less certain")
     if curved := [variable.name for variable in design.variables if variable.basis]:
         sentences.append(f"{design.response.name} follows a curve in {listing(curved)}.")
     return sentences
+
+
+def _surest(table: "pd.DataFrame", most: int) -> "pd.DataFrame":
+    """The rows whose intervals are furthest from zero for their width, in the table's order."""
+    sureness = (table["upper"] + table["lower"]).abs() / (table["upper"] - table["lower"])
+    return table[table.index.isin(sureness.fillna(0).nlargest(most).index)]
 
 
 def _sentence(layout: Layout, name: str, row: "pd.Series[Any]", level: float) -> str:
@@ -108,6 +121,10 @@ def _fit_sentences(fit: "RegressionFit", description: Description) -> list[str]:
 def account(fit: "RegressionFit", description: Description, data: Any) -> Account:
     """Of one regression."""
     plots: dict[Any, str] = dict(_COEFFICIENTS)
+    if len(slopes := description.table.iloc[int(fit.design.intercept) :]) > MOST_LINES:
+        names = list(_surest(slopes, MOST_LINES).index)
+        caption = f"The {MOST_LINES} of {len(slopes):,} coefficients whose signs are most certain."
+        plots = {partial(fit.plot, "coefficients", level=description.level, names=names): caption}
     if columns := numeric_columns(fit):
         with suppress(InputError):  # A constant column has no curve.
             span_of(fit, columns[0], None)

@@ -1,0 +1,119 @@
+"""The HTML report: what it says, and how a browser shows it."""
+
+import html
+import re
+import shutil
+import sys
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+import pytest
+
+import conjugant as cj
+
+HOSTILE = '</title><script>document.title="run"</script><img src=//localhost/x> $a_$ {{7*7}}'
+FORMULA = "body_mass_g ~ flipper_length_mm + species"
+
+
+@pytest.fixture
+def report(tmp_path):
+    def report(fit, *arguments, **options):
+        fit.report(path := tmp_path / "report.html", *arguments, **options)
+        return path
+
+    return report
+
+
+def words(path):
+    return " ".join(html.unescape(re.sub(r"<[^>]*>", " ", path.read_text("utf-8"))).split())
+
+
+def run_code(path, **names):
+    exec(html.unescape(re.search(r'<pre id="code">(.*?)</pre>', path.read_text("utf-8"), re.S)[1]), names)
+    return names["fit"]
+
+
+def test_every_family_has_a_page_whose_code_makes_the_fit_again(case, report):
+    fit, data = case
+    path = report(fit, data, level=0.9, rng=0)
+    text = words(path)
+    for part in ["Findings", "90% interval", "Plots", "Checks", str(fit.prior), f"{fit.rows:,} used"]:
+        assert part in text
+    assert all(" ".join(line) in text for line in fit.describe(0.9).cells(None)[1:])
+    assert not plt.get_fignums()
+    if fit.family != "pooled regression":
+        names = dict(zip("Xy", data, strict=True)) if isinstance(data, tuple) else {"data": data}
+        pd.testing.assert_frame_equal(run_code(path, **names).summary(), fit.summary())
+
+
+def test_the_findings_of_a_regression_are_its_numbers_in_words(birds, report):
+    fit = cj.regress("body_mass_g ~ flipper_length_mm + species + bill_length_mm * sex", birds)
+    text, table = words(report(fit, prob="flipper_length_mm > 20")), fit.summary()
+    mean, _, lower, upper, _ = table.loc["species[Gentoo]"]
+    assert (
+        f"body_mass_g is {mean:.0f} higher where species is Gentoo than where it is Adelie "
+        f"(95% interval {lower:.0f} to {upper:.0f})"
+    ) in text
+    assert "higher for each extra unit of flipper_length_mm" in text
+    # Under an interaction, a slope is not the effect of its column.
+    assert "extra unit of bill_length_mm" not in text
+    assert f"P(flipper_length_mm > 20) {fit.prob('flipper_length_mm > 20').text()}" in text
+
+
+def test_the_command_line_writes_how_it_read_the_data(cli, penguins, tmp_path, monkeypatch):
+    shutil.copy(penguins, "birds.csv")
+    arguments = ["regress", "birds.csv", "body_mass_g ~ sex", "--missing-text", "NA", "--report", "a.html"]
+    monkeypatch.setattr(sys, "argv", ["conjugant", *arguments])
+    assert cli(*arguments).exit_code == 0
+    text = words(tmp_path / "a.html")
+    assert "conjugant regress birds.csv 'body_mass_g ~ sex' --missing-text NA" in text
+    assert "333 used, 11 dropped" in text
+    with pytest.warns(cj.ConjugantWarning, match="Dropped 11"):
+        assert run_code(tmp_path / "a.html").rows == 333
+    assert "must end in .html" in cli.error(*arguments[:-1], "birds.csv")
+
+
+def test_a_million_rows_make_a_small_page(report):
+    rng = np.random.default_rng(0)
+    rows = {"x": rng.normal(size=10**6), "g": rng.integers(4, size=10**6)}
+    rows["y"] = np.sin(rows["x"]) + rows["g"] + rng.normal(size=10**6)
+    path = report(cj.regress("y ~ spline(x, 6) + C(g)", rows), rows)
+    assert "1,000,000 used" in words(path)
+    assert path.stat().st_size < 2_000_000
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if (program := shutil.which("chromium")) is None:
+        pytest.skip("chromium is not on PATH")
+    with pytest.importorskip("playwright.sync_api").sync_playwright() as driver:
+        yield (browser := driver.chromium.launch(executable_path=program))
+        browser.close()
+
+
+@pytest.mark.parametrize("width", [1200, 360])
+def test_a_browser_shows_users_text_as_text_with_no_network(width, browser, birds, report):
+    rows = birds.replace({"species": {"Gentoo": f"Z{HOSTILE}", "Chinstrap": "long" * 40}})
+    path = report(cj.regress(FORMULA, rows), rows, title=HOSTILE)
+    page, requests, complaints = (
+        browser.new_page(viewport={"width": width, "height": 800}, offline=True),
+        [],
+        [],
+    )
+    page.on("request", lambda request: requests.append(request.url))
+    page.on("console", lambda message: complaints.append(message.text))
+    page.goto(path.as_uri())
+    assert ([url for url in requests if not url.startswith("data:")], complaints) == ([path.as_uri()], [])
+    assert page.title() == page.inner_text("h1") == HOSTILE
+    assert f"species[Z{HOSTILE}]" in page.locator("tbody th").all_inner_texts()
+    assert page.locator("script").count() == 0
+    assert page.locator("img").count() == page.locator("figure").count() >= 2
+    assert page.evaluate("[...document.images].every(image => image.naturalWidth > 300)")
+    assert page.evaluate("document.documentElement.scrollWidth") <= width
+
+    # On paper nothing scrolls, so the whole table must fit the width of A4.
+    page.set_viewport_size({"width": 657, "height": 986})
+    page.emulate_media(media="print")
+    assert page.locator("table").bounding_box()["width"] <= 657
+    assert page.pdf(format="A4").startswith(b"%PDF")
