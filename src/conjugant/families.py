@@ -8,11 +8,14 @@ from conjugant.fit import Fit, Provenance
 from conjugant.multinomial import ABFit, CountsFit, GroupedCountsFit
 from conjugant.normal import NormalFit
 from conjugant.regression import ArrayFit, RegressionFit
+from conjugant.regression.groups import GroupedFit, HierarchicalFit
 from conjugant.regression.pooled import PooledFit
 
 FAMILIES: list[type[Fit]] = [
     RegressionFit,
     ArrayFit,
+    GroupedFit,
+    HierarchicalFit,
     PooledFit,
     NormalFit,
     CountsFit,

@@ -15,6 +15,8 @@ COUNT_CELLS = 20_000_000
 NORMAL_COLUMNS = 5_000
 # A sampled multivariate normal keeps a columns x columns matrix for each draw: 2 GB at this limit.
 DRAW_CELLS = 252_000_000
+# A fit by group holds about six arrays of groups x features² numbers: 480 MB each at this limit.
+GROUP_CELLS = 60_000_000
 LINE_BYTES = 16 * 2**20
 MODEL_FILE_BYTES = 2 * 2**30
 

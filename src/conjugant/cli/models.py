@@ -18,6 +18,7 @@ from conjugant.fit import Fit
 from conjugant.multinomial import ABFit, CountsFit
 from conjugant.normal import NormalFit
 from conjugant.regression import RegressionFit
+from conjugant.regression.groups import GroupedFit, HierarchicalFit
 from conjugant.regression.pooled import PooledFit
 from conjugant.regression.prediction import Target
 from conjugant.report import as_json
@@ -66,7 +67,7 @@ def predict(
             predictions = fit.predict(source, level=level).reset_index()
         predictions["row"] += 1
         return _write_predictions(fit, predictions, [predictions], output, level, target, json)
-    if not isinstance(fit, RegressionFit | PooledFit):
+    if not isinstance(fit, RegressionFit | PooledFit | GroupedFit | HierarchicalFit):
         raise InputError(f"predict takes a regression, and {model} holds a fit of the kind {fit.family!r}.")
     with reading.open(data) as source:
         predictions = fit.predict(source, level=level, target=target)
@@ -151,7 +152,7 @@ def merge(
 
 def _seeded(fit: Fit, showing: Showing) -> Fit:
     """A fit whose update or merge may run a sampler takes --seed in place of the one that it keeps."""
-    return fit.resampled(rng=showing.seed) if isinstance(fit, NormalFit) else fit
+    return fit.resampled(rng=showing.seed) if isinstance(fit, NormalFit | HierarchicalFit) else fit
 
 
 @command

@@ -10,6 +10,7 @@ from conjugant.cli.reading import Again, DataArgument, Reading
 from conjugant.cli.showing import ModelOutput, PriorText, Showing
 from conjugant.design import Missing
 from conjugant.errors import InputError
+from conjugant.regression.groups.hierarchical_fit import Noise
 
 
 @command
@@ -26,10 +27,17 @@ def regress(
     frequencies: Annotated[str | None, typer.Option(metavar="COLUMN", help="Repeats each row.")] = None,
     missing: Annotated[Missing, typer.Option(help="What to do about a row with a missing cell.")] = "drop",
     again: Again = False,
+    by: Annotated[
+        list[str] | None, typer.Option(metavar="COLUMN", help="Fit each group of rows. Repeatable.")
+    ] = None,
+    pool: Annotated[bool, typer.Option("--pool", help="Let the groups borrow strength.")] = False,
+    noise: Annotated[Noise | None, typer.Option(help="With --pool: each group's own, or one.")] = None,
+    draws: Annotated[int | None, typer.Option(help="With --pool: draws for each chain.")] = None,
+    chains: Annotated[int | None, typer.Option(help="With --pool: the number of chains.")] = None,
 ) -> None:
     """Fit a linear regression.
 
-    Plot kinds: coefficients, curve, learning.
+    Plot kinds: coefficients, curve, prior, learning; with --by, groups; with --pool, also trace.
     """
     if "~" in data and "~" not in formula:
         raise InputError("The data come before the formula: conjugant regress DATA FORMULA.")
@@ -43,5 +51,11 @@ def regress(
             frequencies=frequencies,
             missing=missing,
             again=again,
+            by=by or None,
+            pool=pool,
+            noise=noise,
+            draws=draws,
+            chains=chains,
+            rng=showing.seed,
         )
     showing.show(fit, output, source)

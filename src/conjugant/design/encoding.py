@@ -84,7 +84,7 @@ def to_rows(
     """The rows to reduce, and the key of each cell that they occupy, in column order."""
     cells, keys = [], []
     for index, (crossing, slopes) in enumerate(zip(design.crossings, design.slopes, strict=True)):
-        codes, combinations = _occupied([values.labels[factor] for factor in crossing.factors])
+        codes, combinations = occupied([values.labels[factor] for factor in crossing.factors])
         check_cell_count(design, index, len(combinations))
         cells.append(Cells(codes, len(combinations), slopes))
         keys += [(index, combination) for combination in combinations]
@@ -99,7 +99,7 @@ def check_cell_count(design: Design, crossing: int, count: int) -> None:
     limits.enforce(count, limits.LEVELS, f"The number of levels of {name}", advice)
 
 
-def _occupied(factors: list[Labels]) -> tuple[Integers, list[tuple[str, ...]]]:
+def occupied(factors: list[Labels]) -> tuple[Integers, list[tuple[str, ...]]]:
     """Codes (n,) that number the combinations of levels that occur, and those combinations."""
     codes: Integers | None = None
     combinations: list[tuple[str, ...]] = [()]
@@ -113,6 +113,9 @@ def _occupied(factors: list[Labels]) -> tuple[Integers, list[tuple[str, ...]]]:
             occurs = np.bincount(codes, minlength=possible) > 0
             used = np.flatnonzero(occurs)
             codes = codes if len(used) == possible else (np.cumsum(occurs) - 1)[codes]
-        combinations = [(*combinations[code // size], labels.levels[code % size]) for code in used.tolist()]
+        earlier, own = (each.tolist() for each in np.divmod(used, size or 1))
+        combinations = [
+            combinations[at] + (labels.levels[code],) for at, code in zip(earlier, own, strict=True)
+        ]
     assert codes is not None
     return codes, combinations

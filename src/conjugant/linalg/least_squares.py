@@ -1,11 +1,15 @@
 """Least squares from the triangular factor of [features, response]."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
-from conjugant.arrays import Floats, Integers
+from conjugant.arrays import Booleans, Floats, Integers
 from conjugant.linalg.triangular import diagonal, invert_upper, squared_norms
+
+# LAPACK's cost for each call outweighs the arithmetic of many narrow problems.
+_MANY_GROUPS, _NARROW = 64, 16
 
 
 class Solution(NamedTuple):
@@ -27,14 +31,31 @@ class Solution(NamedTuple):
 def solve_full_rank(factor: Floats) -> Solution:
     """Solve from a factor (..., p or p + 1, p + 1) whose features are known to be independent."""
     width = factor.shape[-1] - 1
-    features = factor[..., :width, :width]
+    features, response = factor[..., :width, :width], factor[..., :width, width:]
+    if math.prod(factor.shape[:-2]) >= _MANY_GROUPS and width <= _NARROW:
+        coefficients, root = _substitute_together(features, response)
+    else:
+        coefficients, root = np.asarray(np.linalg.solve(features, response)[..., 0]), invert_upper(features)
     return Solution(
-        coefficients=np.asarray(np.linalg.solve(features, factor[..., :width, width:])[..., 0]),
-        root=invert_upper(features),
+        coefficients=coefficients,
+        root=root,
         null=np.zeros((*factor.shape[:-2], width, 0)),
         residual=np.abs(factor[..., width:, width]).sum(axis=-1),
         rank=np.full(factor.shape[:-2], width),
     )
+
+
+def _substitute_together(features: Floats, response: Floats) -> tuple[Floats, Floats]:
+    """The solutions and the inverses, by back substitution with the groups as the innermost axis."""
+    width = features.shape[-1]
+    upper = np.moveaxis(features, (-2, -1), (0, 1)).copy()
+    solved = np.zeros((width, width + 1, *features.shape[:-2]))
+    solved[range(width), range(width)], solved[:, -1] = 1, np.moveaxis(response[..., 0], -1, 0)
+    for row in reversed(range(width)):
+        solved[row, row:] -= np.einsum("j...,jk...->k...", upper[row, row + 1 :], solved[row + 1 :, row:])
+        solved[row, row:] /= upper[row, row]
+    solved = np.moveaxis(solved, (0, 1), (-2, -1))
+    return solved[..., -1].copy(), solved[..., :-1].copy()
 
 
 def solve_identified(factor: Floats, rounding: Floats) -> Solution:
@@ -43,38 +64,77 @@ def solve_identified(factor: Floats, rounding: Floats) -> Solution:
     `rounding` (..., p) is the norm of the error that each feature may carry. A combination of features
     counts as zero when it is no larger than its own rounding, so units and offsets play no part.
     """
-    width = factor.shape[-1] - 1
-    if factor.shape[-2] >= width and (np.abs(diagonal(factor)[..., :width]) > rounding).all():
-        solution = solve_full_rank(factor)
-        if (squared_norms(solution.root * rounding[..., None]).sum(axis=-1) < 1).all():
-            return solution
-    groups = factor.shape[:-2]
-    solutions = [_solve_pivoted(factor[group], rounding[group]) for group in np.ndindex(groups)]
-    fields = (np.stack(values) for values in zip(*solutions, strict=True))
-    coefficients, root, null, residual, rank = (field.reshape(groups + field.shape[1:]) for field in fields)
-    return Solution(coefficients, root, null[..., : width - rank.min()], residual, rank)
+    *groups, height, width = *factor.shape[:-1], factor.shape[-1] - 1
+    if height < width:
+        factor = np.pad(factor, [*((0, 0) for _ in groups), (0, width - height), (0, 0)])
+    sound = np.asarray((np.abs(diagonal(factor)[..., :width]) > rounding).all(axis=-1))
+    if not sound.any():
+        return _solve_pivoted(factor, rounding)
+    solution = solve_full_rank(factor if sound.all() else _standing_in(factor, sound[..., None, None]))
+    with np.errstate(over="ignore"):
+        doubtful = ~(sound & (squared_norms(solution.root * rounding[..., None]).sum(axis=-1) < 1))
+    if not doubtful.any():
+        return solution
+    if doubtful.all():
+        return _solve_pivoted(factor, rounding)
+    redone = _solve_pivoted(factor[doubtful], rounding[doubtful])
+    solution = solution._replace(null=np.zeros((*groups, *redone.null.shape[-2:])))
+    for field, part in zip(solution, redone, strict=True):
+        field[doubtful] = part
+    return solution
+
+
+def _standing_in(factor: Floats, kept: Booleans) -> Floats:
+    """The identity in place of what is not `kept`, so that every group can be solved."""
+    return np.where(kept, factor, np.eye(*factor.shape[-2:]))
 
 
 def _solve_pivoted(factor: Floats, rounding: Floats) -> Solution:
-    """One group, by QR with column pivoting. `null` is padded with zeros to (p, p)."""
+    """By QR with column pivoting, in units of each feature's rounding. `factor` has at least p rows."""
+    width = rounding.shape[-1]
+    scaled = np.concatenate([factor[..., :width] / rounding[..., None, :], factor[..., width:]], axis=-1)
+    triangle, order = _pivot_one(scaled) if factor.ndim == 2 else _pivot_together(scaled)
+    rank = np.asarray((np.abs(diagonal(triangle)[..., :width]) > 1).sum(axis=-1))
+    kept = np.arange(triangle.shape[-2]) < rank[..., None]
+    rows, columns = kept[..., :width, None], kept[..., None, :width]
+    top = np.where(rows, triangle[..., :width, :], 0.0)
+    basic = solve_full_rank(
+        np.concatenate([_standing_in(top[..., :width], columns), top[..., width:]], axis=-1)
+    )
+    root, least = basic.root * columns, int(rank.min(initial=width))
+    null = (np.eye(width)[:, least:] - root @ top[..., least:width]) * ~columns[..., least:]
+
+    def unpivoted(values: Floats) -> Floats:
+        return np.take_along_axis(values, np.argsort(order)[..., None], axis=-2) / rounding[..., None]
+
+    residual = np.sqrt(squared_norms(np.where(kept, 0.0, triangle[..., width])))
+    return Solution(
+        unpivoted(basic.coefficients[..., None])[..., 0], unpivoted(root), unpivoted(null), residual, rank
+    )
+
+
+def _pivot_one(rows: Floats) -> tuple[Floats, Integers]:
+    """Rows (r, p + 1) rotated so that the features are triangular in some order (p,), and that order."""
     from scipy.linalg import qr
 
-    width = len(rounding)
-    rotation, triangle, order = qr(factor[:, :width] / rounding, pivoting=True)
-    response = rotation.T @ factor[:, width]
-    rank = int((np.abs(triangle.diagonal()) > 1).sum())
-    kept, dependent = order[:rank], order[rank:]
-    basic = solve_full_rank(np.column_stack([triangle[:rank, :rank], response[:rank]]))
+    rotation, triangle, order = qr(rows[:, :-1], pivoting=True)
+    return np.column_stack([triangle, rotation.T @ rows[:, -1]]), order.astype(np.intp)
 
-    coefficients, root, null = np.zeros(width), np.zeros((width, width)), np.zeros((width, width))
-    coefficients[kept] = basic.coefficients
-    root[kept, :rank] = basic.root
-    null[kept, : width - rank] = -basic.root @ triangle[:rank, rank:]
-    null[dependent, np.arange(width - rank)] = 1
-    return Solution(
-        coefficients / rounding,
-        root / rounding[:, None],
-        null / rounding[:, None],
-        np.sqrt(squared_norms(response[rank:])),
-        np.array(rank),
-    )
+
+def _pivot_together(factors: Floats) -> tuple[Floats, Integers]:
+    """The same for many groups, which LAPACK cannot do at once: one Householder step on all at a time."""
+    rows, width = factors.reshape(-1, *factors.shape[-2:]), factors.shape[-1] - 1
+    every, order = np.arange(len(rows)), np.tile(np.arange(width), (len(rows), 1))
+    for step in range(width):
+        norms = squared_norms(rows[:, step:, step:width].mT)
+        best = step + norms.argmax(axis=-1)
+        rows[every, :, best], rows[:, :, step] = rows[:, :, step].copy(), rows[every, :, best]
+        order[every, best], order[:, step] = order[:, step].copy(), order[every, best]
+        normal = rows[:, step:, step].copy()
+        normal[:, 0] += np.copysign(np.sqrt(norms.max(axis=-1)), normal[:, 0])
+        length = np.sqrt(squared_norms(normal))
+        normal /= np.where(length > 0, length, 1.0)[:, None]
+        rest = rows[:, step:, step:]
+        rest -= 2 * normal[:, :, None] * np.einsum("gr,grc->gc", normal, rest)[:, None]
+        rest[:, 1:, 0] = 0
+    return rows.reshape(factors.shape), order.reshape(*factors.shape[:-2], width)

@@ -27,7 +27,7 @@ _COMPILED_WIDTH = 64
 # Past this width BLAS uses every core well, and a cross-product per thread would be large.
 _THREADED_WIDTH = 1500
 # Cholesky loses as many digits as the largest variance inflation factor has.
-_LARGEST_INFLATION = 1e5
+LARGEST_INFLATION = 1e5
 _WEAK_PIVOT = 1e-4
 
 
@@ -47,7 +47,8 @@ def reduce_rows(rows: Rows) -> Moments:
     return Moments.from_root(root, np.pad(rows.origin, (0, root.shape[1] - rows.dense_width)))
 
 
-def _require_finite(values: Floats, largest: float) -> None:
+def require_finite(values: Floats, largest: float) -> None:
+    """Refuse values past `largest`, and NaN."""
     if not np.abs(values).max() <= largest:
         raise NotFiniteError(f"The features are too large to square: keep them below {LARGEST_VALUE:g}.")
 
@@ -57,7 +58,7 @@ def _householder(rows: Rows) -> Floats:
     span = slice(0, rows.count)
     with np.errstate(invalid="ignore", over="ignore"):
         block = rows.dense(span)
-    _require_finite(block, LARGEST_VALUE)
+    require_finite(block, LARGEST_VALUE)
     if rows.width > rows.dense_width:
         block = np.hstack([block, rows.sparse(span, block).toarray()])
     return triangular_factor(block)
@@ -102,7 +103,7 @@ def _cross_products(rows: Rows) -> Floats:
 
     def checked(task: slice) -> Floats:
         products = work(task)
-        _require_finite(diagonal(products), LARGEST_VALUE**2)
+        require_finite(diagonal(products), LARGEST_VALUE**2)
         return products
 
     return _over_rows(rows, checked, operator.iadd)
@@ -160,7 +161,7 @@ def _guarded_cholesky(products: Floats) -> Floats | None:
     scaled, norms = _unit_diagonal(products)
     with suppress(np.linalg.LinAlgError), np.errstate(over="ignore", invalid="ignore"):
         factor: Floats = np.asarray(np.linalg.cholesky(scaled, upper=True))
-        if squared_norms(invert_upper(factor)).max() <= _LARGEST_INFLATION:
+        if squared_norms(invert_upper(factor)).max() <= LARGEST_INFLATION:
             return factor * norms
     return None
 

@@ -89,7 +89,9 @@ class Moments:
 
     def combine(self, matrix: Any) -> "Moments":
         """The moments of `columns @ matrix`, for a dense or sparse `matrix` (p, q)."""
-        factor = triangular_factor(self.factor @ matrix)
+        # A sparse product takes no leading axes.
+        rows = self.factor.reshape(-1, self.width) @ matrix
+        factor = triangular_factor(rows.reshape(*self.factor.shape[:-1], matrix.shape[1]))
         return Moments(self.weight, self.origin @ matrix, self.offset @ matrix, factor)
 
     def scatter(self, positions: Sequence[int], width: int) -> "Moments":

@@ -1,0 +1,201 @@
+"""What separate and pooled fits by group have in common: their statistics, and all that changes them."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NoReturn, Self, get_args
+
+import numpy as np
+
+from conjugant.arrays import Integers
+from conjugant.design import Design, Layout, Missing, Weighting, rows_at_once
+from conjugant.design.cleaning import holes_in, refuse_infinite_extents, small_batches, take_rows
+from conjugant.errors import MergeError, UndefinedError, listing
+from conjugant.fit import Fit, Provenance, whole
+from conjugant.priors import Prior
+from conjugant.regression.groups.keys import Groups, UnknownGroupError, kinds_with
+from conjugant.regression.groups.statistics import GroupStatistics, gather_groups
+from conjugant.regression.prior_names import check_named_coefficients, check_new_coefficients
+from conjugant.regression.problem import Problem
+from conjugant.statistics.groups import check_group_size
+from conjugant.storage import Record
+from conjugant.tables import Batch, Data, Kind, Source, open_source
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+class FitByGroup(Fit):
+    """One design, and statistics for each group. All groups share its bases and its reference levels."""
+
+    def __init__(
+        self,
+        design: Design,
+        by: Mapping[str, Kind],
+        prior: Prior,
+        statistics: GroupStatistics,
+        provenance: Provenance,
+        habit: Weighting,
+    ) -> None:
+        self.design, self.prior, self.provenance, self.habit = design, prior, provenance, habit
+        self.labels = Groups(by, statistics.keys)
+        if (np.diff(order := self.labels.order) != 1).any():
+            self.labels = self.labels.taken(order)
+            sorted_statistics = replace(statistics.take(order), extents=statistics.each.extents)
+            statistics = GroupStatistics(self.labels.keys, sorted_statistics)
+        self.statistics = statistics
+        self.layout = Layout(design, statistics.each.cells, statistics.each.orders)
+        check_group_size(len(self), len(self.layout.names))
+        check_named_coefficients(prior, self.layout)
+
+    @cached_property
+    def problem(self) -> Problem:
+        """Every group's least-squares problem."""
+        each, layout = self.statistics.each, self.layout
+        moments, parents = layout.select(each.moments)
+        rounding = each.moments.rounding()[:, parents]
+        arrays = (moments, rounding, each.count, each.log_precision, layout.blocks, layout.constant)
+        return Problem(layout.names, self.design.intercept, *arrays)
+
+    @abstractmethod
+    def announce(self, new_rows: Provenance) -> Self:
+        """Warn of new rows that were dropped, and of answers that need attention."""
+
+    @abstractmethod
+    def _with(self, statistics: GroupStatistics, provenance: Provenance) -> Self:
+        """The same model on other statistics."""
+
+    @property
+    def formula(self) -> str:
+        """The formula as it was written."""
+        return self.design.formula
+
+    @property
+    def by(self) -> list[str]:
+        """The columns that name a row's group."""
+        return list(self.labels.by)
+
+    @property
+    def groups(self) -> "pd.Index[Any]":
+        """The groups, in the order of every leading axis."""
+        return self.labels.index
+
+    @property
+    def names(self) -> list[str]:
+        """The names of one group's coefficients."""
+        return list(self.layout.names)
+
+    @property
+    def rows(self) -> float:
+        return whole(self.statistics.each.rows.sum())
+
+    @property
+    def group_rows(self) -> "pd.Series[Any]":
+        """The number of rows in each group."""
+        import pandas as pd
+
+        rows = self.statistics.each.rows
+        return pd.Series(rows if (rows % 1).any() else rows.astype(np.int64), self.groups, name="rows")
+
+    def __len__(self) -> int:
+        return len(self.labels.keys)
+
+    def __bool__(self) -> bool:
+        return True
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.groups)
+
+    def __contains__(self, group: Any) -> bool:
+        try:
+            return self.labels.find(group) >= 0
+        except UnknownGroupError:
+            return False
+
+    def update(
+        self,
+        data: Data,
+        *,
+        weights: Any = None,
+        frequencies: Any = None,
+        missing: Missing | None = None,
+        again: bool = False,
+    ) -> Self:
+        """The fit to the rows so far and these too, which may bring new groups."""
+        weighting = self.habit.with_options(weights, frequencies, missing)
+        more, provenance = gather_groups(self.design, self.labels.by, open_source(data), weighting, again)
+        return self._grown(more, self.provenance.merge(provenance, again)).announce(provenance)
+
+    def forget(self, factor: float) -> Self:
+        """The fit in which every group's rows so far count `factor` (0 to 1) times as much."""
+        statistics = GroupStatistics(self.statistics.keys, self.statistics.each.forget(factor))
+        return self._with(statistics, self.provenance).announce(Provenance())
+
+    def online(self, half_life: float | None = None) -> NoReturn:
+        """Refused: one row at a time is for one regression."""
+        raise UndefinedError(
+            "A fit by group takes new rows with update. Without pool=True, fit[group].online() works too."
+        )
+
+    def _merged(self, other: Self, provenance: Provenance) -> Self:
+        if self.by != other.by:
+            raise MergeError(
+                f"The fits are grouped by different columns: {listing(self.by)} and {listing(other.by)}."
+            )
+        self.design.require_same(other.design)
+        merged = self._grown(other.statistics, provenance)
+        check_new_coefficients(self.prior, other.layout, merged.layout)
+        return merged.announce(Provenance())
+
+    def _grown(self, more: GroupStatistics, provenance: Provenance) -> Self:
+        grown = self._with(self.statistics.merge(more, self.design), provenance)
+        check_new_coefficients(self.prior, self.layout, grown.layout)
+        return grown
+
+    @property
+    def input_kinds(self) -> dict[str, Kind]:
+        """The columns that a prediction needs."""
+        return kinds_with(self.labels.by, self.design.predictor_kinds)
+
+    def located_batches(
+        self, source: Source, group: int | None = None
+    ) -> Iterator[tuple[int, Integers, Batch, Integers]]:
+        """For each batch of new rows: their number, then the complete ones' places, cells and groups.
+
+        With a `group`, the rows all belong to it, and need not say so.
+        """
+        kinds = self.input_kinds if group is None else self.design.predictor_kinds
+        most = min(rows_at_once(self.design), 2**22 // len(self.layout.names or "1"))
+        for batch in small_batches(source, kinds, most):
+            holes, extents = holes_in(batch, kinds)
+            refuse_infinite_extents(batch, extents)
+            complete = np.flatnonzero(~np.any([np.zeros(batch.rows, bool), *holes.values()], axis=0))
+            usable = take_rows(batch, complete) if holes else batch
+            yield (
+                batch.rows,
+                complete,
+                usable,
+                self.labels.locate(usable) if group is None else np.full(usable.rows, group),
+            )
+
+    def to_record(self) -> Record:
+        return {
+            "design": self.design.to_record(),
+            "by": dict(self.labels.by),
+            "weighting": vars(self.habit),
+            "statistics": self.statistics.to_record(),
+        }
+
+    @staticmethod
+    def _read_record(record: Record) -> tuple[Design, dict[str, Kind], GroupStatistics, Weighting]:
+        design, by = Design.from_record(record["design"]), dict(record["by"])
+        if not by or not set(by.values()) <= set(get_args(Kind)):
+            raise ValueError("its groups are not named")
+        statistics = GroupStatistics.from_record(record["statistics"], design, len(by))
+        return design, by, statistics, Weighting(**record["weighting"]).habit()
+
+    def _plots(self) -> Mapping[str, Callable[..., Any]]:
+        from conjugant.regression.groups.plots import plot_groups
+
+        return {"groups": plot_groups}

@@ -1,0 +1,278 @@
+"""Groups whose coefficients are drawn from one population, so that each borrows strength from the rest."""
+
+import secrets
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import combinations
+from typing import TYPE_CHECKING, Any, Literal, Self, TypeAlias
+
+import numpy as np
+
+from conjugant import limits
+from conjugant.arrays import Floats, Seed
+from conjugant.design import Design, Weighting
+from conjugant.distributions import Distribution, tail_of
+from conjugant.distributions.chains import Diagnostics
+from conjugant.errors import DataError, InputError, MergeError, UndefinedError, listing, warn
+from conjugant.fit import Provenance, draw_count
+from conjugant.normal.sampler import Sampling
+from conjugant.parallel import in_threads, spans
+from conjugant.priors import Prior
+from conjugant.regression.fit import RegressionFit
+from conjugant.regression.groups.base import FitByGroup
+from conjugant.regression.groups.description import describe_pooled, unconverged
+from conjugant.regression.groups.fit import GroupedFit
+from conjugant.regression.groups.hierarchy import Hierarchy
+from conjugant.regression.groups.member import Member
+from conjugant.regression.groups.pooled_prediction import predict_pooled, predictive_pooled
+from conjugant.regression.groups.sampler import Draws, Run, sample
+from conjugant.regression.groups.statistics import GroupStatistics
+from conjugant.regression.groups.unknowns import PooledCoefficients
+from conjugant.regression.prediction import Target
+from conjugant.regression.unknowns import noise_name
+from conjugant.report import Description
+from conjugant.sharing import Account, Trace
+from conjugant.storage import Record
+from conjugant.tables import Data, Kind, open_source, partitioned
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Noise: TypeAlias = Literal["group", "shared"]
+
+
+@dataclass(frozen=True)
+class Pooling:
+    """Whether each group has its own `noise`, and how to sample."""
+
+    noise: Noise
+    sampling: Sampling
+
+    def __post_init__(self) -> None:
+        if self.noise not in ("group", "shared"):
+            raise InputError(f"noise must be 'group' or 'shared', not {self.noise!r}.")
+
+
+class HierarchicalFit(FitByGroup):
+    """In expressions, `x` is the population's coefficient, `sd(x)` its spread, and `x[a]` that of group a.
+
+    Plots: "groups", which sets pooled beside unpooled estimates, and "trace".
+    """
+
+    family = "hierarchical regression"
+
+    def __init__(
+        self,
+        design: Design,
+        by: Mapping[str, Kind],
+        prior: Prior,
+        statistics: GroupStatistics,
+        provenance: Provenance,
+        habit: Weighting,
+        pooling: Pooling,
+    ) -> None:
+        super().__init__(design, by, prior, statistics, provenance, habit)
+        # The seed stands for the draws in a model file, so there always is one.
+        seed = pooling.sampling.seed
+        self.sampling = replace(pooling.sampling, seed=secrets.randbits(63) if seed is None else seed)
+        self.noise = pooling.noise
+        if not len(self):
+            raise DataError(f"There are no usable rows to pool: {provenance.rows_text(0)}.")
+        # All the rows as one regression, which must identify the population's coefficients.
+        self.ungrouped = RegressionFit(
+            design, prior, self.statistics.together(), provenance, habit, self.layout
+        )
+        if not (identified := self.ungrouped.posterior.identified).all():
+            names = listing(np.array(self.names)[~identified].tolist())
+            raise DataError(
+                f"All the groups together do not identify {names}. In these rows they are constant, empty, "
+                "or combinations of other features. Drop a term."
+            )
+        self.hierarchy = Hierarchy.of(self.problem, self.noise == "shared")
+
+    @cached_property
+    def run(self) -> Run:
+        """The draws and their diagnostics. A loaded fit runs its sampler again when first asked."""
+        return sample(self.hierarchy, self.sampling)
+
+    @property
+    def posterior(self) -> Draws:
+        """The draws, by chain."""
+        return self.run.draws
+
+    @cached_property
+    def unpooled(self) -> GroupedFit:
+        """The separate regressions on the same rows."""
+        return GroupedFit(
+            self.design, self.labels.by, self.prior, self.statistics, self.provenance, self.habit
+        )
+
+    @cached_property
+    def population_draws(self) -> dict[str, Floats]:
+        """By name, the draws (chains, n) of each row of `population`."""
+        varying = self.hierarchy.varying.tolist()
+        names = [self.names[position] for position in varying]
+        spreads = [
+            *(f"sd({name})" for name in names),
+            *(f"corr({a}, {b})" for a, b in combinations(names, 2)),
+        ]
+        values = [*self.posterior.population, *self.posterior.spreads(varying)]
+        return dict(zip([*self.names, noise_name(self.names), *spreads], values, strict=True))
+
+    def announce(self, new_rows: Provenance) -> Self:
+        reasons = unconverged(self)
+        new_rows.warn_of_dropped()
+        if reasons:
+            warn(" ".join(reasons))
+        return self
+
+    def _with(
+        self, statistics: GroupStatistics, provenance: Provenance, sampling: Sampling | None = None
+    ) -> Self:
+        pooling = Pooling(self.noise, sampling or self.sampling)
+        return type(self)(
+            self.design, self.labels.by, self.prior, statistics, provenance, self.habit, pooling
+        )
+
+    def resampled(self, *, draws: int | None = None, chains: int | None = None, rng: Seed = None) -> Self:
+        """The same fit with other sampler options, such as more draws. It needs no data."""
+        return self._with(self.statistics, self.provenance, self.sampling.with_options(draws, chains, rng))
+
+    def update(
+        self,
+        data: Data,
+        *,
+        draws: int | None = None,
+        chains: int | None = None,
+        rng: Seed = None,
+        **options: Any,
+    ) -> Self:
+        """As for separate fits. Unset sampler options, the seed too, are the first fit's."""
+        return FitByGroup.update(self.resampled(draws=draws, chains=chains, rng=rng), data, **options)
+
+    def merge(
+        self,
+        other: Self,
+        *,
+        again: bool = False,
+        draws: int | None = None,
+        chains: int | None = None,
+        rng: Seed = None,
+    ) -> Self:
+        """The fit to the rows of both. Unset sampler options, the seed too, are this fit's."""
+        if isinstance(other, HierarchicalFit) and other.noise != self.noise:
+            raise MergeError("One fit has noise='shared', and the other a noise for each group.")
+        return FitByGroup.merge(self.resampled(draws=draws, chains=chains, rng=rng), other, again=again)
+
+    @property
+    def log_evidence(self) -> float:
+        raise UndefinedError(
+            "The evidence of a pooled fit is undefined, since its prior is flat in the population's "
+            "coefficients. Compare predictive(...).logpdf on rows that were held out."
+        )
+
+    @property
+    def noise_sd(self) -> Distribution:
+        """The distribution of the typical group's noise sd."""
+        return self.estimate(noise_name(self.names))
+
+    def population(self, level: float = 0.95) -> "pd.DataFrame":
+        """The population's coefficients, its typical noise, and the sds and correlations between groups."""
+        import pandas as pd
+
+        draws = self.population_draws
+        columns = _summarise(np.stack(list(draws.values())), level, self.run.population)
+        return pd.DataFrame(columns, index=pd.Index(list(draws), name="coefficient"))
+
+    def columns(self, level: float, groups: slice = slice(None)) -> dict[str, Floats]:
+        """The columns of `summary`, each (groups, p + 1), with the noise sd last."""
+        draws = self.posterior.groups[groups]
+        diagnostics = Diagnostics(*(each.reshape(len(self), -1)[groups].ravel() for each in self.run.groups))
+        columns = _summarise(draws.reshape(-1, *draws.shape[2:]), level, diagnostics)
+        return {name: values.reshape(draws.shape[:2]) for name, values in columns.items()}
+
+    def summary(self, level: float = 0.95) -> "pd.DataFrame":
+        """By (group, coefficient): `mean, sd, lower, upper, prob_positive`, and the `rhat` and `ess`."""
+        import pandas as pd
+
+        columns = {name: values[:, :-1].ravel() for name, values in self.columns(level).items()}
+        return pd.DataFrame(columns, index=self.labels.crossed(self.names))
+
+    def pick(self, n: int, rng: Seed) -> Any:
+        """The (chains, places) of `n` of the draws. None comes twice, unless there are too few."""
+        shape, count = self.posterior.noise_df.shape, draw_count(n)
+        size = shape[0] * shape[1]
+        return np.unravel_index(np.random.default_rng(rng).choice(size, count, replace=count > size), shape)
+
+    def sample(self, n: int = 1000, rng: Seed = None) -> "pd.DataFrame":
+        """`n` joint draws, in columns (group, coefficient) and (group, `noise_sd`)."""
+        import pandas as pd
+
+        index = self.labels.crossed([*self.names, noise_name(self.names)])
+        advice = "Ask for fewer, or use fit[group].sample()."
+        limits.enforce(draw_count(n) * len(index), limits.DRAW_CELLS, "The size of the draws", advice)
+        draws = self.posterior.groups[:, :, *self.pick(n, rng)]
+        return pd.DataFrame(draws.reshape(len(index), n).T, columns=index)
+
+    def __getitem__(self, group: Any) -> Member:
+        return Member(self, self.labels.find(group))
+
+    def predict(
+        self, data: Data, *, level: float = 0.95, target: Target = "observation", weights: Any = None
+    ) -> "pd.DataFrame":
+        """As for separate fits. A group never seen is drawn from the population, and noted `new group`."""
+        if parts := partitioned(data):
+            self.run  # noqa: B018 (samples here, and not once on every worker)
+            return parts.map_rows(self.predict, self.input_kinds, level=level, target=target, weights=weights)
+        return predict_pooled(self, open_source(data), None, level, target, weights)
+
+    def predictive(self, data: Data, *, target: Target = "observation", weights: Any = None) -> Distribution:
+        """The distributions behind `predict`, one for each row."""
+        return predictive_pooled(self, open_source(data), None, target, weights)
+
+    def describe(self, level: float = 0.95) -> Description:
+        return describe_pooled(self, level)
+
+    def to_record(self) -> Record:
+        return {**super().to_record(), "noise": self.noise, "sampling": vars(self.sampling)}
+
+    @classmethod
+    def from_record(cls, record: Record, prior: Prior, provenance: Provenance) -> Self:
+        design, by, statistics, habit = cls._read_record(record)
+        pooling = Pooling(record["noise"], Sampling(**record["sampling"]))
+        return cls(design, by, prior, statistics, provenance, habit, pooling)
+
+    def _account(self, description: Description, data: Any) -> Account:
+        from conjugant.regression.sharing.groups import account_of_pooled
+
+        return account_of_pooled(self, description)
+
+    def _trace(self, data: Any, draws: int, generator: np.random.Generator) -> Trace:
+        from conjugant.regression.sharing.groups import trace_of_pooled
+
+        return trace_of_pooled(self, data)
+
+    def _unknowns(self) -> PooledCoefficients:
+        return PooledCoefficients(self, self.population_draws)
+
+    def _plots(self) -> Mapping[str, Callable[..., Any]]:
+        from conjugant.regression.groups.plots import plot_pooled, plot_trace
+
+        return {"groups": plot_pooled, "trace": plot_trace}
+
+
+def _summarise(draws: Floats, level: float, diagnostics: Diagnostics) -> dict[str, Floats]:
+    """The columns of a summary (m,), from draws (m, chains, n)."""
+    tail, flat = tail_of(level), draws.reshape(len(draws), -1)
+
+    def work(span: slice) -> Floats:
+        part = np.sort(flat[span])
+        places = np.array([tail, 1 - tail]) * (part.shape[1] - 1)
+        below = np.minimum(places.astype(int), part.shape[1] - 2)
+        ends = part[:, below] + (places - below) * (part[:, below + 1] - part[:, below])
+        return np.array([part.mean(axis=1), part.std(axis=1, ddof=1), *ends.T, (part > 0).mean(axis=1)])
+
+    values = np.hstack(list(in_threads(work, spans(0, len(flat), 2**17 // flat.shape[1] + 1))))
+    columns = dict(zip(("mean", "sd", "lower", "upper", "prob_positive"), values, strict=True))
+    return {**columns, "rhat": diagnostics.rhat, "ess": diagnostics.ess}

@@ -1,0 +1,114 @@
+"""The hierarchical model's inputs in standard units, and the way back to the user's."""
+
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from conjugant.arrays import Floats, Integers
+from conjugant.errors import DataError, counted, listing
+from conjugant.linalg import diagonal, squared_norms, triangular_factor
+from conjugant.regression.problem import Problem
+from conjugant.statistics.groups import all_groups
+
+# The least typical noise variance, as a share of the response's variance within groups.
+_NOISE_FLOOR = 1e-6
+
+
+class Model(NamedTuple):
+    """What a sweep reads, for G groups and p coefficients, of which the first k vary.
+
+    `roots` (G, p + 1, p + 1) are triangular factors of [features, response], and `counts` (G,) their rows.
+    Each of the distinct `sizes` is the count of `tallies` groups. `scales` (k,) are the prior sds of the
+    spreads' multipliers. The typical noise variance lies between `floor` and `ceiling`, and the
+    population's coefficients have prior `precision`. Users' fits have no ceiling and no precision.
+    """
+
+    roots: Floats
+    counts: Floats
+    sizes: Floats
+    tallies: Floats
+    scales: Floats
+    shared_noise: bool
+    floor: float
+    ceiling: float = np.inf
+    precision: float = 0.0
+
+    @classmethod
+    def of(cls, roots: Floats, counts: Floats, scales: Floats, shared_noise: bool, floor: float) -> Self:
+        """With the counts tallied, and every array as compiled code expects it."""
+        arrays = (roots, counts, *np.unique(counts, return_counts=True), scales)
+        roots, counts, sizes, tallies, scales = (np.array(each, float, order="C") for each in arrays)
+        return cls(roots, counts, sizes, tallies, scales, shared_noise, floor)
+
+
+@dataclass(frozen=True)
+class Hierarchy:
+    """A `model`, whose coefficients w are `offset + w @ units` for the user, in the user's order.
+
+    `varying` (k,) are the user's positions of those that differ between groups. `noise_unit` is the
+    response's unit, and `noise_guess` a noise variance for chains to start from.
+    """
+
+    model: Model
+    units: Floats
+    offset: Floats
+    varying: Integers
+    noise_unit: float
+    noise_guess: float
+
+    @classmethod
+    def of(cls, problem: Problem, shared_noise: bool) -> Self:
+        """Standardise every column over all the rows. Refuses rows that leave the posterior improper."""
+        moments, names, ones = problem.moments, np.array(problem.names, object), int(problem.intercept)
+        total, width = all_groups(moments), len(problem.names)
+        roots = moments.root()
+        centre = total.mean * ones
+        gaps = (moments.origin - total.origin) - total.offset if ones else moments.origin
+        roots[:, 0, 1:] += roots[:, 0, :1] * gaps
+        roots = roots[..., 1 - ones :]
+        sds = np.sqrt(np.einsum("grc,grc->c", roots, roots) / total.weight)
+
+        within = np.append(np.zeros(ones), np.sqrt(squared_norms(moments.spread.T)))
+        rounding = np.column_stack([problem.rounding, moments.rounding()[:, -1]])
+        varies = within > np.sqrt(squared_norms(rounding.T))
+        varies[:ones] = True
+        varying, shared = np.flatnonzero(varies[:-1]), np.flatnonzero(~varies[:-1])
+        _require_proper(problem, bool(varies[-1]), len(varying), names[shared].tolist())
+
+        order = np.concatenate([varying, shared, [width]])
+        roots = triangular_factor((roots / sds)[..., order])
+        # With a positive diagonal the factor is unique, so a seed gives the same draws however rows arrived.
+        roots *= np.where(diagonal(roots) < 0, -1.0, 1.0)[..., None]
+        within /= sds
+        scales = np.append(np.ones(ones), within[-1] / within[varying[ones:]])
+        variance = within[-1] ** 2 / np.maximum(problem.count - 1, 0).sum().clip(1)
+        model = Model.of(roots, problem.count, scales, shared_noise, float(_NOISE_FLOOR * variance))
+
+        units, offset = np.diag(sds[-1] / sds[:-1]), np.zeros(width)
+        if ones:
+            units[1:, 0], offset[0] = -diagonal(units)[1:] * centre[:-1], centre[-1]
+        roomy = problem.count >= width + 1
+        residuals = roots[roomy, -1, -1] ** 2 / (problem.count[roomy] - width)
+        guess = max(np.median(residuals) if roomy.any() else variance, 10 * model.floor)
+        return cls(model, units[order[:-1]], offset, varying, float(sds[-1]), float(guess))
+
+
+def _require_proper(problem: Problem, response_varies: bool, varying: int, shared: list[str]) -> None:
+    groups = len(problem.count)
+    if not response_varies:
+        raise DataError(
+            "The response never varies within a group, so the noise cannot be told from the differences "
+            "between groups. Pooling needs some groups with more than one row."
+        )
+    if not varying:
+        raise DataError(
+            "Every feature is constant within groups and there is no intercept: nothing can vary."
+        )
+    if groups <= len(shared):
+        raise DataError(
+            f"{listing(shared)} never varies within a group. Pooling needs more groups than there are such "
+            f"features, and there are {counted(groups, 'group')}."
+        )
+    if problem.count.sum() <= len(problem.names):
+        raise DataError(f"Pooling needs more rows than the {counted(len(problem.names), 'coefficient')}.")

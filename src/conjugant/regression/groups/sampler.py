@@ -1,0 +1,146 @@
+"""Run the hierarchical model's chains, and keep their draws in the user's units."""
+
+from functools import partial
+from itertools import combinations
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from conjugant import limits
+from conjugant.arrays import Floats
+from conjugant.distributions.chains import Diagnostics, diagnose
+from conjugant.errors import DataError
+from conjugant.normal.sampler import MOST_SWEEPS, Sampling
+from conjugant.normal.sampler import _converged as converged
+from conjugant.parallel import in_threads, spans
+from conjugant.regression.groups.hierarchy import Hierarchy, Model
+
+# The bounds on the degrees of freedom of the groups' noise variances.
+LEAST_DF, MOST_DF = 3.0, 1000.0
+_WARM_UP = 200
+# In units of roughly a nanosecond: a chain's longest run, and a turn between looks for Ctrl-C.
+_MOST_WORK, _TURN_WORK = 1.5e10, 5e7
+_DEFAULT_CELLS = 8_000_000
+
+
+class State(NamedTuple):
+    """Views of one array, `values` (..., cells), in standard units.
+
+    `mean` (p,) is the population's. `root` (k, k) times its transpose is the covariance of the groups'
+    `deviations` (G, k) from it. `noise` is the typical noise variance and its degrees of freedom.
+    """
+
+    values: Floats
+    mean: Floats
+    root: Floats
+    multipliers: Floats
+    noise: Floats
+    deviations: Floats
+    variances: Floats
+
+    @classmethod
+    def zeros(cls, model: Model, *leading: int) -> Self:
+        """A state of the model's size."""
+        groups, width, varying = len(model.roots), model.roots.shape[1] - 1, len(model.scales)
+        shapes = [(width,), (varying, varying), (varying,), (2,), (groups, varying), (groups,)]
+        edges = np.cumsum([np.prod(shape) for shape in shapes])
+        values = np.zeros((*leading, edges[-1]))
+        parts = zip(np.split(values, edges[:-1], axis=-1), shapes, strict=True)
+        return cls(values, *(part.reshape(*leading, *shape) for part, shape in parts))
+
+
+class Draws(NamedTuple):
+    """In the user's units and order, with the last two axes (chains, draws).
+
+    `groups` (G, p + 1, ...) are each group's coefficients and then its noise sd, and `population`
+    (p + 1, ...) the same for the typical group. `root` (p, k, ...) times its transpose is the covariance
+    between groups. `noise_df` (...) is large where the groups' noise is alike.
+    """
+
+    groups: Floats
+    population: Floats
+    root: Floats
+    noise_df: Floats
+
+    def spreads(self, varying: list[int]) -> Floats:
+        """The sd between groups of each of the `varying` coefficients, then each pair's correlation."""
+        root = self.root[varying]
+        sds = np.sqrt((root * root).sum(axis=1))
+        pairs = combinations(range(len(varying)), 2)
+        return np.stack([*sds, *((root[a] * root[b]).sum(axis=0) / sds[a] / sds[b] for a, b in pairs)])
+
+
+class Run(NamedTuple):
+    """`draws`, one every `spacing` sweeps, with the diagnostics of the `population` and its spreads, and of
+    the `groups`. `seed` is for anything more that is drawn from them."""
+
+    draws: Draws
+    population: Diagnostics
+    groups: Diagnostics
+    converged: bool
+    spacing: int
+    seed: np.random.SeedSequence
+
+
+class Chain:
+    """One chain, with random numbers of its own so that it does not matter which thread runs it."""
+
+    def __init__(self, hierarchy: Hierarchy, seed: np.random.SeedSequence) -> None:
+        self._hierarchy, self._generator = hierarchy, np.random.Generator(np.random.SFC64(seed))
+        model, scatter = hierarchy.model, self._generator.lognormal
+        self._state = state = State.zeros(model)
+        state.multipliers[:] = model.scales * scatter(-1, 1, len(model.scales))
+        state.root[:] = np.diag(state.multipliers)
+        state.noise[:] = hierarchy.noise_guess * 2 ** self._generator.uniform(-1, 1), 30.0
+        state.variances[:] = state.noise[0]
+
+    def advance(self, draws: Draws, chain: int, span: slice, spacing: int) -> None:
+        """Fill this `chain`'s `span` of the draws."""
+        from conjugant.regression.groups.compiled import sweep
+
+        hierarchy = self._hierarchy
+        new, units = State.zeros(hierarchy.model, span.stop - span.start), hierarchy.units
+        sweep(hierarchy.model, self._state, self._generator, spacing, new.values)
+        if not np.isfinite(new.values).all():
+            raise DataError("The sampler met features that are almost combinations of others. Drop a term.")
+        mean, varying = (hierarchy.offset + new.mean @ units).T, units[: len(hierarchy.varying)].T
+        draws.population[:-1, chain, span], draws.noise_df[chain, span] = mean, new.noise[:, 1]
+        draws.population[-1, chain, span] = hierarchy.noise_unit * np.sqrt(new.noise[:, 0])
+        draws.root[:, :, chain, span] = np.einsum("pk,nkj->pjn", varying, new.root)
+        draws.groups[:, :-1, chain, span] = mean + varying @ new.deviations.transpose(1, 2, 0)
+        draws.groups[:, -1, chain, span] = hierarchy.noise_unit * np.sqrt(new.variances.T)
+
+
+def sample(hierarchy: Hierarchy, sampling: Sampling) -> Run:
+    """Draw from the posterior. A run that has not converged becomes the warm-up of one twice as long."""
+    groups, width, _ = hierarchy.model.roots.shape
+    varying, count = hierarchy.varying.tolist(), sampling.chains
+    total = min(max(_DEFAULT_CELLS / (groups * width), 1000), 8000)
+    length = sampling.draws or max(50 * round(total / count / 50), 100)
+    cells = count * length * width * (groups + len(varying))
+    limits.enforce(cells, limits.DRAW_CELLS, "The size of the draws", "Use fewer groups, draws or chains.")
+    shapes = [(groups, width), (width,), (width - 1, len(varying)), ()]
+    draws = Draws(*(np.empty((*shape, count, length)) for shape in shapes))
+    *seeds, spare = np.random.SeedSequence(sampling.seed).spawn(count + 1)
+    chains, work = [Chain(hierarchy, seed) for seed in seeds], 2000 + groups * (200 + 5 * width**3)
+
+    def fill(size: int, spacing: int) -> None:
+        # In short turns, since a thread cannot be interrupted.
+        for span in spans(0, size, int(_TURN_WORK / work / spacing) + 1):
+            list(in_threads(partial(advance, span, spacing), range(count)))
+
+    def advance(span: slice, spacing: int, number: int) -> None:
+        chains[number].advance(draws, number, span, spacing)
+
+    fill(min(length, _WARM_UP), -(-_WARM_UP // length))
+    spacing = 1
+    while True:
+        fill(length, spacing)
+        last = bool(sampling.draws) or 2 * length * spacing > min(MOST_SWEEPS, _MOST_WORK / work)
+        population = diagnose(np.concatenate([draws.population, draws.spreads(varying)]))
+        # The groups are many, and mix no worse than their population, so they wait for it.
+        if (good := converged(population, count, length)) or last:
+            each = diagnose(draws.groups.reshape(-1, count, length))
+            if (good := good and converged(each, count, length)) or last:
+                return Run(draws, population, each, good, spacing, spare)
+        spacing *= 2

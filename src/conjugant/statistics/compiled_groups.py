@@ -1,0 +1,63 @@
+"""Cross-products and Cholesky factors of many small groups, whose rows may come in any order."""
+
+import numpy as np
+
+from conjugant.arrays import Booleans, Floats, Integers
+from conjugant.compiler import compiled
+
+
+@compiled
+def add_products(
+    columns: Floats, weights: Floats, codes: Integers, origins: Floats, products: Floats
+) -> None:
+    """Add each row's weight · zzᵀ, for z = [1, columns - its group's origin], to its group's `products`.
+
+    `columns` is (p, n), and `products` (groups, (p + 1)(p + 2) / 2) are lower triangles, row by row.
+    """
+    width = np.uintp(len(columns))
+    one, values = np.uintp(1), np.ones(len(columns) + 1)
+    for row in range(len(codes)):
+        group, cell = np.uintp(codes[row]), np.uintp(0)
+        for column in range(width):
+            values[column + one] = columns[column, row] - origins[group, column]
+        for left in range(width + one):
+            weighted = weights[row] * values[left]
+            for right in range(left + one):
+                products[group, cell + right] += weighted * values[right]
+            cell += left + one
+
+
+@compiled
+def factorise(products: Floats, roots: Floats, safe: Booleans, largest_inflation: float) -> None:
+    """Fill `roots` (groups, w, w) with upper Cholesky factors, and mark those that kept their digits.
+
+    A column of zeros stands apart, and leaves a zero row.
+    """
+    width = roots.shape[1]
+    inverse = np.zeros(width)
+    for group in range(len(products)):
+        root, cell, sound = roots[group], 0, True
+        for column in range(width):
+            for row in range(column + 1):
+                rest = products[group, cell + row]
+                for earlier in range(row):
+                    rest -= root[earlier, row] * root[earlier, column]
+                if row == column:
+                    root[row, column] = np.sqrt(rest)
+                elif root[row, row] != 0:
+                    root[row, column] = rest / root[row, row]
+            cell += column + 1
+        for row in range(width):
+            squares = products[group, row * (row + 3) // 2]
+            if squares == 0:
+                continue
+            # This row of the inverse has the column's variance inflation as its squared norm.
+            inflation = 0.0
+            for column in range(row, width):
+                rest = 1.0 if column == row else 0.0
+                for earlier in range(row, column):
+                    rest -= inverse[earlier] * root[earlier, column]
+                inverse[column] = rest / root[column, column] if rest != 0 else 0.0
+                inflation += squares * inverse[column] ** 2
+            sound = sound and inflation <= largest_inflation
+        safe[group] = sound
