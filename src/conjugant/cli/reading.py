@@ -12,8 +12,9 @@ from typing import Annotated, Any
 
 import typer
 
+from conjugant import cluster
 from conjugant.errors import InputError
-from conjugant.tables import ReadOptions, Source, TotalRow, open_source
+from conjugant.tables import Partitioned, ReadOptions, Source, TotalRow, open_source
 
 DataArgument = Annotated[
     str, typer.Argument(metavar="DATA", help="A table's path or glob, or - for standard input.")
@@ -40,12 +41,21 @@ class Reading:
     total_row: Annotated[
         TotalRow | None, typer.Option(help="What to do with a last row that starts with Total.")
     ] = None
+    scheduler: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="A Dask scheduler, whose workers read the files.")
+    ] = None
 
     @contextmanager
     def open(self, data: str | Sequence[str], keep_empty_rows: bool = False) -> Iterator[Source]:
         """The data as a source. On a terminal, a read that takes a while shows its progress."""
         with ExitStack() as stack:
-            options = ReadOptions(**asdict(self), keep_empty_rows=keep_empty_rows)
+            settings = {name: value for name, value in asdict(self).items() if name != "scheduler"}
+            options = ReadOptions(**settings, keep_empty_rows=keep_empty_rows)
+            if self.scheduler is not None:
+                source = open_source(Partitioned(data, options))
+                stack.enter_context(cluster.connected(self.scheduler))
+                yield source
+                return
             yield open_source(data, options, _Bar(stack) if sys.stderr.isatty() else None)
 
 

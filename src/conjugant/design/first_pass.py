@@ -1,7 +1,9 @@
 """Fix a formula's design for some data, reading it first where a term has something to learn."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import partial
 
 from conjugant.arrays import Floats
 from conjugant.design.bases import BASES
@@ -19,9 +21,13 @@ _ROWS_AT_ONCE = 2**22
 _PI = (Name("pi"), Name("np.pi"), Name("math.pi"))
 
 
-def design_for(text: str, source: Source, weighting: Weighting) -> Design:
-    """The design of a formula. Ranges, means and sds come from all the rows that the fit will use."""
-    formula = expand(text, [name for name in source.default_names if name not in weighting.columns])
+def design_for(text: str, source: Source, weighting: Weighting, by: Sequence[str] = ()) -> Design:
+    """The design of a formula. Ranges, means and sds come from all the rows that the fit will use.
+
+    `by` are the columns that name a row's group.
+    """
+    taken = {*weighting.columns, *(source.names[source.position(name)] for name in by)}
+    formula = expand(text, [name for name in source.default_names if name not in taken])
     written = list(dict.fromkeys([formula.response, *(node for term in formula.terms for node in term)]))
     nodes = [_with_pi(node, source) for node in written]
     kinds = _kinds(nodes, source)
@@ -30,12 +36,11 @@ def design_for(text: str, source: Source, weighting: Weighting) -> Design:
     _check_response(formula, Variable.of(nodes[0], kinds))
 
     # A term such as spline(scale(x), 4) learns from the inside out, one pass a layer.
-    while pending := {each: _Tally() for node in nodes for each in walk(node) if _ready_to_learn(each)}:
-        for batch, clean, _ in clean_batches(source, kinds, weighting, _ROWS_AT_ONCE, rereadable=True):
-            for call, tally in pending.items():
-                assert isinstance(call, Call)
-                tally.add(call, numbers(call.arguments[0], batch), clean.frequencies)
-        learned = {call: tally.fill(call) for call, tally in pending.items() if isinstance(call, Call)}
+    while pending := [each for node in nodes for each in walk(node) if _ready_to_learn(each)]:
+        read: dict[str, Kind] = {**dict.fromkeys(by, "text"), **kinds}
+        work = partial(_tally, pending, read, weighting)
+        tallies = source.fold([*read, *weighting.columns_in(source)], work, _merge_tallies)
+        learned = {call: tally.fill(call) for call, tally in tallies.items()}
         nodes = [rewrite(node, lambda each, learned=learned: learned.get(each, each)) for node in nodes]  # type: ignore[misc]
 
     names = [node.name if isinstance(node, Name) else unparse(node) for node in written]
@@ -120,3 +125,22 @@ class _Tally:
         return Call(
             call.function, call.arguments, (*call.keywords, *((name, options[name]) for name in wanted))
         )
+
+
+def _tally(
+    calls: list[Node], kinds: dict[str, Kind], weighting: Weighting, source: Source
+) -> dict[Call, _Tally]:
+    tallies = {call: _Tally() for call in calls if isinstance(call, Call)}
+    for batch, clean, _ in clean_batches(source, kinds, weighting, _ROWS_AT_ONCE, rereadable=True):
+        for call, tally in tallies.items():
+            tally.add(call, numbers(call.arguments[0], batch), clean.frequencies)
+    return tallies
+
+
+def _merge_tallies(first: dict[Call, _Tally], second: dict[Call, _Tally]) -> dict[Call, _Tally]:
+    return {
+        call: _Tally(
+            min(one.least, two.least), max(one.greatest, two.greatest), one.moments.merge(two.moments)
+        )
+        for call, one, two in zip(first, first.values(), second.values(), strict=True)
+    }

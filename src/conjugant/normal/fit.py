@@ -29,7 +29,7 @@ from conjugant.priors import Prior, Reference, Shrinkage
 from conjugant.report import Description
 from conjugant.sharing import Account, Trace
 from conjugant.storage import Record
-from conjugant.tables import Data
+from conjugant.tables import Data, is_dask, partitioned
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -183,13 +183,23 @@ class NormalFit(Fit):
         return summaries.sample(self, draw_count(n), target, np.random.default_rng(rng))
 
     def predict(self, data: Data, *, level: float = 0.95) -> "pd.DataFrame":
-        """Each missing cell given its row's observed cells: `mean, sd, lower, upper`, by (row, column)."""
+        """Each missing cell given its row's observed cells: `mean, sd, lower, upper`, by (row, column).
+
+        A Dask frame gives a lazy one, where `column` is a column, since Dask has no index of two levels.
+        """
+        if is_dask(data) and (parts := partitioned(data)):
+            return parts.map_rows(self._predict_partition, self.columns, level=level)
         table = read_table(data, self.columns)
         return prediction.predict(self.posterior, table, level, int(self.statistics.together.min()))
+
+    def _predict_partition(self, data: Data, level: float) -> "pd.DataFrame":
+        return self.predict(data, level=level).reset_index(-1)
 
     def mahalanobis(self, data: Data) -> "pd.DataFrame":
         """For each row, from its `observed` cells: its `distance` from the means, and the `tail_probability`
         that a new row lies further out."""
+        if is_dask(data) and (parts := partitioned(data)):
+            return parts.map_rows(self.mahalanobis, self.columns)
         return prediction.mahalanobis(self.posterior, read_table(data, self.columns))
 
     def impute(self, data: Data, m: int = 20, *, bounds: Bounds = None, rng: Seed = None) -> Imputations:

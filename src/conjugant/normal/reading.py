@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from conjugant import limits
 from conjugant.arrays import Booleans, Floats
 from conjugant.design.cleaning import holes_in, refuse_infinite_extents, small_batches
 from conjugant.errors import DataError, InputError, counted, listing, warn
-from conjugant.fit import Provenance
+from conjugant.fit import Provenance, fold_rows
 from conjugant.normal.statistics import Patterns
 from conjugant.tables import Kind, ReadOptions, Source, open_source
 from conjugant.tables.completed import refuse_copies
@@ -73,12 +74,16 @@ def _columns(
 
 def gather(source: Source, names: Sequence[str], again: bool) -> tuple[Patterns, Provenance]:
     """Read a source once, a batch at a time."""
+    return fold_rows(source, names, partial(_gather, names), Patterns.merge, again)
+
+
+def _gather(names: Sequence[str], source: Source) -> tuple[Patterns, Provenance]:
     patterns = Patterns.empty(len(names))
     for columns, has_holes in _columns(source, names):
         patterns = patterns.merge(
             Patterns.of(np.array(columns).T) if has_holes else Patterns.of_complete(columns)
         )
-    return patterns, Provenance().read_from(source, again)
+    return patterns, Provenance()
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 from numbers import Real
 from typing import Any, Self
 
@@ -13,7 +14,7 @@ from conjugant.design import CellKey, Design, Weighting, clean_batches, evaluate
 from conjugant.design.cleaning import CleanRows
 from conjugant.design.encoding import Evaluated, check_cell_count
 from conjugant.errors import InputError
-from conjugant.fit import Provenance
+from conjugant.fit import Provenance, fold_rows
 from conjugant.statistics import Moments, reduce_rows
 from conjugant.tables import Batch, Source, sorted_levels
 
@@ -144,9 +145,14 @@ def gather(
     design: Design, source: Source, weighting: Weighting, again: bool
 ) -> tuple[Statistics, Provenance]:
     """Read a source once, a batch at a time."""
+    columns, merge = [*design.kinds, *weighting.columns_in(source)], partial(Statistics.merge, design=design)
+    return fold_rows(source, columns, partial(_gather, design, weighting), merge, again)
+
+
+def _gather(design: Design, weighting: Weighting, source: Source) -> tuple[Statistics, Provenance]:
     statistics, provenance = Statistics(Moments.empty(design.dense_width)), Provenance()
     for batch, clean, extents in clean_batches(source, design.kinds, weighting, rows_at_once(design)):
         provenance = provenance.merge(Provenance(clean.dropped, clean.incomplete))
         if batch.rows:
             statistics = statistics.merge(reduce_batch(design, batch, clean, extents), design)
-    return statistics, provenance.read_from(source, again)
+    return statistics, provenance

@@ -98,7 +98,8 @@ class Source:
         if position not in self._kinds:
             tables = chain([self._first], (table for table in self._parts.ahead() if table.names))
             kinds = (column_kind(table, table.position(name)) for table in tables)
-            self._kinds[position] = next(filter(None, kinds), None) or self._declared_kind(position)
+            found = next((each for each in kinds if each), None)
+            self._kinds[position] = found or self._declared_kind(position)
         return self._kinds[position]
 
     def _declared_kind(self, position: int) -> Kind:
