@@ -79,5 +79,6 @@ class _Blas:
 
 
 _blas = _Blas()
+one_blas_thread = _blas.single_threaded
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_blas.after_fork)

@@ -18,6 +18,7 @@ from conjugant.design import weigh_rows
 from conjugant.design.cleaning import holes_in, refuse_infinite_extents
 from conjugant.errors import DataError, InputError, counted, listing
 from conjugant.expressions import names_in
+from conjugant.parallel import one_blas_thread, spans
 from conjugant.regression.online.rotations import CONJUGATE, state_of
 from conjugant.regression.online.rows import Encoder, Reader, as_batch, is_plain, value_of
 from conjugant.regression.prediction import Target, forecast_batch
@@ -26,11 +27,10 @@ from conjugant.regression.statistics import Statistics, reduce_batch
 if TYPE_CHECKING:
     from conjugant.regression.fit import RegressionFit
 
-_LOG_ROWS, _LOG_CELLS, _FIRST_LOG_ROWS = 8192, 2**19, 32
+_LOG_ROWS, _LOG_CELLS, _FIRST_LOG_ROWS = 16_384, 2**19, 32
 # The batch code judges what is still identified at least this often.
 _LOG_HALF_LIVES = 16
 _NOISE = {"observation": 1.0, "mean": 0.0}
-_FLOAT = np.dtype(float)
 
 
 def _numbers(x: Any) -> Floats:
@@ -67,6 +67,7 @@ class Online:
         self._responses = Reader({name: design.kinds[name] for name in self._response_names})
         self._weighted = bool(habit.columns or habit.weights)
         self._simple_response = [*self._responses.kinds.values()] == ["number"]
+        self._log = np.empty((0, 0))
         self._adopt(fit, fit.statistics)
 
     def _adopt(self, fit: "RegressionFit", statistics: Statistics) -> None:
@@ -86,14 +87,18 @@ class Online:
             self._row[design.intercept :] if self._plain else np.zeros(count + len(self._response_names) + 2)
         )
         self._x, self._y = self._inputs[:count], self._inputs[count:-2]
-        self._cells = self._inputs.data
+        # Copying through a memoryview is quicker than NumPy's assignment, and checks the type and the shape.
+        self._cells: Any = self._inputs.data
+        self._x_cells: Any = self._x.data if self._shape else None
         self._encoder = None if self._plain else Encoder(fit.layout, self._predictors)
         self._deficient = bool(fit.posterior.solution.null.size)
         # The first rows show where the data lie, so they are not kept waiting.
-        most = _LOG_ROWS if statistics.rows else _FIRST_LOG_ROWS
+        most: float = _LOG_ROWS if statistics.rows else _FIRST_LOG_ROWS
         most = min(most, _LOG_CELLS // len(self._inputs), _LOG_HALF_LIVES * (self.half_life or math.inf))
         self._capacity = int(most) + 1
-        self._log = np.empty((self._capacity, len(self._inputs)))
+        if len(self._log) != self._capacity:
+            self._log = np.empty((self._capacity, len(self._inputs)))
+            self._log_cells: Any = self._log.ravel().data
 
     @property
     def names(self) -> list[str]:
@@ -107,9 +112,13 @@ class Online:
         return int(total) if total.is_integer() else total
 
     def _read(self, x: Any) -> None:
-        if type(x) is np.ndarray and x.dtype is _FLOAT and x.shape == self._shape:
-            self._x[...] = x
-        elif self._shape is None or type(x) is dict or _is_named(x):
+        if type(x) is np.ndarray:
+            try:
+                self._x_cells[:] = x
+                return
+            except (TypeError, ValueError, NotImplementedError):
+                pass
+        if self._shape is None or type(x) is dict or _is_named(x):
             self._predictors.read(x, self._x)
         else:
             row = _numbers(x)
@@ -148,8 +157,8 @@ class Online:
         else:
             self._read_weights(x, weight)
 
-        count = self._count
-        self._log[count] = self._inputs
+        count, size = self._count, len(cells)
+        self._log_cells[count * size : (count + 1) * size] = cells
         if (
             count + 1 < self._capacity
             and self._rotating
@@ -183,25 +192,31 @@ class Online:
 
     def _absorb(self, count: int, solve: bool = False) -> None:
         """Move the first `count` rows of the log into the statistics. On any error nothing has changed."""
-        fit, log, statistics = self._fit, self._log[:count], self._statistics
-        if count:
-            columns = self._predictors.columns(log) | self._responses.columns(log[:, len(self._x) :])
-            batch = as_batch(columns, count)
-            holes, extents = holes_in(batch, fit.design.kinds)
-            discounts = self._decay ** np.arange(count - 1.0, -1, -1)
-            weights, repeats = (
-                None if (each == 1).all() else each for each in (log[:, -2], log[:, -1] * discounts)
-            )
-            clean = weigh_rows(count, holes, weights, repeats, "error", batch.place)
-            refuse_infinite_extents(batch, extents)
-            for name, extent in extents.items() if repeats is not None else ():
-                extent[2] = np.asarray(columns[name]) @ repeats
-            new = replace(reduce_batch(fit.design, batch, clean, extents), seen=float(log[:, -1].sum()))
-            statistics = statistics.forget(self._decay**count).merge(new, fit.design)
-        # A mixture is costly to solve, so that waits for a question, or for a level that it may refuse.
-        if self._rotating or solve or statistics.cells != fit.statistics.cells:
-            fit = fit.with_statistics(statistics, fit.provenance)
-        self._adopt(fit, statistics)
+        # Waking BLAS's threads would cost more than these small products do.
+        with one_blas_thread():
+            fit, statistics = self._fit, self._with_log(count) if count else self._statistics
+            # A mixture is costly to solve, so that waits for a question, or for a level that it may refuse.
+            if self._rotating or solve or statistics.cells != fit.statistics.cells:
+                fit = fit.with_statistics(statistics, fit.provenance)
+            self._adopt(fit, statistics)
+
+    def _with_log(self, count: int) -> Statistics:
+        fit, log = self._fit, np.empty((count, self._log.shape[1]), order="F")
+        for span in spans(0, count, 256):
+            log[span] = self._log[span]
+        columns = self._predictors.columns(log) | self._responses.columns(log[:, len(self._x) :])
+        batch = as_batch(columns, count)
+        holes, extents = holes_in(batch, fit.design.kinds)
+        discounts = self._decay ** np.arange(count - 1.0, -1, -1)
+        weights, repeats = (
+            None if (each == 1).all() else each for each in (log[:, -2], log[:, -1] * discounts)
+        )
+        clean = weigh_rows(count, holes, weights, repeats, "error", batch.place)
+        refuse_infinite_extents(batch, extents)
+        for name, extent in extents.items() if repeats is not None else ():
+            extent[2] = np.asarray(columns[name]) @ repeats
+        new = replace(reduce_batch(fit.design, batch, clean, extents), seen=float(log[:, -1].sum()))
+        return self._statistics.forget(self._decay**count).merge(new, fit.design)
 
     def snapshot(self) -> "RegressionFit":
         """The fit to the rows so far, which later updates leave alone."""
@@ -246,7 +261,7 @@ class Online:
                 values = generator.standard_normal(len(self._row) - 3)
                 at.draw(self._state, values, generator.chisquare(df) if df < math.inf else 1.0)
                 return values
-        return self.snapshot().posterior.draw(None, 1, generator)[0][0]
+        return self.snapshot().posterior.draw(None, 1, generator)[0].ravel()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.snapshot(), self.half_life, self._shape is not None)

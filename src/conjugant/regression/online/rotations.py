@@ -16,6 +16,13 @@ if TYPE_CHECKING:
 CONJUGATE = (Reference, Gaussian, NormalGamma)
 
 
+def _aligned_zeros(rows: int, columns: int) -> Floats:
+    """Starting on a cache line, since a vector that straddles two costs twice as much to store."""
+    room = np.zeros(rows * columns + 8)
+    start = -room.ctypes.data % 64 // 8
+    return room[start : start + rows * columns].reshape(rows, columns)
+
+
 def state_of(fit: "RegressionFit", decay: float) -> Floats:
     """The array that the compiled loops work on. Its extra rows are the prior's, or the null directions."""
     from conjugant.regression.online import compiled as at
@@ -32,7 +39,7 @@ def state_of(fit: "RegressionFit", decay: float) -> Floats:
     factor = stack_factors(rows[:, kept], np.zeros((1, len(kept)))) if len(kept) <= width else rows
     pivots = diagonal(factor)[: len(kept) - 1]
 
-    state = np.zeros((at.FACTOR + width + 1 + len(extra), -(-(width + 3) // at.LANES) * at.LANES))
+    state = _aligned_zeros(at.FACTOR + width + 1 + len(extra), -(-(width + 3) // at.LANES) * at.LANES)
     state[at.ORIGIN, : width + 1], state[at.CONSTANT, :width] = problem.frame.origin, problem.frame.constant
     state[at.KEPT, kept] = 1
     state[at.DIAGONAL, kept] = np.append(pivots, solution.residual) ** 2
