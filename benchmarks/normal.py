@@ -3,6 +3,7 @@
 import shutil
 import subprocess
 import tempfile
+import time
 from pathlib import Path
 
 import numpy as np
@@ -120,16 +121,14 @@ def job_five_imputations():
     from sklearn.impute import IterativeImputer
 
     frame, full = table(100_000, 10, 5, 0.2)
-    calls = {
-        "": lambda: list(cj.mvnormal(frame, rng=0).impute(frame, 5, rng=0)),
-        "peer": lambda: [
-            IterativeImputer(sample_posterior=True, random_state=seed).fit_transform(frame)
-            for seed in range(5)
-        ],
-    }
-    seconds, tables = median_seconds(calls, rounds=2)
+    seconds, tables = median_seconds({"": lambda: list(cj.mvnormal(frame, rng=0).impute(frame, 5, rng=0))})
+    # The peer is far too slow for start-up or jitter to matter, so it runs once.
+    start = time.perf_counter()
+    imputers = (IterativeImputer(sample_posterior=True, random_state=seed) for seed in range(5))
+    tables["peer"] = [imputer.fit_transform(frame) for imputer in imputers]
+    seconds["peer"] = time.perf_counter() - start
     holes = frame.isna().to_numpy()
-    ours, theirs = (np.sqrt(np.mean((np.mean(tables[name], axis=0) - full)[holes] ** 2)) for name in calls)
+    ours, theirs = (np.sqrt(np.mean((np.mean(each, axis=0) - full)[holes] ** 2)) for each in tables.values())
     if not ours <= 1.02 * theirs:
         raise SystemExit(
             f"The error on held-out cells is {ours:.4f}, and IterativeImputer's is {theirs:.4f}."
