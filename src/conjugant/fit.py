@@ -2,11 +2,11 @@
 
 import os
 from abc import abstractmethod
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 from numbers import Integral
-from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar, TypeAlias
+from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar
 
 import numpy as np
 
@@ -16,16 +16,14 @@ from conjugant.distributions import Distribution, Probability
 from conjugant.errors import InputError, MergeError, UndefinedError, counted, listing, warn
 from conjugant.expressions import Unknowns
 from conjugant.priors import Prior
-from conjugant.report import Description, estimate_text
-from conjugant.result import Result
-from conjugant.sharing import Account, Quantity, Trace, as_arviz, check_page_path
+from conjugant.report import estimate_text
+from conjugant.result import Questions, Result
+from conjugant.sharing import Quantity, Trace, as_arviz
 from conjugant.tables import Source
 from conjugant.tables.completed import refuse_copies
 
 if TYPE_CHECKING:
     import pandas as pd
-
-Questions: TypeAlias = str | Sequence[str] | None
 
 Summary = TypeVar("Summary")
 
@@ -137,10 +135,6 @@ class Fit(Result):
     def _unknowns(self) -> Unknowns:
         """What expressions can name."""
 
-    def _account(self, description: Description, data: Any) -> Account:
-        """What a report says besides the printed result. `data` is None, or has the fit's rows."""
-        return Account(plots={kind: f"The {kind} plot." for kind in list(self._plots())[:1]})
-
     def _trace(self, data: Any, draws: int, generator: np.random.Generator) -> Trace:
         """Joint draws with named axes, and the log likelihood of `data` unless that is None."""
         if data is not None:
@@ -180,36 +174,16 @@ class Fit(Result):
         }
         storage.write_record(shared | self.to_record(), path)
 
+    def data_files(self) -> Mapping[str, str]:
+        return self.provenance.files
+
     def answers(self, prob: Questions, estimate: Questions, level: float, rng: Seed) -> dict[str, str]:
-        """The probability of each statement in `prob` and the estimate of each expression, for reading."""
         statements, expressions = (
             [each] if isinstance(each, str) else each or () for each in (prob, estimate)
         )
         return {f"P({each})": self.prob(each, rng=rng).text() for each in statements} | {
             each: estimate_text(self.estimate(each, rng=rng), level) for each in expressions
         }
-
-    def report(
-        self,
-        path: str | os.PathLike[str],
-        data: Any = None,
-        *,
-        level: float = 0.95,
-        title: str | None = None,
-        prob: Questions = None,
-        estimate: Questions = None,
-        rng: Seed = None,
-        command: str | None = None,
-    ) -> None:
-        """Write one self-contained HTML page of findings, estimates, plots and checks.
-
-        A fit keeps no rows, so give its `data` again for the checks and for points on the plots. `prob` and
-        `estimate` are questions to answer too. `command` is a shell command to show as having made the fit.
-        """
-        from conjugant.sharing.page import write_report
-
-        check_page_path(path)
-        write_report(self, path, data, level, title, self.answers(prob, estimate, level, rng), rng, command)
 
     def to_arviz(
         self, data: Any = None, *, draws: int | None = None, chains: int | None = None, rng: Seed = None

@@ -1,12 +1,17 @@
-"""What fits, checks and selections share: they print, display in a notebook, and plot."""
+"""What fits, checks and selections share: they print, display in a notebook, plot, and make a report."""
 
 import inspect
+import os
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypeAlias
 
+from conjugant.arrays import Seed
 from conjugant.errors import InputError, unknown_name
 from conjugant.report import Description, as_html, as_text
+from conjugant.sharing import Account, check_page_path
+
+Questions: TypeAlias = str | Sequence[str] | None
 
 
 class Result(ABC):
@@ -40,6 +45,42 @@ class Result(ABC):
         """`plot`, given those of the `offered` options that are set and that this kind takes."""
         taken = self.plot_options(kind)
         return self.plot(kind, **{name: offered[name] for name in taken if offered.get(name) is not None})
+
+    def _account(self, description: Description, data: Any) -> Account:
+        """What a report says besides the printed result. `data` is None, or has the fit's rows."""
+        return Account(plots={kind: f"The {kind} plot." for kind in self._plots()})
+
+    def data_files(self) -> Mapping[str, str]:
+        """The name of each file behind the result, by a hash of its content."""
+        return {}
+
+    def answers(self, prob: Questions, estimate: Questions, level: float, rng: Seed) -> dict[str, str]:
+        """The probability of each statement in `prob` and the estimate of each expression, for reading."""
+        if prob or estimate:
+            raise InputError("Only a fit answers prob and estimate.")
+        return {}
+
+    def report(
+        self,
+        path: str | os.PathLike[str],
+        data: Any = None,
+        *,
+        level: float = 0.95,
+        title: str | None = None,
+        prob: Questions = None,
+        estimate: Questions = None,
+        rng: Seed = None,
+        command: str | None = None,
+    ) -> None:
+        """Write one self-contained HTML page of findings, estimates, plots and checks.
+
+        A fit keeps no rows, so give its `data` again for the checks and for points on the plots. `prob` and
+        `estimate` are questions to answer too. `command` is a shell command to show as having made the fit.
+        """
+        from conjugant.sharing.page import write_report
+
+        check_page_path(path)
+        write_report(self, path, data, level, title, self.answers(prob, estimate, level, rng), rng, command)
 
     def __repr__(self) -> str:
         return as_text(self.describe())

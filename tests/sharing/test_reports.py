@@ -74,6 +74,26 @@ def test_the_command_line_writes_how_it_read_the_data(cli, penguins, tmp_path, m
     assert "must end in .html" in cli.error(*arguments[:-1], "birds.csv")
 
 
+def test_comparisons_selections_and_checks_have_pages(cli, birds, tmp_path):
+    birds.to_csv("birds.csv", index=False)
+    assert cli("regress", "birds.csv", FORMULA, "-o", "fit.cj").exit_code == 0
+    for command, finding in [
+        (["compare", "birds.csv", "body_mass_g ~ year", FORMULA], f"the data favour {FORMULA}"),
+        (["select", "birds.csv", "body_mass_g ~ sex + species"], "probability of each: s"),
+        (["check", "fit.cj", "birds.csv"], "each predicted from the others"),
+    ]:
+        assert cli(*command, "--report", "page.html").exit_code == 0
+        assert finding in words(tmp_path / "page.html")
+
+
+def test_a_notebook_shows_selections_and_comparisons_with_text_escaped(birds):
+    rows = birds.rename(columns={"sex": "<b>sex"})
+    fits = {name: cj.regress(f"body_mass_g ~ `{name}`", rows) for name in ("<b>sex", "species")}
+    for result in (cj.compare(fits), cj.select("body_mass_g ~ `<b>sex` + species", rows)):
+        shown = result._repr_html_()
+        assert ("<table>" in shown, "&lt;b&gt;sex" in shown, "<b>" in shown) == (True, True, False)
+
+
 def test_a_million_rows_make_a_small_page(report):
     rng = np.random.default_rng(0)
     rows = {"x": rng.normal(size=10**6), "g": rng.integers(4, size=10**6)}

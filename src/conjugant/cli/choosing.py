@@ -9,7 +9,17 @@ import typer
 from conjugant import priors, regression
 from conjugant.cli.application import command
 from conjugant.cli.reading import DataArgument, Reading
-from conjugant.cli.showing import AsJson, Level, PriorText, Seed, emit, json_of
+from conjugant.cli.showing import (
+    AsJson,
+    Level,
+    PriorText,
+    ReportPath,
+    Seed,
+    command_line,
+    draw_without_windows,
+    emit,
+    json_of,
+)
 from conjugant.design import Missing
 from conjugant.errors import InputError
 from conjugant.families import load
@@ -37,6 +47,7 @@ class Printing:
         Path | None,
         typer.Option(metavar="FILE", help="Write the full table: .csv, .parquet, .xlsx or .json."),
     ] = None
+    report: ReportPath = None
     json: AsJson = False
 
     def show(self, result: Result, table: Any, shared: dict[str, Any], level: float = 0.95) -> None:
@@ -44,10 +55,11 @@ class Printing:
         description = result.describe(level)
         if self.table is not None:
             write_table([table.reset_index()], self.table)
+        if self.plot or self.report:
+            draw_without_windows()
+        if self.report is not None:
+            result.report(self.report, level=level, command=command_line())
         if self.plot is not None:
-            import matplotlib as mpl
-
-            mpl.use("agg")
             from conjugant.plots import save_figure
 
             save_figure(result.plot(self.plot_kind), self.plot)

@@ -85,7 +85,7 @@ def refuse_overwriting(output: os.PathLike[str] | str | None, *inputs: os.PathLi
     """Refuse to write over a file that the same command reads."""
     if not output or not Path(output).is_file():
         return
-    for name in map(os.fspath, filter(None, inputs)):
+    for name in (os.fspath(each) for each in inputs if each):
         matches = map(Path, [name, *glob.glob(name, recursive=True)])  # noqa: PTH207
         if any(each.is_file() and each.samefile(output) for each in matches):
             raise InputError(

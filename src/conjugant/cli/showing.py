@@ -24,6 +24,9 @@ PriorText = Annotated[
     str | None,
     typer.Option("--prior", metavar="NAME|FILE.toml", help="A prior's name, name(arguments), or file."),
 ]
+ReportPath = Annotated[
+    Path | None, typer.Option(metavar="FILE.html", help="Write a page to send to someone.")
+]
 ModelOutput = Annotated[
     Path | None, typer.Option("--output", "-o", metavar="MODEL", help="Save the fit here.")
 ]
@@ -49,9 +52,7 @@ class Showing:
     table: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Write the summary: .csv, .parquet, .xlsx or .json.")
     ] = None
-    report: Annotated[
-        Path | None, typer.Option(metavar="FILE.html", help="Write a page to send to someone.")
-    ] = None
+    report: ReportPath = None
     seed: Seed = None
     json: AsJson = False
 
@@ -75,13 +76,10 @@ class Showing:
         if self.table is not None:
             write_table([fit.summary(self.level).reset_index()], self.table)
         if self.plot or self.report:
-            import matplotlib as mpl
-
-            mpl.use("agg")
+            draw_without_windows()
         if self.report is not None:
             questions: dict[str, Any] = {"prob": self.prob, "estimate": self.estimate, "rng": self.seed}
-            command = shlex.join(["conjugant", *sys.argv[1:]])
-            fit.report(self.report, source, level=self.level, command=command, **questions)
+            fit.report(self.report, source, level=self.level, command=command_line(), **questions)
         if self.plot is not None:
             self._draw(fit, self.plot, source)
         if output is not None:
@@ -121,6 +119,18 @@ class Showing:
         offered: dict[str, Any] = {"level": self.level, "rng": self.seed, "data": source}
         offered["expression"] = self.estimate[0] if self.estimate else None
         save_figure(fit.plot_with(self.plot_kind, offered), path)
+
+
+def draw_without_windows() -> None:
+    """Plots go to files, so there is no need for a display."""
+    import matplotlib as mpl
+
+    mpl.use("agg")
+
+
+def command_line() -> str:
+    """This command, as it could be typed again."""
+    return shlex.join(["conjugant", *sys.argv[1:]])
 
 
 def json_of(fit: Fit, level: float) -> dict[str, Any]:

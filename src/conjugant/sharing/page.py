@@ -55,7 +55,7 @@ def write_report(
     rng: Seed,
     command: str | None,
 ) -> None:
-    """What `Fit.report` does."""
+    """What `Result.report` does."""
     # The checks and each plot go through the rows.
     data = list(data) if isinstance(data, Iterator) else data
     description, offered = fit.describe(level), {"level": level, "rng": rng, "data": data}
@@ -68,7 +68,7 @@ def write_report(
             for plot, caption in account.plots.items()
         ]
     headings, *lines = description.cells(_MOST_ROWS)
-    files = fit.provenance.files
+    files = fit.data_files()
     page = _TEMPLATES.get_template("page.html").render(
         title=title or description.title,
         description=description,
@@ -76,7 +76,7 @@ def write_report(
         answers=answers,
         headings=headings,
         lines=lines,
-        notes=description.remarks(_MOST_ROWS),
+        notes=[note for note in description.remarks(_MOST_ROWS) if note not in account.sentences],
         pictures=pictures,
         command=command,
         code=_python_code(account.call, sorted(files.values()), data) if account.call else None,

@@ -75,8 +75,8 @@ def lookalike_notes(*factors: Iterable[str]) -> list[str]:
             key = " ".join(normalize("NFKC", level).casefold().rstrip(".").split())
             spellings.setdefault((number, key), []).append(level)
     alike = [" and ".join(levels) for levels in spellings.values() if len(levels) > 1]
-    note = f"These differ only in letter case, spacing or a full stop, and are counted apart: {listing(alike, 4)}."
-    return [note] if alike else []
+    difference = "letter case, spacing or a full stop"
+    return [f"These differ only in {difference}, and are counted apart: {listing(alike, 4)}."] * bool(alike)
 
 
 def sorted_levels(levels: Iterable[str]) -> list[str]:

@@ -80,7 +80,8 @@ def _sums_above_labels(
         pl.nth(at).str.replace_all(f"[^-+0-9eE{mark}]", "").str.replace(",", ".").alias(f"{at}{mark}")
         for at, mark in columns
     ]
-    running, found = np.zeros(1 + len(columns)), []
+    running = np.zeros(1 + len(columns))
+    found: list[Floats] = []
     for block in blocks:
         labelled = block.to_series(label).str.contains(_TOTAL).fill_null(False).to_numpy()
         values = block.select(pl.repeat(1, pl.len()), *numbers).cast(pl.Float64, strict=False).to_numpy()

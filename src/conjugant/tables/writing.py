@@ -42,7 +42,7 @@ def _polars_series(name: str, column: "pd.Series[Any]") -> "pl.Series":
         return pl.Series(name, column.to_numpy(), nan_to_null=True)
     if isinstance(column.dtype, pd.ArrowDtype):
         # pandas cannot take rows from every Arrow type, string_view among them.
-        values = column.array.__arrow_array__().to_pylist()  # type: ignore[attr-defined]
+        values = column.array.__arrow_array__().to_pylist()
         values = [None if value != value else value for value in values]
     else:
         values = np.where(column.isna(), np.array(None), column.to_numpy(dtype=object)).tolist()

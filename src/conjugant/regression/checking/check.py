@@ -12,8 +12,10 @@ from conjugant.errors import DataError, counted, listing
 from conjugant.regression.cases import CaseSource
 from conjugant.regression.checking.faults import FEWEST_ROWS, FITTED, Fault, first_fault
 from conjugant.regression.checking.loo import OtherRowsError, score_rows
+from conjugant.regression.sharing.accounts import account_of_check
 from conjugant.report import Description
 from conjugant.result import Result
+from conjugant.sharing import Account
 
 if TYPE_CHECKING:
     from conjugant.regression.fit import RegressionFit
@@ -169,6 +171,9 @@ class Check(Result):
             data,
             texts,
         )
+
+    def _account(self, description: Description, data: Any) -> Account:
+        return account_of_check(self, description)
 
     def _plots(self) -> Mapping[str, Callable[..., Any]]:
         from conjugant.regression.checking.plots import PLOTS

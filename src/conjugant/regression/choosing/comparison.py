@@ -8,8 +8,10 @@ import pandas as pd
 
 from conjugant.distributions import Probability
 from conjugant.regression.fit import RegressionFit
+from conjugant.regression.sharing.choices import account_of_ranking
 from conjugant.report import Description
 from conjugant.result import Result
+from conjugant.sharing import Account
 
 _HEADINGS = {
     "log_bayes_factor": "log Bayes factor",
@@ -52,6 +54,12 @@ class Ranking(Result):
             texts=texts,
         )
 
+    def data_files(self) -> Mapping[str, str]:
+        return self.fit.data_files()
+
+    def _account(self, description: Description, data: Any) -> Account:
+        return account_of_ranking(self)
+
     def _plots(self) -> Mapping[str, Callable[..., Any]]:
         from conjugant.regression.choosing.plots import plot_evidence
 
@@ -82,6 +90,10 @@ class Comparison(pd.DataFrame):
     def plot(self, kind: str | None = None, ax: Any = None) -> Any:  # type: ignore[override]
         """The evidence for each model, on Matplotlib axes."""
         return self.ranking.plot(kind, ax)
+
+    def report(self, path: Any, **options: Any) -> None:
+        """Write one self-contained HTML page."""
+        self.ranking.report(path, **options)
 
     def __repr__(self) -> str:
         return repr(self.ranking)

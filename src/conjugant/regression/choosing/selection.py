@@ -21,10 +21,12 @@ from conjugant.regression.choosing.space import Space
 from conjugant.regression.fit import RegressionFit
 from conjugant.regression.mixture.solve import GFamily
 from conjugant.regression.prediction import Target
+from conjugant.regression.sharing.choices import account_of_selection
 from conjugant.regression.statistics import gather
 from conjugant.report import Description
 from conjugant.report.numbers import probability_text
 from conjugant.result import Result
+from conjugant.sharing import Account
 from conjugant.tables import Data, open_source
 
 if TYPE_CHECKING:
@@ -281,6 +283,12 @@ class Selection(Result):
             {"prob_included": "P(in)"},
             data,
         )
+
+    def data_files(self) -> Mapping[str, str]:
+        return self.provenance.files
+
+    def _account(self, description: Description, data: Any) -> Account:
+        return account_of_selection(self)
 
     def _plots(self) -> Mapping[str, Callable[..., Any]]:
         from conjugant.regression.choosing.plots import plot_inclusion, plot_models

@@ -36,6 +36,7 @@ _FAULTS = {
     "outliers": "Outliers",
     "coverage": "Width of the intervals",
 }
+_RESIDUALS = "Each row's error, which should show no pattern."
 _COEFFICIENTS = {"coefficients": "Each coefficient, with its intervals."}
 
 
@@ -61,8 +62,7 @@ def _surest(table: "pd.DataFrame", most: int) -> "pd.DataFrame":
 
 
 def _sentence(layout: Layout, name: str, row: "pd.Series[Any]", level: float) -> str:
-    design, response = layout.design, layout.design.response.name
-    lower, upper = row["lower"], row["upper"]
+    response, lower, upper = layout.design.response.name, row["lower"], row["upper"]
     centre = row["mean"] if np.isfinite(row["mean"]) else (lower + upper) / 2
     if row["term"] < 0:
         return f"The mean of {response} is {' '.join(span_text(centre, lower, upper, level))}."
@@ -143,9 +143,7 @@ def account(fit: "RegressionFit", description: Description, data: Any) -> Accoun
             checks = _checks(check)
             along = next((fault.along for fault in check.faults if fault.along in check.inputs), None)
             along = along if along and check.inputs[along].dtype.kind == "f" else None
-            plots[partial(check.plot, "residuals", x=along)] = (
-                "Each row's error, which should show no pattern."
-            )
+            plots[partial(check.plot, "residuals", x=along)] = _RESIDUALS
     return Account(_fit_sentences(fit, description), plots, checks, regress_call(fit))
 
 
@@ -157,6 +155,12 @@ def account_of_imputations(first: "RegressionFit", description: Description) -> 
     )
     checks = [Check("Missing information", None, text)] if most >= 0 else []
     return Account(_fit_sentences(first, description), _COEFFICIENTS, checks, regress_call(first))
+
+
+def account_of_check(check: "RowCheck", description: Description) -> Account:
+    """Of a check by itself, whose notes are its findings."""
+    calibration = "How many rows lie inside their intervals, at each level."
+    return Account(description.notes, {"residuals": _RESIDUALS, "calibration": calibration})
 
 
 def _checks(check: "RowCheck") -> list[Check]:
