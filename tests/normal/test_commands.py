@@ -42,6 +42,11 @@ def test_distances_are_written_beside_the_rows(cli, data):
     pd.testing.assert_frame_equal(written[["id", *expected.columns]], data[["id"]].join(expected))
 
 
+def test_a_file_with_only_a_header_gives_the_prior(cli):
+    found = cli.json("mvnormal", "-", "--prior", "NormalInverseWishart(3, 1, 5, 1)", stdin="a,b\n")
+    assert (found["rows"], means(found)) == (0, [3, 3])
+
+
 def test_a_prior_comes_by_name_or_from_a_file(cli, data):
     Path("prior.toml").write_text(
         'prior = "SemiconjugateNormal"\nmean = {a = 0, b = 1, c = 2}\nmean_cov = 4\n'

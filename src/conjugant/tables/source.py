@@ -104,7 +104,7 @@ class Source:
 
     def _declared_kind(self, position: int) -> Kind:
         """A frame with no rows still has types, which a fit that starts from its prior needs."""
-        cells = next(self._first.samples(position), None)
+        cells = next(self._first.samples(position), None) if self._first.typed else None
         if cells is None or len(cells.values.codes if isinstance(cells.values, Labels) else cells.values):
             return "number"
         return cells.kind
