@@ -11,6 +11,7 @@ from itertools import chain, count, groupby, islice
 from typing import IO, Any
 
 from conjugant.errors import DataError
+from conjugant.tables.completed import Copies
 from conjugant.tables.files import DataFile, find_files
 from conjugant.tables.formats import is_table, open_table
 from conjugant.tables.memory import is_row, rows_as_columns
@@ -44,6 +45,7 @@ class Parts:
         self.single = single and not isinstance(data, str | os.PathLike)
         self.one_shot = not single and not isinstance(data, Collection)
         self.files: list[DataFile] = []
+        self.copies = Copies()
         self._options = options
         self._pending = iter([data]) if self.single else _flatten([data] if single else data)
         self._held: deque[tuple[Any, Table | None]] = deque()
@@ -58,6 +60,7 @@ class Parts:
         for item in self._pending:
             if isinstance(item, DataFile):
                 self.files.append(item)
+            self.copies.add(item)
             self._held.append((item, None))
             return True
         return False
