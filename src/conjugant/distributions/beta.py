@@ -55,9 +55,13 @@ class Beta(_TwoShapes):
         return share[()]
 
     def interval(self, level: float = 0.95) -> tuple[Values, Values]:
-        tail = tail_of(level)
-        lower, upper = self.ppf(np.reshape([tail, 1 - tail], (2,) + (1,) * np.broadcast(self.a, self.b).ndim))
+        lower, upper = self.ppf(self.both_ends(level))
         return lower, upper
+
+    def both_ends(self, level: float) -> Values:
+        """The probabilities at an interval's ends, shaped so that one call of a `ppf` answers both."""
+        tail = tail_of(level)
+        return np.reshape([tail, 1 - tail], (2,) + (1,) * np.broadcast(self.a, self.b).ndim)
 
     def logpdf(self, value: ArrayLike) -> Values:
         """The log density."""

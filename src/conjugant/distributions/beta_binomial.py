@@ -39,6 +39,10 @@ class BetaBinomial(Distribution):
     def ppf(self, probability: ArrayLike) -> Values:
         return self._each(lambda count, chance: count.quantile(chance), probability)
 
+    def interval(self, level: float = 0.95) -> tuple[Values, Values]:
+        lower, upper = self.ppf(self.share.both_ends(level))
+        return lower, upper
+
     def _each(self, answer: Callable[["_Count", float], float], points: ArrayLike) -> Values:
         """Answers for every distinct share and point. Categories with equal counts are many."""
         a, b, points = np.broadcast_arrays(self.share.a, self.share.b, np.asarray(points, dtype=float))

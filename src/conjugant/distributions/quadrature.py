@@ -42,7 +42,7 @@ def _rules() -> tuple[Floats, Floats]:
 
     weights = np.repeat(weights_of(nodes)[:, None], 2, axis=1)
     weights[::2, 1] -= weights_of(nodes[::2])
-    return np.asarray((nodes + 1) / 2, dtype=float), weights
+    return np.asarray((nodes + 1) / 2, dtype=float), weights.astype(float)
 
 
 def integrate(integrand: Integrand, marks: Floats, functions: int = 1) -> Floats:

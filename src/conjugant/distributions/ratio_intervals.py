@@ -30,7 +30,10 @@ def ratio_intervals(tops: Between, bottom: Between, level: float) -> Floats:
         return ends
     a, b = tops.share.a, tops.share.b
     if len(a) == 1:
-        return np.array(Ratio(tops._replace(share=Beta(a[0], b[0])), bottom).interval(level))[:, None]
+        top = tops._replace(share=Beta(a[0], b[0]))
+        # The lattice suits the narrower of the two, so the ratio may be quicker upside down.
+        flipped = _on_a_lattice(bottom._replace(share=Beta([bottom.share.a], [bottom.share.b])), top, tail)
+        return np.array(Ratio(top, bottom).interval(level))[:, None] if flipped is None else 1 / flipped[::-1]
     # One awkward top should not slow all the others.
     halves = (tops._replace(share=Beta(a[span], b[span])) for span in spans(0, len(a), (len(a) + 1) // 2))
     return np.hstack([ratio_intervals(half, bottom, level) for half in halves])

@@ -64,7 +64,7 @@ def describe_shares(fit: "CountsFit", level: float) -> Description:
     table, columns, notes = fit.summary(level), fit.seen.columns, _cautions(fit)
     texts = {"count": _count_texts(table["count"].tolist())}
     if len(fit.tally.groups) <= _MOST_RANKED_GROUPS:
-        table["prob_best"] = chances = fit.prob_best().to_numpy()
+        table["prob_best"] = chances = np.asarray(fit.prob_best(), dtype=float)
         texts["prob_best"] = chance_texts(chances.reshape(len(fit.tally.groups), -1))
     else:
         notes.insert(0, "prob_best() gives each category's chance of being the largest in its group.")

@@ -53,11 +53,11 @@ def prior_concentration(prior: Dirichlet, categories: Sequence[str]) -> Floats:
 
 
 def rest_of(values: Floats) -> Floats:
-    """The sum of the others along the last axis. Subtracting from the total would lose a small rest."""
-    rest = np.zeros_like(values)
-    rest[..., 1:] = np.cumsum(values[..., :-1], axis=-1)
-    rest[..., :-1] += np.cumsum(values[..., :0:-1], axis=-1)[..., ::-1]
-    return rest
+    """The sum of the others along the last axis. Equal values have equal rests, to the last bit."""
+    total = values.sum(axis=-1, keepdims=True)
+    # Subtracting most of the total would lose a small rest.
+    most = values > 0.75 * total
+    return np.where(most, np.where(most, 0.0, values).sum(axis=-1, keepdims=True), total - values)
 
 
 def log_normaliser(concentration: Floats) -> Floats:
@@ -83,7 +83,7 @@ def share_draws(concentration: Floats, draws: int, generator: np.random.Generato
     """(draws, ..., k) Dirichlet draws."""
     if concentration.min() < SAFE_CONCENTRATION:
         return np.exp(log_share_draws(concentration, draws, generator))
-    shares = generator.standard_gamma(concentration, (draws, *concentration.shape))
+    shares: Floats = generator.standard_gamma(concentration, (draws, *concentration.shape))
     shares /= (shares @ np.ones(concentration.shape[-1]))[..., None]
     return shares
 

@@ -67,7 +67,7 @@ def distinct_rows(
                 while not bits and group + 1 < len(special):
                     group += 1
                     bits = special[np.uint64(group)]
-                at = 64 * group + np.intp(trailing_zeros(bits))
+                at = 64 * group + int(np.intp(trailing_zeros(bits)))
                 bits &= bits - one
                 if not has_quotes or at >= len(raw):
                     break
