@@ -59,7 +59,7 @@ def job_parquet():
             return moments.mean * moments.weight
 
         seconds, sums = median_seconds(
-            {"ours": ours, "sum": lambda: dd.read_parquet(paths).sum().compute()}, 3
+            {"ours": ours, "sum": lambda: dd.read_parquet(paths).sum().compute()}, 2
         )
         require_agreement("Dask", "the sum", sums["ours"], sums["sum"], 1e-8)
         size = sum(Path(path).stat().st_size for path in paths) / 1e9

@@ -23,12 +23,12 @@ def pooled(data, formula="y ~ x", **options):
 
 def draw_prior(model, state, rng):
     """The model as docs/groups.md states it, with the proper priors that a Geweke test needs."""
-    groups, varying = state.deviations.shape
+    varying, groups = state.deviations.shape
     state.mean[:] = rng.normal(0, model.precision**-0.5, len(state.mean))
     state.multipliers[:] = rng.normal(0, model.scales)
     halves = rng.normal(0, 0.5**0.5, (varying + 1, varying))
     state.root[:] = state.multipliers[:, None] * np.linalg.cholesky(np.linalg.inv(halves.T @ halves))
-    state.deviations[:] = rng.normal(size=(groups, varying)) @ state.root.T
+    state.deviations[:] = state.root @ rng.normal(size=(varying, groups))
     state.noise[:] = typical, df = np.exp(
         rng.uniform(np.log([model.floor, 3]), np.log([model.ceiling, 1000]))
     )
@@ -45,7 +45,7 @@ def watched(states):
         covariance[:, 0, 1] / sds.prod(axis=0),
         *np.log(states.multipliers.T**2) / 2,
     ]
-    values += [*states.deviations[:, 0].T, *np.log(states.noise / [1, 50]).T, np.log(variances[1])]
+    values += [*states.deviations[..., 0].T, *np.log(states.noise / [1, 50]).T, np.log(variances[1])]
     values += [np.log(variances[0] / variances[2] + 1), states.deviations[:, 1, 1] / sds[1]]
     return np.vstack([np.tanh(values), np.tanh(values) ** 2])
 
@@ -59,7 +59,7 @@ def geweke_scores(shared, sweeps):
         [np.ones((3, 5)), rng.normal(size=(3, 5)), np.ones((3, 5)) * [[-1], [0.2], [1]]], axis=-1
     )
     present = (np.arange(5) < counts[:, None])[..., None]
-    model = Model.of(np.zeros((3, 4, 4)), counts, np.array([0.8, 0.5]), shared, 0.3)
+    model = Model.of(np.zeros((4, 4, 3)), counts, np.array([0.8, 0.5]), shared, 0.3)
     model = model._replace(ceiling=4.0, precision=2.0)
     state, forward, successive = (
         State.zeros(model),
@@ -70,9 +70,9 @@ def geweke_scores(shared, sweeps):
         draw_prior(model, state, rng)
         values[:] = state.values
     for values in successive.values:
-        response = features @ state.mean + np.einsum("gnk,gk->gn", features[..., :2], state.deviations)
+        response = features @ state.mean + np.einsum("gnk,kg->gn", features[..., :2], state.deviations)
         response += np.sqrt(state.variances)[:, None] * rng.normal(size=(3, 5))
-        model.roots[:] = np.linalg.qr(np.dstack([features, response]) * present, mode="r")
+        model.roots[:] = np.linalg.qr(np.dstack([features, response]) * present, mode="r").transpose(1, 2, 0)
         sweep(model, state, rng, 1, values[None])
     # With one noise for all, its degrees of freedom play no part, and the groups' variances are equal.
     tested = np.tile([not (shared and at in (11, 13)) for at in range(15)], 2)

@@ -57,7 +57,9 @@ class StudentT(Distribution):
         return self.location + self.scale * np.copysign(distance, chance - 0.5)
 
     def interval(self, level: float = 0.95) -> tuple[Values, Values]:
-        reach = self.scale * -special.stdtrit(self.df, tail_of(level))
+        # Quantiles are costly, and the rows of many groups share a few degrees of freedom.
+        distinct, places = np.unique(self.df, return_inverse=True) if self.df.ndim else (self.df, ())
+        reach = self.scale * -special.stdtrit(distinct, tail_of(level))[places]
         return self.location - reach, self.location + reach
 
     def logpdf(self, value: ArrayLike) -> Values:

@@ -1,4 +1,7 @@
-"""One sweep of the hierarchical model's sampler. docs/groups.md states the model and the steps."""
+"""One sweep of the hierarchical model's sampler. docs/groups.md states the model and the steps.
+
+The groups are the last axis of every array, so that each innermost loop runs over them, in vectors.
+"""
 
 import math
 
@@ -44,10 +47,32 @@ def _backward(lower: Floats, vector: Floats) -> None:
 
 
 @compiled
-def _add_outer(products: Floats, vector: Floats, weight: float) -> None:
-    for row in range(len(vector)):
+def _add_scaled(target: Floats, values: Floats, factor: float) -> None:
+    for group in range(len(target)):
+        target[group] += factor * values[group]
+
+
+@compiled
+def _add_product(target: Floats, left: Floats, right: Floats, sign: float) -> None:
+    for group in range(len(target)):
+        target[group] += sign * left[group] * right[group]
+
+
+@compiled
+def _multiply(target: Floats, left: Floats, right: Floats) -> None:
+    for group in range(len(target)):
+        target[group] = left[group] * right[group]
+
+
+@compiled
+def _add_cross_products(products: Floats, columns: Floats) -> None:
+    """Add to a lower triangle the sums, over the groups, of the products of `columns` (m, G)."""
+    for row in range(len(columns)):
         for column in range(row + 1):
-            products[row, column] += weight * vector[row] * vector[column]
+            total = 0.0
+            for group in range(columns.shape[1]):
+                total += columns[row, group] * columns[column, group]
+            products[row, column] += total
 
 
 @compiled
@@ -64,86 +89,100 @@ def _draw_regression(products: Floats, target: Floats, generator: np.random.Gene
 
 
 @compiled
-def _draw_coefficients(model: Model, state: State, generator: np.random.Generator) -> None:
-    """The population's coefficients with the groups' integrated out, and then each group's deviations."""
-    roots, root, mean, deviations = model.roots, state.root, state.mean, state.deviations
-    groups, varying, width = len(roots), len(root), len(mean)
-    # Only a group's first k rows involve its deviations. They load on k standard normals.
-    loadings, factors = np.zeros((groups, varying, varying)), np.zeros((groups, varying, varying))
-    products, whitened, line = (
-        np.zeros((width + 1, width + 1)),
-        np.zeros((varying, width + 1)),
-        np.zeros(width + 1),
-    )
-    for group in range(groups):
-        variance, factor = state.variances[group], factors[group]
-        for row in range(varying):
-            for inner in range(row, varying):
-                for column in range(varying):
-                    loadings[group, row, column] += roots[group, row, inner] * root[inner, column]
-            factor[row, row] = variance
-            for other in range(row + 1):
-                for column in range(varying):
-                    factor[row, other] += loadings[group, row, column] * loadings[group, other, column]
-        _cholesky(factor, varying, variance)
-        for row in range(width):
-            for column in range(width + 1):
-                line[column] = roots[group, row, column]
-                if row < varying:
-                    for earlier in range(row):
-                        line[column] -= factor[row, earlier] * whitened[earlier, column]
-                    line[column] = whitened[row, column] = line[column] / factor[row, row]
-            _add_outer(products, line, 1.0 if row < varying else 1 / variance)
+def _draw_mean(
+    model: Model,
+    state: State,
+    weights: Floats,
+    loadings: Floats,
+    factors: Floats,
+    generator: np.random.Generator,
+) -> None:
+    """The population's coefficients, with the groups' deviations integrated out.
+
+    Only a group's first k rows involve those. This fills in their `loadings` (k, k, G) on k standard normals,
+    and the lower Cholesky `factors` of their covariance, with the reciprocals of the diagonal.
+    """
+    roots, variances = model.roots, state.variances
+    varying, width, groups = len(state.root), len(state.mean), len(variances)
+    products, whitened = np.zeros((width + 1, width + 1)), np.zeros((width, width + 1, groups))
+    for row in range(varying):
+        for inner in range(row, varying):
+            for column in range(varying):
+                _add_scaled(loadings[row, column], roots[row, inner], state.root[inner, column])
+        for other in range(row + 1):
+            cell = factors[row, other]
+            for column in range(varying):
+                _add_product(cell, loadings[row, column], loadings[other, column], 1.0)
+            for earlier in range(other):
+                _add_product(cell, factors[row, earlier], factors[other, earlier], -1.0)
+            if other < row:
+                _multiply(cell, cell, factors[other, other])
+        for group in range(groups):
+            factors[row, row, group] = 1 / math.sqrt(variances[group] + max(factors[row, row, group], 0.0))
     for row in range(width):
+        for column in range(width + 1):
+            cell = whitened[row, column]
+            _add_scaled(cell, roots[row, column], 1.0)
+            for earlier in range(row if row < varying else 0):
+                _add_product(cell, factors[row, earlier], whitened[earlier, column], -1.0)
+            _multiply(cell, cell, factors[row, row] if row < varying else weights)
+        _add_cross_products(products, whitened[row])
         products[row, row] += model.precision
-    _draw_regression(products, mean, generator)
-
-    # Matheron's rule: draw from the prior, and move by what the rows then leave unexplained.
-    normals, misfit = np.zeros(varying), np.zeros(varying)
-    for group in range(groups):
-        sd, factor = math.sqrt(state.variances[group]), factors[group]
-        for row in range(varying):
-            normals[row] = generator.standard_normal()
-        for row in range(varying):
-            misfit[row] = _residual(roots, mean, group, row) + sd * generator.standard_normal()
-            for column in range(varying):
-                misfit[row] -= loadings[group, row, column] * normals[column]
-        _forward(factor, misfit)
-        _backward(factor, misfit)
-        for row in range(varying):
-            deviations[group, row] = 0.0
-            for column in range(varying):
-                normals[column] += loadings[group, row, column] * misfit[row]
-        for row in range(varying):
-            for column in range(varying):
-                deviations[group, row] += root[row, column] * normals[column]
+    _draw_regression(products, state.mean, generator)
 
 
 @compiled
-def _residual(roots: Floats, mean: Floats, group: int, row: int) -> float:
-    """What the population's coefficients leave of one row of a group's factor."""
-    rest: float = roots[group, row, len(mean)]
-    for column in range(row, len(mean)):
-        rest -= roots[group, row, column] * mean[column]
-    return rest
-
-
-@compiled
-def _draw_spread(model: Model, state: State, generator: np.random.Generator) -> None:
-    """The multipliers as a regression, the unscaled covariance, and the multipliers again given the rest."""
-    roots, multipliers, deviations = model.roots, state.multipliers, state.deviations
-    groups, varying = deviations.shape
-    products, scatter = np.zeros((varying + 1, varying + 1)), np.zeros((varying, varying))
-    line, vector = np.zeros(varying + 1), np.zeros(varying)
-    for group in range(groups):
+def _draw_deviations(
+    state: State,
+    residuals: Floats,
+    weights: Floats,
+    loadings: Floats,
+    factors: Floats,
+    generator: np.random.Generator,
+) -> None:
+    """By Matheron's rule: draw from the prior, and move by what the rows then leave unexplained."""
+    varying, groups = state.deviations.shape
+    normals, misfit = np.zeros((varying, groups)), np.zeros((varying, groups))
+    for row in range(varying):
+        for group in range(groups):
+            normals[row, group] = generator.standard_normal()
+            misfit[row, group] = residuals[row, group] + generator.standard_normal() / weights[group]
+            state.deviations[row, group] = 0.0
+    for row in range(varying):
         for column in range(varying):
-            vector[column] = deviations[group, column] = deviations[group, column] / multipliers[column]
-        _add_outer(scatter, vector, 1.0)
-        for row in range(varying):
-            for column in range(varying):
-                line[column] = roots[group, row, column] * vector[column]
-            line[varying] = _residual(roots, state.mean, group, row)
-            _add_outer(products, line, 1 / state.variances[group])
+            _add_product(misfit[row], loadings[row, column], normals[column], -1.0)
+        for earlier in range(row):
+            _add_product(misfit[row], factors[row, earlier], misfit[earlier], -1.0)
+        _multiply(misfit[row], misfit[row], factors[row, row])
+    for row in range(varying - 1, -1, -1):
+        for later in range(row + 1, varying):
+            _add_product(misfit[row], factors[later, row], misfit[later], -1.0)
+        _multiply(misfit[row], misfit[row], factors[row, row])
+        for column in range(varying):
+            _add_product(normals[column], loadings[row, column], misfit[row], 1.0)
+    for row in range(varying):
+        for column in range(varying):
+            _add_scaled(state.deviations[row], normals[column], state.root[row, column])
+
+
+@compiled
+def _draw_spread(
+    model: Model, state: State, residuals: Floats, weights: Floats, generator: np.random.Generator
+) -> None:
+    """The multipliers as a regression, the unscaled covariance, and the multipliers again given the rest."""
+    multipliers, deviations = state.multipliers, state.deviations
+    varying, groups = deviations.shape
+    products, scatter = np.zeros((varying + 1, varying + 1)), np.zeros((varying, varying))
+    unscaled, line, vector = np.zeros((varying, groups)), np.zeros((varying + 1, groups)), np.zeros(varying)
+    for column in range(varying):
+        _add_scaled(unscaled[column], deviations[column], 1 / multipliers[column])
+    _add_cross_products(scatter, unscaled)
+    for row in range(varying):
+        for column in range(varying):
+            _multiply(line[column], model.roots[row, column], unscaled[column])
+            _multiply(line[column], line[column], weights)
+        _multiply(line[varying], residuals[row], weights)
+        _add_cross_products(products, line)
     bartlett = np.zeros((varying, varying))
     for row in range(varying):
         products[row, row] += 1 / (model.scales[row] * model.scales[row])
@@ -152,9 +191,9 @@ def _draw_spread(model: Model, state: State, generator: np.random.Generator) -> 
         for column in range(row):
             bartlett[row, column] = generator.standard_normal()
     _draw_regression(products, multipliers, generator)
-    for group in range(groups):
-        for column in range(varying):
-            deviations[group, column] *= multipliers[column]
+    for column in range(varying):
+        for group in range(groups):
+            deviations[column, group] = unscaled[column, group] * multipliers[column]
 
     # With scatter = CCᵀ, the unscaled covariance has the root C B⁻ᵀ, and its inverse the root C⁻ᵀ B.
     _cholesky(scatter, varying, 2.0)
@@ -193,17 +232,14 @@ def _noise_likelihood(model: Model, squares: Floats, typical: float, df: float) 
 
 
 @compiled
-def _draw_noise(model: Model, state: State, generator: np.random.Generator) -> None:
+def _draw_noise(model: Model, state: State, residuals: Floats, generator: np.random.Generator) -> None:
     """The typical variance and its degrees of freedom by Metropolis steps, and then each group's variance."""
-    roots, deviations = model.roots, state.deviations
-    groups, varying = deviations.shape
+    varying, groups = state.deviations.shape
     squares = np.zeros(groups)
-    for group in range(groups):
-        for row in range(roots.shape[1]):
-            rest = _residual(roots, state.mean, group, row)
-            for column in range(row, varying):
-                rest -= roots[group, row, column] * deviations[group, column]
-            squares[group] += rest * rest
+    for row in range(len(residuals)):
+        for column in range(row, varying):
+            _add_product(residuals[row], model.roots[row, column], state.deviations[column], -1.0)
+        _add_product(squares, residuals[row], residuals[row], 1.0)
 
     typical, df = state.noise[0], state.noise[1]
     current = _noise_likelihood(model, squares, typical, df)
@@ -236,10 +272,22 @@ def _draw_noise(model: Model, state: State, generator: np.random.Generator) -> N
 @compiled
 def sweep(model: Model, state: State, generator: np.random.Generator, spacing: int, draws: Floats) -> None:
     """Fill each row of `draws` with the state's values, after `spacing` more sweeps."""
+    (varying, groups), width = state.deviations.shape, len(state.mean)
+    weights = np.zeros(groups)
     for draw in range(len(draws)):
         for _ in range(spacing):
-            _draw_coefficients(model, state, generator)
-            _draw_spread(model, state, generator)
-            _draw_noise(model, state, generator)
+            loadings, factors = np.zeros((varying, varying, groups)), np.zeros((varying, varying, groups))
+            for group in range(groups):
+                weights[group] = 1 / math.sqrt(state.variances[group])
+            _draw_mean(model, state, weights, loadings, factors, generator)
+            # What the population's coefficients leave of each row of each group's factor.
+            residuals = np.zeros((width + 1, groups))
+            for row in range(width + 1):
+                for column in range(row, width + 1):
+                    factor = -state.mean[column] if column < width else 1.0
+                    _add_scaled(residuals[row], model.roots[row, column], factor)
+            _draw_deviations(state, residuals, weights, loadings, factors, generator)
+            _draw_spread(model, state, residuals, weights, generator)
+            _draw_noise(model, state, residuals, generator)
         for cell in range(len(state.values)):
             draws[draw, cell] = state.values[cell]

@@ -18,7 +18,7 @@ _NOISE_FLOOR = 1e-6
 class Model(NamedTuple):
     """What a sweep reads, for G groups and p coefficients, of which the first k vary.
 
-    `roots` (G, p + 1, p + 1) are triangular factors of [features, response], and `counts` (G,) their rows.
+    `roots` (p + 1, p + 1, G) are triangular factors of [features, response], and `counts` (G,) their rows.
     Each of the distinct `sizes` is the count of `tallies` groups. `scales` (k,) are the prior sds of the
     spreads' multipliers. The typical noise variance lies between `floor` and `ceiling`, and the
     population's coefficients have prior `precision`. Users' fits have no ceiling and no precision.
@@ -83,7 +83,9 @@ class Hierarchy:
         within /= sds
         scales = np.append(np.ones(ones), within[-1] / within[varying[ones:]])
         variance = within[-1] ** 2 / np.maximum(problem.count - 1, 0).sum().clip(1)
-        model = Model.of(roots, problem.count, scales, shared_noise, float(_NOISE_FLOOR * variance))
+        model = Model.of(
+            roots.transpose(1, 2, 0), problem.count, scales, shared_noise, float(_NOISE_FLOOR * variance)
+        )
 
         units, offset = np.diag(sds[-1] / sds[:-1]), np.zeros(width)
         if ones:

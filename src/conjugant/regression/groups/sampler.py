@@ -27,7 +27,7 @@ class State(NamedTuple):
     """Views of one array, `values` (..., cells), in standard units.
 
     `mean` (p,) is the population's. `root` (k, k) times its transpose is the covariance of the groups'
-    `deviations` (G, k) from it. `noise` is the typical noise variance and its degrees of freedom.
+    `deviations` (k, G) from it. `noise` is the typical noise variance and its degrees of freedom.
     """
 
     values: Floats
@@ -41,8 +41,8 @@ class State(NamedTuple):
     @classmethod
     def zeros(cls, model: Model, *leading: int) -> Self:
         """A state of the model's size."""
-        groups, width, varying = len(model.roots), model.roots.shape[1] - 1, len(model.scales)
-        shapes = [(width,), (varying, varying), (varying,), (2,), (groups, varying), (groups,)]
+        groups, width, varying = len(model.counts), len(model.roots) - 1, len(model.scales)
+        shapes = [(width,), (varying, varying), (varying,), (2,), (varying, groups), (groups,)]
         edges = np.cumsum([np.prod(shape) for shape in shapes])
         values = np.zeros((*leading, edges[-1]))
         parts = zip(np.split(values, edges[:-1], axis=-1), shapes, strict=True)
@@ -107,13 +107,13 @@ class Chain:
         draws.population[:-1, chain, span], draws.noise_df[chain, span] = mean, new.noise[:, 1]
         draws.population[-1, chain, span] = hierarchy.noise_unit * np.sqrt(new.noise[:, 0])
         draws.root[:, :, chain, span] = np.einsum("pk,nkj->pjn", varying, new.root)
-        draws.groups[:, :-1, chain, span] = mean + varying @ new.deviations.transpose(1, 2, 0)
+        draws.groups[:, :-1, chain, span] = mean + varying @ new.deviations.transpose(2, 1, 0)
         draws.groups[:, -1, chain, span] = hierarchy.noise_unit * np.sqrt(new.variances.T)
 
 
 def sample(hierarchy: Hierarchy, sampling: Sampling) -> Run:
     """Draw from the posterior. A run that has not converged becomes the warm-up of one twice as long."""
-    groups, width, _ = hierarchy.model.roots.shape
+    _, width, groups = hierarchy.model.roots.shape
     varying, count = hierarchy.varying.tolist(), sampling.chains
     total = min(max(_DEFAULT_CELLS / (groups * width), 1000), 8000)
     length = sampling.draws or max(50 * round(total / count / 50), 100)
@@ -122,7 +122,7 @@ def sample(hierarchy: Hierarchy, sampling: Sampling) -> Run:
     shapes = [(groups, width), (width,), (width - 1, len(varying)), ()]
     draws = Draws(*(np.empty((*shape, count, length)) for shape in shapes))
     *seeds, spare = np.random.SeedSequence(sampling.seed).spawn(count + 1)
-    chains, work = [Chain(hierarchy, seed) for seed in seeds], 2000 + groups * (200 + 5 * width**3)
+    chains, work = [Chain(hierarchy, seed) for seed in seeds], 2000 + groups * (100 + width**3)
 
     def fill(size: int, spacing: int) -> None:
         # In short turns, since a thread cannot be interrupted.
