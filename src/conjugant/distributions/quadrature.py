@@ -38,11 +38,11 @@ def _rules() -> tuple[Floats, Floats]:
     def weights_of(points: Floats) -> Floats:
         moments = np.zeros(len(points))
         moments[::2] = 1 / (1 - np.arange(0, len(points), 2) ** 2)
-        return np.linalg.solve(chebyshev.chebvander(points, len(points) - 1).T, moments)
+        return np.linalg.solve(chebyshev.chebvander(points, len(points) - 1).T, moments).astype(float)
 
     weights = np.repeat(weights_of(nodes)[:, None], 2, axis=1)
     weights[::2, 1] -= weights_of(nodes[::2])
-    return np.asarray((nodes + 1) / 2, dtype=float), weights.astype(float)
+    return np.asarray((nodes + 1) / 2, dtype=float), weights
 
 
 def integrate(integrand: Integrand, marks: Floats, functions: int = 1) -> Floats:

@@ -57,7 +57,8 @@ def rest_of(values: Floats) -> Floats:
     total = values.sum(axis=-1, keepdims=True)
     # Subtracting most of the total would lose a small rest.
     most = values > 0.75 * total
-    return np.where(most, np.where(most, 0.0, values).sum(axis=-1, keepdims=True), total - values)
+    rest: Floats = np.where(most, np.where(most, 0.0, values).sum(axis=-1, keepdims=True), total - values)
+    return rest
 
 
 def log_normaliser(concentration: Floats) -> Floats:
