@@ -9,6 +9,7 @@ import typer
 from conjugant import priors, regression
 from conjugant.cli.application import command
 from conjugant.cli.reading import DataArgument, Reading
+from conjugant.cli.regression import Frequencies, MissingRows, Weights
 from conjugant.cli.showing import (
     AsJson,
     Level,
@@ -20,17 +21,12 @@ from conjugant.cli.showing import (
     emit,
     json_of,
 )
-from conjugant.design import Missing
 from conjugant.errors import InputError
 from conjugant.families import load
 from conjugant.regression import choosing
 from conjugant.report import as_json, as_text, table_records
 from conjugant.result import Result
 from conjugant.tables import write_table
-
-Weights = Annotated[str | None, typer.Option(metavar="COLUMN", help="Scales each row's precision.")]
-Frequencies = Annotated[str | None, typer.Option(metavar="COLUMN", help="Repeats each row.")]
-MissingRows = Annotated[Missing, typer.Option(help="What to do about a row with a missing cell.")]
 
 
 @dataclass(frozen=True)

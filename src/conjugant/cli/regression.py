@@ -12,6 +12,10 @@ from conjugant.design import Missing
 from conjugant.errors import InputError
 from conjugant.regression.groups.hierarchical_fit import Noise
 
+Weights = Annotated[str | None, typer.Option(metavar="COLUMN", help="Scales each row's precision.")]
+Frequencies = Annotated[str | None, typer.Option(metavar="COLUMN", help="Repeats each row.")]
+MissingRows = Annotated[Missing, typer.Option(help="What to do about a row with a missing cell.")]
+
 
 @command
 def regress(
@@ -21,11 +25,9 @@ def regress(
     reading: Reading,
     output: ModelOutput = None,
     prior: PriorText = None,
-    weights: Annotated[
-        str | None, typer.Option(metavar="COLUMN", help="Scales each row's precision.")
-    ] = None,
-    frequencies: Annotated[str | None, typer.Option(metavar="COLUMN", help="Repeats each row.")] = None,
-    missing: Annotated[Missing, typer.Option(help="What to do about a row with a missing cell.")] = "drop",
+    weights: Weights = None,
+    frequencies: Frequencies = None,
+    missing: MissingRows = "drop",
     again: Again = False,
     by: Annotated[
         list[str] | None, typer.Option(metavar="COLUMN", help="Fit each group of rows. Repeatable.")

@@ -112,12 +112,23 @@ class Posterior:
         constant = features.intercept * directions[0] - origin[:-1] @ directions
         dense = np.vstack([constant, directions[features.positions]])
 
+        # One matrix need not be copied and shifted where its origin is so near that few digits would cancel.
+        unshifted, sizes = dense[0] - rows.origin @ dense[1:], np.sqrt(squared_norms(dense[:, 1:]))
+        in_place = (
+            len(features.parts) == 1
+            and features.parts[0].dtype == np.float64
+            and np.abs(rows.origin) @ sizes[1:] < 1e3 * sizes[0]
+        )
+
         def work(task: slice) -> None:
             for span in spans(task.start, task.stop, max(_BLOCK_CELLS // dense.shape[1], 256)):
                 with np.errstate(invalid="ignore", over="ignore"):
-                    block = rows.dense(span)
-                    # The product is quickest, and its rows' norms too, in the layout that the block has.
-                    combined = block @ dense if block.flags.c_contiguous else (dense.T @ block.T).T
+                    # Products are laid out by column, where the rows' norms are quickest to take.
+                    if in_place:
+                        combined = (dense[1:].T @ features.parts[0][span].T).T
+                        combined += unshifted
+                    else:
+                        combined = (dense.T @ rows.dense(span).T).T
                     if features.sparse is not None:
                         combined += features.sparse[span] @ directions
                     visit(span, combined, origin[-1])

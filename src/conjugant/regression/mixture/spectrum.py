@@ -86,7 +86,7 @@ class Spectrum:
         # With the largest columns first, the SVD keeps the digits of the small singular values too.
         order = np.argsort(-squared_norms(whitened.T), kind="stable")
         left, singular, turn = _singular_values(flat.residual(whitened[:, order]))
-        turn = turn[:, np.argsort(order)]
+        turn = turn.take(np.argsort(order), axis=1)
         seen = singular > np.sqrt(squared_norms(turn[: len(singular)] * errors))
         if not seen.all():
             turn = turn[np.argsort(~np.pad(seen, (0, len(turn) - len(seen))), kind="stable")]
@@ -95,8 +95,9 @@ class Spectrum:
         if where is None:
             directions = root @ turn.T
         else:
-            directions = np.zeros((len(mean), len(where)), order="F")
-            directions[where] = turn.T * root[:, None]
+            directions = np.zeros((len(mean), len(where)))
+            directions[where] = turn.T
+            directions *= np.bincount(where, root, len(mean))[:, None]
         touched = np.flatnonzero(flat.root.any(axis=1))
         directions[touched] -= flat.root[touched] @ ((flat.basis.T @ whitened) @ turn.T)
 
@@ -128,4 +129,15 @@ class Spectrum:
 
 def _singular_values(matrix: Floats) -> tuple[Any, Any, Any]:
     """The SVD, with thin left vectors and a complete set of right ones."""
-    return np.linalg.svd(matrix, full_matrices=matrix.shape[0] < matrix.shape[1])
+    height, width = matrix.shape
+    if width < 2 * height:
+        return np.linalg.svd(matrix, full_matrices=height < width)
+    # LAPACK completes a very wide matrix's vectors slowly. One block reflector does it in a matrix product.
+    reflectors, scales = np.linalg.qr(matrix.T, mode="raw")
+    left, singular, turn = np.linalg.svd(np.tril(reflectors[:, :height]))
+    vectors = (np.triu(reflectors, 1) + np.eye(height, width))[scales != 0]
+    coupling = np.triu(vectors @ vectors.T, 1) + np.diag(1 / scales[scales != 0])
+    complete = vectors.T @ np.linalg.solve(-coupling.T, vectors)
+    complete[np.diag_indices(width)] += 1
+    complete[:height] = turn @ complete[:height]
+    return left, singular, complete
