@@ -1,0 +1,50 @@
+site_name: Conjugant
+strict: true
+theme:
+  name: readthedocs
+  highlightjs: false
+validation:
+  omitted_files: warn
+  anchors: warn
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          paths: [src]
+          options:
+            show_source: false
+            show_root_heading: true
+            show_root_full_path: false
+            show_bases: false
+            heading_level: 3
+            members_order: source
+nav:
+  - index.md
+  - How to:
+      - regression.md
+      - formulas.md
+      - priors.md
+      - choosing.md
+      - groups.md
+      - online.md
+      - multivariate-normal.md
+      - counts.md
+      - files.md
+      - reports.md
+  - With other tools:
+      - dask.md
+      - scikit-learn.md
+      - arviz.md
+      - coming-from.md
+  - Mathematics:
+      - mathematics.md
+      - normal-mathematics.md
+      - counts-mathematics.md
+  - Reference:
+      - commands.md
+      - api.md
+      - limits.md
+      - model-files.md
+      - benchmarks.md
+      - architecture.md
