@@ -193,8 +193,9 @@ def test_units_and_offsets_do_not_matter():
 def test_groups_of_one_row_and_perfect_fits_are_pooled():
     data = pd.concat([stores(8, 12), pd.DataFrame({"store": ["one"], "x": [0.5], "y": [2.0]})])
     assert np.isfinite(pooled(data).summary()).all(axis=None)
-    exact = pooled(data.assign(y=data["x"] * (1 + (data["store"] > "s3")))).summary()
-    assert exact.loc[("s7", "x"), "mean"] == pytest.approx(2, abs=1e-3)
+    exact = pooled(data.assign(y=data["x"] * (1 + (data["store"] > "s3"))))
+    assert "at its floor" in repr(exact)
+    assert exact.summary().loc[("s7", "x"), "mean"] == pytest.approx(2, abs=1e-3)
 
 
 def test_a_seed_fixes_the_draws_and_too_few_are_flagged():

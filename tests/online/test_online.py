@@ -9,7 +9,7 @@ import pytest
 from interface import FitContract
 
 import conjugant as cj
-from conjugant.priors import Gaussian, NormalGamma, Reference
+from conjugant.priors import Gaussian, NormalGamma, Reference, Semiconjugate, Shrinkage
 
 PRIORS = [Reference(), Gaussian(0.3, 4.0, 0.7), NormalGamma(-0.2, 3.0, 2.0, 1.5)]
 
@@ -233,6 +233,19 @@ def test_forget_is_a_frequency_that_rows_ignores(prior, tmp_path):
     pd.testing.assert_frame_equal(fit.summary(), batch.summary())
     assert fit.rows == 120
     assert "count as 71" in repr(fit)
+
+
+@pytest.mark.parametrize("prior", [Shrinkage(), Semiconjugate.on({"x": (1, 0.2)})], ids=repr)
+def test_a_mixture_prior_learns_and_forgets_too(prior):
+    data = table(40)
+    online = cj.regress("y ~ x + g", data[:30], prior=prior).online(half_life=20)
+    for row in data[30:].to_dict("records"):
+        online.update(row)
+    ages = np.minimum(np.arange(39, -1, -1), 10)
+    batch = cj.regress("y ~ x + g", data, prior=prior, frequencies=0.5 ** (ages / 20))
+    assert online.predict(row) == batch_answer(batch, [row])
+    np.testing.assert_array_equal(online.sample(0), online.snapshot().sample(1, rng=0).iloc[0, :-1])
+    assert online.snapshot().forget(0.9).rows == 40
 
 
 def test_forgetting_everything_leaves_the_prior():

@@ -11,6 +11,7 @@ import numpy as np
 from conjugant import limits
 from conjugant.arrays import Booleans, Seed
 from conjugant.distributions import Distribution, Probability
+from conjugant.distributions.sampling import Sampling
 from conjugant.errors import InputError, MergeError, UndefinedError, listing, warn
 from conjugant.fit import Fit, Provenance, draw_count
 from conjugant.normal import prediction, summaries
@@ -21,7 +22,6 @@ from conjugant.normal.imputations import Imputations, completed_frames
 from conjugant.normal.posterior import Posterior, Target, solve
 from conjugant.normal.reading import as_source, choose_columns, gather, read_table
 from conjugant.normal.sampled import SampledPosterior
-from conjugant.normal.sampler import Sampling
 from conjugant.normal.sharing import account, trace
 from conjugant.normal.statistics import Patterns
 from conjugant.normal.unknowns import Columns

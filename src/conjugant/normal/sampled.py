@@ -7,12 +7,13 @@ import numpy as np
 from conjugant.arrays import Floats, Integers
 from conjugant.distributions import Distribution, MultivariateT
 from conjugant.distributions.chains import Diagnostics, SimulatedArray
+from conjugant.distributions.sampling import Sampling
 from conjugant.linalg import squared_norms, triangular_factor
 from conjugant.normal.beliefs import Beliefs
 from conjugant.normal.draws import Draws
 from conjugant.normal.posterior import Posterior
 from conjugant.normal.problem import Problem
-from conjugant.normal.sampler import Sampling, sample
+from conjugant.normal.sampler import sample
 from conjugant.normal.statistics import Patterns
 from conjugant.parallel import spans
 

@@ -1,56 +1,25 @@
 """Run the chains, and run on until their diagnostics are good."""
 
-import math
-from dataclasses import dataclass
 from functools import partial
-from numbers import Integral
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from scipy import special
 
 from conjugant import limits
-from conjugant.arrays import Floats, Seed
+from conjugant.arrays import Floats
 from conjugant.distributions.chains import Diagnostics, diagnose
-from conjugant.errors import DataError, InputError
+from conjugant.distributions.sampling import MOST_SWEEPS, Sampling, has_converged
+from conjugant.errors import DataError
 from conjugant.normal.draws import Draws
 from conjugant.normal.problem import Problem, State
 from conjugant.normal.start import starting_states
 from conjugant.parallel import in_threads, spans
 
-GOOD_RHAT = 1.01
-GOOD_ESS = 400
-MOST_SWEEPS = 320_000
-_LEAST_DRAWS = 10
 # Amounts of `Problem.work`: a chain's first run, its longest, and a turn between looks for Ctrl-C.
 _FIRST_WORK, _MOST_WORK, _TURN_WORK = 2e8, 1.5e10, 6e7
 _DEFAULT_CELLS = 20_000_000
 # Random numbers are drawn a cache's worth at a time.
 _NOISE_CELLS = 2**16
-
-
-@dataclass(frozen=True)
-class Sampling:
-    """How to sample: `draws` a chain, or None to run on until converged. `seed` fixes the result."""
-
-    draws: int | None = None
-    chains: int = 4
-    seed: int | None = None
-
-    def __post_init__(self) -> None:
-        for name, least in (("draws", _LEAST_DRAWS), ("chains", 1), ("seed", 0)):
-            if (value := getattr(self, name)) is None and name != "chains":
-                continue
-            if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
-                raise InputError(f"{name} must be a whole number, at least {least}; it was {value!r}.")
-            object.__setattr__(self, name, int(value))
-
-    def with_options(self, draws: int | None, chains: int | None, rng: Seed) -> "Sampling":
-        """With the options that are given. A Generator gives up one number, to be the seed."""
-        seed = int(rng.integers(2**63)) if isinstance(rng, np.random.Generator) else rng
-        given = zip((draws, chains, seed), (self.draws, self.chains, self.seed), strict=True)
-        values: list[Any] = [old if new is None else new for new, old in given]
-        return Sampling(*values)
 
 
 class Run(NamedTuple):
@@ -105,7 +74,7 @@ def sample(problem: Problem, sampling: Sampling) -> Run:
         _fill(chains, draws, length, spacing)
         sweeps += length * spacing
         diagnostics = diagnose(draws.quantities())
-        converged = _converged(diagnostics, len(chains), length)
+        converged = has_converged(diagnostics, len(chains), length)
         capped = 2 * length * spacing > min(MOST_SWEEPS, _MOST_WORK / problem.work)
         if converged or capped or sampling.draws:
             return Run(draws, diagnostics, converged, spacing, sweeps * len(chains))
@@ -133,10 +102,3 @@ def _fill(chains: list[Chain], draws: Draws, length: int, spacing: int) -> None:
                 "The sampler met a covariance too near singular to work with. Either some columns are almost "
                 "combinations of others, or the prior is far from the data's scale. Try Shrinkage()."
             )
-
-
-def _converged(diagnostics: Diagnostics, chains: int, length: int) -> bool:
-    # Among tens of thousands of correlations, chance alone takes the largest R-hat of good chains past 1.01.
-    df = 2 * chains - 1
-    by_chance = math.sqrt(1 + 3 * (special.chdtri(df, 0.01 / len(diagnostics.rhat)) / df - 1) / length)
-    return bool(diagnostics.rhat.max() <= max(GOOD_RHAT, by_chance) and diagnostics.ess.min() >= GOOD_ESS)

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from conjugant.distributions import Simulated
+from conjugant.distributions.sampling import GOOD_ESS, GOOD_RHAT
 from conjugant.errors import counted, listing
-from conjugant.normal.sampler import GOOD_ESS, GOOD_RHAT
 from conjugant.regression.description import facts_about
 from conjugant.report import Description, estimate_text, table_records
 
@@ -71,7 +71,7 @@ def gaps(fit: "GroupedFit") -> list[str]:
     reasons = []
     if fit.conjugate:
         identified, df, noisy = fit.posterior.identified, fit.posterior.df, fit.posterior.scale != 0
-        if len(small := np.flatnonzero((df <= 1) & noisy)):
+        if len(small := np.flatnonzero((df <= 1) & noisy & identified.any(axis=1))):
             reasons.append(
                 f"Too few rows for a posterior sd in {_named(fit, small)}, so some answers there are NaN."
             )
@@ -113,8 +113,8 @@ def unconverged(fit: "HierarchicalFit") -> list[str]:
         else "It ran to its cap; set draws to run longer."
     )
     return [
-        f"The sampler has not converged, so these answers are not reliable. R-hat reaches {rhat:.3f} and the "
-        f"effective sample size falls to {ess:,.0f}, where they should be at most {GOOD_RHAT} and at "
+        f"The sampler has not converged, so these answers are not reliable. R-hat reaches {rhat:.3f} and "
+        f"the effective sample size falls to {ess:,.0f}, where they should be at most {GOOD_RHAT} and at "
         f"least {GOOD_ESS}. {advice}"
     ]
 
@@ -130,6 +130,14 @@ def describe_pooled(fit: "HierarchicalFit", level: float) -> Description:
     notes = unconverged(fit)
     if shared := np.delete(fit.names, fit.hierarchy.varying).tolist():
         notes.append(f"Constant within groups, and so given one coefficient for all: {listing(shared)}.")
+    if (
+        np.median(fit.posterior.population[-1] / fit.hierarchy.noise_unit) ** 2
+        < 2 * fit.hierarchy.model.floor
+    ):
+        notes.append(
+            "The typical noise is at its floor, a thousandth of the response's sd within groups. Some "
+            "groups fit almost perfectly, and their intervals may be wider than their rows alone would give."
+        )
     if len(fit) < _FEW_GROUPS:
         notes.append(
             f"With {counted(len(fit), 'group')}, the spread between groups rests largely on its prior."

@@ -14,9 +14,9 @@ from conjugant.arrays import Floats, Seed
 from conjugant.design import Design, Weighting
 from conjugant.distributions import Distribution, tail_of
 from conjugant.distributions.chains import Diagnostics
+from conjugant.distributions.sampling import Sampling
 from conjugant.errors import DataError, InputError, MergeError, UndefinedError, listing, warn
 from conjugant.fit import Provenance, draw_count
-from conjugant.normal.sampler import Sampling
 from conjugant.parallel import in_threads, spans
 from conjugant.priors import Prior
 from conjugant.regression.fit import RegressionFit
@@ -77,7 +77,7 @@ class HierarchicalFit(FitByGroup):
         seed = pooling.sampling.seed
         self.sampling = replace(pooling.sampling, seed=secrets.randbits(63) if seed is None else seed)
         self.noise = pooling.noise
-        if not len(self):
+        if not statistics.each.count.any():
             raise DataError(f"There are no usable rows to pool: {provenance.rows_text(0)}.")
         # All the rows as one regression, which must identify the population's coefficients.
         self.ungrouped = RegressionFit(

@@ -9,9 +9,8 @@ import numpy as np
 from conjugant import limits
 from conjugant.arrays import Floats
 from conjugant.distributions.chains import Diagnostics, diagnose
+from conjugant.distributions.sampling import MOST_SWEEPS, Sampling, has_converged
 from conjugant.errors import DataError
-from conjugant.normal.sampler import MOST_SWEEPS, Sampling
-from conjugant.normal.sampler import _converged as converged
 from conjugant.parallel import in_threads, spans
 from conjugant.regression.groups.hierarchy import Hierarchy, Model
 
@@ -139,8 +138,8 @@ def sample(hierarchy: Hierarchy, sampling: Sampling) -> Run:
         last = bool(sampling.draws) or 2 * length * spacing > min(MOST_SWEEPS, _MOST_WORK / work)
         population = diagnose(np.concatenate([draws.population, draws.spreads(varying)]))
         # The groups are many, and mix no worse than their population, so they wait for it.
-        if (good := converged(population, count, length)) or last:
+        if (good := has_converged(population, count, length)) or last:
             each = diagnose(draws.groups.reshape(-1, count, length))
-            if (good := good and converged(each, count, length)) or last:
+            if (good := good and has_converged(each, count, length)) or last:
                 return Run(draws, population, each, good, spacing, spare)
         spacing *= 2

@@ -5,9 +5,9 @@ from typing import Any
 
 from conjugant.arrays import Seed
 from conjugant.design import Weighting, design_for
+from conjugant.distributions.sampling import Sampling
 from conjugant.errors import DataError, FormulaError, InputError, PriorError
 from conjugant.expressions import Name
-from conjugant.normal.sampler import Sampling
 from conjugant.priors import Prior, Reference
 from conjugant.regression.groups.fit import GroupedFit
 from conjugant.regression.groups.hierarchical_fit import HierarchicalFit, Noise, Pooling

@@ -1,0 +1,50 @@
+"""What every sampler shares: its options, and when its chains are good enough."""
+
+import math
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from conjugant.arrays import Seed
+from conjugant.distributions.chains import Diagnostics
+from conjugant.errors import InputError
+
+GOOD_RHAT = 1.01
+GOOD_ESS = 400
+MOST_SWEEPS = 320_000
+_LEAST_DRAWS = 10
+
+
+@dataclass(frozen=True)
+class Sampling:
+    """How to sample: `draws` a chain, or None to run on until converged. `seed` fixes the result."""
+
+    draws: int | None = None
+    chains: int = 4
+    seed: int | None = None
+
+    def __post_init__(self) -> None:
+        for name, least in (("draws", _LEAST_DRAWS), ("chains", 1), ("seed", 0)):
+            if (value := getattr(self, name)) is None and name != "chains":
+                continue
+            if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
+                raise InputError(f"{name} must be a whole number, at least {least}; it was {value!r}.")
+            object.__setattr__(self, name, int(value))
+
+    def with_options(self, draws: int | None, chains: int | None, rng: Seed) -> "Sampling":
+        """With the options that are given. A Generator gives up one number, to be the seed."""
+        seed = int(rng.integers(2**63)) if isinstance(rng, np.random.Generator) else rng
+        given = zip((draws, chains, seed), (self.draws, self.chains, self.seed), strict=True)
+        values: list[Any] = [old if new is None else new for new, old in given]
+        return Sampling(*values)
+
+
+def has_converged(diagnostics: Diagnostics, chains: int, length: int) -> bool:
+    """Whether every quantity is well mixed, in `chains` of this `length`."""
+    # Among tens of thousands of quantities, chance alone takes the largest R-hat of good chains past 1.01.
+    df = 2 * chains - 1
+    by_chance = math.sqrt(1 + 3 * (special.chdtri(df, 0.01 / len(diagnostics.rhat)) / df - 1) / length)
+    return bool(diagnostics.rhat.max() <= max(GOOD_RHAT, by_chance) and diagnostics.ess.min() >= GOOD_ESS)
