@@ -212,6 +212,14 @@ def test_bad_weights_are_refused(table, option):
             cj.regress_arrays(table["x"], table["y"], **{option: values})
 
 
+def test_a_series_in_another_order_is_refused(table):
+    backwards = table["x"][::-1]
+    with pytest.raises(cj.DataError, match="index of weights"):
+        cj.regress("y ~ z", table, weights=backwards)
+    with pytest.raises(cj.DataError, match="index of y"):
+        cj.regress_arrays(table[["z"]], backwards)
+
+
 def test_an_update_is_weighted_like_the_first_fit(table):
     table = table.assign(w=1 + table["z"] ** 2)
     expected = cj.regress("y ~ x", table, weights="w").summary()

@@ -65,6 +65,8 @@ def test_leave_one_out_equals_refitting(prior, outlier):
         (Shrinkage(), 3, 0),
         (Shrinkage(), 3, 3000),
         (Shrinkage(), 40, 0),
+        (Shrinkage(), 18, 0),
+        (Shrinkage(), 17, 0),
         (ZellnerSiow(), 3, 3000),
         (GPrior(), 3, 0),
     ],
@@ -129,6 +131,11 @@ def test_rows_that_cannot_be_scored_are_named():
     for other in (table[:20], table.assign(y=table["y"][::-1].to_numpy())):
         with pytest.raises(cj.DataError, match="exactly the rows"):
             fit.loo(other)
+
+
+def test_a_fit_that_has_forgotten_has_no_leave_one_out():
+    with pytest.raises(cj.DataError, match="forgotten"):
+        cj.regress("y ~ x", make_table(30)).forget(0.5).loo(make_table(30))
 
 
 def test_a_row_of_extreme_leverage_is_refitted():

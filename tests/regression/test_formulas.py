@@ -104,6 +104,12 @@ def test_a_spline_equals_patsys_natural_cubic(table, term, knots):
     assert len(fit.names) == len(knots) + 2
 
 
+def test_a_text_column_can_be_tested_for_a_level(table):
+    fit = cj.regress("y ~ I(a == 'q') + I(x * (b != 'u'))", table)
+    by_hand = np.column_stack([table["a"] == "q", table["x"] * (table["b"] != "u")])
+    np.testing.assert_allclose(fit.posterior.mean, sm.OLS(table["y"], sm.add_constant(by_hand)).fit().params)
+
+
 def test_a_basis_interacts_like_any_number(table):
     fit = cj.regress("y ~ a * spline(x, 3, range=(0, 10)) + z:poly(x, 2, raw=True):b", table)
     assert fit.names[3:7] == [

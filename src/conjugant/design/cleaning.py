@@ -90,6 +90,17 @@ def as_numbers(name: str, values: Any) -> Floats:
     return array
 
 
+def refuse_shuffled(name: str, values: Any, index: Any) -> None:
+    """Refuse a pandas Series with the labels of `index` in another order, since it is taken by position."""
+    own = values.index if hasattr(values, "iloc") else None
+    if own is None or index is None or len(own) != len(index) or own.equals(index):
+        return
+    if own.is_unique and own.isin(index).all():
+        raise DataError(
+            f"The index of {name} is in another order than the data's. Align it, or pass its .to_numpy()."
+        )
+
+
 def refuse_infinite(name: str, values: Floats, place: Place, among: Booleans | None = None) -> None:
     """Refuse infinity, and numbers whose squares would be infinite, in the rows marked `among`."""
     bad = np.abs(values) > np.float64(LARGEST_VALUE)
@@ -245,5 +256,6 @@ def clean_batches(
                 extent[2] = (np.asarray(batch.columns[name]) * clean.frequencies).sum()
         yield batch, clean, extents
     for key, array in arrays.items():
+        refuse_shuffled(key, given[key], source.index)
         if len(array) != start:
             raise DataError(f"There are {len(array):,} {key} for {start:,} rows.")

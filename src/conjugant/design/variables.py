@@ -11,9 +11,21 @@ import numpy as np
 from conjugant.arrays import Floats
 from conjugant.design.bases import BASES, Basis
 from conjugant.errors import DataError, FormulaError, unknown_name
-from conjugant.expressions import FUNCTIONS, Call, Name, Node, constant_of, evaluate, names_in, unparse, walk
+from conjugant.expressions import (
+    FUNCTIONS,
+    Call,
+    Constant,
+    Name,
+    Node,
+    constant_of,
+    evaluate,
+    names_in,
+    rewrite,
+    unparse,
+    walk,
+)
 from conjugant.statistics import LARGEST_VALUE
-from conjugant.tables import Batch, Kind, Labels, number_labels
+from conjugant.tables import Batch, Column, Kind, Labels, number_labels
 
 Options = TypeVar("Options")
 
@@ -130,8 +142,17 @@ class Variable:
         return column if isinstance(column, Labels) else number_labels(column, kinds[self.argument.name])
 
 
+def _level_test(node: Node, kinds: Mapping[str, Kind] | None = None) -> tuple[str, str, bool] | None:
+    """`column == "level"` or `column != "level"`, as (column, level, whether they are to be equal)."""
+    match node:
+        case Call("==" | "!=" as relation, (Name(name), Constant(str() as level))):
+            if kinds is None or kinds[name] == "text":
+                return name, level, relation == "=="
+    return None
+
+
 def _check_arithmetic(node: Node, kinds: Mapping[str, Kind], name: str) -> None:
-    for each in walk(node):
+    for each in walk(rewrite(node, lambda part: Constant(0.0) if _level_test(part, kinds) else part)):
         if isinstance(each, Name) and kinds[each.name] == "text":
             raise FormulaError(f"{name} needs numbers, and the column {each.name!r} holds text.")
         if (
@@ -158,6 +179,8 @@ def numbers(node: Node, batch: Batch) -> Floats:
     def lookup(each: Node) -> Any:
         if isinstance(each, Name):
             return batch.columns[each.name]
+        if (test := _level_test(each)) and isinstance(labels := batch.columns[test[0]], Labels):
+            return np.array([(level == test[1]) == test[2] for level in labels.levels], float)[labels.codes]
         if isinstance(each, Call) and each.function in STANDARDISERS:
             return options_of(each, STANDARDISERS[each.function])(evaluate(each.arguments[0], lookup))
         return None
@@ -169,12 +192,16 @@ def numbers(node: Node, batch: Batch) -> Floats:
     return values
 
 
+def _cell_text(column: Column, row: int) -> str:
+    return repr(column.levels[column.codes[row]]) if isinstance(column, Labels) else f"{column[row]:g}"
+
+
 def require_finite(values: Floats, node: Node, batch: Batch) -> None:
     """Refuse computed values (rows,) or (rows, k) of `node` that cannot be used."""
     if not values.size or -LARGEST_VALUE <= values.min() <= values.max() <= LARGEST_VALUE:
         return
     row = int(np.argwhere(~(np.abs(values) <= LARGEST_VALUE))[0, 0])
-    inputs = " and ".join(f"{name} is {np.asarray(batch.columns[name])[row]:g}" for name in names_in(node))
+    inputs = " and ".join(f"{name} is {_cell_text(batch.columns[name], row)}" for name in names_in(node))
     problem = (
         "undefined"
         if np.isnan(values[row]).any()

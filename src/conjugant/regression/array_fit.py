@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 from conjugant import limits
 from conjugant.arrays import Booleans
 from conjugant.design import Design, Features, Layout, Missing, Weighting, refuse_infinite, weigh_rows
-from conjugant.design.cleaning import CleanRows
+from conjugant.design.cleaning import CleanRows, refuse_shuffled
 from conjugant.design.variables import Variable
 from conjugant.errors import DataError, InputError, listing, unknown_name
 from conjugant.expressions import Name
@@ -50,6 +50,7 @@ def regress_arrays(
     matrix = matrix[:, None] if matrix.ndim == 1 else matrix
     layout = _layout(_frame_names(X) or matrix.shape[1], bool(intercept))
     weighting = Weighting(weights, frequencies, missing)
+    _require_aligned(X, y, weighting)
     statistics, provenance = _gather(layout.design, matrix, y, weighting)
     return ArrayFit(layout.design, prior, statistics, provenance, weighting.habit(), layout).announce(
         provenance
@@ -81,6 +82,7 @@ class ArrayFit(RegressionFit):
         weighting = self.habit.with_options(weights, frequencies, missing)
         matrix = self._matrix(data)
         response = np.atleast_1d(y) if np.isscalar(y) else y
+        _require_aligned(data, y, weighting)
         statistics, provenance = _gather(self.design, matrix, response, weighting)
         return self._with(statistics, self.provenance.merge(provenance)).announce(provenance)
 
@@ -102,6 +104,7 @@ class ArrayFit(RegressionFit):
             data, y = data if isinstance(data, tuple) and len(data) == 2 else (data, None)
         if y is None:
             return super().cases(data, None, weighting)
+        _require_aligned(data, y, weighting)
         parts = _with_response(whole := self._matrix(data), y)
         clean = _weighed(len(whole), {}, weighting)
         # As many rows as the fit used are its own, and complete; if not, their residuals will show it.
@@ -165,6 +168,16 @@ def _is_table(data: Any) -> bool:
 
 def _index_of(data: Any, matrix: NDArray[Any]) -> Any:
     return data.index if hasattr(data, "iloc") and len(data) == len(matrix) else None
+
+
+def _require_aligned(data: Any, y: Any, weighting: Weighting) -> None:
+    if hasattr(data, "iloc"):
+        for name, values in (
+            ("y", y),
+            ("weights", weighting.weights),
+            ("frequencies", weighting.frequencies),
+        ):
+            refuse_shuffled(name, values, data.index)
 
 
 def _place(row: int) -> str:

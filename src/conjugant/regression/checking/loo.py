@@ -76,7 +76,13 @@ def score_rows(fit: "RegressionFit", source: CaseSource, own: bool, tails: bool)
     `tails` adds `below` and `above`: the predictive probability on each side of the observation.
     """
     if fit.posterior.scale == 0 or not fit.posterior.df > own:
-        raise UndefinedError("The fit is perfect, so its predictions have no density to score.")
+        raise UndefinedError(
+            "The fit is perfect, or would be without a row, so there is no density to score."
+        )
+    if own and fit.statistics.rows != fit.statistics.count:
+        raise OtherRowsError(
+            "This fit has forgotten part of its rows, so none of them can be left out whole."
+        )
     names = (*_COLUMNS, "below", "above") if tails else _COLUMNS
     parts = [_Part(fit, cases, names, own) for cases in source.batches()]
     if own:

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import special
 
-from conjugant.arrays import Floats
+from conjugant.arrays import EPSILON, Floats
 from conjugant.distributions import Distribution, Mixture, StudentT
 from conjugant.linalg import squared_norms
 from conjugant.regression.mixture import MixturePosterior
@@ -15,6 +15,8 @@ from conjugant.regression.posterior import Posterior
 FRAGILE = 1e-9
 # Past this share of a row's reweighted lattice at either end, its posterior has moved off the lattice.
 _SPILL = 1e-10
+# A row that accounts for all but this share of the residual leaves the others fitted exactly.
+_EXACT = 1e-14
 
 
 class LeftOut(NamedTuple):
@@ -29,15 +31,6 @@ class LeftOut(NamedTuple):
     doubtful: Any
 
 
-def _without_row(residual: Any, rest: Any, precision: Any, scale: Any, df: Any) -> tuple[Any, Any, Any]:
-    """The error's (location, scale, df) from a row's ordinary `residual` and 1 less its leverage, `rest`."""
-    error = residual / rest
-    variance = scale**2
-    if not np.isinf(df):
-        variance = np.maximum(df * variance - precision * residual * error, 0) / (df - 1)
-    return -error, np.sqrt(variance / (precision * rest)), df - 1
-
-
 def conjugate(
     posterior: Posterior, combined: Floats, residual: Floats, precision: Any, may_be_alone: bool
 ) -> LeftOut:
@@ -49,9 +42,11 @@ def conjugate(
     rest = 1 - leverage
     if may_be_alone:
         rest[rest < FRAGILE] = np.nan
-    location, scale, df = _without_row(residual, rest, precision, posterior.scale, posterior.df)
-    doubtful = (rest < FRAGILE) | (scale**2 * precision * rest < FRAGILE * posterior.scale**2)
-    return LeftOut(StudentT(location, scale, df), leverage, doubtful)
+    error, df, variance = residual / rest, posterior.df, posterior.scale**2
+    if not posterior.known_noise:
+        variance = np.maximum(df * variance - precision * residual * error, 0) / (df - 1)
+    doubtful = (rest < FRAGILE) | (variance < FRAGILE * posterior.scale**2)
+    return LeftOut(StudentT(-error, np.sqrt(variance / (precision * rest)), df - 1), leverage, doubtful)
 
 
 def _at_nodes(
@@ -59,22 +54,30 @@ def _at_nodes(
 ) -> tuple[tuple[Any, Any, Any], Floats]:
     """The error's parameters (n, K) at each log λ, and 1 less the leverage there.
 
-    Both it and the residual are built up from what least squares leaves, since with more columns than
-    rows they fall far below what a subtraction could resolve.
+    Each quantity is what least squares leaves plus what the prior adds. With as many columns as rows the
+    first is zero and the second tiny, which a subtraction from the fitted values could not resolve.
     """
     spectrum, precision = posterior.spectrum, np.reshape(precision, (-1, 1))
     retained, root = spectrum.retained(nodes), np.sqrt(precision)
     left = root * combined[:, posterior.seen] / spectrum.singular
-    least_rest = (
-        1 - precision * squared_norms(combined[:, posterior.flat])[:, None] - squared_norms(left)[:, None]
-    )
+    rest = 1 - precision * squared_norms(combined[:, posterior.flat])[:, None] - squared_norms(left)[:, None]
     shrunk = spectrum.response - spectrum.singular * posterior.average
-    least_residual = residual[:, None] - (left @ shrunk)[:, None] / root
-    exact = least_rest < FRAGILE
-    rest = np.where(exact, 0, least_rest) + left**2 @ retained.T
-    residuals = np.where(exact, 0, least_residual) + (left * spectrum.response) @ retained.T / root
-    scales = posterior.hyperprior.noise_scales(spectrum, nodes)
-    return _without_row(residuals, rest, precision, scales, posterior.component_df), rest
+    gap = np.where(rest < FRAGILE, 0, root * residual[:, None] - (left @ shrunk)[:, None])
+    rest = np.where(rest < FRAGILE, 0, rest)
+    more_rest, more_gap = left**2 @ retained.T, (left * spectrum.response) @ retained.T
+    whole_rest, df = rest + more_rest, posterior.component_df - 1
+    variance = np.exp(-nodes)
+    if not posterior.hyperprior.is_noise:
+        # The misfit without the row, times `whole_rest`, expanded in the same two parts.
+        square, more_square = spectrum.residual_square, retained @ spectrum.response**2
+        least = np.where(gap**2 < (1 - _EXACT) * square * rest, square * rest - gap**2, 0)
+        added = square * more_rest + more_square * whole_rest - (2 * gap + more_gap) * more_gap
+        variance = (least + np.maximum(added, EPSILON * more_square * whole_rest)) / (whole_rest * df)
+    return (
+        -(gap + more_gap) / (root * whole_rest),
+        np.sqrt(variance / (precision * whole_rest)),
+        df,
+    ), whole_rest
 
 
 def mixed(posterior: MixturePosterior, combined: Floats, residual: Floats, precision: Any) -> LeftOut:
