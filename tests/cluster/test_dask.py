@@ -112,7 +112,7 @@ def test_dropped_rows_are_counted_and_mistakes_located(frame, data):
     with pytest.warns(cj.ConjugantWarning, match=f"Dropped {(data['z'] <= -1).sum()} rows") as caught:
         cj.regress("y ~ z", frame.assign(z=frame["z"].where(frame["z"] > -1)))
     assert len(caught) == 1
-    with pytest.raises(cj.DataError, match=r"partition 10: .*'y' is infinite.*index 239"):
+    with pytest.raises(cj.DataError, match=r"partition 10, .*'y' is infinite.*index 239"):
         cj.regress("y ~ x", frame.assign(y=frame["y"].where(frame["w"] < 2, np.inf)))
     with pytest.raises(cj.InputError, match="must be columns"):
         cj.regress("y ~ x", frame, weights=np.ones(240))

@@ -28,15 +28,15 @@ class _Outcome(Generic[Result]):
 
 
 def _work_on(
-    work: Callable[[Source], Result], options: ReadOptions, part: Any, number: int
+    work: Callable[[Source], Result], options: ReadOptions, part: Any, number: int | None = None
 ) -> _Outcome[Result]:
     source = Source(part, options)
     try:
         result = work(source)
     except DataError as error:
-        if isinstance(part, str):
+        if number is None:
             raise
-        raise type(error)(f"In partition {number}: {error}") from None
+        raise type(error)(f"In partition {number}, as Dask read it: {error}") from None
     return _Outcome(result, source.notes, list(source.fingerprints().items()))
 
 
@@ -59,10 +59,11 @@ class Partitioned(Source):
 
     _files: Iterable[tuple[str, str]] = ()
 
-    def _partitions(self, columns: Iterable[str]) -> list[Any]:
+    def _tasks(self, columns: Iterable[str], work: Callable[[Source], Any]) -> list[Any]:
         if any(file.title == "standard input" for file in self._parts.files):
             raise InputError("Workers cannot read standard input. Give a path that they can all see.")
-        return [str(file.path) for file in self._parts.files]
+        paths = [str(file.path) for file in self._parts.files]
+        return cluster.on_each(paths, partial(_work_on, work, self.options))
 
     def fold(
         self,
@@ -70,8 +71,7 @@ class Partitioned(Source):
         work: Callable[[Source], Result],
         merge: Callable[[Result, Result], Result],
     ) -> Result:
-        parts = self._partitions(columns)
-        outcome = cluster.fold(parts, partial(_work_on, work, self.options), partial(_merge, merge))
+        outcome = cluster.fold(self._tasks(columns, work), partial(_merge, merge))
         self.notes, self._files = list(dict.fromkeys(self.notes + outcome.notes)), outcome.files
         return outcome.result
 
@@ -103,17 +103,17 @@ class DaskFrame(Partitioned):
         """The frame cut to some columns, so that Dask reads no others."""
         return self._frame[list(self._frame.columns[sorted({*map(self.position, columns)}) or [0]])]
 
-    def _partitions(self, columns: Iterable[str]) -> list[Any]:
-        return list(self._only(columns).to_delayed())
+    def _tasks(self, columns: Iterable[str], work: Callable[[Source], Any]) -> list[Any]:
+        return cluster.on_partitions(self._only(columns), partial(_work_on, work, self.options))
 
     def kind(self, name: str) -> Kind:
         position = self.position(name)
         dtype = self._frame.dtypes.iloc[position]
         if position not in self._kinds and dtype.kind not in "fiubmM" and dtype.name != "category":
             # Text may hold numbers or dates. The first partition that has any says which.
-            parts, work = self._partitions([name]), partial(_work_on, _kind_of_only_column, self.options)
-            runs = filter(None, (parts[:1], parts[1:16], parts[16:]))
-            kinds = (cluster.fold(run, work, partial(_merge, _first_known)).result for run in runs)
+            tasks = self._tasks([name], _kind_of_only_column)
+            runs = filter(None, (tasks[:1], tasks[1:16], tasks[16:]))
+            kinds = (cluster.fold(run, partial(_merge, _first_known)).result for run in runs)
             if found := next((each for each in kinds if each), None):
                 self._kinds[position] = found
         return super().kind(name)
@@ -130,7 +130,7 @@ class DaskFrame(Partitioned):
     def _fetched(self, columns: Iterable[str]) -> Iterator[Source]:
         """Each partition in turn, brought here, for the few jobs that need the rows themselves."""
         indexes = []
-        for part in self._partitions(columns):
+        for part in self._only(columns).to_delayed():
             yield (source := Source(part.compute(), self.options))
             indexes.append(source.index)
             self.notes = list(dict.fromkeys(self.notes + source.notes))

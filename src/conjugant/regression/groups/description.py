@@ -136,7 +136,7 @@ def describe_pooled(fit: "HierarchicalFit", level: float) -> Description:
     ):
         notes.append(
             "The typical noise is at its floor, a thousandth of the response's sd within groups. Some "
-            "groups fit almost perfectly, and their intervals may be wider than their rows alone would give."
+            "groups fit almost perfectly, and their intervals may be wider than their own rows would give."
         )
     if len(fit) < _FEW_GROUPS:
         notes.append(
