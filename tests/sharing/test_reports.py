@@ -128,7 +128,7 @@ def test_a_browser_shows_users_text_as_text_with_no_network(width, browser, bird
     assert page.title() == page.inner_text("h1") == HOSTILE
     assert f"species[Z{HOSTILE}]" in page.locator("tbody th").all_inner_texts()
     assert page.locator("script").count() == 0
-    assert page.locator("img").count() == page.locator("figure").count() >= 2
+    assert page.locator("img:visible").count() == page.locator("figure").count() >= 2
     assert page.evaluate("[...document.images].every(image => image.naturalWidth > 300)")
     assert page.evaluate("document.documentElement.scrollWidth") <= width
 

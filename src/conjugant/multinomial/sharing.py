@@ -97,11 +97,13 @@ def account_of_arms(fit: "ABFit", description: Description) -> Account:
         else f"{listing(tied)} are equally likely to be the best arm, each with probability {chance}."
     ] * (len(ranked) > 1)
     scale, unit, noun = (100, "%", "a rate") if set(fit.value.values()) == {0, 1} else (1, "", "a mean value")
+    # A relative change means little from a value that may be zero.
+    clear_of_zero = ranked["lower"][fit.control] > 0
     for name, row in ranked.loc[[fit.control, *others.index]].head(MOST_SENTENCES).iterrows():
         mean, lower, upper = scale * row[["mean", "lower", "upper"]]
         sentences.append(f"{name} has {noun} of {' '.join(span_text(mean, lower, upper, level, unit))}")
         lift, lower, upper = 100 * row[["lift", "lift_lower", "lift_upper"]]
-        if name != fit.control and np.isfinite([lift, lower, upper]).all():
+        if name != fit.control and clear_of_zero and np.isfinite([lift, lower, upper]).all():
             change, interval = span_text(lift, lower, upper, level, "%")
             sentences[-1] += (
                 f", a relative change of {'+' * (lift > 0)}{change} from {fit.control} {interval}"

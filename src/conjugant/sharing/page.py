@@ -22,7 +22,7 @@ from conjugant.tables import ReadOptions, Source
 
 _MOST_ROWS = 500
 _DPI = 150
-_PHONE_INCHES = 4.4
+_PHONE_INCHES, _LINE_INCHES = 4.4, 0.15
 # CSS has 96 pixels to an inch. Plots are shown a little larger, so that their text is the size of the page's.
 _PIXELS_AN_INCH = 105
 
@@ -99,16 +99,20 @@ def _picture(axes: Any, caption: str) -> Picture:
 
 def _narrowed(figure: Figure) -> str | None:
     """The figure laid out again for a phone, where it would otherwise shrink until nobody could read it."""
-    (width, height), first = figure.get_size_inches(), figure.axes[0]
+    width, height = figure.get_size_inches()
     columns = len({round(ax.get_position().x0, 2) for ax in figure.axes})
     labels = min(ax.get_position().x0 for ax in figure.axes) * width
     narrow = max(_PHONE_INCHES, labels + 1.2 * (columns + 1))
     if narrow > 0.85 * width:
         return None
-    if len(figure.axes) == 1 and (legend := first.get_legend()) is not None:
-        legend.set_loc("upper left")
-        legend.set_bbox_to_anchor((0, -0.2))
-    figure.set_size_inches(narrow, height if columns == 1 else height * (narrow / width) ** 0.5)
+    height *= 1 if columns == 1 else (narrow / width) ** 0.5
+    for legend in filter(None, (ax.get_legend() for ax in figure.axes)):
+        texts, title = [text.get_text() for text in legend.get_texts()], legend.get_title().get_text()
+        style: Any = {"frameon": False, "fontsize": 9, "alignment": "left", "loc": "outside lower left"}
+        figure.legend(list(filter(None, legend.legend_handles)), texts, title=title, **style)
+        legend.remove()
+        height += _LINE_INCHES * len(texts)
+    figure.set_size_inches(narrow, height)
     return _png(figure)
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from conjugant.design import Layout
 from conjugant.errors import InputError, UndefinedError, listing
 from conjugant.expressions import names_in
+from conjugant.regression.description import gaps
 from conjugant.regression.plot_data import as_table, numeric_columns, span_of
 from conjugant.report import Description
 from conjugant.report.numbers import probability_text
@@ -112,7 +113,7 @@ def _fit_sentences(fit: "RegressionFit", description: Description) -> list[str]:
     if fit.design.terms and (explained := description.data["r_squared"]) >= 0:
         share = f"{explained:.0%}" if explained < 0.995 else "over 99%"
         sentences.append(f"The model accounts for {share} of the variation in {fit.design.response.name}.")
-    if fit.design.terms:
+    if fit.design.terms and sentences:
         held = "Each effect holds the other terms equal. " * (len(fit.design.terms) > 1)
         sentences.append(f"{held}These are associations, which need not be causes.")
     return sentences
@@ -144,6 +145,7 @@ def account(fit: "RegressionFit", description: Description, data: Any) -> Accoun
             along = next((fault.along for fault in check.faults if fault.along in check.inputs), None)
             along = along if along and check.inputs[along].dtype.kind == "f" else None
             plots[partial(check.plot, "residuals", x=along)] = _RESIDUALS
+    checks += [Check("Missing estimates", False, reason) for reason in gaps(fit)]
     return Account(_fit_sentences(fit, description), plots, checks, regress_call(fit))
 
 
