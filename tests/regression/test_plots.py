@@ -48,7 +48,15 @@ def test_an_array_fit_has_a_curve(table):
     np.testing.assert_allclose(ax.collections[-1].get_offsets(), table[["z", "y"]])
 
 
-@pytest.mark.parametrize(("prior", "rows"), [(cj.priors.Gaussian.isotropic(2, 25), 4), (None, 3)])
+@pytest.mark.parametrize(
+    ("prior", "rows"),
+    [
+        (cj.priors.Gaussian.isotropic(2, 25), 4),
+        (None, 3),
+        (cj.priors.Semiconjugate(0, 0.5, 3, 0.1), 4),
+        (cj.priors.ZellnerSiow(), 3),
+    ],
+)
 def test_learning_ends_at_the_posterior(table, prior, rows):
     fit = cj.regress("y ~ x", table, prior=prior)
     axes = fit.plot("learning", data=table, rng=0)

@@ -1,5 +1,6 @@
 """The `conjugant` command. Each module here adds its commands to the one application."""
 
+import gc
 from importlib import import_module
 
 from conjugant.cli.application import application
@@ -17,4 +18,8 @@ for _module in (
 
 def main() -> None:
     """Run the command line."""
-    application(prog_name="conjugant")
+    try:
+        application(prog_name="conjugant")
+    finally:
+        # On the way out Python searches every object of pandas and SciPy for cycles, for a tenth of a second.
+        gc.freeze()

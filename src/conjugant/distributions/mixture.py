@@ -112,7 +112,7 @@ class Mixture(Distribution):
                 # Newton's next error is about the square of this one.
                 settled = sound & (np.abs(excess) <= 0.1 * self._alike * np.minimum(chance, 1 - chance))
                 active = active[~settled & (value[active] != point)]
-        return value
+        return np.asarray(value)
 
     def _draw(self, size: Size, generator: np.random.Generator) -> Values:
         shape = draw_shape(size, self._shape[:-1])

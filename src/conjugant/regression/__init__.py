@@ -1,6 +1,7 @@
 """Linear regression with basis functions."""
 
 from conjugant.regression.array_fit import ArrayFit, regress_arrays
-from conjugant.regression.fit import RegressionFit, regress
+from conjugant.regression.entry import regress
+from conjugant.regression.fit import RegressionFit
 
 __all__ = ["ArrayFit", "RegressionFit", "regress", "regress_arrays"]

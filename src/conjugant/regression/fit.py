@@ -1,27 +1,26 @@
-"""A fitted regression, and `regress`, which makes one from a formula."""
+"""A fitted regression."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from conjugant.arrays import Seed
-from conjugant.design import Design, Layout, Missing, Weighting, design_for, rows_at_once
+from conjugant.design import Design, Layout, Missing, Weighting, rows_at_once
 from conjugant.design.cleaning import small_batches
 from conjugant.distributions import Distribution
 from conjugant.errors import DataError, InputError, UndefinedError, warn
 from conjugant.fit import Fit, Provenance, draw_count, whole
 from conjugant.priors import Prior, Reference
 from conjugant.regression.cases import CaseSource, table_cases
-from conjugant.regression.completed_tables import are_imputations
 from conjugant.regression.description import describe, gaps
 from conjugant.regression.online import Online
 from conjugant.regression.prediction import Forecast, Target, forecast_batch, tabulate
 from conjugant.regression.prior_names import check_named_coefficients, check_new_coefficients
 from conjugant.regression.problem import Problem
 from conjugant.regression.sharing import accounts, traces
-from conjugant.regression.solve import require_regression_prior, solve
+from conjugant.regression.solve import solve
 from conjugant.regression.statistics import Statistics, gather
 from conjugant.regression.unknowns import Coefficients, noise_name
 from conjugant.report import Description
@@ -34,55 +33,6 @@ if TYPE_CHECKING:
 
     from conjugant.regression.checking.check import Check
     from conjugant.regression.checking.loo import RowScores
-    from conjugant.regression.groups import GroupedFit, HierarchicalFit
-    from conjugant.regression.groups.hierarchical_fit import Noise
-    from conjugant.regression.pooled import PooledFit
-
-
-def regress(
-    formula: str,
-    data: Data,
-    *,
-    prior: Prior | None = None,
-    weights: Any = None,
-    frequencies: Any = None,
-    missing: Missing = "drop",
-    again: bool = False,
-    by: str | Sequence[str] | None = None,
-    pool: bool = False,
-    noise: "Noise | None" = None,
-    draws: int | None = None,
-    chains: int | None = None,
-    rng: Seed = None,
-) -> "RegressionFit | PooledFit | GroupedFit | HierarchicalFit":
-    """Fit a linear regression such as `"y ~ x + spline(z, 5) + group"`, reading the data in batches.
-
-    `prior` is `Reference()` if unset. `weights` scale each row's precision and `frequencies` repeat it;
-    each is a column's name or one number a row. A row with a missing cell is dropped with a warning, or
-    refused if `missing="error"`. `again` allows the same file twice among the data. An `Imputations`,
-    or the file that one wrote, gives a fit to each completed table, pooled by Rubin's rules.
-
-    `by` names the column, or columns, whose every value gets a fit of its own. With `pool=True` those
-    groups come from one population, each with its own noise unless `noise="shared"`. That is sampled, by 4
-    `chains` of `draws` each; with `draws` unset they run on until they have converged.
-    """
-    from conjugant.regression.groups.start import pooling_of, regress_groups
-
-    pooling = pooling_of(by, pool, noise, draws, chains, rng)
-    prior = Reference() if prior is None else prior
-    require_regression_prior(prior)
-    weighting, source = Weighting(weights, frequencies, missing), open_source(data)
-    if by is not None:
-        if are_imputations(data, source):
-            raise DataError("by= does not take imputations. Fit each completed table, or use x * group.")
-        return regress_groups(formula, source, prior, weighting, again, by, pooling)
-    if are_imputations(data, source):
-        from conjugant.regression.pooled import regress_pooled
-
-        return regress_pooled(formula, data, source, prior, weighting, again)
-    design = design_for(formula, source, weighting)
-    statistics, provenance = gather(design, source, weighting, again)
-    return RegressionFit(design, prior, statistics, provenance, weighting.habit()).announce(provenance)
 
 
 class RegressionFit(Fit):

@@ -10,8 +10,8 @@ from matplotlib.axes import Axes
 from conjugant.arrays import Floats, Seed
 from conjugant.design import evaluate_batch
 from conjugant.errors import InputError
-from conjugant.linalg import squared_norms
 from conjugant.plots import COLOURS, INK, label, panels
+from conjugant.regression.mixture import MixturePosterior
 from conjugant.regression.plot_data import numeric_columns, observed, span_of, typical_rows
 from conjugant.regression.posterior import Posterior
 from conjugant.regression.solve import solve
@@ -110,11 +110,20 @@ def _posterior_after(fit: "RegressionFit", features: Floats, response: Floats) -
 
 def _density(posterior: Posterior, weights: Floats) -> Floats:
     """The joint density of the two coefficients over a grid (..., 2), as a share of its peak."""
-    gaps = weights - posterior.mean
-    gaps += (gaps @ posterior.frame.origin[:-1])[..., None] * posterior.frame.constant
-    whitened = np.linalg.solve(posterior.solution.root * posterior.scale, gaps.reshape(-1, 2).T).T
-    squares, df = squared_norms(np.asarray(whitened)).reshape(gaps.shape[:-1]), min(float(posterior.df), 1e12)
-    return np.exp(-(df + 2) / 2 * np.log1p(squares / df))
+    # The spread of their sum gives their covariance. A conjugate posterior is a mixture of one.
+    location, leverage = (
+        each.reshape(3, -1) for each in posterior.project(np.array([[1.0, 0], [0, 1], [1, 1]]))
+    )
+    shares, scales, df = np.ones(1), posterior.scale, float(posterior.df)
+    if isinstance(posterior, MixturePosterior):
+        shares, scales, df = posterior.lattice.weights, posterior.scales, posterior.component_df
+    first, second, both = leverage * scales**2
+    cross, df = (both - first - second) / 2, min(df, 1e12)
+    determinant, gaps = first * second - cross**2, weights[..., None] - location[:2]
+    across, up = gaps[..., 0, :], gaps[..., 1, :]
+    squares = (second * across**2 - 2 * cross * across * up + first * up**2) / determinant
+    density = np.exp(-(df + 2) / 2 * np.log1p(squares / df)) @ (shares / np.sqrt(determinant))
+    return np.asarray(density / density.max())
 
 
 def _heat(

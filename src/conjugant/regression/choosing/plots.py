@@ -31,7 +31,7 @@ def plot_inclusion(selection: "Selection", ax: Axes | None, *, top: int = 40) ->
     """The `top` terms by their probability of being in the model."""
     shown = selection.inclusion.sort_values(ascending=False, kind="stable").head(top)
     texts = ["always" if name in selection.always else probability_text(each) for name, each in shown.items()]
-    ax = _bars(ax, list(shown.index), shown.to_numpy(dtype=np.float64), texts)
+    ax = _bars(ax, list(shown.index), np.asarray(shown, float), texts)
     ax.axvline(0.5, color=GREY, linewidth=0.8, zorder=0)
     ax.set(
         xlabel="Probability of being in the model",
