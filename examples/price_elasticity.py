@@ -24,9 +24,7 @@ for name, each in (("Each store alone", fit.unpooled), ("Pooled", fit)):
 
 smallest = fit.group_rows.idxmin()
 chance = fit[smallest].prob("log(price) < -1")
-print(
-    f"With {fit.group_rows[smallest]} weeks of data, P(a price cut raises revenue in {smallest}) = {chance:.2f}."
-)
+print(f"From {fit.group_rows[smallest]} weeks, P(a price cut raises revenue in {smallest}) = {chance:.2f}.")
 
 new = fit.predict({"store": ["opening soon"], "price": [0.9]}).iloc[0]
 print(

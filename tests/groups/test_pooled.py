@@ -118,8 +118,8 @@ def test_90_percent_intervals_cover(groups, rows, repeats):
 
 @quiet
 def test_a_spread_of_zero_mixes_and_is_found_small():
-    data, *_ = simulate(50, 10, np.random.default_rng(6), slope_sd=0)
-    spread = pooled(data, draws=1000).population().loc["sd(x)"]
+    tables = (simulate(50, 10, np.random.default_rng(seed), slope_sd=0)[0] for seed in range(6))
+    spread = pd.DataFrame([pooled(data, draws=1000).population().loc["sd(x)"] for data in tables]).mean()
     assert spread["ess"] / 4 >= 200
     assert spread["mean"] < 0.15
 

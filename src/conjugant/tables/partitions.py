@@ -71,7 +71,7 @@ class Partitioned(Source):
         work: Callable[[Source], Result],
         merge: Callable[[Result, Result], Result],
     ) -> Result:
-        outcome = cluster.fold(self._tasks(columns, work), partial(_merge, merge))
+        outcome: _Outcome[Result] = cluster.fold(self._tasks(columns, work), partial(_merge, merge))
         self.notes, self._files = list(dict.fromkeys(self.notes + outcome.notes)), outcome.files
         return outcome.result
 

@@ -13,6 +13,8 @@ from conjugant.regression.groups.hierarchy import Model
 from conjugant.regression.groups.sampler import LEAST_DF, MOST_DF, State
 
 _METROPOLIS_ROUNDS = 2
+# Adler's overrelaxation: landing on the far side of their mean carries the multipliers further each sweep.
+_OVERSHOOT = -0.75
 
 
 @compiled
@@ -76,15 +78,22 @@ def _add_cross_products(products: Floats, columns: Floats) -> None:
 
 
 @compiled
-def _draw_regression(products: Floats, target: Floats, generator: np.random.Generator) -> None:
-    """Draw coefficients from the lower triangle of the cross-products of [features, response]."""
+def _draw_regression(products: Floats, target: Floats, memory: float, generator: np.random.Generator) -> None:
+    """Draw coefficients from the lower triangle of the cross-products of [features, response].
+
+    The draw has the correlation `memory` with the `target` that it replaces.
+    """
     size = len(target)
     _cholesky(products, size, 0.0)
+    centre = products[size, :size]
+    _forward(products, centre)
     for row in range(size):
-        target[row] = products[size, row]
-    _forward(products, target)
-    for row in range(size):
-        target[row] += generator.standard_normal()
+        gap = -centre[row]
+        for later in range(row, size):
+            gap += products[later, row] * target[later]
+        target[row] = (
+            centre[row] + memory * gap + math.sqrt(1 - memory * memory) * generator.standard_normal()
+        )
     _backward(products, target)
 
 
@@ -128,7 +137,7 @@ def _draw_mean(
             _multiply(cell, cell, factors[row, row] if row < varying else weights)
         _add_cross_products(products, whitened[row])
         products[row, row] += model.precision
-    _draw_regression(products, state.mean, generator)
+    _draw_regression(products, state.mean, 0.0, generator)
 
 
 @compiled
@@ -190,7 +199,7 @@ def _draw_spread(
         bartlett[row, row] = math.sqrt(2 * generator.standard_gamma((varying + 1 + groups - row) / 2))
         for column in range(row):
             bartlett[row, column] = generator.standard_normal()
-    _draw_regression(products, multipliers, generator)
+    _draw_regression(products, multipliers, _OVERSHOOT, generator)
     for column in range(varying):
         for group in range(groups):
             deviations[column, group] = unscaled[column, group] * multipliers[column]

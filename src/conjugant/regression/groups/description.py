@@ -96,9 +96,10 @@ def sampler_facts(fit: "HierarchicalFit") -> dict[str, str]:
     """How the draws were made, and whether they can be trusted."""
     (chains, length), (rhat, ess), run = fit.posterior.noise_df.shape, _worst(fit), fit.run
     spacing = f", one every {run.spacing} sweeps" if run.spacing > 1 else ""
+    verdict = "yes" if run.converged else "NO"
     return {
         "Method": f"Gibbs sampling, {counted(chains, 'chain')} of {length:,} draws{spacing}",
-        "Converged": f"{'yes' if run.converged else 'NO'} (largest R-hat {rhat:.3f}, smallest ESS {ess:,.0f})",
+        "Converged": f"{verdict} (largest R-hat {rhat:.3f}, smallest ESS {ess:,.0f})",
     }
 
 
@@ -136,7 +137,7 @@ def describe_pooled(fit: "HierarchicalFit", level: float) -> Description:
     ):
         notes.append(
             "The typical noise is at its floor, a thousandth of the response's sd within groups. Some "
-            "groups fit almost perfectly, and their intervals may be wider than their own rows would give."
+            "groups fit almost perfectly, and their intervals may be too wide."
         )
     if len(fit) < _FEW_GROUPS:
         notes.append(

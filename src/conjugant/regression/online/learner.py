@@ -35,7 +35,9 @@ _NOISE = {"observation": 1.0, "mean": 0.0}
 
 def _numbers(x: Any) -> Floats:
     with suppress(TypeError, ValueError, OverflowError):
-        row = np.array(x.astype(float).filled(np.nan) if isinstance(x, np.ma.MaskedArray) else x, ndmin=1)
+        row = np.array(
+            np.ma.filled(x.astype(float), np.nan) if isinstance(x, np.ma.MaskedArray) else x, ndmin=1
+        )
         if row.dtype.kind in "fiubO":
             return row.astype(float, copy=False)
     raise DataError("x must be one row of real numbers.")
