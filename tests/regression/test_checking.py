@@ -133,6 +133,14 @@ def test_rows_that_cannot_be_scored_are_named():
             fit.loo(other)
 
 
+def test_frequencies_given_as_an_array_must_be_given_again():
+    table, counts = make_table(30), [1, 2] * 15
+    fit = cj.regress("y ~ x", table, frequencies=counts)
+    with pytest.raises(cj.InputError, match="frequencies="):
+        fit.check(table)
+    assert not fit.check(table, frequencies=counts).held_out
+
+
 def test_a_fit_that_has_forgotten_has_no_leave_one_out():
     with pytest.raises(cj.DataError, match="forgotten"):
         cj.regress("y ~ x", make_table(30)).forget(0.5).loo(make_table(30))
@@ -154,6 +162,14 @@ def test_a_row_of_extreme_leverage_is_refitted():
 def test_false_alarms_are_rare(rows):
     tables = (make_table(rows, seed) for seed in range(100))
     assert np.mean([not cj.regress("y ~ x + z + g", each).check(each).ok for each in tables]) <= 0.1
+
+
+@pytest.mark.parametrize(
+    ("formula", "rows"), [("noise ~ 1", 300), ("noise ~ g", 900), ("y ~ x + z + C(small)", 500)]
+)
+def test_tied_fitted_values_and_small_groups_raise_no_more(formula, rows):
+    tables = (make_table(rows, seed).assign(small=np.arange(rows) // 5) for seed in range(50))
+    assert np.mean([not cj.regress(formula, each).check(each).ok for each in tables]) <= 0.1
 
 
 FAULTS = {
@@ -200,7 +216,7 @@ def test_other_rows_are_checked_as_held_out():
     check = fit.check(new)
     assert (check.held_out, check.ok) == (True, True)
     assert check.elpd == pytest.approx(fit.predictive(new).logpdf(new["y"]).sum())
-    assert "new to the fit" in repr(check)
+    assert "scored as new" in repr(check)
 
 
 def test_an_influential_row_is_listed_and_plots_draw():

@@ -65,11 +65,13 @@ class TestCompare:
             ("scale(x0)", "poly(x0, 2)"),
             ("x0", "spline(x0, 3)"),
             ("0 + g + x0", "g + x0 + x1"),
+            ("x0 + g", "C(g) / x0 + x1"),
+            ("x0", "x0:g + x1"),
             None,
         ],
     )
     def test_a_shared_slope_of_a_thousand_hides_nothing(self, formulas, prior):
-        table = make_table(80, 2, slopes=(0, 0.4)).assign(g=list("ab") * 40)
+        table = make_table(80, 2, slopes=(0, 0.7)).assign(g=list("ab") * 40)
 
         def evidence(slope):
             data = table.assign(y=table["y"] + slope * table["x0"] + 0.3 * table["x0"] ** 2)
@@ -84,6 +86,13 @@ class TestCompare:
 
         assert evidence(1) > 0
         assert evidence(1000) == pytest.approx(evidence(1), abs=1e-6)
+
+    def test_the_same_span_has_even_odds_and_a_null_model_is_not_let_mislead(self):
+        table = make_table(90, 2, slopes=(1000, 0.4)).assign(g=list("ab") * 45, h=list("uvw") * 30)
+        even = cj.compare([cj.regress("y ~ g / h", table), cj.regress("y ~ h / g", table)])
+        assert even["probability"].tolist() == pytest.approx([0.5, 0.5])
+        with pytest.warns(cj.ConjugantWarning, match="Leave out the fits that lack it"):
+            cj.compare([cj.regress(f"y ~ {terms}", table) for terms in ("1", "x0", "x0 + x1")])
 
     def test_proper_priors_use_their_evidence_and_data_adds_leave_one_out(self):
         table = make_table(40, 2)
@@ -277,11 +286,14 @@ class TestSelect:
         assert hidden.inclusion["x1"] < 0.5 < cj.select("y ~ .", table, always="x0").inclusion["x1"]
 
     def test_copies_constants_and_empty_cells(self):
-        table = make_table(60, 2).assign(g=list("ab") * 30, h=list("uuuv") * 15, k=0.0)
+        table = make_table(60, 2).assign(g=list("ab") * 30, h=list("uuuvww") * 10, k=7.0)
         table = table.assign(copy=1e6 * table["x0"], y=table["y"] + 2 * (table["h"] == "v"))
         selection = cj.select("y ~ x0 + copy + k + g * h", table)
         assert selection.inclusion[["x0", "copy"]].tolist() == pytest.approx([0.5, 0.5], abs=1e-3)
-        assert selection.summary()["mean"].isna()[["x0", "k"]].tolist() == [False, True]
+        assert selection.summary().loc["k"].tolist() == [0] * 5
+        assert selection.inclusion.drop("k").tolist() == pytest.approx(
+            cj.select("y ~ x0 + copy + g * h", table).inclusion.tolist()
+        )
         with pytest.warns(cj.ConjugantWarning):
             assert selection.predict(table[:2].assign(g="a", h=["u", "v"]))["note"].tolist() == [
                 "",

@@ -100,6 +100,16 @@ def test_a_prior_from_a_file(cli, penguins, table, tmp_path, text, prior):
     assert_summary(result, cj.regress("body_mass_g ~ year", table, prior=prior))
 
 
+def test_predict_takes_the_new_rows_weights(cli, table):
+    table.to_csv("rows.csv")
+    fit = cj.regress(FORMULA, table, weights="year")
+    fit.save("fit.cj")
+    expected = fit.predict(table, weights=table["year"])["sd"]
+    np.testing.assert_allclose(fit.predict(iter([table]), weights="year")["sd"], expected)
+    found = cli.json("predict", "fit.cj", "rows.csv", "--weights", "year")["predictions"]
+    np.testing.assert_allclose([row["sd"] for row in found], expected)
+
+
 def test_a_prior_by_name_and_weights(cli, penguins, table):
     result = cli.json(
         "regress", penguins, FORMULA, "--prior", "NormalGamma(0, 100, shape=2, rate=3)", "--weights", "year"

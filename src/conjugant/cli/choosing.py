@@ -44,17 +44,19 @@ class Printing:
         typer.Option(metavar="FILE", help="Write the full table: .csv, .parquet, .xlsx or .json."),
     ] = None
     report: ReportPath = None
+    level: Level = 0.95
+    seed: Seed = None
     json: AsJson = False
 
-    def show(self, result: Result, table: Any, shared: dict[str, Any], level: float = 0.95) -> None:
+    def show(self, result: Result, table: Any, shared: dict[str, Any]) -> None:
         """Write the files, and print the result. `shared` is the part of the JSON that every command has."""
-        description = result.describe(level)
+        description = result.describe(self.level)
         if self.table is not None:
             write_table([table.reset_index()], self.table)
         if self.plot or self.report:
             draw_without_windows()
         if self.report is not None:
-            result.report(self.report, level=level, command=command_line())
+            result.report(self.report, level=self.level, command=command_line())
         if self.plot is not None:
             from conjugant.plots import save_figure
 
@@ -86,7 +88,7 @@ def compare(
         comparison = choosing.compare(fits, source)
     best = fits[str(comparison["probability"].fillna(0).idxmax())]
     shared = {
-        **json_of(best, 0.95),
+        **json_of(best, printing.level),
         "prior": comparison["prior"].iloc[0],
         "models": table_records(comparison),
     }
@@ -114,8 +116,6 @@ def select(
     draws: Annotated[
         int | None, typer.Option(help="Sweeps a chain, past 25 terms; until good if unset.")
     ] = None,
-    level: Level = 0.95,
-    seed: Seed = None,
 ) -> None:
     """Find which terms matter, by averaging over all their subsets.
 
@@ -133,16 +133,16 @@ def select(
             frequencies=frequencies,
             missing=missing,
             draws=draws,
-            rng=seed,
+            rng=printing.seed,
         )
-    summary = selection.summary(level)
+    summary = selection.summary(printing.level)
     shared = {
         "rows": selection.rows,
         "prior": repr(selection.prior),
-        "level": level,
+        "level": printing.level,
         "summary": table_records(summary),
     }
-    printing.show(selection, summary, shared, level)
+    printing.show(selection, summary, shared)
 
 
 @command
@@ -163,4 +163,6 @@ def check(
         )
     with reading.open(data) as source:
         result = fit.check(source)
-    printing.show(result, result.rows.set_axis(result.rows.index + 1).rename_axis("row"), json_of(fit, 0.95))
+    printing.show(
+        result, result.rows.set_axis(result.rows.index + 1).rename_axis("row"), json_of(fit, printing.level)
+    )

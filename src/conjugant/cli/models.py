@@ -20,7 +20,7 @@ from conjugant.normal import NormalFit
 from conjugant.regression import RegressionFit
 from conjugant.regression.groups import GroupedFit, HierarchicalFit
 from conjugant.regression.pooled import PooledFit
-from conjugant.regression.prediction import Target
+from conjugant.regression.prediction import Target, with_weights
 from conjugant.report import as_json
 from conjugant.tables import Source, check_writable, write_table
 
@@ -45,6 +45,9 @@ def predict(
     target: Annotated[
         Target, typer.Option(help="A new row, or the mean, which leaves out the noise.")
     ] = "observation",
+    weights: Annotated[
+        str | None, typer.Option(metavar="COLUMN", help="For a regression: each new row's precision.")
+    ] = None,
     json: AsJson = False,
 ) -> None:
     """Predict new rows from a saved regression, or missing cells from a multivariate normal.
@@ -59,7 +62,7 @@ def predict(
     fit = load(model)
     if isinstance(fit, CountsFit | ABFit):
         predict_counts(fit, data, level, target, output, json)
-        return
+        return None
     if isinstance(fit, NormalFit):
         if target != "observation":
             raise InputError("A multivariate normal predicts the missing cells themselves, so drop --target.")
@@ -70,7 +73,8 @@ def predict(
     if not isinstance(fit, RegressionFit | PooledFit | GroupedFit | HierarchicalFit):
         raise InputError(f"predict takes a regression, and {model} holds a fit of the kind {fit.family!r}.")
     with reading.open(data) as source:
-        predictions = fit.predict(source, level=level, target=target)
+        _, precisions = with_weights(source, weights)
+        predictions = fit.predict(source, level=level, target=target, weights=precisions)
     return _write_predictions(
         fit, predictions, _beside_the_data(predictions, source), output, level, target, json
     )

@@ -49,6 +49,12 @@ class Weighting:
         weights, frequencies = (each if isinstance(each, str | None) else True for each in given)
         return Weighting(weights, frequencies, self.missing)
 
+    def as_before(self, weights: Any, frequencies: Any) -> "Weighting":
+        """The weighting of the fit's own rows, given again."""
+        if frequencies is None and self.frequencies is True:
+            raise InputError("The fit's rows came with an array of frequencies, so pass frequencies= again.")
+        return self.with_options(weights, frequencies, None)
+
     def with_options(self, weights: Any, frequencies: Any, missing: Missing | None) -> "Weighting":
         """The weighting of an update, where what is unset follows this habit."""
         if weights is None and self.weights is True:
@@ -86,7 +92,7 @@ def as_numbers(name: str, values: Any) -> Floats:
     except (TypeError, ValueError):
         array = np.empty(())
     if array.ndim != 1:
-        raise DataError(f"{name} must be a column's name, or one number for each row.")
+        raise DataError(f"{name} must be one number for each row, or with a formula a column's name.")
     return array
 
 

@@ -141,6 +141,10 @@ def _check_size(tree: Any, dot_terms: int) -> None:
                 size = float(dot_terms)
             case ":" | "*", [left, right]:
                 size = left * right + (left + right if symbol == "*" else 0)
+            case "**" | "^", [1, _] if not dot_terms:
+                raise FormulaError(
+                    "A term crossed with itself is just that term. For a power, write I(x ** 2)."
+                )
             case "**" | "^", [left, _]:
                 size = max(left, 2.0) ** min(int(node.args[1].token), 64)
             case _:

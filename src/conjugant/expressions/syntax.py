@@ -60,7 +60,7 @@ def parse(text: str, known: Iterable[str] = ()) -> Node:
 
 
 def _without_spaces(text: str) -> str:
-    return "".join(text.split())
+    return "".join(text.split()).replace('"', "'")
 
 
 class _Reader:
@@ -76,7 +76,7 @@ class _Reader:
         )
 
     def masked(self) -> str:
-        patterns = (r"\s*".join(map(re.escape, name.split())) for name in self.known)
+        patterns = (r"\s*".join(map(re.escape, name.split())).replace("'", "['\"]") for name in self.known)
         known = "".join(rf"(?P<known{index}>{each})(?![\w\[:])|" for index, each in enumerate(patterns))
         return re.sub(known + _TOKEN, self._mask, self.text).strip()
 

@@ -16,7 +16,7 @@ from conjugant.priors import Prior, Reference
 from conjugant.regression.cases import CaseSource, table_cases
 from conjugant.regression.description import describe, gaps
 from conjugant.regression.online import Online
-from conjugant.regression.prediction import Forecast, Target, forecast_batch, tabulate
+from conjugant.regression.prediction import Forecast, Target, forecast_batch, tabulate, with_weights
 from conjugant.regression.prior_names import check_named_coefficients, check_new_coefficients
 from conjugant.regression.problem import Problem
 from conjugant.regression.sharing import accounts, traces
@@ -139,13 +139,15 @@ class RegressionFit(Fit):
         A Dask frame gives a lazy one.
         """
         if parts := partitioned(data):
-            kinds = self.design.predictor_kinds
+            kinds = {**Weighting(weights).columns, **self.design.predictor_kinds}
             return parts.map_rows(self.predict, kinds, level=level, target=target, weights=weights)
+        data, weights = with_weights(data, weights)
         forecasts, index_of = self._forecasts(data)
         return tabulate(self.posterior, forecasts, level, target, weights, index_of)
 
     def predictive(self, data: Data, *, target: Target = "observation", weights: Any = None) -> Distribution:
         """The distributions behind `predict`, one for each row, with `logpdf`, `cdf`, `rvs` and the rest."""
+        data, weights = with_weights(data, weights)
         return self.forecast(data)[0].distribution(self.posterior, target, weights)
 
     def loo(self, data: Data, y: Any = None, *, weights: Any = None, frequencies: Any = None) -> "RowScores":
@@ -155,7 +157,7 @@ class RegressionFit(Fit):
         """
         from conjugant.regression.checking.loo import leave_one_out
 
-        return leave_one_out(self, self.cases(data, y, self.habit.with_options(weights, frequencies, None)))
+        return leave_one_out(self, self.cases(data, y, self.habit.as_before(weights, frequencies)))
 
     def check(self, data: Data, y: Any = None, *, weights: Any = None, frequencies: Any = None) -> "Check":
         """Whether the intervals can be trusted: coverage, the noise, missed curves, and odd rows.
@@ -164,7 +166,7 @@ class RegressionFit(Fit):
         """
         from conjugant.regression.checking.check import Check
 
-        return Check(self, self.cases(data, y, self.habit.with_options(weights, frequencies, None)))
+        return Check(self, self.cases(data, y, self.habit.as_before(weights, frequencies)))
 
     def cases(self, data: Data, y: Any, weighting: Weighting) -> CaseSource:
         """Rows with their responses, to score the fit against."""

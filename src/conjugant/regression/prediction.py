@@ -20,7 +20,7 @@ from conjugant.expressions import Name
 from conjugant.linalg import squared_norms
 from conjugant.priors import Gaussian
 from conjugant.regression.posterior import Posterior, Projection
-from conjugant.tables import Batch
+from conjugant.tables import Batch, open_source
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -80,6 +80,15 @@ class Forecast:
 
 def _joined(arrays: Sequence[NDArray[Any]]) -> NDArray[Any]:
     return arrays[0] if len(arrays) == 1 else np.concatenate(arrays)
+
+
+def with_weights(data: Any, weights: Any) -> tuple[Any, Any]:
+    """The data and their weights, with a column's name replaced by its values."""
+    if not isinstance(weights, str):
+        return data, weights
+    source = open_source(data)
+    parts = [batch.columns[weights] for batch in source.batches({weights: "number"}, rereadable=True)]
+    return source, np.concatenate([np.zeros(0), *map(np.asarray, parts)])
 
 
 def noise_shares(target: Target, weights: Any, rows: int | None = None) -> Any:

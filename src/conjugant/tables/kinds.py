@@ -66,9 +66,8 @@ def _are_codes(numbers: list[str], share_distinct: float) -> bool:
     """Whether whole numbers that are stored as text look more like names than like measurements."""
     if any(number[0] == "0" and len(number) > 1 for number in numbers):
         return True
-    if len(numbers) <= 50:
-        return len(numbers) <= 5 or share_distinct <= 0.5 or max(map(len, numbers)) <= 2
-    return share_distinct <= 0.1
+    # Values that mostly occur once would be of no use as levels.
+    return len(numbers) <= 5 or share_distinct <= 0.5 or max(map(len, numbers)) <= 2
 
 
 def _sample(labels: Labels) -> Counter[str]:

@@ -25,6 +25,8 @@ _OUTLIER_ALARM = 0.01
 _COVERAGE_ALARM = 0.005
 _LEAST_MISCOVERAGE = 0.03
 _INFLUENTIAL = 0.5
+# Past this mean leverage, fitted values lean so far towards their own rows that they cannot be tested.
+_MOST_LEVERAGE = 0.25
 # The tests look at an even sample of at most this many rows, and fewer where there are many predictors.
 _MOST_ROWS = 20_000
 _MOST_CELLS = 1_000_000
@@ -67,9 +69,8 @@ class Check(Result):
         self.outliers, self.influential = self.rows.iloc[self._outlying], self.rows.iloc[self._influential]
 
         self.sample = self._even_sample()
-        self.inputs = {FITTED: self.rows["mean"].to_numpy()[self.sample], **self._inputs(source)}
-        # Left-out predictions of few rows lean away from each row, which the ordinary ones do not.
-        self.inputs[FITTED] = self.inputs[FITTED] + (leverage * self.rows["residual"].to_numpy())[self.sample]
+        self.inputs = self._inputs(source)
+        self._leaning = parameters / self.count > _MOST_LEVERAGE and not self.held_out
         self.faults = self._faults(score[self.sample], standard)
 
     @property
@@ -89,11 +90,12 @@ class Check(Result):
 
     def _inputs(self, source: CaseSource) -> dict[str, Any]:
         columns: dict[str, list[Any]] = {}
-        start = 0
+        start, centre = 0, self.fit.posterior.centre()
         for cases in source.batches():
             chosen = self.sample[(start <= self.sample) & (self.sample < start + len(cases.response))] - start
             start += len(cases.response)
-            for name, values in cases.inputs.items():
+            fitted = cases.features.dot(centre) + centre[0] * self.fit.design.intercept
+            for name, values in {FITTED: fitted, **cases.inputs}.items():
                 columns.setdefault(name, []).append(values[chosen])
         return {name: np.concatenate(parts) for name, parts in columns.items()}
 
@@ -101,7 +103,7 @@ class Check(Result):
         squares = np.nan_to_num(standard**2) * self._counts
         # One wild row bends everything else, so it is named alone.
         wild = len(self._outlying) and squares[self._outlying[:3]].sum() > max(squares.sum() / 2, 50)
-        fault = None if wild else first_fault(scores, self.inputs)
+        fault = None if wild else first_fault(scores, dict(list(self.inputs.items())[self._leaning :]))
         faults = [] if fault is None else [fault]
         if len(self._outlying) and (fault is None or fault.kind == "shape"):
             rows = f"{counted(len(self._outlying), 'row')} {'is' if len(self._outlying) == 1 else 'are'}"
@@ -136,7 +138,7 @@ class Check(Result):
             },
             index=[f"{each:.0%} intervals" for each in LEVELS],
         )
-        how = "new to the fit" if self.held_out else "each predicted from the others"
+        how = "not the fit's own set, so scored as new" if self.held_out else "each predicted from the others"
         lost = int(np.isnan(self.rows["score"]).sum())
         facts = {
             "Rows": f"{self.count:,.12g}, {how}" + f"; {lost:,} more have no prediction" * bool(lost),

@@ -37,8 +37,13 @@ def first_fault(scores: Floats, inputs: Mapping[str, Any]) -> Fault | None:
     """For residuals (n,) in units of their sd, and predictors (n,): floats, or a factor's integer codes."""
     if len(scores) < FEWEST_ROWS or not np.ptp(scores):
         return None
-    ranks = {name: stats.rankdata(values) for name, values in inputs.items() if values.dtype.kind == "f"}
+    ranks = {name: _ranks(values) for name, values in inputs.items() if values.dtype.kind == "f"}
     return _curve(scores, inputs, ranks) or _spread(scores, inputs, ranks) or _shape(scores)
+
+
+def _ranks(values: Floats) -> Floats:
+    """Values that differ only by rounding are tied."""
+    return np.asarray(stats.rankdata(np.round((values - values.min()) / (np.ptp(values) or 1), 10)))
 
 
 def _polynomials(ranks: Floats, degree: int) -> Floats:
@@ -100,8 +105,10 @@ def _spread(scores: Floats, inputs: Mapping[str, Any], ranks: Mapping[str, Float
                 for width in range(1, len(parts) + 1):
                     yield float(special.chdtrc(width, parts[:width] @ parts[:width])), ratio, name
             else:
-                statistic = (np.bincount(groups, keen) ** 2 / counts).sum()
-                yield float(special.chdtrc(len(counts) - 1, statistic)), ratio, name
+                # A small level's residuals sum to zero, and its mean score is far from normal.
+                terms = np.bincount(groups, keen) ** 2 / counts * (1 - 1 / counts)
+                excess, df = 1 + 3 * np.mean(1 / counts), np.count_nonzero(counts > 1) - 1
+                yield float(special.chdtrc(df / excess, terms.sum() / excess)), ratio, name
 
     if found := _strongest(list(tests()), _LEAST_SPREAD_RATIO):
         return Fault(

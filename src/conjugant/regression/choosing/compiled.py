@@ -110,10 +110,6 @@ def enumerate_models(
             source = depth + 1
         if not sound:
             continue
-        if source == depth:
-            for row in range(starts[term], last + 1):
-                for column in range(row, last + 1):
-                    stack[depth + 1, row, column] = stack[depth, row, column]
         model = models[depth] | 1 << (terms - 1 - term)
         depth += 1
         following[depth], models[depth], sizes[depth] = term + 1, model, size

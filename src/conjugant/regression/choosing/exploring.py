@@ -132,8 +132,8 @@ def search_among(
 
 def _partners(space: Space) -> Integers:
     """For each term, the few others (T, j) that are most like it."""
-    terms, starts = len(space.terms), np.minimum(space.starts[:-1], max(space.starts[-1] - 1, 0))
-    likeness = np.abs(space.correlations[: max(space.starts[-1], 1), : max(space.starts[-1], 1)])
+    terms, starts = len(space.terms), space.starts[:-1]
+    likeness = np.abs(space.correlations[:-1, :-1])
     likeness = np.maximum.reduceat(np.maximum.reduceat(likeness, starts, axis=0), starts, axis=1)
     np.fill_diagonal(likeness, -1)
     count = max(min(4, terms - 1), 1)

@@ -112,9 +112,10 @@ class Selection(Result):
         self.terms = [whole.design.term_name(term) for term in range(len(whole.design.terms))]
         self.always = [self.terms[term] for term in space.always]
 
-    def _by_term(self, optional: Any, kept: Any) -> Any:
-        """Values (..., T) for the optional terms, with `kept` for the rest, in the formula's order."""
-        values = np.full((*optional.shape[:-1], len(self.terms)), kept)
+    def _by_term(self, optional: Any) -> Any:
+        """Values (..., T) for the optional terms, in the formula's order, with 1 for those always kept."""
+        values = np.zeros((*optional.shape[:-1], len(self.terms)))
+        values[..., self._space.always] = 1
         values[..., self._space.terms] = optional
         return values
 
@@ -124,7 +125,7 @@ class Selection(Result):
         import pandas as pd
 
         return pd.Series(
-            self._by_term(self._explored.inclusion, 1.0), pd.Index(self.terms, name="term"), name="inclusion"
+            self._by_term(self._explored.inclusion), pd.Index(self.terms, name="term"), name="inclusion"
         )
 
     @property
@@ -149,7 +150,7 @@ class Selection(Result):
             space.correlations, space.starts, space.most_columns, self._scores.table.least, models
         )
         evidence = log_bayes_factors(self._scores.table, sizes, shares)
-        chosen = [np.flatnonzero(each).tolist() for each in self._by_term(models, 1)]
+        chosen = [np.flatnonzero(each).tolist() for each in self._by_term(models)]
         columns = {
             "probability": self._explored.probabilities[numbers],
             "log_bayes_factor": evidence - evidence[:1],
@@ -179,7 +180,7 @@ class Selection(Result):
         tail, owner, mixture = tail_of(level), self._whole.layout.terms, self._mixture(_SUMMARY_MODELS)
         included = np.append(self.inclusion.to_numpy(), 1.0)[owner]
         slabs = mixture.slabs(
-            np.vstack([self._by_term(mixture.models, 1).T, np.ones(len(mixture.models))])[owner]
+            np.vstack([self._by_term(mixture.models).T, np.ones(len(mixture.models))])[owner]
         )
         # The quantile is in the slab's lower part, at the spike on zero, or in its upper part.
         with np.errstate(divide="ignore", invalid="ignore"):
@@ -264,7 +265,13 @@ class Selection(Result):
         }
         notes = self.cautions()
         if lost := table.index[table["mean"].isna()].tolist():
-            notes.append(f"Not identified in any model, and so NaN: {listing(lost)}.")
+            notes.append(f"Not identified in some of the models, and so NaN: {listing(lost)}.")
+        if idle := [
+            name
+            for term, name in enumerate(self.terms)
+            if term not in {*self._space.terms, *self._space.always}
+        ]:
+            notes.append(f"In no model, as adding nothing in these rows: {listing(idle)}.")
         data = {
             "formula": self.formula,
             "inclusion": self.inclusion.to_dict(),

@@ -19,6 +19,8 @@ from conjugant.regression.mixture.spectrum import Span, axes_at
 class Space:
     """T optional `terms`, with k columns in all, after the flat ones are projected out.
 
+    A term that adds no column to its parts and the flat ones, as a constant does, is in no model.
+
     Term t has the columns `starts[t]` to `starts[t + 1]`, and needs the terms in row t of `parts`, which
     ends in -1s. `correlations` (k + 1, k + 1) has the response last. A column's coefficient there, times
     its entry in `directions` (p, k), adds to `base` (p,) to give the coefficients in the fit's frame.
@@ -52,8 +54,6 @@ class Space:
         ]
         kept = sorted({each for term in _named_terms(fit, always) for each in [term, *within[term]]})
         terms = [term for term in range(len(sets)) if term not in kept]
-        if not terms:
-            raise InputError("There is nothing to select: the formula has no term that is not always kept.")
 
         features, width = problem.rows[:, :-1], len(owner)
 
@@ -66,15 +66,22 @@ class Space:
 
         flat = span_of([])
         rest, columns, nulls = flat.residual(problem.rows), [], [flat.null]
-        for term in terms:
+        for term in list(terms):
             own = np.flatnonzero(owner == term)
             # An empty cell, or a constant, leaves a term with fewer columns than it has names.
             left = span_of(within[term]).residual(features[:, own]) if within[term] else rest[:, own]
             usable = _independent(left, problem.rounding[own])
+            if not usable.any() or not set(within[term]) <= {*terms, *kept}:
+                terms.remove(term)
+                continue
             columns.append(own[usable])
             if not usable.all():
                 nulls.append(span_of([*within[term], term]).null)
 
+        if not terms:
+            raise InputError(
+                "There is nothing to select: every term is always kept, or adds nothing to those that are."
+            )
         used, df = np.concatenate(columns), float(problem.count) - flat.root.shape[1]
         norms = np.sqrt(squared_norms(rest[:, [*used, -1]].T))
         base = flat.root @ (flat.basis.T @ problem.rows[:, -1])
@@ -139,7 +146,7 @@ def _named_terms(fit: RegressionFit, always: str | Sequence[str]) -> list[int]:
         for number, term in enumerate(design.terms)
     }
     chosen = []
-    for text in [always] if isinstance(always, str) else always:
+    for text in [always] if isinstance(always, str) else always or ():
         if text in names:
             chosen.append(names[text])
             continue
