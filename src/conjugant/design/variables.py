@@ -4,6 +4,7 @@ import inspect
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, Self, TypeVar
 
 import numpy as np
@@ -173,20 +174,23 @@ def _check_arithmetic(node: Node, kinds: Mapping[str, Kind], name: str) -> None:
         raise FormulaError(f"{name} uses no column. A column's name goes in backticks, not quotes.")
 
 
+def _lookup(batch: Batch, each: Node) -> Any:
+    # Not a closure: one that calls itself is a cycle, and would keep each batch until the next collection.
+    if isinstance(each, Name):
+        return batch.columns[each.name]
+    if (test := _level_test(each)) and isinstance(labels := batch.columns[test[0]], Labels):
+        return np.array([(level == test[1]) == test[2] for level in labels.levels], float)[labels.codes]
+    if isinstance(each, Call) and each.function in STANDARDISERS:
+        return options_of(each, STANDARDISERS[each.function])(
+            evaluate(each.arguments[0], partial(_lookup, batch))
+        )
+    return None
+
+
 def numbers(node: Node, batch: Batch) -> Floats:
     """An expression's value (rows,) on complete rows. A result such as log(0) is refused, by row."""
-
-    def lookup(each: Node) -> Any:
-        if isinstance(each, Name):
-            return batch.columns[each.name]
-        if (test := _level_test(each)) and isinstance(labels := batch.columns[test[0]], Labels):
-            return np.array([(level == test[1]) == test[2] for level in labels.levels], float)[labels.codes]
-        if isinstance(each, Call) and each.function in STANDARDISERS:
-            return options_of(each, STANDARDISERS[each.function])(evaluate(each.arguments[0], lookup))
-        return None
-
     with np.errstate(all="ignore"):
-        values: Floats = np.broadcast_to(evaluate(node, lookup), batch.rows)
+        values: Floats = np.broadcast_to(evaluate(node, partial(_lookup, batch)), batch.rows)
     if not isinstance(node, Name):
         require_finite(values, node, batch)
     return values
