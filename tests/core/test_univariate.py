@@ -71,6 +71,7 @@ def test_draws_stand_for_their_distribution():
 
 
 def test_a_probability_never_prints_as_zero_or_one():
+    assert str(Probability(1.0, mcse=1e-5)) == "above 1 - 3e-05 (simulated)"
     assert Probability(1e-9).text() == "1.00e-09"
     assert Probability(1.0, complement=3e-20).text() == "1 - 3.00e-20"
     assert Probability(0.0, mcse=1e-5).text() == "below 3e-05 (simulated)"

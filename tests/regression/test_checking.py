@@ -141,6 +141,16 @@ def test_frequencies_given_as_an_array_must_be_given_again():
     assert not fit.check(table, frequencies=counts).held_out
 
 
+def test_a_fit_by_group_says_where_to_check():
+    with pytest.raises(cj.UndefinedError, match=r"fit\[group\]"):
+        cj.regress("y ~ x", make_table(30), by="g").check(make_table(30))
+
+
+def test_heavy_forgetting_is_not_called_a_perfect_fit():
+    with pytest.warns(cj.ConjugantWarning, match="count as only 0.03"):
+        cj.regress("y ~ x", make_table(30)).forget(0.001)
+
+
 def test_a_fit_that_has_forgotten_has_no_leave_one_out():
     with pytest.raises(cj.DataError, match="forgotten"):
         cj.regress("y ~ x", make_table(30)).forget(0.5).loo(make_table(30))

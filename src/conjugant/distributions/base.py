@@ -75,6 +75,8 @@ class Probability(float):
         return f"{self.digits()} (simulated{error})"
 
     def __repr__(self) -> str:
+        if self.mcse and not min(float(self), self.complement):
+            return self.text()
         # Next to 1 a float has no room for the tail, and would print as a certainty.
         return f"1 - {self.complement:.6g}" if self >= 1 and self.complement else super().__repr__()
 

@@ -73,10 +73,10 @@ def gaps(fit: "RegressionFit") -> list[str]:
             "combinations of other features. Drop a term, or use the prior Shrinkage()."
         )
     if posterior.df == 0:
-        reasons.append(
-            "The fit is perfect only because it has a coefficient for each row, so the noise is not "
-            "identified and there are no intervals."
-        )
+        cause = "The fit is perfect only because it has a coefficient for each row"
+        if fit.statistics.count < fit.rows or fit.rows % 1:
+            cause = f"The rows count as only {fit.statistics.count:.3g}, which the coefficients use up"
+        reasons.append(f"{cause}, so the noise is not identified and there are no intervals.")
     elif posterior.df <= 1 and posterior.scale > 0:
         reasons.append(
             "With so few degrees of freedom the posterior has no mean and no sd, so they are NaN. Its "

@@ -48,6 +48,8 @@ class Copies:
     def add(self, table: Any) -> None:
         """Note a table. Pieces of one copy are fine: they neither share rows nor outnumber its own."""
         attributes = getattr(table, "attrs", None)
+        if hasattr(table, "iloc") and COPY_COLUMN in table.index.names:
+            self.found |= table.index.get_level_values(COPY_COLUMN).nunique() > 1
         if not isinstance(attributes, dict) or not (label := attributes.get(_MARK)) or not len(table):
             return
         self._rows[label] += len(table)
@@ -56,9 +58,16 @@ class Copies:
             self.fingerprints[label] = "an imputation of the same rows"
         if label not in self._first:
             self._first[label] = table
-            self.found |= len(table) > rows > 0 and len(table) % rows == 0
+            again = table.index.duplicated()
+            self.found |= len(table) > rows > 0 or (
+                again.any() and _share_rows(table[~again], _first_of(table[again]))
+            )
         elif not self.found:
             self.found = self._rows[label] > rows or _share_rows(self._first[label], table)
+
+
+def _first_of(table: "pd.DataFrame") -> "pd.DataFrame":
+    return table[~table.index.duplicated()]
 
 
 def _share_rows(first: "pd.DataFrame", second: "pd.DataFrame") -> bool:

@@ -138,6 +138,14 @@ class FitByGroup(Fit):
             "A fit by group takes new rows with update. Without pool=True, fit[group].online() works too."
         )
 
+    def loo(self, *arguments: Any, **options: Any) -> NoReturn:
+        """Refused: leave-one-out and `check` are for one regression."""
+        raise UndefinedError(
+            "loo and check are for one regression. Without pool=True, use them on fit[group]."
+        )
+
+    check = loo
+
     def _merged(self, other: Self, provenance: Provenance) -> Self:
         if self.by != other.by:
             raise MergeError(
