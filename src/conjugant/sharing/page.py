@@ -108,7 +108,8 @@ def _narrowed(figure: Figure) -> str | None:
     height *= 1 if columns == 1 else (narrow / width) ** 0.5
     for legend in filter(None, (ax.get_legend() for ax in figure.axes)):
         texts, title = [text.get_text() for text in legend.get_texts()], legend.get_title().get_text()
-        style: Any = {"frameon": False, "fontsize": 9, "alignment": "left", "loc": "outside lower left"}
+        style: Any = {"frameon": False, "alignment": "left", "loc": "outside lower left"}
+        style["prop"] = style["title_fontproperties"] = legend.prop
         figure.legend(list(filter(None, legend.legend_handles)), texts, title=title, **style)
         legend.remove()
         height += _LINE_INCHES * len(texts)
