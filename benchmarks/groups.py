@@ -84,7 +84,7 @@ def job_pooled():
         centre = lines[codes, 0] + lines[codes, 1] * frame["x0"].to_numpy()
         pymc.Normal("y", centre, pymc.HalfNormal("noise", 3), observed=frame["y"].to_numpy())
     compiled, start = nutpie.compile_pymc_model(model), time.perf_counter()
-    trace = nutpie.sample(compiled, draws=250, chains=4, seed=0, progress_bar=False)
+    trace = nutpie.sample(compiled, draws=200, chains=2, seed=0, progress_bar=False)
     elapsed, names = time.perf_counter() - start, ["mean", "noise", "spread_stds"]
     found = np.hstack([trace.posterior[name].mean(("chain", "draw")) for name in names])
     require_agreement("Pooled", "nutpie", population["mean"][:5], found, 0.01)
