@@ -57,6 +57,9 @@ def pandas_frame(
 
 def pandas_table(frame: "pd.DataFrame", title: str) -> Table:
     """A pandas frame, on its index."""
+    if not len(frame) and not (objects := frame.dtypes == np.dtype(object)).all():
+        # With no rows only the types say what is text, and pandas 2 keeps text as objects.
+        frame = frame.astype(dict.fromkeys(frame.columns[objects], "string"))
     labels, distinct = frame.columns.tolist(), frame.columns.is_unique
     table = MemoryTable(
         labels, len(frame), lambda at: frame[labels[at]] if distinct else frame.iloc[:, at], title
