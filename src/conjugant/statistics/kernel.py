@@ -89,10 +89,10 @@ def _cross_products(rows: Rows) -> Floats:
     dense, cells = slice(rows.dense_width), slice(rows.dense_width, None)
 
     def by_blas(task: slice) -> Floats:
-        products = np.zeros((rows.width, rows.width))
+        products, block = np.zeros((rows.width, rows.width)), None
         with np.errstate(invalid="ignore", over="ignore"):
             for span in _blocks(rows, task, rows.dense_width):
-                block = rows.dense(span)
+                block = rows.dense(span, block)
                 products[dense, dense] += block.T @ block
                 if rows.width > rows.dense_width:
                     _add_cell_products(rows.sparse(span, block), block, products[cells])

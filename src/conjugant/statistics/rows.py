@@ -70,11 +70,16 @@ class Rows:
         sample.sort(axis=0)
         return np.array(sample[len(sample) // 2])
 
-    def dense(self, span: slice) -> Floats:
-        """The dense columns of the working matrix for some rows: (rows, dense_width)."""
+    def dense(self, span: slice, spare: Floats | None = None) -> Floats:
+        """The dense columns of the working matrix for some rows: (rows, dense_width).
+
+        A `spare` block of that shape is written over: in a Dask worker, each new one is fresh pages.
+        """
         # The copy is fastest in the layout that most of the input has.
         by_rows = self.parts[0].shape[1] > 24 and self.parts[0].flags.c_contiguous
-        block = np.empty((span.stop - span.start, self.dense_width), order="C" if by_rows else "F")
+        shape = (span.stop - span.start, self.dense_width)
+        fits = spare is not None and spare.shape == shape
+        block = spare if spare is not None and fits else np.empty(shape, order="C" if by_rows else "F")
         block[:, 0] = 1
         start = 0
         for part in self.parts:
