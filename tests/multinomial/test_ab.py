@@ -149,3 +149,27 @@ def test_a_ratio_with_no_mean_says_so():
     assert ratio.mean() == np.inf
     assert np.isnan(ratio.std())
     assert 0 < ratio.median() < np.inf
+
+
+def test_an_update_keeps_the_control(tmp_path):
+    fit = cj.ab({"arm": ["old", "old", "v2", "v2"], "o": [0, 1, 1, 1]}, arm="arm", outcome="o")
+    fit.update({"arm": ["blue"], "o": [1]}).save(tmp_path / "test.cj")
+    later = cj.load(tmp_path / "test.cj").update({"arm": ["control"], "o": [1]})
+    assert later.control == "old"
+    assert later.summary().loc["v2", "lift"] == pytest.approx(0.5)
+
+
+@pytest.mark.parametrize(
+    ("more", "blamed"), [({1: 5, 0: 5}, "outcomes '1'.* '0'"), ({"maybe": 1}, "outcome 'maybe'")]
+)
+def test_it_is_the_new_outcomes_that_lack_a_value(more, blamed):
+    with pytest.raises(cj.InputError, match=rf"no value for the {blamed}\. There is one for 'yes'"):
+        cj.ab(TEST).update({"new": more})
+
+
+def test_draws_are_right_where_most_outcomes_are_unseen_in_an_arm():
+    fit = cj.ab({"a": {0: 50} | dict.fromkeys(range(1, 100), 1), "b": {0: 50, 100: 1}}, prior=0.002)
+    draws, table = fit.sample(40_000, rng=0), fit.summary()
+    np.testing.assert_allclose(draws.mean(), table["mean"], rtol=0.02)
+    np.testing.assert_allclose(draws.std(), table["sd"], rtol=0.03)
+    assert fit.comparison() is fit.comparison()

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, cached_property
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -106,7 +106,12 @@ class ABFit(DirichletFit):
 
     def comparison(self, rng: Seed = None) -> Arms:
         """What `summary` is made from."""
-        return Arms.of(self._values, self.concentration, self.terms.seed if rng is None else rng)
+        return self._comparison if rng is None else Arms.of(self._values, self.concentration, rng)
+
+    @cached_property
+    def _comparison(self) -> Arms:
+        """Kept, so that a summary, a printout and a plot share one simulation."""
+        return Arms.of(self._values, self.concentration, self.terms.seed)
 
     def _arm_index(self) -> "pd.Index[Any]":
         import pandas as pd
@@ -158,11 +163,14 @@ class ABFit(DirichletFit):
         """The fit to the counts so far and these too: tallies by arm or a table, which may bring new arms.
 
         A table's columns are those of the first table, unless named. `value` gives the worth of new
-        outcomes. A file already in the fit is refused, unless `again`.
+        outcomes. The control stays. A file already in the fit is refused, unless `again`.
         """
-        return self._valuing(checked_values(value))._updated(
+        fit = self._valuing(checked_values(value))._updated(
             data, Columns(outcome, arm, count), missing, again
         )
+        if fit.control == self.control:
+            return fit
+        return type(self)(self.prior, fit.seen, fit.provenance, replace(fit.terms, control=self.control))
 
     def _valuing(self, values: Mapping[str, float] | None) -> Self:
         if values is None:
@@ -180,7 +188,11 @@ class ABFit(DirichletFit):
         return type(self)(self.prior, merged.seen, provenance, terms)
 
     def _with(self, seen: Seen, provenance: Provenance) -> Self:
-        return type(self)(self.prior, seen, provenance, self.terms)
+        terms, outcomes = self.terms, seen.counts.categories
+        if terms.values is None and not evident_values(outcomes).keys() >= set(self.statistics.categories):
+            # Yes and no keep their worth among new outcomes, so it is those that are refused.
+            terms = replace(terms, values=self._worth)
+        return type(self)(self.prior, seen, provenance, terms)
 
     def describe(self, level: float = 0.95) -> Description:
         return describe_arms(self, level)

@@ -134,7 +134,7 @@ class DirichletFit(Fit):
     def _updated(self, data: Any, given: Columns, missing: Missing | None, again: bool) -> Self:
         habit = self.seen.columns
         given = replace(given, missing=missing or habit.missing)
-        counts, provenance, columns = gather(data, given, habit, self.words, again)
+        counts, provenance, columns = gather(data, given, habit, self.words, again, self.statistics)
         fit = self._with_more(counts, columns, self.provenance.merge(provenance, again))
         provenance.warn_of_dropped()
         return fit

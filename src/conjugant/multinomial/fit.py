@@ -68,8 +68,9 @@ def counts(
     twice among the data.
     """
     chosen, given = as_dirichlet(prior), Columns(column, by, count, missing)
-    kind = GroupedCountsFit if by is not None or is_nested(as_tally(data) or {}) else CountsFit
-    found, provenance, columns = gather(data, given, Columns(), kind.words, again)
+    tally = as_tally(data, column)
+    kind = GroupedCountsFit if by is not None or is_nested(tally or {}) else CountsFit
+    found, provenance, columns = gather(tally or data, given, Columns(), kind.words, again)
     fit = kind(chosen, Seen(found, columns), provenance)
     provenance.warn_of_dropped()
     return fit

@@ -1,36 +1,63 @@
 """Matching the names that users type with those in their tables, and putting names in order."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
-from conjugant.errors import InputError, unknown_name
+from conjugant.errors import DataError, InputError, listing, unknown_name
 from conjugant.statistics import Counts
 from conjugant.tables import Labels, label_of, open_source, sorted_levels
 
+_PADDED = re.compile(r"(-?\d+\.\d*[1-9])0+")
 
-def _as_read(names: Sequence[str]) -> list[str]:
-    """The label that each name would have as a cell of a table."""
+
+def _unpadded(name: str) -> str:
+    return padded[1] if (padded := _PADDED.fullmatch(name)) else name
+
+
+def _as_read(names: Sequence[str], as_text: bool) -> list[str]:
+    """The label that each name would have as a cell of a table, in a column of text or of numbers."""
     # A word among them keeps NA and its like from being taken for missing numbers.
     cells = [*names, *["word"] * (len(names) + 2)]
     (batch,) = open_source({"name": cells}).batches({"name": "text"})
     labels = batch.columns["name"]
     assert isinstance(labels, Labels)
-    return [labels.levels[code] for code in labels.codes[: len(names)]]
+    read = [labels.levels[code] for code in labels.codes[: len(names)]]
+    return read if as_text else list(map(_unpadded, read))
 
 
-def respelled(names: Sequence[str], known: Sequence[str]) -> tuple[str, ...]:
-    """`names`, each spelled as the `known` name with its value: 9.9 as 9.90, or True as true."""
+def respelled(names: Sequence[str], known: Sequence[str], as_text: bool = False) -> tuple[str, ...]:
+    """`names`, each spelled as the `known` name with its value: True as true.
+
+    Unless they are taken `as_text`, 9.9 is spelled as 9.90 too.
+    """
     own, others = set(names), set(known)
     strangers = [name for name in names if name not in others]
     unmatched = [name for name in known if name not in own]
     if not strangers or not unmatched:
         return tuple(names)
-    spellings = dict(zip(_as_read(unmatched), unmatched, strict=True))
-    changes = {
-        name: spellings.pop(read, name) for name, read in zip(strangers, _as_read(strangers), strict=True)
-    }
+    spellings = dict(zip(_as_read(unmatched, as_text), unmatched, strict=True))
+    readings = zip(strangers, _as_read(strangers, as_text), strict=True)
+    changes = {name: spellings.pop(read, name) for name, read in readings}
     return tuple(changes.get(name, name) for name in names)
+
+
+def padded_like(names: Sequence[str], known: Sequence[str], by_value: Callable[[], bool]) -> tuple[str, ...]:
+    """`names`, with the final zeros of the `known` if they were read `by_value` and so lost their own."""
+    spellings: dict[str, list[str]] = {}
+    for name in known:
+        spellings.setdefault(_unpadded(name), []).append(name)
+    doubtful = [name for name in names if spellings.get(name, [name]) != [name]]
+    if not doubtful or not by_value():
+        return tuple(names)
+    for name in doubtful:
+        if len(spellings[name]) > 1:
+            raise DataError(
+                f"The number {name} could be any of {listing(list(map(repr, spellings[name])))}, which "
+                "the fit keeps apart. Give the names as text, in a frame or a tally."
+            )
+    return respelled(names, [spellings[name][0] for name in doubtful])
 
 
 def position_of(what: str, name: Any, known: Sequence[str]) -> int:
@@ -58,7 +85,8 @@ def in_order(counts: Counts) -> Counts:
 
 def added(counts: Counts, more: Counts) -> Counts:
     """The counts of both, in order, under the first's spellings."""
-    groups, categories = respelled(more.groups, counts.groups), respelled(more.categories, counts.categories)
+    groups = respelled(more.groups, counts.groups, as_text=True)
+    categories = respelled(more.categories, counts.categories, as_text=True)
     return in_order(counts.merge(replace(more, groups=groups, categories=categories)))
 
 

@@ -82,7 +82,8 @@ def log_share_draws(concentration: Floats, draws: int, generator: np.random.Gene
 
 def share_draws(concentration: Floats, draws: int, generator: np.random.Generator) -> Floats:
     """(draws, ..., k) Dirichlet draws."""
-    if concentration.min() < SAFE_CONCENTRATION:
+    # One safe category keeps the sum from zero, and then a draw too small for a float is such a share too.
+    if concentration.max(axis=-1).min() < SAFE_CONCENTRATION:
         return np.exp(log_share_draws(concentration, draws, generator))
     shares: Floats = generator.standard_gamma(concentration, (draws, *concentration.shape))
     shares /= (shares @ np.ones(concentration.shape[-1]))[..., None]

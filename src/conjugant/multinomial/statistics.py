@@ -1,5 +1,6 @@
 """Counting a table's rows, in one pass, or taking a tally as it is."""
 
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -10,13 +11,19 @@ from conjugant.arrays import Floats
 from conjugant.design import Missing, Weighting
 from conjugant.errors import DataError, InputError, listing, warn
 from conjugant.fit import Provenance, fold_rows
-from conjugant.multinomial.names import in_order
-from conjugant.multinomial.tallies import as_tally, count_problem, is_nested, is_number, read_tally
+from conjugant.multinomial.names import in_order, padded_like
+from conjugant.multinomial.tallies import (
+    COUNT_NAMES,
+    as_tally,
+    count_problem,
+    is_nested,
+    is_number,
+    read_tally,
+)
 from conjugant.statistics import LARGEST_COUNT, Counts, check_size
 from conjugant.tables import Batch, Kind, Labels, Source, name_key, open_source
 from conjugant.tables.cells import is_a
-
-_COUNT_NAMES = ("count", "counts", "n", "len", "freq", "frequency", "total", "tally", "votes", "users")
+from conjugant.tables.coercion import is_read_by_value
 
 
 class Words(NamedTuple):
@@ -62,11 +69,17 @@ class Gathered(NamedTuple):
     columns: Columns
 
 
-def gather(data: Any, given: Columns, habit: Columns, words: Words, again: bool) -> Gathered:
-    """The counts in a tally or a table. Columns that are not `given` are those of the `habit`."""
+def gather(
+    data: Any, given: Columns, habit: Columns, words: Words, again: bool, known: Counts | None = None
+) -> Gathered:
+    """The counts in a tally or a table. Columns that are not `given` are those of the `habit`.
+
+    Names that are numbers are spelled as in the `known` counts.
+    """
     if words.group is None and given.group is not None:
         raise InputError("This fit has no groups, so its updates take no by=.")
-    if (tally := as_tally(data)) is not None and not (given.named and set(given.named) <= set(tally)):
+    tally = as_tally(data, given.category or habit.category)
+    if tally is not None and not (given.named and set(given.named) <= set(tally)):
         if given.named:
             raise InputError(f"The data are counts already, so there is no column {given.named[0]!r}.")
         if is_nested(tally) and words.group is None:
@@ -75,6 +88,8 @@ def gather(data: Any, given: Columns, habit: Columns, words: Words, again: bool)
         if blank and given.missing == "error":
             raise DataError(f"The counts include {blank:,.12g} with a blank name.")
         provenance = Provenance(blank, ("answer",) if blank else ())
+        inner = (name for row in tally.values() for name in row) if words.group else tally
+        counts = _padded(counts, known, partial(_has_floats, tally), partial(_has_floats, inner))
         return Gathered(counts, provenance, replace(habit, missing=given.missing))
     if (answers := _as_answers(data)) is not None:
         data, given = answers, replace(given, category=given.category or next(iter(answers)))
@@ -84,9 +99,24 @@ def gather(data: Any, given: Columns, habit: Columns, words: Words, again: bool)
     counts, provenance = fold_rows(source, columns.named, work, Counts.merge, again)
     if columns.count is None and counts.table.size > 1 and counts.table.max() == 1:
         for name in set(source.names) - set(columns.named):
-            if name.casefold() in _COUNT_NAMES:
+            if name.casefold() in COUNT_NAMES:
                 warn(f"Each row is counted once. If {name!r} holds counts, pass count={name!r} (--count).")
-    return Gathered(in_order(counts), provenance, columns)
+    by_value = (partial(is_read_by_value, source, name or "") for name in (columns.group, columns.category))
+    return Gathered(in_order(_padded(counts, known, *by_value)), provenance, columns)
+
+
+def _has_floats(names: Iterable[Any]) -> bool:
+    return any(isinstance(name, float | np.floating) and name == name for name in names)
+
+
+def _padded(counts: Counts, known: Counts | None, *by_value: Callable[[], bool]) -> Counts:
+    """With the zeros of `known` on the groups and on the categories, where each were read `by_value`."""
+    if known is None:
+        return counts
+    groups = padded_like(counts.groups, known.groups, by_value[0])
+    return replace(
+        counts, groups=groups, categories=padded_like(counts.categories, known.categories, by_value[1])
+    )
 
 
 def _as_answers(data: Any) -> dict[str, Any] | None:
@@ -110,7 +140,16 @@ def _settled(columns: Columns, source: Source, words: Words) -> Columns:
     left = [name for name in source.default_names or source.names if name_key(name) not in taken]
     if len(left) != 1:
         raise _which(words.category, "outcome" if words.category == "outcome" else "answer", source)
-    return replace(columns, category=left[0])
+    (name,) = left
+    for unnamed in (each for each in source.names if each != name and name_key(each) not in taken):
+        is_tallied = columns.count is None and name.casefold() in COUNT_NAMES
+        if is_tallied or (source.kind(name), source.kind(unnamed)) == ("number", "text"):
+            raise InputError(
+                f"The column {name!r} could hold answers, or counts of the names in {unnamed!r}. Pass "
+                f"{words.category}={name!r} if it holds answers, or {words.category}={unnamed!r} and "
+                f"count={name!r} if it holds counts (--{words.category} and --count on the command line)."
+            )
+    return replace(columns, category=name)
 
 
 def _which(option: str, what: str, source: Source) -> InputError:

@@ -10,8 +10,11 @@ import numpy as np
 
 from conjugant.errors import DataError
 from conjugant.statistics import LARGEST_COUNT, Counts, check_size
-from conjugant.tables import label_of
+from conjugant.tables import label_of, name_key
 from conjugant.tables.cells import is_a
+from conjugant.tables.source import is_dask
+
+COUNT_NAMES = ("count", "counts", "n", "len", "freq", "frequency", "total", "tally", "votes", "users")
 
 
 def is_number(value: Any) -> bool:
@@ -52,8 +55,31 @@ def _series_tally(series: Any) -> Mapping[Any, Any] | None:
     return nested
 
 
-def as_tally(data: Any) -> Mapping[Any, Any] | None:
-    """`data` as a mapping to counts or to mappings of counts; None if it is a table."""
+def _frame_tally(frame: Any, stand_in: Any) -> Mapping[Any, Any] | None:
+    """A frame of one column as a tally, if its index names what the column counts."""
+    (name,), index = stand_in.columns, stand_in.index
+    is_labelled = index.dtype.kind not in "iufMm" or (index.name and str(name).casefold() in COUNT_NAMES)
+    if stand_in[name].dtype.kind not in "iuf" or not is_labelled:
+        return None
+    if name != "count":
+        raise DataError(
+            f"The column {name!r} could hold answers, or counts of the names in the index. Name it as the "
+            f"column if it holds answers, or pass frame[{name!r}].rename('count') if it holds counts."
+        )
+    return as_tally(frame[name])
+
+
+def as_tally(data: Any, answers: str | None = None) -> Mapping[Any, Any] | None:
+    """`data` as a mapping to counts or to mappings of counts; None if it is a table.
+
+    A frame whose only column is known to hold the `answers` is a table.
+    """
+    stand_in = data._meta if is_dask(data) else data
+    if is_a(stand_in, "pandas", "DataFrame") and stand_in.shape[1] == 1:
+        holds_answers = answers is not None and name_key(answers) == name_key(str(stand_in.columns[0]))
+        return None if holds_answers else _frame_tally(data, stand_in)
+    if is_dask(data) and data.ndim == 1:
+        return None if _series_tally(stand_in) is None else _series_tally(data.compute())
     if is_a(data, "pandas", "Series"):
         return _series_tally(data)
     if not isinstance(data, Mapping):

@@ -70,9 +70,11 @@ def values_of(outcomes: Sequence[str], values: Mapping[str, float]) -> Floats:
     """(k,) the value of each outcome."""
     named = dict(zip(respelled(list(values), outcomes), values.values(), strict=True))
     if absent := [name for name in outcomes if name not in named]:
+        valued = f"There is one for {listing(list(map(repr, named)))}. " * bool(named)
         raise InputError(
             f"There is no value for the outcome{'s' * (len(absent) > 1)} {listing(list(map(repr, absent)))}. "
-            "Give every outcome one, as in value={'bought': 1, 'left': 0} (--value bought=1 --value left=0)."
+            f"{valued}Give every outcome one, as in "
+            "value={'bought': 1, 'left': 0} (--value bought=1 --value left=0)."
         )
     if len(set(named.values())) < 2:
         raise InputError(

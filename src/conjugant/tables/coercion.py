@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Callable, Iterator, Mapping
-from typing import NoReturn
+from decimal import Decimal
+from typing import TYPE_CHECKING, NoReturn
 
 import numpy as np
 
@@ -17,6 +18,9 @@ from conjugant.tables.numerals import BOOLEANS, EXACT_SUFFIX, MISSING_WORDS, num
 from conjugant.tables.options import option
 from conjugant.tables.table import Cells, Table, tidy
 
+if TYPE_CHECKING:
+    from conjugant.tables.source import Source
+
 _NOUNS: dict[Kind, str] = {"number": "a number", "boolean": "true or false", "date": "a date"}
 _CHOICES: dict[Kind, tuple[str, str]] = {
     "number": ("a decimal point", "a decimal comma"),
@@ -29,6 +33,28 @@ _ADVICE: dict[Kind, str] = {
 # Numbers whose label is their value. Others keep their spelling, as do 00123 and 12E3, which are identifiers.
 _VALUE = re.compile(r"[-+−]?(?!0\d)[\d.,'’\s]+(?:[eE][-+]\d+)?")
 _WHOLE = re.compile(r"(-?\d{16,})(?:[.,]0*(?:e\+0)?)?")
+_FRACTION = re.compile(r".*[.,](\d*[1-9]0*)")
+
+
+def _keeps_zeros(table: Table, position: int) -> bool:
+    """Whether 1.10 is another label than 1.1: in text, and in a file's column of numbers that has both."""
+    if table.typed:
+        return next(table.samples(position), Cells("number", np.empty(0))).kind == "text"
+    if column_kind(table, position) == "text":
+        return True
+    spellings: dict[str, str] = {}
+    for _, values in table.samples(position):
+        levels = values.levels if isinstance(values, Labels) else ()
+        for level in levels:
+            text = tidy(level).removesuffix(EXACT_SUFFIX).replace(",", ".")
+            if _FRACTION.fullmatch(text) and spellings.setdefault(text.rstrip("0"), text) != text:
+                return True
+    return False
+
+
+def is_read_by_value(source: "Source", name: str) -> bool:
+    """Whether the label 1.1 may stand for a 1.10 in this column."""
+    return not _keeps_zeros(source._first, source.position(name))
 
 
 class Coercer:
@@ -39,6 +65,7 @@ class Coercer:
         self._conventions = conventions
         self._labels: dict[int, dict[str, str]] = {}
         self._kinds: dict[int, Kind | None] = {}
+        self._zeros: dict[int, bool] = {}
 
     def batches(self, wanted: Mapping[str, Kind], tallied: bool = False) -> Iterator[Batch]:
         """The table's rows, with columns keyed as in `wanted`."""
@@ -155,8 +182,16 @@ class Coercer:
         if kind == "date" or (kind == "number" and _VALUE.fullmatch(text)):
             value = self._value(text, position, kind, labels)
             if not isinstance(value, str):
-                return date_text(value) if kind == "date" else number_text(value)
+                return date_text(value) if kind == "date" else self._number_label(text, value, position)
         return text
+
+    def _number_label(self, text: str, value: float, position: int) -> str:
+        if text[-1] == "0" and not value.is_integer() and (fraction := _FRACTION.fullmatch(text)):
+            if position not in self._zeros:
+                self._zeros[position] = _keeps_zeros(self._table, position)
+            if self._zeros[position]:
+                return f"{Decimal(repr(value)):.{len(fraction[1])}f}"
+        return number_text(value)
 
     def _own_kind(self, position: int) -> Kind | None:
         if position not in self._kinds:
