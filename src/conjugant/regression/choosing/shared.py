@@ -1,7 +1,6 @@
 """What several fits have in common, however their formulas spell it. That part keeps a flat prior."""
 
 from collections.abc import Hashable, Iterator
-from functools import reduce
 from itertools import product
 from typing import Any
 
@@ -87,7 +86,10 @@ def _by_terms(fit: RegressionFit) -> Iterator[tuple[Key, Floats]]:
     start = int(fit.design.intercept)
     for piece in fit.design.pieces:
         for parts in product(*(_parts(fit, piece, index) for index in piece.variables)):
-            block = reduce(lambda inner, outer: np.kron(outer, inner), (matrix for _, matrix in parts))
+            # The first variable varies fastest among a block's coefficients.
+            block = np.ones((1, 1))
+            for _, matrix in parts:
+                block = np.asarray(np.kron(matrix, block))
             directions = np.zeros((len(fit.names), block.shape[1]))
             directions[start : start + len(block)] = block
             yield frozenset(key for key, _ in parts if key is not None), directions
