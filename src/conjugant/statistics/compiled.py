@@ -36,10 +36,10 @@ def cross_products(matrix: Floats, response: Floats, weights: Floats, origin: Fl
 @compiled
 def _transpose(matrix: Floats, response: Floats, origin: Floats, block: Floats) -> None:
     count, features = matrix.shape
-    for feature in range(features):
-        shift, target = origin[feature], block[feature + 1]
-        for row in range(count):
-            target[row] = matrix[row, feature] - shift
+    # Read in memory order, which the processor fetches ahead; the scattered writes stay in cache.
+    for row in range(count):
+        for feature in range(features):
+            block[feature + 1, row] = matrix[row, feature] - origin[feature]
     shift, ones, target = origin[features], block[0], block[features + 1]
     for row in range(count):
         ones[row] = 1.0
