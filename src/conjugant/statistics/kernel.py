@@ -21,6 +21,7 @@ Result = TypeVar("Result")
 _DIRECT_CELLS = 2**14
 _BLOCK_CELLS = 2**17
 _TASK_CELLS = 2**20
+_ENOUGH_TASKS = 16
 # Numba takes half a second to load, so only a large array waits for it. BLAS wins on wide ones.
 _COMPILED_CELLS = 2**21
 _COMPILED_WIDTH = 64
@@ -69,6 +70,8 @@ def _over_rows(
 ) -> Result:
     """Add up `work` over runs of rows that are long enough to be worth a thread and a result of their own."""
     size = max(_TASK_CELLS // rows.dense_width, 4 * rows.width if rows.dense_width > 64 else 64 * rows.width)
+    # With plenty to share out, fewer and longer tasks spend less on setting up.
+    size = min(max(size, rows.count // _ENOUGH_TASKS), 4 * size)
     # Equal tasks, and an even number of them, so that no core waits at the end.
     count = (
         1 if rows.width > _THREADED_WIDTH or rows.count < size / 2 else 2 * math.ceil(rows.count / size / 2)
