@@ -36,7 +36,7 @@ def digits(found, certified):
 def test_nist(reference, name, route):
     certified = json.loads((reference / "nist" / "certified.json").read_text())[name]
     path, degree, intercept = reference / "nist" / f"{name}.csv", certified["degree"], certified["intercept"]
-    table = pd.read_csv(path, float_precision="round_trip")
+    table = pd.read_csv(path, dtype=str).map(float)
     formula = "y ~ ." if name == "Longley" else f"y ~ {int(intercept)} + poly(x, {degree}, raw=True)"
     if route == "arrays":
         matrix = table.drop(columns="y").to_numpy(float)
