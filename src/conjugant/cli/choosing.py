@@ -11,11 +11,8 @@ from conjugant.cli.application import command
 from conjugant.cli.reading import DataArgument, Reading
 from conjugant.cli.regression import Frequencies, MissingRows, Weights
 from conjugant.cli.showing import (
-    AsJson,
-    Level,
+    Output,
     PriorText,
-    ReportPath,
-    Seed,
     command_line,
     draw_without_windows,
     emit,
@@ -30,23 +27,8 @@ from conjugant.tables import write_table
 
 
 @dataclass(frozen=True)
-class Printing:
+class Printing(Output):
     """Options of the commands whose result is not a fit."""
-
-    plot: Annotated[Path | None, typer.Option(metavar="FILE", help="Write a plot: .png, .svg or .pdf.")] = (
-        None
-    )
-    plot_kind: Annotated[
-        str | None, typer.Option(metavar="KIND", help="Which plot, if not the usual one.")
-    ] = None
-    table: Annotated[
-        Path | None,
-        typer.Option(metavar="FILE", help="Write the full table: .csv, .parquet, .xlsx or .json."),
-    ] = None
-    report: ReportPath = None
-    level: Level = 0.95
-    seed: Seed = None
-    json: AsJson = False
 
     def show(self, result: Result, table: Any, shared: dict[str, Any]) -> None:
         """Write the files, and print the result. `shared` is the part of the JSON that every command has."""

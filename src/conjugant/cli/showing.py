@@ -33,16 +33,10 @@ ModelOutput = Annotated[
 
 
 @dataclass(frozen=True)
-class Showing:
-    """Options of every command that prints a fit."""
+class Output:
+    """Options of every command that prints a result."""
 
     level: Level = 0.95
-    prob: Annotated[
-        list[str] | None, typer.Option(metavar="EXPR", help="Also give the probability of this. Repeatable.")
-    ] = None
-    estimate: Annotated[
-        list[str] | None, typer.Option(metavar="EXPR", help="Also estimate this quantity. Repeatable.")
-    ] = None
     plot: Annotated[Path | None, typer.Option(metavar="FILE", help="Write a plot: .png, .svg or .pdf.")] = (
         None
     )
@@ -50,7 +44,7 @@ class Showing:
         str | None, typer.Option(metavar="KIND", help="Which plot, if not the usual one.")
     ] = None
     table: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Write the summary: .csv, .parquet, .xlsx or .json.")
+        Path | None, typer.Option(metavar="FILE", help="Write the table: .csv, .parquet, .xlsx or .json.")
     ] = None
     report: ReportPath = None
     seed: Seed = None
@@ -64,6 +58,18 @@ class Showing:
             check_page_path(self.report)
         if self.plot_kind and not self.plot:
             raise InputError("--plot-kind needs --plot FILE, which says where to write it.")
+
+
+@dataclass(frozen=True)
+class Showing(Output):
+    """With the questions that a fit can answer."""
+
+    prob: Annotated[
+        list[str] | None, typer.Option(metavar="EXPR", help="Also give the probability of this. Repeatable.")
+    ] = None
+    estimate: Annotated[
+        list[str] | None, typer.Option(metavar="EXPR", help="Also estimate this quantity. Repeatable.")
+    ] = None
 
     def show(self, fit: Fit, output: Path | None = None, source: Source | None = None) -> None:
         """Print the fit, and save it last, so that a mistake in any option leaves the model file alone.

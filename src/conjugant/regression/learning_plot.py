@@ -1,7 +1,6 @@
 """Learning point by point, laid out as in Figure 3.7 of Bishop's Pattern Recognition and Machine Learning."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -103,9 +102,7 @@ def _posterior_after(fit: "RegressionFit", features: Floats, response: Floats) -
     intercept = fit.design.intercept
     parts = [features[:, intercept:], response[:, None]]
     moments = reduce_rows(Rows(parts)) if len(response) else Moments.empty(3 - intercept)
-    rounding = moments.rounding()[not intercept : -1]
-    count = np.array(len(response), float)
-    return solve(fit.prior, replace(fit.problem, moments=moments, rounding=rounding, count=count))
+    return solve(fit.prior, fit.problem.with_rows(moments, len(response)))
 
 
 def _density(posterior: Posterior, weights: Floats) -> Floats:

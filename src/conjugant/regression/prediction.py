@@ -65,7 +65,7 @@ class Forecast:
     def join(cls, parts: Sequence["Forecast"], components: tuple[int, ...] = ()) -> "Forecast":
         """Consecutive forecasts as one."""
         parts = parts or [cls.blank(0, components)]
-        return cls(*(_joined([getattr(part, field.name) for part in parts]) for field in fields(cls)))
+        return cls(*(joined([getattr(part, field.name) for part in parts]) for field in fields(cls)))
 
     def distribution(self, posterior: Posterior, target: Target, weights: Any = None) -> Distribution:
         """The predictive distributions, with one warning for all the rows that have none."""
@@ -78,7 +78,8 @@ class Forecast:
         return noted_frame(distribution.summary(level), self.notes, index)
 
 
-def _joined(arrays: Sequence[NDArray[Any]]) -> NDArray[Any]:
+def joined(arrays: Sequence[Any]) -> Any:
+    """Arrays end to end, with no copy of a lone one."""
     return arrays[0] if len(arrays) == 1 else np.concatenate(arrays)
 
 
@@ -148,7 +149,7 @@ def tabulate(
             )
             parts.append({**distribution.summary(level), "note": each.notes})
     noise_shares(target, weights, stop)
-    columns = {name: _joined([part[name] for part in parts]) for name in parts[0]}
+    columns = {name: joined([part[name] for part in parts]) for name in parts[0]}
     warn_of_gaps(posterior, columns["note"])
     return noted_frame(columns, columns["note"], index_of())
 

@@ -1,7 +1,6 @@
 """Each coefficient's prior beside its posterior."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -86,7 +85,5 @@ def _prior_of(fit: "RegressionFit", position: int) -> Any:
         )
     if posterior.log_evidence is None:
         return None
-    before = solve(
-        fit.prior, replace(fit.problem, moments=Moments.empty(fit.problem.moments.width), count=np.zeros(()))
-    )
+    before = solve(fit.prior, fit.problem.with_rows(Moments.empty(fit.problem.moments.width), 0))
     return before.distribution(Projection(*(each[position] for each in before.project())))

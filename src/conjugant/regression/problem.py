@@ -1,7 +1,7 @@
 """A regression's statistics as a least-squares problem, in coordinates that keep its digits."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -68,6 +68,11 @@ class Problem:
             ones = (self.moments.spread[:-1] == 0) & (self.moments.mean[:-1] == 1)
             constant = 1.0 * (ones & (np.cumsum(ones) == 1))
         return Frame(origin * np.append(constant == 0, True) * constant.any(), constant)
+
+    def with_rows(self, moments: Moments, count: float) -> "Problem":
+        """The same coefficients on `count` other rows, whose `moments` are of these features and response."""
+        rounding = moments.rounding()[not self.intercept : -1]
+        return replace(self, moments=moments, rounding=rounding, count=np.array(count, float))
 
     def is_perfect(self, coefficients: Floats, residual: Floats) -> Booleans:
         """Whether a fit's `residual` norm is no more than the arithmetic could leave of a perfect one."""

@@ -1,6 +1,5 @@
 """Score every row by a prediction that did not use it."""
 
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -15,7 +14,7 @@ from conjugant.regression.cases import Cases, CaseSource
 from conjugant.regression.checking import predictive
 from conjugant.regression.mixture import MixturePosterior
 from conjugant.regression.posterior import Projection
-from conjugant.regression.prediction import Note, noted_frame
+from conjugant.regression.prediction import Note, joined, noted_frame
 from conjugant.regression.solve import solve
 from conjugant.statistics import Moments, Rows, reduce_rows
 
@@ -96,9 +95,6 @@ def score_rows(fit: "RegressionFit", source: CaseSource, own: bool, tails: bool)
             part.settle(source, row, combined, residual)
     if not parts:
         raise DataError("There are no complete rows to score.")
-
-    def joined(arrays: list[Any]) -> Any:
-        return arrays[0] if len(arrays) == 1 else np.concatenate(arrays)
 
     columns = {name: joined([part.columns[name] for part in parts]) for name in parts[0].columns}
     notes = np.isnan(columns["log_density"]) * np.int8(Note.NOT_IDENTIFIED)
@@ -199,10 +195,7 @@ def _by_refitting(fit: "RegressionFit", source: CaseSource, position: int, preci
             left_out = np.vstack([left_out, rows[is_it[span]]])
             if weights[span].any():
                 moments = moments.merge(reduce_rows(Rows([rows[:, problem.intercept :]], weights[span])))
-    rounding = moments.rounding()[not problem.intercept : -1]
-    others = solve(
-        fit.prior, replace(problem, moments=moments, rounding=rounding, count=np.asarray(problem.count - 1))
-    )
+    others = solve(fit.prior, problem.with_rows(moments, float(problem.count) - 1))
     location, leverage = others.project(left_out[:, :-1])
     return others.distribution(Projection(location - left_out[:, -1], leverage), 1 / precision)
 

@@ -172,12 +172,16 @@ class Selection(Result):
             self._space, self._scores, self._explored, self._whole.problem.frame, most, centre
         )
 
+    @cached_property
+    def _summary_mixture(self) -> AveragedPosterior:
+        return self._mixture(_SUMMARY_MODELS)
+
     def summary(self, level: float = 0.95) -> "pd.DataFrame":
         """Each coefficient averaged over the models, as 0 where it is left out: `mean, sd, lower, upper`, and
         `prob_included`."""
         import pandas as pd
 
-        tail, owner, mixture = tail_of(level), self._whole.layout.terms, self._mixture(_SUMMARY_MODELS)
+        tail, owner, mixture = tail_of(level), self._whole.layout.terms, self._summary_mixture
         included = np.append(self.inclusion.to_numpy(), 1.0)[owner]
         slabs = mixture.slabs(
             np.vstack([self._by_term(mixture.models).T, np.ones(len(mixture.models))])[owner]

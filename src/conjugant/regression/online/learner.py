@@ -18,6 +18,7 @@ from conjugant.design import weigh_rows
 from conjugant.design.cleaning import holes_in, refuse_infinite_extents
 from conjugant.errors import DataError, InputError, counted, listing
 from conjugant.expressions import names_in
+from conjugant.fit import whole
 from conjugant.parallel import one_blas_thread, spans
 from conjugant.regression.online.rotations import CONJUGATE, state_of
 from conjugant.regression.online.rows import Encoder, Reader, as_batch, is_plain, value_of
@@ -111,8 +112,7 @@ class Online:
     @property
     def rows(self) -> float:
         """The number of rows seen, whatever has been forgotten."""
-        total = float(self._statistics.rows + self._log[: self._count, -1].sum())
-        return int(total) if total.is_integer() else total
+        return whole(self._statistics.rows + self._log[: self._count, -1].sum())
 
     def _read(self, x: Any) -> None:
         if type(x) is np.ndarray:
