@@ -35,7 +35,7 @@ def fold_threads(
     workers = min(core_count(), len(tasks))
     if workers <= 1:
         return fold(map(work, tasks))
-    with _blas.single_threaded():
+    with one_blas_thread():
         pool = ThreadPoolExecutor(workers)
         try:
             return fold(pool.map(work, tasks))
@@ -51,31 +51,33 @@ def _controller() -> Any:
 
 
 class _Blas:
-    """Holds BLAS to one thread while ours run. The setting is global, so overlapping callers share it."""
+    """Holds BLAS to one thread while ours run.
+
+    The setting is the whole process's, and threadpoolctl lets only the thread that changed it change it
+    back. So one caller holds it from start to end, and those that overlap with it leave it alone.
+    """
 
     def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._callers = 0
+        self._held = threading.Lock()
         self._restore = ExitStack()
 
     @contextmanager
     def single_threaded(self) -> Iterator[None]:
-        with self._lock:
-            if not self._callers:
-                self._restore.enter_context(_controller().limit(limits=1, user_api="blas"))
-            self._callers += 1
-        try:
+        held = self._held
+        if not held.acquire(blocking=False):
             yield
+            return
+        try:
+            with self._restore:
+                self._restore.enter_context(_controller().limit(limits=1, user_api="blas"))
+                yield
         finally:
-            with self._lock:
-                self._callers -= 1
-                if not self._callers:
-                    self._restore.close()
+            held.release()
 
     def after_fork(self) -> None:
-        """The callers were threads of the parent, and do not exist in the child."""
-        self._lock, self._callers = threading.Lock(), 0
+        """The holder was a thread of the parent, and will never finish in the child."""
         self._restore.close()
+        self._held = threading.Lock()
 
 
 _blas = _Blas()

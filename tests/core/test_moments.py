@@ -130,3 +130,22 @@ def test_threads_change_neither_the_answer_nor_the_blas_settings(monkeypatch):
     assert threadpoolctl.threadpool_info() == before
     monkeypatch.setattr(parallel, "core_count", lambda: 1)
     np.testing.assert_allclose(answers, [cj.regress_arrays(matrix, response).posterior.mean] * 4, atol=1e-15)
+
+
+def test_blas_is_set_back_when_the_first_caller_ends_before_the_second():
+    before = threadpoolctl.threadpool_info()
+    entered, may_leave = threading.Event(), threading.Event()
+
+    def second_caller():
+        with parallel.one_blas_thread():
+            entered.set()
+            may_leave.wait()
+
+    second = threading.Thread(target=second_caller)
+    with parallel.one_blas_thread():
+        second.start()
+        entered.wait()
+        assert {each["num_threads"] for each in parallel._controller().select(user_api="blas").info()} == {1}
+    may_leave.set()
+    second.join()
+    assert threadpoolctl.threadpool_info() == before
