@@ -8,6 +8,5 @@ from numpy.typing import NDArray
 Floats: TypeAlias = NDArray[np.float64]
 Integers: TypeAlias = NDArray[np.intp]
 Booleans: TypeAlias = NDArray[np.bool_]
-Seed: TypeAlias = int | np.random.Generator | None
 
 EPSILON = float(np.finfo(np.float64).eps)

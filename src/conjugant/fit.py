@@ -11,11 +11,11 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar
 import numpy as np
 
 from conjugant import storage
-from conjugant.arrays import Seed
 from conjugant.distributions import Distribution, Probability
 from conjugant.errors import InputError, MergeError, UndefinedError, counted, listing, warn
 from conjugant.expressions import Unknowns
 from conjugant.priors import Prior
+from conjugant.randomness import Seed, generator_from
 from conjugant.report import estimate_text
 from conjugant.result import Questions, Result
 from conjugant.sharing import Quantity, Trace, as_arviz
@@ -196,7 +196,7 @@ class Fit(Result):
         shape = draw_count(4 if chains is None else chains), draw_count(1000 if draws is None else draws)
         if not all(shape):
             raise InputError("draws and chains must each be at least 1.")
-        trace = self._trace(data, shape[0] * shape[1], np.random.default_rng(rng))
+        trace = self._trace(data, shape[0] * shape[1], generator_from(rng))
         if trace.chains and (draws or chains):
             raise InputError("This fit has its sampler's own chains. Set draws and chains when fitting.")
         return as_arviz(trace, trace.chains or shape[0])

@@ -6,8 +6,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeAlias
 
-from conjugant.arrays import Seed
 from conjugant.errors import InputError, unknown_name
+from conjugant.randomness import Seed
 from conjugant.report import Description, as_html, as_text
 from conjugant.sharing import Account, check_page_path
 

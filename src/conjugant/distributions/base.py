@@ -8,8 +8,8 @@ from typing import Any, Self, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-from conjugant.arrays import Seed
 from conjugant.errors import InputError
+from conjugant.randomness import Seed, generator_from
 
 # A float for one distribution at one point; otherwise an array, by NumPy's broadcasting.
 Values: TypeAlias = Any
@@ -122,7 +122,7 @@ class Distribution(ABC):
 
     def rvs(self, size: Size = None, rng: Seed = None, *, random_state: Seed = None) -> Values:
         """Random draws. `random_state` is SciPy's name for `rng`."""
-        return self._draw(size, np.random.default_rng(random_state if rng is None else rng))
+        return self._draw(size, generator_from(random_state if rng is None else rng))
 
     def summary(self, level: float = 0.95) -> dict[str, Values]:
         """The four columns that every table of results begins with."""

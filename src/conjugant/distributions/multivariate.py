@@ -10,12 +10,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
-from conjugant.arrays import Floats, Seed
+from conjugant.arrays import Floats
 from conjugant.distributions.base import Size, Values
 from conjugant.distributions.factors import factor_of, floats, positions_in, principal_axes, square_factor
 from conjugant.distributions.student import StudentT
 from conjugant.errors import InputError
 from conjugant.linalg import invert_upper, log_determinant, squared_norms, stack_factors
+from conjugant.randomness import Seed, generator_from
 
 
 class Axes(NamedTuple):
@@ -147,7 +148,7 @@ class MultivariateT:
 
     def rvs(self, size: Size = None, rng: Seed = None, *, random_state: Seed = None) -> Floats:
         """Random points (*size, p). `random_state` is SciPy's name for `rng`."""
-        generator = np.random.default_rng(random_state if rng is None else rng)
+        generator = generator_from(random_state if rng is None else rng)
         shape = () if size is None else tuple(np.atleast_1d(size))
         noise = generator.standard_normal((*shape, self.dimension)) @ self.factor
         if math.isfinite(self.df):

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from conjugant.arrays import Seed
 from conjugant.distributions.chains import Diagnostics
 from conjugant.errors import InputError
+from conjugant.randomness import Seed
 
 GOOD_RHAT = 1.01
 GOOD_ESS = 400

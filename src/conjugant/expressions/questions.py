@@ -6,12 +6,12 @@ from collections.abc import Collection
 
 import numpy as np
 
-from conjugant.arrays import Seed
 from conjugant.distributions import Distribution, Probability, Simulated
 from conjugant.errors import FormulaError, unknown_name
 from conjugant.expressions.arithmetic import linear_form
 from conjugant.expressions.syntax import parse
 from conjugant.expressions.tree import COMPARISONS, Call, Constant, Node, names_in, unparse, walk
+from conjugant.randomness import Seed, generator_from
 
 DRAWS = 100_000
 
@@ -46,7 +46,7 @@ class Unknowns(ABC):
             raise FormulaError(
                 f"{text!r} is true or false, not a quantity. Ask for its probability with prob."
             )
-        return self.exact(node) or self.simulate(node, DRAWS, np.random.default_rng(rng))
+        return self.exact(node) or self.simulate(node, DRAWS, generator_from(rng))
 
     def prob(self, text: str, rng: Seed = None) -> Probability:
         """The probability of a statement."""
@@ -60,7 +60,7 @@ class Unknowns(ABC):
             )
         if (exact := self.exact_probability(node)) is not None:
             return exact
-        truth = self.simulate(node, DRAWS, np.random.default_rng(rng))
+        truth = self.simulate(node, DRAWS, generator_from(rng))
         return Probability.simulated(float(truth.mean()), truth.effective_size)
 
     def exact_probability(self, node: Node) -> Probability | None:

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from conjugant.arrays import Seed
 from conjugant.design import Missing
 from conjugant.errors import MergeError
 from conjugant.fit import Provenance, draw_count
@@ -21,6 +20,7 @@ from conjugant.multinomial.statistics import Columns, Words, gather
 from conjugant.multinomial.unknowns import Place, Shares
 from conjugant.multinomial.values import checked_values, evident_values, joined_values, values_of
 from conjugant.priors import Prior
+from conjugant.randomness import Seed, generator_from
 from conjugant.report import Description
 from conjugant.sharing import Account, Trace
 from conjugant.storage import Record
@@ -50,7 +50,7 @@ def ab(
     is the first arm if unset. `prior` is each arm's `Dirichlet`, or just its concentration. With more than
     two values, the comparison is simulated from `rng`, or from a fixed seed.
     """
-    seed = 0 if rng is None else int(np.random.default_rng(rng).integers(2**53))
+    seed = 0 if rng is None else int(generator_from(rng).integers(2**53))
     terms = Terms(checked_values(value), None if control is None else label_of(control), seed)
     chosen, given = as_dirichlet(prior), Columns(outcome, arm, count, missing)
     found, provenance, columns = gather(data, given, Columns(), ABFit.words, again)
@@ -146,7 +146,7 @@ class ABFit(DirichletFit):
         """`n` joint draws of the arms' expected values."""
         import pandas as pd
 
-        draws = self.comparison().draw(draw_count(n), np.random.default_rng(rng))
+        draws = self.comparison().draw(draw_count(n), generator_from(rng))
         return pd.DataFrame(draws.T, columns=self._arm_index())
 
     def update(

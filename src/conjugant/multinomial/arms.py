@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from conjugant.arrays import Floats, Seed
+from conjugant.arrays import Floats
 from conjugant.distributions import Beta, Distribution, Simulated, tail_of
 from conjugant.distributions.beta import scaled
 from conjugant.distributions.beta_pairs import Between
@@ -17,6 +17,7 @@ from conjugant.multinomial.combinations import has_one_sign, weighted_shares
 from conjugant.multinomial.posterior import share_draws
 from conjugant.multinomial.unknowns import DRAWN_AT_ONCE
 from conjugant.parallel import spans
+from conjugant.randomness import Seed, generator_from
 
 _FEWEST_DRAWS = 10_000
 # Past this many outcomes or arms, there are fewer draws, in proportion.
@@ -63,7 +64,7 @@ class Arms(ABC):
 
     @cached_property
     def _draws(self) -> Floats:
-        return self.draw(self.draw_count, np.random.default_rng(self._rng))
+        return self.draw(self.draw_count, generator_from(self._rng))
 
     def _first_alike(self, leaving_out: int | None = None) -> list[int]:
         """For each arm, the first with the same posterior. Simulated answers are shared between those."""

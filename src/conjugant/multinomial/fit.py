@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, Self, overload
 
 import numpy as np
 
-from conjugant.arrays import Floats, Seed
+from conjugant.arrays import Floats
 from conjugant.design import Missing
 from conjugant.distributions.largest import largest_share
 from conjugant.fit import Provenance, draw_count
@@ -19,6 +19,7 @@ from conjugant.multinomial.statistics import Columns, Words, gather
 from conjugant.multinomial.tallies import as_tally, is_nested
 from conjugant.multinomial.unknowns import Shares
 from conjugant.priors import Prior
+from conjugant.randomness import Seed, generator_from
 from conjugant.report import Description
 from conjugant.sharing import Account, Trace
 from conjugant.statistics import Counts
@@ -113,7 +114,7 @@ class CountsFit(DirichletFit):
         """`n` joint draws of the shares, with a column for each row of `summary`."""
         import pandas as pd
 
-        shares = share_draws(self.concentration, draw_count(n), np.random.default_rng(rng))
+        shares = share_draws(self.concentration, draw_count(n), generator_from(rng))
         return pd.DataFrame(shares.reshape(n, self.concentration.size), columns=self._index())
 
     def update(

@@ -7,7 +7,6 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
-from conjugant.arrays import Seed
 from conjugant.distributions import Distribution, Probability, Simulated
 from conjugant.errors import InputError, counted
 from conjugant.expressions import Name, unparse
@@ -19,6 +18,7 @@ from conjugant.multinomial.fit import CountsFit
 from conjugant.multinomial.names import position_of
 from conjugant.plots import COLOURS, GREY, INK, draw_intervals, label, named_lines, new_axes, panels
 from conjugant.plots.densities import density_curve, draw_densities, hide_heights
+from conjugant.randomness import Seed
 from conjugant.report import estimate_text
 
 _MOST_CURVES = 2 * len(COLOURS)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from conjugant import limits
-from conjugant.arrays import Booleans, Seed
+from conjugant.arrays import Booleans
 from conjugant.distributions import Distribution, Probability
 from conjugant.distributions.sampling import Sampling
 from conjugant.errors import InputError, MergeError, UndefinedError, listing, warn
@@ -26,6 +26,7 @@ from conjugant.normal.sharing import account, trace
 from conjugant.normal.statistics import Patterns
 from conjugant.normal.unknowns import Columns
 from conjugant.priors import Prior, Reference, Shrinkage
+from conjugant.randomness import Seed, generator_from
 from conjugant.report import Description
 from conjugant.sharing import Account, Trace
 from conjugant.storage import Record
@@ -165,7 +166,7 @@ class NormalFit(Fit):
         For each: `mean, sd, lower, upper` of the sd along it, its `share` of the variance with `share_lower`
         and `share_upper`, the `angle` in degrees that bounds its direction, and that direction by column.
         """
-        return summaries.axes(self, level, standardize, np.random.default_rng(rng))
+        return summaries.axes(self, level, standardize, generator_from(rng))
 
     def estimate(self, expression: str, *, target: Target = "mean", rng: Seed = None) -> Distribution:
         """The distribution of an expression such as `"b - a"`, `"sd(a)"`, `"cov(a, b)"` or `"corr(a, b)"`.
@@ -180,7 +181,7 @@ class NormalFit(Fit):
 
     def sample(self, n: int = 1000, rng: Seed = None, *, target: Target = "mean") -> "pd.DataFrame":
         """`n` joint draws of the means, sds and correlations; or `n` new rows, if `target="observation"`."""
-        return summaries.sample(self, draw_count(n), target, np.random.default_rng(rng))
+        return summaries.sample(self, draw_count(n), target, generator_from(rng))
 
     def predict(self, data: Data, *, level: float = 0.95) -> "pd.DataFrame":
         """Each missing cell given its row's observed cells: `mean, sd, lower, upper`, by (row, column).
@@ -220,7 +221,7 @@ class NormalFit(Fit):
                 f"The fit has {self.posterior.size:,} draws, too few for {m:,} imputations. Raise draws."
             )
         ends, table = limits_of(bounds, self.columns), read_table(data, self.columns)
-        filled = fill(self.posterior, table.values, int(m), ends, np.random.default_rng(rng))
+        filled = fill(self.posterior, table.values, int(m), ends, generator_from(rng))
         return completed_frames(
             table, filled, getattr(data, "columns", None) if hasattr(data, "iloc") else None, as_text
         )

@@ -7,7 +7,6 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap
 
-from conjugant.arrays import Seed
 from conjugant.errors import InputError, counted
 from conjugant.normal.draws import quantity_names
 from conjugant.normal.ellipse_plots import chosen_columns, plot_means, plot_pairs, title
@@ -15,6 +14,7 @@ from conjugant.normal.filling import Bounds, fill, limits_of
 from conjugant.normal.reading import read_table
 from conjugant.normal.summaries import correlation_matrix, sampled_posterior
 from conjugant.plots import COLOURS, GREY, draw_intervals, label, new_axes, panels, shortened
+from conjugant.randomness import Seed, generator_from
 
 if TYPE_CHECKING:
     from conjugant.normal.fit import NormalFit
@@ -136,7 +136,7 @@ def plot_imputed(
     if not chosen:
         raise InputError("These columns have no missing cells, so nothing is imputed.")
     m, owners = int(np.clip(20_000 // missing.sum(), 1, 20)), np.nonzero(missing)[1]
-    filled = fill(fit.posterior, values, m, limits_of(bounds, fit.columns), np.random.default_rng(rng))
+    filled = fill(fit.posterior, values, m, limits_of(bounds, fit.columns), generator_from(rng))
     across = len(chosen) if len(chosen) < 4 else 2 if len(chosen) == 4 else 3
     axes = panels(ax, -(-len(chosen) // across), across, width=max(3.3, 5.5 / across), height=2.7)
     for panel, column in zip(axes.flat, chosen, strict=False):

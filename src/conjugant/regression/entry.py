@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from typing import Any, Literal, TypedDict, Unpack, overload
 
-from conjugant.arrays import Seed
 from conjugant.design import Missing, Weighting, design_for
 from conjugant.errors import DataError
 from conjugant.normal import Imputations
 from conjugant.priors import Prior, Reference
+from conjugant.randomness import Seed
 from conjugant.regression.completed_tables import are_imputations
 from conjugant.regression.fit import RegressionFit
 from conjugant.regression.groups import GroupedFit, HierarchicalFit

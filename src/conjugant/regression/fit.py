@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from conjugant.arrays import Seed
 from conjugant.design import Design, Layout, Missing, Weighting, rows_at_once
 from conjugant.design.cleaning import small_batches
 from conjugant.distributions import Distribution
 from conjugant.errors import DataError, InputError, UndefinedError, warn
 from conjugant.fit import Fit, Provenance, draw_count, whole
 from conjugant.priors import Prior, Reference
+from conjugant.randomness import Seed, generator_from
 from conjugant.regression.cases import CaseSource, table_cases
 from conjugant.regression.description import describe, gaps
 from conjugant.regression.online import Online
@@ -125,7 +125,7 @@ class RegressionFit(Fit):
         """`n` joint draws of the coefficients and, where it is unknown, `noise_sd`."""
         import pandas as pd
 
-        coefficients, noise = self.posterior.draw(None, draw_count(n), np.random.default_rng(rng))
+        coefficients, noise = self.posterior.draw(None, draw_count(n), generator_from(rng))
         draws = pd.DataFrame(coefficients, columns=self.names)
         return draws if self.posterior.known_noise else draws.assign(**{noise_name(self.names): noise})
 

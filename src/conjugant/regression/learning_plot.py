@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from conjugant.arrays import Floats, Seed
+from conjugant.arrays import Floats
 from conjugant.design import evaluate_batch
 from conjugant.errors import InputError
 from conjugant.plots import COLOURS, INK, label, panels
+from conjugant.randomness import Seed, generator_from
 from conjugant.regression.mixture import MixturePosterior
 from conjugant.regression.plot_data import numeric_columns, observed, span_of, typical_rows
 from conjugant.regression.posterior import Posterior
@@ -57,7 +58,7 @@ def plot_learning(
         rows, _ = typical_rows(fit, {x: values}, {})
         return fit.layout.features(evaluate_batch(fit.design, rows))[0].matrix(2)
 
-    inputs, generator = points.columns[x], np.random.default_rng(rng)
+    inputs, generator = points.columns[x], generator_from(rng)
     features = features_at(inputs)
     posteriors = [_posterior_after(fit, features[:step], points.response[:step]) for step in steps]
     if not all(each.identified.all() and each.scale > 0 for each in posteriors):

@@ -8,11 +8,12 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
-from conjugant.arrays import Floats, Seed
+from conjugant.arrays import Floats
 from conjugant.design import evaluate_batch
 from conjugant.errors import InputError, unknown_name
 from conjugant.expressions import Name
 from conjugant.plots import COLOURS, GREY, INK, draw_intervals, label, new_axes
+from conjugant.randomness import Seed, generator_from
 from conjugant.regression.learning_plot import plot_learning
 from conjugant.regression.plot_data import (
     Points,
@@ -75,7 +76,7 @@ def plot_curve(
     grid = np.linspace(*span_of(fit, x, span), _GRID_POINTS)
     position = as_dates if fit.design.kinds[x] == "date" else np.asarray
     samples = (6 if len(groups) == 1 else 0) if samples is None else samples
-    ax, generator = new_axes(ax), np.random.default_rng(rng)
+    ax, generator = new_axes(ax), generator_from(rng)
     points = None if data is None else observed(fit, data, _MOST_POINTS)
 
     handles: list[Any] = []

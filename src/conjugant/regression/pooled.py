@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from conjugant.arrays import Seed
 from conjugant.design import Missing, Weighting, rows_at_once
 from conjugant.design.cleaning import small_batches
 from conjugant.distributions import Distribution, Simulated, StudentT
@@ -14,6 +13,7 @@ from conjugant.errors import DataError, MergeError, UndefinedError, warn
 from conjugant.expressions import Node, Unknowns, linear_form
 from conjugant.fit import Fit, Provenance, draw_count, whole
 from conjugant.priors import Prior
+from conjugant.randomness import Seed, generator_from
 from conjugant.regression.completed_tables import Gathered, are_imputations, gather_each, shared_design
 from conjugant.regression.fit import RegressionFit
 from conjugant.regression.prediction import Forecast, Target, forecast_batch
@@ -115,7 +115,7 @@ class PooledFit(Fit):
         """`n` joint draws, each from the fit to a table picked at random."""
         import pandas as pd
 
-        generator, m = np.random.default_rng(rng), len(self.fits)
+        generator, m = generator_from(rng), len(self.fits)
         counts = generator.multinomial(draw_count(n), np.full(m, 1 / m))
         draws = pd.concat(
             [fit.sample(count, generator) for fit, count in zip(self.fits, counts, strict=True)]

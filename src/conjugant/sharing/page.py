@@ -13,9 +13,9 @@ import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.figure import Figure
 
-from conjugant.arrays import Seed
 from conjugant.atomic import replacing
 from conjugant.errors import ConjugantWarning
+from conjugant.randomness import Seed
 from conjugant.report import printable
 from conjugant.sharing.account import call_text
 from conjugant.tables import ReadOptions, Source

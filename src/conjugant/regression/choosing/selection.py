@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 
 from conjugant import limits
-from conjugant.arrays import Seed
 from conjugant.design import Missing, Weighting, design_for
 from conjugant.distributions import Distribution, tail_of
 from conjugant.errors import DataError, InputError, PriorError, counted, listing, warn
 from conjugant.fit import draw_count
 from conjugant.priors import GPrior, Reference, ZellnerSiow
+from conjugant.randomness import Seed, generator_from
 from conjugant.regression.choosing import exploring
 from conjugant.regression.choosing.averaging import AveragedMoments, AveragedPosterior
 from conjugant.regression.choosing.scores import LEAST_SHARE, Scores
@@ -83,9 +83,7 @@ def select(
     scores = Scores(prior, statistics.count, space.df, space.most_columns, space.least_share)
     log_priors = space.log_priors(model_prior)
     if method == "search" or (method is None and len(space.terms) > exploring.MOST_ENUMERATED):
-        explored = exploring.search_among(
-            space, scores.table, log_priors, draws, chains, np.random.default_rng(rng)
-        )
+        explored = exploring.search_among(space, scores.table, log_priors, draws, chains, generator_from(rng))
     else:
         limits.enforce(len(space.terms), exploring.MOST_ENUMERATED + 3, "The number of terms to enumerate")
         explored = exploring.enumerate_all(space, scores.table, log_priors)

@@ -7,11 +7,12 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from conjugant import limits
-from conjugant.arrays import Floats, Seed
+from conjugant.arrays import Floats
 from conjugant.distributions import Distribution, NoiseScale, tail_of
 from conjugant.errors import DataError, InputError, UndefinedError, warn
 from conjugant.fit import Provenance, draw_count
 from conjugant.priors import Prior
+from conjugant.randomness import Seed, generator_from
 from conjugant.regression.fit import RegressionFit
 from conjugant.regression.groups.base import FitByGroup
 from conjugant.regression.groups.description import describe_separate, gaps
@@ -133,7 +134,7 @@ class GroupedFit(FitByGroup):
         """`n` joint draws, in columns (group, coefficient). An unknown noise is (group, `noise_sd`)."""
         import pandas as pd
 
-        count, generator, width = draw_count(n), np.random.default_rng(rng), len(self.layout.names)
+        count, generator, width = draw_count(n), generator_from(rng), len(self.layout.names)
         advice = "Ask for fewer, or use fit[group].sample()."
         limits.enforce(count * len(self) * (width + 1), limits.DRAW_CELLS, "The size of the draws", advice)
         draws = np.full((count, len(self), width + 1), np.nan)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal, Self, TypeAlias
 import numpy as np
 
 from conjugant import limits
-from conjugant.arrays import Floats, Seed
+from conjugant.arrays import Floats
 from conjugant.design import Design, Weighting
 from conjugant.distributions import Distribution, tail_of
 from conjugant.distributions.chains import Diagnostics
@@ -19,6 +19,7 @@ from conjugant.errors import DataError, InputError, MergeError, UndefinedError, 
 from conjugant.fit import Provenance, draw_count
 from conjugant.parallel import in_threads, spans
 from conjugant.priors import Prior
+from conjugant.randomness import Seed, generator_from
 from conjugant.regression.fit import RegressionFit
 from conjugant.regression.groups.base import FitByGroup
 from conjugant.regression.groups.description import describe_pooled, unconverged
@@ -203,7 +204,7 @@ class HierarchicalFit(FitByGroup):
         """The (chains, places) of `n` of the draws. None comes twice, unless there are too few."""
         shape, count = self.posterior.noise_df.shape, draw_count(n)
         size = shape[0] * shape[1]
-        return np.unravel_index(np.random.default_rng(rng).choice(size, count, replace=count > size), shape)
+        return np.unravel_index(generator_from(rng).choice(size, count, replace=count > size), shape)
 
     def sample(self, n: int = 1000, rng: Seed = None) -> "pd.DataFrame":
         """`n` joint draws, in columns (group, coefficient) and (group, `noise_sd`)."""

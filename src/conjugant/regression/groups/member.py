@@ -3,9 +3,10 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from conjugant.arrays import Floats, Seed
+from conjugant.arrays import Floats
 from conjugant.distributions import Distribution, Probability
 from conjugant.fit import whole
+from conjugant.randomness import Seed
 from conjugant.regression.groups.description import sampler_facts
 from conjugant.regression.groups.pooled_prediction import predict_pooled, predictive_pooled
 from conjugant.regression.groups.unknowns import PooledCoefficients

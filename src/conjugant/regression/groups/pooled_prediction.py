@@ -15,6 +15,7 @@ from conjugant.distributions import Distribution, StudentT, tail_of
 from conjugant.distributions.base import Values
 from conjugant.distributions.mixture import Mixture
 from conjugant.parallel import in_threads, spans
+from conjugant.randomness import generator_from
 from conjugant.regression.groups.prediction import encode
 from conjugant.regression.prediction import (
     Note,
@@ -80,7 +81,7 @@ class _Rows:
 
         self._draws = draws = fit.posterior
         self._step = math.ceil(draws.noise_df.size / _COMPONENTS)
-        df, fresh = self._thin(draws.noise_df), np.random.default_rng(fit.run.seed)
+        df, fresh = self._thin(draws.noise_df), generator_from(fit.run.seed)
         self._fresh = self._thin(draws.population[-1]) ** 2 * (
             1.0 if fit.noise == "shared" else df / fresh.chisquare(df)
         )

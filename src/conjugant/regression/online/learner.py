@@ -13,13 +13,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from conjugant.arrays import Floats, Seed
+from conjugant.arrays import Floats
 from conjugant.design import weigh_rows
 from conjugant.design.cleaning import holes_in, refuse_infinite_extents
 from conjugant.errors import DataError, InputError, counted, listing
 from conjugant.expressions import names_in
 from conjugant.fit import whole
 from conjugant.parallel import one_blas_thread, spans
+from conjugant.randomness import Seed, generator_from
 from conjugant.regression.online.rotations import CONJUGATE, state_of
 from conjugant.regression.online.rows import Encoder, Reader, as_batch, is_plain, value_of
 from conjugant.regression.prediction import Target, forecast_batch
@@ -256,7 +257,7 @@ class Online:
 
     def sample(self, rng: Seed = None) -> Floats:
         """One draw of the coefficients (p,), in the order of `names`: what Thompson sampling acts on."""
-        generator = np.random.default_rng(rng)
+        generator = generator_from(rng)
         if self._rotating and not self._deficient:
             at = self._compiled
             df = self._state[at.SCALARS, at.DF] + self._state[at.SCALARS, at.PRIOR_DF]
