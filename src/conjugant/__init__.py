@@ -27,8 +27,8 @@ from conjugant.normal import Imputations, NormalFit, mvnormal
 from conjugant.regression import ArrayFit, RegressionFit, regress, regress_arrays
 from conjugant.regression.choosing import Selection, compare, select
 from conjugant.regression.groups import GroupedFit, HierarchicalFit
+from conjugant.regression.imputed import ImputedFit
 from conjugant.regression.online import Online
-from conjugant.regression.pooled import PooledFit
 from conjugant.tables import read
 
 __version__ = "0.1.0.dev0"
@@ -46,13 +46,13 @@ __all__ = [
     "GroupedFit",
     "HierarchicalFit",
     "Imputations",
+    "ImputedFit",
     "InputError",
     "LimitError",
     "MergeError",
     "ModelFileError",
     "NormalFit",
     "Online",
-    "PooledFit",
     "PriorError",
     "RegressionFit",
     "Selection",

@@ -9,14 +9,14 @@ from conjugant.multinomial import ABFit, CountsFit, GroupedCountsFit
 from conjugant.normal import NormalFit
 from conjugant.regression import ArrayFit, RegressionFit
 from conjugant.regression.groups import GroupedFit, HierarchicalFit
-from conjugant.regression.pooled import PooledFit
+from conjugant.regression.imputed import ImputedFit
 
 FAMILIES: list[type[Fit]] = [
     RegressionFit,
     ArrayFit,
     GroupedFit,
     HierarchicalFit,
-    PooledFit,
+    ImputedFit,
     NormalFit,
     CountsFit,
     GroupedCountsFit,

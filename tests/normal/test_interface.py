@@ -79,7 +79,7 @@ class TestKnownCovarianceWithHoles(TestKnownCovariance):
     missing, plots = 0.15, ("means", "trace")
 
 
-class TestPooled(FitContract):
+class TestImputed(FitContract):
     """Tables of imputations are given in their long form, with the copies of each row side by side."""
 
     plots = ("coefficients",)

@@ -42,7 +42,7 @@ def test_every_family_has_a_page_whose_code_makes_the_fit_again(case, report):
         assert part in text
     assert all(" ".join(line) in text for line in fit.describe(0.9).cells(None)[1:])
     assert not plt.get_fignums()
-    if fit.family != "pooled regression":
+    if fit.family != "regression on imputations":
         names = dict(zip("Xy", data, strict=True)) if isinstance(data, tuple) else {"data": data}
         pd.testing.assert_frame_equal(run_code(path, **names).summary(), fit.summary())
 

@@ -19,7 +19,7 @@ from conjugant.multinomial import ABFit, CountsFit
 from conjugant.normal import NormalFit
 from conjugant.regression import RegressionFit
 from conjugant.regression.groups import GroupedFit, HierarchicalFit
-from conjugant.regression.pooled import PooledFit
+from conjugant.regression.imputed import ImputedFit
 from conjugant.regression.prediction import Target, with_weights
 from conjugant.report import as_json
 from conjugant.tables import Source, check_writable, write_table
@@ -70,7 +70,7 @@ def predict(
             predictions = fit.predict(source, level=level).reset_index()
         predictions["row"] += 1
         return _write_predictions(fit, predictions, [predictions], output, level, target, json)
-    if not isinstance(fit, RegressionFit | PooledFit | GroupedFit | HierarchicalFit):
+    if not isinstance(fit, RegressionFit | ImputedFit | GroupedFit | HierarchicalFit):
         raise InputError(f"predict takes a regression, and {model} holds a fit of the kind {fit.family!r}.")
     with reading.open(data) as source:
         _, precisions = with_weights(source, weights)

@@ -8,12 +8,11 @@ from conjugant.errors import DataError
 from conjugant.normal import Imputations
 from conjugant.priors import Prior, Reference
 from conjugant.randomness import Seed
-from conjugant.regression.completed_tables import are_imputations
 from conjugant.regression.fit import RegressionFit
 from conjugant.regression.groups import GroupedFit, HierarchicalFit
 from conjugant.regression.groups.hierarchical_fit import Noise
 from conjugant.regression.groups.start import pooling_of, regress_groups
-from conjugant.regression.pooled import PooledFit, regress_pooled
+from conjugant.regression.imputed import ImputedFit, are_imputations, regress_imputed
 from conjugant.regression.solve import require_regression_prior
 from conjugant.regression.statistics import gather
 from conjugant.tables import Data, open_source
@@ -32,7 +31,7 @@ class _Options(TypedDict, total=False):
 
 
 @overload
-def regress(formula: str, data: Imputations, **options: Unpack[_Options]) -> PooledFit: ...
+def regress(formula: str, data: Imputations, **options: Unpack[_Options]) -> ImputedFit: ...
 @overload
 def regress(formula: str, data: Data, **options: Unpack[_Options]) -> RegressionFit: ...
 @overload
@@ -46,7 +45,7 @@ def regress(
 @overload
 def regress(
     formula: str, data: Data, *, by: str | Sequence[str] | None, pool: bool, **options: Unpack[_Options]
-) -> RegressionFit | PooledFit | GroupedFit | HierarchicalFit: ...
+) -> RegressionFit | ImputedFit | GroupedFit | HierarchicalFit: ...
 def regress(
     formula: str,
     data: Data,
@@ -62,7 +61,7 @@ def regress(
     draws: int | None = None,
     chains: int | None = None,
     rng: Seed = None,
-) -> RegressionFit | PooledFit | GroupedFit | HierarchicalFit:
+) -> RegressionFit | ImputedFit | GroupedFit | HierarchicalFit:
     """Fit a linear regression such as `"y ~ x + spline(z, 5) + group"`, reading the data in batches.
 
     `prior` is `Reference()` if unset. `weights` scale each row's precision and `frequencies` repeat it;
@@ -83,7 +82,7 @@ def regress(
             raise DataError("by= does not take imputations. Fit each completed table, or use x * group.")
         return regress_groups(formula, source, prior, weighting, again, by, pooling)
     if are_imputations(data, source):
-        return regress_pooled(formula, data, source, prior, weighting, again)
+        return regress_imputed(formula, data, source, prior, weighting, again)
     design = design_for(formula, source, weighting)
     statistics, provenance = gather(design, source, weighting, again)
     return RegressionFit(design, prior, statistics, provenance, weighting.habit()).announce(provenance)

@@ -14,10 +14,10 @@ from conjugant.expressions import Node, Unknowns, linear_form
 from conjugant.fit import Fit, Provenance, draw_count, whole
 from conjugant.priors import Prior
 from conjugant.randomness import Seed, generator_from
-from conjugant.regression.completed_tables import Gathered, are_imputations, gather_each, shared_design
 from conjugant.regression.fit import RegressionFit
+from conjugant.regression.imputed.rubin import Pooled, pool
+from conjugant.regression.imputed.statistics import Gathered, are_imputations, gather_each, shared_design
 from conjugant.regression.prediction import Forecast, Target, forecast_batch
-from conjugant.regression.rubin import Pooled, pool
 from conjugant.regression.sharing import accounts, traces
 from conjugant.regression.statistics import gather
 from conjugant.regression.unknowns import noise_name
@@ -30,24 +30,24 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
-def regress_pooled(
+def regress_imputed(
     formula: str, data: Any, source: Source, prior: Prior, weighting: Weighting, again: bool
-) -> "PooledFit":
+) -> "ImputedFit":
     """What `regress` does with an `Imputations`, or with the long table that one writes."""
     design = shared_design(formula, data, source, weighting)
     parts, files = gather_each(design, data, source, weighting, again)
     fits = [RegressionFit(design, prior, statistics, own, weighting.habit()) for statistics, own in parts]
-    return PooledFit(fits, files.merge(_most_dropped(parts))).announce(_most_dropped(parts))
+    return ImputedFit(fits, files.merge(_most_dropped(parts))).announce(_most_dropped(parts))
 
 
 def _most_dropped(parts: Sequence[Gathered]) -> Provenance:
     return max((own for _, own in parts), key=lambda own: own.dropped, default=Provenance())
 
 
-class PooledFit(Fit):
+class ImputedFit(Fit):
     """`fits` has one regression for each completed table. Plots: "coefficients"."""
 
-    family = "pooled regression"
+    family = "regression on imputations"
 
     def __init__(self, fits: Sequence[RegressionFit], provenance: Provenance) -> None:
         if len(fits) < 2:
@@ -99,7 +99,7 @@ class PooledFit(Fit):
     @property
     def log_evidence(self) -> float:
         raise UndefinedError(
-            "Imputed cells are not evidence, so a pooled fit has none. Compare fits to complete rows."
+            "Imputed cells are not evidence, so this fit has none. Compare fits to complete rows."
         )
 
     def summary(self, level: float = 0.95) -> "pd.DataFrame":
@@ -227,8 +227,8 @@ class PooledFit(Fit):
         ]
         return cls(fits, provenance)
 
-    def _unknowns(self) -> "_PooledCoefficients":
-        return _PooledCoefficients([fit._unknowns() for fit in self.fits], noise_name(self.names), self._pool)
+    def _unknowns(self) -> "_Coefficients":
+        return _Coefficients([fit._unknowns() for fit in self.fits], noise_name(self.names), self._pool)
 
     def _account(self, description: Description, data: Any) -> Account:
         return accounts.account_of_imputations(self.fits[0], description)
@@ -240,7 +240,7 @@ class PooledFit(Fit):
         return {"coefficients": _plot_coefficients}
 
 
-class _PooledCoefficients(Unknowns):
+class _Coefficients(Unknowns):
     """Linear combinations are pooled by Rubin's rules. For anything else the tables' draws are mixed."""
 
     noun = "coefficient"
@@ -259,7 +259,7 @@ class _PooledCoefficients(Unknowns):
         return Simulated(np.concatenate([part.simulate(node, each, generator).draws for part in self._parts]))
 
 
-def _plot_coefficients(fit: PooledFit, ax: Any, *, level: float = 0.95) -> Any:
+def _plot_coefficients(fit: ImputedFit, ax: Any, *, level: float = 0.95) -> Any:
     """The pooled coefficients with their intervals, without the intercept unless it is alone."""
     from conjugant.plots import draw_intervals, label
 
