@@ -1,6 +1,6 @@
 """Decide which rows count, and for how much: missing cells, weights and frequencies."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Literal, TypeAlias
 
@@ -173,6 +173,10 @@ def _checked_weights(name: str, given: Any, rows: int, place: Place) -> Floats:
     return values
 
 
+def _each_column(work: Callable[[Column], Any], columns: list[Column], rows: int) -> Iterable[Any]:
+    return in_threads(work, columns) if rows >= _THREADED_ROWS else map(work, columns)
+
+
 def holes_in(batch: Batch, names: Mapping[str, Kind]) -> tuple[dict[str, Booleans], dict[str, Floats]]:
     """The missing cells of the columns that have any, and each numeric column's (least, greatest, sum).
 
@@ -183,10 +187,12 @@ def holes_in(batch: Batch, names: Mapping[str, Kind]) -> tuple[dict[str, Boolean
         if isinstance(column, Labels):
             return np.array([np.nan if column.codes.min(initial=0) < 0 else 0.0])
         with np.errstate(invalid="ignore", over="ignore"):
-            return np.array([column.min(initial=np.inf), column.max(initial=-np.inf), column.sum()])
+            if np.isnan(least := column.min(initial=np.inf)):
+                return np.full(3, np.nan)
+            return np.array([least, column.max(initial=-np.inf), np.einsum("i->", column)])
 
     columns = [batch.columns[name] for name in names]
-    scans = in_threads(scan, columns) if batch.rows >= _THREADED_ROWS else map(scan, columns)
+    scans = _each_column(scan, columns, batch.rows)
     holes, extents = {}, {}
     for name, column, extent in zip(names, columns, scans, strict=True):
         if not isinstance(column, Labels):
@@ -199,12 +205,12 @@ def holes_in(batch: Batch, names: Mapping[str, Kind]) -> tuple[dict[str, Boolean
 def take_rows(batch: Batch, chosen: Integers | slice) -> Batch:
     """Some rows of a batch, which still know their places in the source."""
     positions = range(batch.rows)[chosen] if isinstance(chosen, slice) else chosen
-    columns: dict[str, Column] = {
-        name: Labels(each.codes[chosen], each.levels, each.declared)
-        if isinstance(each, Labels)
-        else each[chosen]
-        for name, each in batch.columns.items()
-    }
+
+    def take(column: Column) -> Column:
+        return replace(column, codes=column.codes[chosen]) if isinstance(column, Labels) else column[chosen]
+
+    copied = 0 if isinstance(chosen, slice) else len(chosen)
+    columns = dict(zip(batch.columns, _each_column(take, list(batch.columns.values()), copied), strict=True))
     return Batch(columns, len(positions), lambda row: batch.place(int(positions[row])))
 
 

@@ -8,14 +8,15 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from conjugant import limits
-from conjugant.arrays import Booleans
+from conjugant.arrays import Booleans, Integers
 from conjugant.design import Design, Features, Layout, Missing, Weighting, refuse_infinite, weigh_rows
 from conjugant.design.cleaning import CleanRows, refuse_shuffled
 from conjugant.design.variables import Variable
 from conjugant.errors import DataError, InputError, listing, unknown_name
 from conjugant.expressions import Name
 from conjugant.fit import Provenance
-from conjugant.parallel import spans
+from conjugant.linalg import squared_norms
+from conjugant.parallel import in_threads, spans
 from conjugant.priors import Prior, Reference
 from conjugant.regression.cases import Cases, CaseSource, precisions_of
 from conjugant.regression.fit import RegressionFit
@@ -26,7 +27,7 @@ from conjugant.regression.statistics import Statistics
 from conjugant.statistics import LARGEST_VALUE, Moments, NotFiniteError, Rows, reduce_rows
 from conjugant.tables import Kind, Source, is_dask
 
-_BLOCK_CELLS = 2**16
+_TASK_CELLS = 2**20
 
 
 def regress_arrays(
@@ -285,12 +286,22 @@ def _holes(
     names = iter([*(variable.name for variable in design.variables), design.response.name])
     holes = {}
     for part in parts:
-        suspect = np.zeros(part.shape[1], bool)
-        for span in spans(0, len(part), _BLOCK_CELLS // max(part.shape[1], 1) + 1):
-            bad = ~(np.abs(part[span]) <= np.float64(LARGEST_VALUE))
-            suspect |= bad[np.flatnonzero(bad) // part.shape[1]].any(axis=0)
-        for column, is_suspect, name in zip(part.T, suspect, names, strict=False):
-            if is_suspect:
-                refuse_infinite(name, column, place, among)
-                holes[name] = np.isnan(column)
+        rows = _suspect_rows(part)
+        counted = None if among is None else among[rows]
+        for column, name in zip(part[rows].T, names, strict=False):
+            refuse_infinite(name, column, lambda row: place(int(rows[row])), counted)  # noqa: B023
+            if (missing := rows[np.isnan(column)]).size:
+                holes[name] = np.zeros(len(part), bool)
+                holes[name][missing] = True
     return holes
+
+
+def _suspect_rows(matrix: NDArray[Any]) -> Integers:
+    """The rows that may hold a NaN, an infinity or a value too large: their sums of squares show it."""
+
+    def sound(span: slice) -> Booleans:
+        with np.errstate(over="ignore", invalid="ignore"):
+            return squared_norms(matrix[span]) <= np.float64(LARGEST_VALUE**2)
+
+    tasks = spans(0, len(matrix), _TASK_CELLS // max(matrix.shape[1], 1) + 1)
+    return np.flatnonzero(~np.concatenate([np.ones(0, bool), *in_threads(sound, tasks)]))

@@ -211,13 +211,15 @@ def _remainder(rows: Rows, strong: Integers, weak: Integers, slopes: Floats) -> 
         for span in _blocks(rows, task, rows.dense_width + len(weak)):
             with np.errstate(invalid="ignore"):
                 block = rows.dense(span)
-            remainder = block @ mixing[dense]
+            remainder = (mixing[dense].T @ block.T).T
             if rows.width > rows.dense_width:
                 sparse = rows.sparse(span, block)
                 remainder += sparse @ mixing[cells]
                 overlap[cells] += sparse.T @ remainder
             overlap[dense] += block.T @ remainder
-            factor = triangular_factor(np.vstack([factor, remainder]))
+            # Remainders are seldom collinear themselves, and then their cross-products are safe.
+            root = _guarded_cholesky(remainder.T @ remainder) if len(weak) > 2 else None
+            factor = triangular_factor(np.vstack([factor, remainder if root is None else root]))
         return factor, overlap
 
     def add(first: tuple[Floats, Floats], second: tuple[Floats, Floats]) -> tuple[Floats, Floats]:

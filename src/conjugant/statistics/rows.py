@@ -84,7 +84,11 @@ class Rows:
         start = 0
         for part in self.parts:
             stop = start + part.shape[1]
-            np.subtract(part[span].T, self.origin[start:stop, None], out=block.T[start + 1 : stop + 1])
+            source, target = part[span].T, block.T[start + 1 : stop + 1]
+            if not by_rows and source.strides[1] > source.itemsize:
+                # A bare copy transposes several times faster than arithmetic does.
+                target[...], source = source, target
+            np.subtract(source, self.origin[start:stop, None], out=target)
             start = stop
         if self.weights is not None:
             weights = self.weights[span]
