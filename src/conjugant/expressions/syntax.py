@@ -1,44 +1,39 @@
-"""Parse text into an expression tree.
+"""Parse text into an expression tree. Operators bind as they do in Python, and `^` is `**`."""
 
-Python's parser supplies the grammar. Names are masked before it sees them, since a column may be called
-`yield` or `Sepal.Length`, and only the few kinds of node in `_Reader.node` are accepted from it.
-"""
-
-import ast
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from itertools import pairwise
+from typing import NoReturn
 
 from conjugant import limits
-from conjugant.errors import FormulaError, InputError
-from conjugant.expressions.tree import LIST, WORDS, Call, Constant, Name, Node
+from conjugant.errors import FormulaError
+from conjugant.expressions.tree import (
+    BINDING,
+    COMPARISONS,
+    LIST,
+    PLAIN_NAME,
+    WORDS,
+    Call,
+    Constant,
+    Name,
+    Node,
+)
 
-_WORD = r"[^\W\d][\w.]*(?:\[[^\]]*\])?"
+_WORD = rf"{PLAIN_NAME}(?:\[[^\]]{{0,1000}}+\])?"
+_ESCAPE = r"""\\(?:[\\'"nrt]|x[0-9a-fA-F]{2}|(?:u|U000[0-9a-fA-F]|U0010)[0-9a-fA-F]{4})"""
 _TOKEN = (
     r"`(?P<quoted>(?:[^`]|``)*)`"
-    r"""|(?P<text>'(?:[^'\\]|\\[\\'nrtxuU])*'|"(?:[^"\\]|\\[\\"nrtxuU])*")"""
-    r"|(?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?)(?P<percent>%)?"
+    rf"""|(?P<text>'(?:[^'\\]|{_ESCAPE})*'|"(?:[^"\\]|{_ESCAPE})*")"""
+    r"|(?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?%?)"
     rf"|(?P<word>{_WORD}(?::{_WORD})*)"
-    r"|(?P<other>&&?|\|\|?|[\s^#\\'\"`≤≥−])"
+    r"|(?P<sign>\*\*|&&|\|\||[<>=!]=|[-+*/^&|<>=≤≥−()\[\],])|(?P<stray>\S)"
 )
-_SPELLINGS = {"^": "**", "&": " and ", "|": " or ", "≤": "<=", "≥": ">=", "−": "-"}
-_R_WORDS = {"TRUE": "True", "FALSE": "False"}
-_OPERATORS: dict[type[ast.AST], str] = {
-    ast.Mult: "*",
-    ast.Div: "/",
-    ast.Pow: "**",
-    ast.USub: "-",
-    ast.Not: "not",
-    ast.And: "and",
-    ast.Or: "or",
-    ast.Lt: "<",
-    ast.LtE: "<=",
-    ast.Gt: ">",
-    ast.GtE: ">=",
-    ast.Eq: "==",
-    ast.NotEq: "!=",
-}
+_SPELLINGS = {"^": "**", "&": "and", "&&": "and", "|": "or", "||": "or", "≤": "<=", "≥": ">=", "−": "-"}
+_TRUTH = {"True": True, "TRUE": True, "False": False, "FALSE": False}
+# A known name that is read whole. One like `a-b` or `2` would be arithmetic too, so it needs its backticks.
+_ODD_NAME = re.compile(r"[\s(]*+[^\s(].*[\])]|.+:.+|[^\W\d]\w*[ '][\w ']+")
+_INFIX = {**{sign: binding for sign, binding in BINDING.items() if sign != "not"}, "-": BINDING["+"]}
 
 
 def parse(text: str, known: Iterable[str] = ()) -> Node:
@@ -46,98 +41,152 @@ def parse(text: str, known: Iterable[str] = ()) -> Node:
     if not isinstance(text, str):
         raise FormulaError(f"An expression must be text, not {type(text).__name__}.")
     limits.enforce(len(text), limits.FORMULA_LENGTH, "The expression's length")
-    reader = _Reader(text, known)
-    try:
-        return reader.node(ast.parse(reader.masked(), mode="eval").body, 0)
-    except InputError:
-        raise
-    except (SyntaxError, KeyError, ValueError, RecursionError, MemoryError):
-        shown = text if len(text) <= 200 else text[:200] + "..."
-        raise FormulaError(
-            f"Cannot read {shown!r}. Use names, numbers, + - * / **, comparisons and functions such as "
-            "log(x), and put a name with spaces or signs in backticks."
-        ) from None
+    parser = _Parser(text, known)
+    tree = parser.expression(0, 0)
+    parser.expect("")
+    _check_size(tree)
+    return tree
 
 
-def _without_spaces(text: str) -> str:
+def _check_size(tree: Node) -> None:
+    """A long product is deep without brackets, and `a < b < c` holds b twice."""
+    level, height, size = [tree], 0, 0
+    while calls := [node for node in level if isinstance(node, Call)]:
+        level = [each for call in calls for each in (*call.arguments, *dict(call.keywords).values())]
+        height, size = height + 1, size + len(level)
+        limits.enforce(height, 2 * limits.NESTING, "The nesting of the expression's operations")
+        limits.enforce(size, 2 * limits.FORMULA_LENGTH, "The expression's length, written out")
+
+
+def _compact(text: str) -> str:
     return "".join(text.split()).replace('"', "'")
 
 
-class _Reader:
-    def __init__(self, text: str, known: Iterable[str]) -> None:
-        self.text = text
-        self.names: dict[str, str] = {}
-        compact = _without_spaces(text)
-        # A bare name like `a-b` or `2` would be arithmetic too, so those need their backticks.
-        odd = re.compile(r".*[^\s(].*[\])](:.*)?|.+:.+|[^\W\d]\w*[ '][\w ']+")
-        self.known = sorted(
-            (name for name in known if _without_spaces(name) in compact and odd.fullmatch(name)),
-            key=lambda name: (-len(name), name not in text),
-        )
+def _unreadable(text: str) -> NoReturn:
+    raise FormulaError(
+        f"Cannot read {text if len(text) <= 200 else text[:200] + '...'!r}. Use names, numbers, + - * / **, "
+        "comparisons and functions such as log(x), and put a name with spaces or signs in backticks."
+    )
 
-    def masked(self) -> str:
-        patterns = (r"\s*".join(map(re.escape, name.split())).replace("'", "['\"]") for name in self.known)
-        known = "".join(rf"(?P<known{index}>{each})(?![\w\[:])|" for index, each in enumerate(patterns))
-        return re.sub(known + _TOKEN, self._mask, self.text).strip()
 
-    def _mask(self, match: re.Match[str]) -> str:
+def _tokens(text: str, known: Iterable[str]) -> Iterator[str | Node]:
+    """Signs as text; names and constants as trees."""
+    compact = _compact(text)
+    odd = sorted(
+        (name for name in known if _compact(name) in compact and _ODD_NAME.fullmatch(name)),
+        key=lambda name: (-len(name), name not in text),
+    )
+    patterns = (r"\s*".join(map(re.escape, name.split())).replace("'", "['\"]") for name in odd)
+    whole = "".join(rf"(?P<known{index}>{each})(?![\w\[:])|" for index, each in enumerate(patterns))
+    for match in re.finditer(whole + _TOKEN, text):
         kind, token = match.lastgroup or "", match[0]
-        if kind == "text":
-            return token
-        if kind in ("number", "percent"):
-            number = float(match["number"]) / (100 if kind == "percent" else 1)
-            return f" {number!r} " if math.isfinite(number) else " ? "
-        if kind == "other":
-            return " " if token.isspace() else _SPELLINGS.get(token[0], "?")
-        if kind == "word" and (word := _R_WORDS.get(token, token)) in WORDS:
-            return word
-        if kind == "quoted":
-            token = match["quoted"].replace("``", "`")
+        if kind == "sign":
+            yield _SPELLINGS.get(token, token)
+        elif kind == "word":
+            yield Constant(_TRUTH[token]) if token in _TRUTH else token if token in WORDS else Name(token)
+        elif kind == "number" and math.isfinite(number := float(token.removesuffix("%"))):
+            yield Constant(number / 100 if token.endswith("%") else number)
+        elif kind == "text":
+            yield Constant(token[1:-1].encode("latin-1", "backslashreplace").decode("unicode_escape"))
+        elif kind == "quoted":
+            yield Name(match["quoted"].replace("``", "`"))
         elif kind.startswith("known"):
-            token = self.known[int(kind.removeprefix("known"))]
-        mask = f"name{len(self.names)}"
-        self.names[mask] = token
-        return f" {mask} "
+            yield Name(odd[int(kind.removeprefix("known"))])
+        else:
+            _unreadable(text)
 
-    def node(self, syntax: ast.expr, depth: int) -> Node:
+
+class _Parser:
+    """Precedence climbing. `depth` counts the brackets, signs and powers that are open."""
+
+    def __init__(self, text: str, known: Iterable[str]) -> None:
+        self.text, self.tokens = text, _tokens(text, known)
+        self.next = next(self.tokens, "")
+
+    def take(self) -> str | Node:
+        token, self.next = self.next, next(self.tokens, "")
+        return token
+
+    def accept(self, sign: str) -> bool:
+        return self.next == sign and self.take() == sign
+
+    def expect(self, sign: str) -> None:
+        if not self.accept(sign):
+            _unreadable(self.text)
+
+    def binding(self) -> int:
+        """How tightly the next token joins two operands; 0 if it does not."""
+        return _INFIX.get(self.next, 0) if isinstance(self.next, str) else 0
+
+    def expression(self, outer: int, depth: int) -> Node:
+        """All that binds more tightly than `outer`."""
         limits.enforce(depth, limits.NESTING, "The expression's nesting")
+        node = self.operand(outer, depth)
+        while (binding := self.binding()) > outer:
+            if self.accept("**"):
+                node = Call("**", (node, self.expression(BINDING["-"], depth + 1)))
+                continue
+            signs, operands = [], [node]
+            while self.binding() == binding:
+                signs.append(str(self.take()))
+                operands.append(self.expression(binding, depth))
+            node = _joined(signs, operands)
+        return node
 
-        def nodes(*children: ast.expr) -> tuple[Node, ...]:
-            return tuple(self.node(child, depth + 1) for child in children)
+    def operand(self, outer: int, depth: int) -> Node:
+        match token := self.take():
+            case "not" if outer <= BINDING["not"]:
+                return Call("not", (self.expression(BINDING["not"], depth + 1),))
+            case "+" | "-":
+                node = self.expression(BINDING["-"], depth + 1)
+                if token == "-" and isinstance(node, Constant) and isinstance(node.value, float):
+                    return Constant(-node.value)
+                return Call("-", (node,)) if token == "-" else node
+            case "(" if self.next != ")":
+                node = self.expression(0, depth + 1)
+                if self.accept(")"):
+                    return node
+                self.expect(",")
+                return Call(LIST, (node, *self.call(LIST, ")", depth).arguments))
+            case "(" | "[":
+                return self.call(LIST, ")" if token == "(" else "]", depth)
+            case Name(name) if self.accept("("):
+                function = re.sub(r"^((np|numpy|math)\.)+", "", name)
+                if re.fullmatch(PLAIN_NAME, function) and function not in WORDS:
+                    return self.call(function, ")", depth)
+            case Name() | Constant():
+                return token
+        _unreadable(self.text)
 
-        match syntax:
-            case ast.Constant(float() | str() | bool() as value):
-                return Constant(value)
-            case ast.UnaryOp(ast.USub(), ast.Constant(float() as value)):
-                return Constant(-value)
-            case ast.Name(mask):
-                return Name(self.names[mask])
-            case ast.UnaryOp(ast.UAdd(), operand):
-                return nodes(operand)[0]
-            case ast.UnaryOp(sign, operand):
-                return Call(_OPERATORS[type(sign)], nodes(operand))
-            case ast.BinOp(op=ast.Add() | ast.Sub()):
-                # A long sum is flat, not deep.
-                terms = []
-                while isinstance(syntax, ast.BinOp) and isinstance(syntax.op, ast.Add | ast.Sub):
-                    right = nodes(syntax.right)
-                    terms.append(Call("-", right) if isinstance(syntax.op, ast.Sub) else right[0])
-                    syntax = syntax.left
-                return Call("+", (*nodes(syntax), *reversed(terms)))
-            case ast.BinOp(left, operator, operand):
-                return Call(_OPERATORS[type(operator)], nodes(left, operand))
-            case ast.BoolOp(connective, operands):
-                return Call(_OPERATORS[type(connective)], nodes(*operands))
-            case ast.Compare(left, relations, operands):
-                pairs = zip(relations, pairwise(nodes(left, *operands)), strict=True)
-                links = tuple(Call(_OPERATORS[type(relation)], pair) for relation, pair in pairs)
-                return links[0] if len(links) == 1 else Call("and", links)
-            case ast.Tuple(items) | ast.List(items):
-                return Call(LIST, nodes(*items))
-            case ast.Call(ast.Name(mask), arguments, keywords):
-                function = re.sub(r"^(np|numpy|math)\.", "", self.names[mask])
-                if not re.fullmatch(r"[^\W\d][\w.]*", function) or function in WORDS:
-                    raise SyntaxError
-                options = tuple((self.names[each.arg or ""], *nodes(each.value)) for each in keywords)
-                return Call(function, nodes(*arguments), options)  # type: ignore[arg-type]
-        raise SyntaxError
+    def call(self, function: str, closing: str, depth: int) -> Call:
+        """The values and then the options, up to the closing bracket."""
+        arguments: list[Node] = []
+        options: dict[str, Node] = {}
+        while not self.accept(closing):
+            node = self.expression(0, depth + 1)
+            if function != LIST and isinstance(node, Name) and node.name not in options and self.accept("="):
+                options[node.name] = self.expression(0, depth + 1)
+            elif options:
+                _unreadable(self.text)
+            else:
+                arguments.append(node)
+            if self.next != closing:
+                self.expect(",")
+        return Call(function, tuple(arguments), tuple(options.items()))
+
+
+def _joined(signs: list[str], operands: list[Node]) -> Node:
+    """The tree of a run of operators that bind alike."""
+    node, *others = operands
+    if signs[0] in COMPARISONS:
+        links = tuple(map(Call, signs, pairwise(operands)))
+        return links[0] if len(links) == 1 else Call("and", links)
+    if signs[0] in ("and", "or"):
+        return Call(signs[0], tuple(operands))
+    pairs = zip(signs, others, strict=True)
+    if signs[0] in ("+", "-"):
+        first = node.arguments if isinstance(node, Call) and node.function == "+" else (node,)
+        return Call("+", (*first, *(Call("-", (each,)) if sign == "-" else each for sign, each in pairs)))
+    for sign, each in pairs:
+        node = Call(sign, (node, each))
+    return node

@@ -33,8 +33,9 @@ Node: TypeAlias = Name | Constant | Call
 
 LIST = "[]"
 COMPARISONS = ("<", "<=", ">", ">=", "==", "!=")
-WORDS = ("and", "or", "not", "True", "False")
-_BINDING = {
+WORDS = ("and", "or", "not", "True", "False", "TRUE", "FALSE")
+PLAIN_NAME = r"[^\W\d][\w.]*"
+BINDING = {
     "or": 1,
     "and": 2,
     "not": 3,
@@ -70,20 +71,26 @@ def rewrite(node: Node, change: Callable[[Node], Node]) -> Node:
     return change(node)
 
 
+def _spelled(name: str) -> str:
+    return name if re.fullmatch(PLAIN_NAME, name) and name not in WORDS else f"`{name.replace('`', '``')}`"
+
+
 def unparse(node: Node, outer: int = 0) -> str:
     """Text that parses back to `node`, in brackets if it binds less tightly than `outer`."""
     if isinstance(node, Name):
-        plain = re.fullmatch(r"[^\W\d][\w.]*", node.name) and node.name not in WORDS
-        return node.name if plain else "`" + node.name.replace("`", "``") + "`"
+        return _spelled(node.name)
     if isinstance(node, Constant):
         text = repr(node.value).removesuffix(".0")
-        return f"({text})" if text.startswith("-") and outer > _BINDING["-"] else text
-    if node.function not in _BINDING:
-        parts = [*map(unparse, node.arguments), *(f"{key}={unparse(each)}" for key, each in node.keywords)]
+        return f"({text})" if text.startswith("-") and outer > BINDING["-"] else text
+    if node.function not in BINDING:
+        parts = [
+            *map(unparse, node.arguments),
+            *(f"{_spelled(key)}={unparse(each)}" for key, each in node.keywords),
+        ]
         if node.function == LIST:
             return f"({', '.join(parts)}{',' if len(parts) == 1 else ''})"
         return f"{node.function}({', '.join(parts)})"
-    binding = _BINDING[node.function]
+    binding = BINDING[node.function]
     first, *others = node.arguments
     if not others:
         text = ("-" if node.function == "-" else "not ") + unparse(first, binding)
