@@ -1,18 +1,19 @@
 """Commands on saved models of any family: `predict`, `update`, `merge` and `show`."""
 
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import nullcontext
 from functools import reduce
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from conjugant.atomic import one_writer, resolved
 from conjugant.cli.application import command, say
 from conjugant.cli.reading import Again, DataArgument, Reading, refuse_overwriting
 from conjugant.cli.showing import AsJson, Level, ModelOutput, Showing, emit, json_of
 from conjugant.cli.tallies import Tallying, predict_counts
-from conjugant.errors import InputError, WriteError, counted
+from conjugant.errors import InputError, counted
 from conjugant.families import load
 from conjugant.fit import Fit
 from conjugant.multinomial import ABFit, CountsFit
@@ -132,7 +133,7 @@ def update(
 
     Counts may be typed too: A=300 B=500, or for a test ARM=120/1000 or ARM:OUTCOME=120.
     """
-    with _one_writer(output or model):
+    with one_writer(output or model):
         fit = _seeded(load(model), showing)
         showing.show(tallying.update(fit, data, reading, again), output or model)
 
@@ -147,9 +148,9 @@ def merge(
     """Combine saved models into the fit to all their rows."""
     if len(models) < 2:
         raise InputError("merge needs two or more model files.")
-    if not again and len({model.resolve() for model in models}) < len(models):
+    if not again and len(set(map(resolved, models))) < len(models):
         raise InputError("The same model file is given twice. To count it twice, pass --again.")
-    with _one_writer(output):
+    with one_writer(output) if output else nullcontext():
         fits = (_seeded(load(model), showing) for model in models)
         showing.show(reduce(lambda fit, other: fit.merge(other, again=again), fits), output)
 
@@ -163,20 +164,3 @@ def _seeded(fit: Fit, showing: Showing) -> Fit:
 def show(model: Model, showing: Showing) -> None:
     """Print a saved model, and answer questions about it."""
     showing.show(load(model))
-
-
-@contextmanager
-def _one_writer(model: Path | None) -> Iterator[None]:
-    """Take turns with other commands that rewrite `model`, so that none of their rows are lost."""
-    if model is None or not model.is_file():
-        yield
-        return
-    from filelock import FileLock
-
-    target = model.resolve()
-    try:
-        held = FileLock(target.with_name(f".{target.name}.lock")).acquire()
-    except OSError as error:
-        raise WriteError(f"Cannot write beside {model}: {error.strerror}.") from None
-    with held:
-        yield
