@@ -5,6 +5,7 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
+from contextvars import copy_context
 from functools import cache
 from typing import Any, TypeVar
 
@@ -36,9 +37,10 @@ def fold_threads(
     if workers <= 1:
         return fold(map(work, tasks))
     with one_blas_thread():
-        pool = ThreadPoolExecutor(workers)
+        # NumPy's error state is the caller's in every thread, as it is where there is only one.
+        pool, context = ThreadPoolExecutor(workers), copy_context()
         try:
-            return fold(pool.map(work, tasks))
+            return fold(pool.map(lambda task: context.copy().run(work, task), tasks))
         finally:
             pool.shutdown(cancel_futures=True)
 
@@ -47,14 +49,19 @@ def fold_threads(
 def _controller() -> Any:
     from threadpoolctl import ThreadpoolController
 
-    return ThreadpoolController()
+    return ThreadpoolController().select(user_api="blas")
+
+
+def _blas_is_threaded() -> bool:
+    return any(library.num_threads > 1 for library in _controller().lib_controllers)
 
 
 class _Blas:
     """Holds BLAS to one thread while ours run.
 
     The setting is the whole process's, and threadpoolctl lets only the thread that changed it change it
-    back. So one caller holds it from start to end, and those that overlap with it leave it alone.
+    back. So one caller holds it from start to end, and those that overlap with it leave it alone. So do we
+    while a thread of the user's holds it: what we saw then is not what it should go back to.
     """
 
     def __init__(self) -> None:
@@ -69,7 +76,10 @@ class _Blas:
             return
         try:
             with self._restore:
-                self._restore.enter_context(_controller().limit(limits=1, user_api="blas"))
+                if _blas_is_threaded():
+                    limit = _controller().limit(limits=1)
+                    if not _blas_is_threaded():
+                        self._restore.enter_context(limit)
                 yield
         finally:
             held.release()
