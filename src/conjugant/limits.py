@@ -10,18 +10,23 @@ LEVELS = 5_000
 # A posterior holds a few matrices of features x features numbers: 800 MB each at this limit.
 FEATURES = 10_000
 STATISTICS_CELLS = 150_000_000
+ARMS = 10_000
 CATEGORIES = 1_000_000
 COUNT_CELLS = 20_000_000
 NORMAL_COLUMNS = 5_000
 # A sampled multivariate normal keeps a columns x columns matrix for each draw: 2 GB at this limit.
 DRAW_CELLS = 252_000_000
+CHAINS = 1_000
 # A fit by group holds about six arrays of groups x features² numbers: 480 MB each at this limit.
 GROUP_CELLS = 60_000_000
 LINE_BYTES = 16 * 2**20
 MODEL_FILE_BYTES = 2 * 2**30
+RECORD_GROWTH_BYTES = 16 * 2**20
+PRIOR_FILE_BYTES = 64 * 2**20
 
 
 def enforce(amount: float, limit: int, what: str, advice: str = "") -> None:
     """Refuse `amount` past `limit`. `what` says what was measured: "The formula's length"."""
     if amount > limit:
-        raise LimitError(f"{what} is {amount:,.0f}, past the limit of {limit:,}. {advice}".rstrip())
+        shown = f"{amount:,.0f}" if amount < 1e18 else "over 10^18"
+        raise LimitError(f"{what} is {shown}, past the limit of {limit:,}. {advice}".rstrip())

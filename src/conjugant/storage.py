@@ -1,19 +1,20 @@
 """Model files: a zip archive of one JSON record and its arrays. They hold data, never code."""
 
 import json
-import math
 import os
 import zipfile
 import zlib
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
 from conjugant import limits
-from conjugant.atomic import replacing
+from conjugant.atomic import replacing, resolved
 from conjugant.errors import LimitError, ModelFileError
+from conjugant.parallel import spans
 
 # Nested dicts and lists of text, numbers and NumPy arrays.
 Record: TypeAlias = dict[str, Any]
@@ -23,23 +24,24 @@ FORMAT_VERSION = 1
 _RECORD = "model.json"
 _ARRAY = "$array"
 _TYPES = {"f": "<f8", "i": "<i8", "u": "<i8", "b": "|b1"}
+_PIECE_BYTES = 2**18
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, OSError)
 _INCONSISTENCY = (LookupError, TypeError, ValueError, AttributeError, ArithmeticError)
 
 
 def write_record(record: Record, path: str | os.PathLike[str]) -> None:
     """Write a model file, replacing any file there all at once."""
-    members: dict[str, bytes] = {}
+    arrays: dict[str, np.ndarray[Any, Any]] = {}
 
     def encode(value: np.ndarray[Any, Any] | np.generic) -> Any:
         if not value.ndim:
             return value.item()
-        member, number_type = f"arrays/{len(members)}", _TYPES[value.dtype.kind]
-        members[member] = value.astype(number_type).tobytes()
+        member, number_type = f"arrays/{len(arrays)}", _TYPES[value.dtype.kind]
+        arrays[member] = np.ascontiguousarray(value, number_type).reshape(-1).view(np.uint8)
         return {_ARRAY: [member, number_type, value.shape]}
 
-    text = json.dumps({"format": "conjugant", "version": FORMAT_VERSION, **record}, default=encode, indent=1)
-    members = {_RECORD: text.encode(), **members}
+    text = json.dumps({"format": "conjugant", "version": FORMAT_VERSION, **record}, default=encode)
+    members: dict[str, Any] = {_RECORD: text.encode(), **arrays}
     limits.enforce(sum(map(len, members.values())), limits.MODEL_FILE_BYTES, "The model's size in bytes")
     with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
         for member, content in members.items():
@@ -49,14 +51,14 @@ def write_record(record: Record, path: str | os.PathLike[str]) -> None:
 
 def read_record(path: str | os.PathLike[str], build: Callable[[Record], Built]) -> Built:
     """What `build` makes of a model file's record. Anything wrong with either is a `ModelFileError`."""
-    name = os.fspath(path)
+    target, name = resolved(path), os.fspath(path)
     try:
-        file = Path(path).expanduser().open("rb")
+        file = target.open("rb")
     except OSError as error:
         raise ModelFileError(f"Cannot open the model file {name}: {error.strerror}.") from None
     try:
         with file, zipfile.ZipFile(file) as archive:
-            record = _unpack(archive)
+            record = _unpack(archive, os.fstat(file.fileno()).st_size)
         if record["format"] != "conjugant" or record["version"] < 1:
             raise ValueError("it is in another format")
         if record["version"] > FORMAT_VERSION:
@@ -75,23 +77,41 @@ def read_record(path: str | os.PathLike[str], build: Callable[[Record], Built]) 
 
 def is_model_file(path: Path) -> bool:
     """Whether a file looks like a model file of any version."""
-    return zipfile.is_zipfile(path) and zipfile.Path(path, _RECORD).exists()
+    with suppress(*_DAMAGE, ValueError), zipfile.ZipFile(path) as archive:
+        return _RECORD in archive.namelist()
+    return False
 
 
-def _unpack(archive: zipfile.ZipFile) -> Record:
+def _unpack(archive: zipfile.ZipFile, packed: int) -> Record:
     size = sum(member.file_size for member in archive.infolist())
     limits.enforce(size, limits.MODEL_FILE_BYTES, "The model file's unpacked size in bytes")
-    unread = set(archive.namelist())
+    # Parsed, JSON can take twenty times its size. We never compress it, but a user's zip program may have.
+    grown = archive.getinfo(_RECORD).file_size - packed
+    limits.enforce(
+        grown, limits.RECORD_GROWTH_BYTES, "The growth in bytes of the model's record when unpacked"
+    )
+    unread = {member.filename: member for member in archive.infolist()}
+
+    def read(name: str) -> np.ndarray[Any, Any]:
+        """Each member once, and in pieces, so that the limit holds in memory whatever the archive claims."""
+        member = unread.pop(name)
+        if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+            raise ValueError("zipfile unpacks other methods without bound")
+        content = np.empty(member.file_size, np.uint8)
+        with archive.open(member) as file:
+            for span in spans(0, len(content), _PIECE_BYTES):
+                content.data[span] = file.read(span.stop - span.start)
+        return content
 
     def decode(value: Record) -> Any:
         if not isinstance(value.get(_ARRAY), list):
             return value
-        member, number_type, shape = value[_ARRAY]
-        # Each member is read once, so the size limit holds for what is in memory too.
-        unread.remove(member)
-        if number_type not in _TYPES.values():
-            raise ValueError("unknown array type")
-        return np.frombuffer(archive.read(member), number_type, math.prod(shape)).reshape(shape).copy()
+        name, number_type, shape = value[_ARRAY]
+        # An empty array could claim any length along its other axes.
+        if number_type not in _TYPES.values() or max(shape) > max(size, 2 * limits.FEATURES):
+            raise ValueError("an array has an impossible type or shape")
+        content = read(name)
+        return (content > 0 if number_type == _TYPES["b"] else content.view(number_type)).reshape(shape)
 
-    record: Record = json.loads(archive.read(_RECORD), object_hook=decode)
+    record: Record = json.loads(read(_RECORD).tobytes(), object_hook=decode)
     return record

@@ -1,6 +1,5 @@
 """What all priors share: frozen values that compare, print, save and load by their fields."""
 
-import math
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from numbers import Real
@@ -10,6 +9,9 @@ from typing import Any, ClassVar
 import numpy as np
 
 from conjugant.errors import PriorError, listing
+
+# The squares of these are finite, and not zero.
+_SMALLEST, _LARGEST = 1e-140, 1e140
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -23,7 +25,7 @@ class Prior:
             Prior.kinds[cls.__name__] = cls
 
     def to_record(self) -> dict[str, Any]:
-        """The prior as plain data, in the layout of a prior file."""
+        """The prior as text, numbers, arrays and dicts, in the layout of a prior file."""
         values = {field.name: _plain(getattr(self, field.name)) for field in fields(self) if field.init}
         return {
             "prior": type(self).__name__,
@@ -36,7 +38,7 @@ class Prior:
             object.__setattr__(self, name, value)
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Prior) and self.to_record() == other.to_record()
+        return isinstance(other, Prior) and _same(self.to_record(), other.to_record())
 
     def __hash__(self) -> int:
         return hash(type(self))
@@ -60,8 +62,10 @@ class Reference(Prior):
 
 def positive(name: str, value: Any) -> float:
     """`value` as a positive finite number."""
-    if isinstance(value, bool) or not isinstance(value, Real) or not 0 < float(value) < math.inf:
-        raise PriorError(f"The prior's {name} must be a positive number; it was {value!r}.")
+    if isinstance(value, bool) or not isinstance(value, Real) or not 0 < value:  # noqa: SIM300
+        raise PriorError(f"The prior's {name} must be a positive number; it was {value!r:.80}.")
+    if value < _SMALLEST or not value < _LARGEST:
+        raise PriorError(f"The prior's {name} must lie between {_SMALLEST:g} and {_LARGEST:g}.")
     return float(value)
 
 
@@ -92,16 +96,20 @@ def _rebuild(kind: type[Prior], values: dict[str, Any]) -> Prior:
 
 
 def _plain(value: Any) -> Any:
-    if isinstance(value, Mapping):
-        return {key: _plain(each) for key, each in value.items()}
-    return value.tolist() if isinstance(value, np.ndarray) else value
+    return {key: _plain(each) for key, each in value.items()} if isinstance(value, Mapping) else value
+
+
+def _same(first: Any, second: Any) -> bool:
+    if isinstance(first, dict) and isinstance(second, dict):
+        return first.keys() == second.keys() and all(_same(each, second[key]) for key, each in first.items())
+    return np.array_equal(first, second) if np.ndarray in (type(first), type(second)) else first == second
 
 
 def _brief(value: Any) -> str:
     if isinstance(value, dict):
         return "{" + listing([f"{key!r}: {_brief(each)}" for key, each in value.items()], 4) + "}"
-    if isinstance(value, list) and value and isinstance(value[0], list) and len(value) > 2:
-        return f"<{len(value)} x {len(value[0])} matrix>"
-    if isinstance(value, list):
+    if isinstance(value, np.ndarray):
+        if value.ndim == 2 and len(value) > 2:
+            return f"<{len(value)} x {value.shape[1]} matrix>"
         return f"[{listing([_brief(each) for each in value], 6)}]"
     return f"{value:.6g}" if isinstance(value, float) else repr(value)

@@ -4,9 +4,10 @@ import inspect
 import os
 import tomllib
 from collections.abc import Callable, Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
+from conjugant import limits
+from conjugant.atomic import resolved
 from conjugant.errors import PriorError, listing, unknown_name
 from conjugant.expressions import Call, constant_of, parse
 from conjugant.priors.base import Prior
@@ -25,9 +26,13 @@ def from_record(record: Mapping[str, Any]) -> Prior:
 def from_toml(path: str | os.PathLike[str]) -> Prior:
     """The prior in a TOML file."""
     try:
-        record = tomllib.loads(Path(path).expanduser().read_text(encoding="utf-8-sig"))
+        with resolved(path).open("rb") as file:
+            content = file.read(limits.PRIOR_FILE_BYTES + 1)
     except OSError as error:
         raise PriorError(f"Cannot open the prior file {os.fspath(path)}: {error.strerror}.") from None
+    limits.enforce(len(content), limits.PRIOR_FILE_BYTES, "The prior file's size in bytes")
+    try:
+        record = tomllib.loads(content.decode("utf-8-sig"))
     except (ValueError, RecursionError) as error:
         raise PriorError(f"The prior file {os.fspath(path)} is not valid TOML in UTF-8: {error}.") from None
     return from_record(record)
