@@ -1,4 +1,7 @@
-"""What every fit of every family must do. A family subclasses `FitContract` once for each kind of fit."""
+"""What every fit of every family must do. A family subclasses `FitContract` for each prior worth trying.
+
+`test_families.py` runs it on every class of fit, with the tests that need doing only once for a class.
+"""
 
 import copy
 import pickle
@@ -9,6 +12,11 @@ import pytest
 from matplotlib.axes import Axes
 
 import conjugant as cj
+
+
+def spelled(name):
+    """A row of a summary as an expression names it: (group, coefficient) is `coefficient[group]`."""
+    return f"`{name[1]}[{name[0]}]`" if isinstance(name, tuple) else f"`{name}`"
 
 
 class FitContract:
@@ -22,6 +30,9 @@ class FitContract:
 
     def fit(self, data):
         raise NotImplementedError
+
+    def update(self, fit, data):
+        return fit.update(data)
 
     @pytest.fixture
     def data(self):
@@ -47,10 +58,10 @@ class FitContract:
 
     def test_estimate_prob_and_sample_agree_with_the_summary(self, fitted):
         name, row = next(fitted.summary().iterrows())
-        estimate = fitted.estimate(f"`{name}`", rng=0)
+        estimate = fitted.estimate(spelled(name), rng=0)
         assert estimate.mean() == pytest.approx(row["mean"], abs=0.05 * row["sd"])
         assert estimate.std() == pytest.approx(row["sd"], rel=0.05)
-        assert fitted.prob(f"`{name}` > {row['upper']}", rng=0) == pytest.approx(0.025, abs=0.01)
+        assert fitted.prob(f"{spelled(name)} > {row['upper']}", rng=0) == pytest.approx(0.025, abs=0.01)
         draws = fitted.sample(4000, rng=1)
         assert len(draws) == 4000
         assert draws[name].mean() == pytest.approx(row["mean"], abs=0.1 * row["sd"])
@@ -63,12 +74,12 @@ class FitContract:
     def test_update_and_merge_equal_the_batch_fit(self, data, fitted):
         first = self.fit(data.iloc[:35])
         before = first.summary()
-        self.assert_same(first.update(data.iloc[35:]), fitted)
+        self.assert_same(self.update(first, data.iloc[35:]), fitted)
         self.assert_same(first.merge(self.fit(data.iloc[35:])), fitted)
         pd.testing.assert_frame_equal(first.summary(), before)
 
     def test_column_order_does_not_matter_to_an_update(self, data, fitted):
-        self.assert_same(self.fit(data.iloc[:35]).update(data.iloc[35:, ::-1]), fitted)
+        self.assert_same(self.update(self.fit(data.iloc[:35]), data.iloc[35:, ::-1]), fitted)
 
     def test_the_input_is_neither_changed_nor_kept(self, data):
         original = data.copy(deep=True)

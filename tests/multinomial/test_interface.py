@@ -1,6 +1,5 @@
 import numpy as np
 import pandas as pd
-import pytest
 from interface import FitContract
 
 import conjugant as cj
@@ -29,14 +28,6 @@ class TestTalliedRows(TestCounts):
 class TestGroupedCounts(TestCounts):
     def fit(self, data):
         return cj.counts(data, column="answer", by="arm")
-
-    def test_estimate_prob_and_sample_agree_with_the_summary(self, fitted):
-        row = fitted.summary().loc["old", "b"]
-        assert fitted.estimate("b[old]").std() == pytest.approx(row["sd"])
-        assert fitted.prob(f"b[old] > {row['upper']}") == pytest.approx(0.025)
-        assert fitted.sample(4000, rng=1)["old", "b"].mean() == pytest.approx(
-            row["mean"], abs=0.1 * row["sd"]
-        )
 
 
 class TestConversions(TestCounts):
