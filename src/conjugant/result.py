@@ -6,6 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeAlias
 
+from conjugant.distributions import tail_of
 from conjugant.errors import InputError, unknown_name
 from conjugant.randomness import Seed
 from conjugant.report import Description, as_html, as_text
@@ -37,7 +38,7 @@ class Result(ABC):
 
     def _plot_of(self, kind: str | None) -> Callable[..., Any]:
         plots = self._plots()
-        if kind is not None and kind not in plots:
+        if kind is not None and str(kind) not in plots:
             raise InputError(unknown_name("plot", str(kind), plots))
         return plots[kind or next(iter(plots))]
 
@@ -80,6 +81,7 @@ class Result(ABC):
         from conjugant.sharing.page import write_report
 
         check_page_path(path)
+        tail_of(level)
         write_report(self, path, data, level, title, self.answers(prob, estimate, level, rng), rng, command)
 
     def __repr__(self) -> str:

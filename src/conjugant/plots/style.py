@@ -2,6 +2,7 @@
 
 import inspect
 import os
+import threading
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -16,6 +17,7 @@ from matplotlib.font_manager import fontManager
 from matplotlib.text import Text
 
 from conjugant.atomic import replacing
+from conjugant.distributions import tail_of
 from conjugant.errors import InputError, listing
 from conjugant.report import printable
 
@@ -30,6 +32,9 @@ _WIDE_FONTS = frozenset(
 )
 # A letter's width for each point of its size, and the room that every figure has for names.
 _LETTER_INCHES, _NAME_INCHES = 0.0075, 1.6
+
+# Matplotlib's settings are the whole process's, so two threads that each set and restore them would leave ours.
+DRAWING = threading.RLock()
 
 _STYLE: Any = {
     "axes.edgecolor": GREY,
@@ -60,9 +65,19 @@ def draw(plot: Callable[..., Any], fit: Any, ax: Any, options: Mapping[str, Any]
         raise InputError(
             f"This plot takes {listing(list(signature.parameters)[2:], 20)} ({error})."
         ) from None
+    if "level" in options:
+        tail_of(options["level"])
+    if ax is not None and not all(isinstance(each, Axes) for each in np.ravel(np.array(ax, object))):
+        raise InputError(f"ax must be Matplotlib axes, or an array of them, not a {type(ax).__name__}.")
     fonts = [*mpl.rcParams["font.family"], *sorted(_WIDE_FONTS.intersection(fontManager.get_font_names()))]
-    with mpl.rc_context(_STYLE | {"font.family": fonts}):
-        axes = plot(fit, ax, **options)
+    with DRAWING, mpl.rc_context(_STYLE | {"font.family": fonts}):
+        opened = set(plt.get_fignums())
+        try:
+            axes = plot(fit, ax, **options)
+        except BaseException:
+            for unfinished in set(plt.get_fignums()) - opened:
+                plt.close(unfinished)
+            raise
         if ax is None:
             _make_room(np.ravel(axes)[0].figure)
     return axes
@@ -85,7 +100,8 @@ def _make_room(figure: Figure) -> None:
 
 def new_axes(ax: Axes | None, width: float = 7.0, height: float = 4.4) -> Axes:
     """`ax`, or the axes of a new figure whose size is in inches."""
-    return plt.subplots(figsize=(width, height))[1] if ax is None else ax
+    axes: Axes = panels(ax, 1, 1, width, height)[0, 0]
+    return axes
 
 
 def panels(ax: Any, rows: int, columns: int, width: float = 2.8, height: float = 2.6) -> Any:
@@ -93,7 +109,7 @@ def panels(ax: Any, rows: int, columns: int, width: float = 2.8, height: float =
     if ax is None:
         return plt.subplots(rows, columns, figsize=(columns * width, rows * height), squeeze=False)[1]
     if np.size(ax) != rows * columns:
-        raise InputError(f"This plot has {rows} x {columns} panels, so ax must be an array of as many axes.")
+        raise InputError(f"This plot has {rows} x {columns} panels, so ax must hold as many axes.")
     return np.reshape(ax, (rows, columns))
 
 

@@ -41,6 +41,8 @@ class Account:
 
 def check_page_path(path: str | os.PathLike[str]) -> None:
     """Refuse a path that a browser would not open, which may well be that of the data."""
+    if not isinstance(path, str | os.PathLike):
+        raise InputError(f"A report needs the path of a file to write, not a {type(path).__name__}.")
     if Path(path).suffix.lower() not in (".html", ".htm"):
         raise InputError(f"A report is an HTML page, so {os.fspath(path)} must end in .html.")
 

@@ -15,6 +15,7 @@ from matplotlib.figure import Figure
 
 from conjugant.atomic import replacing
 from conjugant.errors import ConjugantWarning
+from conjugant.plots.style import DRAWING
 from conjugant.randomness import Seed
 from conjugant.report import printable
 from conjugant.sharing.account import call_text
@@ -59,7 +60,7 @@ def write_report(
     # The checks and each plot go through the rows.
     data = list(data) if isinstance(data, Iterator) else data
     description, offered = fit.describe(level), {"level": level, "rng": rng, "data": data}
-    with warnings.catch_warnings(), plt.ioff():
+    with DRAWING, warnings.catch_warnings(), plt.ioff():
         # They were given when the data were first read, and the page repeats them.
         warnings.simplefilter("ignore", ConjugantWarning)
         account = fit._account(description, data)
