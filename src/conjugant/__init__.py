@@ -6,67 +6,9 @@
 0.89
 """
 
-from conjugant import distributions, priors
-from conjugant.errors import (
-    ConjugantError,
-    ConjugantWarning,
-    DataError,
-    FormulaError,
-    InputError,
-    LimitError,
-    MergeError,
-    ModelFileError,
-    PriorError,
-    UndefinedError,
-    WriteError,
-)
-from conjugant.families import load
-from conjugant.fit import Fit
-from conjugant.multinomial import ABFit, CountsFit, GroupedCountsFit, ab, counts
-from conjugant.normal import Imputations, NormalFit, mvnormal
-from conjugant.regression import ArrayFit, RegressionFit, regress, regress_arrays
-from conjugant.regression.choosing import Selection, compare, select
-from conjugant.regression.groups import GroupedFit, HierarchicalFit
-from conjugant.regression.imputed import ImputedFit
-from conjugant.regression.online import Online
-from conjugant.tables import read
+import lazy_loader
 
 __version__ = "0.1.0.dev0"
 
-__all__ = [
-    "ABFit",
-    "ArrayFit",
-    "ConjugantError",
-    "ConjugantWarning",
-    "CountsFit",
-    "DataError",
-    "Fit",
-    "FormulaError",
-    "GroupedCountsFit",
-    "GroupedFit",
-    "HierarchicalFit",
-    "Imputations",
-    "ImputedFit",
-    "InputError",
-    "LimitError",
-    "MergeError",
-    "ModelFileError",
-    "NormalFit",
-    "Online",
-    "PriorError",
-    "RegressionFit",
-    "Selection",
-    "UndefinedError",
-    "WriteError",
-    "ab",
-    "compare",
-    "counts",
-    "distributions",
-    "load",
-    "mvnormal",
-    "priors",
-    "read",
-    "regress",
-    "regress_arrays",
-    "select",
-]
+# The public names are in __init__.pyi. Each is imported at its first use, so a job loads only its family.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

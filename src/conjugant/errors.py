@@ -3,7 +3,9 @@
 import difflib
 import sys
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from types import FrameType
 
 
@@ -51,8 +53,23 @@ class ConjugantWarning(UserWarning):
     """The answer stands, but something about it needs the user's attention."""
 
 
+_unwarned = ContextVar("unwarned", default=False)
+
+
+@contextmanager
+def unwarned() -> Iterator[None]:
+    """Give no `ConjugantWarning` in this block. Unlike a warnings filter, it leaves other threads alone."""
+    token = _unwarned.set(True)
+    try:
+        yield
+    finally:
+        _unwarned.reset(token)
+
+
 def warn(message: str) -> None:
     """Issue a `ConjugantWarning` that points at the user's own line."""
+    if _unwarned.get():
+        return
     frame: FrameType | None = sys._getframe()
     depth = 1
     while frame is not None and frame.f_globals.get("__name__", "").startswith("conjugant."):

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar
 
 import numpy as np
 
-from conjugant import storage
+from conjugant import limits, storage
 from conjugant.distributions import Distribution, Probability
 from conjugant.errors import InputError, MergeError, UndefinedError, counted, listing, warn
 from conjugant.expressions import Unknowns
@@ -196,7 +196,7 @@ class Fit(Result):
         shape = draw_count(4 if chains is None else chains), draw_count(1000 if draws is None else draws)
         if not all(shape):
             raise InputError("draws and chains must each be at least 1.")
-        trace = self._trace(data, shape[0] * shape[1], generator_from(rng))
+        trace = self._trace(data, draw_count(shape[0] * shape[1], len(self.summary())), generator_from(rng))
         if trace.chains and (draws or chains):
             raise InputError("This fit has its sampler's own chains. Set draws and chains when fitting.")
         return as_arviz(trace, trace.chains or shape[0])
@@ -227,8 +227,11 @@ def whole(count: float) -> float:
     return int(count) if float(count).is_integer() else float(count)
 
 
-def draw_count(n: Any) -> int:
-    """A number of draws, checked."""
+def draw_count(n: Any, width: int = 1) -> int:
+    """A number of draws, each of `width` values, checked."""
     if isinstance(n, bool) or not isinstance(n, Integral) or int(n) < 0:
         raise InputError(f"The number of draws must be a whole number, not {n!r}.")
+    limits.enforce(
+        int(n) * width, limits.DRAW_CELLS, "The number of values in the draws", "Take fewer draws."
+    )
     return int(n)

@@ -125,7 +125,8 @@ class RegressionFit(Fit):
         """`n` joint draws of the coefficients and, where it is unknown, `noise_sd`."""
         import pandas as pd
 
-        coefficients, noise = self.posterior.draw(None, draw_count(n), generator_from(rng))
+        count = draw_count(n, len(self.layout.names) + 1)
+        coefficients, noise = self.posterior.draw(None, count, generator_from(rng))
         draws = pd.DataFrame(coefficients, columns=self.names)
         return draws if self.posterior.known_noise else draws.assign(**{noise_name(self.names): noise})
 

@@ -1,0 +1,64 @@
+from . import distributions, priors
+from .errors import (
+    ConjugantError,
+    ConjugantWarning,
+    DataError,
+    FormulaError,
+    InputError,
+    LimitError,
+    MergeError,
+    ModelFileError,
+    PriorError,
+    UndefinedError,
+    WriteError,
+)
+from .families import load
+from .fit import Fit
+from .multinomial import ABFit, CountsFit, GroupedCountsFit, ab, counts
+from .normal import Imputations, NormalFit, mvnormal
+from .regression import ArrayFit, RegressionFit, regress, regress_arrays
+from .regression.choosing import Selection, compare, select
+from .regression.groups import GroupedFit, HierarchicalFit
+from .regression.imputed import ImputedFit
+from .regression.online import Online
+from .tables import read
+
+__version__: str
+
+__all__ = [
+    "ABFit",
+    "ArrayFit",
+    "ConjugantError",
+    "ConjugantWarning",
+    "CountsFit",
+    "DataError",
+    "Fit",
+    "FormulaError",
+    "GroupedCountsFit",
+    "GroupedFit",
+    "HierarchicalFit",
+    "Imputations",
+    "ImputedFit",
+    "InputError",
+    "LimitError",
+    "MergeError",
+    "ModelFileError",
+    "NormalFit",
+    "Online",
+    "PriorError",
+    "RegressionFit",
+    "Selection",
+    "UndefinedError",
+    "WriteError",
+    "ab",
+    "compare",
+    "counts",
+    "distributions",
+    "load",
+    "mvnormal",
+    "priors",
+    "read",
+    "regress",
+    "regress_arrays",
+    "select",
+]
