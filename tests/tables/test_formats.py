@@ -12,7 +12,7 @@ import pytest
 import xlsxwriter
 
 from conjugant.errors import DataError
-from conjugant.tables import open_source, read, table
+from conjugant.tables import ReadOptions, Source, open_source, read, table
 
 
 @pytest.fixture
@@ -170,7 +170,7 @@ def test_fingerprints_follow_the_content(save, load):
 def test_progress_rises_to_the_total(save, load, small_blocks):
     paths = [save("x\n" + "1\n" * 2000, name) for name in ("a.csv", "b.csv")]
     calls = []
-    load(open_source(paths, progress=lambda done, total: calls.append((done, total))))
+    load(Source(paths, ReadOptions(), progress=lambda done, total: calls.append((done, total))))
     assert calls == sorted(calls)
     assert len(set(calls)) > 4
     assert calls[-1] == (8004, 8004)

@@ -14,7 +14,7 @@ import typer
 
 from conjugant import cluster
 from conjugant.errors import InputError
-from conjugant.tables import Partitioned, ReadOptions, Source, TotalRow, open_source
+from conjugant.tables import Partitioned, ReadOptions, Source, TotalRow
 
 DataArgument = Annotated[
     str, typer.Argument(metavar="DATA", help="A table's path or glob, or - for standard input.")
@@ -52,11 +52,11 @@ class Reading:
             settings = {name: value for name, value in asdict(self).items() if name != "scheduler"}
             options = ReadOptions(**settings, keep_empty_rows=keep_empty_rows)
             if self.scheduler is not None:
-                source = open_source(Partitioned(data, options))
+                source = Partitioned(data, options)
                 stack.enter_context(cluster.connected(self.scheduler))
                 yield source
                 return
-            yield open_source(data, options, _Bar(stack) if sys.stderr.isatty() else None)
+            yield Source(data, options, _Bar(stack) if sys.stderr.isatty() else None)
 
 
 class _Bar:

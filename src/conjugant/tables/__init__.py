@@ -1,19 +1,29 @@
 """Reading users' tables as batches of typed columns, and writing results."""
 
-from conjugant.tables.cells import label_of
+from conjugant.tables.cells import is_a, label_of
+from conjugant.tables.coercion import is_read_by_value
 from conjugant.tables.columns import Batch, Column, Kind, Labels
+from conjugant.tables.completed import COPY_COLUMN, ROW_COLUMN, mark_copies, refuse_copies
 from conjugant.tables.dates import as_dates, parse_date
-from conjugant.tables.labels import number_labels, sorted_levels
-from conjugant.tables.options import ReadOptions, TotalRow
+from conjugant.tables.labels import lookalike_notes, number_labels, sorted_levels
+from conjugant.tables.memory import is_row
+from conjugant.tables.numerals import MISSING_WORDS
+from conjugant.tables.options import NO_HABITS, Habits, ReadOptions, TotalRow
 from conjugant.tables.partitions import Partitioned, partitioned
 from conjugant.tables.source import Data, Source, is_dask, open_source, read
-from conjugant.tables.table import name_key
+from conjugant.tables.table import UNTYPED, name_key
 from conjugant.tables.writing import check_writable, write_table
 
 __all__ = [
+    "COPY_COLUMN",
+    "MISSING_WORDS",
+    "NO_HABITS",
+    "ROW_COLUMN",
+    "UNTYPED",
     "Batch",
     "Column",
     "Data",
+    "Habits",
     "Kind",
     "Labels",
     "Partitioned",
@@ -22,14 +32,20 @@ __all__ = [
     "TotalRow",
     "as_dates",
     "check_writable",
+    "is_a",
     "is_dask",
+    "is_read_by_value",
+    "is_row",
     "label_of",
+    "lookalike_notes",
+    "mark_copies",
     "name_key",
     "number_labels",
     "open_source",
     "parse_date",
     "partitioned",
     "read",
+    "refuse_copies",
     "sorted_levels",
     "write_table",
 ]

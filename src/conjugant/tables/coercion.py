@@ -10,7 +10,7 @@ import numpy as np
 from conjugant.arrays import Floats
 from conjugant.errors import DataError
 from conjugant.tables.columns import Batch, Column, Kind, Labels
-from conjugant.tables.conventions import READINGS, Conventions
+from conjugant.tables.conventions import READINGS, Conventions, zeros_matter
 from conjugant.tables.dates import date_text, plain_iso_days
 from conjugant.tables.kinds import blanked, column_kind, only_words, text_kind
 from conjugant.tables.labels import number_labels, relabel
@@ -36,25 +36,9 @@ _WHOLE = re.compile(r"(-?\d{16,})(?:[.,]0*(?:e\+0)?)?")
 _FRACTION = re.compile(r".*[.,](\d*[1-9]0*)")
 
 
-def _keeps_zeros(table: Table, position: int) -> bool:
-    """Whether 1.10 is another label than 1.1: in text, and in a file's column of numbers that has both."""
-    if table.typed:
-        return next(table.samples(position), Cells("number", np.empty(0))).kind == "text"
-    if column_kind(table, position) == "text":
-        return True
-    spellings: dict[str, str] = {}
-    for _, values in table.samples(position):
-        levels = values.levels if isinstance(values, Labels) else ()
-        for level in levels:
-            text = tidy(level).removesuffix(EXACT_SUFFIX).replace(",", ".")
-            if _FRACTION.fullmatch(text) and spellings.setdefault(text.rstrip("0"), text) != text:
-                return True
-    return False
-
-
 def is_read_by_value(source: "Source", name: str) -> bool:
     """Whether the label 1.1 may stand for a 1.10 in this column."""
-    return not _keeps_zeros(source._first, source.position(name))
+    return zeros_matter(source._first, source.position(name)) is False
 
 
 class Coercer:
@@ -65,7 +49,6 @@ class Coercer:
         self._conventions = conventions
         self._labels: dict[int, dict[str, str]] = {}
         self._kinds: dict[int, Kind | None] = {}
-        self._zeros: dict[int, bool] = {}
 
     def batches(self, wanted: Mapping[str, Kind], tallied: bool = False) -> Iterator[Batch]:
         """The table's rows, with columns keyed as in `wanted`."""
@@ -85,12 +68,18 @@ class Coercer:
 
     def _coerce(self, cells: Cells, position: int, kind: Kind, place: Callable[[int], str]) -> Column:
         stored, values = blanked(cells, self._table.missing_words)
-        if isinstance(values, Labels):
-            if kind == "text":
-                return self._canonical(values, position)
-            return self._parse(values, position, kind, place)
         if kind == "text":
-            return number_labels(values, stored)
+            if isinstance(values, Labels):
+                labels = self._canonical(values, position)
+            else:
+                labels = number_labels(values, stored)
+            if truth := self._conventions.respelled_truth(position, labels.levels):
+                return relabel(
+                    labels.codes, [truth.get(each, each) for each in labels.levels], labels.declared
+                )
+            return labels
+        if isinstance(values, Labels):
+            return self._parse(values, position, kind, place)
         numbers = values.astype(np.float64, copy=False)
         if stored != kind and (stored, kind) != ("boolean", "number"):
             wrong = ~np.isnan(numbers)
@@ -186,11 +175,9 @@ class Coercer:
         return text
 
     def _number_label(self, text: str, value: float, position: int) -> str:
-        if text[-1] == "0" and not value.is_integer() and (fraction := _FRACTION.fullmatch(text)):
-            if position not in self._zeros:
-                self._zeros[position] = _keeps_zeros(self._table, position)
-            if self._zeros[position]:
-                return f"{Decimal(repr(value)):.{len(fraction[1])}f}"
+        fraction = text[-1] == "0" and not value.is_integer() and _FRACTION.fullmatch(text)
+        if fraction and self._conventions.keeps_zeros(position):
+            return f"{Decimal(repr(value)):.{len(fraction[1])}f}"
         return number_text(value)
 
     def _own_kind(self, position: int) -> Kind | None:

@@ -7,11 +7,10 @@ from itertools import chain, islice
 from conjugant import limits
 from conjugant.errors import DataError
 from conjugant.tables.files import DataFile
-from conjugant.tables.options import option
+from conjugant.tables.options import ReadOptions, option
 
 BLOCK_BYTES = 4 * 2**20
 _PIECE_BYTES = 2**16
-_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _ADVICE = f"Give the encoding with {option('encoding', 'cp1252')}."
 
 
@@ -30,9 +29,12 @@ def decode(data: bytes, title: str, first_line: int) -> str:
 class TextFile:
     """A file and its encoding, which is left open for as long as the bytes are plain ASCII."""
 
-    def __init__(self, file: DataFile, encoding: str | None) -> None:
+    def __init__(self, file: DataFile, options: ReadOptions) -> None:
         self._file = file
-        self._encoding = encoding
+        self._encoding = options.encoding
+        # In order of preference.
+        likely = filter(None, ["utf-8", "utf-16", options.habits.encoding, "cp1252"])
+        self._choices = [codecs.lookup(name).name for name in likely]
 
     def _guess(self, block: bytes) -> str:
         from charset_normalizer import from_bytes
@@ -44,10 +46,10 @@ class TextFile:
             sample = b"\n".join(islice((word for word in words if not word.isascii()), 200))
         # Tables are not prose. So no match is turned down, or ranked, by how much like a language it is:
         # that takes "£5" in UTF-8 for Windows-1252.
-        matches = from_bytes(sample, cp_isolation=_ENCODINGS, threshold=10, preemptive_behaviour=False)
+        matches = from_bytes(sample, cp_isolation=self._choices, threshold=10, preemptive_behaviour=False)
         if not matches:
             raise DataError(f"{self._file.title} is not text in UTF-8, UTF-16 or Windows-1252. {_ADVICE}")
-        return min((match.encoding for match in matches), key=_ENCODINGS.index)
+        return min((codecs.lookup(match.encoding).name for match in matches), key=self._choices.index)
 
     def utf8(self, size: int | None = None) -> Iterator[bytes]:
         """UTF-8 with no byte-order mark, in blocks of about `size` bytes that may end anywhere."""

@@ -39,21 +39,22 @@ _QUOTED = re.compile(r'(?<![^,;|\s])"(?:[^"]|"")*+"')
 _ADVICE = option("separator", ";")
 
 
-def _guess_separator(head: str, title: str) -> str:
+def _guess_separator(head: str, title: str, usual: str | None) -> str:
+    marks = _SEPARATORS if usual is None or usual in _SEPARATORS else _SEPARATORS + usual
     # The sniffer wants equal counts on all lines, which titles and ragged rows spoil. So it is shown just
     # which separators each line has outside quotes.
     unquoted = _QUOTED.sub("x", head) if '"' in head else head
     lines = [line for line in unquoted.split("\n", HEAD_ROWS)[:HEAD_ROWS] if line.strip()]
-    sample = [found for line in lines if (found := "".join([mark for mark in _SEPARATORS if mark in line]))]
+    sample = [found for line in lines if (found := "".join([mark for mark in marks if mark in line]))]
     if len(sample) * 3 <= len(lines):
         return ","  # A single column.
     # It tolerates one odd line in twenty, so a short file has its last rows repeated to outweigh a title.
     sample += islice(cycle(sample[len(sample) // 2 :]), HEAD_ROWS - len(sample))
     sample = sample[:1] if len(set(sample)) == 1 else sample  # The same answer, ten times as soon.
     sniffer = csv.Sniffer()
-    sniffer.preferred = list(_SEPARATORS)
+    sniffer.preferred = list(marks)
     try:
-        return sniffer.sniff("\n".join(sample), _SEPARATORS).delimiter
+        return sniffer.sniff("\n".join(sample), marks).delimiter
     except csv.Error:
         raise DataError(
             f"Cannot tell what separates the columns of {title}. Give it with {_ADVICE}."
@@ -88,12 +89,12 @@ class DelimitedTable(Table):
 
     def __init__(self, file: DataFile, options: ReadOptions) -> None:
         title = file.title
-        self._text = TextFile(file, options.encoding)
+        self._text = TextFile(file, options)
         head = _first_lines(self._text, title)
         if declared := _SEPARATOR_LINE.match(head):
             head = head[declared.end() - 1 :]
         self.separator = separator = options.separator or (
-            declared[1] if declared else _guess_separator(head, title)
+            declared[1] if declared else _guess_separator(head, title, options.habits.separator)
         )
         found = list(islice(split_rows(re.sub("\r(?!\r?\n)", " ", head), separator), HEAD_ROWS))
         rows = [row for row, _ in found]

@@ -40,7 +40,7 @@ def _filled_lines(block: bytes, first_line: int) -> list[tuple[int, bytes]]:
 
 def json_array_table(file: DataFile, options: ReadOptions) -> Table:
     """A JSON array of objects, which has to be read whole."""
-    content = b"".join(TextFile(file, options.encoding).utf8())
+    content = b"".join(TextFile(file, options).utf8())
     rows = _load(decode(content, file.title, 1), file.title, 1)
     if not isinstance(rows, list) or not all(isinstance(row, dict) for row in rows):
         raise DataError(f"{file.title} must hold an array of objects, or one object on each line.")
@@ -52,7 +52,7 @@ class JsonLinesTable(Table):
 
     def __init__(self, file: DataFile, options: ReadOptions) -> None:
         self.title = file.title
-        self._text = TextFile(file, options.encoding)
+        self._text = TextFile(file, options)
         # For each block, its types; or None where polars cannot parse it, as with the NaN that Python writes.
         self._schemas: list[pl.Schema | None] = []
         keys: dict[str, None] = {}

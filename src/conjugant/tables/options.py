@@ -1,13 +1,51 @@
-"""The options that settle what a file leaves ambiguous."""
+"""What settles a file's ambiguities: the user's options, and the habits of earlier data."""
 
 import re
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal, Self, TypeAlias
 
 from conjugant.errors import DataError
 
 TotalRow: TypeAlias = Literal["skip", "keep"]
+
+
+@dataclass(frozen=True)
+class Habits:
+    """How a fit's data were read, for its next data. A table that shows otherwise is read its own way.
+
+    `conventions` are the `Findings.settled` of those data. The rest are the options that they were given.
+    """
+
+    encoding: str | None = None
+    separator: str | None = None
+    sheet: str | None = None
+    missing_text: tuple[str, ...] = ()
+    conventions: Mapping[str, int] = field(default_factory=dict)
+
+    def merge(self, later: "Habits") -> "Habits":
+        """Both, with the `later` where they differ."""
+        if later is NO_HABITS:
+            return self
+        options: dict[str, Any] = {name: value or getattr(self, name) for name, value in vars(later).items()}
+        options["conventions"] = {**self.conventions, **later.conventions}
+        return Habits(**options)
+
+    def to_record(self) -> dict[str, Any]:
+        """As plain data."""
+        return {**vars(self), "conventions": dict(self.conventions)}
+
+    @classmethod
+    def from_record(cls, record: Mapping[str, Any]) -> Self:
+        """The inverse of `to_record`. The options are checked as a user's are."""
+        texts = (record.get(name) for name in ("encoding", "separator", "sheet"))
+        encoding, separator, sheet = (None if text is None else str(text) for text in texts)
+        ReadOptions(encoding, separator)
+        conventions = {key: int(bool(value)) for key, value in record.get("conventions", {}).items()}
+        return cls(encoding, separator, sheet, tuple(map(str, record.get("missing_text", ()))), conventions)
+
+
+NO_HABITS = Habits()
 
 
 @dataclass(frozen=True)
@@ -26,6 +64,7 @@ class ReadOptions:
     keep_empty_rows: bool = False
     missing_text: str | Sequence[str] | None = None
     total_row: TotalRow | None = None
+    habits: Habits = NO_HABITS
 
     def __post_init__(self) -> None:
         # A tab is hard to type in a shell.
@@ -48,9 +87,15 @@ class ReadOptions:
                 raise DataError(f"There is no encoding {self.encoding!r}. Try utf-8 or cp1252.") from None
 
     @property
+    def given(self) -> dict[str, Any]:
+        """Those that the user set, as arguments of `read`."""
+        options = ((name, value) for name, value in vars(self).items() if name != "habits")
+        return {name: value for name, value in options if value != getattr(ReadOptions, name)}
+
+    @property
     def missing_words(self) -> frozenset[str]:
         """`missing_text` as a set, whether it is one text, one number or several."""
-        given = () if self.missing_text is None else self.missing_text
+        given = self.habits.missing_text if self.missing_text is None else self.missing_text
         several = isinstance(given, Iterable) and not isinstance(given, str)
         return frozenset(str(each).strip() for each in (given if several else [given]))
 

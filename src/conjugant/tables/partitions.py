@@ -1,7 +1,8 @@
 """Sources whose rows lie with Dask's workers: a Dask frame, or files that the workers read."""
 
+import operator
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, Generic
 
@@ -10,8 +11,9 @@ import numpy as np
 from conjugant import cluster
 from conjugant.errors import DataError, InputError
 from conjugant.tables.columns import Batch, Kind
+from conjugant.tables.conventions import Findings
 from conjugant.tables.kinds import column_kind
-from conjugant.tables.options import ReadOptions
+from conjugant.tables.options import Habits, ReadOptions
 from conjugant.tables.source import Result, Source, is_dask
 
 if TYPE_CHECKING:
@@ -20,11 +22,17 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class _Outcome(Generic[Result]):
-    """What comes back from partitions: the `result`, the reader's `notes`, and each (hash, file name)."""
+    """What comes back from partitions: the `result`, the reader's `notes`, and each (hash, file name).
 
-    result: Result
+    The result is an error if a partition stopped at a doubt that another may settle. `disputes` are the
+    conventions that two of them settled in different ways.
+    """
+
+    result: Result | DataError
     notes: list[str]
     files: list[tuple[str, str]]
+    findings: Findings
+    disputes: frozenset[str] = frozenset()
 
 
 def _work_on(
@@ -32,19 +40,28 @@ def _work_on(
 ) -> _Outcome[Result]:
     source = Source(part, options)
     try:
-        result = work(source)
+        return _Outcome(work(source), source.notes, source.hashes(), source.findings)
     except DataError as error:
-        if number is None:
-            raise
-        raise type(error)(f"In partition {number}, as Dask read it: {error}") from None
-    return _Outcome(result, source.notes, list(source.fingerprints().items()))
+        located = error if number is None else type(error)(f"In partition {number}, as Dask read it: {error}")
+        if not source.findings.doubts:
+            raise located from None
+        return _Outcome(located, [], [], source.findings)
 
 
 def _merge(
     merge: Callable[[Result, Result], Result], one: _Outcome[Result], two: _Outcome[Result]
 ) -> _Outcome[Result]:
+    result = one.result
+    if not isinstance(result, DataError):
+        result = two.result if isinstance(two.result, DataError) else merge(result, two.result)
+    first, second = one.findings, two.findings
+    disputes = {key for key, found in first.settled.items() if second.settled.get(key, found) != found}
     return _Outcome(
-        merge(one.result, two.result), list(dict.fromkeys(one.notes + two.notes)), one.files + two.files
+        result,
+        list(dict.fromkeys(one.notes + two.notes)),
+        one.files + two.files,
+        Findings(second.settled | first.settled, first.doubts | second.doubts),
+        one.disputes | two.disputes | disputes,
     )
 
 
@@ -57,7 +74,7 @@ def _concatenate(*frames: "pd.DataFrame") -> "pd.DataFrame":
 class Partitioned(Source):
     """Files, each of which one worker reads whole. Only the first is looked into here, for its columns."""
 
-    _files: Iterable[tuple[str, str]] = ()
+    _hashes: list[tuple[str, str]] | None = None
 
     def _tasks(self, columns: Iterable[str], work: Callable[[Source], Any]) -> list[Any]:
         if any(file.title == "standard input" for file in self._parts.files):
@@ -71,9 +88,29 @@ class Partitioned(Source):
         work: Callable[[Source], Result],
         merge: Callable[[Result, Result], Result],
     ) -> Result:
-        outcome: _Outcome[Result] = cluster.fold(self._tasks(columns, work), partial(_merge, merge))
-        self.notes, self._files = list(dict.fromkeys(self.notes + outcome.notes)), outcome.files
+        columns, told = list(columns), set[str]()
+        while True:
+            outcome: _Outcome[Result] = cluster.fold(self._tasks(columns, work), partial(_merge, merge))
+            self._refuse_disputes(outcome.disputes)
+            # Partitions that lacked what another one shows, or that chose other labels, go again with it.
+            settled, usual = outcome.findings.settled, self.options.habits.conventions
+            changed = {
+                key for key in outcome.findings.doubts & set(settled) if usual.get(key) != settled[key]
+            }
+            self.findings.settled |= settled
+            self.options = replace(
+                self.options, habits=self.options.habits.merge(Habits(conventions=settled))
+            )
+            if (changed | outcome.disputes) <= told:
+                break
+            told |= changed | outcome.disputes
+        if isinstance(outcome.result, DataError):
+            raise outcome.result
+        self.notes, self._hashes = list(dict.fromkeys(self.notes + outcome.notes)), outcome.files
         return outcome.result
+
+    def _refuse_disputes(self, disputes: Iterable[str]) -> None:
+        """Each file may have conventions of its own."""
 
     def map_rows(
         self, function: Callable[..., "pd.DataFrame"], columns: Iterable[str], **options: Any
@@ -81,15 +118,8 @@ class Partitioned(Source):
         """The frames that `function(partition, **options)` makes from these columns, end to end."""
         return self.fold(columns, partial(function, **options), _concatenate)
 
-    def fingerprints(self) -> dict[str, str]:
-        return dict(self._files) or super().fingerprints()
-
-    def repeated(self) -> list[str]:
-        first: dict[str, int] = {}
-        repeats = [
-            name for at, (digest, name) in enumerate(self._files) if first.setdefault(digest, at) != at
-        ]
-        return repeats if self._files else super().repeated()
+    def hashes(self) -> list[tuple[str, str]]:
+        return super().hashes() if self._hashes is None else self._hashes
 
 
 class DaskFrame(Partitioned):
@@ -106,10 +136,27 @@ class DaskFrame(Partitioned):
     def _tasks(self, columns: Iterable[str], work: Callable[[Source], Any]) -> list[Any]:
         return cluster.on_partitions(self._only(columns), partial(_work_on, work, self.options))
 
+    def _refuse_disputes(self, disputes: Iterable[str]) -> None:
+        for matter, _, name in (key.partition(" ") for key in sorted(disputes)):
+            if matter in ("number", "date"):
+                raise DataError(
+                    f"Column {self.names[self.position(name)]!r} spells its {matter}s one way in some "
+                    "partitions, and another way in others. Convert it from text first."
+                )
+
+    def _is_text(self, name: str) -> bool:
+        dtype = self._frame.dtypes.iloc[self.position(name)]
+        return dtype.kind not in "fiubmM" and dtype.name != "category"
+
+    def _settle(self, columns: Iterable[str]) -> None:
+        """Go through numbers and dates that are stored as text, before partitions are read each alone."""
+        wanted = columns if isinstance(columns, Mapping) else {name: self.kind(name) for name in columns}
+        if kinds := {name: kind for name, kind in wanted.items() if kind != "text" and self._is_text(name)}:
+            self.fold(kinds, partial(_count_rows, kinds), operator.add)
+
     def kind(self, name: str) -> Kind:
         position = self.position(name)
-        dtype = self._frame.dtypes.iloc[position]
-        if position not in self._kinds and dtype.kind not in "fiubmM" and dtype.name != "category":
+        if position not in self._kinds and self._is_text(name):
             # Text may hold numbers or dates. The first partition that has any says which.
             tasks = self._tasks([name], _kind_of_only_column)
             runs = filter(None, (tasks[:1], tasks[1:16], tasks[16:]))
@@ -124,7 +171,8 @@ class DaskFrame(Partitioned):
         """The same as a lazy frame. A try on no rows finds its columns, and any mistake in the options."""
         if np.size(options.get("weights", 1)) > 1:
             raise InputError("With a Dask frame, the new rows' weights must be one number.")
-        frame, work = self._only(columns), partial(function, **options)
+        self._settle(columns)
+        frame, work = self._only(columns), partial(_work_with, partial(function, **options), self.options)
         return frame.map_partitions(work, meta=work(frame._meta), enforce_metadata=False)
 
     def _fetched(self, columns: Iterable[str]) -> Iterator[Source]:
@@ -139,12 +187,21 @@ class DaskFrame(Partitioned):
     def batches(
         self, wanted: Mapping[str, Kind], rereadable: bool = False, tallied: bool = False
     ) -> Iterator[Batch]:
+        self._settle(wanted)
         return (
             batch for source in self._fetched(wanted) for batch in source.batches(wanted, tallied=tallied)
         )
 
     def frames(self) -> "Iterator[pd.DataFrame]":
         return (frame for source in self._fetched(self.names) for frame in source.frames())
+
+
+def _work_with(work: Callable[[Source], Result], options: ReadOptions, part: Any) -> Result:
+    return work(Source(part, options))
+
+
+def _count_rows(kinds: Mapping[str, Kind], source: Source) -> int:
+    return sum(batch.rows for batch in source.batches(kinds))
 
 
 def _kind_of_only_column(source: Source) -> Kind | None:

@@ -65,6 +65,11 @@ class Parts:
             return True
         return False
 
+    def reopen(self, options: ReadOptions) -> None:
+        """Use other options from now on, also for a table that has been looked into."""
+        self._options = options
+        self._held = deque((item, None) for item, _ in self._held)
+
     def _open(self, item: Any, number: int) -> Table:
         return open_table(item, self._options, "" if self.single else f"table {number + 1}")
 

@@ -2,8 +2,9 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
-from itertools import chain
+from itertools import chain, islice
 from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, TypeVar
 
 from conjugant.errors import DataError, warn
@@ -11,10 +12,9 @@ from conjugant.tables.cells import is_a
 from conjugant.tables.coercion import Coercer
 from conjugant.tables.columns import Batch, Kind, Labels
 from conjugant.tables.completed import COPY_COLUMN, ROW_COLUMN
-from conjugant.tables.conventions import Convention, Conventions
-from conjugant.tables.files import DataFile
+from conjugant.tables.conventions import Conventions, Findings
 from conjugant.tables.kinds import column_kind
-from conjugant.tables.options import ReadOptions, TotalRow
+from conjugant.tables.options import NO_HABITS, Habits, ReadOptions, TotalRow
 from conjugant.tables.parts import Parts
 from conjugant.tables.table import UNNAMED, Table, name_key
 
@@ -40,7 +40,8 @@ Progress: TypeAlias = Callable[[int, int | None], None]
 class Source:
     """Rows from one or more tables, whose columns are matched by name. Nothing is read until it is needed.
 
-    `notes` collects sentences about the reading that the user should see.
+    `notes` collects sentences about the reading that the user should see. `progress(done_bytes,
+    total_bytes_or_None)` is called as files are read.
     """
 
     def __init__(self, data: Data, options: ReadOptions, progress: Progress | None = None) -> None:
@@ -49,7 +50,7 @@ class Source:
         self._data = data
         self.options = options
         self._kinds: dict[int, Kind] = {}
-        self._conventions: dict[tuple[str, Kind], Convention | None] = {}
+        self.findings = Findings()
         self._indexes: list[pd.Index[Any] | None] | None = None
 
     @cached_property
@@ -63,6 +64,24 @@ class Source:
             if table.names:
                 return table
         raise DataError("The data have no columns: the table, list or iterator is empty.")
+
+    def recall(self, habits: Habits) -> None:
+        """Read what the tables leave open as a fit's earlier data were read."""
+        # What a cluster's partitions have told this source already stands.
+        before, habits = self.options.habits, habits.merge(self.options.habits)
+        self.options = replace(self.options, habits=habits)
+        if "_parts" in vars(self) and replace(habits, conventions=before.conventions) != before:
+            self._parts.reopen(self.options)
+            if self._indexes is None or not self._parts.one_shot:
+                vars(self).pop("_first", None)
+
+    @property
+    def habits(self) -> Habits:
+        """How the tables have been read."""
+        given = self.options
+        sheet = None if given.sheet is None else str(given.sheet)
+        words = tuple(sorted(given.missing_words))
+        return Habits(given.encoding, given.separator, sheet, words, dict(self.findings.settled))
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -86,7 +105,16 @@ class Source:
 
     def position(self, name: str) -> int:
         """Where a column is among `names`."""
+        if is_a(series := self._data, "pandas", "Series") and str(name) not in self.names:
+            self._try_as_row(series, name)
         return self._first.position(name)
+
+    def _try_as_row(self, series: Any, name: str) -> None:
+        """A Series is a column, until one of its labels is asked for: then it is a row of some frame."""
+        if series.index.dtype.kind == "O" and name_key(name) in map(name_key, map(str, series.index)):
+            self._data = series.to_frame().T
+            del self._parts, self._first
+            self._kinds.clear()
 
     def holds_copies(self) -> bool:
         """Whether the tables seen so far include several imputations of the same rows."""
@@ -94,7 +122,7 @@ class Source:
 
     def kind(self, name: str) -> Kind:
         """What the column holds. One with nothing in it counts as numbers."""
-        position = self._first.position(name)
+        position = self.position(name)
         if position not in self._kinds:
             tables = chain([self._first], (table for table in self._parts.ahead() if table.names))
             kinds = (column_kind(table, table.position(name)) for table in tables)
@@ -117,13 +145,15 @@ class Source:
         `rereadable` keeps what an iterator gives in a temporary file, so that it can be read again.
         `tallied` lets like rows come as one with `repeats`, out of order and with no true `place`.
         """
+        for name in islice(wanted, 1):
+            self.position(name)
         first = self._first
         indexes = []
         done = 0
         for table in self._parts.tables(spool=rereadable):
             if table is not first and not table.names:
                 continue
-            conventions = Conventions(table, self.options, self._parts.ahead, self._conventions)
+            conventions = Conventions(table, self.options, self._parts.ahead, self.findings)
             indexes.append(table.index)
             for batch in Coercer(table, conventions).batches(wanted, tallied):
                 self._report(table, done + (table.file.done if table.file else 0))
@@ -162,18 +192,22 @@ class Source:
                 if len(frame):
                     yield frame.rename(columns=renamed) if renamed else frame
 
-    def _distinct_files(self) -> dict[str, DataFile]:
-        return {file.fingerprint(): file for file in reversed(self._parts.files)}
+    def hashes(self) -> list[tuple[str, str]]:
+        """For each file behind the source, a hash of its content and its base name."""
+        files = [(file.fingerprint(), file.name) for file in self._parts.files]
+        return [*files, *self._parts.copies.fingerprints.items()]
 
     def fingerprints(self) -> dict[str, str]:
-        """The base name of each file behind the source, by a hash of its content."""
-        files = {key: file.name for key, file in reversed(self._distinct_files().items())}
-        return files | self._parts.copies.fingerprints
+        """The first name for each of those hashes."""
+        first: dict[str, str] = {}
+        for digest, name in self.hashes():
+            first.setdefault(digest, name)
+        return first
 
     def repeated(self) -> list[str]:
         """The base names of files whose content is that of an earlier file in this source."""
-        originals = self._distinct_files()
-        return [file.name for file in self._parts.files if originals[file.fingerprint()] is not file]
+        first: dict[str, int] = {}
+        return [name for at, (digest, name) in enumerate(self.hashes()) if first.setdefault(digest, at) != at]
 
 
 def is_dask(data: Any) -> bool:
@@ -187,13 +221,14 @@ def _source_for(data: Data, options: ReadOptions) -> Source:
     return DaskFrame(data, options) if is_dask(data) else Source(data, options)
 
 
-def open_source(data: Data, options: ReadOptions | None = None, progress: Progress | None = None) -> Source:
+def open_source(data: Data, options: ReadOptions | None = None, *, habits: Habits = NO_HABITS) -> Source:
     """A Source for anything that users pass as data. A Source keeps the options that it has.
 
-    `progress(done_bytes, total_bytes_or_None)` is called as files are read.
+    Data for a fit that exists are read with its `habits`.
     """
     source = data if isinstance(data, Source) else _source_for(data, options or ReadOptions())
-    source.progress = progress or source.progress
+    if habits != NO_HABITS:
+        source.recall(habits)
     source.names  # noqa: B018 (refuses unusable data now, before any work)
     return source
 

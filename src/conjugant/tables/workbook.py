@@ -45,12 +45,16 @@ def _read(
     return texts, numbers
 
 
-def _find_sheet(names: Sequence[str], wanted: str | int, title: str) -> str:
+def _sheets(names: list[str], options: ReadOptions, title: str) -> list[str]:
+    """The sheet that is asked for, by name or number; or that the fit's data came from; or else all."""
     by_key = {str(number): name for number, name in enumerate(names, 1)}
     by_key |= {name.casefold(): name for name in names}
-    if (name := by_key.get(str(wanted).casefold())) is None:
+    wanted = options.habits.sheet if options.sheet is None else str(options.sheet)
+    if wanted is not None and wanted.casefold() in by_key:
+        return [by_key[wanted.casefold()]]
+    if options.sheet is not None:
         raise DataError(f"In {title}: {unknown_name('sheet', str(wanted), names)}")
-    return name
+    return names
 
 
 def _column(texts: pl.Series, numbers: pl.Series) -> pl.Series:
@@ -76,7 +80,7 @@ class WorkbookTable(Table):
         with reading(f"{file.title} as a workbook", fastexcel.FastExcelError):
             book = fastexcel.read_excel(file.unpacked().read_bytes())
             names = book.sheet_names
-            choices = names if options.sheet is None else [_find_sheet(names, options.sheet, file.title)]
+            choices = _sheets(names, options, file.title)
             sheets = (_load(book, name, "string") for name in choices)
             shown = (sheet for sheet in sheets if len(choices) == 1 or sheet.visible == "visible")
             if (sheet := next((sheet for sheet in shown if sheet.height), None)) is None:

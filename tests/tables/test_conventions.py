@@ -1,0 +1,110 @@
+"""What one table settles holds for those that leave it open: later files, a fit's next data, partitions."""
+
+import json
+
+import pandas as pd
+import pytest
+
+import conjugant as cj
+from conjugant.tables import Habits, open_source, read
+
+
+@pytest.fixture
+def after(load):
+    """Reads `data` with the habits, as a model file keeps them, that `first` left."""
+
+    def after(first, data, wanted):
+        load(first := open_source(first), wanted)
+        habits = Habits.from_record(json.loads(json.dumps(first.habits.to_record())))
+        return load(open_source(data, habits=habits), wanted)["x"]
+
+    return after
+
+
+@pytest.mark.parametrize(
+    ("first", "options", "second", "kind", "expected"),
+    [
+        ("x\ty\n1,5\t1\n", {}, "x\ty\n1.234\t1\n", "number", [1234]),
+        ("x;y\n1,234;1\n", {"decimal": ","}, "x;y\n1,250;1\n", "number", [1.25]),
+        ("x;y\n1,5;1\n", {}, "x;y\n1.5;1\n1.234;1\n", "number", [1.5, 1.234]),
+        ("x,y\n13/01/1970,1\n", {}, "x,y\n01/02/1970,1\n", "date", [31]),
+        ("x,y\n13/01/1970,1\n", {}, "x,y\n01/02/1970,1\n01/13/1970,1\n", "date", [1, 12]),
+        ("x,y\n1,1\n", {"missing_text": -999}, "x,y\n-999,1\n2,1\n", "number", [None, 2]),
+        ("x:y\n1:1\n", {"separator": ":"}, "x:y\n2:1\n", "number", [2]),
+        ("x:y\n1:1\n", {"separator": ":"}, "x,y\n2,10:30\n", "number", [2]),
+        ("x\na\n", {"encoding": "cp1251"}, "x\nЖук\n".encode("cp1251"), "text", ["Жук"]),
+        ("x\na\n", {"encoding": "cp1251"}, "x\nЖук\n", "text", ["Жук"]),
+        ("x\ntrue\nfalse\n", {}, "x\n1\n0\n", "text", ["True", "False"]),
+        ("x\n1\n0\n", {}, "x\nTRUE\n", "text", ["1"]),
+        ("x\n1.9\n1.10\n", {}, "x\n1.10\n1.11\n", "text", ["1.10", "1.11"]),
+        ("x\n9.90\n9.95\n", {}, "x\n9.90\n12.5\n", "text", ["9.9", "12.5"]),
+    ],
+)
+def test_the_next_file_is_read_as_the_first_unless_it_shows_otherwise(
+    first, options, second, kind, expected, save, after
+):
+    assert after(read(save(first, "first.csv"), **options), save(second), {"x": kind}) == expected
+
+
+def test_a_file_of_commas_does_not_settle_one_of_semicolons(save, load, after):
+    paths = [save("x,y\n1.5,1\n", "first.csv"), save("x;y\n1.234;1\n")]
+    for attempt in (lambda: after(*paths, {"x": "number"}), lambda: load(paths)):
+        with pytest.raises(cj.DataError, match="nothing in the column settles it"):
+            attempt()
+
+
+def test_versions_keep_their_zeros_and_prices_do_not(save, load):
+    assert load(save("x\n1.9\n1.10\n"), {"x": "text"})["x"] == ["1.9", "1.10"]
+    assert load(save("x\n9.90\n9.95\n10\n"), {"x": "text"})["x"] == ["9.9", "9.95", "10"]
+
+
+def test_booleans_and_digits_share_their_levels(load):
+    assert load([{"x": [True, False]}, {"x": [0, 1]}], {"x": "text"})["x"] == [
+        "True",
+        "False",
+        "False",
+        "True",
+    ]
+    for repeats in (1, 1000):
+        assert (
+            load({"x": [1, True, False, 0] * repeats}, {"x": "text"})["x"] == ["1", "1", "0", "0"] * repeats
+        )
+
+
+def test_a_series_is_a_row_when_its_labels_are_asked_for():
+    frame = pd.DataFrame({"x": [1.0, 2, 3, 4, 6, 7], "g": list("ababab"), "y": [2.0, 5, 5, 9, 12, 17]})
+    frame.index = list("uvwxyz")
+    for formula, data in [("y ~ x + g", frame), ("y ~ x", frame[["x", "y"]])]:
+        fit = cj.regress(formula, data)
+        pd.testing.assert_frame_equal(fit.predict(data.loc["w"]), fit.predict(data.loc[["w"]]))
+        assert fit.update(data.iloc[0]).rows == 7
+    assert len(fit.predict(frame["x"])) == 6
+
+
+def partitions(*columns):
+    dd = pytest.importorskip("dask.dataframe")
+    frames = [pd.DataFrame({"x": cells, "y": [1.0, 3, 4]}) for cells in columns]
+    return dd.from_map(lambda at: frames[at], range(len(frames)), meta=frames[0][:0]), pd.concat(frames)
+
+
+@pytest.mark.parametrize("formula", ["y ~ x", "y ~ C(x)"])
+@pytest.mark.parametrize(
+    "columns",
+    [
+        (["1.234", "2.345", "1.234"], ["0,5", "0,5", "1.234"]),
+        (["01/02/2024", "02/02/2024", "01/02/2024"], ["13/02/2024", "01/02/2024", "13/02/2024"]),
+    ],
+)
+def test_partitions_share_their_conventions(formula, columns):
+    lazy, whole = partitions(*columns)
+    expected = cj.regress(formula, whole)
+    pd.testing.assert_frame_equal(cj.regress(formula, lazy).summary(), expected.summary())
+    if formula == "y ~ x":
+        pd.testing.assert_frame_equal(expected.predict(lazy).compute(), expected.predict(whole))
+
+
+def test_partitions_that_disagree_or_settle_nothing_are_refused():
+    with pytest.raises(cj.DataError, match="'x' spells its dates one way"):
+        cj.regress("y ~ x", partitions(["13/02/2024"] * 3, ["02/13/2024"] * 3)[0])
+    with pytest.raises(cj.DataError, match=r"partition 0.*nothing in the column settles"):
+        cj.regress("y ~ x", partitions(["01/02/2024"] * 3, ["03/02/2024"] * 3)[0])
