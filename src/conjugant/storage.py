@@ -40,8 +40,10 @@ def write_record(record: Record, path: str | os.PathLike[str]) -> None:
         arrays[member] = np.ascontiguousarray(value, number_type).reshape(-1).view(np.uint8)
         return {_ARRAY: [member, number_type, value.shape]}
 
-    text = json.dumps({"format": "conjugant", "version": FORMAT_VERSION, **record}, default=encode)
-    members: dict[str, Any] = {_RECORD: text.encode(), **arrays}
+    record = {"format": "conjugant", "version": FORMAT_VERSION, **record}
+    # A data file's name may hold bytes that are not text.
+    text = json.dumps(record, default=encode, ensure_ascii=False).encode(errors="replace")
+    members: dict[str, Any] = {_RECORD: text, **arrays}
     limits.enforce(sum(map(len, members.values())), limits.MODEL_FILE_BYTES, "The model's size in bytes")
     with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
         for member, content in members.items():
@@ -113,5 +115,9 @@ def _unpack(archive: zipfile.ZipFile, packed: int) -> Record:
         content = read(name)
         return (content > 0 if number_type == _TYPES["b"] else content.view(number_type)).reshape(shape)
 
-    record: Record = json.loads(read(_RECORD).tobytes(), object_hook=decode)
+    text = read(_RECORD).tobytes().decode()
+    record: Record = json.loads(text, object_hook=decode)
+    if "\\u" in text:
+        # An escape can spell half of a character, which nothing can print. This raises on one.
+        json.dumps(record, default=len, ensure_ascii=False).encode()
     return record

@@ -62,7 +62,7 @@ class Reference(Prior):
 
 def positive(name: str, value: Any) -> float:
     """`value` as a positive finite number."""
-    if isinstance(value, bool) or not isinstance(value, Real) or not 0 < value:  # noqa: SIM300
+    if isinstance(value, bool) or not isinstance(value, Real) or value <= 0:
         raise PriorError(f"The prior's {name} must be a positive number; it was {value!r:.80}.")
     if value < _SMALLEST or not value < _LARGEST:
         raise PriorError(f"The prior's {name} must lie between {_SMALLEST:g} and {_LARGEST:g}.")
@@ -87,6 +87,9 @@ def numbers(name: str, value: Any, dimensions: int) -> Any:
         shapes = ["a finite number", "a list of them", "a matrix"][: dimensions + 1]
         by_name = ", or a mapping by name" if dimensions else ""
         raise PriorError(f"The prior's {name} must be {', '.join(shapes)}{by_name}.")
+    # A covariance is in squared units.
+    if (abs(array) >= (most := _LARGEST**2 if dimensions == 2 else _LARGEST)).any():
+        raise PriorError(f"The prior's {name} must be below {most:g} in size.")
     array.flags.writeable = False
     return array if array.ndim else float(array)
 
