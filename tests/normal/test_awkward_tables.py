@@ -145,7 +145,7 @@ def test_patterns_that_differ_only_past_the_64th_column_stay_apart(simulate):
 
     values = simulate(6, 70).to_numpy(copy=True)
     values[:2, 65] = values[2:5, 69] = np.nan
-    assert sorted(Patterns.of(values).counts) == [1, 2, 3]
+    assert sorted(Patterns.of(values.T).counts) == [1, 2, 3]
 
 
 def test_every_kind_of_table_gives_the_same_fit(simulate, tmp_path):

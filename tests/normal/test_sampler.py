@@ -75,7 +75,7 @@ def test_geweke(prior):
     for number, (mean, cov, ridge) in enumerate(zip(*prior_draws(prior, count, rng), strict=True)):
         factor = np.linalg.cholesky(cov).T
         rows = np.where(MASK, np.nan, mean + rng.normal(size=MASK.shape) @ factor)
-        problem = Problem.of(beliefs, Patterns.of(rows))
+        problem = Problem.of(beliefs, Patterns.of(rows.T))
         centre, unit = problem.centre, problem.unit
         if beliefs.learns_ridge:
             # A prior scaled by the rows has no joint distribution with them, so here the units are fixed.
@@ -180,7 +180,7 @@ def test_the_reference_sampler_is_exact_for_monotone_holes(simulate):
 def test_cholesterol(reference):
     data = pd.read_csv(reference / "schafer_cholesterol.csv")
     assert_monotone(data)
-    problem = Problem.of(beliefs_of(Reference(), data.columns), Patterns.of(data.to_numpy(float)))
+    problem = Problem.of(beliefs_of(Reference(), data.columns), Patterns.of(data.to_numpy(float).T))
     mean, _ = expectation_maximisation(problem, ridge=0, tolerance=1e-10)
     assert_allclose(problem.centre + problem.unit * mean, [253.9286, 230.6429, 222.2371], atol=1e-4)
 
@@ -263,7 +263,7 @@ def test_prior_and_data_in_conflict_find_the_higher_mode(far):
 def test_the_work_of_a_sweep_is_free_of_the_row_count(simulate):
     shapes = []
     for rows in (2000, 20_000):
-        problem = Problem.of(beliefs_of(Reference(), "abc"), Patterns.of(simulate(rows, 3, 0.3).to_numpy()))
+        problem = Problem.of(beliefs_of(Reference(), "abc"), Patterns.of(simulate(rows, 3, 0.3).to_numpy().T))
         shapes.append((problem.holes.rows.shape, problem.normal_count, len(problem.dfs)))
     assert shapes[0] == shapes[1]
 
@@ -291,7 +291,16 @@ assert "numba" not in sys.modules
 
 
 @pytest.mark.parametrize(
-    "options", [{"draws": 0}, {"draws": 2.5}, {"chains": 0}, {"rng": -1}, {"rng": "x"}, {"draws": 10**9}]
+    "options",
+    [
+        {"draws": 0},
+        {"draws": 2.5},
+        {"chains": 0},
+        {"chains": 10**6},
+        {"rng": -1},
+        {"rng": "x"},
+        {"draws": 10**9},
+    ],
 )
 def test_bad_sampler_options_are_refused(options, simulate):
     with pytest.raises(cj.InputError):

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from scipy import special
 
 from conjugant.arrays import Floats
-from conjugant.distributions.base import Values
+from conjugant.distributions.base import Values, tail_of
 from conjugant.distributions.simulated import Simulated
 from conjugant.parallel import in_threads, spans
 
@@ -41,7 +41,7 @@ def diagnose(draws: Floats) -> Diagnostics:
         return ranked.reshape(values.shape), middle.mean(axis=-1)
 
     def work(span: slice) -> Floats:
-        halves = _split(draws[span])
+        halves = _split(np.ascontiguousarray(draws[span]))
         bulk, medians = normalised(halves)
         distances = halves - medians[:, None, None]
         sds, fixed = distances.std(axis=(1, 2), ddof=1), ~distances.any(axis=(1, 2))
@@ -101,3 +101,12 @@ class SimulatedArray(Simulated):
 
     def ppf(self, probability: ArrayLike) -> Values:
         return np.quantile(self.draws, np.asarray(probability, dtype=float), axis=0)
+
+    def interval(self, level: float = 0.95) -> tuple[Values, Values]:
+        # One sort along rows is several times quicker than the selections of `np.quantile`.
+        ordered = np.array(self.draws.T, order="C")
+        ordered.sort()
+        place, share = divmod(tail_of(level) * (len(self.draws) - 1), 1)
+        ends = (each[..., int(place) : int(place) + 2].T for each in (ordered, ordered[..., ::-1]))
+        lower, upper = (each[0] + share * (each[-1] - each[0]) for each in ends)
+        return lower, upper

@@ -3,6 +3,7 @@
 from functools import cache, cached_property
 
 import numpy as np
+from numpy.polynomial import chebyshev
 from numpy.typing import ArrayLike
 from scipy import special
 
@@ -11,6 +12,9 @@ from conjugant.distributions.base import Distribution, Size, Values
 
 _NODES = 64
 _NEWTON_STEPS = 6
+# The error after a step is below the square of the error before it.
+_CLOSE_ENOUGH = 1e-6
+_CURVE_DEGREE = 24
 # Past this, SciPy's hypergeometric function is unreliable near 1, and its series is done in a few terms.
 _SERIES_FROM = 30
 
@@ -92,6 +96,8 @@ class Correlation(Distribution):
             reached = special.ndtri(self._smaller_tail(gap)) * np.where(gap > 0, -1, 1)
             density = self._density(np.asarray(gap)[..., None])[..., 0] / self._total
             gap = gap + (score - reached) * np.exp(-(reached**2) / 2) / np.sqrt(2 * np.pi) / density
+            if not (np.abs(score - reached) > _CLOSE_ENOUGH).any():
+                break
         return np.tanh(np.where(np.isinf(wanted), wanted, self._middle + gap))[()]
 
     def mean(self) -> Values:
@@ -104,6 +110,17 @@ class Correlation(Distribution):
         tails = (self._tail(0.0, side) for side in (-1.0, 1.0))
         square = sum(((np.tanh(middle + points) - mean) ** 2 * mass).sum(axis=-1) for points, mass in tails)
         return np.sqrt(square / self._total)
+
+    def summary(self, level: float = 0.95) -> dict[str, Values]:
+        if self.centre.size <= 3 * _CURVE_DEGREE or self.df < _SERIES_FROM:
+            return super().summary(level)
+        # With this many degrees of freedom, each answer is a polynomial in the centre to about ten digits.
+        nodes = chebyshev.chebpts1(_CURVE_DEGREE + 1)
+        _, sd, *ends = Correlation(nodes, self.df).summary(level).values()
+        curves = np.column_stack([sd / (1 - nodes**2), *(np.arctanh(ends) - np.arctanh(nodes))])
+        found: Values = chebyshev.chebval(self.centre, chebyshev.chebfit(nodes, curves, _CURVE_DEGREE))
+        sd, (lower, upper) = found[0], np.tanh(self._middle + found[1:])
+        return {"mean": self.mean(), "sd": sd * (1 - self.centre**2), "lower": lower, "upper": upper}
 
     def _draw(self, size: Size, generator: np.random.Generator) -> Values:
         shape = self.centre.shape if size is None else (*np.atleast_1d(size), *self.centre.shape)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
+from conjugant import limits
 from conjugant.distributions.chains import Diagnostics
 from conjugant.errors import InputError
 from conjugant.randomness import Seed
@@ -33,6 +34,7 @@ class Sampling:
             if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
                 raise InputError(f"{name} must be a whole number, at least {least}; it was {value!r}.")
             object.__setattr__(self, name, int(value))
+        limits.enforce(self.chains, limits.CHAINS, "The number of chains")
 
     def with_options(self, draws: int | None, chains: int | None, rng: Seed) -> "Sampling":
         """With the options that are given. A Generator gives up one number, to be the seed."""

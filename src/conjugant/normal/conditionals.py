@@ -1,68 +1,149 @@
-"""The normal distribution of each row's missing cells given its observed ones, for many draws at once."""
+"""The normal distribution of each row's missing cells given its observed ones, for many draws at once.
+
+With holes set to a centre, a row's expected cells are those that bring it nearest to the mean, in
+Mahalanobis distance. That is least squares: by QR for a pattern that many rows share, and otherwise by each
+row's normal equations, unless the columns are so nearly dependent that those would lose their digits.
+"""
 
 from collections.abc import Callable
 from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from conjugant.arrays import Booleans, Floats, Integers
-from conjugant.linalg import invert_upper
+from conjugant.arrays import Floats, Integers
+from conjugant.linalg import invert_upper, squared_norms
 from conjugant.normal.draws import Draws
 from conjugant.normal.statistics import group_rows
 from conjugant.parallel import in_threads, spans
 
 Result = TypeVar("Result")
 
-_BLOCK_CELLS = 2**19
+_BLOCK_CELLS = 2**18
+_LARGEST_INFLATION = 1e8
+# Very roughly in nanoseconds: a block's fixed cost, and that of one QR.
+_BLOCK_WORK, _QR_WORK = 200_000, 5000
 
 
 class Block(NamedTuple):
-    """r `rows` that each lack m `columns` (r, m).
+    """r `rows` that each lack m `columns` (r, m). `slots` (r, m) number those holes, along the table's rows.
 
-    Under each of D draws those cells are `mean` (D, r, m) plus `root` (D, r, m, m) times standard normals.
-    `whitened` (D, r, p) has the squared Mahalanobis distance of the observed cells as its sum of squares.
+    Under each of D draws the cells are `mean` (D, r, m) plus `root` (D, r or 1, m, m), which is upper
+    triangular, times standard normals.
     """
 
     rows: Integers
     columns: Integers
+    slots: Integers
     mean: Floats
     root: Floats
-    whitened: Floats
 
 
-def conditionals(values: Floats, draws: Draws, work: Callable[[Block], Result]) -> list[Result]:
-    """`work` on blocks that cover the rows of `values` (n, p) with holes. The factors are triangular."""
-    missing, inverse = np.isnan(values), invert_upper(draws.factor)
-    order, starts = group_rows(missing)
-    patterns = np.repeat(np.arange(len(starts)), np.diff(starts, append=len(order)))
-    lacking = missing[order[starts]].sum(axis=1)[patterns]
+class Conditionals:
+    """Of the rows of `values` (n, p), with NaN for holes, under D `draws` whose factors are triangular."""
 
-    def block(chosen: Integers) -> Result:
-        rows = order[chosen]
-        _, first, which = np.unique(patterns[chosen], return_index=True, return_inverse=True)
-        columns = np.nonzero(missing[rows[first]])[1].reshape(len(first), -1)
-        # The missing cells that bring the whitened row nearest to zero: least squares, once for each pattern.
-        basis, triangle = _orthogonalised(inverse[:, columns])
-        basis, root = basis[:, which], invert_upper(triangle)[:, which]
-        whitened = np.where(missing[rows], 0.0, values[rows] - draws.mean[:, None]) @ inverse
-        along = np.einsum("drmp,drp->drm", basis, whitened)
-        whitened -= np.einsum("drmp,drm->drp", basis, along)
-        mean = draws.mean[:, columns[which]] - np.einsum("drmk,drk->drm", root, along)
-        return work(Block(rows, columns[which], mean, root, whitened))
+    def __init__(self, values: Floats, draws: Draws) -> None:
+        self.values, self._means, self._centre = values, draws.mean, draws.mean[0]
+        self._inverse = invert_upper(draws.factor)
+        inflation = squared_norms(self._inverse) * squared_norms(draws.factor.mT)
+        self._stable = inflation.max() <= _LARGEST_INFLATION
 
-    tasks = []
-    for count in np.unique(lacking[lacking > 0]):
-        alike = np.flatnonzero(lacking == count)
-        tasks += [alike[span] for span in spans(0, len(alike), _BLOCK_CELLS // (draws.mean.size * count) + 1)]
-    return in_threads(block, tasks)
+    def map(self, work: Callable[[Block], Result], complete: bool = False) -> list[Result]:
+        """`work` on blocks that cover the rows with holes, and the `complete` ones too if asked."""
+        missing, (draws, width) = np.isnan(self.values), self._means.shape
+        order, starts = group_rows(missing)
+        masks, sizes = missing[order[starts]], np.diff(starts, append=len(order))
+        lacking, counts = masks.sum(axis=1), np.empty(len(order), np.intp)
+        counts[order] = np.repeat(lacking, sizes)
+        first_slots = np.cumsum(counts) - counts
+        apart = sizes * draws * lacking * (20 + 3 * lacking + lacking**2 / 2)
+        shared = (apart > _BLOCK_WORK + draws * _QR_WORK) | (lacking == 0)
+
+        tasks: list[tuple[Integers, bool]] = []
+        for pattern in np.flatnonzero(shared & (complete | (lacking > 0))):
+            # Each block repeats the pattern's QR, so it takes enough rows to outweigh that.
+            size = max(_BLOCK_CELLS // (draws * lacking[pattern] + width), 1024)
+            tasks += [
+                (order[span], True) for span in spans(starts[pattern], starts[pattern] + sizes[pattern], size)
+            ]
+        rare = order[np.repeat(~shared, sizes)]
+        for count in np.unique(lacking[~shared]):
+            alike, each = rare[counts[rare] == count], draws * count * (count if self._stable else width)
+            tasks += [
+                (alike[span], False) for span in spans(0, len(alike), 4 * _BLOCK_CELLS // (each + width) + 1)
+            ]
+        precision = self._precision() if self._stable and len(rare) else None
+
+        def block(task: tuple[Integers, bool]) -> Result:
+            rows, alike = task
+            gaps = self.values.take(rows, axis=0)
+            gaps -= self._centre
+            holes = np.isnan(gaps)
+            np.copyto(gaps, 0.0, where=holes)
+            columns = (np.flatnonzero(holes[:1] if alike else holes) % width).reshape(
+                1 if alike else len(rows), -1
+            )
+            if alike or precision is None:
+                mean, root = self._by_rotation(gaps, columns)
+            else:
+                mean, root = _by_elimination(gaps, columns, *precision)
+            mean += self._centre[columns]
+            slots = first_slots[rows, None] + np.arange(columns.shape[1])
+            return work(Block(rows, np.broadcast_to(columns, slots.shape), slots, mean, root))
+
+        return in_threads(block, tasks) if missing.size * draws > _BLOCK_CELLS else list(map(block, tasks))
+
+    def squared_distances(self, block: Block) -> Floats:
+        """The squared Mahalanobis distance (D, r) of each row's observed cells, under each draw."""
+        values, each = self.values.take(block.rows, axis=0), np.arange(len(block.rows))[:, None]
+        squares = np.empty(block.mean.shape[:2])
+        for span in spans(0, len(squares), _BLOCK_CELLS // values.size + 1):
+            means = self._means[span]
+            gaps = values - means[:, None]
+            gaps[:, each, block.columns] = block.mean[span] - means[:, block.columns]
+            squares[span] = squared_norms(gaps @ self._inverse[span])
+        return squares
+
+    def _precision(self) -> tuple[Floats, Floats]:
+        """The precisions (p, p, D), and each times its mean's gap from the centre (p, D)."""
+        precision = np.ascontiguousarray((self._inverse @ self._inverse.mT).transpose(1, 2, 0))
+        return precision, np.einsum("ijd,dj->id", precision, self._means - self._centre)
+
+    def _by_rotation(self, gaps: Floats, columns: Integers) -> tuple[Floats, Floats]:
+        """For `columns` (1, m) that all the rows lack, or for each row's own (r, m)."""
+        (patterns, count), (draws, width) = columns.shape, self._means.shape
+        basis, triangle = np.linalg.qr(self._inverse[:, columns].mT)
+        root = invert_upper(triangle)
+        slopes = (root @ basis.mT).reshape(draws, -1, width) @ self._inverse.mT
+        at_centre = (slopes @ (self._means - self._centre)[..., None]).reshape(draws, patterns, count)
+        slopes = slopes.reshape(draws, patterns, count, width)
+        if patterns > 1:
+            return at_centre - np.einsum("drmp,rp->drm", slopes, gaps), root
+        mean = (slopes.reshape(-1, width) @ gaps.T).reshape(draws, count, len(gaps)).mT
+        return np.subtract(at_centre, mean, out=mean), root
 
 
-def _orthogonalised(vectors: Floats) -> tuple[Floats, Floats]:
-    """Orthonormal rows Q (..., m, p) and upper triangular R (..., m, m), with `vectors` = RᵀQ."""
-    basis, triangle = np.linalg.qr(vectors.mT)
-    return np.ascontiguousarray(basis.mT), np.asarray(triangle)
+def _by_elimination(
+    gaps: Floats, columns: Integers, precision: Floats, shift: Floats
+) -> tuple[Floats, Floats]:
+    """Cholesky's method for all rows and draws at once, which lie along the last axes to keep loops long."""
+    holes, count = columns.T, columns.shape[1]
+    pull, order = shift[holes.ravel()], np.argsort(holes, axis=None)
+    for cells in np.split(order, np.flatnonzero(np.diff(holes.flat[order])) + 1):
+        pull[cells] -= gaps.take(cells % len(gaps), axis=0) @ precision[holes.flat[cells[0]]]
+    factor = precision[holes[:, None], holes]
+    root = np.zeros_like(factor)
+    for step in range(count):
+        above, row = factor[:step, step], factor[step, step:]
+        row -= np.einsum("k...,kj...->j...", above, factor[:step, step:])
+        root[step, step] = scale = 1 / np.sqrt(row[0])
+        row *= scale
+        root[:step, step] = np.einsum("ik...,k...->i...", root[:step, :step], above) * -scale
+    mean = np.einsum(
+        "ij...,j...->i...", root, np.einsum("ij...,i...->j...", root, pull.reshape(root.shape[1:]))
+    )
+    return mean.T, root.transpose(3, 2, 0, 1)
 
 
-def slots_of(missing: Booleans) -> Integers:
-    """Each hole's number (n, p), counting along the rows."""
-    return np.cumsum(missing).reshape(missing.shape) - 1
+def holes_of(values: Floats) -> tuple[Integers, Integers]:
+    """The row and the column of each hole in `values` (n, p), along the rows."""
+    return np.divmod(np.flatnonzero(np.isnan(values)), values.shape[1])

@@ -8,9 +8,9 @@ import numpy as np
 from conjugant.arrays import Floats, Integers
 from conjugant.expressions import Call, Name, unparse
 from conjugant.linalg import diagonal
-from conjugant.parallel import spans
+from conjugant.parallel import in_threads, spans
 
-_BLOCK_CELLS = 2**16
+_BLOCK_CELLS = 2**18
 
 
 class Draws(NamedTuple):
@@ -36,6 +36,8 @@ class Draws(NamedTuple):
 
     def select(self, columns: Integers) -> "Draws":
         """For some columns. A triangular factor stays so if only constant ones are left out."""
+        if np.array_equal(columns, np.arange(self.mean.shape[-1])):
+            return self
         rows = (
             np.flatnonzero(self.factor[(0,) * (self.factor.ndim - 2)][:, columns].any(axis=1))
             if self.mean.size
@@ -48,14 +50,18 @@ class Draws(NamedTuple):
         means, factors = self.flat()
         count, width = means.shape
         first, second = np.triu_indices(width, 1)
-        table = np.empty((2 * width + len(first), count))
-        table[:width] = means.T
-        for span in spans(0, count, _BLOCK_CELLS // width**2 + 8):
+        table, pairs = np.empty((count, 2 * width + len(first))), first * width + second
+        table[:, :width] = means
+
+        def work(span: slice) -> None:
             covariance = factors[span].mT @ factors[span]
-            table[width : 2 * width, span] = sds = np.sqrt(diagonal(covariance)).T
-            sds = np.where(sds > 0, sds, 1.0)
-            table[2 * width :, span] = covariance[:, first, second].T / sds[first] / sds[second]
-        return table.reshape(len(table), *self.mean.shape[:-1])
+            table[span, width : 2 * width] = sds = np.sqrt(diagonal(covariance))
+            scales = 1 / np.where(sds > 0, sds, 1.0)
+            covariances = covariance.reshape(len(sds), -1).take(pairs, axis=1)
+            table[span, 2 * width :] = covariances * scales.take(first, axis=1) * scales.take(second, axis=1)
+
+        in_threads(work, spans(0, count, _BLOCK_CELLS // width**2 + 1))
+        return table.T.reshape(table.shape[1], *self.mean.shape[:-1])
 
 
 def quantity_names(names: Sequence[str]) -> list[str]:

@@ -9,7 +9,7 @@ from conjugant import limits
 from conjugant.arrays import Floats
 from conjugant.errors import InputError, unknown_name
 from conjugant.linalg import invert_upper, squared_norms
-from conjugant.normal.conditionals import conditionals, slots_of
+from conjugant.normal.conditionals import Block, Conditionals, holes_of
 from conjugant.normal.posterior import Posterior
 
 Bounds: TypeAlias = Mapping[str, tuple[float | None, float | None]] | tuple[float | None, float | None] | None
@@ -47,22 +47,31 @@ def fill(
     posterior: Posterior, values: Floats, m: int, ends: Floats, generator: np.random.Generator
 ) -> Floats:
     """m draws (m, holes) of the holes in `values` (n, p), along the rows, each under its own parameters."""
-    missing, varying = np.isnan(values), np.flatnonzero(posterior.varying)
-    columns, slots = np.nonzero(missing)[1], slots_of(missing)
-    limits.enforce(
-        m * max(len(columns), len(varying) ** 2),
-        limits.DRAW_CELLS,
-        "The size of the imputations",
-        "Use a smaller m.",
-    )
-    filled = np.tile(posterior.mean[columns], (m, 1))
-    draws = posterior.draw(m, generator, varying)
-    for block in conditionals(values[:, varying], draws, lambda block: block._replace(whitened=np.empty(0))):
-        chosen, width = varying[block.columns], block.columns.shape[1]
-        room = (ends[:, None, chosen] - block.mean).reshape(2, -1, width)
-        noise = _truncated(block.root.reshape(-1, width, width), room[0], room[1], generator)
-        filled[:, slots[block.rows[:, None], chosen]] = block.mean + noise.reshape(block.mean.shape)
-    return np.clip(filled, *ends[:, columns])
+    columns, varying = holes_of(values)[1], np.flatnonzero(posterior.varying)
+    size = m * max(len(columns), len(varying) ** 2)
+    limits.enforce(size, limits.DRAW_CELLS, "The size of the imputations", "Use a smaller m.")
+    given = Conditionals(posterior.varying_part(values), posterior.draw(m, generator, varying))
+    places, bounded = np.flatnonzero(posterior.varying[columns]), np.isfinite(ends).any()
+    # The noise is drawn here, so that it does not matter which thread takes a block. It becomes the cells.
+    filled = generator.standard_normal((m, len(columns)))
+    constants = np.flatnonzero(~posterior.varying[columns])
+    filled[:, constants] = posterior.mean[columns[constants]]
+
+    def work(block: Block) -> tuple[Any, ...] | None:
+        """Fill a block. For the rows that fall out of bounds, give their places, means, roots and bounds."""
+        slots = places[block.slots]
+        cells = block.mean + np.einsum("...ij,...j->...i", block.root, filled.take(slots, axis=1))
+        filled[:, slots] = cells
+        if not bounded:
+            return None
+        own = ends[:, columns[slots]]
+        draw, row = np.nonzero(((cells < own[0]) | (cells > own[1])).any(axis=-1))
+        root = block.root[draw, row % block.root.shape[1]]
+        return (draw[:, None], slots[row]), block.mean[draw, row], root, own[:, row]
+
+    for where, mean, root, own in filter(None, given.map(work)):
+        filled[where] = mean + _truncated(root, own[0] - mean, own[1] - mean, generator)
+    return np.clip(filled, *ends[:, columns], out=filled) if bounded else filled
 
 
 def _truncated(root: Floats, lower: Floats, upper: Floats, generator: np.random.Generator) -> Floats:

@@ -190,8 +190,7 @@ class NormalFit(Fit):
         """
         if is_dask(data) and (parts := partitioned(data)):
             return parts.map_rows(self._predict_partition, self.columns, level=level)
-        table = read_table(data, self.columns)
-        return prediction.predict(self.posterior, table, level, int(self.statistics.together.min()))
+        return prediction.predict(self.posterior, read_table(data, self.columns), level)
 
     def _predict_partition(self, data: Data, level: float) -> "pd.DataFrame":
         return self.predict(data, level=level).reset_index(-1)

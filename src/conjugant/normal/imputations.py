@@ -8,7 +8,9 @@ import numpy as np
 
 from conjugant.arrays import Floats
 from conjugant.errors import DataError, counted, listing
+from conjugant.normal.conditionals import holes_of
 from conjugant.normal.reading import Table
+from conjugant.parallel import spans
 from conjugant.tables import write_table
 from conjugant.tables.completed import COPY_COLUMN, ROW_COLUMN, mark_copies
 from conjugant.tables.numerals import MISSING_WORDS
@@ -87,37 +89,34 @@ def completed_frames(
     """
     import pandas as pd
 
-    base, missing = table.frame().copy(), np.isnan(table.values)
-    positions = [table.source.position(name) for name in table.names]
-    for position in range(base.shape[1]):
-        column = base.iloc[:, position]
+    base, (rows, columns) = table.frame().reset_index(drop=True), holes_of(table.values)
+    positions = np.array([table.source.position(name) for name in table.names])
+    holed = np.flatnonzero(np.bincount(columns))
+    holed = holed[np.argsort(positions[holed])]
+    others = np.setdiff1d(np.arange(base.shape[1]), positions[holed])
+    kept = base.iloc[:, others].copy()
+    for place, position in enumerate(others):
+        column = kept.iloc[:, place]
         untyped = table.source.index is None and str(column.dtype) == UNTYPED
         if position in positions and not pd.api.types.is_numeric_dtype(column) and not (untyped and as_text):
-            values = table.values[:, positions.index(position)]
-            base.isetitem(position, values.astype(np.int64) if _are_whole(values) else values)
+            values = table.values[:, (positions == position).argmax()]
+            kept.isetitem(place, values.astype(np.int64) if _are_whole(values) else values)
         elif untyped and not as_text:
-            base.isetitem(position, _typed(column).array)
-    if labels is not None:
-        base.columns = labels
-    holes = np.nonzero(missing)[1]
-    gaps = [
-        (column, np.flatnonzero(missing[:, column]), np.flatnonzero(holes == column))
-        for column in np.unique(holes)
-    ]
+            kept.isetitem(place, _typed(column).array)
+
+    # The columns with holes are one block of memory, which pandas takes without a copy.
+    template, lines = np.empty((len(holed), len(base))), np.zeros(len(positions), np.intp)
+    for span in spans(0, len(base), 1024):
+        template[:, span] = table.values[span].T[holed]
+    lines[holed] = np.arange(len(holed))
+    slots, order = lines[columns] * len(base) + rows, np.argsort(np.append(others, positions[holed]))
     for cells in filled:
-        frame = base.copy(deep=not _copies_on_write())
-        for column, rows, slots in gaps:
-            values = table.values[:, column].copy()
-            values[rows] = cells[slots]
-            frame.isetitem(positions[column], values)
+        block = template.copy()
+        block.ravel()[slots] = cells
+        frame = pd.concat([kept, pd.DataFrame(block.T, copy=False)], axis=1).iloc[:, order]
+        frame.index, frame.columns = table.index, base.columns if labels is None else labels
+        frame.attrs = dict(base.attrs)
         yield frame
-
-
-def _copies_on_write() -> bool:
-    """Whether frames can share their untouched columns safely, as they can from pandas 3."""
-    import pandas as pd
-
-    return int(pd.__version__.split(".")[0]) >= 3
 
 
 def _are_whole(values: Floats) -> bool:

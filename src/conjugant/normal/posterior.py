@@ -55,6 +55,15 @@ class Posterior(ABC):
     def predictive(self) -> MultivariateT:
         """The distribution of a new row's varying columns."""
 
+    @property
+    def components(self) -> tuple[Draws, float]:
+        """A new row's varying columns as an equal mixture of t's, and their degrees of freedom."""
+        return Draws(self.predictive.location[None], self.predictive.factor[None]), self.predictive.df
+
+    def varying_part(self, values: Floats) -> Floats:
+        """The varying columns of `values` (n, p), which are not copied if that is all of them."""
+        return values if self.varying.all() else values[:, self.varying]
+
     @abstractmethod
     def means(self) -> Distribution:
         """The distribution of each column's mean."""

@@ -1,7 +1,7 @@
 """Answers about each row: what its missing cells were, and how odd it is."""
 
 import math
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy import special
@@ -9,8 +9,8 @@ from scipy import special
 from conjugant.arrays import Floats
 from conjugant.distributions import StudentT, tail_of
 from conjugant.errors import counted, warn
-from conjugant.linalg import invert_upper, squared_norms
-from conjugant.normal.conditionals import Block, conditionals, slots_of
+from conjugant.linalg import squared_norms
+from conjugant.normal.conditionals import Block, Conditionals, holes_of
 from conjugant.normal.draws import Draws
 from conjugant.normal.posterior import Posterior
 from conjugant.normal.reading import Table
@@ -19,70 +19,94 @@ from conjugant.normal.sampled import SampledPosterior
 if TYPE_CHECKING:
     import pandas as pd
 
-# A predictive mixture takes draws, within limits, to put its mean within about this many of its sds.
-_ACCURACY = 0.005
-_FEWEST_DRAWS, _MOST_DRAWS = 48, 1000
+# The most that a mixture's squared skewness and kurtosis may be, times the cube of a quantile's normal score.
+_NEARLY_NORMAL = 0.8
 
 
-def predict(posterior: Posterior, table: Table, level: float, support: int) -> "pd.DataFrame":
-    """`mean, sd, lower, upper` for each hole. `support` is the fewest rows behind any pair of columns."""
+def predict(posterior: Posterior, table: Table, level: float) -> "pd.DataFrame":
+    """`mean, sd, lower, upper` for each hole."""
     import pandas as pd
 
-    tail, missing = tail_of(level), np.isnan(table.values)
-    rows, columns = np.nonzero(missing)
+    tail, (draws, df) = tail_of(level), posterior.components
+    given = Conditionals(posterior.varying_part(table.values), draws)
+
+    def answer(block: Block) -> list[Floats]:
+        variances = squared_norms(block.root)
+        if len(draws.mean) > 1:
+            return _mixture(block.mean, variances, tail)
+        seen = given.values.shape[1] - block.columns.shape[1]
+        if math.isfinite(df):
+            variances = variances * ((df + given.squared_distances(block)) / (df + seen))[..., None]
+        return list(StudentT(block.mean[0], np.sqrt(variances[0]), df + seen).summary(level).values())
+
+    rows, columns = holes_of(table.values)
     answers = posterior.mean[columns] * np.array([[1.0], [0.0], [1.0], [1.0]])
-    varying, slots = np.flatnonzero(posterior.varying), slots_of(missing)
-    if isinstance(posterior, SampledPosterior):
-        # Draws differ by about √(p / n) predictive sds, so a large fit needs few of them.
-        count = int(np.clip(len(varying) / max(support, 1) / _ACCURACY**2, _FEWEST_DRAWS, _MOST_DRAWS))
-        draws, df = posterior.spaced(count), math.nan
-    else:
-        predictive = posterior.predictive
-        draws, df = Draws(predictive.location[None], predictive.factor[None]), predictive.df
+    places = np.flatnonzero(posterior.varying[columns])
 
     def work(block: Block) -> None:
-        sds = np.sqrt(squared_norms(block.root))
-        if math.isnan(df):
-            found = _mixture(block.mean, sds, tail)
-        else:
-            seen = len(varying) - block.columns.shape[1]
-            widening = np.sqrt((1 + squared_norms(block.whitened[0]) / df) / (1 + seen / df))
-            found = list(
-                StudentT(block.mean[0], sds[0] * widening[:, None], df + seen).summary(level).values()
-            )
-        answers[:, slots[block.rows[:, None], varying[block.columns]]] = found
+        for target, found in zip(answers, answer(block), strict=True):
+            target[places[block.slots]] = found
 
-    conditionals(table.values[:, varying], draws, work)
-    if undefined := int(np.isnan(answers).any(axis=0).sum()):
+    given.map(work)
+    if undefined := int(np.isnan(answers[1]).sum()):
         warn(
             f"With so few rows, the mean or sd is NaN for {counted(undefined, 'cell')}. The intervals stand."
         )
-    labels = table.index.to_flat_index()[rows]
-    index = pd.MultiIndex.from_arrays(
-        [labels, np.array(table.names, object)[columns]], names=["row", "column"]
-    )
-    return pd.DataFrame(answers.T, index=index, columns=["mean", "sd", "lower", "upper"])
+    # From codes, since labels for every hole would take longer than the answers.
+    factorized: Any = table.index.to_flat_index().factorize()
+    levels, codes = [factorized[1].to_flat_index(), table.names], [factorized[0][rows], columns]
+    index = pd.MultiIndex(levels, codes, names=["row", "column"], verify_integrity=False)
+    return pd.DataFrame(answers.T, index=index, columns=["mean", "sd", "lower", "upper"], copy=False)
 
 
-def _mixture(means: Floats, sds: Floats, tail: float) -> list[Floats]:
-    """The mean, sd and two quantiles of equal mixtures of normals along the first axis."""
-    mean = means.mean(axis=0)
+def expected_cells(posterior: Posterior, values: Floats) -> Floats:
+    """The centre of each hole's distribution, along the rows of `values` (n, p)."""
+    columns = holes_of(values)[1]
+    cells, places = posterior.mean[columns], np.flatnonzero(posterior.varying[columns])
+
+    def work(block: Block) -> None:
+        cells[places[block.slots]] = block.mean.mean(axis=0)
+
+    Conditionals(posterior.varying_part(values), posterior.components[0]).map(work)
+    return cells
+
+
+def _mixture(means: Floats, variances: Floats, tail: float) -> list[Floats]:
+    """The mean, sd and two quantiles of equal mixtures of normals along the first axis.
+
+    Most are so nearly normal that Cornish and Fisher's expansion is well within the draws' own error.
+    """
+
+    def average(first: Floats, second: Floats) -> Floats:
+        return np.asarray(np.einsum("d...,d...->...", first, second) / len(first))
+
+    mean, within = means.mean(axis=0), variances.mean(axis=0)
+    # In units of the components' sd, so that fourth powers neither overflow nor vanish.
+    unit, excess = np.sqrt(within), variances / within - 1
     gaps = means - mean
-    sd = np.sqrt((gaps**2 + sds**2).mean(axis=0))
-    return [
-        mean,
-        sd,
-        mean + _lower_quantile(gaps, sds, sd, tail),
-        mean - _lower_quantile(-gaps, sds, sd, tail),
-    ]
+    gaps /= unit
+    squares = gaps**2
+    between = squares.mean(axis=0)
+    sd = np.sqrt(1 + between)
+    skew = (average(squares, gaps) + 3 * average(gaps, excess)) / sd**3
+    fourth = average(squares, squares) + 6 * average(squares, excess) + 3 * average(excess, excess)
+    kurtosis, score = (fourth - 3 * between**2) / sd**4, special.ndtri(tail)
+    lean = skew * (score**2 - 1) / 6
+    reach = score + kurtosis * (score**3 - 3 * score) / 24 - skew**2 * (2 * score**3 - 5 * score) / 36
+    below, above = sd * (reach + lean), sd * (reach - lean)
+    if (far := (skew**2 + np.abs(kurtosis)) * max(-score, 2) ** 3 > _NEARLY_NORMAL).any():
+        gaps, sds = gaps[:, far], np.sqrt(np.broadcast_to(excess, gaps.shape)[:, far] + 1)
+        below[far] = _lower_quantile(gaps, sds, below[far], tail)
+        above[far] = _lower_quantile(-gaps, sds, above[far], tail)
+    return [mean, unit * sd, mean + unit * below, mean - unit * above]
 
 
-def _lower_quantile(gaps: Floats, sds: Floats, sd: Floats, tail: float) -> Floats:
+def _lower_quantile(gaps: Floats, sds: Floats, start: Floats, tail: float) -> Floats:
     """Newton's method on the mixture's normal score, kept inside a shrinking bracket."""
     wanted = special.ndtri(tail)
     own = gaps + wanted * sds
     low, high = own.min(axis=0), own.max(axis=0)
-    point: Floats = np.clip(wanted * sd, low, high)
+    point: Floats = np.clip(start, low, high)
     for _ in range(60):
         scores = (point - gaps) / sds
         reached = special.ndtri(special.ndtr(scores).mean(axis=0))
@@ -100,33 +124,33 @@ def mahalanobis(posterior: Posterior, table: Table) -> "pd.DataFrame":
     """`distance, tail_probability, observed` for each row, from its observed cells."""
     import pandas as pd
 
-    values, present = table.values[:, posterior.varying], ~np.isnan(table.values)
-    predictive, seen = posterior.predictive, present[:, posterior.varying].sum(axis=1)
-    distances = _squared_distances(values, predictive.location, posterior.typical_factor)
-    squares, counts = _squared_distances(values, predictive.location, predictive.factor), np.maximum(seen, 1)
-    df = np.full(len(values), predictive.df)
-    if isinstance(posterior, SampledPosterior):
-        # A row is judged by the certainty about its own columns, which holes may make very unequal.
-        df = counts / np.maximum(present[:, posterior.varying] @ (1 / posterior.column_dfs), 1e-12)
-        squares *= (1 - 2 / predictive.df) / (1 - 2 / df)
-    normal = math.isinf(predictive.df)
-    tails = special.chdtrc(counts, squares) if normal else special.fdtrc(counts, df, squares / counts)
+    predictive, present = posterior.predictive, ~np.isnan(table.values)
+    both = Draws(
+        np.tile(predictive.location, (2, 1)), np.array([posterior.typical_factor, predictive.factor])
+    )
+    given = Conditionals(posterior.varying_part(table.values), both)
+    distances, tails = np.empty((2, len(present)))
+
+    def work(block: Block) -> None:
+        typical, squares = given.squared_distances(block)
+        count, df = predictive.dimension - block.columns.shape[1], np.asarray(predictive.df)
+        if count and isinstance(posterior, SampledPosterior):
+            # A row is judged by the certainty about its own columns, which holes may make very unequal.
+            doubts = 1 / posterior.column_dfs
+            df = count / (doubts.sum() - doubts[block.columns].sum(axis=1))
+            squares *= (1 - 2 / predictive.df) / (1 - 2 / df)
+        distances[block.rows] = np.sqrt(typical) if count else 0.0
+        if not count:
+            tails[block.rows] = 1.0
+        elif math.isinf(predictive.df):
+            tails[block.rows] = special.chdtrc(count, squares)
+        else:
+            tails[block.rows] = special.fdtrc(count, df, squares / count)
+
+    given.map(work, complete=True)
     constants = ~posterior.varying
     departs = ~np.isclose(table.values[:, constants], posterior.mean[constants], rtol=1e-14, atol=0)
     impossible = (departs & present[:, constants]).any(axis=1)
-    answers = {
-        "distance": np.where(impossible, np.inf, np.sqrt(distances)),
-        "tail_probability": np.where(impossible, 0.0, tails),
-        "observed": present.sum(axis=1),
-    }
-    return pd.DataFrame(answers, index=table.index)
-
-
-def _squared_distances(values: Floats, mean: Floats, factor: Floats) -> Floats:
-    squares = squared_norms((values - mean) @ invert_upper(factor))
-
-    def work(block: Block) -> None:
-        squares[block.rows] = squared_norms(block.whitened[0])
-
-    conditionals(values, Draws(mean[None], factor[None]), work)
-    return squares
+    distances[impossible], tails[impossible] = np.inf, 0.0
+    answers = {"distance": distances, "tail_probability": tails, "observed": present.sum(axis=1)}
+    return pd.DataFrame(answers, index=table.index, copy=False)

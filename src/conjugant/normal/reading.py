@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -10,17 +11,19 @@ import numpy as np
 
 from conjugant import limits
 from conjugant.arrays import Booleans, Floats
-from conjugant.design.cleaning import holes_in, refuse_infinite_extents, small_batches
+from conjugant.design.cleaning import refuse_infinite, small_batches
 from conjugant.errors import DataError, InputError, counted, listing, warn
 from conjugant.fit import Provenance, fold_rows
 from conjugant.normal.statistics import Patterns
-from conjugant.tables import Kind, ReadOptions, Source, open_source
+from conjugant.parallel import in_threads, spans
+from conjugant.statistics.rows import LARGEST_VALUE, NotFiniteError
+from conjugant.tables import Batch, Kind, ReadOptions, Source, open_source
 from conjugant.tables.completed import refuse_copies
 
 if TYPE_CHECKING:
     import pandas as pd
 
-_BATCH_CELLS = 2**22
+_BATCH_CELLS, _BLOCK_CELLS, _GLANCE_ROWS = 2**22, 2**16, 256
 _IDENTIFIER = re.compile(r"(?i:(.*[\W_])?id|id[\W_].*)|.*[a-z](Id|ID)")
 
 
@@ -60,16 +63,20 @@ def choose_columns(source: Source, columns: Any) -> tuple[tuple[str, ...], tuple
     return tuple(names), notes
 
 
-def _columns(
-    source: Source, names: Sequence[str], rereadable: bool = False
-) -> Iterator[tuple[list[Floats], bool]]:
-    """Each batch's columns, and whether they have holes."""
+def _batches(source: Source, names: Sequence[str], rereadable: bool = False) -> Iterator[Batch]:
     kinds: dict[str, Kind] = dict.fromkeys(names, "number")
-    for batch in small_batches(source, kinds, _BATCH_CELLS // len(names), rereadable):
-        holes, extents = holes_in(batch, kinds)
-        refuse_infinite_extents(batch, extents)
-        if batch.rows:
-            yield [np.asarray(batch.columns[name]) for name in names], bool(holes)
+    return (
+        each for each in small_batches(source, kinds, _BATCH_CELLS // len(names), rereadable) if each.rows
+    )
+
+
+def _columns(batch: Batch, names: Sequence[str]) -> list[Floats]:
+    return [np.asarray(batch.columns[name]) for name in names]
+
+
+def _refuse_infinite(batch: Batch, names: Sequence[str]) -> None:
+    for name, column in zip(names, _columns(batch, names), strict=True):
+        refuse_infinite(name, column, batch.place)
 
 
 def gather(source: Source, names: Sequence[str], again: bool) -> tuple[Patterns, Provenance]:
@@ -79,11 +86,19 @@ def gather(source: Source, names: Sequence[str], again: bool) -> tuple[Patterns,
 
 def _gather(names: Sequence[str], source: Source) -> tuple[Patterns, Provenance]:
     patterns = Patterns.empty(len(names))
-    for columns, has_holes in _columns(source, names):
-        patterns = patterns.merge(
-            Patterns.of(np.array(columns).T) if has_holes else Patterns.of_complete(columns)
-        )
+    for batch in _batches(source, names):
+        patterns = patterns.merge(_reduce(batch, names))
     return patterns, Provenance()
+
+
+def _reduce(batch: Batch, names: Sequence[str]) -> Patterns:
+    columns = _columns(batch, names)
+    # The kernel notices NaN and infinity, so complete rows need no scan of their own.
+    if not np.isnan([column[:_GLANCE_ROWS] for column in columns]).any():
+        with suppress(NotFiniteError):
+            return Patterns.of_complete(columns)
+    _refuse_infinite(batch, names)
+    return Patterns.of(columns)
 
 
 @dataclass(frozen=True)
@@ -115,11 +130,27 @@ def _whole(source: Source) -> "pd.DataFrame":
     return frames[0] if len(frames) == 1 else pd.concat(frames)
 
 
+def _matrix(batches: Sequence[Batch], names: Sequence[str]) -> Floats:
+    """The rows (n, p) side by side in memory, turned about in blocks that stay in cache."""
+    ends = np.cumsum([0, *(batch.rows for batch in batches)])
+    values = np.empty((ends[-1], len(names)))
+
+    def fill(number: int) -> None:
+        columns, rows = _columns(batches[number], names), values[ends[number] : ends[number + 1]]
+        for span in spans(0, len(rows), max(_BLOCK_CELLS // len(names), 1024)):
+            block = np.array([column[span] for column in columns])
+            rows[span] = block.T
+            if (np.abs(block) > LARGEST_VALUE).any():
+                _refuse_infinite(batches[number], names)
+
+    in_threads(fill, range(len(batches)))
+    return values
+
+
 def read_table(data: Any, names: Sequence[str]) -> Table:
     """All rows. A file's row of empty cells is a case with nothing observed, unless it lacks even a label."""
     source = as_source(data, names, keep_empty_rows=True)
-    blocks = [np.array(columns).T for columns, _ in _columns(source, names, rereadable=True)]
-    values = blocks[0] if len(blocks) == 1 else np.vstack([np.empty((0, len(names))), *blocks])
+    values = _matrix(list(_batches(source, names, rereadable=True)), names)
     empty = np.zeros(len(values), bool)
     if (
         len(source.names) > len(names)

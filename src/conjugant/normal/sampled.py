@@ -15,9 +15,11 @@ from conjugant.normal.posterior import Posterior
 from conjugant.normal.problem import Problem
 from conjugant.normal.sampler import sample
 from conjugant.normal.statistics import Patterns
-from conjugant.parallel import spans
+from conjugant.statistics import Rows, reduce_rows
 
-_BLOCK_DRAWS = 256
+# A predictive mixture takes draws, within limits, to put its mean within about this many of its sds.
+_ACCURACY = 0.005
+_FEWEST_DRAWS, _MIXTURE_CELLS = 48, 100_000
 
 
 class SampledPosterior(Posterior):
@@ -34,6 +36,7 @@ class SampledPosterior(Posterior):
         problem = Problem.of(beliefs.select(kept), patterns.select(kept))
         (means, factors), diagnostics, self.converged, self.spacing, self.sweeps = sample(problem, sampling)
         self.chains, self.length = means.shape[:2]
+        self._support = max(int(patterns.together[np.ix_(kept, kept)].min()), 1)
 
         # A mean that never moves is given as it is, to the last digit.
         fixed = beliefs.mean if beliefs.known_mean else patterns.origin
@@ -67,18 +70,20 @@ class SampledPosterior(Posterior):
         """The means, the sds, then each pair's correlation (k, chains, n)."""
         return self.draws.quantities()
 
-    def _marginals(self, chosen: Integers | slice) -> SimulatedArray:
-        return SimulatedArray(self.quantities.reshape(-1, self.size)[chosen].T)
+    @cached_property
+    def _sds(self) -> Floats:
+        return np.sqrt(squared_norms(self.draws.flat().factor.mT))
 
     def means(self) -> Distribution:
         return SimulatedArray(self.draws.flat().mean)
 
     def sds(self) -> Distribution:
-        return self._marginals(slice(len(self.mean), 2 * len(self.mean)))
+        return SimulatedArray(self._sds)
 
     def correlations(self, first: Integers, second: Integers) -> Distribution:
         width = len(self.mean)
-        return self._marginals(2 * width + first * (2 * width - first - 3) // 2 + second - 1)
+        places = 2 * width + first * (2 * width - first - 3) // 2 + second - 1
+        return SimulatedArray(self.quantities.reshape(-1, self.size).T.take(places, axis=1))
 
     @property
     def cov(self) -> Floats:
@@ -86,20 +91,27 @@ class SampledPosterior(Posterior):
         return gaps.T @ gaps / (self.size - 1)
 
     def covariance(self) -> Floats:
-        rows = self.draws.factor.reshape(-1, len(self.mean))
-        return rows.T @ rows / self.size
+        matrix = np.zeros((len(self.mean),) * 2)
+        matrix[np.ix_(self.varying, self.varying)] = self.typical_factor.T @ self.typical_factor
+        return matrix
 
     @cached_property
     def typical_factor(self) -> Floats:
-        factors = self.draws.flat().factor
-        blocks = (factors[span].reshape(-1, len(self.mean)) for span in spans(0, self.size, _BLOCK_DRAWS))
-        roots = [triangular_factor(block[:, self.varying]) for block in blocks]
-        return np.asarray(triangular_factor(np.vstack(roots)) / np.sqrt(self.size))
+        rows = self.varying_part(self.draws.factor.reshape(-1, len(self.mean)))
+        root = reduce_rows(Rows([rows], origin=np.zeros(rows.shape[1]))).root()
+        return np.asarray(triangular_factor(root[:, 1:]) / np.sqrt(self.size))
+
+    @property
+    def components(self) -> tuple[Draws, float]:
+        # Draws differ by about √(p / n) predictive sds, so a large fit needs few of them.
+        width = self.varying.sum()
+        most = np.clip(_MIXTURE_CELLS / width**2, 1000, 4000)
+        return self.spaced(int(np.clip(width / self._support / _ACCURACY**2, _FEWEST_DRAWS, most))), np.inf
 
     @cached_property
     def column_dfs(self) -> Floats:
         """For each varying column, the df of the inverse chi-square that its variance is most like."""
-        logarithms = np.log(squared_norms(self.draws.flat().factor.mT)[:, self.varying])
+        logarithms = 2 * np.log(self._sds[:, self.varying])
         return np.asarray(
             np.maximum(1 + 2 / np.maximum((logarithms - logarithms[0]).var(axis=0), 1e-12), 2.5)
         )

@@ -7,13 +7,12 @@ import numpy as np
 
 from conjugant.arrays import Floats
 from conjugant.errors import counted
-from conjugant.linalg import invert_upper, squared_norms
+from conjugant.linalg import log_determinant
+from conjugant.normal.conditionals import Block, Conditionals
 from conjugant.normal.draws import Draws
 from conjugant.normal.reading import read_table
 from conjugant.normal.sampled import SampledPosterior
-from conjugant.normal.statistics import group_rows
 from conjugant.normal.summaries import correlation_matrix
-from conjugant.parallel import spans
 from conjugant.report import Description
 from conjugant.sharing import (
     DATA,
@@ -34,7 +33,6 @@ if TYPE_CHECKING:
 
 _MOST_CORRELATIONS = 3
 _RARE = 0.01
-_BLOCK_CELLS = 2**20
 
 
 def account(fit: "NormalFit", description: Description, data: Any) -> Account:
@@ -131,14 +129,14 @@ def trace(fit: "NormalFit", data: Any, count: int, generator: np.random.Generato
 
 def _log_densities(values: Floats, draws: Draws) -> Floats:
     """(draws, n) of rows (n, p) with holes, each under the marginal of the columns that it has."""
-    missing, densities = np.isnan(values), np.empty((len(draws.mean), len(values)))
-    order, starts = group_rows(missing)
-    for alike in np.split(order, starts[1:]) if len(order) else []:
-        seen = np.flatnonzero(~missing[alike[0]])
-        triangle = np.asarray(np.linalg.qr(draws.factor[..., seen], mode="r"))
-        constant = np.log(np.abs(triangle.diagonal(axis1=1, axis2=2)) * math.sqrt(2 * math.pi)).sum(axis=1)
-        whitener = invert_upper(triangle)
-        for span in spans(0, len(alike), _BLOCK_CELLS // draws.mean.size + 1):
-            gaps = values[np.ix_(alike[span], seen)] - draws.mean[:, None, seen]
-            densities[:, alike[span]] = -squared_norms(gaps @ whitener) / 2 - constant[:, None]
+    given, densities = Conditionals(values, draws), np.empty((len(draws.mean), len(values)))
+    whole = log_determinant(draws.factor)[:, None]
+
+    def work(block: Block) -> None:
+        # A row's density is that of its observed cells times that of its holes, here at their mean.
+        seen = values.shape[1] - block.columns.shape[1]
+        volume = whole - log_determinant(block.root) + seen / 2 * math.log(2 * math.pi)
+        densities[:, block.rows] = -given.squared_distances(block) / 2 - volume
+
+    given.map(work, complete=True)
     return densities

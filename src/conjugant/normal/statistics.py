@@ -10,18 +10,23 @@ import numpy as np
 from conjugant import limits
 from conjugant.arrays import EPSILON, Booleans, Floats, Integers
 from conjugant.linalg import diagonal, squared_norms, triangular_factor
+from conjugant.parallel import in_threads
 from conjugant.statistics import Moments, Rows, reduce_rows
 
 # Below this many cells one QR is quicker than the shared kernel's preparations.
-_KERNEL_CELLS = 2**14
+_KERNEL_CELLS = 2**15
 
 
 def group_rows(masks: Booleans) -> tuple[Integers, Integers]:
     """An order (n,) that brings equal rows of `masks` (n, p) together, and where each run of them starts."""
-    packed = np.packbits(masks, axis=1)
-    order = np.lexsort(packed.T)
-    packed = packed[order]
-    return order, np.flatnonzero(np.append(len(order) > 0, (packed[1:] != packed[:-1]).any(axis=1)))
+    # NumPy sorts 16-bit keys by radix, and is quick along long axes only.
+    words = -(-masks.shape[1] // 16)
+    padded = np.zeros((len(masks), 16 * words), bool)
+    padded[:, : masks.shape[1]] = masks
+    keys = np.ascontiguousarray(np.packbits(padded).view("<u2").reshape(-1, words).T)
+    order = np.lexsort(keys)
+    keys = keys.take(order, axis=1)
+    return order, np.flatnonzero(np.append(len(order) > 0, (keys[:, 1:] != keys[:, :-1]).any(axis=0)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,15 +59,33 @@ class Patterns:
         return cls(observed, np.array([count]), np.array([len(root)]), root, moments.origin)
 
     @classmethod
-    def of(cls, values: Floats) -> Self:
-        """From rows (n, p) with NaN for each hole."""
-        missing = np.isnan(values)
+    def of(cls, columns: Sequence[Floats]) -> Self:
+        """From p columns (n,) with NaN for each hole."""
+        present = ~np.array([np.isnan(column) for column in columns]).T
         # One of its own values shifts a constant column to exactly zero.
-        origin = np.nan_to_num(values[missing.argmin(axis=0), np.arange(values.shape[1])])
-        rows = np.ones((len(values), values.shape[1] + 1))
-        np.subtract(values, origin, out=rows[:, 1:])
-        np.copyto(rows[:, 1:], 0.0, where=missing)
-        return cls._reduced(~missing, np.ones(len(values), np.intp), rows, origin)
+        firsts = [column[row] for column, row in zip(columns, present.argmax(axis=0), strict=True)]
+        origin, (order, starts) = np.nan_to_num(firsts), group_rows(present)
+        sizes = np.diff(starts, append=len(order))
+        tall = sizes > max(_KERNEL_CELLS // len(columns), len(columns) + 1)
+        tall &= present[order[starts]].any(axis=1)
+
+        def reduce(pattern: int) -> tuple[Booleans, Integers, Floats]:
+            chosen = order[starts[pattern] : starts[pattern] + sizes[pattern]]
+            seen = np.flatnonzero(mask := present[chosen[0]])
+            part = cls.of_complete([columns[each].take(chosen) for each in seen.tolist()])
+            rows = np.zeros((len(part.rows), len(columns) + 1))
+            rows[:, np.append(True, mask)] = part.about(origin[seen] - part.origin)
+            return np.tile(mask, (len(rows), 1)), part._shares(), rows
+
+        rest = order[np.repeat(~tall, sizes)]
+        rows = np.array([np.ones(len(rest)), *(column.take(rest) for column in columns)]).T
+        rows[:, 1:] = np.where(masks := present[rest], rows[:, 1:] - origin, 0.0)
+        parts = [
+            (masks, np.ones(len(rest), np.intp), rows),
+            *in_threads(reduce, np.flatnonzero(tall).tolist()),
+        ]
+        masks, shares, rows = (np.concatenate(each) for each in zip(*parts, strict=True))
+        return cls._reduced(masks, shares, rows, origin)
 
     @classmethod
     def _reduced(cls, masks: Booleans, shares: Integers, rows: Floats, origin: Floats) -> Self:
@@ -76,7 +99,7 @@ class Patterns:
         used = np.column_stack([np.ones(len(starts), bool), observed])
         for pattern in np.flatnonzero(found > heights):
             block = rows[starts[pattern] : starts[pattern] + found[pattern]]
-            block[: heights[pattern], used[pattern]] = _root(block[:, used[pattern]])
+            block[: heights[pattern], used[pattern]] = _positive(triangular_factor(block[:, used[pattern]]))
         kept = np.arange(len(rows)) < np.repeat(starts + heights, found)
         advice = "Nearly every row has its own pattern of holes: use fewer columns."
         limits.enforce(heights.sum() * used.shape[1], limits.STATISTICS_CELLS, "The statistics' size", advice)
@@ -185,16 +208,6 @@ class Patterns:
         ):
             raise ValueError("its statistics are inconsistent")
         return made
-
-
-def _root(block: Floats) -> Floats:
-    """The triangular factor of a pattern's rows: by the shared kernel where they are many and unreduced."""
-    if block.size < _KERNEL_CELLS or block.shape[1] == 1 or not (block[:, 0] == 1).all():
-        return _positive(triangular_factor(block))
-    moments = reduce_rows(Rows([block[:, 1:]]))
-    root = moments.root()
-    root[0, 1:] += root[0, 0] * moments.origin
-    return _positive(root)
 
 
 def _positive(factor: Floats) -> Floats:
