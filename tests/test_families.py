@@ -81,7 +81,7 @@ class FamilyContract(FitContract):
         assert not plt.get_fignums()
 
     def test_bad_numbers_of_draws_and_seeds_are_refused(self, fitted):
-        for n in (-1, 2.5, "9", None, True):
+        for n in (-1, 2.5, "9", None, True, 10**13):
             with pytest.raises(cj.InputError, match="draws"):
                 fitted.sample(n)
             with pytest.raises(cj.InputError, match="draws"):

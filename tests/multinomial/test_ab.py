@@ -159,6 +159,30 @@ def test_an_update_keeps_the_control(tmp_path):
     assert later.summary().loc["v2", "lift"] == pytest.approx(0.5)
 
 
+def test_a_merge_keeps_the_first_control_unless_one_was_stated():
+    def arms(*names, **options):
+        return cj.ab({"arm": names, "o": [0, 1]}, arm="arm", outcome="o", **options)
+
+    both = arms("old", "v2").merge(arms("blue", "old"))
+    assert (both.control, both.summary().loc["old", "lift"]) == ("old", 0)
+    assert both.merge(arms("a", "b").update({"arm": ["A"], "o": [1]})).control == "old"
+    assert both.merge(arms("a", "b", control="b")).control == "b"
+
+
+def test_a_declared_order_of_arms_holds_however_the_rows_are_split():
+    rows = pd.DataFrame({"arm": pd.Categorical(list("amzz"), list("qzma")), "o": [0, 1, 1, 0]})
+    assert cj.ab([rows[:1], rows[1:]], arm="arm").arms == ["z", "m", "a"]
+    assert cj.ab(rows[:1], arm="arm").update(rows[1:]).arms == ["z", "m", "a"]
+    rows["o"] = pd.Categorical(rows["o"], [1, 0])
+    table = cj.counts(rows, by="arm").summary()["mean"].unstack()
+    assert (list(table.index), list(table.columns)) == (["z", "m", "a"], ["1", "0"])
+
+
+def test_a_column_of_identifiers_is_refused_as_arms():
+    with pytest.raises(cj.LimitError, match="number of arms is 20,000"):
+        cj.ab({"user": np.arange(20_000), "o": np.arange(20_000) % 2}, arm="user")
+
+
 @pytest.mark.parametrize(
     ("more", "blamed"), [({1: 5, 0: 5}, "outcomes '1'.* '0'"), ({"maybe": 1}, "outcome 'maybe'")]
 )

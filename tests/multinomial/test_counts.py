@@ -120,8 +120,10 @@ def test_slips_in_naming_columns_are_caught():
     table = {"vote": ["A", "B"], "count": [700, 500]}
     with pytest.raises(cj.InputError, match=r"column=.*vote, count"):
         cj.counts(table)
-    with pytest.warns(cj.ConjugantWarning, match="count='count'"):
+    with pytest.raises(cj.DataError, match=r"look tallied.*count='count'"):
         cj.counts(table, column="vote")
+    with pytest.warns(cj.ConjugantWarning, match="count='count'"):
+        cj.counts(table | {"age": [31, 58]}, column="vote")
     with pytest.raises(cj.InputError, match="no column 'vote'"):
         cj.counts(POLL, column="vote")
     with pytest.raises(cj.DataError, match="need names"):

@@ -9,10 +9,11 @@ from multinomial.oracles import beta_above_beta, beta_cdf, log_beta, over_beta, 
 from scipy import stats
 
 import conjugant as cj
-from conjugant.distributions import Beta, BetaBinomial
+from conjugant.distributions import Beta
 from conjugant.distributions.beta_pairs import Between, Ratio
 from conjugant.distributions.largest import largest_beta
 from conjugant.distributions.ratio_intervals import _on_a_lattice
+from conjugant.multinomial.prediction import BetaBinomial
 
 
 def close(expected, tolerance=1e-9):

@@ -2,7 +2,6 @@
 
 from conjugant.distributions.base import Distribution, Probability, tail_of
 from conjugant.distributions.beta import Beta
-from conjugant.distributions.beta_binomial import BetaBinomial
 from conjugant.distributions.correlation import Correlation
 from conjugant.distributions.mixture import Mixture
 from conjugant.distributions.multivariate import MultivariateNormal, MultivariateT
@@ -14,7 +13,6 @@ from conjugant.distributions.wishart import InverseWishart, Wishart
 
 __all__ = [
     "Beta",
-    "BetaBinomial",
     "Correlation",
     "Distribution",
     "InverseWishart",

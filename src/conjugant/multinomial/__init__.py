@@ -1,6 +1,7 @@
 """Counts of categories: polls and A/B tests."""
 
-from conjugant.multinomial.ab_fit import ABFit, ab
-from conjugant.multinomial.fit import CountsFit, GroupedCountsFit, counts
+from conjugant.multinomial.ab_fit import ABFit
+from conjugant.multinomial.entry import ab, counts
+from conjugant.multinomial.fit import CountsFit, GroupedCountsFit
 
 __all__ = ["ABFit", "CountsFit", "GroupedCountsFit", "ab", "counts"]

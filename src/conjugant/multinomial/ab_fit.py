@@ -1,4 +1,4 @@
-"""A test between arms, and `ab`, which fits one."""
+"""A test between arms."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
+from conjugant import limits
 from conjugant.design import Missing
 from conjugant.errors import MergeError
 from conjugant.fit import Provenance, draw_count
@@ -16,56 +17,31 @@ from conjugant.multinomial.description import describe_arms
 from conjugant.multinomial.names import position_of
 from conjugant.multinomial.posterior import as_dirichlet, named_by
 from conjugant.multinomial.sharing import account_of_arms, trace_of_arms
-from conjugant.multinomial.statistics import Columns, Words, gather
+from conjugant.multinomial.statistics import Columns, Words
 from conjugant.multinomial.unknowns import Place, Shares
 from conjugant.multinomial.values import checked_values, evident_values, joined_values, values_of
 from conjugant.priors import Prior
 from conjugant.randomness import Seed, generator_from
 from conjugant.report import Description
 from conjugant.sharing import Account, Trace
+from conjugant.statistics.counts import IDENTIFIERS
 from conjugant.storage import Record
-from conjugant.tables import label_of
 
 if TYPE_CHECKING:
     import pandas as pd
 
 
-def ab(
-    data: Any,
-    *,
-    arm: str | None = None,
-    outcome: str | None = None,
-    count: str | None = None,
-    value: Mapping[Any, float] | None = None,
-    control: Any = None,
-    prior: Any = None,
-    missing: Missing = "drop",
-    rng: Seed = None,
-    again: bool = False,
-) -> "ABFit":
-    """Compare the arms of a test, from `{"control": {"yes": 120, "no": 880}, ...}` or from a table.
-
-    In a table, `arm` and `outcome` name columns, as does `count` if the rows are tallied. `value` gives
-    each outcome's worth; yes and no, true and false, and numbers need none. Lift is over `control`, which
-    is the first arm if unset. `prior` is each arm's `Dirichlet`, or just its concentration. With more than
-    two values, the comparison is simulated from `rng`, or from a fixed seed.
-    """
-    seed = 0 if rng is None else int(generator_from(rng).integers(2**53))
-    terms = Terms(checked_values(value), None if control is None else label_of(control), seed)
-    chosen, given = as_dirichlet(prior), Columns(outcome, arm, count, missing)
-    found, provenance, columns = gather(data, given, Columns(), ABFit.words, again)
-    fit = ABFit(chosen, Seen(found, columns), provenance, terms)
-    provenance.warn_of_dropped()
-    return fit
-
-
 @dataclass(frozen=True)
 class Terms:
-    """How a test is judged. `values` and `control` are None where they follow from the data."""
+    """How a test is judged. `values` and `control` are None unless the user stated them.
+
+    `kept` is the control before the last update or merge, which new arms must not displace.
+    """
 
     values: dict[str, float] | None
     control: str | None
     seed: int
+    kept: str | None = None
 
 
 class ABFit(DirichletFit):
@@ -79,12 +55,14 @@ class ABFit(DirichletFit):
     levels = ("arm", "outcome")
 
     def __init__(self, prior: Prior, seen: Seen, provenance: Provenance, terms: Terms) -> None:
+        limits.enforce(len(seen.counts.groups), limits.ARMS, "The number of arms", IDENTIFIERS)
         self.terms, self._worth = terms, terms.values or {}
         if terms.values is None:
             self._worth = evident_values([*seen.counts.categories, *named_by(as_dirichlet(prior))])
         super().__init__(prior, seen, provenance)
         self._values = values_of(self.tally.categories, self._worth)
-        self._control = 0 if terms.control is None else position_of("arm", terms.control, self.tally.groups)
+        control = terms.kept if terms.control is None else terms.control
+        self._control = 0 if control is None else position_of("arm", control, self.tally.groups)
 
     def _named_categories(self) -> list[str]:
         return list(dict.fromkeys([*self._worth, *super()._named_categories()]))
@@ -146,7 +124,7 @@ class ABFit(DirichletFit):
         """`n` joint draws of the arms' expected values."""
         import pandas as pd
 
-        draws = self.comparison().draw(draw_count(n), generator_from(rng))
+        draws = self.comparison().draw(draw_count(n, len(self.concentration)), generator_from(rng))
         return pd.DataFrame(draws.T, columns=self._arm_index())
 
     def update(
@@ -165,12 +143,8 @@ class ABFit(DirichletFit):
         A table's columns are those of the first table, unless named. `value` gives the worth of new
         outcomes. The control stays. A file already in the fit is refused, unless `again`.
         """
-        fit = self._valuing(checked_values(value))._updated(
-            data, Columns(outcome, arm, count), missing, again
-        )
-        if fit.control == self.control:
-            return fit
-        return type(self)(self.prior, fit.seen, fit.provenance, replace(fit.terms, control=self.control))
+        fit = self._valuing(checked_values(value))
+        return fit._updated(data, Columns(outcome, arm, count), missing, again)
 
     def _valuing(self, values: Mapping[str, float] | None) -> Self:
         if values is None:
@@ -188,7 +162,7 @@ class ABFit(DirichletFit):
         return type(self)(self.prior, merged.seen, provenance, terms)
 
     def _with(self, seen: Seen, provenance: Provenance) -> Self:
-        terms, outcomes = self.terms, seen.counts.categories
+        terms, outcomes = replace(self.terms, kept=self.control), seen.counts.categories
         if terms.values is None and not evident_values(outcomes).keys() >= set(self.statistics.categories):
             # Yes and no keep their worth among new outcomes, so it is those that are refused.
             terms = replace(terms, values=self._worth)
@@ -203,7 +177,9 @@ class ABFit(DirichletFit):
     @classmethod
     def from_record(cls, record: Record, prior: Prior, provenance: Provenance) -> Self:
         saved = record["terms"]
-        terms = Terms(checked_values(saved["values"]), saved["control"], abs(int(saved["seed"])))
+        terms = Terms(
+            checked_values(saved["values"]), saved["control"], abs(int(saved["seed"])), saved["kept"]
+        )
         return cls(prior, Seen.from_record(record), provenance, terms)
 
     def _unknowns(self) -> Shares:

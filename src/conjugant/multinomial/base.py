@@ -9,8 +9,7 @@ import numpy as np
 
 from conjugant.arrays import Floats
 from conjugant.design import Missing
-from conjugant.distributions import BetaBinomial
-from conjugant.errors import DataError, InputError
+from conjugant.errors import DataError
 from conjugant.fit import Fit, Provenance, whole
 from conjugant.multinomial.names import added, with_categories
 from conjugant.multinomial.posterior import (
@@ -20,11 +19,11 @@ from conjugant.multinomial.posterior import (
     named_by,
     prior_concentration,
 )
+from conjugant.multinomial.prediction import BetaBinomial, trial_count
 from conjugant.multinomial.statistics import Columns, Words, gather
-from conjugant.multinomial.tallies import is_number
 from conjugant.multinomial.unknowns import Place
 from conjugant.priors import Dirichlet, Prior
-from conjugant.statistics import LARGEST_COUNT, Counts
+from conjugant.statistics import Counts
 from conjugant.storage import Record
 
 if TYPE_CHECKING:
@@ -103,7 +102,9 @@ class DirichletFit(Fit):
 
         if self.words.group is None:
             return pd.Index(self.tally.categories, name=self.levels[1])
-        return pd.MultiIndex.from_product([self.tally.groups, self.tally.categories], names=self.levels)
+        # `from_product` would sort the levels, and `unstack` would then lose their order.
+        codes = np.indices(self.concentration.shape).reshape(2, -1)
+        return pd.MultiIndex([self.tally.groups, self.tally.categories], list(codes), names=self.levels)
 
     @cached_property
     def share_places(self) -> dict[str, Place]:
@@ -116,10 +117,7 @@ class DirichletFit(Fit):
 
     def predictive(self, n: int) -> BetaBinomial:
         """The distributions behind `predict`, with `cdf`, `sf` and the rest: one for each of its rows."""
-        if not is_number(n) or not 0 <= n <= LARGEST_COUNT or n != int(n):
-            shown = repr(n) if is_number(n) or isinstance(n, str) else f"a {type(n).__name__}"
-            raise InputError(f"predict takes a whole number of new observations, such as 1000, not {shown}.")
-        return BetaBinomial(int(n), self.posterior.betas())
+        return BetaBinomial(trial_count(n), self.posterior.betas())
 
     def predict(self, n: int, level: float = 0.95) -> "pd.DataFrame":
         """Each category's count among the next `n` observations of each group: `mean, sd, lower, upper`.
@@ -148,11 +146,9 @@ class DirichletFit(Fit):
 
     def before_last_update(self) -> Self:
         """The fit before the last `update` or `merge`, under today's categories; or else the prior alone."""
-        earlier = (self.seen.earlier or Counts.empty()).laid_out(
-            self.statistics.groups, self.statistics.categories
-        )
-        seen = Seen(replace(earlier, declared=self.statistics.declared), self.seen.columns)
-        return self._with(seen, Provenance())
+        now = self.statistics
+        earlier = (self.seen.earlier or Counts.empty()).laid_out(now.groups, now.categories)
+        return self._with(Seen(replace(now, table=earlier.table), self.seen.columns), Provenance())
 
     def to_record(self) -> Record:
         return self.seen.to_record()

@@ -1,8 +1,8 @@
-"""The shares of categories, and `counts`, which fits them."""
+"""The shares of categories, overall or by group."""
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, Self, overload
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
@@ -13,10 +13,9 @@ from conjugant.fit import Provenance, draw_count
 from conjugant.multinomial.base import DirichletFit, Seen, whole_numbers
 from conjugant.multinomial.description import describe_shares
 from conjugant.multinomial.names import position_of
-from conjugant.multinomial.posterior import as_dirichlet, share_draws
+from conjugant.multinomial.posterior import share_draws
 from conjugant.multinomial.sharing import account_of_shares, trace_of_shares
-from conjugant.multinomial.statistics import Columns, Words, gather
-from conjugant.multinomial.tallies import as_tally, is_nested
+from conjugant.multinomial.statistics import Columns, Words
 from conjugant.multinomial.unknowns import Shares
 from conjugant.priors import Prior
 from conjugant.randomness import Seed, generator_from
@@ -27,54 +26,6 @@ from conjugant.storage import Record
 
 if TYPE_CHECKING:
     import pandas as pd
-
-
-@overload
-def counts(
-    data: Any,
-    column: str | None = ...,
-    *,
-    count: str | None = ...,
-    by: str,
-    prior: Any = ...,
-    missing: Missing = ...,
-    again: bool = ...,
-) -> "GroupedCountsFit": ...
-@overload
-def counts(
-    data: Any,
-    column: str | None = ...,
-    *,
-    count: str | None = ...,
-    by: str | None = ...,
-    prior: Any = ...,
-    missing: Missing = ...,
-    again: bool = ...,
-) -> "CountsFit": ...
-def counts(
-    data: Any,
-    column: str | None = None,
-    *,
-    count: str | None = None,
-    by: str | None = None,
-    prior: Any = None,
-    missing: Missing = "drop",
-    again: bool = False,
-) -> "CountsFit":
-    """Estimate the share of each category, from a tally such as `{"A": 727, "B": 583}` or from a table.
-
-    In a table, `column` holds each row's answer, `count` how many gave it if the rows are tallied, and `by`
-    its group. A tally of tallies is by group too. `prior` is a `Dirichlet`, or just its concentration.
-    Blank answers are left out and reported, or refused if `missing="error"`. `again` allows the same file
-    twice among the data.
-    """
-    chosen, given = as_dirichlet(prior), Columns(column, by, count, missing)
-    tally = as_tally(data, column)
-    kind = GroupedCountsFit if by is not None or is_nested(tally or {}) else CountsFit
-    found, provenance, columns = gather(tally or data, given, Columns(), kind.words, again)
-    fit = kind(chosen, Seen(found, columns), provenance)
-    provenance.warn_of_dropped()
-    return fit
 
 
 class CountsFit(DirichletFit):
@@ -114,7 +65,7 @@ class CountsFit(DirichletFit):
         """`n` joint draws of the shares, with a column for each row of `summary`."""
         import pandas as pd
 
-        shares = share_draws(self.concentration, draw_count(n), generator_from(rng))
+        shares = share_draws(self.concentration, draw_count(n, self.concentration.size), generator_from(rng))
         return pd.DataFrame(shares.reshape(n, self.concentration.size), columns=self._index())
 
     def update(
@@ -176,7 +127,9 @@ class GroupedCountsFit(CountsFit):
 
         def alone(each: Counts) -> Counts:
             rows = [at for at, known in enumerate(each.groups) if known == name]
-            return replace(each, groups=("",), table=each.table[rows].sum(axis=0, keepdims=True))
+            return replace(
+                each, groups=("",), group_order=(), table=each.table[rows].sum(axis=0, keepdims=True)
+            )
 
         earlier = self.seen.earlier and alone(self.seen.earlier)
         seen = Seen(alone(self.statistics), replace(self.seen.columns, group=None), earlier)

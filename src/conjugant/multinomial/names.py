@@ -46,7 +46,7 @@ def respelled(names: Sequence[str], known: Sequence[str], as_text: bool = False)
 def padded_like(names: Sequence[str], known: Sequence[str], by_value: Callable[[], bool]) -> tuple[str, ...]:
     """`names`, with the final zeros of the `known` if they were read `by_value` and so lost their own."""
     spellings: dict[str, list[str]] = {}
-    for name in known:
+    for name in (name for name in known if "." in name):
         spellings.setdefault(_unpadded(name), []).append(name)
     doubtful = [name for name in names if spellings.get(name, [name]) != [name]]
     if not doubtful or not by_value():
@@ -75,12 +75,11 @@ def in_order(counts: Counts) -> Counts:
 
     A group called control comes first, since the first arm of a test is its control.
     """
-    groups: Sequence[str] = counts.groups
-    if not counts.declared[0]:
-        groups = sorted(sorted_levels(groups), key=lambda name: name.casefold() != "control")
-    return counts.laid_out(
-        groups, counts.categories if counts.declared[1] else sorted_levels(counts.categories)
-    )
+    present = set(counts.groups)
+    rest = sorted_levels(present.difference(counts.group_order))
+    groups = [name for name in counts.group_order if name in present]
+    groups += sorted(rest, key=lambda name: name.casefold() != "control")
+    return counts.laid_out(groups, counts.categories if counts.declared else sorted_levels(counts.categories))
 
 
 def added(counts: Counts, more: Counts) -> Counts:
@@ -92,5 +91,7 @@ def added(counts: Counts, more: Counts) -> Counts:
 
 def with_categories(counts: Counts, names: Sequence[str]) -> Counts:
     """With a count of zero for each of `names` that no row has had."""
+    if not names:
+        return counts
     categories = tuple(dict.fromkeys(counts.categories + respelled(names, counts.categories)))
     return counts if categories == counts.categories else in_order(counts.laid_out(counts.groups, categories))

@@ -112,7 +112,7 @@ def account_of_arms(fit: "ABFit", description: Description) -> Account:
     plots = {"arms": "How plausible each value of each arm is."}
     if 0 < len(others) <= MOST_LINES:
         plots["lift"] = f"Each arm's relative change from {fit.control}."
-    options = {"value": fit.terms.values, "control": fit.terms.control}
+    options = {"value": fit.terms.values, "control": fit.terms.control or fit.terms.kept}
     sentences += rest_sentence(len(ranked), "arms")
     return Account(sentences, plots, _checks(fit), _call(fit, "cj.ab", **options))
 

@@ -47,6 +47,7 @@ class Columns:
         for name in self.named:
             if not isinstance(name, str):
                 raise InputError(f"A column is given by its name, not by a {type(name).__name__}.")
+        for name in self.named:
             if self.named.count(name) > 1:
                 raise InputError(f"The column {name!r} is given for two purposes.")
 
@@ -98,11 +99,20 @@ def gather(
     work = partial(_count_rows, columns=columns)
     counts, provenance = fold_rows(source, columns.named, work, Counts.merge, again)
     if columns.count is None and counts.table.size > 1 and counts.table.max() == 1:
-        for name in set(source.names) - set(columns.named):
-            if name.casefold() in COUNT_NAMES:
-                warn(f"Each row is counted once. If {name!r} holds counts, pass count={name!r} (--count).")
+        _doubt_single_rows(source, columns)
     by_value = (partial(is_read_by_value, source, name or "") for name in (columns.group, columns.category))
     return Gathered(in_order(_padded(counts, known, *by_value)), provenance, columns)
+
+
+def _doubt_single_rows(source: Source, columns: Columns) -> None:
+    """Where no answer occurs twice, the rows may be tallied ones whose `count` was not named."""
+    taken = {name_key(name) for name in columns.named}
+    others = [name for name in source.default_names if name_key(name) not in taken]
+    for name in (name for name in others if name.casefold() in COUNT_NAMES):
+        advice = f"If {name!r} holds counts, pass count={name!r} (--count)."
+        if len(others) == 1 and source.kind(name) == "number":
+            raise DataError(f"These rows look tallied. {advice} If it does not, leave that column out.")
+        warn(f"Each row is counted once. {advice}")
 
 
 def _has_floats(names: Iterable[Any]) -> bool:
@@ -173,7 +183,7 @@ def _count_rows(source: Source, columns: Columns) -> tuple[Counts, Provenance]:
 
 
 def _labels(batch: Batch, name: str | None) -> Labels:
-    labels = Labels(np.zeros(batch.rows, np.intp), ("",)) if name is None else batch.columns[name]
+    labels = Labels(np.zeros(0, np.intp), ("",)) if name is None else batch.columns[name]
     assert isinstance(labels, Labels)
     return labels
 
@@ -181,35 +191,42 @@ def _labels(batch: Batch, name: str | None) -> Labels:
 def _count_batch(batch: Batch, columns: Columns) -> tuple[Counts, Provenance]:
     groups, categories = _labels(batch, columns.group), _labels(batch, columns.category)
     check_size(len(groups.levels), len(categories.levels))
-    holes = {columns.category: categories.codes < 0, columns.group: groups.codes < 0}
-    weights = None if batch.repeats is None else batch.repeats.astype(float)
-    if columns.count is not None:
-        weights = _checked_counts(batch, columns.count, categories)
-        holes[columns.count] = np.isnan(weights)
-    # A blank answer that nobody gave is not missing.
-    holes = {name: hole if weights is None else hole & (weights != 0) for name, hole in holes.items()}
-    incomplete = tuple(name for name, hole in holes.items() if name and hole.any())
-    if incomplete and columns.missing == "error":
-        place = batch.place(int(holes[incomplete[0]].argmax()))
-        raise DataError(f"The column {incomplete[0]!r} is missing at {place}.")
-
+    weights = batch.repeats if columns.count is None else _checked_counts(batch, columns.count, categories)
     # Blank cells have the code -1, and so land in a first row and column of their own.
     shape = len(groups.levels) + 1, len(categories.levels) + 1
-    cells = categories.codes + ((groups.codes + 1) * shape[1] + 1 if columns.group else shape[1] + 1)
-    if weights is not None:
-        cells, weights = np.where(np.isnan(weights), 0, cells), np.nan_to_num(weights, nan=1.0)
+    cells = categories.codes + (shape[1] + 1)
+    if columns.group:
+        cells += groups.codes * shape[1]
+    amounts = weights
+    if weights is not None and (unknown := np.isnan(weights)).any():
+        cells[unknown], amounts = 0, np.where(unknown, 1.0, weights)
     rows = np.bincount(cells, minlength=shape[0] * shape[1]).reshape(shape)
-    table = (rows if weights is None else np.bincount(cells, weights, rows.size).reshape(shape)).astype(float)
+    table = (rows if amounts is None else np.bincount(cells, amounts, rows.size).reshape(shape)).astype(float)
     # A declared category that nobody chose has a share. An arm that nobody saw is not in the test.
     seen = rows[1:, 1:] > 0
     kept = np.flatnonzero(seen.any(axis=1)), np.flatnonzero(seen.any(axis=0) | categories.declared)
     counts = Counts(
-        tuple(groups.levels[at] for at in kept[0]),
-        tuple(categories.levels[at] for at in kept[1]),
+        tuple(groups.levels[at] for at in kept[0].tolist()),
+        tuple(categories.levels[at] for at in kept[1].tolist()),
         table[1:, 1:][np.ix_(*kept)],
-        (groups.declared, categories.declared),
+        categories.declared,
+        groups.levels * groups.declared,
     )
-    return counts, Provenance(float(table[0].sum() + table[1:, 0].sum()), incomplete)
+    dropped = float(table[0].sum() + table[1:, 0].sum())
+    return counts, Provenance(dropped, _incomplete(batch, columns, weights) if dropped else ())
+
+
+def _incomplete(batch: Batch, columns: Columns, weights: Any) -> tuple[str, ...]:
+    """The columns with blank cells, unless those are refused. A blank answer that nobody gave is not one."""
+    holes = {
+        name: (column.codes < 0 if isinstance(column, Labels) else np.isnan(column)) & (weights != 0)
+        for name, column in batch.columns.items()
+    }
+    incomplete = tuple(name for name in columns.named if holes[name].any())
+    if columns.missing == "error":
+        place = batch.place(int(holes[incomplete[0]].argmax()))
+        raise DataError(f"The column {incomplete[0]!r} is missing at {place}.")
+    return incomplete
 
 
 def _checked_counts(batch: Batch, name: str, categories: Labels) -> Floats:

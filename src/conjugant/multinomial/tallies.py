@@ -19,7 +19,9 @@ COUNT_NAMES = ("count", "counts", "n", "len", "freq", "frequency", "total", "tal
 
 def is_number(value: Any) -> bool:
     """Whether this is one real number, and not a truth value."""
-    return type(value) in (int, float) or (isinstance(value, Real | Decimal) and not isinstance(value, bool))
+    return type(value) in (int, float, np.int64) or (
+        isinstance(value, Real | Decimal) and not isinstance(value, bool)
+    )
 
 
 def count_problem(count: float) -> str:
@@ -112,8 +114,8 @@ def read_tally(tally: Mapping[Any, Any], grouped: bool) -> tuple[Counts, float]:
     categories = tuple(dict.fromkeys(name for row in rows.values() for name in row))
     check_size(len(rows), len(categories))
     table = np.array([[row.get(name, 0.0) for name in categories] for row in rows.values()])
-    declared = bool(rows) and grouped, bool(categories)
-    return Counts(tuple(rows), categories, table.reshape(len(rows), len(categories)), declared), blank
+    table = table.reshape(len(rows), len(categories))
+    return Counts(tuple(rows), categories, table, bool(categories), tuple(rows) * grouped), blank
 
 
 def _checked(count: Any, name: Any, group: str) -> float:

@@ -26,7 +26,7 @@ def checked_values(value: Any) -> dict[str, float] | None:
     values = {}
     for key, each in value.items():
         name = label_of(key)
-        if not (is_number(each) or isinstance(each, bool)) or not abs(float(each)) <= LARGEST_VALUE:
+        if not (is_number(each) or isinstance(each, bool)) or each != each or abs(each) > LARGEST_VALUE:
             raise InputError(f"The value of the outcome {name!r} must be a finite number; it is {each!r}.")
         if not name or name in values:
             raise InputError(f"value must name each outcome once, and no name may be blank; it has {key!r}.")

@@ -33,7 +33,7 @@ _WIDE_FONTS = frozenset(
 # A letter's width for each point of its size, and the room that every figure has for names.
 _LETTER_INCHES, _NAME_INCHES = 0.0075, 1.6
 
-# Matplotlib's settings are the whole process's, so two threads that each set and restore them would leave ours.
+# Matplotlib's settings are the whole process's, so overlapping plots would leave ours in place.
 DRAWING = threading.RLock()
 
 _STYLE: Any = {
@@ -142,7 +142,7 @@ def save_figure(axes: Any, path: str | os.PathLike[str]) -> None:
             raise InputError(
                 f"Cannot tell the plot's format from {os.fspath(path)}. End it in {listing(formats)}."
             )
-        with replacing(path) as file:
+        with DRAWING, replacing(path) as file:
             figure.savefig(file, format=suffix, dpi=150)
     finally:
         plt.close(figure)

@@ -3,7 +3,6 @@
 import base64
 import io
 import os
-import warnings
 from collections.abc import Iterator, Mapping
 from importlib import metadata
 from typing import Any, NamedTuple
@@ -14,7 +13,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from conjugant.atomic import replacing
-from conjugant.errors import ConjugantWarning
+from conjugant.errors import unwarned
 from conjugant.plots.style import DRAWING
 from conjugant.randomness import Seed
 from conjugant.report import printable
@@ -60,9 +59,8 @@ def write_report(
     # The checks and each plot go through the rows.
     data = list(data) if isinstance(data, Iterator) else data
     description, offered = fit.describe(level), {"level": level, "rng": rng, "data": data}
-    with DRAWING, warnings.catch_warnings(), plt.ioff():
-        # They were given when the data were first read, and the page repeats them.
-        warnings.simplefilter("ignore", ConjugantWarning)
+    # Warnings were given when the data were first read, and the page repeats them.
+    with DRAWING, unwarned(), plt.ioff():
         account = fit._account(description, data)
         pictures = [
             _picture(plot() if callable(plot) else fit.plot_with(plot, offered), caption)

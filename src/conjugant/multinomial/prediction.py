@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,12 +11,23 @@ from conjugant.arrays import Floats
 from conjugant.distributions.base import Distribution, Size, Values
 from conjugant.distributions.beta import Beta
 from conjugant.distributions.beta_pairs import chance_positive
+from conjugant.errors import InputError
+from conjugant.multinomial.tallies import is_number
+from conjugant.statistics import LARGEST_COUNT
 
 # Up to this many trials, adding up every probability is quicker than a few quadratures.
 _MOST_TABULATED = 100_000
 # A cumulative probability that is exactly the one wanted must not miss it by rounding.
 _TIE = 1 - 1e-11
 _X_MINUS_Y = np.array([[0.0, -1.0], [1.0, 0.0]])
+
+
+def trial_count(n: Any) -> int:
+    """A number of new observations, checked."""
+    if not is_number(n) or n != n or not 0 <= n <= LARGEST_COUNT or n != int(n):
+        shown = repr(n) if is_number(n) or isinstance(n, str) else f"a {type(n).__name__}"
+        raise InputError(f"predict takes a whole number of new observations, such as 1000, not {shown}.")
+    return int(n)
 
 
 class BetaBinomial(Distribution):
