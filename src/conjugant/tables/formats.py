@@ -1,11 +1,13 @@
 """Which reader takes which file or object. A new format is added here."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from conjugant.errors import DataError
+from conjugant.tables import forked
 from conjugant.tables.cells import is_a
 from conjugant.tables.files import DataFile
 from conjugant.tables.memory import ArrowTable, dict_table, pandas_table
@@ -49,6 +51,8 @@ def is_table(item: object) -> bool:
 
 def open_table(item: Any, options: ReadOptions, title: str) -> Table:
     """The reader for one file or object. `title` names an object that is one of several."""
+    if forked.helper and isinstance(item, DataFile):
+        return forked.HelpedTable(forked.helper, partial(open_table, options=options, title=title), item)
     table = _any_table(item, options, title)
     table.missing_words = options.missing_words
     return table

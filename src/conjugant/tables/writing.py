@@ -1,5 +1,6 @@
 """Writing results as tables."""
 
+import io
 import os
 import re
 import sys
@@ -12,6 +13,7 @@ from typing import TYPE_CHECKING, Any, BinaryIO, TypeAlias
 
 from conjugant import atomic, limits
 from conjugant.errors import DataError, InputError, WriteError, listing
+from conjugant.tables import forked
 from conjugant.tables.numerals import MISSING_WORDS, is_number
 from conjugant.tables.table import UNTYPED
 
@@ -197,4 +199,16 @@ def write_table(frames: "Iterable[pd.DataFrame]", path: str | os.PathLike[str]) 
         return
     suffix = Path(path).suffix.lower()
     with atomic.replacing(path) as file:
-        _WRITERS[suffix](_aligned(frames, typed=suffix not in (".csv", ".tsv")), file)
+        if forked.helper:
+            file.write(forked.helper.call(_content, list(frames), suffix))
+        else:
+            _write(frames, suffix, file)
+
+
+def _write(frames: "Iterable[pd.DataFrame]", suffix: str, file: BinaryIO) -> None:
+    _WRITERS[suffix](_aligned(frames, typed=suffix not in (".csv", ".tsv")), file)
+
+
+def _content(frames: "Iterable[pd.DataFrame]", suffix: str) -> bytes:
+    _write(frames, suffix, file := io.BytesIO())
+    return file.getvalue()
