@@ -1,6 +1,6 @@
-"""Names for the array types used throughout."""
+"""Names for the array types used throughout, and a way to index them."""
 
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,3 +10,8 @@ Integers: TypeAlias = NDArray[np.intp]
 Booleans: TypeAlias = NDArray[np.bool_]
 
 EPSILON = float(np.finfo(np.float64).eps)
+
+
+def rows_of(values: Any, chosen: Any) -> Any:
+    """Some rows' values, from one number for all rows or an array with a value for each."""
+    return values[chosen] if np.ndim(values) else values

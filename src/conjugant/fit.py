@@ -231,7 +231,5 @@ def draw_count(n: Any, width: int = 1) -> int:
     """A number of draws, each of `width` values, checked."""
     if isinstance(n, bool) or not isinstance(n, Integral) or int(n) < 0:
         raise InputError(f"The number of draws must be a whole number, not {n!r}.")
-    limits.enforce(
-        int(n) * width, limits.DRAW_CELLS, "The number of values in the draws", "Take fewer draws."
-    )
+    limits.enforce(int(n) * width, limits.DRAW_CELLS, "The size of the draws", "Take fewer.")
     return int(n)

@@ -9,14 +9,16 @@ from conjugant.design.cleaning import (
     weigh_rows,
 )
 from conjugant.design.encoding import CellKey, evaluate_batch, rows_at_once, to_rows
+from conjugant.design.features import FactorFeatures, Features
 from conjugant.design.first_pass import design_for
-from conjugant.design.layout import Features, Layout
+from conjugant.design.layout import Layout
 from conjugant.design.model import Design
 
 __all__ = [
     "CellKey",
     "CleanRows",
     "Design",
+    "FactorFeatures",
     "Features",
     "Layout",
     "Missing",

@@ -99,23 +99,31 @@ def check_cell_count(design: Design, crossing: int, count: int) -> None:
     limits.enforce(count, limits.LEVELS, f"The number of levels of {name}", advice)
 
 
-def occupied(factors: list[Labels]) -> tuple[Integers, list[tuple[str, ...]]]:
-    """Codes (n,) that number the combinations of levels that occur, and those combinations."""
+def crossed(factors: list[Labels]) -> tuple[Integers, Integers]:
+    """Codes (n,) that number the combinations of levels that occur, and each one's levels (C, factors)."""
     codes: Integers | None = None
-    combinations: list[tuple[str, ...]] = [()]
+    members = np.zeros((1, 0), np.intp)
     for labels in factors:
         size = len(labels.levels)
         codes = labels.codes if codes is None else codes * size + labels.codes
-        possible = len(combinations) * size
+        possible = len(members) * size
         if possible > 4 * len(codes):
             used, codes = np.unique(codes, return_inverse=True)
         else:
             occurs = np.bincount(codes, minlength=possible) > 0
             used = np.flatnonzero(occurs)
             codes = codes if len(used) == possible else (np.cumsum(occurs) - 1)[codes]
-        earlier, own = (each.tolist() for each in np.divmod(used, size or 1))
-        combinations = [
-            combinations[at] + (labels.levels[code],) for at, code in zip(earlier, own, strict=True)
-        ]
+        earlier, own = np.divmod(used, size or 1)
+        members = np.column_stack([members[earlier], own])
     assert codes is not None
-    return codes, combinations
+    return codes, members
+
+
+def occupied(factors: list[Labels]) -> tuple[Integers, list[tuple[str, ...]]]:
+    """As `crossed`, with each combination as its levels' names."""
+    codes, members = crossed(factors)
+    names = (
+        [labels.levels[code] for code in column]
+        for labels, column in zip(factors, members.T.tolist(), strict=True)
+    )
+    return codes, list(zip(*names, strict=True))

@@ -2,57 +2,23 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from itertools import product
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from conjugant import limits
 from conjugant.arrays import Booleans, Floats, Integers
-from conjugant.design.encoding import CellKey, Evaluated
+from conjugant.design.encoding import CellKey, Evaluated, crossed
+from conjugant.design.features import FactorFeatures, Features
 from conjugant.design.model import Design
 from conjugant.design.structure import Piece, crossing_for
 from conjugant.errors import FormulaError, unknown_name
 from conjugant.statistics import Moments
-from conjugant.tables import sorted_levels
+from conjugant.tables import Labels, sorted_levels
 
 INTERCEPT = "Intercept"
-
-
-@dataclass(frozen=True)
-class Features:
-    """The features of n rows. The first is all ones, and is left out here, if there is an `intercept`.
-
-    `parts` are (n, k) arrays that, side by side, belong to the coefficients at `positions`. `sparse` (n, p)
-    holds the rest, if there are factors.
-    """
-
-    parts: Sequence[NDArray[Any]]
-    positions: Integers
-    intercept: bool
-    sparse: Any = None
-
-    def matrix(self, width: int) -> Floats:
-        """All the features as one dense array (n, p)."""
-        dense = np.zeros((len(self.parts[0]), width)) if self.sparse is None else self.sparse.toarray()
-        dense[:, self.positions] = np.hstack(self.parts)
-        dense[:, : int(self.intercept)] = 1
-        return dense
-
-    def take(self, span: slice) -> "Features":
-        """The features of some of the rows."""
-        sparse = None if self.sparse is None else self.sparse[span]
-        return Features([part[span] for part in self.parts], self.positions, self.intercept, sparse)
-
-    def dot(self, coefficients: Floats) -> Floats:
-        """The features times `coefficients` (p,), leaving out the intercept: (n,)."""
-        edges = np.cumsum([part.shape[1] for part in self.parts])[:-1]
-        shares = np.split(coefficients[self.positions], edges)
-        total = np.zeros(len(self.parts[0])) if self.sparse is None else self.sparse @ coefficients
-        return sum((part @ share for part, share in zip(self.parts, shares, strict=True)), total)
 
 
 class Layout:
@@ -234,30 +200,37 @@ class Layout:
     def codes(self, values: Evaluated) -> dict[int, Integers]:
         """Each factor's position among its `levels` in each row, and -1 for a level that is not there."""
         return {
-            index: np.array([self._codes[index].get(each, -1) for each in labels.levels], np.intp)[
-                labels.codes
-            ]
+            index: self._level_positions(index, labels)[labels.codes]
             for index, labels in values.labels.items()
         }
+
+    def _level_positions(self, index: int, labels: Labels) -> Integers:
+        return np.array([self._codes[index].get(each, -1) for each in labels.levels], np.intp)
 
     def features(self, values: Evaluated) -> tuple[Features, Booleans]:
         """The features of new rows, and which rows (n,) have a level that the fit has not seen."""
         products, positions = self._dense_positions
         parts = [values.products[numeric] for numeric in products] or [np.empty((values.rows, 0))]
-        unseen = np.zeros(values.rows, bool)
         if not self.levels:
-            return Features(parts, positions, self.design.intercept), unseen
-        from scipy.sparse import csr_array
-
-        codes = self.codes(values)
-        for each in codes.values():
-            unseen |= each < 0
+            return Features(parts, positions, self.design.intercept), np.zeros(values.rows, bool)
+        cells, members = crossed(list(values.labels.values()))
+        codes = {
+            index: self._level_positions(index, labels)[column]
+            for (index, labels), column in zip(values.labels.items(), members.T, strict=True)
+        }
+        pieces = {number: piece for number, piece in enumerate(self.design.pieces) if piece.factors}
+        # The columns of [1, *slopes] that each product of numeric variables fills.
+        slopes: list[Floats] = []
+        filled: dict[tuple[int, ...], range] = {(): range(1)}
+        for numeric in dict.fromkeys(piece.numeric for piece in pieces.values() if piece.numeric):
+            filled[numeric] = range(1 + len(slopes), 1 + len(slopes) + values.products[numeric].shape[1])
+            slopes += list(values.products[numeric].T)
         entries = []
-        for number, piece in enumerate(self.design.pieces):
-            if piece.factors:
-                chosen, columns = self._positions(number, codes, values.rows)
-                amounts = values.products[piece.numeric][chosen] if piece.numeric else np.ones(len(chosen))
-                entries.append((amounts.ravel(), np.repeat(chosen, columns.shape[1]), columns.ravel()))
-        amounts, rows, columns = map(np.concatenate, zip(*entries, strict=True))
-        sparse = csr_array((amounts, (rows, columns)), shape=(values.rows, len(self.names)))
-        return Features(parts, positions, self.design.intercept, sparse), unseen
+        for number in pieces:
+            chosen, columns = self._positions(number, codes, len(members))
+            entries.append(np.full((len(members), columns.shape[1]), len(self.names)))
+            entries[-1][chosen] = columns
+        sources = np.concatenate([filled[piece.numeric] for piece in pieces.values()])
+        factors = FactorFeatures(cells, np.hstack(entries), slopes, sources)
+        unseen = np.any([each < 0 for each in codes.values()], axis=0)
+        return Features(parts, positions, self.design.intercept, factors), unseen.take(cells)

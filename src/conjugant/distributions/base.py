@@ -2,12 +2,13 @@
 
 import math
 from abc import ABC, abstractmethod
-from numbers import Real
+from numbers import Integral, Real
 from typing import Any, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from conjugant import limits
 from conjugant.errors import InputError
 from conjugant.randomness import Seed, generator_from
 
@@ -26,9 +27,16 @@ def tail_of(level: float) -> float:
 def draw_shape(size: Size, shape: tuple[int, ...]) -> tuple[int, ...]:
     """Distributions in an array of this `shape` give `size` draws each, unless the size spans the array."""
     wanted = () if size is None else tuple(np.atleast_1d(size))
-    return (
-        wanted if isinstance(size, tuple) and wanted[len(wanted) - len(shape) :] == shape else wanted + shape
-    )
+    spans_it = isinstance(size, tuple) and wanted[len(wanted) - len(shape) :] == shape
+    _require_size(whole := wanted if spans_it else wanted + shape)
+    return whole
+
+
+def _require_size(size: Any) -> None:
+    lengths = () if size is None else size if isinstance(size, tuple | list) else (size,)
+    if not all(isinstance(each, Integral) and int(each) >= 0 for each in lengths):
+        raise InputError(f"The size must be a whole number, or a tuple of them, not {size!r}.")
+    limits.enforce(math.prod(map(int, lengths)), limits.DRAW_CELLS, "The size of the draws", "Take fewer.")
 
 
 class Probability(float):
@@ -107,6 +115,10 @@ class Distribution(ABC):
     @abstractmethod
     def _draw(self, size: Size, generator: np.random.Generator) -> Values: ...
 
+    def tails(self, value: ArrayLike) -> tuple[Values, Values]:
+        """`cdf` and `sf` together."""
+        return self.cdf(value), self.sf(value)
+
     def var(self) -> Values:
         """The variance."""
         return self.std() ** 2
@@ -122,6 +134,7 @@ class Distribution(ABC):
 
     def rvs(self, size: Size = None, rng: Seed = None, *, random_state: Seed = None) -> Values:
         """Random draws. `random_state` is SciPy's name for `rng`."""
+        _require_size(size)
         return self._draw(size, generator_from(random_state if rng is None else rng))
 
     def summary(self, level: float = 0.95) -> dict[str, Values]:

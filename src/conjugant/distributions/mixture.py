@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
-from conjugant.arrays import Floats
+from conjugant.arrays import Floats, rows_of
 from conjugant.distributions.base import Distribution, Size, Values, draw_shape
 from conjugant.parallel import in_threads, spans
 
@@ -61,6 +61,10 @@ class Mixture(Distribution):
     def sf(self, value: ArrayLike) -> Values:
         return np.minimum(self._average(self.components.sf(np.asarray(value, float)[..., None])), 1)
 
+    def tails(self, value: ArrayLike) -> tuple[Values, Values]:
+        below, above = self.components.tails(np.asarray(value, float)[..., None])
+        return np.minimum(self._average(below), 1), np.minimum(self._average(above), 1)
+
     def logpdf(self, value: ArrayLike) -> Values:
         """The log density."""
         return special.logsumexp(
@@ -81,7 +85,9 @@ class Mixture(Distribution):
         arrays = [by_row(each) for each in (self.weights, *self._parameters)]
         wanted = np.broadcast_to(chances, shape).reshape(-1, 1) if chances.ndim else chances
         tasks = spans(0, len(arrays[0]), _TASK_CELLS // count + 1)
-        parts = in_threads(lambda span: self._quantiles(*_rows([wanted, *arrays], span)), tasks)
+        parts = in_threads(
+            lambda span: self._quantiles(*(rows_of(each, span) for each in (wanted, *arrays))), tasks
+        )
         return np.concatenate([np.zeros(0), *parts]).reshape(shape)[()]
 
     def _quantiles(self, chances: Any, weights: Floats, *parameters: Any) -> Floats:
@@ -97,7 +103,7 @@ class Mixture(Distribution):
             for _ in range(_MOST_STEPS):
                 if not len(active):
                     break
-                shares, *chosen = _rows([weights, *parameters], active)
+                shares, *chosen = (rows_of(each, active) for each in (weights, *parameters))
                 part, point, chance = self._kind(*chosen), value[active], chances[active]
                 if (chance > 0.5).all():
                     excess = (1 - chance) - np.einsum("nk,nk->n", shares, part.sf(point[:, None]))
@@ -123,7 +129,3 @@ class Mixture(Distribution):
             np.take_along_axis(np.broadcast_to(each, full), chosen, -1)[..., 0] for each in self._parameters
         )
         return self._kind(*picked).rvs(None, generator)
-
-
-def _rows(arrays: list[Any], chosen: Any) -> list[Any]:
-    return [each[chosen] if np.ndim(each) else each for each in arrays]

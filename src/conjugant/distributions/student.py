@@ -45,6 +45,11 @@ class StudentT(Distribution):
     def sf(self, value: ArrayLike) -> Values:
         return self._lower_tail(-self._standardised(value))
 
+    def tails(self, value: ArrayLike) -> tuple[Values, Values]:
+        score = self._standardised(value)
+        nearer = self._lower_tail(-np.abs(score))
+        return np.where(score < 0, nearer, 1 - nearer)[()], np.where(score < 0, 1 - nearer, nearer)[()]
+
     def _lower_tail(self, score: Values) -> Values:
         return (
             special.ndtr(score) if self.df.ndim == 0 and np.isinf(self.df) else special.stdtr(self.df, score)

@@ -1,7 +1,7 @@
 """The same regression from a design matrix, which is read in place."""
 
 from collections.abc import Callable, Iterator
-from functools import lru_cache
+from functools import lru_cache, reduce
 from typing import Any, Self
 
 import numpy as np
@@ -21,7 +21,7 @@ from conjugant.priors import Prior, Reference
 from conjugant.regression.cases import Cases, CaseSource, precisions_of
 from conjugant.regression.fit import RegressionFit
 from conjugant.regression.online import Online
-from conjugant.regression.prediction import Forecast, Note, first_component, forecast_features
+from conjugant.regression.prediction import NewRows
 from conjugant.regression.solve import require_regression_prior
 from conjugant.regression.statistics import Statistics
 from conjugant.statistics import LARGEST_VALUE, Moments, NotFiniteError, Rows, reduce_rows
@@ -90,15 +90,17 @@ class ArrayFit(RegressionFit):
     def online(self, half_life: float | None = None) -> Online:
         return Online(self, half_life, arrays=True)
 
-    def _forecasts(self, data: Any) -> tuple[Iterator[Forecast], Callable[[], Any]]:
+    def _new_rows(self, data: Any) -> tuple[Iterator[NewRows], Callable[[], Any]]:
         if _is_table(data):
-            return super()._forecasts(data)
+            return super()._new_rows(data)
         matrix = self._matrix(data)
-        forecasts = (
-            self._forecast(matrix[span], span.start)
-            for span in spans(0, len(matrix), self.posterior.rows_at_once)
-        )
-        return forecasts, lambda: _index_of(data, matrix)
+
+        def find_missing(rows: Integers) -> Booleans:
+            holes = _holes(self.design, [matrix[rows]], lambda row: _place(int(rows[row])))
+            return reduce(np.logical_or, holes.values(), np.zeros(len(rows), bool))
+
+        rows = NewRows(self._features(matrix), np.zeros(len(matrix), np.int8), find_missing=find_missing)
+        return iter([rows]), lambda: _index_of(data, matrix)
 
     def cases(self, data: Any, y: Any, weighting: Weighting) -> CaseSource:
         if y is None:
@@ -135,24 +137,15 @@ class ArrayFit(RegressionFit):
     def _features(self, matrix: NDArray[Any]) -> Features:
         return Features([matrix], np.arange(matrix.shape[1]) + self.design.intercept, self.design.intercept)
 
-    def _forecast(self, matrix: NDArray[Any], start: int) -> Forecast:
-        result = forecast_features(self.posterior, self._features(matrix))
-        # Only rows that gave no number can hold a NaN or an infinity.
-        doubtful = np.flatnonzero(~np.isfinite(first_component(result.leverage)))
-        holes = _holes(self.design, [matrix[doubtful]], lambda row: _place(start + int(doubtful[row])))
-        for hole in holes.values():
-            result.notes[doubtful[hole]] = Note.MISSING_INPUT
-        return result
-
     def _matrix(self, data: Any) -> NDArray[Any]:
         """New rows (n, p) in the fit's column order. A flat array is one row, or the one column."""
         names = [variable.name for variable in self.design.variables]
-        if (given := _frame_names(data)) and names != _default_names(len(names)):
-            if absent := [name for name in names if name not in given]:
-                raise DataError(unknown_name("column", absent[0], given))
-            data = data[names]
-        elif given and set(names) <= set(given):
-            data = data[names]
+        given = _frame_names(data)
+        absent = [name for name in names if name not in given] if given else []
+        if absent and names != _default_names(len(names)):
+            raise DataError(unknown_name("column", absent[0], given))
+        if given and not absent and tuple(names) != given:
+            data = data.select(names) if _is_arrow(data) else data[names]
         matrix = _numeric("X", data)
         if matrix.ndim == 1:
             matrix = matrix[:, None] if len(names) == 1 else matrix[None]
@@ -165,6 +158,10 @@ class ArrayFit(RegressionFit):
 
 def _is_table(data: Any) -> bool:
     return isinstance(data, str | dict | Source) or hasattr(data, "__fspath__") or is_dask(data)
+
+
+def _is_arrow(data: Any) -> bool:
+    return hasattr(type(data), "column_names")
 
 
 def _index_of(data: Any, matrix: NDArray[Any]) -> Any:
@@ -190,7 +187,7 @@ def _default_names(width: int) -> list[str]:
 
 
 def _frame_names(data: Any) -> tuple[str, ...]:
-    columns = tuple(getattr(data, "columns", ()))
+    columns = tuple(data.column_names if _is_arrow(data) else getattr(data, "columns", ()))
     if not all(isinstance(name, str) for name in columns):
         return ()
     if len(set(columns)) < len(columns):
@@ -250,7 +247,7 @@ def _gather(
     """Reduce the rows. Only if the kernel meets a value that is not finite are they searched for it."""
     parts = _with_response(matrix, y)
 
-    def reduce(holes: dict[str, Booleans]) -> tuple[Statistics, Provenance]:
+    def reduced(holes: dict[str, Booleans]) -> tuple[Statistics, Provenance]:
         clean = _weighed(len(matrix), holes, weighting)
         moments = (
             reduce_rows(Rows(parts, clean.weights)) if clean.count else Moments.empty(design.dense_width)
@@ -260,10 +257,10 @@ def _gather(
         )
 
     try:
-        return reduce({})
+        return reduced({})
     except NotFiniteError:
         pass
-    return reduce(_holes(design, parts, _place, _weighed(len(matrix), {}, weighting).keep))
+    return reduced(_holes(design, parts, _place, _weighed(len(matrix), {}, weighting).keep))
 
 
 def _weighed(rows: int, holes: dict[str, Booleans], weighting: Weighting) -> CleanRows:

@@ -16,7 +16,7 @@ from conjugant.randomness import Seed, generator_from
 from conjugant.regression.cases import CaseSource, table_cases
 from conjugant.regression.description import describe, gaps
 from conjugant.regression.online import Online
-from conjugant.regression.prediction import Forecast, Target, forecast_batch, tabulate, with_weights
+from conjugant.regression.prediction import Forecast, NewRows, Target, new_rows, tabulate, with_weights
 from conjugant.regression.prior_names import check_named_coefficients, check_new_coefficients
 from conjugant.regression.problem import Problem
 from conjugant.regression.sharing import accounts, traces
@@ -143,8 +143,8 @@ class RegressionFit(Fit):
             kinds = {**Weighting(weights).columns, **self.design.predictor_kinds}
             return parts.map_rows(self.predict, kinds, level=level, target=target, weights=weights)
         data, weights = with_weights(data, weights)
-        forecasts, index_of = self._forecasts(data)
-        return tabulate(self.posterior, forecasts, level, target, weights, index_of)
+        batches, index_of = self._new_rows(data)
+        return tabulate(self.posterior, batches, level, target, weights, index_of)
 
     def predictive(self, data: Data, *, target: Target = "observation", weights: Any = None) -> Distribution:
         """The distributions behind `predict`, one for each row, with `logpdf`, `cdf`, `rvs` and the rest."""
@@ -178,14 +178,15 @@ class RegressionFit(Fit):
 
     def forecast(self, data: Data) -> tuple[Forecast, Any]:
         """What `predict` is made from, and the data's own index if it has one."""
-        forecasts, index_of = self._forecasts(data)
-        return Forecast.join(list(forecasts), self.posterior.components), index_of()
+        batches, index_of = self._new_rows(data)
+        forecasts = [rows.forecast(self.posterior) for rows in batches]
+        return Forecast.join(forecasts, self.posterior.components), index_of()
 
-    def _forecasts(self, data: Data) -> tuple[Iterator[Forecast], Callable[[], Any]]:
-        """Forecasts of bounded size, and a function that gives the index once they have all been made."""
-        source, most = open_source(data), min(rows_at_once(self.design), self.posterior.rows_at_once)
+    def _new_rows(self, data: Data) -> tuple[Iterator[NewRows], Callable[[], Any]]:
+        """Batches of bounded size, and a function that gives the index once they have all been read."""
+        source, most = open_source(data), rows_at_once(self.design)
         batches = small_batches(source, self.design.predictor_kinds, most)
-        return (forecast_batch(self, batch) for batch in batches), lambda: source.index
+        return (new_rows(self, batch) for batch in batches), lambda: source.index
 
     def update(
         self,

@@ -3,29 +3,22 @@
 import sys
 from collections.abc import Callable
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from conjugant.arrays import Booleans, Floats
 from conjugant.design import Features
 from conjugant.distributions import Distribution, NoiseScale, StudentT
-from conjugant.linalg import Solution, squared_norms, triangular_factor
-from conjugant.parallel import in_threads, spans
+from conjugant.linalg import Solution, triangular_factor
 from conjugant.regression.problem import Frame
-from conjugant.statistics import Rows
+from conjugant.regression.row_products import Projection as Projection
+from conjugant.regression.row_products import RowProducts, project
 
-_BLOCK_CELLS = 2**17
-_TASK_CELLS = 2**20
+# Some rows' projection; or for a mixture, which needs more, their products with all the directions.
+Block: TypeAlias = Projection | Floats
+
 _PROJECTION_CELLS = 2**21
-
-
-class Projection(NamedTuple):
-    """For each of m linear combinations of the coefficients: its `location`, NaN where it is not
-    identified, and its `leverage`, which is its squared scale in units of the noise's."""
-
-    location: Floats
-    leverage: Floats
 
 
 class Posterior:
@@ -69,13 +62,7 @@ class Posterior:
         return self._identified(combined)
 
     def _identified(self, combined: Floats) -> Projection:
-        width = self.solution.root.shape[-1]
-        location, leverage = combined[..., 0], squared_norms(combined[..., 1 : 1 + width])
-        if combined.shape[-1] > 1 + width:
-            with np.errstate(over="ignore"):
-                identified = squared_norms(combined[..., 1 + width :]) <= leverage
-            return Projection(np.where(identified, location, np.nan), np.where(identified, leverage, np.nan))
-        return Projection(location, leverage)
+        return project(combined, self.solution.root.shape[-1])
 
     def project(self, weights: Floats | None = None) -> Projection:
         """The combinations `weights` (m, p) of the coefficients; by default, each coefficient."""
@@ -86,54 +73,40 @@ class Posterior:
         """How many rows' projections fit in bounded memory."""
         return _PROJECTION_CELLS // self.components[0] + 1 if self.components else sys.maxsize
 
-    def project_rows(self, features: Features) -> Projection:
-        """The regression function at each of n rows."""
-        location, leverage = np.empty((2, len(features.parts[0]), *self.components))
+    def visit_rows(
+        self, features: Features, visit: Callable[[slice, Block], None], less: Any = None, own: bool = False
+    ) -> None:
+        """Call `visit(span, block)` on runs of rows, from several threads.
 
-        def store(span: slice, combined: Floats, offset: float) -> None:
-            location[span], leverage[span] = self.projection(combined)
-            location[span] += offset
-
-        self.visit_rows(features, store)
-        return Projection(location, leverage)
-
-    def visit_rows(self, features: Features, visit: Callable[[slice, Floats, float], None]) -> None:
-        """Call `visit(span, combined, offset)` on each block of rows, from several threads.
-
-        `combined` is the block's features times [coefficients, root, null]. The regression function is its
-        first column plus `offset`, which is kept apart since it may be large.
+        A block is of the regression function, less the values `less` (n,) if there are any. The fit's `own`
+        rows are known to be identified.
         """
         if features.intercept:
-            directions, origin = self._directions, self.frame.origin.copy()
+            directions, origin = self._directions, self.frame.origin
         else:
             directions, origin = self._combined(None), np.zeros_like(self.frame.origin)
-        rows = Rows(features.parts, origin=origin[features.positions])
-        origin[features.positions] = 0
-        constant = features.intercept * directions[0] - origin[:-1] @ directions
-        dense = np.vstack([constant, directions[features.positions]])
-
-        # One matrix need not be copied and shifted where its origin is so near that few digits would cancel.
-        unshifted, sizes = dense[0] - rows.origin @ dense[1:], np.sqrt(squared_norms(dense[:, 1:]))
-        in_place = (
-            len(features.parts) == 1
-            and features.parts[0].dtype == np.float64
-            and np.abs(rows.origin) @ sizes[1:] < 1e3 * sizes[0]
+        width = self.solution.root.shape[-1]
+        products = RowProducts.of(
+            features, directions[:, : 1 + width] if own else directions, origin[:-1], width
         )
+        block_of = products.combined if self.components else products.projector()
 
-        def work(task: slice) -> None:
-            for span in spans(task.start, task.stop, max(_BLOCK_CELLS // dense.shape[1], 256)):
-                with np.errstate(invalid="ignore", over="ignore"):
-                    # Products are laid out by column, where the rows' norms are quickest to take.
-                    if in_place:
-                        combined = (dense[1:].T @ features.parts[0][span].T).T
-                        combined += unshifted
-                    else:
-                        combined = (dense.T @ rows.dense(span).T).T
-                    if features.sparse is not None:
-                        combined += features.sparse[span] @ directions
-                    visit(span, combined, origin[-1])
+        def work(span: slice) -> None:
+            block = block_of(span)
+            location = block.location if isinstance(block, Projection) else block[:, 0]
+            # The response's origin may be large, so it is cancelled before it meets the small part.
+            location += origin[-1] if less is None else origin[-1] - less[span]
+            visit(span, block)
 
-        in_threads(work, spans(0, rows.count, max(_TASK_CELLS // dense.shape[1], 1024)))
+        products.each_task(work, self.rows_at_once // 4 + 1)
+
+    def block_projection(self, block: Block) -> Projection:
+        """What `distribution` needs of a block's rows."""
+        return block if isinstance(block, Projection) else self.projection(block)
+
+    def block_summary(self, block: Any, noise: Any, extra: Any, level: float) -> dict[str, Floats]:
+        """The summary of a block's `distribution`."""
+        return self.distribution(self.block_projection(block), noise, extra).summary(level)
 
     def distribution(self, projection: Projection, noise: Any = 0.0, extra: Any = 0.0) -> Distribution:
         """Of the projected values, plus `noise` times the noise variance, with `extra` added to scale²."""

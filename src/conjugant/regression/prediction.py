@@ -1,15 +1,15 @@
 """Predictions for new rows, each with a note where something is amiss."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from enum import IntEnum
-from itertools import chain
+from functools import cache
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from conjugant.arrays import Floats
+from conjugant.arrays import Booleans, Floats, Integers, rows_of
 from conjugant.design import Features, Layout, evaluate_batch
 from conjugant.design.bases import Localised
 from conjugant.design.cleaning import as_numbers, holes_in, refuse_infinite_extents, take_rows
@@ -19,7 +19,7 @@ from conjugant.errors import DataError, InputError, counted, warn
 from conjugant.expressions import Name
 from conjugant.linalg import squared_norms
 from conjugant.priors import Gaussian
-from conjugant.regression.posterior import Posterior, Projection
+from conjugant.regression.posterior import Block, Posterior, Projection
 from conjugant.tables import Batch, open_source
 
 if TYPE_CHECKING:
@@ -29,6 +29,8 @@ if TYPE_CHECKING:
     from conjugant.regression.groups.base import FitByGroup
 
 Target: TypeAlias = Literal["observation", "mean"]
+
+_COLUMNS = ("mean", "sd", "lower", "upper")
 
 
 class Note(IntEnum):
@@ -65,7 +67,7 @@ class Forecast:
     def join(cls, parts: Sequence["Forecast"], components: tuple[int, ...] = ()) -> "Forecast":
         """Consecutive forecasts as one."""
         parts = parts or [cls.blank(0, components)]
-        return cls(*(joined([getattr(part, field.name) for part in parts]) for field in fields(cls)))
+        return cls(*(joined([getattr(part, each.name) for part in parts]) for each in fields(cls)))
 
     def distribution(self, posterior: Posterior, target: Target, weights: Any = None) -> Distribution:
         """The predictive distributions, with one warning for all the rows that have none."""
@@ -120,74 +122,115 @@ def noted_frame(columns: Mapping[str, Any], notes: NDArray[np.int8], index: Any)
     """A table of `columns`, with the notes last."""
     import pandas as pd
 
-    texts = pd.Categorical.from_codes(
-        notes, categories=pd.Index([note.text for note in Note]), validate=False
-    )
+    texts = pd.Categorical.from_codes(notes, dtype=_note_type(), validate=False)
     return pd.DataFrame({**columns, "note": texts}, index=index, copy=False)
+
+
+@cache
+def _note_type() -> "pd.CategoricalDtype":
+    import pandas as pd
+
+    return pd.CategoricalDtype([note.text for note in Note])
+
+
+@dataclass(frozen=True)
+class NewRows:
+    """n rows to predict, with the `notes` that their inputs alone call for.
+
+    `features` and `beyond` are of the rows at `complete`. A matrix is not searched for missing cells
+    beforehand: `find_missing` says which of some rows that gave no number have one.
+    """
+
+    features: Features
+    notes: NDArray[np.int8]
+    complete: Integers | slice = field(default_factory=lambda: slice(None))
+    beyond: Any = 0.0
+    find_missing: Callable[[Integers], Booleans] | None = None
+
+    def forecast(self, posterior: Posterior) -> Forecast:
+        """All that the rows' distributions need."""
+        found = np.empty((2, len(self.features), *posterior.components))
+
+        def store(span: slice, block: Block) -> None:
+            found[0, span], found[1, span] = posterior.block_projection(block)
+
+        posterior.visit_rows(self.features, store)
+        beyond, probe = np.zeros(len(self.notes)), found[..., 0] if posterior.components else found
+        beyond[self.complete] = self.beyond
+        (location, leverage), notes = self._finished(found, *probe)
+        return Forecast(location, leverage, beyond, notes)
+
+    def summary(self, posterior: Posterior, noise: Any, level: float) -> dict[str, Any]:
+        """The columns of `predict`, given the share of the `noise` in each row."""
+        found, noise = np.empty((len(_COLUMNS), len(self.features))), rows_of(noise, self.complete)
+
+        def store(span: slice, block: Block) -> None:
+            summary = posterior.block_summary(block, rows_of(noise, span), rows_of(self.beyond, span), level)
+            for column, name in zip(found, _COLUMNS, strict=True):
+                column[span] = summary[name]
+
+        posterior.visit_rows(self.features, store)
+        found, notes = self._finished(found, found[0], found[2])
+        return {**dict(zip(_COLUMNS, found, strict=True)), "note": notes}
+
+    def _finished(self, found: Floats, centres: Floats, spreads: Floats) -> tuple[Floats, NDArray[np.int8]]:
+        """The values (k, rows, ...) `found` for the complete rows, placed among all n; and the notes."""
+        notes, doubtful = self.notes.copy(), np.flatnonzero(~np.isfinite(spreads))
+        if len(doubtful):
+            causes = np.isnan(centres[doubtful]) * np.int8(Note.NOT_IDENTIFIED)
+            if self.find_missing:
+                causes[self.find_missing(doubtful)] = Note.MISSING_INPUT
+            places = doubtful if isinstance(self.complete, slice) else self.complete[doubtful]
+            notes[places] = np.maximum(notes[places], causes)
+        if not isinstance(self.complete, slice):
+            found, complete = np.empty((len(found), len(notes), *found.shape[2:])), found
+            found[:, self.complete] = complete
+        if notes.max(initial=0) > Note.EXTRAPOLATED:
+            found[:, notes > Note.EXTRAPOLATED] = np.nan
+        return found, notes
 
 
 def tabulate(
     posterior: Posterior,
-    forecasts: Iterable[Forecast],
+    batches: Iterable[NewRows],
     level: float,
     target: Target,
     weights: Any,
     index_of: Callable[[], Any],
 ) -> "pd.DataFrame":
-    """`mean, sd, lower, upper, note` for each row. A mixture is held for one forecast at a time."""
+    """`mean, sd, lower, upper, note` for each row."""
     tail_of(level)
     noise, stop = noise_shares(target, weights), 0
-    parts: list[dict[str, Any]] = []
-    for each in chain(forecasts, [Forecast.blank(0, posterior.components)]):
-        start, stop = stop, stop + len(each.notes)
-        if np.ndim(noise) and len(noise) < stop:
-            continue
-        if stop > start or not parts:
-            share = noise[start:stop] if np.ndim(noise) else noise
-            distribution = posterior.distribution(
-                Projection(each.location, each.leverage), share, each.beyond
-            )
-            parts.append({**distribution.summary(level), "note": each.notes})
+    parts = []
+    for rows in batches:
+        start, stop = stop, stop + len(rows.notes)
+        if not np.ndim(noise) or len(noise) >= stop:
+            parts.append(rows.summary(posterior, rows_of(noise, slice(start, stop)), level))
     noise_shares(target, weights, stop)
+    parts = parts or [{**dict.fromkeys(_COLUMNS, np.zeros(0)), "note": np.zeros(0, np.int8)}]
     columns = {name: joined([part[name] for part in parts]) for name in parts[0]}
     warn_of_gaps(posterior, columns["note"])
     return noted_frame(columns, columns["note"], index_of())
 
 
-def first_component(values: Floats) -> Floats:
-    """One value a row from a projection's (n,) or (n, K), for telling which rows have none."""
-    return values if values.ndim == 1 else values[:, 0]
-
-
-def forecast_features(posterior: Posterior, features: Features) -> Forecast:
-    """The textbook prediction from finite features."""
-    location, leverage = posterior.project_rows(features)
-    notes = np.isnan(first_component(location)) * np.int8(Note.NOT_IDENTIFIED)
-    return Forecast(location, leverage, np.zeros(len(notes)), notes)
-
-
 def forecast_batch(fit: "RegressionFit", batch: Batch) -> Forecast:
     """The prediction for each row of a batch."""
+    return new_rows(fit, batch).forecast(fit.posterior)
+
+
+def new_rows(fit: "RegressionFit", batch: Batch) -> NewRows:
+    """A batch, ready to predict."""
     holes, extents = holes_in(batch, fit.design.predictor_kinds)
     refuse_infinite_extents(batch, extents)
-    if holes:
-        complete = np.flatnonzero(~np.any(list(holes.values()), axis=0))
-        result, part = (
-            Forecast.blank(batch.rows, fit.posterior.components),
-            forecast_batch(fit, take_rows(batch, complete)),
-        )
-        for name, values in vars(part).items():
-            getattr(result, name)[complete] = values
-        return result
-
-    values = evaluate_batch(fit.design, batch)
+    notes = np.full(batch.rows, Note.MISSING_INPUT, np.int8)
+    complete = np.flatnonzero(~np.any(list(holes.values()), axis=0)) if holes else slice(None)
+    values = evaluate_batch(fit.design, take_rows(batch, complete) if holes else batch)
     features, unseen = fit.layout.features(values)
-    result = forecast_features(fit.posterior, features)
-    np.maximum(result.notes, range_notes(fit, values), out=result.notes)
-    if (result.notes == Note.EXTRAPOLATED).any():
-        result.beyond[:] = _beyond_the_range(fit, values, features)
-    result.notes[unseen], result.location[unseen], result.leverage[unseen] = Note.UNSEEN_LEVEL, np.nan, np.nan
-    return result
+    found = range_notes(fit, values)
+    beyond = _beyond_the_range(fit, values, features) if found.any() else 0.0
+    found[unseen] = Note.UNSEEN_LEVEL
+    notes[complete] = found
+    return NewRows(features, notes, complete, beyond)
 
 
 def range_notes(fit: "RegressionFit | FitByGroup", values: Evaluated) -> NDArray[np.int8]:

@@ -1,7 +1,7 @@
 """Prior-free, mergeable summaries of rows."""
 
 from conjugant.statistics.counts import LARGEST_COUNT, Counts, check_size
-from conjugant.statistics.kernel import reduce_rows
+from conjugant.statistics.kernel import is_large_and_narrow, reduce_rows
 from conjugant.statistics.moments import Moments
 from conjugant.statistics.rows import LARGEST_VALUE, Cells, NotFiniteError, Rows
 
@@ -14,5 +14,6 @@ __all__ = [
     "NotFiniteError",
     "Rows",
     "check_size",
+    "is_large_and_narrow",
     "reduce_rows",
 ]

@@ -1,4 +1,4 @@
-"""Cross-products of a narrow matrix in one pass over memory, where BLAS would need a shifted copy."""
+"""Products of a narrow matrix in one pass over memory, where BLAS would need a shifted copy."""
 
 import numpy as np
 
@@ -8,6 +8,13 @@ from conjugant.compiler import compiled
 _BLOCK_ROWS = 512
 # Keeps the block's rows from all falling on the same cache sets.
 _PADDING = 8
+
+
+def read_only_view(array: Floats) -> Floats:
+    """Numba compiles again for read-only arrays, so it is given no other kind."""
+    view = array.view()
+    view.flags.writeable = False
+    return view
 
 
 @compiled
@@ -20,7 +27,10 @@ def cross_products(matrix: Floats, response: Floats, weights: Floats, origin: Fl
     products = np.zeros((padded, padded))
     for start in range(0, count, _BLOCK_ROWS):
         stop = min(start + _BLOCK_ROWS, count)
-        _transpose(matrix[start:stop], response[start:stop], origin, block)
+        _transpose(matrix[start:stop], origin, block)
+        shift, source, target = origin[features], response[start:stop], block[features + 1]
+        for row in range(stop - start):
+            target[row] = source[row] - shift
         if len(weights):
             _weigh(weights[start:stop], block)
         for top in range(0, padded, 3):
@@ -34,16 +44,55 @@ def cross_products(matrix: Floats, response: Floats, weights: Floats, origin: Fl
 
 
 @compiled
-def _transpose(matrix: Floats, response: Floats, origin: Floats, block: Floats) -> None:
+def products_and_norms(matrix: Floats, origin: Floats, weights: Floats) -> Floats:
+    """For each row z of [1, matrix - origin]: z · weights[0], and ‖R z‖² for the triangle R below that."""
+    count, features = matrix.shape
+    padded = np.zeros(((len(weights) + 2) // 3 * 3, features + 5))
+    for row in range(len(weights)):
+        for column in range(features + 1):
+            padded[row, column] = weights[row, column]
+    block, sums = np.zeros((features + 5, _BLOCK_ROWS + _PADDING)), np.zeros((3, _BLOCK_ROWS + _PADDING))
+    result = np.zeros((2, count))
+    for start in range(0, count, _BLOCK_ROWS):
+        stop = min(start + _BLOCK_ROWS, count)
+        _transpose(matrix[start:stop], origin, block)
+        products, norms, a, b, c = result[0, start:stop], result[1, start:stop], sums[0], sums[1], sums[2]
+        for top in range(0, len(padded), 3):
+            for left in range(max(top - 1, 0), features + 1, 4):
+                _add_combinations(block, stop - start, padded, top, left, sums)
+            for row in range(0 if top else stop - start):
+                products[row], a[row] = a[row], 0.0
+            for row in range(stop - start):
+                norms[row] += a[row] * a[row] + b[row] * b[row] + c[row] * c[row]
+                a[row] = b[row] = c[row] = 0.0
+    return result
+
+
+@compiled
+def _add_combinations(block: Floats, count: int, weights: Floats, top: int, left: int, sums: Floats) -> None:
+    """Add three combinations of four of the block's features: the twelve weights stay in registers."""
+    w, x, y, z = block[left], block[left + 1], block[left + 2], block[left + 3]
+    a, b, c, i, j, k = sums[0], sums[1], sums[2], weights[top], weights[top + 1], weights[top + 2]
+    aw, ax, ay, az = i[left], i[left + 1], i[left + 2], i[left + 3]
+    bw, bx, by, bz = j[left], j[left + 1], j[left + 2], j[left + 3]
+    cw, cx, cy, cz = k[left], k[left + 1], k[left + 2], k[left + 3]
+    for row in range(count):
+        first, second, third, fourth = w[row], x[row], y[row], z[row]
+        a[row] += aw * first + ax * second + ay * third + az * fourth
+        b[row] += bw * first + bx * second + by * third + bz * fourth
+        c[row] += cw * first + cx * second + cy * third + cz * fourth
+
+
+@compiled
+def _transpose(matrix: Floats, origin: Floats, block: Floats) -> None:
     count, features = matrix.shape
     # Read in memory order, which the processor fetches ahead; the scattered writes stay in cache.
     for row in range(count):
         for feature in range(features):
             block[feature + 1, row] = matrix[row, feature] - origin[feature]
-    shift, ones, target = origin[features], block[0], block[features + 1]
+    ones = block[0]
     for row in range(count):
         ones[row] = 1.0
-        target[row] = response[row] - shift
 
 
 @compiled

@@ -8,6 +8,7 @@ from functools import reduce
 from typing import Any, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from conjugant import limits
 from conjugant.arrays import EPSILON, Floats, Integers
@@ -125,27 +126,27 @@ def _add_cell_products(sparse: Any, block: Floats, products: Floats) -> None:
         products[:, width:][pairs.coords] += pairs.data
 
 
+def is_large_and_narrow(matrix: NDArray[Any]) -> bool:
+    """Whether the compiled loops can take a matrix, and are worth loading for it."""
+    suitable = matrix.flags.aligned and matrix.dtype in (np.float64, np.float32)
+    return suitable and matrix.size >= _COMPILED_CELLS and 1 < matrix.shape[1] <= _COMPILED_WIDTH
+
+
 def _compiled_work(rows: Rows) -> Callable[[slice], Floats] | None:
     """The compiled loop, where the rows are a large narrow matrix and a response."""
     if rows.cells or len(rows.parts) != 2 or rows.parts[1].shape[1] != 1:
         return None
     matrix, response = rows.parts
-    if matrix.size < _COMPILED_CELLS or not 1 < matrix.shape[1] <= _COMPILED_WIDTH:
+    if not is_large_and_narrow(matrix):
         return None
-    if not matrix.flags.aligned or matrix.dtype not in (np.float64, np.float32):
-        return None
-    from conjugant.statistics.compiled import cross_products
+    from conjugant.statistics.compiled import cross_products, read_only_view
 
     def work(task: slice) -> Floats:
         weights = np.empty(0) if rows.weights is None else rows.weights[task]
-        arguments = [
-            matrix[task],
-            *(np.ascontiguousarray(each, float) for each in (response[task, 0], weights)),
-        ]
-        for view in arguments:
-            # Numba compiles again for read-only arrays, so it is given no other kind.
-            view.flags.writeable = False
-        return cross_products(arguments[0], arguments[1], arguments[2], rows.origin)
+        target, weights = (
+            read_only_view(np.ascontiguousarray(each, float)) for each in (response[task, 0], weights)
+        )
+        return cross_products(read_only_view(matrix[task]), target, weights, rows.origin)
 
     return work
 

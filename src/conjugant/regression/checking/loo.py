@@ -5,15 +5,15 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from conjugant.arrays import Floats
+from conjugant.arrays import Floats, rows_of
 from conjugant.distributions import Distribution
 from conjugant.errors import DataError, InputError, UndefinedError, counted, warn
 from conjugant.linalg import squared_norms
 from conjugant.parallel import spans
 from conjugant.regression.cases import Cases, CaseSource
 from conjugant.regression.checking import predictive
-from conjugant.regression.mixture import MixturePosterior
-from conjugant.regression.posterior import Projection
+from conjugant.regression.mixture import Columns, MixturePosterior
+from conjugant.regression.posterior import Block, Projection
 from conjugant.regression.prediction import Note, joined, noted_frame
 from conjugant.regression.solve import solve
 from conjugant.statistics import Moments, Rows, reduce_rows
@@ -82,8 +82,7 @@ def score_rows(fit: "RegressionFit", source: CaseSource, own: bool, tails: bool)
         raise OtherRowsError(
             "This fit has forgotten part of its rows, so none of them can be left out whole."
         )
-    names = (*_COLUMNS, "below", "above") if tails else _COLUMNS
-    parts = [_Part(fit, cases, names, own) for cases in source.batches()]
+    parts = [_Part(fit, cases, own, tails) for cases in source.batches()]
     if own:
         _require_own_rows(fit, parts)
         doubtful = [(part, *each) for part in parts for each in part.doubtful]
@@ -91,8 +90,8 @@ def score_rows(fit: "RegressionFit", source: CaseSource, own: bool, tails: bool)
             raise UndefinedError(
                 "The prior is so vague that leaving a row out loses the digits. Use a firmer one."
             )
-        for part, row, combined, residual in doubtful:
-            part.settle(source, row, combined, residual)
+        for part, row, combined in doubtful:
+            part.settle(source, row, combined)
     if not parts:
         raise DataError("There are no complete rows to score.")
 
@@ -110,9 +109,10 @@ def score_rows(fit: "RegressionFit", source: CaseSource, own: bool, tails: bool)
 class _Part:
     """The scores of one batch. `sums` are each block's count and weighted sum of squared residuals."""
 
-    def __init__(self, fit: "RegressionFit", cases: Cases, names: tuple[str, ...], own: bool) -> None:
-        self._fit, self._cases, self._own, self.positions = fit, cases, own, cases.positions
-        rows = len(cases.response)
+    def __init__(self, fit: "RegressionFit", cases: Cases, own: bool, tails: bool) -> None:
+        self._fit, self._cases, self._tails, self.positions = fit, cases, tails, cases.positions
+        self._precisions: Any = 1.0 if cases.precisions is None else cases.precisions
+        rows, names = len(cases.response), (*_COLUMNS, "below", "above") if tails else _COLUMNS
         self._may_be_alone = fit.posterior.log_evidence is None and bool(fit.layout.levels)
         self.columns: dict[str, Floats] = {
             "observed": cases.response.copy(),
@@ -123,62 +123,57 @@ class _Part:
                 raise InputError("A row cannot be left out where its frequency is below 1.")
             self.columns["frequency"] = cases.frequencies.copy()
         self.unseen = np.zeros(rows, bool) if cases.unseen is None else cases.unseen
-        self.doubtful: list[tuple[int, Floats, Floats]] = []
+        self.doubtful: list[tuple[int, Any]] = []
         self.sums: list[tuple[float, float]] = []
-        fit.posterior.visit_rows(cases.features, self._score)
+        fit.posterior.visit_rows(
+            cases.features, self._own_rows if own else self._new_rows, cases.response, own
+        )
         # The features can be large, and are not needed again.
-        self._precisions = cases.precisions
         del self._cases
 
-    def _score(self, span: slice, combined: Floats, offset: float) -> None:
-        cases, posterior = self._cases, self._fit.posterior
-        precision: Any = 1.0 if cases.precisions is None else cases.precisions[span]
-        target = cases.response[span] - offset
-        residual = target - combined[:, 0]
-        with np.errstate(all="ignore"):
-            if self._own:
-                counts: Any = 1.0 if cases.frequencies is None else cases.frequencies[span]
-                count = np.broadcast_to(counts, residual.shape).sum()
-                self.sums.append((count, np.einsum("i,i", residual * (precision * counts), residual)))
-                if isinstance(posterior, MixturePosterior):
-                    error, leverage, doubtful = predictive.mixed(posterior, combined, residual, precision)
-                else:
-                    error, leverage, doubtful = predictive.conjugate(
-                        posterior, combined, residual, precision, self._may_be_alone
-                    )
-                self.doubtful += [
-                    (span.start + row, combined[[row]], residual[[row]]) for row in np.flatnonzero(doubtful)
-                ]
-            else:
-                combined[:, 0] = np.where(self.unseen[span], np.nan, -residual)
-                error, leverage = (
-                    posterior.distribution(posterior.projection(combined), 1 / precision),
-                    np.zeros(1),
-                )
-            self.columns["leverage"][span] = leverage
-            self._store(span, error)
+    def _own_rows(self, span: slice, block: Any) -> None:
+        posterior, precision, frequencies = (
+            self._fit.posterior,
+            rows_of(self._precisions, span),
+            self._cases.frequencies,
+        )
+        if isinstance(posterior, MixturePosterior):
+            gaps, scores = block[:, 0], predictive.mixed(posterior, block, precision, self._tails)
+        else:
+            gaps = block.location
+            scores = predictive.conjugate(posterior, block, precision, self._may_be_alone, self._tails)
+        counts = 1.0 if frequencies is None else frequencies[span]
+        count = len(gaps) if frequencies is None else np.sum(counts)
+        self.sums.append((count, np.einsum("i,i", gaps * (precision * counts), gaps)))
+        for row in np.flatnonzero(scores.pop("doubtful")):
+            self.doubtful.append((span.start + row, None if isinstance(block, Projection) else block[[row]]))
+        self._store(span, scores)
 
-    def _store(self, span: slice, error: Any) -> None:
-        columns, gap = self.columns, error.mean()
-        np.add(columns["observed"][span], gap, out=columns["mean"][span])
-        np.negative(gap, out=columns["residual"][span])
-        columns["sd"][span], columns["log_density"][span] = error.std(), error.logpdf(0.0)
-        if "below" in columns:
-            columns["below"][span], columns["above"][span] = error.cdf(0.0), error.sf(0.0)
-
-    def settle(self, source: CaseSource, row: int, combined: Floats, residual: Floats) -> None:
-        """Score a doubtful row on its own: on a wider lattice, or by a fit without it."""
+    def _new_rows(self, span: slice, block: Block) -> None:
         posterior = self._fit.posterior
-        precision = 1.0 if self._precisions is None else float(self._precisions[row])
-        error: Any
+        projection = posterior.block_projection(block)
+        projection.location[self.unseen[span]] = np.nan
+        error = posterior.distribution(projection, 1 / rows_of(self._precisions, span))
+        self._store(span, predictive.scores_of(error, self._tails) | {"leverage": 0})
+
+    def _store(self, span: slice, scores: Columns) -> None:
+        columns, error = self.columns, scores.pop("error")
+        np.add(columns["observed"][span], error, out=columns["mean"][span])
+        np.negative(error, out=columns["residual"][span])
+        for name, values in scores.items():
+            columns[name][span] = values
+
+    def settle(self, source: CaseSource, row: int, combined: Any) -> None:
+        """Score a doubtful row on its own: on a wider lattice, or by a fit without it."""
+        posterior, precision = self._fit.posterior, float(rows_of(self._precisions, row))
         with np.errstate(all="ignore"):
             if isinstance(posterior, MixturePosterior):
-                error, log_density = predictive.widened(posterior, combined, residual, precision)
+                error, log_density = predictive.widened(posterior, combined, precision)
+                scores = predictive.scores_of(error, self._tails) | {"log_density": log_density}
             else:
                 error = _by_refitting(self._fit, source, int(self.positions[row]), precision)
-                log_density = error.logpdf(0.0)[0]
-            self._store(slice(row, row + 1), error)
-            self.columns["log_density"][row] = log_density
+                scores = predictive.scores_of(error, self._tails)
+            self._store(slice(row, row + 1), scores)
 
 
 def _by_refitting(fit: "RegressionFit", source: CaseSource, position: int, precision: float) -> Distribution:

@@ -1,15 +1,15 @@
 """Each row's predictive distribution given all the other rows, in closed form."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from scipy import special
 
-from conjugant.arrays import EPSILON, Floats
+from conjugant.arrays import EPSILON, Floats, rows_of
 from conjugant.distributions import Distribution, Mixture, StudentT
 from conjugant.linalg import squared_norms
-from conjugant.regression.mixture import MixturePosterior
-from conjugant.regression.posterior import Posterior
+from conjugant.regression.mixture import Columns, MixturePosterior
+from conjugant.regression.posterior import Posterior, Projection
 
 # A difference this small, as a share of its terms, has lost over half of its digits.
 FRAGILE = 1e-9
@@ -19,38 +19,34 @@ _SPILL = 1e-10
 _EXACT = 1e-14
 
 
-class LeftOut(NamedTuple):
-    """For n rows: the distribution of the response's prediction less the response itself.
-
-    `leverage` (n,) is each row's pull on its own fitted value. `doubtful` (n,) marks rows that this
-    calculation cannot settle, and which need one of their own.
-    """
-
-    error: Distribution
-    leverage: Floats
-    doubtful: Any
+def scores_of(error: Any, tails: bool) -> Columns:
+    """What a row's scores are made from, given the distribution of its prediction less its response."""
+    found = {"error": error.mean(), "sd": error.std(), "log_density": error.logpdf(0.0)}
+    return found | dict(zip(("below", "above"), error.tails(0.0), strict=True)) if tails else found
 
 
 def conjugate(
-    posterior: Posterior, combined: Floats, residual: Floats, precision: Any, may_be_alone: bool
-) -> LeftOut:
-    """From a block's `combined` values, as `Posterior.visit_rows` gives them.
+    posterior: Posterior, block: Projection, precision: Any, may_be_alone: bool, tails: bool
+) -> Columns:
+    """The scores of a block of the fit's rows, whose locations are the fitted values less the responses.
 
-    With `may_be_alone`, a leverage of 1 is taken for a row that is alone in its level, and has no prediction.
+    `leverage` is each row's pull on its own fitted value. `doubtful` marks rows that this calculation cannot
+    settle. With `may_be_alone`, a leverage of 1 is taken for a row that is alone in its level.
     """
-    leverage = precision * squared_norms(combined[:, 1 : 1 + len(posterior.solution.root)])
+    leverage = precision * block.leverage
     rest = 1 - leverage
     if may_be_alone:
         rest[rest < FRAGILE] = np.nan
-    error, df, variance = residual / rest, posterior.df, posterior.scale**2
+    error, df, variance = block.location / rest, posterior.df, posterior.scale**2
     if not posterior.known_noise:
-        variance = np.maximum(df * variance - precision * residual * error, 0) / (df - 1)
+        variance = np.maximum(df * variance - precision * block.location * error, 0) / (df - 1)
     doubtful = (rest < FRAGILE) | (variance < FRAGILE * posterior.scale**2)
-    return LeftOut(StudentT(-error, np.sqrt(variance / (precision * rest)), df - 1), leverage, doubtful)
+    scores = scores_of(StudentT(error, np.sqrt(variance / (precision * rest)), df - 1), tails)
+    return scores | {"leverage": leverage, "doubtful": doubtful}
 
 
 def _at_nodes(
-    posterior: MixturePosterior, nodes: Floats, combined: Floats, residual: Floats, precision: Any
+    posterior: MixturePosterior, nodes: Floats, combined: Floats, precision: Any
 ) -> tuple[tuple[Any, Any, Any], Floats]:
     """The error's parameters (n, K) at each log λ, and 1 less the leverage there.
 
@@ -62,7 +58,7 @@ def _at_nodes(
     left = root * combined[:, posterior.seen] / spectrum.singular
     rest = 1 - precision * squared_norms(combined[:, posterior.flat])[:, None] - squared_norms(left)[:, None]
     shrunk = spectrum.response - spectrum.singular * posterior.average
-    gap = np.where(rest < FRAGILE, 0, root * residual[:, None] - (left @ shrunk)[:, None])
+    gap = np.where(rest < FRAGILE, 0, -root * combined[:, :1] - (left @ shrunk)[:, None])
     rest = np.where(rest < FRAGILE, 0, rest)
     more_rest, more_gap = left**2 @ retained.T, (left * spectrum.response) @ retained.T
     whole_rest, df = rest + more_rest, posterior.component_df - 1
@@ -80,27 +76,32 @@ def _at_nodes(
     ), whole_rest
 
 
-def mixed(posterior: MixturePosterior, combined: Floats, residual: Floats, precision: Any) -> LeftOut:
-    """Leaving a row out divides each node's weight by the density that the row had there."""
-    parameters, rest = _at_nodes(posterior, posterior.lattice.nodes, combined, residual, precision)
-    weights = special.softmax(np.log(posterior.lattice.weights) - StudentT(*parameters).logpdf(0.0), axis=1)
-    leverage = 1 - rest @ posterior.lattice.weights
-    # A row that alone identifies a flat coefficient has no prediction at any node.
-    weights[rest.max(axis=1) < FRAGILE] = np.nan
-    spilled = (weights[:, [0, -1]].max(axis=1) > _SPILL) & (len(posterior.lattice.nodes) > 1)
-    return LeftOut(Mixture(StudentT, weights, *parameters, lattice=True), leverage, spilled)
+def mixed(posterior: MixturePosterior, combined: Floats, precision: Any, tails: bool) -> Columns:
+    """As `conjugate`. Leaving a row out divides each node's weight by the density that the row had there."""
+
+    def evaluate(rule: MixturePosterior, rows: Any) -> Columns:
+        lattice = rule.lattice
+        parameters, rest = _at_nodes(rule, lattice.nodes, combined[rows], rows_of(precision, rows))
+        weights = special.softmax(np.log(lattice.weights) - StudentT(*parameters).logpdf(0.0), axis=1)
+        # A row that alone identifies a flat coefficient has no prediction at any node.
+        weights[rest.max(axis=1) < FRAGILE] = np.nan
+        spilled = (weights[:, [0, -1]].max(axis=1) > _SPILL) & bool(lattice.step)
+        scores = scores_of(Mixture(StudentT, weights, *parameters, lattice=bool(lattice.step)), tails)
+        return scores | {"leverage": 1 - rest @ lattice.weights, "doubtful": spilled}
+
+    return posterior.refine(
+        len(combined), evaluate, lambda found: {"error": found["sd"], "sd": found["sd"], "log_density": 1}
+    )
 
 
-def widened(
-    posterior: MixturePosterior, combined: Floats, residual: Floats, precision: float
-) -> tuple[Distribution, float]:
+def widened(posterior: MixturePosterior, combined: Floats, precision: float) -> tuple[Distribution, float]:
     """The error of one row (1, ...), on a lattice laid out for the posterior without it, and its log density.
 
     The row lies far in that distribution's tail, so its density is found as a ratio of the two integrals.
     """
 
     def parameters(nodes: Floats) -> tuple[Any, Any, Any]:
-        return _at_nodes(posterior, nodes, combined, residual, precision)[0]
+        return _at_nodes(posterior, nodes, combined, precision)[0]
 
     def log_weight(nodes: Floats) -> Floats:
         values = (

@@ -1,6 +1,6 @@
 """Even nodes in log λ that cover every peak of a weight function, so that a plain sum is its integral."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import TypeAlias
 
@@ -17,6 +17,7 @@ WIDEST_STEP = 0.35
 _SCAN_STEP = 0.5
 _FARTHEST = 690.0
 _MOST_PEAKS = 12
+_RULE_SIZES = (2, 4, 8, 16, 32)
 
 
 @dataclass(frozen=True)
@@ -51,6 +52,28 @@ class Lattice:
         return cls(
             nodes[values > floor], weights / weights.sum(), heights.max() + np.log(step * weights.sum()), step
         )
+
+    def gauss_rules(self) -> Iterator["Lattice"]:
+        """Ever longer rules, all much shorter than this, that give nearly its averages of smooth functions.
+
+        They are Gauss rules for these weights, in a variable that is λ at one end and 1/λ at the other,
+        since what depends on λ levels off at both. They have no `step`.
+        """
+        centre = self.weights @ self.nodes
+        points, vectors = np.tanh((self.nodes - centre) / 2), np.sqrt(self.weights)[None]
+        for size in _RULE_SIZES:
+            if 2 * size > len(self.nodes):
+                return
+            while len(vectors) < size:
+                # Lanczos's recurrence, made orthogonal twice over.
+                vector = points * vectors[-1]
+                for _ in range(2):
+                    vector -= (vectors @ vector) @ vectors
+                vectors = np.vstack([vectors, vector / np.linalg.norm(vector)])
+            roots, turn = np.linalg.eigh((vectors * points) @ vectors.T)
+            if not np.abs(roots).max() < 1:
+                return
+            yield Lattice(centre + 2 * np.arctanh(roots), turn[0] ** 2, self.log_integral, 0.0)
 
 
 def _peaks(log_weight: LogWeight, lower: float, upper: float) -> tuple[Floats, Floats, Floats]:

@@ -1,14 +1,15 @@
 """A posterior that is a mixture, over a lattice in log λ, of conjugate ones."""
 
 from collections.abc import Callable
+from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from scipy import special
 
-from conjugant.arrays import Floats
+from conjugant.arrays import Floats, rows_of
 from conjugant.distributions import Distribution, LogTabulated, Mixture, NoiseScale, StudentT
 from conjugant.linalg import Solution, squared_norms
 from conjugant.parallel import spans
@@ -17,6 +18,11 @@ from conjugant.regression.mixture.spectrum import Spectrum
 from conjugant.regression.posterior import Posterior, Projection, read_only
 from conjugant.regression.problem import Frame
 
+Columns: TypeAlias = dict[str, Any]
+
+_FEW_CELLS = 2**12
+_LATTICE_CELLS = 2**17
+_AGREEMENT = 1e-6
 _REFINEMENT = 32
 _DRAW_CELLS = 2**20
 
@@ -73,13 +79,8 @@ class MixturePosterior(Posterior):
         prior_of: tuple[Floats, Floats],
     ) -> None:
         self.spectrum, self.hyperprior, self.prior_of = spectrum, hyperprior, prior_of
-        self.lattice = hyperprior.lattice(lambda nodes: hyperprior.log_weight(spectrum, nodes))
-        nodes, weights = self.lattice.nodes, self.lattice.weights
-        self.components, self.component_df = (len(nodes),), np.inf if hyperprior.is_noise else spectrum.df
-        means, self._variances = spectrum.coordinates(nodes)
-        self.average = weights @ means
-        self._deviations = means - self.average
-        self.scales = hyperprior.noise_scales(spectrum, nodes)
+        self.component_df = np.inf if hyperprior.is_noise else spectrum.df
+        self._lay_out(hyperprior.lattice(lambda nodes: hyperprior.log_weight(spectrum, nodes)))
 
         flat, rank = spectrum.flat.root.shape[1], len(spectrum.singular)
         self.flat, self.seen, self.unseen = (
@@ -94,7 +95,63 @@ class MixturePosterior(Posterior):
             np.sqrt(np.array(spectrum.residual_square)),
             np.array(flat + rank),
         )
-        super().__init__(solution, frame, np.array(df), np.array((weights @ self.scales**-2) ** -0.5), None)
+        scale = (self.lattice.weights @ self.scales**-2) ** -0.5
+        super().__init__(solution, frame, np.array(df), np.array(scale), None)
+
+    def _lay_out(self, lattice: Lattice, average: Floats | None = None) -> None:
+        """Set all that depends on the nodes. Means are kept as deviations from their `average`."""
+        self.lattice, self.components = lattice, lattice.nodes.shape
+        means, self._variances = self.spectrum.coordinates(lattice.nodes)
+        self.average = lattice.weights @ means if average is None else average
+        self._deviations = means - self.average
+        self.scales = self.hyperprior.noise_scales(self.spectrum, lattice.nodes)
+
+    @cached_property
+    def _on_gauss_rules(self) -> list["MixturePosterior"]:
+        copies = []
+        for rule in self.lattice.gauss_rules():
+            copies.append(copy(self))
+            copies[-1]._lay_out(rule, self.average)
+        return copies
+
+    def refine(
+        self,
+        count: int,
+        evaluate: Callable[["MixturePosterior", Any], Columns],
+        units: Callable[[Columns], Columns],
+    ) -> Columns:
+        """`evaluate(posterior, rows)` for `count` rows, each on as few nodes as it needs.
+
+        A row is done when two rules in turn agree in every column that has `units`. The error of the longer
+        one is then about the square of their difference. Rows that never settle get the whole lattice.
+        """
+        found: Columns = {}
+        pending = np.arange(count)
+        for rule in self._on_gauss_rules if count * len(self.scales) > _FEW_CELLS else ():
+            rows = slice(None) if len(pending) == count else pending
+            better = evaluate(rule, rows)
+            if found:
+                close = [
+                    np.abs(better[name] - found[name][rows]) <= _AGREEMENT * unit
+                    for name, unit in units(better).items()
+                ]
+                pending = pending[~np.all(close, axis=0)]
+            for name, values in better.items():
+                found.setdefault(name, np.empty(count, values.dtype))[rows] = values
+            if not len(pending):
+                return found
+        for span in spans(0, len(pending), _LATTICE_CELLS // len(self.scales) + 1):
+            for name, values in evaluate(self, pending[span]).items():
+                found.setdefault(name, np.empty(count, values.dtype))[pending[span]] = values
+        return found
+
+    def block_summary(self, block: Any, noise: Any, extra: Any, level: float) -> Columns:
+        def evaluate(rule: MixturePosterior, rows: Any) -> Columns:
+            return Posterior.block_summary(
+                rule, block[rows], rows_of(noise, rows), rows_of(extra, rows), level
+            )
+
+        return self.refine(len(block), evaluate, lambda found: dict.fromkeys(found, found["sd"]))
 
     def projection(self, combined: Floats) -> Projection:
         seen = combined[..., self.seen]
@@ -107,9 +164,8 @@ class MixturePosterior(Posterior):
     def distribution(self, projection: Projection, noise: Any = 0.0, extra: Any = 0.0) -> Distribution:
         noise, extra = np.asarray(noise)[..., None], np.asarray(extra)[..., None]
         scale = np.sqrt(self.scales**2 * (projection.leverage + noise) + extra)
-        return Mixture(
-            StudentT, self.lattice.weights, projection.location, scale, self.component_df, lattice=True
-        )
+        parameters = projection.location, scale, self.component_df
+        return Mixture(StudentT, self.lattice.weights, *parameters, lattice=bool(self.lattice.step))
 
     def draw(self, weights: Floats | None, n: int, generator: np.random.Generator) -> tuple[Floats, Floats]:
         if self.hyperprior.is_noise:
