@@ -75,3 +75,11 @@ def test_a_probability_never_prints_as_zero_or_one():
     assert Probability(1e-9).text() == "1.00e-09"
     assert Probability(1.0, complement=3e-20).text() == "1 - 3.00e-20"
     assert Probability(0.0, mcse=1e-5).text() == "below 3e-05 (simulated)"
+
+
+@pytest.mark.parametrize("df", [30, 31.5, 200, 1e5, 1e12])
+def test_many_student_tails_at_once_keep_their_digits(df):
+    scores = np.r_[np.linspace(-12, 12, 3001), -np.inf, np.inf, np.nan, 1e200]
+    student = StudentT(0, 1, df)
+    np.testing.assert_allclose(student.cdf(scores), stats.t.cdf(scores, df), rtol=1e-12)
+    np.testing.assert_allclose(student.tails(scores)[1], stats.t.sf(scores, df), rtol=1e-12)

@@ -13,7 +13,7 @@ from conjugant.parallel import in_threads, spans
 from conjugant.statistics import Rows, is_large_and_narrow
 
 _BLOCK_CELLS = 2**17
-_TASK_ROWS = 2**15
+_TASK_ROWS = 2**16
 _TASK_CELLS = 2**21
 _CELL_TABLE_CELLS = 2**21
 

@@ -13,6 +13,7 @@ from numpy.polynomial import legendre
 from scipy import special, stats
 
 from conjugant.arrays import Floats
+from conjugant.parallel import one_blas_thread
 
 # Each test's chance of a false alarm. With outliers and coverage, they sum to under one in ten.
 ALARM = 0.02
@@ -38,7 +39,9 @@ def first_fault(scores: Floats, inputs: Mapping[str, Any]) -> Fault | None:
     if len(scores) < FEWEST_ROWS or not np.ptp(scores):
         return None
     ranks = {name: _ranks(values) for name, values in inputs.items() if values.dtype.kind == "f"}
-    return _curve(scores, inputs, ranks) or _spread(scores, inputs, ranks) or _shape(scores)
+    # Waking BLAS's threads would cost more than these narrow products do.
+    with one_blas_thread():
+        return _curve(scores, inputs, ranks) or _spread(scores, inputs, ranks) or _shape(scores)
 
 
 def _ranks(values: Floats) -> Floats:
@@ -60,14 +63,14 @@ def _curve(scores: Floats, inputs: Mapping[str, Any], ranks: Mapping[str, Floats
             if smooth.shape[1] < 3:
                 continue
             # A line is already in the model; the square catches a bend in a long tail.
-            basis, _ = np.linalg.qr(np.column_stack([smooth[:, 0], values, values**2, smooth[:, 2:]]))
+            basis, _ = np.linalg.qr(np.vstack([smooth[:, 0], values, values**2, smooth.T[2:]]).T)
             rest = scores - basis[:, :2] @ (basis[:, :2].T @ scores)
-            bends = basis[:, 2 : smooth.shape[1] + (smooth.shape[1] > 9)]
-            for width in sorted({1, min(3, bends.shape[1]), bends.shape[1]}):
-                # A score test that takes each row's variance from its own residual, so changing noise passes.
-                products = bends[:, :width] * rest[:, None]
-                statistic = products.sum(axis=0) @ np.linalg.lstsq(products, np.ones(len(rest)))[0]
-                size = np.linalg.norm(products.sum(axis=0)) / np.linalg.norm(rest)
+            # A score test that takes each row's variance from its own residual, so changing noise passes.
+            products = basis[:, 2 : smooth.shape[1] + (smooth.shape[1] > 9)] * rest[:, None]
+            sums, covariance = np.ones(len(rest)) @ products, products.T @ products
+            for width in sorted({1, min(3, len(sums)), len(sums)}):
+                statistic = sums[:width] @ np.linalg.lstsq(covariance[:width, :width], sums[:width])[0]
+                size = np.linalg.norm(sums[:width]) / np.linalg.norm(rest)
                 yield float(special.chdtrc(width, statistic)), float(size), name
 
     if found := _strongest(list(tests()), _LEAST_CURVE):

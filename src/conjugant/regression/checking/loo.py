@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 _MOST_REFITS = 300
 _REFIT_CELLS = 2**21
-_COLUMNS = ("mean", "sd", "residual", "leverage", "log_density")
+_COLUMNS = ("observed", "mean", "sd", "residual", "leverage", "log_density")
 
 
 class OtherRowsError(DataError):
@@ -114,10 +114,7 @@ class _Part:
         self._precisions: Any = 1.0 if cases.precisions is None else cases.precisions
         rows, names = len(cases.response), (*_COLUMNS, "below", "above") if tails else _COLUMNS
         self._may_be_alone = fit.posterior.log_evidence is None and bool(fit.layout.levels)
-        self.columns: dict[str, Floats] = {
-            "observed": cases.response.copy(),
-            **dict(zip(names, np.empty((len(names), rows)), strict=True)),
-        }
+        self.columns: dict[str, Floats] = dict(zip(names, np.empty((len(names), rows)), strict=True))
         if cases.frequencies is not None:
             if own and (cases.frequencies < 1).any():
                 raise InputError("A row cannot be left out where its frequency is below 1.")
@@ -142,6 +139,7 @@ class _Part:
         else:
             gaps = block.location
             scores = predictive.conjugate(posterior, block, precision, self._may_be_alone, self._tails)
+        self.columns["observed"][span] = self._cases.response[span]
         counts = 1.0 if frequencies is None else frequencies[span]
         count = len(gaps) if frequencies is None else np.sum(counts)
         self.sums.append((count, np.einsum("i,i", gaps * (precision * counts), gaps)))
@@ -151,6 +149,7 @@ class _Part:
 
     def _new_rows(self, span: slice, block: Block) -> None:
         posterior = self._fit.posterior
+        self.columns["observed"][span] = self._cases.response[span]
         projection = posterior.block_projection(block)
         projection.location[self.unseen[span]] = np.nan
         error = posterior.distribution(projection, 1 / rows_of(self._precisions, span))

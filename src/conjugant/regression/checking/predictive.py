@@ -9,6 +9,7 @@ from conjugant.arrays import EPSILON, Floats, rows_of
 from conjugant.distributions import Distribution, Mixture, StudentT
 from conjugant.linalg import squared_norms
 from conjugant.regression.mixture import Columns, MixturePosterior
+from conjugant.regression.mixture.posterior import by_node
 from conjugant.regression.posterior import Posterior, Projection
 
 # A difference this small, as a share of its terms, has lost over half of its digits.
@@ -55,12 +56,13 @@ def _at_nodes(
     """
     spectrum, precision = posterior.spectrum, np.reshape(precision, (-1, 1))
     retained, root = spectrum.retained(nodes), np.sqrt(precision)
-    left = root * combined[:, posterior.seen] / spectrum.singular
+    left = combined[:, posterior.seen] / spectrum.singular
+    left *= root
     rest = 1 - precision * squared_norms(combined[:, posterior.flat])[:, None] - squared_norms(left)[:, None]
     shrunk = spectrum.response - spectrum.singular * posterior.average
     gap = np.where(rest < FRAGILE, 0, -root * combined[:, :1] - (left @ shrunk)[:, None])
     rest = np.where(rest < FRAGILE, 0, rest)
-    more_rest, more_gap = left**2 @ retained.T, (left * spectrum.response) @ retained.T
+    more_rest, more_gap = by_node(left**2, retained), by_node(left, retained * spectrum.response)
     whole_rest, df = rest + more_rest, posterior.component_df - 1
     variance = np.exp(-nodes)
     if not posterior.hyperprior.is_noise:

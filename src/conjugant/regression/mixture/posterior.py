@@ -62,6 +62,11 @@ class Hyperprior:
         return Lattice(node, np.ones(1), float(log_weight(node)[0]), 0.0)
 
 
+def by_node(rows: Floats, nodes: Floats) -> Floats:
+    """`rows` (n, k) times each of `nodes` (K, k), laid out by node: NumPy is slow along a short last axis."""
+    return (nodes @ rows.T).T
+
+
 class MixturePosterior(Posterior):
     """At each node the coefficients are Student t, or normal where λ is the noise's precision.
 
@@ -155,8 +160,8 @@ class MixturePosterior(Posterior):
 
     def projection(self, combined: Floats) -> Projection:
         seen = combined[..., self.seen]
-        location = self._identified(combined).location[..., None] + seen @ self._deviations.T
-        leverage = squared_norms(combined[..., self.flat])[..., None] + seen**2 @ self._variances.T
+        location = self._identified(combined).location[..., None] + by_node(seen, self._deviations)
+        leverage = squared_norms(combined[..., self.flat])[..., None] + by_node(seen**2, self._variances)
         if self.unseen.start < self.unseen.stop:
             leverage += squared_norms(combined[..., self.unseen])[..., None] * np.exp(self.lattice.nodes)
         return Projection(location, np.where(np.isnan(location), np.nan, leverage))
