@@ -1,4 +1,6 @@
 import itertools
+import subprocess
+import sys
 
 import numpy as np
 import pandas as pd
@@ -91,8 +93,11 @@ class TestCompare:
         table = make_table(90, 2, slopes=(1000, 0.4)).assign(g=list("ab") * 45, h=list("uvw") * 30)
         even = cj.compare([cj.regress("y ~ g / h", table), cj.regress("y ~ h / g", table)])
         assert even["probability"].tolist() == pytest.approx([0.5, 0.5])
-        with pytest.warns(cj.ConjugantWarning, match="Leave out the fits that lack it"):
-            cj.compare([cj.regress(f"y ~ {terms}", table) for terms in ("1", "x0", "x0 + x1")])
+        result = cj.compare([cj.regress(f"y ~ {terms}", table) for terms in ("1", "x1", "x0", "x0 + x1")])
+        gaps = result["log_bayes_factor"].to_numpy()
+        assert gaps[3] - gaps[2] == pytest.approx(log_bayes_factor(ZellnerSiow(), table, ["x1"], "x0"))
+        assert gaps[:2].max() < -100 < gaps[2] < gaps[3] == 0
+        assert "missing from y ~ 1, y ~ x1" in " ".join(repr(result).split())
 
     def test_proper_priors_use_their_evidence_and_data_adds_leave_one_out(self):
         table = make_table(40, 2)
@@ -279,11 +284,54 @@ class TestSelect:
                 "y ~ .", make_table(40, 30), model_prior="uniform", draws=20, rng=0
             ).converged
 
-    def test_a_dominant_term_is_named_and_always_cures_it(self):
-        table = make_table(100, 4, slopes=(1000, 0.4))
-        with pytest.warns(cj.ConjugantWarning, match=r"always=\['x0'\]"):
-            hidden = cj.select("y ~ .", table)
-        assert hidden.inclusion["x1"] < 0.5 < cj.select("y ~ .", table, always="x0").inclusion["x1"]
+    def test_dominant_terms_hide_nothing_by_default(self):
+        table = make_table(100, 5, slopes=(1e5, 300, 0.4))
+        found, stated = cj.select("y ~ .", table), cj.select("y ~ .", table, always=["x0", "x1"])
+        assert found.always == found.dominant == ["x0", "x1"]
+        pd.testing.assert_frame_equal(found.summary(), stated.summary())
+        assert "dominated by x0, x1" in repr(found)
+        with pytest.warns(cj.ConjugantWarning, match=r"always=\['x0', 'x1'\]"):
+            hidden = cj.select("y ~ .", table, prior=ZellnerSiow())
+        assert hidden.inclusion["x2"] < 0.5 < found.inclusion["x2"]
+
+    def test_a_dominant_term_with_a_rival_is_only_named(self):
+        table = make_table(100, 3, slopes=(1000, 0.4))
+        with pytest.warns(cj.ConjugantWarning, match="Pass always="):
+            selection = cj.select("y ~ .", table.assign(copy=2 * table["x0"]))
+        assert selection.inclusion[["x0", "copy"]].tolist() == pytest.approx([0.5, 0.5])
+
+    def test_questions_are_averaged_over_the_models(self):
+        table = make_table(40, 4)
+        selection = cj.select("y ~ .", table)
+        models, included = selection.models(16), selection.inclusion["x2"]
+        fits = [cj.regress(each, table, prior=ZellnerSiow()) for each in models["formula"]]
+        for template in ("{x2} > 0", "{x2} < 0", "{x2} >= 0", "{x1} > {x3}", "{x1} > 0 and {x2} > 0.1"):
+            written = [{name: name if name in fit.names else "0" for name in table} for fit in fits]
+            each = [
+                fit.prob(template.format(**names), rng=0) for fit, names in zip(fits, written, strict=True)
+            ]
+            found = selection.prob(template.format(**{name: name for name in table}), rng=0)
+            assert found == pytest.approx(models["probability"] @ each, abs=2e-3 + 4 * found.mcse)
+        assert selection.prob("abs(x2) > 0") == pytest.approx(included)
+        estimate, row = selection.estimate("x2"), selection.summary().loc["x2"]
+        assert list(estimate.summary().values()) == pytest.approx(row[:4].tolist(), rel=1e-4)
+        assert (estimate.rvs(10_000, 0) != 0).mean() == pytest.approx(included, abs=0.02)
+        assert selection.estimate("x0 * x2", rng=0).cdf(0) == pytest.approx(estimate.cdf(0), abs=0.01)
+
+    def test_the_order_of_the_walk_does_not_matter(self, monkeypatch):
+        from conjugant.regression.choosing import enumeration
+
+        table = make_table(50, 4).assign(g=list("abcde") * 10, copy=lambda frame: frame["x3"])
+        formula = "y ~ copy + x3 + x0 * g + x1 * spline(x2, 3)"
+        expected = cj.select(formula, table).summary()
+        for cells in (1, 300):
+            monkeypatch.setattr(enumeration, "_BLOCK_CELLS", cells)
+            pd.testing.assert_frame_equal(cj.select(formula, table).summary(), expected, atol=1e-9)
+
+    def test_enumeration_does_not_load_numba(self):
+        rows = {"x": [1, 2, 4, 3, 7], "y": [2, 1, 5, 5, 6]}
+        code = f"import sys, conjugant; repr(conjugant.select('y ~ .', {rows}))"
+        subprocess.run([sys.executable, "-c", f"{code}; assert 'numba' not in sys.modules"], check=True)
 
     def test_copies_constants_and_empty_cells(self):
         table = make_table(60, 2).assign(g=list("ab") * 30, h=list("uuuvww") * 10, k=7.0)
@@ -305,6 +353,8 @@ class TestSelect:
         for formula, options, message in [
             ("y ~ 0 + x0", {}, "intercept"),
             ("y ~ .", {"always": ["x2"]}, "no term 'x2'"),
+            ("y ~ .", {"always": 3}, "names of terms"),
+            ("y ~ .", {"method": "search", "draws": 10**10}, "size of the draws"),
             ("y ~ .", {"always": "x0 + x1"}, "nothing to select"),
             ("y ~ .", {"prior": Shrinkage()}, "ZellnerSiow"),
             ("y ~ .", {"model_prior": "flat"}, "uniform"),

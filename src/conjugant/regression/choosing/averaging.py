@@ -1,84 +1,69 @@
 """The coefficients and predictions of all the models together."""
 
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from conjugant.arrays import Floats, Integers
+from conjugant.arrays import Floats
+from conjugant.design import Layout
 from conjugant.distributions import Distribution, Mixture, NoiseScale, StudentT
-from conjugant.linalg import Solution, invert_upper, squared_norms
-from conjugant.parallel import fold_threads, spans
-from conjugant.regression.choosing.exploring import Explored
-from conjugant.regression.choosing.scores import Scores
-from conjugant.regression.choosing.space import Space
+from conjugant.distributions.base import Size, Values
+from conjugant.expressions import Node, names_in
+from conjugant.linalg import Solution, squared_norms
+from conjugant.regression.choosing.models import Explored, fit_models
 from conjugant.regression.posterior import Posterior, Projection
 from conjugant.regression.problem import Frame
-
-_NEGLIGIBLE = 1e-15
-_TASK_MODELS = 2**14
+from conjugant.regression.unknowns import Coefficients
 
 
 class AveragedMoments:
     """The coefficients' exact `mean` and `variance` (p,) over all models, and `centre` in the frame."""
 
-    def __init__(self, space: Space, scores: Scores, explored: Explored, frame: Frame) -> None:
-        from conjugant.regression.choosing.compiled import accumulate
-
-        numbers, width = np.flatnonzero(explored.probabilities > _NEGLIGIBLE), space.directions.shape[1]
-
-        def work(span: slice) -> list[Any]:
-            models, weights = explored.models(numbers[span]), explored.probabilities[numbers[span]]
-            kept, kept_square, noise, spread = _shrinkage(space, scores, models)
-            mean, square = np.zeros(width), np.zeros((width, width))
-            factors = weights[:, None] * np.column_stack([kept, kept_square, spread / (space.df - 2)])
-            accumulate(space.correlations, space.starts, space.most_columns, models, factors, mean, square)
-            return [mean, square, weights @ noise / (space.df - 2)]
-
-        def total(parts: Any) -> list[Any]:
-            sums = next(parts)
-            for part in parts:
-                sums = [each + more for each, more in zip(sums, part, strict=True)]
-            return list(sums)
-
-        mean, square, noise = fold_threads(work, spans(0, len(numbers), _TASK_MODELS), total)
+    def __init__(self, explored: Explored, frame: Frame) -> None:
+        space, (mean, square, noise) = explored.space, explored.sums()
         self.centre = space.base + space.directions @ mean
         user = frame.unshift(np.column_stack([self.centre, space.directions, space.flat.root]))
-        directions, flat = user[:, 1 : 1 + width], user[:, 1 + width :]
+        directions, flat = user[:, 1 : 1 + len(mean)], user[:, 1 + len(mean) :]
         between = ((directions @ (square - np.outer(mean, mean))) * directions).sum(axis=1)
-        self.mean, self.variance = (
-            user[:, 0],
-            np.maximum(between, 0) + space.total * noise * squared_norms(flat),
+        self.mean = user[:, 0]
+        self.variance = np.maximum(between, 0) + space.total * noise * squared_norms(flat)
+
+
+@dataclass(frozen=True, repr=False)
+class SpikeAndSlab(Distribution):
+    """The `slab` with probability `share`, and otherwise exactly `spike`."""
+
+    share: Values
+    slab: Distribution
+    spike: Values
+
+    def mean(self) -> Values:
+        return self.spike + self.share * (self.slab.mean() - self.spike)
+
+    def std(self) -> Values:
+        return np.sqrt(
+            self.share * (self.slab.var() + (1 - self.share) * (self.slab.mean() - self.spike) ** 2)
         )
 
+    def cdf(self, value: ArrayLike) -> Values:
+        return self.share * self.slab.cdf(value) + (1 - self.share) * (np.asarray(value) >= self.spike)
 
-def _shrinkage(space: Space, scores: Scores, models: Any) -> tuple[Floats, Floats, Floats, Floats]:
-    """Each model's posterior means of s = g/(1 + g), s², Q and sQ, for Q the misfit's share."""
-    from conjugant.regression.choosing.compiled import measure
+    def sf(self, value: ArrayLike) -> Values:
+        return self.share * self.slab.sf(value) + (1 - self.share) * (np.asarray(value) < self.spike)
 
-    sizes, shares = measure(space.correlations, space.starts, space.most_columns, scores.table.least, models)
-    first, second = scores.retained(sizes, shares)
-    misfit = shares + first * (1 - shares)
-    return 1 - first, 1 - 2 * first + second, misfit, misfit - first * shares - second * (1 - shares)
+    def ppf(self, probability: ArrayLike) -> Values:
+        chance, below = np.asarray(probability, float), self.share * self.slab.cdf(self.spike)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            in_slab = np.where(chance < below, chance / self.share, 1 - (1 - chance) / self.share)
+        on_spike = (below <= chance) & (chance <= below + (1 - self.share))
+        return np.where(on_spike, self.spike, self.slab.ppf(np.where(on_spike, np.nan, in_slab)))[()]
 
-
-def representatives(probabilities: Floats, most: int) -> tuple[Integers, Floats]:
-    """At most `most` models, and weights under which they stand for all.
-
-    The probable ones stand for themselves, and an even draw along the cumulative probability for the rest.
-    """
-    numbers = np.flatnonzero(probabilities > _NEGLIGIBLE)
-    weights = probabilities[numbers]
-    if len(numbers) > most:
-        top = np.sort(np.partition(weights, -most)[-most:])[::-1]
-        thresholds = (weights.sum() - np.cumsum(top) + top) / np.arange(most, 0, -1)
-        threshold = thresholds[np.argmax(top <= thresholds)]
-        # A fixed shuffle, since neighbouring numbers share most of their terms.
-        order = np.argsort(numbers * 2654435761 % 2**32)
-        steps = np.floor(np.cumsum(np.minimum(weights[order] / threshold, 1)) + 0.5)
-        chosen = order[np.diff(steps, prepend=0) > 0]
-        numbers, weights = numbers[chosen], np.maximum(weights[chosen], threshold)
-    return numbers, weights / weights.sum()
+    def _draw(self, size: Size, generator: np.random.Generator) -> Values:
+        values = self.slab.rvs(size, generator)
+        return np.where(generator.random(np.shape(values)) < self.share, values, self.spike)[()]
 
 
 class AveragedPosterior(Posterior):
@@ -88,75 +73,85 @@ class AveragedPosterior(Posterior):
     With `centre`, the deviations are moved so that the mixture has that exact mean.
     """
 
-    def __init__(
-        self,
-        space: Space,
-        scores: Scores,
-        explored: Explored,
-        frame: Frame,
-        most: int,
-        centre: Floats | None = None,
-    ) -> None:
-        numbers, self.weights = representatives(explored.probabilities, most)
-        self.models = explored.models(numbers)
-        kept, kept_square, misfit, spread = _shrinkage(space, scores, self.models)
-        self.components, self.scales = (len(numbers),), np.sqrt(space.total * misfit / space.df)
-        means, roots = [], []
-        for number, model in enumerate(self.models):
-            columns = np.flatnonzero(np.repeat(model, np.diff(space.starts)))
-            inverse = invert_upper(
-                np.asarray(np.linalg.cholesky(space.correlations[np.ix_(columns, columns)], upper=True))
-            )
-            root = space.directions[:, columns] @ inverse
-            slopes = root @ (inverse.T @ space.correlations[columns, -1])
-            means.append(space.base + kept[number] * slopes)
+    def __init__(self, explored: Explored, frame: Frame, most: int, centre: Floats | None = None) -> None:
+        space, (models, weights) = explored.space, explored.representatives(most)
+        blocks, width = [], len(space.base)
+        for fitted in fit_models(space, models):
+            count, size = fitted.columns.shape
+            each = explored.scores.shrinkage(np.full(count, size), fitted.shares)
+            directions = space.directions.T[fitted.columns]
+            slopes, noise = fitted.slopes[:, None] @ directions, space.total * each.noise
+            own = fitted.root.mT @ directions * np.sqrt(each.spread / noise)[:, None, None]
             # Doubt about g moves the coefficients along the line to zero.
-            doubt = (
-                np.sqrt(max(kept_square[number] - kept[number] ** 2, 0) * (1 - 2 / space.df))
-                / self.scales[number]
-            )
-            roots.append(
-                np.column_stack(
-                    [root * np.sqrt(spread[number] / misfit[number] / space.total), doubt * slopes]
-                )
-            )
-        average = self.weights @ np.array(means)
+            doubt = slopes * np.sqrt(np.maximum(each.square - each.mean**2, 0) / noise)[:, None, None]
+            root = np.hstack([own, doubt]).reshape(-1, width)
+            means = space.base + each.mean[:, None] * slopes[:, 0]
+            blocks.append((weights[fitted.places], noise, means, root, np.full(count, size + 1)))
+        self.weights, noise, means, roots, sizes = map(np.concatenate, zip(*blocks, strict=True))
+        self.components, self.scales = (len(noise),), np.sqrt(noise * (1 - 2 / space.df))
         self._flat = slice(1 + len(means), 1 + len(means) + space.flat.root.shape[1])
-        self._edges = np.cumsum([0, *(each.shape[1] for each in roots)])
-        root = np.hstack([(means - average).T, space.flat.root, *roots])
-        solution = Solution(
-            average if centre is None else centre, root, space.null, np.zeros(()), np.zeros((), np.intp)
-        )
+        self._own, self._edges = slice(self._flat.stop, self._flat.stop + len(roots)), np.cumsum([0, *sizes])
+        average = self.weights @ means
+        root = np.vstack([means - average, space.flat.root.T, roots]).T
+        middle = average if centre is None else centre
+        solution = Solution(middle, root, space.null, np.zeros(()), np.zeros((), np.intp))
         super().__init__(solution, frame, np.array(space.df), np.array(self.weights @ self.scales), None)
 
     def projection(self, combined: Floats) -> Projection:
-        own = combined[:, self._flat.stop : self._flat.stop + self._edges[-1]]
-        leverage = (
-            np.add.reduceat(own**2, self._edges[:-1], axis=1)
-            + squared_norms(combined[:, self._flat])[:, None]
-        )
-        location = combined[:, :1] + combined[:, 1 : self._flat.start]
-        null = squared_norms(combined[:, self._flat.stop + self._edges[-1] :])
-        lost = (null > leverage.max(axis=1))[:, None]
-        return Projection(np.where(lost, np.nan, location), np.where(lost, np.nan, leverage))
+        leverage = np.add.reduceat(combined[:, self._own] ** 2, self._edges[:-1], axis=1)
+        leverage += squared_norms(combined[:, self._flat])[:, None]
+        # A model that has none of these coefficients gives exactly 0, and not a difference of roundings.
+        location = np.where(leverage > 0, combined[:, :1] + combined[:, 1 : self._flat.start], 0.0)
+        lost = squared_norms(combined[:, self._own.stop :]) > leverage.max(axis=1)
+        location[lost] = leverage[lost] = np.nan
+        return Projection(location, leverage)
 
     def distribution(self, projection: Projection, noise: Any = 0.0, extra: Any = 0.0) -> Distribution:
-        scale = np.sqrt(
-            self.scales**2 * (projection.leverage + np.asarray(noise)[..., None])
-            + np.asarray(extra)[..., None]
+        location, noise, extra = (
+            projection.location,
+            np.asarray(noise)[..., None],
+            np.asarray(extra)[..., None],
         )
-        return Mixture(StudentT, self.weights, projection.location, scale, self.df, alike=0.02)
+        scale = np.sqrt(self.scales**2 * (projection.leverage + noise) + extra)
+        if not (absent := scale == 0).any():
+            return Mixture(StudentT, self.weights, location, scale, self.df, alike=0.02)
+        weights, widest = np.where(absent, 0, self.weights), scale.max(axis=-1, keepdims=True)
+        share, spike = weights.sum(axis=-1), np.where(absent, location, -np.inf).max(axis=-1)
+        # What no representative has gets a stand-in, which its tiny probability hides.
+        weights, scale = np.where(widest == 0, 1, weights), np.where(absent, widest + (widest == 0), scale)
+        slab = Mixture(StudentT, weights / weights.sum(axis=-1, keepdims=True), location, scale, self.df)
+        some = absent.any(axis=-1)
+        return SpikeAndSlab(np.where(some, share, 1.0)[()], slab, np.where(some, spike, 0.0)[()])
+
+    def draw(self, weights: Floats | None, n: int, generator: np.random.Generator) -> tuple[Floats, Floats]:
+        combined = self._combined(weights)
+        location, own = self.projection(combined).location.T, combined[:, self._own]
+        chosen = generator.choice(len(self.weights), n, p=self.weights)
+        noise = NoiseScale(self.df / 2, self.df / 2 * self.scales[chosen] ** 2).rvs(n, generator)
+        flat = combined[:, self._flat].T
+        changes, sizes = generator.standard_normal((n, len(flat))) @ flat, np.diff(self._edges)[chosen]
+        for step in range(sizes.max(initial=0)):
+            rows = np.flatnonzero(sizes > step)
+            changes[rows] += (
+                generator.standard_normal((len(rows), 1)) * own.T[self._edges[chosen[rows]] + step]
+            )
+        return location[chosen] + noise[:, None] * changes, noise
 
     @cached_property
     def noise_sd(self) -> Distribution:
         return Mixture(NoiseScale, self.weights, self.df / 2, self.df / 2 * self.scales**2)
 
-    def slabs(self, included: Floats) -> Distribution:
-        """Each coefficient's distribution in the models that have it, which `included` (p, K) marks."""
-        location, leverage = self.project()
-        # A coefficient that no representative has gets a stand-in, which its tiny probability hides.
-        weights = np.where(included.any(axis=1, keepdims=True), included, 1) * self.weights
-        scale = np.where(included, self.scales * np.sqrt(leverage), 0)
-        widest = scale.max(axis=1, keepdims=True)
-        scale = np.where(included, scale, np.where(widest == 0, 1, widest))
-        return Mixture(StudentT, weights / weights.sum(axis=1, keepdims=True), location, scale, self.df)
+
+class AveragedCoefficients(Coefficients):
+    """Where an expression is about one term, its probability of not being 0 is that term's inclusion."""
+
+    def __init__(self, layout: Layout, posterior: AveragedPosterior, included: Floats) -> None:
+        super().__init__(layout, posterior)
+        self._included = dict(zip(layout.names, zip(layout.terms, included, strict=True), strict=True))
+
+    def exact(self, node: Node) -> Distribution | None:
+        found = super().exact(node)
+        terms = {self._included[name] for name in names_in(node) if name in self._included}
+        if isinstance(found, SpikeAndSlab) and len(terms) == 1 and found.share > 0:
+            return replace(found, share=terms.pop()[1])
+        return found

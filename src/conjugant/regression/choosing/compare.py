@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 
 # A change this large in a log Bayes factor can reverse a conclusion.
 _DISTORTION = 2.0
+# A fit is out of the running with this many times the best one's sum of squares, and this log Bayes factor.
+_WORSE, _DECISIVE = 3.0, 7.0
 
 
 def compare(
@@ -52,9 +54,7 @@ def compare(
             [fit.prior for fit in named.values()],
             [str(error)],
         )
-    if caution := _distortion(named, evidence):
-        warn(caution)
-        notes.append(caution)
+    evidence = _undistorted(named, evidence, notes)
     columns: dict[str, Any] = {
         "log_bayes_factor": evidence - evidence.max(),
         "probability": special.softmax(evidence),
@@ -140,23 +140,30 @@ def _evidence(fits: list[RegressionFit]) -> tuple[Floats, list[Any], list[str]]:
     return np.array(evidence), priors, notes
 
 
-def _distortion(fits: Mapping[str, RegressionFit], evidence: Floats) -> str | None:
-    """A dominant term that only some fits have is not flat, and can hide the difference between the best."""
-    if len(fits) < 3 or np.isnan(evidence).any():
-        return None
-    second, best = np.argsort(evidence)[-2:]
-    names = [list(fits)[best], list(fits)[second]]
-    together, alone = (
-        evidence[best] - evidence[second],
-        -np.diff(_evidence([fits[name] for name in names])[0])[0],
+def _undistorted(fits: dict[str, RegressionFit], evidence: Floats, notes: list[str]) -> Floats:
+    """The evidence, once fits that lack a dominant term have no say in the odds of those that have it.
+
+    Only shared terms are flat, and any other that dwarfs the noise inflates g and so hides real effects.
+    """
+    residuals = np.array([fit.posterior.solution.residual for fit in fits.values()]) ** 2
+    best = evidence.argmax()
+    hopeless = (residuals > _WORSE * residuals[best]) & (evidence < evidence[best] - _DECISIVE)
+    rest = {name: fit for (name, fit), out in zip(fits.items(), hopeless, strict=True) if not out}
+    if not 1 < len(rest) < len(fits):
+        return evidence
+    own_notes: list[str] = []
+    alone = _undistorted(rest, _evidence(list(rest.values()))[0], own_notes)
+    changes = alone - evidence[~hopeless]
+    if np.ptp(changes) < _DISTORTION:
+        return evidence
+    notes.append(
+        f"A dominant term is missing from {listing([str(name) for name in fits if name not in rest])}. The "
+        "odds among the other fits are those that they have alone, so that it hides no effect beside it."
     )
-    if abs(together - alone) < max(_DISTORTION, abs(alone) / 2):
-        return None
-    return (
-        "A dominant term that some fits lack distorts the odds of the rest: the log Bayes factor of "
-        f"{names[0]!r} over {names[1]!r} is {together:.1f} here, and {alone:.1f} between those two alone. "
-        "Leave out the fits that lack it."
-    )
+    notes += own_notes
+    evidence = evidence.copy()
+    evidence[~hopeless] = alone - changes[evidence[~hopeless].argmax()]
+    return evidence
 
 
 def _left_out_scores(

@@ -1,33 +1,33 @@
 """Averaging over the subsets of a formula's terms."""
 
 import copy
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from conjugant import limits
-from conjugant.design import Missing, Weighting, design_for
-from conjugant.distributions import Distribution, tail_of
-from conjugant.errors import DataError, InputError, PriorError, counted, listing, warn
+from conjugant.arrays import Floats
+from conjugant.distributions import Distribution, Probability
+from conjugant.errors import counted, listing
 from conjugant.fit import draw_count
-from conjugant.priors import GPrior, Reference, ZellnerSiow
-from conjugant.randomness import Seed, generator_from
-from conjugant.regression.choosing import exploring
-from conjugant.regression.choosing.averaging import AveragedMoments, AveragedPosterior
-from conjugant.regression.choosing.scores import LEAST_SHARE, Scores
-from conjugant.regression.choosing.space import Space
+from conjugant.randomness import Seed
+from conjugant.regression.choosing.averaging import (
+    AveragedCoefficients,
+    AveragedMoments,
+    AveragedPosterior,
+    SpikeAndSlab,
+)
+from conjugant.regression.choosing.models import Explored, measure
+from conjugant.regression.choosing.search import Searched
 from conjugant.regression.fit import RegressionFit
-from conjugant.regression.mixture.solve import GFamily
 from conjugant.regression.prediction import Target
 from conjugant.regression.sharing.choices import account_of_selection
-from conjugant.regression.statistics import gather
 from conjugant.report import Description
 from conjugant.report.numbers import probability_text
 from conjugant.result import Result
 from conjugant.sharing import Account
-from conjugant.tables import Data, open_source
+from conjugant.tables import Data
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -36,79 +36,24 @@ if TYPE_CHECKING:
 _MODEL_CELLS = 2**24
 _SUMMARY_MODELS = 4096
 _PREDICTION_MODELS = 256
-# A term is dominant when leaving it out of the best model multiplies the residual sum of squares by this.
-_DOMINANCE = 20
-
-
-def select(
-    formula: str,
-    data: Data,
-    *,
-    prior: GFamily | None = None,
-    model_prior: Literal["beta-binomial", "uniform"] = "beta-binomial",
-    always: str | Sequence[str] = (),
-    weights: Any = None,
-    frequencies: Any = None,
-    missing: Missing = "drop",
-    method: Literal["enumerate", "search"] | None = None,
-    draws: int | None = None,
-    chains: int = 4,
-    rng: Seed = None,
-) -> "Selection":
-    """Weigh every subset of a formula's terms, from one pass over the data.
-
-    A factor or a basis enters whole, and an interaction only with its parts. `always` names terms that stay
-    in, with a flat prior. `prior` is `ZellnerSiow()` if unset. The beta-binomial `model_prior` makes every
-    number of terms equally likely, and "uniform" every model. Up to 25 terms are enumerated; more are
-    searched by `chains` of `draws` sweeps, which run on until they agree if `draws` is unset.
-    """
-    prior = ZellnerSiow() if prior is None else prior
-    if not isinstance(prior, GFamily):
-        raise PriorError(f"select takes the prior ZellnerSiow(), HyperG() or GPrior(), not {prior!r}.")
-    if method not in (None, "enumerate", "search"):
-        raise InputError(f"method must be 'enumerate' or 'search', not {method!r}.")
-    if draw_count(chains) < 1 or (draws is not None and draw_count(draws) < 10):
-        raise InputError("A search needs at least 1 chain and 10 draws.")
-    weighting, source = Weighting(weights, frequencies, missing), open_source(data)
-    design = design_for(formula, source, weighting)
-    statistics, provenance = gather(design, source, weighting, again=False)
-    whole = RegressionFit(design, Reference(), statistics, provenance, weighting.habit())
-    provenance.warn_of_dropped()
-
-    space = Space.of(whole, always)
-    if whole.posterior.scale == 0 and not isinstance(prior, GPrior):
-        raise DataError(
-            f"Some of the terms fit the response exactly, so the odds under {prior} are infinite."
-        )
-    scores = Scores(prior, statistics.count, space.df, space.most_columns, space.least_share)
-    log_priors = space.log_priors(model_prior)
-    if method == "search" or (method is None and len(space.terms) > exploring.MOST_ENUMERATED):
-        explored = exploring.search_among(space, scores.table, log_priors, draws, chains, generator_from(rng))
-    else:
-        limits.enforce(len(space.terms), exploring.MOST_ENUMERATED + 3, "The number of terms to enumerate")
-        explored = exploring.enumerate_all(space, scores.table, log_priors)
-    selection = Selection(whole, model_prior, space, scores, explored)
-    if cautions := selection.cautions():
-        warn(" ".join(cautions))
-    return selection
 
 
 class Selection(Result):
-    """The posterior over models, and answers averaged over it. Plots: "inclusion" and "models"."""
+    """The posterior over models, and answers averaged over it. Plots: "inclusion" and "models".
+
+    `dominant` are the terms that dwarf the rest. Those in `always` no longer hide anything.
+    """
 
     def __init__(
-        self,
-        whole: RegressionFit,
-        model_prior: str,
-        space: Space,
-        scores: Scores,
-        explored: exploring.Explored,
+        self, whole: RegressionFit, model_prior: str, explored: Explored, dominant: list[str]
     ) -> None:
-        self._whole, self._space, self._scores, self._explored = whole, space, scores, explored
+        self._whole, self._space, self._explored = whole, explored.space, explored
+        self._search = explored if isinstance(explored, Searched) else None
         self.formula, self.rows, self.provenance = whole.formula, whole.rows, whole.provenance
-        self.prior, self.model_prior, self.converged = scores.prior, model_prior, explored.converged
+        self.prior, self.model_prior, self.dominant = explored.scores.prior, model_prior, dominant
+        self.converged = self._search is None or self._search.converged
         self.terms = [whole.design.term_name(term) for term in range(len(whole.design.terms))]
-        self.always = [self.terms[term] for term in space.always]
+        self.always = [self.terms[term] for term in explored.space.always]
 
     def _by_term(self, optional: Any) -> Any:
         """Values (..., T) for the optional terms, in the formula's order, with 1 for those always kept."""
@@ -129,25 +74,19 @@ class Selection(Result):
     @property
     def diagnostics(self) -> "pd.DataFrame | None":
         """For a search, each optional term's `inclusion`, `rhat`, `ess` and `mcse`. None if enumerated."""
-        if self._explored.diagnostics is None:
+        if self._search is None:
             return None
-        return (
-            self.inclusion.iloc[self._space.terms].to_frame().assign(**self._explored.diagnostics._asdict())
-        )
+        return self.inclusion.iloc[self._space.terms].to_frame().assign(**self._search.diagnostics._asdict())
 
     def models(self, top: int = 10) -> "pd.DataFrame":
         """The most probable models: `probability`, `log_bayes_factor` against the first, `r_squared`, the
         number of terms as `size`, the `terms`, and a `formula` that `regress` takes."""
         import pandas as pd
 
-        from conjugant.regression.choosing.compiled import log_bayes_factors, measure
-
         numbers, space, design = self._explored.best(draw_count(top)), self._space, self._whole.design
         models = self._explored.models(numbers)
-        sizes, shares = measure(
-            space.correlations, space.starts, space.most_columns, self._scores.table.least, models
-        )
-        evidence = log_bayes_factors(self._scores.table, sizes, shares)
+        sizes, shares = measure(space, models)
+        evidence = self._explored.scores.log_bayes_factors(sizes, shares)
         chosen = [np.flatnonzero(each).tolist() for each in self._by_term(models)]
         columns = {
             "probability": self._explored.probabilities[numbers],
@@ -161,44 +100,46 @@ class Selection(Result):
 
     @cached_property
     def _moments(self) -> AveragedMoments:
-        return AveragedMoments(self._space, self._scores, self._explored, self._whole.problem.frame)
+        return AveragedMoments(self._explored, self._whole.problem.frame)
 
     def _mixture(self, most: int, centre: Any = None) -> AveragedPosterior:
         typical = float(self._explored.inclusion @ np.diff(self._space.starts)) + 2
         most = int(min(most, max(_MODEL_CELLS / (typical * len(self._whole.names)), 64)))
-        return AveragedPosterior(
-            self._space, self._scores, self._explored, self._whole.problem.frame, most, centre
-        )
+        return AveragedPosterior(self._explored, self._whole.problem.frame, most, centre)
 
     @cached_property
     def _summary_mixture(self) -> AveragedPosterior:
         return self._mixture(_SUMMARY_MODELS)
+
+    @property
+    def _included(self) -> Floats:
+        """Each coefficient's probability of being in the model."""
+        return np.append(self._by_term(self._explored.inclusion), 1.0)[self._whole.layout.terms]
 
     def summary(self, level: float = 0.95) -> "pd.DataFrame":
         """Each coefficient averaged over the models, as 0 where it is left out: `mean, sd, lower, upper`, and
         `prob_included`."""
         import pandas as pd
 
-        tail, owner, mixture = tail_of(level), self._whole.layout.terms, self._summary_mixture
-        included = np.append(self.inclusion.to_numpy(), 1.0)[owner]
-        slabs = mixture.slabs(
-            np.vstack([self._by_term(mixture.models).T, np.ones(len(mixture.models))])[owner]
-        )
-        # The quantile is in the slab's lower part, at the spike on zero, or in its upper part.
-        with np.errstate(divide="ignore", invalid="ignore"):
-            share = np.minimum(tail / included, 1 - 1e-12)
-            low, high = slabs.ppf(share), slabs.ppf(1 - share)
-            under, over = included * slabs.cdf(0.0), included * slabs.sf(0.0)
-            rest = np.clip((tail - (1 - included)) / included, 1e-12, 1)
-            lower = np.where(under > tail, low, np.where(over < 1 - tail, 0.0, slabs.ppf(rest)))
-            upper = np.where(over > tail, high, np.where(under < 1 - tail, 0.0, slabs.ppf(1 - rest)))
-        values = np.array([self._moments.mean, np.sqrt(self._moments.variance), lower, upper])
-        columns = dict(
-            zip(("mean", "sd", "lower", "upper"), np.where(np.isnan(low), np.nan, values), strict=True)
-        )
-        return pd.DataFrame(
-            {**columns, "prob_included": included}, index=pd.Index(self._whole.names, name="coefficient")
-        )
+        projection = self._summary_mixture.project()
+        each = self._summary_mixture.distribution(projection)
+        ends = SpikeAndSlab(self._included, getattr(each, "slab", each), 0.0).interval(level)
+        values = np.array([self._moments.mean, np.sqrt(self._moments.variance), *ends])
+        values[:, np.isnan(projection.location[:, 0])] = np.nan
+        columns = dict(zip(("mean", "sd", "lower", "upper"), values, strict=True))
+        index = pd.Index(self._whole.names, name="coefficient")
+        return pd.DataFrame({**columns, "prob_included": self._included}, index=index)
+
+    def _unknowns(self) -> AveragedCoefficients:
+        return AveragedCoefficients(self._whole.layout, self._summary_mixture, self._included)
+
+    def estimate(self, expression: str, *, rng: Seed = None) -> Distribution:
+        """The distribution of an expression over the models, in which a coefficient left out is 0."""
+        return self._unknowns().estimate(expression, rng)
+
+    def prob(self, statement: str, *, rng: Seed = None) -> Probability:
+        """The probability of a statement. `x > 0` is false in a model without x, and `x >= 0` true."""
+        return self._unknowns().prob(statement, rng)
 
     @cached_property
     def _predictor(self) -> RegressionFit:
@@ -218,40 +159,26 @@ class Selection(Result):
 
     def cautions(self) -> list[str]:
         """What the user should do before relying on the result."""
-        from conjugant.regression.choosing.compiled import measure
-
-        space, explored, cautions = self._space, self._explored, []
-        best = explored.models(np.array([explored.probabilities.argmax()]))
-        present = np.flatnonzero(best[0])
-        trials = np.vstack([best, best * (np.arange(len(space.terms)) != present[:, None])]).astype(np.uint8)
-        _, (share, *without) = measure(
-            space.correlations, space.starts, space.most_columns, LEAST_SHARE, trials
-        )
-        dominant = [
-            self.terms[space.terms[term]]
-            for term, each in zip(present, without, strict=True)
-            if each > _DOMINANCE * share
-        ]
-        if dominant and (explored.inclusion < 0.99).any():
+        cautions = []
+        if hiding := [term for term in self.dominant if term not in self.always]:
             cautions.append(
-                f"The response is dominated by {listing(dominant)}, which can hide real effects beside it. "
-                f"Pass always={dominant!r} (--always on the command line)."
+                f"The response is dominated by {listing(hiding)}, which can hide real effects beside it. "
+                f"Pass always={hiding!r} (--always on the command line)."
             )
-        if not self.converged and explored.diagnostics is not None:
+        if self._search and not self.converged:
             cautions.append(
-                f"The search has not converged after {explored.draws:,} sweeps a chain: an inclusion "
-                "probability has "
-                f"a Monte Carlo error of {explored.diagnostics.mcse.max():.2g}, or the chains disagree. "
-                "Raise draws."
+                f"The search has not converged after {self._search.draws:,} sweeps a chain: an inclusion "
+                f"probability has a Monte Carlo error of {self._search.diagnostics.mcse.max():.2g}, or the "
+                "chains disagree. Raise draws."
             )
         return cautions
 
     def describe(self, level: float = 0.95) -> Description:
-        explored, table, best = self._explored, self.summary(level), self.models(5)
-        if explored.diagnostics is None:
+        explored, table, best = self._explored, self.summary(level), self.models()
+        if self._search is None:
             how = f"all {counted(2 ** len(explored.inclusion), 'subset')} of the terms"
         else:
-            error = explored.diagnostics.mcse.max()
+            error = self._search.diagnostics.mcse.max()
             how = f"{len(explored.probabilities):,} visited by a search; inclusion to +/- {error:.1g}"
         facts = {
             "Rows": self.provenance.rows_text(self.rows),
@@ -263,9 +190,14 @@ class Selection(Result):
         findings = {
             f"Model {rank}, probability {probability_text(row['probability'])}": listing(row["terms"], 12)
             or "the intercept alone"
-            for rank, row in best.iterrows()
+            for rank, row in best.head().iterrows()
         }
         notes = self.cautions()
+        if kept := [term for term in self.dominant if term in self.always]:
+            notes.append(
+                f"The response is dominated by {listing(kept)}. So that this hides no effect beside it, it "
+                f"is in every model with a flat prior, as with always={kept!r}."
+            )
         if lost := table.index[table["mean"].isna()].tolist():
             notes.append(f"Not identified in some of the models, and so NaN: {listing(lost)}.")
         if idle := [
@@ -277,7 +209,7 @@ class Selection(Result):
         data = {
             "formula": self.formula,
             "inclusion": self.inclusion.to_dict(),
-            "models": self.models().to_dict("records"),
+            "models": best.to_dict("records"),
             "converged": self.converged,
         }
         if len(table) > 60:

@@ -1,12 +1,13 @@
 """The models that a formula's terms can make, reduced to one correlation matrix."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from scipy import special
 
-from conjugant.arrays import Floats, Integers
+from conjugant.arrays import Booleans, Floats, Integers
+from conjugant.design import Design
 from conjugant.design.formula import expand
 from conjugant.errors import DataError, FormulaError, InputError, unknown_name
 from conjugant.expressions import Name, unparse
@@ -42,7 +43,7 @@ class Space:
     df: float
 
     @classmethod
-    def of(cls, fit: RegressionFit, always: str | Sequence[str]) -> "Space":
+    def of(cls, fit: RegressionFit, always: list[int]) -> "Space":
         """For the terms of a fit, of which `always`, and their parts, are in every model."""
         design, problem, owner = fit.design, fit.problem, fit.layout.terms
         if not design.intercept:
@@ -52,7 +53,7 @@ class Space:
             [other for other in range(term) if sets[other] < own] if len(own) > 1 else []
             for term, own in enumerate(sets)
         ]
-        kept = sorted({each for term in _named_terms(fit, always) for each in [term, *within[term]]})
+        kept = sorted({each for term in always for each in [term, *within[term]]})
         terms = [term for term in range(len(sets)) if term not in kept]
 
         features, width = problem.rows[:, :-1], len(owner)
@@ -117,19 +118,20 @@ class Space:
         """The most columns that a model may have, which leaves it rows to estimate the noise."""
         return int(min(self.starts[-1], max(self.df - 2, 1)))
 
+    def sizes(self) -> Integers:
+        """The numbers of columns that some of the terms add up to."""
+        reached = 1
+        for width in np.diff(self.starts).tolist():
+            reached |= reached << width
+        return np.array([size for size in range(self.most_columns + 1) if reached >> size & 1])
+
     def log_priors(self, model_prior: str) -> Floats:
         """The log prior of one model with 0 to T of the terms, up to a constant."""
         sizes = np.arange(len(self.terms) + 1.0)
-        if model_prior not in ("beta-binomial", "uniform"):
-            raise InputError(f"model_prior must be 'beta-binomial' or 'uniform', not {model_prior!r}.")
-        return (
-            np.zeros_like(sizes)
-            if model_prior == "uniform"
-            else np.asarray(special.betaln(sizes + 1, sizes[::-1] + 1))
-        )
+        return np.asarray(special.betaln(sizes + 1, sizes[::-1] + 1) * (model_prior != "uniform"))
 
 
-def _independent(columns: Floats, rounding: Floats) -> "np.typing.NDArray[np.bool_]":
+def _independent(columns: Floats, rounding: Floats) -> Booleans:
     """A mask of as many columns as are independent."""
     if columns.shape[1] <= 1:
         return np.sqrt(squared_norms(columns.T)) > rounding
@@ -137,16 +139,19 @@ def _independent(columns: Floats, rounding: Floats) -> "np.typing.NDArray[np.boo
     return np.asarray(solve_identified(factor, rounding).root.any(axis=1))
 
 
-def _named_terms(fit: RegressionFit, always: str | Sequence[str]) -> list[int]:
+def named_terms(design: Design, always: str | Sequence[str]) -> list[int]:
     """The terms that `always` names, each as a term's name or as part of a formula."""
-    design = fit.design
     names = {design.term_name(term): term for term in range(len(design.terms))}
     by_parts = {
         frozenset(design.variables[index].name for index in term): number
         for number, term in enumerate(design.terms)
     }
     chosen = []
-    for text in [always] if isinstance(always, str) else always or ():
+    for text in always if isinstance(always, Iterable) and not isinstance(always, str) else [always]:
+        if text is None:
+            continue
+        if not isinstance(text, str):
+            raise InputError(f"always takes the names of terms, not {text!r}.")
         if text in names:
             chosen.append(names[text])
             continue
