@@ -312,7 +312,7 @@ class TestSelect:
             ]
             found = selection.prob(template.format(**{name: name for name in table}), rng=0)
             assert found == pytest.approx(models["probability"] @ each, abs=2e-3 + 4 * found.mcse)
-        assert selection.prob("abs(x2) > 0") == pytest.approx(included)
+        assert selection.prob("x2 > 0") + selection.prob("x2 < 0") == pytest.approx(included)
         estimate, row = selection.estimate("x2"), selection.summary().loc["x2"]
         assert list(estimate.summary().values()) == pytest.approx(row[:4].tolist(), rel=1e-4)
         assert (estimate.rvs(10_000, 0) != 0).mean() == pytest.approx(included, abs=0.02)
@@ -378,6 +378,8 @@ def test_the_commands(cli, tmp_path):
     assert selected["inclusion"] == pytest.approx(
         cj.select("y ~ .", table, always=["x0"], prior=HyperG()).inclusion.to_dict()
     )
+    (asked,) = cli.json("select", "rows.csv", "y ~ .", "--prob", "x2 > 0")["prob"]
+    assert asked["probability"] == pytest.approx(cj.select("y ~ .", table).prob("x2 > 0"))
     assert (
         "P(in)" in cli("select", "rows.csv", "y ~ .", "--plot", "models.png", "--plot-kind", "models").stdout
     )

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, cast
 
 import typer
 
@@ -13,6 +13,7 @@ from conjugant.cli.regression import Frequencies, MissingRows, Weights
 from conjugant.cli.showing import (
     Output,
     PriorText,
+    Showing,
     command_line,
     draw_without_windows,
     emit,
@@ -20,6 +21,7 @@ from conjugant.cli.showing import (
 )
 from conjugant.errors import InputError
 from conjugant.families import load
+from conjugant.fit import Fit
 from conjugant.regression import choosing
 from conjugant.report import as_json, as_text, table_records
 from conjugant.result import Result
@@ -83,7 +85,7 @@ def select(
     formula: Annotated[
         str, typer.Argument(metavar="FORMULA", help='All the candidate terms, such as "y ~ .".')
     ],
-    printing: Printing,
+    showing: Showing,
     reading: Reading,
     always: Annotated[
         list[str] | None, typer.Option(metavar="TERM", help="Keep this in. Repeatable.")
@@ -115,16 +117,9 @@ def select(
             frequencies=frequencies,
             missing=missing,
             draws=draws,
-            rng=printing.seed,
+            rng=showing.seed,
         )
-    summary = selection.summary(printing.level)
-    shared = {
-        "rows": selection.rows,
-        "prior": repr(selection.prior),
-        "level": printing.level,
-        "summary": table_records(summary),
-    }
-    printing.show(selection, summary, shared)
+    showing.show(cast(Fit, selection))
 
 
 @command

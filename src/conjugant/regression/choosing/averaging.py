@@ -59,11 +59,13 @@ class SpikeAndSlab(Distribution):
         with np.errstate(divide="ignore", invalid="ignore"):
             in_slab = np.where(chance < below, chance / self.share, 1 - (1 - chance) / self.share)
         on_spike = (below <= chance) & (chance <= below + (1 - self.share))
-        return np.where(on_spike, self.spike, self.slab.ppf(np.where(on_spike, np.nan, in_slab)))[()]
+        return np.asarray(np.where(on_spike, self.spike, self.slab.ppf(np.where(on_spike, np.nan, in_slab))))[
+            ()
+        ]
 
     def _draw(self, size: Size, generator: np.random.Generator) -> Values:
         values = self.slab.rvs(size, generator)
-        return np.where(generator.random(np.shape(values)) < self.share, values, self.spike)[()]
+        return self.spike + (generator.random(np.shape(values)) < self.share) * (values - self.spike)
 
 
 class AveragedPosterior(Posterior):

@@ -99,7 +99,8 @@ def search(
     probability given the others, whose mean is less noisy. `uniforms` are (n, T, 3). `heat` above 1 flattens
     the posterior. `columns` and `factor` are room for the largest model.
     """
-    size, count = np.intp(0), 0
+    # Numba would compile each callee again for a literal 0.
+    size = count = int(starts[0])
     for term in range(len(model)):
         if model[term]:
             _append(correlations, starts[term], starts[term + 1], size, columns, factor, collinear)

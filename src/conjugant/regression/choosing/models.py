@@ -133,4 +133,4 @@ def measure(space: Space, models: Models) -> tuple[Integers, Floats]:
     shares = np.empty(len(models))
     for fitted in fit_models(space, models):
         shares[fitted.places] = fitted.shares
-    return models @ np.diff(space.starts), shares
+    return np.einsum("mt,t->m", models, np.diff(space.starts)), shares

@@ -6,6 +6,7 @@ effective sample size, which stops the other samplers, says nothing of a term th
 
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -55,7 +56,7 @@ class Searched(Explored):
             products += (weights * each.spread)[:, None, None] * (fitted.root @ fitted.root.mT)
             np.add.at(mean, columns.ravel(), ((weights * each.mean)[:, None] * slopes).ravel())
             np.add.at(square, (columns[..., None] * width + columns[:, None]).ravel(), products.ravel())
-            noise += weights @ each.noise
+            noise += float(weights @ each.noise)
         return Sums(mean, square.reshape(width, width), noise)
 
 
@@ -103,7 +104,7 @@ def search_among(scores: Scores, log_priors: Floats, sampling: Sampling) -> Sear
     seeds = np.random.SeedSequence(sampling.seed).spawn(sampling.chains)
     chains = [_Chain(scores, log_priors, partners, seed) for seed in seeds]
 
-    def advance(sweeps: int, heat: float = 1.0) -> tuple[Models, Floats]:
+    def advance(sweeps: int, heat: float = 1.0) -> tuple[Models, Any]:
         packed = np.empty((len(chains), sweeps, (terms + 7) // 8), np.uint8)
         chances, done = np.empty((len(chains), sweeps, terms), np.float32), 0
         while done < sweeps:

@@ -3,14 +3,14 @@
 import copy
 from collections.abc import Callable, Mapping
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
 from conjugant.arrays import Floats
 from conjugant.distributions import Distribution, Probability
 from conjugant.errors import counted, listing
-from conjugant.fit import draw_count
+from conjugant.fit import Fit, draw_count
 from conjugant.randomness import Seed
 from conjugant.regression.choosing.averaging import (
     AveragedCoefficients,
@@ -25,7 +25,7 @@ from conjugant.regression.prediction import Target
 from conjugant.regression.sharing.choices import account_of_selection
 from conjugant.report import Description
 from conjugant.report.numbers import probability_text
-from conjugant.result import Result
+from conjugant.result import Questions, Result
 from conjugant.sharing import Account
 from conjugant.tables import Data
 
@@ -43,6 +43,8 @@ class Selection(Result):
 
     `dominant` are the terms that dwarf the rest. Those in `always` no longer hide anything.
     """
+
+    family = "selection"
 
     def __init__(
         self, whole: RegressionFit, model_prior: str, explored: Explored, dominant: list[str]
@@ -114,7 +116,7 @@ class Selection(Result):
     @property
     def _included(self) -> Floats:
         """Each coefficient's probability of being in the model."""
-        return np.append(self._by_term(self._explored.inclusion), 1.0)[self._whole.layout.terms]
+        return np.append(self.inclusion.to_numpy(float), 1.0)[self._whole.layout.terms]
 
     def summary(self, level: float = 0.95) -> "pd.DataFrame":
         """Each coefficient averaged over the models, as 0 where it is left out: `mean, sd, lower, upper`, and
@@ -140,6 +142,9 @@ class Selection(Result):
     def prob(self, statement: str, *, rng: Seed = None) -> Probability:
         """The probability of a statement. `x > 0` is false in a model without x, and `x >= 0` true."""
         return self._unknowns().prob(statement, rng)
+
+    def answers(self, prob: Questions, estimate: Questions, level: float, rng: Seed) -> dict[str, str]:
+        return Fit.answers(cast(Fit, self), prob, estimate, level, rng)
 
     @cached_property
     def _predictor(self) -> RegressionFit:
