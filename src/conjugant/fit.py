@@ -19,7 +19,7 @@ from conjugant.randomness import Seed, generator_from
 from conjugant.report import estimate_text
 from conjugant.result import Questions, Result
 from conjugant.sharing import Quantity, Trace, as_arviz
-from conjugant.tables import Source
+from conjugant.tables import NO_HABITS, Data, Habits, Source, open_source
 from conjugant.tables.completed import refuse_copies
 
 if TYPE_CHECKING:
@@ -36,13 +36,15 @@ class Provenance:
     """Where a fit's rows came from, and what was left out.
 
     `dropped` counts rows with missing cells, which lay in the `incomplete` columns. `files` maps each
-    file's content hash to its name. `notes` are what the reader had to say.
+    file's content hash to its name. `notes` are what the reader had to say. `habits` are how the
+    data were read, which holds for the next data too.
     """
 
     dropped: float = 0.0
     incomplete: tuple[str, ...] = ()
     files: Mapping[str, str] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
+    habits: Habits = NO_HABITS
 
     def read_from(self, source: Source, again: bool = False) -> "Provenance":
         """With the files and notes of a source that has been read to its end, and whose rows each count."""
@@ -53,7 +55,8 @@ class Provenance:
         """As `read_from`, for a caller that keeps imputations of the same rows apart."""
         if not again and (repeated := source.repeated()):
             raise MergeError(f"The same data is given twice: {listing(repeated)}. {_AGAIN}")
-        return self.merge(Provenance(files=source.fingerprints(), notes=tuple(source.notes)), again)
+        read = Provenance(files=source.fingerprints(), notes=tuple(source.notes), habits=source.habits)
+        return self.merge(read, again)
 
     def merge(self, other: "Provenance", again: bool = False) -> "Provenance":
         """Of both sets of rows. A file that is in both is refused, unless `again`."""
@@ -64,6 +67,7 @@ class Provenance:
             tuple(dict.fromkeys(self.incomplete + other.incomplete)),
             {**other.files, **self.files},
             tuple(dict.fromkeys(self.notes + other.notes))[:_MOST_NOTES],
+            self.habits.merge(other.habits),
         )
 
     def rows_text(self, used: float) -> str:
@@ -78,17 +82,41 @@ class Provenance:
 
     def to_record(self) -> storage.Record:
         """As plain data."""
-        return {**vars(self), "files": dict(self.files)}
+        return {**vars(self), "files": dict(self.files), "habits": self.habits.to_record()}
 
     @classmethod
     def from_record(cls, record: storage.Record) -> Self:
         """The inverse of `to_record`."""
         files = {digest: str(name) for digest, name in record["files"].items()}
         incomplete, notes = (tuple(map(str, record[key])) for key in ("incomplete", "notes"))
-        return cls(float(record["dropped"]), incomplete, files, notes)
+        return cls(float(record["dropped"]), incomplete, files, notes, Habits.from_record(record["habits"]))
 
 
-class Fit(Result):
+class Inference(Result):
+    """A result with a posterior, which answers questions."""
+
+    @abstractmethod
+    def _unknowns(self) -> Unknowns:
+        """What expressions can name."""
+
+    def estimate(self, expression: str, *, rng: Seed = None) -> Distribution:
+        """The posterior distribution of an expression such as `"a - b"`. Odd names go in backticks."""
+        return self._unknowns().estimate(expression, rng)
+
+    def prob(self, statement: str, *, rng: Seed = None) -> Probability:
+        """The posterior probability of a statement such as `"a > b"`: exact, or simulated with its `mcse`."""
+        return self._unknowns().prob(statement, rng)
+
+    def answers(self, prob: Questions, estimate: Questions, level: float, rng: Seed) -> dict[str, str]:
+        statements, expressions = (
+            [each] if isinstance(each, str) else each or () for each in (prob, estimate)
+        )
+        return {f"P({each})": self.prob(each, rng=rng).text() for each in statements} | {
+            each: estimate_text(self.estimate(each, rng=rng), level) for each in expressions
+        }
+
+
+class Fit(Inference):
     """A prior and the statistics of some rows. It never changes: `update` and `merge` return a new one."""
 
     # The subclass's name in model files and messages.
@@ -131,10 +159,6 @@ class Fit(Result):
     def _merged(self, other: Self, provenance: Provenance) -> Self:
         """The fit to both sets of statistics. The family and the prior are known to agree."""
 
-    @abstractmethod
-    def _unknowns(self) -> Unknowns:
-        """What expressions can name."""
-
     def _trace(self, data: Any, draws: int, generator: np.random.Generator) -> Trace:
         """Joint draws with named axes, and the log likelihood of `data` unless that is None."""
         if data is not None:
@@ -142,13 +166,9 @@ class Fit(Result):
         sample = self.sample(draws, generator)
         return Trace({"parameters": Quantity(sample.to_numpy(), {"name": list(map(str, sample.columns))})})
 
-    def estimate(self, expression: str, *, rng: Seed = None) -> Distribution:
-        """The posterior distribution of an expression such as `"a - b"`. Odd names go in backticks."""
-        return self._unknowns().estimate(expression, rng)
-
-    def prob(self, statement: str, *, rng: Seed = None) -> Probability:
-        """The posterior probability of a statement such as `"a > b"`: exact, or simulated with its `mcse`."""
-        return self._unknowns().prob(statement, rng)
+    def source_of(self, data: Data) -> Source:
+        """More data for this fit, to be read as its own were."""
+        return open_source(data, habits=self.provenance.habits)
 
     def merge(self, other: Self, *, again: bool = False) -> Self:
         """The fit to the rows of both. The prior counts once."""
@@ -176,14 +196,6 @@ class Fit(Result):
 
     def data_files(self) -> Mapping[str, str]:
         return self.provenance.files
-
-    def answers(self, prob: Questions, estimate: Questions, level: float, rng: Seed) -> dict[str, str]:
-        statements, expressions = (
-            [each] if isinstance(each, str) else each or () for each in (prob, estimate)
-        )
-        return {f"P({each})": self.prob(each, rng=rng).text() for each in statements} | {
-            each: estimate_text(self.estimate(each, rng=rng), level) for each in expressions
-        }
 
     def to_arviz(
         self, data: Any = None, *, draws: int | None = None, chains: int | None = None, rng: Seed = None

@@ -26,7 +26,7 @@ from conjugant.regression.unknowns import Coefficients, noise_name
 from conjugant.report import Description
 from conjugant.sharing import Account, Trace
 from conjugant.storage import Record
-from conjugant.tables import Data, open_source, partitioned
+from conjugant.tables import Data, partitioned
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -142,13 +142,13 @@ class RegressionFit(Fit):
         if parts := partitioned(data):
             kinds = {**Weighting(weights).columns, **self.design.predictor_kinds}
             return parts.map_rows(self.predict, kinds, level=level, target=target, weights=weights)
-        data, weights = with_weights(data, weights)
+        data, weights = with_weights(data, weights, self.source_of)
         batches, index_of = self._new_rows(data)
         return tabulate(self.posterior, batches, level, target, weights, index_of)
 
     def predictive(self, data: Data, *, target: Target = "observation", weights: Any = None) -> Distribution:
         """The distributions behind `predict`, one for each row, with `logpdf`, `cdf`, `rvs` and the rest."""
-        data, weights = with_weights(data, weights)
+        data, weights = with_weights(data, weights, self.source_of)
         return self.forecast(data)[0].distribution(self.posterior, target, weights)
 
     def loo(self, data: Data, y: Any = None, *, weights: Any = None, frequencies: Any = None) -> "RowScores":
@@ -173,7 +173,7 @@ class RegressionFit(Fit):
         """Rows with their responses, to score the fit against."""
         if y is not None:
             raise InputError("This fit came from a formula, so the response is a column of its data.")
-        source = open_source(data)
+        source = self.source_of(data)
         return CaseSource(lambda: table_cases(self, source, weighting), lambda: source.index)
 
     def forecast(self, data: Data) -> tuple[Forecast, Any]:
@@ -184,7 +184,7 @@ class RegressionFit(Fit):
 
     def _new_rows(self, data: Data) -> tuple[Iterator[NewRows], Callable[[], Any]]:
         """Batches of bounded size, and a function that gives the index once they have all been read."""
-        source, most = open_source(data), rows_at_once(self.design)
+        source, most = self.source_of(data), rows_at_once(self.design)
         batches = small_batches(source, self.design.predictor_kinds, most)
         return (new_rows(self, batch) for batch in batches), lambda: source.index
 
@@ -202,7 +202,7 @@ class RegressionFit(Fit):
         Unset options are those of the first fit. A file already in the fit is refused, unless `again`.
         """
         weighting = self.habit.with_options(weights, frequencies, missing)
-        statistics, provenance = gather(self.design, open_source(data), weighting, again)
+        statistics, provenance = gather(self.design, self.source_of(data), weighting, again)
         return self._with(statistics, self.provenance.merge(provenance, again)).announce(provenance)
 
     def forget(self, factor: float) -> Self:

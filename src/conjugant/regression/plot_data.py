@@ -62,7 +62,7 @@ def observed(fit: "RegressionFit", data: Any, most: int, first: bool = False) ->
     design, data = fit.design, as_table(fit.design, data)
     kept: dict[str | None, Any] = {name: np.empty(0) for name in [*design.kinds, None]}
     step, seen = 1, 0
-    for batch, _, _ in clean_batches(open_source(data), design.kinds, Weighting(), rows_at_once(design)):
+    for batch, _, _ in clean_batches(fit.source_of(data), design.kinds, Weighting(), rows_at_once(design)):
         chosen = slice(-seen % step, None, step)
         seen += batch.rows
         for name, column in [*batch.columns.items(), (None, numbers(design.response.node, batch))]:
@@ -98,7 +98,12 @@ def _extent(fit: "RegressionFit", name: str) -> tuple[float, float, float] | Non
 def span_of(fit: "RegressionFit", name: str, span: tuple[Any, Any] | None) -> tuple[float, float]:
     """The stretch of a column to draw: the user's, or that of the data and of any basis on it."""
     if span is not None:
-        lower, upper = (parse_date(end) if isinstance(end, str) else float(end) for end in span)
+        try:
+            lower, upper = (parse_date(end) if isinstance(end, str) else float(end) for end in span)
+        except (TypeError, ValueError):
+            lower = upper = np.nan
+        if not 0 < upper - lower < np.inf:
+            raise InputError(f"span must be (lower, upper), with lower below upper; it was {span!r}.")
         return lower, upper
     ends = list((_extent(fit, name) or ())[:2])
     for variable in fit.design.variables:

@@ -20,7 +20,7 @@ from conjugant.expressions import Name
 from conjugant.linalg import squared_norms
 from conjugant.priors import Gaussian
 from conjugant.regression.posterior import Block, Posterior, Projection
-from conjugant.tables import Batch, open_source
+from conjugant.tables import Batch, Source, open_source
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -85,11 +85,13 @@ def joined(arrays: Sequence[Any]) -> Any:
     return arrays[0] if len(arrays) == 1 else np.concatenate(arrays)
 
 
-def with_weights(data: Any, weights: Any) -> tuple[Any, Any]:
+def with_weights(
+    data: Any, weights: Any, source_of: Callable[[Any], Source] = open_source
+) -> tuple[Any, Any]:
     """The data and their weights, with a column's name replaced by its values."""
     if not isinstance(weights, str):
         return data, weights
-    source = open_source(data)
+    source = source_of(data)
     parts = [batch.columns[weights] for batch in source.batches({weights: "number"}, rereadable=True)]
     return source, np.concatenate([np.zeros(0), *map(np.asarray, parts)])
 

@@ -12,7 +12,7 @@ from conjugant.design.variables import numbers
 from conjugant.errors import DataError, UndefinedError
 from conjugant.regression.plot_data import as_table
 from conjugant.sharing import Observations, Quantity, Trace, check_likelihood_size
-from conjugant.tables import Batch, Kind, open_source
+from conjugant.tables import Batch, Kind
 from conjugant.tables.completed import refuse_copies
 
 if TYPE_CHECKING:
@@ -35,7 +35,7 @@ class Rows(NamedTuple):
 
 def complete_rows(fit: Any, data: Any, draws: int, more: Mapping[str, Kind] = {}) -> Iterator[Rows]:
     """The rows that a fit with a `design`, a `layout` and a `habit` would use. `more` are further columns."""
-    design, source, count = fit.design, open_source(as_table(fit.design, data)), 0.0
+    design, source, count = fit.design, fit.source_of(as_table(fit.design, data)), 0.0
     refuse_copies(source.holds_copies())
     if fit.habit.weights is True or fit.habit.frequencies is True:
         raise DataError(
