@@ -2,6 +2,7 @@
 
 import json
 import os
+import stat
 import zipfile
 import zlib
 from collections.abc import Callable
@@ -55,6 +56,8 @@ def read_record(path: str | os.PathLike[str], build: Callable[[Record], Built]) 
     """What `build` makes of a model file's record. Anything wrong with either is a `ModelFileError`."""
     target, name = resolved(path), os.fspath(path)
     try:
+        if not stat.S_ISREG(target.stat().st_mode):
+            raise ModelFileError(f"Cannot open the model file {name}: it is not a regular file.")
         file = target.open("rb")
     except OSError as error:
         raise ModelFileError(f"Cannot open the model file {name}: {error.strerror}.") from None
