@@ -1,5 +1,8 @@
+import io
+
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 import statsmodels.formula.api as smf
 from numpy.testing import assert_allclose
@@ -7,8 +10,10 @@ from scipy import stats
 
 import conjugant as cj
 
+GROUPS = pd.DataFrame({"group": ["u", "v"], "size": [3, 4]})
 
-@pytest.fixture(scope="module")
+
+@pytest.fixture
 def imputations(simulate):
     data = simulate(80, 3, 0.2).assign(group=["u", "v"] * 40)
     return cj.mvnormal(data, rng=0).impute(data, 6, rng=0)
@@ -77,6 +82,13 @@ def test_the_written_file_is_pooled(imputations, suffix, tmp_path):
         lambda frames: [frames[0], frames[3]],
         lambda frames: (frame.assign(d=1.0) for frame in frames),
         lambda frames: [frame.iloc[:10] for frame in frames],
+        lambda frames: [frame.merge(GROUPS) for frame in frames],
+        lambda frames: (frame.join(GROUPS.set_index("group"), on="group") for frame in frames),
+        lambda frames: pd.concat(frame.merge(GROUPS) for frame in frames[4:]).sample(
+            frac=0.9, random_state=0
+        ),
+        lambda frames: pl.concat([pl.from_pandas(frame[["a", "b", "c"]]) for frame in frames]),
+        lambda frames: [pd.read_csv(io.StringIO(frame.to_csv(index=False))) for frame in frames],
     ],
 )
 def test_completed_frames_never_count_as_more_rows(imputations, stack, simulate):
@@ -89,6 +101,30 @@ def test_completed_frames_never_count_as_more_rows(imputations, stack, simulate)
     ):
         with pytest.raises(cj.DataError, match="imputations of the same rows"):
             fit(stack(imputations))
+
+
+def test_unmarked_copies_are_known_by_a_column_that_the_fit_does_not_use(simulate):
+    data = simulate(80, 3)
+    data.loc[5, "b"] = np.nan
+    frames = [pl.from_pandas(frame) for frame in cj.mvnormal(data, rng=0).impute(data, 2, rng=0)]
+    with pytest.raises(cj.DataError, match="imputations of the same rows"):
+        cj.regress("c ~ a", frames)
+    with pytest.raises(cj.MergeError, match="an imputation of the same rows"):
+        cj.regress("c ~ a", frames[0]).update(frames[1])
+
+
+def test_snapshots_that_share_most_cells_are_more_rows(imputations, simulate):
+    monday = imputations[0].merge(GROUPS)
+    tuesday = monday.assign(a=monday["a"].mask(monday.index % 5 == 0, simulate(80, 1, seed=3)["a"]))
+    assert cj.regress("c ~ a", [monday, tuesday]).rows == 160
+    halves = [imputations[0].merge(GROUPS)[:40], imputations[1].merge(GROUPS)[40:]]
+    assert cj.regress("c ~ a", halves).rows == cj.regress("c ~ a", halves[0]).update(halves[1]).rows == 80
+
+
+def test_coarse_numbers_are_never_taken_for_filled_cells(simulate):
+    data = simulate(80, 2, 0.2) * 1e-3 + 1e9
+    cj.mvnormal(data, rng=0).impute(data, 20, rng=0)
+    assert cj.regress("a ~ b", simulate(100_000, 2, seed=1) * 1e-3 + 1e9).rows == 100_000
 
 
 def test_one_completed_frame_is_an_ordinary_table(imputations):

@@ -12,11 +12,10 @@ from scipy import stats
 
 import conjugant as cj
 from conjugant.distributions.chains import diagnose
-from conjugant.normal.beliefs import beliefs_of
 from conjugant.normal.draws import Draws
-from conjugant.normal.problem import Problem, State
-from conjugant.normal.sampler import Chain
-from conjugant.normal.start import expectation_maximisation
+from conjugant.normal.gibbs.problem import Problem, State
+from conjugant.normal.gibbs.sampler import Chain
+from conjugant.normal.gibbs.start import expectation_maximisation
 from conjugant.normal.statistics import Patterns
 from conjugant.priors import (
     KnownCovariance,
@@ -26,6 +25,7 @@ from conjugant.priors import (
     SemiconjugateNormal,
     Shrinkage,
 )
+from conjugant.priors.normal import beliefs_of
 
 MEAN = np.array([0.5, 0.0, 3.0])
 SCALE = np.array([[2.0, 0.9, -0.3], [0.9, 1.0, 0.2], [-0.3, 0.2, 3.0]])

@@ -15,7 +15,6 @@ from conjugant.errors import InputError, counted, listing
 from conjugant.families import load
 from conjugant.normal.imputations import numbered
 from conjugant.normal.prediction import mahalanobis
-from conjugant.normal.reading import read_table
 from conjugant.tables import Source, check_writable, write_table
 
 
@@ -77,7 +76,7 @@ def mvnormal(
         fit = fitting.fit(source, showing.seed)
     showing.show(fit, output, source)
     if distances is not None:
-        table = read_table(source, fit.columns)
+        table = fit.read(source)
         write_table([table.frame().join(mahalanobis(fit.posterior, table), lsuffix="_input")], distances)
         say(f"Wrote each row's distance and tail_probability to {distances}")
 

@@ -142,8 +142,3 @@ def _by_elimination(
         "ij...,j...->i...", root, np.einsum("ij...,i...->j...", root, pull.reshape(root.shape[1:]))
     )
     return mean.T, root.transpose(3, 2, 0, 1)
-
-
-def holes_of(values: Floats) -> tuple[Integers, Integers]:
-    """The row and the column of each hole in `values` (n, p), along the rows."""
-    return np.divmod(np.flatnonzero(np.isnan(values)), values.shape[1])

@@ -6,10 +6,10 @@ import numpy as np
 
 from conjugant.distributions.sampling import GOOD_ESS, GOOD_RHAT
 from conjugant.errors import counted, listing
-from conjugant.normal.beliefs import reference_obstacle, rows_for_reference
+from conjugant.normal.default_prior import reference_obstacle, rows_for_reference
 from conjugant.normal.draws import quantity_names
+from conjugant.normal.gibbs import SampledPosterior
 from conjugant.normal.posterior import ConjugatePosterior, Posterior
-from conjugant.normal.sampled import SampledPosterior
 from conjugant.normal.summaries import correlation_matrix, unseen_pairs
 from conjugant.priors import Reference, Shrinkage
 from conjugant.report import Description, estimate_text

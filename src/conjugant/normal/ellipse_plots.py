@@ -10,7 +10,6 @@ from conjugant.arrays import Floats, Integers
 from conjugant.distributions import MultivariateT, tail_of
 from conjugant.errors import InputError, unknown_name
 from conjugant.normal.posterior import ExactPosterior
-from conjugant.normal.reading import read_table
 from conjugant.normal.summaries import sampled_posterior
 from conjugant.plots import COLOURS, GREY, INK, label, new_axes, panels
 
@@ -88,7 +87,7 @@ def plot_pairs(
     tail_of(level)
     chosen = chosen_columns(fit, columns, 6)
     joint = fit.posterior.predictive.marginal(np.cumsum(fit.posterior.varying)[chosen] - 1)
-    values = np.empty((0, len(chosen))) if data is None else read_table(data, fit.columns).values[:, chosen]
+    values = np.empty((0, len(chosen))) if data is None else fit.read(data).values[:, chosen]
     reach = joint.marginal(np.arange(min(len(chosen), 2))).radius(level) * np.sqrt(joint.scale.diagonal())
     spanned = np.vstack([values, joint.location - reach, joint.location + reach])
     ends = np.column_stack([np.nanmin(spanned, axis=0) - reach / 10, np.nanmax(spanned, axis=0) + reach / 10])

@@ -9,8 +9,9 @@ from conjugant import limits
 from conjugant.arrays import Floats
 from conjugant.errors import InputError, unknown_name
 from conjugant.linalg import invert_upper, squared_norms
-from conjugant.normal.conditionals import Block, Conditionals, holes_of
+from conjugant.normal.conditionals import Block, Conditionals
 from conjugant.normal.posterior import Posterior
+from conjugant.normal.reading import Table
 
 Bounds: TypeAlias = Mapping[str, tuple[float | None, float | None]] | tuple[float | None, float | None] | None
 
@@ -43,14 +44,12 @@ def limits_of(bounds: Any, names: Sequence[str]) -> Floats:
     return ends
 
 
-def fill(
-    posterior: Posterior, values: Floats, m: int, ends: Floats, generator: np.random.Generator
-) -> Floats:
-    """m draws (m, holes) of the holes in `values` (n, p), along the rows, each under its own parameters."""
-    columns, varying = holes_of(values)[1], np.flatnonzero(posterior.varying)
+def fill(posterior: Posterior, table: Table, m: int, ends: Floats, generator: np.random.Generator) -> Floats:
+    """m draws (m, holes) of the holes, along the rows, each under its own parameters."""
+    columns, varying = table.holes[1], np.flatnonzero(posterior.varying)
     size = m * max(len(columns), len(varying) ** 2)
     limits.enforce(size, limits.DRAW_CELLS, "The size of the imputations", "Use a smaller m.")
-    given = Conditionals(posterior.varying_part(values), posterior.draw(m, generator, varying))
+    given = Conditionals(posterior.varying_part(table.values), posterior.draw(m, generator, varying))
     places, bounded = np.flatnonzero(posterior.varying[columns]), np.isfinite(ends).any()
     # The noise is drawn here, so that it does not matter which thread takes a block. It becomes the cells.
     filled = generator.standard_normal((m, len(columns)))

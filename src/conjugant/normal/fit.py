@@ -1,4 +1,4 @@
-"""A fitted multivariate normal, and `mvnormal`, which makes one."""
+"""A fitted multivariate normal."""
 
 import secrets
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -9,23 +9,24 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from conjugant import limits
-from conjugant.arrays import Booleans
+from conjugant.arrays import Booleans, Floats
 from conjugant.distributions import Distribution, Probability
 from conjugant.distributions.sampling import Sampling
 from conjugant.errors import InputError, MergeError, UndefinedError, listing, warn
 from conjugant.fit import Fit, Provenance, draw_count
 from conjugant.normal import prediction, summaries
-from conjugant.normal.beliefs import beliefs_of, default_prior, require_normal_prior, require_proper
+from conjugant.normal.default_prior import default_prior, require_proper
 from conjugant.normal.description import describe, gaps, unconverged
 from conjugant.normal.filling import Bounds, fill, limits_of
-from conjugant.normal.imputations import Imputations, completed_frames
+from conjugant.normal.gibbs import SampledPosterior
+from conjugant.normal.imputations import Imputations, completed_frames, imputations_of
 from conjugant.normal.posterior import Posterior, Target, solve
-from conjugant.normal.reading import as_source, choose_columns, gather, read_table
-from conjugant.normal.sampled import SampledPosterior
+from conjugant.normal.reading import Table, as_source, gather, read_table
 from conjugant.normal.sharing import account, trace
 from conjugant.normal.statistics import Patterns
 from conjugant.normal.unknowns import Columns
 from conjugant.priors import Prior, Reference, Shrinkage
+from conjugant.priors.normal import beliefs_of
 from conjugant.randomness import Seed, generator_from
 from conjugant.report import Description
 from conjugant.sharing import Account, Trace
@@ -34,32 +35,6 @@ from conjugant.tables import Data, is_dask, partitioned
 
 if TYPE_CHECKING:
     import pandas as pd
-
-
-def mvnormal(
-    data: Data,
-    *,
-    columns: Sequence[str] | None = None,
-    prior: Prior | None = None,
-    draws: int | None = None,
-    chains: int = 4,
-    rng: Seed = None,
-    again: bool = False,
-) -> "NormalFit":
-    """Fit a multivariate normal to `columns`, which may have holes; by default, to all measurements.
-
-    `prior` is `Reference()` given enough complete rows, and otherwise `Shrinkage()`. Where there is no closed
-    form, `chains` Gibbs chains give `draws` each; with `draws` unset they run on until they have converged.
-    `again` allows the same file twice among the data.
-    """
-    if prior is not None:
-        require_normal_prior(prior)
-    sampling, source = Sampling().with_options(draws, chains, rng), as_source(data)
-    names, notes = choose_columns(source, columns)
-    if prior is not None:
-        beliefs_of(prior, names)
-    patterns, provenance = gather(source, names, again)
-    return NormalFit(names, prior, patterns, Provenance(notes=notes).merge(provenance), sampling).announce()
 
 
 class NormalFit(Fit):
@@ -83,7 +58,8 @@ class NormalFit(Fit):
         self.prior_is_default = prior is None
         self.prior = default_prior(statistics, names) if prior is None else prior
         self._beliefs = beliefs_of(self.prior, names)
-        require_proper(self.prior, statistics, names)
+        if prior is not None:
+            require_proper(prior, statistics, names)
         self.is_sampled = statistics.has_holes or not self._beliefs.conjugate
         # The seed stands for the draws in a model file, so a sampled fit always has one.
         unseeded = self.is_sampled and sampling.seed is None
@@ -190,7 +166,7 @@ class NormalFit(Fit):
         """
         if is_dask(data) and (parts := partitioned(data)):
             return parts.map_rows(self._predict_partition, self.columns, level=level)
-        return prediction.predict(self.posterior, read_table(data, self.columns), level)
+        return prediction.predict(self.posterior, self.read(data), level)
 
     def _predict_partition(self, data: Data, level: float) -> "pd.DataFrame":
         return self.predict(data, level=level).reset_index(-1)
@@ -200,30 +176,34 @@ class NormalFit(Fit):
         that a new row lies further out."""
         if is_dask(data) and (parts := partitioned(data)):
             return parts.map_rows(self.mahalanobis, self.columns)
-        return prediction.mahalanobis(self.posterior, read_table(data, self.columns))
+        return prediction.mahalanobis(self.posterior, self.read(data))
 
     def impute(self, data: Data, m: int = 20, *, bounds: Bounds = None, rng: Seed = None) -> Imputations:
         """m completed copies of `data`, which may be the fitted rows or new ones. Only holes change.
 
         `bounds` maps columns to (lower, upper), with None for an open end, and limits the filled cells.
         """
-        return Imputations(self.completed(data, m, bounds=bounds, rng=rng))
+        return imputations_of(*self._filled(data, m, bounds, rng))
 
     def completed(
         self, data: Data, m: int, *, bounds: Bounds = None, rng: Seed = None, as_text: bool = False
     ) -> "Iterator[pd.DataFrame]":
         """The frames of `impute`, one at a time. With `as_text`, a text file's cells keep their spelling."""
+        return completed_frames(*self._filled(data, m, bounds, rng), as_text)
+
+    def _filled(self, data: Data, m: int, bounds: Bounds, rng: Seed) -> tuple[Table, Floats]:
         if isinstance(m, bool) or not isinstance(m, int | np.integer) or m < 1:
             raise InputError(f"m, the number of imputations, must be a whole number from 1; it was {m!r}.")
         if isinstance(self.posterior, SampledPosterior) and m > self.posterior.size:
             raise InputError(
                 f"The fit has {self.posterior.size:,} draws, too few for {m:,} imputations. Raise draws."
             )
-        ends, table = limits_of(bounds, self.columns), read_table(data, self.columns)
-        filled = fill(self.posterior, table.values, int(m), ends, generator_from(rng))
-        return completed_frames(
-            table, filled, getattr(data, "columns", None) if hasattr(data, "iloc") else None, as_text
-        )
+        ends, table = limits_of(bounds, self.columns), self.read(data)
+        return table, fill(self.posterior, table, int(m), ends, generator_from(rng))
+
+    def read(self, data: Data) -> Table:
+        """The modelled columns of all rows of `data`, for questions about each."""
+        return read_table(data, self.columns)
 
     def update(
         self,

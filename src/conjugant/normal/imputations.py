@@ -8,13 +8,10 @@ import numpy as np
 
 from conjugant.arrays import Floats
 from conjugant.errors import DataError, counted, listing
-from conjugant.normal.conditionals import holes_of
 from conjugant.normal.reading import Table
 from conjugant.parallel import spans
-from conjugant.tables import write_table
-from conjugant.tables.completed import COPY_COLUMN, ROW_COLUMN, mark_copies
-from conjugant.tables.numerals import MISSING_WORDS
-from conjugant.tables.table import UNTYPED
+from conjugant.tables import COPY_COLUMN, MISSING_WORDS, ROW_COLUMN, UNTYPED, mark_copies, write_table
+from conjugant.tables.completed import watch_fills
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -80,16 +77,25 @@ def numbered(frames: "Iterable[pd.DataFrame]") -> "Iterator[pd.DataFrame]":
         yield long
 
 
-def completed_frames(
-    table: Table, filled: Floats, labels: Any = None, as_text: bool = False
-) -> "Iterator[pd.DataFrame]":
+def imputations_of(table: Table, filled: Floats) -> Imputations:
+    """The completed frames, which fits will know for copies even where they lose their mark."""
+    made, sample = (
+        Imputations(completed_frames(table, filled)),
+        slice(None, None, filled.shape[1] // 50_000 + 1),
+    )
+    columns, cells = table.holes[1][sample], filled[:, sample]
+    watch_fills(made[0], {table.names[each]: cells[:, columns == each] for each in np.unique(columns)})
+    return made
+
+
+def completed_frames(table: Table, filled: Floats, as_text: bool = False) -> "Iterator[pd.DataFrame]":
     """The table with each row of `filled` (m, holes) in its holes. Columns without holes are as they were.
 
-    A text file's plain numbers become numbers, unless `as_text`. `labels` replace the columns' names.
+    A text file's plain numbers become numbers, unless `as_text`.
     """
     import pandas as pd
 
-    base, (rows, columns) = table.frame().reset_index(drop=True), holes_of(table.values)
+    base, (rows, columns) = table.frame().reset_index(drop=True), table.holes
     positions = np.array([table.source.position(name) for name in table.names])
     holed = np.flatnonzero(np.bincount(columns))
     holed = holed[np.argsort(positions[holed])]
@@ -114,7 +120,7 @@ def completed_frames(
         block = template.copy()
         block.ravel()[slots] = cells
         frame = pd.concat([kept, pd.DataFrame(block.T, copy=False)], axis=1).iloc[:, order]
-        frame.index, frame.columns = table.index, base.columns if labels is None else labels
+        frame.index, frame.columns = table.index, base.columns if table.labels is None else table.labels
         frame.attrs = dict(base.attrs)
         yield frame
 

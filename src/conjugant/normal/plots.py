@@ -11,7 +11,6 @@ from conjugant.errors import InputError, counted
 from conjugant.normal.draws import quantity_names
 from conjugant.normal.ellipse_plots import chosen_columns, plot_means, plot_pairs, title
 from conjugant.normal.filling import Bounds, fill, limits_of
-from conjugant.normal.reading import read_table
 from conjugant.normal.summaries import correlation_matrix, sampled_posterior
 from conjugant.plots import COLOURS, GREY, draw_intervals, label, new_axes, panels, shortened
 from conjugant.randomness import Seed, generator_from
@@ -130,13 +129,14 @@ def plot_imputed(
     """For each column of `data` with holes, a histogram of the observed values beside one of imputed ones."""
     if data is None:
         raise InputError("A fit keeps no rows, so this plot needs data=, a table with holes.")
-    values = read_table(data, fit.columns).values
+    table = fit.read(data)
+    values = table.values
     missing = np.isnan(values)
     chosen = [each for each in chosen_columns(fit, columns, len(fit.columns)) if missing[:, each].any()][:12]
     if not chosen:
         raise InputError("These columns have no missing cells, so nothing is imputed.")
-    m, owners = int(np.clip(20_000 // missing.sum(), 1, 20)), np.nonzero(missing)[1]
-    filled = fill(fit.posterior, values, m, limits_of(bounds, fit.columns), generator_from(rng))
+    m, owners = int(np.clip(20_000 // missing.sum(), 1, 20)), table.holes[1]
+    filled = fill(fit.posterior, table, m, limits_of(bounds, fit.columns), generator_from(rng))
     across = len(chosen) if len(chosen) < 4 else 2 if len(chosen) == 4 else 3
     axes = panels(ax, -(-len(chosen) // across), across, width=max(3.3, 5.5 / across), height=2.7)
     for panel, column in zip(axes.flat, chosen, strict=False):

@@ -19,8 +19,8 @@ from conjugant.distributions import (
     StudentT,
 )
 from conjugant.linalg import invert_upper, log_determinant, squared_norms, stack_factors
-from conjugant.normal.beliefs import Beliefs
 from conjugant.normal.draws import Draws
+from conjugant.priors.normal import Beliefs
 from conjugant.statistics import Moments
 
 Target: TypeAlias = Literal["mean", "observation"]

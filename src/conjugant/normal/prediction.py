@@ -10,11 +10,11 @@ from conjugant.arrays import Floats
 from conjugant.distributions import StudentT, tail_of
 from conjugant.errors import counted, warn
 from conjugant.linalg import squared_norms
-from conjugant.normal.conditionals import Block, Conditionals, holes_of
+from conjugant.normal.conditionals import Block, Conditionals
 from conjugant.normal.draws import Draws
+from conjugant.normal.gibbs import SampledPosterior
 from conjugant.normal.posterior import Posterior
 from conjugant.normal.reading import Table
-from conjugant.normal.sampled import SampledPosterior
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -39,7 +39,7 @@ def predict(posterior: Posterior, table: Table, level: float) -> "pd.DataFrame":
             variances = variances * ((df + given.squared_distances(block)) / (df + seen))[..., None]
         return list(StudentT(block.mean[0], np.sqrt(variances[0]), df + seen).summary(level).values())
 
-    rows, columns = holes_of(table.values)
+    rows, columns = table.holes
     answers = posterior.mean[columns] * np.array([[1.0], [0.0], [1.0], [1.0]])
     places = np.flatnonzero(posterior.varying[columns])
 
@@ -54,20 +54,20 @@ def predict(posterior: Posterior, table: Table, level: float) -> "pd.DataFrame":
         )
     # From codes, since labels for every hole would take longer than the answers.
     factorized: Any = table.index.to_flat_index().factorize()
-    levels, codes = [factorized[1].to_flat_index(), table.names], [factorized[0][rows], columns]
-    index = pd.MultiIndex(levels, codes, names=["row", "column"], verify_integrity=False)
+    parts: Any = [factorized[1].to_flat_index(), table.names], [factorized[0][rows], columns]
+    index = pd.MultiIndex(levels=parts[0], codes=parts[1], names=["row", "column"], verify_integrity=False)
     return pd.DataFrame(answers.T, index=index, columns=["mean", "sd", "lower", "upper"], copy=False)
 
 
-def expected_cells(posterior: Posterior, values: Floats) -> Floats:
-    """The centre of each hole's distribution, along the rows of `values` (n, p)."""
-    columns = holes_of(values)[1]
+def expected_cells(posterior: Posterior, table: Table) -> Floats:
+    """The centre of each hole's distribution, along the rows."""
+    columns = table.holes[1]
     cells, places = posterior.mean[columns], np.flatnonzero(posterior.varying[columns])
 
     def work(block: Block) -> None:
         cells[places[block.slots]] = block.mean.mean(axis=0)
 
-    Conditionals(posterior.varying_part(values), posterior.components[0]).map(work)
+    Conditionals(posterior.varying_part(table.values), posterior.components[0]).map(work)
     return cells
 
 

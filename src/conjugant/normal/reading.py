@@ -1,30 +1,26 @@
-"""Choose the columns, and read them: into statistics for a fit, or whole for questions about each row."""
+"""Read the modelled columns: into statistics for a fit, or whole for questions about each row."""
 
-import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from conjugant import limits
-from conjugant.arrays import Booleans, Floats
+from conjugant.arrays import Booleans, Floats, Integers
 from conjugant.design.cleaning import refuse_infinite, small_batches
-from conjugant.errors import DataError, InputError, counted, listing, warn
+from conjugant.errors import DataError, counted, listing, warn
 from conjugant.fit import Provenance, fold_rows
 from conjugant.normal.statistics import Patterns
 from conjugant.parallel import in_threads, spans
 from conjugant.statistics.rows import LARGEST_VALUE, NotFiniteError
-from conjugant.tables import Batch, Kind, ReadOptions, Source, open_source
-from conjugant.tables.completed import refuse_copies
+from conjugant.tables import Batch, Kind, ReadOptions, Source, is_a, open_source
 
 if TYPE_CHECKING:
     import pandas as pd
 
 _BATCH_CELLS, _BLOCK_CELLS, _GLANCE_ROWS = 2**22, 2**16, 256
-_IDENTIFIER = re.compile(r"(?i:(.*[\W_])?id|id[\W_].*)|.*[a-z](Id|ID)")
 
 
 def as_source(data: Any, names: Sequence[str] | None = None, keep_empty_rows: bool = False) -> Source:
@@ -38,29 +34,6 @@ def as_source(data: Any, names: Sequence[str] | None = None, keep_empty_rows: bo
             raise DataError(f"An array needs one row for each case{wanted}; its shape is {data.shape}.")
         data = dict(zip(names or (f"x{index}" for index in range(matrix.shape[1])), matrix.T, strict=True))
     return open_source(data, ReadOptions(keep_empty_rows=keep_empty_rows))
-
-
-def choose_columns(source: Source, columns: Any) -> tuple[tuple[str, ...], tuple[str, ...]]:
-    """The columns to model, and notes on those left out. By default: numbers, but for identifiers."""
-    refuse_copies(source.holds_copies())
-    notes: tuple[str, ...] = ()
-    if columns is None:
-        numeric = [name for name in source.default_names if source.kind(name) == "number"]
-        names = [name for name in numeric if not _IDENTIFIER.fullmatch(name)]
-        if not names:
-            raise DataError(f"There is no column of measurements among {listing(source.names)}.")
-        if others := [name for name in source.default_names if name not in names]:
-            notes = (f"Left out, as identifiers or not numbers: {listing(others)}.",)
-    else:
-        single = isinstance(columns, str) or not isinstance(columns, Iterable)
-        names = [str(each).strip() for each in ([columns] if single else columns)]
-        if not names or len(set(map(source.position, names))) < len(names):
-            raise InputError(f"columns must name one or more distinct columns, not {names}.")
-        for name in names:
-            if source.kind(name) == "date":
-                raise DataError(f"The column {name!r} holds dates, and a multivariate normal takes numbers.")
-    limits.enforce(len(names), limits.NORMAL_COLUMNS, "The number of columns", "Choose some with columns=.")
-    return tuple(names), notes
 
 
 def _batches(source: Source, names: Sequence[str], rereadable: bool = False) -> Iterator[Batch]:
@@ -109,6 +82,13 @@ class Table:
     names: Sequence[str]
     values: Floats
     kept: Booleans
+    # A pandas frame's own column labels, which need not be text.
+    labels: Any = None
+
+    @cached_property
+    def holes(self) -> tuple[Integers, Integers]:
+        """The row and the column of each hole, along the rows."""
+        return np.divmod(np.flatnonzero(np.isnan(self.values)), len(self.names))
 
     @property
     def index(self) -> "pd.Index[Any]":
@@ -162,4 +142,5 @@ def read_table(data: Any, names: Sequence[str]) -> Table:
         empty[blank] = (cells.isna() | (cells.astype(str) == "")).all(axis=1)
     if empty.any():
         warn(f"Skipped {counted(int(empty.sum()), 'row')} with nothing in any column.")
-    return Table(source, names, values[~empty] if empty.any() else values, ~empty)
+    labels = data.columns if is_a(data, "pandas", "DataFrame") else None
+    return Table(source, names, values[~empty] if empty.any() else values, ~empty, labels)

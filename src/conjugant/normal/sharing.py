@@ -10,8 +10,7 @@ from conjugant.errors import counted
 from conjugant.linalg import log_determinant
 from conjugant.normal.conditionals import Block, Conditionals
 from conjugant.normal.draws import Draws
-from conjugant.normal.reading import read_table
-from conjugant.normal.sampled import SampledPosterior
+from conjugant.normal.gibbs import SampledPosterior
 from conjugant.normal.summaries import correlation_matrix
 from conjugant.report import Description
 from conjugant.sharing import (
@@ -117,7 +116,7 @@ def trace(fit: "NormalFit", data: Any, count: int, generator: np.random.Generato
         quantities["correlations"] = Quantity(correlations[:, kept], {"pair": pairs})
     if data is None:
         return Trace(quantities, chains=chains)
-    table, varying = read_table(data, fit.columns), np.flatnonzero(posterior.varying)
+    table, varying = fit.read(data), np.flatnonzero(posterior.varying)
     used = ~np.isnan(table.values[:, varying]).all(axis=1)
     check_likelihood_size(len(means), used.sum())
     densities = _log_densities(table.values[used][:, varying], draws.select(varying))

@@ -12,8 +12,8 @@ from conjugant.distributions.factors import principal_axes
 from conjugant.errors import UndefinedError, listing, warn
 from conjugant.linalg import squared_norms
 from conjugant.normal.draws import quantity_names
+from conjugant.normal.gibbs import SampledPosterior
 from conjugant.normal.posterior import Posterior, Target
-from conjugant.normal.sampled import SampledPosterior
 from conjugant.normal.unknowns import check_target
 from conjugant.parallel import spans
 

@@ -24,8 +24,8 @@ from conjugant.expressions import (
 )
 from conjugant.linalg import squared_norms
 from conjugant.normal.draws import Draws
+from conjugant.normal.gibbs import SampledPosterior
 from conjugant.normal.posterior import ExactPosterior, Posterior, Target
-from conjugant.normal.sampled import SampledPosterior
 
 _SPREADS = {"sd": 1, "var": 1, "cov": 2, "corr": 2}
 _NEW = "new"

@@ -7,28 +7,90 @@ The covariance's prior is inverse Wishart with `df` degrees of freedom, and one 
 `scipy.stats.invwishart`; `cov_mean`, a guess that is to be its mean; `cov_mode`, one to be its mode.
 """
 
+import math
 from collections.abc import Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from conjugant.arrays import Floats
+from conjugant.distributions.factors import factor_of
 from conjugant.errors import PriorError
-from conjugant.priors.base import Prior, numbers, positive
-from conjugant.priors.by_name import check_covariance, covariance_for
+from conjugant.priors.base import Prior, Reference, numbers, positive
+from conjugant.priors.by_name import check_covariance, covariance_for, vector_for
+from conjugant.priors.shrinkage import Shrinkage
 
 _SCALES = ("scale", "cov_mean", "cov_mode")
 
 
-def matrix_for(field: str, value: Any, names: Sequence[str]) -> Floats:
-    """A prior's matrix (p, p) for these columns."""
-    matrix = covariance_for(field, value, names)
-    return np.diag(matrix) if matrix.ndim == 1 else matrix
+@dataclass(frozen=True, eq=False)
+class Beliefs:
+    """The covariance is IW(`df`, factorᵀ factor), or is that matrix itself where `df` is infinite.
+
+    The mean is normal about `mean` (p,): with covariance mean_factorᵀ mean_factor if that is given, and
+    otherwise with the rows' covariance over `weight`, which is 0 for a flat prior and infinite for a known
+    mean. `learns_ridge` adds Huang and Wand's diagonal to the scale.
+    """
+
+    mean: Floats
+    weight: float
+    df: float
+    factor: Floats
+    mean_factor: Floats | None = None
+    learns_ridge: bool = False
+
+    @property
+    def known_mean(self) -> bool:
+        """Whether the mean is fixed."""
+        return math.isinf(self.weight)
+
+    @property
+    def known_covariance(self) -> bool:
+        """Whether the covariance is fixed."""
+        return math.isinf(self.df)
+
+    @property
+    def conjugate(self) -> bool:
+        """Whether complete rows give a closed form."""
+        return not self.learns_ridge and (self.mean_factor is None or self.known_covariance)
+
+    def in_units(self, centre: Floats, unit: Floats) -> "Beliefs":
+        """The same beliefs about (values - centre) / unit. A flat prior stays centred on zero."""
+        flat = self.mean_factor is None and not self.weight
+        return replace(
+            self,
+            mean=self.mean if flat else (self.mean - centre) / unit,
+            factor=self.factor / unit,
+            mean_factor=None if self.mean_factor is None else self.mean_factor / unit,
+        )
+
+
+def require_normal_prior(prior: object) -> None:
+    """Refuse a prior of another family, before the data are read."""
+    kinds = Reference, Shrinkage, _NormalPrior
+    if not isinstance(prior, kinds):
+        shown = f"Write {prior.__name__}(...)" if isinstance(prior, type) else f"{prior!r} will not do"
+        choices = ", ".join(name for name, kind in Prior.kinds.items() if issubclass(kind, kinds))
+        raise PriorError(
+            f"{shown}: a multivariate normal's prior is one of {choices}, from conjugant.priors."
+        )
+
+
+def beliefs_of(prior: Prior, names: Sequence[str]) -> Beliefs:
+    """A prior lined up with the columns."""
+    require_normal_prior(prior)
+    if isinstance(prior, _NormalPrior):
+        return prior.beliefs(names)
+    # Integrating out a flat mean takes one degree of freedom, from 0 or from Huang and Wand's p + 1.
+    width, learns = len(names), isinstance(prior, Shrinkage)
+    return Beliefs(np.zeros(width), 0.0, width if learns else -1.0, np.zeros((width, width)), None, learns)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class _NormalPrior(Prior):
+    """A new prior is a subclass with its fields and its `beliefs`."""
+
     mean: Any
 
     def __post_init__(self) -> None:
@@ -46,8 +108,20 @@ class _NormalPrior(Prior):
                 self._set(**{name: numbers(name, value, 2)})
                 check_covariance(name, getattr(self, name))
 
-    def scale_for(self, names: Sequence[str]) -> Floats:
-        """The inverse Wishart's scale matrix (p, p) for these columns, however it was given."""
+    def beliefs(self, names: Sequence[str]) -> Beliefs:
+        """The prior for these columns, in the one form that the closed forms and the sampler take."""
+        raise NotImplementedError
+
+    def _mean(self, names: Sequence[str]) -> Floats:
+        return vector_for("mean", self.mean, names)
+
+    def _factor(self, field: str, names: Sequence[str]) -> Floats:
+        """The triangular factor (p, p) of one of the prior's matrices."""
+        matrix = covariance_for(field, getattr(self, field), names)
+        return factor_of(field, np.diag(matrix) if matrix.ndim == 1 else matrix)
+
+    def _scale_factor(self, names: Sequence[str]) -> Floats:
+        """That of the inverse Wishart's scale matrix, however it was given."""
         values, width = vars(self), len(names)
         df, field = values["df"], next(name for name in _SCALES if values[name] is not None)
         least = width + 1 if field == "cov_mean" else width - 1
@@ -58,7 +132,7 @@ class _NormalPrior(Prior):
                 f"{width + 2} is the usual loose choice."
             )
         multiple = {"scale": 1.0, "cov_mean": df - width - 1, "cov_mode": df + width + 1}[field]
-        return np.asarray(multiple * matrix_for(field, values[field], names))
+        return math.sqrt(multiple) * self._factor(field, names)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -72,6 +146,9 @@ class NormalInverseWishart(_NormalPrior):
     cov_mean: Any = None
     cov_mode: Any = None
 
+    def beliefs(self, names: Sequence[str]) -> Beliefs:
+        return Beliefs(self._mean(names), self.weight, self.df, self._scale_factor(names))
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class SemiconjugateNormal(_NormalPrior):
@@ -84,6 +161,10 @@ class SemiconjugateNormal(_NormalPrior):
     cov_mean: Any = None
     cov_mode: Any = None
 
+    def beliefs(self, names: Sequence[str]) -> Beliefs:
+        mean, mean_factor = self._mean(names), self._factor("mean_cov", names)
+        return Beliefs(mean, 0.0, self.df, self._scale_factor(names), mean_factor)
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class KnownCovariance(_NormalPrior):
@@ -91,6 +172,10 @@ class KnownCovariance(_NormalPrior):
 
     mean_cov: Any
     cov: Any
+
+    def beliefs(self, names: Sequence[str]) -> Beliefs:
+        mean, mean_factor = self._mean(names), self._factor("mean_cov", names)
+        return Beliefs(mean, 0.0, math.inf, self._factor("cov", names), mean_factor)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -102,3 +187,6 @@ class KnownMean(_NormalPrior):
     _: KW_ONLY
     cov_mean: Any = None
     cov_mode: Any = None
+
+    def beliefs(self, names: Sequence[str]) -> Beliefs:
+        return Beliefs(self._mean(names), math.inf, self.df, self._scale_factor(names))

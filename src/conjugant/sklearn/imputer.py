@@ -10,7 +10,10 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from conjugant.arrays import Floats
 from conjugant.normal import NormalFit, mvnormal
+from conjugant.normal.filling import fill, limits_of
+from conjugant.normal.prediction import expected_cells
 from conjugant.priors import Prior
+from conjugant.randomness import generator_from
 
 
 class NormalImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # type: ignore[misc]
@@ -57,13 +60,13 @@ class NormalImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # t
         matrix: Any = validate_data(
             self, X, reset=False, dtype=[np.float64, np.float32], ensure_all_finite="allow-nan", copy=True
         )
-        holes = np.isnan(matrix)
-        if (incomplete := holes.any(axis=1)).any():
+        if (holes := np.isnan(matrix)).any():
+            posterior, table = self.fit_.posterior, self.fit_.read(matrix)
             if self.sample_posterior:
-                (completed,) = self.fit_.impute(matrix[incomplete], m=1, rng=self._seed())
-                matrix[holes] = completed.to_numpy()[holes[incomplete]]
+                unbounded = limits_of(None, table.names)
+                (matrix[holes],) = fill(posterior, table, 1, unbounded, generator_from(self._seed()))
             else:
-                matrix[holes] = self.fit_.predict(matrix[incomplete])["mean"]
+                matrix[holes] = expected_cells(posterior, table)
         return matrix  # type: ignore[no-any-return]
 
     def _seed(self) -> int:

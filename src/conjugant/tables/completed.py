@@ -1,10 +1,19 @@
-"""Recognise the m completed copies of one table, so that no fit counts them as m times the rows."""
+"""Recognise the m completed copies of one table, so that no fit counts them as m times the rows.
+
+pandas frames carry a mark. Where a join, a conversion or a file has lost it, the filled cells themselves
+give the copies away: they are random to the last digit, so no other data hold two draws of the same hole.
+"""
 
 import secrets
-from collections import Counter
+from collections import Counter, deque
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
+from conjugant.arrays import Booleans, Floats
 from conjugant.errors import DataError
+from conjugant.tables.cells import is_a
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -12,6 +21,13 @@ if TYPE_CHECKING:
 # The columns that number the copies and their rows in a file, as R's mice names them.
 COPY_COLUMN, ROW_COLUMN = ".imp", ".id"
 _MARK = "conjugant.completed"
+_SAME_ROWS = "an imputation of the same rows"
+
+# For this process's latest imputations: their mark, and by column the keys (m, holes) of some filled cells.
+_WATCHED: deque[tuple[str, dict[str, Any]]] = deque(maxlen=8)
+_KEYS_A_COLUMN = 1024
+# A key leaves out a number's last bits, which parsers get wrong. It must still be far finer than the draws.
+_LOOSE_BITS, _FINEST = 4, 1e-10
 
 
 def mark_copies(frames: "list[pd.DataFrame]") -> None:
@@ -22,6 +38,23 @@ def mark_copies(frames: "list[pd.DataFrame]") -> None:
         label = f"{secrets.token_hex(8)} {rows}"
     for frame in frames:
         frame.attrs[_MARK] = label
+
+
+def watch_fills(copy: "pd.DataFrame", fills: Mapping[str, Floats]) -> None:
+    """Remember some of each column's filled cells (m, holes), for the copies of which this is one."""
+    columns = {}
+    for name, cells in fills.items():
+        if len(cells) > 1:
+            cells = cells[:, :: cells.size // _KEYS_A_COLUMN + 1]
+            coarseness = np.spacing(np.abs(cells).max(axis=0)) * 2**_LOOSE_BITS
+            if (telling := coarseness < _FINEST * np.ptp(cells, axis=0)).any():
+                columns[name] = _keys(cells[:, telling])
+    if columns:
+        _WATCHED.append((copy.attrs[_MARK], columns))
+
+
+def _keys(values: Floats) -> Any:
+    return values.view(np.int64) >> _LOOSE_BITS
 
 
 def refuse_copies(found: bool) -> None:
@@ -39,31 +72,60 @@ class Copies:
     """Watches the tables of one source go by."""
 
     def __init__(self) -> None:
-        self.found = False
-        # Stands in for a file's hash, so that a fit to one whole copy refuses an update with another.
-        self.fingerprints: dict[str, str] = {}
+        self._marked_twice = self._any_unmarked = False
+        self._whole: set[str] = set()
         self._rows: Counter[str] = Counter()
         self._first: dict[str, pd.DataFrame] = {}
+        self._seen: dict[tuple[str, str], Booleans] = {}
+
+    @property
+    def found(self) -> bool:
+        """Whether several copies of the same rows have gone by."""
+        draws = (seen.sum(axis=0) for seen in self._seen.values())
+        return self._marked_twice or any((each > 1).sum() > (each == 1).sum() for each in draws)
+
+    @property
+    def fingerprints(self) -> dict[str, str]:
+        """Stands in for a file's hash, so that a fit to one whole copy refuses an update with another."""
+        labels = {label for (label, _), seen in self._seen.items() if seen.any(axis=0).mean() > 0.75}
+        return dict.fromkeys(sorted(self._whole | labels), _SAME_ROWS)
+
+    def look(self, columns: Any) -> None:
+        """Note which watched cells are in a frame or a mapping of columns. One column of each is enough."""
+        for label, watched in tuple(_WATCHED) if self._any_unmarked else ():
+            name = next((name for name in watched if name in columns), None)
+            if name is None or str(getattr(columns[name], "dtype", "")).lower() != "float64":
+                continue
+            keys, wanted = _keys(np.asarray(columns[name], float)), watched[name]
+            sieve = np.zeros(2**16, bool)
+            sieve[wanted.astype(np.uint16)] = True
+            seen = np.isin(wanted, keys[sieve.take(keys.astype(np.uint16))])
+            self._seen[label, name] = seen | self._seen.get((label, name), False)
 
     def add(self, table: Any) -> None:
         """Note a table. Pieces of one copy are fine: they neither share rows nor outnumber its own."""
         attributes = getattr(table, "attrs", None)
         if hasattr(table, "iloc") and COPY_COLUMN in table.index.names:
-            self.found |= table.index.get_level_values(COPY_COLUMN).nunique() > 1
+            self._marked_twice |= table.index.get_level_values(COPY_COLUMN).nunique() > 1
         if not isinstance(attributes, dict) or not (label := attributes.get(_MARK)) or not len(table):
+            self._any_unmarked = True
+            if isinstance(table, Mapping) or any(
+                is_a(table, each, "DataFrame") for each in ("pandas", "polars")
+            ):
+                self.look(table)
             return
         self._rows[label] += len(table)
         rows = int(label.split()[1])
         if len(table) == rows:
-            self.fingerprints[label] = "an imputation of the same rows"
+            self._whole.add(label)
         if label not in self._first:
             self._first[label] = table
             again = table.index.duplicated()
-            self.found |= len(table) > rows > 0 or (
+            self._marked_twice |= len(table) > rows > 0 or (
                 again.any() and _share_rows(table[~again], _first_of(table[again]))
             )
-        elif not self.found:
-            self.found = self._rows[label] > rows or _share_rows(self._first[label], table)
+        elif not self._marked_twice:
+            self._marked_twice = self._rows[label] > rows or _share_rows(self._first[label], table)
 
 
 def _first_of(table: "pd.DataFrame") -> "pd.DataFrame":

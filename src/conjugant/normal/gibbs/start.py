@@ -5,7 +5,7 @@ import numpy as np
 from conjugant.arrays import Floats
 from conjugant.distributions import MultivariateNormal
 from conjugant.linalg import invert_upper, stack_factors
-from conjugant.normal.problem import Problem, State
+from conjugant.normal.gibbs.problem import Problem, State
 
 _MODE_STEPS = 30
 # A mode this many nats below another has no weight worth a chain.
@@ -20,7 +20,7 @@ def expectation_maximisation(
     `ridge` rows' worth of uncorrelated columns keep it from going singular on few rows; with none, the
     result is the maximum-likelihood estimate.
     """
-    from conjugant.normal.compiled import complete
+    from conjugant.normal.gibbs.compiled import complete
 
     width, count = problem.width, problem.count
     mean, covariance, products = np.zeros(width), np.eye(width), np.empty((width + 1, width + 1))

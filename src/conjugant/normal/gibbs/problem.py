@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from conjugant.arrays import Floats
 from conjugant.linalg import invert_upper, squared_norms
-from conjugant.normal.beliefs import Beliefs
 from conjugant.normal.statistics import Patterns
+from conjugant.priors.normal import Beliefs
 
 # Lets a column be an exact sum of others. It must also outweigh the rounding in n rows' cross-products.
 _LEAST_RIDGE = 1e-8

@@ -11,8 +11,8 @@ from conjugant.distributions.chains import Diagnostics, diagnose
 from conjugant.distributions.sampling import MOST_SWEEPS, Sampling, has_converged
 from conjugant.errors import DataError
 from conjugant.normal.draws import Draws
-from conjugant.normal.problem import Problem, State
-from conjugant.normal.start import starting_states
+from conjugant.normal.gibbs.problem import Problem, State
+from conjugant.normal.gibbs.start import starting_states
 from conjugant.parallel import in_threads, spans
 
 # Amounts of `Problem.work`: a chain's first run, its longest, and a turn between looks for Ctrl-C.
@@ -42,7 +42,7 @@ class Chain:
 
     def advance(self, means: Floats, factors: Floats, spacing: int) -> None:
         """Fill `means` (n, p) and `factors` (n, p, p), whose lower triangles are zero, with draws."""
-        from conjugant.normal.compiled import sweep
+        from conjugant.normal.gibbs.compiled import sweep
 
         problem, generator = self.problem, self._generator
         at_once = _NOISE_CELLS // problem.normal_count + 1

@@ -9,12 +9,13 @@ from conjugant.distributions import Distribution, MultivariateT
 from conjugant.distributions.chains import Diagnostics, SimulatedArray
 from conjugant.distributions.sampling import Sampling
 from conjugant.linalg import squared_norms, triangular_factor
-from conjugant.normal.beliefs import Beliefs
 from conjugant.normal.draws import Draws
+from conjugant.normal.gibbs.problem import Problem
+from conjugant.normal.gibbs.sampler import sample
 from conjugant.normal.posterior import Posterior
-from conjugant.normal.problem import Problem
-from conjugant.normal.sampler import sample
 from conjugant.normal.statistics import Patterns
+from conjugant.priors import Shrinkage
+from conjugant.priors.normal import Beliefs, beliefs_of
 from conjugant.statistics import Rows, reduce_rows
 
 # A predictive mixture takes draws, within limits, to put its mean within about this many of its sds.
@@ -33,7 +34,9 @@ class SampledPosterior(Posterior):
         width = patterns.width
         self.varying = patterns.sds > 0 if beliefs.learns_ridge else np.ones(width, bool)
         kept = np.flatnonzero(self.varying)
-        problem = Problem.of(beliefs.select(kept), patterns.select(kept))
+        # Only Huang and Wand's prior sets constant columns aside, and it depends on how many are left.
+        own = beliefs if len(kept) == width else beliefs_of(Shrinkage(), [""] * len(kept))
+        problem = Problem.of(own, patterns.select(kept))
         (means, factors), diagnostics, self.converged, self.spacing, self.sweeps = sample(problem, sampling)
         self.chains, self.length = means.shape[:2]
         self._support = max(int(patterns.together[np.ix_(kept, kept)].min()), 1)

@@ -8,7 +8,7 @@ import numpy as np
 
 from conjugant.arrays import Floats
 from conjugant.compiler import compiled
-from conjugant.normal.problem import Holes, Rules, State
+from conjugant.normal.gibbs.problem import Holes, Rules, State
 
 
 @compiled

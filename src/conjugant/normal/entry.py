@@ -1,0 +1,67 @@
+"""`mvnormal`, which chooses the columns and fits them."""
+
+import re
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from conjugant import limits
+from conjugant.distributions.sampling import Sampling
+from conjugant.errors import DataError, InputError, listing
+from conjugant.fit import Provenance
+from conjugant.normal.fit import NormalFit
+from conjugant.normal.reading import as_source, gather
+from conjugant.priors import Prior
+from conjugant.priors.normal import beliefs_of, require_normal_prior
+from conjugant.randomness import Seed
+from conjugant.tables import Data, Source, refuse_copies
+
+_IDENTIFIER = re.compile(r"(?i:(.*[\W_])?id|id[\W_].*)|.*[a-z](Id|ID)")
+
+
+def mvnormal(
+    data: Data,
+    *,
+    columns: Sequence[str] | None = None,
+    prior: Prior | None = None,
+    draws: int | None = None,
+    chains: int = 4,
+    rng: Seed = None,
+    again: bool = False,
+) -> NormalFit:
+    """Fit a multivariate normal to `columns`, which may have holes; by default, to all measurements.
+
+    `prior` is `Reference()` given enough complete rows, and otherwise `Shrinkage()`. Where there is no closed
+    form, `chains` Gibbs chains give `draws` each; with `draws` unset they run on until they have converged.
+    `again` allows the same file twice among the data.
+    """
+    if prior is not None:
+        require_normal_prior(prior)
+    sampling, source = Sampling().with_options(draws, chains, rng), as_source(data)
+    names, notes = _choose_columns(source, columns)
+    if prior is not None:
+        beliefs_of(prior, names)
+    patterns, provenance = gather(source, names, again)
+    return NormalFit(names, prior, patterns, Provenance(notes=notes).merge(provenance), sampling).announce()
+
+
+def _choose_columns(source: Source, columns: Any) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """The columns to model, and notes on those left out. By default: numbers, but for identifiers."""
+    refuse_copies(source.holds_copies())
+    notes: tuple[str, ...] = ()
+    if columns is None:
+        numeric = [name for name in source.default_names if source.kind(name) == "number"]
+        names = [name for name in numeric if not _IDENTIFIER.fullmatch(name)]
+        if not names:
+            raise DataError(f"There is no column of measurements among {listing(source.names)}.")
+        if others := [name for name in source.default_names if name not in names]:
+            notes = (f"Left out, as identifiers or not numbers: {listing(others)}.",)
+    else:
+        single = isinstance(columns, str) or not isinstance(columns, Iterable)
+        names = [str(each).strip() for each in ([columns] if single else columns)]
+        if not names or len(set(map(source.position, names))) < len(names):
+            raise InputError(f"columns must name one or more distinct columns, not {names}.")
+        for name in names:
+            if source.kind(name) == "date":
+                raise DataError(f"The column {name!r} holds dates, and a multivariate normal takes numbers.")
+    limits.enforce(len(names), limits.NORMAL_COLUMNS, "The number of columns", "Choose some with columns=.")
+    return tuple(names), notes
