@@ -3,7 +3,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from conjugant.tables import Labels, decoding, json_tables, open_source, read
+from conjugant.tables import Labels, decoding, delimited, open_source, read
 
 
 @pytest.fixture
@@ -41,8 +41,14 @@ def load():
     return load
 
 
+@pytest.fixture(params=["Python", "polars"])
+def either_parser(request, monkeypatch):
+    """Small text files are parsed by Python, and must give what polars makes of large ones."""
+    if request.param == "polars":
+        monkeypatch.setattr(delimited, "SMALL_BYTES", -1)
+
+
 @pytest.fixture
 def small_blocks(monkeypatch):
     """Makes a small file span many blocks, as a large one does."""
     monkeypatch.setattr(decoding, "BLOCK_BYTES", 512)
-    monkeypatch.setattr(json_tables, "_BLOCK_BYTES", 512)

@@ -13,6 +13,8 @@ from conjugant import limits, regress
 from conjugant.errors import ConjugantWarning, DataError, LimitError
 from conjugant.tables import decoding, open_source, read
 
+pytestmark = pytest.mark.usefixtures("either_parser")
+
 CLEAN = "town,price,size\nKöln,1234.5,3\nBad Tölz,-0.25,1200\nKöln,7,15\n"
 GERMAN = "town;price;size\nKöln;1234,5;3\nBad Tölz;-0,25;1200\nKöln;7;15\n"
 EXPECTED = {"town": ["Köln", "Bad Tölz", "Köln"], "price": [1234.5, -0.25, 7], "size": [3, 1200, 15]}
@@ -48,9 +50,11 @@ SPELLINGS = {
     "comments": "# made by hand, with care, in one, sitting\n" + CLEAN + "# end\n",
     "sep line": "sep=;\n" + GERMAN,
     "empty lines": "\n" + CLEAN.replace("\n", "\n\n") + "  \n",
+    "empty lines and trailing separators with CRLF": CLEAN.replace("3\n", "3,\n\n").replace("\n", "\r\n"),
     "empty rows": CLEAN.replace("3\n", "3\n,,\n") + ",,\n,,\n",
     "spaces": CLEAN.replace(",", " , ").replace("\n", " \n"),
     "spaces around quotes": CLEAN.replace("Köln,", ' "Köln" , '),
+    "a space before quotes": 'size, price, town\n3, 1234.5, "Köln"\n1200, -0.25, "Bad Tölz"\n15, 7, Köln\n',
     "all quoted": "".join('"' + line.replace(",", '","') + '"\n' for line in CLEAN.splitlines()),
     "trailing separators": CLEAN.replace("\n", ",\n"),
     "trailing separators on rows only": CLEAN.replace("\n", ",\n").replace("size,", "size"),

@@ -233,7 +233,8 @@ print(sorted({"pandas", "polars", "fastexcel"} & set(sys.modules)))
     cases = {
         "{'x': [1], 'g': ['a']}": [],
         "__import__('pandas').DataFrame({'g': ['a'] * 3000})": ["pandas"],
-        repr(str(save("x,g\n1,a\n"))): ["polars"],
+        repr(str(save("x,g\n1,a\n"))): [],
+        repr(str(save("x,g\n" + "1,a\n" * 10_000, "large.csv"))): ["polars"],
     }
     for data, loaded in cases.items():
         result = subprocess.run(

@@ -1,15 +1,16 @@
 """Parsing blocks of delimited rows with polars, by the quickest way that is safe for each."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 
 import polars as pl
 
 from conjugant.tables.decoding import decode
-from conjugant.tables.numerals import GROUPING, MISSING_WORDS, PATTERNS
-from conjugant.tables.polars_tables import POLARS_ERRORS, reading
+from conjugant.tables.numerals import CURRENCY, GROUPING, MISSING_WORDS, PATTERNS
+from conjugant.tables.polars_tables import POLARS_ERRORS, frame_chunks, reading
 from conjugant.tables.records import Layout, Records, check, count_byte
-from conjugant.tables.table import Marks
+from conjugant.tables.table import Chunk, Marks
 
 Columns = dict[int, pl.Series]
 
@@ -32,26 +33,38 @@ class BlockParser:
         if not found.checked and layout.width - 1 in positions:
             # With the right number of separators in all, and a last cell on each line, no row can be long.
             if count_byte(found.data, ord(layout.separator)) == len(found.lines) * (layout.width - 1):
-                columns = self._typed(found.data, positions, marks)
+                columns = self._typed(found, positions, marks)
             if columns is not None and columns[layout.width - 1].count() == len(found.lines):
                 return found, columns
         checked = check(found, layout)
         if not positions or not checked.lines:
             return checked, {}
         if columns is None or checked.data is not found.data:
-            columns = self._typed(checked.data, positions, marks)
+            columns = self._typed(checked, positions, marks)
         if columns is None:
             decode(found.data, layout.title, found.lines[0])
             with reading(layout.title):
-                texts = self._read(checked.data, positions, {})
+                texts = self._read(checked, positions, {})
             columns = texts | {at: self._numbers(texts[at], mark) for at, mark in marks.items()}
         return checked, columns
 
-    def _read(self, data: bytes, positions: Sequence[int], marks: Marks) -> Columns:
+    def chunks(self, found: Records, positions: Sequence[int], marks: Marks) -> tuple[Records, list[Chunk]]:
+        """The same, with the columns as cells."""
+        found, columns = self.parse(found, positions, marks)
+        return found, list(frame_chunks(columns, len(found.lines), self._layout.places(found.lines)))
+
+    def texts(self, blocks: Iterable[Records]) -> Iterator[pl.DataFrame]:
+        """Every cell as it is spelled."""
+        for found in blocks:
+            if columns := self.parse(found, range(self._layout.width), {})[1]:
+                yield pl.DataFrame(list(columns.values()))
+
+    def _read(self, found: Records, positions: Sequence[int], marks: Marks) -> Columns:
         layout, word = self._layout, self._missing_word
         frame = pl.read_csv(
-            data,
+            found.data,
             has_header=False,
+            quote_char='"' if found.quoted else None,
             separator=layout.separator,
             schema={str(at): pl.Float64 if at in marks else pl.String for at in range(layout.width)},
             columns=None if len(positions) == layout.width else list(positions),
@@ -61,15 +74,17 @@ class BlockParser:
         )
         return dict(zip(positions, frame, strict=True))
 
-    def _typed(self, data: bytes, positions: Sequence[int], marks: Marks) -> Columns | None:
+    def _typed(self, found: Records, positions: Sequence[int], marks: Marks) -> Columns | None:
         """The columns, if polars can parse all the numbers as they stand."""
-        distinct = set(marks.values())
+        data, distinct = found.data, set(marks.values())
         with suppress(*POLARS_ERRORS):
             if distinct <= {"."} or (len(distinct) == 1 and b"." not in data):
-                return self._read(data, positions, marks)
+                return self._read(found, positions, marks)
             # polars reads 1.234 as a fraction even among decimal commas, so it must not see the point.
             if len(distinct) == 1 and _MASK.encode() not in data:
-                columns = self._read(data.replace(b".", _MASK.encode()), positions, marks)
+                columns = self._read(
+                    replace(found, data=data.replace(b".", _MASK.encode())), positions, marks
+                )
                 return {
                     at: column if at in marks else column.str.replace_all(_MASK, ".", literal=True)
                     for at, column in columns.items()
@@ -80,7 +95,7 @@ class BlockParser:
         """Numbers among which are spaces, grouped digits or words for missing. Anything else stays text."""
         if mark == "." and (plain := texts.cast(pl.Float64, strict=False)).null_count() == texts.null_count():
             return plain
-        text = pl.first().str.strip_chars()
+        text = pl.first().str.strip_chars().str.replace(CURRENCY, "")
         if mark is None:
             cleaned = pl.when(~text.str.contains(".", literal=True)).then(text)
         else:

@@ -27,7 +27,7 @@ MANY_ROWS = 2000
 def is_a(value: object, module: str, *classes: str) -> bool:
     """`isinstance` that imports nothing: a library that is not loaded has made no values."""
     library = sys.modules.get(module)
-    return isinstance(value, tuple(getattr(library, name) for name in classes if hasattr(library, name)))
+    return library is not None and isinstance(value, tuple([getattr(library, name, ()) for name in classes]))
 
 
 def spell(value: object) -> str:
@@ -52,16 +52,30 @@ def label_of(value: object) -> str:
     return tidy(str(value) if isinstance(value, Decimal) else spell(value))
 
 
-def _factorize(values: Any) -> Labels:
-    if len(values) > MANY_ROWS:
-        import pandas as pd
+def _spellings(values: Any) -> list[str]:
+    return [value if type(value) is str else spell(value) for value in values.tolist()]
 
-        try:
-            codes, distinct = pd.factorize(values)
-            return relabel(codes, [spell(value) for value in distinct.tolist()])
-        except (TypeError, NotImplementedError):
-            pass  # Lists in cells have no hash, but they have a spelling.
-    return text_labels([spell(value) for value in values.tolist()])
+
+def _factorize(values: Any) -> Labels:
+    if len(values) <= MANY_ROWS:
+        return text_labels(_spellings(values))
+    import pandas as pd
+
+    if isinstance(values, pd.arrays.NumpyExtensionArray):
+        values = np.asarray(values)
+    if isinstance(values, np.ndarray) and len(set(map(id, values[:MANY_ROWS]))) < MANY_ROWS / 2:
+        # The cells share a few objects, whose addresses are quicker to compare than their text.
+        codes, addresses = pd.factorize(np.frombuffer(values.tobytes(), np.intp), size_hint=MANY_ROWS)
+        if len(addresses) < len(values) / 10:
+            rows = np.empty(len(addresses), np.intp)
+            rows[codes] = np.arange(len(codes))
+            return relabel(codes, _spellings(values[rows]))
+    try:
+        hint: dict[str, Any] = {"size_hint": MANY_ROWS} if isinstance(values, np.ndarray) else {}
+        codes, distinct = pd.factorize(values, **hint)
+    except (TypeError, NotImplementedError):  # Lists in cells have no hash, but they have a spelling.
+        return text_labels(_spellings(values))
+    return relabel(codes, _spellings(distinct))
 
 
 def _object_cells(values: NDArray[Any]) -> Cells:
@@ -96,14 +110,14 @@ def _array_cells(values: NDArray[Any]) -> Cells:
 
 
 def _pandas_cells(series: "pd.Series[Any]") -> Cells:
-    import pandas as pd
-
     dtype = series.dtype
     if isinstance(dtype, np.dtype):
-        return _array_cells(series.to_numpy())
+        return _array_cells(np.asarray(series.values))
+    import pandas as pd
+
     values: Any = series.array
     if isinstance(dtype, pd.CategoricalDtype):
-        return Cells("text", relabel(values.codes, [spell(level) for level in dtype.categories], True))
+        return Cells("text", relabel(values.codes, _spellings(dtype.categories), True))
     if isinstance(dtype, pd.PeriodDtype):
         return _array_cells(series.dt.to_timestamp().to_numpy())
     if isinstance(dtype, pd.ArrowDtype) and hasattr(dtype.pyarrow_dtype, "ordered"):
@@ -134,6 +148,8 @@ def as_cells(column: Any) -> Cells:
         return polars_cells(column)
     if isinstance(column, list | tuple | range):
         return _object_cells(np.fromiter(column, dtype=object, count=len(column)))
+    if is_a(column, "pyarrow", "Array", "ChunkedArray") and str(column.type) in ("double", "float"):
+        return Cells("number", np.asarray(column))
     return _pandas_cells(as_series(column))
 
 

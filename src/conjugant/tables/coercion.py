@@ -12,9 +12,9 @@ from conjugant.errors import DataError
 from conjugant.tables.columns import Batch, Column, Kind, Labels
 from conjugant.tables.conventions import READINGS, Conventions, zeros_matter
 from conjugant.tables.dates import date_text, plain_iso_days
-from conjugant.tables.kinds import blanked, column_kind, only_words, text_kind
+from conjugant.tables.kinds import blanked, column_kind, is_own_label, only_words, text_kind
 from conjugant.tables.labels import number_labels, relabel
-from conjugant.tables.numerals import BOOLEANS, EXACT_SUFFIX, MISSING_WORDS, number_text
+from conjugant.tables.numerals import BOOLEANS, EXACT_SUFFIX, MISSING_WORDS, number_text, plain_numbers
 from conjugant.tables.options import option
 from conjugant.tables.table import Cells, Table, tidy
 
@@ -59,15 +59,20 @@ class Coercer:
         chunks = self._table.tallied_chunks if tallied else self._table.chunks
         for chunk in chunks(sorted(set(positions.values())), marks):
             columns = {
-                name: self._coerce(chunk.columns[at], at, wanted[name], chunk.place)
+                name: self._column(chunk.columns[at], at, wanted[name], chunk.place)
                 for name, at in positions.items()
             }
             # Coercing may have settled a mark, which lets the format parse later chunks itself.
             marks.update({at: self._conventions.known_mark(at) for at in numbers if marks[at] is None})
             yield Batch(columns, chunk.rows, chunk.place, chunk.repeats)
 
+    def _column(self, cells: Cells, position: int, kind: Kind, place: Callable[[int], str]) -> Column:
+        words = self._table.missing_words
+        # Again afterwards, when -999.0 has become -999.
+        return blanked(Cells(kind, self._coerce(blanked(cells, words), position, kind, place)), words).values
+
     def _coerce(self, cells: Cells, position: int, kind: Kind, place: Callable[[int], str]) -> Column:
-        stored, values = blanked(cells, self._table.missing_words)
+        stored, values = cells
         if kind == "text":
             if isinstance(values, Labels):
                 labels = self._canonical(values, position)
@@ -121,9 +126,12 @@ class Coercer:
         return value
 
     def _parse(self, labels: Labels, position: int, kind: Kind, place: Callable[[int], str]) -> Floats:
-        if kind == "date" and (days := plain_iso_days(labels.levels)) is not None:
-            return np.append(days, np.nan)[labels.codes]
         texts = [level.strip() for level in labels.levels]
+        plain = plain_iso_days(texts) if kind == "date" else None
+        if kind == "number":
+            plain = plain_numbers(texts, self._conventions.known_mark(position))
+        if plain is not None:
+            return np.append(plain, np.nan)[labels.codes]
         values = np.full(len(texts) + 1, np.nan)
         problems: dict[int, str] = {}
         for code, text in enumerate(texts):
@@ -142,6 +150,8 @@ class Coercer:
         return values[labels.codes]
 
     def _canonical(self, labels: Labels, position: int) -> Labels:
+        if all(map(is_own_label, labels.levels)):
+            return labels
         if self._table.typed and position not in self._labels and only_words(labels.levels):
             self._kinds.setdefault(position, "text")  # This saves reading the first chunk a second time.
         known = self._labels.setdefault(position, {})
@@ -153,7 +163,7 @@ class Coercer:
         return relabel(labels.codes, [known[level] for level in labels.levels], labels.declared)
 
     def _label(self, text: str, position: int, labels: Labels) -> str:
-        if text.isdigit() or not text:
+        if not text or text.isdigit() or is_own_label(text):
             return text
         if text.lower() in MISSING_WORDS and not labels.declared:
             if self._own_kind(position) not in ("text", None):

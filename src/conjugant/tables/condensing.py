@@ -4,6 +4,7 @@ Counting a column does not need its ten million cells as text. Rows are compared
 cells, and one of each kind goes on to be parsed as usual, so nothing here decides what a cell means.
 """
 
+import sys
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -14,14 +15,15 @@ from numpy.typing import NDArray
 from conjugant.arrays import Integers
 from conjugant.tables.records import Layout, Records
 
-# A file with fewer rows and fewer bytes than these is counted before Numba has loaded.
-MANY_ROWS = 6_000_000
-_MANY_BYTES = 200 * 2**20
+# From this many rows, or bytes, a file repays the half second that Numba takes to load.
+MANY_ROWS = 25_000_000
+_MANY_BYTES = 400 * 2**20
 
 
 def worth_condensing(found: Records, file_bytes: int) -> bool:
-    """Whether the file is large, going by one of its blocks."""
-    return file_bytes >= _MANY_BYTES or len(found.lines) * file_bytes >= MANY_ROWS * len(found.data)
+    """Whether the file is large, going by one of its blocks. A tenth will do once Numba has loaded."""
+    size = file_bytes * (10 if "numba" in sys.modules else 1)
+    return size >= _MANY_BYTES or len(found.lines) * size >= MANY_ROWS * len(found.data)
 
 
 def condense(found: Records, positions: Sequence[int], layout: Layout) -> tuple[Records, Integers] | None:
@@ -38,7 +40,7 @@ def condense(found: Records, positions: Sequence[int], layout: Layout) -> tuple[
     words: NDArray[Any] = np.ndarray(len(raw) - 7, "<u8", data, strides=1)
     wanted = np.isin(np.arange(layout.width), positions)
     empty_too = layout.width == 1 or layout.keep_empty_rows
-    kinds = distinct_rows(raw, words, special, wanted, b'"' in data, empty_too)
+    kinds = distinct_rows(raw, words, special, wanted, found.quoted and b'"' in data, empty_too)
     if kinds[:, 3].sum() != len(found.lines):
         return None
     rows = b"".join(data[start:stop] for start, stop in kinds[:, :2].tolist())

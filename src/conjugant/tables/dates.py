@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
+from functools import lru_cache
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -14,27 +15,29 @@ from conjugant.tables.numerals import Readings
 
 _EPOCH = datetime(1970, 1, 1)
 _UTC_EPOCH = _EPOCH.replace(tzinfo=UTC)
-_DAY = timedelta(days=1)
-_MICROSECONDS_A_DAY = 86_400e6
+_MICROSECOND = timedelta(microseconds=1)
+_MICROSECONDS_A_DAY = 86_400_000_000
 _MONTH_NAMES = "january february march april may june july august september october november december"
 _MONTHS = {
     name[:length]: str(number) for number, name in enumerate(_MONTH_NAMES.split(), 1) for length in (3, 4, 9)
 }
-_TIME = (
-    r"(?:(?:T|,? +)(?P<hour>\d\d?):(?P<rest>\d\d(?::\d\d(?:[.,]\d+)?)?) ?(?P<half>[ap]m)?"
-    r" ?(?:Z|UTC|GMT)?(?P<zone>[-+]\d\d(?::?\d\d)?)?)?"
+_TIME_START = re.compile(r"(?:T|,? +)(?=\d\d?:)", re.I)
+_TIME = re.compile(
+    r"(?P<hour>\d\d?):(?P<rest>\d\d(?::\d\d(?:[.,]\d+)?)?) ?(?P<half>[ap]m)?"
+    r" ?(?:Z|UTC|GMT)?(?P<zone>[-+]\d\d(?::?\d\d)?)?",
+    re.I,
 )
+_LONGEST = 64
 _YEAR = r"(?P<year>\d{4}|\d\d)"
 _DAY_OF_MONTH = r"(?P<day>\d\d?)(?:st|nd|rd|th)?"
 _ISO = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]|$)")
 _PLAIN_ISO_LINES = re.compile(r"(?:\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d+)?)?Z?)?\n)*+", re.A)
 # Not 1.2.10 or 1-2-10, which are more often versions and codes.
 _EITHER_ORDER = re.compile(
-    rf"(?!\d[-.]\d\d?[-.]\d\d$|\d\d[-.]\d[-.]\d\d$)(?P<month>\d\d?)([-/.]) ?(?P<day>\d\d?)\2 ?{_YEAR}{_TIME}",
-    re.I,
+    rf"(?!\d[-.]\d\d?[-.]\d\d$|\d\d[-.]\d[-.]\d\d$)(?P<month>\d\d?)([-/.]) ?(?P<day>\d\d?)\2 ?{_YEAR}T?"
 )
 _ONE_ORDER = [
-    re.compile(pattern + _TIME, re.I)
+    re.compile(pattern + "T?", re.I)
     for pattern in (
         r"(?P<year>\d{4})([-/.])(?P<month>\d\d?)\2(?P<day>\d\d?)",
         rf"{_DAY_OF_MONTH}\.?[- /]?(?P<month>[a-z]{{3,9}})[.,]?[- /]?{_YEAR}",
@@ -43,38 +46,54 @@ _ONE_ORDER = [
 ]
 
 
-def _iso_days(text: str) -> float:
-    moment = datetime.fromisoformat(text)
-    return (moment - (_UTC_EPOCH if moment.tzinfo else _EPOCH)) / _DAY
-
-
-def _days(match: re.Match[str], month: str, day: str) -> float | None:
-    year, hour = int(match["year"]), int(match["hour"] or 0)
-    if len(match["year"]) == 2:
-        year += 1900 if year >= 69 else 2000  # As POSIX and strptime do.
-    if match["half"]:
-        hour = hour % 12 + 12 * (match["half"].lower() == "pm")
-    month = _MONTHS.get(month.lower(), month)
-    time = f"{hour:02}:{match['rest'] or '00'}{match['zone'] or ''}"
+def _iso_ticks(text: str) -> int | None:
+    """Microseconds since 1970."""
     try:
-        return _iso_days(f"{year:04}-{month:0>2}-{day:0>2}T{time}")
+        moment = datetime.fromisoformat(text)
     except ValueError:
         return None
+    return (moment - (_UTC_EPOCH if moment.tzinfo else _EPOCH)) // _MICROSECOND
+
+
+def _midnight(year: str, month: str, day: str) -> int | None:
+    century = 0 if len(year) > 2 else 1900 if int(year) >= 69 else 2000  # As POSIX and strptime do.
+    return _iso_ticks(f"{century + int(year):04}-{_MONTHS.get(month.lower(), month):0>2}-{day:0>2}")
+
+
+# Timestamps rarely repeat, but their two halves do.
+@lru_cache(2**14)
+def _midnights(text: str) -> tuple[int | None, int | None]:
+    """Its start if the month comes first, and if the day does. The text ends in T if a time follows."""
+    if match := _EITHER_ORDER.fullmatch(text):
+        year, first, second = match.group("year", "month", "day")
+        return _midnight(year, first, second), _midnight(year, second, first)
+    match = next(filter(None, (pattern.fullmatch(text) for pattern in _ONE_ORDER)), None)
+    only = _midnight(*match.group("year", "month", "day")) if match else None
+    return only, only
+
+
+@lru_cache(2**14)
+def _since_midnight(text: str) -> int | None:
+    if not (match := _TIME.fullmatch(text)):
+        return None
+    hour = int(match["hour"])
+    if match["half"]:
+        hour = hour % 12 + 12 * (match["half"].lower() == "pm")
+    return _iso_ticks(f"1970-01-01T{hour:02}:{match['rest']}{match['zone'] or ''}")
 
 
 def date_readings(text: str) -> Readings:
     """The days since 1970 of stripped `text` if the month comes first, and if the day does."""
-    if _ISO.match(text):
-        with suppress(ValueError):
-            days = _iso_days(text)
-            return days, days
-    if match := _EITHER_ORDER.fullmatch(text):
-        return _days(match, match["month"], match["day"]), _days(match, match["day"], match["month"])
-    for pattern in _ONE_ORDER:
-        if match := pattern.fullmatch(text):
-            only = _days(match, match["month"], match["day"])
-            return only, only
-    return None, None
+    if _ISO.match(text) and (ticks := _iso_ticks(text)) is not None:
+        return ticks / _MICROSECONDS_A_DAY, ticks / _MICROSECONDS_A_DAY
+    day, *time = _TIME_START.split(text, 1)
+    if len(text) > _LONGEST or day[-1:] in "Tt" or (ticks := _since_midnight(*time) if time else 0) is None:
+        return None, None
+    first, second = _midnights(day + "T" * len(time))
+    return (
+        None if first is None else (first + ticks) / _MICROSECONDS_A_DAY,
+        None if second is None else (second + ticks) / _MICROSECONDS_A_DAY,
+    )
 
 
 def parse_date(text: str) -> float:
@@ -102,7 +121,7 @@ def as_days(dates: NDArray[np.datetime64]) -> Floats:
 
 def as_dates(days: ArrayLike) -> NDArray[np.datetime64]:
     """Days since 1970 as datetime64 in microseconds, with NaT for NaN."""
-    ticks = np.rint(np.asarray(days, dtype=np.float64) * _MICROSECONDS_A_DAY)
+    ticks = np.rint(np.asarray(days, dtype=np.float64) * float(_MICROSECONDS_A_DAY))
     return np.asarray(ticks).astype("datetime64[us]")
 
 

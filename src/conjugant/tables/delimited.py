@@ -1,18 +1,20 @@
 """CSV, TSV and their relatives."""
 
 import csv
+import io
 import re
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import replace
+from functools import cached_property
 from itertools import chain, cycle, islice, pairwise
 from typing import TYPE_CHECKING
 
-import polars as pl
+import numpy as np
 
 from conjugant.errors import DataError
-from conjugant.tables.blocks import BlockParser
 from conjugant.tables.columns import Labels
 from conjugant.tables.condensing import condense, worth_condensing
 from conjugant.tables.decoding import TextFile, decode
@@ -22,16 +24,20 @@ from conjugant.tables.labels import text_labels
 from conjugant.tables.memory import pandas_frame
 from conjugant.tables.numerals import MISSING_WORDS
 from conjugant.tables.options import ReadOptions, option
-from conjugant.tables.polars_tables import frame_chunks, polars_cells
-from conjugant.tables.records import Layout, Records, records, split_rows, unclosed_quote
+from conjugant.tables.records import Layout, Records, check, records, split_rows, unclosed_quote
 from conjugant.tables.table import UNTYPED, Cells, Chunk, Marks, Table
 from conjugant.tables.totals import is_total, skipped_total
 
 if TYPE_CHECKING:
     import pandas as pd
+    import polars as pl
+
+    from conjugant.tables.blocks import BlockParser
 
 _HEAD_BYTES = 2**15
 _BLOCKS_AHEAD = 3
+# Python parses this much in the time that polars takes to begin, let alone to load.
+SMALL_BYTES = 2**15
 # In order of preference: a file of semicolons often has a comma in every line too, but not the reverse.
 _SEPARATORS = "\t;|,"
 _SEPARATOR_LINE = re.compile(r'"?sep=([ -~\t])"?[,;\t]*\r?\n', re.I)
@@ -120,8 +126,13 @@ class DelimitedTable(Table):
         self._layout = Layout(title, separator, len(header), named, options.keep_empty_rows)
         commas_possible = separator == ";" or (separator != "," and "," in head)
         self._decimal_points = options.decimal == "." or not (options.decimal or commas_possible)
+
+    @cached_property
+    def _parser(self) -> "BlockParser":
+        from conjugant.tables.blocks import BlockParser
+
         words = (cell for cell in set(chain(*self._rows)) if cell and cell.lower() in MISSING_WORDS)
-        self._parser = BlockParser(self._layout, min(words, default=None))
+        return BlockParser(self._layout, min(words, default=None))
 
     def first_rows(self) -> Sequence[Sequence[str]]:
         return self._rows
@@ -158,26 +169,30 @@ class DelimitedTable(Table):
             self.notes += [skipped_total(self.title)] * self._has_total
         return bool(self._has_total)
 
-    def _texts(self, blocks: Iterator[Records]) -> Iterator[pl.DataFrame]:
-        for found in blocks:
-            if columns := self._parser.parse(found, range(len(self.names)), {})[1]:
-                yield pl.DataFrame(list(columns.values()))
-
-    def _place(self, lines: Sequence[int]) -> Callable[[int], str]:
-        title = self.title
-        return lambda row: f"line {lines[row]} of {title}"
+    def _texts(self, blocks: Iterator[Records]) -> "Iterator[pl.DataFrame]":
+        yield from self._parser.texts(blocks)
 
     def _read(self, found: Records, positions: Sequence[int], marks: Marks) -> tuple[Records, list[Chunk]]:
-        found, columns = self._parser.parse(found, positions, marks)
-        return found, list(frame_chunks(columns, len(found.lines), self._place(found.lines)))
+        if found.last and len(found.data) <= SMALL_BYTES:
+            with suppress(csv.Error):
+                return self._read_small(found, positions)
+        return self._parser.chunks(found, positions, marks)
+
+    def _read_small(self, found: Records, positions: Sequence[int]) -> tuple[Records, list[Chunk]]:
+        decode(found.data, self.title, found.lines[0] if found.lines else 1)
+        found = check(found, self._layout)
+        lines = io.StringIO(found.data.decode(), newline="\n")
+        rows = [row or [""] for row in csv.reader(lines, delimiter=self._layout.separator)]
+        columns = {at: Cells("text", text_labels([row[at] for row in rows])) for at in positions}
+        return found, [Chunk(columns, len(rows), self._layout.places(found.lines))] if rows else []
 
     def _tally(self, found: Records, positions: Sequence[int], marks: Marks) -> tuple[Records, list[Chunk]]:
         large = self.file is not None and worth_condensing(found, self.file.size)
         if not large or (condensed := condense(found, positions, self._layout)) is None:
             return self._read(found, positions, marks)
-        found, columns = self._parser.parse(condensed[0], positions, marks)
-        cells = {at: polars_cells(column) for at, column in columns.items()}
-        return found, [Chunk(cells, len(found.lines), self._place(found.lines), condensed[1])]
+        found, chunks = self._parser.chunks(condensed[0], positions, marks)
+        repeats = np.split(condensed[1], np.cumsum([chunk.rows for chunk in chunks]))
+        return found, [replace(chunk, repeats=each) for chunk, each in zip(chunks, repeats, strict=False)]
 
     def _read_ahead(
         self, positions: Sequence[int], marks: Marks, tallied: bool

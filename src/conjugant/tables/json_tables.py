@@ -1,6 +1,7 @@
 """JSON Lines, and JSON arrays of rows."""
 
 import json
+import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
@@ -14,14 +15,22 @@ from conjugant.tables.decoding import TextFile, decode
 from conjugant.tables.files import DataFile
 from conjugant.tables.memory import dict_table, pandas_frame, rows_as_columns
 from conjugant.tables.options import ReadOptions
-from conjugant.tables.polars_tables import POLARS_ERRORS
+from conjugant.tables.polars_tables import POLARS_ERRORS, shown_by_type
 from conjugant.tables.records import count_byte
-from conjugant.tables.table import Chunk, Marks, Table
+from conjugant.tables.table import Cells, Chunk, Marks, Table
 
 if TYPE_CHECKING:
     import pandas as pd
 
-_BLOCK_BYTES = 4 * 2**20
+_VALUES = {
+    pl.Int64: r"-?[0-9]{1,18}",
+    pl.Float64: r"[-+.0-9eE]+",
+    pl.Boolean: "true|false",
+    pl.String: r'"(?:[^"\\]|\\.)*"',
+    pl.Null: "null",
+}
+# For more keys than this, a pattern is slower than polars' inference.
+_MOST_KEYS = 100
 
 
 def _load(text: str, title: str, first_line: int) -> Any:
@@ -36,6 +45,30 @@ def _load(text: str, title: str, first_line: int) -> Any:
 
 def _filled_lines(block: bytes, first_line: int) -> list[tuple[int, bytes]]:
     return [(number, line) for number, line in enumerate(block.split(b"\n"), first_line) if line.strip()]
+
+
+def _fits(block: bytes, schema: pl.Schema) -> bool:
+    """Whether the block has only these keys, with values of these types. Inferring is five times as slow."""
+    keys: dict[str | None, list[str]] = {}
+    for key, dtype in schema.items():
+        keys.setdefault(_VALUES.get(dtype.base_type()), []).append(
+            re.sub(r"[^\w ]", lambda odd: f"\\x{{{ord(odd[0]):x}}}", key)
+        )
+    if None in keys or not 0 < len(schema) <= _MOST_KEYS:
+        return False
+    pair = "|".join(rf'"(?:{"|".join(names)})" *: *(?:{value}|null)' for value, names in keys.items())
+    pattern = rf"^(?:[ \r\n]*\{{(?: *(?:{pair}) *,?)*\}})*[ \r\n]*$"
+    return bool(pl.Series([block]).cast(pl.String).str.contains(pattern).item())
+
+
+def _schema(block: bytes, expected: pl.Schema | None) -> pl.Schema | None:
+    """The block's types; or None where polars cannot parse it, as with the NaN that Python writes."""
+    with suppress(*POLARS_ERRORS):
+        expected = expected or pl.scan_ndjson(block).collect_schema()
+        if _fits(block, expected):
+            return expected
+        return pl.scan_ndjson(block, infer_schema_length=None).collect_schema()
+    return None
 
 
 def json_array_table(file: DataFile, options: ReadOptions) -> Table:
@@ -53,14 +86,11 @@ class JsonLinesTable(Table):
     def __init__(self, file: DataFile, options: ReadOptions) -> None:
         self.title = file.title
         self._text = TextFile(file, options)
-        # For each block, its types; or None where polars cannot parse it, as with the NaN that Python writes.
         self._schemas: list[pl.Schema | None] = []
         keys: dict[str, None] = {}
+        schema = None
         for block, line in self._blocks():
-            schema = None
-            with suppress(*POLARS_ERRORS):
-                schema = pl.scan_ndjson(block, infer_schema_length=None).collect_schema()
-            self._schemas.append(schema)
+            self._schemas.append(schema := _schema(block, schema))
             keys |= dict.fromkeys(schema or rows_as_columns(self._objects(block, line)))
         if not keys:
             raise DataError(f"{file.title} is empty: line 1 should hold an object.")
@@ -69,7 +99,7 @@ class JsonLinesTable(Table):
 
     def _blocks(self) -> Iterator[tuple[bytes, int]]:
         line = 1
-        for block, _ in self._text.blocks(_BLOCK_BYTES):
+        for block, _ in self._text.blocks():
             yield block, line
             line += count_byte(block, ord("\n"))
 
@@ -97,6 +127,10 @@ class JsonLinesTable(Table):
 
     def _place(self, block: bytes, first_line: int, row: int) -> str:
         return f"line {_filled_lines(block, first_line)[row][0]} of {self.title}"
+
+    def samples(self, position: int) -> Iterator[Cells]:
+        dtype = (self._schemas[0] or pl.Schema()).get(self._keys[position], pl.Null())
+        return iter(shown_by_type(dtype)) if shown_by_type(dtype) else super().samples(position)
 
     def chunks(self, positions: Sequence[int], marks: Marks) -> Iterator[Chunk]:
         for columns, place in self._pieces(positions or [0]):

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import islice
 
 import numpy as np
@@ -10,7 +10,7 @@ import numpy as np
 from conjugant.tables.columns import Kind, Labels
 from conjugant.tables.dates import date_readings
 from conjugant.tables.labels import level_counts, relabel
-from conjugant.tables.numerals import BOOLEANS, MISSING_WORDS, is_number, number_readings
+from conjugant.tables.numerals import BOOLEANS, MISSING_WORDS, is_number, number_readings, plain_numbers
 from conjugant.tables.table import Cells, Table
 
 _ENOUGH_LEVELS = 200
@@ -19,10 +19,17 @@ _FEW_CODES = 12
 _DIGIT = re.compile(r"\d")
 _WHOLE = re.compile(r"-?\d+")
 _WITH_UNIT = re.compile(r"[-+]?\d[\d.,]*(?: ?[%°]\w?| [^\d\s]{1,4})|[-+]?\d+[.,]\d+[^\d\s]{1,4}")
+_SPECIAL = "|".join(map(re.escape, sorted({*MISSING_WORDS, *BOOLEANS, "inf", "infinity"})))
+# Text that is its own label: it starts with a letter, needs no tidying, and is not a date such as May 5 2024.
+_WORD = rf"(?!(?:{_SPECIAL})$|[a-z]{{3,9}}\.?[- /]\d\w*,?[- /]\d)[a-z][ -~]*(?<! )"
+_is_word = re.compile(_WORD, re.I | re.A).fullmatch
+is_own_label = re.compile(rf"\d+|{_WORD}", re.I | re.A).fullmatch
 
 
 def text_kind(text: str) -> Kind:
     """What one stripped cell is."""
+    if _is_word(text):
+        return "text"
     if text.lower() in BOOLEANS:
         return "boolean"
     if (not _DIGIT.search(text) or text.isidentifier()) and "inf" not in text.lower():
@@ -70,13 +77,20 @@ def _are_codes(numbers: list[str], share_distinct: float) -> bool:
     return len(numbers) <= 5 or share_distinct <= 0.5 or max(map(len, numbers)) <= 2
 
 
+def _stride(labels: Labels) -> int:
+    return -(-len(labels.levels) // _ENOUGH_LEVELS)
+
+
+def _are_plain_numbers(texts: Sequence[str]) -> bool:
+    numbers = plain_numbers(texts, ".")
+    return numbers is not None and int(np.count_nonzero(numbers == numbers)) > _FEW_CODES
+
+
 def _sample(labels: Labels) -> Counter[str]:
     """Some of the texts that are not missing, with how many cells have each."""
     texts = [level.strip() for level in labels.levels]
-    picked = list(range(0, len(texts), -(-len(texts) // _ENOUGH_LEVELS)))
+    picked = range(0, len(texts), _stride(labels))
     present = [at for at in picked if texts[at].lower() not in MISSING_WORDS]
-    if len(labels.codes) > 10_000 and all(text_kind(texts[at]) == "text" for at in present):
-        return Counter(texts[at] for at in present)  # Only words, so there is no need to count the rows.
     # One stray word among whole numbers must not slip between the levels picked.
     strays = (at for at, text in enumerate(texts) if not text.isdigit() and text.lower() not in MISSING_WORDS)
     counts = level_counts(labels)
@@ -85,8 +99,10 @@ def _sample(labels: Labels) -> Counter[str]:
 
 def blanked(cells: Cells, words: frozenset[str]) -> Cells:
     """The cells, with those that spell one of `words`, or equal it as a number, made missing."""
+    if not words:
+        return cells
     kind, values = cells
-    if words and isinstance(values, Labels):
+    if isinstance(values, Labels):
         names = ["" if level.strip() in words else level for level in values.levels]
         return Cells(kind, relabel(values.codes, names, values.declared))
     codes = [number for word in words if (number := number_readings(word)[0]) is not None]
@@ -111,9 +127,15 @@ def column_kind(table: Table, position: int) -> Kind | None:
         elif kind != "text" or values.declared:
             return kind
         elif values.levels:
+            # A run of one word, such as "pending", may yet give way to numbers.
+            last = typed or number > 0
+            picked = values.levels[:: _stride(values)]
+            if not seen and (last or len(picked) > 2) and all(map(_is_word, picked)):
+                return "text"
+            if not seen and not typed and _are_plain_numbers(picked):
+                return "number"
             share_distinct = len(values.levels) / max(len(values.codes), 1)
             seen += _sample(values)
-            # A run of one word, such as "pending", may yet give way to numbers.
-            if seen and (typed or number > 0 or len(seen) > 2):
+            if seen and (last or len(seen) > 2):
                 break
     return _judge(seen, typed, share_distinct) if seen else None

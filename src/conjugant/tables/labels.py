@@ -18,17 +18,17 @@ from conjugant.tables.numerals import number_readings, number_text
 
 def relabel(codes: NDArray[np.integer[Any]], names: Sequence[str], declared: bool = False) -> Labels:
     """Labels from codes into `names`. Equal names become one level, and an empty name is missing."""
-    levels = {name: code for code, name in enumerate(filter(None, dict.fromkeys(names)))}
-    if len(levels) < len(names):
-        codes = np.array([*(levels.get(name, -1) for name in names), -1], dtype=np.intp)[codes]
-    return Labels(codes.astype(np.intp, copy=False), tuple(levels), declared)
+    if "" not in (distinct := set(names)) and len(distinct) == len(names):
+        return Labels(codes.astype(np.intp, copy=False), tuple(names), declared)
+    merged = text_labels([*names, ""])
+    return Labels(merged.codes.take(codes), merged.levels, declared)
 
 
 def text_labels(texts: Sequence[str]) -> Labels:
     """Labels for a sequence of strings."""
-    known: dict[str, int] = {}
-    codes = np.array([known.setdefault(text, len(known)) for text in texts], dtype=np.intp)
-    return relabel(codes, list(known))
+    levels = tuple(filter(None, dict.fromkeys(texts)))
+    codes = dict(zip(("", *levels), range(-1, len(levels)), strict=True))
+    return Labels(np.fromiter(map(codes.__getitem__, texts), np.intp, len(texts)), levels)
 
 
 def level_counts(labels: Labels) -> Integers:
@@ -38,13 +38,14 @@ def level_counts(labels: Labels) -> Integers:
 
 def _distinct(values: NDArray[Any]) -> tuple[NDArray[Any], Integers]:
     """The sorted distinct values, and each row's position among them."""
-    if len(values) > 1000 and np.isfinite(span := float(values.max()) - float(values.min())) and span < 1e6:
+    if len(values) > 1000 and float(values.max()) - (low := float(values.min())) < 1e6 and abs(low) < 2**52:
         # Identifiers are mostly whole numbers close together, which need no sort.
-        low = values.min()
-        if abs(float(low)) < 2**52 and ((whole := values.astype(np.intp)) == values).all():
-            whole -= int(low)
+        whole = values.astype(np.intp, copy=False)
+        if values.dtype.kind != "f" or (whole == values).all():
+            whole = whole - int(low) if low else whole
             present = np.bincount(whole) > 0
-            return np.flatnonzero(present) + int(low), (np.cumsum(present) - 1)[whole]
+            codes = whole if present.all() else (np.cumsum(present) - 1).take(whole)
+            return np.flatnonzero(present) + int(low), codes
     return np.unique(values, return_inverse=True)
 
 

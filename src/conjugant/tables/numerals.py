@@ -1,7 +1,12 @@
 """Numbers and booleans as people spell them."""
 
 import re
+from collections.abc import Sequence
 from typing import TypeAlias
+
+import numpy as np
+
+from conjugant.arrays import Floats
 
 # What a text means under each of two conventions, or None where it means nothing under one.
 Readings: TypeAlias = tuple[float | None, float | None]
@@ -28,12 +33,16 @@ PATTERNS = {mark: _pattern(mark) for mark in MARKS}
 
 _MATCHERS = [(re.compile(PATTERNS[mark]), str.maketrans(mark, ".", GROUPING[mark])) for mark in MARKS]
 _UNGROUPED = re.compile(r"[-+]?(?:[0-9]+|(?:[0-9]+[.,]?[0-9]*|[.,][0-9]+)e[-+]?[0-9]+|inf|infinity)", re.I)
-_CURRENCY = re.compile(r"\s?[$€£¥₹]\s?")
+CURRENCY = r"\s?[$€£¥₹]\s?"
+_CURRENCY = re.compile(CURRENCY)
+_POINTED = re.compile(r"-?[0-9]+\.(?:[0-9]{1,2}|[0-9]{4,})")
 _NEGATIVE = re.compile(r"\((.+)\)|(.+)-|[−–](.+)")
 
 
 def number_readings(text: str) -> Readings:
     """The value of stripped `text` if the decimal mark is a point, and if it is a comma."""
+    if _POINTED.fullmatch(text):
+        return float(text), None
     if _UNGROUPED.fullmatch(text):
         value = float(text.replace(",", "."))
         return value, value
@@ -44,6 +53,17 @@ def number_readings(text: str) -> Readings:
         float(text.translate(plain)) if matcher.fullmatch(text) else None for matcher, plain in _MATCHERS
     )
     return point, comma
+
+
+def plain_numbers(texts: Sequence[str], mark: str | None) -> Floats | None:
+    """Stripped texts as numbers in one step, if all are missing or have only digits, signs and the `mark`."""
+    lines = "\n".join(["nan" if text.lower() in MISSING_WORDS else text for text in texts])
+    if lines.encode(errors="replace").translate(None, f"0123456789+-eEna\n{mark or ''}".encode()):
+        return None
+    try:
+        return np.array(lines.replace(",", ".").split("\n"), dtype=np.float64).reshape(len(texts))
+    except ValueError:
+        return None
 
 
 def boolean_readings(text: str) -> Readings:

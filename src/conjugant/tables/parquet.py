@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
+from itertools import count
 
 import polars as pl
 
@@ -31,9 +32,7 @@ class ParquetTable(LazyTable):
 
     def _declared_order(self, position: int) -> list[str] | None:
         """A factor's levels. pandas and R leave them in the dictionary page, which polars does not show."""
-        name, dtype = list(self._schema.items())[position]
-        if dtype != pl.Categorical:
-            return None
+        name, _ = self._schema[position]
         metadata = pl.read_parquet_metadata(self._path)
         declared = "r" in metadata or name in pandas_categoricals(json.loads(metadata.get("pandas", "{}")))
         try:
@@ -50,7 +49,12 @@ class ParquetTable(LazyTable):
             return [str(level) for level in column.dictionary.to_pylist()]
         return None
 
-    def _ordered(self, position: int, column: pl.Series) -> pl.Series:
+    def _is_categorical(self, position: int) -> bool:
+        return isinstance(self._schema[position][1], pl.Categorical)
+
+    def _finished(self, position: int, column: pl.Series) -> pl.Series:
+        if not self._is_categorical(position):
+            return column
         if position not in self._orders:
             self._orders[position] = self._declared_order(position)
         if (order := self._orders[position]) is None:
@@ -69,7 +73,14 @@ class ParquetTable(LazyTable):
     ) -> Iterator[pl.DataFrame]:
         # polars maps the file, and pages count as our memory until the query ends: hence many small queries.
         query, step = self._query.select(pl.nth(positions)), _BATCHES_A_QUERY * batch_rows(len(positions))
-        for start in range(0, self._rows, step):
+        for start in count(0, step):
             frame = finish(query.slice(start, step)).collect()
-            self._file.done = self._file.size * min(start + step, self._rows) // self._rows
-            yield frame.with_columns(map(self._ordered, positions, frame))
+            if len(frame):
+                ordered = (at for at, position in enumerate(positions) if self._is_categorical(position))
+                for at in ordered:
+                    frame.replace_column(at, self._finished(positions[at], frame.to_series(at)))
+                yield frame
+            # A small file is not asked for its length, which takes as long as reading it.
+            if (finish is not tallied and len(frame) < step) or start + step >= self._rows:
+                return
+            self._file.done = self._file.size * (start + step) // self._rows

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from conjugant.errors import DataError
 from conjugant.tables.cells import EXACT_INTEGERS, MANY_ROWS, as_cells
@@ -17,6 +18,7 @@ from conjugant.tables.table import Cells, Chunk, Marks, Table, batch_rows
 if TYPE_CHECKING:
     import pandas as pd
 
+_SAMPLE_ROWS = 50_000
 POLARS_ERRORS = (pl.exceptions.PolarsError, pl.exceptions.PanicException)
 
 
@@ -31,41 +33,63 @@ def reading(title: str, *errors: type[BaseException]) -> Iterator[None]:
         raise DataError(f"Cannot read {title or 'the table'}: {cause}.") from error
 
 
-def _enum_labels(series: pl.Series, levels: Sequence[str], declared: bool = False) -> Labels:
+def _codes(series: pl.Series) -> NDArray[Any]:
     codes = series.to_physical()
-    if codes.has_nulls():
-        codes = codes.cast(pl.Int64).fill_null(-1)
-    return relabel(codes.to_numpy(), levels, declared)
+    return (codes.cast(pl.Int64).fill_null(-1) if codes.has_nulls() else codes).to_numpy()
+
+
+def _categorical_labels(series: pl.Series) -> Labels:
+    """polars numbers the categories of all its columns together, so only some numbers are this one's."""
+    present = series.drop_nulls().unique(maintain_order=True)
+    numbers = present.to_physical().to_numpy()
+    codes = np.full(int(numbers.max(initial=0)) + 2, -1)
+    codes[numbers] = np.arange(len(numbers))
+    return relabel(codes.take(_codes(series)), present.to_list())
 
 
 def _text_labels(series: pl.Series) -> Labels:
     if len(series) <= MANY_ROWS:
         return text_labels([text or "" for text in series.to_list()])
     # Most columns show all their levels early, and looking levels up is quicker than collecting them.
-    levels = series.head(5000).drop_nulls().unique(maintain_order=True).cast(pl.String)
-    coded = series.cast(pl.Enum(levels), strict=False)
-    if coded.null_count() > series.null_count():
-        levels = series.drop_nulls().unique(maintain_order=True).cast(pl.String)
-        coded = series.cast(pl.Enum(levels))
-    return _enum_labels(coded, levels.to_list())
+    for shown in (series.head(5000), series):
+        levels = shown.drop_nulls().unique(maintain_order=True)
+        coding = pl.first().cast(pl.Enum(levels), strict=False)
+        # Of polars' engines, only this one shares a cast among threads.
+        coded = series.to_frame().lazy().select(coding).collect(engine="streaming").to_series()
+        if coded.null_count() == series.null_count():
+            break
+    return relabel(_codes(coded), levels.to_list())
 
 
 def polars_cells(series: pl.Series) -> Cells:
     """A polars column, in which both null and NaN are missing."""
-    dtype = series.dtype
-    if isinstance(dtype, pl.Enum):
-        return Cells("text", _enum_labels(series, dtype.categories.to_list(), declared=True))
-    if dtype in (pl.String, pl.Categorical):
-        return Cells("text", _text_labels(series))
-    if dtype == pl.Boolean:
-        return Cells("boolean", series.cast(pl.Float64).to_numpy())
-    if dtype.is_integer() and (series.has_nulls() or dtype in (pl.Int128, pl.UInt128)):
+    match dtype := series.dtype:
+        case pl.Float64() | pl.Float32():
+            return Cells("number", series.to_numpy())
+        case pl.String():
+            return Cells("text", _text_labels(series))
+        case pl.Enum():
+            return Cells("text", relabel(_codes(series), dtype.categories.to_list(), declared=True))
+        case pl.Categorical():
+            return Cells("text", _categorical_labels(series))
+        case pl.Boolean():
+            return Cells("boolean", series.cast(pl.UInt8).to_numpy())
+        case pl.Null():
+            return Cells("number", np.full(len(series), np.nan))
+    if dtype in (pl.Decimal, pl.Int128, pl.UInt128) or (dtype.is_integer() and series.has_nulls()):
         numbers = series.cast(pl.Float64).to_numpy()
         exact = not (np.abs(numbers) >= EXACT_INTEGERS).any()
         return Cells("number", numbers if exact else _text_labels(series.cast(pl.String)))
-    if dtype in (pl.Decimal, pl.Null):
-        series = series.cast(pl.Float64)
     return as_cells(series.to_list() if dtype.is_nested() else series.to_numpy())
+
+
+def shown_by_type(dtype: pl.DataType) -> list[Cells]:
+    """A stand-in for a column's samples where its type says all, so that there is no need to read it."""
+    if dtype in (pl.Date, pl.Datetime):
+        return [Cells("date", np.zeros(1))]
+    return [Cells("boolean" if dtype == pl.Boolean else "number", np.zeros(1))] * (
+        dtype.is_numeric() or dtype == pl.Boolean
+    )
 
 
 def pandas_series(series: pl.Series) -> "pd.Series[Any]":
@@ -94,7 +118,7 @@ def frame_chunks(columns: Mapping[int, pl.Series], rows: int, place: Callable[[i
     count = -(-rows // batch_rows(len(columns)))
     for number in range(count):
         start, stop = rows * number // count, rows * (number + 1) // count
-        cells = {at: polars_cells(series.slice(start, stop - start)) for at, series in columns.items()}
+        cells = {at: polars_cells(each[start:stop] if count > 1 else each) for at, each in columns.items()}
         yield Chunk(cells, stop - start, _shifted(place, start))
 
 
@@ -108,7 +132,7 @@ def polars_table(data: Any, title: str) -> Table:
         return LazyTable(data, title)
     with reading(title, TypeError, ValueError):
         frame = data if isinstance(data, pl.DataFrame) else pl.DataFrame(data)
-    return MemoryTable(frame.columns, frame.height, frame.to_series, title)
+    return FrameTable(frame, title)
 
 
 def tallied(query: pl.LazyFrame) -> pl.LazyFrame:
@@ -116,13 +140,32 @@ def tallied(query: pl.LazyFrame) -> pl.LazyFrame:
     return query.group_by(pl.nth(range(len(query.collect_schema())))).len("\0")
 
 
+class FrameTable(MemoryTable):
+    """A polars frame."""
+
+    def __init__(self, frame: pl.DataFrame, title: str) -> None:
+        super().__init__(frame.columns, frame.height, frame.to_series, title)
+        self._frame = frame
+
+    def samples(self, position: int) -> Iterator[Cells]:
+        column = self._frame.to_series(position)
+        if len(column) > _SAMPLE_ROWS and position not in self._cells:
+            yield polars_cells(column.head(_SAMPLE_ROWS))
+        yield self.cells(position)
+
+    def tallied_chunks(self, positions: Sequence[int], marks: Marks) -> Iterator[Chunk]:
+        if self._frame.height <= _SAMPLE_ROWS or pl.Object in self._frame.dtypes:
+            return self.chunks(positions, marks)
+        return LazyTable(self._frame.lazy(), self.title).tallied_chunks(positions, marks)
+
+
 class LazyTable(Table):
     """A query, run as a stream for just the columns wanted."""
 
     def __init__(self, query: pl.LazyFrame, title: str) -> None:
         with reading(title):
-            self._schema = query.collect_schema()
-        super().__init__(self._schema, title)
+            self._schema = list(query.collect_schema().items())
+        super().__init__((name for name, _ in self._schema), title)
         self._query = query
 
     def _pieces(self, positions: Sequence[int]) -> Iterator[pl.DataFrame]:
@@ -131,11 +174,17 @@ class LazyTable(Table):
         )
 
     def samples(self, position: int) -> Iterator[Cells]:
-        dtype = self._schema.dtypes()[position]
-        if dtype.is_numeric() or dtype in (pl.Date, pl.Datetime, pl.Boolean):
-            # The type says it all, so there is no need to run the query.
-            return iter([polars_cells(pl.Series([0]).cast(dtype))])
-        return super().samples(position)
+        if shown := shown_by_type(self._schema[position][1]):
+            yield from shown
+            return
+        with reading(self.title):
+            head = self._query.select(pl.nth(position)).head(_SAMPLE_ROWS).collect().to_series()
+        yield polars_cells(self._finished(position, head))
+        if len(head) == _SAMPLE_ROWS:
+            yield from super().samples(position)
+
+    def _finished(self, position: int, column: pl.Series) -> pl.Series:
+        return column
 
     def chunks(self, positions: Sequence[int], marks: Marks) -> Iterator[Chunk]:
         first = 0

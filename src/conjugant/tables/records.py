@@ -7,7 +7,7 @@ checked. One that is not regular goes through Python's csv module, which mends i
 import csv
 import io
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -32,11 +32,16 @@ class Layout:
     named: int
     keep_empty_rows: bool = False
 
+    def places(self, lines: Sequence[int]) -> Callable[[int], str]:
+        """Words the position of each row, given its line."""
+        return lambda row: f"line {lines[row]} of {self.title}"
+
 
 @dataclass(frozen=True)
 class Records:
     """Whole rows, and the line of the file on which each starts.
 
+    Quotes are mere characters unless `quoted`.
     Once `checked`, all have the width of the layout, and `emptied` counts the rows of empty cells taken
     out. Until then, `lines` has every line.
     """
@@ -46,6 +51,7 @@ class Records:
     checked: bool = True
     emptied: int = 0
     last: bool = False
+    quoted: bool = True
 
 
 def count_byte(data: bytes, byte: int) -> int:
@@ -77,32 +83,57 @@ def _quotes_pair_up(data: bytes, separator: str) -> bool:
     return len(quotes) % 2 == 0 and not neighbours.translate(None, f'\n\r"{separator}'.encode())
 
 
-def _regular(data: bytes, first: int, layout: Layout) -> Sequence[int] | None:
-    """The line of each row, if every row has the right width and none is empty. Quotes must pair up."""
+def _quotes_are_inches(data: bytes, separator: str) -> bool:
+    """Whether no quote could open a cell."""
     raw = np.frombuffer(data, dtype=np.uint8)
-    separator, width = ord(layout.separator), layout.width
-    special = raw == separator
+    return not np.isin(raw.take(np.flatnonzero(raw == _QUOTE) - 1), list(f"\n {separator}".encode())).any()
+
+
+def _without_padding(data: bytes, separator: str) -> bytes:
+    """Without the one space that some programs put between a separator and an opening quote."""
+    raw = np.frombuffer(data, dtype=np.uint8)
+    before = np.flatnonzero(raw == _QUOTE)[::2] - 1
+    padding = before[(raw.take(before) == ord(" ")) & (raw.take(before - 1, mode="wrap") == ord(separator))]
+    return np.delete(raw, padding).tobytes()
+
+
+def _trimmed(found: Records, layout: Layout) -> Records | None:
+    """The rows without empty ones, and without a separator too many at their ends.
+
+    None if some row still lacks the right width. Quotes must pair up.
+    """
+    raw = np.frombuffer(found.data, dtype=np.uint8)
+    width, lines = layout.width, found.lines
+    special = raw == ord(layout.separator)
     special |= raw == _NEWLINE
-    if quoted := _QUOTE in data:
+    if quoted := found.quoted and _QUOTE in found.data:
         special |= raw == _QUOTE
     places = np.flatnonzero(special)
     marks = raw.take(places)
-    row_ends = None
     if quoted:
         is_quote = marks == _QUOTE
         outside = ~(np.logical_xor.accumulate(is_quote) | is_quote)
-        row_ends = outside[marks == _NEWLINE]
+        if not (row_ends := outside[marks == _NEWLINE]).all():
+            lines = [lines[0], *(lines[0] + 1 + np.flatnonzero(row_ends)[:-1]).tolist()]
         places, marks = places[outside], marks[outside]
-    rows = int(np.count_nonzero(marks == _NEWLINE))
-    if len(marks) != rows * width or (marks[width - 1 :: width] != _NEWLINE).any():
+    last_marks = np.flatnonzero(marks == _NEWLINE)
+    cells, ends = np.diff(last_marks, prepend=-1), places.take(last_marks)
+    lengths, returns = np.diff(ends, prepend=-1), raw.take(ends - 1) == _RETURN
+    # In a table of one column, an empty line is how a missing cell is written.
+    empty = (lengths - returns == cells) & (width > 1)
+    emptied = empty & (cells >= width) & (not layout.keep_empty_rows)
+    kept = ~(emptied | (empty & (cells < width)))
+    if kept.all() and (cells == width).all():
+        return replace(found, lines=lines, checked=True)
+    long = kept & (cells != width)
+    extra = (ends - returns - 1)[long]
+    if (cells[long] != width + 1).any() or (raw.take(extra) != ord(layout.separator)).any():
         return None
-    if width > 1 and not layout.keep_empty_rows:
-        ends = places[width - 1 :: width]
-        if (np.diff(ends, prepend=-1) - (raw.take(ends - 1) == _RETURN) == width).any():
-            return None
-    if row_ends is not None and len(row_ends) > rows:
-        return [first, *(first + 1 + np.flatnonzero(row_ends)[:-1]).tolist()]
-    return range(first, first + rows)
+    wanted = np.repeat(kept, lengths)
+    wanted[extra] = False
+    numbers = np.arange(lines[0], lines[-1] + 1) if isinstance(lines, range) else np.array(lines)
+    data, lines = raw[wanted].tobytes(), numbers[kept].tolist()
+    return replace(found, data=data, lines=lines, checked=True, emptied=int(emptied.sum()))
 
 
 def unclosed_quote(line: int, title: str) -> DataError:
@@ -155,9 +186,7 @@ def check(found: Records, layout: Layout) -> Records:
     """The same rows, each of the right width. Their `data` is the same object if nothing needed mending."""
     if found.checked:
         return found
-    if (lines := _regular(found.data, found.lines[0], layout)) is not None:
-        return replace(found, lines=lines, checked=True)
-    return replace(_mend(found.data, found.lines[0], layout)[0], last=found.last)
+    return _trimmed(found, layout) or replace(_mend(found.data, found.lines[0], layout)[0], last=found.last)
 
 
 def _after_lines(data: bytes, count: int) -> bytes:
@@ -182,9 +211,15 @@ def records(blocks: Iterable[tuple[bytes, bool]], skip: int, layout: Layout) -> 
         if not data:
             continue
         used, rest = count_byte(data, _NEWLINE), b""
-        if not (quoted := _QUOTE in data) or _quotes_pair_up(data, layout.separator):
-            one_column = layout.width == 1 and not quoted and ord(layout.separator) not in data
-            found = Records(data, range(line, line + used), checked=one_column)
+        lines, separator = range(line, line + used), layout.separator
+        if _QUOTE not in data:
+            found = Records(data, lines, checked=layout.width == 1 and ord(separator) not in data)
+        elif _quotes_pair_up(data, separator):
+            found = Records(data, lines, checked=False)
+        elif _quotes_are_inches(data, separator):
+            found = Records(data, lines, checked=False, quoted=False)
+        elif _quotes_pair_up(unpadded := _without_padding(data, separator), separator):
+            found = Records(unpadded, lines, checked=False)
         else:
             found, used = _mend(data, line, layout)
             rest = _after_lines(data, used)

@@ -2,14 +2,17 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
-import polars as pl
 
 from conjugant.arrays import Floats
 from conjugant.errors import DataError
 from conjugant.tables.numerals import MARKS, MISSING_WORDS, is_number, number_readings
 from conjugant.tables.options import TotalRow, option
+
+if TYPE_CHECKING:
+    import polars as pl
 
 # Written so that both Python and polars can match it.
 _TOTAL = (
@@ -31,7 +34,9 @@ def skipped_total(title: str) -> str:
     return f"Skipped the row of totals that ends {title}. If it is data, give {option('total-row', 'keep')}."
 
 
-def is_total(row: Sequence[str], blocks: Iterable[pl.DataFrame], choice: TotalRow | None, title: str) -> bool:
+def is_total(
+    row: Sequence[str], blocks: "Iterable[pl.DataFrame]", choice: TotalRow | None, title: str
+) -> bool:
     """Whether to skip a table's last `row`. Where its numbers do not settle that, the table is refused.
 
     `blocks` hold every row, this one too, as text. They are read only if the row starts with Total.
@@ -70,12 +75,14 @@ def is_total(row: Sequence[str], blocks: Iterable[pl.DataFrame], choice: TotalRo
 
 
 def _sums_above_labels(
-    blocks: Iterable[pl.DataFrame], label: int, columns: Sequence[tuple[int, str]]
+    blocks: "Iterable[pl.DataFrame]", label: int, columns: Sequence[tuple[int, str]]
 ) -> list[Floats]:
     """At each of the last two rows with such a label: the count, then the sums, of the other rows above.
 
     `columns` are positions, each with a decimal mark to read it by.
     """
+    import polars as pl
+
     numbers = [
         pl.nth(at).str.replace_all(f"[^-+0-9eE{mark}]", "").str.replace(",", ".").alias(f"{at}{mark}")
         for at, mark in columns

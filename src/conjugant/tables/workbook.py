@@ -1,6 +1,7 @@
 """Excel workbooks."""
 
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING
 
 import fastexcel
@@ -24,18 +25,22 @@ _NUMBER = r"^-?(?:0|[1-9][0-9]*)(?:\.[0-9]*[1-9])?$"
 _AMBIGUOUS = r"^(-?[1-9]\d{0,2}\.\d{3})$"
 
 
-def _load(book: fastexcel.ExcelReader, sheet: str, dtype: fastexcel.DType) -> fastexcel.ExcelSheet:
-    return book.load_sheet(sheet, header_row=None, skip_rows=0, dtypes=dtype)
+def _load(content: bytes, sheet: str, dtype: fastexcel.DType) -> pl.DataFrame:
+    return (
+        fastexcel.read_excel(content)
+        .load_sheet(sheet, header_row=None, skip_rows=0, dtypes=dtype)
+        .to_polars()
+    )
 
 
-def _read(
-    book: fastexcel.ExcelReader, sheet: fastexcel.ExcelSheet, decimal: str | None
-) -> tuple[pl.DataFrame, pl.DataFrame]:
+def _read(content: bytes, sheet: str, decimal: str | None) -> tuple[pl.DataFrame, pl.DataFrame]:
     """Every cell as text, so that none is lost to a guessed type; and as a number, for all its digits."""
-    texts, numbers = sheet.to_polars(), _load(book, sheet.name, "float").to_polars()
+    with ThreadPoolExecutor(1) as pool:
+        loading = pool.submit(_load, content, sheet, "float")
+        texts, numbers = _load(content, sheet, "string"), loading.result()
     if decimal == "," or any(column.str.contains(r"^-?[\d.]+,\d+$").any() for column in texts):
         # Among decimal commas it matters whether 1.234 is a number or text. Only a number can be a time.
-        times = _load(book, sheet.name, "datetime").to_polars()
+        times = _load(content, sheet, "datetime")
         numbers = pl.DataFrame(
             [
                 number.set((text.str.contains(_AMBIGUOUS) & time.is_null()).fill_null(False), None)
@@ -78,22 +83,24 @@ class WorkbookTable(Table):
 
     def __init__(self, file: DataFile, options: ReadOptions) -> None:
         with reading(f"{file.title} as a workbook", fastexcel.FastExcelError):
-            book = fastexcel.read_excel(file.unpacked().read_bytes())
+            content = file.unpacked().read_bytes()
+            book = fastexcel.read_excel(content)
             names = book.sheet_names
-            choices = _sheets(names, options, file.title)
-            sheets = (_load(book, name, "string") for name in choices)
-            shown = (sheet for sheet in sheets if len(choices) == 1 or sheet.visible == "visible")
-            if (sheet := next((sheet for sheet in shown if sheet.height), None)) is None:
+            for sheet in (choices := _sheets(names, options, file.title)):
+                if len(choices) == 1 or book.load_sheet(sheet, n_rows=0).visible == "visible":
+                    texts, numbers = _read(content, sheet, options.decimal)
+                    if texts.height:
+                        break
+            else:
                 raise DataError(f"{file.title} is empty: a sheet's first row should name the columns.")
-            texts, numbers = _read(book, sheet, options.decimal)
-        title = f"sheet {sheet.name!r} of {file.title}" if len(names) > 1 else file.title
+        title = f"sheet {sheet!r} of {file.title}" if len(names) > 1 else file.title
         rows = [[cell or "" for cell in row] for row in texts.head(HEAD_ROWS).rows()]
         at = find_header(rows, title)
         check_header(rows[at], place := f"row {at + 1} of {title}")
         super().__init__(rows[at], title)
         note_header(self, rows, at, place)
         if len(names) > 1:
-            file.part = sheet.name
+            file.part = sheet
             self.advice = f"The sheets are {listing(names)}; choose one with {option('sheet', names[-1])}."
             if options.sheet is None:
                 self.notes.append(f"The data are from {title}. {self.advice}")
@@ -105,6 +112,7 @@ class WorkbookTable(Table):
         span = pl.int_range(at + 1, filled[-1] + 1, eager=True)
         self._kept = span if options.keep_empty_rows or texts.width == 1 else filled.filter(filled > at)
         self._texts, self._numbers = texts[self._kept], numbers[self._kept]
+        self._columns: dict[int, pl.Series] = {}
         self.notes += emptied_notes(len(span) - len(self._kept), title)
 
     def first_rows(self) -> Sequence[Sequence[str]]:
@@ -116,7 +124,11 @@ class WorkbookTable(Table):
         ]
 
     def _column(self, position: int) -> pl.Series:
-        return _column(self._texts.to_series(position), self._numbers.to_series(position))
+        if position not in self._columns:
+            self._columns[position] = _column(
+                self._texts.to_series(position), self._numbers.to_series(position)
+            )
+        return self._columns[position]
 
     def chunks(self, positions: Sequence[int], marks: Marks) -> Iterator[Chunk]:
         columns = {at: self._column(at) for at in positions}
