@@ -12,7 +12,7 @@ import pytest
 import xlsxwriter
 
 from conjugant.errors import DataError
-from conjugant.tables import ReadOptions, Source, open_source, read, table
+from conjugant.tables import ReadOptions, Source, delimited, open_source, read, table
 
 
 @pytest.fixture
@@ -99,6 +99,7 @@ def test_a_json_array(save, load):
 
 def test_file_batches_are_bounded_and_know_their_place(tmp_path, monkeypatch):
     monkeypatch.setattr(table, "BATCH_CELLS", 100)
+    monkeypatch.setattr(delimited, "SMALL_BYTES", 0)
     frame = pl.DataFrame({"x": range(1000), "y": range(1000)})
     frame.write_parquet(tmp_path / "a.parquet")
     frame.write_csv(tmp_path / "a.csv")
