@@ -1,6 +1,7 @@
 """Spread blocks of rows over threads, with results that do not depend on the number of cores."""
 
 import os
+import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -42,7 +43,8 @@ def fold_threads(
         try:
             return fold(pool.map(lambda task: context.copy().run(work, task), tasks))
         finally:
-            pool.shutdown(cancel_futures=True)
+            # A task may be compiling, which takes seconds, so Ctrl-C does not wait for those under way.
+            pool.shutdown(wait=not isinstance(sys.exception(), KeyboardInterrupt), cancel_futures=True)
 
 
 @cache

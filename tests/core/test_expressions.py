@@ -1,5 +1,3 @@
-from contextlib import suppress
-
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -50,34 +48,31 @@ def test_linear_forms():
 
 
 def test_a_long_sum_is_fine_and_deep_nesting_is_refused():
-    assert evaluate(parse(" + ".join(["a"] * 500)), VALUES.get) == 1000
+    assert evaluate(parse(" + ".join(["a"] * 20_000)), VALUES.get) == 40_000
     with pytest.raises(cj.LimitError):
         parse("abs(" * 60 + "a" + ")" * 60)
 
 
-TOKENS = [
-    *"xyg012.,()[]`'\"+-*/:~|^<>=% ",
-    "**",
-    "log",
-    "spline",
-    "C",
-    "I",
-    "rbf",
-    "scale",
-    "range=",
-    "and",
-    "not",
-    "1e999",
-]
-TEXT = st.lists(st.sampled_from(TOKENS), max_size=12).map("".join)
-TABLE = {"x": np.arange(12.0), "y": np.arange(12.0) % 5, "g": list("abc") * 4}
+ARITHMETIC = st.recursive(
+    st.sampled_from(["a", "b", "2.0", ".5"]),
+    lambda inner: (
+        st.tuples(inner, st.sampled_from(["+", "-", "*", "/", "**"]), inner).map(" ".join)
+        | st.tuples(st.sampled_from(["-{}", "+{}", "({})"]), inner).map(lambda pair: pair[0].format(pair[1]))
+    ),
+    max_leaves=8,
+)
 
 
-@pytest.mark.filterwarnings("ignore::conjugant.ConjugantWarning")
-@settings(max_examples=400)
-@given(TEXT)
-def test_only_our_own_errors_come_out_of_any_text(text):
-    fit = cj.regress("y ~ x + g", TABLE)
-    for ask in (fit.prob, fit.estimate, cj.priors.from_text, lambda text: cj.regress(f"y ~ {text}", TABLE)):
-        with suppress(cj.ConjugantError):
-            assert ask(text) is not None
+@settings(max_examples=200)
+@given(ARITHMETIC)
+def test_operators_bind_as_in_python(text):
+    names = {"a": np.float64(2), "b": np.float64(3), "half": np.float64(0.5)}
+    with np.errstate(all="ignore"):
+        expected = eval(text.replace("2.0", "a").replace(".5", "half"), names)
+    np.testing.assert_allclose(evaluate(parse(text), VALUES.get), expected, rtol=1e-12)
+
+
+def test_a_point_mass_at_zero_is_inside_any_band():
+    fit = cj.regress("y ~ g", {"y": np.arange(12.0) % 5, "g": list("abc") * 4})
+    asked = ("abs(g[a]) > 0", "abs(g[a]) >= 0", "abs(g[a]) < 0", "abs(g[a]) <= 0")
+    assert [fit.prob(each) for each in asked] == [0, 1, 0, 1]

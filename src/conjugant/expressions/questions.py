@@ -117,6 +117,6 @@ def _as_bounds(node: Node) -> tuple[Node, float, float, bool] | None:
                 bound = math.nextafter(bound, -math.inf)
             match left:
                 case Call("abs", (inner,), ()):
-                    return inner, -bound, bound, not greater
+                    return inner, math.nextafter(-bound, -math.inf), bound, not greater
             return (left, bound, math.inf, True) if greater else (left, -math.inf, bound, True)
     return None
