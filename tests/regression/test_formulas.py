@@ -7,6 +7,7 @@ import statsmodels.api as sm
 from scipy.special import expit
 
 import conjugant as cj
+from conjugant.design.formula import expand
 
 
 def make_table(rows):
@@ -308,3 +309,20 @@ def test_an_identifier_is_refused_as_a_factor():
     rows = 50_000
     with pytest.raises(cj.LimitError, match="levels of id"):
         cj.regress("y ~ id", {"y": np.zeros(rows), "id": [f"row-{each}" for each in range(rows)]})
+
+
+def test_a_long_sum_keeps_its_order_and_what_is_taken_from_it():
+    names = [f"x{index}" for index in range(450)]
+    formula = expand(f"y ~ z - {' + '.join(names)} - x7 + 0 + x449:z", [])
+    assert [":".join(each.name for each in term) for term in formula.terms] == [
+        "z",
+        *(name for name in names[1:] if name != "x7"),
+        "x449:z",
+    ]
+    assert not formula.intercept
+
+
+@pytest.mark.parametrize("sign", "/:")
+def test_a_term_of_thousands_of_variables_is_refused(sign):
+    with pytest.raises(cj.LimitError, match="variables in one term"):
+        expand("y ~ " + sign.join(f"x{index}" for index in range(2000)), [])

@@ -4,6 +4,7 @@ formulaic does the algebra of `+ - : * /`. It would run any Python that it met, 
 masks such as `v0`; what they stand for goes through our own expression parser.
 """
 
+import re
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -14,6 +15,9 @@ from conjugant import limits
 from conjugant.errors import FormulaError, InputError, unknown_name
 from conjugant.expressions import Name, Node, names_in, parse, unparse
 from conjugant.tables import name_key
+
+# formulaic copies a sum's terms at every +, so a long sum is bracketed by the hundred.
+_LONG_SUM = re.compile(r"(v\d+) \+ ((?:v\d+ \+ ){99}v\d+) \+ ")
 
 
 @dataclass(frozen=True)
@@ -73,6 +77,7 @@ def _expand(text: str, columns: tuple[str, ...]) -> Formula:
         others = _dot_columns(response, list(masks), columns) if "." in right else []
         masks = {node: f"v{index}" for index, node in enumerate(masks | dict.fromkeys(others, ""))}
         masked = " ".join(word if isinstance(word, str) else masks[word] for word in right)
+        masked = _LONG_SUM.sub(r"\1 + ( \2 ) + ", masked)
         context = {"__formulaic_variables_available__": [masks[node] for node in others]}
 
         parser = DefaultFormulaParser(feature_flags=DefaultFormulaParser.FeatureFlags.NONE)
@@ -128,11 +133,12 @@ def _dot_columns(response: Node, written: list[Node], columns: tuple[str, ...]) 
 
 
 def _check_size(tree: Any, dot_terms: int) -> None:
-    """Bound the number of terms from the syntax tree, before any are made."""
+    """Bound the number of terms, and the variables in one, from the syntax tree before any are made."""
     order = [tree]
     for node in order:
         order += getattr(node, "args", ())
     sizes: dict[int, float] = {}
+    degrees: dict[int, int] = {}
     for node in reversed(order):
         symbol = node.operator.symbol if hasattr(node, "operator") else ""
         operands = [sizes[id(argument)] for argument in getattr(node, "args", ())]
@@ -150,4 +156,9 @@ def _check_size(tree: Any, dot_terms: int) -> None:
             case _:
                 size = sum(operands) or 1.0
         limits.enforce(size, limits.TERMS, "The number of terms in the formula")
-        sizes[id(node)] = size
+        parts = [degrees[id(argument)] for argument in getattr(node, "args", ())]
+        degree = sum(parts) if symbol in (":", "*") else max(parts, default=1)
+        if symbol == "/":  # Crosses the right with everything on the left.
+            degree = max(int(operands[0]), parts[0]) + parts[1]
+        limits.enforce(degree, limits.NESTING, "The number of variables in one term")
+        sizes[id(node)], degrees[id(node)] = size, degree

@@ -4,12 +4,17 @@ import numpy as np
 
 from conjugant.arrays import Floats
 
-_DIRECT_INVERSE_WIDTH = 64
+_SMALL_WIDTH = 64
+_UPPER = np.triu(np.ones((_SMALL_WIDTH, _SMALL_WIDTH), bool))
 
 
 def triangular_factor(rows: Floats) -> Floats:
     """R (..., min(n, p), p) with the cross-products of `rows` (..., n, p), by Householder QR."""
-    return np.asarray(np.linalg.qr(rows, mode="r"))
+    height, width = min(rows.shape[-2:]), rows.shape[-1]
+    if width > _SMALL_WIDTH:
+        return np.asarray(np.linalg.qr(rows, mode="r"))
+    # NumPy spends as long on making its mask as on factoring a small matrix.
+    return np.where(_UPPER[:height, :width], np.linalg.qr(rows, mode="raw")[0].mT[..., :height, :], 0.0)
 
 
 def stack_factors(*blocks: Floats) -> Floats:
@@ -46,7 +51,7 @@ def invert_upper(factor: Floats) -> Floats:
     never pivots, so it is back substitution; halving skips the zeros of a large one.
     """
     width = factor.shape[-1]
-    if width <= _DIRECT_INVERSE_WIDTH:
+    if width <= _SMALL_WIDTH:
         return np.asarray(np.linalg.inv(factor))
     top, bottom = slice(width // 2), slice(width // 2, None)
     inverse = np.zeros(factor.shape)

@@ -62,7 +62,7 @@ def _householder(rows: Rows) -> Floats:
         block = rows.dense(span)
     require_finite(block, LARGEST_VALUE)
     if rows.width > rows.dense_width:
-        block = np.hstack([block, rows.sparse(span, block).toarray()])
+        block = np.hstack([block, *(matrix.toarray() for _, matrix in rows.sparse(span, block))])
     return triangular_factor(block)
 
 
@@ -90,7 +90,7 @@ def _blocks(rows: Rows, task: slice, width: int) -> list[slice]:
 
 def _cross_products(rows: Rows) -> Floats:
     """ZᵀZ (width, width) of the working matrix Z."""
-    dense, cells = slice(rows.dense_width), slice(rows.dense_width, None)
+    dense = slice(rows.dense_width)
 
     def by_blas(task: slice) -> Floats:
         products, block = np.zeros((rows.width, rows.width)), None
@@ -99,8 +99,7 @@ def _cross_products(rows: Rows) -> Floats:
                 block = rows.dense(span, block)
                 products[dense, dense] += block.T @ block
                 if rows.width > rows.dense_width:
-                    _add_cell_products(rows.sparse(span, block), block, products[cells])
-        products[dense, cells] = products[cells, dense].T
+                    _add_cell_products(rows.sparse(span, block), block, products)
         return products
 
     work = _compiled_work(rows) or by_blas
@@ -110,20 +109,27 @@ def _cross_products(rows: Rows) -> Floats:
         require_finite(diagonal(products), LARGEST_VALUE**2)
         return products
 
-    return _over_rows(rows, checked, operator.iadd)
+    products = _over_rows(rows, checked, operator.iadd)
+    for each, columns in zip(rows.cells, rows.cell_columns(), strict=True):
+        # No row is in two cells of one partition, and within a cell its columns are dense ones.
+        places = np.arange(columns.start, columns.stop).reshape(-1, each.width, 1)
+        products[places, places.mT] = products[places, each.sources]
+        products[: columns.start, columns] = products[columns, : columns.start].T
+    return products
 
 
-def _add_cell_products(sparse: Any, block: Floats, products: Floats) -> None:
-    """Add Sᵀ[D, S] to `products`, for a block's sparse columns S and dense ones D."""
-    transposed, width = sparse.T, block.shape[1]
-    for index, column in enumerate(block.T):
-        products[:, index] += transposed @ column
-    if sparse.nnz == len(block):
-        # One factor alone: no row is in two cells.
-        products[:, width:][np.diag_indices(len(products))] += transposed @ sparse.data
-    else:
-        pairs = (transposed @ sparse).tocoo()
-        products[:, width:][pairs.coords] += pairs.data
+def _add_cell_products(sparse: list[tuple[slice, Any]], block: Floats, products: Floats) -> None:
+    """Add each partition's products with the dense `block`, and with the partitions before it."""
+    for number, (columns, matrix) in enumerate(sparse):
+        transposed, own = matrix.T, products[columns]
+        if block.flags.c_contiguous:
+            own[:, : block.shape[1]] += transposed @ block
+        else:
+            for index, column in enumerate(block.T):
+                own[:, index] += transposed @ column
+        for earlier, other in sparse[:number]:
+            pairs = (transposed @ other).tocoo()
+            own[:, earlier][pairs.coords] += pairs.data
 
 
 def is_large_and_narrow(matrix: NDArray[Any]) -> bool:
@@ -205,7 +211,7 @@ def _remainder(rows: Rows, strong: Integers, weak: Integers, slopes: Floats) -> 
     """For E = Z[weak] - Z[strong] @ slopes: its triangular factor (k, k), and ZᵀE (width, k)."""
     mixing = np.zeros((rows.width, len(weak)))
     mixing[strong], mixing[weak, np.arange(len(weak))] = -slopes, 1
-    dense, cells = slice(rows.dense_width), slice(rows.dense_width, None)
+    dense = slice(rows.dense_width)
 
     def work(task: slice) -> tuple[Floats, Floats]:
         factor, overlap = np.zeros((len(weak), len(weak))), np.zeros_like(mixing)
@@ -213,10 +219,11 @@ def _remainder(rows: Rows, strong: Integers, weak: Integers, slopes: Floats) -> 
             with np.errstate(invalid="ignore"):
                 block = rows.dense(span)
             remainder = (mixing[dense].T @ block.T).T
-            if rows.width > rows.dense_width:
-                sparse = rows.sparse(span, block)
-                remainder += sparse @ mixing[cells]
-                overlap[cells] += sparse.T @ remainder
+            sparse = rows.sparse(span, block) if rows.cells else []
+            for columns, matrix in sparse:
+                remainder += matrix @ mixing[columns]
+            for columns, matrix in sparse:
+                overlap[columns] += matrix.T @ remainder
             overlap[dense] += block.T @ remainder
             # Remainders are seldom collinear themselves, and then their cross-products are safe.
             root = _guarded_cholesky(remainder.T @ remainder) if len(weak) > 2 else None

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
@@ -35,6 +36,11 @@ class Cells:
     def width(self) -> int:
         """The columns of one cell."""
         return 1 + len(self.slopes)
+
+    @property
+    def sources(self) -> list[int]:
+        """The columns of a dense block that the cells' columns add up to."""
+        return [0, *(slope + 1 for slope in self.slopes)]
 
 
 class Rows:
@@ -77,6 +83,8 @@ class Rows:
         """
         # The copy is fastest in the layout that most of the input has.
         by_rows = self.parts[0].shape[1] > 24 and self.parts[0].flags.c_contiguous
+        # A sparse product with several entries a row reads whole rows fastest.
+        by_rows = by_rows or any(each.width > 2 for each in self.cells)
         shape = (span.stop - span.start, self.dense_width)
         fits = spare is not None and spare.shape == shape
         block = spare if spare is not None and fits else np.empty(shape, order="C" if by_rows else "F")
@@ -97,37 +105,35 @@ class Rows:
                 block[weights == 0] = 0
         return block
 
-    def sparse(self, span: slice, dense: Floats) -> Any:
-        """The cell columns of the working matrix, as a sparse (rows, width - dense_width) matrix."""
+    def sparse(self, span: slice, dense: Floats) -> list[tuple[slice, Any]]:
+        """Each partition's columns in the working matrix, and some rows of them as a sparse matrix."""
         from scipy.sparse import csr_array
 
-        values, positions, start = [], [], 0
-        for each, omitted in zip(self.cells, self._omitted, strict=True):
+        matrices = []
+        for each, omitted, columns in zip(self.cells, self._omitted, self.cell_columns(), strict=True):
             if each.count == 1:
                 continue
-            codes = each.codes[span]
             # Rows of the omitted cell put zeros in the first, so that all rows have as many entries.
-            first = start + each.width * np.maximum(codes - (codes >= omitted), 0)
-            values.append(dense[:, _sources(each)] * (codes != omitted)[:, None])
-            positions.append(first[:, None] + np.arange(each.width))
-            start += (each.count - 1) * each.width
-        entries = np.hstack(values)
-        starts = np.arange(0, entries.size + 1, entries.shape[1])
-        return csr_array((entries.ravel(), np.hstack(positions).ravel(), starts), shape=(len(dense), start))
+            firsts = np.insert(np.arange(0, columns.stop - columns.start, each.width, np.int32), omitted, 0)
+            codes = each.codes[span]
+            positions = (firsts[:, None] + np.arange(each.width, dtype=np.int32)).take(codes, axis=0)
+            entries = np.multiply(dense[:, each.sources], (codes != omitted)[:, None], order="C")
+            starts = np.arange(0, entries.size + 1, each.width, np.int32)
+            shape = len(dense), columns.stop - columns.start
+            matrices.append((columns, csr_array((entries.ravel(), positions.ravel(), starts), shape=shape)))
+        return matrices
+
+    def cell_columns(self) -> list[slice]:
+        """Each partition's columns in the working matrix."""
+        edges = accumulate(((each.count - 1) * each.width for each in self.cells), initial=self.dense_width)
+        return [slice(*ends) for ends in pairwise(edges)]
 
     def restore(self, root: Floats) -> Floats:
         """Turn a square root (r, width) of the working matrix into one with every cell, unshifted."""
-        columns, start = [root[:, : self.dense_width]], self.dense_width
-        for each, omitted in zip(self.cells, self._omitted, strict=True):
-            stop = start + (each.count - 1) * each.width
-            others = root[:, start:stop].reshape(len(root), each.count - 1, each.width)
-            whole = np.insert(others, omitted, root[:, _sources(each)] - others.sum(axis=1), axis=1)
+        columns = [root[:, : self.dense_width]]
+        for each, omitted, own in zip(self.cells, self._omitted, self.cell_columns(), strict=True):
+            others = root[:, own].reshape(len(root), each.count - 1, each.width)
+            whole = np.insert(others, omitted, root[:, each.sources] - others.sum(axis=1), axis=1)
             whole[..., 1:] += whole[..., :1] * self.origin[list(each.slopes)]
             columns.append(whole.reshape(len(root), -1))
-            start = stop
         return np.hstack(columns)
-
-
-def _sources(cells: Cells) -> list[int]:
-    """The columns of a dense block that the cells' columns add up to."""
-    return [0, *(slope + 1 for slope in cells.slopes)]

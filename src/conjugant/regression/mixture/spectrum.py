@@ -33,8 +33,13 @@ class Span:
         """For the rows' `features` (r, p), whose errors `rounding` (p,) bounds, along `directions` (p, m)."""
         if not directions.size:
             return cls(features[:, :0], directions, directions)
-        factor = triangular_factor(np.column_stack([features @ directions, np.zeros(len(features))]))
-        solution = solve_identified(factor, np.sqrt(squared_norms(directions.T * rounding)))
+        columns, errors = features @ directions, np.sqrt(squared_norms(directions.T * rounding))
+        # The usual case, an intercept, needs no factoring.
+        if len(errors) == 1 and (size := np.linalg.norm(columns)) > errors[0]:
+            return cls(columns / size, directions / size, directions[:, :0])
+        solution = solve_identified(
+            triangular_factor(np.column_stack([columns, np.zeros(len(columns))])), errors
+        )
         root = directions @ solution.root[:, : solution.rank]
         # A second pass makes the basis orthonormal to rounding, however ill-conditioned the features.
         basis, correction = np.linalg.qr(features @ root)
