@@ -109,15 +109,37 @@ def test_columns_never_observed_together_are_named(simulate):
     with pytest.warns(cj.ConjugantWarning, match="Never observed together: a and c.*not identified"):
         fit = cj.mvnormal(data, rng=0)
     assert "corr(a, c): not identified" in repr(fit)
+    for ask in (fit.correlation, fit.covariance):
+        with pytest.warns(cj.ConjugantWarning, match="not identified.*a and c"):
+            assert np.argwhere(ask().isna()).tolist() == [[0, 2], [2, 0]]
     for ask in (
-        fit.correlation,
-        fit.covariance,
-        lambda: fit.estimate("corr(c, a)"),
+        lambda: fit.correlations().loc[("a", "c"), ["mean", "sd", "lower", "upper"]],
+        lambda: fit.estimate("corr(c, a)").interval(),
+        lambda: fit.estimate("sd(a + c)").mean(),
+        lambda: fit.estimate("cov(a, b + c)").mean(),
         lambda: fit.prob("new(a) > new(c)"),
+        lambda: fit.mahalanobis(simulate(2, 3))["distance"],
+        lambda: fit.axes().to_numpy(),
     ):
-        with pytest.warns(cj.ConjugantWarning, match="not identified"):
-            ask()
+        with pytest.warns(cj.ConjugantWarning, match="not identified|never saw"):
+            assert np.isnan(ask()).all()
     assert 0 < fit.prob("c > a") <= 1
+    assert fit.estimate("cov(a + c, b)").mean() > 0
+    assert "corr(a, c)" not in fit.sample(3)
+    assert np.isfinite([*fit.mahalanobis(data)["distance"], *fit.impute(data, 1)[0]["a"]]).all()
+    assert len(fit.plot("correlations").get_yticks()) == 2
+    with pytest.warns(cj.ConjugantWarning, match="rests on the prior that was given"):
+        informed = cj.mvnormal(data, prior=NormalInverseWishart(0, 1, 500, cov_mean=np.eye(3) + 4), rng=0)
+    assert informed.correlation().loc["a", "c"] == pytest.approx(0.8, abs=0.05)
+
+
+def test_later_files_are_read_as_the_first_was(simulate, tmp_path):
+    data = simulate(40, 2, 0.2)
+    data.to_csv(first := tmp_path / "first.csv", na_rep="-999", index=False)
+    data[::-1].to_csv(second := tmp_path / "second.csv", na_rep="-999", index=False)
+    fit = cj.mvnormal(cj.read(first, missing_text="-999"), rng=0)
+    assert len(fit.predict(second)) == data.isna().sum(axis=None)
+    assert fit.update(second).summary()["missing"].tolist() == (2 * data.isna().sum()).tolist()
 
 
 def test_a_row_with_nothing_observed_changes_nothing_and_is_imputed(simulate):

@@ -9,6 +9,7 @@ from scipy import special
 
 from conjugant.arrays import EPSILON, Floats
 from conjugant.distributions.base import Distribution, Size, Values
+from conjugant.distributions.factors import floats
 
 _NODES = 64
 _NEWTON_STEPS = 6
@@ -77,7 +78,7 @@ class Correlation(Distribution):
 
     def _beyond(self, value: ArrayLike, above: bool) -> Values:
         with np.errstate(divide="ignore"):
-            gap = np.arctanh(np.clip(np.asarray(value, dtype=float), -1, 1)) - self._middle
+            gap = np.arctanh(np.clip(floats("values", value), -1, 1)) - self._middle
         tail = np.where(np.isinf(gap), 0.0, self._smaller_tail(np.clip(gap, -100, 100)))
         return np.where((gap > 0) == above, tail, 1 - tail)[()]
 
@@ -88,7 +89,7 @@ class Correlation(Distribution):
         return self._beyond(value, above=True)
 
     def ppf(self, probability: ArrayLike) -> Values:
-        wanted = special.ndtri(np.asarray(probability, dtype=float))
+        wanted = special.ndtri(floats("probabilities", probability))
         score = np.clip(wanted, -30, 30)
         gap = score * self._width + np.zeros_like(self._middle)
         for _ in range(_NEWTON_STEPS):

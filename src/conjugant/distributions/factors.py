@@ -6,27 +6,31 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from conjugant.arrays import Floats, Integers
+from conjugant.distributions.base import draw_shape
 from conjugant.errors import InputError
 from conjugant.linalg import diagonal, triangular_factor
 
+# Eigenvalues of the matrix itself lose as many digits as their ratio has.
+_LEAST_VARIANCE_RATIO = 1e-5
 
-def floats(name: str, values: ArrayLike) -> Floats:
-    """A float64 copy of `values`."""
+
+def floats(name: str, values: ArrayLike, copy: bool | None = True) -> Floats:
+    """`values` as float64. With `copy=None` they are copied only if they must be."""
     try:
-        return np.array(values, dtype=float)
-    except (TypeError, ValueError):
+        return np.array(values, dtype=float, copy=copy)
+    except (TypeError, ValueError, OverflowError):
         raise InputError(f"The {name} must be a rectangular array of numbers.") from None
 
 
 def factor_of(name: str, matrix: ArrayLike) -> Floats:
     """Upper triangular U (..., p, p) with UᵀU = `matrix`, which is judged on a unit diagonal."""
-    square = np.atleast_2d(floats(name, matrix))
+    square = np.atleast_2d(floats(name, matrix, None))
     if square.shape[-1] != square.shape[-2] or not square.size or not np.isfinite(square).all():
         raise InputError(f"The {name} must be a square matrix of finite numbers.")
     if (diagonal(square) > 0).all():
         sds = np.sqrt(diagonal(square))[..., None, :]
         scaled = square / sds / sds.mT
-        if not np.allclose(scaled, scaled.mT, rtol=0, atol=1e-7):
+        if np.abs(scaled - scaled.mT).max() > 1e-7:
             raise InputError(f"The {name} must be symmetric.")
         try:
             return np.asarray(np.linalg.cholesky((scaled + scaled.mT) / 2, upper=True) * sds)
@@ -47,7 +51,7 @@ def square_factor(root: ArrayLike) -> Floats:
 
 def positions_in(width: int, indices: Any) -> Integers:
     """Distinct positions among `width` columns. Negative ones count from the end."""
-    chosen = np.atleast_1d(indices)
+    chosen = np.atleast_1d(indices) if floats("indices", indices).size else np.empty(0)
     if chosen.ndim == 1 and chosen.dtype.kind in "iu" and ((-width <= chosen) & (chosen < width)).all():
         positions: Integers = chosen.astype(np.intp) % width
         if len(set(positions)) == len(positions):
@@ -55,14 +59,25 @@ def positions_in(width: int, indices: Any) -> Integers:
     raise InputError(f"Columns are chosen by distinct whole numbers from 0 to {width - 1}, not {indices!r}.")
 
 
+def shape_of(size: Any, width: int) -> tuple[int, ...]:
+    """The checked shape of `size` draws, each of `width` numbers."""
+    # A tuple that ended in `width` would be taken to span it.
+    lengths: Any = list(size) if isinstance(size, tuple) else size
+    return draw_shape(lengths, (width,))[:-1]
+
+
 def principal_axes(factor: Floats) -> tuple[Floats, Floats]:
     """The lengths (..., p), longest first, and the unit directions (..., p, p), one a row, of factorᵀ factor.
 
     Each direction's largest entry is positive.
     """
-    # With the widest columns first, the SVD keeps the digits of axes that are far shorter than the longest.
-    order = np.argsort(-np.abs(factor).reshape(-1, factor.shape[-1]).max(axis=0), kind="stable")
-    _, lengths, directions = np.linalg.svd(triangular_factor(factor[..., order]))
-    directions = directions[..., np.argsort(order)]
+    variances, vectors = np.linalg.eigh(factor.mT @ factor)
+    if (variances[..., 0] > _LEAST_VARIANCE_RATIO * variances[..., -1]).all():
+        lengths, directions = np.sqrt(variances[..., ::-1]), vectors.mT[..., ::-1, :]
+    else:
+        # With the widest columns first, the SVD keeps the digits of axes far shorter than the longest.
+        order = np.argsort(-np.abs(factor).reshape(-1, factor.shape[-1]).max(axis=0), kind="stable")
+        _, lengths, directions = np.linalg.svd(triangular_factor(factor[..., order]))
+        directions = directions[..., np.argsort(order)]
     largest = np.take_along_axis(directions, np.abs(directions).argmax(axis=-1)[..., None], axis=-1)
     return np.asarray(lengths), directions * np.sign(largest)

@@ -11,12 +11,22 @@ from numpy.typing import ArrayLike
 from scipy import special
 
 from conjugant.arrays import Floats
-from conjugant.distributions.base import Size, Values
-from conjugant.distributions.factors import factor_of, floats, positions_in, principal_axes, square_factor
+from conjugant.distributions.base import Size, Values, tail_of
+from conjugant.distributions.factors import (
+    factor_of,
+    floats,
+    positions_in,
+    principal_axes,
+    shape_of,
+    square_factor,
+)
 from conjugant.distributions.student import StudentT
 from conjugant.errors import InputError
 from conjugant.linalg import invert_upper, log_determinant, squared_norms, stack_factors
+from conjugant.parallel import in_threads, spans
 from conjugant.randomness import Seed, generator_from
+
+_BLOCK_CELLS = 2**16
 
 
 class Axes(NamedTuple):
@@ -44,7 +54,7 @@ class MultivariateT:
     df: float
 
     def __init__(self, location: ArrayLike, scale: ArrayLike, df: float) -> None:
-        self._set(location, factor_of("scale" if df != math.inf else "covariance", scale), df)
+        self._set(location, factor_of("covariance" if df is math.inf else "scale", scale), df)
 
     def _set(self, location: ArrayLike, factor: Floats, df: float) -> None:
         self.location, self.factor = np.atleast_1d(floats("location", location)), factor
@@ -85,12 +95,22 @@ class MultivariateT:
         return invert_upper(self.factor)
 
     def _squared_distance(self, points: ArrayLike) -> Values:
-        values = np.atleast_1d(floats("points", points))
+        values = np.atleast_1d(floats("points", points, None))
         if self.dimension == 1 and values.ndim == 1 and len(values) > 1:
             values = values[:, None]
         if values.shape[-1] != self.dimension:
             raise InputError(f"Each point needs {self.dimension} numbers, and the shape is {values.shape}.")
-        return squared_norms((values - self.location) @ self._inverse)
+        rows, inverse = values.reshape(-1, self.dimension), self._inverse
+
+        def work(span: slice) -> Floats:
+            with np.errstate(invalid="ignore"):
+                squares = squared_norms((rows[span] - self.location) @ inverse)
+            if np.isnan(squares).any():
+                squares[np.isinf(np.abs(rows[span]).max(axis=1))] = np.inf
+            return squares
+
+        blocks = spans(0, len(rows) or 1, max(_BLOCK_CELLS // self.dimension, 1024))
+        return np.concatenate(in_threads(work, blocks)).reshape(values.shape[:-1])[()]
 
     def mahalanobis(self, points: ArrayLike) -> Values:
         """The distance (not its square) of each point from the centre, in the metric of the scale matrix."""
@@ -111,6 +131,7 @@ class MultivariateT:
 
     def radius(self, level: float) -> float:
         """The Mahalanobis distance of the contour that holds `level` of the probability."""
+        tail_of(level)
         if math.isinf(self.df):
             return math.sqrt(special.chdtri(self.dimension, 1 - level))
         return math.sqrt(self.dimension * special.fdtri(self.dimension, self.df, level))
@@ -127,16 +148,24 @@ class MultivariateT:
     def combination(self, weights: ArrayLike, constant: ArrayLike = 0.0) -> StudentT:
         """The one-dimensional distribution of `weights` (..., p) · y + `constant`."""
         rows = floats("weights", weights)
-        if rows.shape[-1:] != (self.dimension,):
-            raise InputError(f"The weights need {self.dimension} numbers, and their shape is {rows.shape}.")
-        location = rows @ self.location + floats("constant", constant)
+        if rows.shape[-1:] != (self.dimension,) or not np.isfinite(rows).all():
+            raise InputError(
+                f"The weights need {self.dimension} finite numbers, and their shape is {rows.shape}."
+            )
+        if (shift := floats("constant", constant)).shape not in ((), rows.shape[:-1]) and rows.ndim > 1:
+            raise InputError("The constant must be one number, or one for each row of weights.")
+        location = rows @ self.location + shift
         return StudentT(location, np.sqrt(squared_norms(rows @ self.factor.T)), self.df)
 
     def conditional(self, given: Mapping[int, float]) -> Self:
         """The distribution of the other columns, in order, where those in `given` have its values."""
+        if not isinstance(given, Mapping):
+            raise InputError("given must map the positions of columns to their values, as in {0: 60.0}.")
         if not given:
             return self
         known, values = positions_in(self.dimension, list(given)), floats("values", list(given.values()))
+        if values.ndim != 1 or not np.isfinite(values).all():
+            raise InputError("Each given column takes one finite number.")
         rest, count = np.setdiff1d(np.arange(self.dimension), known), len(known)
         if not len(rest):
             raise InputError("Every column is given, so none is left to have a distribution.")
@@ -149,11 +178,12 @@ class MultivariateT:
     def rvs(self, size: Size = None, rng: Seed = None, *, random_state: Seed = None) -> Floats:
         """Random points (*size, p). `random_state` is SciPy's name for `rng`."""
         generator = generator_from(random_state if rng is None else rng)
-        shape = () if size is None else tuple(np.atleast_1d(size))
-        noise = generator.standard_normal((*shape, self.dimension)) @ self.factor
+        shape = shape_of(size, self.dimension)
+        noise: Floats = generator.standard_normal((*shape, self.dimension)) @ self.factor
         if math.isfinite(self.df):
             noise /= np.sqrt(generator.chisquare(self.df, (*shape, 1)) / self.df)
-        return np.asarray(self.location + noise)
+        noise += self.location
+        return noise
 
     def __repr__(self) -> str:
         df = f", df {self.df:g}" if math.isfinite(self.df) else ""

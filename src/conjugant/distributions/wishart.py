@@ -11,7 +11,7 @@ from scipy import special
 
 from conjugant.arrays import Floats
 from conjugant.distributions.base import Size, Values
-from conjugant.distributions.factors import factor_of, positions_in, square_factor
+from conjugant.distributions.factors import factor_of, positions_in, shape_of, square_factor
 from conjugant.errors import InputError, UndefinedError
 from conjugant.linalg import invert_upper, log_determinant, squared_norms
 from conjugant.randomness import Seed, generator_from
@@ -66,7 +66,7 @@ class _MatrixDistribution(ABC):
     def _bartlett(self, dfs: Floats, size: Size, rng: Seed) -> Floats:
         """Upper triangles of standard normals, with a chi of `dfs` (p,) down the diagonal."""
         generator, width = generator_from(rng), self.dimension
-        shape = () if size is None else tuple(np.atleast_1d(size))
+        shape = shape_of(size, width**2)
         triangles, above = np.zeros((*shape, width, width)), np.triu_indices(width, 1)
         triangles[..., above[0], above[1]] = generator.standard_normal((*shape, len(above[0])))
         # With a fraction of a degree of freedom a chi-square can underflow to zero.

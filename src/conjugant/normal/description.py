@@ -10,8 +10,8 @@ from conjugant.normal.default_prior import reference_obstacle, rows_for_referenc
 from conjugant.normal.draws import quantity_names
 from conjugant.normal.gibbs import SampledPosterior
 from conjugant.normal.posterior import ConjugatePosterior, Posterior
-from conjugant.normal.summaries import correlation_matrix, unseen_pairs
-from conjugant.priors import Reference, Shrinkage
+from conjugant.normal.summaries import correlation_matrix, pairs_text, strongest_pairs
+from conjugant.priors import KnownCovariance, Reference, Shrinkage
 from conjugant.report import Description, estimate_text
 
 if TYPE_CHECKING:
@@ -50,13 +50,13 @@ def describe(fit: "NormalFit", level: float) -> Description:
         }
         data["sampler"] |= {"converged": posterior.converged, "largest_rhat": rhat, "smallest_ess": ess}
 
-    pairs = np.argwhere(np.triu(~np.isnan(matrix), 1))
-    strongest = np.argsort(-np.abs(matrix[*pairs.T]).round(9), kind="stable")[:_MOST_CORRELATIONS]
-    findings, apart = {}, fit.apart
-    for first, second in pairs[np.sort(strongest) if len(pairs) <= _MOST_CORRELATIONS else strongest]:
-        estimate = estimate_text(posterior.correlations(first, second), level)
+    pairs = strongest_pairs(np.where(posterior.unidentified, 0.0, matrix))
+    findings = {}
+    for first, second in (
+        sorted(pairs.tolist()) if len(pairs) <= _MOST_CORRELATIONS else pairs[:_MOST_CORRELATIONS]
+    ):
         label = f"corr({fit.columns[first]}, {fit.columns[second]})"
-        findings[label] = "not identified" if apart[first, second] else estimate
+        findings[label] = estimate_text(posterior.correlations(first, second), level)
     if posterior.log_evidence is not None:
         findings["Log evidence"] = f"{posterior.log_evidence:z.2f}"
     notes = [*unconverged(fit, posterior), *gaps(fit), *_cautions(fit, len(pairs)), *fit.provenance.notes]
@@ -108,10 +108,17 @@ def gaps(fit: "NormalFit") -> list[str]:
     """Why some answers are NaN, or rest on the prior alone."""
     posterior, reasons = fit.posterior, []
     columns = np.array(fit.columns, object)
-    if pairs := unseen_pairs(fit):
+    if pairs := pairs_text(fit, posterior.unidentified):
         reasons.append(
-            f"Never observed together: {listing(pairs)}. Their correlation is not identified, so it, and any "
-            "imputation of one from the other, rests on the prior."
+            f"Never observed together: {pairs}. Their correlation is not identified, so it is NaN. "
+            "Imputations range over the values that it could have."
+        )
+    elif not isinstance(fit.prior, Shrinkage | KnownCovariance) and (
+        pairs := pairs_text(fit, fit.statistics.apart)
+    ):
+        reasons.append(
+            f"Never observed together: {pairs}. Their correlation is not identified by the data, and rests "
+            "on the prior that was given."
         )
     if fit.rows and len(unseen := columns[~fit.statistics.observed.any(axis=0)]):
         reasons.append(

@@ -105,9 +105,12 @@ def plot_pairs(
             _density(panel, joint.marginal(row), values[:, row], ends[row])
         else:
             pair = joint.marginal([column, row])
-            for share in (level, min(0.5, level)):
-                _ellipse(panel, pair, pair.radius(share))
-            _principal_axes(panel, pair, level)
+            if fit.posterior.unidentified[chosen[column], chosen[row]]:
+                panel.text(0.5, 0.5, "not identified", ha="center", color=GREY, transform=panel.transAxes)
+            else:
+                for share in (level, min(0.5, level)):
+                    _ellipse(panel, pair, pair.radius(share))
+                _principal_axes(panel, pair, level)
             _dots(panel, _thinned(values[:, [column, row]]))
             panel.set_ylim(*ends[row])
             panel.set_ylabel(label(fit.columns[chosen[row]], 22) if not column else "")

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from conjugant import limits
-from conjugant.arrays import Booleans, Floats
+from conjugant.arrays import Floats
 from conjugant.distributions import Distribution, Probability
 from conjugant.distributions.sampling import Sampling
 from conjugant.errors import InputError, MergeError, UndefinedError, listing, warn
@@ -91,16 +91,6 @@ class NormalFit(Fit):
         return self.statistics.count
 
     @property
-    def apart(self) -> Booleans:
-        """Which pairs of columns (p, p) are each observed, but never in the same row."""
-        seen = (
-            self.statistics.observed.any(axis=0)
-            & self.posterior.varying
-            & (not self._beliefs.known_covariance)
-        )
-        return np.asarray((self.statistics.together == 0) & seen & seen[:, None])
-
-    @property
     def log_evidence(self) -> float:
         if isinstance(self.prior, Reference | Shrinkage):
             problem = f"is undefined under {self.prior}, which is flat in the means"
@@ -121,11 +111,11 @@ class NormalFit(Fit):
         return summaries.summary(self, level)
 
     def covariance(self) -> "pd.DataFrame":
-        """The posterior mean of the covariance matrix."""
+        """The posterior mean of the covariance matrix, with NaN where it is not identified."""
         return summaries.square(self, self.posterior.covariance(), "covariances")
 
     def correlation(self) -> "pd.DataFrame":
-        """The posterior mean of the correlation matrix."""
+        """The posterior mean of the correlation matrix, with NaN where it is undefined or not identified."""
         return summaries.square(self, summaries.correlation_matrix(self.posterior), "correlations")
 
     def correlations(self, level: float = 0.95) -> "pd.DataFrame":
@@ -203,7 +193,7 @@ class NormalFit(Fit):
 
     def read(self, data: Data) -> Table:
         """The modelled columns of all rows of `data`, for questions about each."""
-        return read_table(data, self.columns)
+        return read_table(data, self.columns, self.provenance.habits)
 
     def update(
         self,
@@ -216,7 +206,8 @@ class NormalFit(Fit):
     ) -> Self:
         """The fit to the rows so far and these too. Unset sampler options and the seed are this fit's."""
         sampling = self.sampling.with_options(draws, chains, rng)
-        statistics, provenance = gather(as_source(data, self.columns), self.columns, again)
+        source = as_source(data, self.columns, self.provenance.habits)
+        statistics, provenance = gather(source, self.columns, again)
         return self._with(
             statistics, self.provenance.merge(provenance, again), self.prior_is_default, sampling
         )
@@ -288,7 +279,7 @@ class NormalFit(Fit):
         return cls(names, None if record["default_prior"] else prior, statistics, provenance, sampling)
 
     def _unknowns(self, target: Target = "mean") -> Columns:
-        return Columns(self.columns, self.posterior, self.apart, target)
+        return Columns(self.columns, self.posterior, target)
 
     def _account(self, description: Description, data: Any) -> Account:
         return account(self, description, data)

@@ -11,7 +11,7 @@ from conjugant.errors import InputError, counted
 from conjugant.normal.draws import quantity_names
 from conjugant.normal.ellipse_plots import chosen_columns, plot_means, plot_pairs, title
 from conjugant.normal.filling import Bounds, fill, limits_of
-from conjugant.normal.summaries import correlation_matrix, sampled_posterior
+from conjugant.normal.summaries import correlation_matrix, sampled_posterior, strongest_pairs
 from conjugant.plots import COLOURS, GREY, draw_intervals, label, new_axes, panels, shortened
 from conjugant.randomness import Seed, generator_from
 
@@ -26,18 +26,13 @@ def plot_correlations(
 ) -> Axes:
     """Each pair's correlation with its intervals, from the highest down. Of very many, the strongest."""
     chosen = np.sort(chosen_columns(fit, columns, len(fit.columns)))
-    first, second = (chosen[each] for each in np.triu_indices(len(chosen), 1))
-    if not (pairs := len(first)):
-        raise InputError("A correlation needs two columns that vary.")
-    means = correlation_matrix(fit.posterior)[first, second]
-    strongest = np.argsort(-np.abs(means), kind="stable")[:_MOST_PAIRS]
-    order = strongest[np.argsort(-means[strongest], kind="stable")]
-    first, second, apart = first[order], second[order], fit.apart
+    matrix = correlation_matrix(fit.posterior)[np.ix_(chosen, chosen)]
+    if not (pairs := len(ranked := strongest_pairs(matrix))):
+        raise InputError("A correlation needs two columns that vary, and are observed together.")
+    shown = ranked[:_MOST_PAIRS]
+    first, second = chosen[shown[np.argsort(-matrix[*shown.T], kind="stable")].T]
     short = [shortened(name, 23) for name in fit.columns]
-    names = [
-        f"{short[one]}, {short[other]}{' (not identified)' if apart[one, other] else ''}"
-        for one, other in zip(first, second, strict=True)
-    ]
+    names = [f"{short[one]}, {short[other]}" for one, other in zip(first, second, strict=True)]
     ax = draw_intervals(ax, names, fit.posterior.correlations(first, second), level)
     ax.set_xlim(-1.02, 1.02)
     ax.set_xlabel(

@@ -30,10 +30,12 @@ class Posterior(ABC):
     """Of the p columns' means and covariance. `weights` (..., p) are linear combinations of the columns.
 
     `mean` (p,) is the centre of the means' distribution. Columns not marked `varying` are constants.
+    `unidentified` (p, p) marks the pairs whose covariance neither the rows nor the prior tell.
     """
 
     mean: Floats
     varying: Booleans
+    unidentified: Booleans
     log_evidence: float | None = None
 
     @property
@@ -59,6 +61,11 @@ class Posterior(ABC):
     def components(self) -> tuple[Draws, float]:
         """A new row's varying columns as an equal mixture of t's, and their degrees of freedom."""
         return Draws(self.predictive.location[None], self.predictive.factor[None]), self.predictive.df
+
+    @property
+    def has_correlation(self) -> Booleans:
+        """Which pairs of columns (p, p) have a correlation that is defined and identified."""
+        return self.varying & self.varying[:, None] & ~self.unidentified
 
     def varying_part(self, values: Floats) -> Floats:
         """The varying columns of `values` (n, p), which are not copied if that is all of them."""
@@ -101,7 +108,7 @@ class ExactPosterior(Posterior):
 
     def __init__(self, mean: Floats, factor: Floats, log_evidence: float | None) -> None:
         self.mean, self.factor, self.log_evidence = mean, factor, log_evidence
-        self.varying = np.ones(len(mean), bool)
+        self.varying, self.unidentified = np.ones(len(mean), bool), np.zeros(factor.shape, bool)
         mean.flags.writeable = False
 
     def correlation_of(self, first: Floats, second: Floats) -> Distribution:

@@ -15,7 +15,7 @@ from conjugant.fit import Provenance, fold_rows
 from conjugant.normal.statistics import Patterns
 from conjugant.parallel import in_threads, spans
 from conjugant.statistics.rows import LARGEST_VALUE, NotFiniteError
-from conjugant.tables import Batch, Kind, ReadOptions, Source, is_a, open_source
+from conjugant.tables import NO_HABITS, Batch, Habits, Kind, ReadOptions, Source, is_a, open_source
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -23,7 +23,9 @@ if TYPE_CHECKING:
 _BATCH_CELLS, _BLOCK_CELLS, _GLANCE_ROWS = 2**22, 2**16, 256
 
 
-def as_source(data: Any, names: Sequence[str] | None = None, keep_empty_rows: bool = False) -> Source:
+def as_source(
+    data: Any, names: Sequence[str] = (), habits: Habits = NO_HABITS, keep_empty_rows: bool = False
+) -> Source:
     """Any table. The columns of a bare matrix are `names`, or else `x0, x1, ...`."""
     if isinstance(data, np.ndarray) and data.dtype.names is None:
         matrix = np.ma.filled(data.astype(float), np.nan) if np.ma.isMaskedArray(data) else data
@@ -33,7 +35,7 @@ def as_source(data: Any, names: Sequence[str] | None = None, keep_empty_rows: bo
             wanted = f" and the columns {listing(names)}" if names else ""
             raise DataError(f"An array needs one row for each case{wanted}; its shape is {data.shape}.")
         data = dict(zip(names or (f"x{index}" for index in range(matrix.shape[1])), matrix.T, strict=True))
-    return open_source(data, ReadOptions(keep_empty_rows=keep_empty_rows))
+    return open_source(data, ReadOptions(keep_empty_rows=keep_empty_rows), habits=habits)
 
 
 def _batches(source: Source, names: Sequence[str], rereadable: bool = False) -> Iterator[Batch]:
@@ -127,9 +129,9 @@ def _matrix(batches: Sequence[Batch], names: Sequence[str]) -> Floats:
     return values
 
 
-def read_table(data: Any, names: Sequence[str]) -> Table:
+def read_table(data: Any, names: Sequence[str], habits: Habits) -> Table:
     """All rows. A file's row of empty cells is a case with nothing observed, unless it lacks even a label."""
-    source = as_source(data, names, keep_empty_rows=True)
+    source = as_source(data, names, habits, keep_empty_rows=True)
     values = _matrix(list(_batches(source, names, rereadable=True)), names)
     empty = np.zeros(len(values), bool)
     if (

@@ -11,7 +11,7 @@ from conjugant.linalg import log_determinant
 from conjugant.normal.conditionals import Block, Conditionals
 from conjugant.normal.draws import Draws
 from conjugant.normal.gibbs import SampledPosterior
-from conjugant.normal.summaries import correlation_matrix
+from conjugant.normal.summaries import correlation_matrix, strongest_pairs
 from conjugant.report import Description
 from conjugant.sharing import (
     DATA,
@@ -42,8 +42,8 @@ def account(fit: "NormalFit", description: Description, data: Any) -> Account:
         for centre, (name, row) in zip(posterior.mean, table.head(MOST_SENTENCES).iterrows(), strict=False)
     ] + rest_sentence(len(table), "columns")
     matrix = correlation_matrix(posterior)
-    pairs = np.argwhere(np.triu(~np.isnan(matrix) & ~fit.apart, 1))
-    for first, second in pairs[np.argsort(-np.abs(matrix[*pairs.T]), kind="stable")[:_MOST_CORRELATIONS]]:
+    pairs = strongest_pairs(matrix)
+    for first, second in pairs[:_MOST_CORRELATIONS]:
         lower, upper = map(float, posterior.correlations(first, second).interval(level))
         link = (
             "rise together" if lower > 0 else "move in opposite ways" if upper < 0 else "show no clear link"
@@ -105,7 +105,7 @@ def trace(fit: "NormalFit", data: Any, count: int, generator: np.random.Generato
         draws = posterior.draw(count, generator, np.arange(width))
     means, sds, correlations = np.split(draws.quantities().T, [width, 2 * width], axis=1)
     first, second = np.triu_indices(width, 1)
-    kept = posterior.varying[first] & posterior.varying[second]
+    kept = posterior.has_correlation[first, second]
     pairs = [
         f"{fit.columns[one]}, {fit.columns[other]}"
         for one, other in zip(first[kept], second[kept], strict=True)

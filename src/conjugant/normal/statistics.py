@@ -137,6 +137,12 @@ class Patterns:
         return np.asarray((marks.T * self.counts) @ marks).astype(np.intp)
 
     @property
+    def apart(self) -> Booleans:
+        """Which pairs of columns (p, p) are each observed, but never in the same row."""
+        seen = self.observed.any(axis=0)
+        return np.asarray((self.together == 0) & seen & seen[:, None])
+
+    @property
     def masks(self) -> Booleans:
         """Which columns each of `rows` has (R, p)."""
         return np.repeat(self.observed, self.heights, axis=0)
@@ -202,6 +208,7 @@ class Patterns:
             made.counts.shape == made.heights.shape == (len(made.observed),)
             and made.observed.shape[1:] == made.origin.shape == (width,)
             and ((made.heights > 0) & (made.heights <= np.minimum(made.counts, width + 1))).all()
+            and made.counts.sum(dtype=float) < 2**53
             and made.rows.shape == (made.heights.sum(), width + 1)
             and np.isfinite(made.rows).all()
             and np.isfinite(made.origin).all()

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from conjugant import limits
-from conjugant.arrays import Floats
+from conjugant.arrays import Booleans, Floats, Integers
 from conjugant.distributions import tail_of
 from conjugant.distributions.chains import SimulatedArray
 from conjugant.distributions.factors import principal_axes
@@ -13,9 +13,9 @@ from conjugant.errors import UndefinedError, listing, warn
 from conjugant.linalg import squared_norms
 from conjugant.normal.draws import quantity_names
 from conjugant.normal.gibbs import SampledPosterior
-from conjugant.normal.posterior import Posterior, Target
+from conjugant.normal.posterior import ExactPosterior, Posterior, Target
 from conjugant.normal.unknowns import check_target
-from conjugant.parallel import spans
+from conjugant.parallel import in_threads, spans
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -39,22 +39,22 @@ def summary(fit: "NormalFit", level: float) -> "pd.DataFrame":
     return pd.DataFrame(columns, index=pd.Index(fit.columns, name="column"))
 
 
-def unseen_pairs(fit: "NormalFit") -> list[str]:
-    """The pairs of columns that are never observed together, in words."""
-    return [f"{fit.columns[one]} and {fit.columns[other]}" for one, other in np.argwhere(np.triu(fit.apart))]
+def pairs_text(fit: "NormalFit", marked: Booleans) -> str:
+    """The pairs of columns that are `marked` (p, p), in words."""
+    return listing(
+        [f"{fit.columns[one]} and {fit.columns[other]}" for one, other in np.argwhere(np.triu(marked))]
+    )
 
 
 def _warn_of_gaps(fit: "NormalFit", values: Floats, what: str) -> None:
-    if pairs := unseen_pairs(fit):
-        warn(f"The {what} of {listing(pairs)} are not identified by the data, so they rest on the prior.")
-    if np.isnan(values).any():
-        constants = [name for name, each in zip(fit.columns, fit.posterior.varying, strict=True) if not each]
-        reason = (
-            f"Constant columns ({listing(constants)}) have no"
-            if constants
-            else "So few rows give no mean for the"
-        )
-        warn(f"{reason} {what}, so those are NaN.")
+    reasons, posterior = [], fit.posterior
+    if not np.isnan(values).any():
+        return
+    if pairs := pairs_text(fit, posterior.unidentified):
+        reasons.append(f"they are not identified where columns are never observed together ({pairs})")
+    if constants := [name for name, each in zip(fit.columns, posterior.varying, strict=True) if not each]:
+        reasons.append(f"constant columns have no correlations ({listing(constants)})")
+    warn(f"There is NaN among the {what}: {'; '.join(reasons) or 'so few rows give them no mean'}.")
 
 
 def square(fit: "NormalFit", matrix: Floats, what: str) -> "pd.DataFrame":
@@ -66,11 +66,17 @@ def square(fit: "NormalFit", matrix: Floats, what: str) -> "pd.DataFrame":
 
 
 def correlation_matrix(posterior: Posterior) -> Floats:
-    """The posterior mean (p, p) of the correlations, with NaN beside a constant column."""
-    matrix = np.eye(len(posterior.mean))
+    """The posterior mean (p, p) of the correlations, with NaN for each that it does not have."""
+    matrix = np.diag(np.where(posterior.varying, 1.0, np.nan))
     first, second = np.triu_indices(len(matrix), 1)
     matrix[first, second] = matrix[second, first] = posterior.correlations(first, second).mean()
-    return np.where(posterior.varying & posterior.varying[:, None], matrix, np.nan)
+    return matrix
+
+
+def strongest_pairs(matrix: Floats) -> Integers:
+    """The pairs of columns (k, 2) that have a correlation in `matrix`, the strongest first."""
+    pairs = np.argwhere(np.triu(~np.isnan(matrix), 1))
+    return pairs[np.argsort(-np.abs(matrix[*pairs.T]).round(9), kind="stable")]
 
 
 def correlations(fit: "NormalFit", level: float) -> "pd.DataFrame":
@@ -105,14 +111,17 @@ def sample(fit: "NormalFit", n: int, target: Target, generator: np.random.Genera
     import pandas as pd
 
     check_target(target)
-    width, varying = len(fit.columns), fit.posterior.varying
+    width = len(fit.columns)
     if target == "mean":
         limits.enforce(n * width**2, limits.DRAW_CELLS, "The size of the draws", "Ask for fewer.")
-        first, second = np.triu_indices(width, 1)
-        defined = np.append(np.ones(2 * width, bool), varying[first] & varying[second])
+        defined = np.append(
+            np.ones(2 * width, bool), fit.posterior.has_correlation[np.triu_indices(width, 1)]
+        )
         draws = fit.posterior.draw(n, generator, np.arange(width))
         return pd.DataFrame(draws.quantities().T, columns=quantity_names(fit.columns)).loc[:, defined]
     limits.enforce(n * width, limits.DRAW_CELLS, "The size of the draws", "Ask for fewer.")
+    if isinstance(fit.posterior, ExactPosterior):
+        return pd.DataFrame(fit.posterior.predictive.rvs(n, generator), columns=fit.names, copy=False)
     rows = np.empty((n, width))
     for span in spans(0, n, _BLOCK_CELLS // width**2 + 1):
         mean, factor = fit.posterior.draw(span.stop - span.start, generator, np.arange(width))
@@ -136,7 +145,9 @@ def axes(fit: "NormalFit", level: float, standardize: bool, generator: np.random
         factors, typical = (
             each / np.sqrt(squared_norms(each.mT))[..., None, :] for each in (factors, typical)
         )
-    (lengths, turned), directions = principal_axes(factors), principal_axes(typical)[1]
+    parts = in_threads(principal_axes, [factors[span] for span in spans(0, len(factors), count // 4)])
+    lengths, turned = (np.concatenate(each) for each in zip(*parts, strict=True))
+    directions = principal_axes(typical)[1]
     shares = SimulatedArray(lengths**2 / squared_norms(lengths)[:, None])
     cosines = np.minimum(np.abs((turned * directions).sum(axis=-1)), 1)
     columns = SimulatedArray(lengths).summary(level) | {"share": shares.mean()}
@@ -147,5 +158,8 @@ def axes(fit: "NormalFit", level: float, standardize: bool, generator: np.random
         while name in columns:
             name += "_"
         columns[name] = loadings
-    _warn_of_gaps(fit, lengths, "covariances")
-    return pd.DataFrame(columns, index=pd.RangeIndex(1, len(varying) + 1, name="axis"))
+    table = pd.DataFrame(columns, index=pd.RangeIndex(1, len(varying) + 1, name="axis"))
+    # Every axis depends on every covariance.
+    table = table * np.nan if posterior.unidentified.any() else table
+    _warn_of_gaps(fit, table.to_numpy(), "axes")
+    return table

@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 from functools import cache
+from itertools import combinations, product
 from typing import Any
 
 import numpy as np
 
-from conjugant.arrays import Booleans, Floats
+from conjugant.arrays import Floats
 from conjugant.distributions import Distribution, Simulated, StudentT
 from conjugant.distributions.chains import effective_size
 from conjugant.errors import FormulaError, InputError, warn
@@ -39,35 +40,31 @@ def check_target(target: object) -> None:
 
 
 class Columns(Unknowns):
-    """A column's name is its mean, or its value in a new row if `target` is "observation".
-
-    `apart` (p, p) marks the pairs of columns that no row has together.
-    """
+    """A column's name is its mean, or its value in a new row if `target` is "observation"."""
 
     noun = "column"
 
-    def __init__(
-        self, names: Sequence[str], posterior: Posterior, apart: Booleans, target: Target = "mean"
-    ) -> None:
+    def __init__(self, names: Sequence[str], posterior: Posterior, target: Target = "mean") -> None:
         check_target(target)
         self.names = self._positions = {name: position for position, name in enumerate(names)}
-        self._posterior, self._apart, self._target = posterior, apart, target
+        self._posterior, self._target = posterior, target
 
     def parse(self, text: str) -> Node:
         """The tree, with each column of a new row as `new(column)` and nothing else inside `new`."""
-        node = self._marked(super().parse(text), self._target == "observation")
-        for group in (each for each in walk(node) if _is_call(each, *_SPREADS)):
-            self._warn_of_unseen_pairs(names_in(group), text)
-        self._warn_of_unseen_pairs(
-            [name for each in walk(node) if _is_call(each, _NEW) for name in names_in(each)], text
-        )
-        return node
+        return self._marked(super().parse(text), self._target == "observation")
 
-    def _warn_of_unseen_pairs(self, names: Sequence[str], text: str) -> None:
-        columns = [self._positions[name] for name in names]
-        if len(pairs := np.argwhere(self._apart[np.ix_(columns, columns)])):
-            first, second = (names[each] for each in pairs[0])
-            warn(f"{text} is not identified by the data: {first} and {second} are never observed together.")
+    def _unidentified_pair(self, node: Node) -> tuple[str, str] | None:
+        """Two columns whose covariance the expression needs, though nothing tells it."""
+        calls = [each for each in walk(node) if isinstance(each, Call)]
+        new = [name for each in calls if each.function == _NEW for name in names_in(each)]
+        needed = list(combinations(new, 2))
+        for each in calls:
+            if each.function == "cov":
+                needed += product(*map(names_in, each.arguments))
+            elif each.function in _SPREADS:
+                needed += combinations(names_in(each), 2)
+        unknown, place = self._posterior.unidentified, self._positions
+        return next((pair for pair in needed if unknown[place[pair[0]], place[pair[1]]]), None)
 
     def _marked(self, node: Node, new: bool) -> Node:
         if not isinstance(node, Call):
@@ -119,6 +116,11 @@ class Columns(Unknowns):
         return None
 
     def simulate(self, node: Node, draws: int, generator: np.random.Generator) -> Simulated:
+        if self._posterior.unidentified.any() and (pair := self._unidentified_pair(node)):
+            warn(
+                f"{unparse(node)} is not identified, so it is NaN: {' and '.join(pair)} are never observed together."
+            )
+            return Simulated(np.full(2, np.nan))
         posterior, used = self._posterior, names_in(node) or list(self._positions)[:1]
         columns = np.array([self._positions[name] for name in used])
         if isinstance(posterior, SampledPosterior):
@@ -158,11 +160,11 @@ def _is_call(node: Node, *functions: str) -> bool:
 
 def _spread(function: str, first: Floats, second: Floats) -> Floats:
     """From the covariance's factor times the weights of each argument."""
-    product: Floats = (first * second).sum(axis=-1)
+    inner: Floats = (first * second).sum(axis=-1)
     if function == "corr":
         with np.errstate(invalid="ignore"):
-            return np.clip(product / np.sqrt(squared_norms(first)) / np.sqrt(squared_norms(second)), -1, 1)
-    return np.sqrt(product) if function == "sd" else product
+            return np.clip(inner / np.sqrt(squared_norms(first)) / np.sqrt(squared_norms(second)), -1, 1)
+    return np.sqrt(inner) if function == "sd" else inner
 
 
 def _worth(values: Floats, chained: bool) -> float:

@@ -33,6 +33,7 @@ class SampledPosterior(Posterior):
     def __init__(self, beliefs: Beliefs, patterns: Patterns, sampling: Sampling) -> None:
         width = patterns.width
         self.varying = patterns.sds > 0 if beliefs.learns_ridge else np.ones(width, bool)
+        self.unidentified = patterns.apart & self.varying & self.varying[:, None] & beliefs.learns_ridge
         kept = np.flatnonzero(self.varying)
         # Only Huang and Wand's prior sets constant columns aside, and it depends on how many are left.
         own = beliefs if len(kept) == width else beliefs_of(Shrinkage(), [""] * len(kept))
@@ -86,7 +87,9 @@ class SampledPosterior(Posterior):
     def correlations(self, first: Integers, second: Integers) -> Distribution:
         width = len(self.mean)
         places = 2 * width + first * (2 * width - first - 3) // 2 + second - 1
-        return SimulatedArray(self.quantities.reshape(-1, self.size).T.take(places, axis=1))
+        draws = self.quantities.reshape(-1, self.size).T.take(places, axis=1)
+        np.copyto(draws, np.nan, where=~self.has_correlation[first, second])
+        return SimulatedArray(draws)
 
     @property
     def cov(self) -> Floats:
@@ -96,7 +99,7 @@ class SampledPosterior(Posterior):
     def covariance(self) -> Floats:
         matrix = np.zeros((len(self.mean),) * 2)
         matrix[np.ix_(self.varying, self.varying)] = self.typical_factor.T @ self.typical_factor
-        return matrix
+        return np.where(self.unidentified, np.nan, matrix)
 
     @cached_property
     def typical_factor(self) -> Floats:

@@ -24,7 +24,7 @@ from conjugant.regression.unknowns import noise_name
 from conjugant.report import Description, estimate_text
 from conjugant.sharing import Account, Trace
 from conjugant.storage import Record
-from conjugant.tables import Data, Source, open_source
+from conjugant.tables import Data, Source
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -134,7 +134,7 @@ class ImputedFit(Fit):
         return self._forecast(data, target, weights)[2]
 
     def _forecast(self, data: Data, target: Target, weights: Any) -> tuple[Forecast, Any, Distribution]:
-        source, design = open_source(data), self.fits[0].design
+        source, design = self.source_of(data), self.fits[0].design
         batches = list(small_batches(source, design.predictor_kinds, rows_at_once(design)))
         forecasts = [Forecast.join([forecast_batch(fit, batch) for batch in batches]) for fit in self.fits]
         # Only the first keeps its notes, so that rows with no prediction are reported once.
@@ -155,7 +155,7 @@ class ImputedFit(Fit):
         again: bool = False,
     ) -> Self:
         """The fit with these rows too: as many imputations of new rows, or a plain table that joins each."""
-        first, source = self.fits[0], open_source(data)
+        first, source = self.fits[0], self.source_of(data)
         weighting = first.habit.with_options(weights, frequencies, missing)
         if are_imputations(data, source):
             parts, files = gather_each(first.design, data, source, weighting, again)
