@@ -253,3 +253,17 @@ def test_a_small_job_loads_nothing_heavy(tmp_path):
         "print(*[name for name in ('numba', 'matplotlib', 'scipy.stats') if name in sys.modules])"
     )
     assert subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path).strip() == b""
+
+
+def test_an_update_reads_its_file_as_the_first_was_read(tmp_path):
+    (tmp_path / "a.csv").write_text("vote,town\nA,x\nB,x\n")
+    (tmp_path / "b.csv").write_text("vote,town\nA,x\nrefused,x\n")
+    fit = cj.counts(cj.read(tmp_path / "a.csv", missing_text="refused"), "vote", by="town")
+    for each in (fit, fit["x"]):
+        with pytest.warns(cj.ConjugantWarning, match="Dropped 1 row"):
+            assert each.update(tmp_path / "b.csv").categories == ["A", "B"]
+
+
+def test_counts_cannot_add_up_past_the_largest():
+    with pytest.raises(cj.DataError, match="must be at most"):
+        cj.counts({"A": 2**53, "B": 1}).update({"A": 2**53})

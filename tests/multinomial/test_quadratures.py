@@ -11,9 +11,10 @@ from scipy import stats
 import conjugant as cj
 from conjugant.distributions import Beta
 from conjugant.distributions.beta_pairs import Between, Ratio
-from conjugant.distributions.largest import largest_beta
-from conjugant.distributions.ratio_intervals import _on_a_lattice
+from conjugant.distributions.largest import _shares_on_lattices, _shares_on_panels, largest_beta
+from conjugant.distributions.ratio_intervals import _on_lattices
 from conjugant.multinomial.prediction import BetaBinomial
+from conjugant.multinomial.simulation import condensed
 
 
 def close(expected, tolerance=1e-9):
@@ -131,6 +132,7 @@ def test_three_arms():
         ([(120, 880), (150, 850)], 1, 0.5),
         ([(0, 30), (3, 27)], 0.5, 0),
         ([(9, 1), (10, 0)], 1, 0),
+        ([(1, 9), (3, 7)], 1, 0),
         ([(12, 88), (1300, 8700)], 1, 0),
         ([(20, 1e9), (35, 1e9)], 1, 0),
         ([(400, 600), (450, 550)], 1, -0.1),
@@ -157,9 +159,40 @@ def test_the_lattices_agree_with_the_panels(seed):
     b = 2 + sizes.astype(int) - a
     np.testing.assert_allclose(largest_beta(a, b), largest_beta(a, b, lattice=False), rtol=1e-10)
     bottom = Between(Beta(a[0], b[0]), 0, 1)
-    quick = _on_a_lattice(Between(Beta(a[1:], b[1:]), 0, 1), bottom, 0.025)
+    quick = _on_lattices(Between(Beta(a[[1, 1]], b[[1, 1]]), 0, 1), bottom, np.array([0.025, 0.975]))
     plain = Ratio(Between(Beta(a[1], b[1]), 0, 1), bottom)
-    np.testing.assert_allclose(plain.cdf(quick[:, 0]), [0.025, 0.975], rtol=1e-9)
+    np.testing.assert_allclose(plain.cdf(quick), [0.025, 0.975], rtol=1e-9)
+
+
+def test_the_lattices_agree_with_the_panels_for_many_arms_and_groups():
+    rng = np.random.default_rng(0)
+    a, b = 1.0 + rng.binomial(2000, 0.1, 60), 1800.0 + np.arange(60)
+    np.testing.assert_allclose(largest_beta(a, b), largest_beta(a, b, lattice=False), rtol=1e-10)
+    sizes = (10 ** rng.uniform(0.5, 9, 40)).astype(int)
+    shapes = np.sort(rng.multinomial(sizes, rng.dirichlet(np.ones(4), 40)) + 0.5)
+    expected = [_shares_on_panels(row) for row in shapes]
+    np.testing.assert_allclose(_shares_on_lattices(shapes), expected, rtol=1e-10, atol=1e-300)
+
+
+def chance_below(values, masses, point):
+    """P(values · shares ≤ point), by Imhof's inversion for a weighted sum of Gamma variables."""
+    gaps, step = values - point, 0.02
+    terms = np.multiply.outer(np.exp(np.arange(-20, 20, step)) / np.sqrt(masses @ gaps**2), gaps)
+    return 0.5 - step / np.pi * np.sin(np.arctan(terms) @ masses) @ np.exp(-np.log1p(terms**2) @ masses / 2)
+
+
+@pytest.mark.parametrize(
+    ("zeros", "buyers", "spread"), [(5000, 150, 1), (5000, 150, 4), (100, 3, 1), (0, 0, 1), (0, 100, 0.3)]
+)
+def test_condensing_many_values_moves_no_probability_by_a_tenth_of_a_simulations_error(zeros, buyers, spread):
+    rng = np.random.default_rng(0)
+    values, masses = np.sort(np.append(0, rng.lognormal(3, spread, 200))), np.full(201, 0.02)
+    masses[0] += zeros
+    masses[1 + rng.choice(200, buyers, replace=False)] += 1
+    few = condensed(values, masses)
+    assert len(few[0]) < 50
+    for point in np.quantile(rng.dirichlet(masses, 1000) @ values, [0.025, 0.3, 0.7, 0.975]):
+        assert chance_below(*few, point) == pytest.approx(chance_below(values, masses, point), abs=5e-5)
 
 
 @pytest.mark.parametrize("concentration", [1e-4, 0.02, 1])

@@ -9,6 +9,20 @@ from conjugant.distributions.log_scale import LogOdds, beta_cdf, beta_tails, log
 
 _QUANTILE_TOLERANCE = 2e-9
 _BISECTIONS = 64
+_MANY_CASES = 50
+
+
+def distinct(*arrays: Values) -> tuple[Values, Values]:
+    """The distinct cases (arrays, cases) among arrays of one shape, and each element's case.
+
+    Among many categories or groups, most have the counts of another.
+    """
+    stacked = np.array([each.ravel() for each in arrays])
+    order = np.lexsort(stacked[::-1])
+    ordered, first, back = stacked[:, order], np.ones(len(order), bool), np.empty_like(order)
+    first[1:] = (ordered[:, 1:] != ordered[:, :-1]).any(axis=0)
+    back[order] = np.cumsum(first) - 1
+    return ordered[:, first], back.reshape(arrays[0].shape)
 
 
 class _TwoShapes(Distribution):
@@ -45,14 +59,11 @@ class Beta(_TwoShapes):
         return self._tails(value)[1][()]
 
     def ppf(self, probability: ArrayLike) -> Values:
-        a, b, chance = np.broadcast_arrays(self.a, self.b, np.asarray(probability, dtype=float))
-        share = np.asarray(special.betaincinv(a, b, chance))
-        # SciPy's inverse is far off for some large shapes, and stops short of 0 for small ones.
-        error = np.abs(beta_cdf(a, b, share) - chance)
-        wrong = ~(error <= _QUANTILE_TOLERANCE * np.minimum(chance, 1 - chance)) & (chance > 0) & (chance < 1)
-        if wrong.any():
-            share[wrong] = _bisected(a[wrong], b[wrong], chance[wrong])
-        return share[()]
+        cases = np.broadcast_arrays(self.a, self.b, np.asarray(probability, dtype=float))
+        if cases[0].size < _MANY_CASES:
+            return _quantiles(*cases)[()]
+        each, back = distinct(*cases)
+        return _quantiles(*each)[back]
 
     def interval(self, level: float = 0.95) -> tuple[Values, Values]:
         lower, upper = self.ppf(self.both_ends(level))
@@ -83,9 +94,18 @@ class Beta(_TwoShapes):
             return special.expit(self.log_odds_draws(size, generator))
 
 
+def _quantiles(a: Values, b: Values, chance: Values) -> Values:
+    share = np.asarray(special.betaincinv(a, b, chance))
+    # SciPy's inverse is far off for some large shapes, and stops short of 0 for small ones.
+    error = np.abs(beta_cdf(a, b, share) - chance)
+    wrong = ~(error <= _QUANTILE_TOLERANCE * np.minimum(chance, 1 - chance)) & (chance > 0) & (chance < 1)
+    if wrong.any():
+        share[wrong] = _bisected(a[wrong], b[wrong], chance[wrong])
+    return share
+
+
 def _bisected(a: Values, b: Values, chance: Values) -> Values:
     """The quantile to the last bit. Positive floats are in the order of their bits as integers."""
-    (a, b, chance), back = np.unique([a, b, chance], axis=1, return_inverse=True)
     low, high = np.zeros(len(a), np.int64), np.ones(len(a)).view(np.int64)
     for _ in range(_BISECTIONS):
         middle = (low + high) // 2
@@ -93,7 +113,7 @@ def _bisected(a: Values, b: Values, chance: Values) -> Values:
         below, above = beta_tails(a, b, share, 1 - share)
         short = np.where(chance <= 0.5, below < chance, above > 1 - chance)
         low, high = np.where(short, middle, low), np.where(short, high, middle)
-    return np.where(high.view(np.float64) < 1e-307, 0.0, high.view(np.float64))[back.ravel()]
+    return np.where(high.view(np.float64) < 1e-307, 0.0, high.view(np.float64))
 
 
 class Odds(_TwoShapes):

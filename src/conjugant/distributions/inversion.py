@@ -2,6 +2,7 @@
 
 import math
 from abc import abstractmethod
+from collections.abc import Callable
 from functools import cache
 
 import numpy as np
@@ -11,6 +12,11 @@ from scipy import special
 from conjugant.distributions.base import Distribution, Values
 
 _TINY, _HUGE = 1e-300, 1e300
+
+
+def _each(answer: Callable[[float], float], points: ArrayLike) -> Values:
+    array = np.asarray(points, dtype=float)
+    return np.reshape([answer(point) for point in array.ravel().tolist()], array.shape).astype(float)[()]
 
 
 class ByTails(Distribution):
@@ -35,13 +41,13 @@ class ByTails(Distribution):
         return math.nan if math.isnan(value) else float((value <= least) == upper)
 
     def cdf(self, value: ArrayLike) -> Values:
-        return np.vectorize(self._any_tail, [float])(value, False)[()]
+        return _each(lambda point: self._any_tail(point, False), value)
 
     def sf(self, value: ArrayLike) -> Values:
-        return np.vectorize(self._any_tail, [float])(value, True)[()]
+        return _each(lambda point: self._any_tail(point, True), value)
 
     def ppf(self, probability: ArrayLike) -> Values:
-        return np.vectorize(self._quantile, [float])(probability)[()]
+        return _each(self._quantile, probability)
 
     def _quantile(self, probability: float) -> float:
         from scipy.optimize import brentq

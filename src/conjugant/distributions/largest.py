@@ -12,10 +12,10 @@ from scipy import special
 
 from conjugant.arrays import Floats
 from conjugant.distributions.log_scale import LogOdds, gamma_cdf, gamma_log_density, ladder
-from conjugant.distributions.quadrature import integrate, lattice_suffices
+from conjugant.distributions.quadrature import MOST_NODES, integrate, integrate_evenly, lattice_suffices
 
 _LEAST_FLOAT = 5e-324
-_MOST_NODES = 600
+_FEW_SHARES, _FEW_BETAS, _GROUPS_AT_ONCE = 32, 8, 64
 
 
 def _leading(log_densities: Floats, log_cdfs: Floats, copies: Floats) -> Floats:
@@ -25,10 +25,54 @@ def _leading(log_densities: Floats, log_cdfs: Floats, copies: Floats) -> Floats:
 
 
 def largest_share(concentration: Floats) -> Floats:
-    """(k,) the probability that each share of a Dirichlet is the largest.
+    """(groups, k) the probability that each share of a Dirichlet is the largest of its group.
 
     Shares are independent Gamma variables over their sum, and so are in the same order as those.
     """
+    # Small groups often have the same counts, if in another order.
+    order, known = np.argsort(concentration), dict[bytes, int]()
+    ordered = np.take_along_axis(concentration, order, 1)
+    firsts, back = np.unique(
+        [known.setdefault(row.tobytes(), at) for at, row in enumerate(ordered)], return_inverse=True
+    )
+    shapes = ordered[firsts]
+    found, chances = np.full(shapes.shape, np.nan), np.empty_like(concentration)
+    if shapes.shape[1] <= _FEW_SHARES:
+        # Groups of like size need like numbers of nodes.
+        for rows in np.array_split(np.argsort(shapes[:, -1]), len(shapes) // _GROUPS_AT_ONCE + 1):
+            found[rows] = _shares_on_lattices(shapes[rows])
+    for row in np.flatnonzero(np.isnan(found[:, 0])):
+        found[row] = _shares_on_panels(shapes[row])
+    np.put_along_axis(chances, order, found[back], 1)
+    return chances
+
+
+def _shares_on_lattices(shapes: Floats) -> Floats:
+    """For (groups, k) rising shapes, all at once. A group is NaN where its lattice does not suffice."""
+    top, total = shapes[:, -1:], shapes.sum(axis=1, keepdims=True)
+    # A share far behind leads only where it and those ahead of it meet, which is never below their mean.
+    start = (
+        np.log(np.maximum(total / shapes.shape[1] / top, 1 - 40 * top**-0.5)) - 5.5 * top**-0.5 - 25 / total
+    )
+    stop = np.log1p(8 * top**-0.5 + 25 / top)
+    step = 0.5 * np.minimum(top**-0.5, 0.4) / math.sqrt(shapes.shape[1])
+    points = start + (stop - start) * np.linspace(
+        0, 1, int(min(((stop - start) / step).max(), MOST_NODES)) + 2
+    )
+    gaps = points[:, None] - np.log(shapes / top)[..., None]
+    log_cdfs = np.log(np.maximum(gamma_cdf(shapes[..., None], gaps), _LEAST_FLOAT))
+    values = np.exp(
+        gamma_log_density(shapes[..., None], gaps) + (log_cdfs.sum(axis=1, keepdims=True) - log_cdfs)
+    )
+    totals = values.sum(axis=-1)
+    return np.where(
+        lattice_suffices(values).all(axis=1, keepdims=True),
+        totals / totals.sum(axis=1, keepdims=True),
+        np.nan,
+    )
+
+
+def _shares_on_panels(concentration: Floats) -> Floats:
     shapes, positions, repeats = np.unique(concentration, return_inverse=True, return_counts=True)
     top, chances = shapes[-1], np.zeros(len(shapes))
     # One that has no chance against the leader alone changes no digit of any answer.
@@ -72,13 +116,16 @@ def largest_beta(a: Floats, b: Floats, lattice: bool = True) -> tuple[Floats, Fl
         loss = below[best] * -np.expm1(others @ log_cdfs) * special.expit(points) * special.expit(-points)
         return np.concatenate([_leading(odds.log_density(points), log_cdfs, copies), loss[None]])
 
-    found = None
     starts, stops = odds.span()
+    start, stop = starts.min(), stops.max()
+    if len(a) > _FEW_BETAS:
+        # Nothing leads where no float holds the chance that all are below.
+        probes = np.linspace(start, odds.mode.max(), 24)
+        log_chances = copies @ np.log(np.maximum(odds.tails(probes)[0], _LEAST_FLOAT))
+        start = min(probes[log_chances < -800].max(initial=start), starts[best, 0])
     # The largest of many is narrower than any one of them.
     step = 0.42 * min(odds.scale.min(), 0.4) / math.sqrt(1 + math.log(len(pairs)))
-    if lattice and stops.max() - starts.min() < _MOST_NODES * step:
-        values = integrand(np.arange(starts.min(), stops.max() + step, step))
-        found = step * values.sum(axis=1) if lattice_suffices(values) else None
+    found = integrate_evenly(integrand, start, stop, step) if lattice else None
     if found is None:
         ladders = [LogOdds(*pair).marks() for pair in repeats]
         # Below the start of the favourite's ladder, it is surely above the node.

@@ -9,6 +9,7 @@ from typing import TypeAlias
 
 import numpy as np
 from numpy.polynomial import chebyshev
+from numpy.typing import NDArray
 
 from conjugant.arrays import Floats
 from conjugant.parallel import spans
@@ -28,6 +29,8 @@ _VALUES_AT_ONCE = 2**18
 _PROBE_CYCLES = 0.45
 _PROBE_AMPLITUDE = 1e-5
 _NEGLIGIBLE_END = 1e-11
+# Past this, a lattice is no quicker than panels.
+MOST_NODES = 800
 
 
 @cache
@@ -78,12 +81,29 @@ def integrate(integrand: Integrand, marks: Floats, functions: int = 1) -> Floats
     return totals
 
 
-def lattice_suffices(values: Floats) -> bool:
-    """Whether sums of `values` (functions, n), taken at even steps, are their integrals to ten digits.
+def integrate_evenly(integrand: Integrand, start: float, stop: float, step: float) -> Floats | None:
+    """(functions,) integrals over a lattice of this step or half of it; None where neither suffices."""
+    if stop - start > MOST_NODES * step:
+        return None
+    values = integrand(points := np.arange(start, stop + step, step))
+    if not lattice_suffices(values).all():
+        values = np.stack([values, integrand(points + step / 2)], axis=-1).reshape(len(values), -1)
+        if not lattice_suffices(values).all():
+            return None
+        step /= 2
+    totals: Floats = step * values.sum(axis=1)
+    return totals
+
+
+def lattice_suffices(values: Floats) -> NDArray[np.bool_]:
+    """Whether each sum of `values` (..., n), taken at even steps, is its integral to ten digits.
 
     For bell-shaped integrands of like width, such a sum needs a tenth of the nodes that panels do.
     """
-    totals = values.sum(axis=1)
-    probe = np.abs(values @ np.exp(2j * np.pi * _PROBE_CYCLES * np.arange(values.shape[1])))
+    totals = values.sum(axis=-1)
+    probe = np.abs(values @ np.exp(2j * np.pi * _PROBE_CYCLES * np.arange(values.shape[-1])))
     resolved = probe <= _PROBE_AMPLITUDE * totals + _FLOOR
-    return bool((resolved & (values[:, 0] + values[:, -1] <= _NEGLIGIBLE_END * totals + _FLOOR)).all())
+    good: NDArray[np.bool_] = resolved & (
+        values[..., 0] + values[..., -1] <= _NEGLIGIBLE_END * totals + _FLOOR
+    )
+    return good

@@ -10,15 +10,15 @@ from conjugant.distributions.base import Values, tail_of
 from conjugant.distributions.beta import Beta
 from conjugant.distributions.beta_pairs import Between, Ratio
 from conjugant.distributions.log_scale import LogOdds, beta_cdf
-from conjugant.distributions.quadrature import lattice_suffices
+from conjugant.distributions.quadrature import MOST_NODES, lattice_suffices
 from conjugant.parallel import spans
 
-_MOST_NODES = 600
-_MOST_STEPS = 8
+_MOST_STEPS = 12
+_ENDS_AT_ONCE = 64
 # Newton's method squares the error, so a step this small, in standard deviations, is the last one needed.
 _LAST_STEP = 1e-5
 # A Beta's CDF has a kink at 0 and at 1, which a lattice does not feel when the shape there is this large.
-_SMOOTH_SHAPE = 20
+_SMOOTH_SHAPE = 30
 # Further out, subtracting from 1 and the lattice's ends would cost digits.
 _LEAST_TAIL = 1e-4
 
@@ -26,17 +26,26 @@ _LEAST_TAIL = 1e-4
 def ratio_intervals(tops: Between, bottom: Between, level: float) -> Floats:
     """(2, n) the ends of the central interval of each of n `tops` over `bottom`."""
     tail = tail_of(level)
-    if (ends := _on_a_lattice(tops, bottom, tail)) is not None:
-        return ends
-    a, b = tops.share.a, tops.share.b
-    if len(a) == 1:
-        top = tops._replace(share=Beta(a[0], b[0]))
-        # The lattice suits the narrower of the two, so the ratio may be quicker upside down.
-        flipped = _on_a_lattice(bottom._replace(share=Beta([bottom.share.a], [bottom.share.b])), top, tail)
-        return np.array(Ratio(top, bottom).interval(level))[:, None] if flipped is None else 1 / flipped[::-1]
-    # One awkward top should not slow all the others.
-    halves = (tops._replace(share=Beta(a[span], b[span])) for span in spans(0, len(a), (len(a) + 1) // 2))
-    return np.hstack([ratio_intervals(half, bottom, level) for half in halves])
+    pairs = np.broadcast_arrays(tops.share.a, tops.share.b, np.array([[tail], [1 - tail]]))
+    a, b, chances = (each.ravel() for each in pairs)
+    ends = np.full(len(a), np.nan)
+
+    def some(rows: Values) -> Between:
+        return tops._replace(share=Beta(a[rows], b[rows]))
+
+    if min(tops.low, bottom.low) >= 0 and tail >= _LEAST_TAIL:
+        # A lattice is shortest over the narrower of the two. Where that meets a kink, the other does not.
+        wider = some(slice(None)).relative_spread() > bottom.relative_spread() / 2
+        for upright, suited in ((True, wider), (False, True), (True, ~wider)):
+            left = np.flatnonzero(np.isnan(ends) & suited)
+            for rows in (left[span] for span in spans(0, len(left), _ENDS_AT_ONCE)):
+                if upright:
+                    ends[rows] = _on_lattices(some(rows), bottom, chances[rows])
+                else:
+                    ends[rows] = 1 / _on_lattices(bottom, some(rows), 1 - chances[rows])
+    for row in np.flatnonzero(np.isnan(ends)):
+        ends[row] = Ratio(some(row), bottom).ppf(chances[row])
+    return ends.reshape(2, -1)
 
 
 def _log_moments(quantity: Between) -> tuple[Values, Values, Values]:
@@ -46,37 +55,39 @@ def _log_moments(quantity: Between) -> tuple[Values, Values, Values]:
     return np.log(quantity.at(share.mean())) - spread**2 / 2, spread, spread**3 * (skew - 3 * spread)
 
 
-def _on_a_lattice(tops: Between, bottom: Between, tail: float) -> Floats | None:
-    """All the ends at once, by Newton's method over one lattice for `bottom`; None where that is unsafe."""
-    if min(tops.low, bottom.low) < 0 or tail < _LEAST_TAIL:
-        return None
-    (own_mean, own_spreads, own_third), (mean, spread, third) = _log_moments(tops), _log_moments(bottom)
-    odds, spreads = LogOdds(bottom.share.a, bottom.share.b), np.hypot(own_spreads, spread)
-    step = 0.55 * min(odds.scale, 0.4) * (own_spreads / spreads).min()
+def _on_lattices(top: Between, bottom: Between, chances: Floats) -> Floats:
+    """(n,) quantiles of n ratios, by Newton's method over lattices for `bottom`; NaN where that is unsafe."""
+    top, bottom = (
+        each._replace(share=Beta(each.share.a[..., None], each.share.b[..., None])) for each in (top, bottom)
+    )
+    (own_mean, own_spread, own_third), (mean, spread, third) = _log_moments(top), _log_moments(bottom)
+    odds, spreads = LogOdds(bottom.share.a, bottom.share.b), np.hypot(own_spread, spread)
     start, stop = odds.span()
-    if stop - start > _MOST_NODES * step:
-        return None
-    points = np.arange(start, stop + step, step)
-    weights, divisors = step * np.exp(odds.log_density(points)), bottom.at(special.expit(points))
-
-    a, b, width = tops.share.a[:, None], tops.share.b[:, None], tops.high - tops.low
-    log_norm, scores = special.betaln(a, b), special.ndtri(np.array([[tail], [1 - tail]]))
+    nodes = (stop - start) / (0.55 * np.minimum(odds.scale, 0.4) * own_spread / spreads)
+    grid = np.linspace(0, 1, int(nodes.max(initial=1, where=nodes < MOST_NODES)) + 2)
+    points, a, b, width = start + (stop - start) * grid, top.share.a, top.share.b, top.high - top.low
+    weights = (stop - start) * grid[1] * np.exp(odds.log_density(points))
+    divisors, log_norm, scores = (
+        bottom.at(special.expit(points)),
+        special.betaln(a, b),
+        special.ndtri(chances[:, None]),
+    )
     # Cornish and Fisher's expansion starts close enough for two steps.
     log_ends = own_mean - mean + scores * spreads + (own_third - third) / spreads**2 * (scores**2 - 1) / 6
     with np.errstate(all="ignore"):
         for _ in range(_MOST_STEPS):
-            values = np.exp(log_ends)[..., None] * divisors
-            shares = np.clip((values - tops.low) / width, 1e-300, 1)
+            values = np.exp(log_ends) * divisors
+            shares = np.clip((values - top.low) / width, 1e-300, 1)
             terms = beta_cdf(a, b, shares) * weights
             # The slope only steers, so the textbook density is exact enough.
             densities = np.exp((a - 1) * np.log(shares) + special.xlog1py(b - 1, -shares) - log_norm)
-            found = special.ndtri(terms.sum(axis=-1))
-            slopes = (densities * values) @ weights * np.exp(found**2 / 2) * (math.sqrt(2 * math.pi) / width)
-            change = (scores - found) / slopes
-            log_ends += change
-            if (np.abs(change) <= _LAST_STEP * spreads).all():
-                kinked = (values[..., -1:] >= tops.high) & (b < _SMOOTH_SHAPE)
-                kinked |= (values[..., :1] <= tops.low) & (a < _SMOOTH_SHAPE)
-                safe = not kinked.any() and lattice_suffices(terms.reshape(-1, len(points)))
-                return np.exp(log_ends) if safe else None
-    return None
+            found = special.ndtri(np.clip(terms.sum(axis=1, keepdims=True), 1e-15, 1 - 1e-15))
+            slopes = np.where(shares < 1, densities * values * weights, 0).sum(axis=1, keepdims=True) / width
+            change = (scores - found) / (slopes * np.exp(found**2 / 2) * math.sqrt(2 * math.pi))
+            log_ends += np.clip(change, -spreads, spreads)
+            if (close := np.abs(scores - found) <= _LAST_STEP).all():
+                break
+        kinked = (values[:, -1:] >= top.high) & (b < _SMOOTH_SHAPE)
+        kinked |= (values[:, :1] <= top.low) & (a < _SMOOTH_SHAPE)
+        settled = close & (nodes < MOST_NODES) & ~kinked
+        return np.where(settled[:, 0] & lattice_suffices(terms), np.exp(log_ends[:, 0]), np.nan)

@@ -1,5 +1,7 @@
 """A distribution known only through draws."""
 
+from functools import cached_property
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -19,6 +21,10 @@ class Simulated(Distribution):
         """The Monte Carlo standard error of `mean()`."""
         return float(self.std() / np.sqrt(self.effective_size))
 
+    @cached_property
+    def _ordered(self) -> Floats:
+        return np.sort(self.draws)
+
     def mean(self) -> Values:
         return self.draws.mean()
 
@@ -26,7 +32,7 @@ class Simulated(Distribution):
         return self.draws.std(ddof=1)
 
     def cdf(self, value: ArrayLike) -> Values:
-        points, ordered = np.asarray(value, dtype=float), np.sort(self.draws)
+        points, ordered = np.asarray(value, dtype=float), self._ordered
         share = np.searchsorted(ordered, points, side="right") / len(ordered)
         return np.where(np.isnan(points) | np.isnan(ordered[-1]), np.nan, share)[()]
 
@@ -34,7 +40,9 @@ class Simulated(Distribution):
         return 1 - self.cdf(value)
 
     def ppf(self, probability: ArrayLike) -> Values:
-        return np.quantile(self.draws, np.asarray(probability, dtype=float))
+        chance, ordered = np.asarray(probability, dtype=float), self._ordered
+        found = np.interp(chance * (len(ordered) - 1), np.arange(len(ordered)), ordered, np.nan, np.nan)
+        return np.where(np.isnan(ordered[-1]), np.nan, found)[()]
 
     def _draw(self, size: Size, generator: np.random.Generator) -> Values:
         return generator.choice(self.draws, size)

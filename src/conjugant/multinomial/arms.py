@@ -14,13 +14,12 @@ from conjugant.distributions.largest import largest_beta
 from conjugant.distributions.ratio_intervals import ratio_intervals
 from conjugant.expressions.questions import DRAWS
 from conjugant.multinomial.combinations import has_one_sign, weighted_shares
-from conjugant.multinomial.posterior import share_draws
-from conjugant.multinomial.unknowns import DRAWN_AT_ONCE
-from conjugant.parallel import spans
+from conjugant.multinomial.simulation import condensed, value_draws
+from conjugant.parallel import in_threads
 from conjugant.randomness import Seed, generator_from
 
 _FEWEST_DRAWS = 10_000
-# Past this many outcomes or arms, there are fewer draws, in proportion.
+# Past this many arms, there are fewer draws, in proportion.
 _MANY = 200
 
 
@@ -52,19 +51,23 @@ class Arms(ABC):
     @property
     def draw_count(self) -> int:
         """How many draws stand behind anything that is simulated."""
-        return max(min(DRAWS, DRAWS * _MANY // max(self.masses.shape)), _FEWEST_DRAWS)
+        return max(min(DRAWS, DRAWS * _MANY // len(self.masses)), _FEWEST_DRAWS)
 
     def draw(self, draws: int, generator: np.random.Generator) -> Floats:
         """(arms, draws) of the arms' values."""
-        values = np.empty((len(self.masses), draws))
-        for row, masses in zip(values, self.masses, strict=True):
-            for span in spans(0, draws, max(DRAWN_AT_ONCE // len(masses), 1)):
-                row[span] = share_draws(masses, span.stop - span.start, generator) @ self.values
-        return values
+        return np.array([value_draws(self.values, masses, draws, generator) for masses in self.masses])
 
     @cached_property
     def _draws(self) -> Floats:
-        return self.draw(self.draw_count, generator_from(self._rng))
+        draws = np.empty((len(self.masses), self.draw_count))
+        seeds = generator_from(self._rng).integers(2**63, size=len(draws))
+
+        def fill(arm: int) -> None:
+            few = condensed(self.values, self.masses[arm])
+            draws[arm] = value_draws(*few, self.draw_count, generator_from(seeds[arm]))
+
+        in_threads(fill, range(len(draws)))
+        return draws
 
     def _first_alike(self, leaving_out: int | None = None) -> list[int]:
         """For each arm, the first with the same posterior. Simulated answers are shared between those."""
@@ -72,10 +75,13 @@ class Arms(ABC):
         keys = (None if arm == leaving_out else row.tobytes() for arm, row in enumerate(self.masses))
         return [firsts.setdefault(key, arm) for arm, key in enumerate(keys)]
 
+    @cached_property
+    def _alike(self) -> list[int]:
+        return self._first_alike()
+
     def distribution(self, arm: int) -> Distribution:
         """Of one arm's value."""
-        exact = weighted_shares(self.values, self.masses[arm])
-        return exact or Simulated(self._draws[self._first_alike()[arm]])
+        return weighted_shares(self.values, self.masses[arm]) or Simulated(self._draws[self._alike[arm]])
 
     def lift_is_exact(self, control: int) -> bool:
         """Whether the lifts' intervals are found without simulation."""
@@ -93,10 +99,10 @@ class Arms(ABC):
 
     def _lift_intervals(self, others: list[int], control: int, level: float) -> Floats:
         tail, base, alike = tail_of(level), self._draws[control], self._first_alike(control)
+        size, ranks = np.maximum(np.abs(base), 5e-324), np.ceil(np.array([tail, 1 - tail]) * len(base)) - 1
         with np.errstate(over="ignore"):
-            gains = (self._draws[[alike[arm] for arm in others]] - base) / np.maximum(np.abs(base), 5e-324)
-        ends: Floats = np.quantile(gains, [tail, 1 - tail], axis=1, method="inverted_cdf")
-        return ends
+            gains = ((self._draws[alike[arm]] - base) / size for arm in others)
+            return np.array([np.sort(each)[ranks.astype(int)] for each in gains]).T
 
 
 class TwoValued(Arms):
@@ -129,13 +135,12 @@ class ManyValued(Arms):
     """Means and standard deviations are exact, and the rest comes from one set of draws."""
 
     def interval(self, level: float) -> tuple[Floats, Floats]:
-        alike = self._first_alike()
-        ends = {arm: self.distribution(arm).interval(level) for arm in set(alike)}
-        lower, upper = np.array([ends[arm] for arm in alike]).T
+        ends = {arm: self.distribution(arm).interval(level) for arm in set(self._alike)}
+        lower, upper = np.array([ends[arm] for arm in self._alike]).T
         return lower, upper
 
     def decision(self) -> dict[str, Floats]:
-        draws, alike, size = self._draws, self._first_alike(), self.draw_count
+        draws, alike, size = self._draws, self._alike, self.draw_count
         greatest = draws.max(axis=0)
         leads = draws == greatest
         wins = np.einsum("ij,j->i", leads, 1 / leads.sum(axis=0)) / size

@@ -21,9 +21,10 @@ from conjugant.multinomial.posterior import (
 )
 from conjugant.multinomial.prediction import BetaBinomial, trial_count
 from conjugant.multinomial.statistics import Columns, Words, gather
+from conjugant.multinomial.tallies import count_problem
 from conjugant.multinomial.unknowns import Place
 from conjugant.priors import Dirichlet, Prior
-from conjugant.statistics import Counts
+from conjugant.statistics import LARGEST_COUNT, Counts
 from conjugant.storage import Record
 
 if TYPE_CHECKING:
@@ -67,6 +68,8 @@ class DirichletFit(Fit):
         self.tally = with_categories(seen.counts, self._named_categories())
         if not self.tally.table.size:
             raise DataError(f"There is nothing to count: {provenance.rows_text(0)}.")
+        if (largest := self.tally.table.max()) > LARGEST_COUNT:
+            raise DataError(f"A count {count_problem(largest)}; one adds up to {largest:g}.")
         if self.words.group is None and self.tally.groups != ("",):
             raise DataError("These counts have groups.")
         self.prior_concentration = prior_concentration(self.prior, self.tally.categories)
@@ -130,9 +133,8 @@ class DirichletFit(Fit):
         return table.astype({"lower": np.int64, "upper": np.int64})
 
     def _updated(self, data: Any, given: Columns, missing: Missing | None, again: bool) -> Self:
-        habit = self.seen.columns
-        given = replace(given, missing=missing or habit.missing)
-        counts, provenance, columns = gather(data, given, habit, self.words, again, self.statistics)
+        given = replace(given, missing=missing or self.seen.columns.missing)
+        counts, provenance, columns = gather(data, given, self.words, again, self)
         fit = self._with_more(counts, columns, self.provenance.merge(provenance, again))
         provenance.warn_of_dropped()
         return fit

@@ -12,14 +12,14 @@ from conjugant.errors import counted, listing
 from conjugant.multinomial.base import DirichletFit
 from conjugant.multinomial.posterior import named_by, rest_of
 from conjugant.report import Description, to_precision
-from conjugant.tables.labels import lookalike_notes
+from conjugant.tables import lookalike_notes
 
 if TYPE_CHECKING:
     from conjugant.multinomial.ab_fit import ABFit
     from conjugant.multinomial.fit import CountsFit
 
 # Each group takes a quadrature, and printing a fit should not take long.
-_MOST_RANKED_GROUPS = 500
+_MOST_RANKED_GROUPS = 5000
 
 
 def chance_texts(chances: Floats, errors: Floats | None = None) -> list[str]:

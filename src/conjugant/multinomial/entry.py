@@ -50,7 +50,7 @@ def counts(
     chosen, given = as_dirichlet(prior), Columns(column, by, count, missing)
     tally = as_tally(data, column)
     kind = GroupedCountsFit if by is not None or is_nested(tally or {}) else CountsFit
-    found, provenance, columns = gather(tally or data, given, Columns(), kind.words, again)
+    found, provenance, columns = gather(tally or data, given, kind.words, again)
     fit = kind(chosen, Seen(found, columns), provenance)
     provenance.warn_of_dropped()
     return fit
@@ -79,7 +79,7 @@ def ab(
     seed = 0 if rng is None else int(generator_from(rng).integers(2**53))
     terms = Terms(checked_values(value), None if control is None else label_of(control), seed)
     chosen, given = as_dirichlet(prior), Columns(outcome, arm, count, missing)
-    found, provenance, columns = gather(data, given, Columns(), ABFit.words, again)
+    found, provenance, columns = gather(data, given, ABFit.words, again)
     fit = ABFit(chosen, Seen(found, columns), provenance, terms)
     provenance.warn_of_dropped()
     return fit

@@ -6,15 +6,14 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from conjugant.arrays import Floats
 from conjugant.design import Missing
 from conjugant.distributions.largest import largest_share
 from conjugant.fit import Provenance, draw_count
 from conjugant.multinomial.base import DirichletFit, Seen, whole_numbers
 from conjugant.multinomial.description import describe_shares
 from conjugant.multinomial.names import position_of
-from conjugant.multinomial.posterior import share_draws
 from conjugant.multinomial.sharing import account_of_shares, trace_of_shares
+from conjugant.multinomial.simulation import share_draws
 from conjugant.multinomial.statistics import Columns, Words
 from conjugant.multinomial.unknowns import Shares
 from conjugant.priors import Prior
@@ -50,16 +49,7 @@ class CountsFit(DirichletFit):
         """The probability that each category has the largest share of its group. Nothing is simulated."""
         import pandas as pd
 
-        # Small groups often have the same counts, if in another order.
-        order = np.argsort(self.concentration, axis=1)
-        patterns, back = np.unique(
-            np.take_along_axis(self.concentration, order, 1), axis=0, return_inverse=True
-        )
-        chances: Floats = np.empty_like(self.concentration)
-        np.put_along_axis(
-            chances, order, np.array([largest_share(each) for each in patterns])[back.ravel()], 1
-        )
-        return pd.Series(chances.ravel(), index=self._index(), name="prob_best")
+        return pd.Series(largest_share(self.concentration).ravel(), index=self._index(), name="prob_best")
 
     def sample(self, n: int = 1000, rng: Seed = None) -> "pd.DataFrame":
         """`n` joint draws of the shares, with a column for each row of `summary`."""
@@ -133,7 +123,7 @@ class GroupedCountsFit(CountsFit):
 
         earlier = self.seen.earlier and alone(self.seen.earlier)
         seen = Seen(alone(self.statistics), replace(self.seen.columns, group=None), earlier)
-        return CountsFit(self.prior, seen, Provenance())
+        return CountsFit(self.prior, seen, Provenance(habits=self.provenance.habits))
 
     def __iter__(self) -> Iterator[str]:
         return iter(self.tally.groups)

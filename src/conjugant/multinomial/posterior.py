@@ -5,11 +5,10 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from scipy import special
 
 from conjugant.arrays import Floats
 from conjugant.distributions import Beta, Distribution, StudentT
-from conjugant.distributions.log_scale import log_gamma_draws, stirling_remainder
+from conjugant.distributions.log_scale import stirling_remainder
 from conjugant.errors import PriorError, listing
 from conjugant.multinomial.names import respelled
 from conjugant.multinomial.tallies import is_number
@@ -17,8 +16,6 @@ from conjugant.priors import Dirichlet, Prior, from_text
 
 # The default prior is never worth more observations than this.
 _DEFAULT_WEIGHT = 4
-# From this concentration up, no draw of a share is too small for a float.
-SAFE_CONCENTRATION = 0.1
 
 
 def as_dirichlet(prior: Any) -> Dirichlet:
@@ -71,23 +68,6 @@ def log_normaliser(concentration: Floats) -> Floats:
         terms.sum(axis=-1) - stirling_remainder(total) - (size - 1) / 2 * np.log(total / (2 * math.pi))
     )
     return result
-
-
-def log_share_draws(concentration: Floats, draws: int, generator: np.random.Generator) -> Floats:
-    """(draws, ..., k) the logarithms of Dirichlet draws."""
-    logs = log_gamma_draws(concentration, (draws, *concentration.shape), generator)
-    shares: Floats = special.log_softmax(logs, axis=-1) if draws else logs
-    return shares
-
-
-def share_draws(concentration: Floats, draws: int, generator: np.random.Generator) -> Floats:
-    """(draws, ..., k) Dirichlet draws."""
-    # One safe category keeps the sum from zero, and then a draw too small for a float is such a share too.
-    if concentration.max(axis=-1).min() < SAFE_CONCENTRATION:
-        return np.exp(log_share_draws(concentration, draws, generator))
-    shares: Floats = generator.standard_gamma(concentration, (draws, *concentration.shape))
-    shares /= (shares @ np.ones(concentration.shape[-1]))[..., None]
-    return shares
 
 
 class Posterior:

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from conjugant.arrays import Floats
 from conjugant.distributions.base import Distribution, Size, Values
-from conjugant.distributions.beta import Beta
+from conjugant.distributions.beta import Beta, distinct
 from conjugant.distributions.beta_pairs import chance_positive
 from conjugant.errors import InputError
 from conjugant.multinomial.tallies import is_number
@@ -56,15 +56,16 @@ class BetaBinomial(Distribution):
         return lower, upper
 
     def _each(self, answer: Callable[["_Count", float], float], points: ArrayLike) -> Values:
-        """Answers for every distinct share and point. Categories with equal counts are many."""
-        a, b, points = np.broadcast_arrays(self.share.a, self.share.b, np.asarray(points, dtype=float))
-        cases, back = np.unique([a.ravel(), b.ravel(), points.ravel()], axis=1, return_inverse=True)
+        """Answers for every distinct share and point."""
+        cases, back = distinct(
+            *np.broadcast_arrays(self.share.a, self.share.b, np.asarray(points, dtype=float))
+        )
         answers, count = [], None
         for own, rest, point in cases.T.tolist():
             if count is None or (count.a, count.b) != (own, rest):
                 count = _Count(self.trials, own, rest)
             answers.append(math.nan if math.isnan(point) else answer(count, point))
-        return np.array(answers, dtype=float)[back].reshape(a.shape)[()]
+        return np.array(answers, dtype=float)[back][()]
 
     def _draw(self, size: Size, generator: np.random.Generator) -> Values:
         return generator.binomial(self.trials, self.share.rvs(size, generator))

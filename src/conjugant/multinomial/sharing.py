@@ -7,7 +7,7 @@ import numpy as np
 
 from conjugant.errors import DataError, counted, listing
 from conjugant.multinomial.base import DirichletFit, whole_numbers
-from conjugant.multinomial.posterior import log_share_draws
+from conjugant.multinomial.simulation import log_share_draws
 from conjugant.multinomial.statistics import Columns, gather
 from conjugant.report import Description
 from conjugant.report.numbers import probability_text
@@ -127,7 +127,7 @@ def trace_of_shares(fit: DirichletFit, data: Any, draws: int, generator: np.rand
         shares = Quantity(shares.values[:, 0], {category: tally.categories})
     if data is None:
         return Trace({"shares": shares})
-    seen = gather(data, Columns(), fit.seen.columns, fit.words, again=True).counts
+    seen = gather(data, Columns(), fit.words, True, fit).counts
     if new := [*set(seen.groups) - set(tally.groups), *set(seen.categories) - set(tally.categories)]:
         raise DataError(f"The fit has not seen {listing(sorted(new))}, so it gives them no likelihood.")
     counts = whole_numbers(seen.laid_out(tally.groups, tally.categories).table.ravel())

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -21,9 +21,10 @@ from conjugant.multinomial.tallies import (
     read_tally,
 )
 from conjugant.statistics import LARGEST_COUNT, Counts, check_size
-from conjugant.tables import Batch, Kind, Labels, Source, name_key, open_source
-from conjugant.tables.cells import is_a
-from conjugant.tables.coercion import is_read_by_value
+from conjugant.tables import Batch, Kind, Labels, Source, is_a, is_read_by_value, name_key, open_source
+
+if TYPE_CHECKING:
+    from conjugant.multinomial.base import DirichletFit
 
 
 class Words(NamedTuple):
@@ -71,12 +72,13 @@ class Gathered(NamedTuple):
 
 
 def gather(
-    data: Any, given: Columns, habit: Columns, words: Words, again: bool, known: Counts | None = None
+    data: Any, given: Columns, words: Words, again: bool, fit: "DirichletFit | None" = None
 ) -> Gathered:
-    """The counts in a tally or a table. Columns that are not `given` are those of the `habit`.
+    """The counts in a tally or a table.
 
-    Names that are numbers are spelled as in the `known` counts.
+    For an existing `fit`, files are read, columns not `given` are found, and numbers are spelled as before.
     """
+    habit, known = (fit.seen.columns, fit.statistics) if fit else (Columns(), None)
     if words.group is None and given.group is not None:
         raise InputError("This fit has no groups, so its updates take no by=.")
     tally = as_tally(data, given.category or habit.category)
@@ -94,7 +96,7 @@ def gather(
         return Gathered(counts, provenance, replace(habit, missing=given.missing))
     if (answers := _as_answers(data)) is not None:
         data, given = answers, replace(given, category=given.category or next(iter(answers)))
-    source = open_source(data)
+    source = fit.source_of(data) if fit else open_source(data)
     columns = _settled(habit.with_options(given), source, words)
     work = partial(_count_rows, columns=columns)
     counts, provenance = fold_rows(source, columns.named, work, Counts.merge, again)

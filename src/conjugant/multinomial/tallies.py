@@ -10,9 +10,7 @@ import numpy as np
 
 from conjugant.errors import DataError
 from conjugant.statistics import LARGEST_COUNT, Counts, check_size
-from conjugant.tables import label_of, name_key
-from conjugant.tables.cells import is_a
-from conjugant.tables.source import is_dask
+from conjugant.tables import is_a, is_dask, label_of, name_key
 
 COUNT_NAMES = ("count", "counts", "n", "len", "freq", "frequency", "total", "tally", "votes", "users")
 

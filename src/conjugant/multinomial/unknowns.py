@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from typing import TypeAlias
 
 import numpy as np
-from scipy import special
 
 from conjugant.arrays import Floats
 from conjugant.distributions import Distribution, Probability, Simulated, StudentT
@@ -17,21 +16,18 @@ from conjugant.expressions import (
     Name,
     Node,
     Unknowns,
-    evaluate,
     linear_form,
     names_in,
     rewrite,
     unparse,
 )
 from conjugant.multinomial.combinations import Combination, distribution_of, lumped, ratio_of
-from conjugant.multinomial.log_arithmetic import evaluate_by_logs
-from conjugant.multinomial.posterior import SAFE_CONCENTRATION, log_share_draws, rest_of, share_draws
-from conjugant.parallel import spans
+from conjugant.multinomial.posterior import rest_of
+from conjugant.multinomial.simulation import Lumps, expression_draws
 
 # A group, and one of its categories; or None for the group's expected value.
 Place: TypeAlias = tuple[int, int | None]
 
-DRAWN_AT_ONCE = 2**20
 _RATIO = "\0"
 _WITHOUT_TIES = {">=": ">", "<": "<="}
 
@@ -122,7 +118,7 @@ class Shares(Unknowns):
             strict=True,
         )
         if len(set(groups)) == 1 and None not in categories:
-            chances = largest_share(self._concentration[groups[0], list(categories)])
+            (chances,) = largest_share(self._concentration[groups[0], list(categories)][None])
         elif len(set(categories)) == 1:
             weights = self._values if categories[0] is None else np.arange(len(self._values)) == categories[0]
             masses = np.array([lumped(weights * 1.0, self._concentration[group])[1] for group in groups])
@@ -137,54 +133,13 @@ class Shares(Unknowns):
         by_group: dict[int, dict[str, int | None]] = {}
         for name in names_in(node):
             by_group.setdefault(self._places[name][0], {})[name] = self._places[name][1]
-        lumps = [_Lumps(named, self._concentration[group], self._values) for group, named in by_group.items()]
-        by_logs = any(each.concentration.min() < SAFE_CONCENTRATION for each in lumps)
-        result = np.empty(draws)
-        for span in spans(0, draws, max(DRAWN_AT_ONCE // sum(len(each.values) for each in lumps), 1)):
-            values: dict[str, Floats] = {}
-            logs: dict[str, Floats] = {}
-            for each in lumps:
-                each.draw(span.stop - span.start, generator, values, logs if by_logs else None)
-            named: dict[Node, Floats] = {Name(name): each for name, each in values.items()}
-            result[span] = evaluate_by_logs(node, values, logs) if by_logs else evaluate(node, named.get)
+        lumps = [Lumps(named, self._concentration[group], self._values) for group, named in by_group.items()]
+        result = expression_draws(node, lumps, draws, generator)
         if undefined := np.isnan(result).mean():
             warn(
                 f"{unparse(node)} is undefined in {100 * undefined:.3g}% of the draws, so the answer is NaN."
             )
         return Simulated(result)
-
-
-class _Lumps:
-    """One group's shares, with the categories that an expression cannot tell apart joined."""
-
-    def __init__(self, named: Mapping[str, int | None], concentration: Floats, values: Floats) -> None:
-        kinds = np.unique(values * (None in named.values()), return_inverse=True)[1]
-        alone = [category for category in named.values() if category is not None]
-        kinds[alone] = len(kinds) + np.arange(len(alone))
-        _, firsts, positions = np.unique(kinds, return_index=True, return_inverse=True)
-        self.concentration, self.values = np.bincount(positions, concentration).astype(float), values[firsts]
-        self._named = {name: None if each is None else positions[each] for name, each in named.items()}
-
-    def draw(
-        self,
-        draws: int,
-        generator: np.random.Generator,
-        values: dict[str, Floats],
-        logs: dict[str, Floats] | None,
-    ) -> None:
-        """Add each name's draws to `values`, and the logarithms that exist to `logs`."""
-        if logs is None:
-            shares = share_draws(self.concentration, draws, generator)
-        else:
-            log_shares = log_share_draws(self.concentration, draws, generator)
-            shares = np.exp(log_shares)
-            for name, lump in self._named.items():
-                if lump is not None:
-                    logs[name] = log_shares[:, lump]
-                elif self.values.min() >= 0:
-                    logs[name] = special.logsumexp(log_shares, axis=1, b=self.values)
-        for name, lump in self._named.items():
-            values[name] = shares @ self.values if lump is None else shares[:, lump]
 
 
 def _contests(node: Node) -> list[tuple[str, str]] | None:

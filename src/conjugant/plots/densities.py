@@ -10,7 +10,7 @@ from conjugant.distributions import Distribution, Simulated
 from conjugant.plots.style import COLOURS, GREY
 
 _TAIL = 2e-4
-_CELLS = 150
+_CELLS = 90
 _SIMULATED_CELLS = 40
 # A very sharp curve is cut off at this many times the lowest peak, so that the others stay visible.
 _TALLEST = 6

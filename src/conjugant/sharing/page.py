@@ -18,7 +18,7 @@ from conjugant.plots.style import DRAWING
 from conjugant.randomness import Seed
 from conjugant.report import printable
 from conjugant.sharing.account import call_text
-from conjugant.tables import ReadOptions, Source
+from conjugant.tables import Source
 
 _MOST_ROWS = 500
 _DPI = 150
@@ -124,7 +124,6 @@ def _png(figure: Figure) -> str:
 def _python_code(call: str, files: list[str], data: Any) -> list[str]:
     """The lines that make the fit again."""
     paths = files[0] if len(files) == 1 else files
-    options = vars(data.options) if isinstance(data, Source) else {}
-    given = {name: each for name, each in options.items() if each != getattr(ReadOptions, name)}
+    given = data.options.given if isinstance(data, Source) else {}
     source = call_text("cj.read", paths, **given) if given else repr(paths)
     return ["import conjugant as cj", "", *[f"data = {source}"] * bool(files), f"fit = {call}"]
