@@ -1,25 +1,15 @@
-"""The `conjugant` command. Each module here adds its commands to the one application."""
+"""The `conjugant` command."""
 
 import gc
-from importlib import import_module
 
 from conjugant.cli.application import application
-
-# In the order that the help lists them.
-for _module in (
-    "regression",
-    "choosing",
-    "normal",
-    "counts",
-    "models",
-):
-    import_module(f"{__name__}.{_module}")
 
 
 def main() -> None:
     """Run the command line."""
+    # Loading pandas and SciPy makes many objects and no garbage, so searching them for cycles is wasted.
+    gc.set_threshold(100_000)
     try:
         application(prog_name="conjugant")
     finally:
-        # On the way out Python searches every object of pandas and SciPy for cycles, for a tenth of a second.
-        gc.freeze()
+        gc.freeze()  # Or Python would search them all on the way out.

@@ -1,15 +1,15 @@
 """Commands on saved models of any family: `predict`, `update`, `merge` and `show`."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from contextlib import nullcontext
 from functools import reduce
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from conjugant.atomic import one_writer, resolved
-from conjugant.cli.application import command, say
+from conjugant.cli.application import command, say, say_notes
 from conjugant.cli.reading import Again, DataArgument, Reading, refuse_overwriting
 from conjugant.cli.showing import AsJson, Level, ModelOutput, Showing, emit, json_of
 from conjugant.cli.tallies import Tallying, predict_counts
@@ -23,7 +23,7 @@ from conjugant.regression.groups import GroupedFit, HierarchicalFit
 from conjugant.regression.imputed import ImputedFit
 from conjugant.regression.prediction import Target, with_weights
 from conjugant.report import as_json
-from conjugant.tables import Source, check_writable, write_table
+from conjugant.tables import check_writable, write_table
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -69,22 +69,22 @@ def predict(
             raise InputError("A multivariate normal predicts the missing cells themselves, so drop --target.")
         with reading.open(data, keep_empty_rows=True) as source:
             predictions = fit.predict(source, level=level).reset_index()
+        say_notes(source)
         predictions["row"] += 1
         return _write_predictions(fit, predictions, [predictions], output, level, target, json)
     if not isinstance(fit, RegressionFit | ImputedFit | GroupedFit | HierarchicalFit):
         raise InputError(f"predict takes a regression, and {model} holds a fit of the kind {fit.family!r}.")
     with reading.open(data) as source:
-        _, precisions = with_weights(source, weights)
+        _, precisions = with_weights(source, weights, fit.source_of)
         predictions = fit.predict(source, level=level, target=target, weights=precisions)
-    return _write_predictions(
-        fit, predictions, _beside_the_data(predictions, source), output, level, target, json
-    )
+    say_notes(source)
+    return _write_predictions(fit, predictions, source.beside(predictions), output, level, target, json)
 
 
 def _write_predictions(
     fit: Fit,
     predictions: "pd.DataFrame",
-    frames: "Iterable[pd.DataFrame]",
+    frames: Iterable[Any],
     output: str,
     level: float,
     target: Target,
@@ -97,20 +97,6 @@ def _write_predictions(
         emit(as_json({**json_of(fit, level), "target": target, "predictions": rows}))
     if output != "-":
         say(f"Wrote {counted(len(predictions), 'row')} to {output}")
-
-
-def _beside_the_data(predictions: "pd.DataFrame", source: Source) -> "Iterator[pd.DataFrame]":
-    import pandas as pd
-
-    renamed = {}
-    for name in set(source.names) & set(predictions.columns):
-        renamed[name] = f"{name}_input"
-        while renamed[name] in source.names:
-            renamed[name] += "_"
-    start = 0
-    for frame in source.frames() if len(predictions) else [pd.DataFrame(columns=list(source.names))]:
-        part = predictions.iloc[start : (start := start + len(frame))]
-        yield pd.concat([frame.rename(columns=renamed), part.set_axis(frame.index)], axis=1)
 
 
 @command

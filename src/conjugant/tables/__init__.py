@@ -3,7 +3,7 @@
 from conjugant.tables.cells import is_a, label_of
 from conjugant.tables.coercion import is_read_by_value
 from conjugant.tables.columns import Batch, Column, Kind, Labels
-from conjugant.tables.completed import COPY_COLUMN, ROW_COLUMN, mark_copies, refuse_copies
+from conjugant.tables.completed import COPY_COLUMN, ROW_COLUMN, mark_copies, refuse_copies, watch_fills
 from conjugant.tables.dates import as_dates, parse_date
 from conjugant.tables.labels import lookalike_notes, number_labels, sorted_levels
 from conjugant.tables.memory import is_row
@@ -47,5 +47,6 @@ __all__ = [
     "read",
     "refuse_copies",
     "sorted_levels",
+    "watch_fills",
     "write_table",
 ]

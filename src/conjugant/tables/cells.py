@@ -14,7 +14,7 @@ from conjugant.tables.columns import Labels
 from conjugant.tables.dates import as_days
 from conjugant.tables.labels import relabel, text_labels
 from conjugant.tables.numerals import number_text, unambiguous
-from conjugant.tables.table import Cells, tidy
+from conjugant.tables.table import UNTYPED, Cells, Untyped, tidy
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -157,6 +157,8 @@ def as_series(column: Any) -> "pd.Series[Any]":
     """Any one-dimensional column as a pandas Series with its values untouched, on a default index."""
     import pandas as pd
 
+    if isinstance(column, Untyped):
+        return pd.Series(column.texts.to_numpy(), dtype=UNTYPED)
     if is_a(column, "polars", "Series"):
         from conjugant.tables.polars_tables import pandas_series
 

@@ -54,7 +54,7 @@ class Coercer:
         """The table's rows, with columns keyed as in `wanted`."""
         positions = {name: self._table.position(name) for name in wanted}
         numbers = {positions[name] for name, kind in wanted.items() if kind == "number"}
-        numbers -= {positions[name] for name, kind in wanted.items() if kind != "number"}
+        numbers -= {positions[name] for name, kind in wanted.items() if kind != "number" or self._table.typed}
         marks = {at: self._conventions.known_mark(at) for at in numbers}
         chunks = self._table.tallied_chunks if tallied else self._table.chunks
         for chunk in chunks(sorted(set(positions.values())), marks):
@@ -67,7 +67,8 @@ class Coercer:
             yield Batch(columns, chunk.rows, chunk.place, chunk.repeats)
 
     def _column(self, cells: Cells, position: int, kind: Kind, place: Callable[[int], str]) -> Column:
-        words = self._table.missing_words
+        if not (words := self._table.missing_words):
+            return self._coerce(cells, position, kind, place)
         # Again afterwards, when -999.0 has become -999.
         return blanked(Cells(kind, self._coerce(blanked(cells, words), position, kind, place)), words).values
 

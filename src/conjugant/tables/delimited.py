@@ -8,9 +8,9 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import chain, cycle, islice, pairwise
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -21,15 +21,13 @@ from conjugant.tables.decoding import TextFile, decode
 from conjugant.tables.files import DataFile
 from conjugant.tables.header import HEAD_ROWS, check_header, emptied_notes, find_header, note_header
 from conjugant.tables.labels import text_labels
-from conjugant.tables.memory import pandas_frame
 from conjugant.tables.numerals import MISSING_WORDS
 from conjugant.tables.options import ReadOptions, option
 from conjugant.tables.records import Layout, Records, check, records, split_rows, unclosed_quote
-from conjugant.tables.table import UNTYPED, Cells, Chunk, Marks, Table
+from conjugant.tables.table import Cells, Chunk, Marks, Table, Untyped
 from conjugant.tables.totals import is_total, skipped_total
 
 if TYPE_CHECKING:
-    import pandas as pd
     import polars as pl
 
     from conjugant.tables.blocks import BlockParser
@@ -45,6 +43,13 @@ _QUOTED = re.compile(r'(?<![^,;|\s])"(?:[^"]|"")*+"')
 _ADVICE = option("separator", ";")
 
 
+@lru_cache(16)  # Files that come together have the same sample.
+def _sniff(sample: str, marks: str) -> str:
+    sniffer = csv.Sniffer()
+    sniffer.preferred = list(marks)
+    return sniffer.sniff(sample, marks).delimiter
+
+
 def _guess_separator(head: str, title: str, usual: str | None) -> str:
     marks = _SEPARATORS if usual is None or usual in _SEPARATORS else _SEPARATORS + usual
     # The sniffer wants equal counts on all lines, which titles and ragged rows spoil. So it is shown just
@@ -57,10 +62,8 @@ def _guess_separator(head: str, title: str, usual: str | None) -> str:
     # It tolerates one odd line in twenty, so a short file has its last rows repeated to outweigh a title.
     sample += islice(cycle(sample[len(sample) // 2 :]), HEAD_ROWS - len(sample))
     sample = sample[:1] if len(set(sample)) == 1 else sample  # The same answer, ten times as soon.
-    sniffer = csv.Sniffer()
-    sniffer.preferred = list(marks)
     try:
-        return sniffer.sniff("\n".join(sample), marks).delimiter
+        return _sniff("\n".join(sample), marks)
     except csv.Error:
         raise DataError(
             f"Cannot tell what separates the columns of {title}. Give it with {_ADVICE}."
@@ -221,7 +224,6 @@ class DelimitedTable(Table):
             yield from chunks
         self.notes += emptied_notes(emptied, self.title)
 
-    def frames(self) -> "Iterator[pd.DataFrame]":
+    def pieces(self) -> Iterator[Sequence[Any]]:
         for texts in self._texts(self._records()):
-            frame = pandas_frame(self.names, texts)
-            yield frame.astype(UNTYPED) if self._decimal_points else frame
+            yield [Untyped(column) if self._decimal_points else column for column in texts]

@@ -16,14 +16,12 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from itertools import count, islice
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from conjugant.errors import DataError
+from conjugant.tables.cells import as_series
 from conjugant.tables.files import DataFile
 from conjugant.tables.table import Cells, Chunk, Marks, Table
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 _START = "import sys; sys.path[:] = sys.argv[1:]; from conjugant.tables.forked import serve; serve()"
 # What a table learns as it is opened and read.
@@ -137,8 +135,8 @@ class HelpedTable(Table):
     def samples(self, position: int) -> Iterator[Cells]:
         return self._each("samples", position)
 
-    def frames(self) -> "Iterator[pd.DataFrame]":
-        return self._each("frames")
+    def pieces(self) -> Iterator[Sequence[Any]]:
+        return self._each("pieces")
 
     def first_rows(self) -> Sequence[Sequence[str]]:
         return list(self._each("first_rows"))
@@ -154,7 +152,9 @@ def _open(key: int, opening: Callable[[DataFile], Table], file: DataFile) -> tup
 
 
 def _begin(key: int, table: int, method: str, arguments: Sequence[Any]) -> None:
-    _kept[key] = iter(getattr(_kept[table], method)(*arguments))
+    items = getattr(_kept[table], method)(*arguments)
+    # Columns go back in pandas, since the child cannot use those of polars.
+    _kept[key] = ([*map(as_series, piece)] for piece in items) if method == "pieces" else iter(items)
 
 
 def _advance(key: int, table: int) -> tuple[list[Any], dict[str, Any]]:

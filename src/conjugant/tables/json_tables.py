@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import polars as pl
 
@@ -13,14 +13,11 @@ from conjugant.errors import DataError
 from conjugant.tables.cells import as_cells
 from conjugant.tables.decoding import TextFile, decode
 from conjugant.tables.files import DataFile
-from conjugant.tables.memory import dict_table, pandas_frame, rows_as_columns
+from conjugant.tables.memory import dict_table, rows_as_columns
 from conjugant.tables.options import ReadOptions
 from conjugant.tables.polars_tables import POLARS_ERRORS, shown_by_type
 from conjugant.tables.records import count_byte
 from conjugant.tables.table import Cells, Chunk, Marks, Table
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 _VALUES = {
     pl.Int64: r"-?[0-9]{1,18}",
@@ -111,7 +108,7 @@ class JsonLinesTable(Table):
                 raise DataError(f"There is no JSON object in line {number} of {self.title}.")
         return rows
 
-    def _pieces(self, positions: Sequence[int]) -> Iterator[tuple[list[Any], Callable[[int], str]]]:
+    def _columns(self, positions: Sequence[int]) -> Iterator[tuple[list[Any], Callable[[int], str]]]:
         """These columns for each block, and the place of its rows."""
         keys = [self._keys[at] for at in positions]
         for (block, line), schema in zip(self._blocks(), self._schemas, strict=False):
@@ -133,8 +130,8 @@ class JsonLinesTable(Table):
         return iter(shown_by_type(dtype)) if shown_by_type(dtype) else super().samples(position)
 
     def chunks(self, positions: Sequence[int], marks: Marks) -> Iterator[Chunk]:
-        for columns, place in self._pieces(positions or [0]):
+        for columns, place in self._columns(positions or [0]):
             yield Chunk(dict(zip(positions, map(as_cells, columns), strict=False)), len(columns[0]), place)
 
-    def frames(self) -> "Iterator[pd.DataFrame]":
-        return (pandas_frame(self.names, columns) for columns, _ in self._pieces(range(len(self.names))))
+    def pieces(self) -> Iterator[Sequence[Any]]:
+        return (columns for columns, _ in self._columns(range(len(self.names))))

@@ -41,8 +41,8 @@ class MemoryTable(Table):
         place = self.row_place(0)(row)
         return place if self.index is None else f"{place} (index {self.index[row]})"
 
-    def frames(self) -> "Iterator[pd.DataFrame]":
-        yield pandas_frame(self.names, map(self._column, range(len(self.names))), self.index)
+    def pieces(self) -> Iterator[Sequence[Any]]:
+        yield [self._column(position) for position in range(len(self.names))]
 
 
 def pandas_frame(

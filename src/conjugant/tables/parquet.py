@@ -62,7 +62,7 @@ class ParquetTable(LazyTable):
         present = column.drop_nulls().unique(maintain_order=True).to_list()
         return column.cast(pl.Enum(list(dict.fromkeys([*order, *present]))))
 
-    def _pieces(self, positions: Sequence[int]) -> Iterator[pl.DataFrame]:
+    def _frames(self, positions: Sequence[int]) -> Iterator[pl.DataFrame]:
         return self._slices(positions, pl.LazyFrame.lazy)
 
     def _tallies(self, positions: Sequence[int]) -> Iterator[pl.DataFrame]:

@@ -192,8 +192,8 @@ class DaskFrame(Partitioned):
             batch for source in self._fetched(wanted) for batch in source.batches(wanted, tallied=tallied)
         )
 
-    def frames(self) -> "Iterator[pd.DataFrame]":
-        return (frame for source in self._fetched(self.names) for frame in source.frames())
+    def _pieces(self) -> Iterator[Any]:
+        return (piece for source in self._fetched(self.names) for piece in source._pieces())
 
 
 def _work_with(work: Callable[[Source], Result], options: ReadOptions, part: Any) -> Result:

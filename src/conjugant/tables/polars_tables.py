@@ -12,7 +12,7 @@ from conjugant.errors import DataError
 from conjugant.tables.cells import EXACT_INTEGERS, MANY_ROWS, as_cells
 from conjugant.tables.columns import Labels
 from conjugant.tables.labels import relabel, text_labels
-from conjugant.tables.memory import MemoryTable, pandas_frame
+from conjugant.tables.memory import MemoryTable
 from conjugant.tables.table import Cells, Chunk, Marks, Table, batch_rows
 
 if TYPE_CHECKING:
@@ -168,7 +168,7 @@ class LazyTable(Table):
         super().__init__((name for name, _ in self._schema), title)
         self._query = query
 
-    def _pieces(self, positions: Sequence[int]) -> Iterator[pl.DataFrame]:
+    def _frames(self, positions: Sequence[int]) -> Iterator[pl.DataFrame]:
         yield from self._query.select(pl.nth(positions)).collect_batches(
             chunk_size=batch_rows(len(positions))
         )
@@ -189,7 +189,7 @@ class LazyTable(Table):
     def chunks(self, positions: Sequence[int], marks: Marks) -> Iterator[Chunk]:
         first = 0
         with reading(self.title):
-            for frame in self._pieces(positions or [0]) if self.names else ():
+            for frame in self._frames(positions or [0]) if self.names else ():
                 yield from frame_chunks(
                     dict(zip(positions, frame, strict=False)), len(frame), self.row_place(first)
                 )
@@ -205,7 +205,6 @@ class LazyTable(Table):
                 cells = dict(zip(positions, map(polars_cells, columns), strict=True))
                 yield Chunk(cells, len(repeats), self.row_place(0), repeats.to_numpy().astype(np.intp))
 
-    def frames(self) -> "Iterator[pd.DataFrame]":
+    def pieces(self) -> Iterator[Sequence[Any]]:
         with reading(self.title):
-            for frame in self._pieces(range(len(self.names))):
-                yield pandas_frame(self.names, frame)
+            yield from map(list, self._frames(range(len(self.names))))

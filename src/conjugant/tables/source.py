@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
-from itertools import chain, islice
+from itertools import chain, islice, starmap
 from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, TypeVar
 
 from conjugant.errors import DataError, warn
@@ -14,9 +14,11 @@ from conjugant.tables.columns import Batch, Kind, Labels
 from conjugant.tables.completed import COPY_COLUMN, ROW_COLUMN
 from conjugant.tables.conventions import Conventions, Findings
 from conjugant.tables.kinds import column_kind
+from conjugant.tables.memory import pandas_frame
 from conjugant.tables.options import NO_HABITS, Habits, ReadOptions, TotalRow
 from conjugant.tables.parts import Parts
 from conjugant.tables.table import UNNAMED, Table, name_key
+from conjugant.tables.writing import refuse_shared_names
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -40,12 +42,13 @@ Progress: TypeAlias = Callable[[int, int | None], None]
 class Source:
     """Rows from one or more tables, whose columns are matched by name. Nothing is read until it is needed.
 
-    `notes` collects sentences about the reading that the user should see. `progress(done_bytes,
-    total_bytes_or_None)` is called as files are read.
+    `notes` collects sentences about the reading that the user should see; the `cautions` among them
+    have been warned of. `progress(done_bytes, total_bytes_or_None)` is called as files are read.
     """
 
     def __init__(self, data: Data, options: ReadOptions, progress: Progress | None = None) -> None:
         self.notes: list[str] = []
+        self.cautions: list[str] = []
         self.progress = progress
         self._data = data
         self.options = options
@@ -157,6 +160,7 @@ class Source:
             indexes.append(table.index)
             for batch in Coercer(table, conventions).batches(wanted, tallied):
                 self._report(table, done + (table.file.done if table.file else 0))
+                self._parts.copies.look(batch.columns)
                 yield batch
             done += table.file.size if table.file else 0
             self._report(table, done)
@@ -176,21 +180,38 @@ class Source:
             if note not in self.notes:
                 self.notes.append(note)
                 if note in table.cautions:
+                    self.cautions.append(note)
                     warn(note)
         if self.progress is not None and table.file is not None:
             self.progress(done_bytes, self._parts.total_bytes)
 
-    def frames(self) -> "Iterator[pd.DataFrame]":
-        """Every column as it was given, with the rows of `batches`. Cells of text files stay text."""
-        names = {name_key(name): name for name in self.names}
+    def _pieces(self) -> "Iterator[tuple[Sequence[str], Sequence[Any], pd.Index[Any] | None]]":
+        """Runs of rows: the columns' names, the columns as they were given, and their index."""
+        usual = {name_key(name): name for name in self.names}
         for table in self._parts.tables():
             # Later tables may spell a name in another way.
-            renamed = {
-                name: names.get(name_key(name), name) for name in table.names if name not in self.names
-            }
-            for frame in table.frames():
-                if len(frame):
-                    yield frame.rename(columns=renamed) if renamed else frame
+            names = [name if name in self.names else usual.get(name_key(name), name) for name in table.names]
+            yield from ((names, piece, table.index) for piece in table.pieces() if piece and len(piece[0]))
+
+    def frames(self) -> "Iterator[pd.DataFrame]":
+        """Every column as it was given, with the rows of `batches`. Cells of text files stay text."""
+        return starmap(pandas_frame, self._pieces())
+
+    def beside(self, results: "pd.DataFrame") -> Iterator[dict[str, Any]]:
+        """For `write_table`: those columns, then their rows' `results`. A name in both gets _input."""
+        renamed = {}
+        for name in set(self.names) & set(results.columns):
+            renamed[name] = f"{name}_input"
+            while renamed[name] in self.names:
+                renamed[name] += "_"
+        start = 0
+        for names, columns, _ in (
+            self._pieces() if len(results) else [(self.names, [[]] * len(self.names), None)]
+        ):
+            refuse_shared_names(names)
+            part = results.iloc[start : (start := start + len(columns[0]))]
+            own = {renamed.get(name, name): column for name, column in zip(names, columns, strict=True)}
+            yield own | {name: part[name] for name in part.columns}
 
     def hashes(self) -> list[tuple[str, str]]:
         """For each file behind the source, a hash of its content and its base name."""

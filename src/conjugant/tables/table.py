@@ -16,6 +16,7 @@ from conjugant.tables.files import DataFile
 
 if TYPE_CHECKING:
     import pandas as pd
+    import polars as pl
 
 BATCH_CELLS = 1_500_000
 UNNAMED = re.compile(r"Unnamed: \d+(\.\d+)?|__index_level_\d+__")
@@ -32,6 +33,16 @@ class Cells(NamedTuple):
 
     kind: Kind
     values: NDArray[Any] | Labels
+
+
+@dataclass(frozen=True)
+class Untyped:
+    """A column of a text file as it was spelled. In pandas its dtype is `UNTYPED`."""
+
+    texts: "pl.Series"
+
+    def __len__(self) -> int:
+        return len(self.texts)
 
 
 @dataclass(frozen=True)
@@ -92,8 +103,8 @@ class Table(ABC):
         """These columns. A format may parse those in `marks` itself, where that is quicker."""
 
     @abstractmethod
-    def frames(self) -> "Iterator[pd.DataFrame]":
-        """Every column untouched, with the rows that `chunks` gives."""
+    def pieces(self) -> Iterator[Sequence[Any]]:
+        """Every column untouched, in whatever library holds it, with the rows that `chunks` gives."""
 
     def tallied_chunks(self, positions: Sequence[int], marks: Marks) -> Iterator[Chunk]:
         """As `chunks`, but in any order, and with like rows as one with `repeats` where that is quicker."""

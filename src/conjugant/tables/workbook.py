@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import TYPE_CHECKING
 
 import fastexcel
 import polars as pl
@@ -10,15 +9,11 @@ import polars as pl
 from conjugant.errors import DataError, listing, unknown_name
 from conjugant.tables.files import DataFile
 from conjugant.tables.header import HEAD_ROWS, check_header, emptied_notes, find_header, note_header
-from conjugant.tables.memory import pandas_frame
 from conjugant.tables.numerals import EXACT_SUFFIX
 from conjugant.tables.options import ReadOptions, option
 from conjugant.tables.polars_tables import frame_chunks, reading
 from conjugant.tables.table import Chunk, Marks, Table
 from conjugant.tables.totals import is_total, skipped_total
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 # How fastexcel spells a cell that holds a number. 00123, 1.50 and long identifiers were typed as text.
 _NUMBER = r"^-?(?:0|[1-9][0-9]*)(?:\.[0-9]*[1-9])?$"
@@ -136,7 +131,6 @@ class WorkbookTable(Table):
             columns, len(self._kept), lambda row: f"row {self._kept[row] + 1} of {self.title}"
         )
 
-    def frames(self) -> "Iterator[pd.DataFrame]":
+    def pieces(self) -> Iterator[Sequence[pl.Series]]:
         columns = map(self._column, range(len(self.names)))
-        plain = (each.str.strip_suffix(EXACT_SUFFIX) if each.dtype == pl.String else each for each in columns)
-        yield pandas_frame(self.names, plain)
+        yield [each.str.strip_suffix(EXACT_SUFFIX) if each.dtype == pl.String else each for each in columns]

@@ -1,11 +1,13 @@
 """Writing results as tables."""
 
+import errno
 import io
 import os
 import re
 import sys
 import tempfile
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from datetime import date, datetime
 from itertools import chain
 from pathlib import Path
@@ -14,22 +16,25 @@ from typing import TYPE_CHECKING, Any, BinaryIO, TypeAlias
 from conjugant import atomic, limits
 from conjugant.errors import DataError, InputError, WriteError, listing
 from conjugant.tables import forked
+from conjugant.tables.cells import as_series
 from conjugant.tables.numerals import MISSING_WORDS, is_number
-from conjugant.tables.table import UNTYPED
+from conjugant.tables.table import UNTYPED, Untyped
 
 if TYPE_CHECKING:
     import pandas as pd
     import polars as pl
 
 Frames: TypeAlias = "Iterable[pl.DataFrame]"
+Pieces: TypeAlias = "Iterable[pd.DataFrame | Mapping[str, Any]]"
 
 _SHEET_ROWS, _SHEET_COLUMNS, _CELL_CHARACTERS = 1_048_575, 16_384, 32_767
 # Spreadsheets keep 15 digits of a number.
 _SHEET_INTEGERS = 10**15
-_FORMULA = r"^\s*[=+@-]."
+# Plain negative numbers are most of what starts like a formula, and need no second look.
+_FORMULA = r"(?s)^(?:\s*[=+@].|\s+-.|-[0-9.,]*[^0-9.,])"
 
 
-def _polars_series(name: str, column: "pd.Series[Any]") -> "pl.Series":
+def _polars_series(column: "pd.Series[Any]") -> "pl.Series":
     """The same values in polars, with null for NaN. polars' own conversion needs pyarrow."""
     import numpy as np
     import pandas as pd
@@ -37,11 +42,13 @@ def _polars_series(name: str, column: "pd.Series[Any]") -> "pl.Series":
 
     if isinstance(column.dtype, pd.CategoricalDtype):
         codes = pl.Series(column.cat.codes.to_numpy()).replace(-1, None)
-        return _polars_series(name, column.cat.categories.to_series()).gather(codes)
+        return _polars_series(column.cat.categories.to_series()).gather(codes)
     if column.dtype == "datetime64[s]":
         column = column.dt.as_unit("ms")  # polars has no unit of seconds.
     if isinstance(column.dtype, np.dtype) and column.dtype.kind in "fiubM":
-        return pl.Series(name, column.to_numpy(), nan_to_null=True)
+        return pl.Series(column.to_numpy(), nan_to_null=True)
+    if isinstance(column.dtype, pd.StringDtype) and column.dtype.storage != "python":
+        return pl.Series(column.array.__arrow_array__(), dtype=pl.String)
     if isinstance(column.dtype, pd.ArrowDtype):
         # pandas cannot take rows from every Arrow type, string_view among them.
         values = column.array.__arrow_array__().to_pylist()
@@ -49,74 +56,106 @@ def _polars_series(name: str, column: "pd.Series[Any]") -> "pl.Series":
     else:
         values = np.where(column.isna(), np.array(None), column.to_numpy(dtype=object)).tolist()
     if isinstance(column.dtype, pd.StringDtype):
-        return pl.Series(name, values, dtype=pl.String)
+        return pl.Series(values, dtype=pl.String)
     types = set(map(type, values)) - {type(None)}
     if types <= {int, float} or types in ({bool}, {date}, {datetime}, {pd.Timestamp}):
         try:
-            return pl.Series(name, values, dtype=pl.Float64 if float in types else None)
+            return pl.Series(values, dtype=pl.Float64 if float in types else None)
         except (OverflowError, TypeError, pl.exceptions.PolarsError):
             pass
-    return pl.Series(name, [None if value is None else str(value) for value in values], dtype=pl.String)
+    return pl.Series([None if value is None else str(value) for value in values], dtype=pl.String)
 
 
 def _as_numbers(texts: "pl.Series") -> "pl.Series":
     """A text file's column as numbers, if it has nothing else and no identifier such as 00123."""
     import polars as pl
 
-    plain = texts.str.contains(r"^-?(0|[1-9]\d{0,14})(\.\d+)?([eE][-+]\d+)?$")
-    if not plain.any() or not (plain | texts.str.to_lowercase().is_in(MISSING_WORDS)).all():
+    plain = texts.str.contains(r"^-?(?:0|[1-9][0-9]{0,14})(?:\.[0-9]+)?(?:[eE][-+][0-9]+)?$")
+    if not plain.any() or not texts.filter(~plain).str.to_lowercase().is_in(MISSING_WORDS).all():
         return texts if texts.count() else texts.cast(pl.Null)
-    numbers = texts.set(~plain.fill_null(False), None)
-    return numbers.cast(pl.Float64 if numbers.str.contains("[.eE]").any() else pl.Int64)
+    numbers = texts if plain.all() else texts.set(~plain.fill_null(False), None)
+    whole = numbers.cast(pl.Int64, strict=False)
+    return whole if whole.null_count() == numbers.null_count() else numbers.cast(pl.Float64)
 
 
-def _aligned(frames: "Iterable[pd.DataFrame]", typed: bool = False) -> "Iterator[pl.DataFrame]":
-    """The frames in polars, all with the columns of the first. `typed` is for a format that has types."""
+def _stored(column: Any, typed: bool) -> "pl.Series":
+    """Any column, as it is to be written. `typed` is for a format that has types."""
+    import polars as pl
+
+    if isinstance(column, Untyped):
+        return _as_numbers(column.texts) if typed else column.texts
+    if isinstance(column, pl.Series) and column.dtype in (pl.String, pl.Int64, pl.Float64):
+        return column.fill_nan(None) if column.dtype == pl.Float64 else column
+    series = as_series(column)
+    return (
+        _stored(Untyped(_polars_series(series)), typed)
+        if str(series.dtype) == UNTYPED
+        else _polars_series(series)
+    )
+
+
+def refuse_shared_names(names: Sequence[object]) -> None:
+    """No format can be trusted to keep two columns of one name apart."""
+    if len(set(map(str, names))) < len(names):
+        raise DataError(f"Cannot write columns that share a name: {listing(names)}.")
+
+
+def _aligned(pieces: Pieces, typed: bool = False) -> "Iterator[pl.DataFrame]":
+    """The pieces in polars, all with the columns of the first."""
     import polars as pl
 
     names: list[str] = []
-    for frame in frames:
-        columns = {str(name): _polars_series(str(name), column) for name, column in frame.items()}
-        if len(columns) < frame.shape[1]:
-            raise DataError(f"Cannot write columns that share a name: {listing(list(frame.columns))}.")
-        if typed:
-            untyped = (str(name) for name, dtype in frame.dtypes.items() if str(dtype) == UNTYPED)
-            columns |= {name: _as_numbers(columns[name]) for name in untyped}
+    for piece in pieces:
+        refuse_shared_names(list(piece))
+        columns = {str(name): _stored(column, typed) for name, column in piece.items()}
         names = names or list(columns)
         if extra := [name for name in columns if name not in names]:
             raise DataError(f"Cannot write one table: only later rows have the columns {listing(extra)}.")
-        yield pl.DataFrame({name: columns.get(name, [None] * len(frame)) for name in names})
+        rows = max(map(len, columns.values()), default=0)
+        yield pl.DataFrame({name: columns[name] if name in columns else [None] * rows for name in names})
 
 
 def _defused(text: str) -> str:
     """Text that a spreadsheet will not run: an apostrophe goes before what it would take as a formula."""
-    return f"'{text}" if re.match(_FORMULA, text, re.S) and not is_number(text.strip()) else text
+    return f"'{text}" if re.match(_FORMULA, text) and not is_number(text.strip()) else text
 
 
 def _write_delimited(frames: Frames, file: BinaryIO, separator: str = ",") -> None:
     import polars as pl
 
     for number, frame in enumerate(frames):
-        for column in frame.select(pl.col(pl.String)):
-            # Plain negative numbers are most of what matches, and need no second look.
-            risky = column.filter(
-                column.str.contains(f"(?s){_FORMULA}") & ~column.str.contains(r"^-[\d.,]+$")
-            )
-            if len(risky):
-                frame = frame.with_columns(column.replace({text: _defused(text) for text in risky.unique()}))
-        file.write(frame.rename(_defused).write_csv(separator=separator, include_header=not number).encode())
+        for risky in frame.select(
+            pl.col(pl.String).filter(pl.col(pl.String).str.contains(_FORMULA)).implode()
+        ):
+            if texts := set(risky.item()):
+                frame = frame.with_columns(
+                    frame[risky.name].replace({text: _defused(text) for text in texts})
+                )
+        frame.rename(_defused).write_csv(text := io.BytesIO(), separator=separator, include_header=not number)
+        file.write(text.getbuffer())
 
 
 def _write_json_lines(frames: Frames, file: BinaryIO) -> None:
     for frame in frames:
-        file.write(frame.write_ndjson().encode())
+        frame.write_ndjson(text := io.BytesIO())
+        file.write(text.getbuffer())
 
 
 def _write_json(frames: Frames, file: BinaryIO) -> None:
     file.write(b"[")
     for number, frame in enumerate(frame for frame in frames if len(frame)):
-        file.write(((",\n" if number else "\n") + frame.write_ndjson()[:-1].replace("\n", ",\n")).encode())
+        frame.write_ndjson(text := io.BytesIO())
+        file.writelines([b",\n" if number else b"\n", text.getvalue()[:-1].replace(b"\n", b",\n")])
     file.write(b"\n]\n")
+
+
+@contextmanager
+def _library_errors(kind: type[Exception]) -> Iterator[None]:
+    """A full disk, which each library reports in its own way, as the OSError that `atomic` words."""
+    try:
+        yield
+    except kind as error:
+        raise OSError(errno.EIO, str(error).partition("\n")[0]) from error
 
 
 def _write_parquet(frames: Frames, file: BinaryIO) -> None:
@@ -126,9 +165,11 @@ def _write_parquet(frames: Frames, file: BinaryIO) -> None:
     with tempfile.TemporaryDirectory(prefix="conjugant-") as folder:
         parts = []
         for number, frame in enumerate(frames):
-            frame.write_parquet(part := Path(folder, str(number)), compression="uncompressed")
-            parts.append(pl.scan_parquet(part, glob=False))
-        pl.concat(parts or [pl.LazyFrame()], how="vertical_relaxed").sink_parquet(file)
+            with _library_errors(pl.exceptions.PolarsError):
+                frame.write_ipc(part := Path(folder, str(number)), compression="uncompressed")
+            parts.append(pl.scan_ipc(part, glob=False))
+        with _library_errors(pl.exceptions.PolarsError):
+            pl.concat(parts or [pl.LazyFrame()], how="vertical_relaxed").sink_parquet(file)
 
 
 def _sheet_value(value: object) -> object:
@@ -148,7 +189,8 @@ def _write_workbook(frames: Frames, file: BinaryIO) -> None:
 
     with tempfile.TemporaryDirectory(prefix="conjugant-") as folder:
         settings = {"constant_memory": True, "tmpdir": folder, "default_date_format": "yyyy-mm-dd hh:mm:ss"}
-        with xlsxwriter.Workbook(file, settings) as workbook:
+        failure = _library_errors(xlsxwriter.exceptions.FileCreateError)
+        with failure, xlsxwriter.Workbook(file, settings) as workbook:
             sheet = workbook.add_worksheet()
             # Left to itself, xlsxwriter makes formulas and links of text that looks like them.
             sheet.add_write_handler(str, lambda sheet, *cell: sheet.write_string(*cell))
@@ -186,8 +228,8 @@ def check_writable(path: str | os.PathLike[str]) -> None:
         raise WriteError(f"Cannot write {path}: there is no folder {Path(path).parent}.")
 
 
-def write_table(frames: "Iterable[pd.DataFrame]", path: str | os.PathLike[str]) -> None:
-    """Write the frames as one table, without their index, in the format that the suffix names.
+def write_table(frames: Pieces, path: str | os.PathLike[str]) -> None:
+    """Write frames or mappings of columns as one table, with no index, in the format that the suffix names.
 
     "-" is CSV on standard output. A file is replaced only once all rows have been written.
     """
@@ -205,10 +247,10 @@ def write_table(frames: "Iterable[pd.DataFrame]", path: str | os.PathLike[str]) 
             _write(frames, suffix, file)
 
 
-def _write(frames: "Iterable[pd.DataFrame]", suffix: str, file: BinaryIO) -> None:
+def _write(frames: Pieces, suffix: str, file: BinaryIO) -> None:
     _WRITERS[suffix](_aligned(frames, typed=suffix not in (".csv", ".tsv")), file)
 
 
-def _content(frames: "Iterable[pd.DataFrame]", suffix: str) -> bytes:
+def _content(frames: Pieces, suffix: str) -> bytes:
     _write(frames, suffix, file := io.BytesIO())
     return file.getvalue()
