@@ -150,3 +150,33 @@ def test_diagnostics_match_arviz():
     assert_allclose(found.mcse, array_stats.mcse(draws), rtol=0.06)
     assert found.rhat[3] > 1.02
     assert effective_size(draws[1]) == pytest.approx(8000 / 3, rel=0.15)
+
+
+def test_bad_arguments_get_our_own_errors():
+    normal = cj.distributions.MultivariateNormal([0, 0, 0], np.eye(3))
+    wishart = cj.distributions.Wishart(5, np.eye(3))
+    for call in (
+        lambda: normal.logpdf([1, 2]),
+        lambda: normal.rvs(-1),
+        lambda: normal.rvs(10**12),
+        lambda: normal.radius(95),
+        lambda: normal.conditional([1, 2]),
+        lambda: normal.conditional({0: [1, 2]}),
+        lambda: normal.marginal([[1, 2], [0]]),
+        lambda: normal.combination(np.eye(3), [1, 2]),
+        lambda: wishart.logpdf(np.eye(2)),
+        lambda: wishart.rvs(2.5),
+    ):
+        with pytest.raises(cj.InputError):
+            call()
+    assert normal.rvs((2, 3)).shape == (2, 3, 3)
+    assert_allclose(normal.pdf([[np.inf, 0, 0], [np.nan, 0, 0]]), [0, np.nan])
+
+
+def test_many_correlations_are_summarised_as_each_would_be():
+    centres = np.tanh(np.linspace(-5, 5, 101))
+    together = cj.distributions.Correlation(centres, 30).summary(0.99)
+    for place in (0, 37, 50, 99):
+        alone = cj.distributions.Correlation(centres[place], 30)
+        assert_allclose(alone.cdf([together["lower"][place], together["upper"][place]]), [0.005, 0.995])
+        assert together["sd"][place] == pytest.approx(alone.std())

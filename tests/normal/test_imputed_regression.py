@@ -51,6 +51,11 @@ def test_with_no_holes_pooling_changes_nothing(simulate):
     assert (pooled["fmi"] == 0).all()
 
 
+def test_the_weights_of_new_rows_may_be_a_column(imputations):
+    fit, rows = cj.regress("c ~ a", imputations), {"a": [0, 1], "w": [1, 4]}
+    pd.testing.assert_frame_equal(fit.predict(rows, weights="w"), fit.predict(rows, weights=[1, 4]))
+
+
 def test_a_prior_whose_answers_are_mixtures_pools_to_nearly_the_same_intervals(simulate):
     data, prior = simulate(20, 3), cj.priors.Shrinkage()
     pooled = cj.regress("c ~ a + b", cj.Imputations([data, data]), prior=prior).summary()

@@ -10,6 +10,7 @@ from conjugant.arrays import Floats, Integers
 from conjugant.distributions import MultivariateT, tail_of
 from conjugant.errors import InputError, unknown_name
 from conjugant.normal.posterior import ExactPosterior
+from conjugant.normal.reading import column_names
 from conjugant.normal.summaries import sampled_posterior
 from conjugant.plots import COLOURS, GREY, INK, label, new_axes, panels
 
@@ -22,13 +23,7 @@ _MOST_POINTS = 3000
 def chosen_columns(fit: "NormalFit", columns: Sequence[str] | None, most: int) -> Integers:
     """The positions of the named columns, or of the first few that vary."""
     usable = [name for name, varies in zip(fit.columns, fit.posterior.varying, strict=True) if varies]
-    names = (
-        usable[:most]
-        if columns is None
-        else [columns]
-        if isinstance(columns, str)
-        else list(dict.fromkeys(columns))
-    )
+    names = usable[:most] if columns is None else list(dict.fromkeys(column_names(columns)))
     for name in names:
         if name not in usable:
             raise InputError(unknown_name("varying column", str(name), usable))

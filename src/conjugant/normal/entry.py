@@ -1,7 +1,7 @@
 """`mvnormal`, which chooses the columns and fits them."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from conjugant import limits
@@ -9,7 +9,7 @@ from conjugant.distributions.sampling import Sampling
 from conjugant.errors import DataError, InputError, listing
 from conjugant.fit import Provenance
 from conjugant.normal.fit import NormalFit
-from conjugant.normal.reading import as_source, gather
+from conjugant.normal.reading import as_source, column_names, gather
 from conjugant.priors import Prior
 from conjugant.priors.normal import beliefs_of, require_normal_prior
 from conjugant.randomness import Seed
@@ -56,8 +56,7 @@ def _choose_columns(source: Source, columns: Any) -> tuple[tuple[str, ...], tupl
         if others := [name for name in source.default_names if name not in names]:
             notes = (f"Left out, as identifiers or not numbers: {listing(others)}.",)
     else:
-        single = isinstance(columns, str) or not isinstance(columns, Iterable)
-        names = [str(each).strip() for each in ([columns] if single else columns)]
+        names = column_names(columns)
         if not names or len(set(map(source.position, names))) < len(names):
             raise InputError(f"columns must name one or more distinct columns, not {names}.")
         for name in names:

@@ -151,14 +151,11 @@ def mahalanobis(posterior: Posterior, table: Table) -> "pd.DataFrame":
     constants = ~posterior.varying
     departs = ~np.isclose(table.values[:, constants], posterior.mean[constants], rtol=1e-14, atol=0)
     impossible = (departs & present[:, constants]).any(axis=1)
-    if (
-        posterior.unidentified.any()
-        and (unknown := (present @ posterior.unidentified & present).any(axis=1)).any()
-    ):
-        warn(
-            f"The distance is NaN for {counted(unknown.sum(), 'row')} with columns that the fit never saw together."
-        )
+    if posterior.unidentified.any():
+        unknown = (present @ posterior.unidentified & present).any(axis=1)
         distances[unknown] = tails[unknown] = np.nan
+        if count := unknown.sum():
+            warn(f"The distance is NaN for {counted(count, 'row')} with columns the fit never saw together.")
     distances[impossible], tails[impossible] = np.inf, 0.0
     answers = {"distance": distances, "tail_probability": tails, "observed": present.sum(axis=1)}
     return pd.DataFrame(answers, index=table.index, copy=False)

@@ -1,6 +1,6 @@
 """Read the modelled columns: into statistics for a fit, or whole for questions about each row."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -36,6 +36,12 @@ def as_source(
             raise DataError(f"An array needs one row for each case{wanted}; its shape is {data.shape}.")
         data = dict(zip(names or (f"x{index}" for index in range(matrix.shape[1])), matrix.T, strict=True))
     return open_source(data, ReadOptions(keep_empty_rows=keep_empty_rows), habits=habits)
+
+
+def column_names(columns: Any) -> list[str]:
+    """What `columns=` names: one column, or several."""
+    single = isinstance(columns, str) or not isinstance(columns, Iterable)
+    return [str(each).strip() for each in ([columns] if single else columns)]
 
 
 def _batches(source: Source, names: Sequence[str], rereadable: bool = False) -> Iterator[Batch]:

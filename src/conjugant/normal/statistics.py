@@ -139,7 +139,7 @@ class Patterns:
     @property
     def apart(self) -> Booleans:
         """Which pairs of columns (p, p) are each observed, but never in the same row."""
-        seen = self.observed.any(axis=0)
+        seen = self.together.diagonal() > 0
         return np.asarray((self.together == 0) & seen & seen[:, None])
 
     @property

@@ -35,7 +35,7 @@ _MOST_CELLS = 20_000_000
 
 def check_target(target: object) -> None:
     """Refuse anything but the two targets."""
-    if target not in ("mean", "observation"):
+    if not isinstance(target, str) or target not in ("mean", "observation"):
         raise InputError(f"target must be 'mean' or 'observation', not {target!r}.")
 
 
@@ -60,7 +60,7 @@ class Columns(Unknowns):
         needed = list(combinations(new, 2))
         for each in calls:
             if each.function == "cov":
-                needed += product(*map(names_in, each.arguments))
+                needed += product(names_in(each.arguments[0]), names_in(each.arguments[1]))
             elif each.function in _SPREADS:
                 needed += combinations(names_in(each), 2)
         unknown, place = self._posterior.unidentified, self._positions
@@ -117,9 +117,8 @@ class Columns(Unknowns):
 
     def simulate(self, node: Node, draws: int, generator: np.random.Generator) -> Simulated:
         if self._posterior.unidentified.any() and (pair := self._unidentified_pair(node)):
-            warn(
-                f"{unparse(node)} is not identified, so it is NaN: {' and '.join(pair)} are never observed together."
-            )
+            reason = f"{' and '.join(pair)} are never observed together"
+            warn(f"{unparse(node)} is not identified, so it is NaN: {reason}.")
             return Simulated(np.full(2, np.nan))
         posterior, used = self._posterior, names_in(node) or list(self._positions)[:1]
         columns = np.array([self._positions[name] for name in used])

@@ -17,7 +17,7 @@ from conjugant.randomness import Seed, generator_from
 from conjugant.regression.fit import RegressionFit
 from conjugant.regression.imputed.rubin import Pooled, pool
 from conjugant.regression.imputed.statistics import Gathered, are_imputations, gather_each, shared_design
-from conjugant.regression.prediction import Forecast, Target, forecast_batch
+from conjugant.regression.prediction import Forecast, Target, forecast_batch, with_weights
 from conjugant.regression.sharing import accounts, traces
 from conjugant.regression.statistics import gather
 from conjugant.regression.unknowns import noise_name
@@ -134,6 +134,7 @@ class ImputedFit(Fit):
         return self._forecast(data, target, weights)[2]
 
     def _forecast(self, data: Data, target: Target, weights: Any) -> tuple[Forecast, Any, Distribution]:
+        data, weights = with_weights(data, weights, self.source_of)
         source, design = self.source_of(data), self.fits[0].design
         batches = list(small_batches(source, design.predictor_kinds, rows_at_once(design)))
         forecasts = [Forecast.join([forecast_batch(fit, batch) for batch in batches]) for fit in self.fits]

@@ -7,13 +7,12 @@ from typing import Any
 import numpy as np
 
 from conjugant.design import Design, Weighting, design_for, rows_at_once
-from conjugant.design.cleaning import small_batches, take_rows
+from conjugant.design.cleaning import as_numbers, small_batches, take_rows
 from conjugant.errors import DataError
 from conjugant.fit import Provenance
 from conjugant.normal import Imputations
 from conjugant.regression.statistics import Statistics, gather
-from conjugant.tables import Batch, Kind, ReadOptions, Source, open_source
-from conjugant.tables.completed import COPY_COLUMN
+from conjugant.tables import COPY_COLUMN, Batch, Kind, ReadOptions, Source, open_source
 
 Gathered = tuple[Statistics, Provenance]
 
@@ -42,7 +41,7 @@ def shared_design(formula: str, data: Any, source: Source, weighting: Weighting)
     given = {"weights": weighting.weights, "frequencies": weighting.frequencies}
     arrays: dict[str, Any] = {name: each for name, each in given.items() if not isinstance(each, str | None)}
     if arrays and isinstance(data, Imputations):
-        arrays = {name: np.tile(each, len(data)) for name, each in arrays.items()}
+        arrays = {name: np.tile(as_numbers(name, each), len(data)) for name, each in arrays.items()}
         weighting = replace(weighting, **arrays)
     return design_for(formula, source, weighting)
 
