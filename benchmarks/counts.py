@@ -12,42 +12,85 @@ from benchmarks.harness import Result, race, whole_process
 ANSWERS = ["Bush", "Dukakis", "other", "undecided", "none"]
 
 
-def job_five_arms():
+def job_conversions():
     from bayesian_testing.experiments import BinaryDataTest
 
-    for visitors, conversions in (
-        (1_000, [120, 135, 128, 150, 110]),
-        (100_000, [3_000, 3_050, 3_120, 2_980, 3_090]),
-    ):
-        arms = dict(zip("ABCDE", conversions, strict=True))
+    rng = np.random.default_rng(0)
+    for arms, visitors in ((5, 1_000), (3, 10), (300, 2_000)):
+        wins = {f"arm {at}": int(count) for at, count in enumerate(rng.binomial(visitors, 0.12, arms))}
 
-        def ours(arms=arms, visitors=visitors):
-            tally = {name: {"yes": count, "no": visitors - count} for name, count in arms.items()}
+        def ours(wins=wins, visitors=visitors):
+            tally = {name: {"yes": count, "no": visitors - count} for name, count in wins.items()}
             return cj.ab(tally, value={"yes": 1, "no": 0}).summary()["prob_best"]
 
-        def theirs(arms=arms, visitors=visitors):
+        def theirs(wins=wins, visitors=visitors):
             test = BinaryDataTest()
-            for name, count in arms.items():
+            for name, count in wins.items():
                 test.add_variant_data_agg(name, totals=visitors, positives=count, a_prior=1, b_prior=1)
             return [row["prob_being_best"] for row in test.evaluate(seed=0)]
 
-        job = f"Five arms of {visitors:,}, from tallies to the summary"
-        yield race(job, ours, {"bayesian-testing": theirs}, 3, 0.03, rounds=9)
+        job = f"{arms} arms of {visitors:,}, tallies to summary"
+        yield race(job, ours, {"bayesian-testing": theirs}, 3 if arms == 5 else 2, 0.06)
+
+
+def job_many_values():
+    """The peer takes 20,000 draws unless told otherwise, and we take 100,000."""
+    from bayesian_testing.experiments import DiscreteDataTest
+
+    rng = np.random.default_rng(0)
+    for noun, values, each, draws in (
+        ("ratings", [1, 2, 3, 4, 5], 600, 20_000),
+        ("ratings", [1, 2, 3, 4, 5], 600, 100_000),
+        ("prices", np.unique(rng.lognormal(3, 1, 1000)).tolist(), 1, 20_000),
+    ):
+        arms = {name: rng.poisson(each, len(values)).tolist() for name in "ABC"}
+
+        def ours(arms=arms, values=values):
+            return cj.ab({name: dict(zip(values, row, strict=True)) for name, row in arms.items()}).summary()[
+                "prob_best"
+            ]
+
+        def theirs(arms=arms, values=values, draws=draws):
+            test = DiscreteDataTest(values)
+            for name, row in arms.items():
+                test.add_variant_data_agg(name, row, prior=[4 / len(values)] * len(values))
+            return [row["prob_being_best"] for row in test.evaluate(draws, seed=0)]
+
+        peer = f"bayesian-testing, {draws:,} draws"
+        yield race(f"3 arms, {len(values):,} {noun}", ours, {peer: theirs}, 2, 0.03, rounds=3)
 
 
 def job_largest_of_many():
     rng = np.random.default_rng(0)
-    for shape, counts in (("like", rng.poisson(50, 1000)), ("all different", 10**6 + 7 * np.arange(1000))):
-        tally = {f"category {at}": int(count) for at, count in enumerate(counts)}
+    for job, counts, draws in (
+        ("prob_best, 1,000 categories", 10**6 + 7 * np.arange(1000)[None], 100_000),
+        ("prob_best, 1,000 groups of 4", rng.poisson(40, (1000, 4)), 10_000),
+    ):
+        tally = {at: dict(enumerate(row)) for at, row in enumerate(counts.tolist())}
 
-        def draws(counts=counts):
-            winners = [rng.dirichlet(counts + 0.004, 2000).argmax(axis=1) for _ in range(50)]
-            return np.bincount(np.concatenate(winners), minlength=1000) / 100_000
+        def simulated(counts=counts, draws=draws):
+            size = counts.shape[1]
+            winners = (
+                np.concatenate(
+                    [rng.dirichlet(row + 4 / size, 5000).argmax(axis=1) for _ in range(draws // 5000)]
+                )
+                for row in counts
+            )
+            return np.concatenate([np.bincount(each, minlength=size) for each in winners]) / draws
 
-        job = f"prob_best of 1,000 categories, counts {shape}"
-        yield race(
-            job, lambda tally=tally: cj.counts(tally).prob_best(), {"100,000 NumPy draws": draws}, 1, 0.15, 2
-        )
+        peers = {f"{draws:,} NumPy draws": simulated}
+        yield race(job, lambda tally=tally: cj.counts(tally).prob_best(), peers, 2, 0.15, 2)
+
+
+def job_predict():
+    from scipy import stats
+
+    counts = np.array([727, 583, 137])
+    poll = cj.counts(dict(zip("ABC", counts, strict=True)))
+    peer = {
+        "scipy.stats": lambda: stats.betabinom.interval(0.95, 1000, counts + 1, counts.sum() + 2 - counts)
+    }
+    yield race("predict the next 1,000", lambda: poll.predict(1000)[["lower", "upper"]].T, peer, 2, 0)
 
 
 def _survey(rows):
@@ -56,42 +99,27 @@ def _survey(rows):
     return pl.DataFrame({"id": np.arange(rows), "answer": answers, "age": rng.integers(18, 90, rows)})
 
 
-def job_count_a_file():
+def _tally(query):
+    return query.group_by("answer").len().collect().sort("answer")["len"]
+
+
+def job_count_a_column():
     survey = _survey(10_000_000)
-    wide = survey.with_columns(
-        weight=pl.col("id") / 7, score=pl.col("age") * 1.5, before="answer", town=pl.col("id") % 977
-    )
+    frame = survey.to_pandas()
     with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "survey")
-        for shape, write, scan in (
-            ("CSV of 1 column", survey.select("answer").write_csv, pl.scan_csv),
-            ("CSV of 3 columns", survey.write_csv, pl.scan_csv),
-            ("CSV of 7 columns", wide.write_csv, pl.scan_csv),
-            ("Parquet", survey.write_parquet, pl.scan_parquet),
+        survey.write_csv(csv := Path(folder, "survey.csv"))
+        survey.write_parquet(parquet := Path(folder, "survey.parquet"))
+        for form, data, peer in (
+            ("CSV", csv, {"polars": lambda: _tally(pl.scan_csv(csv))}),
+            ("Parquet", parquet, {"polars": lambda: _tally(pl.scan_parquet(parquet))}),
+            ("polars", survey, {"polars": lambda: _tally(survey.lazy())}),
+            ("pandas", frame, {"pandas": lambda: frame["answer"].value_counts().sort_index()}),
         ):
-            write(path)
-            yield race(
-                f"Count a column of 10,000,000 rows, {shape}",
-                lambda: cj.counts(path, column="answer").counts,
-                {
-                    "polars": lambda scan=scan: (
-                        scan(path).group_by("answer").len().collect().sort("answer")["len"]
-                    )
-                },
-                1 / 1.3,
-                0,
-            )
+            job = f"Count 10,000,000 rows, {form}"
+            yield race(job, lambda data=data: cj.counts(data, column="answer").counts, peer, 1 / 1.3, 0)
 
-
-def job_count_in_a_new_process():
-    ours = "import sys, conjugant as cj; cj.counts(sys.argv[1], column='answer')"
-    theirs = "import sys, polars as pl; pl.scan_csv(sys.argv[1]).group_by('answer').len().collect()"
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "survey.csv")
-        for rows in (10_000_000, 30_000_000):
-            _survey(rows).write_csv(path)
-            own, peer = (
-                min(whole_process("-c", script, path) for _ in range(3)) for script in (ours, theirs)
-            )
-            yield Result(f"Count {rows:,} rows of CSV, with start-up", own[0], "polars", peer[0], None)
-            yield Result(f"Count {rows:,} rows of CSV, peak memory", own[1], "polars", peer[1], None, "bytes")
+        ours = "import sys, conjugant as cj; cj.counts(sys.argv[1], column='answer')"
+        theirs = "import sys, polars as pl; pl.scan_csv(sys.argv[1]).group_by('answer').len().collect()"
+        own, peer = (min(whole_process("-c", script, csv) for _ in range(3)) for script in (ours, theirs))
+        yield Result("The CSV, whole process", own[0], "polars", peer[0], None)
+        yield Result("The CSV, peak memory", own[1], "polars", peer[1], None, "bytes")

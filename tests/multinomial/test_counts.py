@@ -265,5 +265,5 @@ def test_an_update_reads_its_file_as_the_first_was_read(tmp_path):
 
 
 def test_counts_cannot_add_up_past_the_largest():
-    with pytest.raises(cj.DataError, match="must be at most"):
-        cj.counts({"A": 2**53, "B": 1}).update({"A": 2**53})
+    with pytest.raises(cj.LimitError, match="total of the counts"):
+        cj.counts({"A": 2**53, "B": 1}).update({"B": 2**53})

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
+from conjugant import limits
 from conjugant.arrays import Floats
 from conjugant.design import Missing
 from conjugant.errors import DataError
@@ -21,14 +22,16 @@ from conjugant.multinomial.posterior import (
 )
 from conjugant.multinomial.prediction import BetaBinomial, trial_count
 from conjugant.multinomial.statistics import Columns, Words, gather
-from conjugant.multinomial.tallies import count_problem
 from conjugant.multinomial.unknowns import Place
 from conjugant.priors import Dirichlet, Prior
-from conjugant.statistics import LARGEST_COUNT, Counts
+from conjugant.statistics import Counts
 from conjugant.storage import Record
 
 if TYPE_CHECKING:
     import pandas as pd
+
+# Of one group, with the prior's. Further on, SciPy's incomplete Beta function can give NaN.
+_LARGEST_TOTAL = 10**16
 
 
 @dataclass(frozen=True)
@@ -68,12 +71,11 @@ class DirichletFit(Fit):
         self.tally = with_categories(seen.counts, self._named_categories())
         if not self.tally.table.size:
             raise DataError(f"There is nothing to count: {provenance.rows_text(0)}.")
-        if (largest := self.tally.table.max()) > LARGEST_COUNT:
-            raise DataError(f"A count {count_problem(largest)}; one adds up to {largest:g}.")
         if self.words.group is None and self.tally.groups != ("",):
             raise DataError("These counts have groups.")
         self.prior_concentration = prior_concentration(self.prior, self.tally.categories)
         self.concentration: Floats = self.tally.table + self.prior_concentration
+        limits.enforce(self.concentration.sum(axis=1).max(), _LARGEST_TOTAL, "The total of the counts")
         self.concentration.flags.writeable = False
         self.posterior = Posterior(self.concentration if self.words.group else self.concentration[0])
 

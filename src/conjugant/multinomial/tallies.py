@@ -84,13 +84,13 @@ def as_tally(data: Any, answers: str | None = None) -> Mapping[Any, Any] | None:
         return _series_tally(data)
     if not isinstance(data, Mapping):
         return None
-    is_tally = all(isinstance(each, Mapping) or _is_single(each) for each in data.values())
+    is_tally = all(_is_single(each) or isinstance(each, Mapping) for each in data.values())
     return data if is_tally else None
 
 
 def is_nested(tally: Mapping[Any, Any]) -> bool:
     """Whether a tally is by group."""
-    return any(isinstance(each, Mapping) for each in tally.values())
+    return any(issubclass(kind, Mapping) for kind in set(map(type, tally.values())))
 
 
 def read_tally(tally: Mapping[Any, Any], grouped: bool) -> tuple[Counts, float]:
