@@ -1,4 +1,4 @@
-"""Linear regression. Every timed call ends with the coefficients, or the predictions, in hand."""
+"""Linear regression. Every timed call ends with the coefficients in hand."""
 
 import json
 import tempfile
@@ -9,7 +9,7 @@ import pandas as pd
 import polars as pl
 
 import conjugant as cj
-from benchmarks.harness import Result, race, require_agreement, whole_process
+from benchmarks.harness import Result, median_seconds, race, require_agreement, whole_process
 
 PENGUINS = Path(__file__).parent.parent / "examples" / "penguins.csv"
 SCRIPT = """
@@ -81,35 +81,52 @@ def job_small():
     yield race("Fit 100 x 5", fitted(*data), bayesian_ridge(*data), 3, 0.05, rounds=9)
 
 
-def job_predict():
-    from sklearn.linear_model import BayesianRidge
-
-    matrix, response = arrays(1_000_000, 50)
-    peer = BayesianRidge().fit(matrix[:200_000], response[:200_000])
-    fit = cj.regress_arrays(matrix[:200_000], response[:200_000])
-
-    def ours():
-        result = fit.predict(matrix)
-        return result["mean"], result["sd"]
-
-    peers = {"BayesianRidge": lambda: peer.predict(matrix, return_std=True)}
-    yield race("Predict with intervals, 1,000,000 x 50", ours, peers, 2, 1e-3)
+def job_between():
+    for rows, width in [(100, 5), (40_000, 12), (20_000, 100)]:
+        data = arrays(rows, width, seed=1)
+        yield race(f"Fit {rows:,} x {width}", fitted(*data), conjugate_peers(*data), None, 1e-6)
 
 
-def job_formula():
-    import pyfixest
-    from glum import GeneralizedLinearRegressor
+def job_ten_times():
+    matrix, response = arrays(30_000_000, 12, seed=2)
+    seconds, _ = median_seconds({"fit": fitted(matrix, response), "read": lambda: response @ matrix}, 3)
+    yield Result("Fit 30,000,000 x 12", seconds["fit"], "one read, by BLAS", seconds["read"], None)
 
-    frame, numbers = table(1_000_000, 10, 200)
-    formula = f"y ~ {numbers} + g"
+
+def job_awkward():
+    from scipy.linalg import lstsq
+    from sklearn.linear_model import Ridge
+
+    matrix, response = arrays(700_000, 24, seed=3)
+    rng, size = np.random.default_rng(3), "700,000 x 24"
+    for name, each in [("float32", matrix.astype("f4")), ("Fortran order", np.asfortranarray(matrix))]:
+        yield race(f"Fit {size}, {name}", fitted(each, response), conjugate_peers(each, response), None, 1e-3)
+
+    weights, ridge = rng.uniform(0.5, 2, len(matrix)), Ridge(1e-6, solver="cholesky")
+    roots, padded = np.sqrt(weights), np.column_stack([np.ones(len(matrix)), matrix])
+
+    def normal_equations(features, target):
+        return np.linalg.solve(features.T @ features, features.T @ target)[1:]
+
     peers = {
-        "glum": lambda: (
-            GeneralizedLinearRegressor(formula=formula, alpha=0, drop_first=True).fit(frame).coef_[:10]
-        ),
-        "pyfixest": lambda: pyfixest.feols(f"y ~ {numbers} | g", frame, vcov="iid").coef(),
+        "Ridge": lambda: ridge.fit(matrix, response, weights).coef_,
+        "NumPy's normal equations": lambda: normal_equations(padded * roots[:, None], response * roots),
     }
-    job = "Formula, 1,000,000 rows, 10 numbers and a 200-level factor"
-    yield race(job, lambda: cj.regress(formula, frame).posterior.mean[1:11], peers, 3, 1e-6)
+    yield race(f"Fit {size}, weights", fitted(matrix, response, weights=weights), peers, None, 1e-8)
+
+    collinear = np.column_stack([np.ones(len(matrix)), matrix[:, :1] + 1e-6 * matrix])
+    peers = {"SciPy's lstsq": lambda: lstsq(collinear, response, lapack_driver="gelsy")[0][1:]}
+    yield race(f"Fit {size}, all columns nearly equal", fitted(collinear[:, 1:], response), peers, None, 1e-6)
+
+    holes = rng.random(matrix.shape) < 0.002
+    matrix[holes], padded[:, 1:][holes] = np.nan, np.nan
+
+    def without_holes():
+        complete = ~np.isnan(padded).any(axis=1)
+        return normal_equations(padded[complete], response[complete])
+
+    peers = {"NumPy's normal equations": without_holes}
+    yield race(f"Fit {size}, holes in 5% of the rows", fitted(matrix, response), peers, None, 1e-8)
 
 
 def processes(job, path, formula, folder, rounds):

@@ -272,3 +272,50 @@ def test_a_belief_about_one_coefficient_leaves_room_for_new_levels():
     )
     with pytest.raises(cj.PriorError, match="Did you mean 'x'"):
         cj.regress("y ~ x", table, prior=Semiconjugate.on({"X": (0, 1)}))
+
+
+def test_a_far_tail_under_shrinkage_is_that_of_a_direct_integral():
+    rng = np.random.default_rng(5)
+    x = rng.normal(size=80)
+    y = -x + 0.3 * rng.normal(size=80)
+    fit = cj.regress_arrays(x, y, prior=Shrinkage())
+    x, y = (x - x.mean()) / x.std(), y - y.mean()
+    tau = np.exp(np.linspace(-40, 15, 20_001))
+    precision = x @ x + tau**-2
+    slope = x @ y / precision
+    misfit = y @ y - slope**2 * precision
+    weights = stats.halfcauchy.pdf(tau) / np.sqrt(precision) * (misfit / misfit.min()) ** -39.5
+    expected = weights @ stats.t.cdf(slope / np.sqrt(misfit / 79 / precision), 79) / weights.sum()
+    assert expected < 1e-30
+    assert fit.prob("x0 > 0") == pytest.approx(expected, rel=1e-6, abs=0)
+    assert fit.summary().loc["x0", "prob_positive"] == pytest.approx(expected, rel=1e-6, abs=0)
+
+
+def test_a_very_sharp_noise_prior_is_known_noise():
+    matrix, response = problem(30, 2)
+    sharp = cj.regress_arrays(
+        matrix, response, prior=Semiconjugate(0, {"Intercept": 9, "x0": 9, "x1": 9}, 1e14, 4e14)
+    )
+    known = cj.regress_arrays(matrix, response, prior=cj.priors.Gaussian(0, 9, 2))
+    pd.testing.assert_frame_equal(sharp.summary(), known.summary(), rtol=1e-6)
+    assert sharp.log_evidence == pytest.approx(known.log_evidence, abs=1e-6)
+    assert "Semiconjugate" in repr(sharp)
+
+
+@pytest.mark.parametrize("prior", [None, Shrinkage(), Semiconjugate.on({"x0": (0, 1)})])
+def test_distributions_refuse_what_is_not_their_values(prior):
+    matrix, response = problem(30, 2)
+    fit = cj.regress_arrays(matrix, response, prior=prior)
+    three = fit.predictive(matrix[:3])
+    for method in ("cdf", "sf", "ppf", "logpdf"):
+        for distribution, value in [
+            (three, [0.1, 0.2]),
+            (three, "x"),
+            (fit.noise_sd, {}),
+            (fit.noise_sd, [[1, 2], [3]]),
+        ]:
+            with pytest.raises(cj.InputError):
+                getattr(distribution, method)(value)
+    for size in (-1, 1.5, True, (10**8, 3)):
+        with pytest.raises(cj.InputError):
+            three.rvs(size)

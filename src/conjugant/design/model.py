@@ -122,7 +122,9 @@ class Design:
         response, *variables = (Variable.of(parse(text), kinds, str(name)) for name, text in written)
         terms = tuple(tuple(range(len(variables))[index] for index in term) for term in record["terms"])
         unplaced = any(each.basis and each.basis.needs_range and not each.basis.range for each in variables)
-        if unplaced or not set(kinds.values()) <= set(get_args(Kind)):
+        used = {name for each in (response, *variables) for name in names_in(each.argument)}
+        known = used == set(kinds) and set(kinds.values()) <= set(get_args(Kind))
+        if unplaced or not known or response.factor or response.basis:
             raise ValueError("its design is incomplete")
         return cls(
             str(record["formula"]), kinds, response, tuple(variables), terms, bool(record["intercept"])

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from conjugant import limits
+from conjugant.arrays import Floats
 from conjugant.errors import InputError
 from conjugant.randomness import Seed, generator_from
 
@@ -24,6 +25,22 @@ def tail_of(level: float) -> float:
     return (1 - float(level)) / 2
 
 
+def points(values: ArrayLike, *parameters: Any) -> Floats:
+    """Where to evaluate distributions with these `parameters`, as floats that broadcast with them."""
+    try:
+        array = np.asarray(values, dtype=float)
+    except (TypeError, ValueError):
+        raise InputError(f"A number or an array of numbers is needed, not {values!r:.60}.") from None
+    try:
+        np.broadcast(array, *parameters)
+    except ValueError:
+        shape = np.broadcast(*parameters).shape
+        raise InputError(
+            f"Values of shape {array.shape} do not suit distributions of shape {shape}."
+        ) from None
+    return array
+
+
 def draw_shape(size: Size, shape: tuple[int, ...]) -> tuple[int, ...]:
     """Distributions in an array of this `shape` give `size` draws each, unless the size spans the array."""
     wanted = () if size is None else tuple(np.atleast_1d(size))
@@ -34,7 +51,9 @@ def draw_shape(size: Size, shape: tuple[int, ...]) -> tuple[int, ...]:
 
 def _require_size(size: Any) -> None:
     lengths = () if size is None else size if isinstance(size, tuple | list) else (size,)
-    if not all(isinstance(each, Integral) and int(each) >= 0 for each in lengths):
+    if not all(
+        isinstance(each, Integral) and not isinstance(each, bool) and int(each) >= 0 for each in lengths
+    ):
         raise InputError(f"The size must be a whole number, or a tuple of them, not {size!r}.")
     limits.enforce(math.prod(map(int, lengths)), limits.DRAW_CELLS, "The size of the draws", "Take fewer.")
 

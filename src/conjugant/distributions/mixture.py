@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from scipy import special
 
 from conjugant.arrays import Floats, rows_of
-from conjugant.distributions.base import Distribution, Size, Values, draw_shape
+from conjugant.distributions.base import Distribution, Size, Values, draw_shape, points
 from conjugant.parallel import in_threads, spans
 
 _TASK_CELLS = 2**16
@@ -36,6 +36,9 @@ class Mixture(Distribution):
         self.weights, self.components = weights, kind(*parameters)
         self._shape = np.broadcast_shapes(weights.shape, *map(np.shape, parameters))
 
+    def _points(self, values: ArrayLike) -> Floats:
+        return points(values, np.broadcast_to(0, self._shape[:-1]))
+
     def _average(self, values: Floats) -> Values:
         return np.einsum("...k,...k->...", *np.broadcast_arrays(self.weights, values))[()]
 
@@ -56,27 +59,25 @@ class Mixture(Distribution):
             return np.sqrt(self._moment(self.components.var() + gaps**2))
 
     def cdf(self, value: ArrayLike) -> Values:
-        return np.minimum(self._average(self.components.cdf(np.asarray(value, float)[..., None])), 1)
+        return np.minimum(self._average(self.components.cdf(self._points(value)[..., None])), 1)
 
     def sf(self, value: ArrayLike) -> Values:
-        return np.minimum(self._average(self.components.sf(np.asarray(value, float)[..., None])), 1)
+        return np.minimum(self._average(self.components.sf(self._points(value)[..., None])), 1)
 
     def tails(self, value: ArrayLike) -> tuple[Values, Values]:
-        below, above = self.components.tails(np.asarray(value, float)[..., None])
+        below, above = self.components.tails(self._points(value)[..., None])
         return np.minimum(self._average(below), 1), np.minimum(self._average(above), 1)
 
     def logpdf(self, value: ArrayLike) -> Values:
         """The log density."""
-        return special.logsumexp(
-            self.components.logpdf(np.asarray(value, float)[..., None]), -1, self.weights
-        )
+        return special.logsumexp(self.components.logpdf(self._points(value)[..., None]), -1, self.weights)
 
     def pdf(self, value: ArrayLike) -> Values:
         """The density."""
         return np.exp(self.logpdf(value))
 
     def ppf(self, probability: ArrayLike) -> Values:
-        chances = np.asarray(probability, dtype=float)
+        chances = self._points(probability)
         shape, count = np.broadcast_shapes(chances.shape, self._shape[:-1]), self._shape[-1]
 
         def by_row(values: Any) -> Any:

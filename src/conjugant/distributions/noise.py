@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
-from conjugant.distributions.base import Distribution, Size, Values
+from conjugant.distributions.base import Distribution, Size, Values, points
 
 # Past this shape the variance is a difference of nearly equal numbers, and its series is exact instead.
 _SERIES_SHAPE = 1e4
@@ -31,7 +31,7 @@ class NoiseScale(Distribution):
 
     def _precision_over_rate(self, value: ArrayLike) -> Values:
         with np.errstate(divide="ignore"):
-            return self.rate / np.maximum(np.asarray(value, dtype=float), 0) ** 2
+            return self.rate / np.maximum(points(value, self.shape, self.rate), 0) ** 2
 
     def cdf(self, value: ArrayLike) -> Values:
         return special.gammaincc(self.shape, self._precision_over_rate(value))
@@ -41,11 +41,13 @@ class NoiseScale(Distribution):
 
     def ppf(self, probability: ArrayLike) -> Values:
         with np.errstate(divide="ignore"):
-            return np.sqrt(self.rate / special.gammainccinv(self.shape, np.asarray(probability, dtype=float)))
+            return np.sqrt(
+                self.rate / special.gammainccinv(self.shape, points(probability, self.shape, self.rate))
+            )
 
     def logpdf(self, value: ArrayLike) -> Values:
         """The log density."""
-        sd, gamma = np.asarray(value, dtype=float), self._precision_over_rate(value)
+        sd, gamma = points(value, self.shape, self.rate), self._precision_over_rate(value)
         with np.errstate(divide="ignore", invalid="ignore"):
             density = np.log(2 / sd) + self.shape * np.log(gamma) - gamma - special.gammaln(self.shape)
         return np.where(sd <= 0, -np.inf, density)[()]

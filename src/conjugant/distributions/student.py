@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 from scipy import special
 
 from conjugant.arrays import Floats
-from conjugant.distributions.base import Distribution, Size, Values, draw_shape, tail_of
+from conjugant.distributions.base import Distribution, Size, Values, draw_shape, points, tail_of
 
 _MANY = 2048
 # From this many degrees of freedom, and out to this square of a deviate, the series keeps 12 digits.
@@ -41,7 +41,7 @@ class StudentT(Distribution):
             return np.where(self.scale == 0, 0.0, self.scale * ratio)[()]
 
     def _standardised(self, value: ArrayLike) -> Values:
-        gap = np.asarray(value, dtype=float) - self.location
+        gap = points(value, self.location, self.scale, self.df) - self.location
         with np.errstate(divide="ignore", invalid="ignore"):
             if self.scale.all():
                 return gap / self.scale
@@ -66,7 +66,7 @@ class StudentT(Distribution):
         return special.stdtr(self.df, score)
 
     def ppf(self, probability: ArrayLike) -> Values:
-        chance = np.asarray(probability, dtype=float)
+        chance = points(probability, self.location, self.scale, self.df)
         # From the nearer tail, so that both ends are infinite with the right sign.
         distance = np.abs(special.stdtrit(self.df, np.minimum(chance, 1 - chance)))
         return self.location + self.scale * np.copysign(distance, chance - 0.5)

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from conjugant.arrays import Floats
-from conjugant.distributions.base import Distribution, Size, Values
+from conjugant.distributions.base import Distribution, Size, Values, points
 
 
 class LogTabulated(Distribution):
@@ -35,7 +35,7 @@ class LogTabulated(Distribution):
 
     def _position(self, value: ArrayLike) -> Values:
         with np.errstate(divide="ignore"):
-            return np.clip(np.log(np.maximum(np.asarray(value, float), 0)), self._grid[0], self._grid[-1])
+            return np.clip(np.log(np.maximum(points(value), 0)), self._grid[0], self._grid[-1])
 
     def cdf(self, value: ArrayLike) -> Values:
         return np.clip(self._cumulative(self._position(value)), 0, 1)[()]
@@ -54,7 +54,7 @@ class LogTabulated(Distribution):
             return np.log(self.pdf(value))
 
     def ppf(self, probability: ArrayLike) -> Values:
-        chance = np.asarray(probability, float)
+        chance = points(probability)
         rough = np.interp(chance, np.maximum.accumulate(self._cumulative(self._grid)), self._grid)
         step = (self._cumulative(rough) - chance) / np.maximum(self._density(rough), 1e-10)
         return np.select([chance <= 0, chance >= 1], [0, np.inf], np.exp(rough - step))[()]

@@ -83,10 +83,8 @@ class Semiconjugate(_NormalCoefficients):
         return cls({name: mean for name, (mean, _) in pairs.items()}, variances, 0.0, 0.0, True)
 
     def __repr__(self) -> str:
-        simple = isinstance(self.cov, Mapping) and all(
-            isinstance(self.cov.get(each), float) for each in self.mean
-        )
-        if not (self.flat_elsewhere and self.shape == 0 and simple):
+        by_name = self.flat_elsewhere and self.shape == 0 and isinstance(self.cov, Mapping)
+        if not (by_name and all(isinstance(self.cov.get(each), float) for each in self.mean)):
             return super().__repr__()
         pairs = [f"{name!r}: ({mean:.6g}, {self.cov[name] ** 0.5:.6g})" for name, mean in self.mean.items()]
         return f"Semiconjugate.on({{{listing(pairs)}}})"

@@ -117,9 +117,9 @@ class RegressionFit(Fit):
         """For each coefficient: `mean, sd, lower, upper`, and `prob_positive`, P(it exceeds 0)."""
         import pandas as pd
 
-        marginals = self.posterior.distribution(self.posterior.project())
-        columns = {**marginals.summary(level), "prob_positive": marginals.sf(0.0)}
-        return pd.DataFrame(columns, index=pd.Index(self.layout.names, name="coefficient"))
+        return pd.DataFrame(
+            self.posterior.summary(level), index=pd.Index(self.layout.names, name="coefficient")
+        )
 
     def sample(self, n: int = 1000, rng: Seed = None) -> "pd.DataFrame":
         """`n` joint draws of the coefficients and, where it is unknown, `noise_sd`."""

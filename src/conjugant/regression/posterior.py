@@ -42,6 +42,11 @@ class Posterior:
         """Whether the prior fixes the noise sd."""
         return bool(np.isinf(self.df).all())
 
+    @property
+    def for_far_tails(self) -> "Posterior":
+        """The same posterior, at whatever cost it takes for the least probabilities to be right too."""
+        return self
+
     @cached_property
     def _directions(self) -> Floats:
         """[coefficients, root, null] (..., p, 1 + p + k): one product with them says all about a row."""
@@ -112,6 +117,11 @@ class Posterior:
         """Of the projected values, plus `noise` times the noise variance, with `extra` added to scale²."""
         scale, df = (each[..., None] if each.ndim else each for each in (self.scale, self.df))
         return StudentT(projection.location, np.sqrt(scale**2 * (projection.leverage + noise) + extra), df)
+
+    def summary(self, level: float) -> dict[str, Floats]:
+        """Each coefficient's `mean, sd, lower, upper`, and `prob_positive`."""
+        marginals = self.distribution(self.project())
+        return {**marginals.summary(level), "prob_positive": marginals.sf(0.0)}
 
     def draw(self, weights: Floats | None, n: int, generator: np.random.Generator) -> tuple[Floats, Floats]:
         """Joint draws of the combinations `weights` (m, p), as (n, m), and of the noise sd (n,)."""

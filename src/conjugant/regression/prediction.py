@@ -102,7 +102,7 @@ def noise_shares(target: Target, weights: Any, rows: int | None = None) -> Any:
         raise InputError(f"target must be 'observation' or 'mean', not {target!r}.")
     if target == "mean" or weights is None:
         return float(target == "observation")
-    values = as_numbers("weights", np.atleast_1d(weights))
+    values = as_numbers("weights", [weights] if np.isscalar(weights) else weights)
     if (rows is not None and len(values) not in (1, rows)) or not (values > 0).all():
         raise DataError("The weights of new rows must be one positive number, or one for each row.")
     return 1 / (values[0] if len(values) == 1 else values)

@@ -116,7 +116,8 @@ class Statistics:
         )
         cells = tuple((int(crossing), tuple(map(str, labels))) for crossing, labels in record["cells"])
         width = design.dense_width + sum(1 + len(design.slopes[crossing]) for crossing, _ in cells)
-        if moments.width != width or count is None or not np.all((count >= 0) & (count < np.inf)):
+        numbers = np.array([count, count if seen is None else seen, log_precision], float)
+        if moments.width != width or not np.isfinite(numbers).all() or (numbers[:2] < 0).any():
             raise ValueError("its statistics do not suit its design")
         orders = {int(index): tuple(map(str, levels)) for index, levels in record["orders"]}
         extents = {name: np.array(extent, float).reshape(3) for name, extent in record["extents"].items()}

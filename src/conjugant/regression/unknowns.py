@@ -47,10 +47,11 @@ class Coefficients(Unknowns):
             return self._posterior.noise_sd
         if (form := self._linear(node)) is None:
             return None
-        location, leverage = self._posterior.project(self._weights([form]))
+        posterior = self._posterior.for_far_tails
+        location, leverage = posterior.project(self._weights([form]))
         if np.isnan(location).any():
             warn(f"The data do not identify {unparse(node)}, so the answer is NaN.")
-        return self._posterior.distribution(Projection(location[0] + form.constant, leverage[0]))
+        return posterior.distribution(Projection(location[0] + form.constant, leverage[0]))
 
     def simulate(self, node: Node, draws: int, generator: np.random.Generator) -> Simulated:
         # Whole linear parts are drawn, since a + b can be identified where a and b are not.

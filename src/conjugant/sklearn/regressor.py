@@ -81,15 +81,19 @@ class BayesianRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         mean: Floats = matrix @ self.coef_ + self.intercept_
         # With collinear columns, as from one-hot encoding, rows are identified though coefficients are not.
         collinear = np.isnan(mean).any()
-        if collinear or return_std:
-            predictive = self.fit_.predictive(matrix)
-            mean = predictive.median() if collinear else mean
-        return (mean, predictive.std()) if return_std else mean
+        if not (collinear or return_std):
+            return mean
+        table = self.fit_.predict(matrix)
+        if collinear:
+            # With one degree of freedom there is a centre, but no mean.
+            mean = np.array(table["mean"].fillna((table["lower"] + table["upper"]) / 2))
+        return (mean, np.array(table["sd"])) if return_std else mean
 
     def predict_interval(self, X: ArrayLike, level: float = 0.95, target: Target = "observation") -> Floats:
         """(n, 2) the lower and upper ends for new observations; or for their means, if `target="mean"`."""
         matrix = self._new_rows(X)
-        return np.column_stack(self.fit_.predictive(matrix, target=target).interval(level))
+        table = self.fit_.predict(matrix, level=level, target=target)
+        return np.column_stack([table["lower"], table["upper"]])
 
 
 def _is_plain(array: Any, dimensions: int) -> bool:

@@ -37,6 +37,7 @@ def reduce_rows(rows: Rows) -> Moments:
     """The moments of the dense columns and then of each partition's cells. Some row must have weight."""
     cells = min(rows.count, rows.width) * rows.width
     limits.enforce(cells, limits.STATISTICS_CELLS, "The size of the statistics", "Use fewer features.")
+    require_finite(rows.origin, LARGEST_VALUE)
     if rows.count * rows.width <= _DIRECT_CELLS or rows.count <= rows.width:
         root = _householder(rows)
     else:
@@ -51,7 +52,7 @@ def reduce_rows(rows: Rows) -> Moments:
 
 def require_finite(values: Floats, largest: float) -> None:
     """Refuse values past `largest`, and NaN."""
-    if not np.abs(values).max() <= largest:
+    if not np.abs(values).max(initial=0) <= largest:
         raise NotFiniteError(f"The features are too large to square: keep them below {LARGEST_VALUE:g}.")
 
 
@@ -109,7 +110,7 @@ def _cross_products(rows: Rows) -> Floats:
         require_finite(diagonal(products), LARGEST_VALUE**2)
         return products
 
-    products = _over_rows(rows, checked, operator.iadd)
+    products: Floats = _over_rows(rows, checked, operator.iadd)
     for each, columns in zip(rows.cells, rows.cell_columns(), strict=True):
         # No row is in two cells of one partition, and within a cell its columns are dense ones.
         places = np.arange(columns.start, columns.stop).reshape(-1, each.width, 1)

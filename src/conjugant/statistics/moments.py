@@ -14,6 +14,8 @@ _INPUT_ROUNDING = 32 * EPSILON
 _ARITHMETIC_ROUNDING = 512 * EPSILON
 # Stands in for the rounding of an all-zero column, and is safe to divide by.
 _LEAST_ROUNDING = 1e-140
+# No rows that are accepted add up to more, and the squares of this are finite.
+_LARGEST = 1e150
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,8 +118,10 @@ class Moments:
         if not (
             moments.origin.shape == moments.offset.shape == (*groups, width)
             and moments.factor.shape == (*groups, moments.factor.shape[-2], width)
-            and all(np.isfinite(array).all() for array in vars(moments).values())
-            and (moments.weight >= 0).all()
+            and all(
+                (np.abs(each) <= _LARGEST).all() for each in (moments.origin, moments.offset, moments.factor)
+            )
+            and ((moments.weight >= 0) & (moments.weight <= _LARGEST**2)).all()
         ):
             raise ValueError("its statistics are inconsistent")
         return moments

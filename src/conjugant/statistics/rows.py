@@ -114,11 +114,13 @@ class Rows:
             if each.count == 1:
                 continue
             # Rows of the omitted cell put zeros in the first, so that all rows have as many entries.
-            firsts = np.insert(np.arange(0, columns.stop - columns.start, each.width, np.int32), omitted, 0)
+            firsts = np.insert(
+                np.arange(0, columns.stop - columns.start, each.width, dtype=np.int32), omitted, 0
+            )
             codes = each.codes[span]
             positions = (firsts[:, None] + np.arange(each.width, dtype=np.int32)).take(codes, axis=0)
             entries = np.multiply(dense[:, each.sources], (codes != omitted)[:, None], order="C")
-            starts = np.arange(0, entries.size + 1, each.width, np.int32)
+            starts = np.arange(0, entries.size + 1, each.width, dtype=np.int32)
             shape = len(dense), columns.stop - columns.start
             matrices.append((columns, csr_array((entries.ravel(), positions.ravel(), starts), shape=shape)))
         return matrices

@@ -12,6 +12,7 @@ from conjugant.errors import UndefinedError
 LogWeight: TypeAlias = Callable[[Floats], Floats]
 
 DEPTH = 40.0
+_GREATEST_DEPTH = 700.0
 # The error of an even sum falls like exp(-π²/step) for the least smooth of our weights.
 WIDEST_STEP = 0.35
 _SCAN_STEP = 0.5
@@ -30,22 +31,29 @@ class Lattice:
     step: float
 
     @classmethod
-    def covering(cls, log_weight: LogWeight, lower: float, upper: float) -> "Lattice":
+    def covering(cls, log_weight: LogWeight, lower: float, upper: float, deep: bool = False) -> "Lattice":
         """The lattice of a function whose peaks lie between `lower` and `upper`.
 
-        A prior in conflict with the data gives two peaks, so every one that a scan finds is refined.
+        A prior in conflict with the data gives two peaks, so every one that a scan finds is refined. A `deep`
+        lattice goes on to the least weights that a float holds, since far tails come from those.
         """
         with np.errstate(over="ignore", divide="ignore", invalid="ignore"):
-            peaks, heights, widths = _peaks(log_weight, max(lower, -_FARTHEST), min(upper, _FARTHEST))
-            floor = heights.max() - DEPTH
+            lower, upper = max(lower, -_FARTHEST), min(upper, _FARTHEST)
+            peaks, heights, widths = _peaks(log_weight, lower, upper)
+            floor = heights.max() - (_GREATEST_DEPTH if deep else DEPTH)
+            if not floor < heights.max():
+                raise UndefinedError(
+                    "The prior's numbers are too extreme to integrate over. Use milder ones."
+                )
             peaks, step = peaks[heights > floor], min(WIDEST_STEP, widths[heights > floor].min() / 2)
             reaches = [
                 (_reach(log_weight, peak, -step, floor), _reach(log_weight, peak, step, floor))
                 for peak in peaks
             ]
-            multiples = np.concatenate(
-                [np.arange(np.floor(low / step), high / step) for low, high in reaches]
-            )
+            ends = np.clip(reaches, lower - DEPTH, upper + DEPTH) if deep else np.array(reaches)
+            if not np.isfinite(ends).all():
+                raise _improper()
+            multiples = np.concatenate([np.arange(np.floor(low / step), high / step) for low, high in ends])
             nodes = step * np.unique(multiples)
             values = log_weight(nodes)
         weights = np.exp(values[values > floor] - heights.max())
@@ -96,16 +104,14 @@ def _peaks(log_weight: LogWeight, lower: float, upper: float) -> tuple[Floats, F
 
 
 def _reach(log_weight: LogWeight, peak: float, step: float, floor: float) -> float:
-    """A point beyond `peak`, in the direction of `step`, where the function has fallen to `floor`."""
+    """A point past `peak`, the way that `step` goes, where the function is down to `floor`, or infinity."""
     points = np.clip(
         peak + step * 1.4 ** np.arange(4, 2 + np.log(2 * _FARTHEST / abs(step)) / np.log(1.4)),
         -_FARTHEST,
         _FARTHEST,
     )
     fallen = ~(log_weight(points) > floor)
-    if not fallen.any():
-        raise _improper()
-    return float(points[fallen.argmax()])
+    return float(points[fallen.argmax()] if fallen.any() else step * np.inf)
 
 
 def _improper() -> UndefinedError:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from copy import copy
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -23,6 +23,7 @@ Columns: TypeAlias = dict[str, Any]
 _FEW_CELLS = 2**12
 _LATTICE_CELLS = 2**17
 _AGREEMENT = 1e-6
+_FAR_TAIL = 1e-9
 _REFINEMENT = 32
 _DRAW_CELLS = 2**20
 
@@ -54,10 +55,10 @@ class Hyperprior:
             return np.exp(-nodes / 2)
         return np.sqrt(spectrum.misfit(spectrum.retained(nodes)) / spectrum.df)
 
-    def lattice(self, log_weight: Callable[[Floats], Floats]) -> Lattice:
+    def lattice(self, log_weight: Callable[[Floats], Floats], deep: bool = False) -> Lattice:
         """The nodes for a weight function of this λ."""
         if self.fixed is None:
-            return Lattice.covering(log_weight, *self.scan)
+            return Lattice.covering(log_weight, *self.scan, deep)
         node = np.array([self.fixed])
         return Lattice(node, np.ones(1), float(log_weight(node)[0]), 0.0)
 
@@ -85,7 +86,7 @@ class MixturePosterior(Posterior):
     ) -> None:
         self.spectrum, self.hyperprior, self.prior_of = spectrum, hyperprior, prior_of
         self.component_df = np.inf if hyperprior.is_noise else spectrum.df
-        self._lay_out(hyperprior.lattice(lambda nodes: hyperprior.log_weight(spectrum, nodes)))
+        self._lay_out(hyperprior.lattice(partial(hyperprior.log_weight, spectrum)))
 
         flat, rank = spectrum.flat.root.shape[1], len(spectrum.singular)
         self.flat, self.seen, self.unseen = (
@@ -113,11 +114,18 @@ class MixturePosterior(Posterior):
 
     @cached_property
     def _on_gauss_rules(self) -> list["MixturePosterior"]:
-        copies = []
-        for rule in self.lattice.gauss_rules():
-            copies.append(copy(self))
-            copies[-1]._lay_out(rule, self.average)
-        return copies
+        return [self._on(rule) for rule in self.lattice.gauss_rules()]
+
+    @cached_property
+    def for_far_tails(self) -> "MixturePosterior":
+        return self._on(
+            self.hyperprior.lattice(partial(self.hyperprior.log_weight, self.spectrum), deep=True)
+        )
+
+    def _on(self, lattice: Lattice) -> "MixturePosterior":
+        other = copy(self)
+        other._lay_out(lattice, self.average)
+        return other
 
     def refine(
         self,
@@ -157,6 +165,15 @@ class MixturePosterior(Posterior):
             )
 
         return self.refine(len(block), evaluate, lambda found: dict.fromkeys(found, found["sd"]))
+
+    def summary(self, level: float) -> Columns:
+        combined = self._combined(None)
+        chances = self.distribution(self.projection(combined)).sf(0.0)
+        if (far := chances < _FAR_TAIL).any():
+            chances[far] = self.for_far_tails.distribution(self.for_far_tails.projection(combined[far])).sf(
+                0.0
+            )
+        return {**self.block_summary(combined, 0.0, 0.0, level), "prob_positive": chances}
 
     def projection(self, combined: Floats) -> Projection:
         seen = combined[..., self.seen]

@@ -64,8 +64,15 @@ def _log_half_cauchy(slopes: int, nodes: Floats) -> Floats:
 
 def _log_gamma(shape: float, rate: float, nodes: Floats) -> Floats:
     """The density of the logarithm of a Gamma variable. With both parameters zero it is flat."""
-    constant = shape * np.log(rate) - special.gammaln(shape) if rate else 0.0
-    return np.asarray(constant + shape * nodes - rate * np.exp(nodes))
+    if not rate:
+        return np.zeros_like(nodes)
+    # From the mode, and with Stirling's series, so that a sharp prior keeps its digits.
+    past = nodes - np.log(shape / rate)
+    if shape < 1e4:
+        constant = shape * np.log(shape) - shape - special.gammaln(shape)
+    else:
+        constant = np.log(shape / (2 * np.pi)) / 2 - 1 / (12 * shape)
+    return np.asarray(constant - shape * (np.expm1(past) - past))
 
 
 def log_marginal(prior: Semiconjugate | Shrinkage | GFamily, problem: Problem, flat: Floats) -> float:
