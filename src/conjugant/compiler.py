@@ -14,18 +14,27 @@ from typing import Any, TypeVar, cast
 import numba
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.serialize import dumps
+from numba.extending import register_jitable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+# Sums may be reordered; NaN and infinity keep their meaning.
+_ARITHMETIC = {"error_model": "numpy", "fastmath": {"reassoc", "contract"}}
+
 
 def compiled(function: Function) -> Function:
-    """Compile on first call, without the GIL. Sums may be reordered; NaN and infinity keep their meaning."""
-    loop = numba.njit(nogil=True, error_model="numpy", fastmath={"reassoc", "contract"})(function)
+    """Compile on first call, without the GIL."""
+    loop = numba.njit(nogil=True, **_ARITHMETIC)(function)
     # The first is raised where no folder is writable, the second under NUMBA_DISABLE_JIT.
     with suppress(RuntimeError, AttributeError):
         loop.enable_caching()
         loop._cache._cache_file = _CheckedFiles(loop._cache._cache_file)
     return cast(Function, loop)
+
+
+def compiled_part(function: Function) -> Function:
+    """The same for a function that only compiled code calls, and that makes no array. It compiles sooner."""
+    return cast(Function, register_jitable(_nrt=False, **_ARITHMETIC)(function))
 
 
 class _CheckedFiles:

@@ -33,6 +33,7 @@ _SPELLINGS = {"^": "**", "&": "and", "&&": "and", "|": "or", "||": "or", "≤": 
 _TRUTH = {"True": True, "TRUE": True, "False": False, "FALSE": False}
 # A known name that is read whole. One like `a-b` or `2` would be arithmetic too, so it needs its backticks.
 _ODD_NAME = re.compile(r"[\s(]*+[^\s(].*[\])]|.+:.+|[^\W\d]\w*[ '][\w ']+")
+_IGNORED = "'\" \t\r\n\u00a0"
 _INFIX = {**{sign: binding for sign, binding in BINDING.items() if sign != "not"}, "-": BINDING["+"]}
 
 
@@ -71,9 +72,10 @@ def _unreadable(text: str) -> NoReturn:
 
 def _tokens(text: str, known: Iterable[str]) -> Iterator[str | Node]:
     """Signs as text; names and constants as trees."""
-    compact = _compact(text)
+    # There may be a million names, so most are ruled out by a character that the text lacks.
+    compact, possible = _compact(text), filter({*text, *_IGNORED}.issuperset, known)
     odd = sorted(
-        (name for name in known if _compact(name) in compact and _ODD_NAME.fullmatch(name)),
+        (name for name in possible if _compact(name) in compact and _ODD_NAME.fullmatch(name)),
         key=lambda name: (-len(name), name not in text),
     )
     patterns = (r"\s*".join(map(re.escape, name.split())).replace("'", "['\"]") for name in odd)
