@@ -1,9 +1,11 @@
 """Dask frames and `--scheduler`, on worker processes that these tests start on loopback."""
 
+import io
 import os
 import socket
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -154,6 +156,32 @@ def test_the_command_line_sends_files_to_the_workers(cli, client, data):
         cli("predict", "fit.cj", "part*.csv", *remote).stdout == cli("predict", "fit.cj", "part*.csv").stdout
     )
     assert "standard input" in cli.error("regress", "-", "y ~ x", *remote, stdin=data.to_csv())
+
+
+def test_workers_share_a_large_file_and_take_small_ones_together(cli, client, data, monkeypatch):
+    data.to_parquet("large.parquet", row_group_size=50)
+    for row in range(240):
+        data[row : row + 1].to_csv(f"row{row:03}.csv", index=False)
+    monkeypatch.setattr("conjugant.tables.partitions.TASK_BYTES", 1000)
+    remote, expected = ("--scheduler", client.scheduler.address), cj.regress("y ~ x", data)
+    for path in ("row*.csv", "large.parquet"):
+        with distributed.get_task_stream(client) as stream:
+            cli.json("regress", path, "y ~ x", "-o", "fit.cj", *remote)
+        assert 4 < len(stream.data) < 100
+        assert_same(cj.load("fit.cj"), expected)
+    assert "already in this fit" in cli.error("update", "fit.cj", "large.parquet")
+    command = ("predict", "fit.cj", "large.parquet")
+    here, there = (pd.read_csv(io.StringIO(cli(*command, *more).stdout)) for more in ((), remote))
+    pd.testing.assert_frame_equal(there, here)
+    data.assign(x=data["x"].where(data.index != 200, np.inf)).to_parquet("bad.parquet")
+    assert "row 201 of" in cli.error("regress", "bad.parquet", "y ~ x", *remote)
+
+
+def test_files_on_the_workers_share_their_conventions(cli, client):
+    Path("a.tsv").write_text("x\ty\n1.234\t1\n2.345\t3\n")
+    Path("b.tsv").write_text("x\ty\n0,5\t2\n7,5\t1\n")
+    cli.json("regress", "?.tsv", "y ~ x", "-o", "fit.cj", "--scheduler", client.scheduler.address)
+    assert_same(cj.load("fit.cj"), cj.regress("y ~ x", {"x": [1234, 2345, 0.5, 7.5], "y": [1, 3, 2, 1]}))
 
 
 def test_an_absent_scheduler_is_a_plain_error(cli, data, monkeypatch):

@@ -175,3 +175,12 @@ def test_progress_rises_to_the_total(save, load, small_blocks):
     assert calls == sorted(calls)
     assert len(set(calls)) > 4
     assert calls[-1] == (8004, 8004)
+
+
+@pytest.mark.parametrize("late", [{"x": 2.5}, {"x": 1, "ö.": 3}, {"x": 1, "g": 'a","y":"b'}, {"g": {"x": 1}}])
+def test_json_lines_notice_what_their_first_lines_lack(late, save):
+    rows = [{"x": 1, "g": "a"}] * 300 + [late]
+    source = open_source(save("\n".join(map(json.dumps, rows)), "rows.jsonl"))
+    assert source.names == tuple({"x": 0, "g": 0} | late)
+    *_, batch = source.batches({"x": "number"})
+    assert batch.columns["x"][-1] == pytest.approx(late.get("x", float("nan")), nan_ok=True)

@@ -87,12 +87,51 @@ def test_spellings_of_one_value_share_a_label(load, save):
         (pl.Series([1.0, float("nan"), None]), [1, None, None]),
         (pl.Series(["a"] * 6000 + ["b"]), ["a"] * 6000 + ["b"]),
         (pd.Series(["a", None] * 2000), ["a", None] * 2000),
+        ([dt.timedelta(hours=36), None], [1.5, None]),
+        (pd.Series([pd.Timedelta("36h"), pd.NaT], dtype=object), [1.5, None]),
+        (np.array([400], dtype="timedelta64[Y]"), [146_097]),
+        (pd.Series([pd.Period("1970-02")], dtype=object), [31]),
+        (pd.arrays.SparseArray(pd.to_datetime(["1970-01-02", None])), [1, None]),
+        (pa.array(["a", None]).dictionary_encode(null_encoding="encode"), ["a", None]),
+        (pa.chunked_array([pa.array(part).dictionary_encode() for part in ("a", "ba")]), ["a", "b", "a"]),
+        (pl.Series([dt.timedelta(hours=36), None]), [1.5, None]),
+        (pl.Series([dt.datetime(1970, 1, 2, 9)]).dt.replace_time_zone("Asia/Tokyo"), [1]),
+        (pl.Series([dt.time(6), None]), ["06:00:00", None]),
+        (pl.Series([0.5, None], dtype=pl.Float16), [0.5, None]),
+        (pl.Series([None, None]), [None, None]),
+        (pl.Series([[1], None]), ["[1]", None]),
+        (pl.Series(["z", "b", None, "a"], dtype=pl.Categorical)[1:], ["b", None, "a"]),
+        (pl.Series([None] * 60_000 + ["a"]), [None] * 60_000 + ["a"]),
+        (np.array(["a", None, "b", np.nan] * 1000, dtype=object)[::-1], [None, "b", None, "a"] * 1000),
+        ([f"id{number}" for number in range(3000)], [f"id{number}" for number in range(3000)]),
         (range(2), [0, 1]),
         (2.5, [2.5]),
     ],
 )
 def test_other_columns(column, values, load):
     assert load({"x": column})["x"] == values
+
+
+@pytest.mark.parametrize(
+    ("column", "label"),
+    [
+        (pd.array([0.1, None], "Float32"), "0.1"),
+        (pd.array([0.1, None], "float32[pyarrow]"), "0.1"),
+        (pl.Series([2**64 - 1, None], dtype=pl.UInt64), str(2**64 - 1)),
+        (pl.Series([2**100 + 1, None], dtype=pl.Int128), str(2**100 + 1)),
+        (pl.Series([Decimal(BIG), None]), str(BIG)),
+    ],
+)
+def test_labels_keep_just_the_digits_that_were_stored(column, label, load):
+    assert load({"x": column}, {"x": "text"})["x"] == [label, None]
+
+
+def test_a_large_polars_frame_is_tallied_to_the_same_counts():
+    frame = pl.DataFrame({"g": ["a", " a", None, "b", "b"] * 20_000})
+    (batch,) = open_source(frame).batches({"g": "text"}, tallied=True)
+    labels = batch.columns["g"]
+    counts = np.bincount(labels.codes + 1, batch.repeats)
+    assert dict(zip((None, *labels.levels), counts, strict=True)) == {None: 20_000, "a": 40_000, "b": 40_000}
 
 
 def test_floats_are_one_batch_of_views():

@@ -1,7 +1,10 @@
 """Writing results."""
 
+import datetime as dt
 import json
 import zipfile
+from decimal import Decimal
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -89,3 +92,34 @@ def test_the_summary_never_replaces_the_data(cli, save):
     for command in [("regress", path, "y ~ x"), ("update", "fit.cj", path, "--again")]:
         assert "is an input" in cli.error(*command, "--table", path)
     assert path.read_text().startswith("x,y")
+
+
+def test_results_go_beside_the_columns_as_they_were_stored(tmp_path):
+    columns = {"mean": [Decimal("1.50")], "^x.*$": ["=1"], "wait": [dt.timedelta(hours=36)], "raw": [b"a"]}
+    frame, results = pl.DataFrame(columns), pd.DataFrame({"mean": [2.5]})
+    for name in ("out.csv", "out.parquet"):
+        write_table(open_source(frame).beside(results), tmp_path / name)
+    assert (tmp_path / "out.csv").read_text() == "mean_input,^x.*$,wait,raw,mean\n1.50,'=1,1.5,a,2.5\n"
+    assert pl.read_parquet(tmp_path / "out.parquet").rows() == [(*frame.row(0), 2.5)]
+
+
+def test_predict_prints_the_notes_of_the_reader(cli):
+    Path("a.csv").write_text("x,y\n1,2\n2,3\n3,5\n4,4\n")
+    Path("b.csv").write_text("x,z\n1,1\n2,1\nTotal,2\n")
+    cli("regress", "a.csv", "y ~ x", "-o", "fit.cj")
+    assert "Note: Skipped the row of totals" in cli("predict", "fit.cj", "b.csv").stderr
+
+
+@pytest.mark.parametrize("suffix", [".csv", ".parquet", ".xlsx", ".json"])
+def test_a_full_disk_is_our_own_error(suffix, tmp_path):
+    resource = pytest.importorskip("resource")
+    frame = pd.DataFrame({"x": np.random.default_rng(0).normal(size=5000)})
+    write_table([frame[:1]], path := tmp_path / f"out{suffix}")
+    before, limits = path.read_bytes(), resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (10_000, limits[1]))
+    try:
+        with pytest.raises(WriteError, match="Cannot write"):
+            write_table([frame], path)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert path.read_bytes() == before

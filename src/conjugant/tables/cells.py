@@ -2,7 +2,7 @@
 
 import sys
 from contextlib import suppress
-from datetime import date
+from datetime import date, timedelta
 from decimal import Decimal
 from numbers import Real
 from typing import TYPE_CHECKING, Any
@@ -30,6 +30,12 @@ def is_a(value: object, module: str, *classes: str) -> bool:
     return library is not None and isinstance(value, tuple([getattr(library, name, ()) for name in classes]))
 
 
+def _days(durations: NDArray[np.timedelta64]) -> NDArray[np.float64]:
+    if np.datetime_data(durations.dtype)[0] in ("Y", "M"):
+        durations = durations.astype("timedelta64[s]")  # Of their mean length.
+    return durations / np.timedelta64(1, "D")
+
+
 def spell(value: object) -> str:
     """A Python value as text that reads back as that value; empty if it is missing."""
     if isinstance(value, str):
@@ -42,6 +48,10 @@ def spell(value: object) -> str:
         return "" if np.isnat(value) else str(value.astype("datetime64[us]"))
     if isinstance(value, bytes):
         return value.decode(errors="backslashreplace")
+    if isinstance(value, timedelta | np.timedelta64):
+        return spell(_days(np.array([value], dtype="timedelta64[us]"))[0])
+    if is_a(value, "pandas", "Period"):
+        return spell(value.start_time)  # type: ignore[attr-defined]
     return value.isoformat() if isinstance(value, date) else str(value)
 
 
@@ -88,7 +98,8 @@ def _object_cells(values: NDArray[Any]) -> Cells:
             numbers = values.astype(np.float64)
             if types <= {float} or not (np.abs(numbers) >= EXACT_INTEGERS).any():
                 return Cells("number", numbers)
-    return Cells("number" if int in types and str not in types else "text", _factorize(values))
+    counted = str not in types and any(issubclass(each, timedelta) or each is int for each in types)
+    return Cells("number" if counted else "text", _factorize(values))
 
 
 def _array_cells(values: NDArray[Any]) -> Cells:
@@ -103,7 +114,7 @@ def _array_cells(values: NDArray[Any]) -> Cells:
         case "M":
             return Cells("date", as_days(values))
         case "m":
-            return Cells("number", values / np.timedelta64(1, "D"))
+            return Cells("number", _days(values))
         case "c":
             return Cells("number", text_labels([str(value) for value in values]))
     return _object_cells(values.astype(object, copy=False))
@@ -118,18 +129,22 @@ def _pandas_cells(series: "pd.Series[Any]") -> Cells:
     values: Any = series.array
     if isinstance(dtype, pd.CategoricalDtype):
         return Cells("text", relabel(values.codes, _spellings(dtype.categories), True))
+    if isinstance(dtype, pd.SparseDtype):
+        return _array_cells(np.asarray(values))
     if isinstance(dtype, pd.PeriodDtype):
         return _array_cells(series.dt.to_timestamp().to_numpy())
     if isinstance(dtype, pd.ArrowDtype) and hasattr(dtype.pyarrow_dtype, "ordered"):
-        categorical = _pandas_cells(values.__arrow_array__().to_pandas()).values
-        assert isinstance(categorical, Labels)
-        return Cells("text", Labels(categorical.codes, categorical.levels, dtype.pyarrow_dtype.ordered))
+        coded = values.__arrow_array__().combine_chunks()
+        codes, levels = coded.indices.cast("int64").fill_null(-1).to_numpy(), coded.dictionary.to_pylist()
+        return Cells("text", relabel(codes, [*map(spell, levels)], dtype.pyarrow_dtype.ordered))
     if dtype.kind in "Mm":
         if isinstance(dtype, pd.ArrowDtype):
             return _array_cells(values.__arrow_array__().to_numpy())
         return _array_cells(series.dt.tz_convert(None).to_numpy())
     if dtype.kind in "fiub":
-        numbers = values.to_numpy(np.float64, na_value=np.nan)
+        # A float keeps its width, which decides its shortest spelling.
+        width = getattr(dtype, "numpy_dtype", np.float64) if dtype.kind == "f" else np.float64
+        numbers = values.to_numpy(width, na_value=np.nan)
         if dtype.kind in "iu" and (np.abs(numbers) >= EXACT_INTEGERS).any():
             return Cells("number", _factorize(values))
         return Cells("boolean" if dtype.kind == "b" else "number", numbers)

@@ -11,6 +11,7 @@ from conjugant.tables.options import ReadOptions, option
 
 BLOCK_BYTES = 4 * 2**20
 _PIECE_BYTES = 2**16
+_HIGH_BYTES = bytes(range(128, 256))
 _ADVICE = f"Give the encoding with {option('encoding', 'cp1252')}."
 
 
@@ -36,14 +37,9 @@ class TextFile:
         likely = filter(None, ["utf-8", "utf-16", options.habits.encoding, "cp1252"])
         self._choices = [codecs.lookup(name).name for name in likely]
 
-    def _guess(self, block: bytes) -> str:
+    def _guess(self, sample: bytes) -> str:
         from charset_normalizer import from_bytes
 
-        sample = block[:4096]
-        if b"\0" not in sample[:4] and not sample.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-            # Only the words that tell encodings apart, which may be few and far down.
-            words = (word for line in block.splitlines() if not line.isascii() for word in line.split(b","))
-            sample = b"\n".join(islice((word for word in words if not word.isascii()), 200))
         # Tables are not prose. So no match is turned down, or ranked, by how much like a language it is:
         # that takes "£5" in UTF-8 for Windows-1252.
         matches = from_bytes(sample, cp_isolation=self._choices, threshold=10, preemptive_behaviour=False)
@@ -56,8 +52,10 @@ class TextFile:
         size = size or BLOCK_BYTES
         decoder = None
         for number, block in enumerate(chain(self._file.blocks(size), [b""])):
-            if self._encoding is None and (not block.isascii() or (number == 0 and b"\0" in block[:4])):
-                self._encoding = self._guess(block)
+            if self._encoding is None and not block.isascii():
+                # A full block may end inside a character.
+                end = len(block.rstrip(_HIGH_BYTES)) // 2 * 2 if len(block) >= size else None
+                self._encoding = self._guess(block[:end])
             if self._encoding is not None and codecs.lookup(self._encoding).name != "utf-8":
                 decoder = decoder or codecs.getincrementaldecoder(self._encoding)()
                 pieces: list[bytes] = []

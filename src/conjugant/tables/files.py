@@ -35,6 +35,8 @@ class DataFile:
         self.done = 0
         # Which part is read, where a file holds several tables.
         self.part = ""
+        # Which of how many runs of its rows is read, where several workers share the file.
+        self.share = (0, 1)
         self._hash = ""
         with self._errors():
             if path is None:

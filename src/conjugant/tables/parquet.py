@@ -25,6 +25,14 @@ class ParquetTable(LazyTable):
         self._path = file.unpacked()
         self._orders: dict[int, list[str] | None] = {}
         super().__init__(pl.scan_parquet(self._path, glob=False, hive_partitioning=False), file.title)
+        share, shares = file.share
+        if shares > 1:
+            with reading(self.title):
+                self._first_row, stop = self._rows * share // shares, self._rows * (share + 1) // shares
+            self._query, self._rows = (
+                self._query.slice(self._first_row, stop - self._first_row),
+                stop - self._first_row,
+            )
 
     @cached_property
     def _rows(self) -> int:

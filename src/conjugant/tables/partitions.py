@@ -1,7 +1,8 @@
 """Sources whose rows lie with Dask's workers: a Dask frame, or files that the workers read."""
 
 import operator
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, Generic
@@ -12,12 +13,16 @@ from conjugant import cluster
 from conjugant.errors import DataError, InputError
 from conjugant.tables.columns import Batch, Kind
 from conjugant.tables.conventions import Findings
+from conjugant.tables.files import DataFile
 from conjugant.tables.kinds import column_kind
 from conjugant.tables.options import Habits, ReadOptions
 from conjugant.tables.source import Result, Source, is_dask
 
 if TYPE_CHECKING:
     import pandas as pd
+
+TASK_BYTES = 2**27
+_FEW_TASKS = 64
 
 
 @dataclass(frozen=True)
@@ -71,16 +76,39 @@ def _concatenate(*frames: "pd.DataFrame") -> "pd.DataFrame":
     return pd.concat(frames, ignore_index=True)
 
 
+def _loads(files: Sequence[DataFile]) -> Iterator[list[DataFile]]:
+    """What each task reads: several small files, one file, or a share of a large Parquet file.
+
+    They go by size alone, so that the answer does not depend on the workers.
+    """
+    enough = min(sum(file.size for file in files) / _FEW_TASKS, TASK_BYTES)
+    load: list[DataFile] = []
+    size = 0
+    for file in files:
+        shares = file.size // TASK_BYTES if file.name.lower().endswith(".parquet") else 1
+        if load and (shares > 1 or size >= enough):
+            yield load
+            load, size = [], 0
+        if shares > 1:
+            for share in range(shares):
+                (part := copy(file)).share = share, shares
+                yield [part]
+        else:
+            load.append(file)
+            size += file.size
+    if load:
+        yield load
+
+
 class Partitioned(Source):
-    """Files, each of which one worker reads whole. Only the first is looked into here, for its columns."""
+    """Files that the workers read. Only the first is looked into here, for its columns."""
 
     _hashes: list[tuple[str, str]] | None = None
 
     def _tasks(self, columns: Iterable[str], work: Callable[[Source], Any]) -> list[Any]:
         if any(file.title == "standard input" for file in self._parts.files):
             raise InputError("Workers cannot read standard input. Give a path that they can all see.")
-        paths = [str(file.path) for file in self._parts.files]
-        return cluster.on_each(paths, partial(_work_on, work, self.options))
+        return cluster.on_each(list(_loads(self._parts.files)), partial(_work_on, work, self.options))
 
     def fold(
         self,

@@ -63,6 +63,7 @@ def _text_labels(series: pl.Series) -> Labels:
 
 def polars_cells(series: pl.Series) -> Cells:
     """A polars column, in which both null and NaN are missing."""
+    series = series.alias("")  # polars takes a name such as ^x$ for a pattern.
     match dtype := series.dtype:
         case pl.Float64() | pl.Float32():
             return Cells("number", series.to_numpy())
@@ -96,7 +97,7 @@ def pandas_series(series: pl.Series) -> "pd.Series[Any]":
     """The same values in pandas. polars' own conversion needs pyarrow, which we do not require."""
     import pandas as pd
 
-    dtype = series.dtype
+    series, dtype = series.alias(""), series.dtype
     values: Any
     if isinstance(dtype, pl.Enum):
         values = pd.Categorical(series.to_numpy(), categories=dtype.categories.to_list())
@@ -167,6 +168,7 @@ class LazyTable(Table):
             self._schema = list(query.collect_schema().items())
         super().__init__((name for name, _ in self._schema), title)
         self._query = query
+        self._first_row = 0
 
     def _frames(self, positions: Sequence[int]) -> Iterator[pl.DataFrame]:
         yield from self._query.select(pl.nth(positions)).collect_batches(
@@ -187,7 +189,7 @@ class LazyTable(Table):
         return column
 
     def chunks(self, positions: Sequence[int], marks: Marks) -> Iterator[Chunk]:
-        first = 0
+        first = self._first_row
         with reading(self.title):
             for frame in self._frames(positions or [0]) if self.names else ():
                 yield from frame_chunks(

@@ -215,7 +215,7 @@ class Source:
 
     def hashes(self) -> list[tuple[str, str]]:
         """For each file behind the source, a hash of its content and its base name."""
-        files = [(file.fingerprint(), file.name) for file in self._parts.files]
+        files = [(file.fingerprint(), file.name) for file in self._parts.files if not file.share[0]]
         return [*files, *self._parts.copies.fingerprints.items()]
 
     def fingerprints(self) -> dict[str, str]:

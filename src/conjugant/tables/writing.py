@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Any, BinaryIO, TypeAlias
 from conjugant import atomic, limits
 from conjugant.errors import DataError, InputError, WriteError, listing
 from conjugant.tables import forked
-from conjugant.tables.cells import as_series
+from conjugant.tables.cells import as_cells, as_series
 from conjugant.tables.numerals import MISSING_WORDS, is_number
 from conjugant.tables.table import UNTYPED, Untyped
 
@@ -45,8 +45,11 @@ def _polars_series(column: "pd.Series[Any]") -> "pl.Series":
         return _polars_series(column.cat.categories.to_series()).gather(codes)
     if column.dtype == "datetime64[s]":
         column = column.dt.as_unit("ms")  # polars has no unit of seconds.
+    if column.dtype.kind == "m":
+        return pl.Series(np.asarray(as_cells(column).values), nan_to_null=True)  # In days, as they are read.
     if isinstance(column.dtype, np.dtype) and column.dtype.kind in "fiubM":
-        return pl.Series(column.to_numpy(), nan_to_null=True)
+        array = column.to_numpy()
+        return pl.Series(array.astype(np.float64) if array.itemsize > 8 else array, nan_to_null=True)
     if isinstance(column.dtype, pd.StringDtype) and column.dtype.storage != "python":
         return pl.Series(column.array.__arrow_array__(), dtype=pl.String)
     if isinstance(column.dtype, pd.ArrowDtype):
@@ -63,7 +66,10 @@ def _polars_series(column: "pd.Series[Any]") -> "pl.Series":
             return pl.Series(values, dtype=pl.Float64 if float in types else None)
         except (OverflowError, TypeError, pl.exceptions.PolarsError):
             pass
-    return pl.Series([None if value is None else str(value) for value in values], dtype=pl.String)
+    texts = (
+        value.decode(errors="backslashreplace") if isinstance(value, bytes) else value for value in values
+    )
+    return pl.Series([None if text is None else str(text) for text in texts], dtype=pl.String)
 
 
 def _as_numbers(texts: "pl.Series") -> "pl.Series":
@@ -78,20 +84,22 @@ def _as_numbers(texts: "pl.Series") -> "pl.Series":
     return whole if whole.null_count() == numbers.null_count() else numbers.cast(pl.Float64)
 
 
-def _stored(column: Any, typed: bool) -> "pl.Series":
-    """Any column, as it is to be written. `typed` is for a format that has types."""
+def _stored(column: Any, suffix: str) -> "pl.Series":
+    """Any column, as the format is to store it."""
     import polars as pl
 
     if isinstance(column, Untyped):
-        return _as_numbers(column.texts) if typed else column.texts
-    if isinstance(column, pl.Series) and column.dtype in (pl.String, pl.Int64, pl.Float64):
-        return column.fill_nan(None) if column.dtype == pl.Float64 else column
+        return column.texts if suffix in (".csv", ".tsv") else _as_numbers(column.texts.alias(""))
+    if isinstance(column, pl.Series):
+        if column.dtype in (pl.Float32, pl.Float64):
+            return column.alias("").fill_nan(None)
+        # Categories differ from one piece to the next, so they are written as text.
+        holds = suffix == ".parquet" and column.dtype not in (pl.Object, pl.Categorical, pl.Enum)
+        if holds or column.dtype in (pl.String, pl.Int64):
+            return column
     series = as_series(column)
-    return (
-        _stored(Untyped(_polars_series(series)), typed)
-        if str(series.dtype) == UNTYPED
-        else _polars_series(series)
-    )
+    converted = _polars_series(series)
+    return _stored(Untyped(converted), suffix) if str(series.dtype) == UNTYPED else converted
 
 
 def refuse_shared_names(names: Sequence[object]) -> None:
@@ -100,14 +108,14 @@ def refuse_shared_names(names: Sequence[object]) -> None:
         raise DataError(f"Cannot write columns that share a name: {listing(names)}.")
 
 
-def _aligned(pieces: Pieces, typed: bool = False) -> "Iterator[pl.DataFrame]":
+def _aligned(pieces: Pieces, suffix: str = ".csv") -> "Iterator[pl.DataFrame]":
     """The pieces in polars, all with the columns of the first."""
     import polars as pl
 
     names: list[str] = []
     for piece in pieces:
         refuse_shared_names(list(piece))
-        columns = {str(name): _stored(column, typed) for name, column in piece.items()}
+        columns = {str(name): _stored(column, suffix) for name, column in piece.items()}
         names = names or list(columns)
         if extra := [name for name in columns if name not in names]:
             raise DataError(f"Cannot write one table: only later rows have the columns {listing(extra)}.")
@@ -124,14 +132,14 @@ def _write_delimited(frames: Frames, file: BinaryIO, separator: str = ",") -> No
     import polars as pl
 
     for number, frame in enumerate(frames):
-        for risky in frame.select(
-            pl.col(pl.String).filter(pl.col(pl.String).str.contains(_FORMULA)).implode()
-        ):
-            if texts := set(risky.item()):
-                frame = frame.with_columns(
-                    frame[risky.name].replace({text: _defused(text) for text in texts})
-                )
-        frame.rename(_defused).write_csv(text := io.BytesIO(), separator=separator, include_header=not number)
+        # By number, since polars takes a name such as ^x$ for a pattern.
+        names, frame.columns = frame.columns, list(map(str, range(frame.width)))
+        texts = pl.col(pl.String)
+        for risky in frame.select(texts.filter(texts.str.contains(_FORMULA)).implode()):
+            if defused := {text: _defused(text) for text in set(risky.item())}:
+                frame = frame.with_columns(frame[risky.name].replace(defused))
+        frame.columns = list(map(_defused, names))
+        frame.write_csv(text := io.BytesIO(), separator=separator, include_header=not number)
         file.write(text.getbuffer())
 
 
@@ -190,7 +198,7 @@ def _write_workbook(frames: Frames, file: BinaryIO) -> None:
     with tempfile.TemporaryDirectory(prefix="conjugant-") as folder:
         settings = {"constant_memory": True, "tmpdir": folder, "default_date_format": "yyyy-mm-dd hh:mm:ss"}
         failure = _library_errors(xlsxwriter.exceptions.FileCreateError)
-        with failure, xlsxwriter.Workbook(file, settings) as workbook:
+        with failure, xlsxwriter.Workbook(packed := io.BytesIO(), settings) as workbook:
             sheet = workbook.add_worksheet()
             # Left to itself, xlsxwriter makes formulas and links of text that looks like them.
             sheet.add_write_handler(str, lambda sheet, *cell: sheet.write_string(*cell))
@@ -203,6 +211,7 @@ def _write_workbook(frames: Frames, file: BinaryIO) -> None:
                 for values in chain([] if row else [frame.columns], frame.iter_rows()):
                     sheet.write_row(row, 0, map(_sheet_value, values))
                     row += 1
+    file.write(packed.getbuffer())
 
 
 _WRITERS: dict[str, Callable[[Frames, BinaryIO], None]] = {
@@ -248,7 +257,7 @@ def write_table(frames: Pieces, path: str | os.PathLike[str]) -> None:
 
 
 def _write(frames: Pieces, suffix: str, file: BinaryIO) -> None:
-    _WRITERS[suffix](_aligned(frames, typed=suffix not in (".csv", ".tsv")), file)
+    _WRITERS[suffix](_aligned(frames, suffix), file)
 
 
 def _content(frames: Pieces, suffix: str) -> bytes:
