@@ -17,7 +17,7 @@ def main() -> None:
     warnings.simplefilter("ignore")
     print("| Job | Conjugant | Peer | Peer's | Ratio | Target |\n|---|---|---|---|---|---|")
     for path in sorted(Path(__file__).parent.glob("[a-z]*.py")):
-        for name, job in vars(import_module(f"benchmarks.{path.stem}")).items():
+        for name, job in list(vars(import_module(f"benchmarks.{path.stem}")).items()):
             wanted = not sys.argv[1:] or any(word in f"{path.stem}.{name}" for word in sys.argv[1:])
             if name.startswith("job_") and wanted:
                 for result in job():

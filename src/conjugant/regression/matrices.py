@@ -1,0 +1,171 @@
+"""A design matrix as users pass it: its numbers, names and holes. It is viewed, never copied whole."""
+
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from conjugant import limits
+from conjugant.arrays import Booleans, Integers
+from conjugant.design import Design, Layout, Weighting, refuse_infinite, weigh_rows
+from conjugant.design.cleaning import CleanRows, refuse_shuffled
+from conjugant.design.variables import Variable
+from conjugant.errors import DataError, listing, unknown_name
+from conjugant.expressions import Name
+from conjugant.linalg import squared_norms
+from conjugant.parallel import in_threads, spans
+from conjugant.statistics import LARGEST_VALUE
+from conjugant.tables import Kind, Source, is_dask
+
+_TASK_CELLS = 2**20
+
+
+def matrix_for(design: Design, data: Any) -> NDArray[Any]:
+    """New rows (n, p) in the design's column order. A flat array is one row, or the one column."""
+    names = [variable.name for variable in design.variables]
+    given = frame_names(data)
+    absent = [name for name in names if name not in given] if given else []
+    if absent and names != _default_names(len(names)):
+        raise DataError(unknown_name("column", absent[0], given))
+    if given and not absent and tuple(names) != given:
+        data = data.select(names) if _is_arrow(data) else data[names]
+    matrix = as_numeric("X", data)
+    if matrix.ndim == 1:
+        matrix = matrix[:, None] if len(names) == 1 else matrix[None]
+    if matrix.shape[1] != len(names):
+        raise DataError(f"X has {matrix.shape[1]} columns, and the fit has {len(names)}: {listing(names)}.")
+    return matrix
+
+
+def is_table(data: Any) -> bool:
+    """Whether data are for the table readers, and not a matrix or a frame of one."""
+    return isinstance(data, str | dict | Source) or hasattr(data, "__fspath__") or is_dask(data)
+
+
+def _is_arrow(data: Any) -> bool:
+    return hasattr(type(data), "column_names")
+
+
+def index_of(data: Any, matrix: NDArray[Any]) -> Any:
+    """A pandas frame's index, or None."""
+    return data.index if hasattr(data, "iloc") and len(data) == len(matrix) else None
+
+
+def require_aligned(data: Any, y: Any, weighting: Weighting) -> None:
+    """Refuse pandas inputs whose rows are in different orders."""
+    if hasattr(data, "iloc"):
+        for name, values in (
+            ("y", y),
+            ("weights", weighting.weights),
+            ("frequencies", weighting.frequencies),
+        ):
+            refuse_shuffled(name, values, data.index)
+
+
+def row_place(row: int) -> str:
+    """A row's position, for a message."""
+    return f"row {row + 1} (index {row})"
+
+
+def _default_names(width: int) -> list[str]:
+    return [f"x{index}" for index in range(width)]
+
+
+def frame_names(data: Any) -> tuple[str, ...]:
+    """A frame's column names, if they are all text."""
+    columns = tuple(data.column_names if _is_arrow(data) else getattr(data, "columns", ()))
+    if not all(isinstance(name, str) for name in columns):
+        return ()
+    if len(set(columns)) < len(columns):
+        raise DataError(
+            f"X has two columns called {next(each for each in columns if columns.count(each) > 1)!r}."
+        )
+    return columns
+
+
+@lru_cache(maxsize=32)
+def layout_for(columns: tuple[str, ...] | int, intercept: bool) -> Layout:
+    """The design in which each column is a term. Making it would cost more than a small fit does."""
+    limits.enforce(
+        columns if isinstance(columns, int) else len(columns), limits.FEATURES, "The number of features"
+    )
+    names = _default_names(columns) if isinstance(columns, int) else list(columns)
+    if not names and not intercept:
+        raise DataError("X has no columns and there is no intercept, so there is nothing to estimate.")
+    response = "y"
+    while response in names:
+        response += "_"
+    kinds: dict[str, Kind] = dict.fromkeys([response, *names], "number")
+    first, *variables = (Variable.of(Name(name), kinds) for name in kinds)
+    terms = names if len(names) <= 6 else [*names[:2], "...", names[-1]]
+    formula = f"{response} ~ {' + '.join(terms if intercept else ['0', *terms]) or '1'}"
+    design = Design(
+        formula, kinds, first, tuple(variables), tuple((index,) for index in range(len(names))), intercept
+    )
+    return Layout(design, (), {})
+
+
+def as_numeric(name: str, data: Any) -> NDArray[Any]:
+    """A view of `data` where it is a numeric array already. Masked cells and None are NaN."""
+    try:
+        if isinstance(data, np.ma.MaskedArray):
+            data = np.ma.filled(data.astype(float), np.nan)
+        array = np.asarray(data)
+        if array.dtype.kind == "O" and array.ndim:
+            array = data.to_numpy(float, na_value=np.nan) if hasattr(data, "iloc") else array.astype(float)
+    except (TypeError, ValueError) as error:
+        raise DataError(f"{name} must be a rectangular array of numbers ({error}).") from None
+    if array.dtype.kind not in "fiub" or not 1 <= array.ndim <= 2:
+        found = (
+            f"has the shape {array.shape}"
+            if array.dtype.kind in "fiub"
+            else f"holds {array.dtype.name} values"
+        )
+        raise DataError(
+            f"{name} must be a dense array of real numbers with one row for each case, and it {found}."
+        )
+    return array
+
+
+def weighed(rows: int, holes: dict[str, Booleans], weighting: Weighting) -> CleanRows:
+    """Which rows count, and for how much."""
+    return weigh_rows(rows, holes, weighting.weights, weighting.frequencies, weighting.missing, row_place)
+
+
+def with_response(matrix: NDArray[Any], y: Any) -> list[NDArray[Any]]:
+    """The matrix, and the response as one column."""
+    response = as_numeric("y", y)
+    if response.shape not in ((len(matrix),), (len(matrix), 1)):
+        raise DataError(
+            f"y must have one value for each of X's {len(matrix):,} rows; its shape is {response.shape}."
+        )
+    return [matrix, response.reshape(-1, 1)]
+
+
+def find_holes(
+    design: Design, parts: list[NDArray[Any]], place: Any, among: Booleans | None = None
+) -> dict[str, Booleans]:
+    """The missing cells of each column that has any. Infinity is refused."""
+    names = iter([*(variable.name for variable in design.variables), design.response.name])
+    holes = {}
+    for part in parts:
+        rows = _suspect_rows(part)
+        counted = None if among is None else among[rows]
+        for column, name in zip(part[rows].T, names, strict=False):
+            refuse_infinite(name, column, lambda row: place(int(rows[row])), counted)  # noqa: B023
+            if (missing := rows[np.isnan(column)]).size:
+                holes[name] = np.zeros(len(part), bool)
+                holes[name][missing] = True
+    return holes
+
+
+def _suspect_rows(matrix: NDArray[Any]) -> Integers:
+    """The rows that may hold a NaN, an infinity or a value too large: their sums of squares show it."""
+
+    def sound(span: slice) -> Booleans:
+        with np.errstate(over="ignore", invalid="ignore"):
+            return squared_norms(matrix[span]) <= np.float64(LARGEST_VALUE**2)
+
+    tasks = spans(0, len(matrix), _TASK_CELLS // max(matrix.shape[1], 1) + 1)
+    return np.flatnonzero(~np.concatenate([np.ones(0, bool), *in_threads(sound, tasks)]))
