@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 import conjugant as cj
-from conjugant.tables import condensing, decoding, delimited
+from conjugant.tables.formats import decoding, delimited
+from conjugant.tables.formats.delimited import condensing
 
 CELLS = ["yes", "no", "", " yes", "12345678", "123456789", "a rather long answer", "né", "1.0", "1", "NA"]
 QUOTED = ['"yes"', '"a, b"', '"say ""no"""', '""']

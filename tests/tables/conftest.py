@@ -3,7 +3,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from conjugant.tables import Labels, decoding, delimited, open_source, read
+from conjugant.tables import Labels, open_source, read
+from conjugant.tables.formats import decoding, delimited
 
 
 @pytest.fixture

@@ -11,7 +11,8 @@ from hypothesis import strategies as st
 
 from conjugant import limits, regress
 from conjugant.errors import ConjugantWarning, DataError, LimitError
-from conjugant.tables import decoding, open_source, read
+from conjugant.tables import open_source, read
+from conjugant.tables.formats import decoding
 
 pytestmark = pytest.mark.usefixtures("either_parser")
 

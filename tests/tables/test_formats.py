@@ -12,7 +12,8 @@ import pytest
 import xlsxwriter
 
 from conjugant.errors import DataError
-from conjugant.tables import ReadOptions, Source, delimited, open_source, read, table
+from conjugant.tables import ReadOptions, Source, open_source, read, table
+from conjugant.tables.formats import delimited
 
 
 @pytest.fixture

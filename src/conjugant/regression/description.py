@@ -10,7 +10,7 @@ from conjugant.priors import Reference, Shrinkage
 from conjugant.regression.prior_names import awaited_names
 from conjugant.regression.statistics import Statistics
 from conjugant.report import Description, estimate_text
-from conjugant.tables.labels import lookalike_notes
+from conjugant.tables import lookalike_notes
 
 if TYPE_CHECKING:
     from conjugant.regression.fit import RegressionFit

@@ -13,7 +13,7 @@ import numpy as np
 
 from conjugant.arrays import Booleans, Floats
 from conjugant.errors import DataError
-from conjugant.tables.cells import is_a
+from conjugant.tables.formats.cells import is_a
 
 if TYPE_CHECKING:
     import pandas as pd

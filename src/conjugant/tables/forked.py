@@ -19,8 +19,8 @@ from itertools import count, islice
 from typing import Any
 
 from conjugant.errors import DataError
-from conjugant.tables.cells import as_series
 from conjugant.tables.files import DataFile
+from conjugant.tables.formats.cells import as_series
 from conjugant.tables.table import Cells, Chunk, Marks, Table
 
 _START = "import sys; sys.path[:] = sys.argv[1:]; from conjugant.tables.forked import serve; serve()"

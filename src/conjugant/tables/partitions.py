@@ -11,12 +11,12 @@ import numpy as np
 
 from conjugant import cluster
 from conjugant.errors import DataError, InputError
-from conjugant.tables.columns import Batch, Kind
-from conjugant.tables.conventions import Findings
 from conjugant.tables.files import DataFile
-from conjugant.tables.kinds import column_kind
 from conjugant.tables.options import Habits, ReadOptions
 from conjugant.tables.source import Result, Source, is_dask
+from conjugant.tables.table import Batch, Kind
+from conjugant.tables.values.conventions import Findings
+from conjugant.tables.values.kinds import column_kind
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -6,15 +6,17 @@ import tempfile
 import weakref
 from collections import deque
 from collections.abc import Collection, Iterable, Iterator
+from functools import partial
 from io import IOBase
 from itertools import chain, count, groupby, islice
 from typing import IO, Any
 
 from conjugant.errors import DataError
+from conjugant.tables import forked
 from conjugant.tables.completed import Copies
 from conjugant.tables.files import DataFile, find_files
 from conjugant.tables.formats import is_table, open_table
-from conjugant.tables.memory import is_row, rows_as_columns
+from conjugant.tables.formats.memory import is_row, rows_as_columns
 from conjugant.tables.options import ReadOptions
 from conjugant.tables.table import Table
 
@@ -71,7 +73,12 @@ class Parts:
         self._held = deque((item, None) for item, _ in self._held)
 
     def _open(self, item: Any, number: int) -> Table:
-        return open_table(item, self._options, "" if self.single else f"table {number + 1}")
+        opening = partial(
+            open_table, options=self._options, title="" if self.single else f"table {number + 1}"
+        )
+        if forked.helper and isinstance(item, DataFile):
+            return forked.HelpedTable(forked.helper, opening, item)
+        return opening(item)
 
     def ahead(self) -> Iterator[Table]:
         """The tables that have not been used up, without using them up."""

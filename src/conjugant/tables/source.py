@@ -8,16 +8,15 @@ from itertools import chain, islice, starmap
 from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, TypeVar
 
 from conjugant.errors import DataError, warn
-from conjugant.tables.cells import is_a
-from conjugant.tables.coercion import Coercer
-from conjugant.tables.columns import Batch, Kind, Labels
 from conjugant.tables.completed import COPY_COLUMN, ROW_COLUMN
-from conjugant.tables.conventions import Conventions, Findings
-from conjugant.tables.kinds import column_kind
-from conjugant.tables.memory import pandas_frame
+from conjugant.tables.formats.cells import is_a
+from conjugant.tables.formats.memory import pandas_frame
 from conjugant.tables.options import NO_HABITS, Habits, ReadOptions, TotalRow
 from conjugant.tables.parts import Parts
-from conjugant.tables.table import UNNAMED, Table, name_key
+from conjugant.tables.table import UNNAMED, Batch, Kind, Labels, Table, name_key
+from conjugant.tables.values.coercion import Coercer
+from conjugant.tables.values.conventions import Conventions, Findings
+from conjugant.tables.values.kinds import column_kind
 from conjugant.tables.writing import refuse_shared_names
 
 if TYPE_CHECKING:

@@ -1,4 +1,4 @@
-"""What every format provides: named columns, in chunks, as they are stored."""
+"""A `Table` gives chunks of cells as they are stored. The models get batches of numbers and labels."""
 
 import re
 from abc import ABC, abstractmethod
@@ -9,9 +9,8 @@ from unicodedata import normalize
 
 from numpy.typing import NDArray
 
-from conjugant.arrays import Integers
+from conjugant.arrays import Floats, Integers
 from conjugant.errors import DataError, listing, unknown_name
-from conjugant.tables.columns import Kind, Labels
 from conjugant.tables.files import DataFile
 
 if TYPE_CHECKING:
@@ -24,6 +23,42 @@ _WORD_BREAK = re.compile(r"[\s_.]+")
 # The pandas dtype of cells from a text file. A format with types stores its plain numbers as such.
 UNTYPED: Literal["string"] = "string"
 
+Kind: TypeAlias = Literal["number", "boolean", "date", "text"]
+
+
+@dataclass(frozen=True)
+class Labels:
+    """A text column as integer codes.
+
+    `codes` (rows,) index `levels`, with -1 for a missing cell. Levels are distinct and may include some
+    that no row has. `declared` says that the user chose their order, as in a pandas categorical.
+    """
+
+    codes: Integers
+    levels: tuple[str, ...]
+    declared: bool = False
+
+
+# Numbers are (rows,) with NaN for a missing cell. Booleans are 0 and 1, and dates are days since
+# 1970-01-01 UTC. They may be views of the user's memory, so nothing writes to them.
+Column: TypeAlias = Floats | Labels
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Consecutive rows of a table. `place` words a row's position for a message: "line 7 of a.csv".
+
+    In a tallied batch, each row stands for `repeats` (rows,) like it.
+    """
+
+    columns: Mapping[str, Column]
+    rows: int
+    place: Callable[[int], str]
+    repeats: Integers | None = None
+
+
+# What a format is given to write: runs of rows, all with the same columns.
+Frames: TypeAlias = "Iterable[pl.DataFrame]"
 # The columns that are wanted as numbers, by position, with their decimal marks as far as they are known.
 Marks: TypeAlias = Mapping[int, str | None]
 

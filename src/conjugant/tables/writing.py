@@ -1,37 +1,26 @@
 """Writing results as tables."""
 
-import errno
 import io
 import os
-import re
 import sys
-import tempfile
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import date, datetime
-from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO, TypeAlias
 
-from conjugant import atomic, limits
+from conjugant import atomic
 from conjugant.errors import DataError, InputError, WriteError, listing
 from conjugant.tables import forked
-from conjugant.tables.cells import as_cells, as_series
-from conjugant.tables.numerals import MISSING_WORDS, is_number
+from conjugant.tables.formats import SUFFIXES
+from conjugant.tables.formats.cells import as_cells, as_series
 from conjugant.tables.table import UNTYPED, Untyped
+from conjugant.tables.values.numerals import MISSING_WORDS
 
 if TYPE_CHECKING:
     import pandas as pd
     import polars as pl
 
-Frames: TypeAlias = "Iterable[pl.DataFrame]"
 Pieces: TypeAlias = "Iterable[pd.DataFrame | Mapping[str, Any]]"
-
-_SHEET_ROWS, _SHEET_COLUMNS, _CELL_CHARACTERS = 1_048_575, 16_384, 32_767
-# Spreadsheets keep 15 digits of a number.
-_SHEET_INTEGERS = 10**15
-# Plain negative numbers are most of what starts like a formula, and need no second look.
-_FORMULA = r"(?s)^(?:\s*[=+@].|\s+-.|-[0-9.,]*[^0-9.,])"
 
 
 def _polars_series(column: "pd.Series[Any]") -> "pl.Series":
@@ -108,7 +97,7 @@ def refuse_shared_names(names: Sequence[object]) -> None:
         raise DataError(f"Cannot write columns that share a name: {listing(names)}.")
 
 
-def _aligned(pieces: Pieces, suffix: str = ".csv") -> "Iterator[pl.DataFrame]":
+def _aligned(pieces: Pieces, suffix: str) -> "Iterator[pl.DataFrame]":
     """The pieces in polars, all with the columns of the first."""
     import polars as pl
 
@@ -123,115 +112,13 @@ def _aligned(pieces: Pieces, suffix: str = ".csv") -> "Iterator[pl.DataFrame]":
         yield pl.DataFrame({name: columns[name] if name in columns else [None] * rows for name in names})
 
 
-def _defused(text: str) -> str:
-    """Text that a spreadsheet will not run: an apostrophe goes before what it would take as a formula."""
-    return f"'{text}" if re.match(_FORMULA, text) and not is_number(text.strip()) else text
-
-
-def _write_delimited(frames: Frames, file: BinaryIO, separator: str = ",") -> None:
-    import polars as pl
-
-    for number, frame in enumerate(frames):
-        # By number, since polars takes a name such as ^x$ for a pattern.
-        names, frame.columns = frame.columns, list(map(str, range(frame.width)))
-        texts = pl.col(pl.String)
-        for risky in frame.select(texts.filter(texts.str.contains(_FORMULA)).implode()):
-            if defused := {text: _defused(text) for text in set(risky.item())}:
-                frame = frame.with_columns(frame[risky.name].replace(defused))
-        frame.columns = list(map(_defused, names))
-        frame.write_csv(text := io.BytesIO(), separator=separator, include_header=not number)
-        file.write(text.getbuffer())
-
-
-def _write_json_lines(frames: Frames, file: BinaryIO) -> None:
-    for frame in frames:
-        frame.write_ndjson(text := io.BytesIO())
-        file.write(text.getbuffer())
-
-
-def _write_json(frames: Frames, file: BinaryIO) -> None:
-    file.write(b"[")
-    for number, frame in enumerate(frame for frame in frames if len(frame)):
-        frame.write_ndjson(text := io.BytesIO())
-        file.writelines([b",\n" if number else b"\n", text.getvalue()[:-1].replace(b"\n", b",\n")])
-    file.write(b"\n]\n")
-
-
-@contextmanager
-def _library_errors(kind: type[Exception]) -> Iterator[None]:
-    """A full disk, which each library reports in its own way, as the OSError that `atomic` words."""
-    try:
-        yield
-    except kind as error:
-        raise OSError(errno.EIO, str(error).partition("\n")[0]) from error
-
-
-def _write_parquet(frames: Frames, file: BinaryIO) -> None:
-    import polars as pl
-
-    # A column's type is known only at the end: it may start empty, or with whole numbers.
-    with tempfile.TemporaryDirectory(prefix="conjugant-") as folder:
-        parts = []
-        for number, frame in enumerate(frames):
-            with _library_errors(pl.exceptions.PolarsError):
-                frame.write_ipc(part := Path(folder, str(number)), compression="uncompressed")
-            parts.append(pl.scan_ipc(part, glob=False))
-        with _library_errors(pl.exceptions.PolarsError):
-            pl.concat(parts or [pl.LazyFrame()], how="vertical_relaxed").sink_parquet(file)
-
-
-def _sheet_value(value: object) -> object:
-    if isinstance(value, str):
-        limits.enforce(len(value), _CELL_CHARACTERS, "The length of a worksheet's cell", "Write CSV instead.")
-    elif isinstance(value, int | float) and not abs(value) < (
-        _SHEET_INTEGERS if isinstance(value, int) else 1e308
-    ):
-        return str(value)
-    elif isinstance(value, datetime) and value.tzinfo:
-        return value.isoformat()
-    return value
-
-
-def _write_workbook(frames: Frames, file: BinaryIO) -> None:
-    import xlsxwriter  # type: ignore[import-untyped]
-
-    with tempfile.TemporaryDirectory(prefix="conjugant-") as folder:
-        settings = {"constant_memory": True, "tmpdir": folder, "default_date_format": "yyyy-mm-dd hh:mm:ss"}
-        failure = _library_errors(xlsxwriter.exceptions.FileCreateError)
-        with failure, xlsxwriter.Workbook(packed := io.BytesIO(), settings) as workbook:
-            sheet = workbook.add_worksheet()
-            # Left to itself, xlsxwriter makes formulas and links of text that looks like them.
-            sheet.add_write_handler(str, lambda sheet, *cell: sheet.write_string(*cell))
-            row = 0
-            for frame in frames:
-                limits.enforce(frame.width, _SHEET_COLUMNS, "The number of columns", "Write CSV instead.")
-                limits.enforce(
-                    max(row - 1, 0) + len(frame), _SHEET_ROWS, "The number of rows", "Write CSV instead."
-                )
-                for values in chain([] if row else [frame.columns], frame.iter_rows()):
-                    sheet.write_row(row, 0, map(_sheet_value, values))
-                    row += 1
-    file.write(packed.getbuffer())
-
-
-_WRITERS: dict[str, Callable[[Frames, BinaryIO], None]] = {
-    ".csv": _write_delimited,
-    ".tsv": lambda frames, file: _write_delimited(frames, file, "\t"),
-    ".parquet": _write_parquet,
-    ".xlsx": _write_workbook,
-    ".json": _write_json,
-    ".jsonl": _write_json_lines,
-    ".ndjson": _write_json_lines,
-}
-
-
 def check_writable(path: str | os.PathLike[str]) -> None:
     """Refuse a path that `write_table` has no format or no folder for."""
     if os.fspath(path) == "-":
         return
-    if Path(path).suffix.lower() not in _WRITERS:
+    if Path(path).suffix.lower() not in SUFFIXES:
         raise InputError(
-            f"Cannot tell what format to write {path} in. End it in one of {listing(list(_WRITERS))}."
+            f"Cannot tell what format to write {path} in. End it in one of {listing(list(SUFFIXES))}."
         )
     if not Path(path).expanduser().parent.is_dir():
         raise WriteError(f"Cannot write {path}: there is no folder {Path(path).parent}.")
@@ -245,7 +132,7 @@ def write_table(frames: Pieces, path: str | os.PathLike[str]) -> None:
     check_writable(path)
     if os.fspath(path) == "-":
         sys.stdout.flush()
-        _write_delimited(_aligned(frames), sys.stdout.buffer)
+        _write(frames, ".csv", sys.stdout.buffer)
         sys.stdout.buffer.flush()
         return
     suffix = Path(path).suffix.lower()
@@ -257,7 +144,7 @@ def write_table(frames: Pieces, path: str | os.PathLike[str]) -> None:
 
 
 def _write(frames: Pieces, suffix: str, file: BinaryIO) -> None:
-    _WRITERS[suffix](_aligned(frames, suffix), file)
+    SUFFIXES[suffix].module.write(_aligned(frames, suffix), file, suffix)
 
 
 def _content(frames: Pieces, suffix: str) -> bytes:

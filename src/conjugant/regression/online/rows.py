@@ -14,8 +14,7 @@ from conjugant.design.bases import Localised
 from conjugant.design.variables import STANDARDISERS, options_of
 from conjugant.errors import DataError
 from conjugant.expressions import Call, Name, Node, evaluate
-from conjugant.tables import Batch, Column, Kind, Labels, number_labels, open_source
-from conjugant.tables.memory import is_row
+from conjugant.tables import Batch, Column, Kind, Labels, is_row, number_labels, open_source
 
 _MOST_REMEMBERED = 20_000
 

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from conjugant.arrays import Integers
-from conjugant.tables.records import Layout, Records
+from conjugant.tables.formats.delimited.records import Layout, Records
 
 # From this many rows, or bytes, a file repays the half second that Numba takes to load.
 MANY_ROWS = 25_000_000
@@ -31,7 +31,7 @@ def condense(found: Records, positions: Sequence[int], layout: Layout) -> tuple[
 
     None if the block is irregular or too varied, and so must be parsed in full.
     """
-    from conjugant.tables.compiled import distinct_rows, special_bits
+    from conjugant.tables.formats.delimited.compiled import distinct_rows, special_bits
 
     data, raw = found.data, np.frombuffer(found.data, np.uint8)
     if len(raw) < 8:

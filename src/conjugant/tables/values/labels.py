@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 
 from conjugant.arrays import Integers
 from conjugant.errors import listing
-from conjugant.tables.columns import Kind, Labels
-from conjugant.tables.dates import date_text
-from conjugant.tables.numerals import number_readings, number_text
+from conjugant.tables.table import Kind, Labels
+from conjugant.tables.values.dates import date_text
+from conjugant.tables.values.numerals import number_readings, number_text
 
 
 def relabel(codes: NDArray[np.integer[Any]], names: Sequence[str], declared: bool = False) -> Labels:

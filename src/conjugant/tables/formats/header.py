@@ -6,9 +6,9 @@ from itertools import pairwise
 from statistics import median_high
 
 from conjugant.errors import DataError, counted
-from conjugant.tables.kinds import text_kind
-from conjugant.tables.numerals import MISSING_WORDS
 from conjugant.tables.table import Table, column_names
+from conjugant.tables.values.kinds import text_kind
+from conjugant.tables.values.numerals import MISSING_WORDS
 
 HEAD_ROWS = 100
 

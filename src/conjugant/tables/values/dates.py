@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from conjugant.arrays import Floats
 from conjugant.errors import DataError
-from conjugant.tables.numerals import Readings
+from conjugant.tables.values.numerals import Readings
 
 _EPOCH = datetime(1970, 1, 1)
 _UTC_EPOCH = _EPOCH.replace(tzinfo=UTC)

@@ -10,11 +10,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from conjugant.tables.columns import Labels
-from conjugant.tables.dates import as_days
-from conjugant.tables.labels import relabel, text_labels
-from conjugant.tables.numerals import number_text, unambiguous
-from conjugant.tables.table import UNTYPED, Cells, Untyped, tidy
+from conjugant.tables.table import UNTYPED, Cells, Labels, Untyped, tidy
+from conjugant.tables.values.dates import as_days
+from conjugant.tables.values.labels import relabel, text_labels
+from conjugant.tables.values.numerals import number_text, unambiguous
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -158,7 +157,7 @@ def as_cells(column: Any) -> Cells:
     if is_a(column, "pandas", "Series"):
         return _pandas_cells(column)
     if is_a(column, "polars", "Series"):
-        from conjugant.tables.polars_tables import polars_cells
+        from conjugant.tables.formats.polars_tables import polars_cells
 
         return polars_cells(column)
     if isinstance(column, list | tuple | range):
@@ -175,7 +174,7 @@ def as_series(column: Any) -> "pd.Series[Any]":
     if isinstance(column, Untyped):
         return pd.Series(column.texts.to_numpy(), dtype=UNTYPED)
     if is_a(column, "polars", "Series"):
-        from conjugant.tables.polars_tables import pandas_series
+        from conjugant.tables.formats.polars_tables import pandas_series
 
         return pandas_series(column)
     if is_a(column, "pyarrow", "Array", "ChunkedArray"):

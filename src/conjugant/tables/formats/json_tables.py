@@ -1,23 +1,25 @@
 """JSON Lines, and JSON arrays of rows."""
 
+import io
 import json
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
-from typing import Any
+from typing import Any, BinaryIO
 
 import polars as pl
 
 from conjugant.errors import DataError
-from conjugant.tables.cells import as_cells
-from conjugant.tables.decoding import TextFile, decode
 from conjugant.tables.files import DataFile
-from conjugant.tables.memory import dict_table, rows_as_columns
+from conjugant.tables.formats import PADDING
+from conjugant.tables.formats.cells import as_cells
+from conjugant.tables.formats.decoding import TextFile, decode
+from conjugant.tables.formats.delimited.records import count_byte
+from conjugant.tables.formats.memory import dict_table, rows_as_columns
+from conjugant.tables.formats.polars_tables import POLARS_ERRORS, shown_by_type
 from conjugant.tables.options import ReadOptions
-from conjugant.tables.polars_tables import POLARS_ERRORS, shown_by_type
-from conjugant.tables.records import count_byte
-from conjugant.tables.table import Cells, Chunk, Marks, Table
+from conjugant.tables.table import Cells, Chunk, Frames, Marks, Table
 
 _VALUES = {
     pl.Int64: r"-?[0-9]{1,18}",
@@ -68,7 +70,7 @@ def _schema(block: bytes, expected: pl.Schema | None) -> pl.Schema | None:
     return None
 
 
-def json_array_table(file: DataFile, options: ReadOptions) -> Table:
+def _array_table(file: DataFile, options: ReadOptions) -> Table:
     """A JSON array of objects, which has to be read whole."""
     content = b"".join(TextFile(file, options).utf8())
     rows = _load(decode(content, file.title, 1), file.title, 1)
@@ -135,3 +137,22 @@ class JsonLinesTable(Table):
 
     def pieces(self) -> Iterator[Sequence[Any]]:
         return (columns for columns, _ in self._columns(range(len(self.names))))
+
+
+def read(file: DataFile, options: ReadOptions) -> Table:
+    """Either layout, by how the file starts."""
+    is_array = file.start(256).translate(None, PADDING).startswith(b"[")
+    return _array_table(file, options) if is_array else JsonLinesTable(file, options)
+
+
+def write(frames: Frames, file: BinaryIO, suffix: str) -> None:
+    """An array for .json, and otherwise one object a line."""
+    array = suffix == ".json"
+    file.write(b"[" * array)
+    for number, frame in enumerate(frame for frame in frames if len(frame)):
+        frame.write_ndjson(text := io.BytesIO())
+        if array:
+            file.writelines([b",\n" if number else b"\n", text.getvalue()[:-1].replace(b"\n", b",\n")])
+        else:
+            file.write(text.getbuffer())
+    file.write(b"\n]\n" * array)

@@ -15,22 +15,31 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from conjugant.errors import DataError
-from conjugant.tables.columns import Labels
-from conjugant.tables.condensing import condense, worth_condensing
-from conjugant.tables.decoding import TextFile, decode
 from conjugant.tables.files import DataFile
-from conjugant.tables.header import HEAD_ROWS, check_header, emptied_notes, find_header, note_header
-from conjugant.tables.labels import text_labels
-from conjugant.tables.numerals import MISSING_WORDS
+from conjugant.tables.formats.decoding import TextFile, decode
+from conjugant.tables.formats.delimited.condensing import condense, worth_condensing
+from conjugant.tables.formats.delimited.records import (
+    Layout,
+    Records,
+    check,
+    records,
+    split_rows,
+    unclosed_quote,
+)
+from conjugant.tables.formats.delimited.writing import write
+from conjugant.tables.formats.header import HEAD_ROWS, check_header, emptied_notes, find_header, note_header
+from conjugant.tables.formats.totals import is_total, skipped_total
 from conjugant.tables.options import ReadOptions, option
-from conjugant.tables.records import Layout, Records, check, records, split_rows, unclosed_quote
-from conjugant.tables.table import Cells, Chunk, Marks, Table, Untyped
-from conjugant.tables.totals import is_total, skipped_total
+from conjugant.tables.table import Cells, Chunk, Labels, Marks, Table, Untyped
+from conjugant.tables.values.labels import text_labels
+from conjugant.tables.values.numerals import MISSING_WORDS
 
 if TYPE_CHECKING:
     import polars as pl
 
-    from conjugant.tables.blocks import BlockParser
+    from conjugant.tables.formats.delimited.blocks import BlockParser
+
+__all__ = ["read", "write"]
 
 _HEAD_BYTES = 2**15
 _BLOCKS_AHEAD = 3
@@ -132,7 +141,7 @@ class DelimitedTable(Table):
 
     @cached_property
     def _parser(self) -> "BlockParser":
-        from conjugant.tables.blocks import BlockParser
+        from conjugant.tables.formats.delimited.blocks import BlockParser
 
         words = (cell for cell in set(chain(*self._rows)) if cell and cell.lower() in MISSING_WORDS)
         return BlockParser(self._layout, min(words, default=None))
@@ -227,3 +236,6 @@ class DelimitedTable(Table):
     def pieces(self) -> Iterator[Sequence[Any]]:
         for texts in self._texts(self._records()):
             yield [Untyped(column) if self._decimal_points else column for column in texts]
+
+
+read = DelimitedTable

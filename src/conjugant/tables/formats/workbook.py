@@ -1,20 +1,30 @@
 """Excel workbooks."""
 
+import errno
+import io
+import tempfile
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from datetime import datetime
+from itertools import chain
+from typing import Any, BinaryIO
 
 import fastexcel
 import polars as pl
 
+from conjugant import limits
 from conjugant.errors import DataError, listing, unknown_name
 from conjugant.tables.files import DataFile
-from conjugant.tables.header import HEAD_ROWS, check_header, emptied_notes, find_header, note_header
-from conjugant.tables.numerals import EXACT_SUFFIX
+from conjugant.tables.formats.header import HEAD_ROWS, check_header, emptied_notes, find_header, note_header
+from conjugant.tables.formats.polars_tables import frame_chunks, reading
+from conjugant.tables.formats.totals import is_total, skipped_total
 from conjugant.tables.options import ReadOptions, option
-from conjugant.tables.polars_tables import frame_chunks, reading
-from conjugant.tables.table import Chunk, Marks, Table
-from conjugant.tables.totals import is_total, skipped_total
+from conjugant.tables.table import Chunk, Frames, Marks, Table
+from conjugant.tables.values.numerals import EXACT_SUFFIX
 
+_SHEET_ROWS, _SHEET_COLUMNS, _CELL_CHARACTERS = 1_048_575, 16_384, 32_767
+# Spreadsheets keep 15 digits of a number.
+_SHEET_INTEGERS = 10**15
 # How fastexcel spells a cell that holds a number. 00123, 1.50 and long identifiers were typed as text.
 _NUMBER = r"^-?(?:0|[1-9][0-9]*)(?:\.[0-9]*[1-9])?$"
 _AMBIGUOUS = r"^(-?[1-9]\d{0,2}\.\d{3})$"
@@ -134,3 +144,44 @@ class WorkbookTable(Table):
     def pieces(self) -> Iterator[Sequence[pl.Series]]:
         columns = map(self._column, range(len(self.names)))
         yield [each.str.strip_suffix(EXACT_SUFFIX) if each.dtype == pl.String else each for each in columns]
+
+
+read = WorkbookTable
+
+
+def _sheet_value(value: object) -> object:
+    if isinstance(value, str):
+        limits.enforce(len(value), _CELL_CHARACTERS, "The length of a worksheet's cell", "Write CSV instead.")
+    elif isinstance(value, int | float) and not abs(value) < (
+        _SHEET_INTEGERS if isinstance(value, int) else 1e308
+    ):
+        return str(value)
+    elif isinstance(value, datetime) and value.tzinfo:
+        return value.isoformat()
+    return value
+
+
+def _fill(sheet: Any, frames: Frames) -> None:
+    # Left to itself, xlsxwriter makes formulas and links of text that looks like them.
+    sheet.add_write_handler(str, lambda sheet, *cell: sheet.write_string(*cell))
+    row = 0
+    for frame in frames:
+        limits.enforce(frame.width, _SHEET_COLUMNS, "The number of columns", "Write CSV instead.")
+        limits.enforce(max(row - 1, 0) + len(frame), _SHEET_ROWS, "The number of rows", "Write CSV instead.")
+        for values in chain([] if row else [frame.columns], frame.iter_rows()):
+            sheet.write_row(row, 0, map(_sheet_value, values))
+            row += 1
+
+
+def write(frames: Frames, file: BinaryIO, suffix: str) -> None:
+    """One sheet, in which text is never a formula."""
+    import xlsxwriter  # type: ignore[import-untyped]
+
+    with tempfile.TemporaryDirectory(prefix="conjugant-") as folder:
+        settings = {"constant_memory": True, "tmpdir": folder, "default_date_format": "yyyy-mm-dd hh:mm:ss"}
+        try:
+            with xlsxwriter.Workbook(packed := io.BytesIO(), settings) as workbook:
+                _fill(workbook.add_worksheet(), frames)
+        except xlsxwriter.exceptions.FileCreateError as error:  # As when the disk is full.
+            raise OSError(errno.EIO, str(error)) from error
+    file.write(packed.getbuffer())

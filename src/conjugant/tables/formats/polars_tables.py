@@ -9,11 +9,10 @@ import polars as pl
 from numpy.typing import NDArray
 
 from conjugant.errors import DataError
-from conjugant.tables.cells import EXACT_INTEGERS, MANY_ROWS, as_cells
-from conjugant.tables.columns import Labels
-from conjugant.tables.labels import relabel, text_labels
-from conjugant.tables.memory import MemoryTable
-from conjugant.tables.table import Cells, Chunk, Marks, Table, batch_rows
+from conjugant.tables.formats.cells import EXACT_INTEGERS, MANY_ROWS, as_cells
+from conjugant.tables.formats.memory import MemoryTable
+from conjugant.tables.table import Cells, Chunk, Labels, Marks, Table, batch_rows
+from conjugant.tables.values.labels import relabel, text_labels
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -7,11 +7,16 @@ from itertools import islice
 
 import numpy as np
 
-from conjugant.tables.columns import Kind, Labels
-from conjugant.tables.dates import date_readings
-from conjugant.tables.labels import level_counts, relabel
-from conjugant.tables.numerals import BOOLEANS, MISSING_WORDS, is_number, number_readings, plain_numbers
-from conjugant.tables.table import Cells, Table
+from conjugant.tables.table import Cells, Kind, Labels, Table
+from conjugant.tables.values.dates import date_readings
+from conjugant.tables.values.labels import level_counts, relabel
+from conjugant.tables.values.numerals import (
+    BOOLEANS,
+    MISSING_WORDS,
+    is_number,
+    number_readings,
+    plain_numbers,
+)
 
 _ENOUGH_LEVELS = 200
 # More distinct values than this are measurements, where fewer could be the codes of a factor.

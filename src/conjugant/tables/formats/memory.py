@@ -7,9 +7,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from conjugant.errors import DataError, counted
-from conjugant.tables.cells import as_cells, as_series, is_a
-from conjugant.tables.columns import Labels
-from conjugant.tables.table import Cells, Chunk, Marks, Table
+from conjugant.tables.formats.cells import as_cells, as_series, is_a
+from conjugant.tables.table import Cells, Chunk, Labels, Marks, Table
 
 if TYPE_CHECKING:
     import pandas as pd

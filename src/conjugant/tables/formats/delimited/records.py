@@ -14,8 +14,8 @@ import numpy as np
 
 from conjugant import limits
 from conjugant.errors import DataError, counted
-from conjugant.tables.decoding import decode
-from conjugant.tables.header import is_comment
+from conjugant.tables.formats.decoding import decode
+from conjugant.tables.formats.header import is_comment
 from conjugant.tables.options import option
 
 _NEWLINE, _RETURN, _QUOTE = b'\n\r"'

@@ -7,10 +7,11 @@ from functools import cached_property
 from itertools import islice, zip_longest
 from typing import Literal, TypeAlias
 
-from conjugant.tables.columns import Kind, Labels
-from conjugant.tables.dates import date_readings
-from conjugant.tables.kinds import column_kind
-from conjugant.tables.numerals import (
+from conjugant.tables.options import ReadOptions
+from conjugant.tables.table import Kind, Labels, Table, name_key, tidy
+from conjugant.tables.values.dates import date_readings
+from conjugant.tables.values.kinds import column_kind
+from conjugant.tables.values.numerals import (
     EXACT_SUFFIX,
     MARKS,
     Readings,
@@ -18,8 +19,6 @@ from conjugant.tables.numerals import (
     is_number,
     number_readings,
 )
-from conjugant.tables.options import ReadOptions
-from conjugant.tables.table import Table, name_key, tidy
 
 # For numbers and dates, a position in `Readings`: 0 for decimal points and month first, 1 for commas and
 # day first. For labels, 1 where final "zeros" are kept, and where "truth" is spelled True and False.

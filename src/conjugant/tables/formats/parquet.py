@@ -1,17 +1,21 @@
 """Parquet files."""
 
+import errno
 import json
+import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from itertools import count
+from pathlib import Path
+from typing import BinaryIO
 
 import polars as pl
 
 from conjugant.tables.files import DataFile
-from conjugant.tables.memory import pandas_categoricals
+from conjugant.tables.formats.memory import pandas_categoricals
+from conjugant.tables.formats.polars_tables import LazyTable, reading, tallied
 from conjugant.tables.options import ReadOptions
-from conjugant.tables.polars_tables import LazyTable, reading, tallied
-from conjugant.tables.table import batch_rows
+from conjugant.tables.table import Frames, batch_rows
 
 # Each query pays again for the footer and the dictionaries, so it reads several batches.
 _BATCHES_A_QUERY = 3
@@ -92,3 +96,19 @@ class ParquetTable(LazyTable):
             if (finish is not tallied and len(frame) < step) or start + step >= self._rows:
                 return
             self._file.done = self._file.size * (start + step) // self._rows
+
+
+read = ParquetTable
+
+
+def write(frames: Frames, file: BinaryIO, suffix: str) -> None:
+    """By way of temporary files. A column's type is known only at the end: it may start empty, or whole."""
+    with tempfile.TemporaryDirectory(prefix="conjugant-") as folder:
+        try:
+            parts = []
+            for number, frame in enumerate(frames):
+                frame.write_ipc(part := Path(folder, str(number)), compression="uncompressed")
+                parts.append(pl.scan_ipc(part, glob=False))
+            pl.concat(parts or [pl.LazyFrame()], how="vertical_relaxed").sink_parquet(file)
+        except pl.exceptions.PolarsError as error:  # As when the disk is full.
+            raise OSError(errno.EIO, str(error).partition("\n")[0]) from error

@@ -9,14 +9,13 @@ import numpy as np
 
 from conjugant.arrays import Floats
 from conjugant.errors import DataError
-from conjugant.tables.columns import Batch, Column, Kind, Labels
-from conjugant.tables.conventions import READINGS, Conventions, zeros_matter
-from conjugant.tables.dates import date_text, plain_iso_days
-from conjugant.tables.kinds import blanked, column_kind, is_own_label, only_words, text_kind
-from conjugant.tables.labels import number_labels, relabel
-from conjugant.tables.numerals import BOOLEANS, EXACT_SUFFIX, MISSING_WORDS, number_text, plain_numbers
 from conjugant.tables.options import option
-from conjugant.tables.table import Cells, Table, tidy
+from conjugant.tables.table import Batch, Cells, Column, Kind, Labels, Table, tidy
+from conjugant.tables.values.conventions import READINGS, Conventions, zeros_matter
+from conjugant.tables.values.dates import date_text, plain_iso_days
+from conjugant.tables.values.kinds import blanked, column_kind, is_own_label, only_words, text_kind
+from conjugant.tables.values.labels import number_labels, relabel
+from conjugant.tables.values.numerals import BOOLEANS, EXACT_SUFFIX, MISSING_WORDS, number_text, plain_numbers
 
 if TYPE_CHECKING:
     from conjugant.tables.source import Source

@@ -6,11 +6,11 @@ from dataclasses import replace
 
 import polars as pl
 
-from conjugant.tables.decoding import decode
-from conjugant.tables.numerals import CURRENCY, GROUPING, MISSING_WORDS, PATTERNS
-from conjugant.tables.polars_tables import POLARS_ERRORS, frame_chunks, reading
-from conjugant.tables.records import Layout, Records, check, count_byte
+from conjugant.tables.formats.decoding import decode
+from conjugant.tables.formats.delimited.records import Layout, Records, check, count_byte
+from conjugant.tables.formats.polars_tables import POLARS_ERRORS, frame_chunks, reading
 from conjugant.tables.table import Chunk, Marks
+from conjugant.tables.values.numerals import CURRENCY, GROUPING, MISSING_WORDS, PATTERNS
 
 Columns = dict[int, pl.Series]
 

@@ -8,8 +8,8 @@ import numpy as np
 
 from conjugant.arrays import Floats
 from conjugant.errors import DataError
-from conjugant.tables.numerals import MARKS, MISSING_WORDS, is_number, number_readings
 from conjugant.tables.options import TotalRow, option
+from conjugant.tables.values.numerals import MARKS, MISSING_WORDS, is_number, number_readings
 
 if TYPE_CHECKING:
     import polars as pl

@@ -1,0 +1,33 @@
+"""Writing CSV and TSV."""
+
+import io
+import re
+from typing import BinaryIO
+
+from conjugant.tables.table import Frames
+from conjugant.tables.values.numerals import is_number
+
+# Plain negative numbers are most of what starts like a formula, and need no second look.
+_FORMULA = r"(?s)^(?:\s*[=+@].|\s+-.|-[0-9.,]*[^0-9.,])"
+
+
+def _defused(text: str) -> str:
+    """Text that a spreadsheet will not run: an apostrophe goes before what it would take as a formula."""
+    return f"'{text}" if re.match(_FORMULA, text) and not is_number(text.strip()) else text
+
+
+def write(frames: Frames, file: BinaryIO, suffix: str) -> None:
+    """With no cell that a spreadsheet would run."""
+    import polars as pl
+
+    separator = "\t" if suffix == ".tsv" else ","
+    for number, frame in enumerate(frames):
+        # By number, since polars takes a name such as ^x$ for a pattern.
+        names, frame.columns = frame.columns, list(map(str, range(frame.width)))
+        texts = pl.col(pl.String)
+        for risky in frame.select(texts.filter(texts.str.contains(_FORMULA)).implode()):
+            if defused := {text: _defused(text) for text in set(risky.item())}:
+                frame = frame.with_columns(frame[risky.name].replace(defused))
+        frame.columns = list(map(_defused, names))
+        frame.write_csv(text := io.BytesIO(), separator=separator, include_header=not number)
+        file.write(text.getbuffer())

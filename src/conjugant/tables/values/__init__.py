@@ -1,0 +1,1 @@
+"""What cells mean: numbers, dates and labels, however they were spelled or stored."""
