@@ -118,6 +118,13 @@ def test_unmarked_copies_are_known_by_a_column_that_the_fit_does_not_use(simulat
         cj.regress("c ~ a", frames[0]).update(frames[1])
 
 
+def test_copies_saved_one_by_one_are_known(imputations, tmp_path):
+    for number, frame in enumerate(imputations):
+        frame.to_csv(tmp_path / f"copy{number}.csv")
+    with pytest.raises(cj.DataError, match="imputations of the same rows"):
+        cj.regress("c ~ a", tmp_path / "copy*.csv")
+
+
 def test_snapshots_that_share_most_cells_are_more_rows(imputations, simulate):
     monday = imputations[0].merge(GROUPS)
     tuesday = monday.assign(a=monday["a"].mask(monday.index % 5 == 0, simulate(80, 1, seed=3)["a"]))

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
+from scipy import special
 
 from conjugant import limits
 from conjugant.arrays import Floats
@@ -56,36 +57,38 @@ def fill(posterior: Posterior, table: Table, m: int, ends: Floats, generator: np
     constants = np.flatnonzero(~posterior.varying[columns])
     filled[:, constants] = posterior.mean[columns[constants]]
 
-    def work(block: Block) -> tuple[Any, ...] | None:
-        """Fill a block. For the rows that fall out of bounds, give their places, means, roots and bounds."""
+    def work(block: Block) -> tuple[Any, ...]:
+        """Fill a block. For the rows that fall out of bounds, give their draws, slots, means and roots."""
         slots = places[block.slots]
         cells = block.mean + np.einsum("...ij,...j->...i", block.root, filled.take(slots, axis=1))
         filled[:, slots] = cells
         if not bounded:
-            return None
-        own = ends[:, columns[slots]]
-        draw, row = np.nonzero(((cells < own[0]) | (cells > own[1])).any(axis=-1))
-        root = block.root[draw, row % block.root.shape[1]]
-        return (draw[:, None], slots[row]), block.mean[draw, row], root, own[:, row]
+            return ()
+        lower, upper = ends[:, columns[slots]]
+        draw, row = np.nonzero(((cells < lower) | (cells > upper)).any(axis=-1))
+        return draw, slots[row], block.mean[draw, row], block.root[draw, row % block.root.shape[1]]
 
-    for where, mean, root, own in filter(None, given.map(work)):
-        filled[where] = mean + _truncated(root, own[0] - mean, own[1] - mean, generator)
+    outside = [each for each in given.map(work) if each]
+    for width in sorted({each[1].shape[1] for each in outside}):
+        alike = (each for each in outside if each[1].shape[1] == width)
+        draw, slots, mean, root = (np.concatenate(parts) for parts in zip(*alike, strict=True))
+        lower, upper = ends[:, columns[slots]] - mean
+        filled[draw[:, None], slots] = mean + _truncated(root, lower, upper, generator)
     return np.clip(filled, *ends[:, columns], out=filled) if bounded else filled
 
 
 def _truncated(root: Floats, lower: Floats, upper: Floats, generator: np.random.Generator) -> Floats:
     """Draws (r, k) of `root` (r, k, k) times standard normals, given that they lie within the bounds."""
     noise = np.empty(lower.shape)
-    pending: Any = slice(None)
+    pending = np.arange(len(noise))
     for _ in range(_REJECTION_ROUNDS):
-        noise[pending] = np.einsum(
-            "rij,rj->ri", root[pending], generator.standard_normal(lower[pending].shape)
-        )
-        outside = ((noise[pending] < lower[pending]) | (noise[pending] > upper[pending])).any(axis=1)
-        if not outside.any():
+        tried = np.einsum("rij,rj->ri", root, generator.standard_normal(lower.shape))
+        noise[pending] = tried
+        if not len(outside := np.flatnonzero(((tried < lower) | (tried > upper)).any(axis=1))):
             return noise
-        pending = np.arange(len(noise))[pending][outside]
-    noise[pending] = _walk(root[pending], noise[pending], lower[pending], upper[pending], generator)
+        root, lower, upper = (each.take(outside, axis=0) for each in (root, lower, upper))
+        pending = pending[outside]
+    noise[pending] = _walk(root, noise[pending], lower, upper, generator)
     return noise
 
 
@@ -96,8 +99,6 @@ def _walk(
 
     Steps along the cells get out of corners, and steps along the whitened axes follow strong correlations.
     """
-    from scipy.stats import truncnorm
-
     whitener, width = invert_upper(root), root.shape[-1]
     point: Floats = np.clip(start, lower, upper)
     along_cells = np.eye(width) / np.sqrt(squared_norms(whitener.mT))[..., None]
@@ -112,6 +113,15 @@ def _walk(
                     line == 0, [[[-np.inf]], [[np.inf]]], (np.array([lower, upper]) - point) / line
                 )
                 back, forth = here + reach.min(axis=0).max(axis=1), here + reach.max(axis=0).min(axis=1)
-                step = truncnorm.ppf(generator.random(len(point)), back, forth) - here
+                step = _normal_between(back, forth, generator) - here
             point = np.clip(point + np.where(np.isfinite(step), step, 0.0)[:, None] * line, lower, upper)
     return point
+
+
+def _normal_between(lower: Floats, upper: Floats, generator: np.random.Generator) -> Floats:
+    """Truncated standard normals, by inversion on the log scale in the lower tail, where the digits are."""
+    side, share = np.where(lower > 0, -1.0, 1.0), generator.random(len(lower))
+    first, second = special.log_ndtr(side * [lower, upper])
+    return np.asarray(
+        side * special.ndtri_exp(np.logaddexp(first + np.log1p(-share), second + np.log(share)))
+    )

@@ -10,8 +10,15 @@ from conjugant.arrays import Floats
 from conjugant.errors import DataError, counted, listing
 from conjugant.normal.reading import Table
 from conjugant.parallel import spans
-from conjugant.tables import COPY_COLUMN, MISSING_WORDS, ROW_COLUMN, UNTYPED, mark_copies, write_table
-from conjugant.tables.completed import watch_fills
+from conjugant.tables import (
+    COPY_COLUMN,
+    MISSING_WORDS,
+    ROW_COLUMN,
+    UNTYPED,
+    mark_copies,
+    watch_fills,
+    write_table,
+)
 
 if TYPE_CHECKING:
     import pandas as pd

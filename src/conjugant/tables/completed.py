@@ -72,7 +72,7 @@ class Copies:
     """Watches the tables of one source go by."""
 
     def __init__(self) -> None:
-        self._marked_twice = self._any_unmarked = False
+        self._marked_twice = self._any_unread = False
         self._whole: set[str] = set()
         self._rows: Counter[str] = Counter()
         self._first: dict[str, pd.DataFrame] = {}
@@ -90,17 +90,26 @@ class Copies:
         labels = {label for (label, _), seen in self._seen.items() if seen.any(axis=0).mean() > 0.75}
         return dict.fromkeys(sorted(self._whole | labels), _SAME_ROWS)
 
-    def look(self, columns: Any) -> None:
-        """Note which watched cells are in a frame or a mapping of columns. One column of each is enough."""
-        for label, watched in tuple(_WATCHED) if self._any_unmarked else ():
-            name = next((name for name in watched if name in columns), None)
-            if name is None or str(getattr(columns[name], "dtype", "")).lower() != "float64":
+    def look(self, columns: Mapping[str, Any]) -> None:
+        """Note a batch as it is read, if some table could not be looked into beforehand."""
+        if self._any_unread:
+            self._search(columns)
+
+    def _search(self, columns: Any) -> None:
+        """Note which watched cells are in a frame or a mapping. One column of each imputation is enough."""
+        by_name: dict[str, dict[str, Any]] = {}
+        for label, watched in tuple(_WATCHED):
+            if (name := next((name for name in watched if name in columns), None)) is not None:
+                by_name.setdefault(name, {})[label] = watched[name]
+        for name, wanted in by_name.items():
+            if str(getattr(column := columns[name], "dtype", "")).lower() != "float64":
                 continue
-            keys, wanted = _keys(np.asarray(columns[name], float)), watched[name]
-            sieve = np.zeros(2**16, bool)
-            sieve[wanted.astype(np.uint16)] = True
-            seen = np.isin(wanted, keys[sieve.take(keys.astype(np.uint16))])
-            self._seen[label, name] = seen | self._seen.get((label, name), False)
+            keys, sieve = _keys(np.asarray(column, float)), np.zeros(2**16, bool)
+            sieve[np.concatenate(list(wanted.values()), axis=None).astype(np.uint16)] = True
+            keys = np.sort(keys[sieve.take(keys.astype(np.uint16))])
+            for label, each in wanted.items():
+                seen = keys.searchsorted(each) < keys.searchsorted(each, "right")
+                self._seen[label, name] = seen | self._seen.get((label, name), False)
 
     def add(self, table: Any) -> None:
         """Note a table. Pieces of one copy are fine: they neither share rows nor outnumber its own."""
@@ -108,11 +117,12 @@ class Copies:
         if hasattr(table, "iloc") and COPY_COLUMN in table.index.names:
             self._marked_twice |= table.index.get_level_values(COPY_COLUMN).nunique() > 1
         if not isinstance(attributes, dict) or not (label := attributes.get(_MARK)) or not len(table):
-            self._any_unmarked = True
             if isinstance(table, Mapping) or any(
                 is_a(table, each, "DataFrame") for each in ("pandas", "polars")
             ):
-                self.look(table)
+                self._search(table)
+            else:
+                self._any_unread = True
             return
         self._rows[label] += len(table)
         rows = int(label.split()[1])
