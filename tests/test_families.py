@@ -174,7 +174,7 @@ class TestArrays(FamilyContract):
     def update(self, fit, data):
         return fit.update(data.drop(columns="y"), data["y"])
 
-    @pytest.mark.parametrize("form", ["polars"])
+    @pytest.mark.parametrize("form", ["polars", "arrow"])
     def test_every_kind_of_data_gives_the_same_fit(self, form, data, fitted):
         self.assert_same(cj.regress_arrays(converted(data[["x", "z"]], form, None), data["y"]), fitted)
 

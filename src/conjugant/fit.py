@@ -108,9 +108,7 @@ class Inference(Result):
         return self._unknowns().prob(statement, rng)
 
     def answers(self, prob: Questions, estimate: Questions, level: float, rng: Seed) -> dict[str, str]:
-        statements, expressions = (
-            [each] if isinstance(each, str) else each or () for each in (prob, estimate)
-        )
+        statements, expressions = (_listed(each) for each in (prob, estimate))
         return {f"P({each})": self.prob(each, rng=rng).text() for each in statements} | {
             each: estimate_text(self.estimate(each, rng=rng), level) for each in expressions
         }
@@ -232,6 +230,13 @@ def _merge_pairs(
     second: tuple[Summary, Provenance],
 ) -> tuple[Summary, Provenance]:
     return merge(first[0], second[0]), first[1].merge(second[1])
+
+
+def _listed(questions: Any) -> list[str]:
+    """None, one question or several as a list. What is not text is refused when it is asked."""
+    return (
+        [] if questions is None else list(questions) if isinstance(questions, list | tuple) else [questions]
+    )
 
 
 def whole(count: float) -> float:

@@ -131,7 +131,9 @@ class Posterior:
         # A few combinations of many coefficients need only a few normal draws each.
         root = triangular_factor(root) if 0 < root.shape[1] < root.shape[0] else root
         noise = self.noise_sd.rvs(n, generator)
-        return location + noise[:, None] * (generator.standard_normal((n, len(root))) @ root), noise
+        draws = (noise[:, None] * generator.standard_normal((n, len(root)))) @ root
+        draws += location
+        return draws, noise
 
     @cached_property
     def noise_sd(self) -> Distribution:

@@ -10,6 +10,7 @@ from conjugant.arrays import Floats, Integers
 from conjugant.design import clean_batches, evaluate_batch, rows_at_once
 from conjugant.design.variables import numbers
 from conjugant.errors import DataError, UndefinedError
+from conjugant.parallel import in_threads, spans
 from conjugant.regression.plot_data import as_table
 from conjugant.sharing import Observations, Quantity, Trace, check_likelihood_size
 from conjugant.tables import Batch, Kind
@@ -17,6 +18,8 @@ from conjugant.tables.completed import refuse_copies
 
 if TYPE_CHECKING:
     from conjugant.regression.fit import RegressionFit
+
+_BLOCK_CELLS = 2**17
 
 
 class Rows(NamedTuple):
@@ -68,17 +71,21 @@ def observations(fit: Any, rows: Sequence[Rows], means: Floats, noise: Floats) -
     """
     response = np.concatenate([each.response for each in rows])
     root_precision = np.sqrt(np.concatenate([each.precision for each in rows]))
-    if not ((noise > 0).all() and np.isfinite(means).all()):
-        raise UndefinedError(
-            "The fit is perfect, or does not identify these rows, so they have no likelihood."
-        )
-    means -= response
-    means *= root_precision
-    means /= noise
-    np.square(means, out=means)
-    means *= -0.5
-    means += np.log(root_precision / math.sqrt(2 * math.pi))
-    means -= np.log(noise)
+    constant = np.log(root_precision / math.sqrt(2 * math.pi))
+
+    def work(span: slice) -> None:
+        block = means[span]
+        if not ((noise[span] > 0).all() and np.isfinite(block).all()):
+            raise UndefinedError(
+                "The fit is perfect, or does not identify these rows, so they have no likelihood."
+            )
+        block -= response
+        block *= root_precision
+        block /= math.sqrt(2) * noise[span]
+        np.subtract(constant, np.square(block, out=block), out=block)
+        block -= np.log(noise[span])
+
+    in_threads(work, spans(0, len(means), _BLOCK_CELLS // len(response) + 1))
     positions = np.concatenate([each.positions for each in rows])
     return Observations(fit.design.response.name, means, Quantity(response), positions)
 
@@ -89,11 +96,14 @@ def trace(fits: "Sequence[RegressionFit]", data: Any, draws: int, generator: np.
     rows = [] if data is None else list(complete_rows(first, data, draws))
     # Drawing each row's mean with the coefficients keeps it identified where they are not.
     combinations = np.vstack([np.eye(width), *(each.features for each in rows)])
-    values, noise = np.empty((draws, len(combinations))), np.empty(draws)
-    owners = generator.integers(len(fits), size=draws)
-    for number, fit in enumerate(fits):
-        own = np.flatnonzero(owners == number)
-        values[own], noise[own] = fit.posterior.draw(combinations, len(own), generator)
+    if len(fits) == 1:
+        values, noise = first.posterior.draw(combinations, draws, generator)
+    else:
+        values, noise = np.empty((draws, len(combinations))), np.empty(draws)
+        owners = generator.integers(len(fits), size=draws)
+        for number, fit in enumerate(fits):
+            own = np.flatnonzero(owners == number)
+            values[own], noise[own] = fit.posterior.draw(combinations, len(own), generator)
     quantities = {"coefficients": Quantity(values[:, :width].copy(), {"coefficient": first.names})}
     if not first.posterior.known_noise:
         quantities["noise_sd"] = Quantity(noise)
