@@ -1,6 +1,7 @@
 """Writing results."""
 
 import datetime as dt
+import io
 import json
 import zipfile
 from decimal import Decimal
@@ -123,3 +124,10 @@ def test_a_full_disk_is_our_own_error(suffix, tmp_path):
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     assert path.read_bytes() == before
+
+
+def test_control_characters_do_not_reach_a_terminal(monkeypatch):
+    terminal = type("Terminal", (io.BytesIO,), {"isatty": lambda self: True})()
+    monkeypatch.setattr("sys.stdout", io.TextIOWrapper(terminal))
+    write_table([{"x": ["é\x1b[2J"]}], "-")
+    assert terminal.getvalue().decode() == "x\né\\x1b[2J\n"

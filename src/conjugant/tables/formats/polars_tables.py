@@ -9,6 +9,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from conjugant.errors import DataError
+from conjugant.tables import forked
 from conjugant.tables.formats.cells import EXACT_INTEGERS, MANY_ROWS, as_cells
 from conjugant.tables.formats.memory import MemoryTable
 from conjugant.tables.table import Cells, Chunk, Labels, Marks, Table, batch_rows
@@ -47,7 +48,7 @@ def _categorical_labels(series: pl.Series) -> Labels:
 
 
 def _text_labels(series: pl.Series) -> Labels:
-    if len(series) <= MANY_ROWS:
+    if len(series) <= MANY_ROWS or forked.helper:
         return text_labels([text or "" for text in series.to_list()])
     # Most columns show all their levels early, and looking levels up is quicker than collecting them.
     for shown in (series.head(5000), series):
@@ -140,6 +141,13 @@ def tallied(query: pl.LazyFrame) -> pl.LazyFrame:
     return query.group_by(pl.nth(range(len(query.collect_schema())))).len("\0")
 
 
+def tally_chunk(positions: Sequence[int], tally: pl.DataFrame, place: Callable[[int], str]) -> Chunk:
+    """The result of `tallied` as a chunk."""
+    *columns, repeats = tally
+    cells = dict(zip(positions, map(polars_cells, columns), strict=True))
+    return Chunk(cells, len(repeats), place, repeats.to_numpy().astype(np.intp))
+
+
 class FrameTable(MemoryTable):
     """A polars frame."""
 
@@ -154,7 +162,7 @@ class FrameTable(MemoryTable):
         yield self.cells(position)
 
     def tallied_chunks(self, positions: Sequence[int], marks: Marks) -> Iterator[Chunk]:
-        if self._frame.height <= _SAMPLE_ROWS or pl.Object in self._frame.dtypes:
+        if self._frame.height <= _SAMPLE_ROWS or pl.Object in self._frame.dtypes or forked.helper:
             return self.chunks(positions, marks)
         return LazyTable(self._frame.lazy(), self.title).tallied_chunks(positions, marks)
 
@@ -202,9 +210,9 @@ class LazyTable(Table):
 
     def tallied_chunks(self, positions: Sequence[int], marks: Marks) -> Iterator[Chunk]:
         with reading(self.title):
-            for *columns, repeats in self._tallies(positions):
-                cells = dict(zip(positions, map(polars_cells, columns), strict=True))
-                yield Chunk(cells, len(repeats), self.row_place(0), repeats.to_numpy().astype(np.intp))
+            yield from (
+                tally_chunk(positions, tally, self.row_place(0)) for tally in self._tallies(positions)
+            )
 
     def pieces(self) -> Iterator[Sequence[Any]]:
         with reading(self.title):

@@ -125,9 +125,11 @@ class Conventions:
 
     def _early_vote(self, texts: Sequence[str]) -> Convention | None:
         # Nobody groups digits with points in a file of commas, so 1.234 there is worth no search.
-        if self._table.separator == "," and "," not in (joined := "".join(texts)):
-            return 0 if "." in joined and any("." in text and is_number(text) for text in texts) else None
-        return _vote(texts, "number")
+        if self._table.separator != ",":
+            return _vote(texts, "number")
+        if "," in "".join(texts) and (found := _vote(texts, "number")) is not None:
+            return found
+        return 0 if any("." in text and is_number(text) for text in texts) else None
 
     @cached_property
     def _shared_vote(self) -> Convention | None:

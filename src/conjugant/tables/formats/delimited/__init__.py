@@ -199,9 +199,11 @@ class DelimitedTable(Table):
         return found, [Chunk(columns, len(rows), self._layout.places(found.lines))] if rows else []
 
     def _tally(self, found: Records, positions: Sequence[int], marks: Marks) -> tuple[Records, list[Chunk]]:
+        if (found.last and len(found.data) <= SMALL_BYTES) or not positions:
+            return self._read(found, positions, marks)
         large = self.file is not None and worth_condensing(found, self.file.size)
         if not large or (condensed := condense(found, positions, self._layout)) is None:
-            return self._read(found, positions, marks)
+            return self._parser.tally(found, positions, marks)
         found, chunks = self._parser.chunks(condensed[0], positions, marks)
         repeats = np.split(condensed[1], np.cumsum([chunk.rows for chunk in chunks]))
         return found, [replace(chunk, repeats=each) for chunk, each in zip(chunks, repeats, strict=False)]

@@ -8,7 +8,7 @@ import polars as pl
 
 from conjugant.tables.formats.decoding import decode
 from conjugant.tables.formats.delimited.records import Layout, Records, check, count_byte
-from conjugant.tables.formats.polars_tables import POLARS_ERRORS, frame_chunks, reading
+from conjugant.tables.formats.polars_tables import POLARS_ERRORS, frame_chunks, reading, tallied, tally_chunk
 from conjugant.tables.table import Chunk, Marks
 from conjugant.tables.values.numerals import CURRENCY, GROUPING, MISSING_WORDS, PATTERNS
 
@@ -52,6 +52,14 @@ class BlockParser:
         """The same, with the columns as cells."""
         found, columns = self.parse(found, positions, marks)
         return found, list(frame_chunks(columns, len(found.lines), self._layout.places(found.lines)))
+
+    def tally(self, found: Records, positions: Sequence[int], marks: Marks) -> tuple[Records, list[Chunk]]:
+        """As `chunks`, with like rows as one."""
+        found, columns = self.parse(found, positions, marks)
+        if not columns:
+            return found, []
+        tally = tallied(pl.DataFrame(list(columns.values())).lazy()).collect()
+        return found, [tally_chunk(positions, tally, self._layout.places(found.lines))]
 
     def texts(self, blocks: Iterable[Records]) -> Iterator[pl.DataFrame]:
         """Every cell as it is spelled."""

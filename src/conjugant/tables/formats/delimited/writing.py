@@ -16,6 +16,11 @@ def _defused(text: str) -> str:
     return f"'{text}" if re.match(_FORMULA, text) and not is_number(text.strip()) else text
 
 
+def _printable(content: bytes) -> bytes:
+    """With control characters spelled out, so that a cell cannot command the terminal."""
+    return re.sub(r"[^\n -~]", lambda found: repr(found[0])[1:-1], content.decode()).encode()
+
+
 def write(frames: Frames, file: BinaryIO, suffix: str) -> None:
     """With no cell that a spreadsheet would run."""
     import polars as pl
@@ -30,4 +35,4 @@ def write(frames: Frames, file: BinaryIO, suffix: str) -> None:
                 frame = frame.with_columns(frame[risky.name].replace(defused))
         frame.columns = list(map(_defused, names))
         frame.write_csv(text := io.BytesIO(), separator=separator, include_header=not number)
-        file.write(text.getbuffer())
+        file.write(_printable(text.getvalue()) if file.isatty() else text.getbuffer())
