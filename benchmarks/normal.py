@@ -1,4 +1,4 @@
-"""The multivariate normal's sampler and imputations, beside R's norm, statsmodels and scikit-learn."""
+"""The multivariate normal's fits, imputations and distributions, beside R's norm and Python's libraries."""
 
 import shutil
 import subprocess
@@ -8,9 +8,10 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from scipy import stats
 
 import conjugant as cj
-from benchmarks.harness import Result, median_seconds, require_agreement
+from benchmarks.harness import Result, median_seconds, race, require_agreement
 
 # The median seconds a sweep over three runs, then the means averaged over 20 further draws.
 R_SCRIPT = """
@@ -63,28 +64,24 @@ def statsmodels_sweeps(frame, sweeps):
     return seconds[""] / sweeps, answers[""]
 
 
-def our_sweeps(frame, draws, chains):
-    """Seconds a sweep, as the whole call's time over its sweeps: reading, start and diagnostics included."""
-    seconds, fits = median_seconds({"": lambda: cj.mvnormal(frame, draws=draws, chains=chains, rng=0)}, 3)
-    return seconds[""] / fits[""].posterior.sweeps, fits[""].posterior.mean
-
-
 def sweep_results(job, frame, sweeps, target, statsmodels_over_r):
-    """One chain on one core, as the peers run; then the default four chains. `sweeps` is for each sampler."""
-    draws, r_sweeps, statsmodels_count = sweeps
-    ours, means = our_sweeps(frame, draws, chains=1)
+    """One chain on one core, as the peers run. `sweeps` is for each sampler.
+
+    Our time is the whole call's over its sweeps: reading, start and diagnostics included.
+    """
+    (draws, r_sweeps, statsmodels_count), job = sweeps, f"A sweep, {job}"
+    timed, fits = median_seconds({"": lambda: cj.mvnormal(frame, draws=draws, chains=1, rng=0)}, 3)
+    ours, means = timed[""] / fits[""].posterior.sweeps, fits[""].posterior.mean
     seconds, theirs = statsmodels_sweeps(frame, statsmodels_count)
     # It tells patterns apart by a sum of logarithms, which collide in wide tables and leave holes unfilled.
     if not (broken := np.isnan(theirs).any()):
         require_agreement(job, "BayesGaussMI", means, theirs, 0.02)
-    peer = "BayesGaussMI (which returns NaN)" if broken else "BayesGaussMI"
-    yield Result(f"{job}: a sweep of one chain", ours, peer, seconds, None)
+    yield Result(job, ours, "BayesGaussMI (which returns NaN)" if broken else "BayesGaussMI", seconds, None)
     peer, seconds = "da.norm (estimated from BayesGaussMI)", seconds / statsmodels_over_r
     if found := r_norm(frame, r_sweeps):
         peer, (seconds, theirs) = "da.norm", found
         require_agreement(job, peer, means, theirs, 0.02)
-    yield Result(f"{job}: a sweep of one chain", ours, peer, seconds, target)
-    yield Result(f"{job}: a sweep, default call", our_sweeps(frame, None, chains=4)[0], peer, seconds, target)
+    yield Result(job, ours, peer, seconds, target)
 
 
 def job_sweep_small():
@@ -95,7 +92,7 @@ def job_sweep_small():
 
 def job_sweep_long():
     frame, _ = table(100_000, 10, 5, 0.2)
-    job = "100,000 x 10, 20% missing in 5 columns"
+    job = "100,000 x 10, 32 patterns"
     yield from sweep_results(job, frame, (10_000, 50, 10), 100, 28_400 / 6_850)
 
 
@@ -113,7 +110,7 @@ def job_more_rows():
     calls = {rows: lambda fit=fit: fit.resampled().posterior.sweeps for rows, fit in fits.items()}
     seconds, sweeps = median_seconds(calls)
     more, fewer = (seconds[rows] / sweeps[rows] for rows in (10**6, 10**5))
-    yield Result("1,000,000 x 10: a sweep", more, "Conjugant on 100,000 rows", fewer, None)
+    yield Result("A sweep, 1,000,000 x 10, 32 patterns", more, "Conjugant on 100,000 rows", fewer, None)
 
 
 def job_five_imputations():
@@ -133,5 +130,49 @@ def job_five_imputations():
         raise SystemExit(
             f"The error on held-out cells is {ours:.4f}, and IterativeImputer's is {theirs:.4f}."
         )
-    job = f"100,000 x 10 to five completed frames (error {ours:.4f} against {theirs:.4f})"
+    job = "Five imputations, 100,000 x 10"
     yield Result(job, seconds[""], "IterativeImputer, five times", seconds["peer"], 10)
+
+
+def job_complete_rows():
+    for rows, columns in ((200, 4), (1_000_000, 10), (200_000, 100)):
+        frame, full = table(rows, columns, 0, 0)
+        # The posterior mean divides the same cross-products by n - p - 2.
+        peers = {"np.cov": lambda full=full: np.cov(full.T, ddof=full.shape[1] + 2)}
+        job = f"Covariance, {rows:,} x {columns}"
+        yield race(job, lambda frame=frame: cj.mvnormal(frame).covariance(), peers, None, 1e-9, 3)
+
+
+def job_imputer():
+    from sklearn.experimental import enable_iterative_imputer  # noqa: F401
+    from sklearn.impute import IterativeImputer
+
+    from conjugant.sklearn import NormalImputer
+
+    for rows, holed in ((2000, 10), (100_000, 5)):
+        frame, _ = table(rows, 10, holed, 0.15)
+        # Its chained regressions settle on other values, so only the columns' means are compared.
+        ours, peer = (
+            lambda imputer=imputer, frame=frame: imputer(random_state=0).fit_transform(frame).mean(axis=0)
+            for imputer in (NormalImputer, IterativeImputer)
+        )
+        yield race(f"NormalImputer, {rows:,} x 10", ours, {"IterativeImputer": peer}, None, 0.01, 3)
+
+
+def job_about_rows():
+    """No peer gives intervals for holes, so the fit, which reads the rows once, stands in."""
+    frame, _ = table(1_000_000, 10, 5, 0.2)
+    fit = cj.mvnormal(frame, rng=0)
+    calls = {"predict": lambda: fit.predict(frame), "fit": lambda: cj.mvnormal(frame, rng=0)}
+    seconds, _ = median_seconds(calls, 3)
+    yield Result("Predict 1,000,000 holes", seconds["predict"], "our fit to the rows", seconds["fit"], None)
+
+
+def job_distributions():
+    _, points = table(1_000_000, 10, 0, 0)
+    mean, cov, rng = points.mean(axis=0), np.cov(points.T), np.random.default_rng(0)
+    ours, theirs = cj.distributions.MultivariateNormal(mean, cov), stats.multivariate_normal(mean, cov)
+    peers = {"scipy.stats": lambda: theirs.logpdf(points)}
+    yield race("Normal logpdf, 1,000,000 x 10", lambda: ours.logpdf(points), peers, 2, 1e-9, 3)
+    peers = {"scipy.stats": lambda: theirs.rvs(10**6, rng)[:1000].mean()}
+    yield race("Normal draws, 1,000,000 x 10", lambda: ours.rvs(10**6, rng)[:1000].mean(), peers, 2, 0.05, 3)

@@ -55,8 +55,8 @@ class Conditionals:
         lacking, counts = masks.sum(axis=1), np.empty(len(order), np.intp)
         counts[order] = np.repeat(lacking, sizes)
         first_slots = np.cumsum(counts) - counts
-        apart = sizes * draws * lacking * (20 + 3 * lacking + lacking**2 / 2)
-        shared = (apart > _BLOCK_WORK + draws * _QR_WORK) | (lacking == 0)
+        one_by_one = sizes * draws * lacking * (20 + 3 * lacking + lacking**2 / 2)
+        shared = (one_by_one > _BLOCK_WORK + draws * _QR_WORK) | (lacking == 0)
 
         tasks: list[tuple[Integers, bool]] = []
         for pattern in np.flatnonzero(shared & (complete | (lacking > 0))):

@@ -78,7 +78,7 @@ def _rows_text(fit: "NormalFit") -> str:
 def _prior_text(fit: "NormalFit") -> str:
     if isinstance(fit.prior, Reference):
         return f"{fit.prior}, which adds nothing to the data"
-    if not fit.prior_is_default:
+    if fit.given_prior:
         return str(fit.prior)
     needed = rows_for_reference(len(fit.columns))
     if fit.statistics.complete_count < needed:

@@ -31,10 +31,8 @@ def limits_of(bounds: Any, names: Sequence[str]) -> Floats:
             raise InputError(unknown_name("modelled column", str(name), names))
         try:
             lower, upper = pair
-            lower, upper = (
-                float(-np.inf if lower is None else lower),
-                float(np.inf if upper is None else upper),
-            )
+            lower = float(-np.inf if lower is None else lower)
+            upper = float(np.inf if upper is None else upper)
         except (TypeError, ValueError):
             lower = upper = np.nan
         if not lower < upper:

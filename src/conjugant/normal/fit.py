@@ -55,7 +55,7 @@ class NormalFit(Fit):
     ) -> None:
         self.columns, self.statistics, self.provenance = tuple(names), statistics, provenance
         # The default is chosen afresh as rows arrive, so that an updated fit equals the batch fit.
-        self.prior_is_default = prior is None
+        self.given_prior = prior
         self.prior = default_prior(statistics, names) if prior is None else prior
         self._beliefs = beliefs_of(self.prior, names)
         if prior is not None:
@@ -208,9 +208,7 @@ class NormalFit(Fit):
         sampling = self.sampling.with_options(draws, chains, rng)
         source = as_source(data, self.columns, self.provenance.habits)
         statistics, provenance = gather(source, self.columns, again)
-        return self._with(
-            statistics, self.provenance.merge(provenance, again), self.prior_is_default, sampling
-        )
+        return self._with(statistics, self.provenance.merge(provenance, again), self.given_prior, sampling)
 
     def merge(
         self,
@@ -226,14 +224,11 @@ class NormalFit(Fit):
 
     def resampled(self, *, draws: int | None = None, chains: int | None = None, rng: Seed = None) -> Self:
         """The same fit with other sampler options, such as more draws. It needs no data."""
-        prior, sampling = (
-            None if self.prior_is_default else self.prior,
-            self.sampling.with_options(draws, chains, rng),
-        )
-        return type(self)(self.columns, prior, self.statistics, self.provenance, sampling)
+        sampling = self.sampling.with_options(draws, chains, rng)
+        return type(self)(self.columns, self.given_prior, self.statistics, self.provenance, sampling)
 
     def _require_same_prior(self, other: Self) -> None:
-        if not (self.prior_is_default and other.prior_is_default):
+        if self.given_prior or other.given_prior:
             super()._require_same_prior(other)
 
     def _merged(self, other: Self, provenance: Provenance) -> Self:
@@ -241,20 +236,16 @@ class NormalFit(Fit):
             raise MergeError(
                 f"The fits have different columns: {listing(self.columns)}; and {listing(other.columns)}."
             )
-        if self.columns != other.columns and any(
-            isinstance(each, np.ndarray) for each in vars(self.prior).values()
-        ):
+        by_position = any(isinstance(each, np.ndarray) for each in vars(self.prior).values())
+        if by_position and self.columns != other.columns:
             raise MergeError(
                 "The fits have their columns in different orders, so their priors differ. Give the "
                 "prior by name."
             )
         statistics = other.statistics.select(np.array([other.columns.index(name) for name in self.columns]))
-        return self._with(
-            statistics, provenance, self.prior_is_default and other.prior_is_default, self.sampling
-        )
+        return self._with(statistics, provenance, self.given_prior or other.given_prior, self.sampling)
 
-    def _with(self, more: Patterns, provenance: Provenance, default: bool, sampling: Sampling) -> Self:
-        prior = None if default else self.prior
+    def _with(self, more: Patterns, provenance: Provenance, prior: Prior | None, sampling: Sampling) -> Self:
         return type(self)(self.columns, prior, self.statistics.merge(more), provenance, sampling).announce()
 
     def describe(self, level: float = 0.95) -> Description:
@@ -263,7 +254,7 @@ class NormalFit(Fit):
     def to_record(self) -> Record:
         return {
             "columns": self.columns,
-            "default_prior": self.prior_is_default,
+            "default_prior": self.given_prior is None,
             "sampling": vars(self.sampling),
             "statistics": self.statistics.to_record(),
         }
@@ -272,10 +263,8 @@ class NormalFit(Fit):
     def from_record(cls, record: Record, prior: Prior, provenance: Provenance) -> Self:
         names = [str(name) for name in dict.fromkeys(record["columns"])]
         limits.enforce(len(names), limits.NORMAL_COLUMNS, "The number of columns")
-        statistics, sampling = (
-            Patterns.from_record(record["statistics"], len(names)),
-            Sampling(**record["sampling"]),
-        )
+        statistics = Patterns.from_record(record["statistics"], len(names))
+        sampling = Sampling(**record["sampling"])
         return cls(names, None if record["default_prior"] else prior, statistics, provenance, sampling)
 
     def _unknowns(self, target: Target = "mean") -> Columns:

@@ -77,10 +77,8 @@ def account(fit: "NormalFit", description: Description, data: Any) -> Account:
         options = {"draws": fit.sampling.draws, "chains": fit.sampling.chains, "rng": fit.sampling.seed}
         if not posterior.converged:
             plots["trace"] = "The sampler's chains, which should overlap without drifting."
-    prior = None if fit.prior_is_default else fit.prior
-    return Account(
-        sentences, plots, checks, call_text("cj.mvnormal", DATA, columns=fit.names, prior=prior, **options)
-    )
+    call = call_text("cj.mvnormal", DATA, columns=fit.names, prior=fit.given_prior, **options)
+    return Account(sentences, plots, checks, call)
 
 
 def _far_rows(fit: "NormalFit", data: Any) -> Check:
