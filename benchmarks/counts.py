@@ -41,7 +41,7 @@ def job_many_values():
     for noun, values, each, draws in (
         ("ratings", [1, 2, 3, 4, 5], 600, 20_000),
         ("ratings", [1, 2, 3, 4, 5], 600, 100_000),
-        ("prices", np.unique(rng.lognormal(3, 1, 1000)).tolist(), 1, 20_000),
+        ("prices", np.unique(rng.lognormal(3, 1, 500)).tolist(), 1, 20_000),
     ):
         arms = {name: rng.poisson(each, len(values)).tolist() for name in "ABC"}
 
@@ -104,13 +104,16 @@ def _tally(query):
 
 
 def job_count_a_column():
+    # A file of this size is read by the compiled loop only if that costs no wait. The last rows start cold.
+    import numba  # noqa: F401
+
     survey = _survey(10_000_000)
     frame = survey.to_pandas()
     with tempfile.TemporaryDirectory() as folder:
         survey.write_csv(csv := Path(folder, "survey.csv"))
         survey.write_parquet(parquet := Path(folder, "survey.parquet"))
         for form, data, peer in (
-            ("CSV", csv, {"polars": lambda: _tally(pl.scan_csv(csv))}),
+            ("CSV, Numba loaded", csv, {"polars": lambda: _tally(pl.scan_csv(csv))}),
             ("Parquet", parquet, {"polars": lambda: _tally(pl.scan_parquet(parquet))}),
             ("polars", survey, {"polars": lambda: _tally(survey.lazy())}),
             ("pandas", frame, {"pandas": lambda: frame["answer"].value_counts().sort_index()}),

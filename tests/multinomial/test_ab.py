@@ -197,3 +197,18 @@ def test_draws_are_right_where_most_outcomes_are_unseen_in_an_arm():
     np.testing.assert_allclose(draws.mean(), table["mean"], rtol=0.02)
     np.testing.assert_allclose(draws.std(), table["sd"], rtol=0.03)
     assert fit.comparison() is fit.comparison()
+
+
+def test_a_comparison_of_many_prices_matches_numpy_draws_of_every_share():
+    rng = np.random.default_rng(0)
+    prices = [0.0, *np.unique(rng.lognormal(3, 1.5, 60).round(2)).tolist()]
+    counts = np.hstack([[[900], [950]], rng.poisson(0.7, (2, len(prices) - 1))])
+    fit = cj.ab({arm: dict(zip(prices, row, strict=True)) for arm, row in zip("ab", counts, strict=True)})
+    (a, b), table = (
+        (rng.dirichlet(row, 50_000) @ prices for row in fit.posterior.concentration),
+        fit.summary(),
+    )
+    assert table.loc["b", "prob_best"] == pytest.approx((b > a).mean(), abs=0.01)
+    assert (a < table.loc["a", "upper"]).mean() == pytest.approx(0.975, abs=0.003)
+    assert fit.prob("b > 1.2 * a", rng=0) == pytest.approx((b > 1.2 * a).mean(), abs=0.01)
+    assert fit.estimate("a * `0[a]` / `0[a]`", rng=0).std() == pytest.approx(table.loc["a", "sd"], rel=0.02)

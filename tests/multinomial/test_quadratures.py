@@ -184,7 +184,7 @@ def chance_below(values, masses, point):
 @pytest.mark.parametrize(
     ("zeros", "buyers", "spread"), [(5000, 150, 1), (5000, 150, 4), (100, 3, 1), (0, 0, 1), (0, 100, 0.3)]
 )
-def test_condensing_many_values_moves_no_probability_by_a_tenth_of_a_simulations_error(zeros, buyers, spread):
+def test_condensing_many_values_moves_no_probability_noticeably(zeros, buyers, spread):
     rng = np.random.default_rng(0)
     values, masses = np.sort(np.append(0, rng.lognormal(3, spread, 200))), np.full(201, 0.02)
     masses[0] += zeros

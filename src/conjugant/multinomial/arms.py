@@ -13,7 +13,7 @@ from conjugant.distributions.beta_pairs import Between
 from conjugant.distributions.largest import largest_beta
 from conjugant.distributions.ratio_intervals import ratio_intervals
 from conjugant.expressions.questions import DRAWS
-from conjugant.multinomial.combinations import has_one_sign, weighted_shares
+from conjugant.multinomial.combinations import has_one_sign, lumped, weighted_shares
 from conjugant.multinomial.simulation import condensed, value_draws
 from conjugant.parallel import in_threads
 from conjugant.randomness import Seed, generator_from
@@ -36,8 +36,7 @@ class Arms(ABC):
     @staticmethod
     def of(values: Floats, concentration: Floats, rng: Seed) -> "Arms":
         """The arms for outcomes worth `values` (k,), with those of equal value joined."""
-        distinct, positions = np.unique(values, return_inverse=True)
-        masses = np.array([np.bincount(positions, row) for row in concentration], dtype=float)
+        distinct, masses = lumped(values, concentration)
         return (TwoValued if len(distinct) == 2 else ManyValued)(distinct, masses, rng)
 
     @abstractmethod

@@ -131,8 +131,9 @@ class DirichletFit(Fit):
         """
         import pandas as pd
 
-        table = pd.DataFrame(self.predictive(n).summary(level), index=self._index())
-        return table.astype({"lower": np.int64, "upper": np.int64})
+        columns = self.predictive(n).summary(level)
+        columns |= {end: columns[end].astype(np.int64) for end in ("lower", "upper")}
+        return pd.DataFrame(columns, index=self._index())
 
     def _updated(self, data: Any, given: Columns, missing: Missing | None, again: bool) -> Self:
         given = replace(given, missing=missing or self.seen.columns.missing)

@@ -29,9 +29,10 @@ class Combination:
 
 
 def lumped(weights: Floats, concentration: Floats) -> tuple[Floats, Floats]:
-    """The distinct weights, rising, and the concentration of each: lumped shares are Dirichlet too."""
-    distinct, positions = np.unique(weights, return_inverse=True)
-    return distinct, np.bincount(positions, concentration).astype(float)
+    """The distinct weights, rising, and the concentration (..., m) of each: such sums are Dirichlet too."""
+    order = np.argsort(weights, kind="stable")
+    distinct, starts = np.unique(weights[order], return_index=True)
+    return distinct, np.add.reduceat(concentration[..., order], starts, axis=-1)
 
 
 def _between(weights: Floats, concentration: Floats) -> Between | None:

@@ -91,10 +91,10 @@ def plot_shares(
 
 
 def _earlier(fit: Any, before: Any) -> Any:
-    if before is not None and getattr(before, "family", None) != fit.family:
-        raise InputError("before must be an earlier fit of the same kind.")
     if before is None:
         return fit.before_last_update()
+    if type(before) is not type(fit):
+        raise InputError("before must be an earlier fit of the same kind.")
     # Under today's names, so that a category or an arm that came later has a curve too.
     nothing = dict.fromkeys(fit.tally.categories, 0)
     zeros = dict.fromkeys(fit.tally.groups, nothing) if fit.words.group else nothing

@@ -98,12 +98,9 @@ class Posterior:
 
     def marginals(self) -> Distribution:
         """The distribution of each share, group after group. A lone category's share is surely 1."""
-        lone = self.concentration.shape[-1] == 1
-        return (
-            StudentT(np.ones(self.concentration.size), 0.0 * self.mean.ravel(), np.inf)
-            if lone
-            else self.betas()
-        )
+        if self.concentration.shape[-1] == 1:
+            return StudentT(self.mean.ravel(), np.zeros(self.concentration.size), np.inf)
+        return self.betas()
 
     def __repr__(self) -> str:
         return f"Dirichlet({np.array2string(self.concentration, separator=', ', suppress_small=True)})"

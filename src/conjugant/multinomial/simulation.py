@@ -40,20 +40,34 @@ def log_share_draws(concentration: Floats, draws: int, generator: np.random.Gene
 
 def share_draws(concentration: Floats, draws: int, generator: np.random.Generator) -> Floats:
     """(draws, ..., k) Dirichlet draws."""
-    # One safe category keeps the sum from zero, and then a draw too small for a float is such a share too.
-    if concentration.max(axis=-1).min() < _SAFE_CONCENTRATION:
-        return np.exp(log_share_draws(concentration, draws, generator))
-    shares: Floats = generator.standard_gamma(concentration, (draws, *concentration.shape))
-    shares /= (shares @ np.ones(concentration.shape[-1]))[..., None]
+    shares = np.empty((draws, *concentration.shape))
+    for block in (shares[span] for span in _blocks(draws, concentration.size)):
+        # With a safe sum, a draw too small for a float is such a share too.
+        if concentration.sum(axis=-1).min() < _SAFE_CONCENTRATION:
+            block[:] = np.exp(log_share_draws(concentration, len(block), generator))
+        else:
+            generator.standard_gamma(concentration, out=block)
+            block /= (block @ np.ones(concentration.shape[-1]))[..., None]
     return shares
 
 
 def value_draws(values: Floats, masses: Floats, draws: int, generator: np.random.Generator) -> Floats:
     """(draws,) of `values · shares`, for shares that are Dirichlet(`masses`)."""
-    result = np.empty(draws)
-    for span in spans(0, draws, max(_DRAWN_AT_ONCE // len(masses), 1)):
-        result[span] = share_draws(masses, span.stop - span.start, generator) @ values
-    return result
+    weighted, total = np.zeros(draws), np.zeros(draws)
+    if masses.sum() < _SAFE_CONCENTRATION:
+        for span in _blocks(draws, len(masses)):
+            weighted[span] = share_draws(masses, span.stop - span.start, generator) @ values
+        return weighted
+    # One shape at a time is NumPy's quickest way, and needs no memory for the shares.
+    for value, mass in zip(values.tolist(), masses.tolist(), strict=True):
+        gammas = generator.standard_gamma(mass, draws)
+        total += gammas
+        weighted += value * gammas
+    return weighted / total
+
+
+def _blocks(draws: int, width: int) -> list[slice]:
+    return spans(0, draws, max(_DRAWN_AT_ONCE // width, 1))
 
 
 def condensed(values: Floats, masses: Floats) -> tuple[Floats, Floats]:
@@ -126,7 +140,7 @@ def expression_draws(node: Node, groups: list[Lumps], draws: int, generator: np.
     """(draws,) of an expression in the names of independent `groups`."""
     by_logs = any(each.masses.min() < _SAFE_CONCENTRATION for each in groups)
     result = np.empty(draws)
-    for span in spans(0, draws, max(_DRAWN_AT_ONCE // sum(len(each.values) for each in groups), 1)):
+    for span in _blocks(draws, sum(len(each.values) for each in groups)):
         size = span.stop - span.start
         if by_logs:
             both = {name: pair for each in groups for name, pair in each.draw_logs(size, generator).items()}

@@ -121,7 +121,7 @@ class Shares(Unknowns):
             (chances,) = largest_share(self._concentration[groups[0], list(categories)][None])
         elif len(set(categories)) == 1:
             weights = self._values if categories[0] is None else np.arange(len(self._values)) == categories[0]
-            masses = np.array([lumped(weights * 1.0, self._concentration[group])[1] for group in groups])
+            _, masses = lumped(weights * 1.0, self._concentration[list(groups)])
             if masses.shape[1] != 2:
                 return None
             chances, _ = largest_beta(masses[:, 1], masses[:, 0])
