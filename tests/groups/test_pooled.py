@@ -11,8 +11,7 @@ from grouped import GroupContract, stores
 
 import conjugant as cj
 from conjugant.distributions.chains import effective_size
-from conjugant.regression.groups.hierarchy import Model
-from conjugant.regression.groups.sampler import State
+from conjugant.regression.groups.hierarchy import Model, Room, State
 
 quiet = pytest.mark.filterwarnings("ignore::conjugant.ConjugantWarning")
 
@@ -66,6 +65,7 @@ def geweke_scores(shared, sweeps):
         State.zeros(model, sweeps // 2),
         State.zeros(model, sweeps),
     )
+    room = Room.zeros(model)
     for values in forward.values:
         draw_prior(model, state, rng)
         values[:] = state.values
@@ -73,7 +73,7 @@ def geweke_scores(shared, sweeps):
         response = features @ state.mean + np.einsum("gnk,kg->gn", features[..., :2], state.deviations)
         response += np.sqrt(state.variances)[:, None] * rng.normal(size=(3, 5))
         model.roots[:] = np.linalg.qr(np.dstack([features, response]) * present, mode="r").transpose(1, 2, 0)
-        sweep(model, state, rng, 1, values[None])
+        sweep(model, state, room, rng, 1, values[None])
     # With one noise for all, its degrees of freedom play no part, and the groups' variances are equal.
     tested = np.tile([not (shared and at in (11, 13)) for at in range(15)], 2)
     pairs = zip(watched(forward)[tested], watched(successive)[tested], strict=True)

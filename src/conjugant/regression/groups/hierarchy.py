@@ -13,6 +13,8 @@ from conjugant.statistics.groups import all_groups
 
 # The least typical noise variance, as a share of the response's variance within groups.
 _NOISE_FLOOR = 1e-6
+# The bounds on the degrees of freedom of the groups' noise variances.
+LEAST_DF, MOST_DF = 3.0, 1000.0
 
 
 class Model(NamedTuple):
@@ -40,6 +42,61 @@ class Model(NamedTuple):
         arrays = (roots, counts, *np.unique(counts, return_counts=True), scales)
         roots, counts, sizes, tallies, scales = (np.array(each, float, order="C") for each in arrays)
         return cls(roots, counts, sizes, tallies, scales, shared_noise, floor)
+
+
+class State(NamedTuple):
+    """Views of one array, `values` (..., cells), in standard units.
+
+    `mean` (p,) is the population's. `root` (k, k) times its transpose is the covariance of the groups'
+    `deviations` (k, G) from it. `noise` is the typical noise variance and its degrees of freedom.
+    """
+
+    values: Floats
+    mean: Floats
+    root: Floats
+    multipliers: Floats
+    noise: Floats
+    deviations: Floats
+    variances: Floats
+
+    @classmethod
+    def zeros(cls, model: Model, *leading: int) -> Self:
+        """A state of the model's size."""
+        groups, width, varying = len(model.counts), len(model.roots) - 1, len(model.scales)
+        shapes = [(width,), (varying, varying), (varying,), (2,), (varying, groups), (groups,)]
+        edges = np.cumsum([np.prod(shape) for shape in shapes])
+        values = np.zeros((*leading, edges[-1]))
+        parts = zip(np.split(values, edges[:-1], axis=-1), shapes, strict=True)
+        return cls(values, *(part.reshape(*leading, *shape) for part, shape in parts))
+
+
+class Room(NamedTuple):
+    """What a sweep works in. `residuals` (p + 1, G) are what the state leaves of each group's rows."""
+
+    residuals: Floats
+    loadings: Floats
+    factors: Floats
+    lines: Floats
+    first: Floats
+    second: Floats
+    matrix: Floats
+    spare: Floats
+    vector: Floats
+
+    @classmethod
+    def zeros(cls, model: Model) -> Self:
+        """Room for the model's size."""
+        (size, _, groups), varying = model.roots.shape, len(model.scales)
+        by_group = [
+            (size,),
+            (varying, varying),
+            (varying, varying),
+            (size, size - 1),
+            (max(varying, 4),),
+            (varying,),
+        ]
+        shapes = [*((*each, groups) for each in by_group), (size, size), (varying, varying), (varying,)]
+        return cls(*(np.zeros(shape) for shape in shapes))
 
 
 @dataclass(frozen=True)

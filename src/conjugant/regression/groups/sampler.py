@@ -2,7 +2,7 @@
 
 from functools import partial
 from itertools import combinations
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,40 +12,12 @@ from conjugant.distributions.chains import Diagnostics, diagnose
 from conjugant.distributions.sampling import MOST_SWEEPS, Sampling, has_converged
 from conjugant.errors import DataError
 from conjugant.parallel import in_threads, spans
-from conjugant.regression.groups.hierarchy import Hierarchy, Model
+from conjugant.regression.groups.hierarchy import Hierarchy, Room, State
 
-# The bounds on the degrees of freedom of the groups' noise variances.
-LEAST_DF, MOST_DF = 3.0, 1000.0
 _WARM_UP = 200
 # In units of roughly a nanosecond: a chain's longest run, and a turn between looks for Ctrl-C.
 _MOST_WORK, _TURN_WORK = 1.5e10, 5e7
 _DEFAULT_CELLS = 8_000_000
-
-
-class State(NamedTuple):
-    """Views of one array, `values` (..., cells), in standard units.
-
-    `mean` (p,) is the population's. `root` (k, k) times its transpose is the covariance of the groups'
-    `deviations` (k, G) from it. `noise` is the typical noise variance and its degrees of freedom.
-    """
-
-    values: Floats
-    mean: Floats
-    root: Floats
-    multipliers: Floats
-    noise: Floats
-    deviations: Floats
-    variances: Floats
-
-    @classmethod
-    def zeros(cls, model: Model, *leading: int) -> Self:
-        """A state of the model's size."""
-        groups, width, varying = len(model.counts), len(model.roots) - 1, len(model.scales)
-        shapes = [(width,), (varying, varying), (varying,), (2,), (varying, groups), (groups,)]
-        edges = np.cumsum([np.prod(shape) for shape in shapes])
-        values = np.zeros((*leading, edges[-1]))
-        parts = zip(np.split(values, edges[:-1], axis=-1), shapes, strict=True)
-        return cls(values, *(part.reshape(*leading, *shape) for part, shape in parts))
 
 
 class Draws(NamedTuple):
@@ -88,6 +60,7 @@ class Chain:
         self._hierarchy, self._generator = hierarchy, np.random.Generator(np.random.SFC64(seed))
         model, scatter = hierarchy.model, self._generator.lognormal
         self._state = state = State.zeros(model)
+        self._room = Room.zeros(model)
         state.multipliers[:] = model.scales * scatter(-1, 1, len(model.scales))
         state.root[:] = np.diag(state.multipliers)
         state.noise[:] = hierarchy.noise_guess * 2 ** self._generator.uniform(-1, 1), 30.0
@@ -99,7 +72,7 @@ class Chain:
 
         hierarchy = self._hierarchy
         new, units = State.zeros(hierarchy.model, span.stop - span.start), hierarchy.units
-        sweep(hierarchy.model, self._state, self._generator, spacing, new.values)
+        sweep(hierarchy.model, self._state, self._room, self._generator, spacing, new.values)
         if not np.isfinite(new.values).all():
             raise DataError("The sampler met features that are almost combinations of others. Drop a term.")
         mean, varying = (hierarchy.offset + new.mean @ units).T, units[: len(hierarchy.varying)].T
