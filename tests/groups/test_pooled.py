@@ -118,10 +118,10 @@ def test_90_percent_intervals_cover(groups, rows, repeats):
 
 @quiet
 def test_a_spread_of_zero_mixes_and_is_found_small():
-    tables = (simulate(50, 10, np.random.default_rng(seed), slope_sd=0)[0] for seed in range(6))
-    spread = pd.DataFrame([pooled(data, draws=1000).population().loc["sd(x)"] for data in tables]).mean()
-    assert spread["ess"] / 4 >= 200
-    assert spread["mean"] < 0.15
+    tables = (simulate(50, 10, np.random.default_rng(seed), slope_sd=0)[0] for seed in range(10))
+    spreads = pd.DataFrame([pooled(data, draws=1000).population().loc["sd(x)"] for data in tables])
+    assert spreads["ess"].min() / 4 >= 200
+    assert spreads["mean"].mean() < 0.15
 
 
 @pytest.mark.filterwarnings("ignore")
@@ -168,6 +168,17 @@ def test_new_groups_are_predicted_from_the_population():
     line = fit.estimate("Intercept[4] + 2 * x[4]")
     assert means["sd"].tolist() == pytest.approx([between, line.std(), np.nan], rel=0.02, nan_ok=True)
     assert tuple(means.iloc[1, 2:4]) == pytest.approx(line.interval(), abs=0.2 * line.std())
+
+
+@pytest.mark.parametrize("target", ["observation", "mean"])
+@pytest.mark.parametrize("level", [0.5, 0.95, 0.9999])
+def test_intervals_are_the_quantiles_of_heavy_tailed_mixtures(target, level):
+    fit = pooled(stores(2, 4))
+    rows = {"store": ["s0", "s1", "new"] * 3, "x": np.repeat([0.0, 2, 50], 3)}
+    table, distribution = fit.predict(rows, level=level, target=target), fit.predictive(rows, target=target)
+    tails = [distribution.cdf(table["lower"]), distribution.sf(table["upper"])]
+    np.testing.assert_allclose(tails, (1 - level) / 2, rtol=0.03)
+    np.testing.assert_allclose(table["sd"], distribution.std())
 
 
 def test_one_group_answers_as_a_regression_does():

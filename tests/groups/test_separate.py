@@ -129,6 +129,35 @@ def test_groups_keep_the_kind_of_their_column():
     assert (fit.names, fit[10.0].rows, fit["10"].rows, 99 in fit) == (["Intercept", "x"], 12, 12, False)
 
 
+def test_groups_follow_a_declared_order(tmp_path):
+    data, order = stores(3, 20), ["s2", "unused", "s0", "s1"]
+    declared = data.assign(store=pd.Categorical(data["store"], order))
+    cj.regress("y ~ x", declared, by="store").save(tmp_path / "fit.cj")
+    fit = cj.load(tmp_path / "fit.cj").update(data.assign(store="a"))
+    assert list(fit.groups) == list(fit.summary().index.unique("store")) == ["s2", "s0", "s1", "a"]
+    assert_each_is_its_own_fit(fit, "y ~ x", data, ["s2", "s1"])
+    both = cj.regress("y ~ 1", declared, by=["kind", "store"])
+    assert list(both.groups[:3]) == [("a", "s2"), ("a", "s0"), ("a", "s1")]
+
+
+@pytest.mark.parametrize("options", [{}, {"prior": Shrinkage()}, {"pool": True, "rng": 0}], ids=str)
+def test_new_rows_take_weights_by_name_and_may_be_none(options):
+    data = stores(4, 20).assign(w=np.linspace(0.2, 3, 80))
+    fit = cj.regress("y ~ x", data, by="store", **options)
+    table = fit.predict([data[:7], data[7:]], weights="w")
+    pd.testing.assert_frame_equal(table, fit.predict(data, weights=data["w"].to_numpy()))
+    assert table["sd"][0] > 1.5 * fit.predict(data)["sd"][0]
+    assert fit.predict(data[:0]).shape == (0, 5)
+    with pytest.raises(cj.DataError, match="one for each row"):
+        fit.predict(data, weights=[1, 2])
+
+
+def test_few_wide_groups_predict_as_their_own_fits():
+    data = stores(2, 700)
+    formula = "y ~ spline(x, 6, range=(-3, 3)) * kind"
+    assert_each_is_its_own_fit(cj.regress(formula, data, by="store"), formula, data)
+
+
 def test_questions_within_and_across_groups():
     fit = cj.regress("y ~ x", stores(3, 30), by="store", prior=Gaussian(0, 9, 1))
     assert fit.prob("x[s1] > Intercept[s1]") == fit["s1"].prob("x > Intercept")
@@ -160,6 +189,8 @@ def test_a_proper_prior_starts_with_no_groups(tmp_path):
     cj.regress("y ~ x", data[:0], by="store", prior=prior).save(tmp_path / "fit.cj")
     start = cj.load(tmp_path / "fit.cj")
     assert "0 used" in repr(start)
+    with pytest.warns(cj.ConjugantWarning, match="unseen level"):
+        assert start.predict(data)["mean"].isna().all()
     assert_each_is_its_own_fit(start.update(data), "y ~ x", data, prior=prior)
 
 

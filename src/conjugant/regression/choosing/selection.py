@@ -3,15 +3,14 @@
 import copy
 from collections.abc import Callable, Mapping
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from conjugant.arrays import Floats
-from conjugant.distributions import Distribution, Probability
+from conjugant.distributions import Distribution
 from conjugant.errors import counted, listing
-from conjugant.fit import Fit, draw_count
-from conjugant.randomness import Seed
+from conjugant.fit import Inference, draw_count
 from conjugant.regression.choosing.averaging import (
     AveragedCoefficients,
     AveragedMoments,
@@ -25,7 +24,6 @@ from conjugant.regression.prediction import Target
 from conjugant.regression.sharing.choices import account_of_selection
 from conjugant.report import Description
 from conjugant.report.numbers import probability_text
-from conjugant.result import Questions, Result
 from conjugant.sharing import Account
 from conjugant.tables import Data
 
@@ -38,9 +36,10 @@ _SUMMARY_MODELS = 4096
 _PREDICTION_MODELS = 256
 
 
-class Selection(Result):
+class Selection(Inference):
     """The posterior over models, and answers averaged over it. Plots: "inclusion" and "models".
 
+    In `prob` and `estimate` a coefficient is 0 in the models without it, so `x > 0` and `x >= 0` differ.
     `dominant` are the terms that dwarf the rest. Those in `always` no longer hide anything.
     """
 
@@ -116,7 +115,7 @@ class Selection(Result):
     @property
     def _included(self) -> Floats:
         """Each coefficient's probability of being in the model."""
-        return np.append(self.inclusion.to_numpy(float), 1.0)[self._whole.layout.terms]
+        return np.append(self.inclusion.to_numpy(float), 1.0).take(self._whole.layout.terms)
 
     def summary(self, level: float = 0.95) -> "pd.DataFrame":
         """Each coefficient averaged over the models, as 0 where it is left out: `mean, sd, lower, upper`, and
@@ -134,17 +133,6 @@ class Selection(Result):
 
     def _unknowns(self) -> AveragedCoefficients:
         return AveragedCoefficients(self._whole.layout, self._summary_mixture, self._included)
-
-    def estimate(self, expression: str, *, rng: Seed = None) -> Distribution:
-        """The distribution of an expression over the models, in which a coefficient left out is 0."""
-        return self._unknowns().estimate(expression, rng)
-
-    def prob(self, statement: str, *, rng: Seed = None) -> Probability:
-        """The probability of a statement. `x > 0` is false in a model without x, and `x >= 0` true."""
-        return self._unknowns().prob(statement, rng)
-
-    def answers(self, prob: Questions, estimate: Questions, level: float, rng: Seed) -> dict[str, str]:
-        return Fit.answers(cast(Fit, self), prob, estimate, level, rng)
 
     @cached_property
     def _predictor(self) -> RegressionFit:

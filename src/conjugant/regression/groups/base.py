@@ -8,19 +8,21 @@ from typing import TYPE_CHECKING, Any, NoReturn, Self, get_args
 
 import numpy as np
 
-from conjugant.arrays import Integers
-from conjugant.design import Design, Layout, Missing, Weighting, rows_at_once
-from conjugant.design.cleaning import holes_in, refuse_infinite_extents, small_batches, take_rows
-from conjugant.errors import MergeError, UndefinedError, listing
+from conjugant.arrays import Floats
+from conjugant.design import Design, Layout, Missing, Weighting
+from conjugant.distributions import Distribution
+from conjugant.errors import MergeError, UndefinedError, listing, warn
 from conjugant.fit import Fit, Provenance, whole
 from conjugant.priors import Prior
 from conjugant.regression.groups.keys import Groups, UnknownGroupError, kinds_with
+from conjugant.regression.groups.prediction import Predictor
 from conjugant.regression.groups.statistics import GroupStatistics, gather_groups
+from conjugant.regression.prediction import Target
 from conjugant.regression.prior_names import check_named_coefficients, check_new_coefficients
 from conjugant.regression.problem import Problem
 from conjugant.statistics.groups import check_group_size
 from conjugant.storage import Record
-from conjugant.tables import Batch, Data, Kind, Source, open_source
+from conjugant.tables import Data, Kind
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -39,11 +41,11 @@ class FitByGroup(Fit):
         habit: Weighting,
     ) -> None:
         self.design, self.prior, self.provenance, self.habit = design, prior, provenance, habit
-        self.labels = Groups(by, statistics.keys)
+        self.labels = Groups(by, statistics.keys, statistics.orders)
         if (np.diff(order := self.labels.order) != 1).any():
             self.labels = self.labels.taken(order)
             sorted_statistics = replace(statistics.take(order), extents=statistics.each.extents)
-            statistics = GroupStatistics(self.labels.keys, sorted_statistics)
+            statistics = replace(statistics, keys=self.labels.keys, each=sorted_statistics)
         self.statistics = statistics
         self.layout = Layout(design, statistics.each.cells, statistics.each.orders)
         check_group_size(len(self), len(self.layout.names))
@@ -58,9 +60,28 @@ class FitByGroup(Fit):
         arrays = (moments, rounding, each.count, each.log_precision, layout.blocks, layout.constant)
         return Problem(layout.names, self.design.intercept, *arrays)
 
-    @abstractmethod
     def announce(self, new_rows: Provenance) -> Self:
         """Warn of new rows that were dropped, and of answers that need attention."""
+        reasons = self._cautions()
+        new_rows.warn_of_dropped()
+        if reasons:
+            warn(" ".join(reasons))
+        return self
+
+    @abstractmethod
+    def _cautions(self) -> list[str]:
+        """What the user should know before relying on the answers."""
+
+    @abstractmethod
+    def columns(self, level: float) -> dict[str, Floats]:
+        """The columns of `summary`, each with a row for a group that starts with its p coefficients."""
+
+    def summary(self, level: float = 0.95) -> "pd.DataFrame":
+        """By (group, coefficient): `mean, sd, lower, upper, prob_positive`, and if pooled `rhat, ess`."""
+        import pandas as pd
+
+        columns = {name: each[:, : len(self.names)].ravel() for name, each in self.columns(level).items()}
+        return pd.DataFrame(columns, index=self.labels.crossed(self.names), copy=False)
 
     @abstractmethod
     def _with(self, statistics: GroupStatistics, provenance: Provenance) -> Self:
@@ -124,12 +145,12 @@ class FitByGroup(Fit):
     ) -> Self:
         """The fit to the rows so far and these too, which may bring new groups."""
         weighting = self.habit.with_options(weights, frequencies, missing)
-        more, provenance = gather_groups(self.design, self.labels.by, open_source(data), weighting, again)
+        more, provenance = gather_groups(self.design, self.labels.by, self.source_of(data), weighting, again)
         return self._grown(more, self.provenance.merge(provenance, again)).announce(provenance)
 
     def forget(self, factor: float) -> Self:
         """The fit in which every group's rows so far count `factor` (0 to 1) times as much."""
-        statistics = GroupStatistics(self.statistics.keys, self.statistics.each.forget(factor))
+        statistics = replace(self.statistics, each=self.statistics.each.forget(factor))
         return self._with(statistics, self.provenance).announce(Provenance())
 
     def online(self, half_life: float | None = None) -> NoReturn:
@@ -166,26 +187,21 @@ class FitByGroup(Fit):
         """The columns that a prediction needs."""
         return kinds_with(self.labels.by, self.design.predictor_kinds)
 
-    def located_batches(
-        self, source: Source, group: int | None = None
-    ) -> Iterator[tuple[int, Integers, Batch, Integers]]:
-        """For each batch of new rows: their number, then the complete ones' places, cells and groups.
+    @property
+    @abstractmethod
+    def predictor(self) -> Predictor:
+        """What makes this kind of fit's predictions."""
 
-        With a `group`, the rows all belong to it, and need not say so.
-        """
-        kinds = self.input_kinds if group is None else self.design.predictor_kinds
-        most = min(rows_at_once(self.design), 2**22 // len(self.layout.names or "1"))
-        for batch in small_batches(source, kinds, most):
-            holes, extents = holes_in(batch, kinds)
-            refuse_infinite_extents(batch, extents)
-            complete = np.flatnonzero(~np.any([np.zeros(batch.rows, bool), *holes.values()], axis=0))
-            usable = take_rows(batch, complete) if holes else batch
-            yield (
-                batch.rows,
-                complete,
-                usable,
-                self.labels.locate(usable) if group is None else np.full(usable.rows, group),
-            )
+    def predict(
+        self, data: Data, *, level: float = 0.95, target: Target = "observation", weights: Any = None
+    ) -> "pd.DataFrame":
+        """As a plain fit's, each row from its own group. A group never seen is an `unseen level`, or with
+        pooling a `new group`, which is drawn from the population."""
+        return self.predictor.predict(data, None, level, target, weights)
+
+    def predictive(self, data: Data, *, target: Target = "observation", weights: Any = None) -> Distribution:
+        """The distributions behind `predict`, one for each row."""
+        return self.predictor.predictive(data, None, target, weights)
 
     def to_record(self) -> Record:
         return {

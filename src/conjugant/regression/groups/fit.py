@@ -6,28 +6,28 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from conjugant import limits
 from conjugant.arrays import Floats
 from conjugant.distributions import Distribution, NoiseScale, tail_of
-from conjugant.errors import DataError, InputError, UndefinedError, warn
+from conjugant.errors import DataError, InputError, UndefinedError
 from conjugant.fit import Provenance, draw_count
+from conjugant.parallel import spans
 from conjugant.priors import Prior
 from conjugant.randomness import Seed, generator_from
 from conjugant.regression.fit import RegressionFit
 from conjugant.regression.groups.base import FitByGroup
 from conjugant.regression.groups.description import describe_separate, gaps
-from conjugant.regression.groups.prediction import forecast_groups, predict_one_by_one
+from conjugant.regression.groups.prediction import ConjugatePredictor, MixturePredictor, Predictor
 from conjugant.regression.groups.statistics import GroupStatistics
 from conjugant.regression.groups.unknowns import SeparateCoefficients
 from conjugant.regression.online.rotations import CONJUGATE
 from conjugant.regression.posterior import Posterior
-from conjugant.regression.prediction import Target, noted_frame
+from conjugant.regression.prediction import Target
 from conjugant.regression.solve import solve
 from conjugant.regression.unknowns import noise_name
 from conjugant.report import Description
 from conjugant.sharing import Account, Trace
 from conjugant.storage import Record
-from conjugant.tables import Data, open_source, partitioned
+from conjugant.tables import Data
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -62,7 +62,8 @@ class GroupedFit(FitByGroup):
 
     def member(self, position: int) -> RegressionFit:
         """The regression of the group at this position among `groups`."""
-        statistics, files = self.statistics.take(position), Provenance(files=self.provenance.files)
+        statistics = self.statistics.take(position)
+        files = Provenance(files=self.provenance.files, habits=self.provenance.habits)
         return RegressionFit(self.design, self.prior, statistics, files, self.habit, self.layout)
 
     @cached_property
@@ -85,12 +86,8 @@ class GroupedFit(FitByGroup):
     def __getitem__(self, group: Any) -> RegressionFit:
         return self.member(self.labels.find(group))
 
-    def announce(self, new_rows: Provenance) -> Self:
-        reasons = gaps(self)
-        new_rows.warn_of_dropped()
-        if reasons:
-            warn(" ".join(reasons))
-        return self
+    def _cautions(self) -> list[str]:
+        return gaps(self)
 
     def _with(self, statistics: GroupStatistics, provenance: Provenance) -> Self:
         return type(self)(self.design, self.labels.by, self.prior, statistics, provenance, self.habit)
@@ -113,64 +110,47 @@ class GroupedFit(FitByGroup):
         return NoiseScale(np.where(posterior.df > 0, posterior.shape, np.nan), posterior.rate)
 
     def columns(self, level: float) -> dict[str, Floats]:
-        """The columns of `summary`, each (groups, p)."""
+        def of(posterior: Posterior) -> dict[str, Floats]:
+            marginals = posterior.distribution(posterior.project())
+            return {**marginals.summary(level), "prob_positive": marginals.sf(0.0)}
+
         tail_of(level)
         if self.conjugate:
-            marginals = self.posterior.distribution(self.posterior.project())
-            return {**marginals.summary(level), "prob_positive": marginals.sf(0.0)}
+            return of(self.posterior)
         values = np.full((len(_COLUMNS), len(self), len(self.layout.names)), np.nan)
         for position, member in self.solved():
-            values[:, position] = member.summary(level)[list(_COLUMNS)].to_numpy().T
+            values[:, position] = list(of(member.posterior).values())
         return dict(zip(_COLUMNS, values, strict=True))
-
-    def summary(self, level: float = 0.95) -> "pd.DataFrame":
-        """By (group, coefficient): `mean, sd, lower, upper`, and `prob_positive`, P(it exceeds 0)."""
-        import pandas as pd
-
-        columns = {name: np.ravel(values) for name, values in self.columns(level).items()}
-        return pd.DataFrame(columns, index=self.labels.crossed(self.names))
 
     def sample(self, n: int = 1000, rng: Seed = None) -> "pd.DataFrame":
         """`n` joint draws, in columns (group, coefficient). An unknown noise is (group, `noise_sd`)."""
         import pandas as pd
 
-        count, generator, width = draw_count(n), generator_from(rng), len(self.layout.names)
-        advice = "Ask for fewer, or use fit[group].sample()."
-        limits.enforce(count * len(self) * (width + 1), limits.DRAW_CELLS, "The size of the draws", advice)
-        draws = np.full((count, len(self), width + 1), np.nan)
+        generator, width = generator_from(rng), len(self.names)
+        count = draw_count(n, len(self) * (width + 1))
+        draws, names = np.full((len(self), width + 1, count), np.nan), [*self.names, noise_name(self.names)]
         if self.conjugate:
-            posterior, root = self.posterior, self.posterior.solution.root
-            draws[..., -1] = noise = self.noise_sd.rvs((count, len(self)), generator)
-            changes = (generator.standard_normal((len(self), count, width)) @ root.mT).mT
-            changes -= posterior.frame.constant[:, None] * (posterior.frame.origin[:, None, :-1] @ changes)
-            draws[..., :-1] = posterior.mean + noise[..., None] * changes.transpose(2, 0, 1)
-        for position, member in () if self.conjugate else self.solved():
-            draws[:, position] = np.column_stack(member.posterior.draw(None, count, generator))
-        names = (
-            self.names
-            if self.conjugate and self.posterior.known_noise
-            else [*self.names, noise_name(self.names)]
-        )
-        flat = draws[..., : len(names)].reshape(count, len(self) * len(names))
-        return pd.DataFrame(flat, columns=self.labels.crossed(names), copy=False)
+            posterior = self.posterior
+            draws[:, -1] = self.noise_sd.rvs((count, len(self)), generator).T
+            root = posterior.frame.unshift(np.pad(posterior.solution.root, [(0, 0), (0, 0), (1, 0)]))[..., 1:]
+            for span in spans(0, len(self), 2**16 // (width * count + 1) + 1):
+                changes = root[span] @ generator.standard_normal(draws[span, :-1].shape)
+                draws[span, :-1] = posterior.mean[span, :, None] + draws[span, -1:] * changes
+            names = self.names if posterior.known_noise else names
+        else:
+            for position, member in self.solved():
+                draws[position] = np.column_stack(member.posterior.draw(None, count, generator)).T
+        flat = draws[:, : len(names)].reshape(len(self) * len(names), count)
+        return pd.DataFrame(flat.T, columns=self.labels.crossed(names), copy=False)
 
-    def predict(
-        self, data: Data, *, level: float = 0.95, target: Target = "observation", weights: Any = None
-    ) -> "pd.DataFrame":
-        """As a plain fit's, each row from its own group. A group never seen is an `unseen level`."""
-        if parts := partitioned(data):
-            return parts.map_rows(self.predict, self.input_kinds, level=level, target=target, weights=weights)
-        source, _ = open_source(data), tail_of(level)
-        if not self.conjugate:
-            return predict_one_by_one(self, source, level, target, weights)
-        notes, distribution = forecast_groups(self, source, target, weights)
-        return noted_frame(distribution.summary(level), notes, source.index)
+    @property
+    def predictor(self) -> Predictor:
+        return ConjugatePredictor(self) if self.conjugate else MixturePredictor(self)
 
     def predictive(self, data: Data, *, target: Target = "observation", weights: Any = None) -> Distribution:
-        """The distributions behind `predict`, one for each row."""
         if not self.conjugate:
             raise self._one_at_a_time("predictive")
-        return forecast_groups(self, open_source(data), target, weights)[1]
+        return super().predictive(data, target=target, weights=weights)
 
     def describe(self, level: float = 0.95) -> Description:
         return describe_separate(self, level)

@@ -9,13 +9,12 @@ from typing import TYPE_CHECKING, Any, Literal, Self, TypeAlias
 
 import numpy as np
 
-from conjugant import limits
 from conjugant.arrays import Floats
 from conjugant.design import Design, Weighting
 from conjugant.distributions import Distribution, tail_of
 from conjugant.distributions.chains import Diagnostics
 from conjugant.distributions.sampling import Sampling
-from conjugant.errors import DataError, InputError, MergeError, UndefinedError, listing, warn
+from conjugant.errors import DataError, InputError, MergeError, UndefinedError, listing
 from conjugant.fit import Provenance, draw_count
 from conjugant.parallel import in_threads, spans
 from conjugant.priors import Prior
@@ -26,16 +25,15 @@ from conjugant.regression.groups.description import describe_pooled, unconverged
 from conjugant.regression.groups.fit import GroupedFit
 from conjugant.regression.groups.hierarchy import Hierarchy
 from conjugant.regression.groups.member import Member
-from conjugant.regression.groups.pooled_prediction import predict_pooled, predictive_pooled
+from conjugant.regression.groups.pooled_prediction import PooledPredictor
 from conjugant.regression.groups.sampler import Draws, Run, sample
 from conjugant.regression.groups.statistics import GroupStatistics
 from conjugant.regression.groups.unknowns import PooledCoefficients
-from conjugant.regression.prediction import Target
 from conjugant.regression.unknowns import noise_name
 from conjugant.report import Description
 from conjugant.sharing import Account, Trace
 from conjugant.storage import Record
-from conjugant.tables import Data, Kind, open_source, partitioned
+from conjugant.tables import Data, Kind
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -121,12 +119,8 @@ class HierarchicalFit(FitByGroup):
         values = [*self.posterior.population, *self.posterior.spreads(varying)]
         return dict(zip([*self.names, noise_name(self.names), *spreads], values, strict=True))
 
-    def announce(self, new_rows: Provenance) -> Self:
-        reasons = unconverged(self)
-        new_rows.warn_of_dropped()
-        if reasons:
-            warn(" ".join(reasons))
-        return self
+    def _cautions(self) -> list[str]:
+        return unconverged(self)
 
     def _with(
         self, statistics: GroupStatistics, provenance: Provenance, sampling: Sampling | None = None
@@ -193,13 +187,6 @@ class HierarchicalFit(FitByGroup):
         columns = _summarise(draws.reshape(-1, *draws.shape[2:]), level, diagnostics)
         return {name: values.reshape(draws.shape[:2]) for name, values in columns.items()}
 
-    def summary(self, level: float = 0.95) -> "pd.DataFrame":
-        """By (group, coefficient): `mean, sd, lower, upper, prob_positive`, and the `rhat` and `ess`."""
-        import pandas as pd
-
-        columns = {name: values[:, :-1].ravel() for name, values in self.columns(level).items()}
-        return pd.DataFrame(columns, index=self.labels.crossed(self.names))
-
     def pick(self, n: int, rng: Seed) -> Any:
         """The (chains, places) of `n` of the draws. None comes twice, unless there are too few."""
         shape, count = self.posterior.noise_df.shape, draw_count(n)
@@ -211,26 +198,15 @@ class HierarchicalFit(FitByGroup):
         import pandas as pd
 
         index = self.labels.crossed([*self.names, noise_name(self.names)])
-        advice = "Ask for fewer, or use fit[group].sample()."
-        limits.enforce(draw_count(n) * len(index), limits.DRAW_CELLS, "The size of the draws", advice)
-        draws = self.posterior.groups[:, :, *self.pick(n, rng)]
+        draws = self.posterior.groups[:, :, *self.pick(draw_count(n, len(index)), rng)]
         return pd.DataFrame(draws.reshape(len(index), n).T, columns=index)
 
     def __getitem__(self, group: Any) -> Member:
         return Member(self, self.labels.find(group))
 
-    def predict(
-        self, data: Data, *, level: float = 0.95, target: Target = "observation", weights: Any = None
-    ) -> "pd.DataFrame":
-        """As for separate fits. A group never seen is drawn from the population, and noted `new group`."""
-        if parts := partitioned(data):
-            self.run  # noqa: B018 (samples here, and not once on every worker)
-            return parts.map_rows(self.predict, self.input_kinds, level=level, target=target, weights=weights)
-        return predict_pooled(self, open_source(data), None, level, target, weights)
-
-    def predictive(self, data: Data, *, target: Target = "observation", weights: Any = None) -> Distribution:
-        """The distributions behind `predict`, one for each row."""
-        return predictive_pooled(self, open_source(data), None, target, weights)
+    @property
+    def predictor(self) -> PooledPredictor:
+        return PooledPredictor(self)
 
     def describe(self, level: float = 0.95) -> Description:
         return describe_pooled(self, level)

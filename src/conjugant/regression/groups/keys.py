@@ -42,10 +42,14 @@ def keys_in(batch: Batch, by: Mapping[str, Kind]) -> tuple[Integers, list[Key]]:
 
 @dataclass(frozen=True)
 class Groups:
-    """The groups of a fit. `by` gives each column's own kind, so that store 7 comes back as a number."""
+    """The groups of a fit. `by` gives each column's own kind, so that store 7 comes back as a number.
+
+    `orders` are those that columns declared for their labels, by the column's position.
+    """
 
     by: Mapping[str, Kind]
     keys: Sequence[Key]
+    orders: Mapping[int, Sequence[str]]
 
     @cached_property
     def positions(self) -> dict[Key, int]:
@@ -66,12 +70,15 @@ class Groups:
         for position, (name, kind) in enumerate(self.by.items()):
             codes, labels = pd.factorize(np.array([key[position] for key in self.keys], object))
             values, order = _typed(labels.tolist(), kind)
+            if declared := self.orders.get(position):
+                places = pd.Index(declared).get_indexer(pd.Index(labels[order]))
+                order = order[np.argsort(np.where(places < 0, len(declared), places), kind="stable")]
             levels.append((values[order].rename(name), np.argsort(order)[codes]))
         return levels
 
     @cached_property
     def order(self) -> Integers:
-        """The positions of the groups, sorted by their values."""
+        """The positions of the groups, in the sorted or declared order of their values."""
         return np.lexsort([codes for _, codes in reversed(self._levels)])
 
     @cached_property
@@ -84,7 +91,7 @@ class Groups:
 
     def taken(self, order: Integers) -> "Groups":
         """The same groups in another order."""
-        groups = Groups(self.by, [self.keys[position] for position in order.tolist()])
+        groups = Groups(self.by, [self.keys[position] for position in order.tolist()], self.orders)
         vars(groups)["_levels"] = [(values, codes[order]) for values, codes in self._levels]
         return groups
 

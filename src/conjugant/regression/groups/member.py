@@ -8,12 +8,11 @@ from conjugant.distributions import Distribution, Probability
 from conjugant.fit import whole
 from conjugant.randomness import Seed
 from conjugant.regression.groups.description import sampler_facts
-from conjugant.regression.groups.pooled_prediction import predict_pooled, predictive_pooled
 from conjugant.regression.groups.unknowns import PooledCoefficients
 from conjugant.regression.prediction import Target
 from conjugant.regression.unknowns import noise_name
 from conjugant.report import Description, as_text, estimate_text
-from conjugant.tables import Data, open_source, partitioned
+from conjugant.tables import Data
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -71,14 +70,11 @@ class Member:
         self, data: Data, *, level: float = 0.95, target: Target = "observation", weights: Any = None
     ) -> "pd.DataFrame":
         """Predictions for rows that all belong to this group, and need not say so."""
-        if parts := partitioned(data):
-            kinds = self.fit.design.predictor_kinds
-            return parts.map_rows(self.predict, kinds, level=level, target=target, weights=weights)
-        return predict_pooled(self.fit, open_source(data), self.position, level, target, weights)
+        return self.fit.predictor.predict(data, self.position, level, target, weights)
 
     def predictive(self, data: Data, *, target: Target = "observation", weights: Any = None) -> Distribution:
         """The distributions behind `predict`."""
-        return predictive_pooled(self.fit, open_source(data), self.position, target, weights)
+        return self.fit.predictor.predictive(data, self.position, target, weights)
 
     def __repr__(self) -> str:
         title = f"Group {self.fit.labels.names[self.position]} of a pooled regression: {self.fit.formula}"

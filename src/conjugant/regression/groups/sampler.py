@@ -17,7 +17,7 @@ from conjugant.regression.groups.hierarchy import Hierarchy, Room, State
 _WARM_UP = 200
 # In units of roughly a nanosecond: a chain's longest run, and a turn between looks for Ctrl-C.
 _MOST_WORK, _TURN_WORK = 1.5e10, 5e7
-_DEFAULT_CELLS = 8_000_000
+_DEFAULT_CELLS = 6_000_000
 
 
 class Draws(NamedTuple):

@@ -1,7 +1,7 @@
 """What a grouped regression keeps of its rows, and the one pass that gathers it."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial, reduce
 from typing import Any, Self
 
@@ -22,15 +22,19 @@ from conjugant.regression.groups.keys import Key, keys_in, kinds_with
 from conjugant.regression.statistics import Statistics, declared_orders
 from conjugant.statistics import Moments
 from conjugant.statistics.groups import all_groups, check_group_size, reduce_groups, take_groups
-from conjugant.tables import Batch, Kind, Source
+from conjugant.tables import Batch, Kind, Labels, Source
 
 
 @dataclass(frozen=True, eq=False)
 class GroupStatistics:
-    """`each` has a leading axis over the groups in `keys`. They share its cells, orders and extents."""
+    """`each` has a leading axis over the groups in `keys`. They share its cells, orders and extents.
+
+    `orders` are those that the groups' own columns declared, by the column's position.
+    """
 
     keys: Sequence[Key]
     each: Statistics
+    orders: Mapping[int, tuple[str, ...]] = field(default_factory=dict)
 
     @classmethod
     def empty(cls, width: int) -> Self:
@@ -76,8 +80,11 @@ class GroupStatistics:
         own, others = (
             part._spread([positions[key] for key in part.keys], len(positions)) for part in (self, other)
         )
-        merged = own.merge(others, design)
-        return GroupStatistics(list(positions), merged)
+        orders = {
+            at: tuple(dict.fromkeys(self.orders.get(at, ()) + other.orders.get(at, ())))
+            for at in {*self.orders, *other.orders}
+        }
+        return GroupStatistics(list(positions), own.merge(others, design), orders)
 
     def _spread(self, positions: list[int], count: int) -> Statistics:
         """These groups at `positions` among `count`, and groups of no rows elsewhere."""
@@ -99,7 +106,8 @@ class GroupStatistics:
 
     def to_record(self) -> dict[str, Any]:
         """As plain data and arrays."""
-        return {"groups": list(zip(*self.keys, strict=True)), **self.each.to_record()}
+        orders = sorted(self.orders.items())
+        return {"groups": list(zip(*self.keys, strict=True)), "group_orders": orders, **self.each.to_record()}
 
     @classmethod
     def from_record(cls, record: dict[str, Any], design: Design, columns: int) -> Self:
@@ -113,7 +121,10 @@ class GroupStatistics:
             or (keys and len(keys[0]) != columns)
         ):
             raise ValueError("its groups do not suit its statistics")
-        return cls(keys, each)
+        orders = {
+            int(at): tuple(dict.fromkeys(map(str, labels))) for at, labels in record.get("group_orders", ())
+        }
+        return cls(keys, each, orders)
 
 
 def gather_groups(
@@ -152,4 +163,5 @@ def _reduce_batch(
         repeats = 1.0 if clean.frequencies is None else clean.frequencies
         log_precision = np.bincount(codes, repeats * np.log(clean.weights / repeats)).astype(float)
     each = Statistics(moments, count, log_precision, tuple(cells), declared_orders(values), extents)
-    return GroupStatistics(keys, each)
+    labels = {at: column for at, name in enumerate(by) if isinstance(column := batch.columns[name], Labels)}
+    return GroupStatistics(keys, each, declared_orders(replace(values, labels=labels)))
