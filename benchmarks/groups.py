@@ -14,10 +14,9 @@ from benchmarks.harness import Result, median_seconds, race, require_agreement
 WANTED_SAMPLE = 400
 
 
-def table(groups, rows, width, shuffled=True):
+def table(groups, rows, width):
     rng = np.random.default_rng(0)
-    codes = np.repeat(np.arange(groups), rows)
-    codes = rng.permutation(codes) if shuffled else codes
+    codes = rng.permutation(np.repeat(np.arange(groups), rows))
     columns = {f"x{each}": rng.standard_normal(len(codes)) for each in range(width)}
     response = rng.normal(1, 1, groups)[codes] + rng.standard_normal(len(codes))
     for values in columns.values():
@@ -37,8 +36,8 @@ def job_separate():
         return
     import polars_ds
 
-    for shuffled in (False, True):
-        columns, names = table(20_000, 100, 5, shuffled)
+    for groups, rows in ((20_000, 100), (5, 400_000), (200_000, 10)):
+        columns, names = table(groups, rows, 5)
         frame = pl.DataFrame(columns)
 
         def ours(frame=frame, names=names):
@@ -49,10 +48,23 @@ def job_separate():
             fits = frame.group_by("g").agg(polars_ds.lin_reg(*names, target="y", add_bias=True))
             return fits.sort("g")["coeffs"].list.to_array(6).to_numpy()
 
-        job = (
-            f"20,000 groups x 100 rows x 5 features, {'shuffled' if shuffled else 'sorted'}, with the summary"
-        )
-        yield race(job, ours, {"polars-ds": theirs}, 2, 1e-8)
+        job = f"{groups:,} groups x {rows:,} rows x 5, with the summary"
+        yield race(job, ours, {"polars-ds": theirs}, 2, 1e-8, rounds=3)
+
+
+def job_predict():
+    """A join of each row to its group's coefficients gives the mean, and no interval."""
+    columns, names = table(10_000, 100, 4)
+    frame = pl.DataFrame(columns)
+    fit = cj.regress(f"y ~ {' + '.join(names)}", frame, by="g")
+    lines = pl.DataFrame(fit.posterior.mean, schema=["one", *names]).with_columns(g=np.arange(len(fit)))
+    mean = pl.col("one") + sum(pl.col(name) * pl.col(f"{name}_right") for name in names)
+    peers = {
+        "a polars join, mean alone": lambda: frame.join(lines, "g", maintain_order="left").select(mean)["one"]
+    }
+    yield race(
+        "Predict 1,000,000 rows of 10,000 groups", lambda: fit.predict(frame)["mean"], peers, None, 1e-9
+    )
 
 
 def job_pooled():

@@ -1,9 +1,11 @@
 """Predict a row, then learn it. Times are for one row, averaged over a stream."""
 
+from dataclasses import replace
+
 import numpy as np
 
 import conjugant as cj
-from benchmarks.harness import Result, median_seconds, require_agreement
+from benchmarks.harness import race
 
 ROWS = 20_000
 PRIOR = cj.priors.Gaussian.isotropic(1.0, 1.0)
@@ -18,7 +20,7 @@ def streams(width):
 
 
 def against_river(job, start, rows, dicts, response, target):
-    """Against river's mean and sd, which is the same work, and against its mean alone."""
+    """River gives its mean alone, which is its quickest. Conjugant always gives the sd too."""
     from river.linear_model import BayesianLinearRegression
 
     def ours():
@@ -28,34 +30,26 @@ def against_river(job, start, rows, dicts, response, target):
             online.update(x, y)
         return answer[0]
 
-    def river(with_sd):
+    def river():
         model = BayesianLinearRegression(alpha=1, beta=1)
-        predict = model.predict_dist_one if with_sd else model.predict_one
         for x, y in zip(dicts, response, strict=True):
-            answer = predict(x)
+            answer = model.predict_one(x)
             model.learn_one(x, y)
-        return answer.mu if with_sd else answer
+        return answer
 
-    peers = {"river, mean and sd": lambda: river(True), "river, mean alone": lambda: river(False)}
-    seconds, answers = median_seconds({"": ours, **peers}, rounds=3)
-    for peer in peers:
-        require_agreement(job, peer, answers[""], answers[peer], 1e-6)
-        yield Result(job, seconds[""] / ROWS, peer, seconds[peer] / ROWS, target)
+    result = race(job, ours, {"river, mean alone": river}, target, 1e-6, rounds=3)
+    yield replace(result, ours=result.ours / ROWS, theirs=result.theirs / ROWS)
 
 
 def job_array_rows():
     for width in (10, 50, 100):
         _, rows, dicts, response = streams(width)
         start = cj.regress_arrays(np.empty((0, width)), [], intercept=False, prior=PRIOR)
-        yield from against_river(
-            f"Predict and update an array row, {width} features", start, rows, dicts, response, 8
-        )
+        yield from against_river(f"Online, array rows, {width} features", start, rows, dicts, response, 8)
 
 
 def job_dict_rows():
-    for width in (10, 50, 100):
+    for width in (10, 100):
         names, _, dicts, response = streams(width)
         start = cj.regress(f"y ~ 0 + {' + '.join(names)}", {name: [] for name in [*names, "y"]}, prior=PRIOR)
-        yield from against_river(
-            f"Predict and update a dict row, {width} features", start, dicts, dicts, response, 2
-        )
+        yield from against_river(f"Online, dict rows, {width} features", start, dicts, dicts, response, 2)

@@ -173,7 +173,7 @@ def test_samples_have_the_posterior_mean_and_covariance(prior):
 )
 def test_a_refused_row_changes_nothing(row, options, message):
     data, good = table(), {"x": 2.0, "g": "b", "y": 7.0}
-    fit = cj.regress("y ~ log(x) + g", data, prior=NormalGamma(0, [1, 2, 3, 4], 1, 1))
+    fit = cj.regress("y ~ log(x) + g", data, prior=NormalGamma(0, [1, 2, 3, 4], 1, 1), missing="error")
     online, twin = fit.online(10), fit.online(10)
     online.update(good)
     with pytest.raises(cj.InputError, match=message):
@@ -183,6 +183,34 @@ def test_a_refused_row_changes_nothing(row, options, message):
     twin.update(good)
     assert online.predict(good) == twin.predict(good)
     pd.testing.assert_frame_equal(online.snapshot().summary(), twin.snapshot().summary(), check_exact=True)
+
+
+@pytest.mark.parametrize("prior", [Reference(), Shrinkage()], ids=repr)
+@pytest.mark.parametrize("formula", ["y ~ x + z", "y ~ log(x) * g + z"])
+def test_rows_with_holes_are_dropped_and_counted_as_in_a_batch(prior, formula):
+    data = table(60)
+    for row, name in enumerate(["x", "y", "w", "g", "x"], 55):
+        data.loc[row, name] = None
+    online = cj.regress(formula, data[:30], prior=prior, weights="w").online()
+    with pytest.warns(cj.ConjugantWarning, match="Dropped 1 row") as caught:
+        list(map(online.update, data[30:].to_dict("records")))
+    assert len(caught) == 1
+    with pytest.warns(cj.ConjugantWarning):
+        batch = cj.regress(formula, data, prior=prior, weights="w")
+    assert_same(online.snapshot(), batch)
+    assert online.snapshot().provenance.dropped == batch.provenance.dropped
+
+
+def test_a_mixture_prior_refuses_a_bad_row_at_once():
+    online = cj.regress("y ~ log(x)", table(), prior=Shrinkage()).online()
+    for row, weight in [
+        ({"x": 0.0, "y": 1.0}, None),
+        ({"x": 1.0, "y": np.inf}, None),
+        ({"x": 1.0, "y": 1.0}, -1),
+    ]:
+        with pytest.raises(cj.DataError):
+            online.update(row, weight=weight)
+    assert online.snapshot().rows == 120
 
 
 def test_any_kind_of_array_row_is_taken_and_a_wrong_one_refused():
@@ -199,7 +227,7 @@ def test_any_kind_of_array_row_is_taken_and_a_wrong_one_refused():
         dict(named),
     ):
         assert online.predict(row) == expected
-    for row in (3.0, np.ones(3), np.ones((2, 1)), ["3", "1"], [1j, 2], [np.nan, 1], [np.inf, 1], None):
+    for row in (3.0, np.ones(3), np.ones((2, 1)), ["3", "1"], [1j, 2], [np.inf, 1], None):
         with pytest.raises(cj.DataError):
             online.update(row, 1.0)
     online.update([3, 1], 100, weight=0)

@@ -9,12 +9,12 @@ import math
 import numpy as np
 
 from conjugant.arrays import Floats, Integers
-from conjugant.compiler import compiled
+from conjugant.compiler import compiled, compiled_part
 from conjugant.regression.choosing.models import Models
 from conjugant.regression.choosing.scores import Table
 
 
-@compiled
+@compiled_part
 def _log_bayes_factor(table: Table, factor: Floats, size: int) -> float:
     """As `Scores.log_bayes_factors`."""
     share = 1.0
@@ -30,7 +30,7 @@ def _log_bayes_factor(table: Table, factor: Floats, size: int) -> float:
     return (table.df - size) / 2 * gain + value
 
 
-@compiled
+@compiled_part
 def _append(
     correlations: Floats, first: int, stop: int, size: int, columns: Integers, factor: Floats, least: float
 ) -> bool:
@@ -52,7 +52,7 @@ def _append(
     return sound
 
 
-@compiled
+@compiled_part
 def _remove(first: int, stop: int, size: int, columns: Integers, factor: Floats) -> None:
     """Take out the columns `first` to `stop`, and rotate the later rows back into a triangle."""
     for place in range(size - 1, -1, -1):

@@ -9,13 +9,13 @@ import math
 from numpy.random import Generator
 
 from conjugant.arrays import Floats
-from conjugant.compiler import compiled
+from conjugant.compiler import compiled, compiled_part
 from conjugant.regression.groups.hierarchy import LEAST_DF, MOST_DF, Model, Room, State
 
 _METROPOLIS_STEPS = 4
 
 
-@compiled
+@compiled_part
 def _factorise(matrix: Floats, lines: Floats, size: int, depth: int, ridge: float) -> None:
     """The lower Cholesky factor of `ridge` · I plus the cross-products of `lines[:size, :depth]`."""
     for row in range(size):
@@ -31,7 +31,7 @@ def _factorise(matrix: Floats, lines: Floats, size: int, depth: int, ridge: floa
             )
 
 
-@compiled
+@compiled_part
 def _substitute(lower: Floats, vector: Floats, size: int) -> None:
     """Solve with the transpose of `lower`, in place."""
     for row in range(size - 1, -1, -1):
@@ -40,7 +40,7 @@ def _substitute(lower: Floats, vector: Floats, size: int) -> None:
         vector[row] /= lower[row, row]
 
 
-@compiled
+@compiled_part
 def _condition(roots: Floats, root: Floats, variances: Floats, loadings: Floats, factors: Floats) -> None:
     """Only a group's first k rows involve its deviations. Find their `loadings` on k standard normals, and
     the lower Cholesky `factors` of their covariance, with the reciprocals of the diagonal."""
@@ -70,7 +70,7 @@ def _condition(roots: Floats, root: Floats, variances: Floats, loadings: Floats,
             factors[row, row, group] = 1 / math.sqrt(variances[group] + rest * (rest > 0))
 
 
-@compiled
+@compiled_part
 def _whiten(roots: Floats, variances: Floats, factors: Floats, lines: Floats) -> None:
     """Each column of the groups' rows, with the deviations integrated out and noise of variance 1."""
     for column in range(len(roots)):
@@ -90,7 +90,7 @@ def _whiten(roots: Floats, variances: Floats, factors: Floats, lines: Floats) ->
                     lines[column, row, group] /= math.sqrt(variances[group])
 
 
-@compiled
+@compiled_part
 def _subtract(residuals: Floats, roots: Floats, column: int, changes: Floats, which: int) -> None:
     """Take a column of the groups' rows, times `changes[which]`, from their residuals."""
     for row in range(column + 1):
@@ -98,7 +98,7 @@ def _subtract(residuals: Floats, roots: Floats, column: int, changes: Floats, wh
             residuals[row, group] -= roots[row, column, group] * changes[which, group]
 
 
-@compiled
+@compiled_part
 def _draw_deviations(roots: Floats, state: State, room: Room, generator: Generator) -> None:
     """By Matheron's rule: draw from the prior, and move by what the rows then leave unexplained."""
     loadings, factors, residuals = room.loadings, room.factors, room.residuals
@@ -140,7 +140,7 @@ def _draw_deviations(roots: Floats, state: State, room: Room, generator: Generat
         _subtract(residuals, roots, row, deviations, row)
 
 
-@compiled
+@compiled_part
 def _unscale(deviations: Floats, multipliers: Floats, last: int, matrix: Floats, lines: Floats) -> None:
     """The deviations over their multipliers, turned round to end with `last`, and their scatter's factor."""
     for place in range(len(deviations)):
@@ -151,7 +151,7 @@ def _unscale(deviations: Floats, multipliers: Floats, last: int, matrix: Floats,
     _factorise(matrix, lines, len(deviations), 1, 2.0)
 
 
-@compiled
+@compiled_part
 def _draw_multiplier(seen: Floats, start: float, own: float, scale: float, generator: Generator) -> float:
     """By slice sampling. Each group has an estimate `seen[0]` of precision `seen[1]`, and a
     prior whose mean is the multiplier times `seen[2]`, and whose sd is the multiplier times `own`."""
@@ -179,7 +179,7 @@ def _draw_multiplier(seen: Floats, start: float, own: float, scale: float, gener
     return start
 
 
-@compiled
+@compiled_part
 def _draw_spread(
     roots: Floats, scale: float, state: State, room: Room, at: int, generator: Generator
 ) -> None:
@@ -232,7 +232,7 @@ def _draw_spread(
     _subtract(room.residuals, roots, at, seen, 3)
 
 
-@compiled
+@compiled_part
 def _draw_covariance(scales: Floats, state: State, room: Room, generator: Generator) -> None:
     """The covariance given the deviations, and then the multipliers given that."""
     scatter, bartlett, vector, precisions = room.matrix, room.spare, room.vector, room.second
@@ -259,7 +259,7 @@ def _draw_covariance(scales: Floats, state: State, room: Room, generator: Genera
         multipliers[row] = math.sqrt(2 * generator.standard_gamma((varying + 2) / 2) / rate)
 
 
-@compiled
+@compiled_part
 def _draw_noise(
     model: Model, noise: Floats, variances: Floats, residuals: Floats, generator: Generator
 ) -> None:

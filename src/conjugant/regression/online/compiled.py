@@ -6,7 +6,7 @@ The cross-products of [features, response] are held as Uᵀ diag(d) U, with U un
 import numpy as np
 
 from conjugant.arrays import Floats
-from conjugant.compiler import compiled
+from conjugant.compiler import compiled, compiled_part
 
 # The rows of the state: these, then U, then the extra rows.
 ROW, ORIGIN, CONSTANT, KEPT, WORK, DIAGONAL, SCALARS, FACTOR = range(8)
@@ -18,7 +18,7 @@ LANES = 16
 _LARGEST = 1e120
 
 
-@compiled
+@compiled_part
 def _load(state: Floats, response: float) -> bool:
     """Put the row, shifted as `Frame.shift` does, in the work row. False if a value cannot be used."""
     width = int(state[SCALARS, WIDTH])
@@ -32,7 +32,7 @@ def _load(state: Floats, response: float) -> bool:
     return size <= _LARGEST
 
 
-@compiled
+@compiled_part
 def _rotate(state: Floats, weight: float) -> None:
     """Add the work row to the factor."""
     width, padded = int(state[SCALARS, WIDTH]), np.uintp(state.shape[1])
@@ -54,7 +54,7 @@ def _rotate(state: Floats, weight: float) -> None:
         state[row, pivot] = 1.0
 
 
-@compiled
+@compiled_part
 def _restore_prior(state: Floats) -> None:
     """Forgetting shrinks the whole factor. Give back the share of the prior that went with it."""
     width, lost = int(state[SCALARS, WIDTH]), 1 - state[SCALARS, PRIOR_SHARE]
@@ -66,7 +66,7 @@ def _restore_prior(state: Floats) -> None:
         state[SCALARS, PRIOR_SHARE] = 1.0
 
 
-@compiled
+@compiled_part
 def _keep_identified(state: Floats) -> float:
     """Clear the work row's dependent features. Returns its squared length along the null directions."""
     width, outside = int(state[SCALARS, WIDTH]), 0.0

@@ -14,17 +14,18 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from conjugant.arrays import Floats
-from conjugant.design import weigh_rows
+from conjugant.design import CleanRows, Missing, weigh_rows
 from conjugant.design.cleaning import holes_in, refuse_infinite_extents
 from conjugant.errors import DataError, InputError, counted, listing
 from conjugant.expressions import names_in
-from conjugant.fit import whole
+from conjugant.fit import Provenance, whole
 from conjugant.parallel import one_blas_thread, spans
 from conjugant.randomness import Seed, generator_from
 from conjugant.regression.online.rotations import CONJUGATE, state_of
 from conjugant.regression.online.rows import Encoder, Reader, as_batch, is_plain, value_of
 from conjugant.regression.prediction import Target, forecast_batch
 from conjugant.regression.statistics import Statistics, reduce_batch
+from conjugant.tables import Batch
 
 if TYPE_CHECKING:
     from conjugant.regression.fit import RegressionFit
@@ -32,7 +33,7 @@ if TYPE_CHECKING:
 _LOG_ROWS, _LOG_CELLS, _FIRST_LOG_ROWS = 16_384, 2**19, 32
 # The batch code judges what is still identified at least this often.
 _LOG_HALF_LIVES = 16
-_NOISE = {"observation": 1.0, "mean": 0.0}
+_ARRAY = np.ndarray
 
 
 def _numbers(x: Any) -> Floats:
@@ -43,6 +44,11 @@ def _numbers(x: Any) -> Floats:
         if row.dtype.kind in "fiubO":
             return row.astype(float, copy=False)
     raise DataError("x must be one row of real numbers.")
+
+
+def _is_usual(state: Floats) -> bool:
+    """Whether a row can wait in the log, where there is no factor to rotate it into."""
+    return bool(np.abs(state).max() < 1e120 and 0 < state[0, -2:].min() <= state[0, -2:].max() < 1e15)
 
 
 def _is_named(x: Any) -> bool:
@@ -72,7 +78,8 @@ class Online:
         self._responses = Reader({name: design.kinds[name] for name in self._response_names})
         self._weighted = bool(habit.columns or habit.weights)
         self._simple_response = [*self._responses.kinds.values()] == ["number"]
-        self._log = np.empty((0, 0))
+        self._weight_readers = {name: Reader({name: "number"}) for name in habit.columns}
+        self._log, self._provenance, self._warned = np.empty((0, 0)), fit.provenance, False
         self._adopt(fit, fit.statistics)
 
     def _adopt(self, fit: "RegressionFit", statistics: Statistics) -> None:
@@ -84,8 +91,10 @@ class Online:
 
             self._compiled, self._state = compiled, state_of(fit, self._decay)
             self._learn, self._predict = compiled.learn, compiled.predict
+        else:
+            self._state, self._learn = np.zeros((1, width + 3)), _is_usual
         # [features, response, weight, frequency], and [predictors, the response's columns, the same two].
-        self._row = self._state[0, : width + 3] if self._rotating else np.zeros(width + 3)
+        self._row = self._state[0, : width + 3]
         self._row[: design.intercept] = 1
         count = len(self._predictors.kinds)
         self._inputs = (
@@ -96,7 +105,8 @@ class Online:
         self._cells: Any = self._inputs.data
         self._x_cells: Any = self._x.data if self._shape else None
         self._encoder = None if self._plain else Encoder(fit.layout, self._predictors)
-        self._deficient = bool(fit.posterior.solution.null.size)
+        self._deficient = self._rotating and bool(fit.posterior.solution.null.size)
+        self._size, self._encoded = len(self._inputs), b"none"
         # The first rows show where the data lie, so they are not kept waiting.
         most: float = _LOG_ROWS if statistics.rows else _FIRST_LOG_ROWS
         most = min(most, _LOG_CELLS // len(self._inputs), _LOG_HALF_LIVES * (self.half_life or math.inf))
@@ -116,41 +126,47 @@ class Online:
         return whole(self._statistics.rows + self._log[: self._count, -1].sum())
 
     def _read(self, x: Any) -> None:
-        if type(x) is np.ndarray:
-            try:
-                self._x_cells[:] = x
-                return
-            except (TypeError, ValueError, NotImplementedError):
-                pass
-        if self._shape is None or type(x) is dict or _is_named(x):
+        if type(x) is dict or self._shape is None or _is_named(x):
             self._predictors.read(x, self._x)
-        else:
-            row = _numbers(x)
-            if row.shape not in (self._shape, (1, *self._shape)):
-                raise DataError(
-                    f"x must be one row of {counted(self._shape[0], 'feature')} "
-                    f"({listing(self._predictors.names)}); its shape is {row.shape}."
-                )
-            self._x[...] = row
+            return
+        row = x if type(x) is np.ndarray and x.dtype.kind in "fiub" else _numbers(x)
+        if row.shape != self._shape and row.shape != (1, *self._shape):
+            raise DataError(
+                f"x must be one row of {counted(self._shape[0], 'feature')} "
+                f"({listing(self._predictors.names)}); its shape is {row.shape}."
+            )
+        self._x[...] = row
 
     def _encode(self, encoder: Encoder, learning: bool) -> bool:
         """Compute the row from the inputs. False for a new level."""
-        cells = dict(zip(self._predictors.names, self._x.tolist(), strict=True))
-        if learning:
-            responses = dict(zip(self._response_names, self._y.tolist(), strict=True))
-            self._row[-3:] = value_of(self._fit.design.response.node, responses), *self._cells[-2:]
-            # Arithmetic can hide an infinity, as 1 / x does.
-            if not np.abs(self._inputs).max() < 1e120:
+        # A row is usually predicted and then learned.
+        if (inputs := self._x.tobytes()) != self._encoded:
+            self._encoded = b"none"
+            if not encoder.fill(self._x.tolist(), self._row):
                 return False
-        return encoder.fill(cells, self._row)
+            self._encoded = inputs
+        if learning:
+            *values, weight, frequency = self._inputs.tolist()
+            responses = dict(zip(self._response_names, values[len(self._x) :], strict=True))
+            self._row[-3:] = value_of(self._fit.design.response.node, responses), weight, frequency
+            # Arithmetic can hide an infinity, as 1 / x does.
+            return bool(sum(map(abs, values)) < 1e120)
+        return True
 
     def update(self, x: Any, y: Any = None, *, weight: float | None = None) -> None:
         """Add one row, whose response column holds `y`. If `y` is unset, `x` has that column too.
 
-        `weight` scales the row's precision. A row with a missing or infinite value is refused, and a
-        refused row changes nothing.
+        `weight` scales the row's precision. A row with a missing value is dropped and counted, as in a
+        batch. A refused row changes nothing.
         """
-        self._read(x)
+        # Written out here and in `predict`, since one more call would be a twentieth of the time.
+        if type(x) is _ARRAY:
+            try:
+                self._x_cells[:] = x
+            except (TypeError, ValueError, NotImplementedError):
+                self._read(x)
+        else:
+            self._read(x)
         cells = self._cells
         if isinstance(y, float) and self._simple_response:
             cells[-3] = y
@@ -161,18 +177,27 @@ class Online:
         else:
             self._read_weights(x, weight)
 
-        count, size = self._count, len(cells)
-        self._log_cells[count * size : (count + 1) * size] = cells
+        count = self._count
+        self._log_cells[(start := count * self._size) : start + self._size] = cells
         if (
             count + 1 < self._capacity
-            and self._rotating
             and (self._encoder is None or self._encode(self._encoder, True))
             and not (self._deficient and math.isnan(self._predict(self._state, 0.0)[0]))
             and self._learn(self._state)
         ):
             self._count = count + 1
+        elif np.isnan(self._inputs).any():
+            self._drop()
         elif cells[-2] != 0 and cells[-1] != 0:
             self._absorb(count + 1)
+
+    def _drop(self) -> None:
+        """Count the row just read, which has a missing value; or refuse it, if the fit does so."""
+        clean = self._cleaned(self._inputs[None].copy(), 1.0, self._fit.habit.missing)[1]
+        dropped = Provenance(clean.dropped, clean.incomplete)
+        if not self._warned:
+            dropped.warn_of_dropped()
+        self._provenance, self._warned = self._provenance.merge(dropped), self._warned or bool(clean.dropped)
 
     def _read_response(self, x: Any, y: Any) -> None:
         names = self._response_names
@@ -190,7 +215,7 @@ class Online:
             raise DataError(f"weight must be a number; it was {weight!r}.")
         for place, given in ((-2, weighting.weights), (-1, weighting.frequencies)):
             if isinstance(given, str):
-                Reader({given: "number"}).read(x, self._inputs[place:])
+                self._weight_readers[given].read(x, self._inputs[place:])
             else:
                 self._inputs[place] = 1.0 if given is None else given
 
@@ -201,43 +226,56 @@ class Online:
             fit, statistics = self._fit, self._with_log(count) if count else self._statistics
             # A mixture is costly to solve, so that waits for a question, or for a level that it may refuse.
             if self._rotating or solve or statistics.cells != fit.statistics.cells:
-                fit = fit.with_statistics(statistics, fit.provenance)
+                fit = fit.with_statistics(statistics, self._provenance)
             self._adopt(fit, statistics)
+
+    def _cleaned(self, log: Floats, discounts: Any, missing: Missing) -> tuple[Batch, CleanRows, Any]:
+        """Rows of the log as a batch, with their weights and their columns' extents."""
+        batch = as_batch(
+            self._predictors.columns(log) | self._responses.columns(log[:, len(self._x) :]), len(log)
+        )
+        holes, extents = holes_in(batch, self._fit.design.kinds)
+        weights, repeats = (
+            None if (each == 1).all() else each for each in (log[:, -2], log[:, -1] * discounts)
+        )
+        clean = weigh_rows(len(log), holes, weights, repeats, missing, batch.place)
+        refuse_infinite_extents(batch, extents)
+        for name, extent in extents.items() if repeats is not None else ():
+            extent[2] = np.asarray(batch.columns[name]) @ repeats
+        return batch, clean, extents
 
     def _with_log(self, count: int) -> Statistics:
         fit, log = self._fit, np.empty((count, self._log.shape[1]), order="F")
         for span in spans(0, count, 256):
             log[span] = self._log[span]
-        columns = self._predictors.columns(log) | self._responses.columns(log[:, len(self._x) :])
-        batch = as_batch(columns, count)
-        holes, extents = holes_in(batch, fit.design.kinds)
-        discounts = self._decay ** np.arange(count - 1.0, -1, -1)
-        weights, repeats = (
-            None if (each == 1).all() else each for each in (log[:, -2], log[:, -1] * discounts)
-        )
-        clean = weigh_rows(count, holes, weights, repeats, "error", batch.place)
-        refuse_infinite_extents(batch, extents)
-        for name, extent in extents.items() if repeats is not None else ():
-            extent[2] = np.asarray(columns[name]) @ repeats
+        discounts = 1.0 if self.half_life is None else self._decay ** np.arange(count - 1.0, -1, -1)
+        batch, clean, extents = self._cleaned(log, discounts, "error")
         new = replace(reduce_batch(fit.design, batch, clean, extents), seen=float(log[:, -1].sum()))
         return self._statistics.forget(self._decay**count).merge(new, fit.design)
 
     def snapshot(self) -> "RegressionFit":
         """The fit to the rows so far, which later updates leave alone."""
-        if self._count or self._statistics is not self._fit.statistics:
+        fit = self._fit
+        if self._count or self._statistics is not fit.statistics or self._provenance is not fit.provenance:
             self._absorb(self._count, solve=True)
         return self._fit
 
     def predict(self, x: Any, *, target: Target = "observation") -> tuple[float, float]:
         """The (mean, sd) of a new row, as `snapshot().predict` gives them. `target="mean"` has no noise."""
-        self._read(x)
+        if type(x) is _ARRAY:
+            try:
+                self._x_cells[:] = x
+            except (TypeError, ValueError, NotImplementedError):
+                self._read(x)
+        else:
+            self._read(x)
         encoder = self._encoder
         if (
             self._rotating
-            and target in _NOISE
+            and (target == "observation" or target == "mean")
             and (encoder is None or (self._encode(encoder, False) and not encoder.remote))
         ):
-            answer = self._predict(self._state, _NOISE[target])
+            answer = self._predict(self._state, 1.0 if target == "observation" else 0.0)
             if answer[1] < math.inf:
                 return answer
         batch = as_batch(self._predictors.columns(self._x.copy()[None]), 1)

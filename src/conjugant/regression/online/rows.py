@@ -1,7 +1,8 @@
 """One row's inputs as numbers, and its features, without the fixed costs of reading a table."""
 
+import math
 import struct
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from functools import cache
 from operator import itemgetter
 from typing import Any
@@ -123,49 +124,80 @@ class Encoder:
 
     def __init__(self, layout: Layout, reader: Reader) -> None:
         self._design, self._reader = layout.design, reader
-        self._indicators = {
+        self._levels = {
             index: {level: code for code, level in enumerate(levels)}
             for index, levels in layout.levels.items()
         }
+        self._codes: dict[tuple[int, float], int] = {}
+        self._width = len(layout.names)
+        self._pack = struct.Struct(f"{self._width}d").pack_into
+        # For each piece: its first coefficient, and each variable's (number, stride, levels left out).
+        self._pieces, start = [], int(self._design.intercept)
+        for piece in self._design.pieces:
+            steps, stride = [], 1
+            for index in piece.variables:
+                steps.append((index, stride, skipped := int(index in piece.reduced)))
+                factor = index in self._levels
+                stride *= (
+                    max(len(self._levels[index]) - skipped, 0)
+                    if factor
+                    else self._design.variables[index].width
+                )
+            self._pieces.append((start, steps))
+            start += stride
         # Whether the last row lay past the range of a localised basis, where the band is widened.
         self.remote = False
 
-    def fill(self, cells: Mapping[str, float], features: Floats) -> bool:
-        """Write the features after the intercept. False for a level that the layout lacks."""
-        design, self.remote = self._design, False
+    def fill(self, inputs: list[float], features: Floats) -> bool:
+        """Write the features of the reader's `inputs`. False for a level that the layout lacks."""
+        cells, self.remote = dict(zip(self._reader.names, inputs, strict=True)), False
+        # A number, a level's code, or a basis's list of numbers.
         values: list[Any] = []
-        for index, variable in enumerate(design.variables):
+        for index, variable in enumerate(self._design.variables):
             value: Any = value_of(variable.argument, cells)
             if variable.factor:
-                if (value := self._indicators[index].get(self._level(variable.argument, value))) is None:
+                if (value := self._code(index, value)) is None:
                     return False
             elif basis := variable.basis:
                 if isinstance(basis, Localised) and basis.range:
                     self.remote |= not basis.range[0] <= value <= basis.range[1]
                 with np.errstate(over="ignore", invalid="ignore"):
                     value = basis.features(np.array([value]))[0].tolist()
-            else:
-                value = [value]
             values.append(value)
 
-        row: list[float] = []
-        for piece in design.pieces:
-            product: Sequence[float] = ()
-            for position, index in enumerate(piece.variables):
-                factor = values[index]
-                if index in self._indicators:
-                    factor = [0.0] * len(self._indicators[index])
-                    factor[values[index]] = 1.0
-                    factor = factor[index in piece.reduced :]
-                product = [left * right for right in factor for left in product] if position else factor
-            row += product
-        features[design.intercept : design.intercept + len(row)] = row
+        row = [1.0] * self._design.intercept + [0.0] * (self._width - self._design.intercept)
+        for start, steps in self._pieces:
+            place, product, spread = start, 1.0, [(0, 1.0)]
+            for index, stride, skipped in steps:
+                if type(value := values[index]) is float:
+                    product *= value
+                elif type(value) is list:
+                    spread = [
+                        (at + stride * step, each * more)
+                        for step, more in enumerate(value)
+                        for at, each in spread
+                    ]
+                elif value < skipped:
+                    break
+                else:
+                    place += stride * (value - skipped)
+            else:
+                for at, each in spread:
+                    row[place + at] = product * each
+        self._pack(features.data, 0, *row)
         return True
 
-    def _level(self, argument: Node, value: float) -> str:
-        if value != value:
-            return ""
+    def _code(self, index: int, value: float) -> int | None:
+        """The place among a factor's levels of its argument's `value`."""
+        if (code := self._codes.get((index, value))) is not None or math.isnan(value):
+            return code
+        argument = self._design.variables[index].argument
         kind = self._design.kinds[argument.name] if isinstance(argument, Name) else "number"
-        if kind == "text":
-            return self._reader.levels[int(value)]
-        return number_labels(np.array([value]), kind).levels[0]
+        level = (
+            self._reader.levels[int(value)]
+            if kind == "text"
+            else number_labels(np.array([value]), kind).levels[0]
+        )
+        if (code := self._levels[index].get(level)) is not None:
+            self._codes[index, value] = code
+        return code
