@@ -118,6 +118,8 @@ def test_names_match_in_any_case_and_a_typo_gets_the_nearest(save, load):
         ("tags,n\na;b,1\nc;d,2\n", {"tags": ["a;b", "c;d"], "n": [1, 2]}),
         ("size (cm, dry);n\n1,5;1\n2,5;2\n", {"size (cm, dry)": [1.5, 2.5], "n": [1, 2]}),
         ("who;x\nSt. Ives;1,5\nA.B.;2\n", {"who": ["St. Ives", "A.B."], "x": [1.5, 2]}),
+        ('x,y\n"a","b"\n"",""\n"""",""\n', {"x": ["a", '"'], "y": ["b", None]}),
+        ('x,y\n"a","b"\n"",""\n"c","d"\n', {"x": ["a", "c"], "y": ["b", "d"]}),
         ("x,y\n", {"x": [], "y": []}),
         ("x,y\ninf,1e3\n-Inf,+2\n", {"x": [float("inf"), float("-inf")], "y": [1000, 2]}),
     ],

@@ -18,6 +18,10 @@ Columns = dict[int, pl.Series]
 _MASK = "\x1f"
 
 
+def _filled(column: pl.Series, rows: int) -> bool:
+    return column.count() == rows and not (column.dtype == pl.String and (column == "").any())
+
+
 class BlockParser:
     """Turns `Records` into columns: Float64 for those in `marks` that hold only numbers, else String."""
 
@@ -34,7 +38,7 @@ class BlockParser:
             # With the right number of separators in all, and a last cell on each line, no row can be long.
             if count_byte(found.data, ord(layout.separator)) == len(found.lines) * (layout.width - 1):
                 columns = self._typed(found, positions, marks)
-            if columns is not None and columns[layout.width - 1].count() == len(found.lines):
+            if columns is not None and _filled(columns[layout.width - 1], len(found.lines)):
                 return found, columns
         checked = check(found, layout)
         if not positions or not checked.lines:

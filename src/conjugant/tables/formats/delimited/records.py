@@ -115,12 +115,15 @@ def _trimmed(found: Records, layout: Layout) -> Records | None:
         outside = ~(np.logical_xor.accumulate(is_quote) | is_quote)
         if not (row_ends := outside[marks == _NEWLINE]).all():
             lines = [lines[0], *(lines[0] + 1 + np.flatnonzero(row_ends)[:-1]).tolist()]
+        quotes = np.diff(np.cumsum(is_quote, dtype=np.int32)[outside & (marks == _NEWLINE)], prepend=0)
         places, marks = places[outside], marks[outside]
     last_marks = np.flatnonzero(marks == _NEWLINE)
     cells, ends = np.diff(last_marks, prepend=-1), places.take(last_marks)
     lengths, returns = np.diff(ends, prepend=-1), raw.take(ends - 1) == _RETURN
     # In a table of one column, an empty line is how a missing cell is written.
     empty = (lengths - returns == cells) & (width > 1)
+    if quoted and (~empty & (lengths - returns - quotes == cells) & (width > 1)).any():
+        return None  # Only the csv module can tell whether "","" is empty.
     emptied = empty & (cells >= width) & (not layout.keep_empty_rows)
     kept = ~(emptied | (empty & (cells < width)))
     if kept.all() and (cells == width).all():
