@@ -10,7 +10,7 @@ LEVELS = 5_000
 # A posterior holds a few matrices of features x features numbers: 800 MB each at this limit.
 FEATURES = 10_000
 STATISTICS_CELLS = 150_000_000
-ARMS = 10_000
+ARMS = 5_000
 CATEGORIES = 1_000_000
 COUNT_CELLS = 20_000_000
 NORMAL_COLUMNS = 5_000

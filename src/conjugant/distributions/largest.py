@@ -117,19 +117,20 @@ def largest_beta(a: Floats, b: Floats, lattice: bool = True) -> tuple[Floats, Fl
         return np.concatenate([_leading(odds.log_density(points), log_cdfs, copies), loss[None]])
 
     starts, stops = odds.span()
-    start, stop = starts.min(), stops.max()
+    start, stop, hopeless = starts.min(), stops.max(), -np.inf
     if len(a) > _FEW_BETAS:
         # Nothing leads where no float holds the chance that all are below.
-        probes = np.linspace(start, odds.mode.max(), 24)
+        probes = np.linspace(odds.mode.min(), odds.mode.max(), 24)
         log_chances = copies @ np.log(np.maximum(odds.tails(probes)[0], _LEAST_FLOAT))
-        start = min(probes[log_chances < -800].max(initial=start), starts[best, 0])
+        hopeless = probes[log_chances < -800].max(initial=hopeless)
+        start = min(max(start, hopeless), starts[best, 0])
     # The largest of many is narrower than any one of them.
     step = 0.42 * min(odds.scale.min(), 0.4) / math.sqrt(1 + math.log(len(pairs)))
     found = integrate_evenly(integrand, start, stop, step) if lattice else None
     if found is None:
         ladders = [LogOdds(*pair).marks() for pair in repeats]
         # Below the start of the favourite's ladder, it is surely above the node.
-        marks = np.maximum(np.concatenate(ladders), ladders[best][0])
+        marks = np.append(np.maximum(np.concatenate(ladders), max(ladders[best][0], hopeless)), ladders[best])
         found = integrate(integrand, marks, len(a) + 1)
     # Any other loses the favourite's loss and the gap between their means: a sum, which keeps its digits.
     gaps = (a[best] * b - a * b[best]) / ((a + b) * (a[best] + b[best]))

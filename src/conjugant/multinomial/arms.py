@@ -21,6 +21,8 @@ from conjugant.randomness import Seed, generator_from
 _FEWEST_DRAWS = 10_000
 # Past this many arms, there are fewer draws, in proportion.
 _MANY = 200
+# With three values an interval has an exact form, which takes too long for more arms than this.
+_FEW = 20
 
 
 class Arms(ABC):
@@ -134,7 +136,8 @@ class ManyValued(Arms):
     """Means and standard deviations are exact, and the rest comes from one set of draws."""
 
     def interval(self, level: float) -> tuple[Floats, Floats]:
-        ends = {arm: self.distribution(arm).interval(level) for arm in set(self._alike)}
+        each = self.distribution if len(self.masses) <= _FEW else lambda arm: Simulated(self._draws[arm])
+        ends = {arm: each(arm).interval(level) for arm in set(self._alike)}
         lower, upper = np.array([ends[arm] for arm in self._alike]).T
         return lower, upper
 
