@@ -41,7 +41,7 @@ def test_read_only_install_and_home_folders():
     shutil.copytree(Path(cj.__file__).parent, "installed/conjugant", ignore=shutil.ignore_patterns("*.nb?"))
     Path("home").mkdir()
     table().to_csv("rows.csv", index=False)
-    for folder in [Path("home"), *Path("installed").rglob("")]:
+    for folder in [Path("home"), *filter(Path.is_dir, Path("installed").rglob("*"))]:
         folder.chmod(0o555)
     assert "60 used" in Child(run_installed).result()
     assert cj.load("fit.cj").rows == 60
