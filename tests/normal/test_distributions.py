@@ -180,3 +180,13 @@ def test_many_correlations_are_summarised_as_each_would_be():
         alone = cj.distributions.Correlation(centres[place], 30)
         assert_allclose(alone.cdf([together["lower"][place], together["upper"][place]]), [0.005, 0.995])
         assert together["sd"][place] == pytest.approx(alone.std())
+
+
+def test_many_draws_are_distinct_and_the_same_on_any_number_of_cores(monkeypatch):
+    t, found = cj.distributions.MultivariateT([1, 2], [[4, 1], [1, 1]], 5), []
+    for cores in (1, 3):
+        monkeypatch.setattr("conjugant.parallel.core_count", lambda cores=cores: cores)
+        found.append(t.rvs(150_000, rng=0)[:, 0])
+    assert np.array_equal(*found)
+    assert len(np.unique(found[0])) == 150_000
+    assert stats.kstest(found[0], stats.t(5, 1, 2).cdf).pvalue > 1e-3

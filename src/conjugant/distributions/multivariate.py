@@ -178,12 +178,22 @@ class MultivariateT:
     def rvs(self, size: Size = None, rng: Seed = None, *, random_state: Seed = None) -> Floats:
         """Random points (*size, p). `random_state` is SciPy's name for `rng`."""
         generator = generator_from(random_state if rng is None else rng)
-        shape = shape_of(size, self.dimension)
-        noise: Floats = generator.standard_normal((*shape, self.dimension)) @ self.factor
-        if math.isfinite(self.df):
-            noise /= np.sqrt(generator.chisquare(self.df, (*shape, 1)) / self.df)
-        noise += self.location
-        return noise
+        points = np.empty((*shape_of(size, self.dimension), self.dimension))
+        rows = points.reshape(-1, self.dimension)
+        blocks = spans(0, len(rows), max(_BLOCK_CELLS // self.dimension, 1024))
+        # Each block has a stream of its own, so that it does not matter which thread fills it.
+        seeds = generator.integers(2**63, size=(len(blocks), 2))
+
+        def fill(number: int) -> None:
+            block = rows[blocks[number]]
+            own = np.random.Generator(np.random.SFC64(seeds[number])) if number else generator
+            np.matmul(own.standard_normal(block.shape), self.factor, out=block)
+            if math.isfinite(self.df):
+                block /= np.sqrt(own.chisquare(self.df, (len(block), 1)) / self.df)
+            block += self.location
+
+        in_threads(fill, range(len(blocks)))
+        return points
 
     def __repr__(self) -> str:
         df = f", df {self.df:g}" if math.isfinite(self.df) else ""
