@@ -91,7 +91,7 @@ class FamilyContract(FitContract):
                 fitted.sample(5, rng)
         assert fitted.sample(0).shape == (0, fitted.sample(1).shape[1])
 
-    @pytest.mark.parametrize("method", ["estimate", "prob", "update", "merge", "report", "plot"])
+    @pytest.mark.parametrize("method", ["estimate", "prob", "update", "merge", "save", "report", "plot"])
     def test_an_argument_of_the_wrong_type_is_refused(self, fitted, method):
         for wrong in (3.5, object(), [1, 2], *[None] * (method != "plot")):
             with pytest.raises(cj.ConjugantError):
