@@ -19,10 +19,6 @@ def _values(row: Sequence[str]) -> int:
     return sum(text_kind(text) != "text" or text.lower() in MISSING_WORDS for text in texts)
 
 
-def _blanks(row: Sequence[str]) -> int:
-    return [*map(str.strip, row)].count("")
-
-
 def is_comment(row: Sequence[str], width: int) -> bool:
     """Whether a row is a remark. "# of visits" may head a column, so a row of the right width is not."""
     return 0 < len(row) != width and row[0][:2].strip() in ("#", "##")
@@ -30,7 +26,9 @@ def is_comment(row: Sequence[str], width: int) -> bool:
 
 def find_header(rows: Sequence[Sequence[str]], title: str) -> int:
     """Which row names the columns. Titles above it fill fewer cells than the rows of the table do."""
-    filled = {at: count for at, row in enumerate(rows) if (count := len(row) - _blanks(row))}
+    filled = {
+        at: count for at, row in enumerate(rows) if (count := len(row) - [*map(str.strip, row)].count(""))
+    }
     if not filled:
         raise DataError(f"{title} is empty: line 1 should name the columns.")
     width = median_high(len(rows[at]) for at in filled)

@@ -57,9 +57,11 @@ def number_readings(text: str) -> Readings:
 
 def plain_numbers(texts: Sequence[str], mark: str | None) -> Floats | None:
     """Stripped texts as numbers in one step, if all are missing or have only digits, signs and the `mark`."""
-    lines = "\n".join(["nan" if text.lower() in MISSING_WORDS else text for text in texts])
-    if lines.encode(errors="replace").translate(None, f"0123456789+-eEna\n{mark or ''}".encode()):
-        return None
+    allowed, lines = f"0123456789+-eE\n{mark or ''}".encode(), "\n".join(texts)
+    if "" in texts or "." in texts or lines.encode(errors="replace").translate(None, allowed):
+        lines = "\n".join(["nan" if text.lower() in MISSING_WORDS else text for text in texts])
+        if lines.encode(errors="replace").translate(None, allowed + b"na"):
+            return None
     try:
         return np.array(lines.replace(",", ".").split("\n"), dtype=np.float64).reshape(len(texts))
     except ValueError:

@@ -32,7 +32,7 @@ from conjugant.tables.formats.totals import is_total, skipped_total
 from conjugant.tables.options import ReadOptions, option
 from conjugant.tables.table import Cells, Chunk, Labels, Marks, Table, Untyped
 from conjugant.tables.values.labels import text_labels
-from conjugant.tables.values.numerals import MISSING_WORDS
+from conjugant.tables.values.numerals import MISSING_WORDS, plain_numbers
 
 if TYPE_CHECKING:
     import polars as pl
@@ -187,15 +187,21 @@ class DelimitedTable(Table):
     def _read(self, found: Records, positions: Sequence[int], marks: Marks) -> tuple[Records, list[Chunk]]:
         if found.last and len(found.data) <= SMALL_BYTES:
             with suppress(csv.Error):
-                return self._read_small(found, positions)
+                return self._read_small(found, positions, marks)
         return self._parser.chunks(found, positions, marks)
 
-    def _read_small(self, found: Records, positions: Sequence[int]) -> tuple[Records, list[Chunk]]:
+    def _read_small(
+        self, found: Records, positions: Sequence[int], marks: Marks
+    ) -> tuple[Records, list[Chunk]]:
         decode(found.data, self.title, found.lines[0] if found.lines else 1)
         found = check(found, self._layout)
         lines = io.StringIO(found.data.decode(), newline="\n")
         rows = [row or [""] for row in csv.reader(lines, delimiter=self._layout.separator)]
-        columns = {at: Cells("text", text_labels([row[at] for row in rows])) for at in positions}
+        columns = {}
+        for at in positions:
+            texts = [row[at] for row in rows]
+            numbers = plain_numbers(texts, marks[at]) if at in marks else None
+            columns[at] = Cells("text", text_labels(texts)) if numbers is None else Cells("number", numbers)
         return found, [Chunk(columns, len(rows), self._layout.places(found.lines))] if rows else []
 
     def _tally(self, found: Records, positions: Sequence[int], marks: Marks) -> tuple[Records, list[Chunk]]:
