@@ -181,6 +181,11 @@ def test_intervals_are_the_quantiles_of_heavy_tailed_mixtures(target, level):
     np.testing.assert_allclose(table["sd"], distribution.std())
 
 
+def test_a_line_through_the_origin_is_certain_there():
+    table = pooled(stores(4, 10), "y ~ 0 + x").predict({"store": ["s0", "new"], "x": [0, 0]}, target="mean")
+    assert (table.iloc[:, :4] == 0).all(axis=None)
+
+
 def test_one_group_answers_as_a_regression_does():
     data = stores(6, 15)
     fit = pooled(data)

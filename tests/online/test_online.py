@@ -168,6 +168,8 @@ def test_samples_have_the_posterior_mean_and_covariance(prior):
         ({"x": 1.0, "g": "a"}, {}, "needs the response"),
         ({"x": 1.0, "g": "a"}, {"y": [1, 2]}, "one value"),
         ({"x": 1.0, "g": "a", "y": 1.0}, {"weight": -1}, "negative"),
+        ({"x": 1.0, "g": "a", "y": 1.0}, {"weight": 10**400}, "finite"),
+        ({"x": 1.0, "g": "a"}, {"y": [[1], [1, 2]]}, "one value"),
         ({"x": 1.0, "g": "new", "y": 1.0}, {}, "says nothing about g.new."),
     ],
 )

@@ -315,6 +315,7 @@ class TestSelect:
         assert selection.prob("x2 > 0") + selection.prob("x2 < 0") == pytest.approx(included)
         estimate, row = selection.estimate("x2"), selection.summary().loc["x2"]
         assert list(estimate.summary().values()) == pytest.approx(row[:4].tolist(), rel=1e-4)
+        assert estimate.ppf([0, 1]).tolist() == [-np.inf, np.inf]
         assert (estimate.rvs(10_000, 0) != 0).mean() == pytest.approx(included, abs=0.02)
         assert selection.estimate("x0 * x2", rng=0).cdf(0) == pytest.approx(estimate.cdf(0), abs=0.01)
 

@@ -3,14 +3,15 @@
 import copy
 from collections.abc import Callable, Mapping
 from functools import cached_property
+from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from conjugant.arrays import Floats
 from conjugant.distributions import Distribution
-from conjugant.errors import counted, listing
-from conjugant.fit import Inference, draw_count
+from conjugant.errors import InputError, counted, listing
+from conjugant.fit import Inference
 from conjugant.regression.choosing.averaging import (
     AveragedCoefficients,
     AveragedMoments,
@@ -84,7 +85,9 @@ class Selection(Inference):
         number of terms as `size`, the `terms`, and a `formula` that `regress` takes."""
         import pandas as pd
 
-        numbers, space, design = self._explored.best(draw_count(top)), self._space, self._whole.design
+        if isinstance(top, bool) or not isinstance(top, Integral) or top < 0:
+            raise InputError(f"top must be a whole number of models, not {top!r}.")
+        numbers, space, design = self._explored.best(int(top)), self._space, self._whole.design
         models = self._explored.models(numbers)
         sizes, shares = measure(space, models)
         evidence = self._explored.scores.log_bayes_factors(sizes, shares)

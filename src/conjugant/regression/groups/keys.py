@@ -107,7 +107,9 @@ class Groups:
     def find(self, group: Any) -> int:
         """The position of a group, given as it would stand in the data; a tuple for several columns."""
         cells = group if isinstance(group, tuple) else (group,)
-        if len(cells) != len(self.by) or any(np.ndim(cell) for cell in cells):
+        if len(cells) != len(self.by) or any(
+            isinstance(cell, list | tuple) or np.ndim(cell) for cell in cells
+        ):
             raise UnknownGroupError(
                 f"A group is one value for each of {listing(list(self.by))}, not {group!r}."
             )

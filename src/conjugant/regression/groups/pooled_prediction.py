@@ -39,7 +39,8 @@ class _Normals(Mixture):
         gaps, wanted = location - mean[:, None], special.ndtri(tail_of(level))
         sd = np.sqrt((squared_norms(gaps) + squared_norms(scale)) / len(self.weights))
         # In units of the sd, single precision is ample.
-        inverse, scores = (sd[:, None] / scale).astype(np.float32), (gaps / scale).astype(np.float32)
+        with np.errstate(all="ignore"):
+            inverse, scores = (sd[:, None] / scale).astype(np.float32), (gaps / scale).astype(np.float32)
         ends = []
         for sign in (1, -1):
             # Newton's method on the normal score of the tail, which is almost linear.

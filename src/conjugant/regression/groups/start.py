@@ -1,6 +1,6 @@
 """The first fit by group, from the options of `regress`."""
 
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from typing import Any
 
 from conjugant.design import Weighting, design_for
@@ -19,7 +19,7 @@ def pooling_of(
     by: Any, pool: bool, noise: Noise | None, draws: int | None, chains: int | None, rng: Seed
 ) -> Pooling | None:
     """The options of a pooled fit, which are refused where they would have no effect."""
-    if pool not in (True, False):
+    if not isinstance(pool, Hashable) or pool not in (True, False):
         raise InputError(f"pool must be True or False, not {pool!r}.")
     if pool and by is None:
         raise InputError("Pooling needs groups: name their column with by= (--by on the command line).")

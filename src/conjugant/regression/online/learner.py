@@ -68,7 +68,7 @@ class Online:
         ):
             raise InputError(f"half_life must be a positive number of rows, or None; it was {half_life!r}.")
         self.half_life = half_life
-        self._decay = 0.5 ** (1 / float(half_life or math.inf))
+        self._decay = 0.5 ** (1 / float(min(half_life or math.inf, 1e300)))
         design, habit = fit.design, fit.habit
         self._plain, self._rotating = is_plain(design), isinstance(fit.prior, CONJUGATE)
         self._predictors = Reader(design.predictor_kinds)
@@ -205,14 +205,20 @@ class Online:
             raise DataError(f"update needs the response: pass y, or put {listing(names)} in the row.")
         if y is not None and len(names) > 1:
             raise DataError(f"The response is made from {listing(names)}: put them in the row, with no y.")
-        if not isinstance(y, int | None) and np.size(y) != 1:
-            raise DataError(f"y must be one value; its shape is {np.shape(y)}.")
+        if (
+            not isinstance(y, int | None)
+            and (shape := np.shape(np.array(y, object)))
+            and math.prod(shape) != 1
+        ):
+            raise DataError(f"y must be one value; its shape is {shape}.")
         self._responses.read(x if y is None else {names[0]: np.ravel(y)[0] if np.ndim(y) else y}, self._y)
 
     def _read_weights(self, x: Any, weight: Any) -> None:
         weighting = self._fit.habit.with_options(weight, None, None)
-        if weight is not None and (isinstance(weight, bool) or not isinstance(weight, Real)):
-            raise DataError(f"weight must be a number; it was {weight!r}.")
+        if weight is not None and (
+            isinstance(weight, bool) or not isinstance(weight, Real) or abs(weight) > 1e308
+        ):
+            raise DataError(f"weight must be a finite number; it was {weight!r}.")
         for place, given in ((-2, weighting.weights), (-1, weighting.frequencies)):
             if isinstance(given, str):
                 self._weight_readers[given].read(x, self._inputs[place:])
