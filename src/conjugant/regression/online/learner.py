@@ -9,7 +9,7 @@ import math
 from contextlib import suppress
 from dataclasses import replace
 from numbers import Real
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
@@ -216,7 +216,7 @@ class Online:
     def _read_weights(self, x: Any, weight: Any) -> None:
         weighting = self._fit.habit.with_options(weight, None, None)
         if weight is not None and (
-            isinstance(weight, bool) or not isinstance(weight, Real) or abs(weight) > 1e308
+            isinstance(weight, bool) or not isinstance(weight, Real) or abs(cast(float, weight)) > 1e308
         ):
             raise DataError(f"weight must be a finite number; it was {weight!r}.")
         for place, given in ((-2, weighting.weights), (-1, weighting.frequencies)):
