@@ -17,6 +17,8 @@ from hard.processes import PATIENCE, Child, python
 import conjugant as cj
 from conjugant import parallel
 
+CATCH_WARNINGS = warnings.catch_warnings
+
 
 def settings():
     import matplotlib as mpl
@@ -35,6 +37,27 @@ def settings():
     }
 
 
+def settings_once_warm():
+    """pandas' own `catch_warnings` blocks can leave a filter behind where they overlap, so they take turns.
+
+    Conjugant must have none.
+    """
+    turn = threading.RLock()
+
+    class InTurn(CATCH_WARNINGS):
+        def __enter__(self):
+            assert not sys._getframe(1).f_globals["__name__"].startswith("conjugant")
+            turn.acquire()
+            return super().__enter__()
+
+        def __exit__(self, *error):
+            super().__exit__(*error)
+            turn.release()
+
+    warnings.catch_warnings = InTurn
+    return settings()
+
+
 def at_once(work, count=3):
     """The results of `work(number)` in threads that start together and switch often."""
     sys.setswitchinterval(1e-4)
@@ -50,7 +73,7 @@ def fit_in_threads():
         return every_answer() | {"file": numbers(cj.regress("y ~ x * g + day", "rows.csv").summary())}
 
     # Threads come first, so that they race to import and to load the compiled loops too.
-    first, expected, before = at_once(work, 2), work(0), settings()
+    first, expected, before = at_once(work, 2), work(0), settings_once_warm()
     for answers in first + at_once(work):
         for kind in expected:
             np.testing.assert_allclose(answers[kind], expected[kind], rtol=1e-9, err_msg=kind)
@@ -75,7 +98,7 @@ def ask(fit):
 def share_fits():
     for kind in ("factors", "hyper-g", "grouped", "hierarchical", "imputed", "normal-holes", "counts", "ab"):
         expected, shared = np.concatenate(ask(KINDS[kind](table()))), KINDS[kind](table())
-        before = settings()
+        before = settings_once_warm()
         for answers in at_once(lambda _, fit=shared: np.concatenate(ask(fit))):
             np.testing.assert_allclose(answers, expected, rtol=1e-9, err_msg=kind)
         np.testing.assert_equal(settings(), before, err_msg=kind)
@@ -91,7 +114,7 @@ def draw_in_threads():
     mpl.use("agg")
     fit = cj.counts({"a": 3, "b": 5})
     fit.report("alone.html", rng=0)
-    before = settings()
+    before = settings_once_warm()
     at_once(lambda number: (fit.plot(), fit.report(f"{number}.html", rng=0)), 2)
     np.testing.assert_equal(settings(), before)
     assert len({path.read_text() for path in Path().glob("*.html")}) == 1
