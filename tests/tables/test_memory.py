@@ -126,6 +126,11 @@ def test_labels_keep_just_the_digits_that_were_stored(column, label, load):
     assert load({"x": column}, {"x": "text"})["x"] == [label, None]
 
 
+def test_codes_that_recur_only_far_down_are_still_codes():
+    frame = pl.DataFrame({"id": np.arange(150_000) % 50_000 + 100}).cast(pl.String)
+    assert [open_source(data).kind("id") for data in (frame, frame.lazy())] == ["text", "text"]
+
+
 def test_a_large_polars_frame_is_tallied_to_the_same_counts():
     frame = pl.DataFrame({"g": ["a", " a", None, "b", "b"] * 20_000})
     (batch,) = open_source(frame).batches({"g": "text"}, tallied=True)

@@ -13,6 +13,7 @@ from conjugant.tables import forked
 from conjugant.tables.formats.cells import EXACT_INTEGERS, MANY_ROWS, as_cells
 from conjugant.tables.formats.memory import MemoryTable
 from conjugant.tables.table import Cells, Chunk, Labels, Marks, Table, batch_rows
+from conjugant.tables.values.kinds import only_words
 from conjugant.tables.values.labels import relabel, text_labels
 
 if TYPE_CHECKING:
@@ -148,6 +149,12 @@ def tally_chunk(positions: Sequence[int], tally: pl.DataFrame, place: Callable[[
     return Chunk(cells, len(repeats), place, repeats.to_numpy().astype(np.intp))
 
 
+def _words(head: pl.Series) -> list[Cells]:
+    """A column's first rows, if they are words. Whether digits are codes depends on how often they recur."""
+    cells = polars_cells(head)
+    return [cells] if isinstance(cells.values, Labels) and only_words(cells.values.levels[:200]) else []
+
+
 class FrameTable(MemoryTable):
     """A polars frame."""
 
@@ -158,7 +165,7 @@ class FrameTable(MemoryTable):
     def samples(self, position: int) -> Iterator[Cells]:
         column = self._frame.to_series(position)
         if len(column) > _SAMPLE_ROWS and position not in self._cells:
-            yield polars_cells(column.head(_SAMPLE_ROWS))
+            yield from _words(column.head(_SAMPLE_ROWS))
         yield self.cells(position)
 
     def tallied_chunks(self, positions: Sequence[int], marks: Marks) -> Iterator[Chunk]:
@@ -188,8 +195,10 @@ class LazyTable(Table):
             return
         with reading(self.title):
             head = self._query.select(pl.nth(position)).head(_SAMPLE_ROWS).collect().to_series()
-        yield polars_cells(self._finished(position, head))
-        if len(head) == _SAMPLE_ROWS:
+        if len(head) < _SAMPLE_ROWS:
+            yield polars_cells(self._finished(position, head))
+        else:
+            yield from _words(self._finished(position, head))
             yield from super().samples(position)
 
     def _finished(self, position: int, column: pl.Series) -> pl.Series:
