@@ -41,6 +41,11 @@ def job_select():
     yield Result(job, seconds["fixed"], "a Cholesky for each model", elapsed, 250 / 3)
     yield Result("The same under ZellnerSiow", seconds["default"], "our GPrior", seconds["fixed"], 1 / 3)
 
+    seconds, _ = median_seconds({"": lambda: cj.select("y ~ .", frame).summary()}, rounds=3)
+    yield Result(
+        "The same, with the averaged summary", seconds[""], "a Cholesky for each model", elapsed, None
+    )
+
 
 def job_shrinkage():
     from sklearn.linear_model import BayesianRidge

@@ -36,7 +36,7 @@ def job_separate():
         return
     import polars_ds
 
-    for groups, rows in ((20_000, 100), (5, 400_000), (200_000, 10)):
+    for groups, rows in ((20_000, 100), (5, 400_000), (100_000, 10)):
         columns, names = table(groups, rows, 5)
         frame = pl.DataFrame(columns)
 

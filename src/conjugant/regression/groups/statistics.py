@@ -158,8 +158,9 @@ def _reduce_batch(
     values = evaluate_batch(design, batch)
     rows, cells = to_rows(design, batch, values, clean.weights)
     moments = reduce_groups(rows, codes, len(keys))
-    count, log_precision = np.bincount(codes, clean.frequencies).astype(float), np.zeros(len(keys))
+    count, log_precision = np.rint(moments.weight), np.zeros(len(keys))
     if clean.weights is not None:
+        count = np.bincount(codes, clean.frequencies).astype(float)
         repeats = 1.0 if clean.frequencies is None else clean.frequencies
         log_precision = np.bincount(codes, repeats * np.log(clean.weights / repeats)).astype(float)
     each = Statistics(moments, count, log_precision, tuple(cells), declared_orders(values), extents)
