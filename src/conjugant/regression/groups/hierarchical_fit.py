@@ -11,8 +11,8 @@ import numpy as np
 
 from conjugant.arrays import Floats
 from conjugant.design import Design, Weighting
-from conjugant.distributions import Distribution, tail_of
-from conjugant.distributions.chains import Diagnostics
+from conjugant.distributions import Distribution
+from conjugant.distributions.chains import Diagnostics, SimulatedArray
 from conjugant.distributions.sampling import Sampling
 from conjugant.errors import DataError, InputError, MergeError, UndefinedError, listing
 from conjugant.fit import Provenance, draw_count
@@ -241,15 +241,11 @@ class HierarchicalFit(FitByGroup):
 
 def _summarise(draws: Floats, level: float, diagnostics: Diagnostics) -> dict[str, Floats]:
     """The columns of a summary (m,), from draws (m, chains, n)."""
-    tail, flat = tail_of(level), draws.reshape(len(draws), -1)
+    flat = draws.reshape(len(draws), -1)
 
-    def work(span: slice) -> Floats:
-        part = np.sort(flat[span])
-        places = np.array([tail, 1 - tail]) * (part.shape[1] - 1)
-        below = np.minimum(places.astype(int), part.shape[1] - 2)
-        ends = part[:, below] + (places - below) * (part[:, below + 1] - part[:, below])
-        return np.array([part.mean(axis=1), part.std(axis=1, ddof=1), *ends.T, (part > 0).mean(axis=1)])
+    def work(span: slice) -> dict[str, Floats]:
+        return {**SimulatedArray(flat[span].T).summary(level), "prob_positive": (flat[span] > 0).mean(axis=1)}
 
-    values = np.hstack(list(in_threads(work, spans(0, len(flat), 2**17 // flat.shape[1] + 1))))
-    columns = dict(zip(("mean", "sd", "lower", "upper", "prob_positive"), values, strict=True))
+    parts = in_threads(work, spans(0, len(flat), 2**17 // flat.shape[1] + 1))
+    columns = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
     return {**columns, "rhat": diagnostics.rhat, "ess": diagnostics.ess}
