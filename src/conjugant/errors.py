@@ -74,7 +74,7 @@ def warn(message: str) -> None:
     depth = 1
     while frame is not None and frame.f_globals.get("__name__", "").startswith("conjugant."):
         frame, depth = frame.f_back, depth + 1
-    warnings.warn(message, ConjugantWarning, stacklevel=depth)
+    warnings.warn(printable(message), ConjugantWarning, stacklevel=depth)
 
 
 def listing(items: Sequence[object], most: int = 8) -> str:
@@ -95,3 +95,10 @@ def unknown_name(what: str, name: str, known: Iterable[str]) -> str:
     if nearest := difflib.get_close_matches(name.casefold(), by_folded, n=1):
         return f"{message} Did you mean {by_folded[nearest[0]]!r}?"
     return f"{message} The choices are {listing(list(by_folded.values()), 12)}." if by_folded else message
+
+
+def printable(text: str) -> str:
+    """Users' text with control characters spelled out, so that it cannot steer a terminal."""
+    if text.isprintable():
+        return text
+    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)

@@ -13,12 +13,12 @@ import numpy as np
 from conjugant import limits, storage
 from conjugant.distributions import Distribution, Probability
 from conjugant.errors import InputError, MergeError, UndefinedError, counted, listing, warn
+from conjugant.export import Quantity, Trace, as_arviz
 from conjugant.expressions import Unknowns
+from conjugant.printing import estimate_text
 from conjugant.priors import Prior
 from conjugant.randomness import Seed, generator_from
-from conjugant.report import estimate_text
 from conjugant.result import Questions, Result
-from conjugant.sharing import Quantity, Trace, as_arviz
 from conjugant.tables import NO_HABITS, Data, Habits, Source, open_source
 from conjugant.tables.completed import refuse_copies
 
@@ -95,6 +95,20 @@ class Provenance:
 class Inference(Result):
     """A result with a posterior, which answers questions."""
 
+    # The subclass's name in model files and messages.
+    family: ClassVar[str]
+    prior: Prior
+    provenance: Provenance
+
+    @property
+    @abstractmethod
+    def rows(self) -> float:
+        """The number of rows used, with each counted as often as its frequency."""
+
+    @abstractmethod
+    def summary(self, level: float = 0.95) -> "pd.DataFrame":
+        """One row for each unknown: `mean, sd, lower, upper`, then the family's own columns."""
+
     @abstractmethod
     def _unknowns(self) -> Unknowns:
         """What expressions can name."""
@@ -107,6 +121,9 @@ class Inference(Result):
         """The posterior probability of a statement such as `"a > b"`: exact, or simulated with its `mcse`."""
         return self._unknowns().prob(statement, rng)
 
+    def data_files(self) -> Mapping[str, str]:
+        return self.provenance.files
+
     def answers(self, prob: Questions, estimate: Questions, level: float, rng: Seed) -> dict[str, str]:
         statements, expressions = (_listed(each) for each in (prob, estimate))
         return {f"P({each})": self.prob(each, rng=rng).text() for each in statements} | {
@@ -117,24 +134,10 @@ class Inference(Result):
 class Fit(Inference):
     """A prior and the statistics of some rows. It never changes: `update` and `merge` return a new one."""
 
-    # The subclass's name in model files and messages.
-    family: ClassVar[str]
-    prior: Prior
-    provenance: Provenance
-
-    @property
-    @abstractmethod
-    def rows(self) -> float:
-        """The number of rows used, with each counted as often as its frequency."""
-
     @property
     @abstractmethod
     def log_evidence(self) -> float:
         """The log probability of the data under the prior. Raises `UndefinedError` where it has none."""
-
-    @abstractmethod
-    def summary(self, level: float = 0.95) -> "pd.DataFrame":
-        """One row for each unknown: `mean, sd, lower, upper`, then the family's own columns."""
 
     @abstractmethod
     def sample(self, n: int = 1000, rng: Seed = None) -> "pd.DataFrame":
@@ -191,9 +194,6 @@ class Fit(Inference):
             "provenance": self.provenance.to_record(),
         }
         storage.write_record(shared | self.to_record(), path)
-
-    def data_files(self) -> Mapping[str, str]:
-        return self.provenance.files
 
     def to_arviz(
         self, data: Any = None, *, draws: int | None = None, chains: int | None = None, rng: Seed = None

@@ -8,9 +8,9 @@ from typing import Any, TypeAlias
 
 from conjugant.distributions import tail_of
 from conjugant.errors import InputError, unknown_name
+from conjugant.export import Account, check_page_path
+from conjugant.printing import Description, as_html, as_text
 from conjugant.randomness import Seed
-from conjugant.report import Description, as_html, as_text
-from conjugant.sharing import Account, check_page_path
 
 Questions: TypeAlias = str | Sequence[str] | None
 
@@ -78,7 +78,7 @@ class Result(ABC):
         A fit keeps no rows, so give its `data` again for the checks and for points on the plots. `prob` and
         `estimate` are questions to answer too. `command` is a shell command to show as having made the fit.
         """
-        from conjugant.sharing.page import write_report
+        from conjugant.export.page import write_report
 
         check_page_path(path)
         tail_of(level)

@@ -130,7 +130,7 @@ def test_importing_changes_no_setting_that_the_libraries_do_not():
         "import os, warnings, numpy, matplotlib\n"
         "state = lambda: repr((warnings.filters, os.environ, numpy.geterr(), matplotlib.rcParams))\n"
         "before = state()\n"
-        "import conjugant.cli, conjugant.compiler, conjugant.plots, conjugant.sharing.page\n"
+        "import conjugant.cli, conjugant.compiler, conjugant.plots, conjugant.export.page\n"
         "assert state() == before"
     )
 

@@ -71,7 +71,7 @@ def _root(
 
 def say(message: str) -> None:
     """Write a line that is not a result, to standard error."""
-    from conjugant.report import printable
+    from conjugant.errors import printable
 
     print(printable(message), file=sys.stderr)
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, Literal, cast
+from typing import Annotated, Any, Literal
 
 import typer
 
@@ -21,9 +21,8 @@ from conjugant.cli.showing import (
 )
 from conjugant.errors import InputError
 from conjugant.families import load
-from conjugant.fit import Fit
+from conjugant.printing import as_json, as_text, table_records
 from conjugant.regression import choosing
-from conjugant.report import as_json, as_text, table_records
 from conjugant.result import Result
 from conjugant.tables import write_table
 
@@ -119,7 +118,7 @@ def select(
             draws=draws,
             rng=showing.seed,
         )
-    showing.show(cast(Fit, selection))
+    showing.show(selection)
 
 
 @command

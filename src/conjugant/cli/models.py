@@ -18,11 +18,10 @@ from conjugant.families import load
 from conjugant.fit import Fit
 from conjugant.multinomial import ABFit, CountsFit
 from conjugant.normal import NormalFit
-from conjugant.regression import RegressionFit
-from conjugant.regression.groups import GroupedFit, HierarchicalFit
-from conjugant.regression.imputed import ImputedFit
+from conjugant.printing import as_json
+from conjugant.regression.base import Regression
+from conjugant.regression.groups import HierarchicalFit
 from conjugant.regression.prediction import Target, with_weights
-from conjugant.report import as_json
 from conjugant.tables import check_writable, write_table
 
 if TYPE_CHECKING:
@@ -72,7 +71,7 @@ def predict(
         say_notes(source)
         predictions["row"] += 1
         return _write_predictions(fit, predictions, [predictions], output, level, target, json)
-    if not isinstance(fit, RegressionFit | ImputedFit | GroupedFit | HierarchicalFit):
+    if not isinstance(fit, Regression):
         raise InputError(f"predict takes a regression, and {model} holds a fit of the kind {fit.family!r}.")
     with reading.open(data) as source:
         _, precisions = with_weights(source, weights, fit.source_of)

@@ -11,9 +11,9 @@ import typer
 from conjugant.cli.application import say
 from conjugant.distributions import tail_of
 from conjugant.errors import InputError
-from conjugant.fit import Fit, whole
-from conjugant.report import as_json, as_text, table_records
-from conjugant.sharing import check_page_path
+from conjugant.export import check_page_path
+from conjugant.fit import Fit, Inference, whole
+from conjugant.printing import as_json, as_text, table_records
 from conjugant.storage import is_model_file
 from conjugant.tables import Source, check_writable, write_table
 
@@ -71,7 +71,7 @@ class Showing(Output):
         list[str] | None, typer.Option(metavar="EXPR", help="Also estimate this quantity. Repeatable.")
     ] = None
 
-    def show(self, fit: Fit, output: Path | None = None, source: Source | None = None) -> None:
+    def show(self, fit: Inference, output: Path | None = None, source: Source | None = None) -> None:
         """Print the fit, and save it last, so that a mistake in any option leaves the model file alone.
 
         `source` has the fit's rows and can be read again, for plots that show them.
@@ -88,17 +88,17 @@ class Showing(Output):
             fit.report(self.report, source, level=self.level, command=command_line(), **questions)
         if self.plot is not None:
             self._draw(fit, self.plot, source)
-        if output is not None:
+        if output is not None and isinstance(fit, Fit):
             fit.save(output)
         emit(text)
         if output is not None:
             say(f"Saved {output}")
 
-    def _text(self, fit: Fit) -> str:
+    def _text(self, fit: Inference) -> str:
         answers = fit.answers(self.prob, self.estimate, self.level, self.seed)
         return as_text(fit.describe(self.level), None, answers)
 
-    def _json(self, fit: Fit) -> str:
+    def _json(self, fit: Inference) -> str:
         data = json_of(fit, self.level)
         if self.prob:
             answers = ((each, fit.prob(each, rng=self.seed)) for each in self.prob)
@@ -119,7 +119,7 @@ class Showing(Output):
             ]
         return as_json(data)
 
-    def _draw(self, fit: Fit, path: Path, source: Source | None) -> None:
+    def _draw(self, fit: Inference, path: Path, source: Source | None) -> None:
         from conjugant.plots import save_figure
 
         offered: dict[str, Any] = {"level": self.level, "rng": self.seed, "data": source}
@@ -139,7 +139,7 @@ def command_line() -> str:
     return shlex.join(["conjugant", *sys.argv[1:]])
 
 
-def json_of(fit: Fit, level: float) -> dict[str, Any]:
+def json_of(fit: Inference, level: float) -> dict[str, Any]:
     """What `--json` says of any fit."""
     description = fit.describe(level)
     return {

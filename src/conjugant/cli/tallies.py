@@ -17,7 +17,7 @@ from conjugant.errors import InputError, counted
 from conjugant.fit import Fit
 from conjugant.multinomial import ABFit, CountsFit
 from conjugant.multinomial.posterior import as_dirichlet
-from conjugant.report import as_json, table_records
+from conjugant.printing import as_json, table_records
 from conjugant.tables import write_table
 
 _NUMBER = re.compile(

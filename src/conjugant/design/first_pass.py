@@ -7,10 +7,11 @@ from functools import partial
 
 from conjugant.arrays import Floats
 from conjugant.design.bases import BASES
-from conjugant.design.cleaning import Weighting, clean_batches
+from conjugant.design.cleaning import clean_batches
 from conjugant.design.formula import Formula, expand
 from conjugant.design.model import Design
 from conjugant.design.variables import STANDARDISERS, Variable, numbers, options_of
+from conjugant.design.weighting import Weighting
 from conjugant.errors import DataError, FormulaError
 from conjugant.expressions import Call, Constant, Name, Node, names_in, rewrite, unparse, walk
 from conjugant.expressions.tree import LIST

@@ -10,20 +10,20 @@ import numpy as np
 from conjugant import limits
 from conjugant.design import Missing
 from conjugant.errors import MergeError
+from conjugant.export import Account, Trace
 from conjugant.fit import Provenance, draw_count
 from conjugant.multinomial.arms import Arms
 from conjugant.multinomial.base import DirichletFit, Seen
 from conjugant.multinomial.description import describe_arms
+from conjugant.multinomial.export import account_of_arms, trace_of_arms
 from conjugant.multinomial.names import position_of
 from conjugant.multinomial.posterior import as_dirichlet, named_by
-from conjugant.multinomial.sharing import account_of_arms, trace_of_arms
 from conjugant.multinomial.statistics import Columns, Words
 from conjugant.multinomial.unknowns import Place, Shares
 from conjugant.multinomial.values import checked_values, evident_values, joined_values, values_of
+from conjugant.printing import Description
 from conjugant.priors import Prior
 from conjugant.randomness import Seed, generator_from
-from conjugant.report import Description
-from conjugant.sharing import Account, Trace
 from conjugant.statistics.counts import IDENTIFIERS
 from conjugant.storage import Record
 

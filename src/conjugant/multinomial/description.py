@@ -11,7 +11,7 @@ from conjugant.distributions import Probability
 from conjugant.errors import counted, listing
 from conjugant.multinomial.base import DirichletFit
 from conjugant.multinomial.posterior import named_by, rest_of
-from conjugant.report import Description, to_precision
+from conjugant.printing import Description, to_precision
 from conjugant.tables import lookalike_notes
 
 if TYPE_CHECKING:

@@ -8,18 +8,18 @@ import numpy as np
 
 from conjugant.design import Missing
 from conjugant.distributions.largest import largest_share
+from conjugant.export import Account, Trace
 from conjugant.fit import Provenance, draw_count
 from conjugant.multinomial.base import DirichletFit, Seen, whole_numbers
 from conjugant.multinomial.description import describe_shares
+from conjugant.multinomial.export import account_of_shares, trace_of_shares
 from conjugant.multinomial.names import position_of
-from conjugant.multinomial.sharing import account_of_shares, trace_of_shares
 from conjugant.multinomial.simulation import share_draws
 from conjugant.multinomial.statistics import Columns, Words
 from conjugant.multinomial.unknowns import Shares
+from conjugant.printing import Description
 from conjugant.priors import Prior
 from conjugant.randomness import Seed, generator_from
-from conjugant.report import Description
-from conjugant.sharing import Account, Trace
 from conjugant.statistics import Counts
 from conjugant.storage import Record
 

@@ -18,8 +18,8 @@ from conjugant.multinomial.fit import CountsFit
 from conjugant.multinomial.names import position_of
 from conjugant.plots import COLOURS, GREY, INK, draw_intervals, label, named_lines, new_axes, panels
 from conjugant.plots.densities import density_curve, draw_densities, hide_heights
+from conjugant.printing import estimate_text
 from conjugant.randomness import Seed
-from conjugant.report import estimate_text
 
 _MOST_CURVES = 2 * len(COLOURS)
 _MOST_PANELS = 12

@@ -11,8 +11,8 @@ from conjugant.normal.draws import quantity_names
 from conjugant.normal.gibbs import SampledPosterior
 from conjugant.normal.posterior import ConjugatePosterior, Posterior
 from conjugant.normal.summaries import correlation_matrix, pairs_text, strongest_pairs
+from conjugant.printing import Description, estimate_text
 from conjugant.priors import KnownCovariance, Reference, Shrinkage
-from conjugant.report import Description, estimate_text
 
 if TYPE_CHECKING:
     from conjugant.normal.fit import NormalFit

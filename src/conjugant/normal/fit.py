@@ -13,23 +13,23 @@ from conjugant.arrays import Floats
 from conjugant.distributions import Distribution, Probability
 from conjugant.distributions.sampling import Sampling
 from conjugant.errors import InputError, MergeError, UndefinedError, listing, warn
+from conjugant.export import Account, Trace
 from conjugant.fit import Fit, Provenance, draw_count
 from conjugant.normal import prediction, summaries
 from conjugant.normal.default_prior import default_prior, require_proper
 from conjugant.normal.description import describe, gaps, unconverged
+from conjugant.normal.export import account, trace
 from conjugant.normal.filling import Bounds, fill, limits_of
 from conjugant.normal.gibbs import SampledPosterior
 from conjugant.normal.imputations import Imputations, completed_frames, imputations_of
 from conjugant.normal.posterior import Posterior, Target, solve
 from conjugant.normal.reading import Table, as_source, gather, read_table
-from conjugant.normal.sharing import account, trace
 from conjugant.normal.statistics import Patterns
 from conjugant.normal.unknowns import Columns
+from conjugant.printing import Description
 from conjugant.priors import Prior, Reference, Shrinkage
 from conjugant.priors.normal import beliefs_of
 from conjugant.randomness import Seed, generator_from
-from conjugant.report import Description
-from conjugant.sharing import Account, Trace
 from conjugant.storage import Record
 from conjugant.tables import Data, is_dask, partitioned
 

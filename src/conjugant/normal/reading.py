@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from conjugant.arrays import Booleans, Floats, Integers
-from conjugant.design.cleaning import refuse_infinite, small_batches
+from conjugant.design.cleaning import small_batches
+from conjugant.design.weighting import refuse_infinite
 from conjugant.errors import DataError, counted, listing, warn
 from conjugant.fit import Provenance, fold_rows
 from conjugant.normal.statistics import Patterns

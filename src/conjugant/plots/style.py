@@ -18,8 +18,7 @@ from matplotlib.text import Text
 
 from conjugant.atomic import replacing
 from conjugant.distributions import tail_of
-from conjugant.errors import InputError, listing
-from conjugant.report import printable
+from conjugant.errors import InputError, listing, printable
 
 # Okabe and Ito's palette, which readers with any common colour blindness can tell apart.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")

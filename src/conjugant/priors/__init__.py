@@ -2,10 +2,10 @@
 
 from conjugant.priors.base import Prior, Reference
 from conjugant.priors.counts import Dirichlet
+from conjugant.priors.learned import GPrior, HyperG, Shrinkage, ZellnerSiow
 from conjugant.priors.normal import KnownCovariance, KnownMean, NormalInverseWishart, SemiconjugateNormal
 from conjugant.priors.reading import from_record, from_text, from_toml
-from conjugant.priors.regression import Gaussian, GPrior, HyperG, NormalGamma, Semiconjugate, ZellnerSiow
-from conjugant.priors.shrinkage import Shrinkage
+from conjugant.priors.regression import Gaussian, NormalGamma, Semiconjugate
 
 __all__ = [
     "Dirichlet",

@@ -1,5 +1,6 @@
 """What all priors share: frozen values that compare, print, save and load by their fields."""
 
+import inspect
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from numbers import Real
@@ -21,7 +22,7 @@ class Prior:
     kinds: ClassVar[dict[str, type["Prior"]]] = {}
 
     def __init_subclass__(cls) -> None:
-        if not cls.__name__.startswith("_"):
+        if not cls.__name__.startswith("_") and not inspect.isabstract(cls):
             Prior.kinds[cls.__name__] = cls
 
     def to_record(self) -> dict[str, Any]:

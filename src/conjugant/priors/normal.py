@@ -19,7 +19,7 @@ from conjugant.distributions.factors import factor_of
 from conjugant.errors import PriorError
 from conjugant.priors.base import Prior, Reference, numbers, positive
 from conjugant.priors.by_name import check_covariance, covariance_for, vector_for
-from conjugant.priors.shrinkage import Shrinkage
+from conjugant.priors.learned import Shrinkage
 
 _SCALES = ("scale", "cov_mean", "cov_mode")
 

@@ -88,33 +88,3 @@ class Semiconjugate(_NormalCoefficients):
             return super().__repr__()
         pairs = [f"{name!r}: ({mean:.6g}, {self.cov[name] ** 0.5:.6g})" for name, mean in self.mean.items()]
         return f"Semiconjugate.on({{{listing(pairs)}}})"
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class GPrior(Prior):
-    """Zellner's prior: a flat intercept, and centred slopes with `g` times their sampling covariance.
-
-    `g` is the number of rows if unset. Near R² = 1 a fixed g inflates the noise; `ZellnerSiow` does not.
-    """
-
-    g: float | None = None
-
-    def __post_init__(self) -> None:
-        self._set(g=None if self.g is None else positive("g", self.g))
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class ZellnerSiow(Prior):
-    """A g-prior with g ~ InverseGamma(1/2, rows/2), which makes the slopes multivariate Cauchy."""
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class HyperG(Prior):
-    """A g-prior with p(g) ∝ (1 + g)^(-a/2), for `a` above 2."""
-
-    a: float = 3.0
-
-    def __post_init__(self) -> None:
-        self._set(a=positive("a", self.a))
-        if self.a <= 2:
-            raise PriorError(f"HyperG is improper unless a is above 2; it was {self.a:g}.")

@@ -6,15 +6,15 @@ import numpy as np
 
 from conjugant.design.bases import Localised
 from conjugant.errors import counted, listing
+from conjugant.printing import Description, estimate_text
 from conjugant.priors import Reference, Shrinkage
 from conjugant.regression.prior_names import awaited_names
 from conjugant.regression.statistics import Statistics
-from conjugant.report import Description, estimate_text
 from conjugant.tables import lookalike_notes
 
 if TYPE_CHECKING:
+    from conjugant.regression.base import Regression
     from conjugant.regression.fit import RegressionFit
-    from conjugant.regression.groups.base import FitByGroup
 
 # With fewer rows than this for each centre, a flat prior leaves very wide bands in the gaps.
 _ROWS_PER_CENTRE = 8
@@ -22,7 +22,7 @@ _ROWS_PER_CENTRE = 8
 _ROWS_PER_SLOPE = 20
 
 
-def facts_about(fit: "RegressionFit | FitByGroup", statistics: Statistics) -> dict[str, str]:
+def facts_about(fit: "Regression", statistics: Statistics) -> dict[str, str]:
     """The rows, the prior, and what weighs the rows."""
     prior = f"{fit.prior}{', which adds nothing to the data' if isinstance(fit.prior, Reference) else ''}"
     facts = {"Rows": fit.provenance.rows_text(fit.rows), "Prior": prior}

@@ -10,8 +10,8 @@ from conjugant.priors import Prior, Reference
 from conjugant.randomness import Seed
 from conjugant.regression.fit import RegressionFit
 from conjugant.regression.groups import GroupedFit, HierarchicalFit
+from conjugant.regression.groups.entry import pooling_of, regress_groups
 from conjugant.regression.groups.hierarchical_fit import Noise
-from conjugant.regression.groups.start import pooling_of, regress_groups
 from conjugant.regression.imputed import ImputedFit, are_imputations, regress_imputed
 from conjugant.regression.solve import require_regression_prior
 from conjugant.regression.statistics import gather

@@ -6,25 +6,26 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from conjugant.design import Design, Layout, Missing, Weighting, rows_at_once
+from conjugant.design import Design, Layout, Weighting, rows_at_once
 from conjugant.design.cleaning import small_batches
 from conjugant.distributions import Distribution
-from conjugant.errors import DataError, InputError, UndefinedError, warn
-from conjugant.fit import Fit, Provenance, draw_count, whole
+from conjugant.errors import DataError, InputError, UndefinedError
+from conjugant.export import Account, Trace
+from conjugant.fit import Provenance, draw_count, whole
+from conjugant.printing import Description
 from conjugant.priors import Prior, Reference
 from conjugant.randomness import Seed, generator_from
+from conjugant.regression.base import Regression
 from conjugant.regression.cases import CaseSource, table_cases
 from conjugant.regression.description import describe, gaps
+from conjugant.regression.export import accounts, traces
 from conjugant.regression.online import Online
 from conjugant.regression.prediction import Forecast, NewRows, Target, new_rows, tabulate, with_weights
 from conjugant.regression.prior_names import check_named_coefficients, check_new_coefficients
 from conjugant.regression.problem import Problem
-from conjugant.regression.sharing import accounts, traces
 from conjugant.regression.solve import solve
 from conjugant.regression.statistics import Statistics, gather
 from conjugant.regression.unknowns import Coefficients, noise_name
-from conjugant.report import Description
-from conjugant.sharing import Account, Trace
 from conjugant.storage import Record
 from conjugant.tables import Data, partitioned
 
@@ -35,7 +36,7 @@ if TYPE_CHECKING:
     from conjugant.regression.checking.loo import RowScores
 
 
-class RegressionFit(Fit):
+class RegressionFit(Regression):
     """A design, a prior and the rows' statistics. Plots: "coefficients", "curve", "prior", "learning"."""
 
     family = "regression"
@@ -55,37 +56,11 @@ class RegressionFit(Fit):
             raise DataError(f"There are no usable rows: {provenance.rows_text(0)}.")
         self.layout = layout or Layout(design, statistics.cells, statistics.orders)
         check_named_coefficients(prior, self.layout)
-        moments, parents = self.layout.select(statistics.moments)
-        rounding = statistics.moments.rounding()[parents]
-        count, log_precision = np.array(statistics.count), np.array(statistics.log_precision)
-        self.problem = Problem(
-            self.layout.names,
-            design.intercept,
-            moments,
-            rounding,
-            count,
-            log_precision,
-            self.layout.blocks,
-            self.layout.constant,
-        )
+        self.problem = Problem.of(self.layout, statistics)
         self.posterior = solve(prior, self.problem)
 
-    def announce(self, new_rows: Provenance) -> Self:
-        """Warn of new rows that were dropped, and of answers that will be NaN."""
-        new_rows.warn_of_dropped()
-        if reasons := gaps(self):
-            warn(" ".join(reasons))
-        return self
-
-    @property
-    def formula(self) -> str:
-        """The formula as it was written."""
-        return self.design.formula
-
-    @property
-    def names(self) -> list[str]:
-        """The coefficients' names, in the order of `posterior.mean`."""
-        return list(self.layout.names)
+    def _cautions(self) -> list[str]:
+        return gaps(self)
 
     @property
     def rows(self) -> float:
@@ -93,7 +68,6 @@ class RegressionFit(Fit):
 
     @property
     def noise_sd(self) -> Distribution:
-        """The distribution of the noise's standard deviation, for a row of weight 1."""
         return self.posterior.noise_sd
 
     @property
@@ -133,23 +107,15 @@ class RegressionFit(Fit):
     def predict(
         self, data: Data, *, level: float = 0.95, target: Target = "observation", weights: Any = None
     ) -> "pd.DataFrame":
-        """One row out for each row in: `mean, sd, lower, upper, note`.
-
-        `target="mean"` leaves the noise out. `weights` are the new rows' precisions, 1 if unset. `note` is
-        empty, `extrapolated`, or why the row is NaN: `missing input`, `unseen level` or `not identified`.
-        A Dask frame gives a lazy one.
-        """
         if parts := partitioned(data):
-            kinds = {**Weighting(weights).columns, **self.design.predictor_kinds}
-            return parts.map_rows(self.predict, kinds, level=level, target=target, weights=weights)
+            return self._predict_parts(parts, level, target, weights)
         data, weights = with_weights(data, weights, self.source_of)
         batches, index_of = self._new_rows(data)
         return tabulate(self.posterior, batches, level, target, weights, index_of)
 
     def predictive(self, data: Data, *, target: Target = "observation", weights: Any = None) -> Distribution:
-        """The distributions behind `predict`, one for each row, with `logpdf`, `cdf`, `rvs` and the rest."""
         data, weights = with_weights(data, weights, self.source_of)
-        return self.forecast(data)[0].distribution(self.posterior, target, weights)
+        return self.forecast(data).distribution(self.posterior, target, weights)
 
     def loo(self, data: Data, y: Any = None, *, weights: Any = None, frequencies: Any = None) -> "RowScores":
         """Exact leave-one-out: each of the fit's rows, predicted from the others. `.elpd` is the total score.
@@ -176,11 +142,10 @@ class RegressionFit(Fit):
         source = self.source_of(data)
         return CaseSource(lambda: table_cases(self, source, weighting), lambda: source.index)
 
-    def forecast(self, data: Data) -> tuple[Forecast, Any]:
-        """What `predict` is made from, and the data's own index if it has one."""
-        batches, index_of = self._new_rows(data)
-        forecasts = [rows.forecast(self.posterior) for rows in batches]
-        return Forecast.join(forecasts, self.posterior.components), index_of()
+    def forecast(self, data: Data) -> Forecast:
+        """What `predictive` is made from."""
+        forecasts = [rows.forecast(self.posterior) for rows in self._new_rows(data)[0]]
+        return Forecast.join(forecasts, self.posterior.components)
 
     def _new_rows(self, data: Data) -> tuple[Iterator[NewRows], Callable[[], Any]]:
         """Batches of bounded size, and a function that gives the index once they have all been read."""
@@ -188,20 +153,7 @@ class RegressionFit(Fit):
         batches = small_batches(source, self.design.predictor_kinds, most)
         return (new_rows(self, batch) for batch in batches), lambda: source.index
 
-    def update(
-        self,
-        data: Data,
-        *,
-        weights: Any = None,
-        frequencies: Any = None,
-        missing: Missing | None = None,
-        again: bool = False,
-    ) -> Self:
-        """The fit to the rows so far and these too, with the first fit's knots and ranges.
-
-        Unset options are those of the first fit. A file already in the fit is refused, unless `again`.
-        """
-        weighting = self.habit.with_options(weights, frequencies, missing)
+    def _updated(self, data: Data, weighting: Weighting, again: bool) -> Self:
         statistics, provenance = gather(self.design, self.source_of(data), weighting, again)
         return self._with(statistics, self.provenance.merge(provenance, again)).announce(provenance)
 

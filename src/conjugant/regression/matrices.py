@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 from conjugant import limits
 from conjugant.arrays import Booleans, Integers
 from conjugant.design import Design, Layout, Weighting, refuse_infinite, weigh_rows
-from conjugant.design.cleaning import CleanRows, refuse_shuffled
 from conjugant.design.variables import Variable
-from conjugant.errors import DataError, listing, unknown_name
+from conjugant.design.weighting import CleanRows, refuse_shuffled
+from conjugant.errors import DataError, InputError, listing, unknown_name
 from conjugant.expressions import Name
 from conjugant.linalg import squared_norms
 from conjugant.parallel import in_threads, spans
@@ -169,3 +169,15 @@ def _suspect_rows(matrix: NDArray[Any]) -> Integers:
 
     tasks = spans(0, len(matrix), _TASK_CELLS // max(matrix.shape[1], 1) + 1)
     return np.flatnonzero(~np.concatenate([np.ones(0, bool), *in_threads(sound, tasks)]))
+
+
+def as_table(design: Design, data: Any) -> Any:
+    """`data`, with a pair `(X, y)` made into the design's named columns."""
+    if not (isinstance(data, tuple) and len(data) == 2 and getattr(data[1], "ndim", 0) == 1):
+        return data
+    (matrix, response), (_, *names) = data, design.kinds
+    matrix = matrix[names] if set(names) <= set(getattr(matrix, "columns", ())) else matrix
+    if np.size(matrix) != len(response) * len(names):
+        raise InputError(f"X must have a row for each value of y, and {len(names):,} columns.")
+    columns = np.reshape(np.asarray(matrix), (len(response), len(names))).T
+    return dict(zip(design.kinds, [np.asarray(response), *columns], strict=True))

@@ -12,8 +12,7 @@ from conjugant.design import Features
 from conjugant.distributions import Distribution, NoiseScale, StudentT
 from conjugant.linalg import Solution, triangular_factor
 from conjugant.regression.problem import Frame
-from conjugant.regression.row_products import Projection as Projection
-from conjugant.regression.row_products import RowProducts, project
+from conjugant.regression.row_products import Projection, RowProducts, project
 
 # Some rows' projection; or for a mixture, which needs more, their products with all the directions.
 Block: TypeAlias = Projection | Floats

@@ -1,51 +1,32 @@
 """Predictions for new rows, each with a note where something is amiss."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, fields
-from enum import IntEnum
-from functools import cache
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from conjugant.arrays import Booleans, Floats, Integers, rows_of
-from conjugant.design import Features, Layout, evaluate_batch
-from conjugant.design.bases import Localised
-from conjugant.design.cleaning import as_numbers, holes_in, refuse_infinite_extents, take_rows
-from conjugant.design.encoding import Evaluated
+from conjugant.design import Features, evaluate_batch
+from conjugant.design.cleaning import holes_in, refuse_infinite_extents, take_rows
+from conjugant.design.weighting import as_numbers
 from conjugant.distributions import Distribution, tail_of
-from conjugant.errors import DataError, InputError, counted, warn
-from conjugant.expressions import Name
-from conjugant.linalg import squared_norms
-from conjugant.priors import Gaussian
-from conjugant.regression.posterior import Block, Posterior, Projection
+from conjugant.errors import DataError, InputError
+from conjugant.regression.extrapolation import range_notes, variance_beyond
+from conjugant.regression.notes import Note, noted_frame, warn_of_gaps
+from conjugant.regression.posterior import Block, Posterior
+from conjugant.regression.row_products import Projection
 from conjugant.tables import Batch, Source, open_source
 
 if TYPE_CHECKING:
     import pandas as pd
 
     from conjugant.regression.fit import RegressionFit
-    from conjugant.regression.groups.base import FitByGroup
 
 Target: TypeAlias = Literal["observation", "mean"]
 
 _COLUMNS = ("mean", "sd", "lower", "upper")
-
-
-class Note(IntEnum):
-    """A later note takes the place of an earlier one. Those after `EXTRAPOLATED` have no prediction."""
-
-    NONE = 0
-    EXTRAPOLATED = 1
-    NOT_IDENTIFIED = 2
-    UNSEEN_LEVEL = 3
-    MISSING_INPUT = 4
-
-    @property
-    def text(self) -> str:
-        """As the `note` column spells it."""
-        return self.name.lower().replace("_", " ") if self else ""
 
 
 @dataclass(frozen=True)
@@ -75,10 +56,6 @@ class Forecast:
         warn_of_gaps(posterior, self.notes)
         return posterior.distribution(Projection(self.location, self.leverage), noise, self.beyond)
 
-    def table(self, distribution: Distribution, level: float, index: Any) -> "pd.DataFrame":
-        """These rows' predictions from a distribution made elsewhere."""
-        return noted_frame(distribution.summary(level), self.notes, index)
-
 
 def joined(arrays: Sequence[Any]) -> Any:
     """Arrays end to end, with no copy of a lone one."""
@@ -106,33 +83,6 @@ def noise_shares(target: Target, weights: Any, rows: int | None = None) -> Any:
     if (rows is not None and len(values) not in (1, rows)) or not (values > 0).all():
         raise DataError("The weights of new rows must be one positive number, or one for each row.")
     return 1 / (values[0] if len(values) == 1 else values)
-
-
-def warn_of_gaps(posterior: Posterior | None, notes: NDArray[np.int8]) -> None:
-    """The one warning about predictions that are NaN."""
-    if notes.max(initial=0) > Note.EXTRAPOLATED:
-        counts = np.bincount(notes, minlength=len(Note))
-        reasons = [
-            f"{counted(counts[note], 'row')} ({note.text})" for note in Note if note > 1 and counts[note]
-        ]
-        warn(f"No prediction for {' and '.join(reasons)}.")
-    elif posterior and ((posterior.df <= 1) & (posterior.scale != 0)).all():
-        warn("The fit has too few rows for predictions to have a mean and an sd, so some are NaN.")
-
-
-def noted_frame(columns: Mapping[str, Any], notes: NDArray[np.int8], index: Any) -> "pd.DataFrame":
-    """A table of `columns`, with the notes last."""
-    import pandas as pd
-
-    texts = pd.Categorical.from_codes(notes, dtype=_note_type(), validate=False)
-    return pd.DataFrame({**columns, "note": texts}, index=index, copy=False)
-
-
-@cache
-def _note_type() -> "pd.CategoricalDtype":
-    import pandas as pd
-
-    return pd.CategoricalDtype([note.text for note in Note])
 
 
 @dataclass(frozen=True)
@@ -229,52 +179,7 @@ def new_rows(fit: "RegressionFit", batch: Batch) -> NewRows:
     values = evaluate_batch(fit.design, take_rows(batch, complete) if holes else batch)
     features, unseen = fit.layout.features(values)
     found = range_notes(fit, values)
-    beyond = _beyond_the_range(fit, values, features) if found.any() else 0.0
+    beyond = variance_beyond(fit, values, features) if found.any() else 0.0
     found[unseen] = Note.UNSEEN_LEVEL
     notes[complete] = found
     return NewRows(features, notes, complete, beyond)
-
-
-def range_notes(fit: "RegressionFit | FitByGroup", values: Evaluated) -> NDArray[np.int8]:
-    """`EXTRAPOLATED` for each row that lies past the range of a basis."""
-    notes = np.zeros(values.rows, np.int8)
-    for index, argument in values.arguments.items():
-        if (ends := basis_range(fit, index)) is not None:
-            notes[(argument < ends[0]) | (argument > ends[1])] = Note.EXTRAPOLATED
-    return notes
-
-
-def basis_range(fit: "RegressionFit | FitByGroup", index: int) -> Sequence[float] | None:
-    """Past what a variable's basis extrapolates. Raw powers have no range, so the data's stands in."""
-    variable = fit.design.variables[index]
-    if variable.basis is None or variable.basis.range is not None:
-        return variable.basis.range if variable.basis else None
-    if variable.basis.periodic or not isinstance(variable.argument, Name):
-        return None
-    extent = fit.statistics.extents.get(variable.argument.name)
-    return None if extent is None else (extent[0], extent[1])
-
-
-def _beyond_the_range(fit: "RegressionFit", values: Evaluated, features: Features) -> Floats:
-    """What to add to each row's scale², so that a localised basis is not surest where it knows least.
-
-    Far from its centres such a term is only known to be like it was over the data: its mean there, give or
-    take its spread. This is a heuristic, which docs/mathematics.md states in full.
-    """
-    layout: Layout = fit.layout
-    moments, prior = fit.problem.moments, fit.prior
-    isotropic = isinstance(prior, Gaussian) and isinstance(prior.cov, float)
-    least = np.sqrt(np.pi) * prior.cov if isinstance(prior, Gaussian) and isotropic else 0.0
-    added = np.zeros(values.rows)
-    for term, indexes in enumerate(fit.design.terms):
-        nearness = np.ones(values.rows)
-        for index in indexes:
-            if isinstance(basis := fit.design.variables[index].basis, Localised):
-                nearness *= 1 - basis.remoteness(values.arguments[index])
-        if (nearness < 1).any():
-            coefficients = np.where(layout.terms == term, fit.posterior.centre(), 0.0)
-            slopes = coefficients[fit.design.intercept :]
-            variance = squared_norms(moments.factor[:, :-1] @ slopes) / (float(moments.weight) or 1.0)
-            deviation = features.dot(coefficients) - moments.mean[:-1] @ slopes
-            added += (1 - nearness) * (max(2 * variance, least) + deviation**2)
-    return added

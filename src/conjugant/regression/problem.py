@@ -7,7 +7,9 @@ from functools import cached_property
 import numpy as np
 
 from conjugant.arrays import EPSILON, Booleans, Floats, Integers
+from conjugant.design import Layout
 from conjugant.linalg import stack_factors
+from conjugant.regression.statistics import Statistics
 from conjugant.statistics import Moments
 
 
@@ -56,6 +58,16 @@ class Problem:
     log_precision: Floats
     blocks: Integers
     constant: Floats
+
+    @classmethod
+    def of(cls, layout: Layout, statistics: Statistics) -> "Problem":
+        """The problem of a layout's coefficients."""
+        moments, parents = layout.select(statistics.moments)
+        rounding = statistics.moments.rounding()[..., parents]
+        counts = np.asarray(statistics.count, float), np.asarray(statistics.log_precision, float)
+        return cls(
+            layout.names, layout.design.intercept, moments, rounding, *counts, layout.blocks, layout.constant
+        )
 
     @cached_property
     def frame(self) -> Frame:

@@ -9,11 +9,15 @@ from scipy import special
 from conjugant.arrays import Floats
 from conjugant.errors import DataError, PriorError
 from conjugant.linalg import Solution, log_determinant, solve_full_rank, solve_identified, stack_factors
-from conjugant.priors import Gaussian, NormalGamma, Reference
+from conjugant.priors import Gaussian, NormalGamma, Prior, Reference, Semiconjugate
 from conjugant.priors.by_name import covariance_for, vector_for, whitening
-from conjugant.regression.mixture import LEARNED_PRIORS, solve_mixture
+from conjugant.priors.learned import LearnedScale
+from conjugant.regression.mixture import solve_mixture
 from conjugant.regression.posterior import Posterior
 from conjugant.regression.problem import Problem
+
+# Under any other prior the posterior is a mixture, which has no group axis and which no rotation updates.
+CONJUGATE = (Reference, Gaussian, NormalGamma)
 
 
 @singledispatch
@@ -22,19 +26,23 @@ def solve(prior: object, problem: Problem) -> Posterior:
     raise _unsuitable(prior)
 
 
+def _can_solve(kind: type) -> bool:
+    return solve.dispatch(kind) is not solve.dispatch(object)
+
+
 def _unsuitable(prior: object) -> PriorError:
     shown = (
         f"Write {prior.__name__}(...), with its brackets"
         if isinstance(prior, type)
         else f"{prior!r} will not do"
     )
-    choices = ", ".join(kind.__name__ for kind in solve.registry if kind is not object)
+    choices = ", ".join(name for name, kind in Prior.kinds.items() if _can_solve(kind))
     return PriorError(f"{shown}: a regression's prior is one of {choices}, from conjugant.priors.")
 
 
 def require_regression_prior(prior: object) -> None:
     """Refuse anything that `solve` would, before the data are read."""
-    if type(prior) not in solve.registry:
+    if not _can_solve(type(prior)):
         raise _unsuitable(prior)
 
 
@@ -49,8 +57,7 @@ def _reference(prior: Reference, problem: Problem) -> Posterior:
     return Posterior(solution, problem.frame, df, scale, None)
 
 
-for _kind in LEARNED_PRIORS:
-    solve.register(_kind, solve_mixture)
+solve.register(Semiconjugate | LearnedScale, solve_mixture)
 
 
 @solve.register

@@ -11,8 +11,8 @@ import numpy as np
 
 from conjugant.arrays import Floats
 from conjugant.design import CellKey, Design, Weighting, clean_batches, evaluate_batch, rows_at_once, to_rows
-from conjugant.design.cleaning import CleanRows
 from conjugant.design.encoding import Evaluated, check_cell_count
+from conjugant.design.weighting import CleanRows
 from conjugant.errors import InputError
 from conjugant.fit import Provenance, fold_rows
 from conjugant.statistics import Moments, reduce_rows

@@ -10,7 +10,8 @@ from conjugant.design import Layout
 from conjugant.distributions import Distribution, Simulated
 from conjugant.errors import warn
 from conjugant.expressions import Linear, Name, Node, Unknowns, evaluate, linear_form, unparse
-from conjugant.regression.posterior import Posterior, Projection
+from conjugant.regression.posterior import Posterior
+from conjugant.regression.row_products import Projection
 
 
 def noise_name(names: Sequence[str]) -> str:

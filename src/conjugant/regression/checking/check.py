@@ -9,13 +9,13 @@ from scipy import special, stats
 
 from conjugant.arrays import Floats, Integers
 from conjugant.errors import DataError, counted, listing
+from conjugant.export import Account
+from conjugant.printing import Description
 from conjugant.regression.cases import CaseSource
 from conjugant.regression.checking.faults import FEWEST_ROWS, FITTED, Fault, first_fault
 from conjugant.regression.checking.loo import OtherRowsError, score_rows
-from conjugant.regression.sharing.accounts import account_of_check
-from conjugant.report import Description
+from conjugant.regression.export.accounts import account_of_check
 from conjugant.result import Result
-from conjugant.sharing import Account
 
 if TYPE_CHECKING:
     from conjugant.regression.fit import RegressionFit

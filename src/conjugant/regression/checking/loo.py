@@ -13,8 +13,10 @@ from conjugant.parallel import spans
 from conjugant.regression.cases import Cases, CaseSource
 from conjugant.regression.checking import predictive
 from conjugant.regression.mixture import Columns, MixturePosterior
-from conjugant.regression.posterior import Block, Projection
-from conjugant.regression.prediction import Note, joined, noted_frame
+from conjugant.regression.notes import Note, noted_frame
+from conjugant.regression.posterior import Block
+from conjugant.regression.prediction import joined
+from conjugant.regression.row_products import Projection
 from conjugant.regression.solve import solve
 from conjugant.statistics import Moments, Rows, reduce_rows
 

@@ -14,8 +14,9 @@ from conjugant.distributions.base import Size, Values
 from conjugant.expressions import Node, names_in
 from conjugant.linalg import Solution, squared_norms
 from conjugant.regression.choosing.models import Explored, fit_models
-from conjugant.regression.posterior import Posterior, Projection
+from conjugant.regression.posterior import Posterior
 from conjugant.regression.problem import Frame
+from conjugant.regression.row_products import Projection
 from conjugant.regression.unknowns import Coefficients
 
 

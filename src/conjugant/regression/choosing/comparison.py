@@ -7,11 +7,11 @@ from typing import Any, ClassVar
 import pandas as pd
 
 from conjugant.distributions import Probability
+from conjugant.export import Account
+from conjugant.printing import Description
+from conjugant.regression.export.choices import account_of_ranking
 from conjugant.regression.fit import RegressionFit
-from conjugant.regression.sharing.choices import account_of_ranking
-from conjugant.report import Description
 from conjugant.result import Result
-from conjugant.sharing import Account
 
 _HEADINGS = {
     "log_bayes_factor": "log Bayes factor",

@@ -9,7 +9,8 @@ from conjugant import limits
 from conjugant.design import Missing, Weighting, design_for
 from conjugant.distributions.sampling import Sampling
 from conjugant.errors import DataError, InputError, PriorError, warn
-from conjugant.priors import GPrior, Reference, ZellnerSiow
+from conjugant.priors import Reference, ZellnerSiow
+from conjugant.priors.learned import GFamily
 from conjugant.randomness import Seed
 from conjugant.regression.choosing.enumeration import MOST_ENUMERATED, enumerate_all
 from conjugant.regression.choosing.models import Explored, measure
@@ -18,7 +19,6 @@ from conjugant.regression.choosing.search import search_among
 from conjugant.regression.choosing.selection import Selection
 from conjugant.regression.choosing.space import Space, named_terms
 from conjugant.regression.fit import RegressionFit
-from conjugant.regression.mixture.solve import GFamily
 from conjugant.regression.statistics import gather
 from conjugant.tables import Data, open_source
 
@@ -68,7 +68,7 @@ def select(
     provenance.warn_of_dropped()
 
     space, dominant = Space.of(whole, kept), list[int]()
-    if whole.posterior.scale == 0 and not isinstance(chosen, GPrior):
+    if whole.posterior.scale == 0 and not chosen.fixed(whole.rows):
         raise DataError(
             f"Some of the terms fit the response exactly, so the odds under {chosen} are infinite."
         )

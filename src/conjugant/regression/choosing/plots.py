@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from conjugant.arrays import Floats
 from conjugant.errors import UndefinedError
 from conjugant.plots import COLOURS, GREY, INK, label, new_axes
-from conjugant.report.numbers import probability_text
+from conjugant.printing.numbers import probability_text
 
 if TYPE_CHECKING:
     from conjugant.regression.choosing.comparison import Ranking

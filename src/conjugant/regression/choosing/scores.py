@@ -10,10 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from conjugant.arrays import Floats, Integers
-from conjugant.priors import GPrior
+from conjugant.priors.learned import GFamily
 from conjugant.regression.choosing.space import Space
 from conjugant.regression.mixture.lattice import DEPTH, WIDEST_STEP
-from conjugant.regression.mixture.solve import GFamily, log_density_of_g
 
 # Below this the share is rounding error, since it comes from a difference of correlations.
 LEAST_SHARE = 1e-14
@@ -58,8 +57,8 @@ class Scores:
     def table(self) -> Table:
         """All that a log Bayes factor takes."""
         df, least = self.space.df, max(self.space.least_share, LEAST_SHARE)
-        if isinstance(self.prior, GPrior):
-            return Table(df, float(self.prior.g or self.count), least, 0.0, np.zeros((3, 4, 1, 1)))
+        if g := self.prior.fixed(self.count):
+            return Table(df, g, least, 0.0, np.zeros((3, 4, 1, 1)))
         spacing = _KNOT_SPACING / max(1.0, (self.space.most_columns / 20) ** 0.25)
         # One knot more at each end than the shares need.
         knots = np.expm1(spacing * np.arange(-1, np.log1p(-df * np.log(least)) / spacing + 3)) / df
@@ -72,11 +71,10 @@ class Scores:
     def _log_integrals(self, knots: Floats) -> Floats:
         """log ∫ prior · Bayes factor · (1 + g)^-j dg for j = 0, 1, 2, less the linear part: (3, k + 1, u)."""
         prior, df, most = self.prior, self.space.df, self.space.most_columns
-        assert not isinstance(prior, GPrior)
         # A model with k columns has a peak about √(2/k) wide.
         step = min(WIDEST_STEP * 1.4, 0.8 * np.sqrt(2 / (most + 1)))
         nodes = np.arange(-DEPTH / 2, np.log(self.count) + knots[-1] + DEPTH / 2, step)
-        log_prior = log_density_of_g(prior, self.count, nodes)
+        log_prior = prior.log_density(nodes, self.count, most)
         matters = (log_prior > -2 * most - 100) | (nodes > 0) & (log_prior > -1e4)
         nodes, log_prior = nodes[matters], log_prior[matters]
         inflation = np.logaddexp(0, nodes)

@@ -11,7 +11,10 @@ import numpy as np
 from conjugant.arrays import Floats
 from conjugant.distributions import Distribution
 from conjugant.errors import InputError, counted, listing
+from conjugant.export import Account
 from conjugant.fit import Inference
+from conjugant.printing import Description
+from conjugant.printing.numbers import probability_text
 from conjugant.regression.choosing.averaging import (
     AveragedCoefficients,
     AveragedMoments,
@@ -20,12 +23,9 @@ from conjugant.regression.choosing.averaging import (
 )
 from conjugant.regression.choosing.models import Explored, measure
 from conjugant.regression.choosing.search import Searched
+from conjugant.regression.export.choices import account_of_selection
 from conjugant.regression.fit import RegressionFit
 from conjugant.regression.prediction import Target
-from conjugant.regression.sharing.choices import account_of_selection
-from conjugant.report import Description
-from conjugant.report.numbers import probability_text
-from conjugant.sharing import Account
 from conjugant.tables import Data
 
 if TYPE_CHECKING:
@@ -51,11 +51,15 @@ class Selection(Inference):
     ) -> None:
         self._whole, self._space, self._explored = whole, explored.space, explored
         self._search = explored if isinstance(explored, Searched) else None
-        self.formula, self.rows, self.provenance = whole.formula, whole.rows, whole.provenance
+        self.formula, self.provenance = whole.formula, whole.provenance
         self.prior, self.model_prior, self.dominant = explored.scores.prior, model_prior, dominant
         self.converged = self._search is None or self._search.converged
         self.terms = [whole.design.term_name(term) for term in range(len(whole.design.terms))]
         self.always = [self.terms[term] for term in explored.space.always]
+
+    @property
+    def rows(self) -> float:
+        return self._whole.rows
 
     def _by_term(self, optional: Any) -> Any:
         """Values (..., T) for the optional terms, in the formula's order, with 1 for those always kept."""
@@ -220,9 +224,6 @@ class Selection(Inference):
             {"prob_included": "P(in)"},
             data,
         )
-
-    def data_files(self) -> Mapping[str, str]:
-        return self.provenance.files
 
     def _account(self, description: Description, data: Any) -> Account:
         return account_of_selection(self)

@@ -9,11 +9,12 @@ from typing import TYPE_CHECKING, Any, NoReturn, Self, get_args
 import numpy as np
 
 from conjugant.arrays import Floats
-from conjugant.design import Design, Layout, Missing, Weighting
+from conjugant.design import Design, Layout, Weighting
 from conjugant.distributions import Distribution
-from conjugant.errors import MergeError, UndefinedError, listing, warn
-from conjugant.fit import Fit, Provenance, whole
+from conjugant.errors import MergeError, UndefinedError, listing
+from conjugant.fit import Provenance, whole
 from conjugant.priors import Prior
+from conjugant.regression.base import Regression
 from conjugant.regression.groups.keys import Groups, UnknownGroupError, kinds_with
 from conjugant.regression.groups.prediction import Predictor
 from conjugant.regression.groups.statistics import GroupStatistics, gather_groups
@@ -28,7 +29,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
-class FitByGroup(Fit):
+class FitByGroup(Regression):
     """One design, and statistics for each group. All groups share its bases and its reference levels."""
 
     def __init__(
@@ -54,23 +55,7 @@ class FitByGroup(Fit):
     @cached_property
     def problem(self) -> Problem:
         """Every group's least-squares problem."""
-        each, layout = self.statistics.each, self.layout
-        moments, parents = layout.select(each.moments)
-        rounding = each.moments.rounding()[:, parents]
-        arrays = (moments, rounding, each.count, each.log_precision, layout.blocks, layout.constant)
-        return Problem(layout.names, self.design.intercept, *arrays)
-
-    def announce(self, new_rows: Provenance) -> Self:
-        """Warn of new rows that were dropped, and of answers that need attention."""
-        reasons = self._cautions()
-        new_rows.warn_of_dropped()
-        if reasons:
-            warn(" ".join(reasons))
-        return self
-
-    @abstractmethod
-    def _cautions(self) -> list[str]:
-        """What the user should know before relying on the answers."""
+        return Problem.of(self.layout, self.statistics.each)
 
     @abstractmethod
     def columns(self, level: float) -> dict[str, Floats]:
@@ -88,11 +73,6 @@ class FitByGroup(Fit):
         """The same model on other statistics."""
 
     @property
-    def formula(self) -> str:
-        """The formula as it was written."""
-        return self.design.formula
-
-    @property
     def by(self) -> list[str]:
         """The columns that name a row's group."""
         return list(self.labels.by)
@@ -101,11 +81,6 @@ class FitByGroup(Fit):
     def groups(self) -> "pd.Index[Any]":
         """The groups, in the order of every leading axis."""
         return self.labels.index
-
-    @property
-    def names(self) -> list[str]:
-        """The names of one group's coefficients."""
-        return list(self.layout.names)
 
     @property
     def rows(self) -> float:
@@ -134,17 +109,7 @@ class FitByGroup(Fit):
         except UnknownGroupError:
             return False
 
-    def update(
-        self,
-        data: Data,
-        *,
-        weights: Any = None,
-        frequencies: Any = None,
-        missing: Missing | None = None,
-        again: bool = False,
-    ) -> Self:
-        """The fit to the rows so far and these too, which may bring new groups."""
-        weighting = self.habit.with_options(weights, frequencies, missing)
+    def _updated(self, data: Data, weighting: Weighting, again: bool) -> Self:
         more, provenance = gather_groups(self.design, self.labels.by, self.source_of(data), weighting, again)
         return self._grown(more, self.provenance.merge(provenance, again)).announce(provenance)
 
@@ -200,7 +165,6 @@ class FitByGroup(Fit):
         return self.predictor.predict(data, None, level, target, weights)
 
     def predictive(self, data: Data, *, target: Target = "observation", weights: Any = None) -> Distribution:
-        """The distributions behind `predict`, one for each row."""
         return self.predictor.predictive(data, None, target, weights)
 
     def to_record(self) -> Record:

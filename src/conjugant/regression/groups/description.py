@@ -7,8 +7,8 @@ import numpy as np
 from conjugant.distributions import Simulated
 from conjugant.distributions.sampling import GOOD_ESS, GOOD_RHAT
 from conjugant.errors import counted, listing
+from conjugant.printing import Description, estimate_text, table_records
 from conjugant.regression.description import facts_about
-from conjugant.report import Description, estimate_text, table_records
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -9,8 +9,10 @@ import numpy as np
 from conjugant.arrays import Floats
 from conjugant.distributions import Distribution, NoiseScale, tail_of
 from conjugant.errors import DataError, InputError, UndefinedError
+from conjugant.export import Account, Trace
 from conjugant.fit import Provenance, draw_count
 from conjugant.parallel import spans
+from conjugant.printing import Description
 from conjugant.priors import Prior
 from conjugant.randomness import Seed, generator_from
 from conjugant.regression.fit import RegressionFit
@@ -19,13 +21,10 @@ from conjugant.regression.groups.description import describe_separate, gaps
 from conjugant.regression.groups.prediction import ConjugatePredictor, MixturePredictor, Predictor
 from conjugant.regression.groups.statistics import GroupStatistics
 from conjugant.regression.groups.unknowns import SeparateCoefficients
-from conjugant.regression.online.rotations import CONJUGATE
 from conjugant.regression.posterior import Posterior
 from conjugant.regression.prediction import Target
-from conjugant.regression.solve import solve
+from conjugant.regression.solve import CONJUGATE, solve
 from conjugant.regression.unknowns import noise_name
-from conjugant.report import Description
-from conjugant.sharing import Account, Trace
 from conjugant.storage import Record
 from conjugant.tables import Data
 
@@ -110,16 +109,12 @@ class GroupedFit(FitByGroup):
         return NoiseScale(np.where(posterior.df > 0, posterior.shape, np.nan), posterior.rate)
 
     def columns(self, level: float) -> dict[str, Floats]:
-        def of(posterior: Posterior) -> dict[str, Floats]:
-            marginals = posterior.distribution(posterior.project())
-            return {**marginals.summary(level), "prob_positive": marginals.sf(0.0)}
-
         tail_of(level)
         if self.conjugate:
-            return of(self.posterior)
+            return self.posterior.summary(level)
         values = np.full((len(_COLUMNS), len(self), len(self.layout.names)), np.nan)
         for position, member in self.solved():
-            values[:, position] = list(of(member.posterior).values())
+            values[:, position] = list(member.posterior.summary(level).values())
         return dict(zip(_COLUMNS, values, strict=True))
 
     def sample(self, n: int = 1000, rng: Seed = None) -> "pd.DataFrame":
@@ -161,12 +156,12 @@ class GroupedFit(FitByGroup):
         return cls(design, by, prior, statistics, provenance, habit)
 
     def _account(self, description: Description, data: Any) -> Account:
-        from conjugant.regression.sharing.groups import account_of_separate
+        from conjugant.regression.export.groups import account_of_separate
 
         return account_of_separate(self, description)
 
     def _trace(self, data: Any, draws: int, generator: np.random.Generator) -> Trace:
-        from conjugant.regression.sharing.groups import trace_of_separate
+        from conjugant.regression.export.groups import trace_of_separate
 
         return trace_of_separate(self, data, draws, generator)
 

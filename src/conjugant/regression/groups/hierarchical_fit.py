@@ -15,8 +15,10 @@ from conjugant.distributions import Distribution
 from conjugant.distributions.chains import Diagnostics, SimulatedArray
 from conjugant.distributions.sampling import Sampling
 from conjugant.errors import DataError, InputError, MergeError, UndefinedError, listing
+from conjugant.export import Account, Trace
 from conjugant.fit import Provenance, draw_count
 from conjugant.parallel import in_threads, spans
+from conjugant.printing import Description
 from conjugant.priors import Prior
 from conjugant.randomness import Seed, generator_from
 from conjugant.regression.fit import RegressionFit
@@ -30,8 +32,6 @@ from conjugant.regression.groups.sampler import Draws, Run, sample
 from conjugant.regression.groups.statistics import GroupStatistics
 from conjugant.regression.groups.unknowns import PooledCoefficients
 from conjugant.regression.unknowns import noise_name
-from conjugant.report import Description
-from conjugant.sharing import Account, Trace
 from conjugant.storage import Record
 from conjugant.tables import Data, Kind
 
@@ -221,12 +221,12 @@ class HierarchicalFit(FitByGroup):
         return cls(design, by, prior, statistics, provenance, habit, pooling)
 
     def _account(self, description: Description, data: Any) -> Account:
-        from conjugant.regression.sharing.groups import account_of_pooled
+        from conjugant.regression.export.groups import account_of_pooled
 
         return account_of_pooled(self, description)
 
     def _trace(self, data: Any, draws: int, generator: np.random.Generator) -> Trace:
-        from conjugant.regression.sharing.groups import trace_of_pooled
+        from conjugant.regression.export.groups import trace_of_pooled
 
         return trace_of_pooled(self, data)
 

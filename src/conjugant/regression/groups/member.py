@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Any
 from conjugant.arrays import Floats
 from conjugant.distributions import Distribution, Probability
 from conjugant.fit import whole
+from conjugant.printing import Description, as_text, estimate_text
 from conjugant.randomness import Seed
 from conjugant.regression.groups.description import sampler_facts
 from conjugant.regression.groups.unknowns import PooledCoefficients
 from conjugant.regression.prediction import Target
 from conjugant.regression.unknowns import noise_name
-from conjugant.report import Description, as_text, estimate_text
 from conjugant.tables import Data
 
 if TYPE_CHECKING:

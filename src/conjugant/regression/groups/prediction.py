@@ -14,18 +14,10 @@ from conjugant.distributions import Distribution, StudentT, tail_of
 from conjugant.errors import warn
 from conjugant.linalg import squared_norms
 from conjugant.parallel import in_threads, spans
+from conjugant.regression.extrapolation import range_notes
 from conjugant.regression.fit import RegressionFit
-from conjugant.regression.prediction import (
-    Note,
-    Target,
-    joined,
-    new_rows,
-    noise_shares,
-    noted_frame,
-    range_notes,
-    warn_of_gaps,
-    with_weights,
-)
+from conjugant.regression.notes import Note, noted_frame, warn_of_gaps
+from conjugant.regression.prediction import Target, joined, new_rows, noise_shares, with_weights
 from conjugant.tables import Batch, Data, Kind, Source, partitioned
 
 if TYPE_CHECKING:

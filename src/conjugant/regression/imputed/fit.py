@@ -6,25 +6,27 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from conjugant.design import Missing, Weighting, rows_at_once
+from conjugant.design import Weighting, rows_at_once
 from conjugant.design.cleaning import small_batches
 from conjugant.distributions import Distribution, Simulated, StudentT
-from conjugant.errors import DataError, MergeError, UndefinedError, warn
+from conjugant.errors import DataError, MergeError, UndefinedError
+from conjugant.export import Account, Trace
 from conjugant.expressions import Node, Unknowns, linear_form
-from conjugant.fit import Fit, Provenance, draw_count, whole
+from conjugant.fit import Provenance, draw_count, whole
+from conjugant.printing import Description, estimate_text
 from conjugant.priors import Prior
 from conjugant.randomness import Seed, generator_from
+from conjugant.regression.base import Regression
+from conjugant.regression.export import accounts, traces
 from conjugant.regression.fit import RegressionFit
 from conjugant.regression.imputed.rubin import Pooled, pool
 from conjugant.regression.imputed.statistics import Gathered, are_imputations, gather_each, shared_design
+from conjugant.regression.notes import noted_frame
 from conjugant.regression.prediction import Forecast, Target, forecast_batch, with_weights
-from conjugant.regression.sharing import accounts, traces
 from conjugant.regression.statistics import gather
 from conjugant.regression.unknowns import noise_name
-from conjugant.report import Description, estimate_text
-from conjugant.sharing import Account, Trace
 from conjugant.storage import Record
-from conjugant.tables import Data, Source
+from conjugant.tables import Data, Source, partitioned
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -44,7 +46,7 @@ def _most_dropped(parts: Sequence[Gathered]) -> Provenance:
     return max((own for _, own in parts), key=lambda own: own.dropped, default=Provenance())
 
 
-class ImputedFit(Fit):
+class ImputedFit(Regression):
     """`fits` has one regression for each completed table. Plots: "coefficients"."""
 
     family = "regression on imputations"
@@ -60,23 +62,12 @@ class ImputedFit(Fit):
                 "The completed tables give different coefficients, since a level occurs only in some."
             )
         self.fits, self.prior, self.provenance = tuple(fits), fits[0].prior, provenance
+        self.design, self.layout, self.habit = fits[0].design, fits[0].layout, fits[0].habit
 
-    def announce(self, new_rows: Provenance) -> Self:
-        """Warn once, and not m times, of dropped rows and of answers that will be NaN."""
-        self.fits[0].announce(new_rows)
-        if len({fit.statistics.count + fit.provenance.dropped for fit in self.fits}) > 1:
-            warn("The completed tables differ in their number of rows. Is one of them cut short?")
-        return self
-
-    @property
-    def formula(self) -> str:
-        """The formula as it was written."""
-        return self.fits[0].formula
-
-    @property
-    def names(self) -> list[str]:
-        """The coefficients' names."""
-        return self.fits[0].names
+    def _cautions(self) -> list[str]:
+        uneven = len({fit.statistics.count + fit.provenance.dropped for fit in self.fits}) > 1
+        cut = "The completed tables differ in their number of rows. Is one of them cut short?"
+        return self.fits[0]._cautions() + [cut] * uneven
 
     @property
     def rows(self) -> float:
@@ -125,17 +116,17 @@ class ImputedFit(Fit):
     def predict(
         self, data: Data, *, level: float = 0.95, target: Target = "observation", weights: Any = None
     ) -> "pd.DataFrame":
-        """One row out for each row in, as for any regression: `mean, sd, lower, upper, note`."""
+        if parts := partitioned(data):
+            return self._predict_parts(parts, level, target, weights)
         forecast, index, pooled = self._forecast(data, target, weights)
-        return forecast.table(pooled, level, index)
+        return noted_frame(pooled.summary(level), forecast.notes, index)
 
     def predictive(self, data: Data, *, target: Target = "observation", weights: Any = None) -> Distribution:
-        """The distributions behind `predict`, one for each row."""
         return self._forecast(data, target, weights)[2]
 
     def _forecast(self, data: Data, target: Target, weights: Any) -> tuple[Forecast, Any, Distribution]:
         data, weights = with_weights(data, weights, self.source_of)
-        source, design = self.source_of(data), self.fits[0].design
+        source, design = self.source_of(data), self.design
         batches = list(small_batches(source, design.predictor_kinds, rows_at_once(design)))
         forecasts = [Forecast.join([forecast_batch(fit, batch) for batch in batches]) for fit in self.fits]
         # Only the first keeps its notes, so that rows with no prediction are reported once.
@@ -146,22 +137,13 @@ class ImputedFit(Fit):
         )
         return forecasts[0], source.index, self._pool(answers).distribution
 
-    def update(
-        self,
-        data: Data,
-        *,
-        weights: Any = None,
-        frequencies: Any = None,
-        missing: Missing | None = None,
-        again: bool = False,
-    ) -> Self:
-        """The fit with these rows too: as many imputations of new rows, or a plain table that joins each."""
-        first, source = self.fits[0], self.source_of(data)
-        weighting = first.habit.with_options(weights, frequencies, missing)
+    def _updated(self, data: Data, weighting: Weighting, again: bool) -> Self:
+        """The new rows are as many imputations, or a plain table that joins each."""
+        source = self.source_of(data)
         if are_imputations(data, source):
-            parts, files = gather_each(first.design, data, source, weighting, again)
+            parts, files = gather_each(self.design, data, source, weighting, again)
         else:
-            parts, files = [gather(first.design, source, weighting, again)] * len(self.fits), Provenance()
+            parts, files = [gather(self.design, source, weighting, again)] * len(self.fits), Provenance()
         self._require_count(len(parts))
         new_rows = files.merge(_most_dropped(parts))
         provenance = self.provenance.merge(new_rows, again)

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from conjugant.design import Design, Weighting, design_for, rows_at_once
-from conjugant.design.cleaning import as_numbers, small_batches, take_rows
+from conjugant.design.cleaning import small_batches, take_rows
+from conjugant.design.weighting import as_numbers
 from conjugant.errors import DataError
 from conjugant.fit import Provenance
 from conjugant.normal import Imputations

@@ -15,8 +15,9 @@ from conjugant.linalg import Solution, squared_norms
 from conjugant.parallel import spans
 from conjugant.regression.mixture.lattice import Lattice
 from conjugant.regression.mixture.spectrum import Spectrum
-from conjugant.regression.posterior import Posterior, Projection, read_only
+from conjugant.regression.posterior import Posterior, read_only
 from conjugant.regression.problem import Frame
+from conjugant.regression.row_products import Projection
 
 Columns: TypeAlias = dict[str, Any]
 

@@ -1,7 +1,6 @@
-"""Each prior of the mixture: which coefficients it leaves flat, how it scales the rest, and its λ."""
+"""From a prior to its mixture: which coefficients are flat, how the rest are scaled, and λ."""
 
 from functools import partial
-from typing import TypeAlias
 
 import numpy as np
 from scipy import special
@@ -9,21 +8,19 @@ from scipy import special
 from conjugant.arrays import Floats
 from conjugant.errors import DataError, PriorError
 from conjugant.linalg import invert_upper, squared_norms
-from conjugant.priors import GPrior, HyperG, Semiconjugate, Shrinkage, ZellnerSiow
+from conjugant.priors import Semiconjugate
 from conjugant.priors.by_name import covariance_for, vector_for, whitening
+from conjugant.priors.learned import GFamily, LearnedScale
 from conjugant.regression.mixture.posterior import Hyperprior, MixturePosterior
 from conjugant.regression.mixture.spectrum import Span, Spectrum, axes_at
 from conjugant.regression.problem import Problem
-
-GFamily: TypeAlias = GPrior | ZellnerSiow | HyperG
-LEARNED_PRIORS = (Semiconjugate, Shrinkage, GPrior, ZellnerSiow, HyperG)
 
 # How far past any sensible λ the scan for peaks goes. Leaving out a gross outlier can move one far.
 _MARGIN = 60.0
 
 
 def solve_mixture(
-    prior: Semiconjugate | Shrinkage | GFamily, problem: Problem, flat: Floats | None = None
+    prior: Semiconjugate | LearnedScale, problem: Problem, flat: Floats | None = None
 ) -> MixturePosterior:
     """The posterior. `flat` (p, q) are directions to leave flat, if not just the intercept."""
     if problem.count.ndim:
@@ -32,34 +29,19 @@ def solve_mixture(
         return _semiconjugate(prior, problem)
     if flat is None:
         flat = problem.frame.constant[:, None][:, : int(problem.frame.constant.any())]
-    spectrum, sds = _shrunk(problem, flat) if isinstance(prior, Shrinkage) else _like_the_data(problem, flat)
+    spectrum, sds = _like_the_data(problem, flat) if isinstance(prior, GFamily) else _shrunk(problem, flat)
     _require_proper(prior, spectrum, problem)
 
     largest, smallest = spectrum.singular.max(initial=1), spectrum.singular.min(initial=1)
     clarity = np.log1p(squared_norms(spectrum.response) / (spectrum.residual_square or np.inf))
     scan = (-2 * np.log(largest) - _MARGIN, np.log(problem.count) - 2 * np.log(smallest) + clarity + _MARGIN)
-    slopes = spectrum.directions.shape[1]
-    if isinstance(prior, Shrinkage) and slopes:
-        hyperprior = Hyperprior(partial(_log_half_cauchy, slopes), scan)
-    elif isinstance(prior, ZellnerSiow | HyperG) and slopes:
-        hyperprior = Hyperprior(partial(log_density_of_g, prior, float(problem.count)), scan)
+    rows, slopes = float(problem.count), spectrum.directions.shape[1]
+    # With no slopes, λ scales nothing.
+    if fixed := prior.fixed(rows) if slopes else rows:
+        hyperprior = Hyperprior(np.zeros_like, scan, fixed=np.log(fixed))
     else:
-        g = (prior.g if isinstance(prior, GPrior) else None) or float(problem.count)
-        hyperprior = Hyperprior(np.zeros_like, scan, fixed=np.log(g))
+        hyperprior = Hyperprior(partial(prior.log_density, rows=rows, slopes=slopes), scan)
     return MixturePosterior(spectrum, hyperprior, problem.frame, spectrum.df, (np.zeros(len(sds)), sds))
-
-
-def log_density_of_g(prior: ZellnerSiow | HyperG, count: float, nodes: Floats) -> Floats:
-    """The prior density of log g."""
-    if isinstance(prior, HyperG):
-        return np.asarray(np.log(prior.a / 2 - 1) + nodes - prior.a / 2 * np.logaddexp(0, nodes))
-    return np.asarray((np.log(count / (2 * np.pi)) - nodes - count * np.exp(-nodes)) / 2)
-
-
-def _log_half_cauchy(slopes: int, nodes: Floats) -> Floats:
-    """The density of log τ², for τ ~ half-Cauchy(1/√slopes)."""
-    half = (nodes + np.log(slopes)) / 2
-    return np.asarray(-np.log(np.pi) - np.logaddexp(half, -half))
 
 
 def _log_gamma(shape: float, rate: float, nodes: Floats) -> Floats:
@@ -75,7 +57,7 @@ def _log_gamma(shape: float, rate: float, nodes: Floats) -> Floats:
     return np.asarray(constant - shape * (np.expm1(past) - past))
 
 
-def log_marginal(prior: Semiconjugate | Shrinkage | GFamily, problem: Problem, flat: Floats) -> float:
+def log_marginal(prior: Semiconjugate | LearnedScale, problem: Problem, flat: Floats) -> float:
     """The log evidence, up to a constant shared by all models of these rows with the same flat part."""
     return solve_mixture(prior, problem, flat).lattice.log_integral
 
@@ -148,7 +130,7 @@ def stated_coefficients(prior: Semiconjugate, names: list[str]) -> list[int]:
     return [index for index, name in enumerate(names) if not prior.flat_elsewhere or name in prior.mean]
 
 
-def _require_proper(prior: Shrinkage | GFamily, spectrum: Spectrum, problem: Problem) -> None:
+def _require_proper(prior: LearnedScale, spectrum: Spectrum, problem: Problem) -> None:
     if spectrum.df < 2:
         needed = float(problem.count) - spectrum.df + 2
         raise DataError(
@@ -160,7 +142,7 @@ def _require_proper(prior: Shrinkage | GFamily, spectrum: Spectrum, problem: Pro
             f"The response is constant, or exactly fitted by flat terms, so {prior} has no posterior."
         )
     if (
-        not isinstance(prior, GPrior)
+        not prior.fixed(float(problem.count))
         and not spectrum.residual_square
         and len(spectrum.singular) < spectrum.df
     ):

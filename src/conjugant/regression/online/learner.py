@@ -21,9 +21,10 @@ from conjugant.expressions import names_in
 from conjugant.fit import Provenance, whole
 from conjugant.parallel import one_blas_thread, spans
 from conjugant.randomness import Seed, generator_from
-from conjugant.regression.online.rotations import CONJUGATE, state_of
+from conjugant.regression.online.rotations import state_of
 from conjugant.regression.online.rows import Encoder, Reader, as_batch, is_plain, value_of
 from conjugant.regression.prediction import Target, forecast_batch
+from conjugant.regression.solve import CONJUGATE
 from conjugant.regression.statistics import Statistics, reduce_batch
 from conjugant.tables import Batch
 

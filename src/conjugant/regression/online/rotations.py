@@ -6,14 +6,11 @@ import numpy as np
 
 from conjugant.arrays import Floats
 from conjugant.linalg import diagonal, stack_factors
-from conjugant.priors import Gaussian, NormalGamma, Reference
+from conjugant.priors import Gaussian, NormalGamma
 from conjugant.regression.solve import prior_rows
 
 if TYPE_CHECKING:
     from conjugant.regression.fit import RegressionFit
-
-# Under any other prior the posterior is a mixture, which no rotation updates.
-CONJUGATE = (Reference, Gaussian, NormalGamma)
 
 
 def _aligned_zeros(rows: int, columns: int) -> Floats:

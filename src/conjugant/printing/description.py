@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from conjugant.report.numbers import probability_text, to_precision
+from conjugant.printing.numbers import probability_text, to_precision
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -7,13 +7,7 @@ import numpy as np
 
 from conjugant.arrays import Floats
 from conjugant.errors import counted
-from conjugant.linalg import log_determinant
-from conjugant.normal.conditionals import Block, Conditionals
-from conjugant.normal.draws import Draws
-from conjugant.normal.gibbs import SampledPosterior
-from conjugant.normal.summaries import correlation_matrix, strongest_pairs
-from conjugant.report import Description
-from conjugant.sharing import (
+from conjugant.export import (
     DATA,
     MOST_SENTENCES,
     Account,
@@ -26,6 +20,12 @@ from conjugant.sharing import (
     rest_sentence,
     span_text,
 )
+from conjugant.linalg import log_determinant
+from conjugant.normal.conditionals import Block, Conditionals
+from conjugant.normal.draws import Draws
+from conjugant.normal.gibbs import SampledPosterior
+from conjugant.normal.summaries import correlation_matrix, strongest_pairs
+from conjugant.printing import Description
 
 if TYPE_CHECKING:
     from conjugant.normal.fit import NormalFit

@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from conjugant.arrays import Floats
-from conjugant.design import Design, Weighting, clean_batches, rows_at_once
+from conjugant.design import Weighting, clean_batches, rows_at_once
 from conjugant.design.variables import numbers
 from conjugant.errors import InputError, unknown_name
 from conjugant.expressions import Name
+from conjugant.regression.matrices import as_table
 from conjugant.tables import Batch, Labels, as_dates, open_source, parse_date
 
 if TYPE_CHECKING:
@@ -43,18 +44,6 @@ def numeric_columns(fit: "RegressionFit") -> list[str]:
     return list(
         dict.fromkeys([*curved, *(name for name, kind in kinds.items() if kind in ("number", "date"))])
     )
-
-
-def as_table(design: Design, data: Any) -> Any:
-    """`data`, with a pair `(X, y)` made into the design's named columns."""
-    if not (isinstance(data, tuple) and len(data) == 2 and getattr(data[1], "ndim", 0) == 1):
-        return data
-    (matrix, response), (_, *names) = data, design.kinds
-    matrix = matrix[names] if set(names) <= set(getattr(matrix, "columns", ())) else matrix
-    if np.size(matrix) != len(response) * len(names):
-        raise InputError(f"X must have a row for each value of y, and {len(names):,} columns.")
-    columns = np.reshape(np.asarray(matrix), (len(response), len(names))).T
-    return dict(zip(design.kinds, [np.asarray(response), *columns], strict=True))
 
 
 def observed(fit: "RegressionFit", data: Any, most: int, first: bool = False) -> Points:

@@ -13,11 +13,10 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from conjugant.atomic import replacing
-from conjugant.errors import unwarned
+from conjugant.errors import printable, unwarned
+from conjugant.export.account import call_text
 from conjugant.plots.style import DRAWING
 from conjugant.randomness import Seed
-from conjugant.report import printable
-from conjugant.sharing.account import call_text
 from conjugant.tables import Source
 
 _MOST_ROWS = 500

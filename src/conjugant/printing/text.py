@@ -3,17 +3,11 @@
 import textwrap
 from collections.abc import Mapping
 
-from conjugant.report.description import Description
+from conjugant.errors import printable
+from conjugant.printing.description import Description
 
 MOST_ROWS = 60
 _LINE_WIDTH = 88
-
-
-def printable(text: str) -> str:
-    """Users' text with control characters spelled out, so that it cannot steer a terminal."""
-    if text.isprintable():
-        return text
-    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
 
 
 def as_text(description: Description, most: int | None = MOST_ROWS, answers: Mapping[str, str] = {}) -> str:

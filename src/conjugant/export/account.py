@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from conjugant.errors import InputError
+from conjugant.printing import to_precision
 from conjugant.priors import Prior
-from conjugant.report import to_precision
 
 MOST_SENTENCES = 6
 # The lines of a plot that can still be read on one sheet of paper.

@@ -9,8 +9,8 @@ from conjugant.arrays import Floats
 from conjugant.distributions import Mixture, StudentT
 from conjugant.plots import COLOURS, GREY, label, panels
 from conjugant.regression.mixture import MixturePosterior
-from conjugant.regression.plot_data import chosen_coefficients
-from conjugant.regression.posterior import Projection
+from conjugant.regression.plots.data import chosen_coefficients
+from conjugant.regression.row_products import Projection
 from conjugant.regression.solve import solve
 from conjugant.statistics import Moments
 

@@ -8,12 +8,7 @@ import numpy as np
 
 from conjugant.design import Layout
 from conjugant.errors import InputError, UndefinedError, listing
-from conjugant.expressions import names_in
-from conjugant.regression.description import gaps
-from conjugant.regression.plot_data import as_table, numeric_columns, span_of
-from conjugant.report import Description
-from conjugant.report.numbers import probability_text
-from conjugant.sharing import (
+from conjugant.export import (
     DATA,
     MOST_LINES,
     MOST_SENTENCES,
@@ -23,6 +18,12 @@ from conjugant.sharing import (
     rest_sentence,
     span_text,
 )
+from conjugant.expressions import names_in
+from conjugant.printing import Description
+from conjugant.printing.numbers import probability_text
+from conjugant.regression.description import gaps
+from conjugant.regression.matrices import as_table
+from conjugant.regression.plots.data import numeric_columns, span_of
 
 if TYPE_CHECKING:
     import pandas as pd

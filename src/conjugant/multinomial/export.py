@@ -6,12 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from conjugant.errors import DataError, counted, listing
-from conjugant.multinomial.base import DirichletFit, whole_numbers
-from conjugant.multinomial.simulation import log_share_draws
-from conjugant.multinomial.statistics import Columns, gather
-from conjugant.report import Description
-from conjugant.report.numbers import probability_text
-from conjugant.sharing import (
+from conjugant.export import (
     DATA,
     MOST_LINES,
     MOST_SENTENCES,
@@ -25,6 +20,11 @@ from conjugant.sharing import (
     rest_sentence,
     span_text,
 )
+from conjugant.multinomial.base import DirichletFit, whole_numbers
+from conjugant.multinomial.simulation import log_share_draws
+from conjugant.multinomial.statistics import Columns, gather
+from conjugant.printing import Description
+from conjugant.printing.numbers import probability_text
 
 if TYPE_CHECKING:
     from conjugant.multinomial.ab_fit import ABFit

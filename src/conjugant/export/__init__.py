@@ -1,6 +1,6 @@
 """A fit for use elsewhere: as a page for a colleague, and as draws for ArviZ. Families supply the content."""
 
-from conjugant.sharing.account import (
+from conjugant.export.account import (
     DATA,
     MOST_LINES,
     MOST_SENTENCES,
@@ -11,7 +11,7 @@ from conjugant.sharing.account import (
     rest_sentence,
     span_text,
 )
-from conjugant.sharing.trace import Observations, Quantity, Trace, as_arviz, check_likelihood_size
+from conjugant.export.trace import Observations, Quantity, Trace, as_arviz, check_likelihood_size
 
 __all__ = [
     "DATA",

@@ -12,7 +12,7 @@ from conjugant.errors import InputError
 from conjugant.plots import COLOURS, INK, label, panels
 from conjugant.randomness import Seed, generator_from
 from conjugant.regression.mixture import MixturePosterior
-from conjugant.regression.plot_data import numeric_columns, observed, span_of, typical_rows
+from conjugant.regression.plots.data import numeric_columns, observed, span_of, typical_rows
 from conjugant.regression.posterior import Posterior
 from conjugant.regression.solve import solve
 from conjugant.statistics import Moments, Rows, reduce_rows

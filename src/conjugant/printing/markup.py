@@ -3,8 +3,9 @@
 import html
 from collections.abc import Mapping, Sequence
 
-from conjugant.report.description import Description
-from conjugant.report.text import MOST_ROWS, printable
+from conjugant.errors import printable
+from conjugant.printing.description import Description
+from conjugant.printing.text import MOST_ROWS
 
 
 def as_html(description: Description, most: int | None = MOST_ROWS) -> str:

@@ -10,9 +10,9 @@ from conjugant.arrays import Floats, Integers
 from conjugant.design import clean_batches, evaluate_batch, rows_at_once
 from conjugant.design.variables import numbers
 from conjugant.errors import DataError, UndefinedError
+from conjugant.export import Observations, Quantity, Trace, check_likelihood_size
 from conjugant.parallel import in_threads, spans
-from conjugant.regression.plot_data import as_table
-from conjugant.sharing import Observations, Quantity, Trace, check_likelihood_size
+from conjugant.regression.matrices import as_table
 from conjugant.tables import Batch, Kind
 from conjugant.tables.completed import refuse_copies
 

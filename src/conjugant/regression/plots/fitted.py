@@ -14,8 +14,7 @@ from conjugant.errors import InputError, unknown_name
 from conjugant.expressions import Name
 from conjugant.plots import COLOURS, GREY, INK, draw_intervals, label, new_axes
 from conjugant.randomness import Seed, generator_from
-from conjugant.regression.learning_plot import plot_learning
-from conjugant.regression.plot_data import (
+from conjugant.regression.plots.data import (
     Points,
     chosen_coefficients,
     numeric_columns,
@@ -23,9 +22,8 @@ from conjugant.regression.plot_data import (
     span_of,
     typical_rows,
 )
-from conjugant.regression.posterior import Projection
 from conjugant.regression.prediction import forecast_batch
-from conjugant.regression.prior_plot import plot_prior
+from conjugant.regression.row_products import Projection
 from conjugant.tables import Batch, as_dates
 
 if TYPE_CHECKING:
@@ -159,11 +157,3 @@ def _draw_points(
         "zorder": 3,
     }
     ax.scatter(position(points.columns[x][chosen]), points.response[chosen], color=colour, **style)
-
-
-PLOTS: dict[str, Callable[..., Any]] = {
-    "coefficients": plot_coefficients,
-    "curve": plot_curve,
-    "prior": plot_prior,
-    "learning": plot_learning,
-}

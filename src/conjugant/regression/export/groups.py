@@ -7,12 +7,12 @@ import numpy as np
 from conjugant import limits
 from conjugant.arrays import Floats, Integers
 from conjugant.errors import DataError, counted
+from conjugant.export import MOST_SENTENCES, Account, Check, Quantity, Trace
+from conjugant.printing import Description, to_precision
+from conjugant.regression.export.accounts import coefficient_sentences, regress_call
+from conjugant.regression.export.traces import Rows, complete_rows, observations
 from conjugant.regression.groups.description import sampler_facts
 from conjugant.regression.groups.keys import kinds_with
-from conjugant.regression.sharing.accounts import coefficient_sentences, regress_call
-from conjugant.regression.sharing.traces import Rows, complete_rows, observations
-from conjugant.report import Description, to_precision
-from conjugant.sharing import MOST_SENTENCES, Account, Check, Quantity, Trace
 
 if TYPE_CHECKING:
     from conjugant.regression.groups.base import FitByGroup

@@ -1,0 +1,89 @@
+"""What every regression has, whether it is of one table, of groups, or of imputations."""
+
+from abc import abstractmethod
+from typing import TYPE_CHECKING, Any, Self
+
+from conjugant.design import Design, Layout, Missing, Weighting
+from conjugant.distributions import Distribution
+from conjugant.errors import warn
+from conjugant.fit import Fit, Provenance
+from conjugant.regression.prediction import Target
+from conjugant.tables import Data, Partitioned
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+class Regression(Fit):
+    """`habit` is how the first rows were weighed, which holds for the next ones too."""
+
+    design: Design
+    layout: Layout
+    habit: Weighting
+
+    @property
+    def formula(self) -> str:
+        """The formula as it was written."""
+        return self.design.formula
+
+    @property
+    def names(self) -> list[str]:
+        """The coefficients' names, in the order of the posterior's arrays."""
+        return list(self.layout.names)
+
+    @property
+    @abstractmethod
+    def noise_sd(self) -> Distribution:
+        """The distribution of the noise's standard deviation, for a row of weight 1."""
+
+    @abstractmethod
+    def predict(
+        self, data: Data, *, level: float = 0.95, target: Target = "observation", weights: Any = None
+    ) -> "pd.DataFrame":
+        """One row out for each row in: `mean, sd, lower, upper, note`.
+
+        `target="mean"` leaves the noise out. `weights` are the new rows' precisions, 1 if unset. `note` is
+        empty, `extrapolated`, or why the row is NaN: `missing input`, `unseen level` or `not identified`.
+        A Dask frame gives a lazy one.
+        """
+
+    def _predict_parts(
+        self, parts: Partitioned, level: float, target: Target, weights: Any
+    ) -> "pd.DataFrame":
+        kinds = {**Weighting(weights).columns, **self.design.predictor_kinds}
+        return parts.map_rows(self.predict, kinds, level=level, target=target, weights=weights)
+
+    @abstractmethod
+    def predictive(self, data: Data, *, target: Target = "observation", weights: Any = None) -> Distribution:
+        """The distributions behind `predict`, one for each row, with `logpdf`, `cdf`, `rvs` and the rest."""
+
+    def update(
+        self,
+        data: Data,
+        *,
+        weights: Any = None,
+        frequencies: Any = None,
+        missing: Missing | None = None,
+        again: bool = False,
+    ) -> Self:
+        """The fit to the rows so far and these too, with the first fit's knots and ranges.
+
+        Unset options are those of the first fit. A file already in the fit is refused, unless `again`.
+        """
+        return self._updated(data, self.habit.with_options(weights, frequencies, missing), again)
+
+    @abstractmethod
+    def _updated(self, data: Data, weighting: Weighting, again: bool) -> Self:
+        """What `update` gives."""
+
+    def announce(self, new_rows: Provenance) -> Self:
+        """Warn of new rows that were dropped, and of answers that need attention."""
+        reasons = self._cautions()
+        new_rows.warn_of_dropped()
+        if reasons:
+            warn(" ".join(reasons))
+        return self
+
+    @abstractmethod
+    def _cautions(self) -> list[str]:
+        """What the user should know before relying on the answers."""
