@@ -26,7 +26,7 @@ _PHONE_INCHES, _LINE_INCHES = 4.4, 0.15
 _PIXELS_AN_INCH = 105
 
 _TEMPLATES = jinja2.Environment(
-    loader=jinja2.PackageLoader("conjugant", "sharing"),
+    loader=jinja2.PackageLoader("conjugant", "export"),
     autoescape=True,
     undefined=jinja2.StrictUndefined,
     trim_blocks=True,

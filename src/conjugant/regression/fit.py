@@ -208,6 +208,6 @@ class RegressionFit(Regression):
         return traces.trace([self], data, draws, generator)
 
     def _plots(self) -> Mapping[str, Callable[..., Any]]:
-        from conjugant.regression.plots import PLOTS
+        from conjugant.regression.plots.kinds import PLOTS
 
         return PLOTS
