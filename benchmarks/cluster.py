@@ -1,4 +1,4 @@
-"""Dask over 4 GB of Parquet, with two worker processes on this machine."""
+"""Dask over 4 GB of Parquet with two worker processes on this machine, and over a few rows."""
 
 import sys
 import tempfile
@@ -10,7 +10,8 @@ import numpy as np
 import polars as pl
 
 import conjugant as cj
-from benchmarks.harness import Result, median_seconds, require_agreement
+from benchmarks.harness import Result, median_seconds, race, require_agreement
+from benchmarks.regression import table
 
 FILES, ROWS, WIDTH = 46, 1_000_000, 10
 
@@ -69,3 +70,19 @@ def job_parquet():
         yield Result(
             "The client's peak memory in that fit", whole, "an eighth of the rows", part, None, "bytes"
         )
+
+
+def job_small():
+    if find_spec("dask") is None:
+        return
+    import dask.dataframe as dd
+
+    rows, numbers = table(20_000, 4, 3)
+    frame = dd.from_pandas(rows.drop(columns="g"), npartitions=8)
+
+    def ours():
+        moments = cj.regress(f"y ~ {numbers}", frame).statistics.moments
+        return moments.mean * moments.weight
+
+    peers = {"Dask summing": lambda: frame.sum().compute()}
+    yield race("Dask over 20,000 rows in 8 partitions, in threads", ours, peers, None, 1e-8)

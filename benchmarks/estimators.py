@@ -27,3 +27,14 @@ def job_small():
         for name, prior, target in [("", None, 2), (" with Shrinkage", Shrinkage(), None)]:
             ours = coefficients(BayesianRegressor(prior), *data)
             yield race(f"BayesianRegressor{name}, {rows:,} x {width}", ours, peers, target, 0.05, rounds=9)
+
+
+def job_predict():
+    from sklearn.linear_model import BayesianRidge
+
+    matrix, response = arrays(200_000, 15, seed=1)
+    ours, theirs = (each().fit(matrix, response) for each in (BayesianRegressor, BayesianRidge))
+    for rows in (matrix[:1], matrix):
+        job = f"BayesianRegressor's means and sds, {len(rows):,} x 15"
+        peers = {"BayesianRidge": lambda rows=rows: theirs.predict(rows, return_std=True)}
+        yield race(job, lambda rows=rows: ours.predict(rows, return_std=True), peers, None, 1e-3)

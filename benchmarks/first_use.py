@@ -13,7 +13,8 @@ rows = {"x": X[:200, 0], "z": X[:200, 1], "y": X[:200, 2], "g": np.arange(200) %
 """
 CALLS = {
     "a large array fit": "cj.regress_arrays(X[:, 1:], X[:, 0])",
-    "select": "cj.select('y ~ x + z', rows).summary()",
+    "a large array fit and its predictions": "cj.regress_arrays(X[:, 1:], X[:, 0]).predict(X[:, 1:])",
+    "select's search": "cj.select('y ~ x + z', rows, method='search', rng=0).summary()",
     "online learning": "cj.regress_arrays(X[:50, 1:], X[:50, 0]).online().update(X[50, 1:], 0.5)",
     "a pooled fit": "cj.regress('y ~ x', rows, by='g', pool=True, rng=0).summary()",
     "a sampled mvnormal": "cj.mvnormal(X[:50], rng=0).summary()",
