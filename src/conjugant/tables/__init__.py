@@ -13,7 +13,7 @@ from conjugant.tables.source import Data, Source, is_dask, open_source, read
 from conjugant.tables.table import UNTYPED, Batch, Column, Kind, Labels, name_key
 from conjugant.tables.values.coercion import is_read_by_value
 from conjugant.tables.values.dates import as_dates, parse_date
-from conjugant.tables.values.labels import lookalike_notes, number_labels, sorted_levels
+from conjugant.tables.values.labels import lookalike_notes, number_labels, sorted_levels, truth_respelling
 from conjugant.tables.values.numerals import MISSING_WORDS
 from conjugant.tables.writing import check_writable, write_table
 
@@ -50,6 +50,7 @@ __all__ = [
     "read",
     "refuse_copies",
     "sorted_levels",
+    "truth_respelling",
     "watch_fills",
     "write_table",
 ]

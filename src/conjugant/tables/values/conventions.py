@@ -11,6 +11,7 @@ from conjugant.tables.options import ReadOptions
 from conjugant.tables.table import Kind, Labels, Table, name_key, tidy
 from conjugant.tables.values.dates import date_readings
 from conjugant.tables.values.kinds import column_kind
+from conjugant.tables.values.labels import AS_DIGITS, AS_WORDS
 from conjugant.tables.values.numerals import (
     EXACT_SUFFIX,
     MARKS,
@@ -181,8 +182,8 @@ class Conventions:
 
     def respelled_truth(self, position: int, levels: Sequence[str]) -> dict[str, str]:
         """Turns 0 and 1 into False and True, or back: whichever the column began with, if it has no more."""
-        if len(levels) > 4 or not levels or not {"0", "1", "False", "True"}.issuperset(levels):
+        if len(levels) > 4 or not levels or not {*AS_WORDS, *AS_DIGITS}.issuperset(levels):
             return {}
         earlier = self._earlier(position, "truth")
         self._keep(position, "truth", words := int(levels[0].isalpha()) if earlier is None else earlier)
-        return {"0": "False", "1": "True"} if words else {"False": "0", "True": "1"}
+        return AS_WORDS if words else AS_DIGITS

@@ -15,6 +15,8 @@ from conjugant.tables.table import Kind, Labels
 from conjugant.tables.values.dates import date_text
 from conjugant.tables.values.numerals import number_readings, number_text
 
+AS_WORDS, AS_DIGITS = {"0": "False", "1": "True"}, {"False": "0", "True": "1"}
+
 
 def relabel(codes: NDArray[np.integer[Any]], names: Sequence[str], declared: bool = False) -> Labels:
     """Labels from codes into `names`. Equal names become one level, and an empty name is missing."""
@@ -66,6 +68,15 @@ def number_labels(values: NDArray[Any], kind: Kind) -> Labels:
     if kind == "number" and distinct.dtype.kind in "iu":
         return Labels(codes, tuple(map(str, distinct.tolist())))
     return relabel(codes, [_label(value, kind) for value in distinct])
+
+
+def truth_respelling(levels: Iterable[str], known: Iterable[str]) -> dict[str, str]:
+    """What turns `levels` of 0 and 1 into the `known` False and True, or back. Empty for any other levels."""
+    own, others = set(levels), set(known)
+    for respelling in (AS_WORDS, AS_DIGITS):
+        if others and own <= set(respelling) and others <= set(respelling.values()):
+            return respelling
+    return {}
 
 
 def lookalike_notes(*factors: Iterable[str]) -> list[str]:
