@@ -12,6 +12,7 @@ import numpy as np
 
 from conjugant import limits, storage
 from conjugant.distributions import Distribution, Probability
+from conjugant.distributions.sampling import Sampling
 from conjugant.errors import InputError, MergeError, UndefinedError, counted, listing, warn
 from conjugant.export import Quantity, Trace, as_arviz
 from conjugant.expressions import Unknowns
@@ -210,6 +211,34 @@ class Fit(Inference):
         if trace.chains and (draws or chains):
             raise InputError("This fit has its sampler's own chains. Set draws and chains when fitting.")
         return as_arviz(trace, trace.chains or shape[0])
+
+
+class SampledFit(Fit):
+    """A fit that may need a sampler. Options that a call leaves unset, the seed too, stay as they are."""
+
+    sampling: Sampling
+
+    @abstractmethod
+    def _with_sampling(self, sampling: Sampling) -> Self:
+        """The same fit, whose sampler has not run."""
+
+    def resampled(self, *, draws: int | None = None, chains: int | None = None, rng: Seed = None) -> Self:
+        """The same fit with other sampler options, such as more draws. It needs no data."""
+        return self._with_sampling(self.sampling.with_options(draws, chains, rng))
+
+    def merge(
+        self,
+        other: Self,
+        *,
+        again: bool = False,
+        draws: int | None = None,
+        chains: int | None = None,
+        rng: Seed = None,
+    ) -> Self:
+        """The fit to the rows of both. The prior counts once. Unset sampler options are this fit's."""
+        return super(SampledFit, self.resampled(draws=draws, chains=chains, rng=rng)).merge(
+            other, again=again
+        )
 
 
 def fold_rows(

@@ -1,7 +1,8 @@
 """What every sampler shares: its options, and when its chains are good enough."""
 
 import math
-from dataclasses import dataclass
+import secrets
+from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any
 
@@ -42,6 +43,14 @@ class Sampling:
         given = zip((draws, chains, seed), (self.draws, self.chains, self.seed), strict=True)
         values: list[Any] = [old if new is None else new for new, old in given]
         return Sampling(*values)
+
+    def seeded(self) -> "Sampling":
+        """With a fresh seed if it has none. The seed stands for the draws in a model file."""
+        return replace(self, seed=secrets.randbits(63)) if self.seed is None else self
+
+    def options(self) -> dict[str, int | None]:
+        """The arguments of a call that would sample in this way."""
+        return {"draws": self.draws, "chains": self.chains, "rng": self.seed}
 
 
 def has_converged(diagnostics: Diagnostics, chains: int, length: int) -> bool:

@@ -2,12 +2,12 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from conjugant.errors import InputError
-from conjugant.printing import to_precision
+from conjugant.printing import Convergence, to_precision
 from conjugant.priors import Prior
 
 MOST_SENTENCES = 6
@@ -37,6 +37,16 @@ class Account:
     plots: Mapping[Any, str] = field(default_factory=dict)
     checks: Sequence[Check] = ()
     call: str = ""
+
+    def with_chains(self, convergence: Convergence) -> "Account":
+        """With a sampler's verdict as the first check, and the plot of its chains if that is bad."""
+        text = "{Method}. Converged: {Converged}.".format_map(convergence.facts())
+        plots = dict(self.plots)
+        if not convergence.converged:
+            plots["trace"] = "The sampler's chains, which should overlap without drifting."
+        return replace(
+            self, plots=plots, checks=[Check("Convergence", convergence.converged, text), *self.checks]
+        )
 
 
 def check_page_path(path: str | os.PathLike[str]) -> None:

@@ -4,12 +4,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from conjugant.distributions.sampling import GOOD_ESS, GOOD_RHAT
 from conjugant.errors import counted, listing
 from conjugant.normal.default_prior import reference_obstacle, rows_for_reference
-from conjugant.normal.draws import quantity_names
 from conjugant.normal.gibbs import SampledPosterior
-from conjugant.normal.posterior import ConjugatePosterior, Posterior
+from conjugant.normal.posterior import ConjugatePosterior
 from conjugant.normal.summaries import correlation_matrix, pairs_text, strongest_pairs
 from conjugant.printing import Description, estimate_text
 from conjugant.priors import KnownCovariance, Reference, Shrinkage
@@ -34,21 +32,14 @@ def describe(fit: "NormalFit", level: float) -> Description:
         "log_evidence": posterior.log_evidence,
         "sampler": None,
     }
+    notes: list[str] = []
     if isinstance(posterior, SampledPosterior):
-        rhat, ess = posterior.diagnostics.rhat.max(), posterior.diagnostics.ess.min()
-        spacing = f", one every {posterior.spacing} sweeps" if posterior.spacing > 1 else ""
-        facts["Method"] = (
-            f"Gibbs sampling, {counted(posterior.chains, 'chain')} of {posterior.length:,} draws{spacing}"
+        convergence = posterior.convergence(fit.columns)
+        facts, data["sampler"], notes = (
+            facts | convergence.facts(),
+            convergence.data(),
+            convergence.problems(),
         )
-        facts["Converged"] = (
-            f"{'yes' if posterior.converged else 'NO'} (largest R-hat {rhat:.3f}, smallest ESS {ess:,.0f})"
-        )
-        data["sampler"] = {
-            "chains": posterior.chains,
-            "draws": posterior.length,
-            "seed": str(fit.sampling.seed),
-        }
-        data["sampler"] |= {"converged": posterior.converged, "largest_rhat": rhat, "smallest_ess": ess}
 
     pairs = strongest_pairs(np.where(posterior.unidentified, 0.0, matrix))
     findings = {}
@@ -59,7 +50,7 @@ def describe(fit: "NormalFit", level: float) -> Description:
         findings[label] = estimate_text(posterior.correlations(first, second), level)
     if posterior.log_evidence is not None:
         findings["Log evidence"] = f"{posterior.log_evidence:z.2f}"
-    notes = [*unconverged(fit, posterior), *gaps(fit), *_cautions(fit, len(pairs)), *fit.provenance.notes]
+    notes += [*gaps(fit), *_cautions(fit, len(pairs)), *fit.provenance.notes]
     title = f"Multivariate normal: the means of {listing(fit.columns)}"
     return Description(title, facts, table, level, findings, notes, _HEADINGS, data)
 
@@ -84,24 +75,6 @@ def _prior_text(fit: "NormalFit") -> str:
     if fit.statistics.complete_count < needed:
         return f"{fit.prior}, the default with fewer than {needed:,} complete rows"
     return f"{fit.prior}, the default since {reference_obstacle(fit.statistics, fit.columns)}"
-
-
-def unconverged(fit: "NormalFit", posterior: Posterior) -> list[str]:
-    """What is wrong with the chains, if anything is."""
-    if not isinstance(posterior, SampledPosterior) or posterior.converged:
-        return []
-    (rhat, ess, _), names = posterior.diagnostics, quantity_names(fit.columns)
-    advice = (
-        "Raise draws, or leave it unset"
-        if fit.sampling.draws
-        else "It ran to its cap; set draws to run longer"
-    )
-    return [
-        f"The sampler has not converged, so these answers are not reliable. R-hat should be at most "
-        f"{GOOD_RHAT}, and its worst is {rhat.max():.3f}, for {names[rhat.argmax()]}. The effective sample "
-        f"size should be at least {GOOD_ESS}, and its worst is {ess.min():,.0f}, for {names[ess.argmin()]}. "
-        f"{advice}."
-    ]
 
 
 def gaps(fit: "NormalFit") -> list[str]:

@@ -67,18 +67,14 @@ def account(fit: "NormalFit", description: Description, data: Any) -> Account:
             "They are taken as missing at random, given the observed cells. The data cannot show that."
         )
         checks.append(Check("Missing cells", None, assumption))
-    options: dict[str, Any] = {}
-    if isinstance(posterior, SampledPosterior):
-        rhat, ess, _ = posterior.diagnostics
-        text = (
-            f"The largest R-hat is {rhat.max():.3f}, and the smallest effective sample size {ess.min():,.0f}."
-        )
-        checks.insert(0, Check("Convergence", bool(posterior.converged), text))
-        options = {"draws": fit.sampling.draws, "chains": fit.sampling.chains, "rng": fit.sampling.seed}
-        if not posterior.converged:
-            plots["trace"] = "The sampler's chains, which should overlap without drifting."
+    options = fit.sampling.options() if fit.is_sampled else {}
     call = call_text("cj.mvnormal", DATA, columns=fit.names, prior=fit.given_prior, **options)
-    return Account(sentences, plots, checks, call)
+    made = Account(sentences, plots, checks, call)
+    return (
+        made.with_chains(posterior.convergence(fit.columns))
+        if isinstance(posterior, SampledPosterior)
+        else made
+    )
 
 
 def _far_rows(fit: "NormalFit", data: Any) -> Check:

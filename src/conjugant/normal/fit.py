@@ -1,8 +1,6 @@
 """A fitted multivariate normal."""
 
-import secrets
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
@@ -14,10 +12,10 @@ from conjugant.distributions import Distribution, Probability
 from conjugant.distributions.sampling import Sampling
 from conjugant.errors import InputError, MergeError, UndefinedError, listing, warn
 from conjugant.export import Account, Trace
-from conjugant.fit import Fit, Provenance, draw_count
+from conjugant.fit import Provenance, SampledFit, draw_count
 from conjugant.normal import prediction, summaries
 from conjugant.normal.default_prior import default_prior, require_proper
-from conjugant.normal.description import describe, gaps, unconverged
+from conjugant.normal.description import describe, gaps
 from conjugant.normal.export import account, trace
 from conjugant.normal.filling import Bounds, fill, limits_of
 from conjugant.normal.gibbs import SampledPosterior
@@ -37,7 +35,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
-class NormalFit(Fit):
+class NormalFit(SampledFit):
     """A prior and the statistics of each pattern of holes.
 
     Plots: "pairs", "means", "correlations", "trace", "holes" and "imputed".
@@ -61,9 +59,7 @@ class NormalFit(Fit):
         if prior is not None:
             require_proper(prior, statistics, names)
         self.is_sampled = statistics.has_holes or not self._beliefs.conjugate
-        # The seed stands for the draws in a model file, so a sampled fit always has one.
-        unseeded = self.is_sampled and sampling.seed is None
-        self.sampling = replace(sampling, seed=secrets.randbits(63)) if unseeded else sampling
+        self.sampling = sampling.seeded() if self.is_sampled else sampling
 
     @cached_property
     def posterior(self) -> Posterior:
@@ -71,7 +67,7 @@ class NormalFit(Fit):
         if not self.is_sampled:
             return solve(self._beliefs, self.statistics.complete)
         posterior = SampledPosterior(self._beliefs, self.statistics, self.sampling)
-        for problem in unconverged(self, posterior):
+        for problem in posterior.convergence(self.columns).problems():
             warn(problem)
         return posterior
 
@@ -210,21 +206,7 @@ class NormalFit(Fit):
         statistics, provenance = gather(source, self.columns, again)
         return self._with(statistics, self.provenance.merge(provenance, again), self.given_prior, sampling)
 
-    def merge(
-        self,
-        other: Self,
-        *,
-        again: bool = False,
-        draws: int | None = None,
-        chains: int | None = None,
-        rng: Seed = None,
-    ) -> Self:
-        """The fit to the rows of both. The prior counts once. Unset sampler options are this fit's."""
-        return super(NormalFit, self.resampled(draws=draws, chains=chains, rng=rng)).merge(other, again=again)
-
-    def resampled(self, *, draws: int | None = None, chains: int | None = None, rng: Seed = None) -> Self:
-        """The same fit with other sampler options, such as more draws. It needs no data."""
-        sampling = self.sampling.with_options(draws, chains, rng)
+    def _with_sampling(self, sampling: Sampling) -> Self:
         return type(self)(self.columns, self.given_prior, self.statistics, self.provenance, sampling)
 
     def _require_same_prior(self, other: Self) -> None:

@@ -1,5 +1,6 @@
 """A posterior that is known through the draws of the Gibbs sampler."""
 
+from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
@@ -9,11 +10,12 @@ from conjugant.distributions import Distribution, MultivariateT
 from conjugant.distributions.chains import Diagnostics, SimulatedArray
 from conjugant.distributions.sampling import Sampling
 from conjugant.linalg import squared_norms, triangular_factor
-from conjugant.normal.draws import Draws
+from conjugant.normal.draws import Draws, quantity_names
 from conjugant.normal.gibbs.problem import Problem
 from conjugant.normal.gibbs.sampler import sample
 from conjugant.normal.posterior import Posterior
 from conjugant.normal.statistics import Patterns
+from conjugant.printing import Convergence
 from conjugant.priors import Shrinkage
 from conjugant.priors.normal import Beliefs, beliefs_of
 from conjugant.statistics import Rows, reduce_rows
@@ -39,7 +41,7 @@ class SampledPosterior(Posterior):
         own = beliefs if len(kept) == width else beliefs_of(Shrinkage(), [""] * len(kept))
         problem = Problem.of(own, patterns.select(kept))
         (means, factors), diagnostics, self.converged, self.spacing, self.sweeps = sample(problem, sampling)
-        self.chains, self.length = means.shape[:2]
+        self._sampling, (self.chains, self.length) = sampling, means.shape[:2]
         self._support = max(int(patterns.together[np.ix_(kept, kept)].min()), 1)
 
         # A mean that never moves is given as it is, to the last digit.
@@ -68,6 +70,16 @@ class SampledPosterior(Posterior):
     def size(self) -> int:
         """The number of draws in all chains."""
         return int(self.chains * self.length)
+
+    def convergence(self, columns: Sequence[str]) -> Convergence:
+        """The verdict on the chains, for columns of these names."""
+        (rhat, ess, _), worst = self.diagnostics, None
+        if not self.converged:
+            names = quantity_names(columns)
+            worst = names[rhat.argmax()], names[ess.argmin()]
+        return Convergence(
+            self._sampling, self.length, self.spacing, self.converged, rhat.max(), ess.min(), worst
+        )
 
     @cached_property
     def quantities(self) -> Floats:

@@ -1,0 +1,57 @@
+"""What every sampled fit says about its chains."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from conjugant.distributions.sampling import GOOD_ESS, GOOD_RHAT, Sampling
+from conjugant.errors import counted
+
+
+@dataclass(frozen=True)
+class Convergence:
+    """Chains of `length` draws, one every `spacing` sweeps, with their largest `rhat` and smallest `ess`.
+
+    `worst` names the quantities that have those two, where they have names.
+    """
+
+    sampling: Sampling
+    length: int
+    spacing: int
+    converged: bool
+    rhat: float
+    ess: float
+    worst: tuple[str, str] | None = None
+
+    def facts(self) -> dict[str, str]:
+        """How the draws were made, and whether they can be trusted."""
+        chains = f"{counted(self.sampling.chains, 'chain')} of {self.length:,} draws"
+        spacing = f", one every {self.spacing} sweeps" if self.spacing > 1 else ""
+        figures = f"largest R-hat {self.rhat:.3f}, smallest ESS {self.ess:,.0f}"
+        return {
+            "Method": f"Gibbs sampling, {chains}{spacing}",
+            "Converged": f"{'yes' if self.converged else 'NO'} ({figures})",
+        }
+
+    def data(self) -> dict[str, Any]:
+        """The same for JSON. The seed is text, since many readers would round it."""
+        return {
+            "chains": self.sampling.chains,
+            "draws": self.length,
+            "seed": str(self.sampling.seed),
+            "converged": self.converged,
+            "largest_rhat": self.rhat,
+            "smallest_ess": self.ess,
+        }
+
+    def problems(self) -> list[str]:
+        """A warning, if the chains need one."""
+        if self.converged:
+            return []
+        first, second = (f", for {name}" for name in self.worst) if self.worst else ("", "")
+        fixed = self.sampling.draws is not None
+        advice = "Raise draws, or leave it unset" if fixed else "It ran to its cap; set draws to run longer"
+        return [
+            f"The sampler has not converged, so these answers are not reliable. R-hat should be at most "
+            f"{GOOD_RHAT}, and its worst is {self.rhat:.3f}{first}. The effective sample size should be at "
+            f"least {GOOD_ESS}, and its worst is {self.ess:,.0f}{second}. {advice}."
+        ]
