@@ -25,9 +25,13 @@ def test_a_sampled_prediction_is_the_mixture_over_draws(rows, level, simulate):
     fit = cj.mvnormal(simulate(rows, 5, 0.1), draws=1000, rng=0)
     rare = simulate(12, 5, 0.4, seed=1) * 2
     new = pd.concat([rare, simulate(400, 5, seed=2).assign(b=np.nan, e=np.nan)], ignore_index=True)
-    found, (draws, _) = fit.predict(new, level=level), fit.posterior.components
+    found, mixtures = fit.predict(new, level=level), [draws for draws, _ in fit.posterior.mixtures()]
     for label in found.index.unique("row")[:14]:
-        centres, sds = textbook(new.loc[label].to_numpy(), draws.mean, draws.covariance)
+        # A row is answered from one of the mixtures.
+        centres, sds = min(
+            (textbook(new.loc[label].to_numpy(), draws.mean, draws.covariance) for draws in mixtures),
+            key=lambda each: np.abs(each[0].mean(axis=0) - found.loc[label]["mean"]).max(),
+        )
         for cell, centre, sd in zip(found.loc[label].to_numpy(), centres.T, sds.T, strict=True):
             assert_allclose(cell[:2], [centre.mean(), np.sqrt(centre.var() + np.mean(sd**2))], rtol=1e-9)
 
@@ -36,6 +40,20 @@ def test_a_sampled_prediction_is_the_mixture_over_draws(rows, level, simulate):
 
             ends = [optimize.brentq(excess, -300, 300, (0.5 + side * level / 2,)) for side in (-1, 1)]
             assert_allclose(cell[2:], ends, atol=0.005 * cell[1], rtol=0)
+
+
+def test_rows_far_out_are_predicted_as_well_as_all_the_draws_would(simulate):
+    fit = cj.mvnormal(simulate(20_000, 4, 0.1), rng=0)
+    new = simulate(40, 4, 0.25, seed=1).dropna(how="all")
+    new.iloc[::2] *= 300
+    found, draws = fit.predict(new), fit.posterior.draws.flat()
+    for label in found.index.unique("row"):
+        centres, sds = textbook(new.loc[label].to_numpy(), draws.mean, draws.covariance)
+        sd, cells = np.sqrt(centres.var(axis=0) + np.mean(sds**2, axis=0)), found.loc[label]
+        assert (np.abs(cells["mean"] - centres.mean(axis=0)) < 0.05 * sd).all()
+        assert_allclose(cells["sd"], sd, rtol=0.03)
+        shares = stats.norm.cdf(cells["lower"].to_numpy(), centres, sds).mean(axis=0)
+        assert_allclose(shares, 0.025, atol=0.005)
 
 
 @pytest.mark.parametrize("copies", [1, 20_000])

@@ -173,6 +173,39 @@ def test_bad_arguments_get_our_own_errors():
     assert_allclose(normal.pdf([[np.inf, 0, 0], [np.nan, 0, 0]]), [0, np.nan])
 
 
+def one_dimensional():
+    """One of each kind that a user can be handed."""
+    poll, rows = cj.counts({"A": 7, "B": 5, "C": 3}), np.random.default_rng(0).normal(size=(30, 3))
+    exact, sampled = cj.mvnormal(rows, prior=cj.priors.Reference()), cj.mvnormal(rows, rng=0)
+    test = cj.ab({"a": {"yes": 9, "no": 20}, "b": {"yes": 12, "no": 20}})
+    singles = [poll.estimate(each, rng=0) for each in ("A", "A - B", "A / B", "1 - 2 * A", "A * B")]
+    singles += [test.estimate("b / a"), *map(exact.estimate, ("x0", "sd(x0)", "corr(x0, x1)"))]
+    pairs = np.triu_indices(3, 1)
+    triples = [poll.predictive(10), poll.posterior.marginals()]
+    return singles, [*triples, exact.posterior.correlations(*pairs), sampled.posterior.means()]
+
+
+def test_one_dimensional_distributions_treat_arguments_alike():
+    singles, triples = one_dimensional()
+    for each in singles + triples:
+        for method in (each.cdf, each.sf, each.ppf):
+            for bad in ("text", [[1, 2], [3]], {}, 10**400):
+                with pytest.raises(cj.InputError):
+                    method(bad)
+            assert np.isnan(method(np.nan)).all()
+        assert np.isnan(each.ppf(2)).all()
+        assert np.isnan(each.ppf(-1)).all()
+        shape = np.shape(each.mean())
+        assert (np.shape(each.rvs(rng=0)), each.rvs(5, 0).shape) == (shape, (5, *shape))
+    for each in triples:
+        for method in (each.cdf, each.sf, each.ppf):
+            assert method([[0.1], [0.2]]).shape == (2, 3)
+            with pytest.raises(cj.InputError, match="shape"):
+                method([0.1, 0.2])
+    drawn, chances = triples[-1], [0.0, 0.3, 1.0]
+    assert_allclose(drawn.ppf(chances), np.quantile(drawn.draws, chances, axis=0).diagonal())
+
+
 def test_many_correlations_are_summarised_as_each_would_be():
     centres = np.tanh(np.linspace(-5, 5, 101))
     together = cj.distributions.Correlation(centres, 30).summary(0.99)

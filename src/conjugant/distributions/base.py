@@ -25,12 +25,19 @@ def tail_of(level: float) -> float:
     return (1 - float(level)) / 2
 
 
+def floats(name: str, values: ArrayLike, copy: bool | None = True) -> Floats:
+    """`values` as float64. With `copy=None` they are copied only if they must be."""
+    try:
+        return np.array(values, dtype=float, copy=copy)
+    except (TypeError, ValueError, OverflowError):
+        raise InputError(
+            f"The {name} must be a number or a rectangular array of numbers, not {values!r:.60}."
+        ) from None
+
+
 def points(values: ArrayLike, *parameters: Any) -> Floats:
     """Where to evaluate distributions with these `parameters`, as floats that broadcast with them."""
-    try:
-        array = np.asarray(values, dtype=float)
-    except (TypeError, ValueError):
-        raise InputError(f"A number or an array of numbers is needed, not {values!r:.60}.") from None
+    array = floats("values", values, None)
     try:
         np.broadcast(array, *parameters)
     except ValueError:
@@ -109,7 +116,10 @@ class Probability(float):
 
 
 class Distribution(ABC):
-    """One distribution, or an array of them. An infinite moment is `inf` and an undefined one NaN."""
+    """One distribution, or an array of them. An infinite moment is `inf` and an undefined one NaN.
+
+    As in SciPy, a probability outside [0, 1] has the quantile NaN.
+    """
 
     @abstractmethod
     def mean(self) -> Values:

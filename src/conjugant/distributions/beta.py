@@ -1,10 +1,12 @@
 """The Beta distribution, its odds, and any distribution shifted and scaled."""
 
+from abc import abstractmethod
+
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
-from conjugant.distributions.base import Distribution, Size, Values, tail_of
+from conjugant.distributions.base import Distribution, Size, Values, draw_shape, points, tail_of
 from conjugant.distributions.log_scale import LogOdds, beta_cdf, beta_tails, log_gamma_draws
 
 _QUANTILE_TOLERANCE = 2e-9
@@ -30,11 +32,18 @@ class _TwoShapes(Distribution):
         self.a: Values = np.asarray(a, dtype=float)[()]
         self.b: Values = np.asarray(b, dtype=float)[()]
 
+    @abstractmethod
+    def _tails(self, value: ArrayLike) -> tuple[Values, Values]: ...
+
+    def cdf(self, value: ArrayLike) -> Values:
+        return self._tails(value)[0][()]
+
+    def sf(self, value: ArrayLike) -> Values:
+        return self._tails(value)[1][()]
+
     def log_odds_draws(self, size: Size, generator: np.random.Generator) -> Values:
         """Draws of log(X / (1 - X)), which no small shape rounds to an end."""
-        shape = np.broadcast(self.a, self.b).shape
-        if size is not None:
-            shape = (*np.atleast_1d(size), *shape)
+        shape = draw_shape(size, np.broadcast(self.a, self.b).shape)
         return log_gamma_draws(self.a, shape, generator) - log_gamma_draws(self.b, shape, generator)
 
 
@@ -49,17 +58,11 @@ class Beta(_TwoShapes):
         return np.sqrt(self.a * self.b / (total + 1)) / total
 
     def _tails(self, value: ArrayLike) -> tuple[Values, Values]:
-        share = np.clip(np.asarray(value, dtype=float), 0, 1)
+        share = np.clip(points(value, self.a, self.b), 0, 1)
         return beta_tails(self.a, self.b, share, 1 - share)
 
-    def cdf(self, value: ArrayLike) -> Values:
-        return self._tails(value)[0][()]
-
-    def sf(self, value: ArrayLike) -> Values:
-        return self._tails(value)[1][()]
-
     def ppf(self, probability: ArrayLike) -> Values:
-        cases = np.broadcast_arrays(self.a, self.b, np.asarray(probability, dtype=float))
+        cases = np.broadcast_arrays(self.a, self.b, points(probability, self.a, self.b))
         if cases[0].size < _MANY_CASES:
             return _quantiles(*cases)[()]
         each, back = distinct(*cases)
@@ -76,7 +79,7 @@ class Beta(_TwoShapes):
 
     def logpdf(self, value: ArrayLike) -> Values:
         """The log density."""
-        share = np.asarray(value, dtype=float)
+        share = points(value, self.a, self.b)
         with np.errstate(divide="ignore", invalid="ignore"):
             odds = LogOdds(*np.broadcast_arrays(self.a, self.b))
             inside = odds.log_density(np.nan_to_num(special.logit(share))) - np.log(share * (1 - share))
@@ -129,18 +132,12 @@ class Odds(_TwoShapes):
         return np.where(self.b > 1, spread, np.nan)[()]
 
     def _tails(self, value: ArrayLike) -> tuple[Values, Values]:
-        odds = np.maximum(np.asarray(value, dtype=float), 0)
+        odds = np.maximum(points(value, self.a, self.b), 0)
         with np.errstate(divide="ignore", over="ignore"):
             return beta_tails(self.a, self.b, 1 / (1 + 1 / odds), 1 / (1 + odds))
 
-    def cdf(self, value: ArrayLike) -> Values:
-        return self._tails(value)[0][()]
-
-    def sf(self, value: ArrayLike) -> Values:
-        return self._tails(value)[1][()]
-
     def ppf(self, probability: ArrayLike) -> Values:
-        chance = np.asarray(probability, dtype=float)
+        chance = points(probability, self.a, self.b)
         share = Beta(self.a, self.b).ppf(chance)
         with np.errstate(divide="ignore", over="ignore"):
             return (share / np.where(share <= 0.5, 1 - share, Beta(self.b, self.a).ppf(1 - chance)))[()]
@@ -163,7 +160,7 @@ class Scaled(Distribution):
         return abs(self.factor) * self.base.std()
 
     def _unscaled(self, value: ArrayLike) -> Values:
-        return (np.asarray(value, dtype=float) - self.shift) / self.factor
+        return (points(value) - self.shift) / self.factor
 
     def cdf(self, value: ArrayLike) -> Values:
         return (self.base.cdf if self.factor > 0 else self.base.sf)(self._unscaled(value))
@@ -172,7 +169,7 @@ class Scaled(Distribution):
         return (self.base.sf if self.factor > 0 else self.base.cdf)(self._unscaled(value))
 
     def ppf(self, probability: ArrayLike) -> Values:
-        chance = np.asarray(probability, dtype=float)
+        chance = points(probability)
         return self.shift + self.factor * self.base.ppf(chance if self.factor > 0 else 1 - chance)
 
     def interval(self, level: float = 0.95) -> tuple[Values, Values]:

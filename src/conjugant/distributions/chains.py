@@ -6,12 +6,10 @@ ArviZ gives the same figures, but loops over quantities, and a covariance matrix
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
 from scipy import special
 
 from conjugant.arrays import Floats
-from conjugant.distributions.base import Values, tail_of
-from conjugant.distributions.simulated import Simulated
+from conjugant.distributions.simulated import SimulatedArray as SimulatedArray
 from conjugant.parallel import in_threads, spans
 
 _TASK_CELLS = 2**17
@@ -85,28 +83,3 @@ def _effective_size(halves: Floats) -> Floats:
     pairs = np.minimum.accumulate(correlation[:, ::2] + correlation[:, 1::2], axis=-1)
     time = 2 * np.maximum(pairs, 0).sum(axis=-1) - 1
     return np.asarray(chains * length / np.maximum(time, 1 / np.log10(chains * length)))
-
-
-class SimulatedArray(Simulated):
-    """An array (k,) of distributions, known through joint `draws` (n, k)."""
-
-    def mean(self) -> Values:
-        return self.draws.mean(axis=0)
-
-    def std(self) -> Values:
-        return (self.draws - self.draws[0]).std(axis=0, ddof=1)
-
-    def cdf(self, value: ArrayLike) -> Values:
-        return (self.draws <= np.asarray(value, dtype=float)).mean(axis=0)
-
-    def ppf(self, probability: ArrayLike) -> Values:
-        return np.quantile(self.draws, np.asarray(probability, dtype=float), axis=0)
-
-    def interval(self, level: float = 0.95) -> tuple[Values, Values]:
-        # One sort along rows is several times quicker than the selections of `np.quantile`.
-        ordered = np.array(self.draws.T, order="C")
-        ordered.sort()
-        place, share = divmod(tail_of(level) * (len(self.draws) - 1), 1)
-        ends = (each[..., int(place) : int(place) + 2].T for each in (ordered, ordered[..., ::-1]))
-        lower, upper = (each[0] + share * (each[-1] - each[0]) for each in ends)
-        return lower, upper

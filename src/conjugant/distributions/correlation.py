@@ -8,8 +8,7 @@ from numpy.typing import ArrayLike
 from scipy import special
 
 from conjugant.arrays import EPSILON, Floats
-from conjugant.distributions.base import Distribution, Size, Values
-from conjugant.distributions.factors import floats
+from conjugant.distributions.base import Distribution, Size, Values, draw_shape, points
 
 _NODES = 64
 _NEWTON_STEPS = 6
@@ -66,8 +65,8 @@ class Correlation(Distribution):
         nodes, weights = _rule()
         gap, side = np.asarray(gap)[..., None], np.asarray(side)[..., None]
         step = 1 / (1 / self._width + (self.df - 1) * np.abs(np.tanh(gap)))
-        points = gap + side * step * nodes
-        return points, self._density(points) * step * weights
+        gaps = gap + side * step * nodes
+        return gaps, self._density(gaps) * step * weights
 
     @cached_property
     def _total(self) -> Values:
@@ -78,7 +77,7 @@ class Correlation(Distribution):
 
     def _beyond(self, value: ArrayLike, above: bool) -> Values:
         with np.errstate(divide="ignore"):
-            gap = np.arctanh(np.clip(floats("values", value), -1, 1)) - self._middle
+            gap = np.arctanh(np.clip(points(value, self.centre), -1, 1)) - self._middle
         tail = np.where(np.isinf(gap), 0.0, self._smaller_tail(np.clip(gap, -100, 100)))
         return np.where((gap > 0) == above, tail, 1 - tail)[()]
 
@@ -89,7 +88,7 @@ class Correlation(Distribution):
         return self._beyond(value, above=True)
 
     def ppf(self, probability: ArrayLike) -> Values:
-        wanted = special.ndtri(floats("probabilities", probability))
+        wanted = special.ndtri(points(probability, self.centre))
         score = np.clip(wanted, -30, 30)
         gap = score * self._width + np.zeros_like(self._middle)
         for _ in range(_NEWTON_STEPS):
@@ -109,7 +108,7 @@ class Correlation(Distribution):
     def std(self) -> Values:
         middle, mean = self._middle[..., None], np.asarray(self.mean())[..., None]
         tails = (self._tail(0.0, side) for side in (-1.0, 1.0))
-        square = sum(((np.tanh(middle + points) - mean) ** 2 * mass).sum(axis=-1) for points, mass in tails)
+        square = sum(((np.tanh(middle + gaps) - mean) ** 2 * mass).sum(axis=-1) for gaps, mass in tails)
         return np.sqrt(square / self._total)
 
     def summary(self, level: float = 0.95) -> dict[str, Values]:
@@ -124,7 +123,7 @@ class Correlation(Distribution):
         return {"mean": self.mean(), "sd": sd * (1 - self.centre**2), "lower": lower, "upper": upper}
 
     def _draw(self, size: Size, generator: np.random.Generator) -> Values:
-        shape = self.centre.shape if size is None else (*np.atleast_1d(size), *self.centre.shape)
+        shape = draw_shape(size, self.centre.shape)
         first, second = (np.sqrt(generator.chisquare(df, shape)) for df in (self.df, self.df - 1))
         along = generator.standard_normal(shape) + np.sinh(self._middle) * first
         return along / np.hypot(along, second)

@@ -6,20 +6,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from conjugant.arrays import Floats, Integers
-from conjugant.distributions.base import draw_shape
+from conjugant.distributions.base import draw_shape, floats
 from conjugant.errors import InputError
 from conjugant.linalg import diagonal, triangular_factor
 
 # Eigenvalues of the matrix itself lose as many digits as their ratio has.
 _LEAST_VARIANCE_RATIO = 1e-5
-
-
-def floats(name: str, values: ArrayLike, copy: bool | None = True) -> Floats:
-    """`values` as float64. With `copy=None` they are copied only if they must be."""
-    try:
-        return np.array(values, dtype=float, copy=copy)
-    except (TypeError, ValueError, OverflowError):
-        raise InputError(f"The {name} must be a rectangular array of numbers.") from None
 
 
 def factor_of(name: str, matrix: ArrayLike) -> Floats:

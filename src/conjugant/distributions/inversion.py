@@ -9,13 +9,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
-from conjugant.distributions.base import Distribution, Values
+from conjugant.distributions.base import Distribution, Values, points
 
 _TINY, _HUGE = 1e-300, 1e300
 
 
-def _each(answer: Callable[[float], float], points: ArrayLike) -> Values:
-    array = np.asarray(points, dtype=float)
+def _each(answer: Callable[[float], float], values: ArrayLike) -> Values:
+    array = points(values)
     return np.reshape([answer(point) for point in array.ravel().tolist()], array.shape).astype(float)[()]
 
 

@@ -11,10 +11,9 @@ from numpy.typing import ArrayLike
 from scipy import special
 
 from conjugant.arrays import Floats
-from conjugant.distributions.base import Size, Values, tail_of
+from conjugant.distributions.base import Size, Values, floats, tail_of
 from conjugant.distributions.factors import (
     factor_of,
-    floats,
     positions_in,
     principal_axes,
     shape_of,

@@ -1,12 +1,14 @@
-"""A distribution known only through draws."""
+"""Distributions known only through draws."""
 
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from conjugant.arrays import Floats
-from conjugant.distributions.base import Distribution, Size, Values
+from conjugant.distributions.base import Distribution, Size, Values, draw_shape, points, tail_of
+from conjugant.errors import warn
 
 
 class Simulated(Distribution):
@@ -21,6 +23,12 @@ class Simulated(Distribution):
         """The Monte Carlo standard error of `mean()`."""
         return float(self.std() / np.sqrt(self.effective_size))
 
+    def checked(self, expression: str) -> Self:
+        """Itself, after a warning if the `expression` that it is of was NaN in some draws."""
+        if undefined := np.isnan(self.draws).mean():
+            warn(f"{expression} is undefined in {100 * undefined:.3g}% of the draws, so the answer is NaN.")
+        return self
+
     @cached_property
     def _ordered(self) -> Floats:
         return np.sort(self.draws)
@@ -32,17 +40,54 @@ class Simulated(Distribution):
         return self.draws.std(ddof=1)
 
     def cdf(self, value: ArrayLike) -> Values:
-        points, ordered = np.asarray(value, dtype=float), self._ordered
-        share = np.searchsorted(ordered, points, side="right") / len(ordered)
-        return np.where(np.isnan(points) | np.isnan(ordered[-1]), np.nan, share)[()]
+        values, ordered = points(value), self._ordered
+        share = np.searchsorted(ordered, values, side="right") / len(ordered)
+        return np.where(np.isnan(values) | np.isnan(ordered[-1]), np.nan, share)[()]
 
     def sf(self, value: ArrayLike) -> Values:
         return 1 - self.cdf(value)
 
     def ppf(self, probability: ArrayLike) -> Values:
-        chance, ordered = np.asarray(probability, dtype=float), self._ordered
+        chance, ordered = points(probability), self._ordered
         found = np.interp(chance * (len(ordered) - 1), np.arange(len(ordered)), ordered, np.nan, np.nan)
         return np.where(np.isnan(ordered[-1]), np.nan, found)[()]
 
     def _draw(self, size: Size, generator: np.random.Generator) -> Values:
-        return generator.choice(self.draws, size)
+        shape = self.draws.shape[1:]
+        wanted = draw_shape(size, shape)
+        return self.draws[generator.integers(len(self.draws), size=wanted[: len(wanted) - len(shape)])]
+
+
+class SimulatedArray(Simulated):
+    """An array (k,) of distributions, known through joint `draws` (n, k)."""
+
+    def mean(self) -> Values:
+        return self.draws.mean(axis=0)
+
+    def std(self) -> Values:
+        return (self.draws - self.draws[0]).std(axis=0, ddof=1)
+
+    def cdf(self, value: ArrayLike) -> Values:
+        values = points(value, self.draws[0])
+        shares = (np.moveaxis(self.draws, 0, -1) <= values[..., None]).mean(axis=-1)
+        return np.where(np.isnan(values) | np.isnan(self.draws).any(axis=0), np.nan, shares)[()]
+
+    def ppf(self, probability: ArrayLike) -> Values:
+        chances = points(probability, self.draws[0])
+        valid = (chances >= 0) & (chances <= 1)
+        places, shares = np.divmod(np.where(valid, chances, 0) * (len(self.draws) - 1), 1)
+        ordered = np.sort(self.draws, axis=0)
+        low, high = (
+            ordered[np.minimum(each, len(ordered) - 1).astype(np.intp), *np.indices(ordered.shape[1:])]
+            for each in (places, places + 1)
+        )
+        return np.where(valid & ~np.isnan(ordered[-1]), low + shares * (high - low), np.nan)[()]
+
+    def interval(self, level: float = 0.95) -> tuple[Values, Values]:
+        # One sort along rows is several times quicker than the selections of `np.quantile`.
+        ordered = np.array(self.draws.T, order="C")
+        ordered.sort()
+        place, share = divmod(tail_of(level) * (len(self.draws) - 1), 1)
+        ends = (each[..., int(place) : int(place) + 2].T for each in (ordered, ordered[..., ::-1]))
+        lower, upper = (each[0] + share * (each[-1] - each[0]) for each in ends)
+        return lower, upper

@@ -57,7 +57,8 @@ class LogTabulated(Distribution):
         chance = points(probability)
         rough = np.interp(chance, np.maximum.accumulate(self._cumulative(self._grid)), self._grid)
         step = (self._cumulative(rough) - chance) / np.maximum(self._density(rough), 1e-10)
-        return np.select([chance <= 0, chance >= 1], [0, np.inf], np.exp(rough - step))[()]
+        cases = [chance == 0, chance == 1, (chance > 0) & (chance < 1)]
+        return np.select(cases, [0, np.inf, np.exp(rough - step)], np.nan)[()]
 
     def _draw(self, size: Size, generator: np.random.Generator) -> Values:
         return self.ppf(generator.random(size))

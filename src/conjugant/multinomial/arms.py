@@ -14,7 +14,7 @@ from conjugant.distributions.largest import largest_beta
 from conjugant.distributions.ratio_intervals import ratio_intervals
 from conjugant.expressions.questions import DRAWS
 from conjugant.multinomial.combinations import has_one_sign, lumped, weighted_shares
-from conjugant.multinomial.simulation import condensed, value_draws
+from conjugant.multinomial.draws import condensed, value_draws
 from conjugant.parallel import in_threads
 from conjugant.randomness import Seed, generator_from
 

@@ -21,7 +21,7 @@ from conjugant.export import (
     span_text,
 )
 from conjugant.multinomial.base import DirichletFit, whole_numbers
-from conjugant.multinomial.simulation import log_share_draws
+from conjugant.multinomial.draws import log_share_draws
 from conjugant.multinomial.statistics import Columns, gather
 from conjugant.printing import Description
 from conjugant.printing.numbers import probability_text

@@ -12,9 +12,9 @@ from conjugant.export import Account, Trace
 from conjugant.fit import Provenance, draw_count
 from conjugant.multinomial.base import DirichletFit, Seen, whole_numbers
 from conjugant.multinomial.description import describe_shares
+from conjugant.multinomial.draws import share_draws
 from conjugant.multinomial.export import account_of_shares, trace_of_shares
 from conjugant.multinomial.names import position_of
-from conjugant.multinomial.simulation import share_draws
 from conjugant.multinomial.statistics import Columns, Words
 from conjugant.multinomial.unknowns import Shares
 from conjugant.printing import Description

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from conjugant.arrays import Floats
-from conjugant.distributions.base import Distribution, Size, Values
+from conjugant.distributions.base import Distribution, Size, Values, points
 from conjugant.distributions.beta import Beta, distinct
 from conjugant.distributions.beta_pairs import chance_positive
 from conjugant.errors import InputError
@@ -55,11 +55,10 @@ class BetaBinomial(Distribution):
         lower, upper = self.ppf(self.share.both_ends(level))
         return lower, upper
 
-    def _each(self, answer: Callable[["_Count", float], float], points: ArrayLike) -> Values:
+    def _each(self, answer: Callable[["_Count", float], float], values: ArrayLike) -> Values:
         """Answers for every distinct share and point."""
-        cases, back = distinct(
-            *np.broadcast_arrays(self.share.a, self.share.b, np.asarray(points, dtype=float))
-        )
+        a, b = self.share.a, self.share.b
+        cases, back = distinct(*np.broadcast_arrays(a, b, points(values, a, b)))
         answers, count = [], None
         for own, rest, point in cases.T.tolist():
             if count is None or (count.a, count.b) != (own, rest):

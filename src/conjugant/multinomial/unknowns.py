@@ -9,7 +9,7 @@ from conjugant.arrays import Floats
 from conjugant.distributions import Distribution, Probability, Simulated, StudentT
 from conjugant.distributions.beta import scaled
 from conjugant.distributions.largest import largest_beta, largest_share
-from conjugant.errors import FormulaError, listing, warn
+from conjugant.errors import FormulaError, listing
 from conjugant.expressions import (
     Call,
     Linear,
@@ -22,8 +22,8 @@ from conjugant.expressions import (
     unparse,
 )
 from conjugant.multinomial.combinations import Combination, distribution_of, lumped, ratio_of
+from conjugant.multinomial.draws import Lumps, expression_draws
 from conjugant.multinomial.posterior import rest_of
-from conjugant.multinomial.simulation import Lumps, expression_draws
 
 # A group, and one of its categories; or None for the group's expected value.
 Place: TypeAlias = tuple[int, int | None]
@@ -134,12 +134,7 @@ class Shares(Unknowns):
         for name in names_in(node):
             by_group.setdefault(self._places[name][0], {})[name] = self._places[name][1]
         lumps = [Lumps(named, self._concentration[group], self._values) for group, named in by_group.items()]
-        result = expression_draws(node, lumps, draws, generator)
-        if undefined := np.isnan(result).mean():
-            warn(
-                f"{unparse(node)} is undefined in {100 * undefined:.3g}% of the draws, so the answer is NaN."
-            )
-        return Simulated(result)
+        return Simulated(expression_draws(node, lumps, draws, generator)).checked(unparse(node))
 
 
 def _contests(node: Node) -> list[tuple[str, str]] | None:

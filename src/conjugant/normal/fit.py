@@ -12,7 +12,7 @@ from conjugant.distributions import Distribution, Probability
 from conjugant.distributions.sampling import Sampling
 from conjugant.errors import InputError, MergeError, UndefinedError, listing, warn
 from conjugant.export import Account, Trace
-from conjugant.fit import Provenance, SampledFit, draw_count
+from conjugant.fit import Provenance, SampledFit
 from conjugant.normal import prediction, summaries
 from conjugant.normal.default_prior import default_prior, require_proper
 from conjugant.normal.description import describe, gaps
@@ -143,7 +143,7 @@ class NormalFit(SampledFit):
 
     def sample(self, n: int = 1000, rng: Seed = None, *, target: Target = "mean") -> "pd.DataFrame":
         """`n` joint draws of the means, sds and correlations; or `n` new rows, if `target="observation"`."""
-        return summaries.sample(self, draw_count(n), target, generator_from(rng))
+        return summaries.sample(self, n, target, generator_from(rng))
 
     def predict(self, data: Data, *, level: float = 0.95) -> "pd.DataFrame":
         """Each missing cell given its row's observed cells: `mean, sd, lower, upper`, by (row, column).

@@ -2,6 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from functools import cached_property
 from typing import Literal, TypeAlias
 
@@ -57,10 +58,12 @@ class Posterior(ABC):
     def predictive(self) -> MultivariateT:
         """The distribution of a new row's varying columns."""
 
-    @property
-    def components(self) -> tuple[Draws, float]:
-        """A new row's varying columns as an equal mixture of t's, and their degrees of freedom."""
-        return Draws(self.predictive.location[None], self.predictive.factor[None]), self.predictive.df
+    def mixtures(self) -> Iterator[tuple[Draws, float]]:
+        """A new row's varying columns as an equal mixture of t's, and their degrees of freedom.
+
+        A later mixture has more components, for the rows on which those of the last differ too much.
+        """
+        yield Draws(self.predictive.location[None], self.predictive.factor[None]), self.predictive.df
 
     @property
     def has_correlation(self) -> Booleans:

@@ -1,12 +1,14 @@
 """Answers about each row: what its missing cells were, and how odd it is."""
 
 import math
+from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy import special
 
-from conjugant.arrays import Floats
+from conjugant.arrays import Floats, Integers
 from conjugant.distributions import StudentT, tail_of
 from conjugant.errors import counted, warn
 from conjugant.linalg import squared_norms
@@ -21,33 +23,27 @@ if TYPE_CHECKING:
 
 # The most that a mixture's squared skewness and kurtosis may be, times the cube of a quantile's normal score.
 _NEARLY_NORMAL = 0.8
+# The Monte Carlo error of a hole's mean, in its sds, past which it takes more draws; and those that judge it.
+_LARGEST_ERROR, _PROBED_DRAWS = 0.02, 16
 
 
 def predict(posterior: Posterior, table: Table, level: float) -> "pd.DataFrame":
     """`mean, sd, lower, upper` for each hole."""
     import pandas as pd
 
-    tail, (draws, df) = tail_of(level), posterior.components
-    given = Conditionals(posterior.varying_part(table.values), draws)
+    tail, (rows, columns) = tail_of(level), table.holes
 
-    def answer(block: Block) -> list[Floats]:
+    def answer(given: Conditionals, df: float, block: Block) -> list[Floats]:
         variances = squared_norms(block.root)
-        if len(draws.mean) > 1:
+        if len(block.mean) > 1:
             return _mixture(block.mean, variances, tail)
         seen = given.values.shape[1] - block.columns.shape[1]
         if math.isfinite(df):
             variances = variances * ((df + given.squared_distances(block)) / (df + seen))[..., None]
         return list(StudentT(block.mean[0], np.sqrt(variances[0]), df + seen).summary(level).values())
 
-    rows, columns = table.holes
     answers = posterior.mean[columns] * np.array([[1.0], [0.0], [1.0], [1.0]])
-    places = np.flatnonzero(posterior.varying[columns])
-
-    def work(block: Block) -> None:
-        for target, found in zip(answers, answer(block), strict=True):
-            target[places[block.slots]] = found
-
-    given.map(work)
+    _answer_holes(posterior, table, answer, answers)
     if undefined := int(np.isnan(answers[1]).sum()):
         warn(
             f"With so few rows, the mean or sd is NaN for {counted(undefined, 'cell')}. The intervals stand."
@@ -61,14 +57,38 @@ def predict(posterior: Posterior, table: Table, level: float) -> "pd.DataFrame":
 
 def expected_cells(posterior: Posterior, table: Table) -> Floats:
     """The centre of each hole's distribution, along the rows."""
-    columns = table.holes[1]
-    cells, places = posterior.mean[columns], np.flatnonzero(posterior.varying[columns])
-
-    def work(block: Block) -> None:
-        cells[places[block.slots]] = block.mean.mean(axis=0)
-
-    Conditionals(posterior.varying_part(table.values), posterior.components[0]).map(work)
+    cells = posterior.mean[table.holes[1]]
+    _answer_holes(posterior, table, lambda given, df, block: [block.mean.mean(axis=0)], cells[None])
     return cells
+
+
+def _answer_holes(
+    posterior: Posterior,
+    table: Table,
+    answer: Callable[[Conditionals, float, Block], list[Floats]],
+    answers: Floats,
+) -> None:
+    """Put k answers in `answers` (k, holes) for the holes of varying columns.
+
+    Draws differ most about rows that lie far out, so those are answered again from more of them.
+    """
+    values, places = posterior.varying_part(table.values), np.flatnonzero(posterior.varying[table.holes[1]])
+
+    def work(given: Conditionals, df: float, block: Block) -> Integers:
+        for target, found in zip(answers, answer(given, df, block), strict=True):
+            target[places[block.slots]] = found
+        if (count := len(block.mean)) == 1:
+            return block.rows[:0]
+        errors = block.mean[:: count // _PROBED_DRAWS + 1].var(axis=0) / count
+        return np.extract((errors > _LARGEST_ERROR**2 * squared_norms(block.root[0])).any(axis=1), block.rows)
+
+    for draws, df in posterior.mixtures():
+        given = Conditionals(values, draws)
+        rough = np.concatenate([places[:0], *given.map(partial(work, given, df))])
+        if not len(rough):
+            return
+        places = places[np.isin(np.nonzero(np.isnan(values))[0], rough)]
+        values = values[np.sort(rough)]
 
 
 def _mixture(means: Floats, variances: Floats, tail: float) -> list[Floats]:

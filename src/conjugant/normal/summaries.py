@@ -4,12 +4,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from conjugant import limits
 from conjugant.arrays import Booleans, Floats, Integers
 from conjugant.distributions import tail_of
-from conjugant.distributions.chains import SimulatedArray
 from conjugant.distributions.factors import principal_axes
+from conjugant.distributions.simulated import SimulatedArray
 from conjugant.errors import UndefinedError, listing, warn
+from conjugant.fit import draw_count
 from conjugant.linalg import squared_norms
 from conjugant.normal.draws import quantity_names
 from conjugant.normal.gibbs import SampledPosterior
@@ -112,14 +112,13 @@ def sample(fit: "NormalFit", n: int, target: Target, generator: np.random.Genera
 
     check_target(target)
     width = len(fit.columns)
+    n = draw_count(n, width**2 if target == "mean" else width)
     if target == "mean":
-        limits.enforce(n * width**2, limits.DRAW_CELLS, "The size of the draws", "Ask for fewer.")
         defined = np.append(
             np.ones(2 * width, bool), fit.posterior.has_correlation[np.triu_indices(width, 1)]
         )
         draws = fit.posterior.draw(n, generator, np.arange(width))
         return pd.DataFrame(draws.quantities().T, columns=quantity_names(fit.columns)).loc[:, defined]
-    limits.enforce(n * width, limits.DRAW_CELLS, "The size of the draws", "Ask for fewer.")
     if isinstance(fit.posterior, ExactPosterior):
         return pd.DataFrame(fit.posterior.predictive.rvs(n, generator), columns=fit.names, copy=False)
     rows = np.empty((n, width))

@@ -146,11 +146,8 @@ class Columns(Unknowns):
             return new_rows()[..., used.index(names_in(each)[0])] if _is_call(each, _NEW) else None
 
         values = np.broadcast_to(evaluate(node, lookup), (*joint.mean.shape[:2], repeats))
-        if undefined := np.isnan(values).mean():
-            warn(
-                f"{unparse(node)} is undefined in {100 * undefined:.3g}% of the draws, so the answer is NaN."
-            )
-        return Simulated(values.ravel(), _worth(values, isinstance(posterior, SampledPosterior)))
+        worth = _worth(values, isinstance(posterior, SampledPosterior))
+        return Simulated(values.ravel(), worth).checked(unparse(node))
 
 
 def _is_call(node: Node, *functions: str) -> bool:

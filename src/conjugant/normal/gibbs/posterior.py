@@ -1,14 +1,15 @@
 """A posterior that is known through the draws of the Gibbs sampler."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 
 import numpy as np
 
 from conjugant.arrays import Floats, Integers
 from conjugant.distributions import Distribution, MultivariateT
-from conjugant.distributions.chains import Diagnostics, SimulatedArray
+from conjugant.distributions.chains import Diagnostics
 from conjugant.distributions.sampling import Sampling
+from conjugant.distributions.simulated import SimulatedArray
 from conjugant.linalg import squared_norms, triangular_factor
 from conjugant.normal.draws import Draws, quantity_names
 from conjugant.normal.gibbs.problem import Problem
@@ -119,12 +120,13 @@ class SampledPosterior(Posterior):
         root = reduce_rows(Rows([rows], origin=np.zeros(rows.shape[1]))).root()
         return np.asarray(triangular_factor(root[:, 1:]) / np.sqrt(self.size))
 
-    @property
-    def components(self) -> tuple[Draws, float]:
-        # Draws differ by about √(p / n) predictive sds, so a large fit needs few of them.
+    def mixtures(self) -> Iterator[tuple[Draws, float]]:
+        # For a usual row, draws differ by about √(p / n) predictive sds, so a large fit needs few of them.
         width = self.varying.sum()
-        most = np.clip(_MIXTURE_CELLS / width**2, 1000, 4000)
-        return self.spaced(int(np.clip(width / self._support / _ACCURACY**2, _FEWEST_DRAWS, most))), np.inf
+        most = min(int(np.clip(_MIXTURE_CELLS / width**2, 1000, 4000)), self.size)
+        if (few := max(int(width / self._support / _ACCURACY**2), _FEWEST_DRAWS)) < most:
+            yield self.spaced(few), np.inf
+        yield self.spaced(most), np.inf
 
     @cached_property
     def column_dfs(self) -> Floats:
