@@ -116,14 +116,45 @@ def test_blank_answers_are_reported_and_are_no_category(data, options):
         cj.counts(data, missing="error", **options)
 
 
+def test_tallied_rows_never_count_once_each_by_default(tmp_path):
+    days = {"day": [1, 1, 2, 2], "arm": list("aabb"), "vote": ["yes", "no", "yes", "no"], "n": [7, 5, 3, 1]}
+    regions = {"vote": ["A", "B"], "age": [31, 58], "total": [700, 500]}
+    for call in (
+        lambda: cj.counts(days, column="vote"),
+        lambda: cj.counts(regions, column="vote"),
+        lambda: cj.ab(days, arm="arm", outcome="vote"),
+        lambda: cj.counts({"vote": ["yes", "no"]}).update(days),
+    ):
+        with pytest.raises(cj.DataError, match="look tallied"):
+            call()
+    assert cj.counts(days, column="vote", count="n").counts.to_dict() == {"no": 6, "yes": 10}
+    cj.counts(days, column="vote", count="").save(tmp_path / "once.cj")
+    once = cj.load(tmp_path / "once.cj")
+    assert once.update(days).counts.to_dict() == {"no": 4, "yes": 4}
+    assert once.update(days, count="n").counts.to_dict() == {"no": 8, "yes": 12}
+    assert cj.counts({"vote": list("AAB"), "total": [9.5, 3, 4]}, column="vote").rows == 3
+    assert cj.counts({"vote": list("AB"), "n": ["Ann", "Bo"]}, column="vote").rows == 2
+
+
+def test_merging_joins_truth_values_with_ones_and_zeros():
+    words, digits = {"g": [True, False, True], "y": [True, True, False]}, {"g": [1, 0, 0], "y": [1, 0, 0]}
+    merged = cj.counts(words, column="y").merge(cj.counts(digits, column="y"))
+    assert merged.counts.to_dict() == {"False": 3, "True": 3}
+    first, second = (cj.ab(each, arm="g", outcome="y") for each in (digits, words))
+    assert first.merge(second).counts.to_dict() == {
+        ("0", "0"): 2,
+        ("0", "1"): 1,
+        ("1", "0"): 1,
+        ("1", "1"): 2,
+    }
+
+
 def test_slips_in_naming_columns_are_caught():
     table = {"vote": ["A", "B"], "count": [700, 500]}
     with pytest.raises(cj.InputError, match=r"column=.*vote, count"):
         cj.counts(table)
     with pytest.raises(cj.DataError, match=r"look tallied.*count='count'"):
         cj.counts(table, column="vote")
-    with pytest.warns(cj.ConjugantWarning, match="count='count'"):
-        cj.counts(table | {"age": [31, 58]}, column="vote")
     with pytest.raises(cj.InputError, match="no column 'vote'"):
         cj.counts(POLL, column="vote")
     with pytest.raises(cj.DataError, match="need names"):

@@ -43,7 +43,8 @@ def counts(
     """Estimate the share of each category, from a tally such as `{"A": 727, "B": 583}` or from a table.
 
     In a table, `column` holds each row's answer, `count` how many gave it if the rows are tallied, and `by`
-    its group. A tally of tallies is by group too. `prior` is a `Dirichlet`, or just its concentration.
+    its group. Beside a column with a name such as `n`, `count=""` says that each row counts once.
+    A tally of tallies is by group too. `prior` is a `Dirichlet`, or just its concentration.
     Blank answers are left out and reported, or refused if `missing="error"`. `again` allows the same file
     twice among the data.
     """

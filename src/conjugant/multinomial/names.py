@@ -7,7 +7,7 @@ from typing import Any
 
 from conjugant.errors import DataError, InputError, listing, unknown_name
 from conjugant.statistics import Counts
-from conjugant.tables import Labels, label_of, open_source, sorted_levels
+from conjugant.tables import Labels, label_of, open_source, sorted_levels, truth_respelling
 
 _PADDED = re.compile(r"(-?\d+\.\d*[1-9])0+")
 
@@ -28,7 +28,7 @@ def _as_read(names: Sequence[str], as_text: bool) -> list[str]:
 
 
 def respelled(names: Sequence[str], known: Sequence[str], as_text: bool = False) -> tuple[str, ...]:
-    """`names`, each spelled as the `known` name with its value: True as true.
+    """`names`, each spelled as the `known` name with its value: True as true, or as 1.
 
     Unless they are taken `as_text`, 9.9 is spelled as 9.90 too.
     """
@@ -37,6 +37,8 @@ def respelled(names: Sequence[str], known: Sequence[str], as_text: bool = False)
     unmatched = [name for name in known if name not in own]
     if not strangers or not unmatched:
         return tuple(names)
+    if truths := truth_respelling(names, known):
+        return tuple(truths[name] for name in names)
     spellings = dict(zip(_as_read(unmatched, as_text), unmatched, strict=True))
     readings = zip(strangers, _as_read(strangers, as_text), strict=True)
     changes = {name: spellings.pop(read, name) for name, read in readings}

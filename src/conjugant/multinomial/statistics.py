@@ -9,11 +9,12 @@ import numpy as np
 
 from conjugant.arrays import Floats
 from conjugant.design import Missing, Weighting
-from conjugant.errors import DataError, InputError, listing, warn
+from conjugant.errors import DataError, InputError, listing
 from conjugant.fit import Provenance, fold_rows
 from conjugant.multinomial.names import in_order, padded_like
 from conjugant.multinomial.tallies import (
     COUNT_NAMES,
+    PLAIN_COUNT_NAMES,
     as_tally,
     count_problem,
     is_nested,
@@ -36,7 +37,10 @@ class Words(NamedTuple):
 
 @dataclass(frozen=True)
 class Columns:
-    """The columns that hold each row's category, group and count. A fit remembers them for `update`."""
+    """The columns that hold each row's category, group and count. A fit remembers them for `update`.
+
+    `count` is "" where the user has said that each row counts once.
+    """
 
     category: str | None = None
     group: str | None = None
@@ -45,8 +49,8 @@ class Columns:
 
     def __post_init__(self) -> None:
         Weighting(missing=self.missing)
-        for name in self.named:
-            if not isinstance(name, str):
+        for name in (self.category, self.group, self.count):
+            if not isinstance(name, str | None):
                 raise InputError(f"A column is given by its name, not by a {type(name).__name__}.")
         for name in self.named:
             if self.named.count(name) > 1:
@@ -55,11 +59,11 @@ class Columns:
     @property
     def named(self) -> list[str]:
         """Those that are set."""
-        return [name for name in (self.category, self.group, self.count) if name is not None]
+        return [name for name in (self.category, self.group, self.count or None) if name is not None]
 
     def with_options(self, given: "Columns") -> "Columns":
         """The columns of an update. Naming the category's column afresh forgets that of the counts."""
-        count = given.count if given.category else given.count or self.count
+        count = given.count if given.category or given.count is not None else self.count
         return Columns(given.category or self.category, given.group or self.group, count, given.missing)
 
 
@@ -100,21 +104,23 @@ def gather(
     columns = _settled(habit.with_options(given), source, words)
     work = partial(_count_rows, columns=columns)
     counts, provenance = fold_rows(source, columns.named, work, Counts.merge, again)
-    if columns.count is None and counts.table.size > 1 and counts.table.max() == 1:
-        _doubt_single_rows(source, columns)
+    if columns.count is None:
+        _refuse_tallied(source, columns, counts)
     by_value = (partial(is_read_by_value, source, name or "") for name in (columns.group, columns.category))
     return Gathered(in_order(_padded(counts, known, *by_value)), provenance, columns)
 
 
-def _doubt_single_rows(source: Source, columns: Columns) -> None:
-    """Where no answer occurs twice, the rows may be tallied ones whose `count` was not named."""
+def _refuse_tallied(source: Source, columns: Columns, counts: Counts) -> None:
+    """Rows that seem to have a count, which was not named, must not silently count once each."""
+    all_differ = counts.table.size > 1 and counts.table.max() == 1
     taken = {name_key(name) for name in columns.named}
-    others = [name for name in source.default_names if name_key(name) not in taken]
-    for name in (name for name in others if name.casefold() in COUNT_NAMES):
-        advice = f"If {name!r} holds counts, pass count={name!r} (--count)."
-        if len(others) == 1 and source.kind(name) == "number":
-            raise DataError(f"These rows look tallied. {advice} If it does not, leave that column out.")
-        warn(f"Each row is counted once. {advice}")
+    for name in source.default_names:
+        is_suspect = name.casefold() in (COUNT_NAMES if all_differ else PLAIN_COUNT_NAMES)
+        if is_suspect and name_key(name) not in taken and source.kind(name) == "number":
+            raise DataError(
+                f"These rows look tallied. If {name!r} holds counts, pass count={name!r} (--count {name}). "
+                "To count each row once, pass count='' (--count=)."
+            )
 
 
 def _has_floats(names: Iterable[Any]) -> bool:
@@ -178,7 +184,7 @@ def _count_rows(source: Source, columns: Columns) -> tuple[Counts, Provenance]:
         Provenance(),
     )
     # A refusal names its row, so rows are joined only where none can be refused.
-    for batch in source.batches(kinds, tallied=columns.count is None and columns.missing == "drop"):
+    for batch in source.batches(kinds, tallied=not columns.count and columns.missing == "drop"):
         part, blanks = _count_batch(batch, columns)
         counts, provenance = counts.merge(part), provenance.merge(blanks)
     return counts, provenance
@@ -193,7 +199,7 @@ def _labels(batch: Batch, name: str | None) -> Labels:
 def _count_batch(batch: Batch, columns: Columns) -> tuple[Counts, Provenance]:
     groups, categories = _labels(batch, columns.group), _labels(batch, columns.category)
     check_size(len(groups.levels), len(categories.levels))
-    weights = batch.repeats if columns.count is None else _checked_counts(batch, columns.count, categories)
+    weights = _checked_counts(batch, columns.count, categories) if columns.count else batch.repeats
     # Blank cells have the code -1, and so land in a first row and column of their own.
     shape = len(groups.levels) + 1, len(categories.levels) + 1
     cells = categories.codes + (shape[1] + 1)

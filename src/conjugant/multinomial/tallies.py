@@ -12,7 +12,9 @@ from conjugant.errors import DataError
 from conjugant.statistics import LARGEST_COUNT, Counts, check_size
 from conjugant.tables import is_a, is_dask, label_of, name_key
 
-COUNT_NAMES = ("count", "counts", "n", "len", "freq", "frequency", "total", "tally", "votes", "users")
+# What a column of counts tends to be called. The last two as often name a measurement.
+PLAIN_COUNT_NAMES = ("count", "counts", "n", "freq", "frequency", "tally", "votes", "users")
+COUNT_NAMES = (*PLAIN_COUNT_NAMES, "len", "total")
 
 
 def is_number(value: Any) -> bool:
