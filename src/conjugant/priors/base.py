@@ -27,7 +27,8 @@ class Prior:
 
     def to_record(self) -> dict[str, Any]:
         """The prior as text, numbers, arrays and dicts, in the layout of a prior file."""
-        values = {field.name: _plain(getattr(self, field.name)) for field in fields(self) if field.init}
+        in_order = sorted(fields(self), key=lambda field: bool(field.kw_only))
+        values = {field.name: _plain(getattr(self, field.name)) for field in in_order if field.init}
         return {
             "prior": type(self).__name__,
             **{key: each for key, each in values.items() if each is not None},

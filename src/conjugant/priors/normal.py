@@ -9,7 +9,7 @@ The covariance's prior is inverse Wishart with `df` degrees of freedom, and one 
 
 import math
 from collections.abc import Sequence
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -120,6 +120,14 @@ class _NormalPrior(Prior):
         matrix = covariance_for(field, getattr(self, field), names)
         return factor_of(field, np.diag(matrix) if matrix.ndim == 1 else matrix)
 
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class _WishartPrior(_NormalPrior):
+    """One whose covariance is unknown. A subclass has the fields `df` and `scale`."""
+
+    cov_mean: Any = None
+    cov_mode: Any = None
+
     def _scale_factor(self, names: Sequence[str]) -> Floats:
         """That of the inverse Wishart's scale matrix, however it was given."""
         values, width = vars(self), len(names)
@@ -136,30 +144,24 @@ class _NormalPrior(Prior):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class NormalInverseWishart(_NormalPrior):
+class NormalInverseWishart(_WishartPrior):
     """Covariance ~ IW(df, scale), and the mean ~ N(mean, covariance / weight): `weight` rows' worth."""
 
     weight: float
     df: float
     scale: Any = None
-    _: KW_ONLY
-    cov_mean: Any = None
-    cov_mode: Any = None
 
     def beliefs(self, names: Sequence[str]) -> Beliefs:
         return Beliefs(self._mean(names), self.weight, self.df, self._scale_factor(names))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class SemiconjugateNormal(_NormalPrior):
+class SemiconjugateNormal(_WishartPrior):
     """The mean ~ N(mean, mean_cov), independently of the covariance ~ IW(df, scale)."""
 
     mean_cov: Any
     df: float
     scale: Any = None
-    _: KW_ONLY
-    cov_mean: Any = None
-    cov_mode: Any = None
 
     def beliefs(self, names: Sequence[str]) -> Beliefs:
         mean, mean_factor = self._mean(names), self._factor("mean_cov", names)
@@ -179,14 +181,11 @@ class KnownCovariance(_NormalPrior):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class KnownMean(_NormalPrior):
+class KnownMean(_WishartPrior):
     """Covariance ~ IW(df, scale), for rows whose mean is known to be `mean`."""
 
     df: float
     scale: Any = None
-    _: KW_ONLY
-    cov_mean: Any = None
-    cov_mode: Any = None
 
     def beliefs(self, names: Sequence[str]) -> Beliefs:
         return Beliefs(self._mean(names), math.inf, self.df, self._scale_factor(names))
