@@ -104,16 +104,13 @@ def _tally(query):
 
 
 def job_count_a_column():
-    # A file of this size is read by the compiled loop only if that costs no wait. The last rows start cold.
-    import numba  # noqa: F401
-
     survey = _survey(10_000_000)
     frame = survey.to_pandas()
     with tempfile.TemporaryDirectory() as folder:
         survey.write_csv(csv := Path(folder, "survey.csv"))
         survey.write_parquet(parquet := Path(folder, "survey.parquet"))
         for form, data, peer in (
-            ("CSV, Numba loaded", csv, {"polars": lambda: _tally(pl.scan_csv(csv))}),
+            ("CSV", csv, {"polars": lambda: _tally(pl.scan_csv(csv))}),
             ("Parquet", parquet, {"polars": lambda: _tally(pl.scan_parquet(parquet))}),
             ("polars", survey, {"polars": lambda: _tally(survey.lazy())}),
             ("pandas", frame, {"pandas": lambda: frame["answer"].value_counts().sort_index()}),

@@ -4,7 +4,6 @@ Counting a column does not need its ten million cells as text. Rows are compared
 cells, and one of each kind goes on to be parsed as usual, so nothing here decides what a cell means.
 """
 
-import sys
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -16,14 +15,13 @@ from conjugant.arrays import Integers
 from conjugant.tables.formats.delimited.records import Layout, Records
 
 # From this many rows, or bytes, a file repays the half second that Numba takes to load.
-MANY_ROWS = 25_000_000
-_MANY_BYTES = 400 * 2**20
+MANY_ROWS = 8_000_000
+_MANY_BYTES = 200 * 2**20
 
 
 def worth_condensing(found: Records, file_bytes: int) -> bool:
-    """Whether the file is large, going by one of its blocks. A tenth will do once Numba has loaded."""
-    size = file_bytes * (10 if "numba" in sys.modules else 1)
-    return size >= _MANY_BYTES or len(found.lines) * size >= MANY_ROWS * len(found.data)
+    """Whether the file is large, going by one of its blocks."""
+    return file_bytes >= _MANY_BYTES or len(found.lines) * file_bytes >= MANY_ROWS * len(found.data)
 
 
 def condense(found: Records, positions: Sequence[int], layout: Layout) -> tuple[Records, Integers] | None:
