@@ -108,3 +108,20 @@ def test_partitions_that_disagree_or_settle_nothing_are_refused():
         cj.regress("y ~ x", partitions(["13/02/2024"] * 3, ["02/13/2024"] * 3)[0])
     with pytest.raises(cj.DataError, match=r"partition 0.*nothing in the column settles"):
         cj.regress("y ~ x", partitions(["01/02/2024"] * 3, ["03/02/2024"] * 3)[0])
+
+
+def test_data_from_read_keep_nothing_from_one_use_to_the_next(save):
+    first = cj.regress("y ~ x", read(save("x,y\n1,1\n2,3\n3,4\n4,4\n", "first.csv"), missing_text=7))
+    data = read(path := save("x,y\n7,9\n5,6\n6,8\n9,9\n"))
+    with pytest.warns(cj.ConjugantWarning, match="Dropped 1 row"):
+        assert first.update(data).rows == 7
+    assert cj.regress("y ~ x", data).rows == 4
+    path.write_text("y,x\n2,1\n4,2\n6.1,3\n8,4\n")
+    pd.testing.assert_frame_equal(cj.regress("y ~ x", data).summary(), cj.regress("y ~ x", path).summary())
+
+
+def test_a_dask_frame_from_read_is_predicted_lazily_with_its_options():
+    lazy, whole = partitions([1, 2, -9], [4, 3, 7])
+    fit = cj.regress("y ~ x", whole)
+    with pytest.warns(cj.ConjugantWarning, match="missing input"):
+        assert fit.predict(read(lazy, missing_text="-9")).compute()["mean"].isna().sum() == 1

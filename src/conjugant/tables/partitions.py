@@ -13,7 +13,7 @@ from conjugant import cluster
 from conjugant.errors import DataError, InputError
 from conjugant.tables.files import DataFile
 from conjugant.tables.options import Habits, ReadOptions
-from conjugant.tables.source import Result, Source, is_dask
+from conjugant.tables.source import Result, Source, is_dask, open_source
 from conjugant.tables.table import Batch, Kind
 from conjugant.tables.values.conventions import Findings
 from conjugant.tables.values.kinds import column_kind
@@ -242,6 +242,6 @@ def _first_known(one: Kind | None, two: Kind | None) -> Kind | None:
 
 def partitioned(data: Any) -> Partitioned | None:
     """The data as a source, if its rows lie with Dask's workers."""
-    return (
-        DaskFrame(data, ReadOptions()) if is_dask(data) else data if isinstance(data, Partitioned) else None
-    )
+    given = data._data if isinstance(data, Source) and data.is_recipe else data
+    source = open_source(data) if is_dask(given) else data
+    return source if isinstance(source, Partitioned) else None

@@ -45,6 +45,9 @@ class Source:
     have been warned of. `progress(done_bytes, total_bytes_or_None)` is called as files are read.
     """
 
+    # A source learns as it is read. So one that the user holds only stands for a new one at each use.
+    is_recipe = False
+
     def __init__(self, data: Data, options: ReadOptions, progress: Progress | None = None) -> None:
         self.notes: list[str] = []
         self.cautions: list[str] = []
@@ -246,6 +249,8 @@ def open_source(data: Data, options: ReadOptions | None = None, *, habits: Habit
 
     Data for a fit that exists are read with its `habits`.
     """
+    if isinstance(data, Source) and data.is_recipe:
+        options, data = data.options, data._data
     source = data if isinstance(data, Source) else _source_for(data, options or ReadOptions())
     if habits != NO_HABITS:
         source.recall(habits)
@@ -265,7 +270,7 @@ def read(
     missing_text: str | Sequence[str] | None = None,
     total_row: TotalRow | None = None,
 ) -> Source:
-    """Data with options for reading it, to pass wherever data is taken. Nothing is read yet.
+    """Data with options for reading it, to pass wherever data is taken. Each use reads it anew.
 
     Each option settles something that a file can leave ambiguous: its `encoding`, the `separator` of its
     columns, its `decimal` mark ("." or ","), the `sheet` of a workbook (a name, or a number from 1), and
@@ -276,4 +281,6 @@ def read(
     options = ReadOptions(
         encoding, separator, decimal, sheet, day_first, keep_empty_rows, missing_text, total_row
     )
-    return _source_for(path_or_paths, options)
+    recipe = Source(path_or_paths, options)
+    recipe.is_recipe = True
+    return recipe
