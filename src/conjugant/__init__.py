@@ -6,6 +6,9 @@
 0.89
 """
 
+# A thread that outlives the main one could not load this any more.
+import concurrent.futures.thread  # noqa: F401
+
 import lazy_loader
 
 __version__ = "0.1.0.dev0"

@@ -3,11 +3,12 @@
 import os
 import sys
 import threading
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from contextvars import copy_context
-from functools import cache
+from functools import cache, partial
 from typing import Any, TypeVar
 
 Task = TypeVar("Task")
@@ -23,6 +24,16 @@ def core_count() -> int:
 def spans(start: int, stop: int, size: int) -> list[slice]:
     """Consecutive slices of at most `size` that cover `start` to `stop`."""
     return [slice(first, min(first + size, stop)) for first in range(start, stop, size)]
+
+
+def begun(pool: ThreadPoolExecutor, work: Callable[[], Result]) -> Callable[[], Result]:
+    """What waits for `work`. Pools refuse work once the main thread has ended, so then the caller does it."""
+    try:
+        return pool.submit(work).result
+    except RuntimeError as error:
+        if "shutdown" not in str(error):
+            raise
+        return work
 
 
 def in_threads(work: Callable[[Task], Result], tasks: Sequence[Task]) -> list[Result]:
@@ -41,7 +52,8 @@ def fold_threads(
         # NumPy's error state is the caller's in every thread, as it is where there is only one.
         pool, context = ThreadPoolExecutor(workers), copy_context()
         try:
-            return fold(pool.map(lambda task: context.copy().run(work, task), tasks))
+            pending = deque(begun(pool, partial(context.copy().run, work, task)) for task in tasks)
+            return fold(pending.popleft()() for _ in tasks)
         finally:
             # A task may be compiling, which takes seconds, so Ctrl-C does not wait for those under way.
             pool.shutdown(wait=not isinstance(sys.exception(), KeyboardInterrupt), cancel_futures=True)

@@ -155,3 +155,21 @@ def test_workers_have_the_callers_error_state(monkeypatch):
     monkeypatch.setattr(parallel, "core_count", lambda: 2)
     with np.errstate(divide="raise"), pytest.raises(FloatingPointError):
         parallel.in_threads(np.reciprocal, np.zeros(2))
+
+
+AFTER_THE_MAIN_THREAD = """
+import threading
+import conjugant as cj
+
+def work():
+    threading.main_thread().join()
+    from conjugant.parallel import in_threads
+    print(in_threads(abs, [-1, -2]), cj.regress("y ~ x", "long.csv").rows)
+
+threading.Thread(target=work).start()
+"""
+
+
+def test_a_thread_may_outlive_the_main_one():
+    Path("long.csv").write_text("x,y\n" + "1,2\n2,5\n2,4\n" * 500_000)
+    assert python(AFTER_THE_MAIN_THREAD) == "[1, 2] 1500000\n"

@@ -4,7 +4,6 @@ import errno
 import io
 import tempfile
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
 from itertools import chain
 from typing import Any, BinaryIO
@@ -14,6 +13,7 @@ import polars as pl
 
 from conjugant import limits
 from conjugant.errors import DataError, listing, unknown_name
+from conjugant.parallel import in_threads
 from conjugant.tables.files import DataFile
 from conjugant.tables.formats.header import HEAD_ROWS, check_header, emptied_notes, find_header, note_header
 from conjugant.tables.formats.polars_tables import frame_chunks, reading
@@ -40,9 +40,8 @@ def _load(content: bytes, sheet: str, dtype: fastexcel.DType) -> pl.DataFrame:
 
 def _read(content: bytes, sheet: str, decimal: str | None) -> tuple[pl.DataFrame, pl.DataFrame]:
     """Every cell as text, so that none is lost to a guessed type; and as a number, for all its digits."""
-    with ThreadPoolExecutor(1) as pool:
-        loading = pool.submit(_load, content, sheet, "float")
-        texts, numbers = _load(content, sheet, "string"), loading.result()
+    dtypes: list[fastexcel.DType] = ["string", "float"]
+    texts, numbers = in_threads(lambda dtype: _load(content, sheet, dtype), dtypes)
     if decimal == "," or any(column.str.contains(r"^-?[\d.]+,\d+$").any() for column in texts):
         # Among decimal commas it matters whether 1.234 is a number or text. Only a number can be a time.
         times = _load(content, sheet, "datetime")

@@ -4,17 +4,18 @@ import csv
 import io
 import re
 from collections import deque
-from collections.abc import Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from itertools import chain, cycle, islice, pairwise
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from conjugant.errors import DataError
+from conjugant.parallel import begun
 from conjugant.tables.files import DataFile
 from conjugant.tables.formats.decoding import TextFile, decode
 from conjugant.tables.formats.delimited.condensing import condense, worth_condensing
@@ -98,6 +99,10 @@ def _has_row_names(head: str, header: Sequence[str], rows: Sequence[Sequence[str
     return (
         longer and any(row[-1] for row in rows) and all(line[:1] == '"' for line in head.split("\n", 3)[:3])
     )
+
+
+def _is_small(found: Records) -> bool:
+    return found.last and len(found.data) <= SMALL_BYTES
 
 
 class DelimitedTable(Table):
@@ -185,7 +190,7 @@ class DelimitedTable(Table):
         yield from self._parser.texts(blocks)
 
     def _read(self, found: Records, positions: Sequence[int], marks: Marks) -> tuple[Records, list[Chunk]]:
-        if found.last and len(found.data) <= SMALL_BYTES:
+        if _is_small(found):
             with suppress(csv.Error):
                 return self._read_small(found, positions, marks)
         return self._parser.chunks(found, positions, marks)
@@ -205,7 +210,7 @@ class DelimitedTable(Table):
         return found, [Chunk(columns, len(rows), self._layout.places(found.lines))] if rows else []
 
     def _tally(self, found: Records, positions: Sequence[int], marks: Marks) -> tuple[Records, list[Chunk]]:
-        if (found.last and len(found.data) <= SMALL_BYTES) or not positions:
+        if _is_small(found) or not positions:
             return self._read(found, positions, marks)
         large = self.file is not None and worth_condensing(found, self.file.size)
         if not large or (condensed := condense(found, positions, self._layout)) is None:
@@ -218,18 +223,18 @@ class DelimitedTable(Table):
         self, positions: Sequence[int], marks: Marks, tallied: bool
     ) -> Iterator[tuple[Records, list[Chunk]]]:
         """Blocks in order, parsed on other threads while this one reads the file and uses the results."""
-        pending: deque[Future[tuple[Records, list[Chunk]]]] = deque()
+        pending: deque[Callable[[], tuple[Records, list[Chunk]]]] = deque()
         read = self._tally if tallied else self._read
         with ThreadPoolExecutor(_BLOCKS_AHEAD) as pool:
             for found in self._records():
                 if found.last and not pending:
                     yield read(found, positions, marks)  # A small file needs no thread.
                     continue
-                pending.append(pool.submit(read, found, positions, dict(marks)))
+                pending.append(begun(pool, partial(read, found, positions, dict(marks))))
                 if len(pending) >= _BLOCKS_AHEAD:
-                    yield pending.popleft().result()
+                    yield pending.popleft()()
             while pending:
-                yield pending.popleft().result()
+                yield pending.popleft()()
 
     def tallied_chunks(self, positions: Sequence[int], marks: Marks) -> Iterator[Chunk]:
         return self.chunks(positions, marks, tallied=True)
