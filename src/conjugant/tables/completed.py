@@ -130,16 +130,26 @@ class Copies:
             self._whole.add(label)
         if label not in self._first:
             self._first[label] = table
-            again = table.index.duplicated()
-            self._marked_twice |= len(table) > rows > 0 or (
-                again.any() and _share_rows(table[~again], _first_of(table[again]))
-            )
+            if len(table) > rows > 0 or _repeats_rows(table):
+                self._marked_twice |= not _is_one_copy(table, label)
         elif not self._marked_twice:
             self._marked_twice = self._rows[label] > rows or _share_rows(self._first[label], table)
 
 
-def _first_of(table: "pd.DataFrame") -> "pd.DataFrame":
-    return table[~table.index.duplicated()]
+def _repeats_rows(table: "pd.DataFrame") -> bool:
+    if not (again := table.index.duplicated()).any():
+        return False
+    later = table[again]
+    return _share_rows(table[~again], later[~later.index.duplicated()])
+
+
+def _is_one_copy(table: "pd.DataFrame", label: str) -> bool:
+    """Whether it has filled cells, and one draw of each. Then the user repeated its rows, as `melt` does."""
+    import pandas as pd
+
+    keys = _keys(pd.DataFrame(table).select_dtypes("float64").to_numpy(float))
+    watched = (each for mark, columns in tuple(_WATCHED) if mark == label for each in columns.values())
+    return max((int(np.isin(each, keys).sum(axis=0).max()) for each in watched), default=0) == 1
 
 
 def _share_rows(first: "pd.DataFrame", second: "pd.DataFrame") -> bool:
