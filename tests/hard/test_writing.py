@@ -185,3 +185,12 @@ def test_odd_paths_work_or_are_refused_plainly():
         with pytest.raises(cj.ConjugantError):
             cj.load(path)
     assert left_in() == ["loop.cj", "pipe.cj", name]
+
+
+@pytest.mark.parametrize("option", ["--output", "--table"])
+def test_a_tilde_does_not_hide_that_the_output_is_the_data(option, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    (data := tmp_path / "rows.csv").write_text(text := "x,y\n1,2\n2,5\n3,5\n4,9\n")
+    code, message = command("regress", "~/rows.csv", "y ~ x", f"{option}=~/rows.csv")
+    assert (code, data.read_text()) == (1, text)
+    assert "will not be overwritten" in message

@@ -10,21 +10,12 @@ from conjugant import priors, regression
 from conjugant.cli.application import command
 from conjugant.cli.reading import DataArgument, Reading
 from conjugant.cli.regression import Frequencies, MissingRows, Weights
-from conjugant.cli.showing import (
-    Output,
-    PriorText,
-    Showing,
-    command_line,
-    draw_without_windows,
-    emit,
-    json_of,
-)
+from conjugant.cli.showing import Output, PriorText, Showing, emit, json_of
 from conjugant.errors import InputError
 from conjugant.families import load
 from conjugant.printing import as_json, as_text, table_records
 from conjugant.regression import choosing
 from conjugant.result import Result
-from conjugant.tables import write_table
 
 
 @dataclass(frozen=True)
@@ -34,16 +25,7 @@ class Printing(Output):
     def show(self, result: Result, table: Any, shared: dict[str, Any]) -> None:
         """Write the files, and print the result. `shared` is the part of the JSON that every command has."""
         description = result.describe(self.level)
-        if self.table is not None:
-            write_table([table.reset_index()], self.table)
-        if self.plot or self.report:
-            draw_without_windows()
-        if self.report is not None:
-            result.report(self.report, level=self.level, command=command_line())
-        if self.plot is not None:
-            from conjugant.plots import save_figure
-
-            save_figure(result.plot(self.plot_kind), self.plot)
+        self.write_files(result, lambda: table)
         data = {**shared, **description.data, "notes": list(description.notes)}
         emit(as_json(data) if self.json else as_text(description, None))
 

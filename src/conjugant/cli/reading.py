@@ -13,6 +13,7 @@ from typing import Annotated, Any
 import typer
 
 from conjugant import cluster
+from conjugant.atomic import resolved
 from conjugant.errors import InputError
 from conjugant.tables import Partitioned, ReadOptions, Source, TotalRow
 
@@ -83,11 +84,11 @@ class _Bar:
 
 def refuse_overwriting(output: os.PathLike[str] | str | None, *inputs: os.PathLike[str] | str | None) -> None:
     """Refuse to write over a file that the same command reads."""
-    if not output or not Path(output).is_file():
+    if not output or not (target := resolved(output)).is_file():
         return
-    for name in (os.fspath(each) for each in inputs if each):
+    for name in (os.path.expanduser(each) for each in inputs if each):  # noqa: PTH111
         matches = map(Path, [name, *glob.glob(name, recursive=True)])  # noqa: PTH207
-        if any(each.is_file() and each.samefile(output) for each in matches):
+        if any(each.is_file() and each.samefile(target) for each in matches):
             raise InputError(
                 f"{os.fspath(output)} is an input of this command, so it will not be overwritten."
             )

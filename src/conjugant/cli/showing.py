@@ -2,18 +2,21 @@
 
 import shlex
 import sys
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
+from conjugant.atomic import resolved
 from conjugant.cli.application import say
 from conjugant.distributions import tail_of
 from conjugant.errors import InputError
 from conjugant.export import check_page_path
 from conjugant.fit import Fit, Inference, whole
 from conjugant.printing import as_json, as_text, table_records
+from conjugant.result import Result
 from conjugant.storage import is_model_file
 from conjugant.tables import Source, check_writable, write_table
 
@@ -59,6 +62,26 @@ class Output:
         if self.plot_kind and not self.plot:
             raise InputError("--plot-kind needs --plot FILE, which says where to write it.")
 
+    def write_files(
+        self, result: Result, table: Callable[[], Any], source: Source | None = None, **questions: Any
+    ) -> None:
+        """The table, the report and the plot, where each is asked for."""
+        if self.table is not None:
+            write_table([table().reset_index()], self.table)
+        if self.plot or self.report:
+            import matplotlib as mpl
+
+            mpl.use("agg")  # Plots go to files, so there is no need for a display.
+        options: dict[str, Any] = {"level": self.level, "rng": self.seed, "data": source}
+        if self.report is not None:
+            command = shlex.join(["conjugant", *sys.argv[1:]])
+            result.report(self.report, command=command, **options, **questions)
+        if self.plot is not None:
+            from conjugant.plots import save_figure
+
+            options["expression"] = next(iter(questions.get("estimate") or ()), None)
+            save_figure(result.plot_with(self.plot_kind, options), self.plot)
+
 
 @dataclass(frozen=True)
 class Showing(Output):
@@ -79,15 +102,7 @@ class Showing(Output):
         text = self._json(fit) if self.json else self._text(fit)
         if output is not None:
             _refuse_replacing_other_files(output)
-        if self.table is not None:
-            write_table([fit.summary(self.level).reset_index()], self.table)
-        if self.plot or self.report:
-            draw_without_windows()
-        if self.report is not None:
-            questions: dict[str, Any] = {"prob": self.prob, "estimate": self.estimate, "rng": self.seed}
-            fit.report(self.report, source, level=self.level, command=command_line(), **questions)
-        if self.plot is not None:
-            self._draw(fit, self.plot, source)
+        self.write_files(fit, lambda: fit.summary(self.level), source, prob=self.prob, estimate=self.estimate)
         if output is not None and isinstance(fit, Fit):
             fit.save(output)
         emit(text)
@@ -119,25 +134,6 @@ class Showing(Output):
             ]
         return as_json(data)
 
-    def _draw(self, fit: Inference, path: Path, source: Source | None) -> None:
-        from conjugant.plots import save_figure
-
-        offered: dict[str, Any] = {"level": self.level, "rng": self.seed, "data": source}
-        offered["expression"] = self.estimate[0] if self.estimate else None
-        save_figure(fit.plot_with(self.plot_kind, offered), path)
-
-
-def draw_without_windows() -> None:
-    """Plots go to files, so there is no need for a display."""
-    import matplotlib as mpl
-
-    mpl.use("agg")
-
-
-def command_line() -> str:
-    """This command, as it could be typed again."""
-    return shlex.join(["conjugant", *sys.argv[1:]])
-
 
 def json_of(fit: Inference, level: float) -> dict[str, Any]:
     """What `--json` says of any fit."""
@@ -162,5 +158,6 @@ def emit(text: str) -> None:
 
 def _refuse_replacing_other_files(path: Path) -> None:
     """`-o data.csv` is an easy slip, and would lose the data."""
-    if path.is_file() and path.suffix != ".cj" and path.stat().st_size and not is_model_file(path):
+    target = resolved(path)
+    if target.is_file() and path.suffix != ".cj" and target.stat().st_size and not is_model_file(target):
         raise InputError(f"{path} exists and is not a model file, so it will not be overwritten.")
