@@ -1,3 +1,6 @@
+import ast
+import random
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -70,6 +73,46 @@ def test_operators_bind_as_in_python(text):
     with np.errstate(all="ignore"):
         expected = eval(text.replace("2.0", "a").replace(".5", "half"), names)
     np.testing.assert_allclose(evaluate(parse(text), VALUES.get), expected, rtol=1e-12)
+
+
+def random_expression(rng, depth):
+    if not depth or rng.random() < 0.2:
+        return rng.choice(["a", "b", "3", "2.", ".5", "0.25", "1e3", "2.5E-2", "1.e+1"])
+    left, right = (random_expression(rng, depth - 1) for _ in range(2))
+    sign = rng.choice(["+", "-", "*", "/", "**", "<", "<=", ">", ">=", "==", "!=", "and", "or"])
+    return rng.choice([*[f"{left} {sign} {right}"] * 5, f"({left})", f"-{left}", f"+{left}", f"not {left}"])
+
+
+def bracketed(node):
+    """Python's tree as text that leaves no precedence to decide, and with its own value for each number."""
+    signs = {"Add": "+", "Sub": "-", "Mult": "*", "Div": "/", "Pow": "**", "Lt": "<", "LtE": "<=", "Gt": ">"}
+    signs |= {"GtE": ">=", "Eq": "==", "NotEq": "!=", "USub": "-", "UAdd": "+"}
+    match node:
+        case ast.BinOp(left, sign, right):
+            parts = [left, sign, right]
+        case ast.UnaryOp(sign, operand):
+            parts = [sign, operand]
+        case ast.BoolOp(sign, operands):
+            parts = [part for each in operands for part in (sign, each)][1:]
+        case ast.Compare(left, relations, others):
+            parts = [left, *(part for pair in zip(relations, others, strict=True) for part in pair)]
+        case ast.Name() | ast.Constant():
+            return ast.unparse(node)
+        case _:
+            return signs.get(type(node).__name__, type(node).__name__.lower())
+    return f"({' '.join(map(bracketed, parts))})"
+
+
+def test_comparisons_logic_and_numbers_parse_as_in_python():
+    rng = random.Random(0)
+    for text in (random_expression(rng, 4) for _ in range(1000)):
+        try:
+            tree = ast.parse(text, mode="eval").body
+        except SyntaxError:
+            with pytest.raises(cj.FormulaError):
+                parse(text)
+        else:
+            assert parse(text) == parse(bracketed(tree)), text
 
 
 def test_a_point_mass_at_zero_is_inside_any_band():

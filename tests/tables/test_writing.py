@@ -131,3 +131,10 @@ def test_control_characters_do_not_reach_a_terminal(monkeypatch):
     monkeypatch.setattr("sys.stdout", io.TextIOWrapper(terminal))
     write_table([{"x": ["é\x1b[2J"]}], "-")
     assert terminal.getvalue().decode() == "x\né\\x1b[2J\n"
+
+
+@pytest.mark.parametrize("suffix", [".csv", ".parquet", ".xlsx", ".json"])
+def test_lone_surrogates_are_spelled_out_in_labels_and_files(tmp_path, load, suffix):
+    data, spelled = {"g\udc80": ["a\udc80", "a\udc81"]}, {"g\\udc80": ["a\\udc80", "a\\udc81"]}
+    write_table([data], path := tmp_path / f"out{suffix}")
+    assert load(path) == load(data) == spelled

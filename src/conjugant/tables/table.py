@@ -90,10 +90,15 @@ class Chunk:
     repeats: Integers | None = None
 
 
+def encodable(text: str) -> str:
+    """With lone surrogates spelled out: Python makes them of stray bytes, and no file can hold them."""
+    return text if text.isascii() else text.encode(errors="backslashreplace").decode()
+
+
 def tidy(text: str) -> str:
     """Text without the differences that a reader cannot see."""
     if not text.isascii():
-        text = normalize("NFC", text.strip("\ufeff\u200b").replace("\u00a0", " "))
+        text = normalize("NFC", encodable(text).strip("\ufeff\u200b").replace("\u00a0", " "))
     return text.strip("\0").strip()
 
 

@@ -4,6 +4,7 @@ import io
 import os
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from datetime import date, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO, TypeAlias
@@ -13,7 +14,7 @@ from conjugant.errors import DataError, InputError, WriteError, listing
 from conjugant.tables import forked
 from conjugant.tables.formats import SUFFIXES
 from conjugant.tables.formats.cells import as_cells, as_series
-from conjugant.tables.table import UNTYPED, Untyped
+from conjugant.tables.table import UNTYPED, Untyped, encodable
 from conjugant.tables.values.numerals import MISSING_WORDS
 
 if TYPE_CHECKING:
@@ -47,18 +48,16 @@ def _polars_series(column: "pd.Series[Any]") -> "pl.Series":
         values = [None if value != value else value for value in values]
     else:
         values = np.where(column.isna(), np.array(None), column.to_numpy(dtype=object)).tolist()
-    if isinstance(column.dtype, pd.StringDtype):
-        return pl.Series(values, dtype=pl.String)
     types = set(map(type, values)) - {type(None)}
-    if types <= {int, float} or types in ({bool}, {date}, {datetime}, {pd.Timestamp}):
-        try:
+    with suppress(OverflowError, TypeError, UnicodeEncodeError, pl.exceptions.PolarsError):
+        if types == {str} or isinstance(column.dtype, pd.StringDtype):
+            return pl.Series(values, dtype=pl.String)
+        if types <= {int, float} or types in ({bool}, {date}, {datetime}, {pd.Timestamp}):
             return pl.Series(values, dtype=pl.Float64 if float in types else None)
-        except (OverflowError, TypeError, pl.exceptions.PolarsError):
-            pass
     texts = (
         value.decode(errors="backslashreplace") if isinstance(value, bytes) else value for value in values
     )
-    return pl.Series([None if text is None else str(text) for text in texts], dtype=pl.String)
+    return pl.Series([None if text is None else encodable(str(text)) for text in texts], dtype=pl.String)
 
 
 def _as_numbers(texts: "pl.Series") -> "pl.Series":
@@ -104,7 +103,7 @@ def _aligned(pieces: Pieces, suffix: str) -> "Iterator[pl.DataFrame]":
     names: list[str] = []
     for piece in pieces:
         refuse_shared_names(list(piece))
-        columns = {str(name): _stored(column, suffix) for name, column in piece.items()}
+        columns = {encodable(str(name)): _stored(column, suffix) for name, column in piece.items()}
         names = names or list(columns)
         if extra := [name for name in columns if name not in names]:
             raise DataError(f"Cannot write one table: only later rows have the columns {listing(extra)}.")
@@ -137,14 +136,14 @@ def write_table(frames: Pieces, path: str | os.PathLike[str]) -> None:
         return
     suffix = Path(path).suffix.lower()
     with atomic.replacing(path) as file:
-        if forked.helper:
-            file.write(forked.helper.call(_content, list(frames), suffix))
-        else:
-            _write(frames, suffix, file)
+        _write(frames, suffix, file)
 
 
 def _write(frames: Pieces, suffix: str, file: BinaryIO) -> None:
-    SUFFIXES[suffix].module.write(_aligned(frames, suffix), file, suffix)
+    if forked.helper:
+        file.write(forked.helper.call(_content, list(frames), suffix))
+    else:
+        SUFFIXES[suffix].module.write(_aligned(frames, suffix), file, suffix)
 
 
 def _content(frames: Pieces, suffix: str) -> bytes:

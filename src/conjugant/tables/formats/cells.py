@@ -179,5 +179,8 @@ def as_series(column: Any) -> "pd.Series[Any]":
         return pandas_series(column)
     if is_a(column, "pyarrow", "Array", "ChunkedArray"):
         column = pd.arrays.ArrowExtensionArray(column)
-    series: pd.Series[Any] = pd.Series(column)
+    try:
+        series: pd.Series[Any] = pd.Series(column)
+    except UnicodeEncodeError:  # pandas' own type for text cannot hold a lone surrogate.
+        series = pd.Series(column, dtype=object)
     return series.reset_index(drop=True)

@@ -12,7 +12,9 @@ from conjugant.arrays import Floats
 Readings: TypeAlias = tuple[float | None, float | None]
 
 MARKS = (".", ",")
-MISSING_WORDS = frozenset(["", "na", "n/a", "nan", "-nan", "null", "none", "#n/a", "<na>", "nat", ".", "\\n"])
+MISSING_WORDS = frozenset(
+    ["", "na", "n/a", "nan", "-nan", "+nan", "null", "none", "#n/a", "<na>", "nat", ".", "\\n"]
+)
 # A number with an exponent has no grouped digits, so this makes it mean the same under either mark.
 EXACT_SUFFIX = "e+0"
 BOOLEANS = {"false": 0.0, "true": 1.0}
