@@ -25,7 +25,8 @@ _NUMBER = re.compile(
 )
 
 CountColumn = Annotated[
-    str | None, typer.Option("--count", metavar="COLUMN", help="How many each row stands for, if tallied.")
+    str | None,
+    typer.Option("--count", metavar="COLUMN", help="How many each row stands for; --count= for once each."),
 ]
 OutcomeValues = Annotated[
     list[str] | None,
