@@ -151,13 +151,20 @@ def test_the_ends_of_a_lift(pairs, concentration, low):
         assert over_beta(*control, given, kinks, reach=8) == close(chance)
 
 
+def on_panels(a, b):
+    """`largest_beta`, with no lattice tried first."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("conjugant.distributions.largest.integrate_evenly", lambda *_: None)
+        return largest_beta(a, b)
+
+
 @pytest.mark.parametrize("seed", range(12))
 def test_the_lattices_agree_with_the_panels(seed):
     rng = np.random.default_rng(seed)
     sizes = 10 ** rng.uniform(2.5, 7) * rng.uniform(1, 3, 4)
     a = 1.0 + rng.binomial(sizes.astype(int), rng.uniform(0.03, 0.8))
     b = 2 + sizes.astype(int) - a
-    np.testing.assert_allclose(largest_beta(a, b), largest_beta(a, b, lattice=False), rtol=1e-10)
+    np.testing.assert_allclose(largest_beta(a, b), on_panels(a, b), rtol=1e-10)
     bottom = Between(Beta(a[0], b[0]), 0, 1)
     quick = _on_lattices(Between(Beta(a[[1, 1]], b[[1, 1]]), 0, 1), bottom, np.array([0.025, 0.975]))
     plain = Ratio(Between(Beta(a[1], b[1]), 0, 1), bottom)
@@ -167,7 +174,7 @@ def test_the_lattices_agree_with_the_panels(seed):
 def test_the_lattices_agree_with_the_panels_for_many_arms_and_groups():
     rng = np.random.default_rng(0)
     a, b = 1.0 + rng.binomial(2000, 0.1, 60), 1800.0 + np.arange(60)
-    np.testing.assert_allclose(largest_beta(a, b), largest_beta(a, b, lattice=False), rtol=1e-10)
+    np.testing.assert_allclose(largest_beta(a, b), on_panels(a, b), rtol=1e-10)
     sizes = (10 ** rng.uniform(0.5, 9, 40)).astype(int)
     shapes = np.sort(rng.multinomial(sizes, rng.dirichlet(np.ones(4), 40)) + 0.5)
     expected = [_shares_on_panels(row) for row in shapes]

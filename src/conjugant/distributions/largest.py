@@ -91,11 +91,8 @@ def _shares_on_panels(concentration: Floats) -> Floats:
     return chances[positions]
 
 
-def largest_beta(a: Floats, b: Floats, lattice: bool = True) -> tuple[Floats, Floats]:
-    """For independent Beta(a, b) variables (n,): P(each is the largest), and E[the largest - each].
-
-    `lattice=False` skips the quick rule that suits variables of like width.
-    """
+def largest_beta(a: Floats, b: Floats) -> tuple[Floats, Floats]:
+    """For independent Beta(a, b) variables (n,): P(each is the largest), and E[the largest - each]."""
     pairs = list(zip(a.tolist(), b.tolist(), strict=True))
     # Sorted, so that the order of the variables cannot change a digit.
     repeats = Counter(sorted(pairs))
@@ -126,7 +123,7 @@ def largest_beta(a: Floats, b: Floats, lattice: bool = True) -> tuple[Floats, Fl
         start = min(max(start, hopeless), starts[best, 0])
     # The largest of many is narrower than any one of them.
     step = 0.42 * min(odds.scale.min(), 0.4) / math.sqrt(1 + math.log(len(pairs)))
-    found = integrate_evenly(integrand, start, stop, step) if lattice else None
+    found = integrate_evenly(integrand, start, stop, step)
     if found is None:
         ladders = [LogOdds(*pair).marks() for pair in repeats]
         # Below the start of the favourite's ladder, it is surely above the node.

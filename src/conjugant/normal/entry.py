@@ -9,7 +9,8 @@ from conjugant.distributions.sampling import Sampling
 from conjugant.errors import DataError, InputError, listing
 from conjugant.fit import Provenance
 from conjugant.normal.fit import NormalFit
-from conjugant.normal.reading import as_source, column_names, gather
+from conjugant.normal.reading import as_source, column_names
+from conjugant.normal.statistics import gather
 from conjugant.priors import Prior
 from conjugant.priors.normal import beliefs_of, require_normal_prior
 from conjugant.randomness import Seed

@@ -21,8 +21,8 @@ from conjugant.normal.filling import Bounds, fill, limits_of
 from conjugant.normal.gibbs import SampledPosterior
 from conjugant.normal.imputations import Imputations, completed_frames, imputations_of
 from conjugant.normal.posterior import Posterior, Target, solve
-from conjugant.normal.reading import Table, as_source, gather, read_table
-from conjugant.normal.statistics import Patterns
+from conjugant.normal.reading import Table, as_source, read_table
+from conjugant.normal.statistics import Patterns, gather
 from conjugant.normal.unknowns import Columns
 from conjugant.printing import Description
 from conjugant.priors import Prior, Reference, Shrinkage

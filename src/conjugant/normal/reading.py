@@ -1,9 +1,8 @@
-"""Read the modelled columns: into statistics for a fit, or whole for questions about each row."""
+"""Read the modelled columns: a batch at a time for a fit, or whole for questions about each row."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,16 +11,14 @@ from conjugant.arrays import Booleans, Floats, Integers
 from conjugant.design.cleaning import small_batches
 from conjugant.design.weighting import refuse_infinite
 from conjugant.errors import DataError, counted, listing, warn
-from conjugant.fit import Provenance, fold_rows
-from conjugant.normal.statistics import Patterns
 from conjugant.parallel import in_threads, spans
-from conjugant.statistics.rows import LARGEST_VALUE, NotFiniteError
+from conjugant.statistics.rows import LARGEST_VALUE
 from conjugant.tables import NO_HABITS, Batch, Habits, Kind, ReadOptions, Source, is_a, open_source
 
 if TYPE_CHECKING:
     import pandas as pd
 
-_BATCH_CELLS, _BLOCK_CELLS, _GLANCE_ROWS = 2**22, 2**16, 256
+_BATCH_CELLS, _BLOCK_CELLS = 2**22, 2**16
 
 
 def as_source(
@@ -45,42 +42,23 @@ def column_names(columns: Any) -> list[str]:
     return [str(each).strip() for each in ([columns] if single else columns)]
 
 
-def _batches(source: Source, names: Sequence[str], rereadable: bool = False) -> Iterator[Batch]:
+def number_batches(source: Source, names: Sequence[str], rereadable: bool = False) -> Iterator[Batch]:
+    """These columns as numbers, in batches of a bounded size that are not empty."""
     kinds: dict[str, Kind] = dict.fromkeys(names, "number")
     return (
         each for each in small_batches(source, kinds, _BATCH_CELLS // len(names), rereadable) if each.rows
     )
 
 
-def _columns(batch: Batch, names: Sequence[str]) -> list[Floats]:
+def columns_of(batch: Batch, names: Sequence[str]) -> list[Floats]:
+    """An array (n,) for each name."""
     return [np.asarray(batch.columns[name]) for name in names]
 
 
-def _refuse_infinite(batch: Batch, names: Sequence[str]) -> None:
-    for name, column in zip(names, _columns(batch, names), strict=True):
+def refuse_infinite_cells(batch: Batch, names: Sequence[str]) -> None:
+    """Name the first cell that is infinite, if there is one."""
+    for name, column in zip(names, columns_of(batch, names), strict=True):
         refuse_infinite(name, column, batch.place)
-
-
-def gather(source: Source, names: Sequence[str], again: bool) -> tuple[Patterns, Provenance]:
-    """Read a source once, a batch at a time."""
-    return fold_rows(source, names, partial(_gather, names), Patterns.merge, again)
-
-
-def _gather(names: Sequence[str], source: Source) -> tuple[Patterns, Provenance]:
-    patterns = Patterns.empty(len(names))
-    for batch in _batches(source, names):
-        patterns = patterns.merge(_reduce(batch, names))
-    return patterns, Provenance()
-
-
-def _reduce(batch: Batch, names: Sequence[str]) -> Patterns:
-    columns = _columns(batch, names)
-    # The kernel notices NaN and infinity, so complete rows need no scan of their own.
-    if not np.isnan([column[:_GLANCE_ROWS] for column in columns]).any():
-        with suppress(NotFiniteError):
-            return Patterns.of_complete(columns)
-    _refuse_infinite(batch, names)
-    return Patterns.of(columns)
 
 
 @dataclass(frozen=True)
@@ -125,12 +103,12 @@ def _matrix(batches: Sequence[Batch], names: Sequence[str]) -> Floats:
     values = np.empty((ends[-1], len(names)))
 
     def fill(number: int) -> None:
-        columns, rows = _columns(batches[number], names), values[ends[number] : ends[number + 1]]
+        columns, rows = columns_of(batches[number], names), values[ends[number] : ends[number + 1]]
         for span in spans(0, len(rows), max(_BLOCK_CELLS // len(names), 1024)):
             block = np.array([column[span] for column in columns])
             rows[span] = block.T
             if (np.abs(block) > LARGEST_VALUE).any():
-                _refuse_infinite(batches[number], names)
+                refuse_infinite_cells(batches[number], names)
 
     in_threads(fill, range(len(batches)))
     return values
@@ -139,7 +117,7 @@ def _matrix(batches: Sequence[Batch], names: Sequence[str]) -> Floats:
 def read_table(data: Any, names: Sequence[str], habits: Habits) -> Table:
     """All rows. A file's row of empty cells is a case with nothing observed, unless it lacks even a label."""
     source = as_source(data, names, habits, keep_empty_rows=True)
-    values = _matrix(list(_batches(source, names, rereadable=True)), names)
+    values = _matrix(list(number_batches(source, names, rereadable=True)), names)
     empty = np.zeros(len(values), bool)
     if (
         len(source.names) > len(names)

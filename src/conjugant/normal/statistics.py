@@ -1,20 +1,26 @@
-"""What a multivariate normal keeps of its rows: one triangular factor for each pattern of holes."""
+"""What a normal keeps of its rows, a factor for each pattern of holes, and the pass that gathers it."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Self
 
 import numpy as np
 
 from conjugant import limits
 from conjugant.arrays import EPSILON, Booleans, Floats, Integers
+from conjugant.fit import Provenance, fold_rows
 from conjugant.linalg import diagonal, squared_norms, triangular_factor
+from conjugant.normal.reading import columns_of, number_batches, refuse_infinite_cells
 from conjugant.parallel import in_threads
 from conjugant.statistics import Moments, Rows, reduce_rows
+from conjugant.statistics.rows import NotFiniteError
+from conjugant.tables import Batch, Source
 
 # Below this many cells one QR is quicker than the shared kernel's preparations.
 _KERNEL_CELLS = 2**15
+_GLANCE_ROWS = 256
 
 
 def group_rows(masks: Booleans) -> tuple[Integers, Integers]:
@@ -220,3 +226,25 @@ class Patterns:
 def _positive(factor: Floats) -> Floats:
     """With a positive diagonal the factor is unique, so a seed gives the same draws however rows arrived."""
     return np.asarray(factor * np.where(diagonal(factor) < 0, -1.0, 1.0)[:, None])
+
+
+def gather(source: Source, names: Sequence[str], again: bool) -> tuple[Patterns, Provenance]:
+    """Read a source once, a batch at a time."""
+    return fold_rows(source, names, partial(_gather, names), Patterns.merge, again)
+
+
+def _gather(names: Sequence[str], source: Source) -> tuple[Patterns, Provenance]:
+    patterns = Patterns.empty(len(names))
+    for batch in number_batches(source, names):
+        patterns = patterns.merge(_reduce(batch, names))
+    return patterns, Provenance()
+
+
+def _reduce(batch: Batch, names: Sequence[str]) -> Patterns:
+    columns = columns_of(batch, names)
+    # The kernel notices NaN and infinity, so complete rows need no scan of their own.
+    if not np.isnan([column[:_GLANCE_ROWS] for column in columns]).any():
+        with suppress(NotFiniteError):
+            return Patterns.of_complete(columns)
+    refuse_infinite_cells(batch, names)
+    return Patterns.of(columns)

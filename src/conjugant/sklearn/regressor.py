@@ -83,24 +83,23 @@ class BayesianRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         collinear = np.isnan(mean).any()
         if not (collinear or return_std):
             return mean
-        columns = self._summary(matrix, 0.95, "observation")
+        if not (collinear or self.fit_.posterior.components):
+            return mean, self.fit_.predictive(matrix).std()
+        # A frame is slow to make, but never holds all the components of a mixture for every row.
+        table = self.fit_.predict(matrix)
         if collinear:
             # With one degree of freedom there is a centre, but no mean.
-            mean = np.where(
-                np.isnan(columns["mean"]), (columns["lower"] + columns["upper"]) / 2, columns["mean"]
-            )
-        return (mean, np.array(columns["sd"])) if return_std else mean
+            mean = np.array(table["mean"].fillna((table["lower"] + table["upper"]) / 2))
+        return (mean, np.array(table["sd"])) if return_std else mean
 
     def predict_interval(self, X: ArrayLike, level: float = 0.95, target: Target = "observation") -> Floats:
         """(n, 2) the lower and upper ends for new observations; or for their means, if `target="mean"`."""
-        columns = self._summary(self._new_rows(X), level, target)
-        return np.column_stack([columns["lower"], columns["upper"]])
-
-    def _summary(self, matrix: Floats, level: float, target: Target) -> Any:
-        """`mean, sd, lower, upper` by name. A frame is slow to make, but spares a mixture's components."""
+        matrix = self._new_rows(X)
         if self.fit_.posterior.components:
-            return self.fit_.predict(matrix, level=level, target=target)
-        return self.fit_.predictive(matrix, target=target).summary(level)
+            return self.fit_.predict(matrix, level=level, target=target)[["lower", "upper"]].to_numpy(
+                copy=True
+            )
+        return np.column_stack(self.fit_.predictive(matrix, target=target).interval(level))
 
 
 def _is_plain(array: Any, dimensions: int) -> bool:
