@@ -166,6 +166,8 @@ def test_bad_arguments_get_our_own_errors():
         lambda: normal.combination(np.eye(3), [1, 2]),
         lambda: wishart.logpdf(np.eye(2)),
         lambda: wishart.rvs(2.5),
+        lambda: cj.distributions.Beta("a", 1),
+        lambda: cj.distributions.StudentT(0, {}, 3),
     ):
         with pytest.raises(cj.InputError):
             call()

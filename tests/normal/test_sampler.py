@@ -305,3 +305,11 @@ assert "numba" not in sys.modules
 def test_bad_sampler_options_are_refused(options, simulate):
     with pytest.raises(cj.InputError):
         cj.mvnormal(simulate(20, 3), **options)
+
+
+def test_a_sampler_takes_every_kind_of_rng(simulate):
+    rows = simulate(30, 2, 0.1)
+    first, second = (cj.mvnormal(rows, rng=np.random.SeedSequence(5)).summary() for _ in range(2))
+    assert first.equals(second)
+    with pytest.raises(cj.InputError, match="rng"):
+        cj.mvnormal(rows, rng="five")

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
-from conjugant.distributions.base import Distribution, Size, Values, draw_shape, points, tail_of
+from conjugant.distributions.base import Distribution, Size, Values, draw_shape, floats, points, tail_of
 from conjugant.distributions.log_scale import LogOdds, beta_cdf, beta_tails, log_gamma_draws
 
 _QUANTILE_TOLERANCE = 2e-9
@@ -29,8 +29,8 @@ def distinct(*arrays: Values) -> tuple[Values, Values]:
 
 class _TwoShapes(Distribution):
     def __init__(self, a: ArrayLike, b: ArrayLike) -> None:
-        self.a: Values = np.asarray(a, dtype=float)[()]
-        self.b: Values = np.asarray(b, dtype=float)[()]
+        self.a: Values = floats("shape", a, None)[()]
+        self.b: Values = floats("shape", b, None)[()]
 
     @abstractmethod
     def _tails(self, value: ArrayLike) -> tuple[Values, Values]: ...

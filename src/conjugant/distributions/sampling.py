@@ -6,13 +6,12 @@ from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any
 
-import numpy as np
 from scipy import special
 
 from conjugant import limits
 from conjugant.distributions.chains import Diagnostics
 from conjugant.errors import InputError
-from conjugant.randomness import Seed
+from conjugant.randomness import Seed, generator_from
 
 GOOD_RHAT = 1.01
 GOOD_ESS = 400
@@ -38,8 +37,8 @@ class Sampling:
         limits.enforce(self.chains, limits.CHAINS, "The number of chains")
 
     def with_options(self, draws: int | None, chains: int | None, rng: Seed) -> "Sampling":
-        """With the options that are given. A Generator gives up one number, to be the seed."""
-        seed = int(rng.integers(2**63)) if isinstance(rng, np.random.Generator) else rng
+        """With the options that are given. An `rng` that is no number gives up one, to be the seed."""
+        seed = rng if rng is None or isinstance(rng, Integral) else int(generator_from(rng).integers(2**63))
         given = zip((draws, chains, seed), (self.draws, self.chains, self.seed), strict=True)
         values: list[Any] = [old if new is None else new for new, old in given]
         return Sampling(*values)

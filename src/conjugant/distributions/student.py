@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 from scipy import special
 
 from conjugant.arrays import Floats
-from conjugant.distributions.base import Distribution, Size, Values, draw_shape, points, tail_of
+from conjugant.distributions.base import Distribution, Size, Values, draw_shape, floats, points, tail_of
 
 _MANY = 2048
 # From this many degrees of freedom, and out to this square of a deviate, the series keeps 12 digits.
@@ -23,9 +23,9 @@ class StudentT(Distribution):
     """
 
     def __init__(self, location: ArrayLike, scale: ArrayLike, df: ArrayLike) -> None:
-        self.location: Values = np.asarray(location, dtype=float)[()]
-        self.scale: Values = np.asarray(scale, dtype=float)[()]
-        self.df: Values = np.asarray(df, dtype=float)[()]
+        self.location: Values = floats("location", location, None)[()]
+        self.scale: Values = floats("scale", scale, None)[()]
+        self.df: Values = floats("df", df, None)[()]
 
     def mean(self) -> Values:
         undefined = (self.df > 0) & (self.df <= 1)
