@@ -1,6 +1,6 @@
 """The same regression from a design matrix, which is read in place."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable
 from functools import reduce
 from typing import Any, Self
 
@@ -27,8 +27,9 @@ from conjugant.regression.matrices import (
     weighed,
     with_response,
 )
+from conjugant.regression.new_rows import NewRows
 from conjugant.regression.online import Online
-from conjugant.regression.prediction import NewRows
+from conjugant.regression.prediction import PlainPredictor
 from conjugant.regression.solve import require_regression_prior
 from conjugant.regression.statistics import Statistics
 from conjugant.statistics import Moments, NotFiniteError, Rows, reduce_rows
@@ -94,17 +95,9 @@ class ArrayFit(RegressionFit):
     def online(self, half_life: float | None = None) -> Online:
         return Online(self, half_life, arrays=True)
 
-    def _new_rows(self, data: Any) -> tuple[Iterator[NewRows], Callable[[], Any]]:
-        if is_table(data):
-            return super()._new_rows(data)
-        matrix = matrix_for(self.design, data)
-
-        def find_missing(rows: Integers) -> Booleans:
-            holes = find_holes(self.design, [matrix[rows]], lambda row: row_place(int(rows[row])))
-            return reduce(np.logical_or, holes.values(), np.zeros(len(rows), bool))
-
-        rows = NewRows(self._features(matrix), np.zeros(len(matrix), np.int8), find_missing=find_missing)
-        return iter([rows]), lambda: index_of(data, matrix)
+    @property
+    def predictor(self) -> PlainPredictor:
+        return _MatrixPredictor(self)
 
     def cases(self, data: Any, y: Any, weighting: Weighting) -> CaseSource:
         if y is None:
@@ -129,7 +122,7 @@ class ArrayFit(RegressionFit):
             for variable, column in columns
         }
         cases = Cases(
-            self._features(matrix),
+            _features(self.design, matrix),
             response,
             precisions_of(weights, frequencies),
             frequencies,
@@ -138,8 +131,26 @@ class ArrayFit(RegressionFit):
         )
         return CaseSource(lambda: iter([cases]), lambda: index_of(data, whole))
 
-    def _features(self, matrix: NDArray[Any]) -> Features:
-        return Features([matrix], np.arange(matrix.shape[1]) + self.design.intercept, self.design.intercept)
+
+class _MatrixPredictor(PlainPredictor):
+    """A matrix is one batch, read in place."""
+
+    def _read(self, data: Any) -> tuple[Iterable[NewRows], Callable[[], Any]]:
+        if is_table(data):
+            return super()._read(data)
+        design = self.fit.design
+        matrix = matrix_for(design, data)
+
+        def find_missing(rows: Integers) -> Booleans:
+            holes = find_holes(design, [matrix[rows]], lambda row: row_place(int(rows[row])))
+            return reduce(np.logical_or, holes.values(), np.zeros(len(rows), bool))
+
+        rows = NewRows(_features(design, matrix), np.zeros(len(matrix), np.int8), find_missing=find_missing)
+        return [rows], lambda: index_of(data, matrix)
+
+
+def _features(design: Design, matrix: NDArray[Any]) -> Features:
+    return Features([matrix], np.arange(matrix.shape[1]) + design.intercept, design.intercept)
 
 
 def _gather(

@@ -7,8 +7,8 @@ from conjugant.design import Design, Layout, Missing, Weighting
 from conjugant.distributions import Distribution
 from conjugant.errors import warn
 from conjugant.fit import Fit, Provenance
-from conjugant.regression.prediction import Target
-from conjugant.tables import Data, Partitioned
+from conjugant.regression.prediction import Predictor, Target
+from conjugant.tables import Data
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -36,7 +36,11 @@ class Regression(Fit):
     def noise_sd(self) -> Distribution:
         """The distribution of the noise's standard deviation, for a row of weight 1."""
 
+    @property
     @abstractmethod
+    def predictor(self) -> Predictor:
+        """What makes this kind of fit's predictions."""
+
     def predict(
         self, data: Data, *, level: float = 0.95, target: Target = "observation", weights: Any = None
     ) -> "pd.DataFrame":
@@ -44,18 +48,14 @@ class Regression(Fit):
 
         `target="mean"` leaves the noise out. `weights` are the new rows' precisions, 1 if unset. `note` is
         empty, `extrapolated`, or why the row is NaN: `missing input`, `unseen level` or `not identified`.
-        A Dask frame gives a lazy one.
+        By group, a group never seen is an `unseen level`, or with pooling a `new group`, which is drawn from
+        the population. A Dask frame gives a lazy one.
         """
+        return self.predictor.predict(data, level, target, weights)
 
-    def _predict_parts(
-        self, parts: Partitioned, level: float, target: Target, weights: Any
-    ) -> "pd.DataFrame":
-        kinds = {**Weighting(weights).columns, **self.design.predictor_kinds}
-        return parts.map_rows(self.predict, kinds, level=level, target=target, weights=weights)
-
-    @abstractmethod
     def predictive(self, data: Data, *, target: Target = "observation", weights: Any = None) -> Distribution:
         """The distributions behind `predict`, one for each row, with `logpdf`, `cdf`, `rvs` and the rest."""
+        return self.predictor.predictive(data, target, weights)
 
     def update(
         self,

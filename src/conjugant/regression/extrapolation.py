@@ -1,13 +1,13 @@
 """Rows past the range of a basis: which they are, and how much wider their bands must be."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
 
 from conjugant.arrays import Floats
-from conjugant.design import Features, Layout
+from conjugant.design import Features
 from conjugant.design.bases import Localised
 from conjugant.design.encoding import Evaluated
 from conjugant.expressions import Name
@@ -40,24 +40,23 @@ def basis_range(fit: "RegressionFit | FitByGroup", index: int) -> Sequence[float
     return None if extent is None else (extent[0], extent[1])
 
 
-def variance_beyond(fit: "RegressionFit", values: Evaluated, features: Features) -> Floats:
+def variance_beyond(fit: "RegressionFit", arguments: Mapping[int, Floats], features: Features) -> Floats:
     """What to add to each row's scale², so that a localised basis is not surest where it knows least.
 
     Far from its centres such a term is only known to be like it was over the data: its mean there, give or
     take its spread. This is a heuristic, which docs/mathematics.md states in full.
     """
-    layout: Layout = fit.layout
     moments, prior = fit.problem.moments, fit.prior
     isotropic = isinstance(prior, Gaussian) and isinstance(prior.cov, float)
     least = np.sqrt(np.pi) * prior.cov if isinstance(prior, Gaussian) and isotropic else 0.0
-    added = np.zeros(values.rows)
+    added = np.zeros(len(features))
     for term, indexes in enumerate(fit.design.terms):
-        nearness = np.ones(values.rows)
+        nearness = np.ones(len(features))
         for index in indexes:
             if isinstance(basis := fit.design.variables[index].basis, Localised):
-                nearness *= 1 - basis.remoteness(values.arguments[index])
+                nearness *= 1 - basis.remoteness(arguments[index])
         if (nearness < 1).any():
-            coefficients = np.where(layout.terms == term, fit.posterior.centre(), 0.0)
+            coefficients = np.where(fit.layout.terms == term, fit.posterior.centre(), 0.0)
             slopes = coefficients[fit.design.intercept :]
             variance = squared_norms(moments.factor[:, :-1] @ slopes) / (float(moments.weight) or 1.0)
             deviation = features.dot(coefficients) - moments.mean[:-1] @ slopes

@@ -1,13 +1,12 @@
 """A fitted regression."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from conjugant.design import Design, Layout, Weighting, rows_at_once
-from conjugant.design.cleaning import small_batches
+from conjugant.design import Design, Layout, Weighting
 from conjugant.distributions import Distribution
 from conjugant.errors import DataError, InputError, UndefinedError
 from conjugant.export import Account, Trace
@@ -20,14 +19,14 @@ from conjugant.regression.cases import CaseSource, table_cases
 from conjugant.regression.description import describe, gaps
 from conjugant.regression.export import accounts, traces
 from conjugant.regression.online import Online
-from conjugant.regression.prediction import Forecast, NewRows, Target, new_rows, tabulate, with_weights
+from conjugant.regression.prediction import PlainPredictor
 from conjugant.regression.prior_names import check_named_coefficients, check_new_coefficients
 from conjugant.regression.problem import Problem
 from conjugant.regression.solve import solve
 from conjugant.regression.statistics import Statistics, gather
 from conjugant.regression.unknowns import Coefficients, noise_name
 from conjugant.storage import Record
-from conjugant.tables import Data, partitioned
+from conjugant.tables import Data
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -104,18 +103,9 @@ class RegressionFit(Regression):
         draws = pd.DataFrame(coefficients, columns=self.names)
         return draws if self.posterior.known_noise else draws.assign(**{noise_name(self.names): noise})
 
-    def predict(
-        self, data: Data, *, level: float = 0.95, target: Target = "observation", weights: Any = None
-    ) -> "pd.DataFrame":
-        if parts := partitioned(data):
-            return self._predict_parts(parts, level, target, weights)
-        data, weights = with_weights(data, weights, self.source_of)
-        batches, index_of = self._new_rows(data)
-        return tabulate(self.posterior, batches, level, target, weights, index_of)
-
-    def predictive(self, data: Data, *, target: Target = "observation", weights: Any = None) -> Distribution:
-        data, weights = with_weights(data, weights, self.source_of)
-        return self.forecast(data).distribution(self.posterior, target, weights)
+    @property
+    def predictor(self) -> PlainPredictor:
+        return PlainPredictor(self)
 
     def loo(self, data: Data, y: Any = None, *, weights: Any = None, frequencies: Any = None) -> "RowScores":
         """Exact leave-one-out: each of the fit's rows, predicted from the others. `.elpd` is the total score.
@@ -141,17 +131,6 @@ class RegressionFit(Regression):
             raise InputError("This fit came from a formula, so the response is a column of its data.")
         source = self.source_of(data)
         return CaseSource(lambda: table_cases(self, source, weighting), lambda: source.index)
-
-    def forecast(self, data: Data) -> Forecast:
-        """What `predictive` is made from."""
-        forecasts = [rows.forecast(self.posterior) for rows in self._new_rows(data)[0]]
-        return Forecast.join(forecasts, self.posterior.components)
-
-    def _new_rows(self, data: Data) -> tuple[Iterator[NewRows], Callable[[], Any]]:
-        """Batches of bounded size, and a function that gives the index once they have all been read."""
-        source, most = self.source_of(data), rows_at_once(self.design)
-        batches = small_batches(source, self.design.predictor_kinds, most)
-        return (new_rows(self, batch) for batch in batches), lambda: source.index
 
     def _updated(self, data: Data, weighting: Weighting, again: bool) -> Self:
         statistics, provenance = gather(self.design, self.source_of(data), weighting, again)

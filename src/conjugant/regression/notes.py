@@ -9,15 +9,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from conjugant.errors import counted, warn
-from conjugant.regression.posterior import Posterior
 
 if TYPE_CHECKING:
     import pandas as pd
 
 
 class Note(IntEnum):
-    """A later note takes the place of an earlier one. Those after `EXTRAPOLATED` have no prediction."""
+    """Those after `EXTRAPOLATED` have no prediction, and each takes the place of an earlier one."""
 
+    # Only in a pooled fit, and so outside the categories of any other.
+    NEW_GROUP = -1
     NONE = 0
     EXTRAPOLATED = 1
     NOT_IDENTIFIED = 2
@@ -30,28 +31,30 @@ class Note(IntEnum):
         return self.name.lower().replace("_", " ") if self else ""
 
 
-def warn_of_gaps(posterior: Posterior | None, notes: NDArray[np.int8]) -> None:
+def warn_of_gaps(notes: NDArray[np.int8], lacks_moments: bool) -> None:
     """The one warning about predictions that are NaN."""
     if notes.max(initial=0) > Note.EXTRAPOLATED:
-        counts = np.bincount(notes, minlength=len(Note))
-        reasons = [
-            f"{counted(counts[note], 'row')} ({note.text})" for note in Note if note > 1 and counts[note]
-        ]
+        counts = {note: int((notes == note.value).sum()) for note in Note if note > Note.EXTRAPOLATED}
+        reasons = [f"{counted(count, 'row')} ({note.text})" for note, count in counts.items() if count]
         warn(f"No prediction for {' and '.join(reasons)}.")
-    elif posterior and ((posterior.df <= 1) & (posterior.scale != 0)).all():
-        warn("The fit has too few rows for predictions to have a mean and an sd, so some are NaN.")
+    elif lacks_moments:
+        warn("There were too few rows for some predictions to have a mean and an sd, so those are NaN.")
 
 
-def noted_frame(columns: Mapping[str, Any], notes: NDArray[np.int8], index: Any) -> "pd.DataFrame":
+def noted_frame(
+    columns: Mapping[str, Any], notes: NDArray[np.int8], index: Any, new_groups: bool = False
+) -> "pd.DataFrame":
     """A table of `columns`, with the notes last."""
     import pandas as pd
 
-    texts = pd.Categorical.from_codes(notes, dtype=_note_type(), validate=False)
+    codes = notes % np.int8(len(Note)) if new_groups else notes
+    texts = pd.Categorical.from_codes(codes, dtype=_note_type(new_groups), validate=False)
     return pd.DataFrame({**columns, "note": texts}, index=index, copy=False)
 
 
 @cache
-def _note_type() -> "pd.CategoricalDtype":
+def _note_type(new_groups: bool) -> "pd.CategoricalDtype":
     import pandas as pd
 
-    return pd.CategoricalDtype([note.text for note in Note])
+    texts = [note.text for note in Note if note >= 0]
+    return pd.CategoricalDtype(texts + [Note.NEW_GROUP.text] * new_groups)

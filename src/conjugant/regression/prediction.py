@@ -1,60 +1,32 @@
-"""Predictions for new rows, each with a note where something is amiss."""
+"""Predictions for new rows. One loop over parts, batches, weights and notes serves every regression."""
 
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field, fields
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
 
-from conjugant.arrays import Booleans, Floats, Integers, rows_of
-from conjugant.design import Features, evaluate_batch
-from conjugant.design.cleaning import holes_in, refuse_infinite_extents, take_rows
-from conjugant.design.weighting import as_numbers
+from conjugant.arrays import Booleans, Floats, rows_of
+from conjugant.design import Weighting, rows_at_once
+from conjugant.design.cleaning import small_batches
+from conjugant.design.weighting import as_numbers, refuse_shuffled
 from conjugant.distributions import Distribution, tail_of
 from conjugant.errors import DataError, InputError
-from conjugant.regression.extrapolation import range_notes, variance_beyond
-from conjugant.regression.notes import Note, noted_frame, warn_of_gaps
+from conjugant.regression.new_rows import NewRows, no_rows
+from conjugant.regression.notes import noted_frame, warn_of_gaps
 from conjugant.regression.posterior import Block, Posterior
 from conjugant.regression.row_products import Projection
-from conjugant.tables import Batch, Source, open_source
+from conjugant.tables import Batch, Data, Kind, Source, open_source, partitioned
 
 if TYPE_CHECKING:
     import pandas as pd
 
+    from conjugant.regression.base import Regression
     from conjugant.regression.fit import RegressionFit
 
 Target: TypeAlias = Literal["observation", "mean"]
 
-_COLUMNS = ("mean", "sd", "lower", "upper")
-
-
-@dataclass(frozen=True)
-class Forecast:
-    """For n rows: a `Projection`, what localised bases add to its scale² beyond their range, and notes."""
-
-    location: Floats
-    leverage: Floats
-    beyond: Floats
-    notes: NDArray[np.int8]
-
-    @classmethod
-    def blank(cls, rows: int, components: tuple[int, ...] = ()) -> "Forecast":
-        """Rows that all lack an input."""
-        location, leverage = np.full((2, rows, *components), np.nan)
-        return cls(location, leverage, np.zeros(rows), np.full(rows, Note.MISSING_INPUT, np.int8))
-
-    @classmethod
-    def join(cls, parts: Sequence["Forecast"], components: tuple[int, ...] = ()) -> "Forecast":
-        """Consecutive forecasts as one."""
-        parts = parts or [cls.blank(0, components)]
-        return cls(*(joined([getattr(part, each.name) for part in parts]) for each in fields(cls)))
-
-    def distribution(self, posterior: Posterior, target: Target, weights: Any = None) -> Distribution:
-        """The predictive distributions, with one warning for all the rows that have none."""
-        noise = noise_shares(target, weights, len(self.notes))
-        warn_of_gaps(posterior, self.notes)
-        return posterior.distribution(Projection(self.location, self.leverage), noise, self.beyond)
+COLUMNS = ("mean", "sd", "lower", "upper")
 
 
 def joined(arrays: Sequence[Any]) -> Any:
@@ -73,10 +45,10 @@ def with_weights(
     return source, np.concatenate([np.zeros(0), *map(np.asarray, parts)])
 
 
-def noise_shares(target: Target, weights: Any, rows: int | None = None) -> Any:
+def noise_shares(target: Target, weights: Any = None, rows: int | None = None) -> Any:
     """The share of the noise variance in a new row's prediction: one number, or one for each of `rows`."""
-    if target not in ("observation", "mean"):
-        raise InputError(f"target must be 'observation' or 'mean', not {target!r}.")
+    if not isinstance(target, str) or target not in ("observation", "mean"):
+        raise InputError(f"target must be 'observation' or 'mean', not {target!r:.80}.")
     if target == "mean" or weights is None:
         return float(target == "observation")
     values = as_numbers("weights", [weights] if np.isscalar(weights) else weights)
@@ -85,101 +57,153 @@ def noise_shares(target: Target, weights: Any, rows: int | None = None) -> Any:
     return 1 / (values[0] if len(values) == 1 else values)
 
 
-@dataclass(frozen=True)
-class NewRows:
-    """n rows to predict, with the `notes` that their inputs alone call for.
+class Predictor(ABC):
+    """Each kind of fit says how to answer for `NewRows`, given the share of the `noise` variance in each:
+    one number, or one for each row. `kinds` are the columns that it reads."""
 
-    `features` and `beyond` are of the rows at `complete`. A matrix is not searched for missing cells
-    beforehand: `find_missing` says which of some rows that gave no number have one.
-    """
+    # Whether a group that the fit has not seen has a prediction.
+    new_groups = False
 
-    features: Features
-    notes: NDArray[np.int8]
-    complete: Integers | slice = field(default_factory=lambda: slice(None))
-    beyond: Any = 0.0
-    find_missing: Callable[[Integers], Booleans] | None = None
+    def __init__(self, fit: "Regression") -> None:
+        self.fit = fit
+        self.kinds: Mapping[str, Kind] = fit.design.predictor_kinds
 
-    def forecast(self, posterior: Posterior) -> Forecast:
-        """All that the rows' distributions need."""
-        found = np.empty((2, len(self.features), *posterior.components))
+    @abstractmethod
+    def encode(self, batch: Batch) -> NewRows:
+        """A batch, ready to predict."""
 
-        def store(span: slice, block: Block) -> None:
-            found[0, span], found[1, span] = posterior.block_projection(block)
+    @abstractmethod
+    def distribution(self, batches: Sequence[NewRows], noise: Any) -> Distribution:
+        """Of all the rows of some batches. Those that turn out to have none are noted."""
 
-        posterior.visit_rows(self.features, store)
-        beyond, probe = np.zeros(len(self.notes)), found[..., 0] if posterior.components else found
-        beyond[self.complete] = self.beyond
-        (location, leverage), notes = self._finished(found, *probe)
-        return Forecast(location, leverage, beyond, notes)
+    def summary(self, rows: NewRows, noise: Any, level: float) -> Floats:
+        """The same for one batch, as `COLUMNS` (n, 4)."""
+        summary = self.distribution([rows], noise).summary(level)
+        return np.array([summary[name] for name in COLUMNS]).T
 
-    def summary(self, posterior: Posterior, noise: Any, level: float) -> dict[str, Any]:
-        """The columns of `predict`, given the share of the `noise` in each row."""
-        found, noise = np.empty((len(_COLUMNS), len(self.features))), rows_of(noise, self.complete)
+    def lacks_moments(self, rows: NewRows) -> bool:
+        """Whether some of the rows' predictions rest on too few rows to have a mean."""
+        return False
 
-        def store(span: slice, block: Block) -> None:
-            summary = posterior.block_summary(block, rows_of(noise, span), rows_of(self.beyond, span), level)
-            for column, name in zip(found, _COLUMNS, strict=True):
-                column[span] = summary[name]
+    def predict(self, data: Data, level: float, target: Target, weights: Any) -> "pd.DataFrame":
+        """`mean, sd, lower, upper, note` for each row."""
+        tail_of(level)
+        if parts := partitioned(data):
+            kinds = {**Weighting(weights).columns, **self.kinds}
+            return parts.map_rows(self.predict, kinds, level=level, target=target, weights=weights)
+        data, weights = with_weights(data, weights, self.fit.source_of)
+        batches, index_of = self._read(data)
+        values, notes, short = zip(
+            *(
+                (self.summary(rows, noise, level).T, rows.notes, self.lacks_moments(rows))
+                for rows, noise in _with_noise(batches, target, weights, index_of)
+            ),
+            strict=True,
+        )
+        warn_of_gaps(all_notes := joined(notes), any(short))
+        columns = dict(zip(COLUMNS, map(joined, zip(*values, strict=True)), strict=True))
+        return noted_frame(columns, all_notes, index_of(), self.new_groups)
 
-        posterior.visit_rows(self.features, store)
-        found, notes = self._finished(found, found[0], found[2])
-        return {**dict(zip(_COLUMNS, found, strict=True)), "note": notes}
+    def predictive(self, data: Data, target: Target, weights: Any) -> Distribution:
+        """The distributions behind `predict`."""
+        data, weights = with_weights(data, weights, self.fit.source_of)
+        batches, index_of = self._read(data)
+        read = [rows for rows, _ in _with_noise(batches, target, weights, index_of)]
+        return self.announced(read, noise_shares(target, weights))
 
-    def _finished(self, found: Floats, centres: Floats, spreads: Floats) -> tuple[Floats, NDArray[np.int8]]:
-        """The values (k, rows, ...) `found` for the complete rows, placed among all n; and the notes."""
-        notes, doubtful = self.notes.copy(), np.flatnonzero(~np.isfinite(spreads))
-        if len(doubtful):
-            causes = np.isnan(centres[doubtful]) * np.int8(Note.NOT_IDENTIFIED)
-            if self.find_missing:
-                causes[self.find_missing(doubtful)] = Note.MISSING_INPUT
-            places = doubtful if isinstance(self.complete, slice) else self.complete[doubtful]
-            notes[places] = np.maximum(notes[places], causes)
-        if not isinstance(self.complete, slice):
-            found, complete = np.empty((len(found), len(notes), *found.shape[2:])), found
-            found[:, self.complete] = complete
-        if notes.max(initial=0) > Note.EXTRAPOLATED:
-            found[:, notes > Note.EXTRAPOLATED] = np.nan
-        return found, notes
+    def announced(self, batches: Sequence[NewRows], noise: Any) -> Distribution:
+        """`distribution`, with one warning for all the rows that have none."""
+        distribution = self.distribution(batches, noise)
+        warn_of_gaps(joined([rows.notes for rows in batches]), any(map(self.lacks_moments, batches)))
+        return distribution
+
+    @property
+    def _batch_rows(self) -> int:
+        return rows_at_once(self.fit.design)
+
+    def _read(self, data: Data) -> tuple[Iterable[NewRows], Callable[[], Any]]:
+        """One or more batches of bounded size, and what gives the index once they have all been read."""
+        source = self.fit.source_of(data)
+
+        def batches() -> Iterator[NewRows]:
+            found = small_batches(source, self.kinds, self._batch_rows)
+            yield self.encode(next(found, None) or no_rows(self.kinds))
+            yield from map(self.encode, found)
+
+        return batches(), lambda: source.index
 
 
-def tabulate(
-    posterior: Posterior,
-    batches: Iterable[NewRows],
-    level: float,
-    target: Target,
-    weights: Any,
-    index_of: Callable[[], Any],
-) -> "pd.DataFrame":
-    """`mean, sd, lower, upper, note` for each row."""
-    tail_of(level)
+def _with_noise(
+    batches: Iterable[NewRows], target: Target, weights: Any, index_of: Callable[[], Any]
+) -> Iterator[tuple[NewRows, Any]]:
+    """Each batch with its `noise_shares`. Whether the weights match the rows shows only at the end."""
     noise, stop = noise_shares(target, weights), 0
-    parts = []
     for rows in batches:
         start, stop = stop, stop + len(rows.notes)
         if not np.ndim(noise) or len(noise) >= stop:
-            parts.append(rows.summary(posterior, rows_of(noise, slice(start, stop)), level))
-    noise_shares(target, weights, stop)
-    parts = parts or [{**dict.fromkeys(_COLUMNS, np.zeros(0)), "note": np.zeros(0, np.int8)}]
-    columns = {name: joined([part[name] for part in parts]) for name in parts[0]}
-    warn_of_gaps(posterior, columns["note"])
-    return noted_frame(columns, columns["note"], index_of())
+            yield rows, rows_of(noise, slice(start, stop))
+    if np.ndim(noise):
+        noise_shares(target, weights, stop)
+        refuse_shuffled("weights", weights, index_of())
 
 
-def forecast_batch(fit: "RegressionFit", batch: Batch) -> Forecast:
-    """The prediction for each row of a batch."""
-    return new_rows(fit, batch).forecast(fit.posterior)
+class Forecast(NamedTuple):
+    """For n rows: a `Projection`, and what localised bases add to its scale² `beyond` their range."""
+
+    location: Floats
+    leverage: Floats
+    beyond: Floats
+
+    @classmethod
+    def of(cls, fit: "RegressionFit", rows: NewRows) -> "Forecast":
+        """NaN in the rows that have no prediction."""
+        posterior = fit.posterior
+        location, leverage = found = np.empty((2, len(rows.features), *posterior.components))
+
+        def store(span: slice, block: Block) -> None:
+            location[span], leverage[span] = posterior.block_projection(block)
+
+        posterior.visit_rows(rows.features, store)
+        rows.note_gaps(*(found[..., 0] if posterior.components else found))
+        beyond = np.zeros(len(rows.notes))
+        beyond[rows.complete] = rows.beyond(fit)
+        return cls(rows.placed(location), rows.placed(leverage), beyond)
+
+    def distribution(self, posterior: Posterior, noise: Any) -> Distribution:
+        """With the share `noise` of the noise variance."""
+        return posterior.distribution(Projection(self.location, self.leverage), noise, self.beyond)
 
 
-def new_rows(fit: "RegressionFit", batch: Batch) -> NewRows:
-    """A batch, ready to predict."""
-    holes, extents = holes_in(batch, fit.design.predictor_kinds)
-    refuse_infinite_extents(batch, extents)
-    notes = np.full(batch.rows, Note.MISSING_INPUT, np.int8)
-    complete = np.flatnonzero(~np.any(list(holes.values()), axis=0)) if holes else slice(None)
-    values = evaluate_batch(fit.design, take_rows(batch, complete) if holes else batch)
-    features, unseen = fit.layout.features(values)
-    found = range_notes(fit, values)
-    beyond = variance_beyond(fit, values, features) if found.any() else 0.0
-    found[unseen] = Note.UNSEEN_LEVEL
-    notes[complete] = found
-    return NewRows(features, notes, complete, beyond)
+def without_mean(posterior: Posterior) -> Booleans:
+    """Whether a posterior, or each group's, has too few degrees of freedom for a mean."""
+    return np.asarray((posterior.df <= 1) & (posterior.scale != 0))
+
+
+class PlainPredictor(Predictor):
+    """From one posterior."""
+
+    fit: "RegressionFit"
+
+    def encode(self, batch: Batch) -> NewRows:
+        return NewRows.of(self.fit, batch, self.kinds)
+
+    def distribution(self, batches: Sequence[NewRows], noise: Any) -> Distribution:
+        parts = zip(*(Forecast.of(self.fit, rows) for rows in batches), strict=True)
+        return Forecast(*map(joined, parts)).distribution(self.fit.posterior, noise)
+
+    def summary(self, rows: NewRows, noise: Any, level: float) -> Floats:
+        """A block at a time, so that a mixture's components are never held for all the rows."""
+        posterior, noise, beyond = self.fit.posterior, rows_of(noise, rows.complete), rows.beyond(self.fit)
+        found = np.empty((len(COLUMNS), len(rows.features)))
+
+        def store(span: slice, block: Block) -> None:
+            summary = posterior.block_summary(block, rows_of(noise, span), rows_of(beyond, span), level)
+            for column, name in zip(found, COLUMNS, strict=True):
+                column[span] = summary[name]
+
+        posterior.visit_rows(rows.features, store)
+        rows.note_gaps(found[0], found[2])
+        return rows.placed(found.T)
+
+    def lacks_moments(self, rows: NewRows) -> bool:
+        return bool(without_mean(self.fit.posterior))

@@ -106,7 +106,7 @@ class RowProducts:
         differently in each cell: first onto what the dense features reach, then onto the cell's own rest.
         """
         cells, depth, width = len(factors.positions), 1 + len(factors.slopes), self.dense.shape[1]
-        if 4 * cells * depth > self.rows.count or 2 * (len(self.dense) + depth) > width:
+        if 4 * cells * depth >= self.rows.count or 2 * (len(self.dense) + depth) > width:
             return self
         parts = [slice(1, 1 + self.root_width), slice(1 + self.root_width, width)]
         reached = [np.linalg.qr(self.dense[:, part].T)[0] for part in parts]

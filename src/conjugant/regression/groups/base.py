@@ -10,15 +10,12 @@ import numpy as np
 
 from conjugant.arrays import Floats
 from conjugant.design import Design, Layout, Weighting
-from conjugant.distributions import Distribution
 from conjugant.errors import MergeError, UndefinedError, listing
 from conjugant.fit import Provenance, whole
 from conjugant.priors import Prior
 from conjugant.regression.base import Regression
-from conjugant.regression.groups.keys import Groups, UnknownGroupError, kinds_with
-from conjugant.regression.groups.prediction import Predictor
+from conjugant.regression.groups.keys import Groups, UnknownGroupError
 from conjugant.regression.groups.statistics import GroupStatistics, gather_groups
-from conjugant.regression.prediction import Target
 from conjugant.regression.prior_names import check_named_coefficients, check_new_coefficients
 from conjugant.regression.problem import Problem
 from conjugant.statistics.groups import check_group_size
@@ -146,26 +143,6 @@ class FitByGroup(Regression):
         grown = self._with(self.statistics.merge(more, self.design), provenance)
         check_new_coefficients(self.prior, self.layout, grown.layout)
         return grown
-
-    @property
-    def input_kinds(self) -> dict[str, Kind]:
-        """The columns that a prediction needs."""
-        return kinds_with(self.labels.by, self.design.predictor_kinds)
-
-    @property
-    @abstractmethod
-    def predictor(self) -> Predictor:
-        """What makes this kind of fit's predictions."""
-
-    def predict(
-        self, data: Data, *, level: float = 0.95, target: Target = "observation", weights: Any = None
-    ) -> "pd.DataFrame":
-        """As a plain fit's, each row from its own group. A group never seen is an `unseen level`, or with
-        pooling a `new group`, which is drawn from the population."""
-        return self.predictor.predict(data, None, level, target, weights)
-
-    def predictive(self, data: Data, *, target: Target = "observation", weights: Any = None) -> Distribution:
-        return self.predictor.predictive(data, None, target, weights)
 
     def to_record(self) -> Record:
         return {

@@ -18,7 +18,7 @@ from conjugant.randomness import Seed, generator_from
 from conjugant.regression.fit import RegressionFit
 from conjugant.regression.groups.base import FitByGroup
 from conjugant.regression.groups.description import describe_separate, gaps
-from conjugant.regression.groups.prediction import ConjugatePredictor, MixturePredictor, Predictor
+from conjugant.regression.groups.prediction import ConjugatePredictor, MixturePredictor
 from conjugant.regression.groups.statistics import GroupStatistics
 from conjugant.regression.groups.unknowns import SeparateCoefficients
 from conjugant.regression.posterior import Posterior
@@ -139,7 +139,7 @@ class GroupedFit(FitByGroup):
         return pd.DataFrame(flat.T, columns=self.labels.crossed(names), copy=False)
 
     @property
-    def predictor(self) -> Predictor:
+    def predictor(self) -> ConjugatePredictor | MixturePredictor:
         return ConjugatePredictor(self) if self.conjugate else MixturePredictor(self)
 
     def predictive(self, data: Data, *, target: Target = "observation", weights: Any = None) -> Distribution:

@@ -9,6 +9,7 @@ from conjugant.fit import whole
 from conjugant.printing import Description, as_text, estimate_text
 from conjugant.randomness import Seed
 from conjugant.regression.groups.description import sampler_facts
+from conjugant.regression.groups.pooled_prediction import PooledPredictor
 from conjugant.regression.groups.unknowns import PooledCoefficients
 from conjugant.regression.prediction import Target
 from conjugant.regression.unknowns import noise_name
@@ -70,11 +71,11 @@ class Member:
         self, data: Data, *, level: float = 0.95, target: Target = "observation", weights: Any = None
     ) -> "pd.DataFrame":
         """Predictions for rows that all belong to this group, and need not say so."""
-        return self.fit.predictor.predict(data, self.position, level, target, weights)
+        return PooledPredictor(self.fit, self.position).predict(data, level, target, weights)
 
     def predictive(self, data: Data, *, target: Target = "observation", weights: Any = None) -> Distribution:
         """The distributions behind `predict`."""
-        return self.fit.predictor.predictive(data, self.position, target, weights)
+        return PooledPredictor(self.fit, self.position).predictive(data, target, weights)
 
     def __repr__(self) -> str:
         title = f"Group {self.fit.labels.names[self.position]} of a pooled regression: {self.fit.formula}"

@@ -16,7 +16,7 @@ from conjugant.linalg import squared_norms
 from conjugant.parallel import spans
 from conjugant.randomness import generator_from
 from conjugant.regression.fit import RegressionFit
-from conjugant.regression.groups.prediction import GroupRows, Predictor, by_group
+from conjugant.regression.groups.prediction import GroupPredictor, GroupRows, by_group
 
 if TYPE_CHECKING:
     from conjugant.regression.groups.hierarchical_fit import HierarchicalFit
@@ -60,14 +60,14 @@ class _Normals(Mixture):
         return {"mean": mean, "sd": sd, "lower": ends[0], "upper": ends[1]}
 
 
-class PooledPredictor(Predictor):
+class PooledPredictor(GroupPredictor):
     """A group never seen is drawn from the population, with a fresh noise variance."""
 
-    new_group = "new group"
-    _fit: "HierarchicalFit"
+    new_groups = True
+    fit: "HierarchicalFit"
 
-    def __init__(self, fit: "HierarchicalFit") -> None:
-        super().__init__(fit)
+    def __init__(self, fit: "HierarchicalFit", group: int | None = None) -> None:
+        super().__init__(fit, group)
         self._draws = draws = fit.posterior
         self._step = math.ceil(draws.noise_df.size / _COMPONENTS)
         df, fresh = self._thin(draws.noise_df), generator_from(fit.run.seed)
@@ -81,13 +81,13 @@ class PooledPredictor(Predictor):
         return draws.reshape(*draws.shape[:-2], -1)[..., :: self._step]
 
     def regression(self, group: int) -> RegressionFit:
-        return self._fit.ungrouped
+        return self.fit.ungrouped
 
     def blocks(self, rows: GroupRows) -> Sequence[Any]:
         order = np.argsort(rows.groups, kind="stable")
         return [order[span] for span in spans(0, len(order), _BLOCK_ROWS)]
 
-    def distribution(self, rows: GroupRows) -> Distribution:
+    def block_distribution(self, rows: GroupRows) -> Distribution:
         shape, advice = (
             (len(rows.groups), len(self._fresh)),
             "Ask about fewer rows at a time, or use predict.",

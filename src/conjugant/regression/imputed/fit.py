@@ -2,12 +2,11 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, NoReturn, Self
 
 import numpy as np
 
-from conjugant.design import Weighting, rows_at_once
-from conjugant.design.cleaning import small_batches
+from conjugant.design import Weighting
 from conjugant.distributions import Distribution, Simulated, StudentT
 from conjugant.errors import DataError, MergeError, UndefinedError
 from conjugant.export import Account, Trace
@@ -21,12 +20,12 @@ from conjugant.regression.export import accounts, traces
 from conjugant.regression.fit import RegressionFit
 from conjugant.regression.imputed.rubin import Pooled, pool
 from conjugant.regression.imputed.statistics import Gathered, are_imputations, gather_each, shared_design
-from conjugant.regression.notes import noted_frame
-from conjugant.regression.prediction import Forecast, Target, forecast_batch, with_weights
+from conjugant.regression.new_rows import NewRows
+from conjugant.regression.prediction import Predictor
 from conjugant.regression.statistics import gather
 from conjugant.regression.unknowns import noise_name
 from conjugant.storage import Record
-from conjugant.tables import Data, Source, partitioned
+from conjugant.tables import Batch, Data, Source
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -113,29 +112,18 @@ class ImputedFit(Regression):
         )
         return draws.iloc[generator.permutation(n)].reset_index(drop=True)
 
-    def predict(
-        self, data: Data, *, level: float = 0.95, target: Target = "observation", weights: Any = None
-    ) -> "pd.DataFrame":
-        if parts := partitioned(data):
-            return self._predict_parts(parts, level, target, weights)
-        forecast, index, pooled = self._forecast(data, target, weights)
-        return noted_frame(pooled.summary(level), forecast.notes, index)
+    @property
+    def predictor(self) -> "_Predictor":
+        return _Predictor(self)
 
-    def predictive(self, data: Data, *, target: Target = "observation", weights: Any = None) -> Distribution:
-        return self._forecast(data, target, weights)[2]
-
-    def _forecast(self, data: Data, target: Target, weights: Any) -> tuple[Forecast, Any, Distribution]:
-        data, weights = with_weights(data, weights, self.source_of)
-        source, design = self.source_of(data), self.design
-        batches = list(small_batches(source, design.predictor_kinds, rows_at_once(design)))
-        forecasts = [Forecast.join([forecast_batch(fit, batch) for batch in batches]) for fit in self.fits]
-        # Only the first keeps its notes, so that rows with no prediction are reported once.
-        forecasts[1:] = [replace(each, notes=np.zeros_like(each.notes)) for each in forecasts[1:]]
-        answers = (
-            each.distribution(fit.posterior, target, weights)
-            for each, fit in zip(forecasts, self.fits, strict=True)
+    def loo(self, *arguments: Any, **options: Any) -> NoReturn:
+        """Refused, as are `check`, `forget` and `online`: each is for one regression."""
+        raise UndefinedError(
+            "loo, check, forget and online are for one regression, and this fit pools one for each of "
+            f"{len(self.fits)} imputations. Use them on its fits[0], fits[1], ..., or add rows with update."
         )
-        return forecasts[0], source.index, self._pool(answers).distribution
+
+    check = forget = online = loo
 
     def _updated(self, data: Data, weighting: Weighting, again: bool) -> Self:
         """The new rows are as many imputations, or a plain table that joins each."""
@@ -221,6 +209,22 @@ class ImputedFit(Regression):
 
     def _plots(self) -> Mapping[str, Callable[..., Any]]:
         return {"coefficients": _plot_coefficients}
+
+
+class _Predictor(Predictor):
+    """The tables' fits have the same features, so each row is encoded once."""
+
+    fit: ImputedFit
+
+    def encode(self, batch: Batch) -> NewRows:
+        return self.fit.fits[0].predictor.encode(batch)
+
+    def distribution(self, batches: Sequence[NewRows], noise: Any) -> Distribution:
+        answers = (each.predictor.distribution(batches, noise) for each in self.fit.fits)
+        return self.fit._pool(answers).distribution
+
+    def lacks_moments(self, rows: NewRows) -> bool:
+        return self.fit.fits[0].predictor.lacks_moments(rows)
 
 
 class _Coefficients(Unknowns):

@@ -23,7 +23,7 @@ from conjugant.parallel import one_blas_thread, spans
 from conjugant.randomness import Seed, generator_from
 from conjugant.regression.online.rotations import state_of
 from conjugant.regression.online.rows import Encoder, Reader, as_batch, is_plain, value_of
-from conjugant.regression.prediction import Target, forecast_batch
+from conjugant.regression.prediction import Target, noise_shares
 from conjugant.regression.solve import CONJUGATE
 from conjugant.regression.statistics import Statistics, reduce_batch
 from conjugant.tables import Batch
@@ -35,6 +35,7 @@ _LOG_ROWS, _LOG_CELLS, _FIRST_LOG_ROWS = 16_384, 2**19, 32
 # The batch code judges what is still identified at least this often.
 _LOG_HALF_LIVES = 16
 _ARRAY = np.ndarray
+_OBSERVATION: Target = "observation"
 
 
 def _numbers(x: Any) -> Floats:
@@ -267,7 +268,7 @@ class Online:
             self._absorb(self._count, solve=True)
         return self._fit
 
-    def predict(self, x: Any, *, target: Target = "observation") -> tuple[float, float]:
+    def predict(self, x: Any, *, target: Target = _OBSERVATION) -> tuple[float, float]:
         """The (mean, sd) of a new row, as `snapshot().predict` gives them. `target="mean"` has no noise."""
         if type(x) is _ARRAY:
             try:
@@ -276,18 +277,14 @@ class Online:
                 self._read(x)
         else:
             self._read(x)
-        encoder = self._encoder
-        if (
-            self._rotating
-            and (target == "observation" or target == "mean")
-            and (encoder is None or (self._encode(encoder, False) and not encoder.remote))
-        ):
-            answer = self._predict(self._state, 1.0 if target == "observation" else 0.0)
+        encoder, noise = self._encoder, 1.0 if target is _OBSERVATION else noise_shares(target)
+        if self._rotating and (encoder is None or (self._encode(encoder, False) and not encoder.remote)):
+            answer = self._predict(self._state, noise)
             if answer[1] < math.inf:
                 return answer
         batch = as_batch(self._predictors.columns(self._x.copy()[None]), 1)
-        fit = self.snapshot()
-        distribution = forecast_batch(fit, batch).distribution(fit.posterior, target)
+        predictor = self.snapshot().predictor
+        distribution = predictor.announced([predictor.encode(batch)], noise)
         return float(np.ravel(distribution.mean())[0]), float(np.ravel(distribution.std())[0])
 
     def features(self, x: Any) -> Floats:

@@ -22,7 +22,7 @@ from conjugant.regression.plots.data import (
     span_of,
     typical_rows,
 )
-from conjugant.regression.prediction import forecast_batch
+from conjugant.regression.prediction import Forecast
 from conjugant.regression.row_products import Projection
 from conjugant.tables import Batch, as_dates
 
@@ -126,17 +126,16 @@ def _draw_curve(
     samples: int,
     generator: np.random.Generator,
 ) -> None:
-    forecast = forecast_batch(fit, rows)
-    projection = Projection(forecast.location, forecast.leverage)
+    forecast = Forecast.of(fit, fit.predictor.encode(rows))
     for noise, opacity in ((1.0, 0.14), (0.0, 0.3)):
-        band = fit.posterior.distribution(projection, noise, forecast.beyond).interval(level)
+        band = forecast.distribution(fit.posterior, noise).interval(level)
         ax.fill_between(grid, *band, color=colour, alpha=opacity, linewidth=0)
     if samples:
         features, _ = fit.layout.features(evaluate_batch(fit.design, rows))
         curves, _ = fit.posterior.draw(features.matrix(len(fit.names)), samples, generator)
         curves += generator.standard_normal((samples, 1)) * np.sqrt(forecast.beyond)
         ax.plot(grid, curves.T, color=colour, linewidth=0.6, alpha=0.7)
-    ax.plot(grid, fit.posterior.distribution(projection).median(), color=colour, linewidth=2)
+    ax.plot(grid, forecast.distribution(fit.posterior, 0.0).median(), color=colour, linewidth=2)
 
 
 def _draw_points(

@@ -1,0 +1,48 @@
+"""A new basis, or a new prior with a learned scale, is one class."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pytest
+
+import conjugant as cj
+from conjugant.design.bases import BASES, Basis
+from conjugant.priors import Prior
+from conjugant.priors.learned import LearnedScale
+
+X = np.linspace(0, 4, 40)
+DATA = {"x": X, "y": np.abs(X - 2) + np.random.default_rng(0).normal(0, 0.3, 40)}
+
+
+def test_a_new_basis(monkeypatch, tmp_path):
+    @dataclass
+    class Hinge(Basis):
+        range: tuple[float, float] | None = None
+        size = 2
+
+        def features(self, values):
+            return np.column_stack([values, np.maximum(values - sum(self.range) / 2, 0)])
+
+    monkeypatch.setitem(BASES, "hinge", Hinge)
+    cj.regress("y ~ hinge(x)", DATA).save(tmp_path / "model.cj")
+    fit, matrix = cj.load(tmp_path / "model.cj"), np.column_stack([np.ones(40), X, np.maximum(X - 2, 0)])
+    np.testing.assert_allclose(fit.summary()["mean"], np.linalg.lstsq(matrix, DATA["y"])[0])
+    assert list(fit.predict({"x": [1, 5]})["note"]) == ["", "extrapolated"]
+
+
+def test_a_new_prior_with_a_learned_scale(monkeypatch, tmp_path):
+    monkeypatch.setattr(Prior, "kinds", dict(Prior.kinds))
+
+    @dataclass(frozen=True, eq=False, repr=False)
+    class LogNormalScale(LearnedScale):
+        sd: float
+
+        def log_density(self, nodes, rows, slopes):
+            return -((nodes / self.sd) ** 2) / 2 - np.log(self.sd * np.sqrt(2 * np.pi))
+
+    cj.regress("y ~ x", DATA, prior=LogNormalScale(1e-3)).save(tmp_path / "model.cj")
+    fit = cj.load(tmp_path / "model.cj")
+    assert fit.prior == LogNormalScale(1e-3)
+    # With λ all but fixed at 1, it is ridge regression on the standardised column.
+    ridge = np.polyfit(X, DATA["y"], 1)[0] * 40 / 41
+    assert fit.summary().loc["x", "mean"] == pytest.approx(ridge, rel=1e-6)
