@@ -214,6 +214,16 @@ def test_groups_of_one_row_and_perfect_fits_are_pooled():
     assert exact.summary().loc[("s7", "x"), "mean"] == pytest.approx(2, abs=1e-3)
 
 
+@pytest.mark.parametrize("noise", [1e-4, 3e-6])
+def test_nearly_perfect_rows_get_intervals_as_narrow_as_their_noise(noise):
+    data = stores(8, 40)
+    errors = np.random.default_rng(7).normal(0, noise, len(data))
+    fit = pooled(data.assign(y=data["x"] * (1 + (data["store"] > "s3")) + errors))
+    assert fit.noise_sd.mean() == pytest.approx(errors.std(), rel=0.1)
+    assert fit.summary()["sd"].mean() == pytest.approx(fit.unpooled.summary()["sd"].mean(), rel=0.25)
+    assert "floor" not in repr(fit)
+
+
 def test_a_seed_fixes_the_draws_and_too_few_are_flagged():
     data = stores(5, 10)
     with pytest.warns(cj.ConjugantWarning, match="not converged"):

@@ -119,3 +119,16 @@ def test_memory_does_not_grow_with_the_rows():
 
     peak(2)
     assert peak(40) < 1.5 * peak(4)
+
+
+@pytest.mark.parametrize(("formula", "by"), [("y ~ x * C(g)", None), ("y ~ x", "g"), ("y ~ C(g)", "h")])
+def test_merge_takes_0_and_1_for_false_and_true(formula, by):
+    rng = np.random.default_rng(0)
+    words = pd.DataFrame(
+        {"g": [True, False] * 10, "h": [*"aabb"] * 5, "x": rng.random(20), "y": rng.random(20)}
+    )
+    digits = words.assign(g=1 - words["g"], y=rng.random(20))
+    for first, second in ((words, digits), (digits, words)):
+        merged = cj.regress(formula, first, by=by).merge(cj.regress(formula, second, by=by))
+        whole = cj.regress(formula, pd.concat([first, second.astype(first.dtypes)]), by=by)
+        pd.testing.assert_frame_equal(merged.summary(), whole.summary())

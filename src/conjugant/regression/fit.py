@@ -146,7 +146,7 @@ class RegressionFit(Regression):
 
     def _merged(self, other: Self, provenance: Provenance) -> Self:
         self.design.require_same(other.design)
-        merged = self._with(other.statistics, provenance)
+        merged = self._with(other.statistics.spelled_like(self.statistics, self.design), provenance)
         check_new_coefficients(self.prior, other.layout, merged.layout)
         return merged.announce(Provenance())
 

@@ -16,7 +16,7 @@ from conjugant.design.weighting import CleanRows
 from conjugant.errors import InputError
 from conjugant.fit import Provenance, fold_rows
 from conjugant.statistics import Moments, reduce_rows
-from conjugant.tables import Batch, Source, sorted_levels
+from conjugant.tables import Batch, Source, sorted_levels, truth_respelling
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,6 +85,27 @@ class Statistics:
             extents,
             None if self.seen is None and other.seen is None else self.rows + other.rows,
         )
+
+    def spelled_like(self, known: "Statistics", design: Design) -> "Statistics":
+        """With a factor's levels 0 and 1 as False and True, or the reverse, where `known` has them so."""
+
+        def levels(statistics: Statistics, factor: int) -> set[str]:
+            factors = [crossing.factors for crossing in design.crossings]
+            return {cell[factors[at].index(factor)] for at, cell in statistics.cells if factor in factors[at]}
+
+        every = {factor for crossing in design.crossings for factor in crossing.factors}
+        spellings = {
+            factor: truth_respelling(levels(self, factor), levels(known, factor)) for factor in every
+        }
+
+        def spelled(factor: int, label: str) -> str:
+            return spellings.get(factor, {}).get(label, label)
+
+        cells = tuple(
+            (at, tuple(map(spelled, design.crossings[at].factors, cell))) for at, cell in self.cells
+        )
+        orders = {at: tuple(spelled(at, label) for label in order) for at, order in self.orders.items()}
+        return replace(self, cells=cells, orders=orders)
 
     def _with_cells(self, cells: tuple[CellKey, ...], design: Design) -> Moments:
         """The moments with the columns of `cells`, in that order. A cell not seen here is all zeros."""

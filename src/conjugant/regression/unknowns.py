@@ -69,10 +69,7 @@ class Coefficients(Unknowns):
             each: part + form.constant for (each, form), part in zip(forms.items(), parts.T, strict=True)
         }
         result = np.broadcast_to(evaluate(node, {**values, Name(self._noise): noise}.get), draws)
-        if np.isnan(parts).any():
-            warn(f"The data do not identify {unparse(node)}, so the answer is NaN.")
-        elif undefined := np.isnan(result).mean():
-            warn(
-                f"{unparse(node)} is undefined in {100 * undefined:.3g}% of the draws, so the answer is NaN."
-            )
+        if not np.isnan(parts).any():
+            return Simulated(result).checked(unparse(node))
+        warn(f"The data do not identify {unparse(node)}, so the answer is NaN.")
         return Simulated(result)

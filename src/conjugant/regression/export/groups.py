@@ -11,7 +11,6 @@ from conjugant.export import MOST_SENTENCES, Account, Check, Quantity, Trace
 from conjugant.printing import Description, to_precision
 from conjugant.regression.export.accounts import coefficient_sentences, regress_call
 from conjugant.regression.export.traces import Rows, complete_rows, observations
-from conjugant.regression.groups.description import sampler_facts
 from conjugant.regression.groups.keys import kinds_with
 
 if TYPE_CHECKING:
@@ -57,19 +56,12 @@ def account_of_separate(fit: "GroupedFit", description: Description) -> Account:
 
 def account_of_pooled(fit: "HierarchicalFit", description: Description) -> Account:
     """Of groups that are drawn from one population."""
-    level, sampling = description.level, fit.sampling
+    level = description.level
     typical = coefficient_sentences(fit.layout, fit.population(level).head(len(fit.names)), level)
     sentences = [*(f"In the typical group: {each}" for each in typical), *_range_sentences(fit, description)]
     plots = {"groups": "Each group's pooled estimate, beside the one from its own rows alone."}
-    if not fit.run.converged:
-        plots["trace"] = "The sampler's chains, which should overlap without drifting."
-    sampler = sampler_facts(fit)
-    text = f"{sampler['Method']}. Converged: {sampler['Converged']}."
-    options = {"draws": sampling.draws, "chains": sampling.chains, "rng": sampling.seed}
-    call = regress_call(fit, by=_by(fit), pool=True, noise=fit.noise, **options)
-    return Account(
-        sentences, plots, [Check("Convergence", bool(fit.run.converged), text), _NOISE_UNCHECKED], call
-    )
+    call = regress_call(fit, by=_by(fit), pool=True, noise=fit.noise, **fit.sampling.options())
+    return Account(sentences, plots, [_NOISE_UNCHECKED], call).with_chains(fit.convergence)
 
 
 def _located_rows(fit: "FitByGroup", data: Any, draws: int) -> tuple[list[Rows], Floats, Integers]:

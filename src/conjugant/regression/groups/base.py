@@ -135,7 +135,7 @@ class FitByGroup(Regression):
                 f"The fits are grouped by different columns: {listing(self.by)} and {listing(other.by)}."
             )
         self.design.require_same(other.design)
-        merged = self._grown(other.statistics, provenance)
+        merged = self._grown(other.statistics.spelled_like(self.statistics, self.design), provenance)
         check_new_coefficients(self.prior, other.layout, merged.layout)
         return merged.announce(Provenance())
 

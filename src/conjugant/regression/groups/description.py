@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from conjugant.distributions import Simulated
-from conjugant.distributions.sampling import GOOD_ESS, GOOD_RHAT
 from conjugant.errors import counted, listing
 from conjugant.printing import Description, estimate_text, table_records
 from conjugant.regression.description import facts_about
@@ -87,76 +86,33 @@ def gaps(fit: "GroupedFit") -> list[str]:
     return [*reasons, "With pool=True, small groups borrow strength from the others."] if reasons else []
 
 
-def _worst(fit: "HierarchicalFit") -> tuple[float, float]:
-    parts = (fit.run.population, fit.run.groups)
-    return max(float(each.rhat.max()) for each in parts), min(float(each.ess.min()) for each in parts)
-
-
-def sampler_facts(fit: "HierarchicalFit") -> dict[str, str]:
-    """How the draws were made, and whether they can be trusted."""
-    (chains, length), (rhat, ess), run = fit.posterior.noise_df.shape, _worst(fit), fit.run
-    spacing = f", one every {run.spacing} sweeps" if run.spacing > 1 else ""
-    verdict = "yes" if run.converged else "NO"
-    return {
-        "Method": f"Gibbs sampling, {counted(chains, 'chain')} of {length:,} draws{spacing}",
-        "Converged": f"{verdict} (largest R-hat {rhat:.3f}, smallest ESS {ess:,.0f})",
-    }
-
-
-def unconverged(fit: "HierarchicalFit") -> list[str]:
-    """A warning, if the chains need one."""
-    if fit.run.converged:
-        return []
-    rhat, ess = _worst(fit)
-    advice = (
-        "Raise draws, or leave it unset."
-        if fit.sampling.draws
-        else "It ran to its cap; set draws to run longer."
-    )
-    return [
-        f"The sampler has not converged, so these answers are not reliable. R-hat reaches {rhat:.3f} and "
-        f"the effective sample size falls to {ess:,.0f}, where they should be at most {GOOD_RHAT} and at "
-        f"least {GOOD_ESS}. {advice}"
-    ]
-
-
 def describe_pooled(fit: "HierarchicalFit", level: float) -> Description:
     """The printed result of a pooled fit: the groups, and then their population."""
-    facts, draws = _facts(fit) | sampler_facts(fit), fit.population_draws
+    facts, draws = _facts(fit) | fit.convergence.facts(), fit.population_draws
     facts["Prior"] = f"{fit.prior} for the population, with weak unit-free priors on its spread"
     facts["Groups"] += f", with {'one noise for all' if fit.noise == 'shared' else 'a noise each'}"
     findings = {
         f"Population {name}": estimate_text(Simulated(each.ravel()), level) for name, each in draws.items()
     }
-    notes = unconverged(fit)
+    notes = fit.convergence.problems()
     if shared := np.delete(fit.names, fit.hierarchy.varying).tolist():
         notes.append(f"Constant within groups, and so given one coefficient for all: {listing(shared)}.")
-    if (
-        np.median(fit.posterior.population[-1] / fit.hierarchy.noise_unit) ** 2
-        < 2 * fit.hierarchy.model.floor
-    ):
+    noise = np.median(fit.posterior.population[-1])
+    if (noise / fit.hierarchy.noise_unit) ** 2 < 2 * fit.hierarchy.model.floor:
         notes.append(
-            "The typical noise is at its floor, a thousandth of the response's sd within groups. Some "
-            "groups fit almost perfectly, and their intervals may be too wide."
+            "Groups fit perfectly, or all but, so the typical noise is at its floor: an upper bound."
         )
     if len(fit) < _FEW_GROUPS:
         notes.append(
             f"With {counted(len(fit), 'group')}, the spread between groups rests largely on its prior."
         )
-    (chains, length), (rhat, ess) = fit.posterior.noise_df.shape, _worst(fit)
-    sampler = {
-        "chains": chains,
-        "draws": length,
-        "seed": str(fit.sampling.seed),
-        "converged": fit.run.converged,
-    }
     data = {
         "formula": fit.formula,
         "by": fit.by,
         "groups": len(fit),
         "noise": fit.noise,
         "population": table_records(fit.population(level)),
-        "sampler": {**sampler, "largest_rhat": rhat, "smallest_ess": ess},
+        "sampler": fit.convergence.data(),
     }
     table = _readable(fit, fit.summary(level))
     table = table.assign(rhat=table["rhat"].round(3), ess=table["ess"].round().astype(int))

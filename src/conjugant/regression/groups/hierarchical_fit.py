@@ -1,8 +1,7 @@
 """Groups whose coefficients are drawn from one population, so that each borrows strength from the rest."""
 
-import secrets
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations
 from typing import TYPE_CHECKING, Any, Literal, Self, TypeAlias
@@ -16,14 +15,14 @@ from conjugant.distributions.chains import Diagnostics, SimulatedArray
 from conjugant.distributions.sampling import Sampling
 from conjugant.errors import DataError, InputError, MergeError, UndefinedError, listing
 from conjugant.export import Account, Trace
-from conjugant.fit import Provenance, draw_count
+from conjugant.fit import Provenance, SampledFit, draw_count
 from conjugant.parallel import in_threads, spans
-from conjugant.printing import Description
+from conjugant.printing import Convergence, Description
 from conjugant.priors import Prior
 from conjugant.randomness import Seed, generator_from
 from conjugant.regression.fit import RegressionFit
 from conjugant.regression.groups.base import FitByGroup
-from conjugant.regression.groups.description import describe_pooled, unconverged
+from conjugant.regression.groups.description import describe_pooled
 from conjugant.regression.groups.fit import GroupedFit
 from conjugant.regression.groups.hierarchy import Hierarchy
 from conjugant.regression.groups.member import Member
@@ -53,7 +52,7 @@ class Pooling:
             raise InputError(f"noise must be 'group' or 'shared', not {self.noise!r}.")
 
 
-class HierarchicalFit(FitByGroup):
+class HierarchicalFit(FitByGroup, SampledFit):
     """In expressions, `x` is the population's coefficient, `sd(x)` its spread, and `x[a]` that of group a.
 
     Plots: "groups", which sets pooled beside unpooled estimates, and "trace".
@@ -72,10 +71,7 @@ class HierarchicalFit(FitByGroup):
         pooling: Pooling,
     ) -> None:
         super().__init__(design, by, prior, statistics, provenance, habit)
-        # The seed stands for the draws in a model file, so there always is one.
-        seed = pooling.sampling.seed
-        self.sampling = replace(pooling.sampling, seed=secrets.randbits(63) if seed is None else seed)
-        self.noise = pooling.noise
+        self.sampling, self.noise = pooling.sampling.seeded(), pooling.noise
         if not statistics.each.count.any():
             raise DataError(f"There are no usable rows to pool: {provenance.rows_text(0)}.")
         # All the rows as one regression, which must identify the population's coefficients.
@@ -100,6 +96,15 @@ class HierarchicalFit(FitByGroup):
         """The draws, by chain."""
         return self.run.draws
 
+    @property
+    def convergence(self) -> Convergence:
+        """The sampler's worst diagnostics, over the population and all the groups."""
+        run = self.run
+        rhat = max(run.population.rhat.max(), run.groups.rhat.max())
+        ess = min(run.population.ess.min(), run.groups.ess.min())
+        length = run.draws.noise_df.shape[1]
+        return Convergence(self.sampling, length, run.spacing, bool(run.converged), float(rhat), float(ess))
+
     @cached_property
     def unpooled(self) -> GroupedFit:
         """The separate regressions on the same rows."""
@@ -120,7 +125,7 @@ class HierarchicalFit(FitByGroup):
         return dict(zip([*self.names, noise_name(self.names), *spreads], values, strict=True))
 
     def _cautions(self) -> list[str]:
-        return unconverged(self)
+        return self.convergence.problems()
 
     def _with(
         self, statistics: GroupStatistics, provenance: Provenance, sampling: Sampling | None = None
@@ -130,9 +135,8 @@ class HierarchicalFit(FitByGroup):
             self.design, self.labels.by, self.prior, statistics, provenance, self.habit, pooling
         )
 
-    def resampled(self, *, draws: int | None = None, chains: int | None = None, rng: Seed = None) -> Self:
-        """The same fit with other sampler options, such as more draws. It needs no data."""
-        return self._with(self.statistics, self.provenance, self.sampling.with_options(draws, chains, rng))
+    def _with_sampling(self, sampling: Sampling) -> Self:
+        return self._with(self.statistics, self.provenance, sampling)
 
     def update(
         self,
@@ -146,19 +150,10 @@ class HierarchicalFit(FitByGroup):
         """As for separate fits. Unset sampler options, the seed too, are the first fit's."""
         return FitByGroup.update(self.resampled(draws=draws, chains=chains, rng=rng), data, **options)
 
-    def merge(
-        self,
-        other: Self,
-        *,
-        again: bool = False,
-        draws: int | None = None,
-        chains: int | None = None,
-        rng: Seed = None,
-    ) -> Self:
-        """The fit to the rows of both. Unset sampler options, the seed too, are this fit's."""
-        if isinstance(other, HierarchicalFit) and other.noise != self.noise:
+    def _merged(self, other: Self, provenance: Provenance) -> Self:
+        if other.noise != self.noise:
             raise MergeError("One fit has noise='shared', and the other a noise for each group.")
-        return FitByGroup.merge(self.resampled(draws=draws, chains=chains, rng=rng), other, again=again)
+        return super()._merged(other, provenance)
 
     @property
     def log_evidence(self) -> float:

@@ -11,8 +11,10 @@ from conjugant.linalg import diagonal, squared_norms, triangular_factor
 from conjugant.regression.problem import Problem
 from conjugant.statistics.groups import all_groups
 
-# The least typical noise variance, as a share of the response's variance within groups.
-_NOISE_FLOOR = 1e-6
+# The floor under the typical noise variance, as a share of the response's variance within groups. It keeps
+# the posterior proper where groups fit perfectly. It gives way to rows that show less noise, for as long as
+# the sampler's cross-products can tell that from rounding.
+_NOISE_FLOOR, _LOWEST_FLOOR = 1e-6, 1e-13
 # The bounds on the degrees of freedom of the groups' noise variances.
 LEAST_DF, MOST_DF = 3.0, 1000.0
 
@@ -140,17 +142,16 @@ class Hierarchy:
         within /= sds
         scales = np.append(np.ones(ones), within[-1] / within[varying[ones:]])
         variance = within[-1] ** 2 / np.maximum(problem.count - 1, 0).sum().clip(1)
-        model = Model.of(
-            roots.transpose(1, 2, 0), problem.count, scales, shared_noise, float(_NOISE_FLOOR * variance)
-        )
+        roomy = problem.count >= width + 1
+        residuals = roots[roomy, -1, -1] ** 2 / (problem.count[roomy] - width)
+        guess = np.median(residuals) if roomy.any() else variance
+        floor = float(np.clip(guess / 100, _LOWEST_FLOOR * variance, _NOISE_FLOOR * variance))
+        model = Model.of(roots.transpose(1, 2, 0), problem.count, scales, shared_noise, floor)
 
         units, offset = np.diag(sds[-1] / sds[:-1]), np.zeros(width)
         if ones:
             units[1:, 0], offset[0] = -diagonal(units)[1:] * centre[:-1], centre[-1]
-        roomy = problem.count >= width + 1
-        residuals = roots[roomy, -1, -1] ** 2 / (problem.count[roomy] - width)
-        guess = max(np.median(residuals) if roomy.any() else variance, 10 * model.floor)
-        return cls(model, units[order[:-1]], offset, varying, float(sds[-1]), float(guess))
+        return cls(model, units[order[:-1]], offset, varying, float(sds[-1]), float(max(guess, 10 * floor)))
 
 
 def _require_proper(problem: Problem, response_varies: bool, varying: int, shared: list[str]) -> None:

@@ -8,7 +8,6 @@ from conjugant.distributions import Distribution, Probability
 from conjugant.fit import whole
 from conjugant.printing import Description, as_text, estimate_text
 from conjugant.randomness import Seed
-from conjugant.regression.groups.description import sampler_facts
 from conjugant.regression.groups.pooled_prediction import PooledPredictor
 from conjugant.regression.groups.unknowns import PooledCoefficients
 from conjugant.regression.prediction import Target
@@ -83,5 +82,5 @@ class Member:
             self.summary().drop(columns=["rhat", "ess"]),
             {"Noise sd": estimate_text(self.noise_sd, 0.95)},
         )
-        facts = {"Rows": f"{self.rows:,.12g} used", **sampler_facts(self.fit)}
+        facts = {"Rows": f"{self.rows:,.12g} used", **self.fit.convergence.facts()}
         return as_text(Description(title, facts, table, 0.95, noise, headings={"prob_positive": "P(>0)"}))

@@ -22,7 +22,7 @@ from conjugant.regression.groups.keys import Key, keys_in, kinds_with
 from conjugant.regression.statistics import Statistics, declared_orders
 from conjugant.statistics import Moments
 from conjugant.statistics.groups import all_groups, check_group_size, reduce_groups, take_groups
-from conjugant.tables import Batch, Kind, Labels, Source
+from conjugant.tables import Batch, Kind, Labels, Source, truth_respelling
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,6 +85,17 @@ class GroupStatistics:
             for at in {*self.orders, *other.orders}
         }
         return GroupStatistics(list(positions), own.merge(others, design), orders)
+
+    def spelled_like(self, known: "GroupStatistics", design: Design) -> "GroupStatistics":
+        """As `Statistics.spelled_like`, for the groups' labels too."""
+        if not self.keys or not known.keys:
+            return self
+        spellings = list(map(truth_respelling, zip(*self.keys, strict=True), zip(*known.keys, strict=True)))
+        keys = self.keys
+        if any(spellings):
+            keys = [tuple(map(dict.get, spellings, key, key)) for key in keys]
+        orders = {at: tuple(map(spellings[at].get, order, order)) for at, order in self.orders.items()}
+        return GroupStatistics(keys, self.each.spelled_like(known.each, design), orders)
 
     def _spread(self, positions: list[int], count: int) -> Statistics:
         """These groups at `positions` among `count`, and groups of no rows elsewhere."""

@@ -147,10 +147,13 @@ class ImputedFit(Regression):
 
     def _merged(self, other: Self, provenance: Provenance) -> Self:
         self._require_count(len(other.fits))
-        self.fits[0].design.require_same(other.fits[0].design)
-        pairs = zip(self.fits, other.fits, strict=True)
+        self.design.require_same(other.design)
         fits = [
-            fit._with(more.statistics, fit.provenance.merge(more.provenance, True)) for fit, more in pairs
+            fit._with(
+                more.statistics.spelled_like(fit.statistics, self.design),
+                fit.provenance.merge(more.provenance, True),
+            )
+            for fit, more in zip(self.fits, other.fits, strict=True)
         ]
         return type(self)(fits, provenance).announce(Provenance())
 
