@@ -23,8 +23,8 @@ if TYPE_CHECKING:
 
 # The most that a mixture's squared skewness and kurtosis may be, times the cube of a quantile's normal score.
 _NEARLY_NORMAL = 0.8
-# The Monte Carlo error of a hole's mean, in its sds, past which it takes more draws; and those that judge it.
-_LARGEST_ERROR, _PROBED_DRAWS = 0.02, 16
+# A hole takes more draws where its mean's Monte Carlo error, judged from a few pairs, is this many sds.
+_LARGEST_ERROR, _PROBED_PAIRS = 0.02, 8
 
 
 def predict(posterior: Posterior, table: Table, level: float) -> "pd.DataFrame":
@@ -79,7 +79,8 @@ def _answer_holes(
             target[places[block.slots]] = found
         if (count := len(block.mean)) == 1:
             return block.rows[:0]
-        errors = block.mean[:: count // _PROBED_DRAWS + 1].var(axis=0) / count
+        gaps = block.mean[:_PROBED_PAIRS] - block.mean[-_PROBED_PAIRS:]
+        errors = np.einsum("drm,drm->rm", gaps, gaps) / (2 * len(gaps) * count)
         return np.extract((errors > _LARGEST_ERROR**2 * squared_norms(block.root[0])).any(axis=1), block.rows)
 
     for draws, df in posterior.mixtures():
