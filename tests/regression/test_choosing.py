@@ -396,3 +396,12 @@ def test_the_commands(cli, tmp_path):
     )
     assert all({"rows", "prior", "summary"} <= set(each) for each in (compared, selected, checked))
     assert len(list(tmp_path.glob("*.png"))) == 4
+
+
+def test_a_dominant_term_that_leaves_nothing_to_select_stays_optional():
+    codes = np.arange(200) % 4
+    response = 30 * (codes % 2) + np.random.default_rng(0).normal(size=200)
+    data = {"store": np.array(list("abcd"))[codes], "size": codes**2, "y": response}
+    selection = cj.select("y ~ store + size", data)
+    assert selection.inclusion.to_dict() == pytest.approx({"store": 1, "size": 0})
+    assert selection.always == selection.dominant == []

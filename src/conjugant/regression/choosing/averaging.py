@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from conjugant.arrays import Floats
 from conjugant.design import Layout
 from conjugant.distributions import Distribution, Mixture, NoiseScale, StudentT
-from conjugant.distributions.base import Size, Values
+from conjugant.distributions.base import Size, Values, points
 from conjugant.expressions import Node, names_in
 from conjugant.linalg import Solution, squared_norms
 from conjugant.regression.choosing.models import Explored, fit_models
@@ -50,19 +50,18 @@ class SpikeAndSlab(Distribution):
         )
 
     def cdf(self, value: ArrayLike) -> Values:
-        return self.share * self.slab.cdf(value) + (1 - self.share) * (np.asarray(value) >= self.spike)
+        return self.share * self.slab.cdf(value) + (1 - self.share) * (points(value) >= self.spike)
 
     def sf(self, value: ArrayLike) -> Values:
-        return self.share * self.slab.sf(value) + (1 - self.share) * (np.asarray(value) < self.spike)
+        return self.share * self.slab.sf(value) + (1 - self.share) * (points(value) < self.spike)
 
     def ppf(self, probability: ArrayLike) -> Values:
-        chance, below = np.asarray(probability, float), self.share * self.slab.cdf(self.spike)
+        chance, below = points(probability), self.share * self.slab.cdf(self.spike)
         with np.errstate(divide="ignore", invalid="ignore"):
             in_slab = np.where(chance < below, chance / self.share, 1 - (1 - chance) / self.share)
         on_spike = (below <= chance) & (chance <= below + (1 - self.share))
-        return np.asarray(np.where(on_spike, self.spike, self.slab.ppf(np.where(on_spike, np.nan, in_slab))))[
-            ()
-        ]
+        inside = self.slab.ppf(np.where(on_spike, np.nan, in_slab))
+        return np.asarray(np.where(on_spike, self.spike, inside))[()]
 
     def _draw(self, size: Size, generator: np.random.Generator) -> Values:
         values = self.slab.rvs(size, generator)
@@ -110,11 +109,8 @@ class AveragedPosterior(Posterior):
         return Projection(location, leverage)
 
     def distribution(self, projection: Projection, noise: Any = 0.0, extra: Any = 0.0) -> Distribution:
-        location, noise, extra = (
-            projection.location,
-            np.asarray(noise)[..., None],
-            np.asarray(extra)[..., None],
-        )
+        location = projection.location
+        noise, extra = np.asarray(noise)[..., None], np.asarray(extra)[..., None]
         scale = np.sqrt(self.scales**2 * (projection.leverage + noise) + extra)
         if not (absent := scale == 0).any():
             return Mixture(StudentT, self.weights, location, scale, self.df, alike=0.02)
@@ -133,7 +129,7 @@ class AveragedPosterior(Posterior):
         combined = self._combined(weights)
         location, own = self.projection(combined).location.T, combined[:, self._own]
         chosen = generator.choice(len(self.weights), n, p=self.weights)
-        noise = NoiseScale(self.df / 2, self.df / 2 * self.scales[chosen] ** 2).rvs(n, generator)
+        noise = NoiseScale(self.df / 2, self.df / 2 * self.scales[chosen] ** 2).rvs((n,), generator)
         flat = combined[:, self._flat].T
         changes, sizes = generator.standard_normal((n, len(flat))) @ flat, np.diff(self._edges)[chosen]
         for step in range(sizes.max(initial=0)):

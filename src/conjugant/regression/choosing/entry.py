@@ -79,8 +79,13 @@ def select(
         certain = [space.terms[term] for term in found if explored.inclusion[term] > _CERTAIN]
         if prior is not None or not certain or space.df - np.diff(space.starts)[found].sum() < 3:
             break
+        try:
+            space = Space.of(whole, kept + dominant + certain)
+        except InputError:
+            # The other terms add nothing to these, so there is nothing to hide.
+            found = []
+            break
         dominant += certain
-        space = Space.of(whole, kept + dominant)
     names = [design.term_name(term) for term in dominant + [space.terms[each] for each in found]]
     selection = Selection(whole, model_prior, explored, names)
     if cautions := selection.cautions():

@@ -11,8 +11,9 @@ import numpy as np
 from conjugant.arrays import Floats
 from conjugant.design import Design, Weighting
 from conjugant.distributions import Distribution
-from conjugant.distributions.chains import Diagnostics, SimulatedArray
+from conjugant.distributions.chains import Diagnostics
 from conjugant.distributions.sampling import Sampling
+from conjugant.distributions.simulated import SimulatedArray
 from conjugant.errors import DataError, InputError, MergeError, UndefinedError, listing
 from conjugant.export import Account, Trace
 from conjugant.fit import Provenance, SampledFit, draw_count

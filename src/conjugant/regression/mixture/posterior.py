@@ -171,9 +171,8 @@ class MixturePosterior(Posterior):
         combined = self._combined(None)
         chances = self.distribution(self.projection(combined)).sf(0.0)
         if (far := chances < _FAR_TAIL).any():
-            chances[far] = self.for_far_tails.distribution(self.for_far_tails.projection(combined[far])).sf(
-                0.0
-            )
+            deep = self.for_far_tails
+            chances[far] = deep.distribution(deep.projection(combined[far])).sf(0.0)
         return {**self.block_summary(combined, 0.0, 0.0, level), "prob_positive": chances}
 
     def projection(self, combined: Floats) -> Projection:
@@ -196,10 +195,8 @@ class MixturePosterior(Posterior):
             nodes = -2 * np.log(noise)
         else:
             chosen = generator.choice(len(self.scales), n, p=self.lattice.weights)
-            nodes, noise = (
-                self.lattice.nodes[chosen],
-                NoiseScale(self.df / 2, self.df / 2 * self.scales[chosen] ** 2).rvs(n, generator),
-            )
+            nodes = self.lattice.nodes[chosen]
+            noise = NoiseScale(self.df / 2, self.df / 2 * self.scales[chosen] ** 2).rvs((n,), generator)
         combined = self._combined(weights)
         draws = np.empty((n, len(combined)))
         for span in spans(0, n, _DRAW_CELLS // combined.shape[1] + 1):
