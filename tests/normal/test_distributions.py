@@ -183,7 +183,7 @@ def one_dimensional():
     singles = [poll.estimate(each, rng=0) for each in ("A", "A - B", "A / B", "1 - 2 * A", "A * B")]
     singles += [test.estimate("b / a"), *map(exact.estimate, ("x0", "sd(x0)", "corr(x0, x1)"))]
     pairs = np.triu_indices(3, 1)
-    triples = [poll.predictive(10), poll.posterior.marginals()]
+    triples = [poll.predictive(10), poll.posterior.marginals(), exact.posterior.sds()]
     return singles, [*triples, exact.posterior.correlations(*pairs), sampled.posterior.means()]
 
 

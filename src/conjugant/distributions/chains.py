@@ -9,7 +9,6 @@ import numpy as np
 from scipy import special
 
 from conjugant.arrays import Floats
-from conjugant.distributions.simulated import SimulatedArray as SimulatedArray
 from conjugant.parallel import in_threads, spans
 
 _TASK_CELLS = 2**17

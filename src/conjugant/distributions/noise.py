@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
-from conjugant.distributions.base import Distribution, Size, Values, points
+from conjugant.distributions.base import Distribution, Size, Values, draw_shape, points
 
 # Past this shape the variance is a difference of nearly equal numbers, and its series is exact instead.
 _SERIES_SHAPE = 1e4
@@ -57,5 +57,6 @@ class NoiseScale(Distribution):
         return np.exp(self.logpdf(value))
 
     def _draw(self, size: Size, generator: np.random.Generator) -> Values:
+        shape = draw_shape(size, np.broadcast(self.shape, self.rate).shape)
         with np.errstate(divide="ignore", over="ignore"):
-            return np.sqrt(self.rate / generator.standard_gamma(self.shape, size))
+            return np.sqrt(self.rate / generator.standard_gamma(self.shape, shape))
