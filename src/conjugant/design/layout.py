@@ -149,9 +149,8 @@ class Layout:
             else np.arange(self._starts[number], self._starts[number + 1])
             for number in numbers
         ]
-        return [self.design.pieces[number].numeric for number in numbers], np.concatenate(
-            [np.zeros(0, np.intp), *positions]
-        )
+        products = [self.design.pieces[number].numeric for number in numbers]
+        return products, np.concatenate([np.zeros(0, np.intp), *positions])
 
     def select(self, moments: Moments) -> tuple[Moments, Integers]:
         """The moments of [features without the intercept, response], and the coefficients' parents.

@@ -58,9 +58,8 @@ def regress_arrays(
     weighting = Weighting(weights, frequencies, missing)
     require_aligned(X, y, weighting)
     statistics, provenance = _gather(layout.design, matrix, y, weighting)
-    return ArrayFit(layout.design, prior, statistics, provenance, weighting.habit(), layout).announce(
-        provenance
-    )
+    fit = ArrayFit(layout.design, prior, statistics, provenance, weighting.habit(), layout)
+    return fit.announce(provenance)
 
 
 class ArrayFit(RegressionFit):
@@ -164,9 +163,8 @@ def _gather(
         moments = (
             reduce_rows(Rows(parts, clean.weights)) if clean.count else Moments.empty(design.dense_width)
         )
-        return Statistics(moments, clean.count, clean.log_precision), Provenance(
-            clean.dropped, clean.incomplete
-        )
+        statistics = Statistics(moments, clean.count, clean.log_precision)
+        return statistics, Provenance(clean.dropped, clean.incomplete)
 
     try:
         return reduced({})

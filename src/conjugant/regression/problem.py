@@ -81,6 +81,11 @@ class Problem:
             constant = 1.0 * (ones & (np.cumsum(ones) == 1))
         return Frame(origin * np.append(constant == 0, True) * constant.any(), constant)
 
+    @property
+    def log_normaliser(self) -> Floats:
+        """The part of the rows' log likelihood that involves no unknown."""
+        return np.asarray(self.log_precision - self.count * np.log(2 * np.pi)) / 2
+
     def with_rows(self, moments: Moments, count: float) -> "Problem":
         """The same coefficients on `count` other rows, whose `moments` are of these features and response."""
         rounding = moments.rounding()[not self.intercept : -1]

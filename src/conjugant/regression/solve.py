@@ -98,6 +98,4 @@ def _with_prior_rows(prior: Gaussian | NormalGamma, problem: Problem, unit: floa
     rows = prior_rows(prior, problem.names, unit)
     factor = stack_factors(problem.frame.shift(rows), problem.rows)
     shrinkage = log_determinant(rows[:, :-1]) - log_determinant(factor[..., : len(rows), : len(rows)])
-    return solve_full_rank(factor), shrinkage + (
-        problem.log_precision - problem.count * np.log(2 * np.pi)
-    ) / 2
+    return solve_full_rank(factor), shrinkage + problem.log_normaliser

@@ -95,9 +95,8 @@ def _by_householder(rows: Rows, codes: Integers, origins: Floats, roots: Floats,
             chosen = members[starts[groups, None] + np.minimum(places, heights - 1)]
             block = np.ones((*chosen.shape, width))
             block[..., 1:] = _values(rows, chosen.ravel()).reshape(*chosen.shape, -1) - origins[groups, None]
-            block *= ((places < heights) * (1.0 if rows.weights is None else rows.weights[chosen] ** 0.5))[
-                ..., None
-            ]
+            scales = (places < heights) * (1.0 if rows.weights is None else rows.weights[chosen] ** 0.5)
+            block *= scales[..., None]
             factor = triangular_factor(np.concatenate([factor, block], axis=1) if span.start else block)
         roots[groups] = 0
         roots[groups, : factor.shape[1]] = factor

@@ -131,11 +131,9 @@ class _Part:
         del self._cases
 
     def _own_rows(self, span: slice, block: Any) -> None:
-        posterior, precision, frequencies = (
-            self._fit.posterior,
-            rows_of(self._precisions, span),
-            self._cases.frequencies,
-        )
+        posterior = self._fit.posterior
+        precision = rows_of(self._precisions, span)
+        frequencies = self._cases.frequencies
         if isinstance(posterior, MixturePosterior):
             gaps, scores = block[:, 0], predictive.mixed(posterior, block, precision, self._tails)
         else:
@@ -201,10 +199,8 @@ def _require_own_rows(fit: "RegressionFit", parts: list[_Part]) -> None:
     count, squares = np.reshape([each for part in parts for each in part.sums], (-1, 2)).sum(axis=0)
     problem = fit.problem
     combination = np.append(-fit.posterior.solution.coefficients, 1)
-    norm, noise = (
-        np.sqrt(squared_norms(problem.rows @ combination)),
-        np.abs(combination[:-1]) @ problem.rounding,
-    )
+    norm = np.sqrt(squared_norms(problem.rows @ combination))
+    noise = np.abs(combination[:-1]) @ problem.rounding
     allowed = 1e-6 * norm + noise + problem.moments.rounding()[-1]
     if count != fit.statistics.count and not np.isclose(count, fit.statistics.count, rtol=1e-12):
         difference = f"it used {counted(fit.rows, 'row')}, and these are {count:,.12g}"

@@ -72,11 +72,8 @@ def _at_nodes(
         least = np.where(gap**2 < (1 - _EXACT) * square * rest, square * rest - gap**2, 0)
         added = square * more_rest + more_square * whole_rest - (2 * gap + more_gap) * more_gap
         variance = (least + np.maximum(added, EPSILON * more_square * whole_rest)) / (whole_rest * df)
-    return (
-        -(gap + more_gap) / (root * whole_rest),
-        np.sqrt(variance / (precision * whole_rest)),
-        df,
-    ), whole_rest
+    location, scale = -(gap + more_gap) / (root * whole_rest), np.sqrt(variance / (precision * whole_rest))
+    return (location, scale, df), whole_rest
 
 
 def mixed(posterior: MixturePosterior, combined: Floats, precision: Any, tails: bool) -> Columns:

@@ -117,10 +117,8 @@ class AveragedPosterior(Posterior):
         weights, widest = np.where(absent, 0, self.weights), scale.max(axis=-1, keepdims=True)
         share, spike = weights.sum(axis=-1), np.where(absent, location, -np.inf).max(axis=-1)
         # What no representative has gets a stand-in, which its tiny probability hides.
-        weights, scale = (
-            np.where(widest == 0, 1, weights + 1e-300),
-            np.where(absent, widest + (widest == 0), scale),
-        )
+        weights = np.where(widest == 0, 1, weights + 1e-300)
+        scale = np.where(absent, widest + (widest == 0), scale)
         slab = Mixture(StudentT, weights / weights.sum(axis=-1, keepdims=True), location, scale, self.df)
         some = absent.any(axis=-1)
         return SpikeAndSlab(np.where(some, share, 1.0)[()], slab, np.where(some, spike, 0.0)[()])

@@ -49,11 +49,9 @@ def compare(
         if data is None:
             raise UndefinedError(f"{error} Or pass data, to compare them by leave-one-out.") from None
         warn(f"{error} Their Bayes factors are NaN.")
-        evidence, priors, notes = (
-            np.full(len(named), np.nan),
-            [fit.prior for fit in named.values()],
-            [str(error)],
-        )
+        evidence = np.full(len(named), np.nan)
+        priors = [fit.prior for fit in named.values()]
+        notes = [str(error)]
     evidence = _undistorted(named, evidence, notes)
     columns: dict[str, Any] = {
         "log_bayes_factor": evidence - evidence.max(),

@@ -79,11 +79,9 @@ class _Chain:
         from conjugant.regression.choosing.compiled import search
 
         shape = sweeps, len(self.model)
-        models, chances, uniforms = (
-            np.empty(shape, np.uint8),
-            np.empty(shape),
-            self._generator.random((*shape, 3)),
-        )
+        models = np.empty(shape, np.uint8)
+        chances = np.empty(shape)
+        uniforms = self._generator.random((*shape, 3))
         search(
             *self._inputs, COLLINEAR, heat, uniforms, *self._room, self.model, self._wanted, models, chances
         )
@@ -122,12 +120,8 @@ def search_among(scores: Scores, log_priors: Floats, sampling: Sampling) -> Sear
     packed, chances = advance(length)
     while True:
         result = _tally(scores, packed, chances)
-        if (
-            sampling.draws
-            or result.converged
-            or 2 * chances.size > _MOST_CELLS
-            or 2 * result.draws > _MOST_DRAWS
-        ):
+        capped = 2 * chances.size > _MOST_CELLS or 2 * result.draws > _MOST_DRAWS
+        if sampling.draws or result.converged or capped:
             return result
         more = advance(result.draws)
         packed, chances = np.hstack([packed, more[0]]), np.hstack([chances, more[1]])

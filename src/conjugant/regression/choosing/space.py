@@ -59,11 +59,8 @@ class Space:
         features, width = problem.rows[:, :-1], len(owner)
 
         def span_of(chosen: list[int]) -> Span:
-            return Span.of(
-                features,
-                axes_at(width, np.flatnonzero(np.isin(owner, [-1, *kept, *chosen]))),
-                problem.rounding,
-            )
+            axes = axes_at(width, np.flatnonzero(np.isin(owner, [-1, *kept, *chosen])))
+            return Span.of(features, axes, problem.rounding)
 
         flat = span_of([])
         rest, columns, nulls = flat.residual(problem.rows), [], [flat.null]

@@ -116,8 +116,6 @@ def describe_pooled(fit: "HierarchicalFit", level: float) -> Description:
     }
     table = _readable(fit, fit.summary(level))
     table = table.assign(rhat=table["rhat"].round(3), ess=table["ess"].round().astype(int))
-    title, findings = (
-        f"Bayesian linear regression with partial pooling: {fit.formula}",
-        findings | _references(fit),
-    )
+    title = f"Bayesian linear regression with partial pooling: {fit.formula}"
+    findings = findings | _references(fit)
     return Description(title, facts, table, level, findings, [*notes, *fit.provenance.notes], _HEADINGS, data)

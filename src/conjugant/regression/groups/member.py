@@ -78,9 +78,7 @@ class Member:
 
     def __repr__(self) -> str:
         title = f"Group {self.fit.labels.names[self.position]} of a pooled regression: {self.fit.formula}"
-        table, noise = (
-            self.summary().drop(columns=["rhat", "ess"]),
-            {"Noise sd": estimate_text(self.noise_sd, 0.95)},
-        )
+        table = self.summary().drop(columns=["rhat", "ess"])
+        noise = {"Noise sd": estimate_text(self.noise_sd, 0.95)}
         facts = {"Rows": f"{self.rows:,.12g} used", **self.fit.convergence.facts()}
         return as_text(Description(title, facts, table, 0.95, noise, headings={"prob_positive": "P(>0)"}))

@@ -72,10 +72,8 @@ class PooledPredictor(GroupPredictor):
         self._step = math.ceil(draws.noise_df.size / _COMPONENTS)
         df, fresh = self._thin(draws.noise_df), generator_from(fit.run.seed)
         spread = 1.0 if fit.noise == "shared" else df / fresh.chisquare(df)
-        self._fresh, self._root = (
-            self._thin(draws.population[-1]) ** 2 * spread,
-            self._thin(draws.root).copy(),
-        )
+        self._fresh = self._thin(draws.population[-1]) ** 2 * spread
+        self._root = self._thin(draws.root).copy()
 
     def _thin(self, draws: Floats) -> Floats:
         return draws.reshape(*draws.shape[:-2], -1)[..., :: self._step]
@@ -88,10 +86,8 @@ class PooledPredictor(GroupPredictor):
         return [order[span] for span in spans(0, len(order), _BLOCK_ROWS)]
 
     def block_distribution(self, rows: GroupRows) -> Distribution:
-        shape, advice = (
-            (len(rows.groups), len(self._fresh)),
-            "Ask about fewer rows at a time, or use predict.",
-        )
+        shape = (len(rows.groups), len(self._fresh))
+        advice = "Ask about fewer rows at a time, or use predict."
         limits.enforce(
             4 * math.prod(shape), limits.DRAW_CELLS, "The size of the predictive distributions", advice
         )

@@ -132,30 +132,23 @@ class ImputedFit(Regression):
             parts, files = gather_each(self.design, data, source, weighting, again)
         else:
             parts, files = [gather(self.design, source, weighting, again)] * len(self.fits), Provenance()
-        self._require_count(len(parts))
         new_rows = files.merge(_most_dropped(parts))
-        provenance = self.provenance.merge(new_rows, again)
-        fits = [
-            fit._with(more, fit.provenance.merge(own, True))
-            for fit, (more, own) in zip(self.fits, parts, strict=True)
-        ]
-        return type(self)(fits, provenance).announce(new_rows)
-
-    def _require_count(self, count: int) -> None:
-        if count != len(self.fits):
-            raise MergeError(f"This fit pools {len(self.fits)} imputations, and the other rows have {count}.")
+        return self._grown(parts, self.provenance.merge(new_rows, again)).announce(new_rows)
 
     def _merged(self, other: Self, provenance: Provenance) -> Self:
-        self._require_count(len(other.fits))
         self.design.require_same(other.design)
-        fits = [
-            fit._with(
-                more.statistics.spelled_like(fit.statistics, self.design),
-                fit.provenance.merge(more.provenance, True),
+        known = self.fits[0].statistics
+        parts = [(fit.statistics.spelled_like(known, self.design), fit.provenance) for fit in other.fits]
+        return self._grown(parts, provenance).announce(Provenance())
+
+    def _grown(self, parts: Sequence[Gathered], provenance: Provenance) -> Self:
+        if len(parts) != len(self.fits):
+            raise MergeError(
+                f"This fit pools {len(self.fits)} imputations, and the other rows have {len(parts)}."
             )
-            for fit, more in zip(self.fits, other.fits, strict=True)
-        ]
-        return type(self)(fits, provenance).announce(Provenance())
+        pairs = zip(self.fits, parts, strict=True)
+        fits = [fit._with(more, fit.provenance.merge(own, True)) for fit, (more, own) in pairs]
+        return type(self)(fits, provenance)
 
     def describe(self, level: float = 0.95) -> Description:
         one, table, m = self.fits[0].describe(level), self.summary(level), len(self.fits)
@@ -181,13 +174,7 @@ class ImputedFit(Regression):
         }
         headings = {**one.headings, "fmi": "FMI"}
         return replace(
-            one,
-            facts=facts,
-            table=table,
-            findings=findings,
-            notes=notes,
-            headings=headings,
-            data=data,
+            one, facts=facts, table=table, findings=findings, notes=notes, headings=headings, data=data
         )
 
     def to_record(self) -> Record:

@@ -90,11 +90,9 @@ class MixturePosterior(Posterior):
         self._lay_out(hyperprior.lattice(partial(hyperprior.log_weight, spectrum)))
 
         flat, rank = spectrum.flat.root.shape[1], len(spectrum.singular)
-        self.flat, self.seen, self.unseen = (
-            slice(1, 1 + flat),
-            slice(1 + flat, 1 + flat + rank),
-            slice(1 + flat + rank, 1 + flat + spectrum.directions.shape[1]),
-        )
+        self.flat = slice(1, 1 + flat)
+        self.seen = slice(1 + flat, 1 + flat + rank)
+        self.unseen = slice(1 + flat + rank, 1 + flat + spectrum.directions.shape[1])
         solution = Solution(
             spectrum.base + spectrum.directions[:, :rank] @ self.average,
             np.hstack([spectrum.flat.root, spectrum.directions]),
@@ -226,10 +224,8 @@ class MixturePosterior(Posterior):
         combined, weights = self._combined(None), self.lattice.weights
         combined[~self.identified] = np.nan
         variances = np.ones((len(weights), self.unseen.stop))
-        variances[:, self.seen], variances[:, self.unseen] = (
-            self._variances,
-            np.exp(self.lattice.nodes)[:, None],
-        )
+        variances[:, self.seen] = self._variances
+        variances[:, self.unseen] = np.exp(self.lattice.nodes)[:, None]
         root, between = combined[:, 1 : self.unseen.stop], combined[:, self.seen] @ self._deviations.T
         with np.errstate(invalid="ignore"):
             within = (weights * StudentT(0, self.scales, self.component_df).var()) @ variances[:, 1:]

@@ -120,8 +120,7 @@ def _semiconjugate(prior: Semiconjugate, problem: Problem) -> MixturePosterior:
     hyperprior = Hyperprior(partial(_log_gamma, prior.shape, prior.rate), scan, is_noise=True)
     posterior = MixturePosterior(spectrum, hyperprior, frame, df, (mean, sds))
     if prior.rate and len(stated) == len(names):
-        shared = (problem.log_precision - problem.count * np.log(2 * np.pi)) / 2
-        posterior.log_evidence = shared + posterior.lattice.log_integral
+        posterior.log_evidence = problem.log_normaliser + posterior.lattice.log_integral
     return posterior
 
 

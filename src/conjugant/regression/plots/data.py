@@ -129,10 +129,8 @@ def typical_rows(
             least, _, mean = _extent(fit, other) or (0.0, 0.0, 0.0)
             value = np.array([least if other in references or kind == "boolean" else mean])
         if isinstance(value, Labels):
-            columns[other], held[other] = (
-                Labels(value.codes.repeat(len(grid)), value.levels),
-                value.levels[value.codes[0]],
-            )
+            columns[other] = Labels(value.codes.repeat(len(grid)), value.levels)
+            held[other] = value.levels[value.codes[0]]
         else:
             columns[other] = value.repeat(len(grid))
             held[other] = str(as_dates(value)[0])[:10] if kind == "date" else f"{value[0]:.4g}"
