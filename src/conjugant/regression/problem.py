@@ -84,7 +84,7 @@ class Problem:
     @property
     def log_normaliser(self) -> Floats:
         """The part of the rows' log likelihood that involves no unknown."""
-        return np.asarray(self.log_precision - self.count * np.log(2 * np.pi)) / 2
+        return np.asarray((self.log_precision - self.count * np.log(2 * np.pi)) / 2)
 
     def with_rows(self, moments: Moments, count: float) -> "Problem":
         """The same coefficients on `count` other rows, whose `moments` are of these features and response."""

@@ -133,22 +133,21 @@ class ImputedFit(Regression):
         else:
             parts, files = [gather(self.design, source, weighting, again)] * len(self.fits), Provenance()
         new_rows = files.merge(_most_dropped(parts))
-        return self._grown(parts, self.provenance.merge(new_rows, again)).announce(new_rows)
+        return type(self)(self._grown(parts), self.provenance.merge(new_rows, again)).announce(new_rows)
 
     def _merged(self, other: Self, provenance: Provenance) -> Self:
         self.design.require_same(other.design)
         known = self.fits[0].statistics
         parts = [(fit.statistics.spelled_like(known, self.design), fit.provenance) for fit in other.fits]
-        return self._grown(parts, provenance).announce(Provenance())
+        return type(self)(self._grown(parts), provenance).announce(Provenance())
 
-    def _grown(self, parts: Sequence[Gathered], provenance: Provenance) -> Self:
+    def _grown(self, parts: Sequence[Gathered]) -> list[RegressionFit]:
         if len(parts) != len(self.fits):
             raise MergeError(
                 f"This fit pools {len(self.fits)} imputations, and the other rows have {len(parts)}."
             )
         pairs = zip(self.fits, parts, strict=True)
-        fits = [fit._with(more, fit.provenance.merge(own, True)) for fit, (more, own) in pairs]
-        return type(self)(fits, provenance)
+        return [fit._with(more, fit.provenance.merge(own, True)) for fit, (more, own) in pairs]
 
     def describe(self, level: float = 0.95) -> Description:
         one, table, m = self.fits[0].describe(level), self.summary(level), len(self.fits)
