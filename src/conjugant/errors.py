@@ -72,7 +72,7 @@ def warn(message: str) -> None:
         return
     frame: FrameType | None = sys._getframe()
     depth = 1
-    while frame is not None and frame.f_globals.get("__name__", "").startswith("conjugant."):
+    while frame is not None and frame.f_globals.get("__name__", "").startswith(("conjugant.", "functools")):
         frame, depth = frame.f_back, depth + 1
     warnings.warn(printable(message), ConjugantWarning, stacklevel=depth)
 

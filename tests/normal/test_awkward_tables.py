@@ -138,7 +138,7 @@ def test_later_files_are_read_as_the_first_was(simulate, tmp_path):
     data.to_csv(first := tmp_path / "first.csv", na_rep="-999", index=False)
     data[::-1].to_csv(second := tmp_path / "second.csv", na_rep="-999", index=False)
     fit = cj.mvnormal(cj.read(first, missing_text="-999"), rng=0)
-    assert len(fit.predict(second)) == data.isna().sum(axis=None)
+    assert len(fit.predict(second)) == data.isna().sum().sum()
     assert fit.update(second).summary()["missing"].tolist() == (2 * data.isna().sum()).tolist()
 
 
