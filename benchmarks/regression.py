@@ -89,7 +89,8 @@ def job_between():
 
 def job_ten_times():
     matrix, response = arrays(30_000_000, 12, seed=2)
-    seconds, _ = median_seconds({"fit": fitted(matrix, response), "read": lambda: response @ matrix}, 3)
+    cells = matrix.ravel()
+    seconds, _ = median_seconds({"fit": fitted(matrix, response), "read": lambda: cells @ cells}, 3)
     yield Result("Fit 30,000,000 x 12", seconds["fit"], "one read, by BLAS", seconds["read"], None)
 
 
