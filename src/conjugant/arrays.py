@@ -1,4 +1,4 @@
-"""Names for the array types used throughout, and a way to index them."""
+"""Names for the array types used throughout, and two small helpers for them."""
 
 from typing import Any, TypeAlias
 
@@ -15,3 +15,9 @@ EPSILON = float(np.finfo(np.float64).eps)
 def rows_of(values: Any, chosen: Any) -> Any:
     """Some rows' values, from one number for all rows or an array with a value for each."""
     return values[chosen] if np.ndim(values) else values
+
+
+def read_only(array: Floats) -> Floats:
+    """`array`, which can no longer be written to."""
+    array.flags.writeable = False
+    return array

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 import numpy as np
 
 from conjugant import limits
-from conjugant.arrays import Floats
+from conjugant.arrays import Floats, read_only
 from conjugant.design import Missing
 from conjugant.errors import DataError
 from conjugant.fit import Fit, Provenance, whole
@@ -74,9 +74,8 @@ class DirichletFit(Fit):
         if self.words.group is None and self.tally.groups != ("",):
             raise DataError("These counts have groups.")
         self.prior_concentration = prior_concentration(self.prior, self.tally.categories)
-        self.concentration: Floats = self.tally.table + self.prior_concentration
+        self.concentration: Floats = read_only(self.tally.table + self.prior_concentration)
         limits.enforce(self.concentration.sum(axis=1).max(), _LARGEST_TOTAL, "The total of the counts")
-        self.concentration.flags.writeable = False
         self.posterior = Posterior(self.concentration if self.words.group else self.concentration[0])
 
     def _named_categories(self) -> list[str]:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from conjugant.arrays import Floats
+from conjugant.arrays import Floats, read_only
 from conjugant.distributions import Beta, Distribution, StudentT
 from conjugant.distributions.log_scale import stirling_remainder
 from conjugant.errors import PriorError, listing
@@ -74,8 +74,7 @@ class Posterior:
     """Dirichlet(`concentration`), which is (k,), or (groups, k) for independent groups."""
 
     def __init__(self, concentration: Floats) -> None:
-        self.concentration = concentration
-        concentration.flags.writeable = False
+        self.concentration = read_only(concentration)
 
     @property
     def mean(self) -> Floats:

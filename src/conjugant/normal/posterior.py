@@ -9,7 +9,7 @@ from typing import Literal, TypeAlias
 import numpy as np
 from scipy import special
 
-from conjugant.arrays import Booleans, Floats, Integers
+from conjugant.arrays import Booleans, Floats, Integers, read_only
 from conjugant.distributions import (
     Correlation,
     Distribution,
@@ -110,9 +110,8 @@ class ExactPosterior(Posterior):
     def _correlation(self, centre: Floats) -> Distribution: ...
 
     def __init__(self, mean: Floats, factor: Floats, log_evidence: float | None) -> None:
-        self.mean, self.factor, self.log_evidence = mean, factor, log_evidence
+        self.mean, self.factor, self.log_evidence = read_only(mean), factor, log_evidence
         self.varying, self.unidentified = np.ones(len(mean), bool), np.zeros(factor.shape, bool)
-        mean.flags.writeable = False
 
     def correlation_of(self, first: Floats, second: Floats) -> Distribution:
         """The distribution of the correlation of two combinations of a row."""

@@ -9,6 +9,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from conjugant.arrays import read_only
 from conjugant.errors import PriorError, listing
 
 # The squares of these are finite, and not zero.
@@ -92,8 +93,7 @@ def numbers(name: str, value: Any, dimensions: int) -> Any:
     # A covariance is in squared units.
     if (abs(array) >= (most := _LARGEST**2 if dimensions == 2 else _LARGEST)).any():
         raise PriorError(f"The prior's {name} must be below {most:g} in size.")
-    array.flags.writeable = False
-    return array if array.ndim else float(array)
+    return read_only(array) if array.ndim else float(array)
 
 
 def _rebuild(kind: type[Prior], values: dict[str, Any]) -> Prior:

@@ -16,7 +16,7 @@ from conjugant.expressions import Name
 from conjugant.linalg import squared_norms
 from conjugant.parallel import in_threads, spans
 from conjugant.statistics import LARGEST_VALUE
-from conjugant.tables import Kind, Source, is_dask
+from conjugant.tables import Kind, Source, is_a, is_dask
 
 _TASK_CELLS = 2**20
 
@@ -44,7 +44,7 @@ def is_table(data: Any) -> bool:
 
 
 def _is_arrow(data: Any) -> bool:
-    return hasattr(type(data), "column_names")
+    return is_a(data, "pyarrow", "Table", "RecordBatch")
 
 
 def index_of(data: Any, matrix: NDArray[Any]) -> Any:

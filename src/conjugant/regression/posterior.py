@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from conjugant.arrays import Booleans, Floats
+from conjugant.arrays import Booleans, Floats, read_only
 from conjugant.design import Features
 from conjugant.distributions import Distribution, NoiseScale, StudentT
 from conjugant.linalg import Solution, triangular_factor
@@ -179,9 +179,3 @@ class Posterior:
     def __repr__(self) -> str:
         family = "normal" if self.shape is None else f"Student t, df {np.min(self.df):g}"
         return f"<Posterior of {self.solution.root.shape[-1]} coefficients: {family}>"
-
-
-def read_only(array: Floats) -> Floats:
-    """`array`, which can no longer be written to."""
-    array.flags.writeable = False
-    return array

@@ -16,7 +16,7 @@ from conjugant.regression.new_rows import NewRows, no_rows
 from conjugant.regression.notes import noted_frame, warn_of_gaps
 from conjugant.regression.posterior import Block, Posterior
 from conjugant.regression.row_products import Projection
-from conjugant.tables import Batch, Data, Kind, Source, open_source, partitioned
+from conjugant.tables import Batch, Data, Kind, Source, partitioned
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -34,9 +34,7 @@ def joined(arrays: Sequence[Any]) -> Any:
     return arrays[0] if len(arrays) == 1 else np.concatenate(arrays)
 
 
-def with_weights(
-    data: Any, weights: Any, source_of: Callable[[Any], Source] = open_source
-) -> tuple[Any, Any]:
+def with_weights(data: Any, weights: Any, source_of: Callable[[Any], Source]) -> tuple[Any, Any]:
     """The data and their weights, with a column's name replaced by its values."""
     if not isinstance(weights, str):
         return data, weights

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from conjugant.arrays import Floats
+from conjugant.arrays import Floats, read_only
 from conjugant.compiler import compiled
 
 _BLOCK_ROWS = 512
@@ -12,9 +12,7 @@ _PADDING = 8
 
 def read_only_view(array: Floats) -> Floats:
     """Numba compiles again for read-only arrays, so it is given no other kind."""
-    view = array.view()
-    view.flags.writeable = False
-    return view
+    return read_only(array.view())
 
 
 @compiled

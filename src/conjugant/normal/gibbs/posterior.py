@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from conjugant.arrays import Floats, Integers
+from conjugant.arrays import Floats, Integers, read_only
 from conjugant.distributions import Distribution, MultivariateT
 from conjugant.distributions.chains import Diagnostics
 from conjugant.distributions.sampling import Sampling
@@ -58,7 +58,7 @@ class SampledPosterior(Posterior):
             self.draws = self.draws._replace(factor=np.zeros((self.chains, self.length, width, width)))
             self.draws.factor[..., kept[:, None], kept] = factors
         for array in (self.mean, *self.draws):
-            array.flags.writeable = False
+            read_only(array)
 
         first, second = np.triu_indices(width, 1)
         present = np.concatenate([self.varying, self.varying, self.varying[first] & self.varying[second]])

@@ -25,7 +25,7 @@ from conjugant.regression.choosing.models import Explored, measure
 from conjugant.regression.choosing.search import Searched
 from conjugant.regression.export.choices import account_of_selection
 from conjugant.regression.fit import RegressionFit
-from conjugant.regression.prediction import Target
+from conjugant.regression.prediction import COLUMNS, Target
 from conjugant.tables import Data
 
 if TYPE_CHECKING:
@@ -134,7 +134,7 @@ class Selection(Inference):
         ends = SpikeAndSlab(self._included, getattr(each, "slab", each), 0.0).interval(level)
         values = np.array([self._moments.mean, np.sqrt(self._moments.variance), *ends])
         values[:, np.isnan(projection.location[:, 0])] = np.nan
-        columns = dict(zip(("mean", "sd", "lower", "upper"), values, strict=True))
+        columns = dict(zip(COLUMNS, values, strict=True))
         index = pd.Index(self._whole.names, name="coefficient")
         return pd.DataFrame({**columns, "prob_included": self._included}, index=index)
 

@@ -22,7 +22,7 @@ from conjugant.regression.groups.prediction import ConjugatePredictor, MixturePr
 from conjugant.regression.groups.statistics import GroupStatistics
 from conjugant.regression.groups.unknowns import SeparateCoefficients
 from conjugant.regression.posterior import Posterior
-from conjugant.regression.prediction import Target
+from conjugant.regression.prediction import COLUMNS, Target
 from conjugant.regression.solve import CONJUGATE, solve
 from conjugant.regression.unknowns import noise_name
 from conjugant.storage import Record
@@ -31,7 +31,7 @@ from conjugant.tables import Data
 if TYPE_CHECKING:
     import pandas as pd
 
-_COLUMNS = ("mean", "sd", "lower", "upper", "prob_positive")
+_COLUMNS = (*COLUMNS, "prob_positive")
 
 
 class GroupedFit(FitByGroup):
