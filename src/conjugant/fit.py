@@ -207,7 +207,7 @@ class Fit(Inference):
         shape = draw_count(4 if chains is None else chains), draw_count(1000 if draws is None else draws)
         if not all(shape):
             raise InputError("draws and chains must each be at least 1.")
-        trace = self._trace(data, draw_count(shape[0] * shape[1], len(self.summary())), generator_from(rng))
+        trace = self._trace(data, draw_count(shape[0] * shape[1]), generator_from(rng))
         if trace.chains and (draws or chains):
             raise InputError("This fit has its sampler's own chains. Set draws and chains when fitting.")
         return as_arviz(trace, trace.chains or shape[0])

@@ -20,6 +20,7 @@ from conjugant.export import (
     rest_sentence,
     span_text,
 )
+from conjugant.fit import draw_count
 from conjugant.linalg import log_determinant
 from conjugant.normal.conditionals import Block, Conditionals
 from conjugant.normal.draws import Draws
@@ -96,7 +97,7 @@ def trace(fit: "NormalFit", data: Any, count: int, generator: np.random.Generato
         draws, chains = posterior.draws.flat(), posterior.chains
     else:
         check_likelihood_size(count, width**2)
-        draws = posterior.draw(count, generator, np.arange(width))
+        draws = posterior.draw(draw_count(count, width), generator, np.arange(width))
     means, sds, correlations = np.split(draws.quantities().T, [width, 2 * width], axis=1)
     first, second = np.triu_indices(width, 1)
     kept = posterior.has_correlation[first, second]

@@ -4,10 +4,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from conjugant import limits
 from conjugant.arrays import Floats, Integers
 from conjugant.errors import DataError, counted
 from conjugant.export import MOST_SENTENCES, Account, Check, Quantity, Trace
+from conjugant.fit import draw_count
 from conjugant.printing import Description, to_precision
 from conjugant.regression.export.accounts import coefficient_sentences, regress_call
 from conjugant.regression.export.traces import Rows, complete_rows, observations
@@ -87,7 +87,7 @@ def _by_group(fit: "FitByGroup", coefficients: Floats, noise: Floats) -> dict[st
 def trace_of_separate(fit: "GroupedFit", data: Any, draws: int, generator: np.random.Generator) -> Trace:
     """`coefficients` and `noise_sd` by group."""
     width = len(fit.names)
-    limits.enforce(draws * len(fit) * (width + 1), limits.DRAW_CELLS, "The size of the draws", "Pass fewer.")
+    draw_count(draws, len(fit) * (width + 1))
     rows, features, groups = _located_rows(fit, data, draws)
     coefficients, noise = np.full((draws, len(fit), width), np.nan), np.full((draws, len(fit)), np.nan)
     means, known_noise = np.full((draws, len(groups)), np.nan), False

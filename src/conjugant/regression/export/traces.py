@@ -11,6 +11,7 @@ from conjugant.design import clean_batches, evaluate_batch, rows_at_once
 from conjugant.design.variables import numbers
 from conjugant.errors import DataError, UndefinedError
 from conjugant.export import Observations, Quantity, Trace, check_likelihood_size
+from conjugant.fit import draw_count
 from conjugant.parallel import in_threads, spans
 from conjugant.regression.matrices import as_table
 from conjugant.tables import Batch, Kind
@@ -93,6 +94,7 @@ def observations(fit: Any, rows: Sequence[Rows], means: Floats, noise: Floats) -
 def trace(fits: "Sequence[RegressionFit]", data: Any, draws: int, generator: np.random.Generator) -> Trace:
     """`coefficients` and `noise_sd`, with each draw from any of the `fits`, which share a design."""
     first, width = fits[0], len(fits[0].names)
+    draw_count(draws, width)
     rows = [] if data is None else list(complete_rows(first, data, draws))
     # Drawing each row's mean with the coefficients keeps it identified where they are not.
     combinations = np.vstack([np.eye(width), *(each.features for each in rows)])
