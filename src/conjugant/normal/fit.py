@@ -19,7 +19,7 @@ from conjugant.normal.description import describe, gaps
 from conjugant.normal.export import account, trace
 from conjugant.normal.filling import Bounds, fill, limits_of
 from conjugant.normal.gibbs import SampledPosterior
-from conjugant.normal.imputations import Imputations, completed_frames, imputations_of
+from conjugant.normal.imputations import Imputations, completed_frames
 from conjugant.normal.posterior import Posterior, Target, solve
 from conjugant.normal.reading import Table, as_source, read_table
 from conjugant.normal.statistics import Patterns, gather
@@ -169,7 +169,7 @@ class NormalFit(SampledFit):
 
         `bounds` maps columns to (lower, upper), with None for an open end, and limits the filled cells.
         """
-        return imputations_of(*self._filled(data, m, bounds, rng))
+        return Imputations(self.completed(data, m, bounds=bounds, rng=rng))
 
     def completed(
         self, data: Data, m: int, *, bounds: Bounds = None, rng: Seed = None, as_text: bool = False

@@ -16,7 +16,6 @@ from conjugant.tables import (
     ROW_COLUMN,
     UNTYPED,
     mark_copies,
-    watch_fills,
     write_table,
 )
 
@@ -82,17 +81,6 @@ def numbered(frames: "Iterable[pd.DataFrame]") -> "Iterator[pd.DataFrame]":
         long.insert(0, ROW_COLUMN, np.arange(1, len(frame) + 1))
         long.insert(0, COPY_COLUMN, number)
         yield long
-
-
-def imputations_of(table: Table, filled: Floats) -> Imputations:
-    """The completed frames, which fits will know for copies even where they lose their mark."""
-    made, sample = (
-        Imputations(completed_frames(table, filled)),
-        slice(None, None, filled.shape[1] // 50_000 + 1),
-    )
-    columns, cells = table.holes[1][sample], filled[:, sample]
-    watch_fills(made[0], {table.names[each]: cells[:, columns == each] for each in np.unique(columns)})
-    return made
 
 
 def completed_frames(table: Table, filled: Floats, as_text: bool = False) -> "Iterator[pd.DataFrame]":
