@@ -243,3 +243,16 @@ class TestGrouped(GroupContract):
 
     def fit(self, data):
         return cj.regress("y ~ x", data, by="store")
+
+
+@pytest.mark.parametrize("pool", [False, True])
+def test_groups_whose_joined_labels_are_alike_have_different_names(pool):
+    pairs = [("p", "q, r"), ("p, q", "r"), ("'p'", "'q, r'"), ("s", "t, u")]
+    data = pd.DataFrame(pairs * 20, columns=["a", "b"])
+    data["y"] = np.tile([0, 10, 20, 30], 20) + np.random.default_rng(0).normal(size=80)
+    fit = cj.regress("y ~ 1", data, by=["a", "b"], pool=pool, rng=0)
+    names = ["'p', 'q, r'", "'p, q', 'r'", "\"'p'\", \"'q, r'\"", "s, t, u"]
+    means = [fit.estimate(f"Intercept[{name}]").mean() for name in names]
+    assert means == pytest.approx([0, 10, 20, 30], abs=0.7)
+    with pytest.raises(cj.FormulaError, match=r"Intercept\['p"):
+        fit.estimate("Intercept[p, q, r]")

@@ -11,6 +11,7 @@ import numpy as np
 from conjugant.arrays import Integers
 from conjugant.design.encoding import occupied
 from conjugant.errors import InputError, listing, unknown_name
+from conjugant.naming import distinct_names
 from conjugant.tables import Batch, Kind, Labels, number_labels, open_source, sorted_levels
 
 if TYPE_CHECKING:
@@ -58,8 +59,8 @@ class Groups:
 
     @cached_property
     def names(self) -> list[str]:
-        """Each group as text."""
-        return list(map(", ".join, self.keys))
+        """Each group as text that no other group has."""
+        return distinct_names(self.keys)
 
     @cached_property
     def _levels(self) -> "list[tuple[pd.Index[Any], Integers]]":
