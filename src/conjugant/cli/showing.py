@@ -128,7 +128,12 @@ class Showing(Output):
             ]
         if self.estimate:
             data["estimates"] = [
-                {"name": each, **found.summary(self.level), "mcse": getattr(found, "mcse", 0.0)}
+                {
+                    "name": each,
+                    "median": found.median(),
+                    **found.summary(self.level),
+                    "mcse": getattr(found, "mcse", 0.0),
+                }
                 for each in self.estimate
                 for found in [fit.estimate(each, rng=self.seed)]
             ]

@@ -10,13 +10,13 @@ from conjugant.design.bases import BASES
 from conjugant.design.cleaning import clean_batches
 from conjugant.design.formula import Formula, expand
 from conjugant.design.model import Design
-from conjugant.design.variables import STANDARDISERS, Variable, numbers, options_of
+from conjugant.design.variables import STANDARDISERS, WITH_OPTIONS, Variable, numbers, options_of
 from conjugant.design.weighting import Weighting
 from conjugant.errors import DataError, FormulaError
 from conjugant.expressions import Call, Constant, Name, Node, names_in, rewrite, unparse, walk
 from conjugant.expressions.tree import LIST
 from conjugant.statistics import Moments, Rows, reduce_rows
-from conjugant.tables import Kind, Source
+from conjugant.tables import Kind, Source, parse_date
 
 _ROWS_AT_ONCE = 2**22
 _PI = (Name("pi"), Name("np.pi"), Name("math.pi"))
@@ -28,10 +28,12 @@ def design_for(text: str, source: Source, weighting: Weighting, by: Sequence[str
     `by` are the columns that name a row's group.
     """
     taken = {*weighting.columns, *(source.names[source.position(name)] for name in by)}
-    formula = expand(text, [name for name in source.default_names if name not in taken])
+    formula = expand(text, source.default_names, sorted(taken))
     written = list(dict.fromkeys([formula.response, *(node for term in formula.terms for node in term)]))
     nodes = [_with_pi(node, source) for node in written]
     kinds = _kinds(nodes, source)
+    if "date" in kinds.values():
+        nodes = [rewrite(node, partial(_with_dates, kinds)) for node in nodes]
     for node in nodes:
         Variable.of(node, kinds)  # Refuses a mistake before any pass over the data.
     _check_response(formula, Variable.of(nodes[0], kinds))
@@ -55,6 +57,24 @@ def _with_pi(node: Node, source: Source) -> Node:
     if isinstance(node, Name) or "pi" in source.names:
         return node
     return rewrite(node, lambda each: Constant(math.pi) if each in _PI else each)
+
+
+def _with_dates(kinds: dict[str, Kind], node: Node) -> Node:
+    """An operation on dates, with each quoted text in it as a date too: in days, as the columns are."""
+    if not isinstance(node, Call) or node.function in WITH_OPTIONS:
+        return node
+    if {kinds[name] for name in names_in(node)} & {"date", "text"} != {"date"}:
+        return node
+
+    def in_days(part: Node) -> Node:
+        match part:
+            case Constant(str() as text):
+                return Constant(parse_date(text))
+            case Call("-", (inner,)):
+                return Call("-", (in_days(inner),))
+        return part
+
+    return Call(node.function, tuple(map(in_days, node.arguments)), node.keywords)
 
 
 def _kinds(nodes: list[Node], source: Source) -> dict[str, Kind]:

@@ -12,8 +12,9 @@ from functools import lru_cache
 from typing import Any
 
 from conjugant import limits
+from conjugant.design.variables import WITH_OPTIONS
 from conjugant.errors import FormulaError, InputError, unknown_name
-from conjugant.expressions import Name, Node, names_in, parse, unparse
+from conjugant.expressions import Name, Node, names_in, parse, refuse_misread_formula, unparse
 from conjugant.tables import name_key
 
 # formulaic copies a sum's terms at every +, so a long sum is bracketed by the hundred.
@@ -29,14 +30,15 @@ class Formula:
     intercept: bool
 
 
-def expand(text: str, columns: Collection[str]) -> Formula:
-    """The terms of `text`, where `.` stands for those of `columns` that the response does not use."""
+def expand(text: str, columns: Collection[str], taken: Collection[str] = ()) -> Formula:
+    """The terms of `text`. `.` stands for the `columns` that are neither in the response nor `taken`."""
     if not isinstance(text, str):
         raise FormulaError(
             f"The formula comes first, as text such as 'y ~ x'; this is a {type(text).__name__}."
         )
     limits.enforce(len(text), limits.FORMULA_LENGTH, "The formula's length")
-    return _expand(text, tuple(columns) if "." in text else ())
+    refuse_misread_formula(text, columns, WITH_OPTIONS)
+    return _expand(text, tuple(columns), tuple(taken)) if "." in text else _expand(text, (), ())
 
 
 @contextmanager
@@ -55,7 +57,7 @@ def _reading(text: str) -> Iterator[None]:
 
 
 @lru_cache(maxsize=64)
-def _expand(text: str, columns: tuple[str, ...]) -> Formula:
+def _expand(text: str, columns: tuple[str, ...], taken: tuple[str, ...]) -> Formula:
     from formulaic.parser import DefaultFormulaParser
 
     with _reading(text):
@@ -74,7 +76,7 @@ def _expand(text: str, columns: tuple[str, ...]) -> Formula:
             raise FormulaError("The formula has nothing after ~. For the mean alone, write 'y ~ 1'.")
 
         masks = {word: "" for word in right if not isinstance(word, str)}
-        others = _dot_columns(response, list(masks), columns) if "." in right else []
+        others = _dot_columns(response, list(masks), columns, taken) if "." in right else []
         masks = {node: f"v{index}" for index, node in enumerate(masks | dict.fromkeys(others, ""))}
         masked = " ".join(word if isinstance(word, str) else masks[word] for word in right)
         masked = _LONG_SUM.sub(r"\1 + ( \2 ) + ", masked)
@@ -116,11 +118,14 @@ def _words(text: str) -> list[str | Node]:
         elif kind == "operator" and word.startswith("~"):
             words += ["~", word[1:]] if word[1:] else ["~"]
         else:
-            words.append(word)
+            # 0.0 and 1.0 are how to write the intercept where a column is called 0 or 1.
+            words.append(re.sub(r"^([01])\.0+$", r"\1", word))
     return words
 
 
-def _dot_columns(response: Node, written: list[Node], columns: tuple[str, ...]) -> list[Node]:
+def _dot_columns(
+    response: Node, written: list[Node], columns: tuple[str, ...], taken: tuple[str, ...]
+) -> list[Node]:
     """What `.` stands for, spelled as the formula spells it where the reader takes the two for one."""
     typed = [name for node in (response, *written) for name in names_in(node) if name not in columns]
     spelling = {name_key(name): name for name in typed}
@@ -129,7 +134,12 @@ def _dot_columns(response: Node, written: list[Node], columns: tuple[str, ...]) 
         # `. - typo` must not leave the column in.
         if isinstance(node, Name) and node.name not in names and not node.name.startswith("Unnamed"):
             raise FormulaError(unknown_name("column", node.name, columns))
-    return [Name(name) for name in names if name not in names_in(response)]
+    left_out = {
+        *names_in(response),
+        *taken,
+        *(name for name, column in zip(names, columns, strict=True) if column in taken),
+    }
+    return [Name(name) for name in names if name not in left_out]
 
 
 def _check_size(tree: Any, dot_terms: int) -> None:

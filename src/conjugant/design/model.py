@@ -1,7 +1,7 @@
 """The frozen mapping from named columns to features."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Self, get_args
@@ -10,7 +10,7 @@ from conjugant import limits
 from conjugant.design.structure import Crossing, Piece, crossings_of, pieces_of
 from conjugant.design.variables import Variable
 from conjugant.errors import MergeError
-from conjugant.expressions import Name, names_in, parse, unparse
+from conjugant.expressions import Name, Node, names_in, parse, unparse
 from conjugant.tables import Kind
 
 
@@ -71,6 +71,28 @@ class Design:
     def term_name(self, term: int) -> str:
         """A term as a formula would write it."""
         return ":".join(self.variables[index].name for index in self.terms[term])
+
+    def coefficient_name(self, parts: Sequence[tuple[Node, Sequence[str]]]) -> str | None:
+        """The name of a coefficient that was typed in any order and spelling, or None if there is none.
+
+        Each part is a variable, with the texts in square brackets after it. Those that follow the last
+        part's level or number name a group, and stay at the end.
+        """
+        marks, group = {}, ""
+        for node, texts in parts:
+            matches = [index for index, each in enumerate(self.variables) if each.is_typed_as(node)]
+            if len(matches) != 1 or group:
+                return None
+            variable = self.variables[matches[0]]
+            own = 1 if variable.factor or variable.basis else 0
+            marks[matches[0]] = "".join(f"[{text}]" for text in texts[:own])
+            group = "".join(f"[{text}]" for text in texts[own:])
+        for piece in self.pieces:
+            if len(piece.variables) == len(parts) and set(piece.variables) == set(marks):
+                return (
+                    ":".join(self.variables[index].name + marks[index] for index in piece.variables) + group
+                )
+        return None
 
     def require_same(self, other: "Design") -> None:
         """Refuse to merge statistics whose columns mean different things."""

@@ -3,8 +3,9 @@
 import inspect
 import math
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, Self, TypeVar
 
 import numpy as np
@@ -21,6 +22,7 @@ from conjugant.expressions import (
     constant_of,
     evaluate,
     names_in,
+    parse,
     rewrite,
     unparse,
     walk,
@@ -72,6 +74,7 @@ class Factor:
 
 
 STANDARDISERS: dict[str, type[Center]] = {"center": Center, "scale": Scale}
+WITH_OPTIONS: dict[str, Callable[..., Any]] = {"C": Factor, **STANDARDISERS, **BASES}
 
 
 def _label(value: Any) -> str:
@@ -135,12 +138,43 @@ class Variable:
         """The number of features of a variable that is not a factor."""
         return self.basis.size if self.basis else 1
 
+    def is_typed_as(self, node: Node) -> bool:
+        """Whether `node` is a way to write this variable. A factor may go by its column, with no options."""
+        if self.factor and node in (self.argument, Call("C", (self.argument,))):
+            return True
+        return _meaning(node) == self._written_meaning
+
+    @cached_property
+    def _written_meaning(self) -> Node:
+        return self.node if isinstance(self.node, Name) else _meaning(parse(self.name))
+
     def labels(self, batch: Batch, kinds: Mapping[str, Kind]) -> Labels:
         """A factor's level in each row."""
         if not isinstance(self.argument, Name):
             return number_labels(numbers(self.argument, batch), "number")
         column = batch.columns[self.argument.name]
         return column if isinstance(column, Labels) else number_labels(column, kinds[self.argument.name])
+
+
+def _meaning(node: Node) -> Node:
+    """One tree for the ways to write a variable: with sums and products in any order, and options by name."""
+
+    def plain(part: Node) -> Node:
+        match part:
+            case Name("np.pi" | "math.pi"):
+                return Name("pi")
+            case Call("I", (inner,)):
+                return inner
+            case Call("+" | "*" | "min" | "max" as function, arguments):
+                return Call(function, tuple(sorted(arguments, key=unparse)))
+            case Call(function, (argument, *_)) if function in WITH_OPTIONS:
+                with suppress(FormulaError):
+                    return Call(
+                        function, (argument, Constant(repr(options_of(part, WITH_OPTIONS[function]))))
+                    )
+        return part
+
+    return rewrite(node, plain)
 
 
 def _level_test(node: Node, kinds: Mapping[str, Kind] | None = None) -> tuple[str, str, bool] | None:

@@ -83,8 +83,10 @@ class CleanRows:
 
 
 def as_numbers(name: str, values: Any) -> Floats:
-    """One float a row, from whatever array-like the user gave."""
+    """One float a row, from whatever array-like the user gave. A masked value is missing."""
     try:
+        if isinstance(values, np.ma.MaskedArray):
+            values = np.ma.filled(values.astype(float), np.nan)
         array = np.asarray(values, dtype=float)
     except (TypeError, ValueError):
         array = np.empty(())

@@ -57,6 +57,12 @@ class Simulated(Distribution):
         wanted = draw_shape(size, shape)
         return self.draws[generator.integers(len(self.draws), size=wanted[: len(wanted) - len(shape)])]
 
+    def __repr__(self) -> str:
+        if self.draws.ndim > 1:
+            return super().__repr__()
+        lower, upper = self.interval()
+        return f"<Simulated: median {self.median():.6g}, 95% from {lower:.6g} to {upper:.6g}>"
+
 
 class SimulatedArray(Simulated):
     """An array (k,) of distributions, known through joint `draws` (n, k)."""

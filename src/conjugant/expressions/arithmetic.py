@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from conjugant.errors import FormulaError, unknown_name
-from conjugant.expressions.tree import LIST, Call, Constant, Name, Node, names_in, unparse
+from conjugant.expressions.tree import COMPARISONS, LIST, Call, Constant, Name, Node, names_in, unparse
 
 FUNCTIONS: dict[str, np.ufunc] = {
     "I": np.positive,
@@ -52,11 +52,27 @@ def apply(call: Call, arguments: Sequence[Any]) -> Any:
     if call.keywords or min(len(arguments), 2) != function.nin:
         wanted = "one value" if function.nin == 1 else "two or more values"
         raise FormulaError(f"{call.function}() takes {wanted} and no options, unlike {unparse(call)}.")
+    if call.function in COMPARISONS:
+        (left, right), (left_node, right_node) = arguments, call.arguments
+        arguments = [_as_typed(left, right_node), _as_typed(right, left_node)]
     with np.errstate(all="ignore"):
         result = function(arguments[0]) if function.nin == 1 else reduce(function, arguments)
     if result.dtype == bool:
         return np.where(reduce(np.logical_or, map(np.isnan, arguments)), np.nan, result)
     return result
+
+
+def _as_typed(values: Any, bound: Node) -> Any:
+    """`values`, with a literal `bound` in place of its rounding to single precision.
+
+    A float32 column's 0.2 is 0.20000000298 once it is widened, and must not count as more than 0.2.
+    """
+    number = bound.value if isinstance(bound, Constant) else None
+    if not isinstance(number, float) or number.is_integer():
+        return values
+    rounded = float(np.float32(number))
+    # With more digits, or as a whole number, the rounding could well be a value in its own right.
+    return np.where(values == rounded, number, values) if float(f"{rounded:.6g}") == number else values
 
 
 def evaluate(node: Node, lookup: Callable[[Node], Any]) -> Any:

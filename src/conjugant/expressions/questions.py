@@ -9,8 +9,18 @@ import numpy as np
 from conjugant.distributions import Distribution, Probability, Simulated
 from conjugant.errors import FormulaError, unknown_name
 from conjugant.expressions.arithmetic import linear_form
-from conjugant.expressions.syntax import parse
-from conjugant.expressions.tree import COMPARISONS, Call, Constant, Node, names_in, unparse, walk
+from conjugant.expressions.syntax import TermFinder, parse
+from conjugant.expressions.tree import (
+    COMPARISONS,
+    Call,
+    Constant,
+    Name,
+    Node,
+    names_in,
+    rewrite,
+    unparse,
+    walk,
+)
 from conjugant.randomness import Seed, generator_from
 
 DRAWS = 100_000
@@ -22,6 +32,8 @@ class Unknowns(ABC):
     # What messages call one of them.
     noun: str
     names: Collection[str]
+    # In a regression, what knows the other spellings of its terms.
+    find_term: TermFinder | None = None
 
     @abstractmethod
     def exact(self, node: Node) -> Distribution | None:
@@ -33,11 +45,21 @@ class Unknowns(ABC):
 
     def parse(self, text: str) -> Node:
         """The tree of `text`, all of whose names are known."""
-        node = parse(text, self.names)
+        node = rewrite(parse(text, self.names, self.find_term), self._as_term)
         for name in names_in(node):
             if name not in self.names:
                 raise FormulaError(unknown_name(self.noun, name, self.names))
         return node
+
+    def _as_term(self, node: Node) -> Node:
+        """`sd(b:a)` as the name `sd(a:b)`. `I(...)` always means a term, so it is never computed."""
+        if self.find_term is None or not isinstance(node, Call):
+            return node
+        if node.function == "I":
+            raise FormulaError(unknown_name(self.noun, unparse(node), self.names))
+        inner = [argument.name for argument in node.arguments if isinstance(argument, Name)]
+        name = f"{node.function}({', '.join(inner)})"
+        return Name(name) if len(inner) == len(node.arguments) and name in self.names else node
 
     def estimate(self, text: str, rng: Seed = None) -> Distribution:
         """The distribution of a quantity."""

@@ -2,12 +2,14 @@
 
 import math
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from functools import reduce
 from itertools import pairwise
-from typing import NoReturn
+from typing import NoReturn, TypeAlias
 
 from conjugant import limits
 from conjugant.errors import FormulaError
+from conjugant.expressions.misreading import Token, refuse_misreading
 from conjugant.expressions.tree import (
     BINDING,
     COMPARISONS,
@@ -20,15 +22,26 @@ from conjugant.expressions.tree import (
     Node,
 )
 
+# From each variable of a term, with the texts in square brackets after it, to the name that they stand for.
+TermFinder: TypeAlias = Callable[[Sequence[tuple[Node, Sequence[str]]]], str | None]
+
 _WORD = rf"{PLAIN_NAME}(?:\[[^\]]{{0,1000}}+\])?"
+_WORDS = rf"{_WORD}(?::{_WORD})*"
 _ESCAPE = r"""\\(?:[\\'"nrt]|x[0-9a-fA-F]{2}|(?:u|U000[0-9a-fA-F]|U0010)[0-9a-fA-F]{4})"""
 _TOKEN = (
     r"`(?P<quoted>(?:[^`]|``)*)`"
     rf"""|(?P<text>'(?:[^'\\]|{_ESCAPE})*'|"(?:[^"\\]|{_ESCAPE})*")"""
     r"|(?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?%?)"
-    rf"|(?P<word>{_WORD}(?::{_WORD})*)"
+    rf"|(?P<word>{_WORDS})"
     r"|(?P<sign>\*\*|&&|\|\||[<>=!]=|[-+*/^&|<>=≤≥−()\[\],])|(?P<stray>\S)"
 )
+_QUOTED = r"`(?:[^`]|``)*+`"
+_INSIDE = rf"""[^()`'"]|{_QUOTED}|'[^']*+'|"[^"]*+\""""
+# Round brackets with all that they hold, to a depth that no term reaches.
+_BRACKETS = reduce(lambda inner, _: rf"\((?:{_INSIDE}|{inner})*+\)", range(8), r"\(\)")
+_MARK = r"\[((?:[^\]]|\](?=\])){0,1000}+)\]"
+_PART = rf"({_QUOTED}|{PLAIN_NAME}(?:\s*{_BRACKETS})?)((?:{_MARK})*+)"
+_TERM = rf"{_PART}(?:\s*:\s*{_PART}){{0,50}}"
 _SPELLINGS = {"^": "**", "&": "and", "&&": "and", "|": "or", "||": "or", "≤": "<=", "≥": ">=", "−": "-"}
 _TRUTH = {"True": True, "TRUE": True, "False": False, "FALSE": False}
 # A known name that is read whole. One like `a-b` or `2` would be arithmetic too, so it needs its backticks.
@@ -37,12 +50,18 @@ _IGNORED = "'\" \t\r\n\u00a0"
 _INFIX = {**{sign: binding for sign, binding in BINDING.items() if sign != "not"}, "-": BINDING["+"]}
 
 
-def parse(text: str, known: Iterable[str] = ()) -> Node:
-    """The tree of `text`. Names in `known`, such as `spline(x, 6)[1]`, are recognised without backticks."""
+def parse(text: str, known: Iterable[str] = (), find_term: TermFinder | None = None) -> Node:
+    """The tree of `text`. Names in `known`, such as `spline(x, 6)[1]`, are recognised without backticks.
+
+    One that would be arithmetic too, such as `a-b` or `0`, is refused without them.
+    """
     if not isinstance(text, str):
         raise FormulaError(f"An expression must be text, not {type(text).__name__}.")
     limits.enforce(len(text), limits.FORMULA_LENGTH, "The expression's length")
-    parser = _Parser(text, known)
+    possible = _possible(text, known)
+    tokens = list(_tokens(text, possible, find_term))
+    refuse_misreading(text, tokens, possible)
+    parser = _Parser(text, tokens)
     tree = parser.expression(0, 0)
     parser.expect("")
     _check_size(tree)
@@ -70,39 +89,69 @@ def _unreadable(text: str) -> NoReturn:
     )
 
 
-def _tokens(text: str, known: Iterable[str]) -> Iterator[str | Node]:
-    """Signs as text; names and constants as trees."""
+def _possible(text: str, names: Iterable[str]) -> dict[str, None]:
+    """Those of `names` that the text may spell, give or take spaces and the kind of quotes."""
     # There may be a million names, so most are ruled out by a character that the text lacks.
-    compact, possible = _compact(text), filter({*text, *_IGNORED}.issuperset, known)
-    odd = sorted(
-        (name for name in possible if _compact(name) in compact and _ODD_NAME.fullmatch(name)),
-        key=lambda name: (-len(name), name not in text),
-    )
+    compact, possible = _compact(text), filter({*text, *_IGNORED}.issuperset, names)
+    return {name: None for name in possible if _compact(name) in compact}
+
+
+def _value(match: re.Match[str]) -> str | Node:
+    """A sign as text, and a name or a constant as a tree. What is neither stays as it was written."""
+    kind, token = match.lastgroup, match[0]
+    if kind == "word":
+        return Constant(_TRUTH[token]) if token in _TRUTH else token if token in WORDS else Name(token)
+    if kind == "number" and math.isfinite(number := float(token.removesuffix("%"))):
+        return Constant(number / 100 if token.endswith("%") else number)
+    if kind == "text":
+        return Constant(token[1:-1].encode("latin-1", "backslashreplace").decode("unicode_escape"))
+    if kind == "quoted":
+        return Name(match["quoted"].replace("``", "`"))
+    return _SPELLINGS.get(token, token)
+
+
+def _tokens(text: str, known: Collection[str], find_term: TermFinder | None) -> Iterator[Token]:
+    """A known name is taken whole; failing that, so is a term that is spelled in some other way."""
+    odd = sorted(filter(_ODD_NAME.fullmatch, known), key=lambda name: (-len(name), name not in text))
     patterns = (r"\s*".join(map(re.escape, name.split())).replace("'", "['\"]") for name in odd)
-    whole = "".join(rf"(?P<known{index}>{each})(?![\w\[:])|" for index, each in enumerate(patterns))
-    for match in re.finditer(whole + _TOKEN, text):
-        kind, token = match.lastgroup or "", match[0]
-        if kind == "sign":
-            yield _SPELLINGS.get(token, token)
-        elif kind == "word":
-            yield Constant(_TRUTH[token]) if token in _TRUTH else token if token in WORDS else Name(token)
-        elif kind == "number" and math.isfinite(number := float(token.removesuffix("%"))):
-            yield Constant(number / 100 if token.endswith("%") else number)
-        elif kind == "text":
-            yield Constant(token[1:-1].encode("latin-1", "backslashreplace").decode("unicode_escape"))
-        elif kind == "quoted":
-            yield Name(match["quoted"].replace("``", "`"))
-        elif kind.startswith("known"):
-            yield Name(odd[int(kind.removeprefix("known"))])
-        else:
-            _unreadable(text)
+    whole = "".join(rf"(?P<known{index}>{each})(?![\w\[]|\s*:)|" for index, each in enumerate(patterns))
+    pattern, end = re.compile(whole + _TOKEN), 0
+    while match := pattern.search(text, end):
+        kind, value, end = match.lastgroup or "", _value(match), match.end()
+        if kind.startswith("known"):
+            value = Name(odd[int(kind.removeprefix("known"))])
+        elif find_term and isinstance(value, Name):
+            term = re.compile(_TERM).match(text, match.start())
+            if term and (term.end() > end or kind == "word"):
+                if term[0] not in known and (name := _term_name(term[0], find_term)):
+                    value, end = Name(name), term.end()
+            elif value.name not in known and re.fullmatch(_TERM, value.name):
+                value = Name(_term_name(value.name, find_term) or value.name)
+        yield Token(match.start(), end, value)
+
+
+def _term_name(text: str, find_term: TermFinder) -> str | None:
+    try:
+        parts = [(parse(part[1]), re.findall(_MARK, part[2])) for part in re.finditer(_PART, text)]
+    except FormulaError:
+        return None
+    return find_term(parts)
+
+
+def refuse_misread_formula(text: str, columns: Iterable[str], with_options: Collection[str]) -> None:
+    """Refuse a formula that spells a column's name, where that would be read as several terms or a number."""
+    possible = _possible(text, columns)
+    if not all(map(str.isidentifier, possible)):
+        matches = re.finditer(_TOKEN.replace(_WORDS, PLAIN_NAME), text)
+        tokens = [Token(*match.span(), _value(match)) for match in matches]
+        refuse_misreading(text, tokens, possible, with_options)
 
 
 class _Parser:
     """Precedence climbing. `depth` counts the brackets, signs and powers that are open."""
 
-    def __init__(self, text: str, known: Iterable[str]) -> None:
-        self.text, self.tokens = text, _tokens(text, known)
+    def __init__(self, text: str, tokens: Iterable[Token]) -> None:
+        self.text, self.tokens = text, (token.value for token in tokens)
         self.next = next(self.tokens, "")
 
     def take(self) -> str | Node:

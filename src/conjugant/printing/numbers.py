@@ -2,7 +2,7 @@
 
 import math
 
-from conjugant.distributions import Distribution
+from conjugant.distributions import Distribution, Simulated
 
 
 def to_precision(value: float, uncertainty: float) -> str:
@@ -27,12 +27,16 @@ def probability_text(value: float) -> str:
 
 
 def estimate_text(distribution: Distribution, level: float) -> str:
-    """`12.3 (95% interval 11.1 to 13.6)`: the mean, or the median where the mean is not finite."""
+    """`12.3 (95% interval 11.1 to 13.6)`: the mean, or the median where the mean would mislead.
+
+    Draws cannot show whether a mean exists, and for a ratio or an exponential it often does not.
+    """
     lower, upper = map(float, distribution.interval(level))
     centre, prefix = float(distribution.mean()), ""
     if math.isnan(lower):
         return "not identified" if math.isnan(centre) else f"{to_precision(centre, 0)} (no interval)"
-    if not math.isfinite(centre):
+    typical = math.isfinite(centre) and (lower <= centre <= upper or lower == upper)
+    if not typical or isinstance(distribution, Simulated):
         centre, prefix = float(distribution.median()), "median "
     width = min(upper - centre, centre - lower) if lower < centre < upper else upper - lower
     middle, low, high = (to_precision(each, width) for each in (centre, lower, upper))

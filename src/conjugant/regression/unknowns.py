@@ -31,6 +31,7 @@ class Coefficients(Unknowns):
         self._posterior, self._noise = posterior, noise_name(layout.names)
         self._positions = {name: position for position, name in enumerate(layout.names)}
         self.names = dict.fromkeys([*layout.names, *layout.reference_levels(), self._noise])
+        self.find_term = layout.design.coefficient_name
 
     def _linear(self, node: Node) -> Linear | None:
         form = linear_form(node)

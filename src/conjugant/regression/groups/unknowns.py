@@ -27,6 +27,7 @@ class ByGroup(Unknowns):
     def __init__(self, fit: "FitByGroup", others: Sequence[str] = ()) -> None:
         self._groups, self._others = fit.labels.names, others
         self._own = [*fit.names, noise_name(fit.names)]
+        self.find_term = fit.design.coefficient_name
         self.places: dict[str, tuple[int, str]] = {}
 
     def parse(self, text: str) -> Node:
@@ -39,7 +40,7 @@ class ByGroup(Unknowns):
             for name in self._own
         }
         self.names = dict.fromkeys([*self._others, *self.places])
-        for name in names_in(parse(text, [*self.names, *self._own])):
+        for name in names_in(parse(text, [*self.names, *self._own], self.find_term)):
             if name in self._own and name not in self.names and self._groups:
                 raise FormulaError(
                     f"Each group has its own {name}. Name one, as in {name}[{self._groups[0]}]."

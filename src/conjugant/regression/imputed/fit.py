@@ -223,6 +223,7 @@ class _Coefficients(Unknowns):
 
     def __init__(self, parts: Sequence[Unknowns], noise: str, pooling: Callable[..., Pooled]) -> None:
         self._parts, self._noise, self._pool, self.names = parts, noise, pooling, parts[0].names
+        self.find_term = parts[0].find_term
 
     def exact(self, node: Node) -> Distribution | None:
         if (form := linear_form(node)) is None or self._noise in form.weights:
