@@ -3,7 +3,6 @@
 import os
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field
 from functools import partial
 from numbers import Integral
 from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar
@@ -13,84 +12,21 @@ import numpy as np
 from conjugant import limits, storage
 from conjugant.distributions import Distribution, Probability
 from conjugant.distributions.sampling import Sampling
-from conjugant.errors import InputError, MergeError, UndefinedError, counted, listing, warn
+from conjugant.errors import InputError, MergeError, UndefinedError
 from conjugant.export import Quantity, Trace, as_arviz
 from conjugant.expressions import Unknowns
 from conjugant.printing import estimate_text
 from conjugant.priors import Prior
+from conjugant.provenance import Provenance as Provenance
 from conjugant.randomness import Seed, generator_from
 from conjugant.result import Questions, Result
-from conjugant.tables import NO_HABITS, Data, Habits, Source, open_source
-from conjugant.tables.completed import refuse_copies
+from conjugant.tables import Data, Source, open_source
+from conjugant.tables.grown import HeldFiles
 
 if TYPE_CHECKING:
     import pandas as pd
 
 Summary = TypeVar("Summary")
-
-_AGAIN = "To count it again, pass again=True (--again on the command line)."
-_MOST_NOTES = 20
-
-
-@dataclass(frozen=True)
-class Provenance:
-    """Where a fit's rows came from, and what was left out.
-
-    `dropped` counts rows with missing cells, which lay in the `incomplete` columns. `files` maps each
-    file's content hash to its name. `notes` are what the reader had to say. `habits` are how the
-    data were read, which holds for the next data too.
-    """
-
-    dropped: float = 0.0
-    incomplete: tuple[str, ...] = ()
-    files: Mapping[str, str] = field(default_factory=dict)
-    notes: tuple[str, ...] = ()
-    habits: Habits = NO_HABITS
-
-    def read_from(self, source: Source, again: bool = False) -> "Provenance":
-        """With the files and notes of a source that has been read to its end, and whose rows each count."""
-        refuse_copies(source.holds_copies())
-        return self.of_files(source, again)
-
-    def of_files(self, source: Source, again: bool = False) -> "Provenance":
-        """As `read_from`, for a caller that keeps imputations of the same rows apart."""
-        if not again and (repeated := source.repeated()):
-            raise MergeError(f"The same data is given twice: {listing(repeated)}. {_AGAIN}")
-        read = Provenance(files=source.fingerprints(), notes=tuple(source.notes), habits=source.habits)
-        return self.merge(read, again)
-
-    def merge(self, other: "Provenance", again: bool = False) -> "Provenance":
-        """Of both sets of rows. A file that is in both is refused, unless `again`."""
-        if not again and (both := [name for digest, name in other.files.items() if digest in self.files]):
-            raise MergeError(f"The data in {listing(both)} is already in this fit. {_AGAIN}")
-        return Provenance(
-            self.dropped + other.dropped,
-            tuple(dict.fromkeys(self.incomplete + other.incomplete)),
-            {**other.files, **self.files},
-            tuple(dict.fromkeys(self.notes + other.notes))[:_MOST_NOTES],
-            self.habits.merge(other.habits),
-        )
-
-    def rows_text(self, used: float) -> str:
-        """The rows used and dropped, for the printed result."""
-        dropped = f", {self.dropped:,.12g} dropped (missing {listing(self.incomplete)})"
-        return f"{used:,.12g} used{dropped if self.dropped else ''}"
-
-    def warn_of_dropped(self) -> None:
-        """The one warning about rows with missing cells."""
-        if self.dropped:
-            warn(f"Dropped {counted(self.dropped, 'row')} with missing values in {listing(self.incomplete)}.")
-
-    def to_record(self) -> storage.Record:
-        """As plain data."""
-        return {**vars(self), "files": dict(self.files), "habits": self.habits.to_record()}
-
-    @classmethod
-    def from_record(cls, record: storage.Record) -> Self:
-        """The inverse of `to_record`."""
-        files = {digest: str(name) for digest, name in record["files"].items()}
-        incomplete, notes = (tuple(map(str, record[key])) for key in ("incomplete", "notes"))
-        return cls(float(record["dropped"]), incomplete, files, notes, Habits.from_record(record["habits"]))
 
 
 class Inference(Result):
@@ -146,7 +82,10 @@ class Fit(Inference):
 
     @abstractmethod
     def update(self, data: Any, *, again: bool = False) -> Self:
-        """The fit to the rows so far and these too. A file already in it is refused, unless `again`."""
+        """The fit to the rows so far and these too.
+
+        A file already in it is refused, and one that has grown gives only its new rows, unless `again`.
+        """
 
     @abstractmethod
     def to_record(self) -> storage.Record:
@@ -171,6 +110,13 @@ class Fit(Inference):
     def source_of(self, data: Data) -> Source:
         """More data for this fit, to be read as its own were."""
         return open_source(data, habits=self.provenance.habits)
+
+    def new_rows_of(self, data: Data, again: bool) -> Source:
+        """The source for an update. Unless `again`, a file that has grown gives only its new rows."""
+        source = self.source_of(data)
+        if self.provenance.files and not again:
+            source.resume(HeldFiles(self.provenance.files, self.provenance.stamps))
+        return source
 
     def merge(self, other: Self, *, again: bool = False) -> Self:
         """The fit to the rows of both. The prior counts once."""

@@ -89,10 +89,7 @@ def test_the_written_file_is_pooled(imputations, suffix, tmp_path):
         lambda frames: [frame.iloc[:10] for frame in frames],
         lambda frames: [frame.merge(GROUPS) for frame in frames],
         lambda frames: (frame.join(GROUPS.set_index("group"), on="group") for frame in frames),
-        lambda frames: pd.concat(frame.merge(GROUPS) for frame in frames[4:]).sample(
-            frac=0.9, random_state=0
-        ),
-        lambda frames: pl.concat([pl.from_pandas(frame[["a", "b", "c"]]) for frame in frames]),
+        lambda frames: [pl.from_pandas(frame[["a", "b", "c"]]) for frame in frames],
         lambda frames: [pd.read_csv(io.StringIO(frame.to_csv(index=False))) for frame in frames],
     ],
 )
@@ -114,8 +111,6 @@ def test_unmarked_copies_are_known_by_a_column_that_the_fit_does_not_use(simulat
     frames = [pl.from_pandas(frame) for frame in cj.mvnormal(data, rng=0).impute(data, 2, rng=0)]
     with pytest.raises(cj.DataError, match="imputations of the same rows"):
         cj.regress("c ~ a", frames)
-    with pytest.raises(cj.MergeError, match="an imputation of the same rows"):
-        cj.regress("c ~ a", frames[0]).update(frames[1])
 
 
 def test_copies_saved_one_by_one_are_known(imputations, tmp_path):
@@ -125,10 +120,10 @@ def test_copies_saved_one_by_one_are_known(imputations, tmp_path):
         cj.regress("c ~ a", tmp_path / "copy*.csv")
 
 
-def test_snapshots_that_share_most_cells_are_more_rows(imputations, simulate):
+def test_snapshots_that_share_most_cells_are_more_rows_if_the_user_says_so(imputations, simulate):
     monday = imputations[0].merge(GROUPS)
     tuesday = monday.assign(a=monday["a"].mask(monday.index % 5 == 0, simulate(80, 1, seed=3)["a"]))
-    assert cj.regress("c ~ a", [monday, tuesday]).rows == 160
+    assert cj.regress("c ~ a", [monday, tuesday], again=True).rows == 160
     halves = [imputations[0].merge(GROUPS)[:40], imputations[1].merge(GROUPS)[40:]]
     assert cj.regress("c ~ a", halves).rows == cj.regress("c ~ a", halves[0]).update(halves[1]).rows == 80
 

@@ -67,7 +67,7 @@ def test_sheets_are_chosen_by_name_or_number(workbook, load):
     assert "sheet 'first'" in source.notes[0]
     other = read(path, sheet="Second")
     assert load(other) == load(path, sheet=3) == load(path, sheet="3") == {"y": [2]}
-    assert source.fingerprints().keys() != other.fingerprints().keys()
+    assert source.stamps()[0].digest != other.stamps()[0].digest
     with pytest.raises(DataError, match="--sheet"):
         source.kind("y")
     with pytest.raises(DataError, match="Did you mean 'second'"):
@@ -164,9 +164,9 @@ def test_fingerprints_follow_the_content(save, load):
     paths = [save("x\n1\n", "a.csv"), save("x\n2\n", "b.csv"), save(gzip.compress(b"x\n1\n"), "c.csv.gz")]
     source = open_source(paths)
     assert load(source) == {"x": [1, 2, 1]}
-    assert sorted(source.fingerprints().values()) == ["a.csv", "b.csv"]
-    assert source.repeated() == ["c.csv.gz"]
-    assert open_source({"x": [1]}).fingerprints() == {}
+    plain, other, packed = (stamp.digest for stamp in source.stamps())
+    assert plain == packed != other
+    assert open_source({"x": [1]}).stamps() == []
 
 
 def test_progress_rises_to_the_total(save, load, small_blocks):

@@ -100,7 +100,7 @@ def gather(
         return Gathered(counts, provenance, replace(habit, missing=given.missing))
     if (answers := _as_answers(data)) is not None:
         data, given = answers, replace(given, category=given.category or next(iter(answers)))
-    source = fit.source_of(data) if fit else open_source(data)
+    source = fit.new_rows_of(data, again) if fit else open_source(data)
     columns = _settled(habit.with_options(given), source, words)
     work = partial(_count_rows, columns=columns)
     counts, provenance = fold_rows(source, columns.named, work, Counts.merge, again)

@@ -202,7 +202,7 @@ class NormalFit(SampledFit):
     ) -> Self:
         """The fit to the rows so far and these too. Unset sampler options and the seed are this fit's."""
         sampling = self.sampling.with_options(draws, chains, rng)
-        source = as_source(data, self.columns, self.provenance.habits)
+        source = self.new_rows_of(as_source(data, self.columns, self.provenance.habits), again)
         statistics, provenance = gather(source, self.columns, again)
         return self._with(statistics, self.provenance.merge(provenance, again), self.given_prior, sampling)
 

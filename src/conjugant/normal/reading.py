@@ -123,7 +123,7 @@ def read_table(data: Any, names: Sequence[str], habits: Habits) -> Table:
         len(source.names) > len(names)
         and source.index is None
         and (blank := np.isnan(values).all(axis=1)).any()
-        and source.fingerprints()
+        and source.stamps()
     ):
         cells = _whole(source).iloc[np.flatnonzero(blank)]
         empty[blank] = (cells.isna() | (cells.astype(str) == "")).all(axis=1)

@@ -133,7 +133,7 @@ class RegressionFit(Regression):
         return CaseSource(lambda: table_cases(self, source, weighting), lambda: source.index)
 
     def _updated(self, data: Data, weighting: Weighting, again: bool) -> Self:
-        statistics, provenance = gather(self.design, self.source_of(data), weighting, again)
+        statistics, provenance = gather(self.design, self.new_rows_of(data, again), weighting, again)
         return self._with(statistics, self.provenance.merge(provenance, again)).announce(provenance)
 
     def forget(self, factor: float) -> Self:

@@ -4,7 +4,7 @@ A row's path: `source.py` goes through the data's `parts.py`; a reader in `forma
 as they are stored; and `values/coercion.py` turns those into the numbers and labels of a `Batch`.
 """
 
-from conjugant.tables.completed import COPY_COLUMN, ROW_COLUMN, mark_copies, refuse_copies, watch_fills
+from conjugant.tables.completed import COPY_COLUMN, ROW_COLUMN, mark_copies, refuse_copies
 from conjugant.tables.formats.cells import is_a, label_of
 from conjugant.tables.formats.memory import is_row
 from conjugant.tables.options import NO_HABITS, Habits, ReadOptions, TotalRow
@@ -51,6 +51,5 @@ __all__ = [
     "refuse_copies",
     "sorted_levels",
     "truth_respelling",
-    "watch_fills",
     "write_table",
 ]

@@ -12,6 +12,7 @@ import zlib
 from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
+from copy import copy
 from io import BufferedIOBase
 from pathlib import Path
 from typing import BinaryIO
@@ -37,6 +38,11 @@ class DataFile:
         self.part = ""
         # Which of how many runs of its rows is read, where several workers share the file.
         self.share = (0, 1)
+        # The content's length in bytes. The first whole read fixes it, since a log may grow meanwhile.
+        self.length: int | None = None
+        # How many of those bytes a fit has counted already, and the hash of the file that they then were.
+        self.counted, self.grew_from = 0, ""
+        self.sketch: tuple[tuple[str, int, int], ...] = ()
         self._hash = ""
         with self._errors():
             if path is None:
@@ -58,8 +64,8 @@ class DataFile:
     def _spool(self, stream: BinaryIO | BufferedIOBase) -> Path:
         descriptor, name = tempfile.mkstemp(prefix="conjugant-")
         weakref.finalize(self, Path(name).unlink, missing_ok=True)
-        with os.fdopen(descriptor, "wb") as copy:
-            shutil.copyfileobj(stream, copy)
+        with os.fdopen(descriptor, "wb") as spooled:
+            shutil.copyfileobj(stream, spooled)
         return Path(name)
 
     @contextmanager
@@ -80,13 +86,22 @@ class DataFile:
 
     def blocks(self, size: int) -> Iterator[bytes]:
         """The content in blocks of about `size` bytes, hashed on the way."""
-        digest = xxhash.xxh3_128()
+        digest, length = xxhash.xxh3_128(), 0
         with self._open() as (content, raw):
             while block := content.read(_whole_lines(raw, size) if content is raw else size):
+                if self.length is not None and not (block := block[: self.length - length]):
+                    break
                 digest.update(block)
+                length += len(block)
                 self.done = raw.tell()
                 yield block
-        self._hash = digest.hexdigest()
+        self._hash, self.length = digest.hexdigest(), length
+
+    def as_counted(self) -> "DataFile":
+        """The file as it was before it grew."""
+        earlier = copy(self)
+        earlier.length = self.counted
+        return earlier
 
     def fingerprint(self) -> str:
         """A hash of the content, whether or not it is compressed."""

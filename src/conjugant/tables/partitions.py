@@ -14,6 +14,7 @@ from conjugant.errors import DataError, InputError
 from conjugant.tables.files import DataFile
 from conjugant.tables.options import Habits, ReadOptions
 from conjugant.tables.source import Result, Source, is_dask, open_source
+from conjugant.tables.stamps import Stamp
 from conjugant.tables.table import Batch, Kind
 from conjugant.tables.values.conventions import Findings
 from conjugant.tables.values.kinds import column_kind
@@ -27,7 +28,7 @@ _FEW_TASKS = 64
 
 @dataclass(frozen=True)
 class _Outcome(Generic[Result]):
-    """What comes back from partitions: the `result`, the reader's `notes`, and each (hash, file name).
+    """What comes back from partitions: the `result`, the reader's `notes`, and the stamps of the `files`.
 
     The result is an error if a partition stopped at a doubt that another may settle. `disputes` are the
     conventions that two of them settled in different ways.
@@ -35,7 +36,7 @@ class _Outcome(Generic[Result]):
 
     result: Result | DataError
     notes: list[str]
-    files: list[tuple[str, str]]
+    files: list[Stamp]
     findings: Findings
     disputes: frozenset[str] = frozenset()
 
@@ -45,7 +46,7 @@ def _work_on(
 ) -> _Outcome[Result]:
     source = Source(part, options)
     try:
-        return _Outcome(work(source), source.notes, source.hashes(), source.findings)
+        return _Outcome(work(source), source.notes, source.stamps(), source.findings)
     except DataError as error:
         located = error if number is None else type(error)(f"In partition {number}, as Dask read it: {error}")
         if not source.findings.doubts:
@@ -103,7 +104,7 @@ def _loads(files: Sequence[DataFile]) -> Iterator[list[DataFile]]:
 class Partitioned(Source):
     """Files that the workers read. Only the first is looked into here, for its columns."""
 
-    _hashes: list[tuple[str, str]] | None = None
+    _stamps: list[Stamp] | None = None
 
     def _tasks(self, columns: Iterable[str], work: Callable[[Source], Any]) -> list[Any]:
         if any(file.title == "standard input" for file in self._parts.files):
@@ -134,7 +135,7 @@ class Partitioned(Source):
             told |= changed | outcome.disputes
         if isinstance(outcome.result, DataError):
             raise outcome.result
-        self.notes, self._hashes = list(dict.fromkeys(self.notes + outcome.notes)), outcome.files
+        self.notes, self._stamps = list(dict.fromkeys(self.notes + outcome.notes)), outcome.files
         return outcome.result
 
     def _refuse_disputes(self, disputes: Iterable[str]) -> None:
@@ -146,8 +147,8 @@ class Partitioned(Source):
         """The frames that `function(partition, **options)` makes from these columns, end to end."""
         return self.fold(columns, partial(function, **options), _concatenate)
 
-    def hashes(self) -> list[tuple[str, str]]:
-        return super().hashes() if self._hashes is None else self._hashes
+    def stamps(self) -> list[Stamp]:
+        return super().stamps() if self._stamps is None else self._stamps
 
 
 class DaskFrame(Partitioned):

@@ -17,6 +17,7 @@ from conjugant.tables.completed import Copies
 from conjugant.tables.files import DataFile, find_files
 from conjugant.tables.formats import is_table, open_table
 from conjugant.tables.formats.memory import is_row, rows_as_columns
+from conjugant.tables.grown import HeldFiles
 from conjugant.tables.options import ReadOptions
 from conjugant.tables.table import Table
 
@@ -48,6 +49,7 @@ class Parts:
         self.one_shot = not single and not isinstance(data, Collection)
         self.files: list[DataFile] = []
         self.copies = Copies()
+        self._in_fit: HeldFiles | None = None
         self._options = options
         self._pending = iter([data]) if self.single else _flatten([data] if single else data)
         self._held: deque[tuple[Any, Table | None]] = deque()
@@ -56,16 +58,29 @@ class Parts:
         self._spooled: list[int | DataFile] = []
         while not self.one_shot and self._pull():
             pass
+        self.several = self.one_shot or len(self._held) > 1
         self.total_bytes = None if self.one_shot else sum(file.size for file in self.files)
 
     def _pull(self) -> bool:
         for item in self._pending:
             if isinstance(item, DataFile):
                 self.files.append(item)
+                if self._in_fit:
+                    self._in_fit.mark(item)
             self.copies.add(item)
             self._held.append((item, None))
             return True
         return False
+
+    def resume(self, in_fit: HeldFiles) -> None:
+        """Mark each file that has grown from one of these."""
+        self._in_fit = in_fit
+        for file in self.files:
+            in_fit.mark(file)
+
+    def counted_rows(self, file: DataFile) -> int:
+        """How many of a grown file's rows a fit has already."""
+        return sum(chunk.rows for chunk in self._open(file.as_counted(), 0).chunks([0], {}))
 
     def reopen(self, options: ReadOptions) -> None:
         """Use other options from now on, also for a table that has been looked into."""

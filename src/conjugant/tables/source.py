@@ -8,11 +8,14 @@ from itertools import chain, islice, starmap
 from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, TypeVar
 
 from conjugant.errors import DataError, warn
+from conjugant.tables.agreement import Agreement
 from conjugant.tables.completed import COPY_COLUMN, ROW_COLUMN
 from conjugant.tables.formats.cells import is_a
 from conjugant.tables.formats.memory import pandas_frame
+from conjugant.tables.grown import HeldFiles, without_first
 from conjugant.tables.options import NO_HABITS, Habits, ReadOptions, TotalRow
 from conjugant.tables.parts import Parts
+from conjugant.tables.stamps import Stamp, stamp_of
 from conjugant.tables.table import UNNAMED, Batch, Kind, Labels, Table, name_key
 from conjugant.tables.values.coercion import Coercer
 from conjugant.tables.values.conventions import Conventions, Findings
@@ -56,6 +59,7 @@ class Source:
         self.options = options
         self._kinds: dict[int, Kind] = {}
         self.findings = Findings()
+        self._agreement = Agreement(several=False)
         self._indexes: list[pd.Index[Any] | None] | None = None
 
     @cached_property
@@ -122,8 +126,17 @@ class Source:
             self._kinds.clear()
 
     def holds_copies(self) -> bool:
-        """Whether the tables seen so far include several imputations of the same rows."""
-        return COPY_COLUMN in self.names or self._parts.copies.found
+        """Whether a column or an index numbers several imputations of the same rows."""
+        return COPY_COLUMN in self.names or self._parts.copies.numbered
+
+    def sign_of_copies(self) -> str:
+        """Why the tables that have been read seem to hold the same rows, if they do."""
+        marked = "the frames are marked as copies of one table" if self._parts.copies.stacked else ""
+        return self._agreement.finding or marked
+
+    def resume(self, in_fit: HeldFiles) -> None:
+        """Of a file that has grown from one in a fit, give only the new rows as batches."""
+        self._parts.resume(in_fit)
 
     def kind(self, name: str) -> Kind:
         """What the column holds. One with nothing in it counts as numbers."""
@@ -155,14 +168,18 @@ class Source:
         first = self._first
         indexes = []
         done = 0
+        self._agreement = Agreement(self._parts.several)
         for table in self._parts.tables(spool=rereadable):
             if table is not first and not table.names:
                 continue
             conventions = Conventions(table, self.options, self._parts.ahead, self.findings)
             indexes.append(table.index)
-            for batch in Coercer(table, conventions).batches(wanted, tallied):
+            counted = self._parts.counted_rows(table.file) if table.file and table.file.counted else 0
+            batches = Coercer(table, conventions).batches(wanted, tallied and not counted)
+            for number, batch in enumerate(without_first(batches, counted)):
                 self._report(table, done + (table.file.done if table.file else 0))
-                self._parts.copies.look(batch.columns)
+                if not number:
+                    self._agreement.add(table, batch)
                 yield batch
             done += table.file.size if table.file else 0
             self._report(table, done)
@@ -178,10 +195,12 @@ class Source:
         return work(self)
 
     def _report(self, table: Table, done_bytes: int) -> None:
-        for note in table.notes + table.cautions:
+        for written in table.notes + table.cautions:
+            # Notes go into model files and reports, which must not show the user's folders.
+            note = written.replace(table.file.title, table.file.name) if table.file else written
             if note not in self.notes:
                 self.notes.append(note)
-                if note in table.cautions:
+                if written in table.cautions:
                     self.cautions.append(note)
                     warn(note)
         if self.progress is not None and table.file is not None:
@@ -215,22 +234,10 @@ class Source:
             own = {renamed.get(name, name): column for name, column in zip(names, columns, strict=True)}
             yield own | {name: part[name] for name in part.columns}
 
-    def hashes(self) -> list[tuple[str, str]]:
-        """For each file behind the source, a hash of its content and its base name."""
-        files = [(file.fingerprint(), file.name) for file in self._parts.files if not file.share[0]]
-        return [*files, *self._parts.copies.fingerprints.items()]
-
-    def fingerprints(self) -> dict[str, str]:
-        """The first name for each of those hashes."""
-        first: dict[str, str] = {}
-        for digest, name in self.hashes():
-            first.setdefault(digest, name)
-        return first
-
-    def repeated(self) -> list[str]:
-        """The base names of files whose content is that of an earlier file in this source."""
-        first: dict[str, int] = {}
-        return [name for at, (digest, name) in enumerate(self.hashes()) if first.setdefault(digest, at) != at]
+    def stamps(self) -> list[Stamp]:
+        """The stamp of each file behind the source, and of each whole imputation."""
+        files = [stamp_of(file) for file in self._parts.files if not file.share[0]]
+        return [*files, *starmap(Stamp, self._parts.copies.fingerprints.items())]
 
 
 def is_dask(data: Any) -> bool:

@@ -40,7 +40,7 @@ class Rows(NamedTuple):
 def complete_rows(fit: Any, data: Any, draws: int, more: Mapping[str, Kind] = {}) -> Iterator[Rows]:
     """The rows that a fit with a `design`, a `layout` and a `habit` would use. `more` are further columns."""
     design, source, count = fit.design, fit.source_of(as_table(fit.design, data)), 0.0
-    refuse_copies(source.holds_copies())
+    refuse_copies(source.holds_copies() or bool(source.sign_of_copies()))
     if fit.habit.weights is True or fit.habit.frequencies is True:
         raise DataError(
             "The fit does not keep an array of weights or frequencies. Fit with them as a column."

@@ -107,7 +107,8 @@ class FitByGroup(Regression):
             return False
 
     def _updated(self, data: Data, weighting: Weighting, again: bool) -> Self:
-        more, provenance = gather_groups(self.design, self.labels.by, self.source_of(data), weighting, again)
+        source = self.new_rows_of(data, again)
+        more, provenance = gather_groups(self.design, self.labels.by, source, weighting, again)
         return self._grown(more, self.provenance.merge(provenance, again)).announce(provenance)
 
     def forget(self, factor: float) -> Self:

@@ -127,7 +127,7 @@ class ImputedFit(Regression):
 
     def _updated(self, data: Data, weighting: Weighting, again: bool) -> Self:
         """The new rows are as many imputations, or a plain table that joins each."""
-        source = self.source_of(data)
+        source = self.new_rows_of(data, again)
         if are_imputations(data, source):
             parts, files = gather_each(self.design, data, source, weighting, again)
         else:

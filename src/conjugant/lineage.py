@@ -1,0 +1,41 @@
+"""Which model files a fit came from, so that saving it cannot undo what another writer added."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+from pathlib import Path
+
+_MOST_ANCESTORS = 100
+
+
+@dataclass(frozen=True)
+class Lineage:
+    """The `paths` that a fit or its ancestors were loaded from.
+
+    `versions` has a set for each ancestor and, last, for the fit itself: the checksums of the model files
+    that it was read from or written to. A fit that came from no file has neither.
+    """
+
+    paths: frozenset[Path] = frozenset()
+    versions: tuple[set[Hashable], ...] = ()
+
+    def merge(self, other: "Lineage") -> "Lineage":
+        """The lineage of a fit that is made from both."""
+        if not (paths := self.paths | other.paths):
+            return self
+        ancestors = self.versions + other.versions
+        saved = [versions for versions in ancestors[:-_MOST_ANCESTORS] if versions]
+        return Lineage(
+            paths, (*saved[:1], *saved[1:][-_MOST_ANCESTORS:], *ancestors[-_MOST_ANCESTORS:], set())
+        )
+
+    def includes(self, checksum: Hashable) -> bool:
+        """Whether the model file with this checksum holds the fit or an ancestor."""
+        return any(checksum in versions for versions in self.versions)
+
+    def add(self, checksum: Hashable) -> None:
+        """Note a model file that holds the fit."""
+        if self.versions:
+            self.versions[-1].add(checksum)
+
+
+NO_LINEAGE = Lineage()

@@ -1,0 +1,169 @@
+"""Recognise tables that hold the same rows, as imputed copies do: their measurements agree row by row."""
+
+from contextlib import suppress
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+import xxhash
+
+from conjugant.arrays import Booleans, Floats
+from conjugant.errors import DataError
+from conjugant.tables.table import Batch, Labels, Table, name_key
+
+# A table is known by the first rows of its first columns of numbers.
+_ROWS, _COLUMNS = 128, 16
+# The first tables of a source are each compared with all before. Later ones, with the first and the latest.
+_CLOSELY_COMPARED = 8
+# A look at columns that the fit does not use costs a read of each, so it is for small tables only.
+_SMALL_ROWS = 20_000
+_FEWEST_ROWS = 8
+# Copies agree in every observed cell. Other tables agree in a continuous column in a few rows of a hundred.
+_AGREEING_SHARE = 0.4
+# How many standard deviations from chance two sketches must be.
+_BEYOND_CHANCE = 5.5
+
+# For each column of measurements: a hash of its name, a number of rows, and one bit of a hash of each cell.
+# That is enough to know a copy, and too little to give a value.
+Sketch: TypeAlias = tuple[tuple[str, int, int], ...]
+
+
+class _Head(NamedTuple):
+    """The first `values` (columns, rows) of a table. The fit reads the first `used` columns."""
+
+    title: str
+    names: tuple[str, ...]
+    values: Floats
+    used: int
+
+
+def _are_measured(values: Floats) -> Booleans:
+    """Which columns (columns, rows) have many values in no order, unlike codes or a grid of doses."""
+    rows = (values == values).sum(axis=1)
+    ordered = np.sort(values, axis=1)
+    distinct = 1 + (ordered[:, 1:] > ordered[:, :-1]).sum(axis=1)
+    # Values in random order rise as often as they fall.
+    rises = values[:, 1:] > values[:, :-1]
+    falls = values[:, 1:] < values[:, :-1]
+    turns = np.minimum(rises.sum(axis=1), falls.sum(axis=1))
+    measured: Booleans = (
+        (rows >= _FEWEST_ROWS) & (distinct >= np.minimum(0.7 * rows, 20)) & (turns > rows / 6)
+    )
+    return measured
+
+
+def _have_fractions(values: Floats) -> Booleans:
+    """Whole numbers may be identifiers or years of birth, in which a panel's waves agree."""
+    fractional: Booleans = (values > np.floor(values)).sum(axis=1) > values.shape[1] / 4
+    return fractional
+
+
+def _unused_numbers(table: Table, used: set[str]) -> dict[str, Floats]:
+    columns = {}
+    for position, name in enumerate(table.names[:_COLUMNS]):
+        if name_key(name) in used:
+            continue
+        # A column that cannot be read as numbers is no evidence, and no fault either.
+        with suppress(ValueError, IndexError, StopIteration, DataError):
+            if rows := table.first_rows():
+                columns[name] = np.array([float(row[position] or "nan") for row in rows])
+            elif table.file is None:
+                kind, values = next(table.samples(position))
+                if kind == "number" and not isinstance(values, Labels):
+                    columns[name] = values[:_ROWS].astype(float)
+    return columns
+
+
+def _head(table: Table, batch: Batch, look_further: bool) -> _Head:
+    numbers = [(name, column) for name, column in batch.columns.items() if not isinstance(column, Labels)]
+    # Tallied rows are in no order.
+    columns = {name: column[:_ROWS] for name, column in numbers[:_COLUMNS] if batch.repeats is None}
+    used = len(columns)
+    if look_further and not any(_have_fractions(column[None])[0] for column in columns.values()):
+        columns |= _unused_numbers(table, set(map(name_key, columns)))
+    rows = min(map(len, columns.values()), default=0)
+    values = np.array([column[:rows] for column in columns.values()], float).reshape(len(columns), rows)
+    return _Head(table.file.name if table.file else table.title, tuple(columns), values, used)
+
+
+def _agreeing_column(first: _Head, second: _Head) -> str | None:
+    """A continuous column that the fit uses, and in which two tables agree.
+
+    Where they agree in all their numbers, an unused one will do, or two used columns of whole measurements.
+    """
+    names, rows = first.names, min(first.values.shape[1], second.values.shape[1])
+    if rows < _FEWEST_ROWS:
+        return None
+    ours, theirs = first.values[:, :rows], second.values[:, :rows]
+    if names != second.names:
+        names = tuple(name for name in names if name in second.names)
+        ours = ours[[first.names.index(name) for name in names]]
+        theirs = theirs[[second.names.index(name) for name in names]]
+    # Parsers differ in a number's last bits.
+    alike = np.abs(ours - theirs) <= 1e-14 * np.abs(ours)
+    if not (mostly := alike.sum(axis=1) >= _AGREEING_SHARE * rows).any():
+        return None
+    shared = np.where(alike, ours, np.nan)
+    agreeing = mostly & _are_measured(shared)
+    continuous = agreeing & _have_fractions(shared)
+    if continuous[: first.used].any() or (
+        mostly.all() and (continuous.any() or agreeing[: first.used].sum() > 1)
+    ):
+        return names[int(continuous.argmax() if continuous.any() else agreeing.argmax())]
+    return None
+
+
+def _sketch(head: _Head) -> Sketch:
+    measured = _are_measured(head.values[: head.used])
+    values = head.values[: head.used][measured]
+    if len(values) < 2 and not _have_fractions(values).any():
+        return ()
+    # Rounded to 32 bits of fraction, and mixed with the row's number so that equal cells differ.
+    keys = ((values.view(np.uint64) + 2**19) >> 20) + np.arange(values.shape[1], dtype=np.uint64)
+    for _ in range(2):
+        keys = (keys ^ (keys >> 29)) * np.uint64(0x9E3779B97F4A7C15)
+    packed = np.packbits(keys >= 2**63, axis=1, bitorder="little")
+    names = (name_key(head.names[position]).encode() for position in np.flatnonzero(measured))
+    return tuple(
+        (xxhash.xxh32_hexdigest(name), values.shape[1], int.from_bytes(bits.tobytes(), "little"))
+        for name, bits in zip(names, packed, strict=True)
+    )
+
+
+def sketches_match(first: Sketch, second: Sketch) -> bool:
+    """Whether all the measurements that two files both have agree in most rows."""
+    others = {column: (rows, bits) for column, rows, bits in second}
+    total = differing = 0
+    for column, rows, bits in first:
+        if column in others:
+            compared = min(rows, others[column][0])
+            different = ((bits ^ others[column][1]) % 2**compared).bit_count()
+            # Half the bits of unrelated values differ.
+            if different > 0.38 * compared:
+                return False
+            total, differing = total + compared, differing + different
+    return 4 * differing < total and bool(total - 2 * differing > _BEYOND_CHANCE * total**0.5)
+
+
+class Agreement:
+    """Compares the tables of one source as they are read. `finding` words the first two that agree."""
+
+    def __init__(self, several: bool) -> None:
+        self.finding = ""
+        self._several = several
+        self._heads: list[_Head] = []
+
+    def add(self, table: Table, batch: Batch) -> None:
+        """Note a table by its first batch, and leave a sketch with its file."""
+        is_early = len(self._heads) < _CLOSELY_COMPARED
+        if self.finding or not (self._several or table.file) or not (is_early or self._heads[0].used):
+            return
+        is_whole = table.file is None or not table.file.counted
+        with np.errstate(all="ignore"):
+            head = _head(table, batch, self._several and is_early and is_whole and batch.rows <= _SMALL_ROWS)
+            for earlier in self._heads if is_early else (self._heads[0], self._heads[-1]):
+                if column := _agreeing_column(earlier, head):
+                    self.finding = f"{earlier.title} and {head.title} agree row by row in {column!r}"
+                    break
+            if table.file and is_early:
+                table.file.sketch = _sketch(head)
+        self._heads[_CLOSELY_COMPARED:] = [head]
