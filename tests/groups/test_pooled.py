@@ -112,8 +112,10 @@ def coverage(groups, rows, repeats, **options):
 
 @quiet
 @pytest.mark.parametrize(("groups", "rows", "repeats"), [(600, 4, 2), (8, 30, 60), (2, 10, 200)])
-def test_90_percent_intervals_cover(groups, rows, repeats):
-    assert coverage(groups, rows, repeats, draws=400, chains=1) == pytest.approx((0.9, 0.9), abs=0.03)
+@pytest.mark.parametrize("noise", ["shared", "group"])
+def test_90_percent_intervals_cover(groups, rows, repeats, noise):
+    covered = coverage(groups, rows, repeats, draws=400, chains=1, noise=noise)
+    assert covered == pytest.approx((0.9, 0.9), abs=0.03)
 
 
 @quiet
@@ -252,7 +254,7 @@ def test_mistakes_are_refused():
         (lambda: pooled(data, noise="both"), "'group' or 'shared'"),
         (lambda: pooled(data, draws=0), "draws must be"),
         (lambda: pooled(data, draws=10**9), "size of the draws"),
-        (lambda: pooled(data).merge(pooled(data, noise="shared")), "noise='shared'"),
+        (lambda: pooled(data).merge(pooled(data, noise="group")), "noise='shared'"),
         (lambda: pooled(data).log_evidence, "undefined"),
     ]:
         with pytest.raises(cj.InputError, match=message):

@@ -33,7 +33,7 @@ def regress(
         list[str] | None, typer.Option(metavar="COLUMN", help="Fit each group of rows. Repeatable.")
     ] = None,
     pool: Annotated[bool, typer.Option("--pool", help="Let the groups borrow strength.")] = False,
-    noise: Annotated[Noise | None, typer.Option(help="With --pool: each group's own, or one.")] = None,
+    noise: Annotated[Noise | None, typer.Option(help="With --pool: shared if unset, or one each.")] = None,
     draws: Annotated[int | None, typer.Option(help="With --pool: draws for each chain.")] = None,
     chains: Annotated[int | None, typer.Option(help="With --pool: the number of chains.")] = None,
 ) -> None:

@@ -263,21 +263,34 @@ def _draw_covariance(scales: Floats, state: State, room: Room, generator: Genera
 def _draw_noise(
     model: Model, noise: Floats, variances: Floats, residuals: Floats, generator: Generator
 ) -> None:
-    """The typical variance and its degrees of freedom by Metropolis steps, and then each group's variance."""
-    groups, squares, shared = len(variances), variances, model.shared_noise
+    """The typical variance and its degrees of freedom by Metropolis steps, and then each group's variance.
+
+    A shared variance is drawn from its conditional, and kept if it is within its bounds.
+    """
+    groups, squares = len(variances), variances
     for group in range(groups):
         squares[group] = 0.0
     for row in range(len(residuals)):
         for group in range(groups):
             squares[group] += residuals[row, group] * residuals[row, group]
+    if model.shared_noise:
+        total = count = 0.0
+        for group in range(groups):
+            total, count = total + squares[group], count + model.counts[group]
+        typical = total / (2 * generator.standard_gamma(count / 2))
+        if model.floor < typical < model.ceiling:
+            noise[0] = typical
+        for group in range(groups):
+            variances[group] = noise[0]
+        return
     current = -math.inf
     for step in range(_METROPOLIS_STEPS + 1):
         # Neither length of step depends on the value that it moves.
         move = generator.standard_normal() * math.exp(0.7 * generator.standard_normal()) * (step > 0)
         typical, df, information, proposed = noise[0], noise[1], 0.0, 0.0
-        if step % 2 or shared:
+        if step % 2:
             for at in range(len(model.sizes)):
-                share = 1.0 if shared else df / (df + model.sizes[at] + 2)
+                share = df / (df + model.sizes[at] + 2)
                 information += model.tallies[at] * model.sizes[at] * share / 2
             typical *= math.exp(2 * move / math.sqrt(information))
         else:
@@ -286,16 +299,16 @@ def _draw_noise(
             continue
         for at in range(len(model.sizes)):
             half = model.sizes[at] / 2
-            shape = 0.0 if shared else math.lgamma(df / 2 + half) - math.lgamma(df / 2) - half * math.log(df)
+            shape = math.lgamma(df / 2 + half) - math.lgamma(df / 2) - half * math.log(df)
             proposed += model.tallies[at] * (shape - half * math.log(typical))
         for group in range(groups):
             ratio = squares[group] / typical
-            proposed -= (ratio if shared else (df + model.counts[group]) * math.log(1 + ratio / df)) / 2
+            proposed -= (df + model.counts[group]) * math.log(1 + ratio / df) / 2
         if math.log(generator.random()) < proposed - current:
             noise[0], noise[1], current = typical, df, proposed
     for group in range(groups):
         total, shape = noise[1] * noise[0] + squares[group], (noise[1] + model.counts[group]) / 2
-        variances[group] = noise[0] if shared else total / (2 * generator.standard_gamma(shape))
+        variances[group] = total / (2 * generator.standard_gamma(shape))
 
 
 @compiled

@@ -8,6 +8,7 @@ from conjugant.distributions import Simulated
 from conjugant.errors import counted, listing
 from conjugant.printing import Description, estimate_text, table_records
 from conjugant.regression.description import facts_about
+from conjugant.regression.groups.noise import unequal_noise
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -94,11 +95,12 @@ def describe_pooled(fit: "HierarchicalFit", level: float) -> Description:
     findings = {
         f"Population {name}": estimate_text(Simulated(each.ravel()), level) for name, each in draws.items()
     }
-    notes = fit.convergence.problems()
+    notes = [fit.collapsed] if fit.collapsed else fit.convergence.problems()
+    if fit.noise == "shared":
+        notes += unequal_noise(fit)
     if shared := np.delete(fit.names, fit.hierarchy.varying).tolist():
         notes.append(f"Constant within groups, and so given one coefficient for all: {listing(shared)}.")
-    noise = np.median(fit.posterior.population[-1])
-    if (noise / fit.hierarchy.noise_unit) ** 2 < 2 * fit.hierarchy.model.floor:
+    if fit.hierarchy.is_at_floor(fit.posterior.population[-1]):
         notes.append(
             "Groups fit perfectly, or all but, so the typical noise is at its floor: an upper bound."
         )

@@ -24,7 +24,7 @@ def pooling_of(
     if pool and by is None:
         raise InputError("Pooling needs groups: name their column with by= (--by on the command line).")
     if pool:
-        return Pooling(noise or "group", Sampling().with_options(draws, chains, rng))
+        return Pooling(noise or "shared", Sampling().with_options(draws, chains, rng))
     if noise is not None or draws is not None or chains is not None:
         raise InputError("noise, draws and chains apply only with pool=True (--pool on the command line).")
     return None

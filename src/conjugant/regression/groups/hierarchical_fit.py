@@ -14,7 +14,7 @@ from conjugant.distributions import Distribution
 from conjugant.distributions.chains import Diagnostics
 from conjugant.distributions.sampling import Sampling
 from conjugant.distributions.simulated import SimulatedArray
-from conjugant.errors import DataError, InputError, MergeError, UndefinedError, listing
+from conjugant.errors import DataError, InputError, MergeError, UndefinedError, listing, warn
 from conjugant.export import Account, Trace
 from conjugant.fit import Provenance, SampledFit, draw_count
 from conjugant.parallel import in_threads, spans
@@ -27,6 +27,7 @@ from conjugant.regression.groups.description import describe_pooled
 from conjugant.regression.groups.fit import GroupedFit
 from conjugant.regression.groups.hierarchy import Hierarchy
 from conjugant.regression.groups.member import Member
+from conjugant.regression.groups.noise import collapse
 from conjugant.regression.groups.pooled_prediction import PooledPredictor
 from conjugant.regression.groups.sampler import Draws, Run, sample
 from conjugant.regression.groups.statistics import GroupStatistics
@@ -85,12 +86,28 @@ class HierarchicalFit(FitByGroup, SampledFit):
                 f"All the groups together do not identify {names}. In these rows they are constant, empty, "
                 "or combinations of other features. Drop a term."
             )
-        self.hierarchy = Hierarchy.of(self.problem, self.noise == "shared")
+        self.hierarchy = Hierarchy.of(self.problem, self.layout, self.noise == "shared")
+
+    @cached_property
+    def _sampled(self) -> tuple[Run, str | None]:
+        run = sample(self.hierarchy, self.sampling)
+        cause = None if self.noise == "shared" else collapse(self.problem, self.hierarchy, run.draws)
+        return run, cause and (
+            f'With noise="group" this fit collapses: {cause}. Fit the rows with noise="shared" (--noise '
+            "shared on the command line), which is the default."
+        )
+
+    @property
+    def collapsed(self) -> str | None:
+        """Why the answers are wrong, where a noise for each group has failed. A new fit is then refused."""
+        return self._sampled[1]
 
     @cached_property
     def run(self) -> Run:
         """The draws and their diagnostics. A loaded fit runs its sampler again when first asked."""
-        return sample(self.hierarchy, self.sampling)
+        if self.collapsed:
+            warn(self.collapsed)
+        return self._sampled[0]
 
     @property
     def posterior(self) -> Draws:
@@ -126,6 +143,8 @@ class HierarchicalFit(FitByGroup, SampledFit):
         return dict(zip([*self.names, noise_name(self.names), *spreads], values, strict=True))
 
     def _cautions(self) -> list[str]:
+        if self.collapsed:
+            raise DataError(self.collapsed)
         return self.convergence.problems()
 
     def _with(

@@ -1,20 +1,24 @@
 """The hierarchical model's inputs in standard units, and the way back to the user's."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from conjugant.arrays import Floats, Integers
+from conjugant.design import Layout
 from conjugant.errors import DataError, counted, listing
 from conjugant.linalg import diagonal, squared_norms, triangular_factor
+from conjugant.regression.level_features import level_features
 from conjugant.regression.problem import Problem
 from conjugant.statistics.groups import all_groups
 
-# The floor under the typical noise variance, as a share of the response's variance within groups. It keeps
-# the posterior proper where groups fit perfectly. It gives way to rows that show less noise, for as long as
-# the sampler's cross-products can tell that from rounding.
+# The least noise variance that a group is taken to show, as a share of the response's variance within groups.
+# It keeps the posterior proper where groups fit perfectly. It gives way to rows that show less noise, for as
+# long as the sampler's cross-products can tell that from rounding.
 _NOISE_FLOOR, _LOWEST_FLOOR = 1e-6, 1e-13
+# The prior on the typical variance ends this many times below that, since chains mix slowly against a bound.
+_HEADROOM = 10
 # The bounds on the degrees of freedom of the groups' noise variances.
 LEAST_DF, MOST_DF = 3.0, 1000.0
 
@@ -106,7 +110,8 @@ class Hierarchy:
     """A `model`, whose coefficients w are `offset + w @ units` for the user, in the user's order.
 
     `varying` (k,) are the user's positions of those that differ between groups. `noise_unit` is the
-    response's unit, and `noise_guess` a noise variance for chains to start from.
+    response's unit, and `noise_guess` a noise variance for chains to start from. The rows show no noise at
+    all if `is_perfect`.
     """
 
     model: Model
@@ -115,10 +120,16 @@ class Hierarchy:
     varying: Integers
     noise_unit: float
     noise_guess: float
+    is_perfect: bool
+
+    def is_at_floor(self, noise_sds: Floats) -> bool:
+        """Whether draws of the typical noise sd are as low as groups with no noise would leave them."""
+        return bool((np.median(noise_sds) / self.noise_unit) ** 2 < 3 * _HEADROOM * self.model.floor)
 
     @classmethod
-    def of(cls, problem: Problem, shared_noise: bool) -> Self:
+    def of(cls, problem: Problem, layout: Layout, shared_noise: bool) -> Self:
         """Standardise every column over all the rows. Refuses rows that leave the posterior improper."""
+        problem, coding = _recoded(problem, layout)
         moments, names, ones = problem.moments, np.array(problem.names, object), int(problem.intercept)
         total, width = all_groups(moments), len(problem.names)
         roots = moments.root()
@@ -133,25 +144,71 @@ class Hierarchy:
         varies = within > np.sqrt(squared_norms(rounding.T))
         varies[:ones] = True
         varying, shared = np.flatnonzero(varies[:-1]), np.flatnonzero(~varies[:-1])
-        _require_proper(problem, bool(varies[-1]), len(varying), names[shared].tolist())
+        differs = coding[:, varying].any(axis=1)
+        _require_proper(problem, bool(varies[-1]), len(varying), names[~differs].tolist())
 
         order = np.concatenate([varying, shared, [width]])
-        roots = triangular_factor((roots / sds)[..., order])
-        # With a positive diagonal the factor is unique, so a seed gives the same draws however rows arrived.
-        roots *= np.where(diagonal(roots) < 0, -1.0, 1.0)[..., None]
+        roots = _unique_factors((roots / sds)[..., order])
         within /= sds
         scales = np.append(np.ones(ones), within[-1] / within[varying[ones:]])
         variance = within[-1] ** 2 / np.maximum(problem.count - 1, 0).sum().clip(1)
-        roomy = problem.count >= width + 1
-        residuals = roots[roomy, -1, -1] ** 2 / (problem.count[roomy] - width)
-        guess = np.median(residuals) if roomy.any() else variance
+        spare, squares = np.maximum(problem.count - width, 0), roots[:, -1, -1] ** 2
+        roomy = spare >= 1
+        pooled = guess = variance
+        if roomy.any():
+            pooled = squares[roomy].sum() / spare[roomy].sum()
+            guess = pooled if shared_noise else np.median(squares[roomy] / spare[roomy])
         floor = float(np.clip(guess / 100, _LOWEST_FLOOR * variance, _NOISE_FLOOR * variance))
-        model = Model.of(roots.transpose(1, 2, 0), problem.count, scales, shared_noise, floor)
+        roots[:, -1, -1] = np.sqrt(np.maximum(squares, floor * spare))
+        model = Model.of(roots.transpose(1, 2, 0), problem.count, scales, shared_noise, floor / _HEADROOM)
 
         units, offset = np.diag(sds[-1] / sds[:-1]), np.zeros(width)
         if ones:
             units[1:, 0], offset[0] = -diagonal(units)[1:] * centre[:-1], centre[-1]
-        return cls(model, units[order[:-1]], offset, varying, float(sds[-1]), float(max(guess, 10 * floor)))
+        units, start = units[order[:-1]] @ coding.T, float(max(guess, floor))
+        return cls(model, units, offset, np.flatnonzero(differs), float(sds[-1]), start, bool(pooled < floor))
+
+
+def _unique_factors(rows: Floats) -> Floats:
+    """Return triangular factors (G, c, c) of `rows` that depend on nothing but their cross-products.
+
+    So a seed gives the same draws however the rows arrived. That takes a positive diagonal, and where a
+    group lacks a level, a ridge far below the noise.
+    """
+    roots = triangular_factor(rows)
+    pivots = np.abs(diagonal(roots))
+    if len(lacking := np.flatnonzero(pivots[:, :-1].min(axis=1) < 1e-10)):
+        ridge = max(1e-6 * pivots[:, -1].max(), 1e-11) * np.eye(roots.shape[-1])
+        ridges = np.broadcast_to(ridge, roots[lacking].shape)
+        roots[lacking] = triangular_factor(np.concatenate([roots[lacking], ridges], axis=1))
+    return roots * np.where(diagonal(roots) < 0, -1.0, 1.0)[..., None]
+
+
+def _recoded(problem: Problem, layout: Layout) -> tuple[Problem, Floats]:
+    """Return the problem in features that owe nothing to the levels' names, and their directions (p, p).
+
+    The rows put each factor's levels in order, from the rarest, and the commonest is the one left out.
+    """
+    width, ones = len(problem.names), int(problem.intercept)
+    if not layout.levels:
+        return problem, np.eye(width)
+    directions, _, starts = level_features(layout)
+    # Centring takes care of the intercept's part in the other features.
+    directions[:ones, ones:] = 0
+    moments, total = problem.moments, all_groups(problem.moments)
+    spreads = squared_norms((total.factor[:, :-1] @ directions[ones:]).T)
+    # Levels that are equally common are told apart by their responses, over all the rows and within groups.
+    overall = total.factor[:, -1] @ total.factor[:, :-1] @ directions[ones:]
+    within = np.einsum("gr,grp->gp", moments.factor[..., -1], moments.factor[..., :-1]) @ directions[ones:]
+    unit = total.spread[-1] * np.sqrt(spreads) + 1e-300
+    keys = [squared_norms((within / unit).T), overall / unit, np.log(spreads + 1e-300)]
+    chosen: list[int] = []
+    for column in np.lexsort([*np.round(keys, 8), starts]).tolist():
+        if np.linalg.matrix_rank(directions[:, [*chosen, column]]) > len(chosen):
+            chosen.append(column)
+    coding, columns = directions[:, chosen], np.eye(width + 1 - ones)
+    columns[:-1, :-1] = coding[ones:, ones:]
+    return replace(problem, moments=moments.combine(columns), rounding=problem.rounding @ abs(coding)), coding
 
 
 def _require_proper(problem: Problem, response_varies: bool, varying: int, shared: list[str]) -> None:

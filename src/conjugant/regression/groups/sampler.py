@@ -75,7 +75,7 @@ class Chain:
         sweep(hierarchy.model, self._state, self._room, self._generator, spacing, new.values)
         if not np.isfinite(new.values).all():
             raise DataError("The sampler met features that are almost combinations of others. Drop a term.")
-        mean, varying = (hierarchy.offset + new.mean @ units).T, units[: len(hierarchy.varying)].T
+        mean, varying = (hierarchy.offset + new.mean @ units).T, units[: len(hierarchy.model.scales)].T
         draws.population[:-1, chain, span], draws.noise_df[chain, span] = mean, new.noise[:, 1]
         draws.population[-1, chain, span] = hierarchy.noise_unit * np.sqrt(new.noise[:, 0])
         draws.root[:, :, chain, span] = np.einsum("pk,nkj->pjn", varying, new.root)
@@ -91,7 +91,7 @@ def sample(hierarchy: Hierarchy, sampling: Sampling) -> Run:
     length = sampling.draws or max(50 * round(total / count / 50), 100)
     cells = count * length * width * (groups + len(varying))
     limits.enforce(cells, limits.DRAW_CELLS, "The size of the draws", "Use fewer groups, draws or chains.")
-    shapes = [(groups, width), (width,), (width - 1, len(varying)), ()]
+    shapes = [(groups, width), (width,), (width - 1, len(hierarchy.model.scales)), ()]
     draws = Draws(*(np.empty((*shape, count, length)) for shape in shapes))
     *seeds, spare = np.random.SeedSequence(sampling.seed).spawn(count + 1)
     chains, work = [Chain(hierarchy, seed) for seed in seeds], 2000 + groups * (100 + width**3)

@@ -1,0 +1,88 @@
+"""Whether the groups' rows suit a pooled fit's model of the noise."""
+
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+from scipy import special
+
+from conjugant.arrays import Floats
+from conjugant.distributions.sampling import Sampling
+from conjugant.errors import listing
+from conjugant.regression.groups.hierarchy import Hierarchy
+from conjugant.regression.groups.sampler import Draws, sample
+from conjugant.regression.problem import Problem
+
+if TYPE_CHECKING:
+    from conjugant.regression.groups.hierarchical_fit import HierarchicalFit
+
+# Where the noise is normal, the chances that it is wrongly said to differ, and to collapse.
+_ALARM, _REFUSAL = 0.005, 0.001
+# With a noise sd this many times the one assumed, a 90% interval covers 73%.
+_PLAIN_RATIO = 1.5
+# With fewer degrees of freedom, rounding alone can leave a group with no noise at all.
+_LEAST_QUIET_DF = 8
+# A centre that is off by this many sds takes a 95% interval's coverage to 68%.
+_HARMFUL_SHIFT = 1.5
+_PILOT = Sampling().with_options(100, 1, 0)
+
+
+def collapse(problem: Problem, hierarchy: Hierarchy, draws: Draws) -> str | None:
+    """Return why `draws` under a noise for each group cannot be trusted, or None if they can.
+
+    That model weighs a group by its precision. Where a group's mean and its noise rise and fall together,
+    as they do by chance in a skewed or tied response, it follows the groups that happen to be quiet.
+    """
+    if hierarchy.is_at_floor(draws.population[-1]):
+        tied = "the groups whose values are tied, and so have no noise, take all the weight"
+        return None if hierarchy.is_perfect else tied
+    moments, ones = problem.moments, int(problem.intercept)
+    features = np.column_stack([np.ones((len(moments.weight), ones)), moments.mean[:, :-1]])
+    fitted = np.einsum("gp,gpcd->gcd", features, draws.groups[:, :-1]).reshape(len(features), -1)
+    errors, noise = moments.mean[:, -1] - fitted.mean(axis=1), draws.groups[:, -1].mean(axis=(1, 2))
+    shift = moments.weight @ errors / (moments.weight @ fitted).std()
+    # With symmetric noise, the side on which a group's mean falls says nothing about its noise.
+    lean = np.sign(shift) * _rank_correlation(errors * np.sqrt(moments.weight) / noise, noise)
+    half_df = len(noise) / 2 - 1
+    chance = special.betainc(half_df, half_df, (1 - lean) / 2)
+    if abs(shift) > _HARMFUL_SHIFT and chance < _REFUSAL:
+        side = "below" if shift > 0 else "above"
+        return (
+            f"the quiet groups take the weight, and pull the fit {abs(shift):.1f} sds {side} the rows' mean, "
+            "as they do where the response is skewed or tied"
+        )
+    return None
+
+
+def _rank_correlation(first: Floats, second: Floats) -> float:
+    first, second = (values.argsort().argsort() - (len(values) - 1) / 2 for values in (first, second))
+    return float(first @ second / (first @ first or 1))
+
+
+def unequal_noise(fit: "HierarchicalFit") -> list[str]:
+    """Return a note for a fit with shared noise, if some group's own noise is plainly not the others'."""
+    posterior = fit.unpooled.posterior
+    tested = np.flatnonzero(posterior.df > 0)
+    df, variances = posterior.df[tested], posterior.scale[tested] ** 2
+    if len(tested) < 2 or fit.hierarchy.is_perfect:
+        return []
+    other_df = df.sum() - df
+    with np.errstate(divide="ignore", invalid="ignore"):
+        ratios: Floats = variances / (np.maximum(df @ variances - df * variances, 0) / other_df)
+    chance = _ALARM / (2 * len(tested))
+    noisy = (special.fdtrc(df, other_df, ratios) < chance) & (ratios > _PLAIN_RATIO**2)
+    quiet = (special.fdtr(df, other_df, ratios) < chance) & (ratios < _PLAIN_RATIO**-2)
+    quiet &= df >= _LEAST_QUIET_DF
+    faults = [
+        f"too {width} for {listing([fit.labels.names[at] for at in tested[chosen]], 4)}"
+        for width, chosen in (("narrow", noisy), ("wide", quiet))
+        if chosen.any()
+    ]
+    if not faults:
+        return []
+    note = f"The groups' noise plainly differs. With one for all, intervals are {', and '.join(faults)}."
+    # A short run shows whether the advice would be refused.
+    separate = replace(fit.hierarchy, model=fit.hierarchy.model._replace(shared_noise=False))
+    if collapse(fit.problem, separate, sample(separate, _PILOT).draws):
+        return [f"{note} The response looks skewed or tied, so a noise for each group would do worse."]
+    return [f'{note} Give each group its own with noise="group" (--noise group on the command line).']
