@@ -70,7 +70,7 @@ def regress(
     or the file that one wrote, gives a fit to each completed table, pooled by Rubin's rules.
 
     `by` names the column, or columns, whose every value gets a fit of its own. With `pool=True` those
-    groups come from one population, each with its own noise unless `noise="shared"`. That is sampled, by 4
+    groups come from one population, and share one noise unless `noise="group"`. That is sampled, by 4
     `chains` of `draws` each; with `draws` unset they run on until they have converged.
     """
     pooling = pooling_of(by, pool, noise, draws, chains, rng)
