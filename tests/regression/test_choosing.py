@@ -97,7 +97,26 @@ class TestCompare:
         gaps = result["log_bayes_factor"].to_numpy()
         assert gaps[3] - gaps[2] == pytest.approx(log_bayes_factor(ZellnerSiow(), table, ["x1"], "x0"))
         assert gaps[:2].max() < -100 < gaps[2] < gaps[3] == 0
-        assert "missing from y ~ 1, y ~ x1" in " ".join(repr(result).split())
+
+    @pytest.mark.parametrize("slope", [1, 3, 10, 1000])
+    @pytest.mark.parametrize("prior", [None, Shrinkage()], ids=repr)
+    def test_a_hopeless_fit_never_moves_the_others(self, slope, prior):
+        table = make_table(100, 4, slopes=(slope, 0.27))
+        fits = [
+            cj.regress(f"y ~ {terms}", table, prior=prior) for terms in ("x0", "x0 + x1", "x0 + x2", "x3")
+        ]
+        alone = cj.compare(fits[:3])["log_bayes_factor"]
+        for listed in (fits, fits[::-1]):
+            np.testing.assert_allclose(cj.compare(listed)["log_bayes_factor"][alone.index], alone, atol=1e-9)
+
+    def test_a_shared_basis_is_flat_however_its_options_are_written(self):
+        table = make_table(80, 2, slopes=(0, 0.4))
+        table["y"] += 100 * np.sin(table["x0"]).clip(-0.01, 0.01) + 20 * table["x0"] ** 2
+        odds = [
+            cj.compare([cj.regress(f"y ~ {terms}", table) for terms in (basis, "spline(x0, 6) + x1")])
+            for basis in ("spline(x0, 6)", "spline(x0, df=6)")
+        ]
+        np.testing.assert_allclose(*(each["log_bayes_factor"] for each in odds), atol=1e-7)
 
     def test_proper_priors_use_their_evidence_and_data_adds_leave_one_out(self):
         table = make_table(40, 2)
@@ -291,14 +310,40 @@ class TestSelect:
         pd.testing.assert_frame_equal(found.summary(), stated.summary())
         assert "dominated by x0, x1" in repr(found)
         with pytest.warns(cj.ConjugantWarning, match=r"always=\['x0', 'x1'\]"):
-            hidden = cj.select("y ~ .", table, prior=ZellnerSiow())
+            hidden = cj.select("y ~ .", table, fix_dominant=False)
         assert hidden.inclusion["x2"] < 0.5 < found.inclusion["x2"]
+        written = cj.select("y ~ .", table, prior=ZellnerSiow())
+        pd.testing.assert_frame_equal(written.summary(), found.summary())
 
-    def test_a_dominant_term_with_a_rival_is_only_named(self):
+    @pytest.mark.filterwarnings("ignore::conjugant.ConjugantWarning")
+    @pytest.mark.parametrize("gap", [0, 0.001, 0.014, 0.3])
+    @pytest.mark.parametrize("slope", [3, 150])
+    def test_correlated_strong_terms_hide_nothing(self, gap, slope):
+        table = make_table(100, 5, slopes=(0, 0, 0.4))
+        table["x1"] = table["x0"] + gap * table["x1"]
+        table["y"] += slope * (table["x0"] + table["x1"])
+        expected = cj.select("y ~ .", table, always=["x0", "x1"]).inclusion["x2"]
+        assert cj.select("y ~ .", table).inclusion["x2"] == pytest.approx(expected, abs=0.05)
+        assert expected > 0.8
+
+    def test_inclusion_makes_no_jump_as_a_term_grows_dominant(self):
+        table = make_table(100, 6, slopes=(0, 0.3))
+        chances = [
+            cj.select("y ~ .", table.assign(y=table["y"] + slope * table["x0"])).inclusion["x1"]
+            for slope in np.arange(1, 6, 0.2)
+        ]
+        assert np.abs(np.diff(chances)).max() < 0.12
+
+    def test_a_dominant_term_shares_its_probability_with_a_copy(self):
         table = make_table(100, 3, slopes=(1000, 0.4))
         with pytest.warns(cj.ConjugantWarning, match="Pass always="):
             selection = cj.select("y ~ .", table.assign(copy=2 * table["x0"]))
         assert selection.inclusion[["x0", "copy"]].tolist() == pytest.approx([0.5, 0.5])
+        chosen = cj.select("y ~ .", table.assign(copy=2 * table["x0"]), always=["x0"])
+        assert selection.inclusion["x1"] == pytest.approx(chosen.inclusion["x1"])
+        pd.testing.assert_frame_equal(
+            *(each.predict(table.assign(copy=2 * table["x0"])) for each in (selection, chosen))
+        )
 
     def test_questions_are_averaged_over_the_models(self):
         table = make_table(40, 4)
@@ -358,6 +403,8 @@ class TestSelect:
             ("y ~ .", {"method": "search", "draws": 10**10}, "size of the draws"),
             ("y ~ .", {"always": "x0 + x1"}, "nothing to select"),
             ("y ~ .", {"prior": Shrinkage()}, "ZellnerSiow"),
+            ("y ~ .", {"fix_dominant": "no"}, "True or False"),
+            ("y ~ x0:C(x0 > 0) + x0:C(x1 > 0)", {}, "Add x0 to the formula"),
             ("y ~ .", {"model_prior": "flat"}, "uniform"),
             ("I(2 * x0) ~ x0 + x1", {}, "exactly"),
         ]:
@@ -379,6 +426,9 @@ def test_the_commands(cli, tmp_path):
     assert selected["inclusion"] == pytest.approx(
         cj.select("y ~ .", table, always=["x0"], prior=HyperG()).inclusion.to_dict()
     )
+    table.assign(y=table["y"] + 100 * table["x0"]).to_csv("strong.csv", index=False)
+    fixed, weighed = (cli("select", "strong.csv", "y ~ .", *flag) for flag in ([], ["--no-fix-dominant"]))
+    assert ("Always in: x0" in fixed.stdout, "Always in" in weighed.stdout) == (True, False)
     (asked,) = cli.json("select", "rows.csv", "y ~ .", "--prob", "x2 > 0")["prob"]
     assert asked["probability"] == pytest.approx(cj.select("y ~ .", table).prob("x2 > 0"))
     assert (

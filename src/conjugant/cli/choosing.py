@@ -71,6 +71,7 @@ def select(
     always: Annotated[
         list[str] | None, typer.Option(metavar="TERM", help="Keep this in. Repeatable.")
     ] = None,
+    fix_dominant: Annotated[bool, typer.Option(help="Keep terms that dwarf the noise in too.")] = True,
     prior: PriorText = None,
     model_prior: Annotated[
         Literal["beta-binomial", "uniform"], typer.Option(help="The prior over models.")
@@ -94,6 +95,7 @@ def select(
             prior=chosen,
             model_prior=model_prior,
             always=always or (),
+            fix_dominant=fix_dominant,
             weights=weights,
             frequencies=frequencies,
             missing=missing,

@@ -1,6 +1,7 @@
 """Bayes factors, model probabilities and leave-one-out scores for fits to the same rows."""
 
 from collections.abc import Mapping, Sequence
+from functools import cache
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -19,10 +20,8 @@ from conjugant.tables import open_source
 if TYPE_CHECKING:
     from conjugant.regression.choosing.comparison import Comparison
 
-# A change this large in a log Bayes factor can reverse a conclusion.
-_DISTORTION = 2.0
-# A fit is out of the running with this many times the best one's sum of squares, and this log Bayes factor.
-_WORSE, _DECISIVE = 3.0, 7.0
+# Log Bayes factors this small are rounding, as between two spellings of one model.
+_TIE = 1e-6
 
 
 def compare(
@@ -37,7 +36,8 @@ def compare(
 
     With the fits' `data` (or `X, y`, or a mapping of `X` by name and `y`) it also has the leave-one-out
     `elpd`, its `elpd_se`, and `elpd_difference` from the best with its own standard error. Fits under the
-    reference prior are compared by Zellner and Siow's, and terms that all the fits share keep a flat prior.
+    reference prior are compared by Zellner and Siow's, each against the best, with what those two
+    share keeping a flat prior.
     """
     from conjugant.regression.choosing.comparison import Comparison
 
@@ -52,7 +52,6 @@ def compare(
         evidence = np.full(len(named), np.nan)
         priors = [fit.prior for fit in named.values()]
         notes = [str(error)]
-    evidence = _undistorted(named, evidence, notes)
     columns: dict[str, Any] = {
         "log_bayes_factor": evidence - evidence.max(),
         "probability": special.softmax(evidence),
@@ -124,44 +123,48 @@ def _evidence(fits: list[RegressionFit]) -> tuple[Floats, list[Any], list[str]]:
             "all under one kind."
         )
     priors: list[Any] = [ZellnerSiow() if isinstance(fit.prior, Reference) else fit.prior for fit in fits]
-    flats, constant = shared_directions(fits), bool(fits[0].problem.frame.constant.any())
     notes = []
     if any(isinstance(fit.prior, Reference) for fit in fits):
         notes.append(
             "The reference prior has no evidence, so Bayes factors for it use the Zellner-Siow prior."
         )
-    if flats[0].shape[1] > constant:
-        notes.append(f"The fits share {counted(flats[0].shape[1], 'coefficient')}, whose prior stays flat.")
-    evidence = [
-        log_marginal(prior, fit.problem, flat) for prior, fit, flat in zip(priors, fits, flats, strict=True)
-    ]
-    return np.array(evidence), priors, notes
+    if len(fits) > 2:
+        notes.append("Each fit is set against the best. The terms that those two share keep a flat prior.")
+    else:
+        notes.append("The terms that both fits share keep a flat prior.")
+    return _against_the_best(fits, priors), priors, notes
 
 
-def _undistorted(fits: dict[str, RegressionFit], evidence: Floats, notes: list[str]) -> Floats:
-    """The evidence, once fits that lack a dominant term have no say in the odds of those that have it.
+def _against_the_best(fits: list[RegressionFit], priors: list[Any]) -> Floats:
+    """Return each fit's log Bayes factor against the one that no other beats.
 
-    Only shared terms are flat, and any other that dwarfs the noise inflates g and so hides real effects.
+    A dominant term hides the effects beside it unless it is flat. So what is flat is settled pair by pair,
+    and a fit that lacks that term has no say in the odds of those that have it.
     """
-    residuals = np.array([fit.posterior.solution.residual for fit in fits.values()]) ** 2
-    best = evidence.argmax()
-    hopeless = (residuals > _WORSE * residuals[best]) & (evidence < evidence[best] - _DECISIVE)
-    rest = {name: fit for (name, fit), out in zip(fits.items(), hopeless, strict=True) if not out}
-    if not 1 < len(rest) < len(fits):
-        return evidence
-    own_notes: list[str] = []
-    alone = _undistorted(rest, _evidence(list(rest.values()))[0], own_notes)
-    changes = alone - evidence[~hopeless]
-    if np.ptp(changes) < _DISTORTION:
-        return evidence
-    notes.append(
-        f"A dominant term is missing from {listing([str(name) for name in fits if name not in rest])}. The "
-        "odds among the other fits are those that they have alone, so that it hides no effect beside it."
-    )
-    notes += own_notes
-    evidence = evidence.copy()
-    evidence[~hopeless] = alone - changes[evidence[~hopeless].argmax()]
-    return evidence
+    marginals: dict[tuple[int, bytes], float] = {}
+
+    def marginal(at: int, flat: Floats) -> float:
+        if (key := (at, flat.tobytes())) not in marginals:
+            marginals[key] = log_marginal(priors[at], fits[at].problem, flat)
+        return marginals[key]
+
+    @cache
+    def odds(first: int, second: int) -> float:
+        if first >= second:
+            return 0.0 if first == second else -odds(second, first)
+        flats = shared_directions([fits[first], fits[second]])
+        return marginal(first, flats[0]) - marginal(second, flats[1])
+
+    # Schwarz's criterion usually names the winner, which then needs just one pair for each other fit.
+    count, columns = fits[0].statistics.count, []
+    residuals = np.array([fit.posterior.solution.residual for fit in fits]) + 1e-300
+    guesses = 2 * count * np.log(residuals) + np.log(count) * np.array([len(fit.names) for fit in fits])
+    for best in np.argsort(guesses, kind="stable").tolist():
+        columns.append(np.array([odds(other, best) for other in range(len(fits))]))
+        if columns[-1].max() <= _TIE:
+            break
+    # Close rivals can beat one another in a ring. Then the best is the one whose worst loss is least.
+    return min(columns, key=np.max)
 
 
 def _left_out_scores(

@@ -12,9 +12,10 @@ from conjugant.errors import DataError, InputError, PriorError, warn
 from conjugant.priors import Reference, ZellnerSiow
 from conjugant.priors.learned import GFamily
 from conjugant.randomness import Seed
+from conjugant.regression.choosing.dominance import CERTAIN, dominant_terms
 from conjugant.regression.choosing.enumeration import MOST_ENUMERATED, enumerate_all
-from conjugant.regression.choosing.models import Explored, measure
-from conjugant.regression.choosing.scores import LEAST_SHARE, Scores
+from conjugant.regression.choosing.models import Explored
+from conjugant.regression.choosing.scores import Scores
 from conjugant.regression.choosing.search import search_among
 from conjugant.regression.choosing.selection import Selection
 from conjugant.regression.choosing.space import Space, named_terms
@@ -24,10 +25,6 @@ from conjugant.tables import Data, open_source
 
 Method: TypeAlias = Literal["enumerate", "search"]
 
-# A term is dominant when leaving it out of the best model multiplies the residual sum of squares by this.
-_DOMINANCE = 20
-_CERTAIN = 0.99
-
 
 def select(
     formula: str,
@@ -36,6 +33,7 @@ def select(
     prior: GFamily | None = None,
     model_prior: Literal["beta-binomial", "uniform"] = "beta-binomial",
     always: str | Sequence[str] = (),
+    fix_dominant: bool = True,
     weights: Any = None,
     frequencies: Any = None,
     missing: Missing = "drop",
@@ -47,10 +45,10 @@ def select(
     """Weigh every subset of a formula's terms, from one pass over the data.
 
     A factor or a basis enters whole, and an interaction only with its parts. `always` names terms that stay
-    in, with a flat prior. With `prior` unset it is `ZellnerSiow()`, and a term that dwarfs the others joins
-    those. The beta-binomial `model_prior` makes every number of terms equally likely, and "uniform" every
-    model. Up to 25 terms are enumerated; more are searched by 4 `chains` of `draws` sweeps, which run on
-    until they agree if `draws` is unset.
+    in, with a flat prior. Terms that dwarf the noise join those, unless `fix_dominant` is false. `prior` is
+    `ZellnerSiow()` if unset. The beta-binomial `model_prior` makes every number of terms equally likely,
+    and "uniform" every model. Up to 25 terms are enumerated; more are searched by 4 `chains` of `draws`
+    sweeps, which run on until they agree if `draws` is unset.
     """
     chosen = ZellnerSiow() if prior is None else prior
     if not isinstance(chosen, GFamily):
@@ -59,6 +57,8 @@ def select(
         raise InputError(f"method must be 'enumerate' or 'search', not {method!r}.")
     if model_prior not in ("beta-binomial", "uniform"):
         raise InputError(f"model_prior must be 'beta-binomial' or 'uniform', not {model_prior!r}.")
+    if not isinstance(fix_dominant, bool | np.bool_):
+        raise InputError(f"fix_dominant must be True or False, not {fix_dominant!r}.")
     sampling = Sampling().with_options(draws, chains, rng)
     weighting, source = Weighting(weights, frequencies, missing), open_source(data)
     design = design_for(formula, source, weighting)
@@ -67,27 +67,27 @@ def select(
     whole = RegressionFit(design, Reference(), statistics, provenance, weighting.habit())
     provenance.warn_of_dropped()
 
-    space, dominant = Space.of(whole, kept), list[int]()
+    space, dominant, rivals = Space.of(whole, kept), list[int](), dict[int, float]()
     if whole.posterior.scale == 0 and not chosen.fixed(whole.rows):
         raise DataError(
             f"Some of the terms fit the response exactly, so the odds under {chosen} are infinite."
         )
     while True:
         explored = _explore(Scores(chosen, statistics.count, space), model_prior, method, sampling)
-        found = _dominant(explored)
-        # One that has a rival, such as a near copy, cannot be put in every model.
-        certain = [space.terms[term] for term in found if explored.inclusion[term] > _CERTAIN]
-        if prior is not None or not certain or space.df - np.diff(space.starts)[found].sum() < 3:
+        optional = dominant_terms(explored)
+        terms = [space.terms[term] for term in optional]
+        if not fix_dominant or not terms or space.df - np.diff(space.starts)[optional].sum() < 3:
             break
         try:
-            space = Space.of(whole, kept + dominant + certain)
+            space = Space.of(whole, kept + dominant + terms)
         except InputError:
             # The other terms add nothing to these, so there is nothing to hide.
-            found = []
+            terms = []
             break
-        dominant += certain
-    names = [design.term_name(term) for term in dominant + [space.terms[each] for each in found]]
-    selection = Selection(whole, model_prior, explored, names)
+        dominant += terms
+        chances = zip(terms, explored.inclusion[optional], strict=True)
+        rivals |= {term: chance for term, chance in chances if chance <= CERTAIN}
+    selection = Selection(whole, model_prior, explored, sorted(dominant + terms), rivals)
     if cautions := selection.cautions():
         warn(" ".join(cautions))
     return selection
@@ -99,14 +99,3 @@ def _explore(scores: Scores, model_prior: str, method: Method | None, sampling: 
         return search_among(scores, log_priors, sampling)
     limits.enforce(terms, MOST_ENUMERATED + 3, "The number of terms to enumerate")
     return enumerate_all(scores, log_priors)
-
-
-def _dominant(explored: Explored) -> list[int]:
-    """The optional terms that inflate g enough to hide real effects, if there is anything left to hide."""
-    if (explored.inclusion > _CERTAIN).all():
-        return []
-    best = explored.models(np.array([explored.probabilities.argmax()]))
-    present = np.flatnonzero(best[0])
-    trials = np.vstack([best, best * (np.arange(best.size) != present[:, None])])
-    shares = np.maximum(measure(explored.space, trials)[1], LEAST_SHARE)
-    return list(present[shares[1:] > _DOMINANCE * shares[0]])

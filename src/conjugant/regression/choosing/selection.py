@@ -41,21 +41,28 @@ class Selection(Inference):
     """The posterior over models, and answers averaged over it. Plots: "inclusion" and "models".
 
     In `prob` and `estimate` a coefficient is 0 in the models without it, so `x > 0` and `x >= 0` differ.
-    `dominant` are the terms that dwarf the rest. Those in `always` no longer hide anything.
+    `dominant` are the terms that dwarf the noise. Those in `always` no longer hide anything. `rivals` are
+    dominant terms that can stand in for one another, each with its probability from before all were kept.
     """
 
     family = "selection"
 
     def __init__(
-        self, whole: RegressionFit, model_prior: str, explored: Explored, dominant: list[str]
+        self,
+        whole: RegressionFit,
+        model_prior: str,
+        explored: Explored,
+        dominant: list[int],
+        rivals: Mapping[int, float],
     ) -> None:
         self._whole, self._space, self._explored = whole, explored.space, explored
         self._search = explored if isinstance(explored, Searched) else None
         self.formula, self.provenance = whole.formula, whole.provenance
-        self.prior, self.model_prior, self.dominant = explored.scores.prior, model_prior, dominant
+        self.prior, self.model_prior = explored.scores.prior, model_prior
         self.converged = self._search is None or self._search.converged
         self.terms = [whole.design.term_name(term) for term in range(len(whole.design.terms))]
         self.always = [self.terms[term] for term in explored.space.always]
+        self.dominant, self._rivals = [self.terms[term] for term in dominant], rivals
 
     @property
     def rows(self) -> float:
@@ -73,9 +80,9 @@ class Selection(Inference):
         """Each term's posterior probability of being in the model."""
         import pandas as pd
 
-        return pd.Series(
-            self._by_term(self._explored.inclusion), pd.Index(self.terms, name="term"), name="inclusion"
-        )
+        chances = self._by_term(self._explored.inclusion)
+        chances[list(self._rivals)] = list(self._rivals.values())
+        return pd.Series(chances, pd.Index(self.terms, name="term"), name="inclusion")
 
     @property
     def diagnostics(self) -> "pd.DataFrame | None":
@@ -121,8 +128,8 @@ class Selection(Inference):
 
     @property
     def _included(self) -> Floats:
-        """Each coefficient's probability of being in the model."""
-        return np.append(self.inclusion.to_numpy(float), 1.0).take(self._whole.layout.terms)
+        """Each coefficient's probability of being in the models that are averaged."""
+        return np.append(self._by_term(self._explored.inclusion), 1.0).take(self._whole.layout.terms)
 
     def summary(self, level: float = 0.95) -> "pd.DataFrame":
         """Each coefficient averaged over the models, as 0 where it is left out: `mean, sd, lower, upper`, and
@@ -136,7 +143,8 @@ class Selection(Inference):
         values[:, np.isnan(projection.location[:, 0])] = np.nan
         columns = dict(zip(COLUMNS, values, strict=True))
         index = pd.Index(self._whole.names, name="coefficient")
-        return pd.DataFrame({**columns, "prob_included": self._included}, index=index)
+        included = np.append(self.inclusion, 1.0).take(self._whole.layout.terms)
+        return pd.DataFrame({**columns, "prob_included": included}, index=index)
 
     def _unknowns(self) -> AveragedCoefficients:
         return AveragedCoefficients(self._whole.layout, self._summary_mixture, self._included)
@@ -164,6 +172,12 @@ class Selection(Inference):
             cautions.append(
                 f"The response is dominated by {listing(hiding)}, which can hide real effects beside it. "
                 f"Pass always={hiding!r} (--always on the command line)."
+            )
+        if rivals := [self.terms[term] for term in self._rivals]:
+            cautions.append(
+                f"The response is dominated by terms that can stand in for one another, and the rows leave "
+                f"{listing(rivals)} in doubt. Their inclusion says how likely each is, but all are kept for "
+                f"the other answers. Pass always={rivals[:1]!r} (--always on the command line) to choose."
             )
         if self._search and not self.converged:
             cautions.append(
@@ -196,7 +210,8 @@ class Selection(Inference):
         if kept := [term for term in self.dominant if term in self.always]:
             notes.append(
                 f"The response is dominated by {listing(kept)}. So that this hides no effect beside it, it "
-                f"is in every model with a flat prior, as with always={kept!r}."
+                f"is in every model with a flat prior, as with always={kept!r}. To weigh it like the rest, "
+                "pass fix_dominant=False (--no-fix-dominant on the command line)."
             )
         if lost := table.index[table["mean"].isna()].tolist():
             notes.append(f"Not identified in some of the models, and so NaN: {listing(lost)}.")

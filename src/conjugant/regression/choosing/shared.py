@@ -110,7 +110,9 @@ def _parts(fit: RegressionFit, piece: Piece, index: int) -> list[tuple[Hashable,
     parts: list[tuple[Hashable, Floats]] = [
         ((argument, degree), each[:, None]) for degree, each in enumerate(powers)
     ]
-    return [*parts, (variable.node, np.eye(variable.width, rest))] if rest else parts
+    return (
+        [*parts, ((variable.argument, repr(variable.basis)), np.eye(variable.width, rest))] if rest else parts
+    )
 
 
 def _flat_by_belief(fits: list[RegressionFit]) -> list[Floats]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import combinations
 
 import numpy as np
 from scipy import special
@@ -55,6 +56,7 @@ class Space:
         ]
         kept = sorted({each for term in always for each in [term, *within[term]]})
         terms = [term for term in range(len(sets)) if term not in kept]
+        _require_shared_parts(design, terms)
 
         features, width = problem.rows[:, :-1], len(owner)
 
@@ -126,6 +128,21 @@ class Space:
         """The log prior of one model with 0 to T of the terms, up to a constant."""
         sizes = np.arange(len(self.terms) + 1.0)
         return np.asarray(special.betaln(sizes + 1, sizes[::-1] + 1) * (model_prior != "uniform"))
+
+
+def _require_shared_parts(design: Design, optional: list[int]) -> None:
+    """Refuse x:g + x:h without x. The first holds x for both, so the second alone lacks a level."""
+    sets = {frozenset(term) for term in design.terms}
+    factors = {index for index, variable in enumerate(design.variables) if variable.factor}
+    crossed = [term for term in optional if len(design.terms[term]) > 1 and factors & {*design.terms[term]}]
+    for first, second in combinations(crossed, 2):
+        one, other = frozenset(design.terms[first]), frozenset(design.terms[second])
+        if one ^ other <= factors and one & other and one & other not in sets:
+            part = ":".join(design.variables[index].name for index in sorted(one & other))
+            raise FormulaError(
+                f"{design.term_name(first)} and {design.term_name(second)} both contain {part}, so they "
+                f"cannot be weighed apart. Add {part} to the formula as a term of its own."
+            )
 
 
 def _independent(columns: Floats, rounding: Floats) -> Booleans:
