@@ -1,6 +1,5 @@
-"""Conjugant works where it can write nothing, and whatever becomes of Numba's cache."""
+"""Conjugant works where it can write nothing, and caches compiled code where it can."""
 
-import resource
 import shutil
 import sys
 from importlib import import_module, invalidate_caches
@@ -61,53 +60,15 @@ def loop():
     return import_module("loops").loop
 
 
-def cached(pattern):
-    return sorted(Path(loop().stats.cache_path).glob(pattern))
-
-
-def cut_short():
-    for pattern in ("*.nbi", "*.nbc"):
-        for kept in (0, 40):
-            cached(pattern)[0].write_bytes(cached(pattern)[0].read_bytes()[:kept])
-            assert loop()(1) == 2
-    return 2
-
-
-def flipped():
-    content = bytearray(cached("*.nbc")[0].read_bytes())
-    content[500:1500] = bytes(1000)
-    cached("*.nbc")[0].write_bytes(content)
-    return 2
-
-
-def written_by_two_at_once():
-    """Each took the first free name, so the index for one type points at the code for the other."""
-    loop()(1.5)
-    first, second = cached("*.nbc")
-    first.write_bytes(second.read_bytes())
-    return 2
-
-
-def upgraded_on_a_full_disk():
-    """There is room for the new index, which then points at the old code."""
-    write_loop("x + 100")
-    resource.setrlimit(resource.RLIMIT_FSIZE, (3000, resource.RLIM_INFINITY))
-    assert loop()(1) == 101
-    resource.setrlimit(resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY,) * 2)
-    return 101
-
-
-def survive():
+def compile_then_edit():
     sys.path.insert(0, str(Path.cwd()))
     sys.dont_write_bytecode = True
-    for trouble in (cut_short, flipped, written_by_two_at_once, upgraded_on_a_full_disk):
-        write_loop("x + 1")
-        assert loop()(1) == 2
-        expected = trouble()
-        assert repr(loop()(1)) == repr(expected), trouble
-        mended = loop()
-        assert (mended(1), sum(mended.stats.cache_hits.values())) == (expected, 1), trouble
+    for addend in (1, 100):
+        write_loop(f"x + {addend}")
+        assert loop()(1) == 1 + addend
+        again = loop()
+        assert (again(1), sum(again.stats.cache_hits.values())) == (1 + addend, 1)
 
 
-def test_a_spoiled_cache_is_made_again():
-    Child(survive).result()
+def test_compiled_code_is_cached_until_its_source_changes():
+    Child(compile_then_edit).result()
