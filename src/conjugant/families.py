@@ -5,6 +5,7 @@ import os
 from conjugant import priors, storage
 from conjugant.errors import ModelFileError
 from conjugant.fit import Fit, Provenance
+from conjugant.lineage import Lineage
 from conjugant.multinomial import ABFit, CountsFit, GroupedCountsFit
 from conjugant.normal import NormalFit
 from conjugant.regression import ArrayFit, RegressionFit
@@ -27,14 +28,14 @@ FAMILIES: list[type[Fit]] = [
 def load(path: str | os.PathLike[str]) -> Fit:
     """The fit that `save` wrote. A damaged, cut or newer file raises `ModelFileError`."""
 
-    def build(record: storage.Record) -> Fit:
+    def build(record: storage.Record, lineage: Lineage) -> Fit:
         family, prior = {each.family: each for each in FAMILIES}.get(record["family"]), record["prior"]
         if family is None or prior["prior"] not in priors.Prior.kinds:
             raise ModelFileError(
                 f"{os.fspath(path)} holds a kind of model from a newer Conjugant. Upgrade to open it."
             )
         return family.from_record(
-            record, priors.from_record(prior), Provenance.from_record(record["provenance"])
+            record, priors.from_record(prior), Provenance.from_record(record["provenance"], lineage)
         )
 
     return storage.read_record(path, build)

@@ -133,14 +133,24 @@ class Fit(Inference):
         if other.prior != self.prior:
             raise MergeError(f"The fits have different priors: {self.prior} and {other.prior}.")
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write a model file, for `conjugant.load`. A file already there is replaced all at once."""
+    def _holds_rows(self) -> bool:
+        """Whether some of the data's rows can be recovered from `to_record()`."""
+        return False
+
+    def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
+        """Write a model file, for `conjugant.load`. A file already there is replaced all at once.
+
+        The file that this fit was loaded from is refused once it holds another's update, unless `overwrite`.
+        A file from which rows can be recovered is for its owner alone, and a warning says so.
+        """
         shared = {
             "family": self.family,
             "prior": self.prior.to_record(),
             "provenance": self.provenance.to_record(),
         }
-        storage.write_record(shared | self.to_record(), path)
+        storage.write_record(
+            shared | self.to_record(), path, self.provenance.lineage, overwrite, self._holds_rows()
+        )
 
     def to_arviz(
         self, data: Any = None, *, draws: int | None = None, chains: int | None = None, rng: Seed = None

@@ -1,9 +1,12 @@
 """Which model files a fit came from, so that saving it cannot undo what another writer added."""
 
-from collections.abc import Hashable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeAlias
 
+Checksum: TypeAlias = int
+
+# Of ancestors further back than this, only the first and as many that were saved are remembered.
 _MOST_ANCESTORS = 100
 
 
@@ -16,7 +19,7 @@ class Lineage:
     """
 
     paths: frozenset[Path] = frozenset()
-    versions: tuple[set[Hashable], ...] = ()
+    versions: tuple[set[Checksum], ...] = ()
 
     def merge(self, other: "Lineage") -> "Lineage":
         """The lineage of a fit that is made from both."""
@@ -28,11 +31,11 @@ class Lineage:
             paths, (*saved[:1], *saved[1:][-_MOST_ANCESTORS:], *ancestors[-_MOST_ANCESTORS:], set())
         )
 
-    def includes(self, checksum: Hashable) -> bool:
+    def includes(self, checksum: Checksum) -> bool:
         """Whether the model file with this checksum holds the fit or an ancestor."""
         return any(checksum in versions for versions in self.versions)
 
-    def add(self, checksum: Hashable) -> None:
+    def add(self, checksum: Checksum) -> None:
         """Note a model file that holds the fit."""
         if self.versions:
             self.versions[-1].add(checksum)

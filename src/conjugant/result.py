@@ -36,6 +36,10 @@ class Result(ABC):
         """The names of the options that a kind of plot takes."""
         return list(inspect.signature(self._plot_of(kind)).parameters)[2:]
 
+    def plots_rows(self, kind: str | None, data: Any) -> bool:
+        """Whether a kind of plot shows single rows, when it is offered these `data`."""
+        return data is not None and "data" in self.plot_options(kind)
+
     def _plot_of(self, kind: str | None) -> Callable[..., Any]:
         plots = self._plots()
         if kind is not None and str(kind) not in plots:

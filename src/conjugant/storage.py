@@ -3,18 +3,21 @@
 import json
 import os
 import stat
+import sys
 import zipfile
 import zlib
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
 from conjugant import limits
-from conjugant.atomic import replacing, resolved
-from conjugant.errors import LimitError, ModelFileError
+from conjugant.atomic import once_free, one_writer, replacing, resolved
+from conjugant.errors import LimitError, ModelFileError, WriteError
+from conjugant.lineage import NO_LINEAGE, Checksum, Lineage
 from conjugant.parallel import spans
 
 # Nested dicts and lists of text, numbers and NumPy arrays.
@@ -30,8 +33,17 @@ _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, OSError)
 _INCONSISTENCY = (LookupError, TypeError, ValueError, AttributeError, ArithmeticError)
 
 
-def write_record(record: Record, path: str | os.PathLike[str]) -> None:
-    """Write a model file, replacing any file there all at once."""
+def write_record(
+    record: Record,
+    path: str | os.PathLike[str],
+    lineage: Lineage = NO_LINEAGE,
+    overwrite: bool = False,
+    holds_rows: bool = False,
+) -> None:
+    """Write a model file, replacing any file there all at once.
+
+    Unless `overwrite`, a file that the `lineage` came from must still hold this record or an ancestor's.
+    """
     arrays: dict[str, np.ndarray[Any, Any]] = {}
 
     def encode(value: np.ndarray[Any, Any] | np.generic) -> Any:
@@ -46,24 +58,44 @@ def write_record(record: Record, path: str | os.PathLike[str]) -> None:
     text = json.dumps(record, default=encode, ensure_ascii=False).encode(errors="replace")
     members: dict[str, Any] = {_RECORD: text, **arrays}
     limits.enforce(sum(map(len, members.values())), limits.MODEL_FILE_BYTES, "The model's size in bytes")
-    with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
-        for member, content in members.items():
-            # A bare ZipInfo has a fixed date, so equal fits give equal files.
-            archive.writestr(zipfile.ZipInfo(member), content)
+    with one_writer(path) as target:
+        if not overwrite and target in lineage.paths and target.exists():
+            _refuse_lost_update(target, os.fspath(path), lineage, members)
+        with replacing(path, holds_rows) as file, zipfile.ZipFile(file, "w") as archive:
+            for member, content in members.items():
+                # A bare ZipInfo has a fixed date, so equal fits give equal files.
+                archive.writestr(zipfile.ZipInfo(member), content)
+            lineage.add(_checksum(archive))
 
 
-def read_record(path: str | os.PathLike[str], build: Callable[[Record], Built]) -> Built:
+def _checksum(archive: zipfile.ZipFile) -> Checksum:
+    return hash(tuple(member.CRC for member in archive.infolist()))
+
+
+def _refuse_lost_update(target: Path, name: str, lineage: Lineage, members: dict[str, Any]) -> None:
+    with suppress(*_DAMAGE, ValueError), zipfile.ZipFile(target) as archive:
+        present = _checksum(archive)
+        if lineage.includes(present) or present == hash(tuple(map(zlib.crc32, members.values()))):
+            return
+    raise WriteError(
+        f"{name} has changed since this fit was loaded from it, and saving would lose that change. Load it "
+        "again and repeat the update, or save under another name. To replace it anyway, pass overwrite=True."
+    )
+
+
+def read_record(path: str | os.PathLike[str], build: Callable[[Record, Lineage], Built]) -> Built:
     """What `build` makes of a model file's record. Anything wrong with either is a `ModelFileError`."""
     target, name = resolved(path), os.fspath(path)
     try:
         if not stat.S_ISREG(target.stat().st_mode):
             raise ModelFileError(f"Cannot open the model file {name}: it is not a regular file.")
-        file = target.open("rb")
+        file = once_free(partial(target.open, "rb")) if sys.platform == "win32" else target.open("rb")
     except OSError as error:
         raise ModelFileError(f"Cannot open the model file {name}: {error.strerror}.") from None
     try:
         with file, zipfile.ZipFile(file) as archive:
             record = _unpack(archive, os.fstat(file.fileno()).st_size)
+            lineage = Lineage(frozenset([target]), ({_checksum(archive)},))
         if record["format"] != "conjugant" or record["version"] < 1:
             raise ValueError("it is in another format")
         if record["version"] > FORMAT_VERSION:
@@ -71,7 +103,7 @@ def read_record(path: str | os.PathLike[str], build: Callable[[Record], Built]) 
                 f"{name} was saved by a newer Conjugant (format {record['version']}; this one reads up to "
                 f"{FORMAT_VERSION}). Upgrade to open it."
             )
-        return build(record)
+        return build(record, lineage)
     except (ModelFileError, LimitError):
         raise
     except _DAMAGE + _INCONSISTENCY as error:

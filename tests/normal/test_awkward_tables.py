@@ -229,7 +229,7 @@ def test_an_unseeded_fit_is_the_same_after_loading(simulate, tmp_path):
 
 def test_a_model_file_with_inconsistent_patterns_is_refused(simulate, tmp_path):
     cj.mvnormal(simulate(40, 3, 0.2), rng=0).save(path := tmp_path / "fit.cj")
-    record = storage.read_record(path, dict)
+    record = storage.read_record(path, lambda record, _: record)
     record["statistics"]["heights"][0] += 1
     storage.write_record(record, path)
     with pytest.raises(cj.ModelFileError):

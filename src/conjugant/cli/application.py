@@ -1,19 +1,25 @@
 """The Typer application, and what every command shares: option groups, warnings and plain errors."""
 
 import dataclasses
+import errno
 import inspect
+import os
 import sys
 import warnings
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from contextvars import ContextVar
 from functools import cache
 from importlib import import_module
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
-from typer.core import TyperGroup
+from typer.core import TyperCommand, TyperGroup
 
 from conjugant import __version__
-from conjugant.errors import ConjugantError, ConjugantWarning
+from conjugant.errors import ConjugantError, ConjugantWarning, InputError
 
 if TYPE_CHECKING:
     from conjugant.tables import Source
@@ -33,10 +39,37 @@ _SETTINGS: dict[str, Any] = {
     "rich_markup_mode": None,
     "context_settings": {"help_option_names": ["-h", "--help"]},
 }
+# Whether an option such as --table has been given standard output, so that the printed result must make way.
+stdout_is_taken = ContextVar("stdout_is_taken", default=False)
+
+
+class _Command(TyperCommand):
+    """Refuses an option that is given twice, where Typer would drop the first without a word."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        _, _, given = self.make_parser(ctx).parse_args(args=list(args))
+        for parameter, times in Counter(given).items():
+            if times > 1 and not parameter.multiple and not parameter.is_eager:
+                names = " or ".join([*parameter.opts, *parameter.secondary_opts])
+                ctx.fail(f"{names} is given twice, and only one can be used.")
+        return super().parse_args(ctx, args)
 
 
 class _Commands(TyperGroup):
     """Loads a command, and the family of models behind it, only when it is called for."""
+
+    def main(self, *arguments: Any, **options: Any) -> Any:
+        """Run with the arguments as they were typed, and stop quietly if the output's reader has gone."""
+        try:
+            # On Windows, Typer would expand a formula's * or a missing cell's ? into the names of files.
+            return super().main(*arguments, **{**options, "windows_expand_args": False})
+        except OSError as error:
+            # Windows reports a closed pipe as an invalid argument.
+            if not isinstance(error, BrokenPipeError) and (error.errno != errno.EINVAL or error.filename):
+                raise
+            with suppress(OSError, ValueError):  # Or Python would fail again as it flushes on the way out.
+                os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            sys.exit(1)
 
     def list_commands(self, ctx: Any) -> list[str]:
         return list(_MODULES)
@@ -83,6 +116,21 @@ def say_notes(source: "Source") -> None:
             say(f"Note: {note}")
 
 
+def _takes_stdout(options: Mapping[str, Any]) -> bool:
+    """Whether an option for a file has been given - instead. Standard output has room for one thing."""
+    dashed = [f"--{name}" for name, value in options.items() if value == Path("-") and name != "model"]
+    if "--output" in dashed:
+        raise InputError("A model cannot go to standard output. Give -o a file's name, such as fit.cj.")
+    rivals = list(dashed)
+    if options.get("json"):
+        rivals.append("--json")
+    if options.get("output") == "-":
+        rivals.append("the rows (-o)")
+    if dashed and len(rivals) > 1:
+        raise InputError(f"{rivals[0]} and {rivals[1]} would both go to standard output. Send one to a file.")
+    return bool(dashed)
+
+
 def command(function: Callable[..., None]) -> Callable[..., None]:
     """Make `function` a command, to be named in `_MODULES`.
 
@@ -105,6 +153,7 @@ def command(function: Callable[..., None]) -> Callable[..., None]:
             say_once = cache(say)
             warnings.showwarning = lambda message, *_, **__: say_once(f"Warning: {message}")
             try:
+                stdout_is_taken.set(_takes_stdout(options))
                 data = options.get("data")
                 refuse_overwriting(options.get("table"), *(data if isinstance(data, list) else [data]))
                 for name, group in groups.items():
@@ -112,6 +161,7 @@ def command(function: Callable[..., None]) -> Callable[..., None]:
                         **{each.name: options.pop(each.name) for each in dataclasses.fields(group)}
                     )
                 function(**options)
+                sys.stdout.flush()
             except (ConjugantError, MemoryError) as error:
                 say(f"Error: {'There is not enough memory.' if isinstance(error, MemoryError) else error}")
                 raise typer.Exit(1) from None
@@ -120,5 +170,5 @@ def command(function: Callable[..., None]) -> Callable[..., None]:
     run.__signature__ = inspect.Signature(keywords)  # type: ignore[attr-defined]
     run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     _commands[function.__name__] = alone = typer.Typer(**_SETTINGS)
-    alone.command(function.__name__, help=inspect.getdoc(function))(run)
+    alone.command(function.__name__, cls=_Command, help=inspect.getdoc(function))(run)
     return function

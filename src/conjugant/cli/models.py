@@ -1,5 +1,6 @@
 """Commands on saved models of any family: `predict`, `update`, `merge` and `show`."""
 
+import glob
 from collections.abc import Iterable
 from contextlib import nullcontext
 from functools import reduce
@@ -131,6 +132,7 @@ def merge(
     again: Again = False,
 ) -> None:
     """Combine saved models into the fit to all their rows."""
+    models = [match for model in models for match in _matching(model)]
     if len(models) < 2:
         raise InputError("merge needs two or more model files.")
     if not again and len(set(map(resolved, models))) < len(models):
@@ -138,6 +140,12 @@ def merge(
     with one_writer(output) if output else nullcontext():
         fits = (_seeded(load(model), showing) for model in models)
         showing.show(reduce(lambda fit, other: fit.merge(other, again=again), fits), output)
+
+
+def _matching(model: Path) -> list[Path]:
+    """The files that a pattern stands for, since Windows' shells pass it on as it is."""
+    matches = [] if resolved(model).exists() else sorted(glob.glob(str(model)))  # noqa: PTH207
+    return list(map(Path, matches)) or [model]
 
 
 def _seeded(fit: Fit, showing: Showing) -> Fit:

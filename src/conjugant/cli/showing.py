@@ -1,5 +1,7 @@
 """The options that say how to show a fit, and showing it."""
 
+import os
+import re
 import shlex
 import sys
 from collections.abc import Callable
@@ -10,7 +12,7 @@ from typing import Annotated, Any
 import typer
 
 from conjugant.atomic import resolved
-from conjugant.cli.application import say
+from conjugant.cli.application import say, stdout_is_taken
 from conjugant.distributions import tail_of
 from conjugant.errors import InputError
 from conjugant.export import check_page_path
@@ -74,13 +76,14 @@ class Output:
             mpl.use("agg")  # Plots go to files, so there is no need for a display.
         options: dict[str, Any] = {"level": self.level, "rng": self.seed, "data": source}
         if self.report is not None:
-            command = shlex.join(["conjugant", *sys.argv[1:]])
+            command = shlex.join(["conjugant", *map(_without_folders, sys.argv[1:])])
             result.report(self.report, command=command, **options, **questions)
         if self.plot is not None:
             from conjugant.plots import save_figure
 
             options["expression"] = next(iter(questions.get("estimate") or ()), None)
-            save_figure(result.plot_with(self.plot_kind, options), self.plot)
+            holds_rows = result.plots_rows(self.plot_kind, source)
+            save_figure(result.plot_with(self.plot_kind, options), self.plot, holds_rows)
 
 
 @dataclass(frozen=True)
@@ -156,9 +159,22 @@ def json_of(fit: Inference, level: float) -> dict[str, Any]:
 
 
 def emit(text: str) -> None:
-    """Write a result to standard output, spelling out any character that its encoding lacks."""
-    encoding = sys.stdout.encoding or "utf-8"
-    print(text.encode(encoding, "backslashreplace").decode(encoding))
+    """Print a result, spelling out any character that the stream's encoding lacks.
+
+    It goes to standard output, unless a table does.
+    """
+    stream = sys.stderr if stdout_is_taken.get() else sys.stdout
+    encoding = stream.encoding or "utf-8"
+    print(text.encode(encoding, "backslashreplace").decode(encoding), file=stream)
+
+
+def _without_folders(argument: str) -> str:
+    """An argument for a report, which names files by their base names. Formulas and tallies have / too."""
+    flag = re.match(r"--[\w-]+=|-[a-zA-Z]|", argument)
+    start = flag.end() if flag else 0
+    parts = Path(os.path.expanduser(argument[start:])).parts  # noqa: PTH111
+    is_path = len(parts) > 1 and (os.path.isdir(parts[0]) or parts[0] in ("*", "**"))  # noqa: PTH112
+    return argument[:start] + parts[-1] if is_path else argument
 
 
 def _refuse_replacing_other_files(path: Path) -> None:

@@ -81,7 +81,8 @@ def write_report(
         files=sorted(f"{name}: {digest}" for digest, name in files.items()),
         version=metadata.version("conjugant"),
     )
-    with replacing(path) as file:
+    holds_rows = any(fit.plots_rows(kind, data) for kind in fit._plots())
+    with replacing(path, holds_rows) as file:
         file.write(page.encode())
 
 

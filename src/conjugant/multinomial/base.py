@@ -154,6 +154,10 @@ class DirichletFit(Fit):
         earlier = (self.seen.earlier or Counts.empty()).laid_out(now.groups, now.categories)
         return self._with(Seen(replace(now, table=earlier.table), self.seen.columns), Provenance())
 
+    def _holds_rows(self) -> bool:
+        # A count of one, taken from a table, is that row.
+        return bool(self.seen.columns.named) and bool((self.statistics.table == 1).any())
+
     def to_record(self) -> Record:
         return self.seen.to_record()
 

@@ -233,6 +233,11 @@ class NormalFit(SampledFit):
     def describe(self, level: float = 0.95) -> Description:
         return describe(self, level)
 
+    def _holds_rows(self) -> bool:
+        # A rare pattern of holes keeps its rows, and the origin of rows with holes is the first of them.
+        patterns = self.statistics
+        return not patterns.observed.all() or bool((patterns.counts <= patterns.heights).any())
+
     def to_record(self) -> Record:
         return {
             "columns": self.columns,

@@ -12,9 +12,11 @@ import matplotlib.pyplot as plt
 import numpy as np
 from cycler import cycler
 from matplotlib.axes import Axes
+from matplotlib.dates import AutoDateLocator, date2num
 from matplotlib.figure import Figure
 from matplotlib.font_manager import fontManager
 from matplotlib.text import Text
+from matplotlib.ticker import MaxNLocator
 
 from conjugant.atomic import replacing
 from conjugant.distributions import tail_of
@@ -77,9 +79,39 @@ def draw(plot: Callable[..., Any], fit: Any, ax: Any, options: Mapping[str, Any]
             for unfinished in set(plt.get_fignums()) - opened:
                 plt.close(unfinished)
             raise
+        for each in np.ravel(axes):
+            _keep_to_calendar(each)
         if ax is None:
             _make_room(np.ravel(axes)[0].figure)
     return axes
+
+
+class _CalendarLocator(AutoDateLocator):
+    """Leaves out the ticks that would fall before the year 1 or after 9999."""
+
+    def __call__(self) -> Any:
+        return self.tick_values(*self.viewlim_to_dt())  # type: ignore[no-untyped-call]
+
+    def tick_values(self, vmin: Any, vmax: Any) -> Any:
+        try:
+            return super().tick_values(vmin, vmax)  # type: ignore[no-untyped-call]
+        except (ValueError, OverflowError):
+            step = MaxNLocator(7, steps=[1, 2, 5, 10], integer=True)
+            years = [
+                int(year) for year in step.tick_values(vmin.year, vmax.year) if vmin.year < year <= vmax.year
+            ]
+            dates = [vmin.replace(year, 1, 1, 0, 0, 0, 0) for year in years]
+            return date2num(dates if len(dates) > 1 else [vmin, vmax])  # type: ignore[no-untyped-call]
+
+
+def _keep_to_calendar(ax: Any) -> None:
+    """Matplotlib fails on a margin or a tick past its years, as a stand-in date such as 9999-12-31 gives."""
+    if isinstance(ax, Axes) and isinstance(ax.xaxis.get_major_locator(), AutoDateLocator):
+        first, last = date2num(np.array(["0001-01-01", "9999-12-31T23:59"], "datetime64[m]"))  # type: ignore[no-untyped-call]
+        lower, upper = ax.get_xlim()
+        if lower - (upper - lower) < first or upper + (upper - lower) > last:
+            ax.set_xlim(max(lower, first), min(upper, last))
+            ax.xaxis.set_major_locator(_CalendarLocator())  # type: ignore[no-untyped-call]
 
 
 def _make_room(figure: Figure) -> None:
@@ -132,7 +164,7 @@ def label(text: object, most: int = 48) -> str:
     return (" " if plain.startswith("_") else "") + plain.replace("$", r"\$")
 
 
-def save_figure(axes: Any, path: str | os.PathLike[str]) -> None:
+def save_figure(axes: Any, path: str | os.PathLike[str], holds_rows: bool = False) -> None:
     """Write the figure of some axes in the format that the suffix names, and close it."""
     figure = np.ravel(axes)[0].figure
     suffix, formats = Path(path).suffix.removeprefix(".").lower(), ("png", "svg", "pdf", "jpg", "jpeg")
@@ -141,7 +173,7 @@ def save_figure(axes: Any, path: str | os.PathLike[str]) -> None:
             raise InputError(
                 f"Cannot tell the plot's format from {os.fspath(path)}. End it in {listing(formats)}."
             )
-        with DRAWING, replacing(path) as file:
+        with DRAWING, replacing(path, holds_rows) as file:
             figure.savefig(file, format=suffix, dpi=150)
     finally:
         plt.close(figure)

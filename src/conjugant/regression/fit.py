@@ -25,6 +25,7 @@ from conjugant.regression.problem import Problem
 from conjugant.regression.solve import solve
 from conjugant.regression.statistics import Statistics, gather
 from conjugant.regression.unknowns import Coefficients, noise_name
+from conjugant.statistics.exposure import exposes_rows
 from conjugant.storage import Record
 from conjugant.tables import Data
 
@@ -163,6 +164,9 @@ class RegressionFit(Regression):
 
     def describe(self, level: float = 0.95) -> Description:
         return describe(self, level)
+
+    def _holds_rows(self) -> bool:
+        return exposes_rows(self.statistics.moments, self.statistics.count)
 
     def to_record(self) -> Record:
         return {

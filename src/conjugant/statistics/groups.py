@@ -44,7 +44,9 @@ def reduce_groups(rows: Rows, codes: Integers, count: int) -> Moments:
     if not safe.all():
         _by_householder(rows, codes, origins, roots, ~safe)
     require_finite(roots, LARGEST_VALUE)
-    return Moments.from_root(roots, origins)
+    moments = Moments.from_root(roots, origins)
+    # The origins move to the means, or a model file would hold one row of every group.
+    return Moments(moments.weight, moments.mean, (origins - moments.mean) + moments.offset, moments.factor)
 
 
 def _values(rows: Rows, chosen: Integers) -> Floats:

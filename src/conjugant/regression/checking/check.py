@@ -177,6 +177,9 @@ class Check(Result):
     def _account(self, description: Description, data: Any) -> Account:
         return account_of_check(self, description)
 
+    def plots_rows(self, kind: str | None, data: Any) -> bool:
+        return kind != "calibration"
+
     def _plots(self) -> Mapping[str, Callable[..., Any]]:
         from conjugant.regression.checking.plots import PLOTS
 

@@ -18,6 +18,7 @@ from conjugant.regression.groups.keys import Groups, UnknownGroupError
 from conjugant.regression.groups.statistics import GroupStatistics, gather_groups
 from conjugant.regression.prior_names import check_named_coefficients, check_new_coefficients
 from conjugant.regression.problem import Problem
+from conjugant.statistics.exposure import exposes_rows
 from conjugant.statistics.groups import check_group_size
 from conjugant.storage import Record
 from conjugant.tables import Data, Kind
@@ -144,6 +145,9 @@ class FitByGroup(Regression):
         grown = self._with(self.statistics.merge(more, self.design), provenance)
         check_new_coefficients(self.prior, self.layout, grown.layout)
         return grown
+
+    def _holds_rows(self) -> bool:
+        return exposes_rows(self.statistics.each.moments, self.statistics.each.count)
 
     def to_record(self) -> Record:
         return {

@@ -176,6 +176,9 @@ class ImputedFit(Regression):
             one, facts=facts, table=table, findings=findings, notes=notes, headings=headings, data=data
         )
 
+    def _holds_rows(self) -> bool:
+        return any(fit._holds_rows() for fit in self.fits)
+
     def to_record(self) -> Record:
         return {"fits": [{**fit.to_record(), "provenance": fit.provenance.to_record()} for fit in self.fits]}
 
