@@ -42,7 +42,7 @@ class FamilyContract(FitContract):
         assert fitted.rows == 90
         assert isinstance(fitted.prior, cj.priors.Prior)
         assert fitted.posterior is not None
-        if isinstance(fitted.prior, cj.priors.Dirichlet):
+        if isinstance(fitted, cj.CountsFit):
             assert fitted.log_evidence < 0
         else:
             with pytest.raises(cj.UndefinedError, match="evidence"):

@@ -45,7 +45,7 @@ def test_the_summary_matches_numpy_draws(tally, value):
     assert [(lifts < row[end]).mean() for end in ("lift_lower", "lift_upper")] == pytest.approx(
         [0.05, 0.95], abs=0.003
     )
-    assert row["lift"] == pytest.approx((row["mean"] - table["mean"].iloc[0]) / abs(table["mean"].iloc[0]))
+    assert (lifts < row["lift"]).mean() == pytest.approx(0.5, abs=0.005)
     assert ("mcse_prob_best" in table) == (tally is RATINGS)
 
 
@@ -73,8 +73,8 @@ def test_identical_arms_get_identical_answers(arm, prior):
         assert pair.prob("b > a") == 0.5
     other = {name: count + 1 for name, count in arm.items()}
     table = cj.ab({"other": other, "a": arm, "b": arm}, prior=prior).summary()
-    assert table.loc["a"].tolist() == table.loc["b"].tolist()
-    assert table.notna().all(axis=None)
+    np.testing.assert_array_equal(table.loc["a"], table.loc["b"])
+    assert table[table["count"] > 0].notna().all(axis=None)
 
 
 def test_a_tiny_probability_is_printed():
@@ -96,7 +96,7 @@ def test_a_simulation_follows_rng_and_its_error_is_honest():
 
 
 def test_outcomes_of_equal_value_are_one_and_stay_exact():
-    fit = cj.ab(RATINGS, value={1: 0, 2: 0, 3: 0, 4: 1, 5: 1})
+    fit = cj.ab(RATINGS, value={1: 0, 2: 0, 3: 0, 4: 1, 5: 1}, prior=0.8)
     assert "mcse_prob_best" not in fit.summary()
     assert fit.estimate("old").cdf(0.7) == pytest.approx(stats.beta(71 + 1.6, 34 + 2.4).cdf(0.7))
     assert fit.estimate("`5[new]`").mean() == pytest.approx(52.8 / 111)
@@ -106,7 +106,8 @@ def test_the_control():
     rows = {"arm": ["B", "Control", "A", "B"], "bought": [1, 0, 0, 0]}
     assert cj.ab(rows, arm="arm", outcome="bought").control == "Control"
     assert cj.ab({"old": TEST["new"], "new": TEST["new"]}).update({"a": {"yes": 1}}).control == "old"
-    assert cj.ab(TEST, control="bold").summary()["lift"].tolist()[1:] == [pytest.approx(0.0655, abs=1e-4), 0]
+    lifts = cj.ab(TEST, control="bold").summary()["lift"].tolist()
+    assert lifts[1:] == [pytest.approx(0.15 / 0.14 - 1, abs=1e-3), 0]
     with pytest.raises(cj.InputError, match="no arm 'bolt'"):
         cj.ab(TEST, control="bolt")
     with pytest.raises(cj.MergeError, match="different controls"):
@@ -115,7 +116,7 @@ def test_the_control():
 
 @pytest.mark.parametrize("failure", [0, False, "No", "FALSE", 0.0])
 def test_a_success_is_possible_before_the_first_one(failure):
-    fit = cj.ab({"arm": ["a", "a", "b"], "outcome": [failure] * 3}, arm="arm")
+    fit = cj.ab({"arm": ["a", "a", "b"], "outcome": [failure] * 3}, arm="arm", prior=1)
     assert fit.summary()["mean"].tolist() == pytest.approx([1 / 4, 1 / 3])
 
 
@@ -156,7 +157,7 @@ def test_an_update_keeps_the_control(tmp_path):
     fit.update({"arm": ["blue"], "o": [1]}).save(tmp_path / "test.cj")
     later = cj.load(tmp_path / "test.cj").update({"arm": ["control"], "o": [1]})
     assert later.control == "old"
-    assert later.summary().loc["v2", "lift"] == pytest.approx(0.5)
+    assert later.summary().loc["v2", "lift"] == pytest.approx(later.estimate("v2 / old - 1").median())
 
 
 def test_a_merge_keeps_the_first_control_unless_one_was_stated():

@@ -79,7 +79,7 @@ def test_a_test_from_a_file_and_from_counts(cli):
         assert column(from_file, name) == pytest.approx(column(typed, name))
     cli("update", "test.cj", "new=10/50", "old:0=5")
     assert cj.load("test.cj").counts.tolist() == [890, 160, 885, 120]
-    valued = cli.json("ab", "a:paid=1", "a:left=9", "b:paid=3", "b:left=7", "--value", "paid=12,left=0")
+    valued = cli.json("ab", "a:paid=1", "a:left=9", "b=3/10", "--value", "paid=12,left=0", "--prior", "1")
     assert column(valued, "mean") == pytest.approx({"a": 2, "b": 4})
 
 

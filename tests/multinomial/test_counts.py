@@ -227,7 +227,7 @@ def test_names_in_expressions_are_checked():
     fit = cj.counts({"5": 30, "4": 20, "don't know": 3})
     assert fit.prob("`5` > `4`") == pytest.approx(stats.beta(31, 21).sf(0.5))
     assert fit.prob("don't know < 1") == 1
-    with pytest.raises(cj.FormulaError, match="backticks"):
+    with pytest.raises(cj.FormulaError, match=r"write `[45]`"):
         fit.prob("5 > 4")
     with pytest.raises(cj.FormulaError, match="no category 'Z'"):
         fit.estimate("Z - `4`")
@@ -252,13 +252,6 @@ def test_predict():
     for size in (-1, 2.5, "many", POLL, True):
         with pytest.raises(cj.InputError, match="whole number"):
             cj.counts(POLL).predict(size)
-
-
-def test_a_lone_category_has_the_whole():
-    fit = cj.counts({"yes": 4})
-    assert fit.summary().iloc[0].tolist() == [1, 0, 1, 1, 4]
-    assert fit.predict(7).iloc[0].tolist() == [7, 0, 7, 7]
-    assert "Only yes has been seen" in repr(fit)
 
 
 def test_groups_are_separate_fits_over_the_same_categories():

@@ -35,15 +35,15 @@ def test_a_second_spelling_is_found_late_in_a_file(tmp_path):
 def test_a_price_in_a_file_is_a_number(tmp_path):
     path = csv(tmp_path, ["9.90", "12.00"])
     assert cj.counts(path, "v").update({"v": [9.9]}).counts.to_dict() == {"9.9": 2, "12": 1}
-    assert cj.counts({"9.90": 1}).update(path, "v").counts.to_dict() == {"9.90": 2, "12": 1}
+    assert cj.counts({"9.90": 1, "12": 0}).update(path, "v").counts.to_dict() == {"9.90": 2, "12": 1}
     assert cj.ab(path, arm="v", outcome="o", control="9.90").control == "9.9"
 
 
 @pytest.mark.parametrize(("old", "new"), [("3.1", "3.10"), ("3.10", "3.1")])
 def test_versions_stay_apart_in_updates(old, new, tmp_path):
-    fit = cj.counts({old: 1})
-    for both in fit.update({new: 2}), fit.update({"v": [new] * 2}), fit.merge(cj.counts({new: 2})):
-        assert both.counts.to_dict() == {old: 1, new: 2}
+    fit = cj.counts({old: 1, "4": 0})
+    for both in fit.update({new: 2}), fit.update({"v": [new] * 2}), fit.merge(cj.counts({new: 2, "4": 0})):
+        assert both.counts.to_dict() == {old: 1, "4": 0, new: 2}
     for numbers in {3.1: 1}, csv(tmp_path, ["3.10"]):
         with pytest.raises(cj.DataError, match=r"3\.1 could be any of"):
             both.update(numbers, None if isinstance(numbers, dict) else "v")
@@ -71,7 +71,7 @@ def test_counts_by_index_are_a_tally(lazy):
     ],
 )
 def test_a_column_that_may_hold_counts_is_refused_until_named(data, column):
-    for call in cj.counts, cj.counts({"A": 1}).update:
+    for call in cj.counts, cj.counts({"A": 1, "B": 0}).update:
         with pytest.raises(cj.ConjugantError, match="could hold answers, or counts"):
             call(data)
     assert cj.counts(data, column).update(data).counts.to_dict() == {"2": 2, "3": 2}

@@ -141,7 +141,7 @@ def test_three_arms():
 def test_the_ends_of_a_lift(pairs, concentration, low):
     row = arms_of(pairs, concentration, value={"yes": 1, "no": low}).summary(0.9).iloc[1]
     control, other = [(yes + concentration, no + concentration) for yes, no in pairs]
-    for end, chance in ((row["lift_lower"], 0.05), (row["lift_upper"], 0.95)):
+    for end, chance in ((row["lift_lower"], 0.05), (row["lift"], 0.5), (row["lift_upper"], 0.95)):
         ratio, width = 1 + mp.mpf(end), 1 - mp.mpf(low)
 
         def given(share, _, ratio=ratio, width=width):

@@ -1,5 +1,6 @@
 """The `counts` and `ab` commands."""
 
+import csv
 from contextlib import nullcontext
 from typing import Annotated
 
@@ -9,8 +10,19 @@ from conjugant import multinomial
 from conjugant.cli.application import command
 from conjugant.cli.reading import Again, Reading
 from conjugant.cli.showing import ModelOutput, Showing
-from conjugant.cli.tallies import CountColumn, OutcomeValues, dirichlet_in, named_numbers, tally_in
+from conjugant.cli.tallies import (
+    BlankOutcomes,
+    CountColumn,
+    OutcomeValues,
+    Successes,
+    SurveyWeights,
+    Trials,
+    dirichlet_in,
+    named_numbers,
+    tally_in,
+)
 from conjugant.design import Missing
+from conjugant.multinomial.values import checked_values
 
 Concentration = Annotated[
     str | None,
@@ -33,7 +45,14 @@ def counts(
         str | None, typer.Option("--column", metavar="COLUMN", help="Each row's answer.")
     ] = None,
     count: CountColumn = None,
-    by: Annotated[str | None, typer.Option(metavar="COLUMN", help="Each row's group.")] = None,
+    by: Annotated[
+        list[str] | None, typer.Option(metavar="COLUMN", help="Each row's group. Repeatable.")
+    ] = None,
+    weights: SurveyWeights = None,
+    categories: Annotated[
+        list[str] | None,
+        typer.Option(metavar="ANSWER", help="An answer that nobody may have given. Repeat, or use commas."),
+    ] = None,
     prior: Concentration = None,
     output: ModelOutput = None,
     missing: Blanks = "drop",
@@ -46,9 +65,18 @@ def counts(
     Plot kinds: shares, intervals, difference (of the first --estimate, or the two largest), update.
     """
     chosen, tally = dirichlet_in(prior), tally_in(data, grouped=False)
+    possible = [name for names in csv.reader(categories or ()) for name in names]
     with reading.open(data) if tally is None else nullcontext(tally) as given:
         fit = multinomial.counts(
-            given, column, count=count, by=by, prior=chosen, missing=missing, again=again
+            given,
+            column,
+            count=count,
+            by=by,
+            weights=weights,
+            categories=possible,
+            prior=chosen,
+            missing=missing,
+            again=again,
         )
     showing.show(fit, output)
 
@@ -67,11 +95,13 @@ def ab(
     arm: Annotated[str | None, typer.Option(metavar="COLUMN", help="Each row's arm.")] = None,
     outcome: Annotated[str | None, typer.Option(metavar="COLUMN", help="Each row's outcome.")] = None,
     count: CountColumn = None,
+    successes: Successes = None,
+    trials: Trials = None,
     value: OutcomeValues = None,
     control: Annotated[str | None, typer.Option(metavar="ARM", help="The arm to measure lift from.")] = None,
     prior: Concentration = None,
     output: ModelOutput = None,
-    missing: Blanks = "drop",
+    missing: BlankOutcomes = None,
     again: Again = False,
 ) -> None:
     """Compare the arms of an A/B test.
@@ -82,14 +112,16 @@ def ab(
 
     Plot kinds: arms, lift, difference (of the first --estimate, or the best arm and the control), update.
     """
-    chosen, tally = dirichlet_in(prior), tally_in(data, grouped=True)
     values = None if value is None else named_numbers(value, "value")
+    chosen, tally = dirichlet_in(prior), tally_in(data, True, checked_values(values))
     with reading.open(data) if tally is None else nullcontext(tally) as given:
         fit = multinomial.ab(
             given,
             arm=arm,
             outcome=outcome,
             count=count,
+            successes=successes,
+            trials=trials,
             value=values,
             control=control,
             prior=chosen,

@@ -2,8 +2,8 @@
 
 import glob
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -16,7 +16,9 @@ from conjugant.cli.showing import emit, json_of
 from conjugant.errors import InputError, counted
 from conjugant.fit import Fit
 from conjugant.multinomial import ABFit, CountsFit
+from conjugant.multinomial.columns import MissingOutcome
 from conjugant.multinomial.posterior import as_dirichlet
+from conjugant.multinomial.values import success_and_failure
 from conjugant.printing import as_json, table_records
 from conjugant.tables import write_table
 
@@ -24,9 +26,24 @@ _NUMBER = re.compile(
     r"[-+]?(?:\d+\.?\d*|\.\d+|\d+(?:_\d+)+|[1-9]\d{0,2}(?:,\d{3})+)(?:[eE][-+]?\d+)?|[-+]?inf"
 )
 
+# The options of `update` that suit only one kind of counts.
+_ONLY_FOR = {"weights": "polls", "successes": "tests", "trials": "tests", "value": "tests"}
+
 CountColumn = Annotated[
     str | None,
     typer.Option("--count", metavar="COLUMN", help="How many each row stands for; --count= for once each."),
+]
+Successes = Annotated[
+    str | None, typer.Option("--successes", metavar="COLUMN", help="A test's totals: each row's successes.")
+]
+Trials = Annotated[
+    str | None, typer.Option("--trials", metavar="COLUMN", help="A test's totals: out of how many.")
+]
+SurveyWeights = Annotated[
+    str | None, typer.Option("--weights", metavar="COLUMN", help="A poll: each row's survey weight.")
+]
+BlankOutcomes = Annotated[
+    MissingOutcome | None, typer.Option("--missing", help="What to do about a blank answer or outcome.")
 ]
 OutcomeValues = Annotated[
     list[str] | None,
@@ -63,11 +80,12 @@ def _is_tally(argument: str) -> bool:
 
 
 def tally_in(
-    arguments: Sequence[str], grouped: bool, outcomes: tuple[str, str] = ("yes", "no")
+    arguments: Sequence[str], grouped: bool, values: Mapping[str, float] | None = None
 ) -> dict[str, Any] | None:
     """The counts that the arguments spell, or None if they are files.
 
-    By group they are `GROUP:NAME=COUNT`, or `GROUP=120/1000` for the first of two `outcomes` out of a total.
+    By group they are `GROUP:NAME=COUNT`, or `GROUP=120/1000` for the successes out of a total, in a
+    test whose outcomes have these `values`.
     """
     tallies = [argument for argument in arguments if _is_tally(argument)]
     if not tallies:
@@ -83,7 +101,10 @@ def tally_in(
     nested: dict[str, dict[str, Any]] = {}
     for name, count in flat.items():
         if isinstance(count, str) and "/" in count:
-            group, found = name, dict(zip(outcomes, _out_of(name, count), strict=True))
+            group, found = (
+                name,
+                dict(zip(success_and_failure(values or {}), _out_of(name, count), strict=True)),
+            )
         elif ":" in name:
             group, _, category = (part.strip() for part in name.partition(":"))
             found = {category: count}
@@ -120,30 +141,31 @@ class Tallying:
         ),
     ] = None
     by: Annotated[
-        str | None,
+        list[str] | None,
         typer.Option("--by", "--arm", metavar="COLUMN", help="Counts: the groups or arms, if not as before."),
     ] = None
     count: CountColumn = None
+    weights: SurveyWeights = None
+    successes: Successes = None
+    trials: Trials = None
     value: OutcomeValues = None
+    missing: BlankOutcomes = None
 
     def update(self, fit: Fit, data: Sequence[str], reading: Reading, again: bool) -> Fit:
         """`fit` with the rows of some files or, if it takes them, with counts that were typed."""
-        options: dict[str, Any] = {}
+        options = {name: given for name, given in asdict(self).items() if given is not None}
+        kind = "tests" if isinstance(fit, ABFit) else "polls" if isinstance(fit, CountsFit) else None
+        for name in options:
+            if (suited := _ONLY_FOR.get(name, kind or "counts")) != kind:
+                raise InputError(f"--{name} is for {suited}, and this is a fit of the kind {fit.family!r}.")
         tally = None
         if isinstance(fit, ABFit):
-            value = None if self.value is None else named_numbers(self.value, "value")
-            options = {"outcome": self.column, "arm": self.by, "count": self.count, "value": value}
-            ranked = sorted(fit.value, key=fit.value.__getitem__)
-            if len(ranked) > 2 and any(_is_tally(each) and "/" in each.rpartition("=")[2] for each in data):
-                raise InputError("This test has more than two outcomes, so write ARM:OUTCOME=COUNT.")
-            yes_or_no = set(ranked) == {"yes", "no"}
-            tally = tally_in(data, True, ("yes", "no") if yes_or_no else (ranked[-1], ranked[0]))
-        elif isinstance(fit, CountsFit) and self.value is None:
-            options = {"column": self.column, "by": self.by, "count": self.count}
+            options |= {"outcome": options.pop("column", None), "arm": options.pop("by", None)}
+            if self.value is not None:
+                options["value"] = named_numbers(self.value, "value")
+            tally = tally_in(data, True, fit.value)
+        elif isinstance(fit, CountsFit):
             tally = tally_in(data, fit.words.group is not None)
-        elif self != Tallying():
-            kinds = "--value is for tests" if self.value else "--column, --by and --count are for counts"
-            raise InputError(f"{kinds}, and this is a fit of the kind {fit.family!r}.")
         if tally is not None:
             return fit.update(tally, **options)
         with reading.open(data) as source:

@@ -7,7 +7,7 @@ from scipy import special
 
 from conjugant.arrays import Floats
 from conjugant.distributions.base import Values, tail_of
-from conjugant.distributions.beta import Beta
+from conjugant.distributions.beta import Beta, distinct
 from conjugant.distributions.beta_pairs import Between, Ratio
 from conjugant.distributions.log_scale import LogOdds, beta_cdf
 from conjugant.distributions.quadrature import MOST_NODES, lattice_suffices
@@ -24,10 +24,10 @@ _LEAST_TAIL = 1e-4
 
 
 def ratio_intervals(tops: Between, bottom: Between, level: float) -> Floats:
-    """(2, n) the ends of the central interval of each of n `tops` over `bottom`."""
+    """(3, n) the median and the ends of the central interval of each of n `tops` over `bottom`."""
     tail = tail_of(level)
-    pairs = np.broadcast_arrays(tops.share.a, tops.share.b, np.array([[tail], [1 - tail]]))
-    a, b, chances = (each.ravel() for each in pairs)
+    wanted = np.array([[0.5], [tail], [1 - tail]])
+    (a, b, chances), back = distinct(*np.broadcast_arrays(tops.share.a, tops.share.b, wanted))
     ends = np.full(len(a), np.nan)
 
     def some(rows: Values) -> Between:
@@ -45,7 +45,8 @@ def ratio_intervals(tops: Between, bottom: Between, level: float) -> Floats:
                     ends[rows] = 1 / _on_lattices(bottom, some(rows), 1 - chances[rows])
     for row in np.flatnonzero(np.isnan(ends)):
         ends[row] = Ratio(some(row), bottom).ppf(chances[row])
-    return ends.reshape(2, -1)
+    quantiles: Floats = ends[back]
+    return quantiles
 
 
 def _log_moments(quantity: Between) -> tuple[Values, Values, Values]:
@@ -63,7 +64,8 @@ def _on_lattices(top: Between, bottom: Between, chances: Floats) -> Floats:
     (own_mean, own_spread, own_third), (mean, spread, third) = _log_moments(top), _log_moments(bottom)
     odds, spreads = LogOdds(bottom.share.a, bottom.share.b), np.hypot(own_spread, spread)
     start, stop = odds.span()
-    nodes = (stop - start) / (0.55 * np.minimum(odds.scale, 0.4) * own_spread / spreads)
+    # A small shape is wide, but one of its sides is steep, so the step has a ceiling.
+    nodes = (stop - start) / 0.55 * np.hypot(spreads / (own_spread * odds.scale), 2.5)
     grid = np.linspace(0, 1, int(nodes.max(initial=1, where=nodes < MOST_NODES)) + 2)
     points, a, b, width = start + (stop - start) * grid, top.share.a, top.share.b, top.high - top.low
     weights = (stop - start) * grid[1] * np.exp(odds.log_density(points))

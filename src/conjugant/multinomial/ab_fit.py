@@ -8,19 +8,21 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from conjugant import limits
-from conjugant.design import Missing
+from conjugant.arrays import Booleans, Floats
 from conjugant.errors import MergeError
 from conjugant.export import Account, Trace
 from conjugant.fit import Provenance, draw_count
 from conjugant.multinomial.arms import Arms
 from conjugant.multinomial.base import DirichletFit, Seen
+from conjugant.multinomial.columns import Columns, MissingOutcome, Words
 from conjugant.multinomial.description import describe_arms
 from conjugant.multinomial.export import account_of_arms, trace_of_arms
-from conjugant.multinomial.names import position_of
+from conjugant.multinomial.names import position_of, usual_control
+from conjugant.multinomial.pooled import pooled_concentration
 from conjugant.multinomial.posterior import as_dirichlet, named_by
-from conjugant.multinomial.statistics import Columns, Words
+from conjugant.multinomial.statistics import gather
 from conjugant.multinomial.unknowns import Place, Shares
-from conjugant.multinomial.values import checked_values, evident_values, joined_values, values_of
+from conjugant.multinomial.values import checked_values, evident_values, joined_values, values_of, with_zero
 from conjugant.printing import Description
 from conjugant.priors import Prior
 from conjugant.randomness import Seed, generator_from
@@ -60,9 +62,38 @@ class ABFit(DirichletFit):
         if terms.values is None:
             self._worth = evident_values([*seen.counts.categories, *named_by(as_dirichlet(prior))])
         super().__init__(prior, seen, provenance)
-        self._values = values_of(self.tally.categories, self._worth)
         control = terms.kept if terms.control is None else terms.control
-        self._control = 0 if control is None else position_of("arm", control, self.tally.groups)
+        arms = self.tally.groups
+        self._control = usual_control(arms) if control is None else position_of("arm", control, arms)
+
+    @cached_property
+    def _values(self) -> Floats:
+        return values_of(self.tally.categories, self._worth)
+
+    @property
+    def is_pooled(self) -> bool:
+        """Whether the prior is the default, which is centred on the arms' pooled outcomes."""
+        return self.prior.concentration is None
+
+    def _prior_concentration(self) -> Floats:
+        if self.is_pooled:
+            return pooled_concentration(self.tally.table, self._values)
+        return super()._prior_concentration()
+
+    @property
+    def without_evidence(self) -> str | None:
+        if not self.is_pooled:
+            return None
+        return (
+            "The default prior of a test is centred on its data, so it has no evidence. State a prior, "
+            "such as prior='jeffreys' (--prior jeffreys)."
+        )
+
+    @cached_property
+    def _compared(self) -> Booleans:
+        """(arms,) those with rows; or all, while none has any."""
+        has_rows: Booleans = self.tally.table.sum(axis=1) > 0
+        return has_rows if has_rows.any() else ~has_rows
 
     def _named_categories(self) -> list[str]:
         return list(dict.fromkeys([*self._worth, *super()._named_categories()]))
@@ -84,12 +115,19 @@ class ABFit(DirichletFit):
 
     def comparison(self, rng: Seed = None) -> Arms:
         """What `summary` is made from."""
-        return self._comparison if rng is None else Arms.of(self._values, self.concentration, rng)
+        return self._comparison if rng is None else self._arms(self.concentration, rng)
 
     @cached_property
     def _comparison(self) -> Arms:
         """Kept, so that a summary, a printout and a plot share one simulation."""
-        return Arms.of(self._values, self.concentration, self.terms.seed)
+        return self._arms(self.concentration, None)
+
+    def prior_comparison(self, rng: Seed = None) -> Arms:
+        """The arms under their priors alone."""
+        return self._arms(np.broadcast_to(self.prior_concentration, self.concentration.shape), rng)
+
+    def _arms(self, concentration: Floats, rng: Seed) -> Arms:
+        return Arms.of(self._values, concentration, self._compared, self.terms.seed if rng is None else rng)
 
     def _arm_index(self) -> "pd.Index[Any]":
         import pandas as pd
@@ -99,9 +137,10 @@ class ABFit(DirichletFit):
     def summary(self, level: float = 0.95, *, rng: Seed = None) -> "pd.DataFrame":
         """For each arm: `mean, sd, lower, upper` of its expected value, and then these.
 
-        `prob_best`; `expected_loss`, the mean shortfall from the best arm if this one is chosen; `lift`, its
-        mean's gain over the control's as a fraction, with `lift_lower` and `lift_upper`; and `count`. A
-        simulated comparison adds `mcse_prob_best` and `mcse_expected_loss`.
+        `prob_best`; `expected_loss`, the mean shortfall from the best arm if this one is chosen; `lift`, the
+        median gain over the control as a fraction, with `lift_lower` and `lift_upper`; and `count`. A
+        simulated comparison adds `mcse_prob_best` and `mcse_expected_loss`. An arm with no rows is not
+        compared: its `prob_best` is 0, and the rest is NaN.
         """
         import pandas as pd
 
@@ -112,6 +151,7 @@ class ABFit(DirichletFit):
         columns |= zip(("lift", "lift_lower", "lift_upper"), arms.lifts(self._control, level), strict=True)
         columns |= {"count": self.tally.table.sum(axis=1), **decision}
         values = np.array(list(columns.values())).T
+        values[~arms.compared, :4] = np.nan
         return pd.DataFrame(values, self._arm_index(), _headings(tuple(columns)).copy(), copy=False)
 
     def prob_best(self, *, rng: Seed = None) -> "pd.Series[float]":
@@ -134,8 +174,10 @@ class ABFit(DirichletFit):
         arm: str | None = None,
         outcome: str | None = None,
         count: str | None = None,
+        successes: str | None = None,
+        trials: str | None = None,
         value: Mapping[Any, float] | None = None,
-        missing: Missing | None = None,
+        missing: MissingOutcome | None = None,
         again: bool = False,
     ) -> Self:
         """The fit to the counts so far and these too: tallies by arm or a table, which may bring new arms.
@@ -143,8 +185,12 @@ class ABFit(DirichletFit):
         A table's columns are those of the first table, unless named. `value` gives the worth of new
         outcomes. The control stays. A file already in the fit is refused, unless `again`.
         """
+        missing = missing or self.seen.columns.missing
         fit = self._valuing(checked_values(value))
-        return fit._updated(data, Columns(outcome, arm, count), missing, again)
+        if missing == "zero":
+            fit = fit._valuing(with_zero(fit.terms.values))
+        given = Columns(outcome, arm, count, missing, successes=successes, trials=trials)
+        return fit._updated(gather(data, given, self.words, again, fit, values=fit.value), again)
 
     def _valuing(self, values: Mapping[str, float] | None) -> Self:
         if values is None:
@@ -162,7 +208,9 @@ class ABFit(DirichletFit):
         return type(self)(self.prior, merged.seen, provenance, terms)
 
     def _with(self, seen: Seen, provenance: Provenance) -> Self:
-        terms, outcomes = replace(self.terms, kept=self.control), seen.counts.categories
+        # A lone arm was the control of nothing.
+        terms = replace(self.terms, kept=self.control if len(self.arms) > 1 else None)
+        outcomes = seen.counts.categories
         if terms.values is None and not evident_values(outcomes).keys() >= set(self.statistics.categories):
             # Yes and no keep their worth among new outcomes, so it is those that are refused.
             terms = replace(terms, values=self._worth)

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from conjugant.arrays import Floats
+from conjugant.arrays import Booleans, Floats
 from conjugant.distributions import Beta, Distribution, Simulated, tail_of
 from conjugant.distributions.beta import scaled
 from conjugant.distributions.beta_pairs import Between
@@ -26,28 +26,42 @@ _FEW = 20
 
 
 class Arms(ABC):
-    """Arms whose shares of outcomes worth `values` (m,), rising, are Dirichlet(`masses`) (arms, m)."""
+    """Arms whose shares of outcomes worth `values` (m,), rising, are Dirichlet(`masses`) (arms, m).
 
-    def __init__(self, values: Floats, masses: Floats, rng: Seed) -> None:
-        self.values, self.masses, self._rng = values, masses, rng
+    Only those marked in `compared` (arms,) can be the best, or have a lift.
+    """
+
+    def __init__(self, values: Floats, masses: Floats, compared: Booleans, rng: Seed) -> None:
+        self.values, self.masses, self.compared, self._rng = values, masses, compared, rng
         totals = masses.sum(axis=1)
         self.means: Floats = masses @ values / totals
         variances = (masses * (values - self.means[:, None]) ** 2).sum(axis=1) / (totals * (totals + 1))
         self.sds: Floats = np.sqrt(variances)
 
     @staticmethod
-    def of(values: Floats, concentration: Floats, rng: Seed) -> "Arms":
+    def of(values: Floats, concentration: Floats, compared: Booleans, rng: Seed) -> "Arms":
         """The arms for outcomes worth `values` (k,), with those of equal value joined."""
         distinct, masses = lumped(values, concentration)
-        return (TwoValued if len(distinct) == 2 else ManyValued)(distinct, masses, rng)
+        return (TwoValued if len(distinct) == 2 else ManyValued)(distinct, masses, compared, rng)
 
     @abstractmethod
     def interval(self, level: float) -> tuple[Floats, Floats]:
         """The ends of the interval for each arm's value."""
 
     @abstractmethod
+    def _decision_among_all(self) -> dict[str, Floats]:
+        """What `decision` would be if every arm were compared."""
+
     def decision(self) -> dict[str, Floats]:
         """`prob_best` and `expected_loss` of each arm, and the errors of those that are simulated."""
+        if self.compared.all():
+            return self._decision_among_all()
+        rivals = type(self)(self.values, self.masses[self.compared], self.compared[self.compared], self._rng)
+        columns = {}
+        for name, column in rivals.decision().items():
+            columns[name] = np.full(len(self.masses), 0.0 if name.endswith("prob_best") else math.nan)
+            columns[name][self.compared] = column
+        return columns
 
     @property
     def draw_count(self) -> int:
@@ -89,21 +103,25 @@ class Arms(ABC):
         return False
 
     def lifts(self, control: int, level: float) -> Floats:
-        """(3, arms) each arm's gain over the control as a part of the control's size, and its interval."""
-        lifts = np.zeros((3, len(self.means)))
-        base = self.means[control]
-        lifts[0] = (self.means - base) / abs(base) if base else math.nan
-        lifts[0, control] = 0
-        if others := [arm for arm in range(len(self.means)) if arm != control]:
-            lifts[1:, others] = self._lift_intervals(others, control, level)
+        """(3, arms) the median and the interval of each arm's gain over the control, as a part of its size.
+
+        The mean of such a ratio need not exist.
+        """
+        lifts = np.full((3, len(self.means)), math.nan)
+        if not self.compared[control]:
+            return lifts
+        if others := [arm for arm in np.flatnonzero(self.compared).tolist() if arm != control]:
+            lifts[:, others] = self._lift_quantiles(others, control, level)
+        lifts[:, control] = 0
+        lifts[0, self.compared & (self.masses == self.masses[control]).all(axis=1)] = 0
         return lifts
 
-    def _lift_intervals(self, others: list[int], control: int, level: float) -> Floats:
+    def _lift_quantiles(self, others: list[int], control: int, level: float) -> Floats:
         tail, base, alike = tail_of(level), self._draws[control], self._first_alike(control)
-        size, ranks = np.maximum(np.abs(base), 5e-324), np.ceil(np.array([tail, 1 - tail]) * len(base)) - 1
+        size = np.maximum(np.abs(base), 5e-324)
+        ranks = np.ceil(np.array([0.5, tail, 1 - tail]) * len(base)).astype(int) - 1
         with np.errstate(over="ignore"):
-            gains = ((self._draws[alike[arm]] - base) / size for arm in others)
-            return np.array([np.sort(each)[ranks.astype(int)] for each in gains]).T
+            return np.array([np.sort((self._draws[alike[arm]] - base) / size)[ranks] for arm in others]).T
 
 
 class TwoValued(Arms):
@@ -116,20 +134,20 @@ class TwoValued(Arms):
         share, low, high = self._between(slice(None))
         return scaled(share, high - low, low).interval(level)
 
-    def decision(self) -> dict[str, Floats]:
+    def _decision_among_all(self) -> dict[str, Floats]:
         chances, losses = largest_beta(self.masses[:, 1], self.masses[:, 0])
         return {"prob_best": chances, "expected_loss": losses * (self.values[1] - self.values[0])}
 
     def lift_is_exact(self, control: int) -> bool:
         return has_one_sign(self._between(control)) or has_one_sign(self._between(control).negated())
 
-    def _lift_intervals(self, others: list[int], control: int, level: float) -> Floats:
+    def _lift_quantiles(self, others: list[int], control: int, level: float) -> Floats:
         tops, bottom = self._between(others), self._between(control)
         if has_one_sign(bottom):
             return ratio_intervals(tops, bottom, level) - 1
         if has_one_sign(bottom.negated()):
-            return 1 - ratio_intervals(tops.negated(), bottom.negated(), level)[::-1]
-        return super()._lift_intervals(others, control, level)
+            return 1 - ratio_intervals(tops.negated(), bottom.negated(), level)[[0, 2, 1]]
+        return super()._lift_quantiles(others, control, level)
 
 
 class ManyValued(Arms):
@@ -141,7 +159,7 @@ class ManyValued(Arms):
         lower, upper = np.array([ends[arm] for arm in self._alike]).T
         return lower, upper
 
-    def decision(self) -> dict[str, Floats]:
+    def _decision_among_all(self) -> dict[str, Floats]:
         draws, alike, size = self._draws, self._alike, self.draw_count
         greatest = draws.max(axis=0)
         leads = draws == greatest

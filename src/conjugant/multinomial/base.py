@@ -9,10 +9,10 @@ import numpy as np
 
 from conjugant import limits
 from conjugant.arrays import Floats, read_only
-from conjugant.design import Missing
-from conjugant.errors import DataError
+from conjugant.errors import DataError, UndefinedError
 from conjugant.fit import Fit, Provenance, whole
-from conjugant.multinomial.names import added, with_categories
+from conjugant.multinomial.columns import Columns, Words
+from conjugant.multinomial.names import added, in_crossed_order, with_categories
 from conjugant.multinomial.posterior import (
     Posterior,
     as_dirichlet,
@@ -21,7 +21,8 @@ from conjugant.multinomial.posterior import (
     prior_concentration,
 )
 from conjugant.multinomial.prediction import BetaBinomial, trial_count
-from conjugant.multinomial.statistics import Columns, Words, gather
+from conjugant.multinomial.statistics import Gathered
+from conjugant.multinomial.survey import effective_counts
 from conjugant.multinomial.unknowns import Place
 from conjugant.priors import Dirichlet, Prior
 from conjugant.statistics import Counts
@@ -51,11 +52,11 @@ class Seen:
     def from_record(cls, record: Record) -> Self:
         """The inverse of `to_record`."""
         earlier = Counts.from_record(record["earlier"]) if record["earlier"] else None
-        return cls(Counts.from_record(record["statistics"]), Columns(**record["columns"]), earlier)
+        return cls(Counts.from_record(record["statistics"]), Columns.from_record(record["columns"]), earlier)
 
 
 class DirichletFit(Fit):
-    """Counts by group and category, with the same prior for each group.
+    """Counts by group and category, with a Dirichlet prior for each group.
 
     `statistics` holds just what was seen. `tally` adds a zero for each category that is only named.
     """
@@ -69,17 +70,30 @@ class DirichletFit(Fit):
         self.prior, self.seen, self.provenance = as_dirichlet(prior), seen, provenance
         self.statistics = seen.counts
         self.tally = with_categories(seen.counts, self._named_categories())
+        if len(seen.columns.groups) > 1:
+            self.tally = in_crossed_order(self.tally)
         if not self.tally.table.size:
             raise DataError(f"There is nothing to count: {provenance.rows_text(0)}.")
         if self.words.group is None and self.tally.groups != ("",):
             raise DataError("These counts have groups.")
-        self.prior_concentration = prior_concentration(self.prior, self.tally.categories)
-        self.concentration: Floats = read_only(self.tally.table + self.prior_concentration)
+        self.prior_concentration = self._prior_concentration()
+        self.concentration: Floats = read_only(effective_counts(self.tally) + self.prior_concentration)
         limits.enforce(self.concentration.sum(axis=1).max(), _LARGEST_TOTAL, "The total of the counts")
         self.posterior = Posterior(self.concentration if self.words.group else self.concentration[0])
 
     def _named_categories(self) -> list[str]:
         return named_by(self.prior)
+
+    def _prior_concentration(self) -> Floats:
+        """(k,), or (groups, k) where each group has its own."""
+        return prior_concentration(self.prior, self.tally.categories)
+
+    @property
+    def without_evidence(self) -> str | None:
+        """Why the fit has no evidence, or None if it has."""
+        if self.tally.weights is None:
+            return None
+        return "Weighted answers have no likelihood, so a weighted poll has no evidence."
 
     @abstractmethod
     def _with(self, seen: Seen, provenance: Provenance) -> Self:
@@ -91,7 +105,7 @@ class DirichletFit(Fit):
 
     @property
     def counts(self) -> "pd.Series[Any]":
-        """How often each category was seen."""
+        """How often each category was seen, whatever the rows' weights."""
         import pandas as pd
 
         return pd.Series(whole_numbers(self.tally.table.ravel()), index=self._index(), name="count")
@@ -99,6 +113,8 @@ class DirichletFit(Fit):
     @property
     def log_evidence(self) -> float:
         """The log probability of the answers in the order they came, so with no multinomial coefficient."""
+        if self.without_evidence:
+            raise UndefinedError(self.without_evidence)
         return float((log_normaliser(self.concentration) - log_normaliser(self.prior_concentration)).sum())
 
     def _index(self) -> "pd.Index[Any]":
@@ -134,9 +150,8 @@ class DirichletFit(Fit):
         columns |= {end: columns[end].astype(np.int64) for end in ("lower", "upper")}
         return pd.DataFrame(columns, index=self._index())
 
-    def _updated(self, data: Any, given: Columns, missing: Missing | None, again: bool) -> Self:
-        given = replace(given, missing=missing or self.seen.columns.missing)
-        counts, provenance, columns = gather(data, given, self.words, again, self)
+    def _updated(self, gathered: Gathered, again: bool) -> Self:
+        counts, provenance, columns = gathered
         fit = self._with_more(counts, columns, self.provenance.merge(provenance, again))
         provenance.warn_of_dropped()
         return fit
@@ -152,7 +167,9 @@ class DirichletFit(Fit):
         """The fit before the last `update` or `merge`, under today's categories; or else the prior alone."""
         now = self.statistics
         earlier = (self.seen.earlier or Counts.empty()).laid_out(now.groups, now.categories)
-        return self._with(Seen(replace(now, table=earlier.table), self.seen.columns), Provenance())
+        return self._with(
+            Seen(replace(now, table=earlier.table, weights=earlier.weights), self.seen.columns), Provenance()
+        )
 
     def _holds_rows(self) -> bool:
         # A count of one, taken from a table, is that row.

@@ -29,8 +29,12 @@ class Combination:
 
 
 def lumped(weights: Floats, concentration: Floats) -> tuple[Floats, Floats]:
-    """The distinct weights, rising, and the concentration (..., m) of each: such sums are Dirichlet too."""
+    """The distinct weights, rising, and the concentration (..., m) of each: such sums are Dirichlet too.
+
+    A category with no concentration has no share, and is left out.
+    """
     order = np.argsort(weights, kind="stable")
+    order = order[np.atleast_2d(concentration).any(axis=0)[order]]
     distinct, starts = np.unique(weights[order], return_index=True)
     return distinct, np.add.reduceat(concentration[..., order], starts, axis=-1)
 
@@ -103,6 +107,7 @@ def _ratio_between(top: Between, bottom: Between) -> Distribution | None:
 
 def _ratio_within(above: Floats, below: Floats, concentration: Floats) -> Distribution | None:
     """Of two weighted sums of the same shares, where the divisor is a multiple of a plain sum."""
+    above, below, concentration = (each[concentration > 0] for each in (above, below, concentration))
     inside = below != 0
     if np.ptp(below[inside]):
         return None

@@ -7,14 +7,17 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from conjugant.arrays import Floats
-from conjugant.distributions import Probability
+from conjugant.distributions import Probability, tail_of
 from conjugant.errors import counted, listing
 from conjugant.multinomial.base import DirichletFit
 from conjugant.multinomial.posterior import named_by, rest_of
+from conjugant.multinomial.survey import effective_sizes
 from conjugant.printing import Description, to_precision
 from conjugant.tables import lookalike_notes
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from conjugant.multinomial.ab_fit import ABFit
     from conjugant.multinomial.fit import CountsFit
 
@@ -31,15 +34,31 @@ def chance_texts(chances: Floats, errors: Floats | None = None) -> list[str]:
 
 
 def _facts(fit: DirichletFit) -> dict[str, str]:
-    prior, each = str(fit.prior), fit.prior_concentration
-    if not named_by(fit.prior):
-        prior += f", which adds {each[0]:.4g} to each count"
-    return {"Rows": fit.provenance.rows_text(fit.rows), "Prior": prior}
+    prior = str(fit.prior)
+    if fit.prior_concentration.ndim > 1:
+        prior += ", centred on the arms' pooled outcomes"
+    elif not named_by(fit.prior):
+        prior += f", which adds {fit.prior_concentration[0]:.4g} to each count"
+    facts = {"Rows": fit.provenance.rows_text(fit.rows)}
+    if fit.tally.weights is not None:
+        weights = f"weighted by {fit.seen.columns.weights}" if fit.seen.columns.weights else "weighted"
+        sizes = zip(effective_sizes(fit.tally), fit.tally.groups, strict=True)
+        texts = [f"{size:,.1f} in {group}" if group else f"{size:,.1f}" for size, group in sizes]
+        facts["Effective size"] = f"{listing(texts, 12)} ({weights})"
+    return facts | {"Prior": prior}
+
+
+def _evidence(fit: DirichletFit) -> dict[str, str]:
+    return {} if fit.without_evidence else {"Log evidence": f"{fit.log_evidence:z.2f}"}
 
 
 def _data(fit: DirichletFit) -> dict[str, Any]:
-    concentration = dict(zip(fit.tally.categories, fit.prior_concentration.tolist(), strict=True))
-    return {"prior_concentration": concentration, "log_evidence": fit.log_evidence}
+    prior = fit.prior_concentration
+    rows = [dict(zip(fit.tally.categories, row, strict=True)) for row in np.atleast_2d(prior).tolist()]
+    return {
+        "prior_concentration": dict(zip(fit.tally.groups, rows, strict=True)) if prior.ndim > 1 else rows[0],
+        "log_evidence": None if fit.without_evidence else fit.log_evidence,
+    }
 
 
 def _count_texts(counts: Sequence[float]) -> list[str]:
@@ -50,12 +69,17 @@ def _cautions(fit: DirichletFit) -> list[str]:
     tally, cautions = fit.tally, []
     if len(tally.categories) == 1:
         cautions.append(
-            f"Only {tally.categories[0]} has been seen, so its share is 1 by assumption. Give the other "
-            "possible answers a count of 0."
+            f"Only {tally.categories[0]} has been seen, so its share is 1 by assumption. Update the fit with "
+            "a count of 0 for the other possible answers."
         )
     cautions += lookalike_notes(tally.categories, tally.groups)
     if empty := [name for name, row in zip(tally.groups, tally.table, strict=True) if name and not row.any()]:
-        cautions.append(f"There are no rows for {listing(empty)}, so the answers there are the prior's.")
+        result = (
+            "which the comparison leaves out"
+            if fit.words.is_test and fit.rows
+            else "so the answers there are the prior's"
+        )
+        cautions.append(f"There are no rows for {listing(empty)}, {result}.")
     return [*cautions, *fit.provenance.notes]
 
 
@@ -69,15 +93,30 @@ def describe_shares(fit: "CountsFit", level: float) -> Description:
     else:
         notes.insert(0, "prob_best() gives each category's chance of being the largest in its group.")
     title = f"Shares of {columns.category}" if columns.category else "Shares"
-    title += f" by {columns.group or 'group'}" if fit.words.group else ""
-    findings = {"Log evidence": f"{fit.log_evidence:z.2f}"}
+    title += f" by {' and '.join(columns.groups) or 'group'}" if fit.words.group else ""
+    findings = _evidence(fit)
     headings = {"prob_best": "P(largest)"}
-    return Description(title, _facts(fit), table, level, findings, notes, headings, _data(fit), texts)
+    data = _data(fit)
+    if fit.tally.weights is not None:
+        data["effective_size"] = dict(fit.effective_size) if fit.words.group else fit.effective_size
+    return Description(title, _facts(fit), table, level, findings, notes, headings, data, texts)
 
 
 def _percent(lift: float, width: float) -> str:
     text = to_precision(100 * lift, 100 * width)
     return text if not math.isfinite(lift) else f"{'+' * (lift > 0)}{text}%"
+
+
+def winner_of(table: "pd.DataFrame", level: float) -> str | None:
+    """The arm of a summary that has the least loss, and is the best with probability (1 + `level`) / 2.
+
+    Between two arms, that is when the lift's interval leaves out zero. A winner needs a rival with rows.
+    """
+    rivals = table[table["count"] > 0]
+    if len(rivals) < 2:
+        return None
+    favourite = str(rivals["expected_loss"].idxmin())
+    return favourite if rivals["prob_best"][favourite] >= 1 - tail_of(level) else None
 
 
 def describe_arms(fit: "ABFit", level: float) -> Description:
@@ -86,11 +125,16 @@ def describe_arms(fit: "ABFit", level: float) -> Description:
     simulated = "mcse_prob_best" in table
     errors = table["mcse_prob_best"].to_numpy() if simulated else None
     chances = chance_texts(table["prob_best"].to_numpy(), errors)
-    losses = [f"{loss:.3g}" if loss or len(table) == 1 else "nearly 0" for loss in table["expected_loss"]]
+    losses = [f"{loss:.3g}" if loss else "nearly 0" for loss in table["expected_loss"]]
     lifts = []
     for lift, lower, upper in table[["lift", "lift_lower", "lift_upper"]].to_numpy().tolist():
         width = min(upper - lower, 0.99)
         lifts.append(f"{_percent(lift, width)} ({_percent(lower, width)} to {_percent(upper, width)})")
+    has_rivals = arms.compared.sum() > 1
+    for arm in np.flatnonzero(~arms.compared | ~has_rivals):
+        chances[arm] = losses[arm] = "-"
+    for arm in np.flatnonzero(table["lift"].isna()):
+        lifts[arm] = "-"
     lifts[control] = "control"
     texts: dict[str, Sequence[str] | None] = {
         "prob_best": chances,
@@ -112,23 +156,23 @@ def describe_arms(fit: "ABFit", level: float) -> Description:
             "Lift is simulated, and means little if the control's value may be near zero. A difference "
             "between arms has no such trouble."
         )
-    favourite = int(arms.means.argmax())
+    if unseen := [name for name, mass in zip(fit.value, fit.concentration[0], strict=True) if not mass]:
+        notes.append(f"No arm has had {listing(unseen)}, which the comparison therefore leaves out.")
     values = listing([f"{name} = {worth:g}" for name, worth in fit.value.items()])
-    findings = {"Log evidence": f"{fit.log_evidence:z.2f}"}
-    if len(table) > 1:
-        leaders = [name for name, mean in zip(fit.arms, arms.means, strict=True) if mean == arms.means.max()]
-        findings = {
-            "Least expected loss": f"{listing(leaders)} ({losses[favourite]} an observation)"
-        } | findings
-    column = fit.seen.columns.category
+    findings, winner = {}, winner_of(table, level)
+    if winner is not None:
+        findings["Least expected loss"] = f"{winner} ({losses[fit.arms.index(winner)]} an observation)"
+    elif has_rivals:
+        findings["Undecided"] = f"no arm is ahead with a P(best) of {1 - tail_of(level):.6g} or more"
+    column = fit.seen.columns.category or fit.seen.columns.successes
     return Description(
         f"Test of {counted(len(table), 'arm')}: expected value" + (f" of {column}" if column else ""),
         _facts(fit) | {"Values": values},
         table,
         level,
-        findings,
+        findings | _evidence(fit),
         [*notes, *_cautions(fit)],
         {"prob_best": "P(best)", "expected_loss": "loss", "lift": f"lift ({100 * level:.6g}% interval)"},
-        _data(fit) | {"control": fit.control, "value": fit.value, "exact": not simulated},
+        _data(fit) | {"control": fit.control, "winner": winner, "value": fit.value, "exact": not simulated},
         texts,
     )

@@ -33,7 +33,8 @@ _RELATIONS: dict[str, np.ufunc] = {"<": np.less, "<=": np.less_equal, ">": np.gr
 
 def log_share_draws(concentration: Floats, draws: int, generator: np.random.Generator) -> Floats:
     """(draws, ..., k) the logarithms of Dirichlet draws."""
-    logs = log_gamma_draws(concentration, (draws, *concentration.shape), generator)
+    with np.errstate(divide="ignore"):  # A category with no concentration has a share of 0.
+        logs = log_gamma_draws(concentration, (draws, *concentration.shape), generator)
     shares: Floats = special.log_softmax(logs, axis=-1) if draws else logs
     return shares
 

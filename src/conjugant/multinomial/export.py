@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from conjugant.errors import DataError, counted, listing
+from conjugant.errors import DataError, UndefinedError, counted, listing
 from conjugant.export import (
     DATA,
     MOST_LINES,
@@ -21,12 +21,17 @@ from conjugant.export import (
     span_text,
 )
 from conjugant.multinomial.base import DirichletFit, whole_numbers
+from conjugant.multinomial.columns import Columns
+from conjugant.multinomial.description import winner_of
 from conjugant.multinomial.draws import log_share_draws
-from conjugant.multinomial.statistics import Columns, gather
+from conjugant.multinomial.statistics import gather
+from conjugant.multinomial.survey import effective_sizes
 from conjugant.printing import Description
 from conjugant.printing.numbers import probability_text
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from conjugant.multinomial.ab_fit import ABFit
     from conjugant.multinomial.fit import CountsFit
 
@@ -37,10 +42,15 @@ _LIGHT_PRIOR = 0.1
 
 
 def _checks(fit: DirichletFit) -> list[Check]:
-    weight, fewest = float(fit.prior_concentration.sum()), float(fit.tally.table.sum(axis=1).min())
-    where = f" in the smallest {fit.levels[0]}" if fit.words.group else ""
+    sizes = effective_sizes(fit.tally)
+    weights = np.broadcast_to(fit.prior_concentration.sum(axis=-1), sizes.shape)
+    weakest = (sizes / weights).argmin()
+    weight, fewest = float(weights[weakest]), round(float(sizes[weakest]), 2)
+    where = f" in the {fit.levels[0]} {fit.tally.groups[weakest]}" if fit.words.group else ""
     text = f"The prior counts as {counted(round(weight, 2), 'observation')}, beside {fewest:,.12g}{where}."
     assumption = "Observations are taken as independent, and as a fair sample. Counts cannot show that."
+    if fit.tally.weights is not None:
+        assumption = "Answers are taken as independent, not clustered, and as a fair sample once weighted."
     return [
         Check("Weight of the prior", weight <= _LIGHT_PRIOR * (weight + fewest), text),
         Check("Sampling", None, assumption),
@@ -50,9 +60,21 @@ def _checks(fit: DirichletFit) -> list[Check]:
 def _call(fit: DirichletFit, function: str, **options: Any) -> str:
     """With the counts themselves, unless they are all from files or are very many."""
     counts, columns = fit.statistics, fit.seen.columns
-    if (fit.provenance.files and columns.category) or counts.table.size > _MOST_CELLS_IN_CODE:
-        named = {fit.words.category: columns.category, fit.words.group or "by": columns.group}
-        return call_text(function, DATA, **named, count=columns.count, **options, prior=fit.prior)
+    is_weighted = counts.weights is not None
+    if (fit.provenance.files and columns.named) or is_weighted or counts.table.size > _MOST_CELLS_IN_CODE:
+        named: dict[str, Any] = {
+            fit.words.category: columns.category,
+            fit.words.group or "by": columns.group,
+            "count": columns.count,
+            "successes": columns.successes,
+            "trials": columns.trials,
+            "weights": columns.weights or ("weights" if is_weighted else None),
+            # A test does not drop many blanks until it is told to.
+            "missing": columns.missing if fit.words.is_test else None,
+        }
+        if not fit.words.is_test and not counts.table.any(axis=0).all():
+            named["categories"] = list(counts.categories)
+        return call_text(function, DATA, **named, **options, prior=fit.prior)
     rows = [dict(zip(counts.categories, row, strict=True)) for row in whole_numbers(counts.table).tolist()]
     tally = dict(zip(counts.groups, rows, strict=True)) if fit.words.group else next(iter(rows), {})
     return call_text(function, tally, **options, prior=fit.prior)
@@ -81,25 +103,32 @@ def account_of_shares(fit: "CountsFit", description: Description) -> Account:
     return Account(sentences, plots, _checks(fit), _call(fit, "cj.counts"))
 
 
+def _verdict(ranked: "pd.DataFrame", level: float) -> list[str]:
+    """The winner and what choosing it risks, or that there is none. The likeliest arm is `ranked` first."""
+    if (winner := winner_of(ranked, level)) is not None:
+        chance, loss = ranked["prob_best"][winner], ranked["expected_loss"][winner]
+        return [
+            f"{winner} is the likeliest to be the best arm, with probability {probability_text(chance)}. "
+            f"Choosing it is expected to lose {loss:.2g} an observation, against always choosing the best."
+        ]
+    if (ranked["count"] > 0).sum() < 2:
+        return ["There is nothing to compare until two arms have rows."]
+    chances = [f"{probability_text(chance)} for {name}" for name, chance in ranked["prob_best"].items()]
+    return [f"The test is undecided. The probability of being the best arm is {listing(chances, 4)}."]
+
+
 def account_of_arms(fit: "ABFit", description: Description) -> Account:
-    """The likeliest winner, what choosing it risks, and each arm against the control."""
-    ranked, level = (
-        description.table.sort_values("prob_best", ascending=False, kind="stable"),
-        description.level,
-    )
-    best, others = ranked.iloc[0], ranked.drop(index=fit.control)
-    tied = list(ranked.index[ranked["prob_best"] == best["prob_best"]])
-    chance = probability_text(best["prob_best"])
-    sentences = [
-        f"{tied[0]} is the likeliest to be the best arm, with probability {chance}. Choosing it is expected "
-        f"to lose {best['expected_loss']:.2g} an observation, against always choosing the best."
-        if len(tied) == 1
-        else f"{listing(tied)} are equally likely to be the best arm, each with probability {chance}."
-    ] * (len(ranked) > 1)
+    """The verdict, and each arm against the control."""
+    ranked = description.table.sort_values("prob_best", ascending=False, kind="stable")
+    level, others = description.level, ranked.drop(index=fit.control)
+    sentences = _verdict(ranked, level)
     scale, unit, noun = (100, "%", "a rate") if set(fit.value.values()) == {0, 1} else (1, "", "a mean value")
     # A relative change means little from a value that may be zero.
     clear_of_zero = ranked["lower"][fit.control] > 0
     for name, row in ranked.loc[[fit.control, *others.index]].head(MOST_SENTENCES).iterrows():
+        if fit.rows and not row["count"]:
+            sentences.append(f"{name} has no rows.")
+            continue
         mean, lower, upper = scale * row[["mean", "lower", "upper"]]
         sentences.append(f"{name} has {noun} of {' '.join(span_text(mean, lower, upper, level, unit))}")
         lift, lower, upper = 100 * row[["lift", "lift_lower", "lift_upper"]]
@@ -110,7 +139,7 @@ def account_of_arms(fit: "ABFit", description: Description) -> Account:
             )
         sentences[-1] += "."
     plots = {"arms": "How plausible each value of each arm is."}
-    if 0 < len(others) <= MOST_LINES:
+    if 0 < others["lift"].count() <= MOST_LINES:
         plots["lift"] = f"Each arm's relative change from {fit.control}."
     options = {"value": fit.terms.values, "control": fit.terms.control or fit.terms.kept}
     sentences += rest_sentence(len(ranked), "arms")
@@ -127,7 +156,10 @@ def trace_of_shares(fit: DirichletFit, data: Any, draws: int, generator: np.rand
         shares = Quantity(shares.values[:, 0], {category: tally.categories})
     if data is None:
         return Trace({"shares": shares})
-    seen = gather(data, Columns(), fit.words, True, fit).counts
+    if tally.weights is not None:
+        raise UndefinedError("Weighted answers have no likelihood, so leave out data.")
+    given, values = Columns(missing=fit.seen.columns.missing), getattr(fit, "value", None)
+    seen = gather(data, given, fit.words, True, fit, values=values).counts
     if new := [*set(seen.groups) - set(tally.groups), *set(seen.categories) - set(tally.categories)]:
         raise DataError(f"The fit has not seen {listing(sorted(new))}, so it gives them no likelihood.")
     counts = whole_numbers(seen.laid_out(tally.groups, tally.categories).table.ravel())

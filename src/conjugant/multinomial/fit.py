@@ -1,6 +1,6 @@
 """The shares of categories, overall or by group."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Self
 
@@ -11,11 +11,13 @@ from conjugant.distributions.largest import largest_share
 from conjugant.export import Account, Trace
 from conjugant.fit import Provenance, draw_count
 from conjugant.multinomial.base import DirichletFit, Seen, whole_numbers
+from conjugant.multinomial.columns import Columns, Words
 from conjugant.multinomial.description import describe_shares
 from conjugant.multinomial.draws import share_draws
 from conjugant.multinomial.export import account_of_shares, trace_of_shares
 from conjugant.multinomial.names import position_of
-from conjugant.multinomial.statistics import Columns, Words
+from conjugant.multinomial.statistics import gather
+from conjugant.multinomial.survey import effective_sizes
 from conjugant.multinomial.unknowns import Shares
 from conjugant.printing import Description
 from conjugant.priors import Prior
@@ -38,8 +40,18 @@ class CountsFit(DirichletFit):
         """The categories' names, in the order of `posterior.concentration`."""
         return list(self.tally.categories)
 
+    @property
+    def effective_size(self) -> Any:
+        """How many equally weighted answers the poll is worth: a number, or a Series by group."""
+        import pandas as pd
+
+        sizes = effective_sizes(self.tally)
+        if self.words.group is None:
+            return float(sizes[0])
+        return pd.Series(sizes, pd.Index(self.tally.groups, name="group"), name="effective_size")
+
     def summary(self, level: float = 0.95) -> "pd.DataFrame":
-        """For each category's share: `mean, sd, lower, upper`, and its `count`."""
+        """For each category's share: `mean, sd, lower, upper`, and its `count` of rows, unweighted."""
         import pandas as pd
 
         columns = self.posterior.marginals().summary(level)
@@ -64,7 +76,8 @@ class CountsFit(DirichletFit):
         column: str | None = None,
         *,
         count: str | None = None,
-        by: str | None = None,
+        by: str | Sequence[str] | None = None,
+        weights: Any = None,
         missing: Missing | None = None,
         again: bool = False,
     ) -> Self:
@@ -73,7 +86,8 @@ class CountsFit(DirichletFit):
         A table's columns are those of the first table, unless named. A file already in the fit is refused,
         unless `again`.
         """
-        return self._updated(data, Columns(column, by, count), missing, again)
+        given = Columns(column, by, count, missing or self.seen.columns.missing)
+        return self._updated(gather(data, given, self.words, again, self, weights=weights), again)
 
     def _with(self, seen: Seen, provenance: Provenance) -> Self:
         return type(self)(self.prior, seen, provenance)
@@ -116,10 +130,8 @@ class GroupedCountsFit(CountsFit):
         name = self.tally.groups[position_of("group", group, self.tally.groups)]
 
         def alone(each: Counts) -> Counts:
-            rows = [at for at, known in enumerate(each.groups) if known == name]
-            return replace(
-                each, groups=("",), group_order=(), table=each.table[rows].sum(axis=0, keepdims=True)
-            )
+            own = each.only([name] if name in each.groups else [], each.categories)
+            return replace(own.laid_out([name], each.categories), groups=("",), group_order=())
 
         earlier = self.seen.earlier and alone(self.seen.earlier)
         seen = Seen(alone(self.statistics), replace(self.seen.columns, group=None), earlier)

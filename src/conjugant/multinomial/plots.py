@@ -126,13 +126,15 @@ def _draw_arms(
     fit: ABFit, ax: Axes | None, level: float, names: Any, rng: Seed, earlier: ABFit | None
 ) -> Axes:
     arms, ax = fit.comparison(rng), new_axes(ax, 8, 4)
-    shown, decision = _chosen("arm", fit.arms, names, arms.means, _MOST_CURVES), arms.decision()
+    shown = _chosen("arm", fit.arms, names, np.where(arms.compared, arms.means, -np.inf), _MOST_CURVES)
+    decision = arms.decision()
     chances = chance_texts(decision["prob_best"], decision.get("mcse_prob_best"))
     before = []
     if earlier is not None:
-        then = earlier.comparison(rng)
+        then = earlier.comparison(rng) if earlier.rows else fit.prior_comparison(rng)
         before = [then.distribution(position_of("arm", fit.arms[at], earlier.arms)) for at in shown]
-    labels = [f"{label(fit.arms[at], 24)}: P(best) {chances[at]}" for at in shown]
+    verdicts = [f"P(best) {chances[at]}" if arms.compared[at] else "no rows" for at in shown]
+    labels = [f"{label(fit.arms[at], 24)}: {verdict}" for at, verdict in zip(shown, verdicts, strict=True)]
     draw_densities(ax, [arms.distribution(at) for at in shown], labels, level, before)
     cut = (
         f"; the best {len(shown)} of {len(fit.arms):,}"
@@ -166,9 +168,9 @@ def plot_arm_update(
 
 def plot_lift(fit: ABFit, ax: Axes | None, *, level: float = 0.95, rng: Seed = None) -> Axes:
     """Each arm's lift over the control, with its interval."""
-    table = fit.summary(level, rng=rng).drop(index=fit.control)
+    table = fit.summary(level, rng=rng).drop(index=fit.control).dropna(subset="lift")
     if table.empty:
-        raise InputError("Lift needs an arm besides the control.")
+        raise InputError("Lift needs rows in the control, and in an arm besides.")
     ax, lines = named_lines(ax, list(table.index)), np.arange(len(table))
     ax.axvline(0, color=GREY, linewidth=0.8)
     ax.hlines(lines, 100 * table["lift_lower"], 100 * table["lift_upper"], color=COLOURS[0], linewidth=2)
@@ -180,7 +182,9 @@ def plot_lift(fit: ABFit, ax: Axes | None, *, level: float = 0.95, rng: Seed = N
 def _usual_difference(fit: DirichletFit) -> str:
     """The two largest shares of the first group, in their own order; or the best rival and the control."""
     if isinstance(fit, ABFit):
-        others = [fit.arms[at] for at in np.argsort(-fit.comparison().means) if fit.arms[at] != fit.control]
+        arms = fit.comparison()
+        ranked = np.lexsort((-arms.means, ~arms.compared))
+        others = [fit.arms[at] for at in ranked if fit.arms[at] != fit.control]
         names = [*others[:1], fit.control]
     else:
         first_group = list(fit.share_places)

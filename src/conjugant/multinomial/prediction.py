@@ -75,7 +75,7 @@ class _Count:
 
     def __init__(self, trials: int, a: float, b: float) -> None:
         self.trials, self.a, self.b = trials, a, b
-        self._table = self._probabilities() if trials <= _MOST_TABULATED and b else None
+        self._table = self._probabilities() if trials <= _MOST_TABULATED and a and b else None
 
     def _probabilities(self) -> Floats:
         done = np.arange(self.trials, dtype=float)
@@ -86,8 +86,9 @@ class _Count:
         return weights
 
     def _tail(self, value: float, upper: bool) -> float:
-        if value < 0 or value >= self.trials or not self.b:
-            return float((value < self.trials) == upper)
+        most = self.trials if self.a else 0
+        if value < 0 or value >= most or not self.b:
+            return float((value < most) == upper)
         count = math.floor(value)
         if self._table is not None:
             return float((self._table[count + 1 :] if upper else self._table[: count + 1]).sum())
@@ -104,6 +105,8 @@ class _Count:
 
     def quantile(self, chance: float) -> float:
         """The least count whose cumulative probability reaches `chance`."""
+        if not self.a and 0 <= chance <= 1:
+            return 0
         if not 0 < chance < 1 or not self.b:
             return math.nan if not 0 <= chance <= 1 else self.trials if chance or not self.b else 0
         if self._table is not None:

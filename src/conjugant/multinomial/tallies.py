@@ -1,9 +1,13 @@
-"""Counts that the user has already made: `{"A": 727}`, or `{"control": {"yes": 120}}` by group."""
+"""Data that are no table: a list of answers, or counts such as `{"A": 727}` and `{"new": {"yes": 120}}`."""
 
 import math
+import os
+import re
 from collections.abc import Iterable, Mapping
+from datetime import date
 from decimal import Decimal
-from numbers import Real
+from numbers import Number, Real
+from types import NoneType
 from typing import Any
 
 import numpy as np
@@ -13,8 +17,19 @@ from conjugant.statistics import LARGEST_COUNT, Counts, check_size
 from conjugant.tables import is_a, is_dask, label_of, name_key
 
 # What a column of counts tends to be called. The last two as often name a measurement.
-PLAIN_COUNT_NAMES = ("count", "counts", "n", "freq", "frequency", "tally", "votes", "users")
+PLAIN_COUNT_NAMES = (
+    *("count", "counts", "count(*)", "n", "freq", "frequency", "tally"),
+    *("votes", "users", "visitors", "respondents", "trials"),
+)
 COUNT_NAMES = (*PLAIN_COUNT_NAMES, "len", "total")
+# The category of rows with no answer, until it is settled what they mean.
+BLANK = ""
+_SCALARS = (str, Number, np.generic, date, NoneType)
+# What tells a list of files from a list of answers, even where a file is absent: an ending, or a pattern.
+_DATA_FILE = re.compile(
+    r"(?i).*\.(csv|tsv|txt|parquet|feather|xls.?|ods|(nd)?jsonl?|dta|sav|sas7bdat|gz|zst|zip|bz2|xz)"
+    r"|.*/.*\*.*"
+)
 
 
 def is_number(value: Any) -> bool:
@@ -90,13 +105,41 @@ def as_tally(data: Any, answers: str | None = None) -> Mapping[Any, Any] | None:
     return data if is_tally else None
 
 
+def as_answers(data: Any, columns_are_named: bool) -> dict[str, Any] | None:
+    """A lone column of answers as a table; None for any other data, such as a list of files or of tables."""
+    if is_a(data, "pandas", "Series", "Index") or is_a(data, "polars", "Series"):
+        return {str(data.name or "").strip() or "answer": data}
+    if is_a(data, "pandas", "Categorical") or is_a(data, "pyarrow", "Array", "ChunkedArray"):
+        return {"answer": data}
+    is_array = isinstance(data, np.ndarray) or is_a(data, "pandas.api.extensions", "ExtensionArray")
+    if not (isinstance(data, list | tuple) or (is_array and data.ndim == 1 and data.dtype.kind != "V")):
+        return None
+    is_scalar = len(data) and (
+        is_array or isinstance(data[0], _SCALARS) or is_a(data[0], "pandas.api.typing", "NAType")
+    )
+    if not is_scalar or (columns_are_named and isinstance(data[0], str)):
+        return None
+    try:
+        distinct = set(data.tolist() if is_array else data)
+    except TypeError:  # A table among the names of files has no hash.
+        return None
+    texts = [item for item in distinct if isinstance(item, str | os.PathLike)]
+    if texts and (any(_DATA_FILE.fullmatch(str(text)) for text in texts) or all(map(os.path.isfile, texts))):
+        return None
+    if len(data) <= 2 * len(distinct) and all(map(is_number, distinct)) and not distinct <= {0, 1}:
+        raise DataError(
+            "Counts need names, as in {'A': 727, 'B': 583}. If these are answers, pass {'answer': values}."
+        )
+    return {"answer": data}
+
+
 def is_nested(tally: Mapping[Any, Any]) -> bool:
     """Whether a tally is by group."""
     return any(issubclass(kind, Mapping) for kind in set(map(type, tally.values())))
 
 
 def read_tally(tally: Mapping[Any, Any], grouped: bool) -> tuple[Counts, float]:
-    """The counts in the order given, and the number of answers with a blank name."""
+    """The counts in the order given, with blank answers as `BLANK`, and the number with a blank group."""
     rows: dict[str, dict[str, float]] = {}
     blank = 0.0
     for key, inner in tally.items() if grouped else [("", tally)]:
@@ -107,10 +150,10 @@ def read_tally(tally: Mapping[Any, Any], grouped: bool) -> tuple[Counts, float]:
         row = rows.setdefault(group, {}) if group or not grouped else None
         for name, given in inner.items():
             category, count = label_of(name), _checked(given, name, group)
-            if category and row is not None:
-                row[category] = row.get(category, 0.0) + count
-            else:
+            if row is None:
                 blank += count
+            elif category or count:
+                row[category] = row.get(category, 0.0) + count
     categories = tuple(dict.fromkeys(name for row in rows.values() for name in row))
     check_size(len(rows), len(categories))
     table = np.array([[row.get(name, 0.0) for name in categories] for row in rows.values()])

@@ -9,7 +9,7 @@ from conjugant.arrays import Floats
 from conjugant.distributions import Distribution, Probability, Simulated, StudentT
 from conjugant.distributions.beta import scaled
 from conjugant.distributions.largest import largest_beta, largest_share
-from conjugant.errors import FormulaError, listing
+from conjugant.errors import FormulaError, UndefinedError, listing
 from conjugant.expressions import (
     Call,
     Linear,
@@ -51,6 +51,13 @@ class Shares(Unknowns):
                 f"{text!r} names no {self.noun}. A name that is a number goes in backticks: "
                 f"{listing(spelled[:8])}{', ...' * (len(spelled) > 8)}."
             )
+        for name in names_in(node):
+            group, category = self._places[name]
+            if category is not None and not self._concentration[group, category]:
+                raise UndefinedError(
+                    f"No arm has had the outcome in {name!r}, so the default prior says nothing about its "
+                    "share. State a prior, such as prior='jeffreys' (--prior jeffreys)."
+                )
         return node
 
     def _combination(self, form: Linear | None) -> Combination | None:

@@ -59,6 +59,35 @@ def evident_values(outcomes: Sequence[str]) -> dict[str, float]:
     return {name: number for name in outcomes if math.isfinite(number := _number(name))}
 
 
+def success_and_failure(values: Mapping[str, float]) -> tuple[str, str]:
+    """What a test with these `values` calls the two outcomes that a total is made of."""
+    if len(values) > 2:
+        raise InputError(
+            f"This test has more than two outcomes ({listing(list(values))}), so successes and trials do "
+            "not say which were seen. Give a count for each outcome (ARM:OUTCOME=COUNT)."
+        )
+    if len(values) < 2:
+        return _PAIRS[0]
+    # Yes is the success even where it is a cost.
+    is_pair = {name.casefold() for name in values} in map(set, _PAIRS)
+    ranks = evident_values(list(values)) if is_pair else values
+    failure, success = sorted(values, key=ranks.__getitem__)
+    return success, failure
+
+
+def outcomes_worth_nothing(outcomes: Sequence[str], values: Mapping[str, float]) -> list[str]:
+    """The names for a value of zero, with the one that suits some `outcomes` and known `values` first."""
+    evident = evident_values(outcomes)
+    worth = {**evident, **values} if evident.keys() >= set(outcomes) else values
+    zeros = [name for name, value in worth.items() if value == 0]
+    return sorted(zeros, key=lambda name: name not in outcomes) or ["0"]
+
+
+def with_zero(values: Mapping[str, float] | None) -> dict[str, float] | None:
+    """Stated `values`, with an outcome for blanks that mean zero unless one is worth that already."""
+    return None if values is None else dict(values) if 0 in values.values() else {**values, "blank": 0.0}
+
+
 def _number(name: str) -> float:
     try:
         return float(name)

@@ -16,8 +16,9 @@ _LEAST, _GREATEST = 1e-30, 1e15
 class Dirichlet(Prior):
     """Shares ~ Dirichlet. A category's `concentration` acts as that many observations of it.
 
-    It is one number for every category, or a mapping by name. If unset it is min(1, 4/k) for k categories:
-    uniform up to four, and never worth more than four observations in all.
+    It is one number for every category, or a mapping by name. If unset, a poll of k categories takes
+    min(1, 4/k): uniform up to four, and never worth more than four observations in all. A test then centres
+    each arm's prior on the arms' pooled outcomes.
     """
 
     concentration: Any = None

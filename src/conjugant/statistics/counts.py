@@ -1,13 +1,14 @@
 """How often each category was seen in each group: all that a fit to counts keeps of its rows."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 
 from conjugant import limits
 from conjugant.arrays import Floats, Integers
+from conjugant.errors import MergeError
 
 # Floats hold every whole number up to here.
 LARGEST_COUNT = 2**53
@@ -25,7 +26,8 @@ class Counts:
     """`table` (groups, categories), which may hold fractions. Ungrouped counts have the one group "".
 
     `declared` says that the user chose the order of the categories. `group_order` is any that they chose for
-    the groups, and may name some that have no rows yet.
+    the groups, and may name some that have no rows yet. In a weighted poll, `weights`
+    (2, groups, categories) has the sums of the rows' survey weights, and of their squares.
     """
 
     groups: tuple[str, ...]
@@ -33,6 +35,7 @@ class Counts:
     table: Floats
     declared: bool = False
     group_order: tuple[str, ...] = ()
+    weights: Floats | None = None
 
     @classmethod
     def empty(cls) -> Self:
@@ -45,19 +48,41 @@ class Counts:
         if (groups, categories) == (self.groups, self.categories):
             return self
         check_size(len(groups), len(categories))
-        table = np.zeros((len(groups), len(categories)))
-        table[np.ix_(_positions(self.groups, groups), _positions(self.categories, categories))] = self.table
-        return Counts(groups, categories, table, self.declared, self.group_order)
+        cells = np.ix_(_positions(self.groups, groups), _positions(self.categories, categories))
+        table, weights = np.zeros((len(groups), len(categories))), None
+        table[cells] = self.table
+        if self.weights is not None:
+            weights = np.zeros((2, *table.shape))
+            weights[:, *cells] = self.weights
+        return Counts(groups, categories, table, self.declared, self.group_order, weights)
+
+    def only(self, groups: Sequence[str], categories: Sequence[str]) -> "Counts":
+        """The counts under these of its names."""
+        cells = np.ix_(_positions(groups, self.groups), _positions(categories, self.categories))
+        weights = None if self.weights is None else self.weights[:, *cells]
+        return replace(
+            self, groups=tuple(groups), categories=tuple(categories), table=self.table[cells], weights=weights
+        )
 
     def merge(self, other: "Counts") -> "Counts":
         """The counts of both, matched by name. Names that only `other` has come last."""
         groups = tuple(dict.fromkeys(self.groups + other.groups))
         categories = tuple(dict.fromkeys(self.categories + other.categories))
-        table = self.laid_out(groups, categories).table + other.laid_out(groups, categories).table
+        first, second = self.laid_out(groups, categories), other.laid_out(groups, categories)
+        weights = [part.weights for part in (first, second) if part.weights is not None]
+        # Weights have units, so 1 is no safe guess for rows that have none.
+        if weights and any(part.weights is None and part.table.any() for part in (self, other)):
+            raise MergeError(
+                "Answers with survey weights cannot join answers without. Give both as rows, with weights= "
+                "(--weights)."
+            )
         order = self.group_order
         if other.group_order:
             order = tuple(dict.fromkeys((order or self.groups) + other.group_order))
-        return Counts(groups, categories, table, self.declared or other.declared, order)
+        table, declared = first.table + second.table, self.declared or other.declared
+        return Counts(
+            groups, categories, table, declared, order, np.sum(weights, axis=0) if weights else None
+        )
 
     def to_record(self) -> dict[str, Any]:
         """As plain data and an array."""
@@ -69,10 +94,19 @@ class Counts:
         groups, categories, order = (
             tuple(dict.fromkeys(map(str, record[key]))) for key in ("groups", "categories", "group_order")
         )
-        table = np.asarray(record["table"], dtype=float)
-        if table.shape != (len(groups), len(categories)) or not (np.isfinite(table) & (table >= 0)).all():
-            raise ValueError("its counts do not suit their names")
-        return cls(groups, categories, table, bool(record["declared"]), order)
+        shape, weights = (len(groups), len(categories)), record.get("weights")
+        table = _checked(record["table"], shape)
+        weights = None if weights is None else _checked(weights, (2, *shape))
+        if weights is not None and ((weights > 0) != (table > 0)).any():
+            raise ValueError("its weights do not suit its counts")
+        return cls(groups, categories, table, bool(record["declared"]), order, weights)
+
+
+def _checked(saved: Any, shape: tuple[int, ...]) -> Floats:
+    sums = np.asarray(saved, dtype=float)
+    if sums.shape != shape or not (np.isfinite(sums) & (sums >= 0)).all():
+        raise ValueError("its counts do not suit their names")
+    return sums
 
 
 def _positions(names: Sequence[str], among: Sequence[str]) -> Integers:

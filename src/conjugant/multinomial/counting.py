@@ -1,0 +1,201 @@
+"""The one pass over a table, which counts its rows by group and category."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from conjugant.arrays import Booleans, Floats
+from conjugant.errors import DataError
+from conjugant.fit import Provenance
+from conjugant.multinomial.columns import Columns
+from conjugant.multinomial.names import crossed
+from conjugant.multinomial.tallies import BLANK, count_problem
+from conjugant.statistics import LARGEST_COUNT, LARGEST_VALUE, Counts, check_size
+from conjugant.tables import Batch, Kind, Labels, Source
+
+# What the two outcomes of a table of totals are called, until a test's own names are put on them.
+SUCCESS_AND_FAILURE = ("yes", "no")
+# A count that was computed, as a rate times a total, may miss a whole number by this part of itself.
+_ROUNDING = 1e-12
+
+
+class Counted(NamedTuple):
+    """The `counts` of some rows, in which the category `BLANK` has those that lack only their answer.
+
+    `lines` is how many rows had a count above zero in a column, and `has_fractions` says whether any of those
+    was not whole.
+    """
+
+    counts: Counts
+    lines: int = 0
+    has_fractions: bool = False
+
+    def merge(self, other: "Counted") -> "Counted":
+        """The counts of both sets of rows."""
+        has_fractions = self.has_fractions or other.has_fractions
+        return Counted(self.counts.merge(other.counts), self.lines + other.lines, has_fractions)
+
+
+def count_rows(source: Source, columns: Columns, weights: Floats | None) -> tuple[Counted, Provenance]:
+    """Count a source's rows. `weights` (rows,) are survey weights that are not among its columns."""
+    amounts = columns.amounts
+    kinds: dict[str, Kind] = {name: "number" if name in amounts else "text" for name in columns.named}
+    counted = Counted(Counts.empty() if columns.group else Counts(("",), (), np.zeros((1, 0))))
+    provenance, rows = Provenance(), 0
+    # A refusal names its row, so rows are joined only where none can be refused.
+    tallied = not amounts and weights is None and columns.missing != "error"
+    for batch in source.batches(kinds, tallied=tallied):
+        rows += batch.rows
+        numbers = {name: np.asarray(batch.columns[name]) for name in amounts}
+        if weights is not None and rows > len(weights):
+            continue
+        own_weights = (
+            numbers.get(columns.weights or "") if weights is None else weights[rows - batch.rows : rows]
+        )
+        part, dropped = _count_batch(batch, columns, numbers, own_weights)
+        counted, provenance = counted.merge(part), provenance.merge(dropped)
+    if weights is not None and rows != len(weights):
+        raise DataError(f"There are {len(weights):,} weights for {rows:,} rows.")
+    return counted, provenance
+
+
+def _labels(batch: Batch, name: str) -> Labels:
+    labels = batch.columns[name]
+    assert isinstance(labels, Labels)
+    return labels
+
+
+def _count_batch(
+    batch: Batch, columns: Columns, numbers: Mapping[str, Floats], weights: Floats | None
+) -> tuple[Counted, Provenance]:
+    groups = crossed([_labels(batch, name) for name in columns.groups]) if columns.group else None
+    sizes: Any
+    if columns.successes is not None and columns.trials is not None:
+        successes, trials = _checked_totals(batch, columns.successes, columns.trials)
+        # Each row becomes two, of its successes and of its failures. Unknown successes are blank outcomes.
+        is_blank = np.isnan(successes)
+        successes = np.where(is_blank | np.isnan(trials), 0, successes)
+        codes = np.concatenate([np.zeros(batch.rows, np.intp), np.where(is_blank, -1, 1)])
+        groups = groups and replace(groups, codes=np.tile(groups.codes, 2))
+        outcomes = Labels(codes, SUCCESS_AND_FAILURE, declared=True)
+        counts, dropped = _tabulate(groups, outcomes, np.concatenate([successes, trials - successes]), None)
+        counted, sizes = Counted(counts), trials
+    else:
+        categories = _labels(batch, columns.category or "")
+        sizes = _checked_counts(batch, columns.count, categories) if columns.count else batch.repeats
+        if weights is not None:
+            _check_weights(batch, weights)
+            sizes = (weights != 0) * (1.0 if sizes is None else sizes)
+        counts, dropped = _tabulate(groups, categories, sizes, weights)
+        counted = Counted(counts)
+        if columns.count:
+            is_counted = (sizes > 0) & (categories.codes >= 0) & (groups is None or groups.codes >= 0)
+            counted = Counted(counts, int(is_counted.sum()), bool(_is_fraction(sizes[is_counted]).any()))
+    if not dropped and not (columns.missing == "error" and BLANK in counts.categories):
+        return counted, Provenance()
+    return counted, Provenance(dropped, _incomplete(batch, columns, sizes, weights))
+
+
+def _tabulate(
+    groups: Labels | None, categories: Labels, sizes: Any, weights: Floats | None
+) -> tuple[Counts, float]:
+    """The counts of rows that stand for `sizes` (rows,) each, and how many lack a group, size or weight."""
+    names = groups.levels if groups else ("",)
+    check_size(len(names), len(categories.levels))
+    # Blank cells have the code -1, and so land in a first row and column of their own.
+    shape = len(names) + 1, len(categories.levels) + 1
+    cells = categories.codes + (shape[1] + 1)
+    if groups:
+        cells += groups.codes * shape[1]
+    if sizes is not None and (unknown := np.isnan(sizes if weights is None else sizes + weights)).any():
+        cells[unknown], sizes = 0, np.where(np.isnan(sizes), 1.0, sizes)
+
+    def sums(amounts: Floats | None) -> Floats:
+        return np.bincount(cells, amounts, shape[0] * shape[1]).reshape(shape).astype(float)
+
+    rows = sums(None)
+    table = rows if sizes is None else sums(sizes)
+    # A declared category that nobody chose has a share. A declared group that has no rows is left out.
+    is_kept = (rows[1:].sum(axis=0) > 0) | categories.declared
+    is_kept[0] = table[1:, 0].any()
+    kept_groups, kept_categories = np.flatnonzero(rows[1:].any(axis=1)), np.flatnonzero(is_kept)
+    kept, levels = np.ix_(kept_groups + 1, kept_categories), (BLANK, *categories.levels)
+    counts = Counts(
+        tuple(names[at] for at in kept_groups.tolist()),
+        tuple(levels[at] for at in kept_categories.tolist()),
+        table[kept],
+        categories.declared,
+        names if groups and groups.declared else (),
+        None if weights is None else np.array([sums(sizes * weights**power)[kept] for power in (1, 2)]),
+    )
+    return counts, float(table[0].sum())
+
+
+def _incomplete(
+    batch: Batch, columns: Columns, sizes: Floats | None, weights: Floats | None
+) -> tuple[str, ...]:
+    """The columns whose blank cells lose a row, unless those are refused. A row that counts 0 has none."""
+    cells = {name: batch.columns[name] for name in columns.named}
+    if weights is not None:
+        cells[columns.weights or "weights"] = weights
+    if columns.missing == "zero":
+        del cells[columns.category or columns.successes or ""]
+    holes = {
+        name: (column.codes < 0 if isinstance(column, Labels) else np.isnan(column)) & (sizes != 0)
+        for name, column in cells.items()
+    }
+    incomplete = tuple(name for name in holes if holes[name].any())
+    if columns.missing == "error":
+        place = batch.place(int(holes[incomplete[0]].argmax()))
+        raise DataError(f"The column {incomplete[0]!r} is missing at {place}.")
+    return incomplete
+
+
+def _is_fraction(counts: Floats) -> Booleans:
+    return np.abs(counts - np.round(counts)) > _ROUNDING * counts
+
+
+def _checked_counts(batch: Batch, name: str, categories: Labels | None = None) -> Floats:
+    counts = np.asarray(batch.columns[name])
+    if (bad := (counts < 0) | (counts > LARGEST_COUNT)).any():
+        row, subject = int(bad.argmax()), "A count"
+        if categories and (code := categories.codes[row]) >= 0:
+            subject = f"The count of {categories.levels[code]!r}"
+        raise DataError(
+            f"{subject} {count_problem(counts[row])}; the column {name!r} has {counts[row]:g} at "
+            f"{batch.place(row)}."
+        )
+    return counts
+
+
+def _checked_totals(batch: Batch, *names: str) -> tuple[Floats, Floats]:
+    """The successes and the trials, from the columns with those `names`."""
+    successes, trials = (_checked_counts(batch, name) for name in names)
+    for name, counts in zip(names, (successes, trials), strict=True):
+        if (bad := _is_fraction(counts)).any():
+            row = int(bad.argmax())
+            raise DataError(
+                f"Successes and trials are whole numbers, not rates or amounts; the column {name!r} has "
+                f"{counts[row]:g} at {batch.place(row)}. If these are counts, give each arm's sums as a "
+                "tally: {'new': {'yes': 12.5, 'no': 87.5}} (new=12.5/100)."
+            )
+    successes, trials = np.round(successes), np.round(trials)
+    if (bad := successes > trials).any():
+        row = int(bad.argmax())
+        raise DataError(
+            f"There cannot be more successes than trials, but at {batch.place(row)} {names[0]!r} is "
+            f"{successes[row]:,.0f} and {names[1]!r} is {trials[row]:,.0f}."
+        )
+    return successes, trials
+
+
+def _check_weights(batch: Batch, weights: Floats) -> None:
+    if (bad := (weights != 0) & ((weights < 1 / LARGEST_VALUE) | (weights > LARGEST_VALUE))).any():
+        row = int(bad.argmax())
+        problem = f"must be 0, or between {1 / LARGEST_VALUE:g} and {LARGEST_VALUE:g}"
+        raise DataError(
+            f"A weight {'cannot be negative' if weights[row] < 0 else problem}, and at {batch.place(row)} "
+            f"there is {weights[row]:g}."
+        )
