@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from itertools import chain, islice, starmap
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, TypeVar
 
 from conjugant.errors import DataError, warn
@@ -111,6 +112,11 @@ class Source:
         if not known or len(known) < len(indexes):
             return None
         return known[0].append(known[1:]) if len(known) > 1 else known[0]
+
+    @property
+    def paths(self) -> list[Path]:
+        """The files behind the source, as far as it has been read."""
+        return [file.path for file in self._parts.files]
 
     def position(self, name: str) -> int:
         """Where a column is among `names`."""
