@@ -179,8 +179,9 @@ def test_draws_have_each_groups_covariance():
 def test_forgetting_by_group():
     data = stores(3, 20)
     fit = cj.regress("y ~ x", data[:30], by="store").forget(0.5).update(data[30:])
-    batch = cj.regress("y ~ x", data, by="store", frequencies=[0.5] * 30 + [1] * 30)
-    pd.testing.assert_frame_equal(fit.summary(), batch.summary())
+    alone = cj.regress("y ~ x", data[:30:3]).forget(0.5).update(data[30::3])
+    pd.testing.assert_frame_equal(fit.summary().loc["s0"], alone.summary())
+    pd.testing.assert_frame_equal(fit["s0"].summary(), alone.summary())
     assert (fit.rows, fit["s0"].rows) == (60, 20)
 
 

@@ -40,12 +40,9 @@ def test_array_rows_predict_as_the_batch_fit_does(prior, half_life, intercept):
     matrix = rng.normal(2, 1, (90, 17))
     response = matrix.sum(axis=1) + rng.normal(size=90)
     options = {"prior": prior, "intercept": intercept}
-    online = cj.regress_arrays(matrix[:40], response[:40], **options).online(half_life)
+    batch = cj.regress_arrays(matrix[:40], response[:40], **options)
+    online = batch.online(half_life)
     for row in range(40, 90):
-        ages = np.minimum(row - 1 - np.arange(row), row - 40)
-        batch = cj.regress_arrays(
-            matrix[:row], response[:row], frequencies=0.5 ** (ages / (half_life or np.inf)), **options
-        )
         if row % 7 == 0:
             assert online.predict(matrix[row]) == batch_answer(batch, matrix[row])
             assert online.predict(matrix[row], target="mean") == batch_answer(
@@ -53,6 +50,7 @@ def test_array_rows_predict_as_the_batch_fit_does(prior, half_life, intercept):
             )
         if row < 89:
             online.update(matrix[row], response[row])
+            batch = batch.forget(0.5 ** (1 / (half_life or np.inf))).update(matrix[[row]], response[[row]])
     assert online.rows == online.snapshot().rows == 89
     np.testing.assert_allclose(online.snapshot().posterior.cov, batch.posterior.cov, rtol=1e-7, atol=1e-12)
 
@@ -254,13 +252,14 @@ def test_snapshots_and_copies_go_their_own_way():
 
 
 @pytest.mark.parametrize("prior", PRIORS, ids=repr)
-def test_forget_is_a_frequency_that_rows_ignores(prior, tmp_path):
+def test_forget_is_a_weight_that_rows_ignores(prior, tmp_path):
     data = table()
     fit = cj.regress("y ~ x + g", data[:70], prior=prior, weights="w").forget(0.3)
     fit.save(tmp_path / "fit.cj")
-    fit = cj.load(tmp_path / "fit.cj").update(data[70:])
-    batch = cj.regress("y ~ x + g", data, prior=prior, weights="w", frequencies=[0.3] * 70 + [1] * 50)
-    pd.testing.assert_frame_equal(fit.summary(), batch.summary())
+    unsaved, fit = fit.update(data[70:]), cj.load(tmp_path / "fit.cj").update(data[70:])
+    pd.testing.assert_frame_equal(fit.summary(), unsaved.summary())
+    batch = cj.regress("y ~ x + g", data, prior=prior, weights=data["w"] * ([0.3] * 70 + [1] * 50))
+    np.testing.assert_allclose(fit.posterior.mean, batch.posterior.mean)
     assert fit.rows == 120
     assert "count as 71" in repr(fit)
 
@@ -268,14 +267,43 @@ def test_forget_is_a_frequency_that_rows_ignores(prior, tmp_path):
 @pytest.mark.parametrize("prior", [Shrinkage(), Semiconjugate.on({"x": (1, 0.2)})], ids=repr)
 def test_a_mixture_prior_learns_and_forgets_too(prior):
     data = table(40)
-    online = cj.regress("y ~ x + g", data[:30], prior=prior).online(half_life=20)
+    batch = cj.regress("y ~ x + g", data[:30], prior=prior)
+    online = batch.online(half_life=20)
     for row in data[30:].to_dict("records"):
         online.update(row)
-    ages = np.minimum(np.arange(39, -1, -1), 10)
-    batch = cj.regress("y ~ x + g", data, prior=prior, frequencies=0.5 ** (ages / 20))
+        batch = batch.forget(0.5 ** (1 / 20)).update([row])
     assert online.predict(row) == batch_answer(batch, [row])
     np.testing.assert_array_equal(online.sample(0), online.snapshot().sample(1, rng=0).iloc[0, :-1])
     assert online.snapshot().forget(0.9).rows == 40
+
+
+@pytest.mark.parametrize(
+    ("prior", "half_life", "width"),
+    [(None, 10, 10), (None, 10, 14), (None, 5, 14), (Shrinkage(), 10, 14)],
+    ids=repr,
+)
+def test_a_short_half_life_finds_the_noise(prior, half_life, width):
+    rng, found = np.random.default_rng(0), []
+    for _ in range(40):
+        matrix = rng.normal(size=(150, width))
+        response = matrix.sum(axis=1) + rng.normal(size=150)
+        online = cj.regress_arrays(matrix[:30], response[:30], prior=prior).online(half_life)
+        for x, y in zip(matrix[30:], response[30:], strict=True):
+            online.update(x, y)
+        noise = online.snapshot().noise_sd
+        found.append([noise.median(), *noise.interval(0.9), online.predict(x)[1]])
+    median, lower, upper, sd = np.transpose(found)
+    assert np.median(median) == pytest.approx(1, abs=0.1)
+    assert np.mean((lower < 1) & (upper > 1)) >= 0.8
+    assert np.isfinite(sd).all()
+
+
+@pytest.mark.parametrize("factor", [0.5, 0.01])
+def test_forgetting_all_rows_alike_widens_the_coefficients_and_keeps_the_noise(factor):
+    fit = cj.regress("y ~ x + z + g", table(20))
+    older = fit.forget(factor)
+    assert older.noise_sd.interval() == pytest.approx(fit.noise_sd.interval())
+    np.testing.assert_allclose(older.summary()["sd"], fit.summary()["sd"] / factor**0.5)
 
 
 def test_forgetting_everything_leaves_the_prior():

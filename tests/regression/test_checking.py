@@ -147,8 +147,8 @@ def test_a_fit_by_group_says_where_to_check():
 
 
 def test_heavy_forgetting_is_not_called_a_perfect_fit():
-    with pytest.warns(cj.ConjugantWarning, match="count as only 0.03"):
-        cj.regress("y ~ x", make_table(30)).forget(0.001)
+    with pytest.warns(cj.ConjugantWarning, match="count as only 2"):
+        cj.regress("y ~ x", make_table(30)).forget(1e-12).update(make_table(2, 1))
 
 
 def test_a_fit_that_has_forgotten_has_no_leave_one_out():

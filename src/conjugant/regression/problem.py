@@ -5,12 +5,17 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from conjugant.arrays import EPSILON, Booleans, Floats, Integers
+from conjugant.arrays import EPSILON, Booleans, Floats
 from conjugant.design import Layout
 from conjugant.linalg import stack_factors
+from conjugant.regression.forgetting import residual_size
 from conjugant.regression.statistics import Statistics
 from conjugant.statistics import Moments
+
+# Rounding can leave this much to a fit that has a coefficient for each of its discounted rows.
+_ROUNDING_DF = 1e-6
 
 
 @dataclass(frozen=True)
@@ -46,8 +51,8 @@ class Frame:
 class Problem:
     """Leading axes are groups. `moments` are of [features without the intercept, response].
 
-    `rounding` (..., p) bounds each feature's error. `count` and `log_precision` (...) are as in
-    `Statistics`. `blocks` (p,) and `constant` (p,) are as in `Layout`.
+    `rounding` (..., p) bounds each feature's error. `count` and `log_precision` (...) and `powers`
+    (..., 2) are as in `Statistics`.
     """
 
     names: Sequence[str]
@@ -56,8 +61,8 @@ class Problem:
     rounding: Floats
     count: Floats
     log_precision: Floats
-    blocks: Integers
-    constant: Floats
+    layout: Layout
+    powers: Floats | None
 
     @classmethod
     def of(cls, layout: Layout, statistics: Statistics) -> "Problem":
@@ -66,13 +71,13 @@ class Problem:
         rounding = statistics.moments.rounding()[..., parents]
         counts = np.asarray(statistics.count, float), np.asarray(statistics.log_precision, float)
         return cls(
-            layout.names, layout.design.intercept, moments, rounding, *counts, layout.blocks, layout.constant
+            layout.names, layout.design.intercept, moments, rounding, *counts, layout, statistics.powers
         )
 
     @cached_property
     def frame(self) -> Frame:
         """The coordinates of `rows`."""
-        origin, constant = self.moments.origin, self.constant
+        origin, constant = self.moments.origin, self.layout.constant
         if self.intercept:
             return Frame(np.concatenate([np.zeros((*origin.shape[:-1], 1)), origin], axis=-1), constant)
         if not constant.any() and origin.ndim == 1:
@@ -85,6 +90,19 @@ class Problem:
     def log_normaliser(self) -> Floats:
         """The part of the rows' log likelihood that involves no unknown."""
         return np.asarray((self.log_precision - self.count * np.log(2 * np.pi)) / 2)
+
+    def residual_size(self, rank: ArrayLike) -> tuple[Floats, Floats]:
+        """Return what `rank` coefficients leave of the rows' weight (...), and its degrees of freedom.
+
+        The residual sum of squares over the first estimates σ². They differ only after forgetting.
+        """
+        if self.powers is None:
+            spare = np.maximum(self.count - rank, 0)
+            return spare, spare
+        with np.errstate(all="ignore"):
+            weight, df = residual_size(self.count, self.powers[..., 0], self.powers[..., 1], rank)
+        left = (weight > 0) & (df > _ROUNDING_DF)
+        return np.where(left, weight, 0.0), np.where(left, df, 0.0)
 
     def with_rows(self, moments: Moments, count: float) -> "Problem":
         """The same coefficients on `count` other rows, whose `moments` are of these features and response."""

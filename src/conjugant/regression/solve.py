@@ -51,9 +51,9 @@ def _reference(prior: Reference, problem: Problem) -> Posterior:
     if not problem.count.any():
         raise DataError("There are no usable rows, and the reference prior says nothing without them.")
     solution = solve_identified(problem.rows, problem.rounding)
-    df = np.maximum(problem.count - solution.rank, 0)
+    weight, df = problem.residual_size(solution.rank)
     residual = np.where(problem.is_perfect(solution.coefficients, solution.residual), 0.0, solution.residual)
-    scale = residual / np.sqrt(np.where(df > 0, df, np.nan))
+    scale = residual / np.sqrt(np.where(df > 0, weight, np.nan))
     return Posterior(solution, problem.frame, df, scale, None)
 
 

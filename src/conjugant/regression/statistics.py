@@ -27,7 +27,8 @@ class Statistics:
     there, and the reference is chosen when solving. `count` sums frequencies, and `log_precision` the
     logarithms of the weights. `orders` are the declared level orders, by variable number. `extents` are
     each numeric column's (least, greatest, sum). `seen` is what `count` would be with nothing forgotten,
-    where that differs. If `moments` have a group axis, so have those three numbers.
+    where that differs, and `powers` (2,) then sum the squares and the cubes of the rows' discounts. If
+    `moments` have a group axis, so have those and the three numbers.
     """
 
     moments: Moments
@@ -37,14 +38,20 @@ class Statistics:
     orders: Mapping[int, tuple[str, ...]] = field(default_factory=dict)
     extents: Mapping[str, Floats] = field(default_factory=dict)
     seen: Any = None
+    powers: Any = None
 
     @property
     def rows(self) -> Any:
         """The sum of the frequencies, whatever has been forgotten."""
         return self.count if self.seen is None else self.seen
 
+    @property
+    def discount_powers(self) -> Floats:
+        """`powers` (..., 2), which equal `count` while every discount is 1."""
+        return np.stack([self.count, self.count], -1) if self.powers is None else np.asarray(self.powers)
+
     def forget(self, factor: float) -> "Statistics":
-        """As if each row's frequency had been multiplied by `factor`."""
+        """The statistics with each row's discount multiplied by `factor`."""
         if isinstance(factor, bool) or not isinstance(factor, Real) or not 0 <= factor <= 1:
             raise InputError(f"The factor to forget by must lie between 0 and 1; it was {factor!r}.")
         if factor == 1:
@@ -57,6 +64,7 @@ class Statistics:
             log_precision=self.log_precision * share,
             extents={name: extent * [1, 1, share] for name, extent in self.extents.items()},
             seen=self.rows,
+            powers=self.discount_powers * [share**2, share**3],
         )
 
     def merge(self, other: "Statistics", design: Design) -> "Statistics":
@@ -84,6 +92,9 @@ class Statistics:
             orders,
             extents,
             None if self.seen is None and other.seen is None else self.rows + other.rows,
+            None
+            if self.powers is None and other.powers is None
+            else self.discount_powers + other.discount_powers,
         )
 
     def spelled_like(self, known: "Statistics", design: Design) -> "Statistics":
@@ -142,7 +153,11 @@ class Statistics:
             raise ValueError("its statistics do not suit its design")
         orders = {int(index): tuple(map(str, levels)) for index, levels in record["orders"]}
         extents = {name: np.array(extent, float).reshape(3) for name, extent in record["extents"].items()}
-        return cls(moments, count, log_precision, cells, orders, extents, seen)
+        if (powers := record.get("powers")) is not None:
+            powers = np.array(powers, float).reshape(*groups, 2)
+            if not (np.isfinite(powers) & (powers >= 0)).all():
+                raise ValueError("its discounts are not sums of powers")
+        return cls(moments, count, log_precision, cells, orders, extents, seen, powers)
 
 
 def declared_orders(values: Evaluated) -> dict[int, tuple[str, ...]]:

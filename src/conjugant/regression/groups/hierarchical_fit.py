@@ -86,7 +86,7 @@ class HierarchicalFit(FitByGroup, SampledFit):
                 f"All the groups together do not identify {names}. In these rows they are constant, empty, "
                 "or combinations of other features. Drop a term."
             )
-        self.hierarchy = Hierarchy.of(self.problem, self.layout, self.noise == "shared")
+        self.hierarchy = Hierarchy.of(self.problem, self.noise == "shared")
 
     @cached_property
     def _sampled(self) -> tuple[Run, str | None]:

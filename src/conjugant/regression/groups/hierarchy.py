@@ -6,7 +6,6 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from conjugant.arrays import Floats, Integers
-from conjugant.design import Layout
 from conjugant.errors import DataError, counted, listing
 from conjugant.linalg import diagonal, squared_norms, triangular_factor
 from conjugant.regression.level_features import level_features
@@ -127,9 +126,9 @@ class Hierarchy:
         return bool((np.median(noise_sds) / self.noise_unit) ** 2 < 3 * _HEADROOM * self.model.floor)
 
     @classmethod
-    def of(cls, problem: Problem, layout: Layout, shared_noise: bool) -> Self:
+    def of(cls, problem: Problem, shared_noise: bool) -> Self:
         """Standardise every column over all the rows. Refuses rows that leave the posterior improper."""
-        problem, coding = _recoded(problem, layout)
+        problem, coding = _recoded(problem)
         moments, names, ones = problem.moments, np.array(problem.names, object), int(problem.intercept)
         total, width = all_groups(moments), len(problem.names)
         roots = moments.root()
@@ -145,10 +144,14 @@ class Hierarchy:
         varies[:ones] = True
         varying, shared = np.flatnonzero(varies[:-1]), np.flatnonzero(~varies[:-1])
         differs = coding[:, varying].any(axis=1)
+        weight, df = problem.residual_size(len(varying))
+        # After forgetting, a group's residuals stand for as many whole rows as they have degrees of freedom.
+        problem = replace(problem, count=np.where(df > 0, df + len(varying), problem.count))
         _require_proper(problem, bool(varies[-1]), len(varying), names[~differs].tolist())
 
         order = np.concatenate([varying, shared, [width]])
         roots = _unique_factors((roots / sds)[..., order])
+        roots[df > 0, len(varying) :, -1] *= np.sqrt(df[df > 0] / weight[df > 0])[:, None]
         within /= sds
         scales = np.append(np.ones(ones), within[-1] / within[varying[ones:]])
         variance = within[-1] ** 2 / np.maximum(problem.count - 1, 0).sum().clip(1)
@@ -184,15 +187,15 @@ def _unique_factors(rows: Floats) -> Floats:
     return roots * np.where(diagonal(roots) < 0, -1.0, 1.0)[..., None]
 
 
-def _recoded(problem: Problem, layout: Layout) -> tuple[Problem, Floats]:
+def _recoded(problem: Problem) -> tuple[Problem, Floats]:
     """Return the problem in features that owe nothing to the levels' names, and their directions (p, p).
 
     The rows put each factor's levels in order, from the rarest, and the commonest is the one left out.
     """
     width, ones = len(problem.names), int(problem.intercept)
-    if not layout.levels:
+    if not problem.layout.levels:
         return problem, np.eye(width)
-    directions, _, starts = level_features(layout)
+    directions, _, starts = level_features(problem.layout)
     # Centring takes care of the intercept's part in the other features.
     directions[:ones, ones:] = 0
     moments, total = problem.moments, all_groups(problem.moments)

@@ -59,14 +59,21 @@ class GroupStatistics:
             log_precision=each.log_precision[chosen],
             extents={name: extent * [1, 1, share] for name, extent in each.extents.items()},
             seen=None if each.seen is None else each.seen[chosen],
+            powers=None if each.powers is None else each.powers[chosen],
         )
 
     def together(self) -> Statistics:
         """The statistics of all the rows, as if there were no groups."""
         each = self.each
         count, log_precision, seen = each.count.sum(), each.log_precision.sum(), each.rows.sum()
+        powers = None if each.powers is None else each.powers.sum(axis=0)
         return replace(
-            each, moments=all_groups(each.moments), count=count, log_precision=log_precision, seen=seen
+            each,
+            moments=all_groups(each.moments),
+            count=count,
+            log_precision=log_precision,
+            seen=seen,
+            powers=powers,
         )
 
     def merge(self, other: "GroupStatistics", design: Design) -> "GroupStatistics":
@@ -113,6 +120,7 @@ class GroupStatistics:
             count=spread(each.count),
             log_precision=spread(each.log_precision),
             seen=None if each.seen is None else spread(each.seen),
+            powers=None if each.powers is None else spread(each.powers),
         )
 
     def to_record(self) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """From a prior to its mixture: which coefficients are flat, how the rest are scaled, and λ."""
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -11,31 +12,73 @@ from conjugant.linalg import invert_upper, squared_norms
 from conjugant.priors import Semiconjugate
 from conjugant.priors.by_name import covariance_for, vector_for, whitening
 from conjugant.priors.learned import GFamily, LearnedScale
+from conjugant.regression.level_features import level_features
 from conjugant.regression.mixture.posterior import Hyperprior, MixturePosterior
 from conjugant.regression.mixture.spectrum import Span, Spectrum, axes_at
 from conjugant.regression.problem import Problem
 
 # How far past any sensible λ the scan for peaks goes. Leaving out a gross outlier can move one far.
 _MARGIN = 60.0
+# After forgetting, the number of coefficients in use is found to this share of the degrees of freedom.
+_COUNT_AGREEMENT, _MOST_ROUNDS = 0.05, 8
 
 
-def solve_mixture(
-    prior: Semiconjugate | LearnedScale, problem: Problem, flat: Floats | None = None
-) -> MixturePosterior:
-    """The posterior. `flat` (p, q) are directions to leave flat, if not just the intercept."""
+def solve_mixture(prior: Semiconjugate | LearnedScale, problem: Problem) -> MixturePosterior:
+    """The posterior, in which only the intercept is flat unless the prior says otherwise."""
     if problem.count.ndim:
         raise PriorError(f"{prior} is solved for one group at a time.")
+    if problem.powers is None or (isinstance(prior, Semiconjugate) and prior.rate):
+        return _solve(prior, problem)
+
+    # How many coefficients are in use depends on the posterior, so the two are found in turn.
+    in_use = float(len(problem.names))
+    for _ in range(_MOST_ROUNDS):
+        posterior = _solve(prior, problem, in_use=in_use)
+        spectrum, lattice, before = posterior.spectrum, posterior.lattice, in_use
+        learned = lattice.weights @ (1 - spectrum.retained(lattice.nodes))
+        in_use = spectrum.flat.root.shape[1] + learned.sum()
+        if abs(in_use - before) < _COUNT_AGREEMENT * spectrum.df:
+            break
+    return posterior
+
+
+def _after_forgetting(spectrum: Spectrum, problem: Problem, in_use: float | None) -> Spectrum:
+    """Return the spectrum with discounted rows counted for what they say about the noise.
+
+    The algebra charges a whole row for each of the coefficients `in_use`, though a discounted row weighs
+    less. The residuals stand for as many whole rows as they have degrees of freedom.
+    """
+    if in_use is None:
+        return spectrum
+    flat = spectrum.flat.root.shape[1]
+    rank = flat + len(spectrum.singular)
+    in_use = min(in_use, rank)
+    (weight, left), (df, _) = problem.residual_size(np.array([rank, in_use]))
+    if not left:
+        return spectrum
+    square = spectrum.residual_square * (df / weight if weight else 1.0)
+    return replace(spectrum, residual_square=square, df=float(df + left - weight + in_use - flat))
+
+
+def _solve(
+    prior: Semiconjugate | LearnedScale,
+    problem: Problem,
+    flat: Floats | None = None,
+    in_use: float | None = None,
+) -> MixturePosterior:
+    """The posterior. `flat` (p, q) are directions to leave flat, if not just the intercept."""
     if isinstance(prior, Semiconjugate):
-        return _semiconjugate(prior, problem)
+        return _semiconjugate(prior, problem, in_use)
     if flat is None:
         flat = problem.frame.constant[:, None][:, : int(problem.frame.constant.any())]
-    spectrum, sds = _like_the_data(problem, flat) if isinstance(prior, GFamily) else _shrunk(problem, flat)
+    spectrum, sds, slopes = (_like_the_data if isinstance(prior, GFamily) else _shrunk)(problem, flat)
+    spectrum = _after_forgetting(spectrum, problem, in_use)
     _require_proper(prior, spectrum, problem)
 
     largest, smallest = spectrum.singular.max(initial=1), spectrum.singular.min(initial=1)
     clarity = np.log1p(squared_norms(spectrum.response) / (spectrum.residual_square or np.inf))
     scan = (-2 * np.log(largest) - _MARGIN, np.log(problem.count) - 2 * np.log(smallest) + clarity + _MARGIN)
-    rows, slopes = float(problem.count), spectrum.directions.shape[1]
+    rows = float(problem.count)
     # With no slopes, λ scales nothing.
     if fixed := prior.fixed(rows) if slopes else rows:
         hyperprior = Hyperprior(np.zeros_like, scan, fixed=np.log(fixed))
@@ -59,27 +102,47 @@ def _log_gamma(shape: float, rate: float, nodes: Floats) -> Floats:
 
 def log_marginal(prior: Semiconjugate | LearnedScale, problem: Problem, flat: Floats) -> float:
     """The log evidence, up to a constant shared by all models of these rows with the same flat part."""
-    return solve_mixture(prior, problem, flat).lattice.log_integral
+    return _solve(prior, problem, flat).lattice.log_integral
 
 
-def _shrunk(problem: Problem, flat: Floats) -> tuple[Spectrum, Floats]:
-    """Slopes of one prior sd once their columns are standardised. Constant columns stay flat."""
-    features, width = problem.rows[:, :-1], len(problem.names)
-    centred = np.concatenate([np.zeros(int(problem.intercept)), problem.moments.spread[:-1]])
+def _shrunk(problem: Problem, flat: Floats) -> tuple[Spectrum, Floats, int]:
+    """Slopes of one prior sd once their columns are standardised, their sds, and their number.
+
+    Constant columns stay flat. Every level of a factor has a column, so that none is the reference.
+    """
+    features, width, layout = problem.rows[:, :-1], len(problem.names), problem.layout
     # A model with no constant has no centre either.
-    squares = centred**2 if problem.frame.constant.any() else squared_norms(features.T)
-    shared = np.bincount(problem.blocks, squares) / np.maximum(np.bincount(problem.blocks), 1)
-    norms = np.sqrt(shared[problem.blocks])
+    columns, first = (
+        (problem.moments.factor[:, :-1], int(problem.intercept))
+        if problem.frame.constant.any()
+        else (features, 0)
+    )
     is_flat = flat[:, np.count_nonzero(flat, axis=0) == 1].any(axis=1)
-    constant = np.flatnonzero((norms <= problem.rounding) & ~is_flat)
-    where = np.flatnonzero((norms > problem.rounding) & ~is_flat)
-    span = Span.of(features, np.hstack([flat, axes_at(width, constant)]), problem.rounding)
-    sds = np.full(width, np.inf)
-    sds[where] = np.sqrt(problem.count) / norms[where]
-    return Spectrum.of(problem, span, np.zeros(width), sds[where], where), sds
+    if recoded := any(piece.reduced for piece in layout.design.pieces):
+        directions, shares, starts = level_features(layout)
+        squares = squared_norms((columns @ directions[first:]).T)
+        rounding = np.sqrt(squared_norms(directions.T * problem.rounding))
+        in_basis = np.bincount(layout.blocks)[layout.blocks[starts]] > 1
+        blocks = np.where(in_basis, layout.blocks[starts], width + np.arange(len(starts)))
+        is_flat = ~directions[~is_flat].any(axis=0)
+    else:
+        squares = np.append(np.zeros(first), squared_norms(columns.T))
+        rounding, blocks, shares = problem.rounding, layout.blocks, np.ones(width)
+    norms = np.sqrt(np.bincount(blocks, squares)[blocks] / np.bincount(blocks)[blocks])
+    constant = np.flatnonzero((norms <= rounding) & ~is_flat)
+    where = np.flatnonzero((norms > rounding) & ~is_flat)
+    scales, slopes = np.sqrt(problem.count * shares[where]) / norms[where], round(shares[where].sum())
+    flat = np.hstack([flat, directions[:, constant] if recoded else axes_at(width, constant)])
+    span, sds = Span.of(features, flat, problem.rounding), np.full(width, np.inf)
+    if not recoded:
+        sds[where] = scales
+        return Spectrum.of(problem, span, np.zeros(width), scales, where), sds, slopes
+    root = directions[:, where] * scales
+    sds = np.where(flat.any(axis=1), np.inf, np.sqrt(squared_norms(root)))
+    return Spectrum.of(problem, span, np.zeros(width), root), sds, slopes
 
 
-def _like_the_data(problem: Problem, flat: Floats) -> tuple[Spectrum, Floats]:
+def _like_the_data(problem: Problem, flat: Floats) -> tuple[Spectrum, Floats, int]:
     """Slopes whose prior covariance is the one that the rows give them, once the flat part is fitted."""
     from scipy.linalg import qr
 
@@ -90,10 +153,10 @@ def _like_the_data(problem: Problem, flat: Floats) -> tuple[Spectrum, Floats]:
     slopes = axes_at(width, others)
     rest = Span.of(features, slopes - span.root @ (span.basis.T @ features[:, others]), problem.rounding)
     sds = np.where(flat.any(axis=1), np.inf, np.sqrt(squared_norms(rest.root)))
-    return Spectrum.of(problem, span, np.zeros(width), rest.root, null=rest.null), sds
+    return Spectrum.of(problem, span, np.zeros(width), rest.root, null=rest.null), sds, rest.root.shape[1]
 
 
-def _semiconjugate(prior: Semiconjugate, problem: Problem) -> MixturePosterior:
+def _semiconjugate(prior: Semiconjugate, problem: Problem, in_use: float | None) -> MixturePosterior:
     names, frame = list(problem.names), problem.frame
     stated = stated_coefficients(prior, names)
     named = [names[index] for index in stated]
@@ -108,6 +171,7 @@ def _semiconjugate(prior: Semiconjugate, problem: Problem) -> MixturePosterior:
         moved = frame.shift_coefficients(np.column_stack([mean, root, flat]))
         centre, root, flat = moved[:, 0], moved[:, 1 : 1 + len(stated)], moved[:, 1 + len(stated) :]
     spectrum = Spectrum.of(problem, Span.of(problem.rows[:, :-1], flat, problem.rounding), centre, root)
+    spectrum = _after_forgetting(spectrum, problem, in_use)
     if not prior.rate and (spectrum.df < 1 or not spectrum.residual_square):
         raise DataError(
             "The rows are fitted exactly, so with the noise at its reference prior the posterior is "

@@ -7,15 +7,21 @@ import numpy as np
 
 from conjugant.arrays import Floats
 from conjugant.compiler import compiled, compiled_part
+from conjugant.regression.forgetting import residual_size
 
 # The rows of the state: these, then U, then the extra rows.
 ROW, ORIGIN, CONSTANT, KEPT, WORK, DIAGONAL, SCALARS, FACTOR = range(8)
 # The cells of the row of scalars.
 WIDTH, DF, SQUARES, VARIANCE, DECAY, PRIOR_SHARE, NULLITY, PRIOR_DF = range(8)
+# And those for forgetting under the reference prior: the sums of the discounts' first three powers, and what
+# turns the residual sum of squares into one of DF + PRIOR_DF degrees of freedom.
+DISCOUNTED, FIRST, SECOND, THIRD, RESCALE = range(8, 13)
 # Rows are padded to a multiple of this, so that inner loops are whole vectors.
 LANES = 16
 # Beyond this a row is left to the batch code, which knows what can be squared and summed.
 _LARGEST = 1e120
+
+_residual_size = compiled_part(residual_size)
 
 
 @compiled_part
@@ -81,6 +87,17 @@ def _keep_identified(state: Floats) -> float:
     return outside
 
 
+@compiled_part
+def _discount(state: Floats, decay: float, frequency: float) -> None:
+    """Count the new row, and find the degrees of freedom as `Problem.residual_size` does."""
+    first = state[SCALARS, FIRST] = decay * state[SCALARS, FIRST] + frequency
+    second = state[SCALARS, SECOND] = decay * decay * state[SCALARS, SECOND] + frequency
+    third = state[SCALARS, THIRD] = decay * decay * decay * state[SCALARS, THIRD] + frequency
+    rank = -state[SCALARS, PRIOR_DF]
+    weight, df = _residual_size(first, second, third, rank)
+    state[SCALARS, DF], state[SCALARS, RESCALE] = rank + df * (weight > 0), df / weight
+
+
 @compiled
 def learn(state: Floats) -> bool:
     """Discount the past and add the row: [features, response, weight, frequency]. False if it is unusual."""
@@ -94,8 +111,16 @@ def learn(state: Floats) -> bool:
         state[DIAGONAL, column] *= decay
     state[SCALARS, PRIOR_SHARE] *= decay
     state[SCALARS, DF] = decay * state[SCALARS, DF] + frequency
+    if state[SCALARS, DISCOUNTED]:
+        _discount(state, decay, frequency)
     _rotate(state, weight * frequency)
     return True
+
+
+@compiled_part
+def _squares(state: Floats, width: int) -> float:
+    """The sum of squares that the noise's posterior rests on."""
+    return float(state[SCALARS, SQUARES] + state[SCALARS, RESCALE] * state[DIAGONAL, width])
 
 
 @compiled
@@ -119,7 +144,7 @@ def predict(state: Floats, noise: float) -> tuple[float, float]:
     variance = state[SCALARS, VARIANCE]
     if not variance:
         df = state[SCALARS, DF] + state[SCALARS, PRIOR_DF]
-        variance = (state[SCALARS, SQUARES] + state[DIAGONAL, width]) / (df - 2) if df > 2 else np.nan
+        variance = _squares(state, width) / (df - 2) if df > 2 else np.nan
     return -state[WORK, width], np.sqrt(variance * (leverage + noise))
 
 
@@ -128,7 +153,7 @@ def draw(state: Floats, normals: Floats, chi_square: float) -> None:
     """Turn standard `normals` (p,) into a draw of the coefficients, in the user's coordinates."""
     _restore_prior(state)
     width = len(normals)
-    variance = state[SCALARS, VARIANCE] or (state[SCALARS, SQUARES] + state[DIAGONAL, width]) / chi_square
+    variance = state[SCALARS, VARIANCE] or _squares(state, width) / chi_square
     moved = state[ORIGIN, width]
     for pivot in range(width - 1, -1, -1):
         value = state[FACTOR + pivot, width] + normals[pivot] * np.sqrt(variance / state[DIAGONAL, pivot])

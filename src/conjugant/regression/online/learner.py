@@ -256,9 +256,12 @@ class Online:
         fit, log = self._fit, np.empty((count, self._log.shape[1]), order="F")
         for span in spans(0, count, 256):
             log[span] = self._log[span]
-        discounts = 1.0 if self.half_life is None else self._decay ** np.arange(count - 1.0, -1, -1)
+        discounts: Any = 1.0 if self.half_life is None else self._decay ** np.arange(count - 1.0, -1, -1)
         batch, clean, extents = self._cleaned(log, discounts, "error")
-        new = replace(reduce_batch(fit.design, batch, clean, extents), seen=float(log[:, -1].sum()))
+        powers = None if self.half_life is None else np.array([discounts**2, discounts**3]) @ log[:, -1]
+        new = replace(
+            reduce_batch(fit.design, batch, clean, extents), seen=float(log[:, -1].sum()), powers=powers
+        )
         return self._statistics.forget(self._decay**count).merge(new, fit.design)
 
     def snapshot(self) -> "RegressionFit":

@@ -46,11 +46,15 @@ def state_of(fit: "RegressionFit", decay: float) -> Floats:
 
     scalars = state[at.SCALARS]
     scalars[[at.WIDTH, at.DF, at.DECAY, at.PRIOR_SHARE]] = width, problem.count, decay, 1
-    scalars[at.NULLITY] = solution.null.shape[1]
+    scalars[at.NULLITY], scalars[at.RESCALE] = solution.null.shape[1], 1
     if isinstance(prior, NormalGamma):
         scalars[[at.PRIOR_DF, at.SQUARES]] = 2 * prior.shape, 2 * prior.rate
     elif isinstance(prior, Gaussian):
         scalars[[at.PRIOR_DF, at.VARIANCE]] = np.inf, prior.noise_sd**2
     else:
         scalars[at.PRIOR_DF] = -solution.rank
+        if decay < 1 or problem.powers is not None:
+            weight, df = problem.residual_size(solution.rank)
+            scalars[at.DF], scalars[at.RESCALE] = solution.rank + df, df / (weight or 1)
+            scalars[at.DISCOUNTED : at.RESCALE] = 1, problem.count, *fit.statistics.discount_powers
     return state
