@@ -32,7 +32,7 @@ def client():
 @pytest.fixture(scope="module")
 def data():
     """Sorted, so that each partition has its own range of x. One level is in the last partition only."""
-    frame = stores(4, 60).sort_values("x", ignore_index=True).assign(w=np.linspace(0.5, 2, 240))
+    frame = stores(4, 60).sort_values("x", ignore_index=True).assign(w=1 + np.arange(240) // 80)
     frame.loc[234:, "kind"] = "A rare one"
     return frame
 

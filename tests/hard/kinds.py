@@ -87,7 +87,8 @@ def predictions(fit, data):
         return fit.predict(10)
     if isinstance(fit, cj.NormalFit):
         return fit.predict(data.assign(x=np.nan))
-    return fit.predict(data[["x", "z"]].to_numpy() if isinstance(fit, cj.ArrayFit) else data.dropna())
+    rows = data[["x", "z"]].to_numpy() if isinstance(fit, cj.ArrayFit) else data.dropna()
+    return fit.predict(rows, weights=1)
 
 
 def updated(fit, data):

@@ -1,5 +1,6 @@
 """Plain, grouped, imputed and averaged predictions treat rows, notes and weights alike."""
 
+import pickle
 import warnings
 
 import numpy as np
@@ -88,3 +89,48 @@ def test_imputations_refuse_what_is_for_one_regression():
     for name, argument in {"loo": DATA, "check": DATA, "forget": 0.5, "online": None}.items():
         with pytest.raises(cj.UndefinedError, match="for one regression"):
             getattr(fit, name)(argument)
+
+
+@pytest.mark.parametrize("target", ["mean", "observation"])
+def test_each_rows_draws_follow_its_own_distribution(fit, target):
+    new = table(4, seed=2)
+    new.loc[1, "x"] = np.nan
+    predictive = fit.predictive([new[:2], new[2:]], target=target, weights=[1.0, 1, 4, 0.5])
+    draws = predictive.rvs(20_000, rng=0)
+    assert np.isnan(draws[:, 1]).all()
+    chances = np.array([0.1, 0.5, 0.9])
+    below = (draws[:, None] < predictive.ppf(chances[:, None])).mean(axis=0)
+    np.testing.assert_allclose(below[:, [0, 2, 3]], np.tile(chances, (3, 1)).T, atol=0.025)
+    assert [predictive.rvs(size, rng=0).shape for size in (None, 0, (2, 3))] == [(4,), (0, 4), (2, 3, 4)]
+
+
+def test_rows_share_each_draw_of_the_coefficients(fit):
+    # The mean is linear in x, so the rows' average is the prediction at their average.
+    new = pd.DataFrame({"x": np.linspace(0, 2, 200), "z": 0.0, "f": "b", "g": "q"})
+    centre = new[:1].assign(x=1.0)
+    mean_sd, row_sd = (fit.predictive(centre, target=each).std()[0] for each in ("mean", "observation"))
+    average = fit.predictive(new).rvs(5000, rng=0).mean(axis=1)
+    assert average.std() == pytest.approx(np.sqrt(mean_sd**2 + (row_sd**2 - mean_sd**2) / 200), rel=0.08)
+
+
+@pytest.mark.filterwarnings("ignore::conjugant.ConjugantWarning")
+def test_the_rows_of_one_new_group_share_its_coefficients():
+    shifted = DATA.assign(g=DATA.index % 15, y=DATA["y"] + DATA.index % 15)
+    fit = cj.regress("y ~ x", shifted, by="g", pool=True, draws=200, rng=0)
+    predictive = fit.predictive(
+        [{"x": [0.0, 0], "g": [20, 21]}, {"x": [0.0, 0], "g": [3, 20]}], target="mean"
+    )
+    draws = predictive.rvs(20_000, rng=0)
+    np.testing.assert_array_equal(draws[:, 0], draws[:, 3])
+    assert np.corrcoef(draws[:, 0], draws[:, 1])[0, 1] < 0.2
+    np.testing.assert_allclose(draws.std(axis=0), predictive.std(), rtol=0.06)
+
+
+@pytest.mark.filterwarnings("ignore:Not identified")
+def test_draws_outlive_their_matrix_and_need_no_coefficient_to_be_identified():
+    matrix = DATA[["x", "z", "x"]].to_numpy(copy=True)
+    predictive = cj.regress_arrays(matrix, DATA["y"]).predictive(matrix[:3], target="mean")
+    matrix[:] = 0
+    draws = pickle.loads(pickle.dumps(predictive)).rvs(5000, rng=0)
+    np.testing.assert_allclose(draws.mean(axis=0), predictive.location, atol=0.02)
+    np.testing.assert_allclose(draws.std(axis=0), predictive.std(), rtol=0.05)

@@ -2,7 +2,7 @@
 
 import glob
 from collections.abc import Iterable
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from functools import reduce
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -22,8 +22,8 @@ from conjugant.normal import NormalFit
 from conjugant.printing import as_json
 from conjugant.regression.base import Regression
 from conjugant.regression.groups import HierarchicalFit
-from conjugant.regression.prediction import Target, with_weights
-from conjugant.tables import check_writable, write_table
+from conjugant.regression.prediction import Target
+from conjugant.tables import Source, check_writable, write_table
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -47,7 +47,11 @@ def predict(
         Target, typer.Option(help="A new row, or the mean, which leaves out the noise.")
     ] = "observation",
     weights: Annotated[
-        str | None, typer.Option(metavar="COLUMN", help="For a regression: each new row's precision.")
+        str | None,
+        typer.Option(
+            metavar="COLUMN|NUMBER",
+            help="For a regression: the new rows' precision, if not the fit's column.",
+        ),
     ] = None,
     json: AsJson = False,
 ) -> None:
@@ -75,10 +79,17 @@ def predict(
     if not isinstance(fit, Regression):
         raise InputError(f"predict takes a regression, and {model} holds a fit of the kind {fit.family!r}.")
     with reading.open(data) as source:
-        _, precisions = with_weights(source, weights, fit.source_of)
-        predictions = fit.predict(source, level=level, target=target, weights=precisions)
+        predictions = fit.predict(source, level=level, target=target, weights=_weights_in(source, weights))
     say_notes(source)
     return _write_predictions(fit, predictions, source.beside(predictions), output, level, target, json)
+
+
+def _weights_in(source: Source, weights: str | None) -> str | float | None:
+    """Return a column's name, or the one weight of every row."""
+    if weights is not None and weights not in source.names:
+        with suppress(ValueError):
+            return float(weights)
+    return weights
 
 
 def _write_predictions(

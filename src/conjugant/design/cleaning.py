@@ -11,6 +11,7 @@ from conjugant.design.weighting import (
     CleanRows,
     Weighting,
     as_numbers,
+    refuse_fractions,
     refuse_infinite,
     refuse_shuffled,
     weigh_rows,
@@ -99,6 +100,7 @@ def clean_batches(
         )
         holes, extents = holes_in(batch, kinds)
         clean = weigh_rows(batch.rows, holes, weights, frequencies, weighting.missing, batch.place)
+        refuse_fractions(frequencies, batch.place)
         clean = replace(clean, positions=range(span.start, span.stop))
         if clean.keep is not None:
             kept = np.flatnonzero(clean.keep)

@@ -74,11 +74,18 @@ class Features:
         )
         return Features([part[rows] for part in self.parts], self.positions, self.intercept, factors)
 
+    def copy(self) -> "Features":
+        """Return the same features in arrays of their own."""
+        factors = self.factors and replace(
+            self.factors, codes=self.factors.codes.copy(), slopes=list(map(np.copy, self.factors.slopes))
+        )
+        return Features(list(map(np.copy, self.parts)), self.positions, self.intercept, factors)
+
     def dot(self, coefficients: Floats) -> Floats:
-        """The features times `coefficients` (p,), leaving out the intercept: (n,)."""
+        """The features times `coefficients` (p, ...), leaving out the intercept: (n, ...)."""
         edges = np.cumsum([part.shape[1] for part in self.parts])[:-1]
         shares = np.split(coefficients[self.positions], edges)
-        total = (
-            np.zeros(len(self)) if self.factors is None else self.factors.times(np.append(coefficients, 0))
-        )
+        total = np.zeros((len(self), *coefficients.shape[1:]))
+        if self.factors is not None:
+            total += self.factors.times(np.concatenate([coefficients, np.zeros_like(coefficients[:1])]))
         return sum((part @ share for part, share in zip(self.parts, shares, strict=True)), total)

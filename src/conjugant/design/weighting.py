@@ -117,6 +117,25 @@ def refuse_infinite(name: str, values: Floats, place: Place, among: Booleans | N
         raise DataError(f"The column {name!r} is {problem} at {place(row)}.")
 
 
+def are_fractions(values: Floats) -> Booleans:
+    """Return which values are not whole numbers, beyond what rounding could explain."""
+    with np.errstate(invalid="ignore"):
+        return np.abs(values - np.rint(values)) > 1e-9 * np.abs(values)
+
+
+def refuse_fractions(frequencies: Any, place: Place) -> None:
+    """Refuse frequencies that are not counts. Survey weights would pass for rows that nobody observed."""
+    if (
+        frequencies is not None
+        and (fractions := are_fractions(values := as_numbers("frequencies", frequencies))).any()
+    ):
+        row = int(fractions.argmax())
+        raise DataError(
+            f"The frequencies must be whole numbers of rows, and at {place(row)} there is {values[row]:g}. "
+            "For precisions or survey weights, use weights= (--weights on the command line)."
+        )
+
+
 def weigh_rows(
     rows: int, holes: Mapping[str, Booleans], weights: Any, frequencies: Any, missing: Missing, place: Place
 ) -> CleanRows:

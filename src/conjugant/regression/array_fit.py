@@ -13,6 +13,7 @@ from conjugant.errors import InputError
 from conjugant.fit import Provenance
 from conjugant.priors import Prior, Reference
 from conjugant.regression.cases import Cases, CaseSource, precisions_of
+from conjugant.regression.extrapolation import FAR_SDS, far_from_the_mean
 from conjugant.regression.fit import RegressionFit
 from conjugant.regression.matrices import (
     as_numeric,
@@ -28,8 +29,11 @@ from conjugant.regression.matrices import (
     with_response,
 )
 from conjugant.regression.new_rows import NewRows
+from conjugant.regression.notes import Note
 from conjugant.regression.online import Online
+from conjugant.regression.posterior import Block
 from conjugant.regression.prediction import PlainPredictor
+from conjugant.regression.row_products import Projection
 from conjugant.regression.solve import require_regression_prior
 from conjugant.regression.statistics import Statistics
 from conjugant.statistics import Moments, NotFiniteError, Rows, reduce_rows
@@ -134,9 +138,20 @@ class ArrayFit(RegressionFit):
 class _MatrixPredictor(PlainPredictor):
     """A matrix is one batch, read in place."""
 
-    def _read(self, data: Any) -> tuple[Iterable[NewRows], Callable[[], Any]]:
-        if is_table(data):
-            return super()._read(data)
+    fit: ArrayFit
+
+    def _note_far_rows(self, rows: NewRows, span: slice, block: Block) -> None:
+        places = np.arange(span.start, span.stop)
+        if isinstance(block, Projection) and self.fit.design.intercept:
+            # A row that is far out in any column has a high leverage, which spares a pass over the others.
+            places = places[block.leverage * self.fit.statistics.moments.weight > FAR_SDS**2 / 4]
+        if len(places):
+            far = places[far_from_the_mean(self.fit, np.hstack(rows.features.take(places).parts))]
+            rows.notes[far if isinstance(rows.complete, slice) else rows.complete[far]] = Note.EXTRAPOLATED
+
+    def _read(self, data: Any, weights: Any) -> tuple[Iterable[NewRows], Callable[[], Any]]:
+        if is_table(data) or isinstance(weights, str):
+            return super()._read(data, weights)
         design = self.fit.design
         matrix = matrix_for(design, data)
 

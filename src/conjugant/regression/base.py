@@ -46,7 +46,8 @@ class Regression(Fit):
     ) -> "pd.DataFrame":
         """One row out for each row in: `mean, sd, lower, upper, note`.
 
-        `target="mean"` leaves the noise out. `weights` are the new rows' precisions, 1 if unset. `note` is
+        `target="mean"` leaves the noise out. `weights` are the new rows' precisions. A weighted fit takes its
+        own column if they are unset, and a row with `no weight` has only a mean. `note` is otherwise
         empty, `extrapolated`, or why the row is NaN: `missing input`, `unseen level` or `not identified`.
         By group, a group never seen is an `unseen level`, or with pooling a `new group`, which is drawn from
         the population. A Dask frame gives a lazy one.
@@ -54,7 +55,10 @@ class Regression(Fit):
         return self.predictor.predict(data, level, target, weights)
 
     def predictive(self, data: Data, *, target: Target = "observation", weights: Any = None) -> Distribution:
-        """The distributions behind `predict`, one for each row, with `logpdf`, `cdf`, `rvs` and the rest."""
+        """The distributions behind `predict`, one for each row, with `logpdf`, `cdf` and the rest.
+
+        `rvs` draws the rows jointly: they share each draw of the coefficients.
+        """
         return self.predictor.predictive(data, target, weights)
 
     def update(

@@ -1,32 +1,91 @@
-"""Rows past the range of a basis: which they are, and how much wider their bands must be."""
+"""Rows past the fitted ones: which they are, and how much wider their bands must be."""
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from conjugant.arrays import Floats
+from conjugant.arrays import Booleans, Floats
 from conjugant.design import Features
 from conjugant.design.bases import Localised
 from conjugant.design.encoding import Evaluated
-from conjugant.expressions import Name
+from conjugant.design.variables import Variable, numbers
+from conjugant.errors import DataError
+from conjugant.expressions import Call, Name, Node, names_in, walk
 from conjugant.linalg import squared_norms
 from conjugant.priors import Gaussian
 from conjugant.regression.notes import Note
+from conjugant.tables import Batch
 
 if TYPE_CHECKING:
     from conjugant.regression.fit import RegressionFit
     from conjugant.regression.groups.base import FitByGroup
 
+# New rows often lie a little past the fitted ones, and a line holds there. Past this share of their range,
+# few rows like them do.
+_FAR_SHARE = 0.25
+# Only the far tail of a very skewed column is this many sds from its mean.
+FAR_SDS = 8
 
-def range_notes(fit: "RegressionFit | FitByGroup", values: Evaluated) -> NDArray[np.int8]:
-    """`EXTRAPOLATED` for each row that lies past the range of a basis."""
-    notes = np.zeros(values.rows, np.int8)
+
+def range_notes(
+    fit: "RegressionFit | FitByGroup", values: Evaluated, batch: Batch, extents: Mapping[str, Floats]
+) -> NDArray[np.int8]:
+    """`EXTRAPOLATED` for each row that lies past the range of a basis, or far past the fitted rows.
+
+    `extents` start with the least and the greatest of each column in the batch, or are NaN.
+    """
+    notes, fitted = np.zeros(values.rows, np.int8), fit.statistics.extents
+    past = {
+        name
+        for name, extent in extents.items()
+        if name in fitted and not (fitted[name][0] <= extent[0] and extent[1] <= fitted[name][1])
+    }
     for index, argument in values.arguments.items():
+        variable = fit.design.variables[index]
         if (ends := basis_range(fit, index)) is not None:
             notes[(argument < ends[0]) | (argument > ends[1])] = Note.EXTRAPOLATED
+        elif past and not _is_periodic(variable):
+            names = names_in(variable.argument)
+            for name in past.intersection(names):
+                column, ends = np.asarray(batch.columns[name]), fitted[name][:2]
+                outside = (column < ends[0]) | (column > ends[1])
+                if len(names) == 1 and (own_ends := _values_at(variable.argument, name, ends)) is not None:
+                    # Distance is on the term's own scale: log(x) is far out at a tenth of the least x.
+                    column, ends = argument, own_ends
+                margin = _FAR_SHARE * (ends[1] - ends[0])
+                notes[outside & ((column < ends[0] - margin) | (column > ends[1] + margin))] = (
+                    Note.EXTRAPOLATED
+                )
     return notes
+
+
+def _is_periodic(variable: Variable) -> bool:
+    functions = {node.function for node in walk(variable.argument) if isinstance(node, Call)}
+    return bool(functions & {"sin", "cos"} or (variable.basis and variable.basis.periodic))
+
+
+def _values_at(node: Node, name: str, ends: Sequence[float]) -> Floats | None:
+    """Return an expression's values at the two `ends` of its one column, sorted; None if it has none."""
+    try:
+        return np.sort(numbers(node, Batch({name: np.array(ends)}, 2, str)))
+    except DataError:
+        return None
+
+
+def far_from_the_mean(fit: "RegressionFit", matrix: NDArray[Any]) -> Booleans:
+    """Return which rows (n, p) of an array fit lie far out, judged by its moments: it keeps no extents."""
+    moments = fit.statistics.moments
+    if not moments.weight:
+        return np.zeros(len(matrix), bool)
+    mean, variance = moments.mean[:-1], moments.spread[:-1] ** 2 / moments.weight
+    far = np.abs(matrix - mean) > FAR_SDS * np.sqrt(variance)
+    if far.any():
+        # A rare 0/1 column's rarer value is many sds from its mean, and is no extrapolation.
+        binary = (variance > 0) & np.isclose(variance, mean * (1 - mean), rtol=1e-6, atol=0)
+        far &= ~(binary & ((matrix == 0) | (matrix == 1)))
+    return np.asarray(far.any(axis=1))
 
 
 def basis_range(fit: "RegressionFit | FitByGroup", index: int) -> Sequence[float] | None:

@@ -10,7 +10,7 @@ from conjugant import limits
 from conjugant.arrays import Booleans, Integers
 from conjugant.design import Design, Layout, Weighting, refuse_infinite, weigh_rows
 from conjugant.design.variables import Variable
-from conjugant.design.weighting import CleanRows, refuse_shuffled
+from conjugant.design.weighting import CleanRows, refuse_fractions, refuse_shuffled
 from conjugant.errors import DataError, InputError, listing, unknown_name
 from conjugant.expressions import Name
 from conjugant.linalg import squared_norms
@@ -130,7 +130,9 @@ def as_numeric(name: str, data: Any) -> NDArray[Any]:
 
 def weighed(rows: int, holes: dict[str, Booleans], weighting: Weighting) -> CleanRows:
     """Which rows count, and for how much."""
-    return weigh_rows(rows, holes, weighting.weights, weighting.frequencies, weighting.missing, row_place)
+    clean = weigh_rows(rows, holes, weighting.weights, weighting.frequencies, weighting.missing, row_place)
+    refuse_fractions(weighting.frequencies, row_place)
+    return clean
 
 
 def with_response(matrix: NDArray[Any], y: Any) -> list[NDArray[Any]]:

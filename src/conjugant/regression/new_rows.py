@@ -31,7 +31,8 @@ class NewRows:
 
     The m rows at `complete` have `features`, `groups` if the fit has any, and the `arguments` of its bases
     if some lie past a range. A matrix is not searched for missing cells beforehand: `find_missing` says
-    which of some rows that gave no number have one.
+    which of some rows that gave no number have one. `weights` (n,) are there if a column gave them. Rows of
+    groups that the fit lacks have their `new_keys` (m,).
     """
 
     features: Features
@@ -40,6 +41,8 @@ class NewRows:
     arguments: Mapping[int, Floats] = field(default_factory=dict)
     groups: Any = None
     find_missing: Callable[[Integers], Booleans] | None = None
+    weights: Any = None
+    new_keys: Any = None
 
     @classmethod
     def of(
@@ -57,7 +60,7 @@ class NewRows:
         batch = take_rows(batch, complete) if holes else batch
         values = evaluate_batch(fit.design, batch)
         features, unseen = fit.layout.features(values)
-        found = range_notes(fit, values)
+        found = range_notes(fit, values, batch, extents)
         arguments = values.arguments if found.any() else {}
         found[unseen] = Note.UNSEEN_LEVEL
         notes[complete] = found

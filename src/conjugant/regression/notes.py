@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from conjugant.arrays import Booleans
 from conjugant.errors import counted, warn
 
 if TYPE_CHECKING:
@@ -42,19 +43,31 @@ def warn_of_gaps(notes: NDArray[np.int8], lacks_moments: bool) -> None:
 
 
 def noted_frame(
-    columns: Mapping[str, Any], notes: NDArray[np.int8], index: Any, new_groups: bool = False
+    columns: Mapping[str, Any],
+    notes: NDArray[np.int8],
+    index: Any,
+    new_groups: bool = False,
+    no_weight: Booleans | None = None,
 ) -> "pd.DataFrame":
-    """A table of `columns`, with the notes last."""
+    """A table of `columns`, with the notes last. Rows with `no_weight` have that added to their note."""
     import pandas as pd
 
     codes = notes % np.int8(len(Note)) if new_groups else notes
-    texts = pd.Categorical.from_codes(codes, dtype=_note_type(new_groups), validate=False)
+    dtype = _note_type(new_groups, no_weight is not None)
+    if no_weight is not None:
+        codes = np.where(no_weight, len(dtype.categories) - 1 - Note.EXTRAPOLATED + notes, codes)
+    texts = pd.Categorical.from_codes(codes, dtype=dtype, validate=False)
     return pd.DataFrame({**columns, "note": texts}, index=index, copy=False)
 
 
 @cache
-def _note_type(new_groups: bool) -> "pd.CategoricalDtype":
+def _note_type(new_groups: bool, weighted: bool) -> "pd.CategoricalDtype":
     import pandas as pd
 
     texts = [note.text for note in Note if note >= 0]
-    return pd.CategoricalDtype(texts + [Note.NEW_GROUP.text] * new_groups)
+    if new_groups:
+        texts.append(Note.NEW_GROUP.text)
+    if weighted:
+        predicted = [note for note in Note if note <= Note.EXTRAPOLATED and note.text in texts]
+        texts += [f"{note.text}, no weight" if note else "no weight" for note in predicted]
+    return pd.CategoricalDtype(texts)

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable
+from copy import copy
 from functools import cached_property
 from typing import Any, TypeAlias
 
@@ -133,6 +134,13 @@ class Posterior:
         draws = (noise[:, None] * generator.standard_normal((n, len(root)))) @ root
         draws += location
         return draws, noise
+
+    def draw_whole(self, n: int, generator: np.random.Generator) -> tuple[Floats, Floats]:
+        """Return `draw` for every coefficient, with one of the equally good choices in place of NaN."""
+        settled = copy(self)
+        settled.solution = self.solution._replace(null=self.solution.null[..., :0])
+        vars(settled).pop("_directions", None)
+        return settled.draw(None, n, generator)
 
     @cached_property
     def noise_sd(self) -> Distribution:

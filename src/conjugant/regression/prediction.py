@@ -2,21 +2,24 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from conjugant.arrays import Booleans, Floats, rows_of
 from conjugant.design import Weighting, rows_at_once
 from conjugant.design.cleaning import small_batches
-from conjugant.design.weighting import as_numbers, refuse_shuffled
 from conjugant.distributions import Distribution, tail_of
-from conjugant.errors import DataError, InputError
 from conjugant.regression.new_rows import NewRows, no_rows
-from conjugant.regression.notes import noted_frame, warn_of_gaps
+from conjugant.regression.new_weights import Target as Target
+from conjugant.regression.new_weights import noise_shares, usual_weights, warn_of_no_weight, with_noise
+from conjugant.regression.notes import Note, noted_frame, warn_of_gaps
 from conjugant.regression.posterior import Block, Posterior
+from conjugant.regression.predictive import Predictive, RowDraws
 from conjugant.regression.row_products import Projection
-from conjugant.tables import Batch, Data, Kind, Source, partitioned
+from conjugant.tables import Batch, Data, Kind, partitioned
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -24,35 +27,12 @@ if TYPE_CHECKING:
     from conjugant.regression.base import Regression
     from conjugant.regression.fit import RegressionFit
 
-Target: TypeAlias = Literal["observation", "mean"]
-
 COLUMNS = ("mean", "sd", "lower", "upper")
 
 
 def joined(arrays: Sequence[Any]) -> Any:
     """Arrays end to end, with no copy of a lone one."""
     return arrays[0] if len(arrays) == 1 else np.concatenate(arrays)
-
-
-def with_weights(data: Any, weights: Any, source_of: Callable[[Any], Source]) -> tuple[Any, Any]:
-    """The data and their weights, with a column's name replaced by its values."""
-    if not isinstance(weights, str):
-        return data, weights
-    source = source_of(data)
-    parts = [batch.columns[weights] for batch in source.batches({weights: "number"}, rereadable=True)]
-    return source, np.concatenate([np.zeros(0), *map(np.asarray, parts)])
-
-
-def noise_shares(target: Target, weights: Any = None, rows: int | None = None) -> Any:
-    """The share of the noise variance in a new row's prediction: one number, or one for each of `rows`."""
-    if not isinstance(target, str) or target not in ("observation", "mean"):
-        raise InputError(f"target must be 'observation' or 'mean', not {target!r:.80}.")
-    if target == "mean" or weights is None:
-        return float(target == "observation")
-    values = as_numbers("weights", [weights] if np.isscalar(weights) else weights)
-    if (rows is not None and len(values) not in (1, rows)) or not (values > 0).all():
-        raise DataError("The weights of new rows must be one positive number, or one for each row.")
-    return 1 / (values[0] if len(values) == 1 else values)
 
 
 class Predictor(ABC):
@@ -74,6 +54,10 @@ class Predictor(ABC):
     def distribution(self, batches: Sequence[NewRows], noise: Any) -> Distribution:
         """Of all the rows of some batches. Those that turn out to have none are noted."""
 
+    @abstractmethod
+    def draw_rows(self, batches: Sequence[NewRows], n: int, generator: np.random.Generator) -> RowDraws:
+        """Return `n` joint draws for all the rows of some batches."""
+
     def summary(self, rows: NewRows, noise: Any, level: float) -> Floats:
         """The same for one batch, as `COLUMNS` (n, 4)."""
         summary = self.distribution([rows], noise).summary(level)
@@ -86,28 +70,71 @@ class Predictor(ABC):
     def predict(self, data: Data, level: float, target: Target, weights: Any) -> "pd.DataFrame":
         """`mean, sd, lower, upper, note` for each row."""
         tail_of(level)
+        data, weights = self._opened(partitioned(data) or data, target, weights)
         if parts := partitioned(data):
-            kinds = {**Weighting(weights).columns, **self.kinds}
+            kinds = {**self.kinds, **Weighting(weights).columns}
             return parts.map_rows(self.predict, kinds, level=level, target=target, weights=weights)
-        data, weights = with_weights(data, weights, self.fit.source_of)
-        batches, index_of = self._read(data)
-        values, notes, short = zip(
+        batches, index_of = self._read(data, weights)
+        values, notes, short, unweighted = zip(
             *(
-                (self.summary(rows, noise, level).T, rows.notes, self.lacks_moments(rows))
-                for rows, noise in _with_noise(batches, target, weights, index_of)
+                self._predict_batch(rows, noise, level)
+                for rows, noise in with_noise(batches, target, weights, index_of)
             ),
             strict=True,
         )
         warn_of_gaps(all_notes := joined(notes), any(short))
         columns = dict(zip(COLUMNS, map(joined, zip(*values, strict=True)), strict=True))
-        return noted_frame(columns, all_notes, index_of(), self.new_groups)
+        if weights is None:
+            return noted_frame(columns, all_notes, index_of(), self.new_groups)
+        no_weight = joined(list(map(np.broadcast_to, unweighted, map(len, notes))))
+        no_weight = no_weight & (all_notes <= Note.EXTRAPOLATED)
+        warn_of_no_weight(int(no_weight.sum()))
+        return noted_frame(columns, all_notes, index_of(), self.new_groups, no_weight)
 
-    def predictive(self, data: Data, target: Target, weights: Any) -> Distribution:
+    def _predict_batch(self, rows: NewRows, noise: Any, level: float) -> tuple[Floats, Any, bool, Any]:
+        """Return the `COLUMNS` (4, n), the notes, `lacks_moments`, and which rows have no weight."""
+        unweighted = np.isnan(noise)
+        if unweighted.any():
+            values = self.summary(rows, np.where(unweighted, 0.0, noise)[()], level).T
+            values[1:] = np.where(unweighted, np.nan, values[1:])
+        else:
+            values = self.summary(rows, noise, level).T
+        return values, rows.notes, self.lacks_moments(rows), unweighted
+
+    def predictive(self, data: Data, target: Target, weights: Any) -> Predictive:
         """The distributions behind `predict`."""
-        data, weights = with_weights(data, weights, self.fit.source_of)
-        batches, index_of = self._read(data)
-        read = [rows for rows, _ in _with_noise(batches, target, weights, index_of)]
-        return self.announced(read, noise_shares(target, weights))
+        batches, noise = self._read_all(data, target, weights)
+        # Draws come later, when the user may have changed the arrays that the features view.
+        batches = [replace(rows, features=rows.features.copy()) for rows in batches]
+        marginals, count = self.announced(batches, noise), sum(len(rows.notes) for rows in batches)
+        batches = [replace(rows, find_missing=None) for rows in batches]
+        return Predictive(marginals, count, noise, partial(self.draw_rows, batches))
+
+    def marginals(self, data: Data, target: Target, weights: Any) -> Distribution:
+        """Return the same for a caller that draws nothing, with no copy of the rows."""
+        return self.announced(*self._read_all(data, target, weights))
+
+    def _read_all(self, data: Data, target: Target, weights: Any) -> tuple[Sequence[NewRows], Any]:
+        data, weights = self._opened(data, target, weights)
+        batches, index_of = self._read(data, weights)
+        read = [rows for rows, _ in with_noise(batches, target, weights, index_of)]
+        if isinstance(weights, str):
+            weights = joined([rows.weights for rows in read])
+        noise = noise_shares(target, weights)
+        if weights is not None:
+            warn_of_no_weight(
+                int(np.isnan(np.broadcast_to(noise, sum(len(rows.notes) for rows in read))).sum())
+            )
+        return read, noise
+
+    def _opened(self, data: Data, target: Target, weights: Any) -> tuple[Data, Any]:
+        """Return the data, opened if their columns had to be looked at, and the weights in force."""
+        if not noise_shares(target):
+            return data, None
+        if weights is not None or not isinstance(self.fit.habit.weights, str):
+            return data, usual_weights(self.fit.habit, None) if weights is None else weights
+        source = self.fit.source_of(data)
+        return source, usual_weights(self.fit.habit, source)
 
     def announced(self, batches: Sequence[NewRows], noise: Any) -> Distribution:
         """`distribution`, with one warning for all the rows that have none."""
@@ -119,30 +146,24 @@ class Predictor(ABC):
     def _batch_rows(self) -> int:
         return rows_at_once(self.fit.design)
 
-    def _read(self, data: Data) -> tuple[Iterable[NewRows], Callable[[], Any]]:
-        """One or more batches of bounded size, and what gives the index once they have all been read."""
+    def _read(self, data: Data, weights: Any) -> tuple[Iterable[NewRows], Callable[[], Any]]:
+        """One or more batches of bounded size, and what gives the index once they have all been read.
+
+        A column of `weights` is read in the same pass, since a lazy query's rows have no fixed order.
+        """
         source = self.fit.source_of(data)
+        kinds = {**self.kinds, **Weighting(weights).columns}
+
+        def encoded(batch: Batch) -> NewRows:
+            rows = self.encode(batch)
+            return replace(rows, weights=batch.columns[weights]) if isinstance(weights, str) else rows
 
         def batches() -> Iterator[NewRows]:
-            found = small_batches(source, self.kinds, self._batch_rows)
-            yield self.encode(next(found, None) or no_rows(self.kinds))
-            yield from map(self.encode, found)
+            found = small_batches(source, kinds, self._batch_rows)
+            yield encoded(next(found, None) or no_rows(kinds))
+            yield from map(encoded, found)
 
         return batches(), lambda: source.index
-
-
-def _with_noise(
-    batches: Iterable[NewRows], target: Target, weights: Any, index_of: Callable[[], Any]
-) -> Iterator[tuple[NewRows, Any]]:
-    """Each batch with its `noise_shares`. Whether the weights match the rows shows only at the end."""
-    noise, stop = noise_shares(target, weights), 0
-    for rows in batches:
-        start, stop = stop, stop + len(rows.notes)
-        if not np.ndim(noise) or len(noise) >= stop:
-            yield rows, rows_of(noise, slice(start, stop))
-    if np.ndim(noise):
-        noise_shares(target, weights, stop)
-        refuse_shuffled("weights", weights, index_of())
 
 
 class Forecast(NamedTuple):
@@ -172,6 +193,12 @@ class Forecast(NamedTuple):
         return posterior.distribution(Projection(self.location, self.leverage), noise, self.beyond)
 
 
+def remote_deviates(noise_sd: Floats, scale: Any, generator: np.random.Generator) -> Floats:
+    """Return draws (n,) of a curve's departure `beyond` its range, in units of the scale that that adds."""
+    deviates = generator.standard_normal(len(noise_sd))
+    return deviates * (noise_sd / scale) if scale > 0 else deviates
+
+
 def without_mean(posterior: Posterior) -> Booleans:
     """Whether a posterior, or each group's, has too few degrees of freedom for a mean."""
     return np.asarray((posterior.df <= 1) & (posterior.scale != 0))
@@ -189,6 +216,30 @@ class PlainPredictor(Predictor):
         parts = zip(*(Forecast.of(self.fit, rows) for rows in batches), strict=True)
         return Forecast(*map(joined, parts)).distribution(self.fit.posterior, noise)
 
+    def draw_rows(self, batches: Sequence[NewRows], n: int, generator: np.random.Generator) -> RowDraws:
+        return self.rows_under(batches, *self.fit.posterior.draw_whole(n, generator), generator)
+
+    def rows_under(
+        self,
+        batches: Sequence[NewRows],
+        coefficients: Floats,
+        noise_sd: Floats,
+        generator: np.random.Generator,
+    ) -> RowDraws:
+        """Return the rows' draws, given those of the `coefficients` (n, p) and of the noise sd (n,)."""
+        fit = self.fit
+        constant = coefficients[:, 0] if fit.design.intercept else 0.0
+        remote = remote_deviates(noise_sd, fit.posterior.scale, generator)
+        means = [
+            rows.placed(
+                rows.features.dot(coefficients.T)
+                + constant
+                + np.sqrt(rows.beyond(fit)).reshape(-1, 1) * remote
+            )
+            for rows in batches
+        ]
+        return RowDraws(joined(means), noise_sd)
+
     def summary(self, rows: NewRows, noise: Any, level: float) -> Floats:
         """A block at a time, so that a mixture's components are never held for all the rows."""
         posterior, noise, beyond = self.fit.posterior, rows_of(noise, rows.complete), rows.beyond(self.fit)
@@ -198,10 +249,14 @@ class PlainPredictor(Predictor):
             summary = posterior.block_summary(block, rows_of(noise, span), rows_of(beyond, span), level)
             for column, name in zip(found, COLUMNS, strict=True):
                 column[span] = summary[name]
+            self._note_far_rows(rows, span, block)
 
         posterior.visit_rows(rows.features, store)
         rows.note_gaps(found[0], found[2])
         return rows.placed(found.T)
+
+    def _note_far_rows(self, rows: NewRows, span: slice, block: Block) -> None:
+        """Note those of a block that are extrapolated, unless `encode` has."""
 
     def lacks_moments(self, rows: NewRows) -> bool:
         return bool(without_mean(self.fit.posterior))

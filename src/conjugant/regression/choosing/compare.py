@@ -8,10 +8,12 @@ import numpy as np
 from scipy import special
 
 from conjugant.arrays import Floats
+from conjugant.design import Weighting
 from conjugant.errors import InputError, UndefinedError, counted, listing, warn
 from conjugant.fit import Fit
 from conjugant.priors import Reference, ZellnerSiow
 from conjugant.regression.array_fit import ArrayFit
+from conjugant.regression.cases import in_fixed_order
 from conjugant.regression.choosing.shared import SAME, alike, shared_directions, signatures
 from conjugant.regression.fit import RegressionFit
 from conjugant.regression.mixture import log_marginal
@@ -170,7 +172,10 @@ def _against_the_best(fits: list[RegressionFit], priors: list[Any]) -> Floats:
 def _left_out_scores(
     fits: Mapping[str, RegressionFit], data: Any, y: Any, notes: list[str], **options: Any
 ) -> dict[str, Any]:
-    source = open_source(data) if y is None and not isinstance(data, tuple | np.ndarray) else data
+    source = data
+    if y is None and not isinstance(data, tuple | np.ndarray):
+        columns = [name for fit in fits.values() for name in (*fit.design.kinds, *fit.habit.columns)]
+        source = open_source(in_fixed_order(data, [*columns, *Weighting(**options).columns]))
     each_its_own = y is not None and isinstance(data, Mapping)
     if each_its_own and (absent := [name for name in fits if name not in data]):
         raise InputError(f"There is no X for {listing(absent)}.")

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from functools import partial
+from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -16,7 +17,11 @@ from conjugant.linalg import squared_norms
 from conjugant.parallel import spans
 from conjugant.randomness import generator_from
 from conjugant.regression.fit import RegressionFit
+from conjugant.regression.groups.keys import Key
 from conjugant.regression.groups.prediction import GroupPredictor, GroupRows, by_group
+from conjugant.regression.new_rows import NewRows
+from conjugant.regression.prediction import joined
+from conjugant.regression.predictive import RowDraws
 
 if TYPE_CHECKING:
     from conjugant.regression.groups.hierarchical_fit import HierarchicalFit
@@ -96,6 +101,33 @@ class PooledPredictor(GroupPredictor):
             for span in spans(0, len(own), _BLOCK_ROWS):
                 location[own[span]], variance[own[span]] = self._components(group, rows.take(own[span]))
         return _Normals(location, np.sqrt(variance))
+
+    def draw_rows(self, batches: Sequence[NewRows], n: int, generator: np.random.Generator) -> RowDraws:
+        """The rows of one new group share its coefficients and its noise."""
+        features, groups, beyond = map(joined, zip(*map(self._dense, batches), strict=True))
+        # New groups are numbered on from the fit's own.
+        numbers: dict[Key | None, int] = {}
+        keys = (
+            rows.placed(rows.new_keys) if rows.new_keys is not None else [None] * len(rows.notes)
+            for rows in batches
+        )
+        groups = groups.copy()
+        for place, key in enumerate(chain.from_iterable(keys)):
+            if groups[place] < 0:
+                groups[place] = len(self.fit) + numbers.setdefault(key, len(numbers))
+
+        draws, (means, noise_sd) = self._draws, np.empty((2, len(groups), n))
+        picked = np.unravel_index(generator.integers(draws.noise_df.size, size=n), draws.noise_df.shape)
+        root, df = draws.root[:, :, *picked], draws.noise_df[picked]
+        for group, places in by_group(groups):
+            values = (draws.groups[group] if group < len(self.fit) else draws.population)[:, *picked]
+            if group >= len(self.fit):
+                values[:-1] += (root * generator.standard_normal(root.shape[1:])).sum(axis=1)
+                if self.fit.noise != "shared":
+                    values[-1] *= np.sqrt(df / generator.chisquare(df))
+            remote = np.sqrt(beyond[places, None]) * generator.standard_normal(n)
+            means[places], noise_sd[places] = features[places] @ values[:-1] + remote, values[-1]
+        return RowDraws(means, noise_sd)
 
     def _components(self, group: int, rows: GroupRows) -> tuple[Floats, Floats]:
         """Locations and variances (m, K). All the draws give the locations their mean and variance."""

@@ -2,20 +2,23 @@
 
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from conjugant.arrays import Floats, Integers
 from conjugant.design.bases import Localised
+from conjugant.design.cleaning import take_rows
 from conjugant.distributions import Distribution, StudentT
 from conjugant.linalg import squared_norms
 from conjugant.parallel import in_threads, spans
 from conjugant.regression.fit import RegressionFit
-from conjugant.regression.groups.keys import kinds_with
+from conjugant.regression.groups.keys import keys_in, kinds_with
 from conjugant.regression.new_rows import NewRows
 from conjugant.regression.notes import Note
-from conjugant.regression.prediction import COLUMNS, Predictor, joined, without_mean
+from conjugant.regression.prediction import COLUMNS, Predictor, joined, remote_deviates, without_mean
+from conjugant.regression.predictive import RowDraws
 from conjugant.tables import Batch
 
 if TYPE_CHECKING:
@@ -83,6 +86,9 @@ class GroupPredictor(Predictor):
             new &= notes <= Note.EXTRAPOLATED
             notes[new] = Note.NEW_GROUP if self.new_groups else Note.UNSEEN_LEVEL
             rows.notes[rows.complete] = notes
+            if self.new_groups:
+                codes, keys = keys_in(take_rows(batch, rows.complete), self.fit.labels.by)
+                return replace(rows, new_keys=np.fromiter(keys, object, len(keys))[codes])
         return rows
 
     def _dense(self, rows: NewRows) -> tuple[Floats, Integers, Floats]:
@@ -132,6 +138,24 @@ class ConjugatePredictor(GroupPredictor):
     def regression(self, group: int) -> RegressionFit:
         return self.fit.member(group)
 
+    def draw_rows(self, batches: Sequence[NewRows], n: int, generator: np.random.Generator) -> RowDraws:
+        features, groups, beyond = map(joined, zip(*map(self._dense, batches), strict=True))
+        posterior, (means, noise_sd) = self.fit.posterior, np.full((2, len(groups), n), np.nan)
+        solution = posterior.solution
+        directions = posterior.frame.unshift(
+            np.concatenate([solution.coefficients[..., None], solution.root], -1)
+        )
+        for group, places in by_group(groups):
+            df, scale = posterior.df[group], posterior.scale[group]
+            if group < 0 or not df:
+                continue
+            sd = scale * (np.sqrt(df / generator.chisquare(df, n)) if df < np.inf else np.ones(n))
+            changes = directions[group, :, 1:] @ generator.standard_normal((features.shape[1], n))
+            means[places] = features[places] @ (directions[group, :, :1] + sd * changes)
+            means[places] += np.sqrt(beyond[places, None]) * remote_deviates(sd, scale, generator)
+            noise_sd[places] = sd
+        return RowDraws(means, noise_sd)
+
     def blocks(self, rows: GroupRows) -> Sequence[Any]:
         (count, width), groups = rows.features.shape, len(self.fit)
         # A matrix product for each group beats a copy of its directions for each row, unless both are small.
@@ -175,6 +199,9 @@ class MixturePredictor(GroupPredictor):
 
     def regression(self, group: int) -> RegressionFit | None:
         return None if isinstance(member := self.fit.members[group], str) else member
+
+    def draw_rows(self, batches: Sequence[NewRows], n: int, generator: np.random.Generator) -> RowDraws:
+        raise self.fit._one_at_a_time("predictive")
 
     def blocks(self, rows: GroupRows) -> Sequence[Any]:
         fitted = (own for group, own in by_group(rows.groups) if group >= 0 and self.regression(group))

@@ -22,6 +22,7 @@ from conjugant.regression.imputed.rubin import Pooled, pool
 from conjugant.regression.imputed.statistics import Gathered, are_imputations, gather_each, shared_design
 from conjugant.regression.new_rows import NewRows
 from conjugant.regression.prediction import Predictor
+from conjugant.regression.predictive import RowDraws
 from conjugant.regression.statistics import gather
 from conjugant.regression.unknowns import noise_name
 from conjugant.storage import Record
@@ -214,6 +215,22 @@ class _Predictor(Predictor):
     def distribution(self, batches: Sequence[NewRows], noise: Any) -> Distribution:
         answers = (each.predictor.distribution(batches, noise) for each in self.fit.fits)
         return self.fit._pool(answers).distribution
+
+    def draw_rows(self, batches: Sequence[NewRows], n: int, generator: np.random.Generator) -> RowDraws:
+        """Each draw is the pooled centre, plus an error between tables and one within a random table.
+
+        So the draws have the scale of Rubin's rules. With very few tables the pooled t has heavier tails.
+        """
+        posteriors, m = [fit.posterior for fit in self.fit.fits], len(self.fit.fits)
+        centres = np.array([posterior.centre() for posterior in posteriors])
+        between = (centres - centres.mean(axis=0)) * np.sqrt((1 + 1 / m) / (m - 1))
+        coefficients = centres.mean(axis=0) + generator.standard_normal((n, m)) @ between
+        tables, noise_sd = generator.integers(m, size=n), np.empty(n)
+        for table, posterior in enumerate(posteriors):
+            chosen = np.flatnonzero(tables == table)
+            drawn, noise_sd[chosen] = posterior.draw_whole(len(chosen), generator)
+            coefficients[chosen] += drawn - centres[table]
+        return self.fit.fits[0].predictor.rows_under(batches, coefficients, noise_sd, generator)
 
     def lacks_moments(self, rows: NewRows) -> bool:
         return self.fit.fits[0].predictor.lacks_moments(rows)

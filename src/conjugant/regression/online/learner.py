@@ -16,17 +16,18 @@ import numpy as np
 from conjugant.arrays import Floats
 from conjugant.design import CleanRows, Missing, weigh_rows
 from conjugant.design.cleaning import holes_in, refuse_infinite_extents
+from conjugant.design.weighting import refuse_fractions
 from conjugant.errors import DataError, InputError, counted, listing
 from conjugant.expressions import names_in
 from conjugant.fit import Provenance, whole
 from conjugant.parallel import one_blas_thread, spans
 from conjugant.randomness import Seed, generator_from
+from conjugant.regression.new_weights import Target, noise_shares, warn_of_no_weight
 from conjugant.regression.online.rotations import state_of
 from conjugant.regression.online.rows import Encoder, Reader, as_batch, is_plain, value_of
-from conjugant.regression.prediction import Target, noise_shares
 from conjugant.regression.solve import CONJUGATE
 from conjugant.regression.statistics import Statistics, reduce_batch
-from conjugant.tables import Batch
+from conjugant.tables import Batch, name_key
 
 if TYPE_CHECKING:
     from conjugant.regression.fit import RegressionFit
@@ -226,6 +227,8 @@ class Online:
                 self._weight_readers[given].read(x, self._inputs[place:])
             else:
                 self._inputs[place] = 1.0 if given is None else given
+        if self._cells[-1] % 1:
+            refuse_fractions(self._inputs[-1:], lambda _: "this row")
 
     def _absorb(self, count: int, solve: bool = False) -> None:
         """Move the first `count` rows of the log into the statistics. On any error nothing has changed."""
@@ -271,8 +274,13 @@ class Online:
             self._absorb(self._count, solve=True)
         return self._fit
 
-    def predict(self, x: Any, *, target: Target = _OBSERVATION) -> tuple[float, float]:
-        """The (mean, sd) of a new row, as `snapshot().predict` gives them. `target="mean"` has no noise."""
+    def predict(
+        self, x: Any, *, target: Target = _OBSERVATION, weight: float | None = None
+    ) -> tuple[float, float]:
+        """The (mean, sd) of a new row, as `snapshot().predict` gives them. `target="mean"` has no noise.
+
+        In a weighted fit the sd needs the row's `weight`, or its cell in the fit's column.
+        """
         if type(x) is _ARRAY:
             try:
                 self._x_cells[:] = x
@@ -281,6 +289,11 @@ class Online:
         else:
             self._read(x)
         encoder, noise = self._encoder, 1.0 if target is _OBSERVATION else noise_shares(target)
+        if (self._weighted or weight is not None) and noise:
+            noise = noise_shares(target, self._weight_of(x) if weight is None else weight, 1)
+            if math.isnan(noise):
+                warn_of_no_weight(1)
+                return self.predict(x, target="mean")[0], math.nan
         if self._rotating and (encoder is None or (self._encode(encoder, False) and not encoder.remote)):
             answer = self._predict(self._state, noise)
             if answer[1] < math.inf:
@@ -289,6 +302,17 @@ class Online:
         predictor = self.snapshot().predictor
         distribution = predictor.announced([predictor.encode(batch)], noise)
         return float(np.ravel(distribution.mean())[0]), float(np.ravel(distribution.std())[0])
+
+    def _weight_of(self, x: Any) -> float | None:
+        """Return a new row's weight: None if the fit has no weights, and NaN if the row has none."""
+        column, cell = self._fit.habit.weights, np.full(1, np.nan)
+        if (
+            isinstance(column, str)
+            and hasattr(x, "keys")
+            and name_key(column) in map(name_key, map(str, x.keys()))
+        ):
+            self._weight_readers[column].read(x, cell)
+        return None if column is None else float(cell[0])
 
     def features(self, x: Any) -> Floats:
         """The row's features (p,), so that `features(x) @ sample(rng)` is a draw of its mean."""

@@ -14,6 +14,7 @@ from conjugant.errors import InputError, unknown_name
 from conjugant.expressions import Name
 from conjugant.plots import COLOURS, GREY, INK, draw_intervals, label, new_axes
 from conjugant.randomness import Seed, generator_from
+from conjugant.regression.new_weights import noise_shares
 from conjugant.regression.plots.data import (
     Points,
     chosen_coefficients,
@@ -62,7 +63,8 @@ def plot_curve(
 
     There is a curve for each level of `by`, which is the first factor with few levels if unset. Other
     columns are held at their values in `at`, or else at their means and reference levels. `data` adds
-    points, and `span` is the stretch of `x` to show.
+    points, and `span` is the stretch of `x` to show. In a weighted fit a new row's band needs its weight, in
+    `at` under the column's name, or under "weights" if they were an array.
     """
     choices, at = numeric_columns(fit), dict(at or {})
     if not choices:
@@ -71,6 +73,8 @@ def plot_curve(
     if x not in choices:
         raise InputError(unknown_name("numeric predictor", x, choices))
     by, groups = _groups(fit, by, at)
+    weight_name = "weights" if fit.habit.weights is True else fit.habit.weights
+    weight = at.pop(weight_name, np.nan) if weight_name not in (None, *choices) else None
     grid = np.linspace(*span_of(fit, x, span), _GRID_POINTS)
     position = as_dates if fit.design.kinds[x] == "date" else np.asarray
     samples = (6 if len(groups) == 1 else 0) if samples is None else samples
@@ -81,7 +85,8 @@ def plot_curve(
     for number, group in enumerate(groups):
         colour = COLOURS[number % len(COLOURS)]
         rows, held = typical_rows(fit, {x: grid}, at | ({by: group} if by else {}))
-        _draw_curve(fit, ax, position(grid), rows, level, colour, samples, generator)
+        noise = noise_shares("observation", rows.columns.get(weight_name, weight))
+        _draw_curve(fit, ax, position(grid), rows, noise, level, colour, samples, generator)
         if points is not None:
             _draw_points(ax, points, x, position, by, group, colour if by else INK)
         handles.append(
@@ -90,7 +95,11 @@ def plot_curve(
 
     shade = GREY if by else COLOURS[0]
     handles += [Patch(color=shade, alpha=0.4, linewidth=0, label=f"{100 * level:g}% for the mean")]
-    handles += [Patch(color=shade, alpha=0.14, linewidth=0, label=f"{100 * level:g}% for a new row")]
+    if np.isnan(noise).all():
+        handles += [Patch(visible=False, label="No band for a new row:\nit depends on the weight")]
+    else:
+        new_row = "a new row" if weight is None else f"a new row of weight {float(weight):.4g}"
+        handles += [Patch(color=shade, alpha=0.14, linewidth=0, label=f"{100 * level:g}% for {new_row}")]
     handles += [Line2D([], [], color=shade, linewidth=0.6, label="Sampled curves")] * bool(samples)
     ax.legend(handles=handles, title=label(by) if by else None, alignment="left")
     held.pop(by or "", None)
@@ -121,15 +130,17 @@ def _draw_curve(
     ax: Axes,
     grid: Any,
     rows: Batch,
+    noise: Any,
     level: float,
     colour: str,
     samples: int,
     generator: np.random.Generator,
 ) -> None:
     forecast = Forecast.of(fit, fit.predictor.encode(rows))
-    for noise, opacity in ((1.0, 0.14), (0.0, 0.3)):
-        band = forecast.distribution(fit.posterior, noise).interval(level)
-        ax.fill_between(grid, *band, color=colour, alpha=opacity, linewidth=0)
+    for share, opacity in ((noise, 0.14), (0.0, 0.3)):
+        if not np.isnan(share).all():
+            band = forecast.distribution(fit.posterior, share).interval(level)
+            ax.fill_between(grid, *band, color=colour, alpha=opacity, linewidth=0)
     if samples:
         features, _ = fit.layout.features(evaluate_batch(fit.design, rows))
         curves, _ = fit.posterior.draw(features.matrix(len(fit.names)), samples, generator)
