@@ -175,6 +175,15 @@ def test_copies_are_refused_one_command_at_a_time(cli):
     assert "imputations of the same rows" in cli.error("update", "fit.cj", "copy1.csv")
 
 
+def test_copies_end_to_end_in_one_table_are_refused_and_plain_repeats_are_not():
+    save_copies()
+    pd.concat(pd.read_csv(f"copy{number}.csv") for number in range(3)).to_csv("stack.csv", index=False)
+    with pytest.raises(cj.DataError, match="recur every 120 rows"):
+        cj.regress("y ~ x", "stack.csv")
+    assert cj.regress("y ~ x", "stack.csv", again=True).rows == 360
+    assert cj.regress("y ~ x", pd.concat([LOG] * 3)).rows == 360
+
+
 def test_waves_of_a_panel_are_more_rows():
     generator = np.random.default_rng(0)
     people = {"id": generator.permutation(120), "born": generator.integers(1940, 2000, 120), "g": LOG["g"]}
@@ -183,4 +192,5 @@ def test_waves_of_a_panel_are_more_rows():
         wave.to_csv(f"wave{number}.csv", index=False)
     formula = "y ~ x + born + dose + g"
     assert cj.regress(formula, waves).rows == cj.counts("wave*.csv", column="won").rows == 360
+    assert cj.regress(formula, pd.concat(waves)).rows == 360
     assert cj.regress(formula, "wave0.csv").update("wave[12].csv").rows == 360

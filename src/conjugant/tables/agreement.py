@@ -1,5 +1,6 @@
 """Recognise tables that hold the same rows, as imputed copies do: their measurements agree row by row."""
 
+import operator
 from contextlib import suppress
 from typing import NamedTuple, TypeAlias
 
@@ -17,6 +18,7 @@ _CLOSELY_COMPARED = 8
 # A look at columns that the fit does not use costs a read of each, so it is for small tables only.
 _SMALL_ROWS = 20_000
 _FEWEST_ROWS = 8
+_MOST_STACKED = 100
 # Copies agree in every observed cell. Other tables agree in a continuous column in a few rows of a hundred.
 _AGREEING_SHARE = 0.4
 # How many standard deviations from chance two sketches must be.
@@ -112,6 +114,34 @@ def _agreeing_column(first: _Head, second: _Head) -> str | None:
     return None
 
 
+def _stacked_rows(batch: Batch) -> int | None:
+    """The rows in each of several copies that lie end to end in one batch, if it seems to be such a stack.
+
+    Exact repeats are the user's own doing, and a panel's waves differ in a whole column: neither counts.
+    """
+    columns = [column for column in batch.columns.values() if not isinstance(column, Labels)][:_COLUMNS]
+    if not columns or batch.repeats is not None:
+        return None
+    # A glance at the most varied column rules out nearly every length at once.
+    varied = max(columns, key=lambda column: len(set(column[:_FEWEST_ROWS].tolist())))
+    opening = varied[:_FEWEST_ROWS].tolist()
+    for copies in range(min(_MOST_STACKED, batch.rows // _FEWEST_ROWS), 1, -1):
+        rows, rest = divmod(batch.rows, copies)
+        if rest or not any(map(operator.eq, opening, varied[rows : rows + _FEWEST_ROWS].tolist())):
+            continue
+        size = min(rows, _ROWS)
+        first, second = (
+            np.array([column[start : start + size] for column in columns]) for start in (0, rows)
+        )
+        agreeing = (first == second).mean(axis=1)
+        if agreeing.min() >= _AGREEING_SHARE:
+            filled = np.where((first != second) & (first == first), second, np.nan)
+            is_filled = (filled > np.floor(filled)).any(axis=1) & _are_measured(second)
+            if is_filled.any():
+                return rows
+    return None
+
+
 def _sketch(head: _Head) -> Sketch:
     measured = _are_measured(head.values[: head.used])
     values = head.values[: head.used][measured]
@@ -154,6 +184,8 @@ class Agreement:
 
     def add(self, table: Table, batch: Batch) -> None:
         """Note a table by its first batch, and leave a sketch with its file."""
+        if not self._heads and (rows := _stacked_rows(batch)):
+            self.finding = f"most cells recur every {rows:,} rows"
         is_early = len(self._heads) < _CLOSELY_COMPARED
         if self.finding or not (self._several or table.file) or not (is_early or self._heads[0].used):
             return
