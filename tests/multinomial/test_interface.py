@@ -40,3 +40,8 @@ class TestConversions(TestCounts):
 class TestRatings(TestConversions):
     def fit(self, data):
         return cj.ab(data, arm="arm", outcome="stars")
+
+
+class TestWeightedAnswers(TestCounts):
+    def fit(self, data):
+        return cj.counts(data, column="answer", by=["arm", "bought"], weights="stars")
