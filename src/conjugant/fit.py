@@ -115,7 +115,8 @@ class Fit(Inference):
         """The source for an update. Unless `again`, a file that has grown gives only its new rows."""
         source = self.source_of(data)
         if self.provenance.files and not again:
-            source.resume(HeldFiles(self.provenance.files, self.provenance.stamps))
+            rows = self.rows + self.provenance.dropped
+            source.resume(HeldFiles(self.provenance.files, self.provenance.stamps, rows))
         return source
 
     def merge(self, other: Self, *, again: bool = False) -> Self:

@@ -184,6 +184,14 @@ def test_copies_end_to_end_in_one_table_are_refused_and_plain_repeats_are_not():
     assert cj.regress("y ~ x", pd.concat([LOG] * 3)).rows == 360
 
 
+def test_copies_of_whole_numbers_are_known_by_their_filled_cells():
+    generator = np.random.default_rng(0)
+    ages, holes = generator.integers(18, 90, 100), generator.random(100) < 0.1
+    copies = [{"age": np.where(holes, generator.normal(50, 15, 100), ages)} for _ in range(2)]
+    with pytest.raises(cj.DataError, match="agree row by row in 'age'"):
+        cj.mvnormal(copies)
+
+
 def test_waves_of_a_panel_are_more_rows():
     generator = np.random.default_rng(0)
     people = {"id": generator.permutation(120), "born": generator.integers(1940, 2000, 120), "g": LOG["g"]}

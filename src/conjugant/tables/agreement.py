@@ -106,7 +106,10 @@ def _agreeing_column(first: _Head, second: _Head) -> str | None:
         return None
     shared = np.where(alike, ours, np.nan)
     agreeing = mostly & _are_measured(shared)
-    continuous = agreeing & _have_fractions(shared)
+    # Where the observed cells are whole numbers, the filled ones stand out as the only fractions.
+    fractions = ours > np.floor(ours)
+    is_filled = (fractions == ~alike).all(axis=1) & (fractions.sum(axis=1) > 2)
+    continuous = agreeing & (_have_fractions(shared) | is_filled)
     if continuous[: first.used].any() or (
         mostly.all() and (continuous.any() or agreeing[: first.used].sum() > 1)
     ):

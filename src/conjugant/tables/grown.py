@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
-from itertools import accumulate
+from itertools import accumulate, islice
 
 import xxhash
 
@@ -17,10 +17,16 @@ _ALL_NEW = "If all its rows are new, pass again=True (--again on the command lin
 
 
 class HeldFiles:
-    """The files in a fit. `names` and `stamps` are by hash, and older model files have no stamps."""
+    """The files in a fit. `names` and `stamps` are by hash, and older model files have no stamps.
 
-    def __init__(self, names: Mapping[str, str], stamps: Mapping[str, Stamp]) -> None:
+    `rows` is how many the fit has read, which bounds the search for a file whose length is unknown.
+    """
+
+    def __init__(self, names: Mapping[str, str], stamps: Mapping[str, Stamp], rows: float) -> None:
         self._names, self._stamps = dict(names), dict(stamps)
+        self._unmeasured = {name for digest, name in names.items() if digest not in stamps}
+        # Titles, empty lines and cells of several lines make more lines than rows.
+        self._most_lines = int(min(2 * rows + 1000, 2**40))
 
     def mark(self, file: DataFile) -> None:
         """If the file begins with a held one and goes on, set its `counted` and `grew_from`."""
@@ -29,8 +35,11 @@ class HeldFiles:
         lengths: Iterable[int] = sorted(
             {stamp.length for stamp in self._stamps.values() if checkpoints.startswith(stamp.checkpoints)}
         )
-        if len(self._names) > len(self._stamps):
-            lengths = _line_ends(file)
+        if self._unmeasured:
+            # Each line gives two lengths.
+            lengths = islice(
+                _line_ends(file), None if file.name in self._unmeasured else 2 * self._most_lines
+            )
         matches = list(self._matches(file, lengths))
         if not matches or file.fingerprint() in self._names:
             return
