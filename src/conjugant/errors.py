@@ -53,6 +53,7 @@ class ConjugantWarning(UserWarning):
     """The answer stands, but something about it needs the user's attention."""
 
 
+_NOT_THE_USER = ("conjugant.", "functools", "contextlib")
 _unwarned = ContextVar("unwarned", default=False)
 
 
@@ -72,7 +73,7 @@ def warn(message: str) -> None:
         return
     frame: FrameType | None = sys._getframe()
     depth = 1
-    while frame is not None and frame.f_globals.get("__name__", "").startswith(("conjugant.", "functools")):
+    while frame is not None and frame.f_globals.get("__name__", "").startswith(_NOT_THE_USER):
         frame, depth = frame.f_back, depth + 1
     warnings.warn(printable(message), ConjugantWarning, stacklevel=depth)
 

@@ -85,7 +85,7 @@ def test_pooling_and_updates(frame, data):
     assert ((fit.summary() - expected.summary())["mean"].abs() < 0.1 * expected.summary()["sd"]).all()
     pd.testing.assert_frame_equal(fit.predict(frame).compute(), fit.predict(data))
     for start in (cj.regress("y ~ x + z", data), cj.regress_arrays(data[["x", "z"]], data["y"])):
-        assert_same(start.update(frame), cj.regress("y ~ x + z", [data, data]))
+        assert_same(start.update(frame), cj.regress("y ~ x + z", [data, data], again=True))
         pd.testing.assert_frame_equal(start.predict(frame).compute(), start.predict(data))
 
 
