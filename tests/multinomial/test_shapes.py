@@ -96,6 +96,31 @@ def test_the_advice_about_totals_works_on_the_command_line(cli):
     assert cli.json("update", "test.cj", "-", stdin="arm,people seen,orders\nnew,10,1\n")["rows"] == 11_010
 
 
+def test_totals_are_not_taken_for_outcomes():
+    days = {"arm": ["a", "b"] * 3, "won": [8, 1, 8, 2, 7, 1], "shown": [100, 10, 101, 11, 99, 10]}
+    with pytest.raises(cj.DataError, match="successes='won' and trials='shown'"):
+        cj.ab(days, arm="arm", outcome="won")
+    assert cj.ab(days | {"shown": [31, 40, 52, 47, 38, 25]}, arm="arm", outcome="won").rows == 6
+    for outcomes in ([800, 120], [0.08, 0.12]):
+        for count in (None, "shown"):
+            with pytest.raises(cj.DataError, match="--successes"):
+                cj.ab(
+                    {"arm": ["a", "b"], "won": outcomes, "shown": [10_000, 1000]},
+                    arm="arm",
+                    outcome="won",
+                    count=count,
+                )
+    assert cj.ab({"arm": ["a", "b"], "won": [0, 1], "n": [9, 9]}, arm="arm", count="n").rows == 18
+
+
+def test_single_precision_values_are_read_as_typed():
+    assert cj.ab(TALLY, value={"yes": np.float32(9.9), "no": 0}).value["yes"] == 9.9
+    assert list(cj.ab({"arm": list("aab"), "y": np.float32([0.1, 9.9, 9.9])}, arm="arm").value) == [
+        "0.1",
+        "9.9",
+    ]
+
+
 def test_ordinary_rows_are_not_taken_for_a_tally(tmp_path):
     rng = np.random.default_rng(0)
     people = pd.DataFrame(

@@ -1,5 +1,6 @@
 """Polls with survey weights."""
 
+import re
 from pathlib import Path
 
 import numpy as np
@@ -63,12 +64,12 @@ def test_each_group_has_its_own_size():
     for region, rows in SURVEY.groupby("region"):
         assert_same(fit[region], poll(rows))
         assert fit.effective_size[region] == pytest.approx(poll(rows).effective_size)
-        assert f"{fit.effective_size[region]:.1f} in {region}" in repr(fit)
+        assert re.search(rf"{region} A .* {fit.effective_size[region]:.1f} ", repr(fit))
 
 
 @pytest.mark.parametrize("spread", [0.3, 2])
 def test_intervals_cover(spread):
-    rng, polls = np.random.default_rng(0), np.repeat(np.arange(2000), 500)
+    rng, polls = np.random.default_rng(0), np.repeat(np.arange(10_000), 500)
     rows = {"yes": rng.random(len(polls)) < 0.4, "poll": polls, "w": rng.lognormal(0, spread, len(polls))}
     shares = cj.counts(rows, "yes", by="poll", weights="w").summary().xs("True", level=1)
     assert 0.93 < ((shares["lower"] < 0.4) & (shares["upper"] > 0.4)).mean() < 0.97
@@ -105,6 +106,8 @@ def test_weights_are_refused_as_counts_and_both_remedies_work():
     for data in (SURVEY, [SURVEY[at : at + 1] for at in range(9)]):
         with pytest.raises(cj.DataError, match=r"weights='w' \(--weights w\).*sum them"):
             cj.counts(data, "vote", count="w")
+    with pytest.raises(cj.DataError, match="weights='PERWT'"):
+        cj.counts(SURVEY.assign(PERWT=SURVEY["w"].round()), "vote", count="PERWT")
     with pytest.raises(cj.DataError, match="survey weights"):
         cj.ab(SURVEY, arm="region", outcome="vote", count="w", value={"A": 1, "B": 0})
     summed = SURVEY.groupby(["region", "vote"], as_index=False).sum()

@@ -1,22 +1,30 @@
 """Tables that have two readings with different answers, which are refused until the user says which."""
 
+import re
 import shlex
 
 import numpy as np
 
 from conjugant.arrays import Floats
 from conjugant.errors import DataError, listing, unwarned
-from conjugant.multinomial.columns import Columns, Words
+from conjugant.multinomial.columns import TOTALS_OPTIONS, Columns, Words
 from conjugant.multinomial.counting import Counted
 from conjugant.multinomial.tallies import COUNT_NAMES, PLAIN_COUNT_NAMES
 from conjugant.multinomial.values import evident_values
 from conjugant.statistics import Counts
-from conjugant.tables import Source
+from conjugant.tables import Labels, Source
 
 # With this many rows a group, fractions that hardly recur are measurements, and no tally's categories.
 _MANY_MEASUREMENTS = 10
+# Arms of one test are alike in all else, so a column whose sums differ this much is their traffic.
+_UNEQUAL_TRAFFIC = 1.5
+# Totals come a row a day or so. Longer tables are not read again to look for them.
+_MOST_PERIODS = 1000
+# Survey weights that are whole have the shape of counts, so only their name can tell.
+_WEIGHT_NAME = re.compile(r"(?i)weight|wgt|\bwt|wt\b")
 # Outcomes go astray now and then. This share of an arm's, and this many, are blank for a reason.
 _MANY_BLANKS_SHARE, _MANY_BLANKS = 0.15, 3
+_NEEDS_TOTALS = f"A total or a rate is no outcome: give the counts behind it as {TOTALS_OPTIONS}."
 
 
 def refuse_tallied(source: Source, columns: Columns, counts: Counts, words: Words) -> None:
@@ -31,18 +39,23 @@ def refuse_tallied(source: Source, columns: Columns, counts: Counts, words: Word
     if not suspects and (never_repeat or is_grid):
         of_measurements = _are_measurements(counts)
         suspects = [name for name in unused if _could_be_counts(source, name, of_measurements)]
+    is_daily = words.is_test and not never_repeat and not suspects and _could_be_daily_totals(counts)
+    if is_daily:
+        suspects = [name for name in unused if _could_be_trials(source, name, columns)]
     if not suspects:
         return
     name, word = suspects[0], shlex.quote(suspects[0])
     readings = [f"If {name!r} says how many each row stands for, pass count={name!r} (--count {word})."]
-    if words.is_test and columns.category and _are_whole(counts.categories):
-        totals = (
-            f"If {columns.category!r} counts the successes out of {name!r}, pass "
-            f"successes={columns.category!r} and trials={name!r} "
-            f"(--successes {shlex.quote(columns.category)} --trials {word}) in place of the outcome."
-        )
-        # With one row an arm, a count would give all of that arm the same outcome.
-        readings = [totals] if table.sum(axis=1).max() == 1 else [*readings, totals]
+    if words.is_test and columns.category:
+        if is_daily or _has_one_number_an_arm(counts):
+            readings = []
+        if _are_whole(counts.categories):
+            readings.append(
+                f"If {columns.category!r} counts the successes out of {name!r}, pass "
+                f"successes={columns.category!r} and trials={name!r} "
+                f"(--successes {shlex.quote(columns.category)} --trials {word}) in place of the outcome."
+            )
+        readings = readings or [_NEEDS_TOTALS]
     others = f" The counts could also be in {listing(suspects[1:], 4)}." if len(suspects) > 1 else ""
     raise DataError(
         f"These rows look tallied. {' '.join(readings)}{others} To count each row once, pass count='' "
@@ -52,6 +65,42 @@ def refuse_tallied(source: Source, columns: Columns, counts: Counts, words: Word
 
 def _are_whole(categories: tuple[str, ...]) -> bool:
     return all(name.isdigit() for name in categories)
+
+
+def _has_one_number_an_arm(counts: Counts) -> bool:
+    """Whether each arm has a single outcome of its own, and those are numbers other than 0 and 1."""
+    has_one = counts.table > 0
+    if len(has_one) < 2 or (has_one.sum(axis=1) != 1).any() or (has_one.sum(axis=0) > 1).any():
+        return False
+    return not set(evident_values(counts.categories).values()) <= {0, 1}
+
+
+def _could_be_daily_totals(counts: Counts) -> bool:
+    """Whether the arms have the same few rows each, of several whole numbers."""
+    if min(counts.table.shape) < 2 or len(counts.categories) < 3:
+        return False
+    rows = counts.table.sum(axis=1)
+    return bool(rows.min() == rows.max() <= _MOST_PERIODS) and _are_whole(counts.categories)
+
+
+def _could_be_trials(source: Source, name: str, columns: Columns) -> bool:
+    """Whether a column of whole numbers is never below the outcome, and is far larger in some arm."""
+    arm, outcome = columns.groups[0], columns.category or ""
+    try:
+        if source.kind(name) != "number":
+            return False
+        with unwarned():
+            cells = next(iter(source.batches({arm: "text", outcome: "number", name: "number"}))).columns
+    except DataError:
+        return False
+    arms, trials = cells[arm], np.asarray(cells[name])
+    assert isinstance(arms, Labels)
+    if not ((trials >= np.asarray(cells[outcome])) & (trials == np.round(trials))).all():
+        return False
+    if len(trials) > 2 and (np.diff(trials) == 1).all():
+        return False
+    traffic = np.bincount(arms.codes + 1, trials)[1:]
+    return bool(traffic.max() > _UNEQUAL_TRAFFIC * traffic[traffic > 0].min(initial=np.inf))
 
 
 def _are_measurements(counts: Counts) -> bool:
@@ -87,13 +136,23 @@ def _could_be_counts(source: Source, name: str, of_measurements: bool) -> bool:
 def refuse_survey_weights(counted: Counted, column: str, words: Words) -> None:
     """Refuse fractions as counts of answers that repeat: as counts, weights overstate what a poll knows."""
     table = counted.counts.table[:, [bool(name) for name in counted.counts.categories]]
-    if counted.has_fractions and counted.lines > np.count_nonzero(table):
+    if (counted.has_fractions or _WEIGHT_NAME.search(column)) and counted.lines > np.count_nonzero(table):
         option = f"weights={column!r} (--weights {shlex.quote(column)})"
+        sign = "fractions" if counted.has_fractions else "the name of a weight"
         remedy = f"compare the arms as groups of a poll: counts, with by= and {option}"
         raise DataError(
-            f"The column {column!r} has fractions, on answers that repeat. If it holds survey weights, "
+            f"The column {column!r} has {sign}, on answers that repeat. If it holds survey weights, "
             f"{remedy if words.is_test else f'pass {option} in place of count'}. If it holds counts, sum "
             "them to a tally, with one row for each answer."
+        )
+
+
+def refuse_totals_as_outcomes(counts: Counts, columns: Columns) -> None:
+    """Refuse to give all of an arm's `count` one outcome, which is then likelier its total or its rate."""
+    if _has_one_number_an_arm(counts) and counts.table.max() > 1:
+        raise DataError(
+            f"Each arm has a single value of {columns.category!r}, which all of its {columns.count!r} would "
+            f"share. {_NEEDS_TOTALS} If they do share it, pass a tally (ARM:OUTCOME=COUNT)."
         )
 
 

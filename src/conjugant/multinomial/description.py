@@ -42,9 +42,9 @@ def _facts(fit: DirichletFit) -> dict[str, str]:
     facts = {"Rows": fit.provenance.rows_text(fit.rows)}
     if fit.tally.weights is not None:
         weights = f"weighted by {fit.seen.columns.weights}" if fit.seen.columns.weights else "weighted"
-        sizes = zip(effective_sizes(fit.tally), fit.tally.groups, strict=True)
-        texts = [f"{size:,.1f} in {group}" if group else f"{size:,.1f}" for size, group in sizes]
-        facts["Effective size"] = f"{listing(texts, 12)} ({weights})"
+        sizes = effective_sizes(fit.tally)
+        ends = " to ".join(dict.fromkeys(f"{size:,.1f}" for size in (sizes.min(), sizes.max())))
+        facts["Effective size"] = f"{ends}{' a group' if fit.words.group else ''} ({weights})"
     return facts | {"Prior": prior}
 
 
@@ -87,6 +87,9 @@ def describe_shares(fit: "CountsFit", level: float) -> Description:
     """The printed result of a poll."""
     table, columns, notes = fit.summary(level), fit.seen.columns, _cautions(fit)
     texts = {"count": _count_texts(table["count"].tolist())}
+    if fit.tally.weights is not None and fit.words.group:
+        table["effective_size"] = effective_sizes(fit.tally).repeat(len(fit.tally.categories))
+        texts["effective_size"] = [f"{size:,.1f}" for size in table["effective_size"]]
     if len(fit.tally.groups) <= _MOST_RANKED_GROUPS:
         table["prob_best"] = chances = np.asarray(fit.prob_best(), dtype=float)
         texts["prob_best"] = chance_texts(chances.reshape(len(fit.tally.groups), -1))
@@ -95,7 +98,7 @@ def describe_shares(fit: "CountsFit", level: float) -> Description:
     title = f"Shares of {columns.category}" if columns.category else "Shares"
     title += f" by {' and '.join(columns.groups) or 'group'}" if fit.words.group else ""
     findings = _evidence(fit)
-    headings = {"prob_best": "P(largest)"}
+    headings = {"prob_best": "P(largest)", "effective_size": "effective size"}
     data = _data(fit)
     if fit.tally.weights is not None:
         data["effective_size"] = dict(fit.effective_size) if fit.words.group else fit.effective_size

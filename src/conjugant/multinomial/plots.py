@@ -127,7 +127,8 @@ def _draw_arms(
 ) -> Axes:
     arms, ax = fit.comparison(rng), new_axes(ax, 8, 4)
     shown = _chosen("arm", fit.arms, names, np.where(arms.compared, arms.means, -np.inf), _MOST_CURVES)
-    decision = arms.decision()
+    # The prior of an arm with no rows is so wide that it would squeeze the others into a corner.
+    shown, decision = [at for at in shown if arms.compared[at] or names is not None], arms.decision()
     chances = chance_texts(decision["prob_best"], decision.get("mcse_prob_best"))
     before = []
     if earlier is not None:
@@ -138,7 +139,7 @@ def _draw_arms(
     draw_densities(ax, [arms.distribution(at) for at in shown], labels, level, before)
     cut = (
         f"; the best {len(shown)} of {len(fit.arms):,}"
-        if names is None and len(shown) < len(fit.arms)
+        if names is None and len(shown) < arms.compared.sum()
         else ""
     )
     ax.set(

@@ -12,7 +12,12 @@ from conjugant.design import Weighting
 from conjugant.design.weighting import as_numbers, refuse_shuffled
 from conjugant.errors import DataError, InputError
 from conjugant.fit import Provenance, fold_rows
-from conjugant.multinomial.ambiguity import refuse_blank_outcomes, refuse_survey_weights, refuse_tallied
+from conjugant.multinomial.ambiguity import (
+    refuse_blank_outcomes,
+    refuse_survey_weights,
+    refuse_tallied,
+    refuse_totals_as_outcomes,
+)
 from conjugant.multinomial.columns import Columns, Words
 from conjugant.multinomial.counting import SUCCESS_AND_FAILURE, Counted, count_rows
 from conjugant.multinomial.names import in_order, padded_like
@@ -108,6 +113,8 @@ def _from_table(
         limits.enforce(len(counts.groups), limits.ARMS, "The number of arms", IDENTIFIERS)
     if columns.count:
         refuse_survey_weights(counted, columns.count, words)
+        if words.is_test:
+            refuse_totals_as_outcomes(counts, columns)
     elif columns.trials is None:
         if columns.count is None:
             refuse_tallied(source, columns, counts, words)

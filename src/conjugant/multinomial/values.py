@@ -26,11 +26,13 @@ def checked_values(value: Any) -> dict[str, float] | None:
     values = {}
     for key, each in value.items():
         name = label_of(key)
-        if not (is_number(each) or isinstance(each, bool)) or each != each or abs(each) > LARGEST_VALUE:
+        # Through its shortest spelling, so that a float32 9.9 is worth 9.9.
+        worth = float(str(each)) if isinstance(each, np.floating) else each
+        if not (is_number(worth) or isinstance(worth, bool)) or worth != worth or abs(worth) > LARGEST_VALUE:
             raise InputError(f"The value of the outcome {name!r} must be a finite number; it is {each!r}.")
         if not name or name in values:
             raise InputError(f"value must name each outcome once, and no name may be blank; it has {key!r}.")
-        values[name] = float(each)
+        values[name] = float(worth)
     return values
 
 
