@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
-from scipy import stats
+from scipy import signal, stats
 
 import conjugant as cj
 from conjugant.priors import Gaussian, GPrior, NormalGamma, Semiconjugate, Shrinkage, ZellnerSiow
@@ -197,6 +197,12 @@ FAULTS = {
     ),
     "heavy tails": ("shape", "not normal", lambda table, rng: rng.standard_t(3, len(table))),
     "skew": ("shape", "skewed to the right", lambda table, rng: rng.exponential(size=len(table))),
+    "a series": (
+        "serial",
+        "not independent",
+        lambda table, rng: signal.lfilter([1], [1, -0.5], table["noise"]),
+    ),
+    "clusters": ("serial", "pool=True", lambda table, rng: rng.normal(size=30).repeat(10) + table["noise"]),
     "a slip": ("outliers", r"row 8\b", lambda table, rng: table["noise"] + 300 * (table.index == 7)),
 }
 
@@ -212,6 +218,60 @@ def test_each_clear_fault_is_named(fault):
     right = [each for each in checks if each.faults and each.faults[0].kind == kind]
     assert len(right) >= 18
     assert pd.Series([each.findings[0] for each in right]).str.contains(words).mean() >= 0.85
+
+
+def kinds_found(formula, table):
+    return [fault.kind for fault in cj.regress(formula, table).check(table).faults]
+
+
+@pytest.mark.parametrize("rows", [200, 50_000])
+def test_serial_noise_along_time_is_not_taken_for_a_curve_nor_the_reverse(rows):
+    rng, time, repeats = np.random.default_rng(0), np.linspace(0, 1, rows), 20 if rows == 200 else 2
+    false_curves = 0
+    for noise in rng.normal(size=(repeats, rows)):
+        series, bend = signal.lfilter([1], [1, -0.7], noise), 40 * (time - 0.5) ** 2
+        kinds = kinds_found("y ~ t", {"t": time, "y": series})
+        assert kinds[0] == "serial"
+        false_curves += "curve" in kinds
+        assert "serial" not in kinds_found("y ~ t", {"t": time, "y": bend + noise})
+        assert kinds_found("y ~ t", {"t": time, "y": bend + series})[:2] == ["serial", "curve"]
+    assert false_curves <= repeats / 10
+
+
+def test_every_fault_is_listed_even_beside_a_wild_row():
+    table = make_table(600)
+    noise = (0.2 + 0.3 * table["x"]) * (np.random.default_rng(1).exponential(size=600) - 1)
+    table["y"] = (table["x"] - 5) ** 2 + 3 * table["z"] ** 2 + noise
+    assert kinds_found("y ~ x + z", table)[:4] == ["curve", "curve", "spread", "shape"]
+    table["y"] = (table["x"] - 5) ** 2 / 4 + signal.lfilter([1], [1, -0.6], table["noise"])
+    table.loc[7, "y"] = 1e6
+    assert kinds_found("y ~ x + z", table)[:3] == ["outliers", "serial", "curve"]
+
+
+@pytest.mark.parametrize("order", [["y"], ["g", "y"], ["tenth", "y"]])
+def test_a_table_sorted_by_its_response_is_not_tested_for_correlation(order, cli):
+    table = make_table(300).assign(tenth=lambda frame: frame["x"].round()).sort_values(order)
+    table.to_csv("rows.csv", index=False)
+    cli("regress", "rows.csv", "y ~ tenth + g", "-o", "fit.cj")
+    check = cli.json("check", "fit.cj", "rows.csv")
+    assert "serial" not in [fault["kind"] for fault in check["findings"]]
+    assert "sorted by the response" in check["untested"][0]
+    assert "Not tested" in cli("check", "fit.cj", "rows.csv").stdout
+
+
+def test_a_series_that_only_grows_is_tested():
+    steps = np.random.default_rng(0).exponential(size=300)
+    assert "serial" in kinds_found("y ~ t", {"t": np.arange(300), "y": steps.cumsum()})
+
+
+def test_a_logarithm_is_advised_only_where_there_is_one():
+    table = make_table(500)
+    growth = np.exp(table["x"] / 4 + table["noise"] / 2)
+    for response, advised in [(growth, True), (growth - 5, False), (1.0 * (growth > 8), False)]:
+        data = table.assign(y=response)
+        findings = cj.regress("y ~ x + z", data).check(data).findings
+        assert findings
+        assert ("logarithm" in " ".join(findings)) == advised
 
 
 def test_a_wrong_known_noise_shows_in_the_coverage():

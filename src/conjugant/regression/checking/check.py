@@ -1,6 +1,6 @@
 """Whether a fit's intervals can be trusted, in plain words."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,10 +10,12 @@ from scipy import special, stats
 from conjugant.arrays import Floats, Integers
 from conjugant.errors import DataError, counted, listing
 from conjugant.export import Account
+from conjugant.expressions import Call
 from conjugant.printing import Description
-from conjugant.regression.cases import CaseSource
-from conjugant.regression.checking.faults import FEWEST_ROWS, FITTED, Fault, first_fault
+from conjugant.regression.cases import Cases, CaseSource
+from conjugant.regression.checking.faults import FEWEST_ROWS, FITTED, Fault, Residuals, noise_faults
 from conjugant.regression.checking.loo import OtherRowsError, score_rows
+from conjugant.regression.checking.order import sorted_by_response
 from conjugant.regression.export.accounts import account_of_check
 from conjugant.result import Result
 
@@ -30,15 +32,17 @@ _MOST_LEVERAGE = 0.25
 # The tests look at an even sample of at most this many rows, and fewer where there are many predictors.
 _MOST_ROWS = 20_000
 _MOST_CELLS = 1_000_000
+_MOST_REFIT_CELLS = 5_000_000
+_NOISE_TESTS = "curves, and correlated, uneven or skewed noise"
 
 
 class Check(Result):
-    """`findings` say what is wrong, and are empty when `ok`. Plots: "residuals" and "calibration".
+    """`findings` say what is wrong, and are empty when `ok`. `untested` says what was not looked for.
 
     `rows` has each row's prediction from the others, with its `score`, the normal deviate with the same
     tail, and its `influence`, which is Cook's distance. `outliers` and `influential` are parts of it.
     `coverage` is the share of rows inside their intervals, by level. Rows that are not the fit's own are
-    `held_out`, and are scored by the fit as it stands.
+    `held_out`, and are scored by the fit as it stands. Plots: "residuals" and "calibration".
     """
 
     def __init__(self, fit: "RegressionFit", source: CaseSource) -> None:
@@ -70,8 +74,8 @@ class Check(Result):
 
         self.sample = self._even_sample()
         self.inputs = self._inputs(source)
-        self._leaning = parameters / self.count > _MOST_LEVERAGE and not self.held_out
-        self.faults = self._faults(score[self.sample], standard)
+        self.untested = ["clusters whose rows are not next to each other"]
+        self.faults = self._faults(source, standard, parameters / self.count * (not self.held_out))
 
     @property
     def findings(self) -> list[str]:
@@ -84,35 +88,89 @@ class Check(Result):
         return not self.faults
 
     def _even_sample(self) -> Integers:
+        """Rows spread evenly through the table, in pairs so that neighbours can be compared."""
         most = min(_MOST_ROWS, max(_MOST_CELLS // (len(self.fit.design.variables) + 1), 2000))
         size = int(min(self.count, most))
-        return np.searchsorted(np.cumsum(self._counts), (np.arange(size) + 0.5) * self.count / max(size, 1))
+        pairs, second = np.divmod(np.arange(size), 2)
+        return np.searchsorted(np.cumsum(self._counts), 2 * pairs * self.count // max(size, 1) + second + 0.5)
 
     def _inputs(self, source: CaseSource) -> dict[str, Any]:
         columns: dict[str, list[Any]] = {}
-        start, centre = 0, self.fit.posterior.centre()
-        for cases in source.batches():
-            chosen = self.sample[(start <= self.sample) & (self.sample < start + len(cases.response))] - start
-            start += len(cases.response)
+        centre = self.fit.posterior.centre()
+        for cases, chosen in _sampled(source, self.sample):
             fitted = cases.features.dot(centre) + centre[0] * self.fit.design.intercept
             for name, values in {FITTED: fitted, **cases.inputs}.items():
                 columns.setdefault(name, []).append(values[chosen])
         return {name: np.concatenate(parts) for name, parts in columns.items()}
 
-    def _faults(self, scores: Floats, standard: Floats) -> list[Fault]:
-        squares = np.nan_to_num(standard**2) * self._counts
-        # One wild row bends everything else, so it is named alone.
-        wild = len(self._outlying) and squares[self._outlying[:3]].sum() > max(squares.sum() / 2, 50)
-        fault = None if wild else first_fault(scores, dict(list(self.inputs.items())[self._leaning :]))
-        faults = [] if fault is None else [fault]
-        if len(self._outlying) and (fault is None or fault.kind == "shape"):
-            rows = f"{counted(len(self._outlying), 'row')} {'is' if len(self._outlying) == 1 else 'are'}"
-            faults.append(
-                Fault("outliers", f"{rows} further out than chance allows: {self._places(self._outlying)}.")
+    def _residuals(self, source: CaseSource, wild: Integers, leverage: float) -> Residuals:
+        """What the tests of the noise look at. Adds what they cannot look for to `untested`."""
+        tame = ~np.isin(self.sample, wild)
+        sample, inputs = self.sample[tame], {name: values[tame] for name, values in self.inputs.items()}
+        scores = self.rows["score"].to_numpy()[sample]
+        if len(wild) and not self.held_out:
+            scores, inputs[FITTED] = self._refitted(source, sample)
+        observed, predictors = self.rows["observed"].to_numpy(), dict(list(inputs.items())[1:])
+        neighbours, reason = np.diff(sample) == 1, None
+        if (self._counts % 1).any() or self._counts.max() > 1:
+            reason = "they are tallies"
+        elif neighbours.sum() < FEWEST_ROWS - 1:
+            reason = "too few of them have predictions"
+        elif sorted_by_response(observed[sample], predictors):
+            reason = "they are sorted by the response"
+        if reason:
+            self.untested.insert(0, f"correlation between neighbouring rows, since {reason}")
+        if leaning := leverage > _MOST_LEVERAGE:
+            self.untested.insert(
+                0, "patterns along the fitted values, since there are few rows a coefficient"
             )
-        covered, count = self.coverage[0.9], max(round(self.count), 1)
+        least, greatest, response = observed.min(), observed.max(), self.fit.design.response.node
+        loggable = least > 0 and ((least < observed) & (observed < greatest)).any()
+        return Residuals(
+            scores,
+            predictors if leaning else inputs,
+            None if reason else neighbours,
+            leverage,
+            bool(loggable) and not (isinstance(response, Call) and response.function.startswith("log")),
+        )
+
+    def _refitted(self, source: CaseSource, sample: Integers) -> tuple[Floats, Floats]:
+        """The standardised residuals and fitted values (n,) of least squares on the `sample` rows alone."""
+        parts, width = [], len(self.fit.names)
+        for cases, chosen in _sampled(source, sample):
+            roots = np.ones(len(chosen)) if cases.precisions is None else np.sqrt(cases.precisions[chosen])
+            parts.append(
+                np.column_stack([cases.features.take(chosen).matrix(width), cases.response[chosen], roots])
+            )
+        rows = np.vstack(parts)
+        shifted = self.fit.problem.frame.shift(rows[:, :-1]) * rows[:, -1:]
+        features = shifted[:, :-1] / (np.linalg.norm(shifted[:, :-1], axis=0) + 1e-300)
+        residuals = shifted[:, -1] - features @ np.linalg.lstsq(features, shifted[:, -1])[0]
+        # Where the other rows are fitted exactly, what is left is rounding.
+        residuals *= residuals.std() > 1e-12 * np.abs(shifted[:, -1]).max()
+        return residuals / (residuals.std() or 1), rows[:, -2] - residuals / rows[:, -1]
+
+    def _faults(self, source: CaseSource, standard: Floats, leverage: float) -> list[Fault]:
+        faults, spacing, squares = list[Fault](), 1, np.nan_to_num(standard**2) * self._counts
+        # A few wild rows bend every other residual, so the tests of the noise go without them.
+        wild = self._outlying[:3]
+        if squares[wild].sum() <= max(squares.sum() / 2, 50):
+            wild = wild[:0]
+        if (~np.isin(self.sample, wild)).sum() < FEWEST_ROWS:
+            self.untested.insert(0, f"{_NOISE_TESTS}, since there are too few rows")
+        elif len(wild) and len(self.sample) * len(self.fit.names) > _MOST_REFIT_CELLS:
+            self.untested.insert(0, f"{_NOISE_TESTS}, since a wild row bends every residual")
+        elif np.ptp((residuals := self._residuals(source, wild, leverage)).scores):
+            faults, spacing = noise_faults(residuals)
+        if len(self._outlying):
+            rows = f"{counted(len(self._outlying), 'row')} {'is' if len(self._outlying) == 1 else 'are'}"
+            text = f"{rows} further out than chance allows: {self._places(self._outlying)}."
+            # Wild rows come first, unless they are just the far end of a skewed or heavy tail.
+            first = len(wild) and not any(fault.kind == "shape" for fault in faults)
+            faults.insert(0 if first else len(faults), Fault("outliers", text))
+        covered, count = self.coverage[0.9], max(round(self.count / spacing), 1)
         surprise = stats.binomtest(round(covered * count), count, 0.9).pvalue
-        if not faults and surprise < _COVERAGE_ALARM and abs(covered - 0.9) > _LEAST_MISCOVERAGE:
+        if surprise < _COVERAGE_ALARM and abs(covered - 0.9) > _LEAST_MISCOVERAGE:
             how = "narrow" if covered < 0.9 else "wide"
             faults.append(
                 Fault(
@@ -147,12 +205,14 @@ class Check(Result):
         findings = {"Log predictive score (elpd)": f"{self.elpd:.1f} (standard error {self.elpd_se:.1f})"}
         if len(self._influential):
             findings["Influential, each moving the fit a long way"] = self._places(self._influential)
+        findings["Not tested"] = "; ".join(self.untested)
         verdict = (
             "No fault found." if self.count >= FEWEST_ROWS else "There are too few rows to test the noise."
         )
         data = {
             "ok": self.ok,
             "findings": [fault._asdict() for fault in self.faults],
+            "untested": self.untested,
             "held_out": self.held_out,
             "elpd": self.elpd,
             "elpd_se": self.elpd_se,
@@ -184,6 +244,15 @@ class Check(Result):
         from conjugant.regression.checking.plots import PLOTS
 
         return PLOTS
+
+
+def _sampled(source: CaseSource, sample: Integers) -> Iterator[tuple[Cases, Integers]]:
+    """Each batch, with the positions in it of the rows in `sample`."""
+    start = 0
+    for cases in source.batches():
+        stop = start + len(cases.response)
+        yield cases, sample[(start <= sample) & (sample < stop)] - start
+        start = stop
 
 
 def _worst(sizes: Floats, chosen: Any) -> Integers:

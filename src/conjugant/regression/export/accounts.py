@@ -33,6 +33,7 @@ if TYPE_CHECKING:
 
 _FAULTS = {
     "curve": "Missed curve",
+    "serial": "Correlated rows",
     "spread": "Uneven noise",
     "shape": "Shape of the noise",
     "outliers": "Outliers",
