@@ -200,8 +200,9 @@ def test_learned_options_come_from_all_rows_of_a_source_read_once(table):
 def test_update_keeps_the_first_range_and_merge_says_to_pass_one(table):
     low, high = table[table["x"] < 6], table[table["x"] >= 6]
     first = cj.regress("y ~ spline(x, 3)", low)
-    fixed = cj.regress(f"y ~ spline(x, 3, range=({low['x'].min()}, {low['x'].max()}))", table)
-    np.testing.assert_allclose(first.update(high).summary(), fixed.summary(), rtol=1e-8)
+    lower, *knots, upper = low["x"].quantile([0, 1 / 3, 2 / 3, 1]).tolist()
+    fixed = cj.regress(f"y ~ spline(x, knots={knots}, range=({lower}, {upper}))", table)
+    np.testing.assert_allclose(first.update(high, extrapolate=True).summary(), fixed.summary(), rtol=1e-8)
     with pytest.raises(cj.MergeError, match="range="):
         first.merge(cj.regress("y ~ spline(x, 3)", high))
     with pytest.raises(cj.MergeError, match="different terms"):

@@ -104,3 +104,49 @@ def test_draws_keep_the_spread_and_follow_the_seed(rows):
     imputer = NormalImputer(sample_posterior=True, random_state=3).fit(rows[0])
     np.testing.assert_allclose(imputer.transform(blank).std(axis=0), rows[0].std(), rtol=0.25)
     np.testing.assert_array_equal(imputer.transform(blank), imputer.transform(blank))
+
+
+@pytest.mark.filterwarnings("ignore::conjugant.ConjugantWarning")
+@pytest.mark.parametrize("sparse", [True, False])
+@pytest.mark.parametrize("intercept", [True, False])
+def test_one_hot_rows_of_unseen_levels_are_predicted_as_by_least_squares(rows, sparse, intercept):
+    labels = np.random.default_rng(0).integers(0, [4, 60], (120, 2))
+    encoder = OneHotEncoder(handle_unknown="ignore", sparse_output=sparse).fit(labels[:100])
+    seen, new = encoder.transform(labels[:90]), encoder.transform(labels[90:])
+    ours = BayesianRegressor(fit_intercept=intercept).fit(seen, rows[1][:90])
+    dense_seen, dense_new = (each.toarray() if sparse else each for each in (seen, new))
+    theirs = LinearRegression(fit_intercept=intercept).fit(dense_seen, rows[1][:90])
+    mean, sd = ours.predict(new, return_std=True)
+    np.testing.assert_allclose(mean, theirs.predict(dense_new), atol=1e-8)
+    np.testing.assert_array_equal(np.isnan(sd), ~np.isin(labels[90:, 1], labels[:90, 1]))
+
+
+def test_a_sparse_matrix_is_read_in_blocks(rows, monkeypatch):
+    from scipy.sparse import csc_array
+
+    monkeypatch.setattr("conjugant.regression.matrices._SPARSE_CELLS", 60)
+    matrix, weights = rows[0].to_numpy(copy=True), np.arange(120) // 30
+    matrix[100, 1] = np.nan
+    with pytest.warns(cj.ConjugantWarning):
+        sparse, dense = (
+            cj.regress_arrays(each, rows[1], frequencies=weights).predict(each)
+            for each in (csc_array(matrix), matrix)
+        )
+    pd.testing.assert_frame_equal(sparse, dense)
+
+
+@pytest.mark.parametrize("prior", [None, Shrinkage()], ids=repr)
+@pytest.mark.parametrize("weight", [1 / 120, 1000.5])
+def test_only_the_ratios_of_fractional_weights_count(rows, prior, weight):
+    plain = BayesianRegressor(prior).fit(*rows)
+    weighted = BayesianRegressor(prior).fit(*rows, sample_weight=np.full(120, weight))
+    np.testing.assert_allclose(*(each.predict(rows[0], return_std=True) for each in (plain, weighted)), 1e-6)
+
+
+def test_fractional_weights_give_weighted_least_squares_in_batches_too(rows):
+    weights = np.random.default_rng(0).dirichlet(np.ones(120))
+    whole, batched = BayesianRegressor().fit(*rows, sample_weight=weights), BayesianRegressor()
+    for part in (slice(50), slice(50, None)):
+        batched.partial_fit(rows[0][part], rows[1][part], sample_weight=weights[part])
+    np.testing.assert_allclose(whole.coef_, LinearRegression().fit(*rows, sample_weight=weights).coef_)
+    np.testing.assert_allclose(batched.predict_interval(rows[0]), whole.predict_interval(rows[0]))

@@ -123,6 +123,9 @@ def update(
         typer.Option("--output", "-o", metavar="MODEL", help="Save here, and leave MODEL as it is."),
     ] = None,
     again: Again = False,
+    extrapolate: Annotated[
+        bool, typer.Option("--extrapolate", help="Add rows even far past the range that a spline learned.")
+    ] = False,
     *,
     tallying: Tallying,
 ) -> None:
@@ -132,7 +135,12 @@ def update(
     """
     with one_writer(output or model):
         fit = _seeded(load(model), showing)
-        showing.show(tallying.update(fit, data, reading, again), output or model)
+        if extrapolate and not isinstance(fit, Regression):
+            raise InputError(
+                f"--extrapolate is for regressions, and this is a fit of the kind {fit.family!r}."
+            )
+        options = {"extrapolate": True} if extrapolate else {}
+        showing.show(tallying.update(fit, data, reading, again, **options), output or model)
 
 
 @command

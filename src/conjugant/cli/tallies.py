@@ -151,7 +151,7 @@ class Tallying:
     value: OutcomeValues = None
     missing: BlankOutcomes = None
 
-    def update(self, fit: Fit, data: Sequence[str], reading: Reading, again: bool) -> Fit:
+    def update(self, fit: Fit, data: Sequence[str], reading: Reading, again: bool, **more: Any) -> Fit:
         """`fit` with the rows of some files or, if it takes them, with counts that were typed."""
         options = {name: given for name, given in asdict(self).items() if given is not None}
         kind = "tests" if isinstance(fit, ABFit) else "polls" if isinstance(fit, CountsFit) else None
@@ -169,7 +169,7 @@ class Tallying:
         if tally is not None:
             return fit.update(tally, **options)
         with reading.open(data) as source:
-            return fit.update(source, again=again, **options)
+            return fit.update(source, again=again, **options, **more)
 
 
 def predict_counts(

@@ -42,7 +42,9 @@ class Basis(ABC):
         """Combinations (size,) of the features that, with a constant, span x, then x and x², and so on."""
         return []
 
-    def _ends(self) -> Range:
+    @property
+    def ends(self) -> Range:
+        """The range, once it is fixed."""
         assert self.range is not None, "the first pass fixes the range"
         return self.range
 
@@ -71,14 +73,16 @@ class Polynomial(Basis):
     def features(self, values: Floats) -> Floats:
         if self.raw:
             return np.asarray([values**power for power in range(1, self.degree + 1)], dtype=float).T
-        lower, upper = self._ends()
+        lower, upper = self.ends
         unit = ((values - lower) - (upper - values)) / (upper - lower)
         return np.asarray(np.polynomial.legendre.legvander(unit, self.degree), dtype=np.float64)[:, 1:]
 
 
 @dataclass
 class Spline(Basis):
-    """Natural cubic splines, linear past the range. `knots` are the inner ones, evenly spaced if unset.
+    """Natural cubic splines, linear past the range. `knots` are the inner ones.
+
+    If unset, they are learned with the range, at the rows' quantiles. Over a given range they are even.
 
     Feature j is 1 at the j-th knot after the first and 0 at the others, so its coefficient is the
     curve's height there, above its height at the lower end.
@@ -108,18 +112,28 @@ class Spline(Basis):
     def powers(self) -> list[Floats]:
         return [np.asarray(self._curves.x[1:])]
 
+    @property
+    def all_knots(self) -> Floats:
+        """The knots (size + 1,), with the ends of the range."""
+        lower, upper = self.ends
+        return (
+            np.linspace(lower, upper, self.size + 1)
+            if self.knots is None
+            else np.r_[lower, self.knots, upper]
+        )
+
     @cached_property
     def _curves(self) -> Any:
         from scipy.interpolate import CubicSpline
 
-        lower, upper = self._ends()
+        lower, upper = self.ends
         inner = np.linspace(0, 1, self.size + 1)[1:-1]
         if self.knots is not None:
             inner = (np.array(self.knots) - lower) / (upper - lower)
         return CubicSpline(np.r_[0, inner, 1], np.eye(self.size + 1)[:, 1:], bc_type="natural")
 
     def features(self, values: Floats) -> Floats:
-        lower, upper = self._ends()
+        lower, upper = self.ends
         unit = (values - lower) / (upper - lower)
         inside = np.clip(unit, 0, 1)
         features: Floats = self._curves(inside)
@@ -148,18 +162,18 @@ class Localised(Basis):
     @property
     def reach(self) -> float:
         """The width in force."""
-        lower, upper = self._ends()
+        lower, upper = self.ends
         return self.width or (upper - lower) / max(self.k - 1, 1)
 
     def _distances(self, values: Floats) -> Floats:
         """From each centre, in widths: (n, k)."""
-        lower, upper = self._ends()
+        lower, upper = self.ends
         shares = np.linspace(0, 1, self.k) if self.k > 1 else np.array([0.5])
         return ((values - lower) / self.reach - (shares * (upper - lower) / self.reach)[:, None]).T
 
     def remoteness(self, values: Floats) -> Floats:
         """0 inside the range, rising to 1 as the basis dies away beyond it."""
-        outside = (values - np.clip(values, *self._ends())) / self.reach
+        outside = (values - np.clip(values, *self.ends)) / self.reach
         return -np.expm1(-(outside**2) / 2)
 
 

@@ -6,9 +6,10 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from conjugant.arrays import Floats
-from conjugant.design.bases import BASES
+from conjugant.design.bases import BASES, Spline
 from conjugant.design.cleaning import clean_batches
 from conjugant.design.formula import Formula, expand
+from conjugant.design.histogram import Histogram
 from conjugant.design.model import Design
 from conjugant.design.variables import STANDARDISERS, WITH_OPTIONS, Variable, numbers, options_of
 from conjugant.design.weighting import Weighting
@@ -23,7 +24,7 @@ _PI = (Name("pi"), Name("np.pi"), Name("math.pi"))
 
 
 def design_for(text: str, source: Source, weighting: Weighting, by: Sequence[str] = ()) -> Design:
-    """The design of a formula. Ranges, means and sds come from all the rows that the fit will use.
+    """The design of a formula. Ranges, knots, means and sds come from all the rows that the fit will use.
 
     `by` are the columns that name a row's group.
     """
@@ -34,9 +35,10 @@ def design_for(text: str, source: Source, weighting: Weighting, by: Sequence[str
     kinds = _kinds(nodes, source)
     if "date" in kinds.values():
         nodes = [rewrite(node, partial(_with_dates, kinds)) for node in nodes]
-    for node in nodes:
-        Variable.of(node, kinds)  # Refuses a mistake before any pass over the data.
-    _check_response(formula, Variable.of(nodes[0], kinds))
+    # These refuse a mistake before any pass over the data.
+    unlearned = {key: Variable.of(node, kinds) for key, node in zip(written, nodes, strict=True)}
+    _check_response(formula, unlearned[formula.response])
+    _check_heights(formula, unlearned)
 
     # A term such as spline(scale(x), 4) learns from the inside out, one pass a layer.
     while pending := [each for node in nodes for each in walk(node) if _ready_to_learn(each)]:
@@ -97,6 +99,29 @@ def _check_response(formula: Formula, response: Variable) -> None:
         raise FormulaError(f"The response must be one number a row, and {response.name} {problem}.")
 
 
+def _check_heights(formula: Formula, variables: dict[Node, Variable]) -> None:
+    """Refuse `spline(x, 3):g` without `g`.
+
+    A basis has no constant, so without that term the curves are forced to meet, at a point that the
+    rows' range decides. Subtracting the term from the formula says that they are meant to.
+    """
+    for term in (term for term in formula.terms if len(term) > 1):
+        for curve in term:
+            basis, rest = variables[curve].basis, frozenset(term) - {curve}
+            if basis is None or not basis.needs_range or rest in formula.subtracted:
+                continue
+            # An interaction with further factors spans the term as well.
+            wider = (set(other) - rest for other in formula.terms if rest <= set(other))
+            if not any(all(variables[node].factor for node in more) for more in wider):
+                lacking = ":".join(unparse(node) for node in term if node != curve)
+                whole = " * ".join(map(unparse, term))
+                raise FormulaError(
+                    f"Without the term {lacking}, the curves of {':'.join(map(unparse, term))} cannot differ "
+                    f"in height, and are forced to meet. Write {whole}. If they are meant to meet, write "
+                    f"{whole} - {lacking}."
+                )
+
+
 def _unlearned(node: Node) -> list[str]:
     """The options of this call that must come from the data."""
     if isinstance(node, Call) and node.function in STANDARDISERS:
@@ -104,7 +129,9 @@ def _unlearned(node: Node) -> list[str]:
         return [name for name, value in options.items() if value is None]
     if isinstance(node, Call) and node.function in BASES:
         basis = options_of(node, BASES[node.function])
-        return ["range"] if basis.needs_range and basis.range is None else []
+        if basis.needs_range and basis.range is None:
+            is_unplaced = isinstance(basis, Spline) and basis.knots is None and basis.size > 1
+            return ["range", "knots"] if is_unplaced else ["range"]
     return []
 
 
@@ -114,17 +141,31 @@ def _ready_to_learn(node: Node) -> bool:
 
 @dataclass
 class _Tally:
-    """The ends and the moments of one expression over the rows seen so far."""
+    """The ends of one expression over the rows seen so far, and its moments or histogram if needed."""
 
     least: float = math.inf
     greatest: float = -math.inf
     moments: Moments = field(default_factory=lambda: Moments.empty(1))
+    histogram: Histogram | None = None
 
-    def add(self, call: Call, values: Floats, frequencies: Floats | None) -> None:
-        if len(values):
-            self.least, self.greatest = min(self.least, values.min()), max(self.greatest, values.max())
-            if call.function in STANDARDISERS:
-                self.moments = self.moments.merge(reduce_rows(Rows([values[:, None]], frequencies)))
+    @classmethod
+    def of(cls, call: Call, values: Floats, frequencies: Floats | None) -> "_Tally":
+        tally = cls(values.min(), values.max())
+        if call.function in STANDARDISERS:
+            tally.moments = reduce_rows(Rows([values[:, None]], frequencies))
+        elif "knots" in _unlearned(call):
+            tally.histogram = Histogram.of(values, frequencies)
+        return tally
+
+    def merge(self, other: "_Tally") -> "_Tally":
+        if self.least > self.greatest or other.least > other.greatest:
+            return other if self.least > self.greatest else self
+        return _Tally(
+            min(self.least, other.least),
+            max(self.greatest, other.greatest),
+            self.moments.merge(other.moments),
+            self.histogram and other.histogram and self.histogram.merge(other.histogram),
+        )
 
     def fill(self, call: Call) -> Call:
         """`call` with its learned options written in."""
@@ -143,6 +184,9 @@ class _Tally:
             # A constant column stays constant, and the fit then names it as not identified.
             "sd": Constant(spread / math.sqrt(count - 1) if spread and count > 1 else 1.0),
         }
+        if self.histogram:
+            knots = self.histogram.knots(options_of(call, Spline).size)
+            options["knots"] = Call(LIST, tuple(map(Constant, knots.tolist())))
         return Call(
             call.function, call.arguments, (*call.keywords, *((name, options[name]) for name in wanted))
         )
@@ -153,15 +197,10 @@ def _tally(
 ) -> dict[Call, _Tally]:
     tallies = {call: _Tally() for call in calls if isinstance(call, Call)}
     for batch, clean, _ in clean_batches(source, kinds, weighting, _ROWS_AT_ONCE, rereadable=True):
-        for call, tally in tallies.items():
-            tally.add(call, numbers(call.arguments[0], batch), clean.frequencies)
+        for call, tally in tallies.items() if batch.rows else ():
+            tallies[call] = tally.merge(_Tally.of(call, numbers(call.arguments[0], batch), clean.frequencies))
     return tallies
 
 
 def _merge_tallies(first: dict[Call, _Tally], second: dict[Call, _Tally]) -> dict[Call, _Tally]:
-    return {
-        call: _Tally(
-            min(one.least, two.least), max(one.greatest, two.greatest), one.moments.merge(two.moments)
-        )
-        for call, one, two in zip(first, first.values(), second.values(), strict=True)
-    }
+    return {call: tally.merge(second[call]) for call, tally in first.items()}

@@ -23,11 +23,15 @@ _LONG_SUM = re.compile(r"(v\d+) \+ ((?:v\d+ \+ ){99}v\d+) \+ ")
 
 @dataclass(frozen=True)
 class Formula:
-    """A response and terms, by degree and then as written. A term is a product of variables."""
+    """A response and terms, by degree and then as written. A term is a product of variables.
+
+    `subtracted` are the terms that the formula takes away with `-`, if it has any interaction.
+    """
 
     response: Node
     terms: tuple[tuple[Node, ...], ...]
     intercept: bool
+    subtracted: frozenset[frozenset[Node]]
 
 
 def expand(text: str, columns: Collection[str], taken: Collection[str] = ()) -> Formula:
@@ -88,12 +92,19 @@ def _expand(text: str, columns: tuple[str, ...], taken: tuple[str, ...]) -> Form
         parsed: Any = parser.get_terms(masked, context=context)
         products = [[factor.expr for factor in term.factors] for term in parsed.root]
         terms = [tuple(nodes[mask] for mask in product) for product in products if product != ["1"]]
+        mentioned: Any = parsed
+        if "-" in masked and any(len(term) > 1 for term in terms):
+            mentioned = parser.get_terms(masked.replace("-", "+"), context=context)
+        subtracted = frozenset(
+            frozenset(nodes[factor.expr] for factor in term.factors if factor.expr in nodes)
+            for term in set(mentioned.root) - set(parsed.root)
+        )
 
     if not products:
         raise FormulaError("The formula has no terms and no intercept, so there is nothing to estimate.")
     if any(response in term for term in terms):
         raise FormulaError(f"The response {unparse(response)} is also among the predictors.")
-    return Formula(response, tuple(sorted(terms, key=len)), ["1"] in products)
+    return Formula(response, tuple(sorted(terms, key=len)), ["1"] in products, subtracted)
 
 
 def _words(text: str) -> list[str | Node]:

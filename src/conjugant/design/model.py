@@ -107,8 +107,8 @@ class Design:
             if first != second:
                 raise MergeError(
                     f"The fits learned different bases from their own rows: {unparse(first.node)} and "
-                    f"{unparse(second.node)}. Pass the same range= to both (mean= and sd= for center and "
-                    "scale), or add the rows with update."
+                    f"{unparse(second.node)}. Pass the same range= to both (and knots=, unless even ones "
+                    "will do; mean= and sd= for center and scale), or add the rows with update."
                 )
         name = next(name for name in self.kinds if self.kinds[name] != other.kinds[name])
         raise MergeError(

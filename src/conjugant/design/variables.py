@@ -11,7 +11,7 @@ from typing import Any, Self, TypeVar
 import numpy as np
 
 from conjugant.arrays import Floats
-from conjugant.design.bases import BASES, Basis
+from conjugant.design.bases import BASES, Basis, Polynomial, Range
 from conjugant.errors import DataError, FormulaError, unknown_name
 from conjugant.expressions import (
     FUNCTIONS,
@@ -31,6 +31,9 @@ from conjugant.statistics import LARGEST_VALUE
 from conjugant.tables import Batch, Column, Kind, Labels, number_labels
 
 Options = TypeVar("Options")
+
+# A curve bends little over this share of its range, so its continuation serves that far.
+_REACH_SHARE = 0.05
 
 
 @dataclass
@@ -142,11 +145,23 @@ class Variable:
         """Whether `node` is a way to write this variable. A factor may go by its column, with no options."""
         if self.factor and node in (self.argument, Call("C", (self.argument,))):
             return True
-        return _meaning(node) == self._written_meaning
+        return _meaning(node) == _meaning(self.written)
 
     @cached_property
-    def _written_meaning(self) -> Node:
-        return self.node if isinstance(self.node, Name) else _meaning(parse(self.name))
+    def written(self) -> Node:
+        """The `node` without what was learned."""
+        return self.node if isinstance(self.node, Name) else parse(self.name)
+
+    @cached_property
+    def reach(self) -> Range | None:
+        """Where a basis that learned its range can follow rows. None for any other, and for polynomials."""
+        if self.basis is None or self.basis.range is None or isinstance(self.basis, Polynomial):
+            return None
+        assert isinstance(self.written, Call)
+        if options_of(self.written, type(self.basis)).range is not None:
+            return None
+        lower, upper = self.basis.range
+        return lower - _REACH_SHARE * (upper - lower), upper + _REACH_SHARE * (upper - lower)
 
     def labels(self, batch: Batch, kinds: Mapping[str, Kind]) -> Labels:
         """A factor's level in each row."""

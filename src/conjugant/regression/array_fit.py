@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from functools import reduce
+from itertools import starmap
 from typing import Any, Self
 
 import numpy as np
@@ -17,9 +18,11 @@ from conjugant.regression.extrapolation import FAR_SDS, far_from_the_mean
 from conjugant.regression.fit import RegressionFit
 from conjugant.regression.matrices import (
     as_numeric,
+    dense_blocks,
     find_holes,
     frame_names,
     index_of,
+    is_sparse,
     is_table,
     layout_for,
     matrix_for,
@@ -51,8 +54,8 @@ def regress_arrays(
 ) -> "ArrayFit":
     """Fit `y` (n,) on the columns of `X` (n, p), named `x0, x1, ...` or as a data frame names them.
 
-    Any numeric type and memory layout will do; only a block at a time is copied. The other arguments are
-    those of `regress`.
+    Any numeric type and memory layout will do, sparse too; only a block at a time is copied. The other
+    arguments are those of `regress`.
     """
     prior = Reference() if prior is None else prior
     require_regression_prior(prior)
@@ -80,8 +83,9 @@ class ArrayFit(RegressionFit):
         frequencies: Any = None,
         missing: Missing | None = None,
         again: bool = False,
+        extrapolate: bool = False,
     ) -> Self:
-        """The fit to the rows so far and `update(X, y)` too."""
+        """The fit to the rows so far and `update(X, y)` too. `extrapolate` changes nothing here."""
         if y is None and not is_table(data):
             raise InputError("This fit came from arrays, so it is updated with update(X, y).")
         if y is None:
@@ -95,7 +99,7 @@ class ArrayFit(RegressionFit):
         statistics, provenance = _gather(self.design, matrix, response, weighting)
         return self._with(statistics, self.provenance.merge(provenance)).announce(provenance)
 
-    def online(self, half_life: float | None = None) -> Online:
+    def online(self, half_life: float | None = None, *, extrapolate: bool = False) -> Online:
         return Online(self, half_life, arrays=True)
 
     @property
@@ -108,7 +112,8 @@ class ArrayFit(RegressionFit):
         if y is None:
             return super().cases(data, None, weighting)
         require_aligned(data, y, weighting)
-        parts = with_response(whole := matrix_for(self.design, data), y)
+        whole = matrix_for(self.design, data.toarray() if is_sparse(data) else data)
+        parts = with_response(whole, y)
         clean = weighed(len(whole), {}, weighting)
         # As many rows as the fit used are its own, and complete; if not, their residuals will show it.
         if clean.count != self.statistics.count or self.provenance.dropped:
@@ -136,7 +141,7 @@ class ArrayFit(RegressionFit):
 
 
 class _MatrixPredictor(PlainPredictor):
-    """A matrix is one batch, read in place."""
+    """A dense matrix is one batch, read in place."""
 
     fit: ArrayFit
 
@@ -155,12 +160,14 @@ class _MatrixPredictor(PlainPredictor):
         design = self.fit.design
         matrix = matrix_for(design, data)
 
-        def find_missing(rows: Integers) -> Booleans:
-            holes = find_holes(design, [matrix[rows]], lambda row: row_place(int(rows[row])))
-            return reduce(np.logical_or, holes.values(), np.zeros(len(rows), bool))
+        def encoded(span: slice, block: NDArray[Any]) -> NewRows:
+            def find_missing(rows: Integers) -> Booleans:
+                holes = find_holes(design, [block[rows]], lambda row: row_place(span.start + int(rows[row])))
+                return reduce(np.logical_or, holes.values(), np.zeros(len(rows), bool))
 
-        rows = NewRows(_features(design, matrix), np.zeros(len(matrix), np.int8), find_missing=find_missing)
-        return [rows], lambda: index_of(data, matrix)
+            return NewRows(_features(design, block), np.zeros(len(block), np.int8), find_missing=find_missing)
+
+        return starmap(encoded, dense_blocks(matrix)), lambda: index_of(data, matrix)
 
 
 def _features(design: Design, matrix: NDArray[Any]) -> Features:
@@ -171,13 +178,16 @@ def _gather(
     design: Design, matrix: NDArray[Any], y: Any, weighting: Weighting
 ) -> tuple[Statistics, Provenance]:
     """Reduce the rows. Only if the kernel meets a value that is not finite are they searched for it."""
-    parts = with_response(matrix, y)
+    parts, rows = with_response(matrix, y), matrix.shape[0]
 
     def reduced(holes: dict[str, Booleans]) -> tuple[Statistics, Provenance]:
-        clean = weighed(len(matrix), holes, weighting)
-        moments = (
-            reduce_rows(Rows(parts, clean.weights)) if clean.count else Moments.empty(design.dense_width)
+        clean = weighed(rows, holes, weighting)
+        blocks = (
+            reduce_rows(Rows([block, parts[1][span]], weights))
+            for span, block in dense_blocks(matrix)
+            if (weights := None if clean.weights is None else clean.weights[span]) is None or weights.any()
         )
+        moments = reduce(Moments.merge, blocks) if clean.count else Moments.empty(design.dense_width)
         statistics = Statistics(moments, clean.count, clean.log_precision)
         return statistics, Provenance(clean.dropped, clean.incomplete)
 
@@ -185,4 +195,4 @@ def _gather(
         return reduced({})
     except NotFiniteError:
         pass
-    return reduced(find_holes(design, parts, row_place, weighed(len(matrix), {}, weighting).keep))
+    return reduced(find_holes(design, parts, row_place, weighed(rows, {}, weighting).keep))

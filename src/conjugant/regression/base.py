@@ -7,7 +7,9 @@ from conjugant.design import Design, Layout, Missing, Weighting
 from conjugant.distributions import Distribution
 from conjugant.errors import warn
 from conjugant.fit import Fit, Provenance
+from conjugant.regression.outgrowing import refuse_outgrown
 from conjugant.regression.prediction import Predictor, Target
+from conjugant.regression.statistics import Statistics
 from conjugant.tables import Data
 
 if TYPE_CHECKING:
@@ -69,12 +71,22 @@ class Regression(Fit):
         frequencies: Any = None,
         missing: Missing | None = None,
         again: bool = False,
+        extrapolate: bool = False,
     ) -> Self:
         """The fit to the rows so far and these too, with the first fit's knots and ranges.
 
-        Unset options are those of the first fit. A file already in the fit is refused, unless `again`.
+        Unset options are those of the first fit. A file already in the fit is refused, unless `again`. So
+        are rows that would leave many past the range that a spline learned, unless `extrapolate`.
         """
-        return self._updated(data, self.habit.with_options(weights, frequencies, missing), again)
+        updated = self._updated(data, self.habit.with_options(weights, frequencies, missing), again)
+        if not extrapolate:
+            refuse_outgrown(self.design, self._statistics.outside, updated._statistics)
+        return updated
+
+    @property
+    @abstractmethod
+    def _statistics(self) -> Statistics:
+        """The statistics of the rows: with an axis for any groups, and of the first of any imputations."""
 
     @abstractmethod
     def _updated(self, data: Data, weighting: Weighting, again: bool) -> Self:

@@ -4,13 +4,15 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from conjugant.design.bases import Localised
+from conjugant.design.bases import Localised, Spline
 from conjugant.errors import counted, listing
-from conjugant.printing import Description, estimate_text
+from conjugant.expressions import Name
+from conjugant.printing import Description, estimate_text, to_precision
 from conjugant.priors import Reference, Shrinkage
+from conjugant.regression.confounding import advice_on_confounding
 from conjugant.regression.prior_names import awaited_names
 from conjugant.regression.statistics import Statistics
-from conjugant.tables import lookalike_notes
+from conjugant.tables import as_dates, lookalike_notes
 
 if TYPE_CHECKING:
     from conjugant.regression.base import Regression
@@ -31,6 +33,17 @@ def facts_about(fit: "Regression", statistics: Statistics) -> dict[str, str]:
     for label, given in (("Weights", fit.habit.weights), ("Frequencies", fit.habit.frequencies)):
         if given is not None:
             facts[label] = given if isinstance(given, str) else "given as an array"
+    for variable in fit.design.variables:
+        if isinstance(variable.basis, Spline) and variable.reach:
+            knots = variable.basis.all_knots
+            dated = isinstance(variable.argument, Name) and fit.design.kinds[variable.argument.name] == "date"
+            gaps = np.minimum(np.diff(knots, prepend=-np.inf), np.diff(knots, append=np.inf))
+            texts = (
+                np.datetime_as_string(as_dates(knots), "s" if gaps.min() < 1 else "D")
+                if dated
+                else map(to_precision, knots, gaps)
+            )
+            facts[f"Knots of {variable.name}"] = listing(list(texts), 12)
     return facts
 
 
@@ -68,10 +81,14 @@ def gaps(fit: "RegressionFit") -> list[str]:
         names = [
             name for name, known in zip(fit.layout.names, posterior.identified, strict=True) if not known
         ]
-        reasons.append(
-            f"Not identified, and so NaN: {listing(names)}. In these rows they are constant, empty, or "
-            "combinations of other features. Drop a term, or use the prior Shrinkage()."
-        )
+        if len(fit.layout.names) > fit.rows:
+            advice = (
+                f"There are {len(fit.layout.names):,} coefficients for {counted(fit.rows, 'row')}. Use fewer "
+                "terms, or the prior Shrinkage(), which pulls every slope towards 0."
+            )
+        else:
+            advice = advice_on_confounding(fit.layout, posterior, fit.problem.rounding)
+        reasons.append(f"Not identified, and so NaN: {listing(names)}. {advice}")
     if posterior.df == 0:
         cause = "The fit is perfect only because it has a coefficient for each row"
         if fit.statistics.count < fit.rows or fit.rows % 1:

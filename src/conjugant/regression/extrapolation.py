@@ -1,6 +1,7 @@
 """Rows past the fitted ones: which they are, and how much wider their bands must be."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from conjugant.design.bases import Localised
 from conjugant.design.encoding import Evaluated
 from conjugant.design.variables import Variable, numbers
 from conjugant.errors import DataError
-from conjugant.expressions import Call, Name, Node, names_in, walk
+from conjugant.expressions import Call, Name, names_in, walk
 from conjugant.linalg import squared_norms
 from conjugant.priors import Gaussian
 from conjugant.regression.notes import Note
@@ -47,31 +48,26 @@ def range_notes(
         if (ends := basis_range(fit, index)) is not None:
             notes[(argument < ends[0]) | (argument > ends[1])] = Note.EXTRAPOLATED
         elif past and not _is_periodic(variable):
-            names = names_in(variable.argument)
-            for name in past.intersection(names):
-                column, ends = np.asarray(batch.columns[name]), fitted[name][:2]
-                outside = (column < ends[0]) | (column > ends[1])
-                if len(names) == 1 and (own_ends := _values_at(variable.argument, name, ends)) is not None:
-                    # Distance is on the term's own scale: log(x) is far out at a tenth of the least x.
-                    column, ends = argument, own_ends
-                margin = _FAR_SHARE * (ends[1] - ends[0])
-                notes[outside & ((column < ends[0] - margin) | (column > ends[1] + margin))] = (
-                    Note.EXTRAPOLATED
-                )
+            for name in past.intersection(names_in(variable.argument)):
+                column = np.asarray(batch.columns[name])
+                notes[_far_past(variable, argument, name, column, fitted[name][:2])] = Note.EXTRAPOLATED
     return notes
+
+
+def _far_past(variable: Variable, values: Floats, name: str, column: Floats, ends: Floats) -> Booleans:
+    """Return which of a variable's `values` (n,) have its column `name` far past the fitted `ends`."""
+    outside = (column < ends[0]) | (column > ends[1])
+    if names_in(variable.argument) == [name]:
+        # Distance is on the term's own scale: log(x) is far out at a small share of the least x.
+        with suppress(DataError):
+            column, ends = values, np.sort(numbers(variable.argument, Batch({name: ends}, 2, str)))
+    margin = _FAR_SHARE * (ends[1] - ends[0])
+    return np.asarray(outside & ((column < ends[0] - margin) | (column > ends[1] + margin)))
 
 
 def _is_periodic(variable: Variable) -> bool:
     functions = {node.function for node in walk(variable.argument) if isinstance(node, Call)}
     return bool(functions & {"sin", "cos"} or (variable.basis and variable.basis.periodic))
-
-
-def _values_at(node: Node, name: str, ends: Sequence[float]) -> Floats | None:
-    """Return an expression's values at the two `ends` of its one column, sorted; None if it has none."""
-    try:
-        return np.sort(numbers(node, Batch({name: np.array(ends)}, 2, str)))
-    except DataError:
-        return None
 
 
 def far_from_the_mean(fit: "RegressionFit", matrix: NDArray[Any]) -> Booleans:

@@ -133,6 +133,10 @@ class RegressionFit(Regression):
         source = self.source_of(in_fixed_order(data, [*self.design.kinds, *weighting.columns]))
         return CaseSource(lambda: table_cases(self, source, weighting), lambda: source.index)
 
+    @property
+    def _statistics(self) -> Statistics:
+        return self.statistics
+
     def _updated(self, data: Data, weighting: Weighting, again: bool) -> Self:
         statistics, provenance = gather(self.design, self.new_rows_of(data, again), weighting, again)
         return self._with(statistics, self.provenance.merge(provenance, again)).announce(provenance)
@@ -141,9 +145,12 @@ class RegressionFit(Regression):
         """The fit in which the rows so far count `factor` (0 to 1) times as much. The prior stays whole."""
         return self.with_statistics(self.statistics.forget(factor), self.provenance).announce(Provenance())
 
-    def online(self, half_life: float | None = None) -> Online:
-        """A mutable copy that learns a row at a time. A row counts half as much `half_life` rows later."""
-        return Online(self, half_life)
+    def online(self, half_life: float | None = None, *, extrapolate: bool = False) -> Online:
+        """A mutable copy that learns a row at a time. A row counts half as much `half_life` rows later.
+
+        `extrapolate` is as in `update`.
+        """
+        return Online(self, half_life, extrapolate=extrapolate)
 
     def _merged(self, other: Self, provenance: Provenance) -> Self:
         self.design.require_same(other.design)

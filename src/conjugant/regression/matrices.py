@@ -1,7 +1,8 @@
 """A design matrix as users pass it: its numbers, names and holes. It is viewed, never copied whole."""
 
+from collections.abc import Iterator
 from functools import lru_cache
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,6 +20,7 @@ from conjugant.statistics import LARGEST_VALUE
 from conjugant.tables import Kind, Source, is_a, is_dask
 
 _TASK_CELLS = 2**20
+_SPARSE_CELLS = 2**24
 
 
 def matrix_for(design: Design, data: Any) -> NDArray[Any]:
@@ -36,6 +38,21 @@ def matrix_for(design: Design, data: Any) -> NDArray[Any]:
     if matrix.shape[1] != len(names):
         raise DataError(f"X has {matrix.shape[1]} columns, and the fit has {len(names)}: {listing(names)}.")
     return matrix
+
+
+def is_sparse(data: Any) -> bool:
+    """Return whether the data are one of SciPy's sparse matrices or arrays."""
+    return is_a(data, "scipy.sparse", "sparray", "spmatrix")
+
+
+def dense_blocks(matrix: Any) -> Iterator[tuple[slice, NDArray[Any]]]:
+    """Yield runs of rows with their places: a dense matrix whole, and a sparse one in bounded blocks."""
+    rows, width = matrix.shape
+    if not is_sparse(matrix):
+        yield slice(0, rows), matrix
+        return
+    for span in spans(0, rows, _SPARSE_CELLS // max(width, 1) + 1) or [slice(0, 0)]:
+        yield span, matrix[span].toarray()
 
 
 def is_table(data: Any) -> bool:
@@ -107,7 +124,12 @@ def layout_for(columns: tuple[str, ...] | int, intercept: bool) -> Layout:
 
 
 def as_numeric(name: str, data: Any) -> NDArray[Any]:
-    """A view of `data` where it is a numeric array already. Masked cells and None are NaN."""
+    """A view of `data` where it is a numeric array already. Masked cells and None are NaN.
+
+    A sparse X stays sparse, for `dense_blocks`.
+    """
+    if name == "X" and is_sparse(data) and data.ndim == 2 and data.dtype.kind in "fiub":
+        return cast(NDArray[Any], data.tocsr())
     try:
         if isinstance(data, np.ma.MaskedArray):
             data = np.ma.filled(data.astype(float), np.nan)
@@ -137,10 +159,10 @@ def weighed(rows: int, holes: dict[str, Booleans], weighting: Weighting) -> Clea
 
 def with_response(matrix: NDArray[Any], y: Any) -> list[NDArray[Any]]:
     """The matrix, and the response as one column."""
-    response = as_numeric("y", y)
-    if response.shape not in ((len(matrix),), (len(matrix), 1)):
+    response, rows = as_numeric("y", y), matrix.shape[0]
+    if response.shape not in ((rows,), (rows, 1)):
         raise DataError(
-            f"y must have one value for each of X's {len(matrix):,} rows; its shape is {response.shape}."
+            f"y must have one value for each of X's {rows:,} rows; its shape is {response.shape}."
         )
     return [matrix, response.reshape(-1, 1)]
 
@@ -152,12 +174,13 @@ def find_holes(
     names = iter([*(variable.name for variable in design.variables), design.response.name])
     holes = {}
     for part in parts:
-        rows = _suspect_rows(part)
+        rows = np.concatenate([span.start + _suspect_rows(block) for span, block in dense_blocks(part)])
+        suspects = cast(Any, part)[rows].toarray() if is_sparse(part) else part[rows]
         counted = None if among is None else among[rows]
-        for column, name in zip(part[rows].T, names, strict=False):
+        for column, name in zip(suspects.T, names, strict=False):
             refuse_infinite(name, column, lambda row: place(int(rows[row])), counted)  # noqa: B023
             if (missing := rows[np.isnan(column)]).size:
-                holes[name] = np.zeros(len(part), bool)
+                holes[name] = np.zeros(part.shape[0], bool)
                 holes[name][missing] = True
     return holes
 
@@ -178,6 +201,7 @@ def as_table(design: Design, data: Any) -> Any:
     if not (isinstance(data, tuple) and len(data) == 2 and getattr(data[1], "ndim", 0) == 1):
         return data
     (matrix, response), (_, *names) = data, design.kinds
+    matrix = matrix.toarray() if is_sparse(matrix) else matrix
     matrix = matrix[names] if set(names) <= set(getattr(matrix, "columns", ())) else matrix
     if np.size(matrix) != len(response) * len(names):
         raise InputError(f"X must have a row for each value of y, and {len(names):,} columns.")

@@ -165,6 +165,11 @@ class Posterior:
         """`mean`, with one of the equally good choices in place of what is not identified."""
         return self.frame.unshift(self.solution.coefficients[..., None])[..., 0]
 
+    def free_directions(self) -> Floats:
+        """Return the changes (p, k) to the coefficients that alter no fitted value."""
+        directions = self.frame.unshift(np.pad(self.solution.null, [(0, 0), (1, 0)]))[:, 1:]
+        return np.where(self.identified[:, None], 0.0, directions)
+
     @cached_property
     def cov(self) -> Floats:
         """The coefficients' covariance (..., p, p), with the noise integrated out."""

@@ -15,6 +15,7 @@ from conjugant.design.encoding import Evaluated, check_cell_count
 from conjugant.design.weighting import CleanRows
 from conjugant.errors import InputError
 from conjugant.fit import Provenance, fold_rows
+from conjugant.regression.outgrowing import rows_outside
 from conjugant.statistics import Moments, reduce_rows
 from conjugant.tables import Batch, Source, sorted_levels, truth_respelling
 
@@ -26,7 +27,9 @@ class Statistics:
     The columns of `moments` are the design's dense columns, then those of each of `cells`: every level is
     there, and the reference is chosen when solving. `count` sums frequencies, and `log_precision` the
     logarithms of the weights. `orders` are the declared level orders, by variable number. `extents` are
-    each numeric column's (least, greatest, sum). `seen` is what `count` would be with nothing forgotten,
+    each numeric predictor's (least, greatest, sum); a response's would give away two rows' values. `outside`
+    has the same for the rows past a learned basis, with their number for the sum.
+    `seen` is what `count` would be with nothing forgotten,
     where that differs, and `powers` (2,) then sum the squares and the cubes of the rows' discounts. If
     `moments` have a group axis, so have those and the three numbers.
     """
@@ -39,6 +42,7 @@ class Statistics:
     extents: Mapping[str, Floats] = field(default_factory=dict)
     seen: Any = None
     powers: Any = None
+    outside: Mapping[str, Floats] = field(default_factory=dict)
 
     @property
     def rows(self) -> Any:
@@ -63,6 +67,7 @@ class Statistics:
             count=self.count * share,
             log_precision=self.log_precision * share,
             extents={name: extent * [1, 1, share] for name, extent in self.extents.items()},
+            outside={name: extent * [1, 1, share] for name, extent in self.outside.items()},
             seen=self.rows,
             powers=self.discount_powers * [share**2, share**3],
         )
@@ -78,11 +83,7 @@ class Statistics:
             index: tuple(dict.fromkeys(self.orders.get(index, ()) + other.orders.get(index, ())))
             for index in {*self.orders, *other.orders}
         }
-        extents = {
-            name: np.array([min(own[0], others[0]), max(own[1], others[1]), own[2] + others[2]])
-            for name, own in self.extents.items()
-            if (others := other.extents.get(name)) is not None
-        }
+        extents, outside = _of_both(self.extents, other.extents), _of_both(self.outside, other.outside)
         moments = self._with_cells(cells, design).merge(other._with_cells(cells, design))
         return Statistics(
             moments,
@@ -95,6 +96,7 @@ class Statistics:
             None
             if self.powers is None and other.powers is None
             else self.discount_powers + other.discount_powers,
+            {**self.outside, **other.outside, **outside},
         )
 
     def spelled_like(self, known: "Statistics", design: Design) -> "Statistics":
@@ -135,6 +137,7 @@ class Statistics:
             "moments": self.moments.to_record(),
             "orders": sorted(self.orders.items()),
             "extents": {name: extent.tolist() for name, extent in self.extents.items()},
+            "outside": {name: extent.tolist() for name, extent in self.outside.items()},
         }
 
     @classmethod
@@ -152,12 +155,48 @@ class Statistics:
         if moments.width != width or not np.isfinite(numbers).all() or (numbers[:2] < 0).any():
             raise ValueError("its statistics do not suit its design")
         orders = {int(index): tuple(map(str, levels)) for index, levels in record["orders"]}
-        extents = {name: np.array(extent, float).reshape(3) for name, extent in record["extents"].items()}
+        extents, outside = (
+            {name: np.array(extent, float).reshape(3) for name, extent in stored.items()}
+            for stored in (record["extents"], record.get("outside", {}))
+        )
         if (powers := record.get("powers")) is not None:
             powers = np.array(powers, float).reshape(*groups, 2)
             if not (np.isfinite(powers) & (powers >= 0)).all():
                 raise ValueError("its discounts are not sums of powers")
-        return cls(moments, count, log_precision, cells, orders, extents, seen, powers)
+        return cls(
+            moments,
+            count,
+            log_precision,
+            cells,
+            orders,
+            _of_predictors(design, extents),
+            seen,
+            powers,
+            outside,
+        )
+
+
+def _of_both(first: Mapping[str, Floats], second: Mapping[str, Floats]) -> dict[str, Floats]:
+    """Return the (least, greatest, sum) of two sets of rows, for the names that both have."""
+    return {
+        name: np.array([min(one[0], two[0]), max(one[1], two[1]), one[2] + two[2]])
+        for name, one in first.items()
+        if (two := second.get(name)) is not None
+    }
+
+
+def _of_predictors(design: Design, extents: Mapping[str, Floats]) -> dict[str, Floats]:
+    return {name: extent for name, extent in extents.items() if name in design.predictor_kinds}
+
+
+def ranges_of(
+    design: Design, values: Evaluated, clean: CleanRows, extents: Mapping[str, Floats]
+) -> dict[str, Any]:
+    """Return the fields `extents` and `outside` of a batch's statistics."""
+    return {
+        "extents": _of_predictors(design, extents),
+        "outside": rows_outside(design, values, clean.frequencies),
+    }
 
 
 def declared_orders(values: Evaluated) -> dict[int, tuple[str, ...]]:
@@ -175,7 +214,14 @@ def reduce_batch(design: Design, batch: Batch, clean: CleanRows, extents: Mappin
     values = evaluate_batch(design, batch)
     rows, cells = to_rows(design, batch, values, clean.weights)
     orders = declared_orders(values)
-    return Statistics(reduce_rows(rows), clean.count, clean.log_precision, tuple(cells), orders, extents)
+    return Statistics(
+        reduce_rows(rows),
+        clean.count,
+        clean.log_precision,
+        tuple(cells),
+        orders,
+        **ranges_of(design, values, clean, extents),
+    )
 
 
 def gather(

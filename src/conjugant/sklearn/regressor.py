@@ -8,9 +8,11 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils.validation import assert_all_finite, check_is_fitted, validate_data
 
 from conjugant.arrays import Floats
+from conjugant.design.weighting import are_fractions, as_numbers
 from conjugant.errors import DataError, InputError
 from conjugant.priors import Prior
 from conjugant.regression import ArrayFit, regress_arrays
+from conjugant.regression.matrices import is_sparse
 from conjugant.regression.prediction import Target
 
 
@@ -18,7 +20,8 @@ class BayesianRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
     """Exact Bayesian linear regression.
 
     `prior` is any regression prior in `conjugant.priors`. Unset, it is `Reference()`, whose means are those
-    of least squares; `Shrinkage()` suits wide or collinear data. `sample_weight` repeats rows.
+    of least squares; `Shrinkage()` suits wide data. `X` may be sparse. Whole numbers in `sample_weight`
+    repeat rows. Fractions are relative precisions, and a new row then has their average.
 
     `fit_` is the Conjugant fit. `coef_` and `intercept_` are its posterior means, NaN where not identified.
     """
@@ -28,6 +31,11 @@ class BayesianRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
     def __init__(self, prior: Prior | None = None, fit_intercept: bool = True) -> None:
         self.prior = prior
         self.fit_intercept = fit_intercept
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
 
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Fit these rows alone."""
@@ -43,12 +51,21 @@ class BayesianRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         # The fit meets any value that is not finite by itself, so a search beforehand would waste a pass.
         ready = _is_plain(X, 2) and _is_plain(y, 1)
         checks = {"skip_check_array": True} if ready else {"ensure_all_finite": False, "y_numeric": True}
-        X, y = validate_data(self, X, y, reset=afresh, **checks)
-        if sample_weight is not None:
-            sample_weight = np.full(len(X), sample_weight) if np.isscalar(sample_weight) else sample_weight
-            if afresh and not np.asarray(sample_weight).any():
-                raise DataError("Every sample weight is zero, so there are no rows to fit.")
-        options: dict[str, Any] = {"frequencies": sample_weight, "missing": "error"}
+        X, y = validate_data(self, X, y, reset=afresh, accept_sparse="csr", **checks)
+        sample_weight = np.full(len(y), sample_weight) if np.isscalar(sample_weight) else sample_weight
+        weights = None if sample_weight is None else as_numbers("sample_weight", sample_weight)
+        if afresh and weights is not None and not weights.any():
+            raise DataError("Every sample weight is zero, so there are no rows to fit.")
+        unit = None if afresh else self._weight_unit
+        if unit is None and weights is not None and are_fractions(weights).any():
+            # Only their ratios count. A proper prior takes a weight of 1 for a usual row.
+            unit = float(np.abs(weights[weights != 0]).mean()) if afresh else 1.0
+        options: dict[str, Any] = {"frequencies": weights, "missing": "error"}
+        if unit is not None:
+            options = {
+                "weights": (np.ones(len(y)) if weights is None else weights) / unit,
+                "missing": "error",
+            }
         try:
             if afresh:
                 intercept = self.fit_intercept
@@ -62,10 +79,12 @@ class BayesianRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         mean, intercept = fit.posterior.mean, fit.design.intercept
         self.fit_, self.coef_ = fit, mean[int(intercept) :].copy()
         self.intercept_ = float(mean[0]) if intercept else 0.0
+        self._shortest = _shortest_solution(fit) if fit.posterior.solution.null.size else None
+        self._weight_unit: float | None = unit
         return self
 
     def _named(self, matrix: Any) -> Any:
-        if not hasattr(self, "feature_names_in_"):
+        if not hasattr(self, "feature_names_in_") or is_sparse(matrix):
             return matrix
         import pandas as pd
 
@@ -73,33 +92,50 @@ class BayesianRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
 
     def _new_rows(self, X: ArrayLike) -> Any:
         check_is_fitted(self, "fit_")
-        return validate_data(self, X, reset=False)
+        return validate_data(self, X, reset=False, accept_sparse="csr")
 
     def predict(self, X: ArrayLike, return_std: bool = False) -> Floats | tuple[Floats, Floats]:
-        """The predictive means; with `return_std`, also the sds of new observations, noise included."""
+        """The predictive means; with `return_std`, also the sds of new observations, noise included.
+
+        A row that the fit does not identify, as of a level that it never saw, has the prediction of
+        `LinearRegression`, and NaN for its sd.
+        """
         matrix = self._new_rows(X)
-        mean: Floats = matrix @ self.coef_ + self.intercept_
-        # With collinear columns, as from one-hot encoding, rows are identified though coefficients are not.
-        collinear = np.isnan(mean).any()
-        if not (collinear or return_std):
+        slopes, intercept = self._shortest or (self.coef_, self.intercept_)
+        mean: Floats = matrix @ slopes + intercept
+        if not return_std:
             return mean
-        if not (collinear or self.fit_.posterior.components):
-            return mean, self.fit_.predictive(matrix).std()
-        # A frame is slow to make, but never holds all the components of a mixture for every row.
-        table = self.fit_.predict(matrix)
-        if collinear:
-            # With one degree of freedom there is a centre, but no mean.
-            mean = np.array(table["mean"].fillna((table["lower"] + table["upper"]) / 2))
-        return (mean, np.array(table["sd"])) if return_std else mean
+        if self._needs_frame(matrix):
+            return mean, np.array(self.fit_.predict(matrix, weights=self._new_weight)["sd"])
+        return mean, self.fit_.predictor.marginals(matrix, "observation", self._new_weight).std()
 
     def predict_interval(self, X: ArrayLike, level: float = 0.95, target: Target = "observation") -> Floats:
         """(n, 2) the lower and upper ends for new observations; or for their means, if `target="mean"`."""
         matrix = self._new_rows(X)
-        if self.fit_.posterior.components:
-            return self.fit_.predict(matrix, level=level, target=target)[["lower", "upper"]].to_numpy(
-                copy=True
-            )
-        return np.column_stack(self.fit_.predictive(matrix, target=target).interval(level))
+        if self._needs_frame(matrix):
+            table = self.fit_.predict(matrix, level=level, target=target, weights=self._new_weight)
+            return table[["lower", "upper"]].to_numpy(copy=True)
+        return np.column_stack(
+            self.fit_.predictor.marginals(matrix, target, self._new_weight).interval(level)
+        )
+
+    def _needs_frame(self, matrix: Any) -> bool:
+        """A frame is slow to make, but never holds every row's mixture components, or dense features."""
+        return bool(self.fit_.posterior.components) or is_sparse(matrix)
+
+    @property
+    def _new_weight(self) -> float | None:
+        statistics = self.fit_.statistics
+        return None if self._weight_unit is None else float(statistics.moments.weight / statistics.count)
+
+
+def _shortest_solution(fit: ArrayFit) -> tuple[Floats, float]:
+    """Return the slopes and the intercept that, of all that fit equally well, have the shortest slopes."""
+    posterior, first = fit.posterior, int(fit.design.intercept)
+    centre, null = posterior.centre(), posterior.free_directions()
+    null /= np.abs(null).max(axis=0)
+    centre -= null @ np.linalg.lstsq(null[first:], centre[first:])[0]
+    return centre[first:], float(centre[0]) if first else 0.0
 
 
 def _is_plain(array: Any, dimensions: int) -> bool:

@@ -18,6 +18,7 @@ from conjugant.regression.groups.keys import Groups, UnknownGroupError
 from conjugant.regression.groups.statistics import GroupStatistics, gather_groups
 from conjugant.regression.prior_names import check_named_coefficients, check_new_coefficients
 from conjugant.regression.problem import Problem
+from conjugant.regression.statistics import Statistics
 from conjugant.statistics.exposure import exposes_rows
 from conjugant.statistics.groups import check_group_size
 from conjugant.storage import Record
@@ -107,6 +108,10 @@ class FitByGroup(Regression):
         except UnknownGroupError:
             return False
 
+    @property
+    def _statistics(self) -> Statistics:
+        return self.statistics.each
+
     def _updated(self, data: Data, weighting: Weighting, again: bool) -> Self:
         source = self.new_rows_of(data, again)
         more, provenance = gather_groups(self.design, self.labels.by, source, weighting, again)
@@ -117,7 +122,7 @@ class FitByGroup(Regression):
         statistics = replace(self.statistics, each=self.statistics.each.forget(factor))
         return self._with(statistics, self.provenance).announce(Provenance())
 
-    def online(self, half_life: float | None = None) -> NoReturn:
+    def online(self, half_life: float | None = None, *, extrapolate: bool = False) -> NoReturn:
         """Refused: one row at a time is for one regression."""
         raise UndefinedError(
             "A fit by group takes new rows with update. Without pool=True, fit[group].online() works too."

@@ -117,10 +117,14 @@ class PooledPredictor(GroupPredictor):
                 groups[place] = len(self.fit) + numbers.setdefault(key, len(numbers))
 
         draws, (means, noise_sd) = self._draws, np.empty((2, len(groups), n))
-        picked = np.unravel_index(generator.integers(draws.noise_df.size, size=n), draws.noise_df.shape)
-        root, df = draws.root[:, :, *picked], draws.noise_df[picked]
+        chain_of, step_of = np.unravel_index(
+            generator.integers(draws.noise_df.size, size=n), draws.noise_df.shape
+        )
+        root, df = draws.root[:, :, chain_of, step_of], draws.noise_df[chain_of, step_of]
         for group, places in by_group(groups):
-            values = (draws.groups[group] if group < len(self.fit) else draws.population)[:, *picked]
+            values = (draws.groups[group] if group < len(self.fit) else draws.population)[
+                :, chain_of, step_of
+            ]
             if group >= len(self.fit):
                 values[:-1] += (root * generator.standard_normal(root.shape[1:])).sum(axis=1)
                 if self.fit.noise != "shared":

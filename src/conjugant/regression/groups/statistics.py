@@ -19,7 +19,7 @@ from conjugant.design import (
 )
 from conjugant.fit import Provenance, fold_rows
 from conjugant.regression.groups.keys import Key, keys_in, kinds_with
-from conjugant.regression.statistics import Statistics, declared_orders
+from conjugant.regression.statistics import Statistics, declared_orders, ranges_of
 from conjugant.statistics import Moments
 from conjugant.statistics.groups import all_groups, check_group_size, reduce_groups, take_groups
 from conjugant.tables import Batch, Kind, Labels, Source, truth_respelling
@@ -44,7 +44,7 @@ class GroupStatistics:
 
     @property
     def extents(self) -> Mapping[str, Floats]:
-        """Each numeric column's (least, greatest, sum) over all the groups."""
+        """Each numeric predictor's (least, greatest, sum) over all the groups."""
         return self.each.extents
 
     def take(self, chosen: int | Integers) -> Statistics:
@@ -58,6 +58,7 @@ class GroupStatistics:
             count=count,
             log_precision=each.log_precision[chosen],
             extents={name: extent * [1, 1, share] for name, extent in each.extents.items()},
+            outside={name: extent * [1, 1, share] for name, extent in each.outside.items()},
             seen=None if each.seen is None else each.seen[chosen],
             powers=None if each.powers is None else each.powers[chosen],
         )
@@ -182,6 +183,13 @@ def _reduce_batch(
         count = np.bincount(codes, clean.frequencies).astype(float)
         repeats = 1.0 if clean.frequencies is None else clean.frequencies
         log_precision = np.bincount(codes, repeats * np.log(clean.weights / repeats)).astype(float)
-    each = Statistics(moments, count, log_precision, tuple(cells), declared_orders(values), extents)
+    each = Statistics(
+        moments,
+        count,
+        log_precision,
+        tuple(cells),
+        declared_orders(values),
+        **ranges_of(design, values, clean, extents),
+    )
     labels = {at: column for at, name in enumerate(by) if isinstance(column := batch.columns[name], Labels)}
     return GroupStatistics(keys, each, declared_orders(replace(values, labels=labels)))

@@ -23,7 +23,7 @@ from conjugant.regression.imputed.statistics import Gathered, are_imputations, g
 from conjugant.regression.new_rows import NewRows
 from conjugant.regression.prediction import Predictor
 from conjugant.regression.predictive import RowDraws
-from conjugant.regression.statistics import gather
+from conjugant.regression.statistics import Statistics, gather
 from conjugant.regression.unknowns import noise_name
 from conjugant.storage import Record
 from conjugant.tables import Batch, Data, Source
@@ -125,6 +125,10 @@ class ImputedFit(Regression):
         )
 
     check = forget = online = loo
+
+    @property
+    def _statistics(self) -> Statistics:
+        return self.fits[0].statistics
 
     def _updated(self, data: Data, weighting: Weighting, again: bool) -> Self:
         """The new rows are as many imputations, or a plain table that joins each."""

@@ -25,6 +25,7 @@ from conjugant.randomness import Seed, generator_from
 from conjugant.regression.new_weights import Target, noise_shares, warn_of_no_weight
 from conjugant.regression.online.rotations import state_of
 from conjugant.regression.online.rows import Encoder, Reader, as_batch, is_plain, value_of
+from conjugant.regression.outgrowing import refuse_outgrown
 from conjugant.regression.solve import CONJUGATE
 from conjugant.regression.statistics import Statistics, reduce_batch
 from conjugant.tables import Batch, name_key
@@ -65,12 +66,18 @@ class Online:
     that many more. The prior is never discounted. One thread at a time may use it.
     """
 
-    def __init__(self, fit: "RegressionFit", half_life: float | None = None, arrays: bool = False) -> None:
+    def __init__(
+        self,
+        fit: "RegressionFit",
+        half_life: float | None = None,
+        arrays: bool = False,
+        extrapolate: bool = False,
+    ) -> None:
         if half_life is not None and (
             isinstance(half_life, bool) or not isinstance(half_life, Real) or not half_life > 0
         ):
             raise InputError(f"half_life must be a positive number of rows, or None; it was {half_life!r}.")
-        self.half_life = half_life
+        self.half_life, self._extrapolate = half_life, extrapolate
         self._decay = 0.5 ** (1 / float(min(half_life or math.inf, 1e300)))
         design, habit = fit.design, fit.habit
         self._plain, self._rotating = is_plain(design), isinstance(fit.prior, CONJUGATE)
@@ -149,6 +156,9 @@ class Online:
                 return False
             self._encoded = inputs
         if learning:
+            # The batch code judges such a row, and may refuse it.
+            if encoder.outside and not self._extrapolate:
+                return False
             *values, weight, frequency = self._inputs.tolist()
             responses = dict(zip(self._response_names, values[len(self._x) :], strict=True))
             self._row[-3:] = value_of(self._fit.design.response.node, responses), weight, frequency
@@ -265,7 +275,11 @@ class Online:
         new = replace(
             reduce_batch(fit.design, batch, clean, extents), seen=float(log[:, -1].sum()), powers=powers
         )
-        return self._statistics.forget(self._decay**count).merge(new, fit.design)
+        earlier = self._statistics.forget(self._decay**count)
+        statistics = earlier.merge(new, fit.design)
+        if new.outside and not self._extrapolate:
+            refuse_outgrown(fit.design, earlier.outside, statistics)
+        return statistics
 
     def snapshot(self) -> "RegressionFit":
         """The fit to the rows so far, which later updates leave alone."""
@@ -337,7 +351,7 @@ class Online:
         return self.snapshot().posterior.draw(None, 1, generator)[0].ravel()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.snapshot(), self.half_life, self._shape is not None)
+        return type(self), (self.snapshot(), self.half_life, self._shape is not None, self._extrapolate)
 
     def __repr__(self) -> str:
         forgetting = "" if self.half_life is None else f", half-life {self.half_life:g}"

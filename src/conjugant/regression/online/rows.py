@@ -147,10 +147,12 @@ class Encoder:
             start += stride
         # Whether the last row lay past the range of a localised basis, where the band is widened.
         self.remote = False
+        # Whether it lay past the reach of a basis that learned its range.
+        self.outside = False
 
     def fill(self, inputs: list[float], features: Floats) -> bool:
         """Write the features of the reader's `inputs`. False for a level that the layout lacks."""
-        cells, self.remote = dict(zip(self._reader.names, inputs, strict=True)), False
+        cells, self.remote, self.outside = dict(zip(self._reader.names, inputs, strict=True)), False, False
         # A number, a level's code, or a basis's list of numbers.
         values: list[Any] = []
         for index, variable in enumerate(self._design.variables):
@@ -161,6 +163,8 @@ class Encoder:
             elif basis := variable.basis:
                 if isinstance(basis, Localised) and basis.range:
                     self.remote |= not basis.range[0] <= value <= basis.range[1]
+                if reach := variable.reach:
+                    self.outside |= not reach[0] <= value <= reach[1]
                 with np.errstate(over="ignore", invalid="ignore"):
                     value = basis.features(np.array([value]))[0].tolist()
             values.append(value)

@@ -1,0 +1,64 @@
+"""Say which terms the rows cannot tell apart, and which to leave out."""
+
+import numpy as np
+
+from conjugant.arrays import Floats
+from conjugant.design import Layout
+from conjugant.design.layout import INTERCEPT
+from conjugant.errors import listing
+from conjugant.regression.posterior import Posterior
+
+# In an orthonormal basis of the unidentified directions, less than this is rounding.
+_NEGLIGIBLE = 1e-7
+
+
+def advice_on_confounding(layout: Layout, posterior: Posterior, sizes: Floats) -> str:
+    """Return sentences on a posterior's unidentified directions. `sizes` (p,) give the features' scales."""
+    design = layout.design
+    null = np.linalg.qr(posterior.free_directions() * sizes[:, None])[0]
+
+    def name(term: int) -> str:
+        return design.term_name(term) if term >= 0 else INTERCEPT
+
+    involved = np.unique(layout.terms[~posterior.identified]).tolist()
+    redundant: list[int] = []
+    partly: list[int] = []
+    # Later terms go first. One that is wholly redundant costs the fit nothing, so those go before any other.
+    for dropped in (redundant, partly):
+        for term in reversed(involved):
+            if term < 0 or term in redundant or _is_margin(layout, term, [*redundant, *partly]):
+                continue
+            block = null[layout.terms == term]
+            _, singular, directions = np.linalg.svd(block, full_matrices=False)
+            directions = directions[singular > _NEGLIGIBLE]
+            if len(directions) >= (len(block) if dropped is redundant else 1):
+                dropped.append(term)
+                null -= (null @ directions.T) @ directions
+
+    names = listing(list(map(name, involved)))
+    sentences = [
+        f"In these rows the terms {names} are confounded."
+        if len(involved) > 1
+        else f"In these rows part or all of the term {names} is empty, or repeats the rest of it."
+    ]
+    if redundant:
+        sentences.append(
+            f"Leave out {listing(list(map(name, sorted(redundant))))}, which changes no fitted value."
+        )
+    if partly:
+        sentences.append(
+            f"The rows tell only part of {listing(list(map(name, sorted(partly))))}, as where some levels "
+            "never occur together. The other answers stand; to identify them all, leave that out."
+        )
+    return " ".join(sentences)
+
+
+def _is_margin(layout: Layout, term: int, dropped: list[int]) -> bool:
+    """Return whether a kept interaction with a factor would take up this term's columns in its absence."""
+    design = layout.design
+    own = set(design.terms[term])
+    return any(
+        own < set(variables) and all(design.variables[index].factor for index in set(variables) - own)
+        for other, variables in enumerate(design.terms)
+        if len(variables) > 1 and other not in dropped
+    )
