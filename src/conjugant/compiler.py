@@ -39,7 +39,7 @@ def compiled_part(function: Function) -> Function:
 _compiling = threading.RLock()
 
 
-class _CompilerWatch(event.Listener):
+class _CompilerWatch(event.Listener):  # type: ignore[misc]
     """Holds `_compiling` while Numba's compiler is in use, by Numba's documented events."""
 
     def on_start(self, event: Any) -> None:

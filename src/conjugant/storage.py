@@ -8,7 +8,6 @@ import zipfile
 import zlib
 from collections.abc import Callable
 from contextlib import suppress
-from functools import partial
 from pathlib import Path
 from typing import Any, TypeAlias, TypeVar
 
@@ -89,7 +88,7 @@ def read_record(path: str | os.PathLike[str], build: Callable[[Record, Lineage],
     try:
         if not stat.S_ISREG(target.stat().st_mode):
             raise ModelFileError(f"Cannot open the model file {name}: it is not a regular file.")
-        file = once_free(partial(target.open, "rb")) if sys.platform == "win32" else target.open("rb")
+        file = once_free(lambda: target.open("rb")) if sys.platform == "win32" else target.open("rb")
     except OSError as error:
         raise ModelFileError(f"Cannot open the model file {name}: {error.strerror}.") from None
     try:

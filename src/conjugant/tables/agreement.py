@@ -2,6 +2,7 @@
 
 import operator
 from contextlib import suppress
+from itertools import compress
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -13,11 +14,12 @@ from conjugant.tables.table import Batch, Labels, Table, name_key
 
 # A table is known by the first rows of its first columns of numbers.
 _ROWS, _COLUMNS = 128, 16
-# The first tables of a source are each compared with all before. Later ones, with the first and the latest.
+# The first tables of a source are each compared with all before. Later ones, with the latest.
 _CLOSELY_COMPARED = 8
 # A look at columns that the fit does not use costs a read of each, so it is for small tables only.
 _SMALL_ROWS = 20_000
 _FEWEST_ROWS = 8
+_MANY_VALUES = 20
 _MOST_STACKED = 100
 # Copies agree in every observed cell. Other tables agree in a continuous column in a few rows of a hundred.
 _AGREEING_SHARE = 0.4
@@ -44,12 +46,10 @@ def _are_measured(values: Floats) -> Booleans:
     ordered = np.sort(values, axis=1)
     distinct = 1 + (ordered[:, 1:] > ordered[:, :-1]).sum(axis=1)
     # Values in random order rise as often as they fall.
-    rises = values[:, 1:] > values[:, :-1]
-    falls = values[:, 1:] < values[:, :-1]
-    turns = np.minimum(rises.sum(axis=1), falls.sum(axis=1))
-    measured: Booleans = (
-        (rows >= _FEWEST_ROWS) & (distinct >= np.minimum(0.7 * rows, 20)) & (turns > rows / 6)
-    )
+    later, earlier = values[:, 1:], values[:, :-1]
+    turns = np.minimum((later > earlier).sum(axis=1), (later < earlier).sum(axis=1))
+    is_varied = distinct >= np.minimum(0.7 * rows, _MANY_VALUES)
+    measured: Booleans = (rows >= _FEWEST_ROWS) & is_varied & (turns > rows / 6)
     return measured
 
 
@@ -155,7 +155,7 @@ def _sketch(head: _Head) -> Sketch:
     for _ in range(2):
         keys = (keys ^ (keys >> 29)) * np.uint64(0x9E3779B97F4A7C15)
     packed = np.packbits(keys >= 2**63, axis=1, bitorder="little")
-    names = (name_key(head.names[position]).encode() for position in np.flatnonzero(measured))
+    names = (name_key(name).encode() for name in compress(head.names, measured.tolist()))
     return tuple(
         (xxhash.xxh32_hexdigest(name), values.shape[1], int.from_bytes(bits.tobytes(), "little"))
         for name, bits in zip(names, packed, strict=True)
@@ -195,7 +195,7 @@ class Agreement:
         is_whole = table.file is None or not table.file.counted
         with np.errstate(all="ignore"):
             head = _head(table, batch, self._several and is_early and is_whole and batch.rows <= _SMALL_ROWS)
-            for earlier in self._heads if is_early else (self._heads[0], self._heads[-1]):
+            for earlier in self._heads if is_early else self._heads[-1:]:
                 if column := _agreeing_column(earlier, head):
                     self.finding = f"{earlier.title} and {head.title} agree row by row in {column!r}"
                     break

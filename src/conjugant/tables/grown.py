@@ -30,8 +30,7 @@ class HeldFiles:
 
     def mark(self, file: DataFile) -> None:
         """If the file begins with a held one and goes on, set its `counted` and `grew_from`."""
-        head = file.start(HEAD_BYTES)
-        checkpoints = checkpoints_of(head)
+        checkpoints = checkpoints_of(head := file.start(HEAD_BYTES))
         lengths: Iterable[int] = sorted(
             {stamp.length for stamp in self._stamps.values() if checkpoints.startswith(stamp.checkpoints)}
         )
