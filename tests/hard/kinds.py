@@ -62,7 +62,7 @@ KINDS = {
     "hyper-g": _regression(prior=priors.HyperG(4)),
     "arrays": lambda data: cj.regress_arrays(data[["x", "z"]].to_numpy(), data["y"].to_numpy()),
     "grouped": _regression("y ~ x + g", by="store"),
-    "hierarchical": _regression("y ~ x", by="store", pool=True, rng=1),
+    "hierarchical": _regression("y ~ x", by="store", pool=True, noise="group", rng=1),
     "hierarchical-shared": _regression("y ~ x", by="store", pool=True, noise="shared", rng=1),
     "imputed": _imputed,
     "normal": _normal(),

@@ -157,7 +157,7 @@ def _serial(residuals: Residuals, scores: Floats, absorbed: float) -> tuple[list
     if chance >= _SERIAL_ALARM or abs(correlation) < _LEAST_CORRELATION:
         return [], correlation
     text = (
-        f"The rows are not independent: each residual has a correlation of {correlation:.2f} with the next, "
+        f"The residuals are not independent: each has a correlation of {correlation:.2f} with the next, "
         f"so the coefficients' intervals may be far too {'narrow' if correlation > 0 else 'wide'}. For "
         "serial noise in time, fit the response's changes or add its previous value as a predictor. For "
         "rows in clusters, use by= with pool=True (--by and --pool on the command line)."
