@@ -14,6 +14,7 @@ from .errors import (
 )
 from .families import load
 from .fit import Fit
+from .imputation import impute
 from .multinomial import ABFit, CountsFit, GroupedCountsFit, ab, counts
 from .normal import Imputations, NormalFit, mvnormal
 from .regression import ArrayFit, RegressionFit, regress, regress_arrays
@@ -54,6 +55,7 @@ __all__ = [
     "compare",
     "counts",
     "distributions",
+    "impute",
     "load",
     "mvnormal",
     "priors",

@@ -71,7 +71,7 @@ def test_show_update_merge_and_predict_serve_this_family(cli, data):
 
 def test_impute_writes_a_file_that_regress_pools(cli, data):
     result = cli("impute", "rows.csv", "-m", 4, "-o", "out.csv", "--seed", 1, "--bounds", "a=0:")
-    assert "Converged: yes" in result.stdout
+    assert "id (an identifier)" in result.stderr
     written = pd.read_csv("out.csv", dtype={"id": str})
     assert list(written.columns) == [".imp", ".id", *data.columns]
     for _, frame in written.set_index(written[".id"] - 1).groupby(".imp"):

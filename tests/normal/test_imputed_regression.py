@@ -16,7 +16,7 @@ GROUPS = pd.DataFrame({"group": ["u", "v"], "size": [3, 4]})
 @pytest.fixture
 def imputations(simulate):
     data = simulate(80, 3, 0.2).assign(group=["u", "v"] * 40)
-    return cj.mvnormal(data, rng=0).impute(data, 6, rng=0)
+    return cj.impute(data, 6, rng=0)
 
 
 def test_pooling_follows_rubin_and_barnard(imputations):

@@ -26,7 +26,7 @@ DATA = table(150)
 
 def imputations():
     holed = DATA.assign(y=DATA["y"].mask(DATA.index % 9 == 0))
-    return cj.mvnormal(holed, columns=["x", "z", "y"], rng=0, draws=500).impute(holed, m=3, rng=0)
+    return cj.impute(holed, m=3, rng=0)
 
 
 FITS = {

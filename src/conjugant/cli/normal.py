@@ -1,20 +1,21 @@
 """The `mvnormal` and `impute` commands."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated
 
 import numpy as np
 import typer
 
-from conjugant import normal, priors
+from conjugant import imputation, normal, priors
 from conjugant.cli.application import command, say
 from conjugant.cli.reading import Again, DataArgument, Reading, refuse_overwriting
 from conjugant.cli.showing import ModelOutput, PriorText, Showing
 from conjugant.errors import InputError, counted, listing
 from conjugant.families import load
-from conjugant.normal.imputations import numbered
+from conjugant.normal.imputation_model import ImputationModel
 from conjugant.normal.prediction import mahalanobis
+from conjugant.normal.reading import WholeTable
 from conjugant.tables import Source, check_writable, write_table
 
 
@@ -24,7 +25,7 @@ class Fitting:
 
     columns: Annotated[
         list[str] | None,
-        typer.Option(metavar="A,B,...", help="The columns to model; all measurements if unset. Repeatable."),
+        typer.Option(metavar="A,B,...", help="The columns to model; all that suit if unset. Repeatable."),
     ] = None
     prior: PriorText = None
     draws: Annotated[int | None, typer.Option(help="Draws for each chain; until converged if unset.")] = None
@@ -33,16 +34,10 @@ class Fitting:
 
     def fit(self, source: Source, seed: int | None) -> normal.NormalFit:
         """The fit to a source."""
-        # A name may have a comma of its own.
-        names = [
-            name
-            for each in self.columns or ()
-            for name in ([each] if each in source.names else each.split(","))
-        ]
         prior = None if self.prior is None else priors.from_text(self.prior)
         return normal.mvnormal(
             source,
-            columns=names or None,
+            columns=_names(self.columns, source),
             prior=prior,
             draws=self.draws,
             chains=self.chains,
@@ -76,8 +71,10 @@ def mvnormal(
         fit = fitting.fit(source, showing.seed)
     showing.show(fit, output, source)
     if distances is not None:
-        table = fit.read(source)
-        write_table([table.frame().join(mahalanobis(fit.posterior, table), lsuffix="_input")], distances)
+        whole = WholeTable.of(source)
+        table = fit.read(whole.source)
+        rows = whole.keeping(table.kept).frame
+        write_table([rows.join(mahalanobis(fit.posterior, table), lsuffix="_input")], distances)
         say(f"Wrote each row's distance and tail_probability to {distances}")
 
 
@@ -100,17 +97,24 @@ def impute(
             metavar="COLUMN=LOW:HIGH", help="Limits on filled cells, such as age=0: or share=0:1. Repeatable."
         ),
     ] = None,
-    model: Annotated[
-        Path | None,
+    by: Annotated[
+        list[str] | None,
         typer.Option(
-            "--model", metavar="MODEL", help="Fill from this saved fit, and not from a fit to DATA."
+            metavar="COLUMN", help="Impute each group by itself, which keeps interactions. Repeatable."
         ),
     ] = None,
+    model: Annotated[
+        Path | None,
+        typer.Option("--model", metavar="MODEL", help="Fill the numbers from this saved fit of mvnormal."),
+    ] = None,
 ) -> None:
-    """Fill the missing numbers m times, and write the completed tables one below another.
+    """Fill the holes m times with possible values, and write the tables one below another.
 
-    The columns .imp and .id number the tables and their rows, unless m is 1. Other columns pass through.
-    Give the file to regress, which pools the tables.
+    Numbers, booleans and factors are modelled; identifiers and free text pass through. The columns .imp
+    and .id number the tables and their rows, unless m is 1. Give the file to regress, which pools the tables.
+
+    With --prior or --model, a multivariate normal fills the numbers alone. --draws, --chains and the options
+    that show a fit are about that normal.
     """
     check_writable(output)
     refuse_overwriting(output, data, model)
@@ -120,19 +124,45 @@ def impute(
         )
     if model is not None and fitting != Fitting():
         raise InputError("--model gives the fit, so --columns, --prior, --draws and --chains do not apply.")
-    ends = dict(map(_bound, bounds or ()))
+    from_normal = model is not None or fitting.prior is not None
+    if by and from_normal:
+        raise InputError("--by does not go with --prior or --model, which fill all rows from one normal.")
+    ends, asks_of_fit = dict(map(_bound, bounds or ())), showing != Showing(showing.level, seed=showing.seed)
     with reading.open(data, keep_empty_rows=True) as source:
-        fit = fitting.fit(source, showing.seed) if model is None else load(model)
-        if not isinstance(fit, normal.NormalFit):
-            raise InputError(
-                f"impute takes a fit from mvnormal, and {model} holds one of the kind {fit.family!r}."
-            )
-        frames = fit.completed(source, m, bounds=ends, rng=showing.seed, as_text=True)
-    if output != "-":
+        if from_normal:
+            fit = fitting.fit(source, showing.seed) if model is None else _load_normal(model)
+            completion = imputation.possible_completion(fit, source, m, ends, showing.seed)
+        else:
+            columns, groupers = _names(fitting.columns, source), _names(by, source)
+            completion = imputation.completion_of(source, m, columns, ends, groupers, showing.seed)
+            if asks_of_fit:
+                numbers = [name for name, filled in completion.columns.items() if filled.kind == "number"]
+                fit = replace(fitting, columns=numbers).fit(source, showing.seed)
+    if output != "-" and (from_normal or asks_of_fit):
         showing.show(fit, None, source)
-    write_table(numbered(frames) if m > 1 else frames, output)
-    where = "standard output" if output == "-" else output
-    say(f"Wrote {counted(m, 'completed table')} to {where}, filling {listing(fit.names)}")
+    completion.write(output)
+    _say_what_was_filled(completion.model, m, "standard output" if output == "-" else output)
+
+
+def _names(options: list[str] | None, source: Source) -> list[str] | None:
+    """The columns in options such as `a,b`, though a name may have a comma of its own."""
+    names = [name for text in options or () for name in ([text] if text in source.names else text.split(","))]
+    return names or None
+
+
+def _load_normal(path: Path) -> normal.NormalFit:
+    if not isinstance(fit := load(path), normal.NormalFit):
+        raise InputError(
+            f"impute takes a fit from mvnormal, and {path} holds one of the kind {fit.family!r}."
+        )
+    return fit
+
+
+def _say_what_was_filled(model: ImputationModel, m: int, where: str) -> None:
+    filled = listing([f"{name} ({count:,})" for name, count in model.filled.items() if count], 12)
+    say(f"Wrote {counted(m, 'completed table')} to {where}, filling {filled or 'nothing'}")
+    if model.left_out:
+        say(model.left_out_text())
 
 
 def _bound(text: str) -> tuple[str, tuple[float, float]]:

@@ -1,6 +1,5 @@
 """`mvnormal`, which chooses the columns and fits them."""
 
-import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,14 +8,12 @@ from conjugant.distributions.sampling import Sampling
 from conjugant.errors import DataError, InputError, listing
 from conjugant.fit import Provenance
 from conjugant.normal.fit import NormalFit
-from conjugant.normal.reading import as_source, column_names
+from conjugant.normal.reading import as_source, column_names, is_named_as_identifier
 from conjugant.normal.statistics import gather
 from conjugant.priors import Prior
 from conjugant.priors.normal import beliefs_of, require_normal_prior
 from conjugant.randomness import Seed
 from conjugant.tables import Data, Source, refuse_copies
-
-_IDENTIFIER = re.compile(r"(?i:(.*[\W_])?id|id[\W_].*)|.*[a-z](Id|ID)")
 
 
 def mvnormal(
@@ -51,7 +48,7 @@ def _choose_columns(source: Source, columns: Any) -> tuple[tuple[str, ...], tupl
     notes: tuple[str, ...] = ()
     if columns is None:
         numeric = [name for name in source.default_names if source.kind(name) == "number"]
-        names = [name for name in numeric if not _IDENTIFIER.fullmatch(name)]
+        names = [name for name in numeric if not is_named_as_identifier(name)]
         if not names:
             raise DataError(f"There is no column of measurements among {listing(source.names)}.")
         if others := [name for name in source.default_names if name not in names]:

@@ -7,17 +7,29 @@ import numpy as np
 from scipy import special
 
 from conjugant import limits
-from conjugant.arrays import Floats
+from conjugant.arrays import Floats, Integers
 from conjugant.errors import InputError, unknown_name
 from conjugant.linalg import invert_upper, squared_norms
 from conjugant.normal.conditionals import Block, Conditionals
+from conjugant.normal.gibbs.problem import Problem
+from conjugant.normal.gibbs.sampler import short_run
 from conjugant.normal.posterior import Posterior
 from conjugant.normal.reading import Table
+from conjugant.normal.statistics import Patterns
+from conjugant.priors import Shrinkage
+from conjugant.priors.normal import beliefs_of
 
 Bounds: TypeAlias = Mapping[str, tuple[float | None, float | None]] | tuple[float | None, float | None] | None
 
 _REJECTION_ROUNDS = 60
 _GIBBS_SWEEPS = 20
+
+
+def imputation_count(m: object) -> int:
+    """`m`, if it is a number of imputations."""
+    if isinstance(m, bool) or not isinstance(m, int | np.integer) or m < 1:
+        raise InputError(f"m, the number of imputations, must be a whole number from 1; it was {m!r}.")
+    return int(m)
 
 
 def limits_of(bounds: Any, names: Sequence[str]) -> Floats:
@@ -58,8 +70,7 @@ def fill(posterior: Posterior, table: Table, m: int, ends: Floats, generator: np
     def work(block: Block) -> tuple[Any, ...]:
         """Fill a block. For the rows that fall out of bounds, give their draws, slots, means and roots."""
         slots = places[block.slots]
-        cells = block.mean + np.einsum("...ij,...j->...i", block.root, filled.take(slots, axis=1))
-        filled[:, slots] = cells
+        cells = _fill_block(block, slots, filled)
         if not bounded:
             return ()
         lower, upper = ends[:, columns[slots]]
@@ -73,6 +84,25 @@ def fill(posterior: Posterior, table: Table, m: int, ends: Floats, generator: np
         lower, upper = ends[:, columns[slots]] - mean
         filled[draw[:, None], slots] = mean + _truncated(root, lower, upper, generator)
     return np.clip(filled, *ends[:, columns], out=filled) if bounded else filled
+
+
+def rough_fills(columns: Floats, m: int, generator: np.random.Generator) -> Floats:
+    """m draws (m, holes) of the holes in `columns` (p, n), along the rows, from a short Gibbs run."""
+    limits.enforce(
+        m * len(columns) ** 2, limits.DRAW_CELLS, "The size of the imputations", "Use a smaller m."
+    )
+    problem = Problem.of(beliefs_of(Shrinkage(), [""] * len(columns)), Patterns.of(list(columns)))
+    given = Conditionals(np.ascontiguousarray(columns.T), short_run(problem, m, generator))
+    filled = generator.standard_normal((m, np.count_nonzero(np.isnan(columns))))
+    given.map(lambda block: _fill_block(block, block.slots, filled))
+    return filled
+
+
+def _fill_block(block: Block, slots: Integers, filled: Floats) -> Floats:
+    """Turn the standard normals at `slots` of `filled` into draws of the block's cells, and return those."""
+    cells: Floats = block.mean + np.einsum("...ij,...j->...i", block.root, filled.take(slots, axis=1))
+    filled[:, slots] = cells
+    return cells
 
 
 def _truncated(root: Floats, lower: Floats, upper: Floats, generator: np.random.Generator) -> Floats:

@@ -7,19 +7,19 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from conjugant import limits
-from conjugant.arrays import Floats
 from conjugant.distributions import Distribution, Probability
 from conjugant.distributions.sampling import Sampling
-from conjugant.errors import InputError, MergeError, UndefinedError, listing, warn
+from conjugant.errors import MergeError, UndefinedError, listing, warn
 from conjugant.export import Account, Trace
 from conjugant.fit import Provenance, SampledFit
 from conjugant.normal import prediction, summaries
 from conjugant.normal.default_prior import default_prior, require_proper
 from conjugant.normal.description import describe, gaps
 from conjugant.normal.export import account, trace
-from conjugant.normal.filling import Bounds, fill, limits_of
+from conjugant.normal.filling import Bounds
 from conjugant.normal.gibbs import SampledPosterior
-from conjugant.normal.imputations import Imputations, completed_frames
+from conjugant.normal.imputations import Imputations
+from conjugant.normal.imputing import completion_from
 from conjugant.normal.posterior import Posterior, Target, solve
 from conjugant.normal.reading import Table, as_source, read_table
 from conjugant.normal.statistics import Patterns, gather
@@ -169,23 +169,13 @@ class NormalFit(SampledFit):
 
         `bounds` maps columns to (lower, upper), with None for an open end, and limits the filled cells.
         """
-        return Imputations(self.completed(data, m, bounds=bounds, rng=rng))
+        return completion_from(self, data, m, bounds, rng).imputations()
 
     def completed(
         self, data: Data, m: int, *, bounds: Bounds = None, rng: Seed = None, as_text: bool = False
     ) -> "Iterator[pd.DataFrame]":
         """The frames of `impute`, one at a time. With `as_text`, a text file's cells keep their spelling."""
-        return completed_frames(*self._filled(data, m, bounds, rng), as_text)
-
-    def _filled(self, data: Data, m: int, bounds: Bounds, rng: Seed) -> tuple[Table, Floats]:
-        if isinstance(m, bool) or not isinstance(m, int | np.integer) or m < 1:
-            raise InputError(f"m, the number of imputations, must be a whole number from 1; it was {m!r}.")
-        if isinstance(self.posterior, SampledPosterior) and m > self.posterior.size:
-            raise InputError(
-                f"The fit has {self.posterior.size:,} draws, too few for {m:,} imputations. Raise draws."
-            )
-        ends, table = limits_of(bounds, self.columns), self.read(data)
-        return table, fill(self.posterior, table, int(m), ends, generator_from(rng))
+        return completion_from(self, data, m, bounds, rng).frames(as_text)
 
     def read(self, data: Data) -> Table:
         """The modelled columns of all rows of `data`, for questions about each."""

@@ -2,28 +2,19 @@
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any, overload
+from typing import TYPE_CHECKING, Self, overload
 
 import numpy as np
 
-from conjugant.arrays import Floats
 from conjugant.errors import DataError, counted, listing
-from conjugant.normal.reading import Table
-from conjugant.parallel import spans
-from conjugant.tables import (
-    COPY_COLUMN,
-    MISSING_WORDS,
-    ROW_COLUMN,
-    UNTYPED,
-    mark_copies,
-    write_table,
-)
+from conjugant.normal.imputation_model import ImputationModel
+from conjugant.tables import COPY_COLUMN, ROW_COLUMN, mark_copies, write_table
 
 if TYPE_CHECKING:
     import pandas as pd
 
-# Numbers that lose nothing when they stop being text, unlike 00123.
-_PLAIN_NUMBER = r"-?(?:0|[1-9]\d{0,14})(?:\.\d+)?(?:[eE][-+]\d+)?"
+# The key in a frame's attrs, which pandas carries through `assign`, slices and the like.
+_MODEL = "conjugant.imputation_model"
 
 
 class Imputations(Sequence["pd.DataFrame"]):
@@ -44,6 +35,23 @@ class Imputations(Sequence["pd.DataFrame"]):
         self._frames = [frame.copy(deep=False) for frame in given]
         mark_copies(self._frames)
 
+    @classmethod
+    def of(cls, frames: "Iterable[pd.DataFrame]", model: ImputationModel | None) -> Self:
+        """The frames, known to have come from `model`."""
+        made, record = cls(frames), {} if model is None else {_MODEL: model.to_text()}
+        for frame in made:
+            frame.attrs = {key: value for key, value in frame.attrs.items() if key != _MODEL} | record
+        return made
+
+    @property
+    def model(self) -> ImputationModel | None:
+        """What was `filled` and what was `left_out`; None for frames that were made elsewhere."""
+        return model_of(self[0]) if self else None
+
+    def unchecked(self) -> Self:
+        """The same frames, on which `regress` fits even a term that the imputations left out."""
+        return self.of(self, None)
+
     def __len__(self) -> int:
         return len(self._frames)
 
@@ -60,18 +68,23 @@ class Imputations(Sequence["pd.DataFrame"]):
         """One long frame, whose columns `.imp` and `.id` number the tables and their rows from 1."""
         import pandas as pd
 
-        return pd.concat(numbered(self), ignore_index=True) if self else pd.DataFrame()
+        long = pd.concat(_numbered(self), ignore_index=True) if self else pd.DataFrame()
+        if model := self.model:
+            long.attrs[_MODEL] = model.to_text()
+        return long
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write `to_frame()` in the format that the suffix names. `regress` pools that file too."""
-        write_table(numbered(self), path)
+        write_imputations(self, self.model, path)
 
     def __repr__(self) -> str:
         shape = f" of {counted(len(self[0]), 'row')}: {listing(list(self[0].columns))}" if self else ""
-        return f"<Imputations: {counted(len(self), 'completed table')}{shape}>"
+        model = self.model
+        left_out = f". Left out: {listing(list(model.left_out))}" if model and model.left_out else ""
+        return f"<Imputations: {counted(len(self), 'completed table')}{shape}{left_out}>"
 
 
-def numbered(frames: "Iterable[pd.DataFrame]") -> "Iterator[pd.DataFrame]":
+def _numbered(frames: "Iterable[pd.DataFrame]") -> "Iterator[pd.DataFrame]":
     """The frames with the two columns that tell them apart in one long table."""
     for number, frame in enumerate(frames, 1):
         if COPY_COLUMN in frame.columns or ROW_COLUMN in frame.columns:
@@ -83,53 +96,15 @@ def numbered(frames: "Iterable[pd.DataFrame]") -> "Iterator[pd.DataFrame]":
         yield long
 
 
-def completed_frames(table: Table, filled: Floats, as_text: bool = False) -> "Iterator[pd.DataFrame]":
-    """The table with each row of `filled` (m, holes) in its holes. Columns without holes are as they were.
-
-    A text file's plain numbers become numbers, unless `as_text`.
-    """
-    import pandas as pd
-
-    base, (rows, columns) = table.frame().reset_index(drop=True), table.holes
-    positions = np.array([table.source.position(name) for name in table.names])
-    holed = np.flatnonzero(np.bincount(columns))
-    holed = holed[np.argsort(positions[holed])]
-    others = np.setdiff1d(np.arange(base.shape[1]), positions[holed])
-    kept = base.iloc[:, others].copy()
-    for place, position in enumerate(others):
-        column = kept.iloc[:, place]
-        untyped = table.source.index is None and str(column.dtype) == UNTYPED
-        if position in positions and not pd.api.types.is_numeric_dtype(column) and not (untyped and as_text):
-            values = table.values[:, (positions == position).argmax()]
-            kept.isetitem(place, values.astype(np.int64) if _are_whole(values) else values)
-        elif untyped and not as_text:
-            kept.isetitem(place, _typed(column).array)
-
-    # The columns with holes are one block of memory, which pandas takes without a copy.
-    template, lines = np.empty((len(holed), len(base))), np.zeros(len(positions), np.intp)
-    for span in spans(0, len(base), 1024):
-        template[:, span] = table.values[span].T[holed]
-    lines[holed] = np.arange(len(holed))
-    slots, order = lines[columns] * len(base) + rows, np.argsort(np.append(others, positions[holed]))
-    for cells in filled:
-        block = template.copy()
-        block.ravel()[slots] = cells
-        frame = pd.concat([kept, pd.DataFrame(block.T, copy=False)], axis=1).iloc[:, order]
-        frame.index, frame.columns = table.index, base.columns if table.labels is None else table.labels
-        frame.attrs = dict(base.attrs)
-        yield frame
+def write_imputations(
+    frames: "Iterable[pd.DataFrame]", model: ImputationModel | None, path: str | os.PathLike[str]
+) -> None:
+    """Write one long table, and beside it what the imputations took into account."""
+    write_table(_numbered(frames), path)
+    if model is not None and os.fspath(path) != "-":
+        model.save_beside(path)
 
 
-def _are_whole(values: Floats) -> bool:
-    return bool(((values == np.rint(values)) & (np.abs(values) < 2**53)).all())
-
-
-def _typed(texts: "pd.Series[Any]") -> "pd.Series[Any]":
-    """A text file's column as numbers if it holds nothing else, and otherwise as ordinary text."""
-    import pandas as pd
-
-    plain = texts.str.fullmatch(_PLAIN_NUMBER, na=False)
-    if plain.any() and (plain | texts.isna() | texts.str.lower().isin(MISSING_WORDS)).all():
-        numbers = pd.Series(texts.where(plain).to_numpy(object, na_value=np.nan).astype(float))
-        return numbers.astype(np.int64) if _are_whole(numbers.to_numpy()) else numbers
-    return pd.Series(texts.to_numpy(object, na_value=np.nan))
+def model_of(frame: "pd.DataFrame") -> ImputationModel | None:
+    """What a completed frame, or a long frame of them, is known to have been imputed from."""
+    return ImputationModel.from_text(frame.attrs.get(_MODEL))

@@ -1,9 +1,10 @@
 """Read the modelled columns: a batch at a time for a fit, or whole for questions about each row."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
@@ -13,12 +14,13 @@ from conjugant.design.weighting import refuse_infinite
 from conjugant.errors import DataError, counted, listing, warn
 from conjugant.parallel import in_threads, spans
 from conjugant.statistics.rows import LARGEST_VALUE
-from conjugant.tables import NO_HABITS, Batch, Habits, Kind, ReadOptions, Source, is_a, open_source
+from conjugant.tables import NO_HABITS, Batch, Habits, Kind, Labels, ReadOptions, Source, is_a, open_source
 
 if TYPE_CHECKING:
     import pandas as pd
 
 _BATCH_CELLS, _BLOCK_CELLS = 2**22, 2**16
+_IDENTIFIER = re.compile(r"(?i:(.*[\W_])?id|id[\W_].*)|.*[a-z](Id|ID)")
 
 
 def as_source(
@@ -40,6 +42,11 @@ def column_names(columns: Any) -> list[str]:
     """What `columns=` names: one column, or several."""
     single = isinstance(columns, str) or not isinstance(columns, Iterable)
     return [str(each).strip() for each in ([columns] if single else columns)]
+
+
+def is_named_as_identifier(name: str) -> bool:
+    """Whether a name is such as `id`, `patient_id` or `caseID`."""
+    return bool(_IDENTIFIER.fullmatch(name))
 
 
 def number_batches(source: Source, names: Sequence[str], rereadable: bool = False) -> Iterator[Batch]:
@@ -69,8 +76,6 @@ class Table:
     names: Sequence[str]
     values: Floats
     kept: Booleans
-    # A pandas frame's own column labels, which need not be text.
-    labels: Any = None
 
     @cached_property
     def holes(self) -> tuple[Integers, Integers]:
@@ -84,10 +89,49 @@ class Table:
 
         return pd.RangeIndex(len(self.values)) if self.source.index is None else self.source.index
 
-    def frame(self) -> "pd.DataFrame":
-        """Every column as it was given."""
-        frame = _whole(self.source)
-        return (frame if self.kept.all() else frame[self.kept]).set_axis(self.index)
+
+@dataclass(frozen=True)
+class WholeTable:
+    """Every column as it was given, in a `frame`, and a `source` that reads the same rows in the same order.
+
+    `labels` are a pandas frame's own column labels, which need not be text.
+    """
+
+    source: Source
+    frame: "pd.DataFrame"
+    labels: Any
+    is_file: bool
+
+    @classmethod
+    def of(cls, data: Any, names: Sequence[str] = (), habits: Habits = NO_HABITS) -> Self:
+        """Of any table. `names` and `habits` are those of a fit that is to read it."""
+        source = as_source(data, names, habits, keep_empty_rows=True)
+        frame, is_file = _whole(source), bool(source.paths)
+        if source.index is None:
+            frame = frame.reset_index(drop=True)
+        if is_a(data, "pandas", "DataFrame"):
+            return cls(source, frame, data.columns, False)
+        # A query or a Dask frame may give its rows in another order each time, and an iterator only once.
+        if not is_file or isinstance(data, Iterator):
+            source = open_source(frame, source.options)
+        return cls(source, frame, frame.columns, is_file)
+
+    def read(self, kinds: Mapping[str, Kind]) -> dict[str, Floats]:
+        """These columns (n,), with NaN for holes. A column of text has a number for each level."""
+        parts: dict[str, list[Floats]] = {name: [np.empty(0)] for name in kinds}
+        numbers: dict[str, dict[str, int]] = {name: {} for name in kinds}
+        for batch in self.source.batches(kinds) if kinds else ():
+            for name, known in numbers.items():
+                if isinstance(column := batch.columns[name], Labels):
+                    renumbered = [known.setdefault(level, len(known)) for level in column.levels]
+                    column = np.array([*renumbered, np.nan])[column.codes]
+                refuse_infinite(name, column, batch.place)
+                parts[name].append(column)
+        return {name: np.concatenate(columns) for name, columns in parts.items()}
+
+    def keeping(self, kept: Booleans) -> Self:
+        """With the frame cut to the rows that are `kept` (n,)."""
+        return self if kept.all() else replace(self, frame=self.frame[kept].reset_index(drop=True))
 
 
 def _whole(source: Source) -> "pd.DataFrame":
@@ -115,19 +159,19 @@ def _matrix(batches: Sequence[Batch], names: Sequence[str]) -> Floats:
 
 
 def read_table(data: Any, names: Sequence[str], habits: Habits) -> Table:
-    """All rows. A file's row of empty cells is a case with nothing observed, unless it lacks even a label."""
+    """All rows, in one pass."""
     source = as_source(data, names, habits, keep_empty_rows=True)
     values = _matrix(list(number_batches(source, names, rereadable=True)), names)
-    empty = np.zeros(len(values), bool)
-    if (
-        len(source.names) > len(names)
-        and source.index is None
-        and (blank := np.isnan(values).all(axis=1)).any()
-        and source.stamps()
-    ):
+    kept = rows_to_keep(source, values.T)
+    return Table(source, names, values if kept.all() else values[kept], kept)
+
+
+def rows_to_keep(source: Source, columns: Sequence[Floats] | Floats) -> Booleans:
+    """A file's row with nothing in the modelled `columns` (p, n) is a case, unless it lacks even a label."""
+    kept = np.ones(len(columns[0]), bool)
+    if len(source.names) > len(columns) and source.paths and (blank := np.isnan(columns).all(axis=0)).any():
         cells = _whole(source).iloc[np.flatnonzero(blank)]
-        empty[blank] = (cells.isna() | (cells.astype(str) == "")).all(axis=1)
-    if empty.any():
-        warn(f"Skipped {counted(int(empty.sum()), 'row')} with nothing in any column.")
-    labels = data.columns if is_a(data, "pandas", "DataFrame") else None
-    return Table(source, names, values[~empty] if empty.any() else values, ~empty, labels)
+        kept[blank] = ~(cells.isna() | (cells.astype(str) == "")).all(axis=1)
+    if not kept.all():
+        warn(f"Skipped {counted(np.count_nonzero(~kept), 'row')} with nothing in any column.")
+    return kept

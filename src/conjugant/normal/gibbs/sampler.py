@@ -17,6 +17,8 @@ from conjugant.parallel import in_threads, spans
 
 # Amounts of `Problem.work`: a chain's first run, its longest, and a turn between looks for Ctrl-C.
 _FIRST_WORK, _MOST_WORK, _TURN_WORK = 2e8, 1.5e10, 6e7
+# And the work between the draws of a short run.
+_SHORT_WORK = 1e7
 _DEFAULT_CELLS = 20_000_000
 # Random numbers are drawn a cache's worth at a time.
 _NOISE_CELLS = 2**16
@@ -79,6 +81,15 @@ def sample(problem: Problem, sampling: Sampling) -> Run:
         if converged or capped or sampling.draws:
             return Run(draws, diagnostics, converged, spacing, sweeps * len(chains))
         spacing *= 2
+
+
+def short_run(problem: Problem, count: int, generator: np.random.Generator) -> Draws:
+    """`count` draws in the user's units, from one chain that starts at the mode and is not diagnosed."""
+    spacing = int(np.clip(_SHORT_WORK / problem.work, 2, 25))
+    seed = np.random.SeedSequence(int(generator.integers(2**63)))
+    draws = Draws(np.empty((1, count, problem.width)), np.zeros((1, count, problem.width, problem.width)))
+    _fill([Chain(problem, starting_states(problem, 1)[0], seed)], draws, count, spacing)
+    return Draws(problem.centre + problem.unit * draws.mean[0], problem.unit * draws.factor[0])
 
 
 def _default_length(problem: Problem, chains: int) -> int:

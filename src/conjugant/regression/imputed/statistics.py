@@ -12,6 +12,7 @@ from conjugant.design.weighting import as_numbers
 from conjugant.errors import DataError
 from conjugant.fit import Provenance
 from conjugant.normal import Imputations
+from conjugant.regression.imputed.congeniality import refuse_left_out_terms
 from conjugant.regression.statistics import Statistics, gather
 from conjugant.tables import COPY_COLUMN, Batch, Kind, ReadOptions, Source, open_source
 
@@ -51,6 +52,7 @@ def gather_each(
     design: Design, data: Any, source: Source, weighting: Weighting, again: bool
 ) -> tuple[list[Gathered], Provenance]:
     """Each table's statistics and dropped rows, and where the tables came from."""
+    refuse_left_out_terms(design, data, source)
     if isinstance(data, Imputations):
         return [gather(design, open_source(frame), weighting, again) for frame in data], Provenance()
     if not all(isinstance(each, str | None) for each in (weighting.weights, weighting.frequencies)):

@@ -1,0 +1,130 @@
+"""Draw the holes of a factor, a boolean or a code, from each level's probability given the other cells."""
+
+from itertools import combinations
+from typing import NamedTuple
+
+import numpy as np
+from scipy import linalg
+
+from conjugant.arrays import Floats, Integers
+from conjugant.imputation.features import Features, Target
+from conjugant.imputation.variables import LEVEL_SCALE, Category
+
+# With more coefficients than this, Newton's method costs too much, and discriminant analysis stands in.
+_MOST_COEFFICIENTS = 300
+# The prior sds of a level's log odds, and of their change with one sd of a predictor.
+_INTERCEPT_SD, _SLOPE_SD = 10.0, 2.0
+_NEWTON_STEPS = 40
+
+
+class Logit(NamedTuple):
+    """A multinomial logistic regression: `coefficients` (levels, predictors), and the Cholesky factor of
+    the `curvature` of its log posterior somewhere near them."""
+
+    coefficients: Floats
+    curvature: Floats | None
+
+
+class Classifier:
+    """One column's model. Its fit to the first completed table is where every later fit starts."""
+
+    def __init__(self, category: Category, target: Target, features: Features) -> None:
+        self._category, self._target = category, target
+        levels, width = len(category.levels), len(target.predictors)
+        self._codes = category.codes(target.values)
+        # Where each row's own level lies in an array (levels, n).
+        self._cells = self._codes * len(self._codes) + np.arange(len(self._codes))
+        self._precision = np.full(width, target.prior_precision / _SLOPE_SD**2)
+        self._precision[0] = 1 / _INTERCEPT_SD**2
+        self._start: Logit | None = None
+        if levels == 2 or levels * width <= _MOST_COEFFICIENTS:
+            coefficients = np.zeros((levels, width))
+            coefficients[:, 0] = np.log(category.shares) - np.log(category.shares).mean()
+            self._start = self._fit(
+                Logit(coefficients, None), features.matrix, np.isfinite(target.values) * 1.0
+            )
+
+    def draw(self, features: Features, generator: np.random.Generator) -> Floats:
+        """Levels (holes,), given the rows' other features."""
+        target = self._target
+        if self._start is None:
+            coefficients = self._discriminants(features.observed_products(target), generator)
+        else:
+            # The Bayesian bootstrap. A normal approximation would overfill rare levels and empty cells.
+            weights = generator.standard_exponential(len(target.values))
+            weights[target.holes] = 0.0
+            coefficients = self._fit(self._start, features.matrix, weights).coefficients
+        scores = self._scores(coefficients, features.matrix.take(target.holes, axis=1))
+        totals = np.exp(scores).cumsum(axis=0)
+        chosen: Integers = (totals[:-1] < generator.random(len(target.holes)) * totals[-1]).sum(axis=0)
+        return self._category.levels[chosen]
+
+    def _scores(self, coefficients: Floats, matrix: Floats) -> Floats:
+        """Each level's log odds (levels, n) against the row's likeliest."""
+        padded = np.zeros((len(coefficients), len(matrix)))
+        padded[:, self._target.predictors] = coefficients
+        scores = padded @ matrix
+        scores -= scores.max(axis=0)
+        return scores
+
+    def _fit(self, start: Logit, matrix: Floats, weights: Floats) -> Logit:
+        """The mode under these `weights` (n,), by Newton steps that reuse a curvature while it serves."""
+        (coefficients, curvature), step = start, np.zeros_like(start.coefficients)
+        best, distance = -np.inf, np.inf
+        for _ in range(_NEWTON_STEPS):
+            tried = coefficients + step
+            scores = self._scores(tried, matrix)
+            height = weights @ scores.take(self._cells) - (tried**2 @ self._precision).sum() / 2
+            odds = np.exp(scores, out=scores)
+            totals = odds.sum(axis=0)
+            if (height := height - weights @ np.log(totals)) < best:
+                step, curvature = step / 4, None
+                continue
+            coefficients, best = tried, height
+            residuals = odds * (-weights / totals)
+            residuals.ravel()[self._cells] += weights
+            gradient = (residuals @ matrix.T)[:, self._target.predictors] - self._precision * coefficients
+            if curvature is not None:
+                step = _solve(curvature, gradient)
+            if curvature is None or np.vdot(step, gradient) > distance / 4:
+                curvature = self._curvature(odds / totals, matrix, weights)
+                step = _solve(curvature, gradient)
+            # The squared distance to the mode, in posterior sds. The bootstrap moves it by one a coefficient.
+            before, distance = distance, np.vdot(step, gradient)
+            # This step should shrink it as much as the last one did.
+            if distance * (min(distance / before, 1.0) or 1.0) < 0.02 * gradient[1:].size:
+                return Logit(coefficients + step, curvature)
+        return Logit(coefficients, curvature)
+
+    def _curvature(self, probabilities: Floats, matrix: Floats, weights: Floats) -> Floats:
+        levels, places = len(probabilities), np.ix_(*[self._target.predictors] * 2)
+        blocks = np.zeros((levels, levels, *[len(self._precision)] * 2))
+        for first, second in combinations(range(levels), 2):
+            rooted = matrix * np.sqrt(weights * probabilities[first] * probabilities[second])
+            blocks[first, second] = blocks[second, first] = -(rooted @ rooted.T)[places]
+        blocks[range(levels), range(levels)] = np.diag(self._precision) - blocks.sum(axis=1)
+        return np.linalg.cholesky(blocks.swapaxes(1, 2).reshape(levels * len(self._precision), -1))
+
+    def _discriminants(self, products: Floats, generator: np.random.Generator) -> Floats:
+        """Coefficients (levels, predictors) from normal features with a mean for each level.
+
+        Each mean is drawn, under a prior worth one row at the centre of all rows.
+        """
+        target, shares = self._target, self._category.shares
+        others, count = target.predictors[1:], len(target.observed)
+        sums = products[target.span] / LEVEL_SCALE + np.outer(shares[1:], products[0])
+        sums = np.vstack([products[0] - sums.sum(axis=0), sums])[:, others]
+        sizes = shares[:, None] * count + 1
+        within = products[np.ix_(others, others)] - sums.T @ (sums / sizes)
+        within = (within + target.prior_precision * np.eye(len(others))) / (count + target.prior_precision)
+        root = np.linalg.cholesky(within)
+        means = sums / sizes + generator.standard_normal(sums.shape) @ root.T / np.sqrt(sizes)
+        slopes = linalg.cho_solve((root, True), means.T).T
+        heights = np.log(generator.standard_gamma(shares * count)) - (slopes * means).sum(axis=1) / 2
+        return np.column_stack([heights, slopes])
+
+
+def _solve(factor: Floats, gradient: Floats) -> Floats:
+    return np.asarray(linalg.cho_solve((factor, True), gradient.ravel(), check_finite=False)).reshape(
+        gradient.shape
+    )

@@ -1,0 +1,148 @@
+"""`impute`, which reads a table, chooses its model and completes it."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from conjugant import limits
+from conjugant.arrays import Floats, Integers
+from conjugant.errors import DataError, InputError, counted, listing, warn
+from conjugant.imputation.chains import draw_holes
+from conjugant.imputation.choice import categorical_columns, choose_columns, unusable_columns
+from conjugant.imputation.possible import PossibleValues
+from conjugant.imputation.variables import Category, Number, Variable
+from conjugant.normal import Imputations
+from conjugant.normal.completion import Completion, Filled
+from conjugant.normal.filling import Bounds, imputation_count, limits_of
+from conjugant.normal.imputation_model import ImputationModel
+from conjugant.normal.reading import WholeTable, column_names, rows_to_keep
+from conjugant.randomness import Seed, generator_from
+from conjugant.tables import Data, Kind, refuse_copies
+
+
+def impute(
+    data: Data,
+    m: int = 20,
+    *,
+    columns: Sequence[str] | None = None,
+    bounds: Bounds = None,
+    by: str | Sequence[str] | None = None,
+    rng: Seed = None,
+) -> Imputations:
+    """m completed copies of a table of numbers, booleans and factors, for `regress` to pool.
+
+    Each hole gets a value that its column can take, drawn given the rest of its row. `columns` are those to
+    fill and to predict from: by default, all but identifiers and free text. `bounds` maps columns of numbers
+    to (lower, upper), with None for an open end. `by` names the column, or columns, whose every group is
+    imputed by itself, which keeps their interactions with the others.
+    """
+    completion = completion_of(data, m, columns, bounds, by, rng)
+    if columns is None and completion.model.left_out:
+        warn(completion.model.left_out_text())
+    return completion.imputations()
+
+
+def completion_of(data: Data, m: int, columns: Any, bounds: Bounds, by: Any, rng: Seed) -> Completion:
+    """What `impute` draws, before it is made into frames."""
+    m, generator, table = imputation_count(m), generator_from(rng), WholeTable.of(data)
+    source = table.source
+    refuse_copies(source.holds_copies())
+    kinds, left_out = choose_columns(source, table.frame, columns)
+    groupers = [source.names[source.position(name)] for name in ([] if by is None else column_names(by))]
+    kinds |= {name: source.kind(name) for name in groupers}
+    values = table.read(kinds)
+    keys = {name: values.pop(name) for name in dict.fromkeys(groupers)}
+    left_out |= unusable_columns(values, kinds, asked=columns is not None)
+    left_out = {name: left_out[name] for name in source.names if name in left_out and name not in keys}
+    values = {name: cells for name, cells in values.items() if name not in left_out}
+    if not values:
+        raise DataError(
+            f"There is no column of numbers, booleans or levels to impute among {listing(source.names)}."
+        )
+    kept = rows_to_keep(source, [*values.values(), *keys.values()])
+    table = table.keeping(kept)
+    values, keys = ({name: cells[kept] for name, cells in part.items()} for part in (values, keys))
+
+    ends = _bounds(bounds, {name: kinds[name] for name in values})
+    categorical = categorical_columns(values, kinds, set(ends))
+    grouped = ~np.isnan([np.zeros(len(table.frame)), *keys.values()]).any(axis=0)
+    if ungrouped := np.count_nonzero(~grouped):
+        warn(f"Left {counted(ungrouped, 'row')} unfilled, whose group is missing ({listing(list(keys))}).")
+    holes = {name: np.flatnonzero(np.isnan(cells) & grouped) for name, cells in values.items()}
+    cells = m * sum(map(len, holes.values()))
+    limits.enforce(cells, limits.DRAW_CELLS, "The size of the imputations", "Use a smaller m.")
+    drawn = {name: np.empty((m, len(rows))) for name, rows in holes.items()}
+    if cells:
+        possible = {
+            name: PossibleValues.of(cells[~np.isnan(cells)], *ends.get(name, ()))
+            for name, cells in values.items()
+            if name not in categorical
+        }
+        for rows, title in _groups(keys, np.flatnonzero(grouped), table):
+            group = {name: cells[rows] for name, cells in values.items()}
+            for name, fills in _draw_group(group, possible, title, m, generator).items():
+                drawn[name][:, np.searchsorted(holes[name], rows[np.isnan(group[name])])] = fills
+
+    model = ImputationModel.of(values, categorical, left_out, tuple(keys))
+    filled = {name: Filled(values[name], holes[name], drawn[name], kinds[name]) for name in values}
+    return Completion(table, filled, m, model)
+
+
+def _bounds(bounds: Bounds, kinds: Mapping[str, Kind]) -> dict[str, tuple[float, float]]:
+    """The ends that the user gives, for each column that has any."""
+    numeric = [name for name, kind in kinds.items() if kind == "number"]
+    for name in bounds if isinstance(bounds, Mapping) else ():
+        if kinds.get(str(name), "number") != "number":
+            raise InputError(f"bounds are for columns of numbers, and {name!r} is not one.")
+    pairs = zip(numeric, limits_of(bounds, numeric).T.tolist(), strict=True)
+    return {name: (lower, upper) for name, (lower, upper) in pairs if (lower, upper) != (-np.inf, np.inf)}
+
+
+def _groups(keys: Mapping[str, Floats], known: Integers, table: WholeTable) -> Iterator[tuple[Integers, str]]:
+    """Each group among the rows whose `keys` are `known`, and words for it."""
+    if not keys:
+        yield known, ""
+        return
+    cells = np.column_stack(list(keys.values()))
+    numbers = np.unique(cells[known], axis=0, return_inverse=True)[1].ravel()
+    order = np.argsort(numbers, kind="stable")
+    for rows in np.split(known[order], np.flatnonzero(np.diff(numbers[order])) + 1):
+        labels = (f"{name} is {table.frame.iloc[rows[0], table.source.position(name)]}" for name in keys)
+        yield rows, " and ".join(labels)
+
+
+def _draw_group(
+    values: Mapping[str, Floats],
+    possible: Mapping[str, PossibleValues],
+    title: str,
+    m: int,
+    generator: np.random.Generator,
+) -> dict[str, Floats]:
+    """m draws (m, holes) for each column with holes. Columns that are not in `possible` are categories."""
+    variables: dict[str, Variable] = {}
+    drawn = {}
+    for name, cells in values.items():
+        observed = cells[~np.isnan(cells)]
+        if len(observed) < min(2, len(cells)):
+            raise DataError(
+                f"Where {title}, the column {name!r} has too few observed values to impute from. Merge that "
+                "group with another, or leave the column out with columns= (--columns on the command line)."
+            )
+        if not np.ptp(observed):
+            constant = possible[name].nearest(observed[:1]) if name in possible else observed[:1]
+            drawn[name] = np.tile(constant, (m, len(cells) - len(observed)))
+        else:
+            variables[name] = (
+                Number.of(observed, possible[name]) if name in possible else Category.of(observed)
+            )
+    width, names = sum(variable.width for variable in variables.values()), list(variables)
+    advice = "Choose fewer with columns=; each level of a factor is one."
+    limits.enforce(width, limits.NORMAL_COLUMNS, "The number of predictors", advice)
+    if any(np.isnan(values[name]).any() for name in names):
+        limits.enforce(
+            width * len(values[names[0]]), limits.DRAW_CELLS, "The number of predictors x rows", advice
+        )
+        by_position = draw_holes(list(variables.values()), [values[name] for name in names], m, generator)
+        drawn |= {names[position]: fills for position, fills in by_position.items()}
+    return drawn

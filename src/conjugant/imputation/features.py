@@ -1,0 +1,47 @@
+"""The features of one completed table, and the regression of each column on all the others."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from conjugant.arrays import Floats, Integers
+
+
+class Target(NamedTuple):
+    """A column's `values` (n,), the rows where it is `observed`, and its `holes`.
+
+    `span` is its features' place, and `predictors` are the places of the constant and of all other features.
+    """
+
+    values: Floats
+    observed: Integers
+    holes: Integers
+    span: slice
+    predictors: Integers
+
+    @property
+    def prior_precision(self) -> float:
+        """The precision of each standardised slope's prior.
+
+        It is weak until the predictors near the rows in number. By then they share one unit of variance.
+        """
+        count = len(self.predictors) - 1
+        return 1 + count * min(count / len(self.observed), 1.0) ** 2
+
+
+@dataclass
+class Features:
+    """`matrix` (p, n) starts with a row of ones, and `products` (p, p) are its cross-products."""
+
+    matrix: Floats
+    products: Floats
+
+    def observed_products(self, target: Target) -> Floats:
+        """The cross-products (p, p) over the rows where the target is observed."""
+        filled = self.matrix.take(target.holes, axis=1)
+        return self.products - filled @ filled.T
+
+    def put(self, target: Target, features: Floats) -> None:
+        """Replace the target's features (width, holes) in its holes."""
+        self.matrix[target.span, target.holes] = features
+        self.products[target.span] = self.matrix[target.span] @ self.matrix.T
+        self.products[:, target.span] = self.products[target.span].T

@@ -1,0 +1,38 @@
+"""Fill from a fitted normal, but with possible values wherever the table shows what those are."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from conjugant.imputation.possible import PossibleValues
+from conjugant.normal import NormalFit
+from conjugant.normal.completion import Completion
+from conjugant.normal.filling import Bounds, limits_of
+from conjugant.normal.imputing import completion_from
+from conjugant.normal.reading import WholeTable
+from conjugant.randomness import Seed
+from conjugant.tables import Source
+
+# A few new rows say little about what their columns can take.
+_FEWEST_OBSERVED = 10
+
+
+def possible_completion(fit: NormalFit, source: Source, m: int, bounds: Bounds, rng: Seed) -> Completion:
+    """The normal's draws, kept within each column's ends and moved to its nearest possible value."""
+    ends = dict(zip(fit.columns, limits_of(bounds, fit.columns).T.tolist(), strict=True))
+    columns = WholeTable.of(source, habits=fit.provenance.habits).read(dict.fromkeys(fit.columns, "number"))
+    possible = {}
+    for name, values in columns.items():
+        if len(observed := values[~np.isnan(values)]) >= _FEWEST_OBSERVED and np.ptp(observed):
+            possible[source.names[source.position(name)]] = allowed = PossibleValues.of(observed, *ends[name])
+            # Cutting off the tails as well would starve the first and the last of a list of values.
+            if not len(allowed.listed) and allowed.lower < allowed.upper:
+                ends[name] = [allowed.lower, allowed.upper]
+    completion = completion_from(
+        fit, source, m, {name: (low, high) for name, (low, high) in ends.items()}, rng
+    )
+    moved = {
+        name: filled._replace(draws=possible[name].nearest(filled.draws)) if name in possible else filled
+        for name, filled in completion.columns.items()
+    }
+    return replace(completion, columns=moved)

@@ -1,0 +1,115 @@
+"""Draw the holes of a column of numbers: each one's prediction, plus the residual of a similar row."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from conjugant.arrays import Floats, Integers
+from conjugant.imputation.features import Features, Target
+from conjugant.imputation.variables import Number
+
+# A hole takes its residual from at least this many rows on either side of its prediction.
+_NEIGHBOURS = 5
+_RIDGE_STEPS = 8
+# Lets a column be an exact sum of others, and outweighs the rounding in cross-products.
+_LEAST_VARIANCE = 1e-12
+_REDRAWS = 10
+
+
+class _Line(NamedTuple):
+    """The `noise_variance` of a regression, and one draw of its `slopes`."""
+
+    noise_variance: float
+    slopes: Floats
+
+
+def draw_numbers(
+    number: Number, target: Target, features: Features, generator: np.random.Generator
+) -> Floats:
+    """Possible values (holes,), given the rows' other features."""
+    possible, (is_logarithmic, predictions) = number.possible, _predict(number, target, features, generator)
+    donors = _donors(predictions, target, generator)
+    lent, gaps = target.values[donors], predictions[target.holes] - predictions[donors]
+    if is_logarithmic:
+        drawn = lent + (lent + number.log_shift) * np.expm1(np.clip(gaps, -number.sds[1], number.sds[1]))
+    else:
+        drawn = lent + gaps
+    # A pile is a state and not an amount, so it is lent as it is. So is a value that would move out of reach.
+    drawn = np.where(possible.allows(drawn) & ~np.isin(lent, possible.piles), drawn, lent)
+    # Only the user's bounds can rule out an observed value.
+    for _ in range(_REDRAWS):
+        if not len(outside := np.flatnonzero(~possible.allows(drawn))):
+            break
+        donors = generator.choice(target.observed, len(outside))
+        drawn[outside] = target.values[donors]
+        if not is_logarithmic:
+            drawn[outside] += predictions[target.holes[outside]] - predictions[donors]
+    return possible.nearest(drawn)
+
+
+def _predict(
+    number: Number, target: Target, features: Features, generator: np.random.Generator
+) -> tuple[bool, Floats]:
+    """Whether the column's logarithm is the likelier to be linear, and every row's prediction (n,) of that.
+
+    Predictions lack the intercept, since only their differences are used.
+    """
+    products, count, others = features.observed_products(target), len(target.observed), target.predictors[1:]
+    centred = products - np.outer(products[0], products[0]) / count
+    sizes, axes = np.linalg.eigh(centred[np.ix_(others, others)])
+    lines = [
+        _line(np.maximum(sizes, 0.0), centred[place, others] @ axes, centred[place, place], target, generator)
+        for place in range(target.span.start, target.span.stop)
+    ]
+    noise_sds = np.sqrt([line.noise_variance for line in lines]) * number.sds
+    # The Jacobian of the logarithm is the geometric mean, which puts both noises in the column's units.
+    is_logarithmic = number.width > 1 and noise_sds[1] * np.exp(number.centres[1]) < noise_sds[0]
+    scale = 1 if is_logarithmic else 0
+    slopes = np.zeros(len(products))
+    slopes[others] = axes @ lines[scale].slopes * number.sds[scale]
+    return bool(is_logarithmic), slopes @ features.matrix
+
+
+def _line(
+    sizes: Floats, pulls: Floats, total: float, target: Target, generator: np.random.Generator
+) -> _Line:
+    """A ridge regression along the eigenvectors of XᵀX, from its eigenvalues `sizes`, Xᵀy and yᵀy.
+
+    The slopes' prior does not scale with the noise, so the ridge vanishes as the fit becomes exact.
+    """
+    count, variance = len(target.observed), 1.0
+    for _ in range(_RIDGE_STEPS):
+        ridge = target.prior_precision * variance + _LEAST_VARIANCE * count
+        slopes = pulls / (sizes + ridge)
+        df = max(count - 1 - (sizes / (sizes + ridge)).sum(), 1.0)
+        before, variance = variance, max((total - slopes @ (pulls + ridge * slopes)) / df, _LEAST_VARIANCE)
+        if variance > before / 2:
+            break
+    drawn_variance = variance * df / generator.chisquare(df)
+    sds = np.sqrt(1 / (sizes / drawn_variance + ridge / variance))
+    return _Line(variance, slopes + sds * generator.standard_normal(len(sizes)))
+
+
+def _donors(predictions: Floats, target: Target, generator: np.random.Generator) -> Integers:
+    """For each hole, an observed row whose prediction is near its own.
+
+    The donors are a bootstrap sample, which carries the doubt about the residuals' distribution. Where holes
+    crowd between few donors, or lie beyond them all, they reach for as many donors as they are.
+    """
+    count = len(target.observed)
+    pool = target.observed.take(generator.integers(count, size=count))
+    # Rows with equal predictions, as factors give, must fall in random order.
+    jitter = 1e-9 * (np.ptp(predictions) or 1.0)
+    offered, wanted = (
+        predictions.take(rows) + jitter * generator.random(len(rows)) for rows in (pool, target.holes)
+    )
+    by_offer, by_want = np.argsort(offered), np.argsort(wanted)
+    ranks = np.searchsorted(offered.take(by_offer), wanted.take(by_want))
+    crowds = np.searchsorted(ranks, ranks + _NEIGHBOURS, "right") - np.searchsorted(
+        ranks, ranks - _NEIGHBOURS
+    )
+    widths = np.minimum(np.maximum(crowds, 2 * _NEIGHBOURS), count)
+    chosen = np.clip(ranks - widths // 2, 0, count - widths) + generator.integers(widths)
+    donors = np.empty(len(ranks), np.intp)
+    donors[by_want] = pool.take(by_offer.take(chosen))
+    return donors

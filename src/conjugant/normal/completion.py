@@ -1,0 +1,157 @@
+"""Put drawn cells into the table that they were drawn for, keeping its columns, types and order of rows."""
+
+import os
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from conjugant.arrays import Floats, Integers
+from conjugant.normal.imputation_model import ImputationModel
+from conjugant.normal.imputations import Imputations, write_imputations
+from conjugant.normal.reading import WholeTable
+from conjugant.tables import MISSING_WORDS, UNTYPED, Kind, write_table
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+# Numbers that lose nothing when they stop being text, unlike 00123.
+_PLAIN_NUMBER = r"-?(?:0|[1-9]\d{0,14})(?:\.\d+)?(?:[eE][-+]\d+)?"
+
+
+class Filled(NamedTuple):
+    """A modelled column: its `values` (n,) as they were read, its `holes`, and m `draws` (m, holes) of them.
+
+    The values of a column of text are the numbers of its levels.
+    """
+
+    values: Floats
+    holes: Integers
+    draws: Floats
+    kind: Kind
+
+    @property
+    def leaves_no_hole(self) -> bool:
+        """Whether every missing cell is among those that were drawn."""
+        return np.count_nonzero(np.isnan(self.values)) == len(self.holes)
+
+
+@dataclass(frozen=True)
+class Completion:
+    """`m` draws of the holes in the `columns` of a `table`, and the `model` that they came from."""
+
+    table: WholeTable
+    columns: Mapping[str, Filled]
+    m: int
+    model: ImputationModel
+
+    def imputations(self) -> Imputations:
+        """All the completed frames."""
+        return Imputations.of(self.frames(), self.model)
+
+    def write(self, path: str | os.PathLike[str]) -> None:
+        """Write the tables without holding them all. A lone one is not numbered."""
+        if self.m > 1:
+            write_imputations(self.frames(as_text=True), self.model, path)
+        else:
+            write_table(self.frames(as_text=True), path)
+
+    def frames(self, as_text: bool = False) -> "Iterator[pd.DataFrame]":
+        """The completed frames, one at a time. A text file's numbers become numbers, unless `as_text`."""
+        import pandas as pd
+
+        table, given = self.table, self.table.frame.reset_index(drop=True)
+        modelled = {table.source.position(name): filled for name, filled in self.columns.items()}
+        fillers, kept = {}, {}
+        for position, (_, column) in enumerate(given.items()):
+            filled = modelled.get(position)
+            if filled is not None and len(filled.holes):
+                fillers[position] = _completed(column, filled, table.is_file and not as_text)
+            else:
+                kept[position] = _typed(column, filled) if table.is_file and not as_text else column
+        # Columns without holes are copied once, and shared by the frames.
+        shared, order = pd.DataFrame(kept, given.index), np.argsort([*kept, *fillers])
+        for _ in range(self.m):
+            drawn = pd.DataFrame(
+                {position: next(filler) for position, filler in fillers.items()}, given.index
+            )
+            frame = pd.concat([shared, drawn], axis=1).iloc[:, order]
+            frame.index, frame.columns = table.frame.index, table.labels
+            yield frame
+
+
+def _completed(column: "pd.Series[Any]", filled: Filled, retype: bool) -> Iterator[Any]:
+    """The column under each draw. `retype` says that text is only how a file stored it."""
+    if filled.kind == "number" or (filled.kind == "boolean" and retype and filled.leaves_no_hole):
+        return _with_numbers(
+            column, filled, bool if filled.kind == "boolean" else _number_type(column, filled)
+        )
+    return _with_levels(_typed(column, None) if retype else column, filled)
+
+
+def _with_levels(column: "pd.Series[Any]", filled: Filled) -> "Iterator[pd.Series[Any]]":
+    """Each hole is a copy of a cell that has its level, so any type and spelling is kept."""
+    levels, examples = np.unique(filled.values, return_index=True)
+    rows = np.arange(len(column))
+    for cells in filled.draws:
+        rows[filled.holes] = examples[np.searchsorted(levels, cells)]
+        yield column.take(rows).reset_index(drop=True)
+
+
+def _number_type(column: "pd.Series[Any]", filled: Filled) -> Any:
+    """The column's own type where it can hold the draws. Numbers that were text become integers or floats."""
+    import pandas as pd
+
+    dtype, whole = column.dtype, _are_whole(filled.draws)
+    if not isinstance(dtype, pd.SparseDtype) and (dtype.kind in "fm" or (dtype.kind in "iu" and whole)):
+        return dtype
+    return np.int64 if whole and _are_whole(np.delete(filled.values, filled.holes)) else np.float64
+
+
+def _with_numbers(column: "pd.Series[Any]", filled: Filled, dtype: Any) -> Iterator[Any]:
+    import pandas as pd
+
+    if dtype is not column.dtype:
+        column = pd.Series(filled.values if dtype is np.float64 else np.nan_to_num(filled.values)).astype(
+            dtype
+        )
+    stored, draws = column.array, filled.draws
+    if column.dtype.kind in "iu":
+        ends = np.iinfo(getattr(column.dtype, "numpy_dtype", column.dtype))
+        draws = np.clip(draws, ends.min, ends.max).astype(ends.dtype)
+    elif column.dtype.kind != "m":
+        draws = draws.astype(getattr(column.dtype, "numpy_dtype", column.dtype), copy=False)
+    for cells in draws:
+        completed = stored.copy()
+        # Durations are read in days.
+        completed[filled.holes] = (
+            pd.to_timedelta(cells, "D").astype(dtype) if column.dtype.kind == "m" else cells
+        )
+        yield completed
+
+
+def _are_whole(values: Floats) -> bool:
+    return all(
+        ((part == np.rint(part)) & (np.abs(part) < 2**53)).all() for part in (values.flat[:10], values)
+    )
+
+
+def _typed(column: "pd.Series[Any]", filled: Filled | None) -> Any:
+    """A file's column of text as the numbers or booleans that it holds, and otherwise as ordinary text."""
+    import pandas as pd
+
+    if column.dtype.kind == "O" and filled is not None and filled.kind in ("number", "boolean"):
+        numbers = filled.values
+        if not filled.leaves_no_hole:
+            return numbers
+        return numbers.astype(
+            bool if filled.kind == "boolean" else np.int64 if _are_whole(numbers) else float
+        )
+    if str(column.dtype) != UNTYPED:
+        return column
+    plain = column.str.fullmatch(_PLAIN_NUMBER, na=False)
+    if plain.any() and (plain | column.isna() | column.str.lower().isin(MISSING_WORDS)).all():
+        numbers = column.where(plain).to_numpy(object, na_value=np.nan).astype(float)
+        return pd.Series(numbers.astype(np.int64) if _are_whole(numbers) else numbers)
+    return pd.Series(column.to_numpy(object, na_value=np.nan))
