@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from conjugant.arrays import EPSILON, Booleans, Floats
 from conjugant.design import Layout
@@ -91,7 +91,7 @@ class Problem:
         """The part of the rows' log likelihood that involves no unknown."""
         return np.asarray((self.log_precision - self.count * np.log(2 * np.pi)) / 2)
 
-    def residual_size(self, rank: ArrayLike) -> tuple[Floats, Floats]:
+    def residual_size(self, rank: Any) -> tuple[Floats, Floats]:
         """Return what `rank` coefficients leave of the rows' weight (...), and its degrees of freedom.
 
         The residual sum of squares over the first estimates σ². They differ only after forgetting.

@@ -92,7 +92,8 @@ class Check(Result):
         most = min(_MOST_ROWS, max(_MOST_CELLS // (len(self.fit.design.variables) + 1), 2000))
         size = int(min(self.count, most))
         pairs, second = np.divmod(np.arange(size), 2)
-        return np.searchsorted(np.cumsum(self._counts), 2 * pairs * self.count // max(size, 1) + second + 0.5)
+        places: Floats = 2 * pairs * self.count // max(size, 1) + second + 0.5
+        return np.searchsorted(np.cumsum(self._counts), places)
 
     def _inputs(self, source: CaseSource) -> dict[str, Any]:
         columns: dict[str, list[Any]] = {}

@@ -173,8 +173,8 @@ class HierarchicalFit(FitByGroup, SampledFit):
     def _merged(self, other: Self, provenance: Provenance) -> Self:
         if other.noise != self.noise:
             raise MergeError(
-                "One fit has noise='shared', and the other noise='group'. Fit both with the same one (--noise "
-                "on the command line)."
+                "One fit has noise='shared', and the other noise='group'. Fit both with the same one "
+                "(--noise on the command line)."
             )
         return super()._merged(other, provenance)
 

@@ -55,8 +55,8 @@ def collapse(problem: Problem, hierarchy: Hierarchy, draws: Draws) -> str | None
 
 
 def _rank_correlation(first: Floats, second: Floats) -> float:
-    first, second = (values.argsort().argsort() - (len(values) - 1) / 2 for values in (first, second))
-    return float(first @ second / (first @ first or 1))
+    ranks, others = (values.argsort().argsort() - (len(values) - 1) / 2 for values in (first, second))
+    return float(ranks @ others / (ranks @ ranks or 1))
 
 
 def unequal_noise(fit: "HierarchicalFit") -> list[str]:
