@@ -221,3 +221,27 @@ def test_a_long_read_shows_its_progress_on_a_terminal(monkeypatch, penguins):
         with reading.Reading().open([str(penguins)] * 2) as source:
             assert sum(batch.rows for batch in source.batches({"year": "number"})) == 688
         assert ("Reading" in sys.stderr.getvalue()) == shown
+
+
+def test_weights_in_predictions(cli, table):
+    table.assign(w=0.01).to_csv("weighed.csv", index=False)
+    table.to_csv("bare.csv", index=False)
+    assert cli("regress", "weighed.csv", FORMULA, "--weights", "w", "-o", "fit.cj").exit_code == 0
+    usual, given, bare = (
+        pd.read_csv(io.StringIO(cli("predict", "fit.cj", *arguments).stdout))
+        for arguments in (["weighed.csv"], ["bare.csv", "--weights", "0.01"], ["bare.csv"])
+    )
+    expected = cj.regress(FORMULA, table).predict(table)["sd"]
+    np.testing.assert_allclose([usual["sd"], given["sd"]], [expected, expected])
+    assert set(bare["note"]) == {"no weight"}
+
+
+def test_an_update_past_a_splines_range_needs_insisting_on(cli, table):
+    small = table["flipper_length_mm"] < 200
+    table[small].to_csv("small.csv", index=False)
+    table[~small].to_csv("large.csv", index=False)
+    cli("regress", "small.csv", "body_mass_g ~ spline(flipper_length_mm, 3)", "-o", "fit.cj")
+    assert "--extrapolate" in cli("update", "fit.cj", "large.csv").stderr
+    assert cj.load("fit.cj").rows == small.sum()
+    assert cli("update", "fit.cj", "large.csv", "--extrapolate").exit_code == 0
+    assert cj.load("fit.cj").rows == len(table)

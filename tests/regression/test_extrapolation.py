@@ -113,3 +113,12 @@ def test_a_model_file_holds_no_extreme_of_the_response(by, tmp_path):
     text = zipfile.Path(tmp_path / "fit.cj", "model.json").read_text()
     assert "912345" not in text
     assert str(rows["y"].min()) not in text
+
+
+def test_the_advice_for_a_spline_of_dates_is_in_dates():
+    rows = wave().assign(x=pd.date_range("2024-01-01", periods=1000))
+    with pytest.raises(cj.MergeError, match="from 2024-01-01 to 2024-07-18") as refusal:
+        cj.regress("y ~ spline(x, 8)", rows[:200]).update(rows[200:])
+    advised = re.search("or under (.+), whose", str(refusal.value))[1]
+    assert "range=('2024-01-01', '2026-09-26')" in advised
+    assert cj.regress(f"y ~ {advised}", rows).r_squared > 0.9

@@ -71,8 +71,10 @@ def test_a_curve_has_a_band_for_a_new_row_only_given_its_weight(rows):
 
     fit = cj.regress("y ~ x", rows, weights="w")
     bands = [len(fit.plot("curve", at=at).collections) for at in (None, {"w": 0.001})]
+    outline = fit.plot("curve", data=rows).collections[0].get_paths()[0]
     plt.close("all")
     assert bands == [1, 2]
+    assert 0.92 < outline.contains_points(rows[["x", "y"]]).mean() < 0.98
 
 
 def test_a_query_with_no_fixed_order_is_never_matched_by_position(rows):

@@ -135,6 +135,8 @@ class Spline(Basis):
     def features(self, values: Floats) -> Floats:
         lower, upper = self.ends
         unit = (values - lower) / (upper - lower)
+        if 0 <= unit.min(initial=0) <= unit.max(initial=1) <= 1:
+            return np.asarray(self._curves(unit))
         inside = np.clip(unit, 0, 1)
         features: Floats = self._curves(inside)
         beyond = np.flatnonzero(unit != inside)

@@ -6,12 +6,15 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Self, get_args
 
+import numpy as np
+
 from conjugant import limits
+from conjugant.arrays import Floats
 from conjugant.design.structure import Crossing, Piece, crossings_of, pieces_of
 from conjugant.design.variables import Variable
 from conjugant.errors import MergeError
 from conjugant.expressions import Name, Node, names_in, parse, unparse
-from conjugant.tables import Kind
+from conjugant.tables import Kind, as_dates
 
 
 @dataclass(frozen=True)
@@ -71,6 +74,20 @@ class Design:
     def term_name(self, term: int) -> str:
         """A term as a formula would write it."""
         return ":".join(self.variables[index].name for index in self.terms[term])
+
+    def is_dated(self, variable: Variable) -> bool:
+        """Return whether a variable is made from a column of dates as it stands."""
+        return isinstance(variable.argument, Name) and self.kinds[variable.argument.name] == "date"
+
+    def positions_text(self, variable: Variable, positions: Floats) -> list[str]:
+        """Return increasing positions (k,) along a variable, to the digits that tell them apart."""
+        gaps = np.minimum(np.diff(positions, prepend=-np.inf), np.diff(positions, append=np.inf))
+        if self.is_dated(variable):
+            return list(map(str, np.datetime_as_string(as_dates(positions), "s" if gaps.min() < 5 else "D")))
+        places = 2 - np.floor(np.log10(gaps)).astype(int)
+        return [
+            f"{round(float(value), int(place)):.15g}" for value, place in zip(positions, places, strict=True)
+        ]
 
     def coefficient_name(self, parts: Sequence[tuple[Node, Sequence[str]]]) -> str | None:
         """The name of a coefficient that was typed in any order and spelling, or None if there is none.

@@ -5,7 +5,7 @@ import math
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from typing import Any, Self, TypeVar
 
 import numpy as np
@@ -86,9 +86,12 @@ def _label(value: Any) -> str:
     return number_labels(np.array([value]), "number").levels[0] if isinstance(value, float) else str(value)
 
 
+_signature_of = cache(inspect.signature)
+
+
 def options_of(call: Call, kind: Callable[..., Options]) -> Options:
     """`kind` built from everything in `call` but its first argument, which is the data."""
-    signature = inspect.signature(kind)
+    signature = _signature_of(kind)
     try:
         arguments = [constant_of(argument) for argument in call.arguments[1:]]
         keywords = {key: constant_of(value) for key, value in call.keywords}

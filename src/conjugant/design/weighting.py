@@ -119,8 +119,11 @@ def refuse_infinite(name: str, values: Floats, place: Place, among: Booleans | N
 
 def are_fractions(values: Floats) -> Booleans:
     """Return which values are not whole numbers, beyond what rounding could explain."""
-    with np.errstate(invalid="ignore"):
-        return np.abs(values - np.rint(values)) > 1e-9 * np.abs(values)
+    fractions: Booleans = values != np.rint(values)
+    if fractions.any():
+        with np.errstate(invalid="ignore"):
+            fractions = np.abs(values - np.rint(values)) > 1e-9 * np.abs(values)
+    return fractions
 
 
 def refuse_fractions(frequencies: Any, place: Place) -> None:

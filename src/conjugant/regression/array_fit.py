@@ -146,10 +146,12 @@ class _MatrixPredictor(PlainPredictor):
     fit: ArrayFit
 
     def _note_far_rows(self, rows: NewRows, span: slice, block: Block) -> None:
-        places = np.arange(span.start, span.stop)
         if isinstance(block, Projection) and self.fit.design.intercept:
-            # A row that is far out in any column has a high leverage, which spares a pass over the others.
-            places = places[block.leverage * self.fit.statistics.moments.weight > FAR_SDS**2 / 4]
+            # Far out in any column, a row has a leverage well above the usual. The rest need no search.
+            least = FAR_SDS**2 + len(self.fit.layout.names)
+            places = span.start + np.flatnonzero(block.leverage * self.fit.statistics.moments.weight > least)
+        else:
+            places = np.arange(span.start, span.stop)
         if len(places):
             far = places[far_from_the_mean(self.fit, np.hstack(rows.features.take(places).parts))]
             rows.notes[far if isinstance(rows.complete, slice) else rows.complete[far]] = Note.EXTRAPOLATED

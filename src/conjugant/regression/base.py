@@ -80,7 +80,7 @@ class Regression(Fit):
         """
         updated = self._updated(data, self.habit.with_options(weights, frequencies, missing), again)
         if not extrapolate:
-            refuse_outgrown(self.design, self._statistics.outside, updated._statistics)
+            refuse_outgrown(self.design, self._statistics, updated._statistics)
         return updated
 
     @property

@@ -6,13 +6,12 @@ import numpy as np
 
 from conjugant.design.bases import Localised, Spline
 from conjugant.errors import counted, listing
-from conjugant.expressions import Name
-from conjugant.printing import Description, estimate_text, to_precision
+from conjugant.printing import Description, estimate_text
 from conjugant.priors import Reference, Shrinkage
 from conjugant.regression.confounding import advice_on_confounding
 from conjugant.regression.prior_names import awaited_names
 from conjugant.regression.statistics import Statistics
-from conjugant.tables import as_dates, lookalike_notes
+from conjugant.tables import lookalike_notes
 
 if TYPE_CHECKING:
     from conjugant.regression.base import Regression
@@ -35,15 +34,8 @@ def facts_about(fit: "Regression", statistics: Statistics) -> dict[str, str]:
             facts[label] = given if isinstance(given, str) else "given as an array"
     for variable in fit.design.variables:
         if isinstance(variable.basis, Spline) and variable.reach:
-            knots = variable.basis.all_knots
-            dated = isinstance(variable.argument, Name) and fit.design.kinds[variable.argument.name] == "date"
-            gaps = np.minimum(np.diff(knots, prepend=-np.inf), np.diff(knots, append=np.inf))
-            texts = (
-                np.datetime_as_string(as_dates(knots), "s" if gaps.min() < 1 else "D")
-                if dated
-                else map(to_precision, knots, gaps)
-            )
-            facts[f"Knots of {variable.name}"] = listing(list(texts), 12)
+            knots = fit.design.positions_text(variable, variable.basis.all_knots)
+            facts[f"Knots of {variable.name}"] = listing(knots, 12)
     return facts
 
 

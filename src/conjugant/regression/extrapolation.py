@@ -1,13 +1,12 @@
 """Rows past the fitted ones: which they are, and how much wider their bands must be."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from conjugant.arrays import Booleans, Floats
+from conjugant.arrays import Booleans, Floats, Integers
 from conjugant.design import Features
 from conjugant.design.bases import Localised
 from conjugant.design.encoding import Evaluated
@@ -54,15 +53,20 @@ def range_notes(
     return notes
 
 
-def _far_past(variable: Variable, values: Floats, name: str, column: Floats, ends: Floats) -> Booleans:
+def _far_past(variable: Variable, values: Floats, name: str, column: Floats, ends: Floats) -> Integers:
     """Return which of a variable's `values` (n,) have its column `name` far past the fitted `ends`."""
-    outside = (column < ends[0]) | (column > ends[1])
-    if names_in(variable.argument) == [name]:
+    scale_ends = ends
+    if names_in(variable.argument) != [name]:
+        values = column
+    elif not isinstance(variable.argument, Name):
         # Distance is on the term's own scale: log(x) is far out at a small share of the least x.
-        with suppress(DataError):
-            column, ends = values, np.sort(numbers(variable.argument, Batch({name: ends}, 2, str)))
-    margin = _FAR_SHARE * (ends[1] - ends[0])
-    return np.asarray(outside & ((column < ends[0] - margin) | (column > ends[1] + margin)))
+        try:
+            scale_ends = np.sort(numbers(variable.argument, Batch({name: ends}, 2, str)))
+        except DataError:
+            values = column
+    margin = _FAR_SHARE * (scale_ends[1] - scale_ends[0])
+    far = np.flatnonzero((values < scale_ends[0] - margin) | (values > scale_ends[1] + margin))
+    return far[(column[far] < ends[0]) | (column[far] > ends[1])]
 
 
 def _is_periodic(variable: Variable) -> bool:

@@ -1,6 +1,5 @@
 """Refuse new rows that a basis cannot follow, since it was laid out over the range of the first ones."""
 
-from collections.abc import Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -18,9 +17,9 @@ from conjugant.expressions.tree import LIST
 if TYPE_CHECKING:
     from conjugant.regression.statistics import Statistics
 
-# More rows from the same population seldom put so large a share outside, nor so many.
 _MOST_SHARE_OUTSIDE = 0.1
-_FEW_ROWS = 4
+# Of more rows from the same population, a share of about 2/n falls outside the first n, and seldom 6/n.
+_OUTSIDE_BY_CHANCE = 6
 
 
 def rows_outside(design: Design, values: Evaluated, frequencies: Floats | None) -> dict[str, Floats]:
@@ -37,21 +36,22 @@ def rows_outside(design: Design, values: Evaluated, frequencies: Floats | None) 
     return outside
 
 
-def refuse_outgrown(design: Design, before: Mapping[str, Floats], after: "Statistics") -> None:
+def refuse_outgrown(design: Design, before: "Statistics", after: "Statistics") -> None:
     """Refuse statistics with too many rows outside, if there are more of those than `before`."""
     for variable in design.variables:
         if (outside := after.outside.get(variable.name)) is None or variable.reach is None:
             continue
         count, share = outside[2], outside[2] / np.sum(after.count)
-        earlier = before[variable.name][2] if variable.name in before else 0
-        if count > max(earlier, _FEW_ROWS) and share > _MOST_SHARE_OUTSIDE:
-            lower, upper = _basis_of(variable).ends
+        earlier = before.outside[variable.name][2] if variable.name in before.outside else 0
+        by_chance = _OUTSIDE_BY_CHANCE / max(np.sum(before.count) - earlier, 2 * _OUTSIDE_BY_CHANCE)
+        if count > earlier and share > max(_MOST_SHARE_OUTSIDE, by_chance):
+            lower, upper = design.positions_text(variable, np.array(_basis_of(variable).ends))
+            term = _widened(design, variable, outside, share)
             raise MergeError(
-                f"{variable.name} was laid out over the first rows, from {lower:.10g} to {upper:.10g}, and "
+                f"{variable.name} was laid out over the first rows, from {lower} to {upper}, and "
                 f"cannot follow the {share:.0%} of all the rows that would now lie outside that. Refit on "
-                f"all the rows, as it stands or under {_widened(variable, outside, share)}, whose range can "
-                "be widened for rows to come. To add them anyway, pass extrapolate=True (--extrapolate on "
-                "the command line)."
+                f"all the rows, as it stands or under {term}, whose range can be widened for rows to come. "
+                "To add them anyway, pass extrapolate=True (--extrapolate on the command line)."
             )
 
 
@@ -60,34 +60,25 @@ def _basis_of(variable: Variable) -> Basis:
     return variable.basis
 
 
-def _widened(variable: Variable, outside: Floats, share: float) -> str:
+def _widened(design: Design, variable: Variable, outside: Floats, share: float) -> str:
     """Return the term as it could be written for all the rows, of which this `share` is `outside`."""
     basis, call = _basis_of(variable), variable.written
     assert isinstance(call, Call)
     # The range is of the argument as it was learned, such as center(x, mean=5).
     call = replace(call, arguments=(variable.argument, *call.arguments[1:]))
     lower, upper = min(basis.ends[0], outside[0]), max(basis.ends[1], outside[1])
-    options = {"range": np.array([lower, upper])}
-    if isinstance(basis, Spline) and basis.size > 1:
+    points = np.array([lower, upper])
+    if isinstance(basis, Spline):
         # The old knots stand in for the quantiles of the rows inside, and those outside are taken as even.
         below, above = basis.ends[0] - lower, upper - basis.ends[1]
-        ranks = share * below / (below + above) + (1 - share) * np.linspace(0, 1, basis.size + 1)
-        knots = np.interp(
-            np.linspace(0, 1, basis.size + 1)[1:-1], [0, *ranks, 1], [lower, *basis.all_knots, upper]
+        even = np.linspace(0, 1, basis.size + 1)
+        ranks = share * below / (below + above) + (1 - share) * even
+        points = np.r_[lower, np.interp(even[1:-1], [0, *ranks, 1], [lower, *basis.all_knots, upper]), upper]
+    texts = design.positions_text(variable, points)
+    first, *knots, last = (Constant(text if design.is_dated(variable) else float(text)) for text in texts)
+    options = [("range", Call(LIST, (first, last)))]
+    if knots:
+        return unparse(
+            Call(call.function, call.arguments[:1], (("knots", Call(LIST, tuple(knots))), *options))
         )
-        call, options = Call(call.function, call.arguments[:1]), {"knots": knots, **options}
-    written = (
-        (name, Call(LIST, tuple(map(Constant, _short(values, lower, upper)))))
-        for name, values in options.items()
-    )
-    return unparse(replace(call, keywords=(*call.keywords, *written)))
-
-
-def _short(values: Floats, lower: float, upper: float) -> list[float]:
-    """Return the values to the digits that their spacing within (lower, upper) needs, rounded outwards."""
-    places = 2 - int(np.floor(np.log10(np.diff(np.unique([lower, *values, upper])).min())))
-    steps = [
-        np.floor(value * 10.0**places) if value == lower else np.ceil(value * 10.0**places)
-        for value in values
-    ]
-    return [round(float(step) / 10.0**places, places) for step in steps]
+    return unparse(replace(call, keywords=(*call.keywords, *options)))

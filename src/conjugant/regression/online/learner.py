@@ -278,7 +278,7 @@ class Online:
         earlier = self._statistics.forget(self._decay**count)
         statistics = earlier.merge(new, fit.design)
         if new.outside and not self._extrapolate:
-            refuse_outgrown(fit.design, earlier.outside, statistics)
+            refuse_outgrown(fit.design, earlier, statistics)
         return statistics
 
     def snapshot(self) -> "RegressionFit":

@@ -11,6 +11,7 @@ from conjugant.design.variables import numbers
 from conjugant.errors import InputError, unknown_name
 from conjugant.expressions import Name
 from conjugant.regression.matrices import as_table
+from conjugant.regression.new_weights import usual_weights
 from conjugant.tables import Batch, Labels, as_dates, open_source, parse_date
 
 if TYPE_CHECKING:
@@ -18,7 +19,10 @@ if TYPE_CHECKING:
 
 
 class Points(NamedTuple):
-    """Complete rows: each column that the design reads (n,), as numbers or as text, and the response."""
+    """Complete rows: each column that the design reads (n,), as numbers or as text, and the response.
+
+    The fit's column of weights is among them if the data have it.
+    """
 
     columns: dict[str, Any]
     response: Floats
@@ -48,10 +52,12 @@ def numeric_columns(fit: "RegressionFit") -> list[str]:
 
 def observed(fit: "RegressionFit", data: Any, most: int, first: bool = False) -> Points:
     """At most `most` complete rows of `data`, evenly spread or the `first` ones. `(X, y)` will do too."""
-    design, data = fit.design, as_table(fit.design, data)
-    kept: dict[str | None, Any] = {name: np.empty(0) for name in [*design.kinds, None]}
+    design, source = fit.design, fit.source_of(as_table(fit.design, data))
+    weights = usual_weights(fit.habit, source)
+    weighting = Weighting(weights if isinstance(weights, str) else None)
+    kept: dict[str | None, Any] = {name: np.empty(0) for name in [*design.kinds, *weighting.columns, None]}
     step, seen = 1, 0
-    for batch, _, _ in clean_batches(fit.source_of(data), design.kinds, Weighting(), rows_at_once(design)):
+    for batch, _, _ in clean_batches(source, design.kinds, weighting, rows_at_once(design)):
         chosen = slice(-seen % step, None, step)
         seen += batch.rows
         for name, column in [*batch.columns.items(), (None, numbers(design.response.node, batch))]:

@@ -63,8 +63,8 @@ def plot_curve(
 
     There is a curve for each level of `by`, which is the first factor with few levels if unset. Other
     columns are held at their values in `at`, or else at their means and reference levels. `data` adds
-    points, and `span` is the stretch of `x` to show. In a weighted fit a new row's band needs its weight, in
-    `at` under the column's name, or under "weights" if they were an array.
+    points, and `span` is the stretch of `x` to show. In a weighted fit a new row's band needs its weight.
+    That is in `at`, under the column's name or else "weights"; or it is that of the average noise in `data`.
     """
     choices, at = numeric_columns(fit), dict(at or {})
     if not choices:
@@ -73,13 +73,16 @@ def plot_curve(
     if x not in choices:
         raise InputError(unknown_name("numeric predictor", x, choices))
     by, groups = _groups(fit, by, at)
-    weight_name = "weights" if fit.habit.weights is True else fit.habit.weights
-    weight = at.pop(weight_name, np.nan) if weight_name not in (None, *choices) else None
     grid = np.linspace(*span_of(fit, x, span), _GRID_POINTS)
     position = as_dates if fit.design.kinds[x] == "date" else np.asarray
     samples = (6 if len(groups) == 1 else 0) if samples is None else samples
     ax, generator = new_axes(ax), generator_from(rng)
     points = None if data is None else observed(fit, data, _MOST_POINTS)
+    weight_name = "weights" if fit.habit.weights is True else fit.habit.weights
+    weight = None
+    if weight_name not in (None, *choices):
+        weights = points.columns.get(weight_name, ()) if points else ()
+        weight = at.pop(weight_name, 1 / np.mean(1 / np.asarray(weights)) if len(weights) else np.nan)
 
     handles: list[Any] = []
     for number, group in enumerate(groups):
@@ -98,7 +101,7 @@ def plot_curve(
     if np.isnan(noise).all():
         handles += [Patch(visible=False, label="No band for a new row:\nit depends on the weight")]
     else:
-        new_row = "a new row" if weight is None else f"a new row of weight {float(weight):.4g}"
+        new_row = "a new row" if weight is None else f"a new row of weight {float(weight):.3g}"
         handles += [Patch(color=shade, alpha=0.14, linewidth=0, label=f"{100 * level:g}% for {new_row}")]
     handles += [Line2D([], [], color=shade, linewidth=0.6, label="Sampled curves")] * bool(samples)
     ax.legend(handles=handles, title=label(by) if by else None, alignment="left")
