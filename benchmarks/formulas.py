@@ -49,9 +49,9 @@ def job_factors():
 
 def job_terms():
     frame, _ = table(500_000, 3, 40, seed=5)
-    ends = frame["x1"].min(), frame["x1"].max()
+    knots = np.quantile(frame["x1"], np.arange(1, 8) / 8).tolist()
     # The same natural cubic splines, in formulaic's words.
-    theirs = f"cr(x1, knots={np.linspace(*ends, 9)[1:-1].tolist()}, constraints='center')"
+    theirs = f"cr(x1, knots={knots}, constraints='center')"
     for job, ours, peer in [
         ("500,000 rows, a slope for each of 40 levels", "x1 * g", "x1 + x1:C(g)"),
         ("500,000 rows, a spline and a factor", "spline(x1, 8) + g", theirs),

@@ -128,10 +128,10 @@ def are_fractions(values: Floats) -> Booleans:
 
 def refuse_fractions(frequencies: Any, place: Place) -> None:
     """Refuse frequencies that are not counts. Survey weights would pass for rows that nobody observed."""
-    if (
-        frequencies is not None
-        and (fractions := are_fractions(values := as_numbers("frequencies", frequencies))).any()
-    ):
+    if frequencies is None:
+        return
+    values = as_numbers("frequencies", frequencies)
+    if (fractions := are_fractions(values)).any():
         row = int(fractions.argmax())
         raise DataError(
             f"The frequencies must be whole numbers of rows, and at {place(row)} there is {values[row]:g}. "

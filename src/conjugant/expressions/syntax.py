@@ -120,6 +120,8 @@ def _tokens(text: str, known: Collection[str], find_term: TermFinder | None) -> 
         kind, value, end = match.lastgroup or "", _value(match), match.end()
         if kind.startswith("known"):
             value = Name(odd[int(kind.removeprefix("known"))])
+        elif kind == "stray":
+            find_term = None  # The text will be refused, so its terms are not worth a search.
         elif find_term and isinstance(value, Name):
             term = re.compile(_TERM).match(text, match.start())
             if term and (term.end() > end or kind == "word"):

@@ -7,7 +7,7 @@ import pandas as pd
 
 from conjugant.arrays import Floats, rows_of
 from conjugant.distributions import Distribution
-from conjugant.errors import DataError, InputError, UndefinedError, counted, warn
+from conjugant.errors import DataError, UndefinedError, counted, warn
 from conjugant.linalg import squared_norms
 from conjugant.parallel import spans
 from conjugant.regression.cases import Cases, CaseSource
@@ -118,8 +118,6 @@ class _Part:
         self._may_be_alone = fit.posterior.log_evidence is None and bool(fit.layout.levels)
         self.columns: dict[str, Floats] = dict(zip(names, np.empty((len(names), rows)), strict=True))
         if cases.frequencies is not None:
-            if own and (cases.frequencies < 1).any():
-                raise InputError("A row cannot be left out where its frequency is below 1.")
             self.columns["frequency"] = cases.frequencies.copy()
         self.unseen = np.zeros(rows, bool) if cases.unseen is None else cases.unseen
         self.doubtful: list[tuple[int, Any]] = []
