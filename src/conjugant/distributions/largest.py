@@ -114,7 +114,9 @@ def largest_beta(a: Floats, b: Floats) -> tuple[Floats, Floats]:
         return np.concatenate([_leading(odds.log_density(points), log_cdfs, copies), loss[None]])
 
     starts, stops = odds.span()
-    start, stop, hopeless = starts.min(), stops.max(), -np.inf
+    # Below every peak the lower tails multiply, so a small shape's long tail need not be followed to its end.
+    start = max(starts.min(), (starts + 30 / odds.a).min() - 30 / min(copies @ a, a[best] + 1))
+    stop, hopeless = stops.max(), -np.inf
     if len(a) > _FEW_BETAS:
         # Nothing leads where no float holds the chance that all are below.
         probes = np.linspace(odds.mode.min(), odds.mode.max(), 24)

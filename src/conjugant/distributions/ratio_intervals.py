@@ -1,11 +1,12 @@
 """Intervals for the ratios of many Beta quantities to one, as the lifts of a test are."""
 
 import math
+from typing import TypeAlias
 
 import numpy as np
 from scipy import special
 
-from conjugant.arrays import Floats
+from conjugant.arrays import Booleans, Floats
 from conjugant.distributions.base import Values, tail_of
 from conjugant.distributions.beta import Beta, distinct
 from conjugant.distributions.beta_pairs import Between, Ratio
@@ -13,10 +14,12 @@ from conjugant.distributions.log_scale import LogOdds, beta_cdf
 from conjugant.distributions.quadrature import MOST_NODES, lattice_suffices
 from conjugant.parallel import spans
 
+_Moments: TypeAlias = tuple[Values, Values, Values]
+
 _MOST_STEPS = 12
 _ENDS_AT_ONCE = 64
-# Newton's method squares the error, so a step this small, in standard deviations, is the last one needed.
-_LAST_STEP = 1e-5
+# Halley's method cubes the error, so a step this small, in standard deviations, is the last one needed.
+_LAST_STEP = 1e-3
 # A Beta's CDF has a kink at 0 and at 1, which a lattice does not feel when the shape there is this large.
 _SMOOTH_SHAPE = 30
 # Further out, subtracting from 1 and the lattice's ends would cost digits.
@@ -24,46 +27,91 @@ _LEAST_TAIL = 1e-4
 
 
 def ratio_intervals(tops: Between, bottom: Between, level: float) -> Floats:
-    """(3, n) the median and the ends of the central interval of each of n `tops` over `bottom`."""
+    """(3, n) the median and the ends of the central interval of each of n `tops` over `bottom`.
+
+    All of them run between the same two values.
+    """
     tail = tail_of(level)
     wanted = np.array([[0.5], [tail], [1 - tail]])
-    (a, b, chances), back = distinct(*np.broadcast_arrays(tops.share.a, tops.share.b, wanted))
+    cases = np.broadcast_arrays(tops.share.a, tops.share.b, wanted)
+    (a, b, chances), back = distinct(*cases)
     ends = np.full(len(a), np.nan)
 
-    def some(rows: Values) -> Between:
-        return tops._replace(share=Beta(a[rows], b[rows]))
-
-    if min(tops.low, bottom.low) >= 0 and tail >= _LEAST_TAIL:
-        # A lattice is shortest over the narrower of the two. Where that meets a kink, the other does not.
-        wider = some(slice(None)).relative_spread() > bottom.relative_spread() / 2
-        for upright, suited in ((True, wider), (False, True), (True, ~wider)):
-            left = np.flatnonzero(np.isnan(ends) & suited)
+    top = tops._replace(share=Beta(a, b))
+    if tops.low >= 0 and tail >= _LEAST_TAIL:
+        upright = _is_best_upright(top, bottom, chances)
+        for _ in range(2):
+            left = np.flatnonzero(np.isnan(ends))
             for rows in (left[span] for span in spans(0, len(left), _ENDS_AT_ONCE)):
-                if upright:
-                    ends[rows] = _on_lattices(some(rows), bottom, chances[rows])
-                else:
-                    ends[rows] = 1 / _on_lattices(bottom, some(rows), 1 - chances[rows])
+                some = top._replace(share=Beta(a[rows], b[rows]))
+                ends[rows] = _either_way_up(some, bottom, chances[rows], upright[rows])
+            if not np.isnan(ends).any():
+                break
+            upright = ~upright
     for row in np.flatnonzero(np.isnan(ends)):
-        ends[row] = Ratio(some(row), bottom).ppf(chances[row])
+        ends[row] = Ratio(tops._replace(share=Beta(a[row], b[row])), bottom).ppf(chances[row])
     quantiles: Floats = ends[back]
     return quantiles
 
 
-def _log_moments(quantity: Between) -> tuple[Values, Values, Values]:
-    """Roughly the mean, the standard deviation and the third central moment of its logarithm."""
+def _either_way_up(top: Between, bottom: Between, chances: Floats, upright: Booleans) -> Floats:
+    """(n,) quantiles. Where not `upright`, each is 1 over the opposite quantile of the ratio upside down."""
+    if upright.all():
+        return _on_lattices(top, bottom, chances)
+    shapes = np.array(np.broadcast_arrays(top.share.a, top.share.b, bottom.share.a, bottom.share.b))
+    shapes = np.where(upright, shapes, shapes[[2, 3, 0, 1]])
+    above, below = (top._replace(share=Beta(*pair)) for pair in (shapes[:2], shapes[2:]))
+    ratios = _on_lattices(above, below, np.where(upright, chances, 1 - chances))
+    return np.where(upright, ratios, 1 / ratios)
+
+
+def _is_best_upright(top: Between, bottom: Between, chances: Floats) -> Booleans:
+    """(n,) whether each quantile is better sought on a lattice over `bottom` than on one over `top`.
+
+    A lattice is shortest over the narrower of the two. But a ratio above 1 meets the top's kink, if it has
+    one, and a ratio below 1 meets the bottom's.
+    """
+    own_spread, spread = top.relative_spread(), bottom.relative_spread()
+    upright: Booleans = own_spread > spread / 2
+    if min(top.share.b.min(), bottom.share.b) >= _SMOOTH_SHAPE:
+        return upright
+    is_above_one = _first_guess(_log_moments(top), _log_moments(bottom), special.ndtri(chances)) > 0
+    is_kinked = np.where(is_above_one, top.share.b, bottom.share.b) < _SMOOTH_SHAPE
+    return np.where(is_kinked, ~is_above_one, upright)
+
+
+def _first_guess(top: _Moments, bottom: _Moments, scores: Floats) -> Values:
+    """The logarithm of a quantile by Cornish and Fisher's expansion, which is often one step away."""
+    (own_mean, own_spread, own_third), (mean, spread, third) = top, bottom
+    variance = own_spread**2 + spread**2
+    return own_mean - mean + scores * np.sqrt(variance) + (own_third - third) / variance * (scores**2 - 1) / 6
+
+
+def _log_moments(quantity: Between) -> _Moments:
+    """The mean, the standard deviation and the third central moment of its log; rough unless `low` is 0."""
     share, spread = quantity.share, quantity.relative_spread()
+    if quantity.low == 0:
+        shapes = np.array([share.a, share.a + share.b])
+        cumulants = np.array([special.digamma(shapes), special.zeta(2, shapes), -2 * special.zeta(3, shapes)])
+        mean, variance, third = cumulants[:, 0] - cumulants[:, 1]
+        # The variance is a difference, which rounding can swallow where a share is next to 1.
+        return mean + math.log(quantity.high), np.sqrt(np.maximum(variance, spread**2 / 2)), third
     skew = 2 * (share.b - share.a) / np.sqrt(share.a * share.b * (share.a + share.b))
     return np.log(quantity.at(share.mean())) - spread**2 / 2, spread, spread**3 * (skew - 3 * spread)
 
 
 def _on_lattices(top: Between, bottom: Between, chances: Floats) -> Floats:
-    """(n,) quantiles of n ratios, by Newton's method over lattices for `bottom`; NaN where that is unsafe."""
+    """(n,) quantiles of n ratios, by Halley's method over lattices for `bottom`; NaN where that is unsafe."""
     top, bottom = (
         each._replace(share=Beta(each.share.a[..., None], each.share.b[..., None])) for each in (top, bottom)
     )
-    (own_mean, own_spread, own_third), (mean, spread, third) = _log_moments(top), _log_moments(bottom)
+    moments = _log_moments(top), _log_moments(bottom)
+    (_, own_spread, _), (_, spread, _) = moments
     odds, spreads = LogOdds(bottom.share.a, bottom.share.b), np.hypot(own_spread, spread)
     start, stop = odds.span()
+    if top.low == 0 and odds.a.min() < _SMOOTH_SHAPE:
+        # Past where any quantile puts the top's bulk, the two lower tails multiply, and so end sooner.
+        start = start + np.maximum(25 / odds.a - 30 / (odds.a + top.share.a), 0)
     # A small shape is wide, but one of its sides is steep, so the step has a ceiling.
     nodes = (stop - start) / 0.55 * np.hypot(spreads / (own_spread * odds.scale), 2.5)
     grid = np.linspace(0, 1, int(nodes.max(initial=1, where=nodes < MOST_NODES)) + 2)
@@ -74,8 +122,7 @@ def _on_lattices(top: Between, bottom: Between, chances: Floats) -> Floats:
         special.betaln(a, b),
         special.ndtri(chances[:, None]),
     )
-    # Cornish and Fisher's expansion starts close enough for two steps.
-    log_ends = own_mean - mean + scores * spreads + (own_third - third) / spreads**2 * (scores**2 - 1) / 6
+    log_ends = _first_guess(*moments, scores)
     with np.errstate(all="ignore"):
         for _ in range(_MOST_STEPS):
             values = np.exp(log_ends) * divisors
@@ -84,8 +131,14 @@ def _on_lattices(top: Between, bottom: Between, chances: Floats) -> Floats:
             # The slope only steers, so the textbook density is exact enough.
             densities = np.exp((a - 1) * np.log(shares) + special.xlog1py(b - 1, -shares) - log_norm)
             found = special.ndtri(np.clip(terms.sum(axis=1, keepdims=True), 1e-15, 1 - 1e-15))
-            slopes = np.where(shares < 1, densities * values * weights, 0).sum(axis=1, keepdims=True) / width
-            change = (scores - found) / (slopes * np.exp(found**2 / 2) * math.sqrt(2 * math.pi))
+            rises = np.where(shares < 1, densities * values * weights, 0) / width
+            bends = 1 + values / width * ((a - 1) / shares - (b - 1) / (1 - shares))
+            rise, bend = (
+                part.sum(axis=1, keepdims=True) for part in (rises, np.where(rises > 0, rises * bends, 0))
+            )
+            slope = rise * np.exp(found**2 / 2) * math.sqrt(2 * math.pi)
+            change = (scores - found) / slope
+            change /= np.clip(1 + change / 2 * (bend / rise + found * slope), 0.5, 2)
             log_ends += np.clip(change, -spreads, spreads)
             if (close := np.abs(scores - found) <= _LAST_STEP).all():
                 break

@@ -27,14 +27,15 @@ _MANY_BLANKS_SHARE, _MANY_BLANKS = 0.15, 3
 _NEEDS_TOTALS = f"A total or a rate is no outcome: give the counts behind it as {TOTALS_OPTIONS}."
 
 
-def refuse_tallied(source: Source, columns: Columns, counts: Counts, words: Words) -> None:
-    """Refuse to count rows once each where they have the shape of a tally, beside a column of counts."""
+def refuse_tallied(source: Source, unused: list[str], columns: Columns, counts: Counts, words: Words) -> None:
+    """Refuse to count rows once each where they have the shape of a tally, beside an `unused` column of counts."""
+    if not unused:
+        return
     table = counts.table
     never_repeat = table.max(initial=0) == 1
     # A tally for each day gives every arm every outcome equally often, which real outcomes hardly do.
     is_grid = words.is_test and min(table.shape) > 1 and table.min() == table.max()
     names = COUNT_NAMES if never_repeat else PLAIN_COUNT_NAMES
-    unused = [name for name in columns.unused(source) if name not in columns.passed_over]
     suspects = [name for name in unused if name.casefold() in names and source.kind(name) == "number"]
     if not suspects and (never_repeat or is_grid):
         of_measurements = _are_measurements(counts)

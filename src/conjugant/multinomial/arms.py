@@ -113,6 +113,7 @@ class Arms(ABC):
         if others := [arm for arm in np.flatnonzero(self.compared).tolist() if arm != control]:
             lifts[:, others] = self._lift_quantiles(others, control, level)
         lifts[:, control] = 0
+        # An arm with the control's posterior has a median of exactly 0, which a search would only come near.
         lifts[0, self.compared & (self.masses == self.masses[control]).all(axis=1)] = 0
         return lifts
 

@@ -83,11 +83,13 @@ class Columns:
 
     def unused(self, source: Source) -> list[str]:
         """The source's other columns."""
-        taken = set(map(name_key, self.named))
-        return [name for name in source.default_names if name_key(name) not in taken]
+        taken = {source.names[source.position(name)] for name in self.named}
+        return [name for name in source.default_names if name not in taken]
 
     def with_options(self, given: "Columns") -> "Columns":
         """The columns of an update. Naming the category's column afresh forgets those of the counts."""
+        if not self.named:
+            return given
         kept = replace(given, group=given.group or self.group, passed_over=self.passed_over)
         if given.trials is not None:
             return kept

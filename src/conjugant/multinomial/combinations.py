@@ -34,7 +34,8 @@ def lumped(weights: Floats, concentration: Floats) -> tuple[Floats, Floats]:
     A category with no concentration has no share, and is left out.
     """
     order = np.argsort(weights, kind="stable")
-    order = order[np.atleast_2d(concentration).any(axis=0)[order]]
+    if not concentration.all():
+        order = order[np.atleast_2d(concentration).any(axis=0)[order]]
     distinct, starts = np.unique(weights[order], return_index=True)
     return distinct, np.add.reduceat(concentration[..., order], starts, axis=-1)
 

@@ -16,6 +16,8 @@ def pooled_concentration(counts: Floats, values: Floats) -> Floats:
 
     An outcome that no arm has had gets nothing, unless the arms have had fewer than two values.
     """
+    if len(values) == 2:
+        return _two_sided(counts)
     pooled = counts.sum(axis=0)
     seen = np.unique(values[pooled > 0])
     if len(seen) > 2:

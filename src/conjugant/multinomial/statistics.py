@@ -71,7 +71,7 @@ def gather(
             raise InputError("The data are counts already. Survey weights need a row for each answer.")
         counts, provenance = _from_tally(tally, given, words, fit)
         counts, provenance = _without_blanks(counts, provenance, given, words, values or {})
-        return Gathered(counts, provenance, replace(habit, missing=given.missing))
+        return Gathered(counts, provenance, replace(habit, missing=given.missing) if fit else given)
     if (answers := as_answers(data, bool(given.named))) is not None:
         data, given = answers, replace(given, category=given.category or next(iter(answers)))
     columns = (habit if weights is None else replace(habit, weights=None)).with_options(given)
@@ -116,9 +116,12 @@ def _from_table(
         if words.is_test:
             refuse_totals_as_outcomes(counts, columns)
     elif columns.trials is None:
+        unused = columns.unused(source)
         if columns.count is None:
-            refuse_tallied(source, columns, counts, words)
-        columns = replace(columns, passed_over=tuple(columns.unused(source)))
+            refuse_tallied(
+                source, [name for name in unused if name not in columns.passed_over], columns, counts, words
+            )
+        columns = replace(columns, passed_over=tuple(unused))
     if columns.category is None or len(columns.groups) > 1:
         return Gathered(counts, provenance, columns)
     names = (*(columns.groups or [""]), columns.category)
