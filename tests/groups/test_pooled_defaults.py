@@ -121,3 +121,11 @@ def test_a_level_that_fills_its_groups_has_one_effect_for_all(name):
     fit = pooled(data, "y ~ k")
     assert np.isfinite(fit.population()).all(axis=None)
     assert "Converged: yes" in printed(fit)
+
+
+def test_groups_differ_where_a_factor_stands_in_for_the_intercept():
+    data = with_levels(True)
+    data["arm"] = np.where(data["g"] < 5, "control", "treated")
+    contrast = pooled(data, "y ~ arm + x").estimate("arm[treated]")
+    means = pooled(data, "y ~ 0 + arm + x").estimate("arm[treated] - arm[control]")
+    assert means.interval() == pytest.approx(contrast.interval(), abs=0.15 * contrast.std())

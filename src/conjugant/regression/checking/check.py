@@ -144,12 +144,16 @@ class Check(Result):
                 np.column_stack([cases.features.take(chosen).matrix(width), cases.response[chosen], roots])
             )
         rows = np.vstack(parts)
-        shifted = self.fit.problem.frame.shift(rows[:, :-1]) * rows[:, -1:]
-        features = shifted[:, :-1] / (np.linalg.norm(shifted[:, :-1], axis=0) + 1e-300)
-        residuals = shifted[:, -1] - features @ np.linalg.lstsq(features, shifted[:, -1])[0]
+        shifted, roots = self.fit.problem.frame.shift(rows[:, :-1]), rows[:, -1]
+        features, response = (
+            shifted[:, :-1] / (np.linalg.norm(shifted[:, :-1], axis=0) + 1e-300),
+            shifted[:, -1],
+        )
+        fitted = (features * np.linalg.lstsq(features * roots[:, None], response * roots)[0]).sum(axis=1)
+        residuals = (response - fitted) * roots
         # Where the other rows are fitted exactly, what is left is rounding.
-        residuals *= residuals.std() > 1e-12 * np.abs(shifted[:, -1]).max()
-        return residuals / (residuals.std() or 1), rows[:, -2] - residuals / rows[:, -1]
+        residuals *= residuals.std() > 1e-12 * np.abs(response * roots).max()
+        return residuals / (residuals.std() or 1), fitted
 
     def _faults(self, source: CaseSource, standard: Floats, leverage: float) -> list[Fault]:
         faults, spacing, squares = list[Fault](), 1, np.nan_to_num(standard**2) * self._counts

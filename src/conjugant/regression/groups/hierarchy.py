@@ -168,7 +168,7 @@ class Hierarchy:
         units, offset = np.diag(sds[-1] / sds[:-1]), np.zeros(width)
         if ones:
             units[1:, 0], offset[0] = -diagonal(units)[1:] * centre[:-1], centre[-1]
-        units, start = units[order[:-1]] @ coding.T, float(max(guess, floor))
+        units, offset, start = units[order[:-1]] @ coding.T, coding @ offset, float(max(guess, floor))
         return cls(model, units, offset, np.flatnonzero(differs), float(sds[-1]), start, bool(pooled < floor))
 
 
@@ -190,7 +190,8 @@ def _unique_factors(rows: Floats) -> Floats:
 def _recoded(problem: Problem) -> tuple[Problem, Floats]:
     """Return the problem in features that owe nothing to the levels' names, and their directions (p, p).
 
-    The rows put each factor's levels in order, from the rarest, and the commonest is the one left out.
+    The rows put each factor's levels in order, from the rarest, and the commonest is the one left out. A
+    factor that stands in for the intercept gives it back, so that the groups' means can differ.
     """
     width, ones = len(problem.names), int(problem.intercept)
     if not problem.layout.levels:
@@ -198,6 +199,8 @@ def _recoded(problem: Problem) -> tuple[Problem, Floats]:
     directions, _, starts = level_features(problem.layout)
     # Centring takes care of the intercept's part in the other features.
     directions[:ones, ones:] = 0
+    if restored := not ones and bool(problem.layout.constant.any()):
+        directions, starts = np.column_stack([problem.layout.constant, directions]), np.append(-1, starts)
     moments, total = problem.moments, all_groups(problem.moments)
     spreads = squared_norms((total.factor[:, :-1] @ directions[ones:]).T)
     # Levels that are equally common are told apart by their responses, over all the rows and within groups.
@@ -211,7 +214,10 @@ def _recoded(problem: Problem) -> tuple[Problem, Floats]:
             chosen.append(column)
     coding, columns = directions[:, chosen], np.eye(width + 1 - ones)
     columns[:-1, :-1] = coding[ones:, ones:]
-    return replace(problem, moments=moments.combine(columns), rounding=problem.rounding @ abs(coding)), coding
+    moments, rounding = moments.combine(columns[:, int(restored) :]), problem.rounding @ abs(coding)
+    return replace(
+        problem, intercept=problem.intercept or restored, moments=moments, rounding=rounding
+    ), coding
 
 
 def _require_proper(problem: Problem, response_varies: bool, varying: int, shared: list[str]) -> None:

@@ -38,7 +38,10 @@ class Draws(NamedTuple):
         root = self.root[varying]
         sds = np.sqrt((root * root).sum(axis=1))
         pairs = combinations(range(len(varying)), 2)
-        return np.stack([*sds, *((root[a] * root[b]).sum(axis=0) / sds[a] / sds[b] for a, b in pairs)])
+        # Coefficients that move as one have a correlation of 1, whose rounding error is no chain to diagnose.
+        return np.stack(
+            [*sds, *(((root[a] * root[b]).sum(axis=0) / sds[a] / sds[b]).round(12) for a, b in pairs)]
+        )
 
 
 class Run(NamedTuple):
