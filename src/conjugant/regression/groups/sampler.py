@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from conjugant import limits
-from conjugant.arrays import Floats
+from conjugant.arrays import EPSILON, Floats
 from conjugant.distributions.chains import Diagnostics, diagnose
 from conjugant.distributions.sampling import MOST_SWEEPS, Sampling, has_converged
 from conjugant.errors import DataError
@@ -38,10 +38,12 @@ class Draws(NamedTuple):
         root = self.root[varying]
         sds = np.sqrt((root * root).sum(axis=1))
         pairs = combinations(range(len(varying)), 2)
-        # Coefficients that move as one have a correlation of 1, whose rounding error is no chain to diagnose.
-        return np.stack(
-            [*sds, *(((root[a] * root[b]).sum(axis=0) / sds[a] / sds[b]).round(12) for a, b in pairs)]
-        )
+        correlations = [(root[a] * root[b]).sum(axis=0) / sds[a] / sds[b] for a, b in pairs]
+        for draws in correlations:
+            # Coefficients that move as one have a correlation of 1, whose rounding is no chain to diagnose.
+            if np.abs(draws).min() > 1 - 8 * EPSILON:
+                np.sign(draws, out=draws)
+        return np.stack([*sds, *correlations])
 
 
 class Run(NamedTuple):
