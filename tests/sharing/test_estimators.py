@@ -150,3 +150,12 @@ def test_fractional_weights_give_weighted_least_squares_in_batches_too(rows):
         batched.partial_fit(rows[0][part], rows[1][part], sample_weight=weights[part])
     np.testing.assert_allclose(whole.coef_, LinearRegression().fit(*rows, sample_weight=weights).coef_)
     np.testing.assert_allclose(batched.predict_interval(rows[0]), whole.predict_interval(rows[0]))
+
+
+def test_draws_keep_the_spread_when_rows_come_one_at_a_time():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(700, 2)) @ [[1, 0.3], [0, 1.3]]
+    imputer = NormalImputer(sample_posterior=True, random_state=0).fit(X[:400])
+    holed = np.where([False, True], np.nan, X[400:])
+    singly = np.vstack([imputer.transform(row[None]) for row in holed])
+    assert singly[:, 1].std() == pytest.approx(imputer.transform(holed)[:, 1].std(), rel=0.15)

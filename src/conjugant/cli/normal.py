@@ -13,8 +13,8 @@ from conjugant.cli.reading import Again, DataArgument, Reading, refuse_overwriti
 from conjugant.cli.showing import ModelOutput, PriorText, Showing
 from conjugant.errors import InputError, counted, listing
 from conjugant.families import load
+from conjugant.normal.distances import mahalanobis
 from conjugant.normal.imputation_model import ImputationModel
-from conjugant.normal.prediction import mahalanobis
 from conjugant.normal.reading import WholeTable
 from conjugant.tables import Source, check_writable, write_table
 
@@ -74,7 +74,7 @@ def mvnormal(
         whole = WholeTable.of(source)
         table = fit.read(whole.source)
         rows = whole.keeping(table.kept).frame
-        write_table([rows.join(mahalanobis(fit.posterior, table), lsuffix="_input")], distances)
+        write_table([rows.join(mahalanobis(fit, table, fitted=True), lsuffix="_input")], distances)
         say(f"Wrote each row's distance and tail_probability to {distances}")
 
 
@@ -127,7 +127,7 @@ def impute(
     from_normal = model is not None or fitting.prior is not None
     if by and from_normal:
         raise InputError("--by does not go with --prior or --model, which fill all rows from one normal.")
-    ends, asks_of_fit = dict(map(_bound, bounds or ())), showing != Showing(showing.level, seed=showing.seed)
+    ends, asks_of_fit = _bounds(bounds or []), showing != Showing(showing.level, seed=showing.seed)
     with reading.open(data, keep_empty_rows=True) as source:
         if from_normal:
             fit = fitting.fit(source, showing.seed) if model is None else _load_normal(model)
@@ -163,6 +163,17 @@ def _say_what_was_filled(model: ImputationModel, m: int, where: str) -> None:
     say(f"Wrote {counted(m, 'completed table')} to {where}, filling {filled or 'nothing'}")
     if model.left_out:
         say(model.left_out_text())
+
+
+def _bounds(options: list[str]) -> dict[str, tuple[float, float]]:
+    ends = {}
+    for name, pair in map(_bound, options):
+        if name in ends:
+            raise InputError(
+                f"--bounds names {name} twice. Give both of its ends at once, as {name}=LOW:HIGH."
+            )
+        ends[name] = pair
+    return ends
 
 
 def _bound(text: str) -> tuple[str, tuple[float, float]]:

@@ -22,10 +22,10 @@ class Target(NamedTuple):
     def prior_precision(self) -> float:
         """The precision of each standardised slope's prior.
 
-        It is weak until the predictors near the rows in number. By then they share one unit of variance.
+        It is weak where rows are many. With three rows a predictor or fewer, they share one unit of variance.
         """
         count = len(self.predictors) - 1
-        return 1 + count * min(count / len(self.observed), 1.0) ** 2
+        return 1 + count * min(3 * count / len(self.observed), 1.0) ** 2
 
 
 @dataclass

@@ -17,10 +17,10 @@ _REDRAWS = 10
 
 
 class _Line(NamedTuple):
-    """The `noise_variance` of a regression, and one draw of its `slopes`."""
+    """The slopes of a regression: their posterior mean, and one draw."""
 
-    noise_variance: float
-    slopes: Floats
+    fitted: Floats
+    drawn: Floats
 
 
 def draw_numbers(
@@ -50,24 +50,32 @@ def draw_numbers(
 def _predict(
     number: Number, target: Target, features: Features, generator: np.random.Generator
 ) -> tuple[bool, Floats]:
-    """Whether the column's logarithm is the likelier to be linear, and every row's prediction (n,) of that.
+    """Whether the column is predicted on the log scale, and every row's prediction (n,) on that scale.
 
     Predictions lack the intercept, since only their differences are used.
     """
     products, count, others = features.observed_products(target), len(target.observed), target.predictors[1:]
     centred = products - np.outer(products[0], products[0]) / count
     sizes, axes = np.linalg.eigh(centred[np.ix_(others, others)])
-    lines = [
-        _line(np.maximum(sizes, 0.0), centred[place, others] @ axes, centred[place, place], target, generator)
-        for place in range(target.span.start, target.span.stop)
-    ]
-    noise_sds = np.sqrt([line.noise_variance for line in lines]) * number.sds
-    # The Jacobian of the logarithm is the geometric mean, which puts both noises in the column's units.
-    is_logarithmic = number.width > 1 and noise_sds[1] * np.exp(number.centres[1]) < noise_sds[0]
-    scale = 1 if is_logarithmic else 0
-    slopes = np.zeros(len(products))
-    slopes[others] = axes @ lines[scale].slopes * number.sds[scale]
-    return bool(is_logarithmic), slopes @ features.matrix
+    fitted, drawn = np.zeros((2, number.width, len(products)))
+    for scale, place in enumerate(range(target.span.start, target.span.stop)):
+        line = _line(
+            np.maximum(sizes, 0.0), centred[place, others] @ axes, centred[place, place], target, generator
+        )
+        fitted[scale, others], drawn[scale, others] = number.sds[scale] * np.array(line) @ axes.T
+    if number.width > 1:
+        # Both are judged on the column's own scale, where a line in logarithms can overshoot wildly.
+        straight, logged = (fitted @ features.matrix).take(target.observed, axis=1)
+        values = target.values[target.observed]
+        if _explained(values, np.exp(logged - logged.max())) > _explained(values, straight):
+            return True, drawn[1] @ features.matrix
+    return False, drawn[0] @ features.matrix
+
+
+def _explained(values: Floats, predictions: Floats) -> float:
+    """The sum of squares of `values` (n,) that a line in `predictions` (n,) accounts for."""
+    gaps = predictions - predictions.mean()
+    return float((values @ gaps) ** 2 / (gaps @ gaps or 1.0))
 
 
 def _line(
@@ -87,7 +95,7 @@ def _line(
             break
     drawn_variance = variance * df / generator.chisquare(df)
     sds = np.sqrt(1 / (sizes / drawn_variance + ridge / variance))
-    return _Line(variance, slopes + sds * generator.standard_normal(len(sizes)))
+    return _Line(slopes, slopes + sds * generator.standard_normal(len(sizes)))
 
 
 def _donors(predictions: Floats, target: Target, generator: np.random.Generator) -> Integers:

@@ -8,7 +8,7 @@ import numpy as np
 from conjugant.arrays import Floats, Integers
 from conjugant.imputation.possible import PossibleValues
 
-# Past this skewness, relations with a column that is never negative are often straight in its logarithm.
+# Past this skewness, relations with a column are often straight in its logarithm.
 _SKEWED = 1.0
 # As for a balanced pair of levels in sds, so that one prior serves the slopes of numbers and of levels.
 LEVEL_SCALE = 2.0
@@ -27,8 +27,8 @@ class Number:
     def of(cls, observed: Floats, possible: PossibleValues) -> Self:
         """From observed cells (n,) that are not all equal."""
         scales, log_shift = [observed], None
-        if observed.min() >= 0 and not len(possible.listed) and (skewness := _skewness(observed)) > _SKEWED:
-            shift = 0.0 if observed.min() else float(observed[observed > 0].min())
+        if not len(possible.listed) and (skewness := _skewness(observed)) > _SKEWED:
+            shift = _log_shift(observed)
             if abs(_skewness(logarithms := np.log(observed + shift))) < skewness:
                 scales, log_shift = [observed, logarithms], shift
         return cls(possible, log_shift, np.mean(scales, axis=1), np.std(scales, axis=1))
@@ -79,6 +79,14 @@ class Category:
 
 
 Variable: TypeAlias = Number | Category
+
+
+def _log_shift(observed: Floats) -> float:
+    """What makes a column positive: nothing, its least step above zero, or more than its negative tail."""
+    least = float(observed.min())
+    if least < 0:
+        return float(observed.std()) / 2 - least
+    return 0.0 if least else float(observed[observed > 0].min())
 
 
 def _skewness(values: Floats) -> float:

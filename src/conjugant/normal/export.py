@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from conjugant.arrays import Floats
-from conjugant.errors import counted
+from conjugant.errors import counted, listing
 from conjugant.export import (
     DATA,
     MOST_SENTENCES,
@@ -23,8 +23,10 @@ from conjugant.export import (
 from conjugant.fit import draw_count
 from conjugant.linalg import log_determinant
 from conjugant.normal.conditionals import Block, Conditionals
+from conjugant.normal.distances import mahalanobis
 from conjugant.normal.draws import Draws
 from conjugant.normal.gibbs import SampledPosterior
+from conjugant.normal.outliers import FALSE_ALARM, rows_apart
 from conjugant.normal.summaries import correlation_matrix, strongest_pairs
 from conjugant.printing import Description
 
@@ -81,13 +83,23 @@ def account(fit: "NormalFit", description: Description, data: Any) -> Account:
 def _far_rows(fit: "NormalFit", data: Any) -> Check:
     if data is None:
         return Check("Unusual rows", None, "Not checked, as the report was made without the data.")
-    rows = fit.mahalanobis(data).query("observed > 0")
-    found, expected = int((rows["tail_probability"] < _RARE).sum()), _RARE * len(rows)
+    table = fit.read(data)
+    scored = mahalanobis(fit, table, None)
+    tails, count = scored["tail_probability"].to_numpy(), int((scored["observed"] > 0).sum())
+    rare, expected = int((tails < _RARE).sum()), _RARE * count
     text = (
-        f"{found:,} of {counted(len(rows), 'row')} lie further out than {1 - _RARE:.0%} of new rows should, "
+        f"{rare:,} of {counted(count, 'row')} lie further out than {1 - _RARE:.0%} of new rows should, "
         f"where about {expected:,.1f} would by chance."
     )
-    return Check("Unusual rows", found <= 1.2 * expected + 3 * math.sqrt(expected) + 1, text)
+    apart = np.union1d(rows_apart(table.values), np.flatnonzero(tails < FALSE_ALARM / max(count, 1)))
+    if len(apart):
+        text += (
+            f" Far apart from the rest, and bending the fit: {counted(len(apart), 'row')} "
+            f"({listing((apart + 1).tolist(), 15)}, counting from 1)."
+        )
+    return Check(
+        "Unusual rows", not len(apart) and rare <= 1.2 * expected + 3 * math.sqrt(expected) + 1, text
+    )
 
 
 def trace(fit: "NormalFit", data: Any, count: int, generator: np.random.Generator) -> Trace:

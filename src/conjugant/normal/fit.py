@@ -12,7 +12,7 @@ from conjugant.distributions.sampling import Sampling
 from conjugant.errors import MergeError, UndefinedError, listing, warn
 from conjugant.export import Account, Trace
 from conjugant.fit import Provenance, SampledFit
-from conjugant.normal import prediction, summaries
+from conjugant.normal import distances, prediction, summaries
 from conjugant.normal.default_prior import default_prior, require_proper
 from conjugant.normal.description import describe, gaps
 from conjugant.normal.export import account, trace
@@ -157,12 +157,21 @@ class NormalFit(SampledFit):
     def _predict_partition(self, data: Data, level: float) -> "pd.DataFrame":
         return self.predict(data, level=level).reset_index(-1)
 
-    def mahalanobis(self, data: Data) -> "pd.DataFrame":
+    def mahalanobis(self, data: Data, *, fitted: bool | None = None) -> "pd.DataFrame":
         """For each row, from its `observed` cells: its `distance` from the means, and the `tail_probability`
-        that a new row lies further out."""
+        that a new row lies further out.
+
+        A row that was fitted is scored without itself. The fit knows its whole table, and any row that lies
+        very far out. For part of the table, say `fitted=True`.
+        """
         if is_dask(data) and (parts := partitioned(data)):
-            return parts.map_rows(self.mahalanobis, self.columns)
-        return prediction.mahalanobis(self.posterior, self.read(data))
+            if fitted is None:
+                rows = gather(as_source(data, self.columns, self.provenance.habits), self.columns, True)[0]
+                fitted = (
+                    self.statistics.has_means(rows.together.diagonal(), rows.origin + rows.offset) or None
+                )
+            return parts.map_rows(self.mahalanobis, self.columns, fitted=fitted)
+        return distances.mahalanobis(self, self.read(data), fitted)
 
     def impute(self, data: Data, m: int = 20, *, bounds: Bounds = None, rng: Seed = None) -> Imputations:
         """m completed copies of `data`, which may be the fitted rows or new ones. Only holes change.

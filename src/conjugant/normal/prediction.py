@@ -1,4 +1,4 @@
-"""Answers about each row: what its missing cells were, and how odd it is."""
+"""The distribution of each missing cell, given the rest of its row."""
 
 import math
 from collections.abc import Callable
@@ -13,8 +13,6 @@ from conjugant.distributions import StudentT, tail_of
 from conjugant.errors import counted, warn
 from conjugant.linalg import squared_norms
 from conjugant.normal.conditionals import Block, Conditionals
-from conjugant.normal.draws import Draws
-from conjugant.normal.gibbs import SampledPosterior
 from conjugant.normal.posterior import Posterior
 from conjugant.normal.reading import Table
 
@@ -139,44 +137,3 @@ def _lower_quantile(gaps: Floats, sds: Floats, start: Floats, tail: float) -> Fl
         if np.abs(wanted - reached).max() < 3e-3:
             break
     return point
-
-
-def mahalanobis(posterior: Posterior, table: Table) -> "pd.DataFrame":
-    """`distance, tail_probability, observed` for each row, from its observed cells."""
-    import pandas as pd
-
-    predictive, present = posterior.predictive, ~np.isnan(table.values)
-    both = Draws(
-        np.tile(predictive.location, (2, 1)), np.array([posterior.typical_factor, predictive.factor])
-    )
-    given = Conditionals(posterior.varying_part(table.values), both)
-    distances, tails = np.empty((2, len(present)))
-
-    def work(block: Block) -> None:
-        typical, squares = given.squared_distances(block)
-        count, df = predictive.dimension - block.columns.shape[1], np.asarray(predictive.df)
-        if count and isinstance(posterior, SampledPosterior):
-            # A row is judged by the certainty about its own columns, which holes may make very unequal.
-            doubts = 1 / posterior.column_dfs
-            df = count / (doubts.sum() - doubts[block.columns].sum(axis=1))
-            squares *= (1 - 2 / predictive.df) / (1 - 2 / df)
-        distances[block.rows] = np.sqrt(typical) if count else 0.0
-        if not count:
-            tails[block.rows] = 1.0
-        elif math.isinf(predictive.df):
-            tails[block.rows] = special.chdtrc(count, squares)
-        else:
-            tails[block.rows] = special.fdtrc(count, df, squares / count)
-
-    given.map(work, complete=True)
-    constants = ~posterior.varying
-    departs = ~np.isclose(table.values[:, constants], posterior.mean[constants], rtol=1e-14, atol=0)
-    impossible = (departs & present[:, constants]).any(axis=1)
-    if posterior.unidentified.any():
-        unknown = (present @ posterior.unidentified & present).any(axis=1)
-        distances[unknown] = tails[unknown] = np.nan
-        if count := unknown.sum():
-            warn(f"The distance is NaN for {counted(count, 'row')} with columns the fit never saw together.")
-    distances[impossible], tails[impossible] = np.inf, 0.0
-    answers = {"distance": distances, "tail_probability": tails, "observed": present.sum(axis=1)}
-    return pd.DataFrame(answers, index=table.index, copy=False)

@@ -10,6 +10,7 @@ import numpy as np
 
 from conjugant import limits
 from conjugant.arrays import EPSILON, Booleans, Floats, Integers
+from conjugant.errors import DataError
 from conjugant.fit import Provenance, fold_rows
 from conjugant.linalg import diagonal, squared_norms, triangular_factor
 from conjugant.normal.reading import columns_of, number_batches, refuse_infinite_cells
@@ -21,6 +22,7 @@ from conjugant.tables import Batch, Source
 # Below this many cells one QR is quicker than the shared kernel's preparations.
 _KERNEL_CELLS = 2**15
 _GLANCE_ROWS = 256
+LEVERAGE_ROUNDING = 1e-7
 
 
 def group_rows(masks: Booleans) -> tuple[Integers, Integers]:
@@ -193,6 +195,49 @@ class Patterns:
             np.vstack([self.rows, other.about(origin - other.origin)]),
             origin,
         )
+
+    def has_means(self, counts: Integers, means: Floats) -> bool:
+        """Whether the observed cells have these `counts` and `means` (p,), as other rows would not."""
+        own = self.origin + self.offset
+        tolerance = 1e-9 * self.sds + 1e-12 * np.abs(own)
+        return np.array_equal(counts, self.together.diagonal()) and bool(
+            (np.abs(means - own) <= tolerance).all()
+        )
+
+    def leverages(self, values: Floats) -> Floats:
+        """Each row's leverage (n,) in its own pattern. That is at most 1 for a row that is among these."""
+        leverages, (order, starts) = np.empty(len(values)), group_rows(np.isnan(values))
+        for rows in np.split(order, starts[1:]):
+            leverages[rows] = squared_norms(self._as_sums(values[rows])[1])
+        return leverages
+
+    def without(self, row: Floats) -> "Patterns":
+        """The statistics of all rows but this one (p,)."""
+        own, (weights,) = self._as_sums(row[None])
+        if not (leverage := weights @ weights) <= 1 + LEVERAGE_ROUNDING:
+            raise DataError("The row is not among those that were fitted.")
+        # Turned so that the first row of the pattern's factor lies along this one, which then shrinks alone.
+        rows, shares, kept = self.rows.copy(), self._shares(), np.ones(len(self.rows), bool)
+        rows[own] = np.linalg.qr(weights[:, None], "complete").Q.T @ rows[own]
+        rows[own[0]] *= np.sqrt(max(1 - leverage, 0.0))
+        shares[own[-1]] -= 1
+        kept[own[0]] = shares[own[-1]] >= len(own)
+        return self._reduced(self.masks[kept], shares[kept], rows[kept], self.origin)
+
+    def _as_sums(self, values: Floats) -> tuple[Integers, Floats]:
+        """For rows (n, p) of one pattern: its k `rows`, and the least weights (n, k) that sum those to each.
+
+        The weights are infinite where there are none.
+        """
+        seen = ~np.isnan(values[0])
+        own = np.flatnonzero(np.repeat((self.observed == seen).all(axis=1), self.heights))
+        units = np.append(1.0, np.where(self.sds > 0, self.sds, 1.0))
+        wanted = np.column_stack([np.ones(len(values)), np.where(seen, values - self.origin, 0.0)]) / units
+        if not len(own):
+            return own, np.full((len(values), 1), np.inf)
+        weights = np.linalg.lstsq((factor := self.rows[own] / units).T, wanted.T, rcond=1e-12)[0].T
+        weights[squared_norms(weights @ factor - wanted) > 1e-16 * squared_norms(wanted)] = np.inf
+        return own, weights
 
     def select(self, columns: Integers) -> "Patterns":
         """The statistics of these columns alone, in this order."""

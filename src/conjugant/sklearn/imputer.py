@@ -3,6 +3,7 @@
 from typing import Any, Self
 
 import numpy as np
+import xxhash
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import check_random_state
@@ -13,7 +14,6 @@ from conjugant.normal import NormalFit, mvnormal
 from conjugant.normal.filling import fill, limits_of
 from conjugant.normal.prediction import expected_cells
 from conjugant.priors import Prior
-from conjugant.randomness import generator_from
 
 
 class NormalImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # type: ignore[misc]
@@ -64,10 +64,15 @@ class NormalImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # t
             posterior, table = self.fit_.posterior, self.fit_.read(matrix)
             if self.sample_posterior:
                 unbounded = limits_of(None, table.names)
-                (matrix[holes],) = fill(posterior, table, 1, unbounded, generator_from(self._seed()))
+                (matrix[holes],) = fill(posterior, table, 1, unbounded, self._generator(matrix))
             else:
                 matrix[holes] = expected_cells(posterior, table)
         return matrix  # type: ignore[no-any-return]
+
+    def _generator(self, matrix: Floats) -> np.random.Generator:
+        """Seeded by the rows too, or a fixed `random_state` would give every batch the same noise."""
+        cells = np.ascontiguousarray(np.where(np.isnan(matrix), np.inf, matrix), float)
+        return np.random.default_rng([self._seed(), xxhash.xxh3_64_intdigest(cells.data)])
 
     def _seed(self) -> int:
         return int(check_random_state(self.random_state).randint(2**31 - 1))

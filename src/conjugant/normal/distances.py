@@ -1,0 +1,181 @@
+"""How odd each row is. A fitted row has pulled the fit its way, so it is scored without itself."""
+
+import math
+from contextlib import suppress
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+from scipy import special
+
+from conjugant.arrays import Booleans, Floats, Integers
+from conjugant.distributions.sampling import Sampling
+from conjugant.errors import DataError, counted, warn
+from conjugant.linalg import invert_upper
+from conjugant.normal.conditionals import Block, Conditionals
+from conjugant.normal.default_prior import require_proper
+from conjugant.normal.draws import Draws
+from conjugant.normal.gibbs import SampledPosterior
+from conjugant.normal.posterior import ConjugatePosterior, Posterior
+from conjugant.normal.reading import Table
+from conjugant.normal.statistics import LEVERAGE_ROUNDING, Patterns
+from conjugant.priors.normal import beliefs_of
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from conjugant.normal.fit import NormalFit
+
+# A row with this leverage holds so much of the spread in its direction that it may have shaped the prior too.
+_INFLUENTIAL = 0.3
+# A fitted row that lies very far out has a leverage this near 1, where a new row lands once in thousands.
+_SURELY_FITTED = 1e-3
+# A sampled fit is run again without each influential row whose tail is below this, at a bounded cost.
+_SUSPECT, _MOST_REFITS, _REFIT_CELLS, _REFIT_DRAWS = 0.1, 10, 200_000, 400
+
+
+class _Scores(NamedTuple):
+    """For rows (n,): the squared distance under the `typical` covariance, and as a `statistic` of a t with
+    `df` degrees of freedom in `dimensions`."""
+
+    typical: Floats
+    statistic: Floats
+    df: Floats
+    dimensions: Integers
+
+    def tails(self) -> Floats:
+        if np.isinf(self.df).all():
+            tails = special.chdtrc(self.dimensions, self.statistic)
+        else:
+            tails = special.fdtrc(self.dimensions, self.df, self.statistic / np.maximum(self.dimensions, 1))
+        return np.where(self.dimensions > 0, tails, 1.0)
+
+
+def mahalanobis(fit: "NormalFit", table: Table, fitted: bool | None) -> "pd.DataFrame":
+    """`distance, tail_probability, observed` for each row, from its observed cells.
+
+    `fitted` says whether the rows are among the fit's. None leaves that to the rows and the statistics.
+    """
+    import pandas as pd
+
+    posterior, values, present = fit.posterior, table.values, ~np.isnan(table.values)
+    scores, mean_share = _scores(posterior, values), _mean_share(posterior)
+    # The share of the spread in its own direction that a row would account for, were it among the fitted.
+    leverages = scores.statistic / scores.df * (1 + mean_share) / max(1 - mean_share, 1e-300)
+    is_fitted = (
+        _fitted_rows(fit.statistics, values, leverages)
+        if fitted is None
+        else np.full(len(values), bool(fitted))
+    )
+    is_sampled = isinstance(posterior, SampledPosterior)
+    # A sampled fit's leverages are rough, and must not pass for certainty.
+    scores = _left_out(scores, np.minimum(leverages, 0.95 if is_sampled else 1.0), mean_share, is_fitted)
+    distances, tails = np.sqrt(scores.typical), scores.tails()
+    if is_sampled:
+        suspects = np.flatnonzero(is_fitted & (leverages > _INFLUENTIAL) & (tails < _SUSPECT))
+        most = min(_MOST_REFITS, _REFIT_CELLS // values.shape[1] ** 2 + 1)
+        for row in suspects[np.argsort(-leverages[suspects])][:most]:
+            with suppress(DataError):
+                distances[row], tails[row] = _refitted(fit, values[row])
+
+    if posterior.unidentified.any():
+        unknown = (present @ posterior.unidentified & present).any(axis=1)
+        distances[unknown] = tails[unknown] = np.nan
+        if count := unknown.sum():
+            warn(f"The distance is NaN for {counted(count, 'row')} with columns the fit never saw together.")
+    impossible = _leave_a_constant(posterior, values)
+    distances[impossible], tails[impossible] = np.inf, 0.0
+    answers = {"distance": distances, "tail_probability": tails, "observed": present.sum(axis=1)}
+    return pd.DataFrame(answers, index=table.index, copy=False)
+
+
+def _scores(posterior: Posterior, values: Floats) -> _Scores:
+    """The scores of `values` (n, p) as new rows."""
+    predictive, size = posterior.predictive, len(values)
+    both = Draws(
+        np.tile(predictive.location, (2, 1)), np.array([posterior.typical_factor, predictive.factor])
+    )
+    given = Conditionals(posterior.varying_part(values), both)
+    scores = _Scores(
+        np.zeros(size), np.zeros(size), np.full(size, float(predictive.df)), np.zeros(size, np.intp)
+    )
+
+    def work(block: Block) -> None:
+        if not (count := predictive.dimension - block.columns.shape[1]):
+            return
+        typical, squares = given.squared_distances(block)
+        if isinstance(posterior, SampledPosterior):
+            # A row is judged by the certainty about its own columns, which holes may make very unequal.
+            doubts = 1 / posterior.column_dfs
+            scores.df[block.rows] = df = count / (doubts.sum() - doubts[block.columns].sum(axis=1))
+            squares *= (1 - 2 / predictive.df) / (1 - 2 / df)
+        scores.typical[block.rows], scores.statistic[block.rows] = typical, squares
+        scores.dimensions[block.rows] = count
+
+    given.map(work, complete=True)
+    return scores
+
+
+def _leave_a_constant(posterior: Posterior, values: Floats) -> Booleans:
+    """Which rows (n,) have another value in a column that never varied."""
+    cells, constants = values[:, ~posterior.varying], posterior.mean[~posterior.varying]
+    return np.asarray((~np.isclose(cells, constants, rtol=1e-14, atol=0) & ~np.isnan(cells)).any(axis=1))
+
+
+def _mean_share(posterior: Posterior) -> float:
+    """The share that one row has in the means: 1/n under a flat prior, and 0 where they are known."""
+    if isinstance(posterior, ConjugatePosterior):
+        return 1 / posterior.weight
+    inverse = invert_upper(posterior.typical_factor)
+    cov = posterior.cov[np.ix_(posterior.varying, posterior.varying)]
+    return float(((cov @ inverse) * inverse).sum() / len(inverse))
+
+
+def _left_out(scores: _Scores, leverages: Floats, mean_share: float, chosen: Booleans) -> _Scores:
+    """The scores, with each `chosen` row taken out of a normal-inverse-Wishart posterior."""
+    # With one degree of freedom, or one row, nothing would be left to judge by.
+    chosen = chosen & (scores.df > 1) & (mean_share < 1)
+    if not chosen.any():
+        return scores
+    with np.errstate(divide="ignore", invalid="ignore"):
+        growth = 1 / (1 - leverages) / (1 - mean_share)
+        typical = (
+            scores.typical * growth / (1 - mean_share) * np.where(scores.df > 3, 1 - 1 / (scores.df - 2), 1)
+        )
+        statistic = scores.statistic * growth * (1 + mean_share) * (1 - 1 / scores.df)
+    typical, statistic = (
+        np.where(chosen, typical, scores.typical),
+        np.where(chosen, statistic, scores.statistic),
+    )
+    return _Scores(typical, statistic, scores.df - chosen, scores.dimensions)
+
+
+def _refitted(fit: "NormalFit", row: Floats) -> tuple[float, float]:
+    """The distance and the tail of a fitted `row` (p,), from a short run of the sampler without it."""
+    patterns = fit.statistics.without(row)
+    require_proper(fit.prior, patterns, fit.columns)
+    sampling = Sampling(_REFIT_DRAWS, 1, fit.sampling.seed)
+    posterior = SampledPosterior(beliefs_of(fit.prior, fit.columns), patterns, sampling)
+    if _leave_a_constant(posterior, row[None])[0]:
+        return math.inf, 0.0
+    scores = _scores(posterior, row[None])
+    return math.sqrt(scores.typical[0]), float(scores.tails()[0])
+
+
+def _fitted_rows(patterns: Patterns, values: Floats, leverages: Floats) -> Booleans:
+    """Which of `values` (n, p) the statistics show to be among their rows."""
+    known = np.full(len(values), _are_all_rows(patterns, values))
+    if not known.any() and len(rows := np.flatnonzero(leverages > _INFLUENTIAL)):
+        slack = 1 - patterns.leverages(values[rows])
+        known[rows] = (slack > -LEVERAGE_ROUNDING) & (slack < _SURELY_FITTED)
+    return known
+
+
+def _are_all_rows(patterns: Patterns, values: Floats) -> bool:
+    """Whether `values` (n, p) are the rows behind the statistics, in any order."""
+    if len(values) < patterns.count - patterns.blank_count:
+        return False
+    sums, counts = np.ones(len(values)) @ values, np.full(values.shape[1], len(values))
+    for column in np.flatnonzero(np.isnan(sums)):
+        observed = values[:, column][~np.isnan(values[:, column])]
+        sums[column], counts[column] = observed.sum(), len(observed)
+    return patterns.has_means(counts, sums / np.maximum(counts, 1))
