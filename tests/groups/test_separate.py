@@ -21,7 +21,9 @@ def assert_each_is_its_own_fit(fit, formula, data, groups=None, rtol=1e-7, **opt
         own = cj.regress(formula, rows, **options)
         pd.testing.assert_frame_equal(summary.loc[group], own.summary(), rtol=rtol, atol=1e-9)
         pd.testing.assert_frame_equal(fit[group].summary(), own.summary(), rtol=rtol, atol=1e-9)
-        pd.testing.assert_frame_equal(predictions.loc[rows.index], own.predict(rows), rtol=rtol, atol=1e-9)
+        # The notes may differ, since a row is extrapolated only past the range of all the groups.
+        expected = own.predict(rows)[NUMBERS]
+        pd.testing.assert_frame_equal(predictions.loc[rows.index, NUMBERS], expected, rtol=rtol, atol=1e-9)
 
 
 @pytest.mark.parametrize(
