@@ -54,7 +54,8 @@ def state_of(fit: "RegressionFit", decay: float) -> Floats:
     else:
         scalars[at.PRIOR_DF] = -solution.rank
         if decay < 1 or problem.powers is not None:
-            weight, df = problem.residual_size(solution.rank)
-            scalars[at.DF], scalars[at.RESCALE] = solution.rank + df, df / (weight or 1)
+            df, scale = float(fit.posterior.df), float(fit.posterior.scale)
+            scalars[at.DF] = solution.rank + df
+            scalars[at.RESCALE] = df * (scale / solution.residual) ** 2 if scale > 0 else 0
             scalars[at.DISCOUNTED : at.RESCALE] = 1, problem.count, *fit.statistics.discount_powers
     return state
