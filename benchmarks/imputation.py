@@ -85,8 +85,8 @@ def study(rows=400, term="x", bend=lambda x: x, columns="gbxy", cause="z", **opt
 
 
 def beyond(rng):
-    """The response is missing wherever z is in its top quarter, and z has a strong effect."""
-    table = with_response(rng, people(rng, 400), lambda x: x)
+    """The response is missing wherever z is in its top quarter."""
+    table = with_response(rng, people(rng, 400))
     return table.assign(y=table.y.mask(table.z > 0.67)), "y ~ g + b + x + z", "x"
 
 

@@ -20,6 +20,8 @@ from conjugant.normal.reading import WholeTable, column_names, rows_to_keep
 from conjugant.randomness import Seed, generator_from
 from conjugant.tables import Data, Kind, refuse_copies
 
+_LEAVE_OUT = "To pass a column through, name the others in columns= (--columns on the command line)."
+
 
 def impute(
     data: Data,
@@ -51,7 +53,10 @@ def completion_of(data: Data, m: int, columns: Any, bounds: Bounds, by: Any, rng
     kinds, left_out = choose_columns(source, table.frame, columns)
     groupers = [source.names[source.position(name)] for name in ([] if by is None else column_names(by))]
     kinds |= {name: source.kind(name) for name in groupers}
-    values = table.read(kinds)
+    try:
+        values = table.read(kinds)
+    except DataError as error:
+        raise type(error)(f"{error} {_LEAVE_OUT}") from None
     keys = {name: values.pop(name) for name in dict.fromkeys(groupers)}
     left_out |= unusable_columns(values, kinds, asked=columns is not None)
     left_out = {name: left_out[name] for name in source.names if name in left_out and name not in keys}

@@ -28,14 +28,16 @@ def draw_numbers(
 ) -> Floats:
     """Possible values (holes,), given the rows' other features."""
     possible, (is_logarithmic, predictions) = number.possible, _predict(number, target, features, generator)
-    donors = _donors(predictions, target, generator)
+    nearest, donors = _donors(predictions, target, generator)
     lent, gaps = target.values[donors], predictions[target.holes] - predictions[donors]
     if is_logarithmic:
         drawn = lent + (lent + number.log_shift) * np.expm1(np.clip(gaps, -number.sds[1], number.sds[1]))
     else:
         drawn = lent + gaps
-    # A pile is a state and not an amount, so it is lent as it is. So is a value that would move out of reach.
-    drawn = np.where(possible.allows(drawn) & ~np.isin(lent, possible.piles), drawn, lent)
+    # A near row's own value stands in for an impossible one. A pile is a state, which no gap can move.
+    matched = target.values[nearest]
+    is_piled = np.isin(matched, possible.piles) | np.isin(lent, possible.piles)
+    drawn = np.where(possible.allows(drawn) & ~is_piled, drawn, matched)
     # Only the user's bounds can rule out an observed value.
     for _ in range(_REDRAWS):
         if not len(outside := np.flatnonzero(~possible.allows(drawn))):
@@ -99,10 +101,10 @@ def _line(
 
 
 def _donors(predictions: Floats, target: Target, generator: np.random.Generator) -> Integers:
-    """For each hole, an observed row whose prediction is near its own.
+    """For each hole (2, holes): one of the observed rows whose predictions are nearest, and its donor.
 
-    The donors are a bootstrap sample, which carries the doubt about the residuals' distribution. Where holes
-    crowd between few donors, or lie beyond them all, they reach for as many donors as they are.
+    Those are the same row, unless holes crowd between few rows or lie beyond them all: then they reach for as
+    many donors as they are. The rows are a bootstrap sample, which carries the doubt about the residuals.
     """
     count = len(target.observed)
     pool = target.observed.take(generator.integers(count, size=count))
@@ -116,8 +118,8 @@ def _donors(predictions: Floats, target: Target, generator: np.random.Generator)
     crowds = np.searchsorted(ranks, ranks + _NEIGHBOURS, "right") - np.searchsorted(
         ranks, ranks - _NEIGHBOURS
     )
-    widths = np.minimum(np.maximum(crowds, 2 * _NEIGHBOURS), count)
-    chosen = np.clip(ranks - widths // 2, 0, count - widths) + generator.integers(widths)
-    donors = np.empty(len(ranks), np.intp)
-    donors[by_want] = pool.take(by_offer.take(chosen))
+    widths = np.clip([np.zeros_like(crowds), crowds], 2 * _NEIGHBOURS, count)
+    steps = (widths * generator.random(len(ranks))).astype(np.intp)
+    donors = np.empty(widths.shape, np.intp)
+    donors[:, by_want] = pool.take(by_offer.take(np.clip(ranks - widths // 2, 0, count - widths) + steps))
     return donors
