@@ -29,6 +29,7 @@ nav:
       - groups.md
       - online.md
       - multivariate-normal.md
+      - imputation.md
       - counts.md
       - files.md
       - reports.md

@@ -134,6 +134,23 @@ def test_bounds_hold_and_overrule_what_the_cells_suggest():
         cj.impute(table, bounds={"g": (0, 1)})
 
 
+def test_bounds_take_names_as_columns_does_and_float32_as_it_was_written():
+    table = people(200).assign(Dose=lambda table: np.float32([0.1, 0.2, 0.3])[table.index % 3])
+    cells = fills(holed(table, ["Dose"]), "Dose", columns=["dose", "X"], bounds={"dose": (0.1, 0.2)})
+    assert set(cells) == set(np.float32([0.1, 0.2]))
+
+
+def test_polars_types_become_their_equivalents():
+    table = pl.from_pandas(holed(people(60), "gbx")).with_columns(
+        pl.col("g").cast(pl.Categorical), pl.col("x").cast(pl.Int16), size=pl.col("g").cast(pl.Enum([*"rqp"]))
+    )
+    frame = cj.impute(table, 1, rng=0)[0]
+    assert list(map(str, frame.dtypes)) == ["category", "boolean", "Int16", "float64", "float64", "category"]
+    assert list(frame["size"].cat.categories) == [*"rqp"]
+    with pytest.raises(cj.DataError, match="imputations of the same rows"):
+        cj.impute(cj.impute(table, 2))
+
+
 def typed_table():
     table = people(60)
     return table.assign(

@@ -68,3 +68,16 @@ def test_the_report_finds_outliers_that_hide_one_another(simulate, tmp_path):
     verdict = unusual_rows(data, tmp_path / "cluster.html")
     assert "Fine" not in verdict
     assert f"14 rows ({', '.join(map(str, np.arange(1, 15)))}," in verdict
+
+
+def test_a_constant_stored_as_float32_is_not_left_by_the_same_number(simulate):
+    with pytest.warns(cj.ConjugantWarning, match="Constant"):
+        fit = cj.mvnormal(simulate(30, 1).assign(dose=np.float32(0.2)), rng=0)
+    assert np.isinf(fit.mahalanobis({"a": [0, 0], "dose": [0.2, 0.21]})["distance"]).tolist() == [False, True]
+
+
+def test_a_masked_number_is_missing_to_distributions_and_priors():
+    masked = np.ma.masked_equal([0.0, 9999.0], 9999)
+    assert np.isnan(cj.distributions.MultivariateNormal([0, 0], np.eye(2)).logpdf(masked))
+    with pytest.raises(cj.PriorError, match="finite"):
+        KnownMean(masked, 4, 1)

@@ -159,3 +159,9 @@ def test_draws_keep_the_spread_when_rows_come_one_at_a_time():
     holed = np.where([False, True], np.nan, X[400:])
     singly = np.vstack([imputer.transform(row[None]) for row in holed])
     assert singly[:, 1].std() == pytest.approx(imputer.transform(holed)[:, 1].std(), rel=0.15)
+
+
+def test_masked_cells_are_holes_to_the_imputer():
+    X = np.random.default_rng(0).normal(size=(50, 2))
+    X[::5, 1] = 9999
+    assert NormalImputer(random_state=0).fit_transform(np.ma.masked_equal(X, 9999)).max() < 5

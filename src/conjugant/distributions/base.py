@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from conjugant import limits
-from conjugant.arrays import Floats
+from conjugant.arrays import Floats, unmasked
 from conjugant.errors import InputError
 from conjugant.randomness import Seed, generator_from
 
@@ -28,7 +28,7 @@ def tail_of(level: float) -> float:
 def floats(name: str, values: ArrayLike, copy: bool | None = True) -> Floats:
     """`values` as float64. With `copy=None` they are copied only if they must be."""
     try:
-        return np.array(values, dtype=float, copy=copy)
+        return np.array(unmasked(values), dtype=float, copy=copy)
     except (TypeError, ValueError, OverflowError):
         raise InputError(
             f"The {name} must be a number or a rectangular array of numbers, not {values!r:.60}."

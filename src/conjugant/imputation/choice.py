@@ -107,7 +107,10 @@ def _is_related(values: Floats, other: Floats) -> bool:
 
 
 def categorical_columns(columns: dict[str, Floats], kinds: dict[str, Kind], bounded: set[str]) -> set[str]:
-    """The columns to model by level: factors, booleans, and numbers that are or may be codes."""
+    """The columns to model by level: factors, booleans, and numbers that are or may be codes.
+
+    Numbers that are `bounded` away from some of their own values stay numbers.
+    """
     chosen = {name for name in columns if kinds[name] in ("text", "boolean")}
     added = {}
     for name, values in columns.items():

@@ -16,7 +16,7 @@ from conjugant.normal import Imputations
 from conjugant.normal.completion import Completion, Filled
 from conjugant.normal.filling import Bounds, imputation_count, limits_of
 from conjugant.normal.imputation_model import ImputationModel
-from conjugant.normal.reading import WholeTable, column_names, rows_to_keep
+from conjugant.normal.reading import WholeTable, column_names, position_of, rows_to_keep
 from conjugant.randomness import Seed, generator_from
 from conjugant.tables import Data, Kind, refuse_copies
 
@@ -49,7 +49,7 @@ def completion_of(data: Data, m: int, columns: Any, bounds: Bounds, by: Any, rng
     """What `impute` draws, before it is made into frames."""
     m, generator, table = imputation_count(m), generator_from(rng), WholeTable.of(data)
     source = table.source
-    refuse_copies(source.holds_copies())
+    refuse_copies(isinstance(data, Imputations) or source.holds_copies())
     kinds, left_out = choose_columns(source, table.frame, columns)
     groupers = [source.names[source.position(name)] for name in ([] if by is None else column_names(by))]
     kinds |= {name: source.kind(name) for name in groupers}
@@ -70,15 +70,23 @@ def completion_of(data: Data, m: int, columns: Any, bounds: Bounds, by: Any, rng
     values, keys = ({name: cells[kept] for name, cells in part.items()} for part in (values, keys))
 
     ends = _bounds(bounds, {name: kinds[name] for name in values})
-    categorical = categorical_columns(values, kinds, set(ends))
+    bounded = {
+        name for name, (low, high) in ends.items() if ((values[name] < low) | (values[name] > high)).any()
+    }
+    categorical = categorical_columns(values, kinds, bounded)
     grouped = ~np.isnan([np.zeros(len(table.frame)), *keys.values()]).any(axis=0)
     if ungrouped := np.count_nonzero(~grouped):
         warn(f"Left {counted(ungrouped, 'row')} unfilled, whose group is missing ({listing(list(keys))}).")
     holes = {name: np.flatnonzero(np.isnan(cells) & grouped) for name, cells in values.items()}
-    cells = m * sum(map(len, holes.values()))
-    limits.enforce(cells, limits.DRAW_CELLS, "The size of the imputations", "Use a smaller m.")
+    hole_count = sum(map(len, holes.values()))
+    limits.enforce(
+        m * max(hole_count, len(grouped)),
+        limits.DRAW_CELLS,
+        "The size of the imputations",
+        "Use a smaller m.",
+    )
     drawn = {name: np.empty((m, len(rows))) for name, rows in holes.items()}
-    if cells:
+    if hole_count:
         possible = {
             name: PossibleValues.of(cells[~np.isnan(cells)], *ends.get(name, ()))
             for name, cells in values.items()
@@ -98,7 +106,7 @@ def _bounds(bounds: Bounds, kinds: Mapping[str, Kind]) -> dict[str, tuple[float,
     """The ends that the user gives, for each column that has any."""
     numeric = [name for name, kind in kinds.items() if kind == "number"]
     for name in bounds if isinstance(bounds, Mapping) else ():
-        if kinds.get(str(name), "number") != "number":
+        if [*kinds.values()][position_of(name, [*kinds], "modelled column")] != "number":
             raise InputError(f"bounds are for columns of numbers, and {name!r} is not one.")
     pairs = zip(numeric, limits_of(bounds, numeric).T.tolist(), strict=True)
     return {name: (lower, upper) for name, (lower, upper) in pairs if (lower, upper) != (-np.inf, np.inf)}

@@ -36,6 +36,7 @@ class PossibleValues:
         piles = distinct[special & (counts >= max(_PILE_SHARE * len(observed), _FEWEST_IN_A_PILE))]
         floor, ceiling = _natural_ends(least, most, piles, decimals)
         if decimals is not None:
+            distinct = np.round(distinct, decimals)  # Without float32's errors, which a bound does not have.
             first, last = _inside(lower, decimals, distinct), -_inside(-upper, decimals, -distinct)
             if first <= last:
                 lower, upper = first, last

@@ -118,7 +118,11 @@ def _scores(posterior: Posterior, values: Floats) -> _Scores:
 def _leave_a_constant(posterior: Posterior, values: Floats) -> Booleans:
     """Which rows (n,) have another value in a column that never varied."""
     cells, constants = values[:, ~posterior.varying], posterior.mean[~posterior.varying]
-    return np.asarray((~np.isclose(cells, constants, rtol=1e-14, atol=0) & ~np.isnan(cells)).any(axis=1))
+    same = np.isclose(cells, constants, rtol=1e-14, atol=0) | np.isnan(cells)
+    # Either side may have been stored as float32.
+    with np.errstate(over="ignore"):
+        same |= (cells.astype(np.float32) == constants) | (cells == constants.astype(np.float32))
+    return np.asarray(~same.all(axis=1))
 
 
 def _mean_share(posterior: Posterior) -> float:

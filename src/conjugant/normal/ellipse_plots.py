@@ -8,9 +8,9 @@ from matplotlib.axes import Axes
 
 from conjugant.arrays import Floats, Integers
 from conjugant.distributions import MultivariateT, tail_of
-from conjugant.errors import InputError, unknown_name
+from conjugant.errors import InputError
 from conjugant.normal.posterior import ExactPosterior
-from conjugant.normal.reading import column_names
+from conjugant.normal.reading import column_names, position_of
 from conjugant.normal.summaries import sampled_posterior
 from conjugant.plots import COLOURS, GREY, INK, label, new_axes, panels
 
@@ -23,10 +23,8 @@ _MOST_POINTS = 3000
 def chosen_columns(fit: "NormalFit", columns: Sequence[str] | None, most: int) -> Integers:
     """The positions of the named columns, or of the first few that vary."""
     usable = [name for name, varies in zip(fit.columns, fit.posterior.varying, strict=True) if varies]
-    names = usable[:most] if columns is None else list(dict.fromkeys(column_names(columns)))
-    for name in names:
-        if name not in usable:
-            raise InputError(unknown_name("varying column", str(name), usable))
+    asked = usable[:most] if columns is None else column_names(columns)
+    names = list(dict.fromkeys(usable[position_of(name, usable, "varying column")] for name in asked))
     if not names:
         raise InputError("columns must name at least one column.")
     return np.array([fit.columns.index(name) for name in names])

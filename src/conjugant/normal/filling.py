@@ -8,13 +8,13 @@ from scipy import special
 
 from conjugant import limits
 from conjugant.arrays import Floats, Integers
-from conjugant.errors import InputError, unknown_name
+from conjugant.errors import InputError
 from conjugant.linalg import invert_upper, squared_norms
 from conjugant.normal.conditionals import Block, Conditionals
 from conjugant.normal.gibbs.problem import Problem
 from conjugant.normal.gibbs.sampler import short_run
 from conjugant.normal.posterior import Posterior
-from conjugant.normal.reading import Table
+from conjugant.normal.reading import Table, position_of
 from conjugant.normal.statistics import Patterns
 from conjugant.priors import Shrinkage
 from conjugant.priors.normal import beliefs_of
@@ -39,8 +39,7 @@ def limits_of(bounds: Any, names: Sequence[str]) -> Floats:
         bounds if isinstance(bounds, Mapping) else {} if bounds is None else dict.fromkeys(names, bounds)
     )
     for name, pair in by_name.items():
-        if str(name) not in names:
-            raise InputError(unknown_name("modelled column", str(name), names))
+        position = position_of(name, names, "modelled column")
         try:
             lower, upper = pair
             lower = float(-np.inf if lower is None else lower)
@@ -51,7 +50,7 @@ def limits_of(bounds: Any, names: Sequence[str]) -> Floats:
             raise InputError(
                 f"The bounds of {name} must be (lower, upper), such as (0, None); they were {pair!r}."
             )
-        ends[:, names.index(str(name))] = lower, upper
+        ends[:, position] = lower, upper
     return ends
 
 

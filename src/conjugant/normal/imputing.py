@@ -37,13 +37,14 @@ def completion_from(fit: "NormalFit", data: Data, m: int, bounds: Bounds, rng: S
         filled[source.names[source.position(name)]] = Filled(
             values, rows[own], draws.take(own, axis=1), "number"
         )
-    dummies = [column.values for column in filled.values() if _has_two_values(column.values)]
+    dummies = {name: column.values for name, column in filled.items() if _has_two_values(column.values)}
     left_out = {
         name: "not in the normal fit"
         for position, name in enumerate(source.names)
-        if name not in filled and not (dummies and _is_coded_by(whole.frame.iloc[:, position], dummies))
+        if name not in filled
+        and not (dummies and _is_coded_by(whole.frame.iloc[:, position], [*dummies.values()]))
     }
-    model = ImputationModel.of({name: column.values for name, column in filled.items()}, (), left_out)
+    model = ImputationModel.of({name: column.values for name, column in filled.items()}, dummies, left_out)
     return Completion(whole, filled, m, model)
 
 

@@ -8,13 +8,24 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from conjugant.arrays import Booleans, Floats, Integers
+from conjugant.arrays import Booleans, Floats, Integers, unmasked
 from conjugant.design.cleaning import small_batches
 from conjugant.design.weighting import refuse_infinite
-from conjugant.errors import DataError, counted, listing, warn
+from conjugant.errors import DataError, InputError, counted, listing, unknown_name, warn
 from conjugant.parallel import in_threads, spans
 from conjugant.statistics.rows import LARGEST_VALUE
-from conjugant.tables import NO_HABITS, Batch, Habits, Kind, Labels, ReadOptions, Source, is_a, open_source
+from conjugant.tables import (
+    NO_HABITS,
+    Batch,
+    Habits,
+    Kind,
+    Labels,
+    ReadOptions,
+    Source,
+    is_a,
+    name_key,
+    open_source,
+)
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -28,7 +39,7 @@ def as_source(
 ) -> Source:
     """Any table. The columns of a bare matrix are `names`, or else `x0, x1, ...`."""
     if isinstance(data, np.ndarray) and data.dtype.names is None:
-        matrix = np.ma.filled(data.astype(float), np.nan) if np.ma.isMaskedArray(data) else data
+        matrix = unmasked(data)
         if matrix.ndim == 1:
             matrix = matrix[None] if names and len(names) > 1 else matrix[:, None]
         if matrix.ndim != 2 or (names and len(names) != matrix.shape[1]):
@@ -42,6 +53,16 @@ def column_names(columns: Any) -> list[str]:
     """What `columns=` names: one column, or several."""
     single = isinstance(columns, str) or not isinstance(columns, Iterable)
     return [str(each).strip() for each in ([columns] if single else columns)]
+
+
+def position_of(name: object, names: Sequence[str], noun: str) -> int:
+    """Where a name is among `names`: as it is, or else ignoring letter case and how words are joined."""
+    if str(name) in names:
+        return names.index(str(name))
+    alike = [at for at, known in enumerate(names) if name_key(known) == name_key(str(name))]
+    if len(alike) != 1:
+        raise InputError(unknown_name(noun, str(name), names))
+    return alike[0]
 
 
 def is_named_as_identifier(name: str) -> bool:
@@ -111,6 +132,11 @@ class WholeTable:
             frame = frame.reset_index(drop=True)
         if is_a(data, "pandas", "DataFrame"):
             return cls(source, frame, data.columns, False)
+        if is_a(data, "polars", "DataFrame", "LazyFrame"):
+            types = zip(frame.columns, data.collect_schema().dtypes(), strict=True)
+            frame = frame.astype(
+                {name: "category" for name, dtype in types if str(dtype).startswith("Categorical")}
+            )
         # A query or a Dask frame may give its rows in another order each time, and an iterator only once.
         if not is_file or isinstance(data, Iterator):
             source = open_source(frame, source.options)

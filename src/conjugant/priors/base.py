@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from conjugant.arrays import read_only
+from conjugant.arrays import read_only, unmasked
 from conjugant.errors import PriorError, listing
 
 # The squares of these are finite, and not zero.
@@ -83,7 +83,7 @@ def numbers(name: str, value: Any, dimensions: int) -> Any:
         items = {str(key): numbers(f"{name} for {key}", each, dimensions - 1) for key, each in value.items()}
         return MappingProxyType(items)
     try:
-        array = np.array(value, dtype=float)
+        array = np.array(unmasked(value), dtype=float)
     except (TypeError, ValueError, OverflowError):
         array = np.array(np.nan)
     if array.ndim > dimensions or not np.isfinite(array).all():

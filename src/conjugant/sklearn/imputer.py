@@ -9,7 +9,7 @@ from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from conjugant.arrays import Floats
+from conjugant.arrays import Floats, unmasked
 from conjugant.normal import NormalFit, mvnormal
 from conjugant.normal.filling import fill, limits_of
 from conjugant.normal.prediction import expected_cells
@@ -42,7 +42,9 @@ class NormalImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # t
 
     def fit(self, X: ArrayLike, y: None = None) -> Self:
         """Learn the means and the covariance from every observed cell. `y` is ignored."""
-        matrix = validate_data(self, X, dtype=np.float64, ensure_all_finite="allow-nan", ensure_min_samples=2)
+        matrix = validate_data(
+            self, unmasked(X), dtype=np.float64, ensure_all_finite="allow-nan", ensure_min_samples=2
+        )
         names = getattr(self, "feature_names_in_", [f"x{index}" for index in range(matrix.shape[1])])
         self.fit_ = mvnormal(
             dict(zip(names, matrix.T, strict=True)),
@@ -58,7 +60,12 @@ class NormalImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # t
         """A copy of `X` with its holes filled. Observed cells are untouched."""
         check_is_fitted(self, "fit_")
         matrix: Any = validate_data(
-            self, X, reset=False, dtype=[np.float64, np.float32], ensure_all_finite="allow-nan", copy=True
+            self,
+            unmasked(X),
+            reset=False,
+            dtype=[np.float64, np.float32],
+            ensure_all_finite="allow-nan",
+            copy=True,
         )
         if (holes := np.isnan(matrix)).any():
             posterior, table = self.fit_.posterior, self.fit_.read(matrix)
