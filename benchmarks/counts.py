@@ -19,14 +19,20 @@ def job_conversions():
     for arms, visitors in ((5, 1_000), (3, 10), (300, 2_000)):
         wins = {f"arm {at}": int(count) for at, count in enumerate(rng.binomial(visitors, 0.12, arms))}
 
-        def ours(wins=wins, visitors=visitors):
+        def fit(wins=wins, visitors=visitors):
             tally = {name: {"yes": count, "no": visitors - count} for name, count in wins.items()}
-            return cj.ab(tally, value={"yes": 1, "no": 0}).summary()["prob_best"]
+            return cj.ab(tally, value={"yes": 1, "no": 0})
 
-        def theirs(wins=wins, visitors=visitors):
+        def ours(fit=fit):
+            return fit().summary()["prob_best"]
+
+        # The peer is handed the priors that we work out.
+        priors = fit().prior_concentration.tolist()
+
+        def theirs(wins=wins, visitors=visitors, priors=priors):
             test = BinaryDataTest()
-            for name, count in wins.items():
-                test.add_variant_data_agg(name, totals=visitors, positives=count, a_prior=1, b_prior=1)
+            for (name, count), (a, b) in zip(wins.items(), priors, strict=True):
+                test.add_variant_data_agg(name, totals=visitors, positives=count, a_prior=a, b_prior=b)
             return [row["prob_being_best"] for row in test.evaluate(seed=0)]
 
         job = f"{arms} arms of {visitors:,}, tallies to summary"
@@ -45,15 +51,19 @@ def job_many_values():
     ):
         arms = {name: rng.poisson(each, len(values)).tolist() for name in "ABC"}
 
-        def ours(arms=arms, values=values):
-            return cj.ab({name: dict(zip(values, row, strict=True)) for name, row in arms.items()}).summary()[
-                "prob_best"
-            ]
+        def fit(arms=arms, values=values):
+            return cj.ab({name: dict(zip(values, row, strict=True)) for name, row in arms.items()})
 
-        def theirs(arms=arms, values=values, draws=draws):
+        def ours(fit=fit):
+            return fit().summary()["prob_best"]
+
+        # The peer takes no concentration of zero.
+        priors = np.maximum(fit().prior_concentration, 1e-9).tolist()
+
+        def theirs(arms=arms, values=values, draws=draws, priors=priors):
             test = DiscreteDataTest(values)
-            for name, row in arms.items():
-                test.add_variant_data_agg(name, row, prior=[4 / len(values)] * len(values))
+            for (name, row), prior in zip(arms.items(), priors, strict=True):
+                test.add_variant_data_agg(name, row, prior=prior)
             return [row["prob_being_best"] for row in test.evaluate(draws, seed=0)]
 
         peer = f"bayesian-testing, {draws:,} draws"

@@ -110,6 +110,8 @@ def test_totals_are_not_taken_for_outcomes():
                     outcome="won",
                     count=count,
                 )
+    with pytest.raises(cj.DataError, match="No two arms share"):
+        cj.ab(TOTALS, arm="arm", outcome="won", count="shown")
     assert cj.ab({"arm": ["a", "b"], "won": [0, 1], "n": [9, 9]}, arm="arm", count="n").rows == 18
 
 

@@ -131,6 +131,8 @@ def largest_beta(a: Floats, b: Floats) -> tuple[Floats, Floats]:
         # Below the start of the favourite's ladder, it is surely above the node.
         marks = np.append(np.maximum(np.concatenate(ladders), max(ladders[best][0], hopeless)), ladders[best])
         found = integrate(integrand, marks, len(a) + 1)
+    # This little is only what the floor under the CDFs left behind.
+    found[found < 1e-320] = 0
     # Any other loses the favourite's loss and the gap between their means: a sum, which keeps its digits.
     gaps = (a[best] * b - a * b[best]) / ((a + b) * (a[best] + b[best]))
     return (found[:-1] / (copies @ found[:-1]))[positions], (found[-1] + np.maximum(gaps, 0))[positions]

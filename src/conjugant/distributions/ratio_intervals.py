@@ -76,7 +76,7 @@ def _is_best_upright(top: Between, bottom: Between, chances: Floats) -> Booleans
     if min(top.share.b.min(), bottom.share.b) >= _SMOOTH_SHAPE:
         return upright
     is_above_one = _first_guess(_log_moments(top), _log_moments(bottom), special.ndtri(chances)) > 0
-    is_kinked = np.where(is_above_one, top.share.b, bottom.share.b) < _SMOOTH_SHAPE
+    is_kinked = np.where(is_above_one, top.share.b < _SMOOTH_SHAPE, bottom.share.b < _SMOOTH_SHAPE)
     return np.where(is_kinked, ~is_above_one, upright)
 
 

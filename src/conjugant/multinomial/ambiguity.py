@@ -9,7 +9,7 @@ from conjugant.arrays import Floats
 from conjugant.errors import DataError, listing, unwarned
 from conjugant.multinomial.columns import TOTALS_OPTIONS, Columns, Words
 from conjugant.multinomial.counting import Counted
-from conjugant.multinomial.tallies import COUNT_NAMES, PLAIN_COUNT_NAMES
+from conjugant.multinomial.tallies import BLANK, COUNT_NAMES, PLAIN_COUNT_NAMES
 from conjugant.multinomial.values import evident_values
 from conjugant.statistics import Counts
 from conjugant.tables import Labels, Source
@@ -28,7 +28,7 @@ _NEEDS_TOTALS = f"A total or a rate is no outcome: give the counts behind it as 
 
 
 def refuse_tallied(source: Source, unused: list[str], columns: Columns, counts: Counts, words: Words) -> None:
-    """Refuse to count rows once each where they have the shape of a tally, beside an `unused` column of counts."""
+    """Refuse to count rows once each where they are shaped as a tally, with counts among the `unused`."""
     if not unused:
         return
     table = counts.table
@@ -45,16 +45,20 @@ def refuse_tallied(source: Source, unused: list[str], columns: Columns, counts: 
         suspects = [name for name in unused if _could_be_trials(source, name, columns)]
     if not suspects:
         return
-    name, word = suspects[0], shlex.quote(suspects[0])
-    readings = [f"If {name!r} says how many each row stands for, pass count={name!r} (--count {word})."]
+    name = suspects[0]
+    readings = [
+        f"If {name!r} says how many each row stands for, pass count={name!r} (--count {shlex.quote(name)})."
+    ]
     if words.is_test and columns.category:
-        if is_daily or _has_one_number_an_arm(counts):
+        has_one_row_an_arm, are_whole = table.sum(axis=1).max() == 1, _are_whole(counts.categories)
+        # Only the readings that could be right are offered.
+        if is_daily or (_share_no_number(counts) and (are_whole or has_one_row_an_arm)):
             readings = []
-        if _are_whole(counts.categories):
+        if are_whole and (has_one_row_an_arm or len(counts.categories) > 2):
             readings.append(
                 f"If {columns.category!r} counts the successes out of {name!r}, pass "
-                f"successes={columns.category!r} and trials={name!r} "
-                f"(--successes {shlex.quote(columns.category)} --trials {word}) in place of the outcome."
+                f"successes={columns.category!r} and trials={name!r} (--successes "
+                f"{shlex.quote(columns.category)} --trials {shlex.quote(name)}) in place of the outcome."
             )
         readings = readings or [_NEEDS_TOTALS]
     others = f" The counts could also be in {listing(suspects[1:], 4)}." if len(suspects) > 1 else ""
@@ -68,10 +72,9 @@ def _are_whole(categories: tuple[str, ...]) -> bool:
     return all(name.isdigit() for name in categories)
 
 
-def _has_one_number_an_arm(counts: Counts) -> bool:
-    """Whether each arm has a single outcome of its own, and those are numbers other than 0 and 1."""
-    has_one = counts.table > 0
-    if len(has_one) < 2 or (has_one.sum(axis=1) != 1).any() or (has_one.sum(axis=0) > 1).any():
+def _share_no_number(counts: Counts) -> bool:
+    """Whether the outcomes are numbers other than 0 and 1, of which no two arms have had the same."""
+    if len(counts.groups) < 2 or ((counts.table > 0).sum(axis=0) > 1).any():
         return False
     return not set(evident_values(counts.categories).values()) <= {0, 1}
 
@@ -136,7 +139,7 @@ def _could_be_counts(source: Source, name: str, of_measurements: bool) -> bool:
 
 def refuse_survey_weights(counted: Counted, column: str, words: Words) -> None:
     """Refuse fractions as counts of answers that repeat: as counts, weights overstate what a poll knows."""
-    table = counted.counts.table[:, [bool(name) for name in counted.counts.categories]]
+    table = counted.counts.table[:, [name != BLANK for name in counted.counts.categories]]
     if (counted.has_fractions or _WEIGHT_NAME.search(column)) and counted.lines > np.count_nonzero(table):
         option = f"weights={column!r} (--weights {shlex.quote(column)})"
         sign = "fractions" if counted.has_fractions else "the name of a weight"
@@ -149,11 +152,11 @@ def refuse_survey_weights(counted: Counted, column: str, words: Words) -> None:
 
 
 def refuse_totals_as_outcomes(counts: Counts, columns: Columns) -> None:
-    """Refuse to give all of an arm's `count` one outcome, which is then likelier its total or its rate."""
-    if _has_one_number_an_arm(counts) and counts.table.max() > 1:
+    """Refuse a `count` of outcomes that are each one arm's alone, and so likelier its totals or its rates."""
+    if _share_no_number(counts) and counts.table.min(initial=np.inf, where=counts.table > 0) > 1:
         raise DataError(
-            f"Each arm has a single value of {columns.category!r}, which all of its {columns.count!r} would "
-            f"share. {_NEEDS_TOTALS} If they do share it, pass a tally (ARM:OUTCOME=COUNT)."
+            f"No two arms share a value of {columns.category!r}, though {columns.count!r} says that many had "
+            f"each. {_NEEDS_TOTALS} If these are outcomes, pass a tally (ARM:OUTCOME=COUNT)."
         )
 
 

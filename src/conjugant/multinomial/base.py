@@ -137,6 +137,11 @@ class DirichletFit(Fit):
 
     def predictive(self, n: int) -> BetaBinomial:
         """The distributions behind `predict`, with `cdf`, `sf` and the rest: one for each of its rows."""
+        if len(self.tally.categories) == 1:
+            raise UndefinedError(
+                f"Only {self.tally.categories[0]!r} has been seen, so nothing says what else could come. "
+                "Update the fit with a count of 0 for the other possible answers."
+            )
         return BetaBinomial(trial_count(n), self.posterior.betas())
 
     def predict(self, n: int, level: float = 0.95) -> "pd.DataFrame":

@@ -35,7 +35,7 @@ def lumped(weights: Floats, concentration: Floats) -> tuple[Floats, Floats]:
     """
     order = np.argsort(weights, kind="stable")
     if not concentration.all():
-        order = order[np.atleast_2d(concentration).any(axis=0)[order]]
+        order = order[np.atleast_2d(concentration).sum(axis=0)[order] > 0]
     distinct, starts = np.unique(weights[order], return_index=True)
     return distinct, np.add.reduceat(concentration[..., order], starts, axis=-1)
 

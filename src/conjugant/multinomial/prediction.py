@@ -75,7 +75,7 @@ class _Count:
 
     def __init__(self, trials: int, a: float, b: float) -> None:
         self.trials, self.a, self.b = trials, a, b
-        self._table = self._probabilities() if trials <= _MOST_TABULATED and a and b else None
+        self._table = self._probabilities() if trials <= _MOST_TABULATED and a else None
 
     def _probabilities(self) -> Floats:
         done = np.arange(self.trials, dtype=float)
@@ -87,7 +87,7 @@ class _Count:
 
     def _tail(self, value: float, upper: bool) -> float:
         most = self.trials if self.a else 0
-        if value < 0 or value >= most or not self.b:
+        if value < 0 or value >= most:
             return float((value < most) == upper)
         count = math.floor(value)
         if self._table is not None:
@@ -105,10 +105,8 @@ class _Count:
 
     def quantile(self, chance: float) -> float:
         """The least count whose cumulative probability reaches `chance`."""
-        if not self.a and 0 <= chance <= 1:
-            return 0
-        if not 0 < chance < 1 or not self.b:
-            return math.nan if not 0 <= chance <= 1 else self.trials if chance or not self.b else 0
+        if not 0 < chance < 1 or not self.a:
+            return math.nan if not 0 <= chance <= 1 else self.trials if chance and self.a else 0
         if self._table is not None:
             return min(int(np.searchsorted(np.cumsum(self._table), chance * _TIE)), self.trials)
         # The Beta with the same mean and variance is seldom more than a few counts away.

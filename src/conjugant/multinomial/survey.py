@@ -41,4 +41,5 @@ def effective_counts(counts: Counts) -> Floats:
         return counts.table
     sums = counts.weights[0]
     totals = sums.sum(axis=1, keepdims=True)
-    return sums / np.where(totals > 0, totals, 1) * effective_sizes(counts)[:, None]
+    scaled: Floats = sums / np.where(totals > 0, totals, 1) * effective_sizes(counts)[:, None]
+    return scaled

@@ -53,13 +53,13 @@ class Counts:
         table[cells] = self.table
         if self.weights is not None:
             weights = np.zeros((2, *table.shape))
-            weights[:, *cells] = self.weights
+            weights[:, cells[0], cells[1]] = self.weights
         return Counts(groups, categories, table, self.declared, self.group_order, weights)
 
     def only(self, groups: Sequence[str], categories: Sequence[str]) -> "Counts":
         """The counts under these of its names."""
         cells = np.ix_(_positions(groups, self.groups), _positions(categories, self.categories))
-        weights = None if self.weights is None else self.weights[:, *cells]
+        weights = None if self.weights is None else self.weights[:, cells[0], cells[1]]
         return replace(
             self, groups=tuple(groups), categories=tuple(categories), table=self.table[cells], weights=weights
         )
