@@ -103,7 +103,8 @@ class Classifier:
             rooted = matrix * np.sqrt(weights * probabilities[first] * probabilities[second])
             blocks[first, second] = blocks[second, first] = -(rooted @ rooted.T)[places]
         blocks[range(levels), range(levels)] = np.diag(self._precision) - blocks.sum(axis=1)
-        return np.linalg.cholesky(blocks.swapaxes(1, 2).reshape(levels * len(self._precision), -1))
+        whole = blocks.swapaxes(1, 2).reshape(levels * len(self._precision), -1)
+        return np.asarray(np.linalg.cholesky(whole))
 
     def _discriminants(self, products: Floats, generator: np.random.Generator) -> Floats:
         """Coefficients (levels, predictors) from normal features with a mean for each level.

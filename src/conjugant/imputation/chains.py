@@ -3,16 +3,19 @@
 import math
 from collections.abc import Callable, Sequence
 from functools import partial
+from typing import TypeVar
 
 import numpy as np
 
-from conjugant.arrays import Floats
+from conjugant.arrays import Floats, Integers
 from conjugant.imputation.categories import Classifier
 from conjugant.imputation.features import Features, Target
 from conjugant.imputation.numbers import draw_numbers
 from conjugant.imputation.variables import Category, Variable
 from conjugant.normal.filling import rough_fills
 from conjugant.parallel import in_threads
+
+Result = TypeVar("Result")
 
 # A factor with more features than this is left out of the joint normal, whose cost grows with their cube.
 _WIDEST_AT_THE_START = 12
@@ -38,7 +41,10 @@ def draw_holes(
     # The joint normal's indicators are not levels, so categories go first, the widest before the rest.
     order = sorted(targets, key=lambda at: (not isinstance(variables[at], Category), -variables[at].width))
     start = _starts(matrix, ends, list(targets.values()), m, generator)
-    first, run = start(0), in_threads if matrix.size > _THREADED_CELLS else _in_turn
+    first = start(0)
+
+    def run(work: Callable[[int], Result], tasks: Sequence[int]) -> list[Result]:
+        return in_threads(work, tasks) if matrix.size > _THREADED_CELLS else list(map(work, tasks))
 
     def model(position: int) -> Callable[[Features, np.random.Generator], Floats]:
         variable, target = variables[position], targets[position]
@@ -61,10 +67,6 @@ def draw_holes(
     return filled
 
 
-def _in_turn(work: Callable[[int], object], tasks: Sequence[int]) -> list[object]:
-    return list(map(work, tasks))
-
-
 def _sweeps(targets: Sequence[Target]) -> int:
     """A chain forgets its start more slowly the more is missing. A lone column with holes has no start."""
     if len(targets) < 2:
@@ -73,7 +75,7 @@ def _sweeps(targets: Sequence[Target]) -> int:
 
 
 def _starts(
-    matrix: Floats, ends: Floats, targets: Sequence[Target], m: int, generator: np.random.Generator
+    matrix: Floats, ends: Integers, targets: Sequence[Target], m: int, generator: np.random.Generator
 ) -> Callable[[int], Features]:
     """What gives each chain's first features, from a `matrix` (p, n) that has zeros in the holes.
 

@@ -17,6 +17,7 @@ from conjugant.normal.completion import Completion, Filled
 from conjugant.normal.filling import Bounds, imputation_count, limits_of
 from conjugant.normal.imputation_model import ImputationModel
 from conjugant.normal.reading import WholeTable, column_names, position_of, rows_to_keep
+from conjugant.parallel import one_blas_thread
 from conjugant.randomness import Seed, generator_from
 from conjugant.tables import Data, Kind, refuse_copies
 
@@ -75,12 +76,12 @@ def completion_of(data: Data, m: int, columns: Any, bounds: Bounds, by: Any, rng
     }
     categorical = categorical_columns(values, kinds, bounded)
     grouped = ~np.isnan([np.zeros(len(table.frame)), *keys.values()]).any(axis=0)
-    if ungrouped := np.count_nonzero(~grouped):
+    if ungrouped := int((~grouped).sum()):
         warn(f"Left {counted(ungrouped, 'row')} unfilled, whose group is missing ({listing(list(keys))}).")
     holes = {name: np.flatnonzero(np.isnan(cells) & grouped) for name, cells in values.items()}
     hole_count = sum(map(len, holes.values()))
     limits.enforce(
-        m * max(hole_count, len(grouped)),
+        m * max(hole_count, len(table.frame)),
         limits.DRAW_CELLS,
         "The size of the imputations",
         "Use a smaller m.",
@@ -156,6 +157,8 @@ def _draw_group(
         limits.enforce(
             width * len(values[names[0]]), limits.DRAW_CELLS, "The number of predictors x rows", advice
         )
-        by_position = draw_holes(list(variables.values()), [values[name] for name in names], m, generator)
+        # A last digit can change which level is drawn, so no sum may depend on the cores.
+        with one_blas_thread():
+            by_position = draw_holes(list(variables.values()), [values[name] for name in names], m, generator)
         drawn |= {names[position]: fills for position, fills in by_position.items()}
     return drawn

@@ -91,8 +91,9 @@ def _line(
     for _ in range(_RIDGE_STEPS):
         ridge = target.prior_precision * variance + _LEAST_VARIANCE * count
         slopes = pulls / (sizes + ridge)
-        df = max(count - 1 - (sizes / (sizes + ridge)).sum(), 1.0)
-        before, variance = variance, max((total - slopes @ (pulls + ridge * slopes)) / df, _LEAST_VARIANCE)
+        df = max(count - 1 - float((sizes / (sizes + ridge)).sum()), 1.0)
+        residual_squares = total - float(slopes @ (pulls + ridge * slopes))
+        before, variance = variance, max(residual_squares / df, _LEAST_VARIANCE)
         if variance > before / 2:
             break
     drawn_variance = variance * df / generator.chisquare(df)

@@ -89,7 +89,7 @@ def _natural_ends(least: float, most: float, piles: Floats, decimals: int | None
     """A column keeps its sign, a share stays within 1, and nothing passes a pile at either end."""
     floor, ceiling = -np.inf, np.inf
     # A column with no zero stays clear of it, so that its logarithm exists.
-    smallest = np.finfo(np.float32).tiny if decimals is None else 10.0**-decimals
+    smallest = float(np.finfo(np.float32).tiny) if decimals is None else 10.0**-decimals
     if least >= 0:
         floor = min(least, smallest)
     if most <= 0:

@@ -34,7 +34,7 @@ class Filled(NamedTuple):
     @property
     def leaves_no_hole(self) -> bool:
         """Whether every missing cell is among those that were drawn."""
-        return np.count_nonzero(np.isnan(self.values)) == len(self.holes)
+        return int(np.isnan(self.values).sum()) == len(self.holes)
 
 
 @dataclass(frozen=True)
@@ -76,7 +76,7 @@ class Completion:
             drawn = pd.DataFrame(
                 {position: next(filler) for position, filler in fillers.items()}, given.index
             )
-            frame = pd.concat([shared, drawn], axis=1).iloc[:, order]
+            frame = pd.concat([shared, drawn], axis=1).iloc[:, order] if kept else drawn
             frame.index, frame.columns = table.frame.index, table.labels
             yield frame
 
@@ -117,11 +117,12 @@ def _with_numbers(column: "pd.Series[Any]", filled: Filled, dtype: Any) -> Itera
             dtype
         )
     stored, draws = column.array, filled.draws
+    plain: Any = getattr(dtype, "numpy_dtype", dtype)
     if column.dtype.kind in "iu":
-        ends = np.iinfo(getattr(column.dtype, "numpy_dtype", column.dtype))
+        ends = np.iinfo(plain)
         draws = np.clip(draws, ends.min, ends.max).astype(ends.dtype)
     elif column.dtype.kind != "m":
-        draws = draws.astype(getattr(column.dtype, "numpy_dtype", column.dtype), copy=False)
+        draws = draws.astype(plain, copy=False)
     for cells in draws:
         completed = stored.copy()
         # Durations are read in days.

@@ -84,7 +84,7 @@ def mahalanobis(fit: "NormalFit", table: Table, fitted: bool | None) -> "pd.Data
             warn(f"The distance is NaN for {counted(count, 'row')} with columns the fit never saw together.")
     impossible = _leave_a_constant(posterior, values)
     distances[impossible], tails[impossible] = np.inf, 0.0
-    answers = {"distance": distances, "tail_probability": tails, "observed": present.sum(axis=1)}
+    answers = {"distance": distances, "tail_probability": tails, "observed": np.einsum("ij->i", present, dtype=np.intp)}
     return pd.DataFrame(answers, index=table.index, copy=False)
 
 
@@ -117,6 +117,8 @@ def _scores(posterior: Posterior, values: Floats) -> _Scores:
 
 def _leave_a_constant(posterior: Posterior, values: Floats) -> Booleans:
     """Which rows (n,) have another value in a column that never varied."""
+    if posterior.varying.all():
+        return np.zeros(len(values), bool)
     cells, constants = values[:, ~posterior.varying], posterior.mean[~posterior.varying]
     same = np.isclose(cells, constants, rtol=1e-14, atol=0) | np.isnan(cells)
     # Either side may have been stored as float32.
@@ -178,8 +180,11 @@ def _are_all_rows(patterns: Patterns, values: Floats) -> bool:
     """Whether `values` (n, p) are the rows behind the statistics, in any order."""
     if len(values) < patterns.count - patterns.blank_count:
         return False
-    sums, counts = np.ones(len(values)) @ values, np.full(values.shape[1], len(values))
-    for column in np.flatnonzero(np.isnan(sums)):
-        observed = values[:, column][~np.isnan(values[:, column])]
-        sums[column], counts[column] = observed.sum(), len(observed)
+    ones, counts = np.ones(len(values)), np.full(values.shape[1], len(values))
+    if np.isnan(sums := ones @ values).any():
+        holes = np.flatnonzero(np.isnan(values))
+        counts -= np.bincount(holes % len(counts), minlength=len(counts))
+        zeroed = values.copy()
+        zeroed.ravel()[holes] = 0.0
+        sums = ones @ zeroed
     return patterns.has_means(counts, sums / np.maximum(counts, 1))

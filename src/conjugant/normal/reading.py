@@ -199,5 +199,5 @@ def rows_to_keep(source: Source, columns: Sequence[Floats] | Floats) -> Booleans
         cells = _whole(source).iloc[np.flatnonzero(blank)]
         kept[blank] = ~(cells.isna() | (cells.astype(str) == "")).all(axis=1)
     if not kept.all():
-        warn(f"Skipped {counted(np.count_nonzero(~kept), 'row')} with nothing in any column.")
+        warn(f"Skipped {counted(int((~kept).sum()), 'row')} with nothing in any column.")
     return kept
