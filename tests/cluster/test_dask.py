@@ -32,7 +32,7 @@ def client():
 @pytest.fixture(scope="module")
 def data():
     """Sorted, so that each partition has its own range of x. One level is in the last partition only."""
-    frame = stores(4, 60).sort_values("x", ignore_index=True).assign(w=1 + np.arange(240) // 80)
+    frame = stores(4, 60).sort_values("x", ignore_index=True).assign(w=np.linspace(0.5, 2, 240))
     frame.loc[234:, "kind"] = "A rare one"
     return frame
 
@@ -65,12 +65,13 @@ def assert_same(found, expected):
     ("formula", "options"),
     [
         ("y ~ x + kind", {"weights": "w"}),
-        ("y ~ spline(scale(x), 4) + poly(z, 2) + kind", {"frequencies": "w"}),
+        ("y ~ spline(scale(x), 4) + poly(z, 2) + kind", {"frequencies": "n"}),
         ("y ~ .", {"prior": cj.priors.Shrinkage()}),
         ("y ~ rbf(x, 3) + z", {"by": "store"}),
     ],
 )
 def test_a_regression_equals_the_batch_fit_and_predicts_lazily(frame, data, formula, options):
+    frame, data = (rows.assign(n=(2 * rows["w"]).round()) for rows in (frame, data))
     fit, expected = cj.regress(formula, frame, **options), cj.regress(formula, data, **options)
     assert fit.rows == pytest.approx(expected.rows)
     pd.testing.assert_frame_equal(fit.summary(), expected.summary(), rtol=1e-7)

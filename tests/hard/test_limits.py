@@ -84,7 +84,7 @@ CALLS = {
     "categories": ("categories", lambda: cj.counts({"id": np.arange(1_000_001)}, column="id")),
     "features of a matrix": ("features", lambda: cj.regress_arrays(np.ones((2, 10_001)), [1, 2])),
     "features of a table": ("features", lambda: cj.regress("y ~ .", wide(10_001))),
-    "features of bases": ("features", lambda: cj.regress("y ~ rbf(x, 999):rbf(z, 999)", table())),
+    "features of bases": ("features", lambda: cj.regress("y ~ rbf(x, 999) * rbf(z, 999)", table())),
     "statistics": ("statistics", lambda: cj.regress("y ~ town * rbf(x, 999)", people(3000))),
     "basis": ("basis", lambda: cj.regress("y ~ spline(x, 1e9)", table())),
     "harmonics": ("basis", lambda: cj.regress("y ~ fourier(x, 7, 1001)", table())),

@@ -66,7 +66,7 @@ def _far_past(variable: Variable, values: Floats, name: str, column: Floats, end
             values = column
     margin = _FAR_SHARE * (scale_ends[1] - scale_ends[0])
     far = np.flatnonzero((values < scale_ends[0] - margin) | (values > scale_ends[1] + margin))
-    return far[(column[far] < ends[0]) | (column[far] > ends[1])]
+    return np.asarray(far[(column[far] < ends[0]) | (column[far] > ends[1])])
 
 
 def _is_periodic(variable: Variable) -> bool:
