@@ -49,6 +49,8 @@ def test_with_no_holes_pooling_changes_nothing(simulate):
     pooled = cj.regress("c ~ spline(a, 3) + b", cj.mvnormal(data).impute(data, 3), weights=weights).summary()
     assert_allclose(pooled.iloc[:, :5], cj.regress("c ~ spline(a, 3) + b", data, weights=weights).summary())
     assert (pooled["fmi"] == 0).all()
+    long, formula = cj.impute(data, 3).to_frame(), "c ~ spline(a, 3) + scale(b)"
+    assert_allclose(cj.regress(formula, long).summary().iloc[:, :5], cj.regress(formula, data).summary())
 
 
 def test_the_weights_of_new_rows_may_be_a_column(imputations):

@@ -51,6 +51,23 @@ def test_intervals_cover_for_a_factor_a_boolean_and_a_number():
     assert np.mean(covered) >= 0.91
 
 
+def test_pooled_coefficients_agree_with_mice_on_nhanes():
+    """Schafer's (1997) 25 rows, as `nhanes2` in R. The figures are mice's, from 100 imputations."""
+    cells = {
+        "age": "a b a c a c a a b b a b c b a a c b a c a a a c b",
+        "bmi": ". 22.7 . . 20.4 . 22.5 30.1 22 . . . 21.7 "
+        "28.7 29.6 . 27.2 26.3 35.3 25.5 . 33.2 27.5 24.9 27.4",
+        "hyp": ". no no . no . no no no . . . no yes no . yes yes no yes . no no no no",
+        "chl": ". 187 187 . 113 184 118 187 238 . . . 206 204 . . 284 199 218 . . 229 131 . 186",
+    }
+    table = pd.DataFrame({name: text.split() for name, text in cells.items()}).replace(".", None)
+    fit = cj.regress(
+        "chl ~ age + bmi + hyp", cj.impute(table.astype({"bmi": float, "chl": float}), 40, rng=0)
+    )
+    means, between_sds = [4.54, 46.51, 67.28, 6.011, -3.51], [37.3, 13.4, 16.3, 1.25, 15.1]
+    assert (np.abs(fit.summary()["mean"] - means) < between_sds).all()
+
+
 def test_holes_beyond_the_observed_rows_follow_the_line():
     table = people(3000)
     assert_near(cj.regress(FORMULA, cj.impute(table.assign(y=table.y.mask(table.x > 0.7)), rng=0)), TRUTH)

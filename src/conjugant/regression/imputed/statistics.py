@@ -1,14 +1,12 @@
 """Gather a regression's statistics for each of m completed tables, from frames or from one long table."""
 
-from collections.abc import Iterator
-from dataclasses import replace
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, cast
 
 import numpy as np
 
 from conjugant.design import Design, Weighting, design_for, rows_at_once
 from conjugant.design.cleaning import small_batches, take_rows
-from conjugant.design.weighting import as_numbers
 from conjugant.errors import DataError
 from conjugant.fit import Provenance
 from conjugant.normal import Imputations
@@ -33,19 +31,36 @@ class _OneBatch(Source):
         return False
 
 
+class _FirstCopy:
+    """A long table's source, but for its batches, which have only the rows of the first completed table."""
+
+    def __init__(self, source: Source) -> None:
+        self._source = source
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._source, name)
+
+    def fold(self, columns: Any, work: Callable[[Any], Any], merge: Any) -> Any:
+        return work(self)
+
+    def batches(self, wanted: Mapping[str, Kind], **options: Any) -> Iterator[Batch]:
+        first = None
+        for batch in self._source.batches({**wanted, COPY_COLUMN: "number"}, **options):
+            numbers = np.asarray(batch.columns[COPY_COLUMN])
+            if first is None and (numbers > 0).any():
+                first = numbers[numbers > 0][0]
+            yield take_rows(batch, np.flatnonzero(numbers == first))
+
+
 def are_imputations(data: Any, source: Source) -> bool:
     """Whether the data are m completed tables that can be told apart."""
     return isinstance(data, Imputations) or COPY_COLUMN in source.names
 
 
 def shared_design(formula: str, data: Any, source: Source, weighting: Weighting) -> Design:
-    """One design for all the tables, so that a coefficient means the same in each."""
-    given = {"weights": weighting.weights, "frequencies": weighting.frequencies}
-    arrays: dict[str, Any] = {name: each for name, each in given.items() if not isinstance(each, str | None)}
-    if arrays and isinstance(data, Imputations):
-        arrays = {name: np.tile(as_numbers(name, each), len(data)) for name, each in arrays.items()}
-        weighting = replace(weighting, **arrays)
-    return design_for(formula, source, weighting)
+    """One design for all the tables, learned from the first, so that a coefficient means one thing."""
+    first = open_source(data[0]) if isinstance(data, Imputations) else cast(Source, _FirstCopy(source))
+    return design_for(formula, first, weighting)
 
 
 def gather_each(
