@@ -1,14 +1,17 @@
 """Draw the holes of a factor, a boolean or a code, from each level's probability given the other cells."""
 
 from itertools import combinations
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import linalg
 
 from conjugant.arrays import Floats, Integers
 from conjugant.imputation.features import Features, Target
 from conjugant.imputation.variables import LEVEL_SCALE, Category
+
+_Coarse: TypeAlias = NDArray[np.float32]
 
 # With more coefficients than this, Newton's method costs too much, and discriminant analysis stands in.
 _MOST_COEFFICIENTS = 300
@@ -41,7 +44,7 @@ class Classifier:
             coefficients = np.zeros((levels, width))
             coefficients[:, 0] = np.log(category.shares) - np.log(category.shares).mean()
             self._start = self._fit(
-                Logit(coefficients, None), features.matrix, np.isfinite(target.values) * 1.0
+                Logit(coefficients, None), features.coarse, np.isfinite(target.values).astype(np.float32)
             )
 
     def draw(self, features: Features, generator: np.random.Generator) -> Floats:
@@ -51,33 +54,34 @@ class Classifier:
             coefficients = self._discriminants(features.observed_products(target), generator)
         else:
             # The Bayesian bootstrap. A normal approximation would overfill rare levels and empty cells.
-            weights = generator.standard_exponential(len(target.values))
+            weights = generator.standard_exponential(len(target.values), np.float32)
             weights[target.holes] = 0.0
-            coefficients = self._fit(self._start, features.matrix, weights).coefficients
-        scores = self._scores(coefficients, features.matrix.take(target.holes, axis=1))
+            coefficients = self._fit(self._start, features.coarse, weights).coefficients
+        scores = self._scores(coefficients, features.coarse.take(target.holes, axis=1))
         totals = np.exp(scores).cumsum(axis=0)
         chosen: Integers = (totals[:-1] < generator.random(len(target.holes)) * totals[-1]).sum(axis=0)
         return self._category.levels[chosen]
 
-    def _scores(self, coefficients: Floats, matrix: Floats) -> Floats:
+    def _scores(self, coefficients: Floats, matrix: _Coarse) -> _Coarse:
         """Each level's log odds (levels, n) against the row's likeliest."""
-        padded = np.zeros((len(coefficients), len(matrix)))
+        padded = np.zeros((len(coefficients), len(matrix)), np.float32)
         padded[:, self._target.predictors] = coefficients
         scores = padded @ matrix
         scores -= scores.max(axis=0)
         return scores
 
-    def _fit(self, start: Logit, matrix: Floats, weights: Floats) -> Logit:
+    def _fit(self, start: Logit, matrix: _Coarse, weights: _Coarse) -> Logit:
         """The mode under these `weights` (n,), by Newton steps that reuse a curvature while it serves."""
         (coefficients, curvature), step = start, np.zeros_like(start.coefficients)
         best, distance = -np.inf, np.inf
         for _ in range(_NEWTON_STEPS):
             tried = coefficients + step
             scores = self._scores(tried, matrix)
-            height = weights @ scores.take(self._cells) - (tried**2 @ self._precision).sum() / 2
+            own_scores = scores.take(self._cells)
             odds = np.exp(scores, out=scores)
             totals = odds.sum(axis=0)
-            if (height := height - weights @ np.log(totals)) < best:
+            likelihood = (weights * (own_scores - np.log(totals))).sum(dtype=float)
+            if (height := likelihood - (tried**2 @ self._precision).sum() / 2) < best:
                 step, curvature = step / 4, None
                 continue
             coefficients, best = tried, height
@@ -96,11 +100,12 @@ class Classifier:
                 return Logit(coefficients + step, curvature)
         return Logit(coefficients, curvature)
 
-    def _curvature(self, probabilities: Floats, matrix: Floats, weights: Floats) -> Floats:
+    def _curvature(self, probabilities: _Coarse, matrix: _Coarse, weights: _Coarse) -> Floats:
         levels, places = len(probabilities), np.ix_(*[self._target.predictors] * 2)
         blocks = np.zeros((levels, levels, *[len(self._precision)] * 2))
         for first, second in combinations(range(levels), 2):
-            rooted = matrix * np.sqrt(weights * probabilities[first] * probabilities[second])
+            # In float64, or rounding could outweigh the prior along dependent columns.
+            rooted = matrix * np.sqrt(weights * probabilities[first] * probabilities[second], dtype=float)
             blocks[first, second] = blocks[second, first] = -(rooted @ rooted.T)[places]
         blocks[range(levels), range(levels)] = np.diag(self._precision) - blocks.sum(axis=1)
         whole = blocks.swapaxes(1, 2).reshape(levels * len(self._precision), -1)

@@ -94,6 +94,6 @@ def _starts(
     def start(number: int) -> Features:
         started = matrix.copy()
         started.ravel()[cells] = fills[number]
-        return Features(started, started @ started.T)
+        return Features(started)
 
     return start

@@ -1,7 +1,8 @@
 """The features of one completed table, and the regression of each column on all the others."""
 
-from dataclasses import dataclass
 from typing import NamedTuple
+
+import numpy as np
 
 from conjugant.arrays import Floats, Integers
 
@@ -28,12 +29,14 @@ class Target(NamedTuple):
         return 1 + count * min(3 * count / len(self.observed), 1.0) ** 2
 
 
-@dataclass
 class Features:
-    """`matrix` (p, n) starts with a row of ones, and `products` (p, p) are its cross-products."""
+    """`matrix` (p, n) starts with a row of ones, and `products` (p, p) are its cross-products.
 
-    matrix: Floats
-    products: Floats
+    `coarse` is the matrix in float32, which is twice as quick and precise enough for log odds.
+    """
+
+    def __init__(self, matrix: Floats) -> None:
+        self.matrix, self.coarse, self.products = matrix, matrix.astype(np.float32), matrix @ matrix.T
 
     def observed_products(self, target: Target) -> Floats:
         """The cross-products (p, p) over the rows where the target is observed."""
@@ -42,6 +45,6 @@ class Features:
 
     def put(self, target: Target, features: Floats) -> None:
         """Replace the target's features (width, holes) in its holes."""
-        self.matrix[target.span, target.holes] = features
+        self.matrix[target.span, target.holes] = self.coarse[target.span, target.holes] = features
         self.products[target.span] = self.matrix[target.span] @ self.matrix.T
         self.products[:, target.span] = self.products[target.span].T

@@ -14,6 +14,8 @@ _RIDGE_STEPS = 8
 # Lets a column be an exact sum of others, and outweighs the rounding in cross-products.
 _LEAST_VARIANCE = 1e-12
 _REDRAWS = 10
+# Predictions are told apart to one part in this many of their range.
+_GRADES = 2**30
 
 
 class _Line(NamedTuple):
@@ -109,18 +111,21 @@ def _donors(predictions: Floats, target: Target, generator: np.random.Generator)
     """
     count = len(target.observed)
     pool = target.observed.take(generator.integers(count, size=count))
-    # Rows with equal predictions, as factors give, must fall in random order.
-    jitter = 1e-9 * (np.ptp(predictions) or 1.0)
-    offered, wanted = (
-        predictions.take(rows) + jitter * generator.random(len(rows)) for rows in (pool, target.holes)
-    )
-    by_offer, by_want = np.argsort(offered), np.argsort(wanted)
-    ranks = np.searchsorted(offered.take(by_offer), wanted.take(by_want))
+    # A row's key is its rounded prediction, then its place in the pool. That puts ties in random order, as
+    # factors need, and sorts far quicker than by index.
+    raised = predictions - predictions.min()
+    grades = (raised / (raised.max() or 1.0) * _GRADES + 0.5).astype(np.int64) * count
+    offered = np.sort(grades.take(pool) + np.arange(count))
+    wanted = grades.take(target.holes) + generator.integers(count, size=len(target.holes))
+    by_want = np.argsort(wanted)
+    ranks = np.searchsorted(offered, wanted.take(by_want))
     crowds = np.searchsorted(ranks, ranks + _NEIGHBOURS, "right") - np.searchsorted(
         ranks, ranks - _NEIGHBOURS
     )
     widths = np.clip([np.zeros_like(crowds), crowds], 2 * _NEIGHBOURS, count)
     steps = (widths * generator.random(len(ranks))).astype(np.intp)
     donors = np.empty(widths.shape, np.intp)
-    donors[:, by_want] = pool.take(by_offer.take(np.clip(ranks - widths // 2, 0, count - widths) + steps))
+    donors[:, by_want] = pool.take(
+        offered.take(np.clip(ranks - widths // 2, 0, count - widths) + steps) % count
+    )
     return donors
