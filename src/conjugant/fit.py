@@ -20,7 +20,7 @@ from conjugant.priors import Prior
 from conjugant.provenance import Provenance as Provenance
 from conjugant.randomness import Seed, generator_from
 from conjugant.result import Questions, Result
-from conjugant.tables import Data, Source, open_source
+from conjugant.tables import Data, KnownLabels, Schema, Source, open_source
 from conjugant.tables.grown import HeldFiles
 
 if TYPE_CHECKING:
@@ -107,9 +107,19 @@ class Fit(Inference):
         sample = self.sample(draws, generator)
         return Trace({"parameters": Quantity(sample.to_numpy(), {"name": list(map(str, sample.columns))})})
 
-    def source_of(self, data: Data) -> Source:
-        """More data for this fit, to be read as its own were."""
-        return open_source(data, habits=self.provenance.habits)
+    @property
+    def schema(self) -> Schema:
+        """How the fit's data were read, and so how its next data are."""
+        return self.provenance.schema
+
+    @property
+    def _labels(self) -> KnownLabels:
+        """The labels that the fit has, by the column that they came from."""
+        return {}
+
+    def source_of(self, data: Data, for_fitting: bool = True) -> Source:
+        """More data for this fit, to be read as its own were. `where` holds only for rows `for_fitting`."""
+        return open_source(data, schema=self.schema, labels=self._labels, for_fitting=for_fitting)
 
     def new_rows_of(self, data: Data, again: bool) -> Source:
         """The source for an update. Unless `again`, a file that has grown gives only its new rows."""

@@ -19,6 +19,8 @@ DRAW_CELLS = 252_000_000
 CHAINS = 1_000
 # A fit by group holds about six arrays of groups x features² numbers: 480 MB each at this limit.
 GROUP_CELLS = 60_000_000
+# A worksheet is loaded as the rectangle around its cells, however few they are.
+SPARSE_SHEET_CELLS = 10_000_000
 LINE_BYTES = 16 * 2**20
 MODEL_FILE_BYTES = 2 * 2**30
 RECORD_GROWTH_BYTES = 16 * 2**20

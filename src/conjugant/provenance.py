@@ -8,7 +8,7 @@ from typing import Self
 from conjugant import storage
 from conjugant.errors import DataError, MergeError, counted, listing, warn
 from conjugant.lineage import NO_LINEAGE, Lineage
-from conjugant.tables import NO_HABITS, Habits, Source
+from conjugant.tables import NO_SCHEMA, Schema, Source
 from conjugant.tables.completed import COPIES_ADVICE, refuse_copies
 from conjugant.tables.stamps import Overlaps, Stamp
 
@@ -22,7 +22,7 @@ class Provenance:
     """Where a fit's rows came from, and what was left out.
 
     `dropped` counts rows with missing cells, which lay in the `incomplete` columns. `files` maps each
-    file's content hash to its name. `notes` are what the reader had to say. `habits` are how the
+    file's content hash to its name. `notes` are what the reader had to say. `schema` is how the
     data were read, which holds for the next data too. `stamps` know the files again, by the same hashes, and
     `lineage` knows the model files that the fit came from.
     """
@@ -31,7 +31,7 @@ class Provenance:
     incomplete: tuple[str, ...] = ()
     files: Mapping[str, str] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
-    habits: Habits = NO_HABITS
+    schema: Schema = NO_SCHEMA
     stamps: Mapping[str, Stamp] = field(default_factory=dict, repr=False)
     lineage: Lineage = field(default=NO_LINEAGE, repr=False, compare=False)
 
@@ -64,7 +64,7 @@ class Provenance:
             f"{stamp.name} had grown, so only its new rows were added." for stamp in stamps if stamp.grew_from
         )
         files = {digest: stamp.name for digest, stamp in by_digest.items()}
-        read = Provenance(files=files, notes=(*source.notes, *grown), habits=source.habits, stamps=by_digest)
+        read = Provenance(files=files, notes=(*source.notes, *grown), schema=source.decided, stamps=by_digest)
         return self.merge(read, again)
 
     def merge(self, other: "Provenance", again: bool = False) -> "Provenance":
@@ -76,7 +76,7 @@ class Provenance:
             tuple(dict.fromkeys(self.incomplete + other.incomplete)),
             {**other.files, **self.files},
             tuple(dict.fromkeys(self.notes + other.notes))[:_MOST_NOTES],
-            self.habits.merge(other.habits),
+            self.schema.merge(other.schema),
             {**other.stamps, **self.stamps},
             self.lineage.merge(other.lineage),
         )
@@ -108,7 +108,7 @@ class Provenance:
             "incomplete": self.incomplete,
             "files": dict(self.files),
             "notes": self.notes,
-            "habits": self.habits.to_record(),
+            "schema": self.schema.to_record(),
             "stamps": [stamp._asdict() for stamp in self.stamps.values()],
         }
 
@@ -120,8 +120,8 @@ class Provenance:
         if "stamps" not in record:
             notes = tuple(_without_folders(note, files.values()) for note in notes)
         stamps = {stamp.digest: stamp for stamp in map(Stamp.from_record, record.get("stamps", ()))}
-        habits = Habits.from_record(record["habits"])
-        return cls(float(record["dropped"]), incomplete, files, notes, habits, stamps, lineage)
+        schema = Schema.from_record(record["schema"])
+        return cls(float(record["dropped"]), incomplete, files, notes, schema, stamps, lineage)
 
 
 def _refuse_repeats(stamps: Iterable[Stamp]) -> None:

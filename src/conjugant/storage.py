@@ -17,13 +17,14 @@ from conjugant import limits
 from conjugant.atomic import once_free, one_writer, replacing, resolved
 from conjugant.errors import LimitError, ModelFileError, WriteError
 from conjugant.lineage import NO_LINEAGE, Checksum, Lineage
+from conjugant.migrations import migrated
 from conjugant.parallel import spans
 
 # Nested dicts and lists of text, numbers and NumPy arrays.
 Record: TypeAlias = dict[str, Any]
 Built = TypeVar("Built")
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _RECORD = "model.json"
 _ARRAY = "$array"
 _TYPES = {"f": "<f8", "i": "<i8", "u": "<i8", "b": "|b1"}
@@ -102,7 +103,7 @@ def read_record(path: str | os.PathLike[str], build: Callable[[Record, Lineage],
                 f"{name} was saved by a newer Conjugant (format {record['version']}; this one reads up to "
                 f"{FORMAT_VERSION}). Upgrade to open it."
             )
-        return build(record, lineage)
+        return build(migrated(record), lineage)
     except (ModelFileError, LimitError):
         raise
     except _DAMAGE + _INCONSISTENCY as error:

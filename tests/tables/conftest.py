@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from conjugant.tables import Labels, open_source, read
-from conjugant.tables.formats import decoding, delimited
+from conjugant.tables.formats import decoding
 
 
 @pytest.fixture
@@ -24,7 +24,7 @@ def load():
     """Reads data into plain lists with None for missing, in its own kinds unless others are given."""
 
     def load(data, wanted=None, **options):
-        source = read(data, **options) if options else open_source(data)
+        source = open_source(read(data, **options) if options else data)
         wanted = {name: source.kind(name) for name in source.default_names} if wanted is None else wanted
         columns = {name: [] for name in wanted}
         for batch in source.batches(wanted):
@@ -40,13 +40,6 @@ def load():
         return columns
 
     return load
-
-
-@pytest.fixture(params=["Python", "polars"])
-def either_parser(request, monkeypatch):
-    """Small text files are parsed by Python, and must give what polars makes of large ones."""
-    if request.param == "polars":
-        monkeypatch.setattr(delimited, "SMALL_BYTES", -1)
 
 
 @pytest.fixture

@@ -6,17 +6,18 @@ import pandas as pd
 import pytest
 
 import conjugant as cj
-from conjugant.tables import Habits, open_source, read
+from conjugant.tables import Schema, open_source, read
 
 
 @pytest.fixture
 def after(load):
-    """Reads `data` with the habits, as a model file keeps them, that `first` left."""
+    """Reads `data` by the schema, as a model file keeps it, and the labels that `first` left."""
 
     def after(first, data, wanted):
-        load(first := open_source(first), wanted)
-        habits = Habits.from_record(json.loads(json.dumps(first.habits.to_record())))
-        return load(open_source(data, habits=habits), wanted)["x"]
+        columns = load(first := open_source(first), wanted)
+        labels = columns if wanted["x"] == "text" else {}
+        schema = Schema.from_record(json.loads(json.dumps(first.decided.to_record())))
+        return load(open_source(data, schema=schema, labels=labels), wanted)["x"]
 
     return after
 
@@ -66,9 +67,8 @@ def test_booleans_and_digits_share_their_levels(load):
         "True",
     ]
     for repeats in (1, 1000):
-        assert (
-            load({"x": [1, True, False, 0] * repeats}, {"x": "text"})["x"] == ["1", "1", "0", "0"] * repeats
-        )
+        mixed = load({"x": [1, True, False, 0] * repeats}, {"x": "text"})["x"]
+        assert mixed == ["True", "True", "False", "False"] * repeats
 
 
 def test_a_series_is_a_row_when_its_labels_are_asked_for():

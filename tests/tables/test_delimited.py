@@ -14,8 +14,6 @@ from conjugant.errors import ConjugantWarning, DataError, LimitError
 from conjugant.tables import open_source, read
 from conjugant.tables.formats import decoding
 
-pytestmark = pytest.mark.usefixtures("either_parser")
-
 CLEAN = "town,price,size\nKöln,1234.5,3\nBad Tölz,-0.25,1200\nKöln,7,15\n"
 GERMAN = "town;price;size\nKöln;1234,5;3\nBad Tölz;-0,25;1200\nKöln;7;15\n"
 EXPECTED = {"town": ["Köln", "Bad Tölz", "Köln"], "price": [1234.5, -0.25, 7], "size": [3, 1200, 15]}
@@ -136,16 +134,6 @@ def test_words_for_missing_among_numbers(word, mark, save, load):
     assert load(path, {"x": "text"})["x"] == ["1.5", None, "3"]
 
 
-def test_na_in_text_is_a_level_and_the_user_is_told(save, load):
-    source = open_source(save("country,x\nNA,1\nZA,NA\n,3\nNone,4\n"))
-    with pytest.warns(ConjugantWarning, match="'country' has 'NA'.*--missing-text 'NA'") as warned:
-        assert load(source) == {"country": ["NA", "ZA", None, "None"], "x": [1, None, 3, 4]}
-    assert source.notes == [str(each.message) for each in warned]
-    assert load(source)["country"][0] == "NA"  # A second pass does not warn again.
-    with pytest.warns(ConjugantWarning, match="kept as a level"):
-        assert load(save("country,x\nNA,1\n"), {"country": "text"}) == {"country": ["NA"]}
-
-
 def test_the_user_can_name_what_means_missing(save, load):
     path = save("sex,x,y\nNA,1,?\nmale,-999,?\n ? ,3,1\nmale,-999.0,2\n")
     assert load(path, missing_text=["NA", "?", -999]) == {
@@ -257,7 +245,7 @@ def test_a_broken_row_is_refused_with_its_line(fault, cause, before, wanted, sav
         ("x,y\n1,2,3\n4,5,6\n", "ragged row in line 2"),
         ("x;y\n1;2\n3\n4;5\n", "ragged row in line 3"),
         ("x\n1,5\n2,5\n", "ragged row in line 2.*--separator"),
-        (b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR\x81\x8d", "--encoding"),
+        (b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR\x81\x8d", "is not text, nor a table"),
         (gzip.compress(CLEAN.encode())[:-9], "Cannot read"),
     ],
 )

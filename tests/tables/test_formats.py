@@ -13,7 +13,6 @@ import xlsxwriter
 
 from conjugant.errors import DataError
 from conjugant.tables import ReadOptions, Source, open_source, read, table
-from conjugant.tables.formats import delimited
 
 
 @pytest.fixture
@@ -100,7 +99,6 @@ def test_a_json_array(save, load):
 
 def test_file_batches_are_bounded_and_know_their_place(tmp_path, monkeypatch):
     monkeypatch.setattr(table, "BATCH_CELLS", 100)
-    monkeypatch.setattr(delimited, "SMALL_BYTES", 0)
     frame = pl.DataFrame({"x": range(1000), "y": range(1000)})
     frame.write_parquet(tmp_path / "a.parquet")
     frame.write_csv(tmp_path / "a.csv")
@@ -118,8 +116,8 @@ def test_declared_orders_survive_parquet(tmp_path):
     source = open_source(tmp_path / "*.parquet")
     found = [batch.columns["g"] for batch in source.batches({"g": "text"})]
     assert [(each.codes.tolist(), list(each.levels), each.declared) for each in found] == [
-        ([2, 0], levels, True)
-    ] * 2
+        ([2, 0, 2, 0], levels, True)
+    ]
     assert source.default_names == ("g",)
 
 

@@ -67,9 +67,9 @@ def test_every_form_gives_the_same_labels(form, load):
 
 
 def test_spellings_of_one_value_share_a_label(load, save):
-    texts = [1, 1.0, "1.0", " 1", "true", "007", "12E3", f"{BIG}.0", np.float32(0.1)]
-    labels = ["1", "1", "1", "1", "True", "007", "12E3", str(BIG), "0.1"]
-    assert load({"x": texts}, {"x": "text"})["x"] == labels
+    cells = [1, 1.0, " 1", "2", f"{BIG}", np.float32(0.1)]
+    assert load({"x": cells}, {"x": "text"})["x"] == ["1", "1", "1", "2", str(BIG), "0.1"]
+    assert load(save(f"x\n1\n1.0\n{BIG}.0\n"), {"x": "text"})["x"] == ["1", "1", str(BIG)]
     assert load(save("x;y\n1,0;1\n2,50;1\n"), {"x": "text"})["x"] == ["1", "2.5"]
 
 
@@ -126,11 +126,6 @@ def test_labels_keep_just_the_digits_that_were_stored(column, label, load):
     assert load({"x": column}, {"x": "text"})["x"] == [label, None]
 
 
-def test_codes_that_recur_only_far_down_are_still_codes():
-    frame = pl.DataFrame({"id": np.arange(150_000) % 50_000 + 100}).cast(pl.String)
-    assert [open_source(data).kind("id") for data in (frame, frame.lazy())] == ["text", "text"]
-
-
 def test_a_large_polars_frame_is_tallied_to_the_same_counts():
     frame = pl.DataFrame({"g": ["a", " a", None, "b", "b"] * 20_000})
     (batch,) = open_source(frame).batches({"g": "text"}, tallied=True)
@@ -164,19 +159,6 @@ def test_a_frame_read_from_a_file_with_a_stray_word_is_still_numbers(values, loa
     frame = pd.read_csv(io.StringIO("\n".join(map(str, ["x", *cells, "oops"]))))
     with pytest.raises(DataError, match=f"'x' has 'oops' in row {len(cells) + 1}"):
         load(frame)
-
-
-def test_digits_stored_as_text_are_codes_unless_they_look_measured():
-    kinds = [
-        (["1", "2", "3"], "text"),
-        (["-1", "0", "1"], "text"),
-        ([str(code) for code in range(200)] * 20, "text"),
-        ([f"{code:05}" for code in range(200)], "text"),
-        (pd.Categorical([1.5, 2.5]), "text"),
-        ([str(mass) for mass in range(3000, 3020)], "number"),
-        (["1.5", "2"], "number"),
-    ]
-    assert [open_source({"x": column}).kind("x") for column, _ in kinds] == [kind for _, kind in kinds]
 
 
 @pytest.mark.parametrize(
@@ -246,7 +228,7 @@ def test_a_generator_is_streamed_and_then_used_up():
     def tables():
         for number in range(3):
             made.append(number)
-            yield {"x": [number]}
+            yield {"x": np.full(50_000, number)}
 
     source = open_source(tables())
     assert [len(made) for _ in source.batches({"x": source.kind("x")})] == [1, 2, 3]
@@ -277,7 +259,6 @@ print(sorted({"pandas", "polars", "fastexcel"} & set(sys.modules)))
     cases = {
         "{'x': [1], 'g': ['a']}": [],
         "__import__('pandas').DataFrame({'g': ['a'] * 3000})": ["pandas"],
-        repr(str(save("x,g\n1,a\n"))): [],
         repr(str(save("x,g\n" + "1,a\n" * 10_000, "large.csv"))): ["polars"],
     }
     for data, loaded in cases.items():

@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 
 # Each command's module, in the order that the help lists them.
 _MODULES = {
+    "columns": "columns",
     "regress": "regression",
     **dict.fromkeys(["compare", "select", "check"], "choosing"),
     **dict.fromkeys(["mvnormal", "impute"], "normal"),

@@ -2,6 +2,7 @@
 
 import glob
 import os
+import re
 import sys
 import time
 from collections.abc import Iterator, Sequence
@@ -15,7 +16,7 @@ import typer
 from conjugant import cluster
 from conjugant.atomic import resolved
 from conjugant.errors import InputError
-from conjugant.tables import Partitioned, ReadOptions, Source, TotalRow
+from conjugant.tables import Lookalikes, Partitioned, ReadOptions, Source, TotalRow
 
 DataArgument = Annotated[
     str, typer.Argument(metavar="DATA", help="A table's path or glob, or - for standard input.")
@@ -23,11 +24,13 @@ DataArgument = Annotated[
 Again = Annotated[bool, typer.Option("--again", help="Count a data file that the fit already holds.")]
 
 _QUIET_SECONDS = 0.5
+# The commas between several types in one option, though a name may hold others.
+_TYPES = re.compile(r"(?:(?<==number)|(?<==text)|(?<==date)|(?<==boolean)),")
 
 
 @dataclass(frozen=True)
 class Reading:
-    """Options that settle what a file leaves ambiguous."""
+    """The options of `conjugant.read`."""
 
     encoding: Annotated[str | None, typer.Option(help="The file's text encoding, such as cp1252.")] = None
     separator: Annotated[str | None, typer.Option(help="The character between cells.")] = None
@@ -36,11 +39,35 @@ class Reading:
     day_first: Annotated[
         bool | None, typer.Option("--day-first/--month-first", help="How to read a date such as 01/02/2024.")
     ] = None
-    missing_text: Annotated[
-        list[str] | None, typer.Option(metavar="TEXT", help="Also means missing, such as NA. Repeatable.")
+    date_format: Annotated[
+        list[str] | None,
+        typer.Option(metavar="[COLUMN=]FORMAT", help="How dates are spelled, such as %Y%m%d. Repeatable."),
     ] = None
+    first_year: Annotated[
+        int | None, typer.Option(metavar="YEAR", help="The earliest year that one of two digits may be.")
+    ] = None
+    types: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="COLUMN=KIND", help="Read a column as number, text, date or boolean. Repeatable."
+        ),
+    ] = None
+    missing_text: Annotated[
+        list[str] | None,
+        typer.Option(metavar="[COLUMN=]TEXT", help="Also means missing, such as -999. Repeatable."),
+    ] = None
+    lookalikes: Annotated[
+        Lookalikes | None, typer.Option(help="What to do with labels that differ only in case or spacing.")
+    ] = None
+    header_line: Annotated[int | None, typer.Option(metavar="N", help="The line that names the columns.")] = (
+        None
+    )
+    last_line: Annotated[int | None, typer.Option(metavar="N", help="The table's last line.")] = None
     total_row: Annotated[
-        TotalRow | None, typer.Option(help="What to do with a last row that starts with Total.")
+        TotalRow | None, typer.Option(help="What to do with a first or last row that may hold totals.")
+    ] = None
+    where: Annotated[
+        str | None, typer.Option(metavar="CONDITION", help="Keep only some rows: \"country == 'US'\".")
     ] = None
     scheduler: Annotated[
         str | None, typer.Option(metavar="ADDRESS", help="A Dask scheduler, whose workers read the files.")
@@ -51,6 +78,11 @@ class Reading:
         """The data as a source. On a terminal, a read that takes a while shows its progress."""
         with ExitStack() as stack:
             settings = {name: value for name, value in asdict(self).items() if name != "scheduler"}
+            for name in ("missing_text", "date_format"):
+                settings[name] = _by_column(settings[name])
+            settings["types"] = _by_column(
+                self.types and [pair for text in self.types for pair in _TYPES.split(text)]
+            )
             options = ReadOptions(**settings, keep_empty_rows=keep_empty_rows)
             if self.scheduler is not None:
                 source = Partitioned(data, options)
@@ -58,6 +90,14 @@ class Reading:
                 yield source
                 return
             yield Source(data, options, _Bar(stack) if sys.stderr.isatty() else None)
+
+
+def _by_column(texts: Sequence[str] | None) -> tuple[tuple[str, str], ...] | None:
+    """Options of the form COLUMN=SETTING, or SETTING for every column, as pairs."""
+    if texts is None:
+        return None
+    pairs = (text.partition("=")[::2] if "=" in text.strip("=") else ("", text) for text in texts)
+    return tuple((column.strip(), setting.strip()) for column, setting in pairs)
 
 
 class _Bar:

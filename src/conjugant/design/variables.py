@@ -140,6 +140,11 @@ class Variable:
         return variable
 
     @property
+    def column(self) -> str:
+        """The name of the column that it is made from as that stands, or else empty."""
+        return self.argument.name if isinstance(self.argument, Name) else ""
+
+    @property
     def width(self) -> int:
         """The number of features of a variable that is not a factor."""
         return self.basis.size if self.basis else 1

@@ -12,7 +12,7 @@ from conjugant.arrays import Floats, read_only
 from conjugant.errors import DataError, UndefinedError
 from conjugant.fit import Fit, Provenance, whole
 from conjugant.multinomial.columns import Columns, Words
-from conjugant.multinomial.names import added, in_crossed_order, with_categories
+from conjugant.multinomial.names import added, in_crossed_order, parts_of, with_categories
 from conjugant.multinomial.posterior import (
     Posterior,
     as_dirichlet,
@@ -27,6 +27,7 @@ from conjugant.multinomial.unknowns import Place
 from conjugant.priors import Dirichlet, Prior
 from conjugant.statistics import Counts
 from conjugant.storage import Record
+from conjugant.tables import KnownLabels, respelling
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -162,7 +163,23 @@ class DirichletFit(Fit):
         return fit
 
     def _merged(self, other: Self, provenance: Provenance) -> Self:
-        return self._with_more(other.statistics, other.seen.columns, provenance)
+        counts, columns, respell = other.statistics, other.seen.columns, respelling(self.schema, other.schema)
+        if columns.category:
+            changes = respell(columns.category, counts.categories, self.statistics.categories)
+            counts = replace(counts, categories=tuple(changes.get(name, name) for name in counts.categories))
+        if len(columns.groups) == 1:
+            changes = respell(columns.groups[0], counts.groups, self.statistics.groups)
+            counts = replace(counts, groups=tuple(changes.get(name, name) for name in counts.groups))
+        return self._with_more(counts, columns, provenance)
+
+    @cached_property
+    def _labels(self) -> KnownLabels:
+        columns, counts = self.seen.columns, self.statistics
+        groups = (
+            zip(*map(parts_of, counts.groups), strict=False) if len(columns.groups) > 1 else [counts.groups]
+        )
+        labels = dict(zip(columns.groups, groups, strict=False)) | {columns.category or "": counts.categories}
+        return {name: dict.fromkeys(known) for name, known in labels.items() if name}
 
     def _with_more(self, counts: Counts, columns: Columns, provenance: Provenance) -> Self:
         habit = self.seen.columns if self.seen.columns.named else columns

@@ -13,7 +13,6 @@ from conjugant.multinomial.base import DirichletFit
 from conjugant.multinomial.posterior import named_by, rest_of
 from conjugant.multinomial.survey import effective_sizes
 from conjugant.printing import Description, to_precision
-from conjugant.tables import lookalike_notes
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -72,7 +71,6 @@ def _cautions(fit: DirichletFit) -> list[str]:
             f"Only {tally.categories[0]} has been seen, so its share is 1 by assumption. Update the fit with "
             "a count of 0 for the other possible answers."
         )
-    cautions += lookalike_notes(tally.categories, tally.groups)
     if empty := [name for name, row in zip(tally.groups, tally.table, strict=True) if name and not row.any()]:
         result = (
             "which the comparison leaves out"

@@ -135,7 +135,7 @@ class GroupedCountsFit(CountsFit):
 
         earlier = self.seen.earlier and alone(self.seen.earlier)
         seen = Seen(alone(self.statistics), replace(self.seen.columns, group=None), earlier)
-        return CountsFit(self.prior, seen, Provenance(habits=self.provenance.habits))
+        return CountsFit(self.prior, seen, Provenance(schema=self.schema))
 
     def __iter__(self) -> Iterator[str]:
         return iter(self.tally.groups)

@@ -2,17 +2,16 @@
 
 import csv
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from conjugant.errors import DataError, InputError, listing, unknown_name
+from conjugant.errors import InputError, unknown_name
 from conjugant.statistics import Counts
-from conjugant.tables import Labels, label_of, open_source, sorted_levels, truth_respelling
+from conjugant.tables import Labels, Levels, label_of, sorted_levels
 
-_PADDED = re.compile(r"(-?\d+\.\d*[1-9])0+")
 # What a control tends to be called, the surest first. A name may hold one as a word: old_page, No email.
 _CONTROL_WORDS = (
     *("control", "controls", "ctrl", "ctl", "placebo", "sham", "holdout", "baseline", "untreated"),
@@ -23,54 +22,9 @@ _CONTROL_WORDS = (
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+")
 
 
-def _unpadded(name: str) -> str:
-    return padded[1] if (padded := _PADDED.fullmatch(name)) else name
-
-
-def _as_read(names: Sequence[str], as_text: bool) -> list[str]:
-    """The label that each name would have as a cell of a table, in a column of text or of numbers."""
-    # A word among them keeps NA and its like from being taken for missing numbers.
-    cells = [*names, *["word"] * (len(names) + 2)]
-    (batch,) = open_source({"name": cells}).batches({"name": "text"})
-    labels = batch.columns["name"]
-    assert isinstance(labels, Labels)
-    read = [labels.levels[code] for code in labels.codes[: len(names)]]
-    return read if as_text else list(map(_unpadded, read))
-
-
-def respelled(names: Sequence[str], known: Sequence[str], as_text: bool = False) -> tuple[str, ...]:
-    """`names`, each spelled as the `known` name with its value: True as true, or as 1.
-
-    Unless they are taken `as_text`, 9.9 is spelled as 9.90 too.
-    """
-    own, others = set(names), set(known)
-    strangers = [name for name in names if name not in others]
-    unmatched = [name for name in known if name not in own]
-    if not strangers or not unmatched:
-        return tuple(names)
-    if truths := truth_respelling(names, known):
-        return tuple(truths[name] for name in names)
-    spellings = dict(zip(_as_read(unmatched, as_text), unmatched, strict=True))
-    readings = zip(strangers, _as_read(strangers, as_text), strict=True)
-    changes = {name: spellings.pop(read, name) for name, read in readings}
-    return tuple(changes.get(name, name) for name in names)
-
-
-def padded_like(names: Sequence[str], known: Sequence[str], by_value: Callable[[], bool]) -> tuple[str, ...]:
-    """`names`, with the final zeros of the `known` if they were read `by_value` and so lost their own."""
-    spellings: dict[str, list[str]] = {}
-    for name in (name for name in known if "." in name):
-        spellings.setdefault(_unpadded(name), []).append(name)
-    doubtful = [name for name in names if spellings.get(name, [name]) != [name]]
-    if not doubtful or not by_value():
-        return tuple(names)
-    for name in doubtful:
-        if len(spellings[name]) > 1:
-            raise DataError(
-                f"The number {name} could be any of {listing(list(map(repr, spellings[name])))}, which "
-                "the fit keeps apart. Give the names as text, in a frame or a tally."
-            )
-    return respelled(names, [spellings[name][0] for name in doubtful])
+def respelled(names: Sequence[str], known: Sequence[str], are_numbers: bool = False) -> tuple[str, ...]:
+    """`names`, each spelled as the `known` name with its value. If they `are_numbers`, they had no spelling."""
+    return tuple(Levels(known).match(names, are_numbers))
 
 
 def joined(labels: Iterable[str]) -> str:
@@ -81,6 +35,11 @@ def joined(labels: Iterable[str]) -> str:
     return ", ".join(
         '"' + label.replace('"', '""') + '"' if re.search('^"|[,\r\n]', label) else label for label in labels
     )
+
+
+def parts_of(group: str) -> list[str]:
+    """The labels that were `joined` in a group's name."""
+    return next(csv.reader([group], skipinitialspace=True), [])
 
 
 def crossed(columns: Sequence[Labels]) -> Labels:
@@ -102,7 +61,7 @@ def crossed(columns: Sequence[Labels]) -> Labels:
 
 def in_crossed_order(counts: Counts) -> Counts:
     """With groups of several columns sorted by each column in turn, so that `a, 2` comes before `a, 10`."""
-    parts = dict(zip(counts.groups, csv.reader(counts.groups, skipinitialspace=True), strict=False))
+    parts = {group: parts_of(group) for group in counts.groups}
     ranks = [
         {label: rank for rank, label in enumerate(sorted_levels(set(labels)))}
         for labels in zip(*parts.values(), strict=False)
@@ -149,8 +108,8 @@ def in_order(counts: Counts) -> Counts:
 
 def added(counts: Counts, more: Counts) -> Counts:
     """The counts of both, in order, under the first's spellings."""
-    groups = respelled(more.groups, counts.groups, as_text=True)
-    categories = respelled(more.categories, counts.categories, as_text=True)
+    groups = tuple(Levels(counts.groups, as_written=True).match(more.groups))
+    categories = tuple(Levels(counts.categories, as_written=True).match(more.categories))
     return in_order(counts.merge(replace(more, groups=groups, categories=categories)))
 
 

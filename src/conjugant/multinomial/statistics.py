@@ -1,6 +1,6 @@
 """The counts in whatever a user gives: a tally, a list of answers or a table."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -20,12 +20,12 @@ from conjugant.multinomial.ambiguity import (
 )
 from conjugant.multinomial.columns import Columns, Words
 from conjugant.multinomial.counting import SUCCESS_AND_FAILURE, Counted, count_rows
-from conjugant.multinomial.names import in_order, padded_like
+from conjugant.multinomial.names import in_order, respelled
 from conjugant.multinomial.tallies import BLANK, as_answers, as_tally, is_nested, read_tally
 from conjugant.multinomial.values import outcomes_worth_nothing, success_and_failure
 from conjugant.statistics import Counts
 from conjugant.statistics.counts import IDENTIFIERS
-from conjugant.tables import is_read_by_value, open_source
+from conjugant.tables import open_source
 
 if TYPE_CHECKING:
     from conjugant.multinomial.base import DirichletFit
@@ -92,8 +92,10 @@ def _from_tally(
     if given.missing == "error" and (dropped or BLANK in counts.categories):
         raise DataError("The counts include some with a blank name.")
     inner = (name for row in tally.values() for name in row) if words.group else tally
-    known = fit.statistics if fit else None
-    counts = _padded(counts, known, partial(_has_floats, tally), partial(_has_floats, inner))
+    if fit and _has_floats(inner):
+        counts = replace(counts, categories=respelled(counts.categories, fit.statistics.categories, True))
+    if fit and words.group and _has_floats(tally):
+        counts = replace(counts, groups=respelled(counts.groups, fit.statistics.groups, True))
     return counts, Provenance(dropped, ("answer",) if dropped else ())
 
 
@@ -107,8 +109,10 @@ def _from_table(
         refuse_shuffled("weights", weights, source.index)
         weights = as_numbers("weights", weights)
     work = partial(count_rows, columns=columns, weights=weights)
+    if words.is_test and columns.category:
+        source.read_by_value(columns.category)
     counted, provenance = fold_rows(source, columns.named, work, Counted.merge, again)
-    counts, known = counted.counts, fit.statistics if fit else None
+    counts = counted.counts
     if words.is_test:
         limits.enforce(len(counts.groups), limits.ARMS, "The number of arms", IDENTIFIERS)
     if columns.count:
@@ -122,11 +126,7 @@ def _from_table(
                 source, [name for name in unused if name not in columns.passed_over], columns, counts, words
             )
         columns = replace(columns, passed_over=tuple(unused))
-    if columns.category is None or len(columns.groups) > 1:
-        return Gathered(counts, provenance, columns)
-    names = (*(columns.groups or [""]), columns.category)
-    by_value = (partial(is_read_by_value, source, name) for name in names)
-    return Gathered(_padded(counts, known, *by_value), provenance, columns)
+    return Gathered(counts, provenance, columns)
 
 
 def _without_blanks(
@@ -157,13 +157,3 @@ def _without_blanks(
 
 def _has_floats(names: Iterable[Any]) -> bool:
     return any(isinstance(name, float | np.floating) and name == name for name in names)
-
-
-def _padded(counts: Counts, known: Counts | None, *by_value: Callable[[], bool]) -> Counts:
-    """With the zeros of `known` on the groups and on the categories, where each were read `by_value`."""
-    if known is None:
-        return counts
-    groups = padded_like(counts.groups, known.groups, by_value[0])
-    return replace(
-        counts, groups=groups, categories=padded_like(counts.categories, known.categories, by_value[1])
-    )

@@ -166,7 +166,7 @@ class NormalFit(SampledFit):
         """
         if is_dask(data) and (parts := partitioned(data)):
             if fitted is None:
-                rows = gather(as_source(data, self.columns, self.provenance.habits), self.columns, True)[0]
+                rows = gather(as_source(data, self.columns, self.schema), self.columns, True)[0]
                 fitted = (
                     self.statistics.has_means(rows.together.diagonal(), rows.origin + rows.offset) or None
                 )
@@ -188,7 +188,7 @@ class NormalFit(SampledFit):
 
     def read(self, data: Data) -> Table:
         """The modelled columns of all rows of `data`, for questions about each."""
-        return read_table(data, self.columns, self.provenance.habits)
+        return read_table(data, self.columns, self.schema)
 
     def update(
         self,
@@ -201,7 +201,7 @@ class NormalFit(SampledFit):
     ) -> Self:
         """The fit to the rows so far and these too. Unset sampler options and the seed are this fit's."""
         sampling = self.sampling.with_options(draws, chains, rng)
-        source = self.new_rows_of(as_source(data, self.columns, self.provenance.habits), again)
+        source = self.new_rows_of(as_source(data, self.columns, self.schema), again)
         statistics, provenance = gather(source, self.columns, again)
         return self._with(statistics, self.provenance.merge(provenance, again), self.given_prior, sampling)
 

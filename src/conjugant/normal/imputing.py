@@ -25,7 +25,7 @@ def completion_from(fit: "NormalFit", data: Data, m: int, bounds: Bounds, rng: S
     m, posterior = imputation_count(m), fit.posterior
     if isinstance(posterior, SampledPosterior) and m > posterior.size:
         raise InputError(f"The fit has {posterior.size:,} draws, too few for {m:,} imputations. Raise draws.")
-    ends, whole = limits_of(bounds, fit.columns), WholeTable.of(data, fit.columns, fit.provenance.habits)
+    ends, whole = limits_of(bounds, fit.columns), WholeTable.of(data, fit.columns, fit.schema)
     table, source = fit.read(whole.source), whole.source
     draws, whole = fill(posterior, table, m, ends, generator_from(rng)), whole.keeping(table.kept)
     (rows, owners), filled = table.holes, {}

@@ -15,12 +15,12 @@ from conjugant.errors import DataError, InputError, counted, listing, unknown_na
 from conjugant.parallel import in_threads, spans
 from conjugant.statistics.rows import LARGEST_VALUE
 from conjugant.tables import (
-    NO_HABITS,
+    NO_SCHEMA,
     Batch,
-    Habits,
     Kind,
     Labels,
     ReadOptions,
+    Schema,
     Source,
     is_a,
     name_key,
@@ -35,7 +35,7 @@ _IDENTIFIER = re.compile(r"(?i:(.*[\W_])?id|id[\W_].*)|.*[a-z](Id|ID)")
 
 
 def as_source(
-    data: Any, names: Sequence[str] = (), habits: Habits = NO_HABITS, keep_empty_rows: bool = False
+    data: Any, names: Sequence[str] = (), schema: Schema = NO_SCHEMA, keep_empty_rows: bool = False
 ) -> Source:
     """Any table. The columns of a bare matrix are `names`, or else `x0, x1, ...`."""
     if isinstance(data, np.ndarray) and data.dtype.names is None:
@@ -46,7 +46,9 @@ def as_source(
             wanted = f" and the columns {listing(names)}" if names else ""
             raise DataError(f"An array needs one row for each case{wanted}; its shape is {data.shape}.")
         data = dict(zip(names or (f"x{index}" for index in range(matrix.shape[1])), matrix.T, strict=True))
-    return open_source(data, ReadOptions(keep_empty_rows=keep_empty_rows), habits=habits)
+    return open_source(
+        data, ReadOptions(keep_empty_rows=keep_empty_rows), schema=schema, for_fitting=not keep_empty_rows
+    )
 
 
 def column_names(columns: Any) -> list[str]:
@@ -124,9 +126,9 @@ class WholeTable:
     is_file: bool
 
     @classmethod
-    def of(cls, data: Any, names: Sequence[str] = (), habits: Habits = NO_HABITS) -> Self:
-        """Of any table. `names` and `habits` are those of a fit that is to read it."""
-        source = as_source(data, names, habits, keep_empty_rows=True)
+    def of(cls, data: Any, names: Sequence[str] = (), schema: Schema = NO_SCHEMA) -> Self:
+        """Of any table. `names` and `schema` are those of a fit that is to read it."""
+        source = as_source(data, names, schema, keep_empty_rows=True)
         frame, is_file = _whole(source), bool(source.paths)
         if source.index is None:
             frame = frame.reset_index(drop=True)
@@ -184,9 +186,9 @@ def _matrix(batches: Sequence[Batch], names: Sequence[str]) -> Floats:
     return values
 
 
-def read_table(data: Any, names: Sequence[str], habits: Habits) -> Table:
+def read_table(data: Any, names: Sequence[str], schema: Schema) -> Table:
     """All rows, in one pass."""
-    source = as_source(data, names, habits, keep_empty_rows=True)
+    source = as_source(data, names, schema, keep_empty_rows=True)
     values = _matrix(list(number_batches(source, names, rereadable=True)), names)
     kept = rows_to_keep(source, values.T)
     return Table(source, names, values if kept.all() else values[kept], kept)

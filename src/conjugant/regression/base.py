@@ -1,6 +1,7 @@
 """What every regression has, whether it is of one table, of groups, or of imputations."""
 
 from abc import abstractmethod
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
 from conjugant.design import Design, Layout, Missing, Weighting
@@ -10,7 +11,7 @@ from conjugant.fit import Fit, Provenance
 from conjugant.regression.outgrowing import refuse_outgrown
 from conjugant.regression.prediction import Predictor, Target
 from conjugant.regression.statistics import Statistics
-from conjugant.tables import Data
+from conjugant.tables import Data, KnownLabels
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -91,6 +92,13 @@ class Regression(Fit):
     @abstractmethod
     def _updated(self, data: Data, weighting: Weighting, again: bool) -> Self:
         """What `update` gives."""
+
+    @cached_property
+    def _labels(self) -> KnownLabels:
+        columns = (
+            (self.design.variables[index].column, levels) for index, levels in self.layout.levels.items()
+        )
+        return {name: dict.fromkeys(levels) for name, levels in columns if name}
 
     def announce(self, new_rows: Provenance) -> Self:
         """Warn of new rows that were dropped, and of answers that need attention."""

@@ -11,7 +11,6 @@ from conjugant.priors import Reference, Shrinkage
 from conjugant.regression.confounding import advice_on_confounding
 from conjugant.regression.prior_names import awaited_names
 from conjugant.regression.statistics import Statistics
-from conjugant.tables import lookalike_notes
 
 if TYPE_CHECKING:
     from conjugant.regression.base import Regression
@@ -120,4 +119,4 @@ def _cautions(fit: "RegressionFit") -> list[str]:
         )
     if awaited := awaited_names(fit.prior, fit.layout):
         cautions.append(f"The prior also names {listing(awaited)}, which no row has had yet.")
-    return cautions + lookalike_notes(*fit.layout.levels.values())
+    return cautions

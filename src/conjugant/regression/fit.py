@@ -27,7 +27,7 @@ from conjugant.regression.statistics import Statistics, gather
 from conjugant.regression.unknowns import Coefficients, noise_name
 from conjugant.statistics.exposure import exposes_rows
 from conjugant.storage import Record
-from conjugant.tables import Data
+from conjugant.tables import Data, respelling
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -154,7 +154,8 @@ class RegressionFit(Regression):
 
     def _merged(self, other: Self, provenance: Provenance) -> Self:
         self.design.require_same(other.design)
-        merged = self._with(other.statistics.spelled_like(self.statistics, self.design), provenance)
+        respell = respelling(self.schema, other.schema)
+        merged = self._with(other.statistics.spelled_like(self.statistics, self.design, respell), provenance)
         check_new_coefficients(self.prior, other.layout, merged.layout)
         return merged.announce(Provenance())
 

@@ -133,7 +133,7 @@ class Predictor(ABC):
             return data, None
         if weights is not None or not isinstance(self.fit.habit.weights, str):
             return data, usual_weights(self.fit.habit, None) if weights is None else weights
-        source = self.fit.source_of(data)
+        source = self.fit.source_of(data, for_fitting=False)
         return source, usual_weights(self.fit.habit, source)
 
     def announced(self, batches: Sequence[NewRows], noise: Any) -> Distribution:
@@ -151,7 +151,7 @@ class Predictor(ABC):
 
         A column of `weights` is read in the same pass, since a lazy query's rows have no fixed order.
         """
-        source = self.fit.source_of(data)
+        source = self.fit.source_of(data, for_fitting=False)
         kinds = {**self.kinds, **Weighting(weights).columns}
 
         def encoded(batch: Batch) -> NewRows:

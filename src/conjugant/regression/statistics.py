@@ -17,7 +17,7 @@ from conjugant.errors import InputError
 from conjugant.fit import Provenance, fold_rows
 from conjugant.regression.outgrowing import rows_outside
 from conjugant.statistics import Moments, reduce_rows
-from conjugant.tables import Batch, Source, sorted_levels, truth_respelling
+from conjugant.tables import Batch, Respelling, Source, sorted_levels
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,8 +99,8 @@ class Statistics:
             {**self.outside, **other.outside, **outside},
         )
 
-    def spelled_like(self, known: "Statistics", design: Design) -> "Statistics":
-        """With a factor's levels 0 and 1 as False and True, or the reverse, where `known` has them so."""
+    def spelled_like(self, known: "Statistics", design: Design, respell: Respelling) -> "Statistics":
+        """With each factor's levels spelled as they are in `known`: 1 as True, or as 01."""
 
         def levels(statistics: Statistics, factor: int) -> set[str]:
             factors = [crossing.factors for crossing in design.crossings]
@@ -108,7 +108,10 @@ class Statistics:
 
         every = {factor for crossing in design.crossings for factor in crossing.factors}
         spellings = {
-            factor: truth_respelling(levels(self, factor), levels(known, factor)) for factor in every
+            factor: respell(
+                design.variables[factor].column, sorted(levels(self, factor)), levels(known, factor)
+            )
+            for factor in every
         }
 
         def spelled(factor: int, label: str) -> str:

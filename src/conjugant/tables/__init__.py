@@ -1,46 +1,52 @@
 """Reading users' tables as batches of typed columns, and writing results.
 
-A row's path: `source.py` goes through the data's `parts.py`; a reader in `formats/` gives each part's cells
-as they are stored; and `values/coercion.py` turns those into the numbers and labels of a `Batch`.
+A row's path: `source.py` goes through the data's `parts.py`, and a reader in `formats/` gives each part's
+cells as they are stored. `inference.py` and `spelling.py` do all the guessing, which makes a `Schema`. By
+that, `reader.py` turns the cells into the numbers and labels of a `Batch`.
 """
 
+from conjugant.tables.batches import Batch, Column, Kind, Labels
 from conjugant.tables.completed import COPY_COLUMN, ROW_COLUMN, mark_copies, refuse_copies
 from conjugant.tables.formats.cells import is_a, label_of
 from conjugant.tables.formats.memory import is_row
-from conjugant.tables.options import NO_HABITS, Habits, ReadOptions, TotalRow
+from conjugant.tables.levels import Levels, Respelling, respelling, sorted_levels
+from conjugant.tables.options import Lookalikes, ReadOptions, TotalRow
 from conjugant.tables.partitions import Partitioned, partitioned
-from conjugant.tables.source import Data, Source, is_dask, open_source, read
-from conjugant.tables.table import UNTYPED, Batch, Column, Kind, Labels, name_key
-from conjugant.tables.values.coercion import is_read_by_value
+from conjugant.tables.schema import NO_SCHEMA, ColumnSchema, Schema
+from conjugant.tables.source import Data, KnownLabels, Source, is_dask, open_source, read
+from conjugant.tables.table import UNTYPED, name_key
 from conjugant.tables.values.dates import as_dates, parse_date
-from conjugant.tables.values.labels import lookalike_notes, number_labels, sorted_levels, truth_respelling
+from conjugant.tables.values.labels import number_labels
 from conjugant.tables.values.numerals import MISSING_WORDS
 from conjugant.tables.writing import check_writable, write_table
 
 __all__ = [
     "COPY_COLUMN",
     "MISSING_WORDS",
-    "NO_HABITS",
+    "NO_SCHEMA",
     "ROW_COLUMN",
     "UNTYPED",
     "Batch",
     "Column",
+    "ColumnSchema",
     "Data",
-    "Habits",
     "Kind",
+    "KnownLabels",
     "Labels",
+    "Levels",
+    "Lookalikes",
     "Partitioned",
     "ReadOptions",
+    "Respelling",
+    "Schema",
     "Source",
     "TotalRow",
     "as_dates",
     "check_writable",
     "is_a",
     "is_dask",
-    "is_read_by_value",
     "is_row",
     "label_of",
-    "lookalike_notes",
     "mark_copies",
     "name_key",
     "number_labels",
@@ -49,7 +55,7 @@ __all__ = [
     "partitioned",
     "read",
     "refuse_copies",
+    "respelling",
     "sorted_levels",
-    "truth_respelling",
     "write_table",
 ]

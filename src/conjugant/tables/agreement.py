@@ -10,7 +10,8 @@ import xxhash
 
 from conjugant.arrays import Booleans, Floats
 from conjugant.errors import DataError
-from conjugant.tables.table import Batch, Labels, Table, name_key
+from conjugant.tables.batches import Batch, Labels
+from conjugant.tables.table import Table, name_key
 
 # A table is known by the first rows of its first columns of numbers.
 _ROWS, _COLUMNS = 128, 16

@@ -1,27 +1,40 @@
 """Finding data files and reading their bytes."""
 
+import bz2
 import glob
 import gzip
+import lzma
 import os
 import re
 import shutil
 import sys
 import tempfile
 import weakref
+import zipfile
 import zlib
 from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 from copy import copy
 from io import BufferedIOBase
+from itertools import takewhile
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
+from urllib.parse import unquote
 
 import xxhash
 
-from conjugant.errors import DataError, unknown_name
+from conjugant.errors import DataError, listing, unknown_name
 
-_GZIP = b"\x1f\x8b"
+_UNPACKERS: dict[bytes, Any] = {
+    rb"\x1f\x8b": gzip.open,
+    rb"BZh[1-9]1AY&SY": bz2.open,
+    rb"\xfd7zXZ\0": lzma.open,
+}
+_PACKED_SUFFIX = re.compile(r"\.(?:gz|bz2|xz|zip)$")
+# Workbooks are zip archives too, and have one of these.
+_WORKBOOK_PARTS = {"[Content_Types].xml", "mimetype"}
+_PARTITION = re.compile(r"([^=]+)=(.*)")
 _URL = re.compile(r"[a-z][a-z0-9+.-]+://", re.I)
 
 
@@ -31,7 +44,7 @@ class DataFile:
     def __init__(self, path: Path | None) -> None:
         self.title = "standard input" if path is None else str(path)
         self.name = Path(self.title).name
-        self.suffix = Path(self.name.lower().removesuffix(".gz")).suffix
+        self.suffix = Path(_PACKED_SUFFIX.sub("", self.name.lower())).suffix
         # How many of its bytes the latest reader has dealt with.
         self.done = 0
         # Which part is read, where a file holds several tables.
@@ -57,7 +70,7 @@ class DataFile:
     def _errors(self) -> Iterator[None]:
         try:
             yield
-        except (OSError, EOFError, zlib.error) as error:
+        except (OSError, EOFError, RuntimeError, zlib.error, lzma.LZMAError, zipfile.BadZipFile) as error:
             cause = getattr(error, "strerror", None) or error
             raise DataError(f"Cannot read {self.title}: {cause}.") from error
 
@@ -70,9 +83,33 @@ class DataFile:
 
     @contextmanager
     def _open(self) -> Iterator[tuple[BufferedIOBase, BufferedIOBase]]:
-        """The content, and the file it comes from, which differ for gzip."""
+        """The content, and the file it comes from, which differ where it is compressed."""
         with self._errors(), self.path.open("rb") as raw:
-            yield gzip.GzipFile(fileobj=raw) if raw.peek(2)[:2] == _GZIP else raw, raw
+            start = raw.peek(10)[:10]
+            if unpack := next((unpack for sign, unpack in _UNPACKERS.items() if re.match(sign, start)), None):
+                yield unpack(raw), raw
+            elif start.startswith(b"PK\x03\x04") and (member := self._only_member(zipfile.ZipFile(raw))):
+                yield member, raw
+            else:
+                raw.seek(0)
+                yield raw, raw
+
+    def _only_member(self, archive: zipfile.ZipFile) -> Any:
+        """The one file in a zip archive, opened. None for a workbook."""
+        if not _WORKBOOK_PARTS.isdisjoint(archive.namelist()):
+            return None
+        # macOS adds files of its own.
+        names = [name for name in archive.namelist() if not re.search(r"^__MACOSX/|/$|(^|/)\.", name)]
+        if len(names) != 1:
+            raise DataError(
+                f"{self.title} must hold one table, and holds {listing(names) or 'none'}. Unpack it."
+            )
+        return archive.open(names[0])
+
+    def partition_keys(self) -> dict[str, str]:
+        """The columns and values that its folders are named for, as in year=2024/month=1."""
+        folders = takewhile(bool, (_PARTITION.fullmatch(folder.name) for folder in self.path.parents))
+        return {unquote(folder[1]): unquote(folder[2]) for folder in reversed(list(folders)) if folder}
 
     def start(self, size: int) -> bytes:
         """The first bytes of the content."""
@@ -120,25 +157,37 @@ def _whole_lines(file: BufferedIOBase, size: int) -> int:
 
 
 def find_files(name: str | os.PathLike[str]) -> list[DataFile]:
-    """The file with this name, or else those that match it as a pattern, in order of name."""
+    """The file with this name, the Parquet files in this folder, or else those that match it as a pattern, in order of name."""
     text = os.fsdecode(name)
     if text == "-":
         return [DataFile(None)]
     # Unlike pathlib, these do not raise on an unknown user or an overlong name.
     expanded = os.path.expanduser(text)  # noqa: PTH111
     if os.path.isdir(expanded):  # noqa: PTH112
-        raise DataError(f"{text} is a folder. Name a file, or a pattern such as {Path(text, '*.csv')}.")
+        parts = sorted(Path(expanded).rglob("*.parquet"))
+        # Spark and others keep their own files under names that start with _ or a point.
+        if parts := [
+            path
+            for path in parts
+            if path.is_file() and not any(part[0] in "_." for part in path.relative_to(expanded).parts)
+        ]:
+            return list(map(DataFile, parts))
+        raise DataError(
+            f"{text} is a folder with no Parquet files. Name a file, or a pattern such as {Path(text, '*.csv')}."
+        )
     if os.path.exists(expanded):  # noqa: PTH110
         return [DataFile(Path(expanded))]
     if _URL.match(text):
         raise DataError(f"{text} is a URL, and nothing is fetched. Download it and give the file's path.")
     if "\n" in text or "\0" in text:
         raise DataError("Text given as data must be the path of a file, not the file's content.")
-    matches = [Path(match) for match in sorted(glob.glob(expanded, recursive=True))]  # noqa: PTH207
+    # Browsers name a second download data[1].csv, and one character in brackets is no choice.
+    pattern = re.sub(r"\[(\w)\]", r"[[]\1]", expanded)
+    matches = [Path(match) for match in sorted(glob.glob(pattern, recursive=True))]  # noqa: PTH207
     # Excel keeps a lock file, ~$name.xlsx, beside each open workbook.
     if files := [DataFile(path) for path in matches if path.is_file() and not path.name.startswith("~$")]:
         return files
-    if glob.has_magic(text):
+    if glob.has_magic(pattern.replace("[[]", "").replace("]", "")):
         raise DataError(f"No file matches {text}.")
     path = Path(expanded)
     neighbours = glob.glob(f"{glob.escape(str(path.parent))}/*{glob.escape(path.suffix)}")  # noqa: PTH207

@@ -21,11 +21,9 @@ from typing import Any
 from conjugant.errors import DataError
 from conjugant.tables.files import DataFile
 from conjugant.tables.formats.cells import as_series
-from conjugant.tables.table import Cells, Chunk, Marks, Table
+from conjugant.tables.table import Chunk, RawColumn, Spellings, Table
 
 _START = "import sys; sys.path[:] = sys.argv[1:]; from conjugant.tables.forked import serve; serve()"
-# What a table learns as it is opened and read.
-_SHARED = ("typed", "separator", "advice", "missing_words", "notes", "cautions")
 
 
 class Helper:
@@ -104,8 +102,8 @@ class HelpedTable(Table):
     def __init__(self, helper: Helper, opening: Callable[[DataFile], Table], file: DataFile) -> None:
         self._helper, self._key = helper, next(_keys)
         weakref.finalize(self, helper.unused.append, self._key)
-        names, title, file.part, shared = helper.call(_open, self._key, opening, file)
-        super().__init__(names, title)
+        file.part, shared = helper.call(_open, self._key, opening, file)
+        super().__init__(())
         self.file = file
         vars(self).update(shared)
 
@@ -115,7 +113,8 @@ class HelpedTable(Table):
             self._helper.call(_begin, key, self._key, method, arguments)
             for number in count():
                 items, shared = self._helper.call(_advance, key, self._key)
-                vars(self).update(shared)
+                self.notes += [note for note in shared["notes"] if note not in self.notes]
+                self.location |= shared["location"]
                 if not items:
                     return
                 place = partial(self._place, method, arguments, number)
@@ -126,13 +125,13 @@ class HelpedTable(Table):
     def _place(self, method: str, arguments: Sequence[Any], number: int, row: int) -> str:
         return str(self._helper.call(_place, self._key, method, arguments, number, row))
 
-    def chunks(self, positions: Sequence[int], marks: Marks) -> Iterator[Chunk]:
-        return self._each("chunks", list(positions), dict(marks))
+    def chunks(self, positions: Sequence[int], spellings: Spellings) -> Iterator[Chunk]:
+        return self._each("chunks", list(positions), dict(spellings))
 
-    def tallied_chunks(self, positions: Sequence[int], marks: Marks) -> Iterator[Chunk]:
-        return self._each("tallied_chunks", list(positions), dict(marks))
+    def tallied_chunks(self, positions: Sequence[int], spellings: Spellings) -> Iterator[Chunk]:
+        return self._each("tallied_chunks", list(positions), dict(spellings))
 
-    def samples(self, position: int) -> Iterator[Cells]:
+    def samples(self, position: int) -> Iterator[RawColumn]:
         return self._each("samples", position)
 
     def pieces(self) -> Iterator[Sequence[Any]]:
@@ -143,12 +142,12 @@ class HelpedTable(Table):
 
 
 def _shared(table: Table) -> dict[str, Any]:
-    return {name: getattr(table, name) for name in _SHARED}
+    return {name: getattr(table, name) for name in Table.FACTS}
 
 
 def _open(key: int, opening: Callable[[DataFile], Table], file: DataFile) -> tuple[Any, ...]:
     _kept[key] = table = opening(file)
-    return table.names, table.title, file.part, _shared(table)
+    return file.part, _shared(table)
 
 
 def _begin(key: int, table: int, method: str, arguments: Sequence[Any]) -> None:

@@ -7,9 +7,9 @@ from itertools import accumulate, islice
 import xxhash
 
 from conjugant.errors import MergeError
+from conjugant.tables.batches import Batch, Labels
 from conjugant.tables.files import DataFile
 from conjugant.tables.stamps import HEAD_BYTES, Stamp, checkpoints_of, is_distinctive, stamp_of
-from conjugant.tables.table import Batch, Labels
 
 _LINE_ENDS = (b"\n", b"\r")
 _BLOCK_BYTES = 2**20

@@ -1,59 +1,42 @@
-"""What settles a file's ambiguities: the user's options, and the habits of earlier data."""
+"""What the user says about how to read a table."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any, Literal, Self, TypeAlias
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from datetime import datetime
+from numbers import Integral
+from typing import Any, Literal, Self, TypeAlias, get_args
 
-from conjugant.errors import DataError
+from conjugant.errors import DataError, listing
+from conjugant.tables.batches import Kind
 
 TotalRow: TypeAlias = Literal["skip", "keep"]
+Lookalikes: TypeAlias = Literal["merge", "keep"]
+# Pairs of a column's name and a setting. An empty name stands for every column.
+ByColumn: TypeAlias = tuple[tuple[str, str], ...]
+
+# A fit reads its next data with these.
+_BINDING = ("missing_text", "types", "date_format", "first_year", "lookalikes", "where")
+# It tries these, where a file leaves the matter open.
+_HINTS = ("encoding", "separator", "sheet")
+_CHOICES = {"decimal": (".", ","), "day_first": (True, False)}
+_CHOICES |= {"total_row": get_args(TotalRow), "lookalikes": get_args(Lookalikes)}
 
 
-@dataclass(frozen=True)
-class Habits:
-    """How a fit's data were read, for its next data. A table that shows otherwise is read its own way.
-
-    `conventions` are the `Findings.settled` of those data. The rest are the options that they were given.
-    """
-
-    encoding: str | None = None
-    separator: str | None = None
-    sheet: str | None = None
-    missing_text: tuple[str, ...] = ()
-    conventions: Mapping[str, int] = field(default_factory=dict)
-
-    def merge(self, later: "Habits") -> "Habits":
-        """Both, with the `later` where they differ."""
-        if later is NO_HABITS:
-            return self
-        options: dict[str, Any] = {name: value or getattr(self, name) for name, value in vars(later).items()}
-        options["conventions"] = {**self.conventions, **later.conventions}
-        return Habits(**options)
-
-    def to_record(self) -> dict[str, Any]:
-        """As plain data."""
-        return {**vars(self), "conventions": dict(self.conventions)}
-
-    @classmethod
-    def from_record(cls, record: Mapping[str, Any]) -> Self:
-        """The inverse of `to_record`. The options are checked as a user's are."""
-        texts = (record.get(name) for name in ("encoding", "separator", "sheet"))
-        encoding, separator, sheet = (None if text is None else str(text) for text in texts)
-        ReadOptions(encoding, separator)
-        conventions = {key: int(bool(value)) for key, value in record.get("conventions", {}).items()}
-        return cls(encoding, separator, sheet, tuple(map(str, record.get("missing_text", ()))), conventions)
-
-
-NO_HABITS = Habits()
+def by_column(setting: Any, column: str = "") -> ByColumn:
+    """One value, a mapping from columns to values, or a list of either, as pairs."""
+    if isinstance(setting, Mapping):
+        return tuple(pair for name, value in setting.items() for pair in by_column(value, str(name)))
+    if isinstance(setting, Iterable) and not isinstance(setting, str):
+        return tuple(pair for value in setting for pair in by_column(value, column))
+    return ((column, str(setting).strip()),)
 
 
 @dataclass(frozen=True)
 class ReadOptions:
-    """How to read a table. None leaves the matter to what the table itself shows.
+    """The options of `read`. None leaves the matter to what the table itself shows.
 
-    `sheet` is a worksheet's name, or its number counting from 1. `keep_empty_rows` makes a file's rows of
-    empty cells missing values; otherwise they are the spacing of a spreadsheet, and are skipped.
+    `earlier` are those that a fit's own data were read with.
     """
 
     encoding: str | None = None
@@ -62,9 +45,16 @@ class ReadOptions:
     sheet: str | int | None = None
     day_first: bool | None = None
     keep_empty_rows: bool = False
-    missing_text: str | Sequence[str] | None = None
+    missing_text: ByColumn | None = None
     total_row: TotalRow | None = None
-    habits: Habits = NO_HABITS
+    types: ByColumn | None = None
+    date_format: ByColumn | None = None
+    first_year: int | None = None
+    header_line: int | None = None
+    last_line: int | None = None
+    lookalikes: Lookalikes | None = None
+    where: str | None = None
+    earlier: "ReadOptions | None" = None
 
     def __post_init__(self) -> None:
         # A tab is hard to type in a shell.
@@ -74,32 +64,73 @@ class ReadOptions:
             raise DataError(
                 f"The separator must be one character such as ';' or tab, not {self.separator!r}."
             )
-        if self.decimal not in (None, ".", ","):
-            raise DataError(f"The decimal mark must be '.' or ',', not {self.decimal!r}.")
-        if self.day_first not in (None, True, False):
-            raise DataError(f"day_first must be True or False, not {self.day_first!r}.")
-        if self.total_row not in (None, "skip", "keep"):
-            raise DataError(f"total_row must be 'skip' or 'keep', not {self.total_row!r}.")
+        for name, choices in _CHOICES.items():
+            if (value := getattr(self, name)) is not None and value not in choices:
+                raise DataError(f"{name} must be {choices[0]!r} or {choices[1]!r}, not {value!r}.")
+        for name in ("header_line", "last_line", "first_year"):
+            if (value := getattr(self, name)) is not None and not (
+                isinstance(value, Integral) and int(value) > 0
+            ):
+                raise DataError(f"{name} must be a whole number from 1, not {value!r}.")
+        if self.last_line and self.last_line < (self.header_line or 1):
+            raise DataError(f"last_line is {self.last_line}, which is above the header.")
+        if not isinstance(self.where, str | None):
+            raise DataError(
+                f"where must be text such as \"country == 'US'\", not {type(self.where).__name__}."
+            )
         if self.encoding is not None:
             try:
                 "a".encode(self.encoding)
             except (LookupError, TypeError, ValueError):
                 raise DataError(f"There is no encoding {self.encoding!r}. Try utf-8 or cp1252.") from None
+        for name, kind in self.types or ():
+            if not name or kind not in get_args(Kind):
+                raise DataError(
+                    f"types gives each column one of {listing(get_args(Kind))}, as in "
+                    f"{column_option('types', name or 'age', 'number')}; not {kind!r}."
+                )
+        for _, date_format in self.date_format or ():
+            _check_date_format(date_format)
 
     @property
     def given(self) -> dict[str, Any]:
-        """Those that the user set, as arguments of `read`."""
-        options = ((name, value) for name, value in vars(self).items() if name != "habits")
+        """Those that are set, by name."""
+        options = ((name, value) for name, value in vars(self).items() if name != "earlier")
         return {name: value for name, value in options if value != getattr(ReadOptions, name)}
 
     @property
-    def missing_words(self) -> frozenset[str]:
-        """`missing_text` as a set, whether it is one text, one number or several."""
-        given = self.habits.missing_text if self.missing_text is None else self.missing_text
-        several = isinstance(given, Iterable) and not isinstance(given, str)
-        return frozenset(str(each).strip() for each in (given if several else [given]))
+    def remembered(self) -> dict[str, Any]:
+        """Those that a fit keeps, by name."""
+        return {name: value for name in _BINDING + _HINTS if (value := getattr(self, name)) is not None}
+
+    def after(self, earlier: "ReadOptions") -> Self:
+        """These options for a fit's next data, where its own were read with the `earlier`."""
+        kept = {name: getattr(earlier, name) for name in _BINDING if getattr(self, name) is None}
+        if self.types and earlier.types:
+            kept["types"] = tuple(dict(earlier.types + self.types).items())
+        return replace(self, **kept, earlier=earlier)
 
 
-def option(name: str, example: str) -> str:
+NO_OPTIONS = ReadOptions()
+
+
+def _check_date_format(date_format: str) -> None:
+    try:
+        moment = datetime.strptime(datetime(2024, 1, 31).astimezone().strftime(date_format), date_format)
+    except (ValueError, re.error):
+        moment = datetime.min
+    if moment.year != 2024:
+        raise DataError(
+            f"date_format must spell a date with its year, such as '%d/%m/%Y'; not {date_format!r}."
+        )
+
+
+def option(name: str, example: object) -> str:
     """An option as both kinds of user would type it."""
     return f"--{name} {example!r}, or cj.read(..., {name.replace('-', '_')}={example!r})"
+
+
+def column_option(name: str, column: str, example: str) -> str:
+    """An option for one column, as both kinds of user would type it."""
+    in_python = f"{name.replace('-', '_')}={{{column!r}: {example!r}}}"
+    return f"--{name} {f'{column}={example}'!r}, or cj.read(..., {in_python})"

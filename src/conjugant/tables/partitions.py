@@ -1,74 +1,142 @@
 """Sources whose rows lie with Dask's workers: a Dask frame, or files that the workers read."""
 
 import operator
+import re
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from copy import copy
-from dataclasses import dataclass, replace
+from copy import copy, deepcopy
+from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Any, Generic
+from typing import TYPE_CHECKING, Any, Generic, TypeAlias
 
 import numpy as np
 
 from conjugant import cluster
 from conjugant.errors import DataError, InputError
+from conjugant.tables.batches import Kind
 from conjugant.tables.files import DataFile
-from conjugant.tables.options import Habits, ReadOptions
-from conjugant.tables.source import Result, Source, is_dask, open_source
+from conjugant.tables.formats.memory import pandas_table
+from conjugant.tables.inference import Texts
+from conjugant.tables.levels import Levels
+from conjugant.tables.options import ReadOptions
+from conjugant.tables.schema import ColumnSchema, Schema
+from conjugant.tables.source import KnownLabels, Result, Source, is_dask, open_source
 from conjugant.tables.stamps import Stamp
-from conjugant.tables.table import Batch, Kind
-from conjugant.tables.values.conventions import Findings
-from conjugant.tables.values.kinds import column_kind
+from conjugant.tables.table import RawColumn, Table
+from conjugant.tables.values.dates import without_time
 
 if TYPE_CHECKING:
     import pandas as pd
 
 TASK_BYTES = 2**27
 _FEW_TASKS = 64
+_SAMPLE_ROWS = 10_000
+
+# A column's name, and whether all its texts are wanted, as labels.
+_Question: TypeAlias = tuple[str, bool]
+
+
+class _SurveyNeededError(Exception):
+    """A partition has a question that only all of them together can answer."""
+
+
+@dataclass(frozen=True)
+class _Briefing:
+    """What a worker is told: the options, what is decided, and what all the partitions have shown so far."""
+
+    options: ReadOptions
+    schema: Schema
+    known_labels: KnownLabels
+    is_for_fitting: bool
+    levels: Mapping[str, Levels]
+    surveys: Mapping[_Question, Sequence[Texts]] | None
+
+
+class _Partition(Source):
+    """A worker's rows. With no `surveys` in its briefing, it has only its own to go by."""
+
+    def __init__(self, data: Any, briefing: _Briefing) -> None:
+        super().__init__(data, briefing.options)
+        # The columns that the options name have been found, and may not all have been sent.
+        self._checks_names = False
+        self._earlier, self._known_labels = briefing.schema, dict(briefing.known_labels)
+        self._is_for_fitting, self._surveys = briefing.is_for_fitting, briefing.surveys
+        self._levels = deepcopy(dict(briefing.levels))
+
+    def _survey(self, name: str, column: ColumnSchema, as_labels: bool) -> Iterable[Texts]:
+        if self._surveys is None:
+            return super()._survey(name, column, as_labels)
+        if (name, as_labels) not in self._surveys:
+            raise _SurveyNeededError(name, as_labels)
+        return self._surveys[name, as_labels]
 
 
 @dataclass(frozen=True)
 class _Outcome(Generic[Result]):
     """What comes back from partitions: the `result`, the reader's `notes`, and the stamps of the `files`.
 
-    The result is an error if a partition stopped at a doubt that another may settle. `disputes` are the
-    conventions that two of them settled in different ways.
+    `disputes` are the columns that two of them spell in different ways, each with its kind. Where they give
+    one level different labels, the outcome `is_respelled`, and `levels` has the labels to use.
     """
 
-    result: Result | DataError
+    result: Result
     notes: list[str]
     files: list[Stamp]
-    findings: Findings
-    disputes: frozenset[str] = frozenset()
+    schema: Schema
+    levels: dict[str, Levels]
+    disputes: frozenset[tuple[str, str]] = frozenset()
+    is_respelled: bool = False
 
 
 def _work_on(
-    work: Callable[[Source], Result], options: ReadOptions, part: Any, number: int | None = None
+    work: Callable[[Source], Result], briefing: _Briefing, part: Any, number: int | None = None
 ) -> _Outcome[Result]:
-    source = Source(part, options)
+    source = _Partition(part, briefing)
     try:
-        return _Outcome(work(source), source.notes, source.stamps(), source.findings)
+        return _Outcome(work(source), source.notes, source.stamps(), source.decided, source._levels)
     except DataError as error:
-        located = error if number is None else type(error)(f"In partition {number}, as Dask read it: {error}")
-        if not source.findings.doubts:
-            raise located from None
-        return _Outcome(located, [], [], source.findings)
+        if number is None:
+            raise
+        raise type(error)(f"In partition {number}, as Dask read it: {error}") from None
 
 
 def _merge(
     merge: Callable[[Result, Result], Result], one: _Outcome[Result], two: _Outcome[Result]
 ) -> _Outcome[Result]:
-    result = one.result
-    if not isinstance(result, DataError):
-        result = two.result if isinstance(two.result, DataError) else merge(result, two.result)
-    first, second = one.findings, two.findings
-    disputes = {key for key, found in first.settled.items() if second.settled.get(key, found) != found}
+    disputes = set(one.disputes | two.disputes)
+    for name in one.schema.keys() & two.schema.keys():
+        first, second = one.schema[name], two.schema[name]
+        for noun, matter in (("numbers", "decimal"), ("dates", "date_order")):
+            if len({getattr(first, matter), getattr(second, matter)} - {None}) > 1:
+                disputes.add((name, noun))
+    levels = two.levels | one.levels
+    respelled = [levels[name].absorb(two.levels[name]) for name in one.levels.keys() & two.levels.keys()]
     return _Outcome(
-        result,
+        merge(one.result, two.result),
         list(dict.fromkeys(one.notes + two.notes)),
         one.files + two.files,
-        Findings(second.settled | first.settled, first.doubts | second.doubts),
-        one.disputes | two.disputes | disputes,
+        one.schema.merge(two.schema),
+        levels,
+        frozenset(disputes),
+        one.is_respelled or two.is_respelled or any(respelled),
     )
+
+
+def _texts_of(name: str, column: ColumnSchema, as_labels: bool, source: Source) -> list[Texts]:
+    """A partition's answer to a survey. Unless labels are wanted, numbers that are spelled alike count as one."""
+    runs = []
+    for run in source._survey(name, column, as_labels):
+        if as_labels:
+            runs.append(run)
+        elif column.kind == "date":
+            runs.append(
+                run._replace(
+                    counts=Counter(set(run.counts if column.date_format else map(without_time, run.counts)))
+                )
+            )
+        else:
+            runs.append(run._replace(counts=Counter({re.sub("[1-9]", "1", text) for text in run.counts})))
+    return runs
 
 
 def _concatenate(*frames: "pd.DataFrame") -> "pd.DataFrame":
@@ -106,10 +174,40 @@ class Partitioned(Source):
 
     _stamps: list[Stamp] | None = None
 
-    def _tasks(self, columns: Iterable[str], work: Callable[[Source], Any]) -> list[Any]:
+    def __init__(self, data: Any, options: ReadOptions) -> None:
+        super().__init__(data, options)
+        self._surveys: dict[_Question, Sequence[Texts]] = {}
+
+    def _briefing(self, columns: Iterable[str], may_ask: bool) -> _Briefing:
+        """Kinds are judged here, so that every partition has the same."""
+        names = [*columns, *(self._condition.names if self._condition else ())]
+        schema = Schema(columns={name: self._inference.column(name, self._first) for name in names})
+        surveys = self._surveys if may_ask else None
+        return _Briefing(
+            self.options, schema, self._known_labels, self._is_for_fitting, self._levels, surveys
+        )
+
+    def _tasks(self, columns: Iterable[str], work: Callable[..., Any]) -> list[Any]:
         if any(file.title == "standard input" for file in self._parts.files):
             raise InputError("Workers cannot read standard input. Give a path that they can all see.")
-        return cluster.on_each(list(_loads(self._parts.files)), partial(_work_on, work, self.options))
+        return cluster.on_each(list(_loads(self._parts.files)), work)
+
+    def _outcome(
+        self,
+        columns: Sequence[str],
+        work: Callable[[Source], Result],
+        merge: Callable[[Result, Result], Result],
+        may_ask: bool,
+    ) -> _Outcome[Result]:
+        tasks = self._tasks(columns, partial(_work_on, work, self._briefing(columns, may_ask)))
+        outcome: _Outcome[Result] = cluster.fold(tasks, partial(_merge, merge))
+        return outcome
+
+    def _survey(self, name: str, column: ColumnSchema, as_labels: bool) -> Iterable[Texts]:
+        if (name, as_labels) not in self._surveys:
+            work = partial(_texts_of, name, column, as_labels)
+            self._surveys[name, as_labels] = self._outcome([name], work, operator.add, may_ask=False).result
+        return self._surveys[name, as_labels]
 
     def fold(
         self,
@@ -117,29 +215,25 @@ class Partitioned(Source):
         work: Callable[[Source], Result],
         merge: Callable[[Result, Result], Result],
     ) -> Result:
-        columns, told = list(columns), set[str]()
+        columns, has_agreed = list(columns), False
         while True:
-            outcome: _Outcome[Result] = cluster.fold(self._tasks(columns, work), partial(_merge, merge))
-            self._refuse_disputes(outcome.disputes)
-            # Partitions that lacked what another one shows, or that chose other labels, go again with it.
-            settled, usual = outcome.findings.settled, self.options.habits.conventions
-            changed = {
-                key for key in outcome.findings.doubts & set(settled) if usual.get(key) != settled[key]
-            }
-            self.findings.settled |= settled
-            self.options = replace(
-                self.options, habits=self.options.habits.merge(Habits(conventions=settled))
-            )
-            if (changed | outcome.disputes) <= told:
+            try:
+                outcome = self._outcome(columns, work, merge, may_ask=True)
+            except _SurveyNeededError as question:
+                name, as_labels = question.args
+                self._survey(name, self._inference.column(name, self._first), as_labels)
+                continue
+            if has_agreed or not outcome.is_respelled:
                 break
-            told |= changed | outcome.disputes
-        if isinstance(outcome.result, DataError):
-            raise outcome.result
+            self._levels, has_agreed = outcome.levels, True
+        self._refuse_disputes(outcome.disputes)
+        self._inference.columns |= outcome.schema
+        self._read_names |= dict.fromkeys(outcome.schema)
         self.notes, self._stamps = list(dict.fromkeys(self.notes + outcome.notes)), outcome.files
         return outcome.result
 
-    def _refuse_disputes(self, disputes: Iterable[str]) -> None:
-        """Each file may have conventions of its own."""
+    def _refuse_disputes(self, disputes: Iterable[tuple[str, str]]) -> None:
+        """Each file may have a spelling of its own."""
 
     def map_rows(
         self, function: Callable[..., "pd.DataFrame"], columns: Iterable[str], **options: Any
@@ -160,39 +254,34 @@ class DaskFrame(Partitioned):
 
     def _only(self, columns: Iterable[str]) -> Any:
         """The frame cut to some columns, so that Dask reads no others."""
-        return self._frame[list(self._frame.columns[sorted({*map(self.position, columns)}) or [0]])]
+        names = [*columns, *(self._condition.names if self._condition else ())]
+        # A level of the index comes with every column.
+        positions = {
+            position for position in map(self.position, names) if position < len(self._frame.columns)
+        }
+        return self._frame[list(self._frame.columns[sorted(positions) or [0]])]
 
-    def _tasks(self, columns: Iterable[str], work: Callable[[Source], Any]) -> list[Any]:
-        return cluster.on_partitions(self._only(columns), partial(_work_on, work, self.options))
+    def _tasks(self, columns: Iterable[str], work: Callable[..., Any]) -> list[Any]:
+        return cluster.on_partitions(self._only(columns), work)
 
-    def _refuse_disputes(self, disputes: Iterable[str]) -> None:
-        for matter, _, name in (key.partition(" ") for key in sorted(disputes)):
-            if matter in ("number", "date"):
-                raise DataError(
-                    f"Column {self.names[self.position(name)]!r} spells its {matter}s one way in some "
-                    "partitions, and another way in others. Convert it from text first."
-                )
+    def _refuse_disputes(self, disputes: Iterable[tuple[str, str]]) -> None:
+        for name, noun in sorted(disputes):
+            raise DataError(
+                f"Column {name!r} spells its {noun} one way in some partitions, and another way in others. "
+                "Convert it from text first."
+            )
 
     def _is_text(self, name: str) -> bool:
-        dtype = self._frame.dtypes.iloc[self.position(name)]
-        return dtype.kind not in "fiubmM" and dtype.name != "category"
+        return next(self._first.samples(self.position(name))).kind is None
 
-    def _settle(self, columns: Iterable[str]) -> None:
-        """Go through numbers and dates that are stored as text, before partitions are read each alone."""
-        wanted = columns if isinstance(columns, Mapping) else {name: self.kind(name) for name in columns}
-        if kinds := {name: kind for name, kind in wanted.items() if kind != "text" and self._is_text(name)}:
-            self.fold(kinds, partial(_count_rows, kinds), operator.add)
-
-    def kind(self, name: str) -> Kind:
-        position = self.position(name)
-        if position not in self._kinds and self._is_text(name):
-            # Text may hold numbers or dates. The first partition that has any says which.
-            tasks = self._tasks([name], _kind_of_only_column)
-            runs = filter(None, (tasks[:1], tasks[1:16], tasks[16:]))
-            kinds = (cluster.fold(run, partial(_merge, _first_known)).result for run in runs)
-            if found := next((each for each in kinds if each), None):
-                self._kinds[position] = found
-        return super().kind(name)
+    def _samples(self, name: str) -> Iterator[RawColumn]:
+        stored = next(self._first.samples(self.position(name)))
+        if stored.kind is not None:
+            return iter([RawColumn("number", np.zeros(1)) if stored.kind == "number" else stored])
+        # Text may hold numbers or dates, as its first rows show.
+        heads = (part.head(_SAMPLE_ROWS).compute() for part in self._only([name]).to_delayed())
+        tables = (pandas_table(head, "") for head in heads)
+        return (raw for table in self._kept(name, tables) for raw in table.samples(table.position(name)))
 
     def map_rows(
         self, function: Callable[..., "pd.DataFrame"], columns: Iterable[str], **options: Any
@@ -200,45 +289,26 @@ class DaskFrame(Partitioned):
         """The same as a lazy frame. A try on no rows finds its columns, and any mistake in the options."""
         if np.size(options.get("weights", 1)) > 1:
             raise InputError("With a Dask frame, the new rows' weights must be one number.")
-        self._settle(columns)
-        frame, work = self._only(columns), partial(_work_with, partial(function, **options), self.options)
+        wanted = columns if isinstance(columns, Mapping) else {name: self.kind(name) for name in columns}
+        # Numbers and dates that are stored as text are gone through, before partitions are read each alone.
+        if kinds := {name: kind for name, kind in wanted.items() if kind != "text" and self._is_text(name)}:
+            self.fold(kinds, partial(_count_rows, kinds), operator.add)
+        briefing = self._briefing(kinds, may_ask=False)
+        frame, work = self._only(wanted), partial(_work_with, partial(function, **options), briefing)
         return frame.map_partitions(work, meta=work(frame._meta), enforce_metadata=False)
 
-    def _fetched(self, columns: Iterable[str]) -> Iterator[Source]:
+    def _whole_tables(self, columns: Iterable[str], rereadable: bool) -> Iterator[Table]:
         """Each partition in turn, brought here, for the few jobs that need the rows themselves."""
-        indexes = []
-        for part in self._only(columns).to_delayed():
-            yield (source := Source(part.compute(), self.options))
-            indexes.append(source.index)
-            self.notes = list(dict.fromkeys(self.notes + source.notes))
-        self._indexes = indexes
-
-    def batches(
-        self, wanted: Mapping[str, Kind], rereadable: bool = False, tallied: bool = False
-    ) -> Iterator[Batch]:
-        self._settle(wanted)
-        return (
-            batch for source in self._fetched(wanted) for batch in source.batches(wanted, tallied=tallied)
-        )
-
-    def _pieces(self) -> Iterator[Any]:
-        return (piece for source in self._fetched(self.names) for piece in source._pieces())
+        parts = enumerate(self._only(columns).to_delayed())
+        return (pandas_table(part.compute(), f"partition {number}") for number, part in parts)
 
 
-def _work_with(work: Callable[[Source], Result], options: ReadOptions, part: Any) -> Result:
-    return work(Source(part, options))
+def _work_with(work: Callable[[Source], Result], briefing: _Briefing, part: Any) -> Result:
+    return work(_Partition(part, briefing))
 
 
 def _count_rows(kinds: Mapping[str, Kind], source: Source) -> int:
     return sum(batch.rows for batch in source.batches(kinds))
-
-
-def _kind_of_only_column(source: Source) -> Kind | None:
-    return column_kind(source._first, 0)
-
-
-def _first_known(one: Kind | None, two: Kind | None) -> Kind | None:
-    return one or two
 
 
 def partitioned(data: Any) -> Partitioned | None:

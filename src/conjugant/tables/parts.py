@@ -16,12 +16,14 @@ from conjugant.tables import forked
 from conjugant.tables.completed import Copies
 from conjugant.tables.files import DataFile, find_files
 from conjugant.tables.formats import is_table, open_table
+from conjugant.tables.formats.cells import is_a
 from conjugant.tables.formats.memory import is_row, rows_as_columns
 from conjugant.tables.grown import HeldFiles
 from conjugant.tables.options import ReadOptions
 from conjugant.tables.table import Table
 
 _ROWS_A_TABLE = 50_000
+_KNOWN_LIBRARIES = ("pandas", "polars", "pyarrow")
 
 
 def _flatten(items: Iterable[Any]) -> Iterator[Any]:
@@ -37,7 +39,21 @@ def _flatten(items: Iterable[Any]) -> Iterator[Any]:
                 yield rows_as_columns(rows, names)
         else:
             for item in run:
-                yield from find_files(item) if isinstance(item, str | os.PathLike) else [item]
+                yield from find_files(item) if isinstance(item, str | os.PathLike) else [_rereadable(item)]
+
+
+def _rereadable(item: Any) -> Any:
+    """An Arrow stream, which may give its rows only once, as a table."""
+    if is_a(item, "pyarrow", "RecordBatchReader"):
+        return item.read_all()
+    if (
+        hasattr(item, "__arrow_c_stream__")
+        and type(item).__module__.partition(".")[0] not in _KNOWN_LIBRARIES
+    ):
+        from conjugant.tables.formats.polars_tables import polars_frame
+
+        return polars_frame(item, "")
+    return item
 
 
 class Parts:
@@ -51,7 +67,7 @@ class Parts:
         self.copies = Copies()
         self._in_fit: HeldFiles | None = None
         self._options = options
-        self._pending = iter([data]) if self.single else _flatten([data] if single else data)
+        self._pending = iter([_rereadable(data)]) if self.single else _flatten([data] if single else data)
         self._held: deque[tuple[Any, Table | None]] = deque()
         self._taken = 0
         self._spool: IO[bytes] | None = None
@@ -78,9 +94,9 @@ class Parts:
         for file in self.files:
             in_fit.mark(file)
 
-    def counted_rows(self, file: DataFile) -> int:
-        """How many of a grown file's rows a fit has already."""
-        return sum(chunk.rows for chunk in self._open(file.as_counted(), 0).chunks([0], {}))
+    def as_counted(self, file: DataFile) -> Table:
+        """The table that a file was before it grew."""
+        return self._open(file.as_counted(), 0)
 
     def reopen(self, options: ReadOptions) -> None:
         """Use other options from now on, also for a table that has been looked into."""

@@ -1,27 +1,34 @@
 """One face for every kind of data that users pass."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import chain, islice, starmap
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, TypeVar
 
-from conjugant.errors import DataError, warn
+from conjugant.arrays import Booleans
+from conjugant.errors import DataError, unknown_name, warn
 from conjugant.tables.agreement import Agreement
+from conjugant.tables.batches import Batch, Kind, Labels, coalesced
 from conjugant.tables.completed import COPY_COLUMN, ROW_COLUMN
+from conjugant.tables.contents import describe
 from conjugant.tables.formats.cells import is_a
 from conjugant.tables.formats.memory import pandas_frame
 from conjugant.tables.grown import HeldFiles, without_first
-from conjugant.tables.options import NO_HABITS, Habits, ReadOptions, TotalRow
+from conjugant.tables.inference import Inference, Texts, texts_in
+from conjugant.tables.levels import Levels
+from conjugant.tables.options import NO_OPTIONS, Lookalikes, ReadOptions, TotalRow, by_column, option
 from conjugant.tables.parts import Parts
+from conjugant.tables.reader import Reader
+from conjugant.tables.schema import NO_SCHEMA, ColumnSchema, Schema
+from conjugant.tables.selection import Condition, SomeRows
 from conjugant.tables.stamps import Stamp, stamp_of
-from conjugant.tables.table import UNNAMED, Batch, Kind, Labels, Table, name_key
-from conjugant.tables.values.coercion import Coercer
-from conjugant.tables.values.conventions import Conventions, Findings
-from conjugant.tables.values.kinds import column_kind
-from conjugant.tables.writing import refuse_shared_names
+from conjugant.tables.table import UNNAMED, Chunk, RawColumn, Table, name_key, tidy
+from conjugant.tables.totals import refusing_totals, without_totals
+from conjugant.tables.values.numerals import MISSING_LABELS
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -40,6 +47,11 @@ Data: TypeAlias = (
 )
 Result = TypeVar("Result")
 Progress: TypeAlias = Callable[[int, int | None], None]
+# The labels that a fit has, by column.
+KnownLabels: TypeAlias = Mapping[str, Collection[str]]
+
+# The tables of an iterator must be held in memory to be looked into, so only so many are.
+_MOST_AHEAD = 32
 
 
 class Source:
@@ -51,15 +63,21 @@ class Source:
 
     # A source learns as it is read. So one that the user holds only stands for a new one at each use.
     is_recipe = False
+    _checks_names = True
+    _recalled: Schema | None = None
 
     def __init__(self, data: Data, options: ReadOptions, progress: Progress | None = None) -> None:
         self.notes: list[str] = []
         self.cautions: list[str] = []
         self.progress = progress
         self._data = data
-        self.options = options
-        self._kinds: dict[int, Kind] = {}
-        self.findings = Findings()
+        self.options = self._given = options
+        self._earlier = NO_SCHEMA
+        self._known_labels: KnownLabels = {}
+        self._is_for_fitting = True
+        self._levels: dict[str, Levels] = {}
+        self._read_names: dict[str, None] = {}
+        self._current: list[Table] = []
         self._agreement = Agreement(several=False)
         self._indexes: list[pd.Index[Any] | None] | None = None
 
@@ -72,26 +90,73 @@ class Source:
         # A table with no columns, such as an empty dict, says nothing about the names.
         for table in self._parts.ahead():
             if table.names:
+                given = self._given
+                for name, _ in chain(given.types or (), given.missing_text or (), given.date_format or ()):
+                    if name and self._checks_names:
+                        table.position(name)
                 return table
         raise DataError("The data have no columns: the table, list or iterator is empty.")
 
-    def recall(self, habits: Habits) -> None:
-        """Read what the tables leave open as a fit's earlier data were read."""
-        # What a cluster's partitions have told this source already stands.
-        before, habits = self.options.habits, habits.merge(self.options.habits)
-        self.options = replace(self.options, habits=habits)
-        if "_parts" in vars(self) and replace(habits, conventions=before.conventions) != before:
+    @cached_property
+    def _inference(self) -> Inference:
+        return Inference(self.options, self._earlier, self._known_labels, self._samples, self._survey)
+
+    @cached_property
+    def _condition(self) -> Condition | None:
+        if not self.options.where:
+            return None
+        try:
+            return Condition(self.options.where, self.names, self._first.position)
+        except DataError as error:
+            if self._given.where:
+                raise
+            raise DataError(
+                f"This fit takes the rows where {self.options.where}. {error} To take every row, give "
+                f"{option('where', '')}."
+            ) from None
+
+    def recall(self, schema: Schema, labels: KnownLabels, for_fitting: bool = True) -> None:
+        """Read as a fit's own data were read. Rows that are not `for_fitting` are all wanted, whatever they are."""
+        if schema is self._recalled and for_fitting == self._is_for_fitting:
+            return
+        before, earlier, self._recalled = self.options, schema.options, schema
+        self.options = self._given.after(earlier if for_fitting else replace(earlier, where=None))
+        self._earlier, self._known_labels, self._is_for_fitting = (
+            schema.merge(self.decided),
+            labels,
+            for_fitting,
+        )
+        self._levels = {}
+        for cached in ("_inference", "_condition"):
+            vars(self).pop(cached, None)
+        if "_parts" in vars(self) and earlier != (before.earlier or NO_OPTIONS):
             self._parts.reopen(self.options)
             if self._indexes is None or not self._parts.one_shot:
                 vars(self).pop("_first", None)
 
     @property
-    def habits(self) -> Habits:
-        """How the tables have been read."""
-        given = self.options
-        sheet = None if given.sheet is None else str(given.sheet)
-        words = tuple(sorted(given.missing_words))
-        return Habits(given.encoding, given.separator, sheet, words, dict(self.findings.settled))
+    def decided(self) -> Schema:
+        """The schema of the columns that have been read, for a fit to keep."""
+        if "_inference" not in vars(self):
+            return self._earlier
+        columns = {
+            name: self._inference.columns[name]
+            for name in self._read_names
+            if name in self._inference.columns
+        }
+        remembered = self.options.remembered
+        return Schema(ReadOptions(**remembered) if remembered else NO_OPTIONS, columns)
+
+    @property
+    def schema(self) -> Schema:
+        """What is decided about the table and each column, with the cells that it lacks. This reads all the rows."""
+        source = open_source(self)
+        names = [name for name in source.names if source.names.count(name) == 1]
+        kinds = {name: source.kind(name) for name in names}
+        readers = ((table, source._reader(table, kinds)) for table in source._tables(names))
+        rows, contents = describe(source.names, readers, partial(source._report, done_bytes=0))
+        columns = {name: source._inference.columns.get(name, ColumnSchema()) for name in source.names}
+        return Schema(source.options, columns, source._first.location, rows, contents, tuple(source.notes))
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -102,12 +167,13 @@ class Source:
     def default_names(self) -> tuple[str, ...]:
         """The names without unnamed columns, such as the index that R and pandas write."""
         numbering = (COPY_COLUMN, ROW_COLUMN) if COPY_COLUMN in self.names else ()
-        return tuple(name for name in self.names if not UNNAMED.fullmatch(name) and name not in numbering)
+        own = self.names[: len(self.names) - self._first.index_levels]
+        return tuple(name for name in own if not UNNAMED.fullmatch(name) and name not in numbering)
 
     @property
     def index(self) -> "pd.Index[Any] | None":
         """The pandas index of the input. That of several frames is there once they have been read."""
-        indexes = [self._first.index] if self._indexes is None else self._indexes
+        indexes = [self._some_rows(self._first).index] if self._indexes is None else self._indexes
         known = [index for index in indexes if index is not None]
         if not known or len(known) < len(indexes):
             return None
@@ -129,7 +195,7 @@ class Source:
         if series.index.dtype.kind == "O" and name_key(name) in map(name_key, map(str, series.index)):
             self._data = series.to_frame().T
             del self._parts, self._first
-            self._kinds.clear()
+            vars(self).pop("_inference", None)
 
     def holds_copies(self) -> bool:
         """Whether a column or an index numbers several imputations of the same rows."""
@@ -146,20 +212,92 @@ class Source:
 
     def kind(self, name: str) -> Kind:
         """What the column holds. One with nothing in it counts as numbers."""
-        position = self.position(name)
-        if position not in self._kinds:
-            tables = chain([self._first], (table for table in self._parts.ahead() if table.names))
-            kinds = (column_kind(table, table.position(name)) for table in tables)
-            found = next((each for each in kinds if each), None)
-            self._kinds[position] = found or self._declared_kind(position)
-        return self._kinds[position]
+        self.position(name)
+        if kind := self._inference.column(name, self._first).kind:
+            return kind
+        # A frame with no rows still has types, which a fit that starts from its prior needs.
+        stored = next(self._first.samples(self.position(name)), None) if self._first.typed else None
+        return "text" if stored and not stored.rows and isinstance(stored.values, Labels) else "number"
 
-    def _declared_kind(self, position: int) -> Kind:
-        """A frame with no rows still has types, which a fit that starts from its prior needs."""
-        cells = next(self._first.samples(position), None) if self._first.typed else None
-        if cells is None or len(cells.values.codes if isinstance(cells.values, Labels) else cells.values):
-            return "number"
-        return cells.kind
+    def read_by_value(self, name: str) -> None:
+        """Label a column of numbers by their values, so that $9.90 is 9.9."""
+        if self.kind(name) == "number":
+            self._inference.columns[name] = self._inference.columns[name]._replace(as_written=False)
+
+    def _held(self) -> Iterator[Table]:
+        """The tables that can be looked into without using them up."""
+        if not self._parts.one_shot:
+            return (table for table in self._parts.ahead() if table.names)
+        return chain(
+            self._current, islice((table for table in self._parts.ahead() if table.names), _MOST_AHEAD)
+        )
+
+    def _kept(self, name: str, tables: Iterable[Table]) -> Iterator[Table]:
+        """The rows that a column is judged by: those that are kept, unless it is one that decides which are."""
+        is_deciding = self._condition is not None and name in self._condition.names
+        return (table if is_deciding else self._some_rows(table) for table in tables)
+
+    def _samples(self, name: str) -> Iterator[RawColumn]:
+        return chain.from_iterable(
+            table.samples(table.position(name)) for table in self._kept(name, self._held())
+        )
+
+    def _survey(self, name: str, column: ColumnSchema, as_labels: bool) -> Iterable[Texts]:
+        return chain.from_iterable(
+            texts_in(table, name, column.missing_text) for table in self._kept(name, self._held())
+        )
+
+    def _levels_of(self, name: str) -> Levels:
+        if name not in self._levels:
+            column, earlier = self._inference.columns[name], self._earlier.find(name)
+            known = self._known_labels.get(name, ())
+            self._levels[name] = levels = Levels(
+                known, name, self.options.lookalikes, earlier and earlier.as_written
+            )
+            if self.options.lookalikes == "merge" and column.kind == "text":
+                # The commonest spelling stands for the rest, whatever the order of the rows.
+                counts = sum(
+                    (Counter(run.counts) for run in self._survey(name, column, True)), Counter[str]()
+                )
+                texts = sorted(counts, key=lambda text: (-counts[text], text))
+                levels.match(list(dict.fromkeys(tidy(text) for text in texts if text not in MISSING_LABELS)))
+        return self._levels[name]
+
+    def _reader(
+        self, table: Table, wanted: Mapping[str, Kind], levels: Callable[[str], Levels] | None = None
+    ) -> Reader:
+        for name in wanted:
+            self._inference.column(name, self._first)
+        self._read_names |= dict.fromkeys(wanted)
+        return Reader(table, wanted, self._inference, levels or self._levels_of)
+
+    def _some_rows(self, table: Table) -> Table:
+        """The table without the rows that the options leave out."""
+        if self.options.total_row == "skip" and table.typed:
+            table = without_totals(table)
+        if (condition := self._condition) is None:
+            return table
+        levels = {
+            name: Levels(condition.labels[name], name, self.options.lookalikes, True)
+            for name in condition.names
+        }
+        kinds = {name: self.kind(name) for name in condition.names}
+        reader = self._reader(table, kinds, levels.__getitem__)
+        table.notes.append(f"Only the rows where {self.options.where} are read.")
+        return SomeRows(table, sorted(reader.positions.values()), partial(_meets, condition, reader, kinds))
+
+    def _whole_tables(self, columns: Iterable[str], rereadable: bool) -> Iterator[Table]:
+        """Every table from the first, with at least these columns."""
+        first = self._first
+        return (table for table in self._parts.tables(spool=rereadable) if table.names or table is first)
+
+    def _tables(self, columns: Iterable[str], rereadable: bool = False) -> Iterator[Table]:
+        for name in self._condition.names if self._condition else ():
+            self.kind(name)
+        for table in self._whole_tables(columns, rereadable):
+            self._current = [table]
+            yield self._some_rows(table)
+        self._current = []
 
     def batches(
         self, wanted: Mapping[str, Kind], rereadable: bool = False, tallied: bool = False
@@ -169,27 +307,51 @@ class Source:
         `rereadable` keeps what an iterator gives in a temporary file, so that it can be read again.
         `tallied` lets like rows come as one with `repeats`, out of order and with no true `place`.
         """
-        for name in islice(wanted, 1):
+        for name in wanted:
             self.position(name)
-        first = self._first
-        indexes = []
-        done = 0
+            self._inference.column(name, self._first)
+        batches = self._batches(wanted, rereadable, tallied)
+        return coalesced(batches) if self._parts.several else batches
+
+    def _batches(self, wanted: Mapping[str, Kind], rereadable: bool, tallied: bool) -> Iterator[Batch]:
+        indexes, done, rows = [], 0, 0
         self._agreement = Agreement(self._parts.several)
-        for table in self._parts.tables(spool=rereadable):
-            if table is not first and not table.names:
-                continue
-            conventions = Conventions(table, self.options, self._parts.ahead, self.findings)
+        for table in self._tables(wanted, rereadable):
             indexes.append(table.index)
-            counted = self._parts.counted_rows(table.file) if table.file and table.file.counted else 0
-            batches = Coercer(table, conventions).batches(wanted, tallied and not counted)
-            for number, batch in enumerate(without_first(batches, counted)):
+            for number, batch in enumerate(self._table_batches(table, wanted, tallied)):
                 self._report(table, done + (table.file.done if table.file else 0))
                 if not number:
                     self._agreement.add(table, batch)
+                rows += batch.rows
                 yield batch
             done += table.file.size if table.file else 0
             self._report(table, done)
         self._indexes = indexes
+        if not rows and self._condition and self._earlier is NO_SCHEMA:
+            raise DataError(f"There is no row where {self.options.where}. {self._absent_labels()}".rstrip())
+
+    def _table_batches(self, table: Table, wanted: Mapping[str, Kind], tallied: bool) -> Iterator[Batch]:
+        counted = 0
+        if table.file and table.file.counted:
+            counted = sum(
+                chunk.rows for chunk in self._some_rows(self._parts.as_counted(table.file)).chunks([0], {})
+            )
+        reader = self._reader(table, wanted)
+        batches: Iterator[Batch] = map(reader.batch, reader.chunks(tallied and not counted))
+        # A file of text has had its totals skipped. Here they would be a row that the user can see and drop.
+        if table.typed and self.options.total_row is None and self._is_for_fitting:
+            batches = refusing_totals(batches, table)
+        return without_first(batches, counted)
+
+    def _absent_labels(self) -> str:
+        """A sentence on the first label in the condition that its column lacks, if there is one."""
+        assert self._condition is not None
+        for name, labels in self._condition.labels.items():
+            if labels and self.kind(name) == "text" and not self._parts.one_shot:
+                texts = {text for run in self._survey(name, ColumnSchema(), True) for text in run.counts}
+                if texts and (absent := [label for label in labels if label not in texts]):
+                    return unknown_name(name, absent[0], sorted(texts))
+        return ""
 
     def fold(
         self,
@@ -215,9 +377,10 @@ class Source:
     def _pieces(self) -> "Iterator[tuple[Sequence[str], Sequence[Any], pd.Index[Any] | None]]":
         """Runs of rows: the columns' names, the columns as they were given, and their index."""
         usual = {name_key(name): name for name in self.names}
-        for table in self._parts.tables():
+        for table in self._tables(self.names):
             # Later tables may spell a name in another way.
-            names = [name if name in self.names else usual.get(name_key(name), name) for name in table.names]
+            own = table.names[: len(table.names) - table.index_levels]
+            names = [name if name in self.names else usual.get(name_key(name), name) for name in own]
             yield from ((names, piece, table.index) for piece in table.pieces() if piece and len(piece[0]))
 
     def frames(self) -> "Iterator[pd.DataFrame]":
@@ -226,24 +389,27 @@ class Source:
 
     def beside(self, results: "pd.DataFrame") -> Iterator[dict[str, Any]]:
         """For `write_table`: those columns, then their rows' `results`. A name in both gets _input."""
-        renamed = {}
-        for name in set(self.names) & set(results.columns):
-            renamed[name] = f"{name}_input"
-            while renamed[name] in self.names:
-                renamed[name] += "_"
-        start = 0
-        for names, columns, _ in (
-            self._pieces() if len(results) else [(self.names, [[]] * len(self.names), None)]
-        ):
-            refuse_shared_names(names)
+        start, own = 0, self.names[: len(self.names) - self._first.index_levels]
+        for names, columns, _ in self._pieces() if len(results) else [(own, [[]] * len(own), None)]:
             part = results.iloc[start : (start := start + len(columns[0]))]
-            own = {renamed.get(name, name): column for name, column in zip(names, columns, strict=True)}
-            yield own | {name: part[name] for name in part.columns}
+            written: dict[str, Any] = {}
+            for name, column in zip(names, columns, strict=True):
+                distinct = f"{name}_input" if name in results.columns else name
+                while distinct in written or (distinct != name and distinct in self.names):
+                    distinct += "_"
+                written[distinct] = column
+            yield written | {name: part[name] for name in part.columns}
 
     def stamps(self) -> list[Stamp]:
         """The stamp of each file behind the source, and of each whole imputation."""
         files = [stamp_of(file) for file in self._parts.files if not file.share[0]]
         return [*files, *starmap(Stamp, self._parts.copies.fingerprints.items())]
+
+
+def _meets(
+    condition: Condition, reader: Reader, kinds: Mapping[str, Kind], chunk: Chunk, first_row: int
+) -> Booleans:
+    return condition.holds(reader.batch(chunk), kinds)
 
 
 def is_dask(data: Any) -> bool:
@@ -257,16 +423,23 @@ def _source_for(data: Data, options: ReadOptions) -> Source:
     return DaskFrame(data, options) if is_dask(data) else Source(data, options)
 
 
-def open_source(data: Data, options: ReadOptions | None = None, *, habits: Habits = NO_HABITS) -> Source:
+def open_source(
+    data: Data,
+    options: ReadOptions = NO_OPTIONS,
+    *,
+    schema: Schema = NO_SCHEMA,
+    labels: KnownLabels | None = None,
+    for_fitting: bool = True,
+) -> Source:
     """A Source for anything that users pass as data. A Source keeps the options that it has.
 
-    Data for a fit that exists are read with its `habits`.
+    Data for a fit that exists are read by its `schema` and `labels`, as `Source.recall` says.
     """
     if isinstance(data, Source) and data.is_recipe:
         options, data = data.options, data._data
-    source = data if isinstance(data, Source) else _source_for(data, options or ReadOptions())
-    if habits != NO_HABITS:
-        source.recall(habits)
+    source = data if isinstance(data, Source) else _source_for(data, options)
+    if schema is not NO_SCHEMA or labels:
+        source.recall(schema, labels or {}, for_fitting)
     source.names  # noqa: B018 (refuses unusable data now, before any work)
     return source
 
@@ -280,19 +453,46 @@ def read(
     sheet: str | int | None = None,
     day_first: bool | None = None,
     keep_empty_rows: bool = False,
-    missing_text: str | Sequence[str] | None = None,
+    missing_text: str | float | Sequence[Any] | Mapping[str, Any] | None = None,
     total_row: TotalRow | None = None,
+    types: Mapping[str, Kind] | None = None,
+    date_format: str | Mapping[str, str] | None = None,
+    first_year: int | None = None,
+    header_line: int | None = None,
+    last_line: int | None = None,
+    lookalikes: Lookalikes | None = None,
+    where: str | None = None,
 ) -> Source:
-    """Data with options for reading it, to pass wherever data is taken. Each use reads it anew.
+    """Data with options for reading it, to pass wherever data is taken. Its `schema` shows how it is read.
 
-    Each option settles something that a file can leave ambiguous: its `encoding`, the `separator` of its
-    columns, its `decimal` mark ("." or ","), the `sheet` of a workbook (a name, or a number from 1), and
-    whether 01/02/2024 has its `day_first`. Rows of empty cells are skipped, unless `keep_empty_rows`.
-    Cells that hold a `missing_text`, such as "NA" or "-999", are missing in any column. `total_row` says
-    whether to "skip" or "keep" a last row that starts with Total.
+    These say where the table is: the `sheet` of a workbook (a name, or a number from 1), its `header_line`
+    and `last_line` (counting the file's lines from 1), and whether to "skip" or "keep" a `total_row`. Rows
+    of empty cells are skipped, unless `keep_empty_rows`. `where` keeps the rows that meet a condition, such
+    as "country == 'US'".
+
+    These say how it is spelled: its `encoding`, the `separator` of its columns, its `decimal` mark, whether
+    01/02/2024 has its `day_first`, any other `date_format` (as for strptime), and the `first_year` that a
+    year of two digits may be. `types` gives columns the kind "number", "text", "date" or "boolean". Cells
+    that hold a `missing_text`, such as "-999", are missing. That and `date_format` hold for every column,
+    or for those that a mapping names. `lookalikes` says whether to "merge" or "keep" labels that differ
+    only in letter case or spacing.
     """
     options = ReadOptions(
-        encoding, separator, decimal, sheet, day_first, keep_empty_rows, missing_text, total_row
+        encoding=encoding,
+        separator=separator,
+        decimal=decimal,
+        sheet=sheet,
+        day_first=day_first,
+        keep_empty_rows=keep_empty_rows,
+        missing_text=None if missing_text is None else by_column(missing_text),
+        total_row=total_row,
+        types=None if types is None else by_column(types),
+        date_format=None if date_format is None else by_column(date_format),
+        first_year=first_year,
+        header_line=header_line,
+        last_line=last_line,
+        lookalikes=lookalikes,
+        where=where,
     )
     recipe = Source(path_or_paths, options)
     recipe.is_recipe = True

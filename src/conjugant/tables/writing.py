@@ -13,7 +13,7 @@ from conjugant import atomic
 from conjugant.errors import DataError, InputError, WriteError, listing
 from conjugant.tables import forked
 from conjugant.tables.formats import SUFFIXES
-from conjugant.tables.formats.cells import as_cells, as_series
+from conjugant.tables.formats.cells import as_raw, as_series
 from conjugant.tables.table import UNTYPED, Untyped, encodable
 from conjugant.tables.values.numerals import MISSING_WORDS
 
@@ -36,7 +36,7 @@ def _polars_series(column: "pd.Series[Any]") -> "pl.Series":
     if column.dtype == "datetime64[s]":
         column = column.dt.as_unit("ms")  # polars has no unit of seconds.
     if column.dtype.kind == "m":
-        return pl.Series(np.asarray(as_cells(column).values), nan_to_null=True)  # In days, as they are read.
+        return pl.Series(np.asarray(as_raw(column).values), nan_to_null=True)  # In days, as they are read.
     if isinstance(column.dtype, np.dtype) and column.dtype.kind in "fiubM":
         array = column.to_numpy()
         return pl.Series(array.astype(np.float64) if array.itemsize > 8 else array, nan_to_null=True)
@@ -82,7 +82,11 @@ def _stored(column: Any, suffix: str) -> "pl.Series":
         if column.dtype in (pl.Float32, pl.Float64):
             return column.alias("").fill_nan(None)
         # Categories differ from one piece to the next, so they are written as text.
-        holds = suffix == ".parquet" and column.dtype not in (pl.Object, pl.Categorical, pl.Enum)
+        holds = SUFFIXES[suffix].name == "columnar" and column.dtype not in (
+            pl.Object,
+            pl.Categorical,
+            pl.Enum,
+        )
         if holds or column.dtype in (pl.String, pl.Int64):
             return column
     series = as_series(column)

@@ -22,7 +22,7 @@ from conjugant.regression.statistics import Statistics
 from conjugant.statistics.exposure import exposes_rows
 from conjugant.statistics.groups import check_group_size
 from conjugant.storage import Record
-from conjugant.tables import Data, Kind
+from conjugant.tables import Data, Kind, KnownLabels, respelling
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -112,6 +112,11 @@ class FitByGroup(Regression):
     def _statistics(self) -> Statistics:
         return self.statistics.each
 
+    @cached_property
+    def _labels(self) -> KnownLabels:
+        labels = (dict.fromkeys(column) for column in zip(*self.labels.keys, strict=True))
+        return {**super()._labels, **dict(zip(self.by, labels, strict=False))}
+
     def _updated(self, data: Data, weighting: Weighting, again: bool) -> Self:
         source = self.new_rows_of(data, again)
         more, provenance = gather_groups(self.design, self.labels.by, source, weighting, again)
@@ -142,7 +147,9 @@ class FitByGroup(Regression):
                 f"The fits are grouped by different columns: {listing(self.by)} and {listing(other.by)}."
             )
         self.design.require_same(other.design)
-        merged = self._grown(other.statistics.spelled_like(self.statistics, self.design), provenance)
+        respell = respelling(self.schema, other.schema)
+        more = other.statistics.spelled_like(self.statistics, self.by, self.design, respell)
+        merged = self._grown(more, provenance)
         check_new_coefficients(self.prior, other.layout, merged.layout)
         return merged.announce(Provenance())
 

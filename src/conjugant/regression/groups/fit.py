@@ -62,9 +62,7 @@ class GroupedFit(FitByGroup):
     def member(self, position: int) -> RegressionFit:
         """The regression of the group at this position among `groups`."""
         statistics = self.statistics.take(position)
-        files = Provenance(
-            files=self.provenance.files, habits=self.provenance.habits, stamps=self.provenance.stamps
-        )
+        files = Provenance(files=self.provenance.files, schema=self.schema, stamps=self.provenance.stamps)
         return RegressionFit(self.design, self.prior, statistics, files, self.habit, self.layout)
 
     @cached_property

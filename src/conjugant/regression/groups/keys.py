@@ -12,7 +12,7 @@ from conjugant.arrays import Integers
 from conjugant.design.encoding import occupied
 from conjugant.errors import InputError, listing, unknown_name
 from conjugant.naming import distinct_names
-from conjugant.tables import Batch, Kind, Labels, number_labels, open_source, sorted_levels
+from conjugant.tables import Batch, Kind, Labels, Levels, number_labels, open_source, sorted_levels
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -118,7 +118,11 @@ class Groups:
         if key not in self.positions:
             source = open_source({name: [cell] for name, cell in zip(self.by, cells, strict=True)})
             (batch,) = source.batches(kinds_with(self.by, {}))
-            key = tuple("".join(each.levels) for each in batch.columns.values() if isinstance(each, Labels))
+            labels = ("".join(each.levels) for each in batch.columns.values() if isinstance(each, Labels))
+            known = zip(*self.keys, strict=True)
+            key = tuple(
+                Levels(others).match([label])[0] for label, others in zip(labels, known, strict=False)
+            )
         if key not in self.positions:
             raise UnknownGroupError(unknown_name("group", ", ".join(key), self.names))
         return self.positions[key]

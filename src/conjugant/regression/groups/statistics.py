@@ -1,6 +1,6 @@
 """What a grouped regression keeps of its rows, and the one pass that gathers it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial, reduce
 from typing import Any, Self
@@ -22,7 +22,7 @@ from conjugant.regression.groups.keys import Key, keys_in, kinds_with
 from conjugant.regression.statistics import Statistics, declared_orders, ranges_of
 from conjugant.statistics import Moments
 from conjugant.statistics.groups import all_groups, check_group_size, reduce_groups, take_groups
-from conjugant.tables import Batch, Kind, Labels, Source, truth_respelling
+from conjugant.tables import Batch, Kind, Labels, Respelling, Source
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,16 +94,18 @@ class GroupStatistics:
         }
         return GroupStatistics(list(positions), own.merge(others, design), orders)
 
-    def spelled_like(self, known: "GroupStatistics", design: Design) -> "GroupStatistics":
+    def spelled_like(
+        self, known: "GroupStatistics", by: Iterable[str], design: Design, respell: Respelling
+    ) -> "GroupStatistics":
         """As `Statistics.spelled_like`, for the groups' labels too."""
         if not self.keys or not known.keys:
             return self
-        spellings = list(map(truth_respelling, zip(*self.keys, strict=True), zip(*known.keys, strict=True)))
+        spellings = list(map(respell, by, zip(*self.keys, strict=True), zip(*known.keys, strict=True)))
         keys = self.keys
         if any(spellings):
             keys = [tuple(map(dict.get, spellings, key, key)) for key in keys]
         orders = {at: tuple(map(spellings[at].get, order, order)) for at, order in self.orders.items()}
-        return GroupStatistics(keys, self.each.spelled_like(known.each, design), orders)
+        return GroupStatistics(keys, self.each.spelled_like(known.each, design, respell), orders)
 
     def _spread(self, positions: list[int], count: int) -> Statistics:
         """These groups at `positions` among `count`, and groups of no rows elsewhere."""

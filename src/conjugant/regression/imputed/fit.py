@@ -26,7 +26,7 @@ from conjugant.regression.predictive import RowDraws
 from conjugant.regression.statistics import Statistics, gather
 from conjugant.regression.unknowns import noise_name
 from conjugant.storage import Record
-from conjugant.tables import Batch, Data, Source
+from conjugant.tables import Batch, Data, Source, respelling
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -142,8 +142,10 @@ class ImputedFit(Regression):
 
     def _merged(self, other: Self, provenance: Provenance) -> Self:
         self.design.require_same(other.design)
-        known = self.fits[0].statistics
-        parts = [(fit.statistics.spelled_like(known, self.design), fit.provenance) for fit in other.fits]
+        known, respell = self.fits[0].statistics, respelling(self.schema, other.schema)
+        parts = [
+            (fit.statistics.spelled_like(known, self.design, respell), fit.provenance) for fit in other.fits
+        ]
         return type(self)(self._grown(parts), provenance).announce(Provenance())
 
     def _grown(self, parts: Sequence[Gathered]) -> list[RegressionFit]:

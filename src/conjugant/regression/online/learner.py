@@ -8,6 +8,7 @@ afresh from those, so rounding never builds up. Any unusual row takes that way a
 import math
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from numbers import Real
 from typing import TYPE_CHECKING, Any, cast
 
@@ -28,7 +29,7 @@ from conjugant.regression.online.rows import Encoder, Reader, as_batch, is_plain
 from conjugant.regression.outgrowing import refuse_outgrown
 from conjugant.regression.solve import CONJUGATE
 from conjugant.regression.statistics import Statistics, reduce_batch
-from conjugant.tables import Batch, name_key
+from conjugant.tables import Batch, name_key, open_source
 
 if TYPE_CHECKING:
     from conjugant.regression.fit import RegressionFit
@@ -81,14 +82,15 @@ class Online:
         self._decay = 0.5 ** (1 / float(min(half_life or math.inf, 1e300)))
         design, habit = fit.design, fit.habit
         self._plain, self._rotating = is_plain(design), isinstance(fit.prior, CONJUGATE)
-        self._predictors = Reader(design.predictor_kinds)
+        source_of = partial(open_source, schema=fit.schema, labels=fit._labels, for_fitting=False)
+        self._predictors = Reader(design.predictor_kinds, source_of)
         self._shape = (len(design.predictor_kinds),) if arrays else None
         # What an update needs beside the predictors: the response's own columns, and the weights'.
         self._response_names = names_in(design.response.node)
-        self._responses = Reader({name: design.kinds[name] for name in self._response_names})
+        self._responses = Reader({name: design.kinds[name] for name in self._response_names}, source_of)
         self._weighted = bool(habit.columns or habit.weights)
         self._simple_response = [*self._responses.kinds.values()] == ["number"]
-        self._weight_readers = {name: Reader({name: "number"}) for name in habit.columns}
+        self._weight_readers = {name: Reader({name: "number"}, source_of) for name in habit.columns}
         self._log, self._provenance, self._warned = np.empty((0, 0)), fit.provenance, False
         self._adopt(fit, fit.statistics)
 

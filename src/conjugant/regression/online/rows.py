@@ -15,7 +15,7 @@ from conjugant.design.bases import Localised
 from conjugant.design.variables import STANDARDISERS, options_of
 from conjugant.errors import DataError
 from conjugant.expressions import Call, Name, Node, evaluate
-from conjugant.tables import Batch, Column, Kind, Labels, is_row, number_labels, open_source
+from conjugant.tables import Batch, Column, Kind, Labels, Source, is_row, number_labels
 
 _MOST_REMEMBERED = 20_000
 
@@ -23,8 +23,8 @@ _MOST_REMEMBERED = 20_000
 class Reader:
     """Turns a mapping's cells into one number for each of `kinds`. Text becomes its place in `levels`."""
 
-    def __init__(self, kinds: Mapping[str, Kind]) -> None:
-        self.kinds, self.names = kinds, list(kinds)
+    def __init__(self, kinds: Mapping[str, Kind], source_of: Callable[[Any], Source]) -> None:
+        self.kinds, self.names, self._source_of = kinds, list(kinds), source_of
         self.levels: list[str] = []
         self._codes: dict[str, int] = {}
         self._others = [(at, name) for at, name in enumerate(kinds) if kinds[name] != "number"]
@@ -56,7 +56,7 @@ class Reader:
             raise DataError("x must be one row: a dict from each column's name to one value.")
         if not self.kinds:
             return
-        (batch,) = open_source({name: [cell] for name, cell in row.items()}).batches(self.kinds)
+        (batch,) = self._source_of({name: [cell] for name, cell in row.items()}).batches(self.kinds)
         values[: len(self.kinds)] = [self._number(batch.columns[name]) for name in self.kinds]
         if len(self._remembered) > _MOST_REMEMBERED:
             self._remembered.clear()

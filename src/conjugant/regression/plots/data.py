@@ -12,7 +12,7 @@ from conjugant.errors import InputError, unknown_name
 from conjugant.expressions import Name
 from conjugant.regression.matrices import as_table
 from conjugant.regression.new_weights import usual_weights
-from conjugant.tables import Batch, Labels, as_dates, open_source, parse_date
+from conjugant.tables import Batch, Labels, as_dates, parse_date
 
 if TYPE_CHECKING:
     from conjugant.regression.fit import RegressionFit
@@ -128,7 +128,9 @@ def typical_rows(
         if other == name:
             continue
         if other in at:
-            value = next(open_source({other: [at[other]]}).batches({other: kind})).columns[other]
+            value = next(
+                fit.source_of({other: [at[other]]}, for_fitting=False).batches({other: kind})
+            ).columns[other]
         elif kind == "text":
             value = Labels(np.zeros(1, np.intp), (references.get(other, ""),))
         else:

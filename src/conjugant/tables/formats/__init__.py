@@ -19,9 +19,9 @@ PADDING = b"\0\xef\xbb\xbf\xfe\xff \t\r\n"
 
 
 class Format(NamedTuple):
-    """A module with `read(file, options) -> Table` and `write(frames, file, suffix)`, and its files.
+    """A module with `read(file, options) -> Table`, and `write(frames, file, suffix)` for its `suffixes`.
 
-    They are known by how they `start`, since standard input has no suffix and many a workbook is really
+    Its files are known by how they `start`, since standard input has no suffix and many a workbook is really
     text. A `strict` format also takes any file with its suffix, so as to say what is wrong with it.
     """
 
@@ -37,12 +37,17 @@ class Format(NamedTuple):
 
     def takes(self, start: bytes, suffix: str) -> bool:
         """Whether to read such a file."""
-        return bool(re.match(self.start, start)) or (self.strict and suffix in self.suffixes)
+        return bool(re.match(self.start, start, re.S)) or (self.strict and suffix in self.suffixes)
 
 
 # The first that takes a file reads it.
 FORMATS = (
-    Format("parquet", (".parquet",), rb"PAR1[\x15\0]", strict=True),
+    Format("columnar", (".parquet", ".feather", ".arrow"), rb"PAR1[\x15\0]|ARROW1\0", strict=True),
+    Format(
+        "statistical",
+        (),
+        rb"<stata_dta>|[n-s][\x01\x02]\x01|\$FL[23]@|\0{12}\xc2\xea\x81\x60|HEADER RECORD\*{7}",
+    ),
     Format("workbook", (".xlsx",), rb"PK\x03\x04|\xd0\xcf\x11\xe0"),
     Format(
         "json_tables",
@@ -70,16 +75,18 @@ def is_table(item: object) -> bool:
 def open_table(item: Any, options: ReadOptions, title: str) -> Table:
     """The reader for one file or object. `title` names an object that is one of several."""
     table = _any_table(item, options, title)
-    table.missing_words = options.missing_words
+    if (options.header_line or options.last_line) and "header_line" not in table.location:
+        raise DataError(
+            "header_line and last_line are for text files and workbooks, and these data are neither."
+        )
     return table
 
 
 def _any_table(item: Any, options: ReadOptions, title: str) -> Table:
     if isinstance(item, DataFile):
         start = item.start(256)
-        table: Table = next(each for each in FORMATS if each.takes(start, item.suffix)).module.read(
-            item, options
-        )
+        chosen = next(each for each in FORMATS if each.takes(start, item.suffix))
+        table: Table = chosen.module.read(item, options)
         table.file = item
         return table
     if not is_table(item):

@@ -10,8 +10,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from conjugant.tables.table import UNTYPED, Cells, Labels, Untyped, tidy
-from conjugant.tables.values.dates import as_days
+from conjugant.arrays import Integers
+from conjugant.tables.batches import Labels
+from conjugant.tables.table import UNTYPED, RawColumn, Untyped, tidy
+from conjugant.tables.values.dates import as_days, date_text
 from conjugant.tables.values.labels import relabel, text_labels
 from conjugant.tables.values.numerals import number_text, unambiguous
 
@@ -44,14 +46,14 @@ def spell(value: object) -> str:
     if isinstance(value, float | np.floating | Decimal):
         return "" if value != value else unambiguous(str(value))
     if isinstance(value, np.datetime64):
-        return "" if np.isnat(value) else str(value.astype("datetime64[us]"))
+        return "" if np.isnat(value) else date_text(float(as_days(np.array(value))))
     if isinstance(value, bytes):
         return value.decode(errors="backslashreplace")
     if isinstance(value, timedelta | np.timedelta64):
         return spell(_days(np.array([value], dtype="timedelta64[us]"))[0])
     if is_a(value, "pandas", "Period"):
         return spell(value.start_time)  # type: ignore[attr-defined]
-    return value.isoformat() if isinstance(value, date) else str(value)
+    return value.isoformat().removesuffix("T00:00:00") if isinstance(value, date) else str(value)
 
 
 def label_of(value: object) -> str:
@@ -72,13 +74,6 @@ def _factorize(values: Any) -> Labels:
 
     if isinstance(values, pd.arrays.NumpyExtensionArray):
         values = np.asarray(values)
-    if isinstance(values, np.ndarray) and len(set(map(id, values[:MANY_ROWS]))) < MANY_ROWS / 2:
-        # The cells share a few objects, whose addresses are quicker to compare than their text.
-        codes, addresses = pd.factorize(np.frombuffer(values.tobytes(), np.intp), size_hint=MANY_ROWS)
-        if len(addresses) < len(values) / 10:
-            rows = np.empty(len(addresses), np.intp)
-            rows[codes] = np.arange(len(codes))
-            return relabel(codes, _spellings(values[rows]))
     try:
         hint: dict[str, Any] = {"size_hint": MANY_ROWS} if isinstance(values, np.ndarray) else {}
         codes, distinct = pd.factorize(values, **hint)
@@ -87,84 +82,96 @@ def _factorize(values: Any) -> Labels:
     return relabel(codes, _spellings(distinct))
 
 
-def _object_cells(values: NDArray[Any]) -> Cells:
+def _object_raw(values: NDArray[Any]) -> RawColumn:
     # A column that starts with text is text or mixed, which saves looking at the type of every cell.
     if len(values) and isinstance(values[0], str):
-        return Cells("text", _factorize(values))
+        return RawColumn(None, _factorize(values))
     types: set[type] = set(map(type, values)) - {type(None)}
     if types.isdisjoint([bool, np.timedelta64]) and all(issubclass(each, Real | Decimal) for each in types):
         with suppress(OverflowError):
             numbers = values.astype(np.float64)
             if types <= {float} or not (np.abs(numbers) >= EXACT_INTEGERS).any():
-                return Cells("number", numbers)
-    counted = str not in types and any(issubclass(each, timedelta) or each is int for each in types)
-    return Cells("number" if counted else "text", _factorize(values))
+                return RawColumn("number", numbers)
+    counted = types.isdisjoint([str, bool]) and any(
+        issubclass(each, timedelta) or each is int for each in types
+    )
+    return RawColumn("number" if counted else None, _factorize(values))
 
 
-def _array_cells(values: NDArray[Any]) -> Cells:
+def _array_raw(values: NDArray[Any]) -> RawColumn:
     if isinstance(values, np.ma.MaskedArray):
         stored = values.data.astype("datetime64[us]") if values.dtype.kind == "M" else values.data
-        return _object_cells(np.where(np.ma.getmaskarray(values), None, stored.astype(object)))  # type: ignore[call-overload]
+        return _object_raw(np.where(np.ma.getmaskarray(values), None, stored.astype(object)))  # type: ignore[call-overload]
     match values.dtype.kind:
         case "f" | "i" | "u":
-            return Cells("number", values)
+            return RawColumn("number", values)
         case "b":
-            return Cells("boolean", values)
+            return RawColumn("boolean", values)
         case "M":
-            return Cells("date", as_days(values))
+            return RawColumn("date", as_days(values))
         case "m":
-            return Cells("number", _days(values))
+            return RawColumn("number", _days(values))
         case "c":
-            return Cells("number", text_labels([str(value) for value in values]))
-    return _object_cells(values.astype(object, copy=False))
+            return RawColumn("number", text_labels([f"the complex {value}" for value in values]))
+    return _object_raw(values.astype(object, copy=False))
 
 
-def _pandas_cells(series: "pd.Series[Any]") -> Cells:
+def _pandas_raw(series: "pd.Series[Any]") -> RawColumn:
     dtype = series.dtype
     if isinstance(dtype, np.dtype):
-        return _array_cells(np.asarray(series.values))
+        return _array_raw(np.asarray(series.values))
     import pandas as pd
 
     values: Any = series.array
     if isinstance(dtype, pd.CategoricalDtype):
-        return Cells("text", relabel(values.codes, _spellings(dtype.categories), True))
+        return RawColumn("text", relabel(values.codes, _spellings(dtype.categories), True))
     if isinstance(dtype, pd.SparseDtype):
-        return _array_cells(np.asarray(values))
+        return _array_raw(np.asarray(values))
     if isinstance(dtype, pd.PeriodDtype):
-        return _array_cells(series.dt.to_timestamp().to_numpy())
+        return _array_raw(series.dt.to_timestamp().to_numpy())
     if isinstance(dtype, pd.ArrowDtype) and hasattr(dtype.pyarrow_dtype, "ordered"):
         coded = values.__arrow_array__().combine_chunks()
         codes, levels = coded.indices.cast("int64").fill_null(-1).to_numpy(), coded.dictionary.to_pylist()
-        return Cells("text", relabel(codes, [*map(spell, levels)], dtype.pyarrow_dtype.ordered))
+        ordered = dtype.pyarrow_dtype.ordered
+        return RawColumn("text" if ordered else None, relabel(codes, [*map(spell, levels)], ordered))
     if dtype.kind in "Mm":
         if isinstance(dtype, pd.ArrowDtype):
-            return _array_cells(values.__arrow_array__().to_numpy())
-        return _array_cells(series.dt.tz_convert(None).to_numpy())
+            return _array_raw(values.__arrow_array__().to_numpy())
+        return _array_raw(series.dt.tz_convert(None).to_numpy())
     if dtype.kind in "fiub":
         # A float keeps its width, which decides its shortest spelling.
         width = getattr(dtype, "numpy_dtype", np.float64) if dtype.kind == "f" else np.float64
         numbers = values.to_numpy(width, na_value=np.nan)
         if dtype.kind in "iu" and (np.abs(numbers) >= EXACT_INTEGERS).any():
-            return Cells("number", _factorize(values))
-        return Cells("boolean" if dtype.kind == "b" else "number", numbers)
-    return Cells("text", _factorize(values))
+            return RawColumn("number", _factorize(values))
+        return RawColumn("boolean" if dtype.kind == "b" else "number", numbers)
+    return RawColumn(None, _factorize(values))
 
 
-def as_cells(column: Any) -> Cells:
+def as_raw(column: Any) -> RawColumn:
     """Any one-dimensional column, as a view of its memory where that can be."""
     if isinstance(column, np.ndarray):
-        return _array_cells(column)
+        return _array_raw(column)
+    if isinstance(column, Untyped):
+        return as_raw(column.texts)
     if is_a(column, "pandas", "Series"):
-        return _pandas_cells(column)
+        return _pandas_raw(column)
     if is_a(column, "polars", "Series"):
-        from conjugant.tables.formats.polars_tables import polars_cells
+        from conjugant.tables.formats.polars_tables import polars_raw
 
-        return polars_cells(column)
+        return polars_raw(column)
     if isinstance(column, list | tuple | range):
-        return _object_cells(np.fromiter(column, dtype=object, count=len(column)))
+        return _object_raw(np.fromiter(column, dtype=object, count=len(column)))
     if is_a(column, "pyarrow", "Array", "ChunkedArray") and str(column.type) in ("double", "float"):
-        return Cells("number", np.asarray(column))
-    return _pandas_cells(as_series(column))
+        return RawColumn("number", np.asarray(column))
+    return _pandas_raw(as_series(column))
+
+
+def take_cells(column: Any, rows: Integers) -> Any:
+    """Some rows of any one-dimensional column, with their values untouched."""
+    if isinstance(column, Untyped):
+        return Untyped(column.texts[rows])
+    return column[rows] if is_a(column, "polars", "Series") else as_series(column).iloc[rows]
 
 
 def as_series(column: Any) -> "pd.Series[Any]":

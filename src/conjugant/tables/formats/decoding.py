@@ -1,8 +1,11 @@
 """Text files as blocks of whole lines in UTF-8, whatever their encoding and line ends."""
 
 import codecs
+import re
 from collections.abc import Iterator
 from itertools import chain, islice
+
+import numpy as np
 
 from conjugant import limits
 from conjugant.errors import DataError
@@ -12,11 +15,25 @@ from conjugant.tables.options import ReadOptions, option
 BLOCK_BYTES = 4 * 2**20
 _PIECE_BYTES = 2**16
 _HIGH_BYTES = bytes(range(128, 256))
-_ADVICE = f"Give the encoding with {option('encoding', 'cp1252')}."
+_CACHE_BYTES = 2**18
+_LINE_END = re.compile(rb"\r+\n|\r")
 
 
 def _undecodable(title: str, line: int, encoding: str) -> DataError:
-    return DataError(f"The bytes in line {line} of {title} are not {encoding} text. {_ADVICE}")
+    # With no byte left undefined, Mac Roman reads whatever Windows-1252 cannot.
+    other = "cp1252" if codecs.lookup(encoding).name in ("utf-8", "ascii") else "mac_roman"
+    return DataError(
+        f"The bytes in line {line} of {title} are not {encoding} text. Give the encoding, as in "
+        f"{option('encoding', other)}."
+    )
+
+
+def count_byte(data: bytes, byte: int) -> int:
+    """`data.count`, several times as fast."""
+    raw = np.frombuffer(data, dtype=np.uint8)
+    return sum(
+        int(np.count_nonzero(raw[at : at + _CACHE_BYTES] == byte)) for at in range(0, len(raw), _CACHE_BYTES)
+    )
 
 
 def decode(data: bytes, title: str, first_line: int) -> str:
@@ -28,36 +45,40 @@ def decode(data: bytes, title: str, first_line: int) -> str:
 
 
 class TextFile:
-    """A file and its encoding, which is left open for as long as the bytes are plain ASCII."""
+    """A file and its `encoding`, which is open while the bytes are plain ASCII. A guess adds to the `notes`."""
 
-    def __init__(self, file: DataFile, options: ReadOptions) -> None:
-        self._file = file
-        self._encoding = options.encoding
-        # In order of preference.
-        likely = filter(None, ["utf-8", "utf-16", options.habits.encoding, "cp1252"])
-        self._choices = [codecs.lookup(name).name for name in likely]
+    def __init__(self, file: DataFile, options: ReadOptions, notes: list[str]) -> None:
+        self._file, self._notes = file, notes
+        self.encoding = options.encoding
+        self._usual = options.earlier and options.earlier.encoding
 
     def _guess(self, sample: bytes) -> str:
         from charset_normalizer import from_bytes
 
-        # Tables are not prose. So no match is turned down, or ranked, by how much like a language it is:
-        # that takes "£5" in UTF-8 for Windows-1252.
-        matches = from_bytes(sample, cp_isolation=self._choices, threshold=10, preemptive_behaviour=False)
-        if not matches:
-            raise DataError(f"{self._file.title} is not text in UTF-8, UTF-16 or Windows-1252. {_ADVICE}")
-        return min((codecs.lookup(match.encoding).name for match in matches), key=self._choices.index)
+        choices = [codecs.lookup(name).name for name in ("utf-8", "utf-16", self._usual, "cp1252") if name]
+        # Tables are not prose. So the first of these that fits is taken, and not the most like a language,
+        # which would take "£5" in UTF-8 for Windows-1252.
+        matches = from_bytes(sample, cp_isolation=choices, threshold=10, preemptive_behaviour=False)
+        names = (codecs.lookup(match.encoding).name for match in matches)
+        encoding = min(names, key=choices.index, default=choices[-1])
+        if encoding == "cp1252" and not self._usual:
+            self._notes.append(
+                f"{self._file.title} is not UTF-8 throughout, and is read as Windows-1252. For another "
+                "encoding, give --encoding or encoding=."
+            )
+        return encoding
 
     def utf8(self, size: int | None = None) -> Iterator[bytes]:
         """UTF-8 with no byte-order mark, in blocks of about `size` bytes that may end anywhere."""
         size = size or BLOCK_BYTES
         decoder = None
         for number, block in enumerate(chain(self._file.blocks(size), [b""])):
-            if self._encoding is None and not block.isascii():
+            if self.encoding is None and not block.isascii():
                 # A full block may end inside a character.
                 end = len(block.rstrip(_HIGH_BYTES)) // 2 * 2 if len(block) >= size else None
-                self._encoding = self._guess(block[:end])
-            if self._encoding is not None and codecs.lookup(self._encoding).name != "utf-8":
-                decoder = decoder or codecs.getincrementaldecoder(self._encoding)()
+                self.encoding = self._guess(block[:end])
+            if self.encoding is not None and codecs.lookup(self.encoding).name != "utf-8":
+                decoder = decoder or codecs.getincrementaldecoder(self.encoding)()
                 pieces: list[bytes] = []
                 try:
                     # In pieces, because a codec holds the interpreter lock that the parsing threads need.
@@ -67,19 +88,27 @@ class TextFile:
                     good = block[: len(pieces) * _PIECE_BYTES + getattr(error, "start", 0)]
                     before = chain(islice(self._file.blocks(size), number), [good])
                     line = 1 + sum(earlier.count(b"\n") for earlier in before)
-                    raise _undecodable(self._file.title, line, self._encoding) from None
+                    raise _undecodable(self._file.title, line, self.encoding) from None
                 block = b"".join(pieces)
             if block := block if number else block.removeprefix(codecs.BOM_UTF8):
                 yield block
 
     def blocks(self, size: int | None = None) -> Iterator[tuple[bytes, bool]]:
-        """Blocks of about `size` bytes that end with LF, each with whether it is the last."""
+        """Blocks of about `size` bytes that end with LF, each with whether it is the last.
+
+        The last is at least half that size, if the file is, so that it holds all that follows the table.
+        """
+        size = size or BLOCK_BYTES
         stream = self.utf8(size)
         rest, block = b"", next(stream, b"")
-        old_mac = b"\n" not in block and b"\r" in block[:-1]
         while block:
             following = next(stream, b"")
-            block = rest + (block.replace(b"\r", b"\n") if old_mac else block)
+            while following and len(following) < size / 2:
+                block, following = block + following, next(stream, b"")
+            block = rest + block
+            # A CR that ends the block may be half of a CRLF.
+            end = len(block.rstrip(b"\r")) if following and block[-1:] == b"\r" else len(block)
+            block = _with_line_feeds(block[:end]) + block[end:]
             self._check_lengths(block)
             cut = block.rfind(b"\n") + 1
             if not following:
@@ -96,3 +125,12 @@ class TextFile:
                 end - start, limits.LINE_BYTES, f"The length in bytes of a line in {self._file.title}"
             )
             start = end
+
+
+def _with_line_feeds(block: bytes) -> bytes:
+    """With every line ending in LF or CRLF."""
+    if b"\r" not in block:
+        return block
+    raw = np.frombuffer(block, dtype=np.uint8)
+    is_regular = (raw.take(np.flatnonzero(raw == ord("\r")) + 1, mode="clip") == ord("\n")).all()
+    return block if is_regular else _LINE_END.sub(b"\n", block)

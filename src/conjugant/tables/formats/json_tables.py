@@ -13,13 +13,12 @@ import polars as pl
 from conjugant.errors import DataError
 from conjugant.tables.files import DataFile
 from conjugant.tables.formats import PADDING
-from conjugant.tables.formats.cells import as_cells
-from conjugant.tables.formats.decoding import TextFile, decode
-from conjugant.tables.formats.delimited.records import count_byte
+from conjugant.tables.formats.cells import as_raw
+from conjugant.tables.formats.decoding import TextFile, count_byte, decode
 from conjugant.tables.formats.memory import dict_table, rows_as_columns
 from conjugant.tables.formats.polars_tables import POLARS_ERRORS, shown_by_type
 from conjugant.tables.options import ReadOptions
-from conjugant.tables.table import Cells, Chunk, Frames, Marks, Table
+from conjugant.tables.table import Chunk, Frames, RawColumn, Spellings, Table
 
 _VALUES = {
     pl.Int64: r"-?[0-9]{1,18}",
@@ -72,11 +71,14 @@ def _schema(block: bytes, expected: pl.Schema | None) -> pl.Schema | None:
 
 def _array_table(file: DataFile, options: ReadOptions) -> Table:
     """A JSON array of objects, which has to be read whole."""
-    content = b"".join(TextFile(file, options).utf8())
+    notes: list[str] = []
+    content = b"".join(TextFile(file, options, notes).utf8())
     rows = _load(decode(content, file.title, 1), file.title, 1)
     if not isinstance(rows, list) or not all(isinstance(row, dict) for row in rows):
         raise DataError(f"{file.title} must hold an array of objects, or one object on each line.")
-    return dict_table(rows_as_columns(rows), file.title)
+    table = dict_table(rows_as_columns(rows), file.title)
+    table.notes = notes
+    return table
 
 
 class JsonLinesTable(Table):
@@ -84,7 +86,8 @@ class JsonLinesTable(Table):
 
     def __init__(self, file: DataFile, options: ReadOptions) -> None:
         self.title = file.title
-        self._text = TextFile(file, options)
+        notes: list[str] = []
+        self._text = TextFile(file, options, notes)
         self._schemas: list[pl.Schema | None] = []
         keys: dict[str, None] = {}
         schema = None
@@ -95,6 +98,7 @@ class JsonLinesTable(Table):
             raise DataError(f"{file.title} is empty: line 1 should hold an object.")
         self._keys = list(keys)
         super().__init__(keys, file.title)
+        self.notes = notes
 
     def _blocks(self) -> Iterator[tuple[bytes, int]]:
         line = 1
@@ -127,13 +131,13 @@ class JsonLinesTable(Table):
     def _place(self, block: bytes, first_line: int, row: int) -> str:
         return f"line {_filled_lines(block, first_line)[row][0]} of {self.title}"
 
-    def samples(self, position: int) -> Iterator[Cells]:
+    def samples(self, position: int) -> Iterator[RawColumn]:
         dtype = (self._schemas[0] or pl.Schema()).get(self._keys[position], pl.Null())
         return iter(shown_by_type(dtype)) if shown_by_type(dtype) else super().samples(position)
 
-    def chunks(self, positions: Sequence[int], marks: Marks) -> Iterator[Chunk]:
+    def chunks(self, positions: Sequence[int], spellings: Spellings) -> Iterator[Chunk]:
         for columns, place in self._columns(positions or [0]):
-            yield Chunk(dict(zip(positions, map(as_cells, columns), strict=False)), len(columns[0]), place)
+            yield Chunk(dict(zip(positions, map(as_raw, columns), strict=False)), len(columns[0]), place)
 
     def pieces(self) -> Iterator[Sequence[Any]]:
         return (columns for columns, _ in self._columns(range(len(self.names))))

@@ -7,8 +7,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from conjugant.errors import DataError, counted
-from conjugant.tables.formats.cells import as_cells, as_series, is_a
-from conjugant.tables.table import Cells, Chunk, Labels, Marks, Table
+from conjugant.tables.batches import Labels
+from conjugant.tables.formats.cells import as_raw, as_series, is_a
+from conjugant.tables.table import Chunk, RawColumn, Spellings, Table
+from conjugant.tables.values.labels import number_labels
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -21,18 +23,18 @@ class MemoryTable(Table):
         super().__init__(header, title)
         self._rows = rows
         self._column = column
-        self._cells: dict[int, Cells] = {}
+        self._cells: dict[int, RawColumn] = {}
 
-    def cells(self, position: int) -> Cells:
+    def cells(self, position: int) -> RawColumn:
         """One whole column. It is kept, because finding its kind and reading it need the same work."""
         if position not in self._cells:
-            self._cells[position] = as_cells(self._column(position))
+            self._cells[position] = as_raw(self._column(position))
         return self._cells[position]
 
-    def samples(self, position: int) -> Iterator[Cells]:
+    def samples(self, position: int) -> Iterator[RawColumn]:
         yield self.cells(position)
 
-    def chunks(self, positions: Sequence[int], marks: Marks) -> Iterator[Chunk]:
+    def chunks(self, positions: Sequence[int], spellings: Spellings) -> Iterator[Chunk]:
         if self._rows:
             yield Chunk({at: self.cells(at) for at in positions}, self._rows, self._place)
 
@@ -41,7 +43,7 @@ class MemoryTable(Table):
         return place if self.index is None else f"{place} (index {self.index[row]})"
 
     def pieces(self) -> Iterator[Sequence[Any]]:
-        yield [self._column(position) for position in range(len(self.names))]
+        yield [self._column(position) for position in range(len(self.names) - self.index_levels)]
 
 
 def pandas_frame(
@@ -55,14 +57,22 @@ def pandas_frame(
 
 
 def pandas_table(frame: "pd.DataFrame", title: str) -> Table:
-    """A pandas frame, on its index."""
+    """A pandas frame, on its index, whose named levels are columns too."""
     if not len(frame) and not (objects := frame.dtypes == np.dtype(object)).all():
         # With no rows only the types say what is text, and pandas 2 keeps text as objects.
         frame = frame.astype(dict.fromkeys(frame.columns[objects], "string"))
     labels, distinct = frame.columns.tolist(), frame.columns.is_unique
-    table = MemoryTable(
-        labels, len(frame), lambda at: frame[labels[at]] if distinct else frame.iloc[:, at], title
-    )
+    levels = [name for name in frame.index.names if isinstance(name, str) and name not in labels]
+    # A level that numbers imputations is no column: it is how a stack of them is known.
+    levels = [name for name in levels if not name.startswith(".")]
+
+    def column(position: int) -> Any:
+        if position >= len(labels):
+            return frame.index.get_level_values(levels[position - len(labels)]).to_series()
+        return frame[labels[position]] if distinct else frame.iloc[:, position]
+
+    table = MemoryTable(labels + levels, len(frame), column, title)
+    table.index_levels = len(levels)
     table.index = frame.index
     return table
 
@@ -74,11 +84,12 @@ class ArrowTable(MemoryTable):
         super().__init__(table.schema.names, table.num_rows, table.column, title)
         self._categoricals = pandas_categoricals(table.schema.pandas_metadata)
 
-    def cells(self, position: int) -> Cells:
+    def cells(self, position: int) -> RawColumn:
         kind, values = super().cells(position)
-        if isinstance(values, Labels) and self.names[position] in self._categoricals:
-            values = Labels(values.codes, values.levels, declared=True)
-        return Cells(kind, values)
+        if self.names[position] not in self._categoricals:
+            return RawColumn(kind, values)
+        labels = values if isinstance(values, Labels) else number_labels(values, kind or "number")
+        return RawColumn("text", Labels(labels.codes, labels.levels, declared=True))
 
 
 def pandas_categoricals(metadata: Mapping[str, Any] | None) -> set[str]:

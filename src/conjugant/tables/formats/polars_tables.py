@@ -10,16 +10,17 @@ from numpy.typing import NDArray
 
 from conjugant.errors import DataError
 from conjugant.tables import forked
-from conjugant.tables.formats.cells import EXACT_INTEGERS, MANY_ROWS, as_cells
+from conjugant.tables.batches import Labels
+from conjugant.tables.formats.cells import EXACT_INTEGERS, MANY_ROWS, as_raw
 from conjugant.tables.formats.memory import MemoryTable
-from conjugant.tables.table import Cells, Chunk, Labels, Marks, Table, batch_rows
-from conjugant.tables.values.kinds import only_words
+from conjugant.tables.table import Chunk, RawColumn, Spellings, Table, batch_rows, past_rows, sample_rows
 from conjugant.tables.values.labels import relabel, text_labels
 
 if TYPE_CHECKING:
     import pandas as pd
 
-_SAMPLE_ROWS = 50_000
+# With fewer rows than this, counting them one by one is quicker than a query.
+_WORTH_A_QUERY = 50_000
 POLARS_ERRORS = (pl.exceptions.PolarsError, pl.exceptions.PanicException)
 
 
@@ -62,34 +63,34 @@ def _text_labels(series: pl.Series) -> Labels:
     return relabel(_codes(coded), levels.to_list())
 
 
-def polars_cells(series: pl.Series) -> Cells:
+def polars_raw(series: pl.Series) -> RawColumn:
     """A polars column, in which both null and NaN are missing."""
     series = series.alias("")  # polars takes a name such as ^x$ for a pattern.
     match dtype := series.dtype:
         case pl.Float64() | pl.Float32():
-            return Cells("number", series.to_numpy())
+            return RawColumn("number", series.to_numpy())
         case pl.String():
-            return Cells("text", _text_labels(series))
+            return RawColumn(None, _text_labels(series))
         case pl.Enum():
-            return Cells("text", relabel(_codes(series), dtype.categories.to_list(), declared=True))
+            return RawColumn("text", relabel(_codes(series), dtype.categories.to_list(), declared=True))
         case pl.Categorical():
-            return Cells("text", _categorical_labels(series))
+            return RawColumn(None, _categorical_labels(series))
         case pl.Boolean():
-            return Cells("boolean", series.cast(pl.UInt8).to_numpy())
+            return RawColumn("boolean", series.cast(pl.UInt8).to_numpy())
         case pl.Null():
-            return Cells("number", np.full(len(series), np.nan))
+            return RawColumn("number", np.full(len(series), np.nan))
     if dtype in (pl.Decimal, pl.Int128, pl.UInt128) or (dtype.is_integer() and series.has_nulls()):
         numbers = series.cast(pl.Float64).to_numpy()
         exact = not (np.abs(numbers) >= EXACT_INTEGERS).any()
-        return Cells("number", numbers if exact else _text_labels(series.cast(pl.String)))
-    return as_cells(series.to_list() if dtype.is_nested() else series.to_numpy())
+        return RawColumn("number", numbers if exact else _text_labels(series.cast(pl.String)))
+    return as_raw(series.to_list() if dtype.is_nested() else series.to_numpy())
 
 
-def shown_by_type(dtype: pl.DataType) -> list[Cells]:
+def shown_by_type(dtype: pl.DataType) -> list[RawColumn]:
     """A stand-in for a column's samples where its type says all, so that there is no need to read it."""
     if dtype in (pl.Date, pl.Datetime):
-        return [Cells("date", np.zeros(1))]
-    return [Cells("boolean" if dtype == pl.Boolean else "number", np.zeros(1))] * (
+        return [RawColumn("date", np.zeros(1))]
+    return [RawColumn("boolean" if dtype == pl.Boolean else "number", np.zeros(1))] * (
         dtype.is_numeric() or dtype == pl.Boolean
     )
 
@@ -120,7 +121,7 @@ def frame_chunks(columns: Mapping[int, pl.Series], rows: int, place: Callable[[i
     count = -(-rows // batch_rows(len(columns)))
     for number in range(count):
         start, stop = rows * number // count, rows * (number + 1) // count
-        cells = {at: polars_cells(each[start:stop] if count > 1 else each) for at, each in columns.items()}
+        cells = {at: polars_raw(each[start:stop] if count > 1 else each) for at, each in columns.items()}
         yield Chunk(cells, stop - start, _shifted(place, start))
 
 
@@ -132,9 +133,13 @@ def polars_table(data: Any, title: str) -> Table:
     """A polars frame, eager or lazy, or anything else that offers an Arrow stream."""
     if isinstance(data, pl.LazyFrame):
         return LazyTable(data, title)
+    return FrameTable(polars_frame(data, title), title)
+
+
+def polars_frame(data: Any, title: str) -> pl.DataFrame:
+    """Anything that offers an Arrow stream, as a frame."""
     with reading(title, TypeError, ValueError):
-        frame = data if isinstance(data, pl.DataFrame) else pl.DataFrame(data)
-    return FrameTable(frame, title)
+        return data if isinstance(data, pl.DataFrame) else pl.DataFrame(data)
 
 
 def tallied(query: pl.LazyFrame) -> pl.LazyFrame:
@@ -145,14 +150,8 @@ def tallied(query: pl.LazyFrame) -> pl.LazyFrame:
 def tally_chunk(positions: Sequence[int], tally: pl.DataFrame, place: Callable[[int], str]) -> Chunk:
     """The result of `tallied` as a chunk."""
     *columns, repeats = tally
-    cells = dict(zip(positions, map(polars_cells, columns), strict=True))
+    cells = dict(zip(positions, map(polars_raw, columns), strict=True))
     return Chunk(cells, len(repeats), place, repeats.to_numpy().astype(np.intp))
-
-
-def _words(head: pl.Series) -> list[Cells]:
-    """A column's first rows, if they are words. Whether digits are codes depends on how often they recur."""
-    cells = polars_cells(head)
-    return [cells] if isinstance(cells.values, Labels) and only_words(cells.values.levels[:200]) else []
 
 
 class FrameTable(MemoryTable):
@@ -162,16 +161,19 @@ class FrameTable(MemoryTable):
         super().__init__(frame.columns, frame.height, frame.to_series, title)
         self._frame = frame
 
-    def samples(self, position: int) -> Iterator[Cells]:
+    def samples(self, position: int) -> Iterator[RawColumn]:
         column = self._frame.to_series(position)
-        if len(column) > _SAMPLE_ROWS and position not in self._cells:
-            yield from _words(column.head(_SAMPLE_ROWS))
-        yield self.cells(position)
+        first = sample_rows(len(self.names))
+        if len(column) > first and position not in self._cells:
+            yield polars_raw(column.head(first))
+            yield self.cells(position).take(slice(first, None))
+        else:
+            yield self.cells(position)
 
-    def tallied_chunks(self, positions: Sequence[int], marks: Marks) -> Iterator[Chunk]:
-        if self._frame.height <= _SAMPLE_ROWS or pl.Object in self._frame.dtypes or forked.helper:
-            return self.chunks(positions, marks)
-        return LazyTable(self._frame.lazy(), self.title).tallied_chunks(positions, marks)
+    def tallied_chunks(self, positions: Sequence[int], spellings: Spellings) -> Iterator[Chunk]:
+        if self._frame.height <= _WORTH_A_QUERY or pl.Object in self._frame.dtypes or forked.helper:
+            return self.chunks(positions, spellings)
+        return LazyTable(self._frame.lazy(), self.title).tallied_chunks(positions, spellings)
 
 
 class LazyTable(Table):
@@ -189,22 +191,21 @@ class LazyTable(Table):
             chunk_size=batch_rows(len(positions))
         )
 
-    def samples(self, position: int) -> Iterator[Cells]:
-        if shown := shown_by_type(self._schema[position][1]):
+    def samples(self, position: int) -> Iterator[RawColumn]:
+        if shown := shown_by_type(self._finished(position, pl.Series(dtype=self._schema[position][1])).dtype):
             yield from shown
             return
+        first = sample_rows(len(self.names))
         with reading(self.title):
-            head = self._query.select(pl.nth(position)).head(_SAMPLE_ROWS).collect().to_series()
-        if len(head) < _SAMPLE_ROWS:
-            yield polars_cells(self._finished(position, head))
-        else:
-            yield from _words(self._finished(position, head))
-            yield from super().samples(position)
+            head = self._query.select(pl.nth(position)).head(first).collect().to_series()
+        yield polars_raw(self._finished(position, head))
+        if len(head) == first:
+            yield from past_rows(super().samples(position), first)
 
     def _finished(self, position: int, column: pl.Series) -> pl.Series:
         return column
 
-    def chunks(self, positions: Sequence[int], marks: Marks) -> Iterator[Chunk]:
+    def chunks(self, positions: Sequence[int], spellings: Spellings) -> Iterator[Chunk]:
         first = self._first_row
         with reading(self.title):
             for frame in self._frames(positions or [0]) if self.names else ():
@@ -217,7 +218,7 @@ class LazyTable(Table):
         """Pieces with each distinct row once, and its number in a last column."""
         yield tallied(self._query.select(pl.nth(positions))).collect(engine="streaming")
 
-    def tallied_chunks(self, positions: Sequence[int], marks: Marks) -> Iterator[Chunk]:
+    def tallied_chunks(self, positions: Sequence[int], spellings: Spellings) -> Iterator[Chunk]:
         with reading(self.title):
             yield from (
                 tally_chunk(positions, tally, self.row_place(0)) for tally in self._tallies(positions)

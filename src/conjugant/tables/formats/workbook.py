@@ -5,6 +5,7 @@ import io
 import tempfile
 from collections.abc import Iterator, Sequence
 from datetime import datetime
+from functools import partial
 from itertools import chain
 from typing import Any, BinaryIO
 
@@ -12,14 +13,15 @@ import fastexcel
 import polars as pl
 
 from conjugant import limits
-from conjugant.errors import DataError, listing, unknown_name
+from conjugant.errors import DataError, counted, listing, unknown_name
 from conjugant.parallel import in_threads
 from conjugant.tables.files import DataFile
-from conjugant.tables.formats.header import HEAD_ROWS, check_header, emptied_notes, find_header, note_header
+from conjugant.tables.formats import margins
 from conjugant.tables.formats.polars_tables import frame_chunks, reading
-from conjugant.tables.formats.totals import is_total, skipped_total
+from conjugant.tables.formats.worksheet_xml import scan_sheet
 from conjugant.tables.options import ReadOptions, option
-from conjugant.tables.table import Chunk, Frames, Marks, Table
+from conjugant.tables.table import END_ROWS, Chunk, Frames, Rows, Spellings, Table
+from conjugant.tables.totals import Totals, skipped_totals
 from conjugant.tables.values.numerals import EXACT_SUFFIX
 
 _SHEET_ROWS, _SHEET_COLUMNS, _CELL_CHARACTERS = 1_048_575, 16_384, 32_767
@@ -27,6 +29,9 @@ _SHEET_ROWS, _SHEET_COLUMNS, _CELL_CHARACTERS = 1_048_575, 16_384, 32_767
 _SHEET_INTEGERS = 10**15
 # How fastexcel spells a cell that holds a number. 00123, 1.50 and long identifiers were typed as text.
 _NUMBER = r"^-?(?:0|[1-9][0-9]*)(?:\.[0-9]*[1-9])?$"
+_DATE_TIME = r"^\d{4}-\d\d-\d\d \d\d:\d\d:\d\d"
+# Dates that lie only in 1899 to 1909, and some in 1900 or before (or in 1904, on an old Mac), are durations.
+_DURATION, _RECENT = r"^(?:1899|1900|1904)-\d\d-\d\d ", r"^(?:19[1-9]|2)"
 _AMBIGUOUS = r"^(-?[1-9]\d{0,2}\.\d{3})$"
 
 
@@ -58,9 +63,9 @@ def _sheets(names: list[str], options: ReadOptions, title: str) -> list[str]:
     """The sheet that is asked for, by name or number; or that the fit's data came from; or else all."""
     by_key = {str(number): name for number, name in enumerate(names, 1)}
     by_key |= {name.casefold(): name for name in names}
-    wanted = options.habits.sheet if options.sheet is None else str(options.sheet)
-    if wanted is not None and wanted.casefold() in by_key:
-        return [by_key[wanted.casefold()]]
+    wanted = options.earlier and options.earlier.sheet if options.sheet is None else options.sheet
+    if wanted is not None and str(wanted).casefold() in by_key:
+        return [by_key[str(wanted).casefold()]]
     if options.sheet is not None:
         raise DataError(f"In {title}: {unknown_name('sheet', str(wanted), names)}")
     return names
@@ -80,6 +85,10 @@ def _column(texts: pl.Series, numbers: pl.Series) -> pl.Series:
     return exact.zip_with((numeric & ~whole).fill_null(False), texts)
 
 
+def _rows(texts: pl.DataFrame) -> Rows:
+    return [[(cell or "").strip() for cell in row] for row in texts.rows()]
+
+
 class WorkbookTable(Table):
     """One worksheet, held in memory: the format allows no more than about a million rows."""
 
@@ -88,53 +97,96 @@ class WorkbookTable(Table):
     def __init__(self, file: DataFile, options: ReadOptions) -> None:
         with reading(f"{file.title} as a workbook", fastexcel.FastExcelError):
             content = file.unpacked().read_bytes()
-            book = fastexcel.read_excel(content)
-            names = book.sheet_names
+            names = fastexcel.read_excel(content).sheet_names
             for sheet in (choices := _sheets(names, options, file.title)):
-                if len(choices) == 1 or book.load_sheet(sheet, n_rows=0).visible == "visible":
+                title = f"sheet {sheet!r} of {file.title}" if len(names) > 1 else file.title
+                self._scan = scan_sheet(content, sheet, title)
+                if len(choices) == 1 or self._scan.is_visible:
                     texts, numbers = _read(content, sheet, options.decimal)
                     if texts.height:
                         break
             else:
                 raise DataError(f"{file.title} is empty: a sheet's first row should name the columns.")
-        title = f"sheet {sheet!r} of {file.title}" if len(names) > 1 else file.title
-        rows = [[cell or "" for cell in row] for row in texts.head(HEAD_ROWS).rows()]
-        at = find_header(rows, title)
-        check_header(rows[at], place := f"row {at + 1} of {title}")
-        super().__init__(rows[at], title)
-        note_header(self, rows, at, place)
+        texts = texts[: options.last_line]
+        head = _rows(texts.head(margins.HEAD_ROWS + (options.header_line or 0)))
+        header = margins.locate_header(head, range(1, len(head) + 1), options, title)
+        super().__init__(head[header], title)
+        self.location = {"format": "workbook", "sheet": sheet, "header_line": header + 1}
         if len(names) > 1:
             file.part = sheet
             self.advice = f"The sheets are {listing(names)}; choose one with {option('sheet', names[-1])}."
             if options.sheet is None:
                 self.notes.append(f"The data are from {title}. {self.advice}")
-        filled = texts.select(pl.any_horizontal(pl.all().str.strip_chars() != "")).to_series().arg_true()
-        last_row = [cell or "" for cell in texts.row(filled[-1])]
-        if filled[-1] > at and is_total(last_row, [texts[at + 1 :]], options.total_row, title):
-            filled = filled[:-1]
-            self.notes.append(skipped_total(title))
-        span = pl.int_range(at + 1, filled[-1] + 1, eager=True)
-        self._kept = span if options.keep_empty_rows or texts.width == 1 else filled.filter(filled > at)
+        body = [row for row in head[header + 1 :] if any(row)][:END_ROWS]
+        subheaders = margins.count_subheaders(head[header], body, options.header_line is not None)
+        margins.note_margins(self, head, header, subheaders, f"row {header + 1} of {title}")
+        self._kept = self._rows_of_data(texts, numbers, header, subheaders, options)
         self._texts, self._numbers = texts[self._kept], numbers[self._kept]
         self._columns: dict[int, pl.Series] = {}
-        self.notes += emptied_notes(len(span) - len(self._kept), title)
+        self._durations = partial(_load, content, sheet, "duration")
+        if hidden := int(self._kept.is_in([row - 1 for row in self._scan.hidden_rows]).sum()):
+            self.notes.append(
+                f"Rows that are hidden in {title}, as by a filter, are read too: {counted(hidden, 'row')}. To "
+                "leave rows out, give --where or where=."
+            )
 
-    def first_rows(self) -> Sequence[Sequence[str]]:
+    def _rows_of_data(
+        self, texts: pl.DataFrame, numbers: pl.DataFrame, header: int, subheaders: int, options: ReadOptions
+    ) -> pl.Series:
+        """The positions of the rows under the header, without remarks, totals and empty rows."""
+        filled = texts.select(pl.any_horizontal(pl.all().str.strip_chars() != "")).to_series().arg_true()
+        filled = filled.filter(filled >= header)
+        start, filled = filled[subheaders] + 1, filled[subheaders + 1 :]
+        if len(filled) and not options.last_line:
+            tail = _rows(texts[max(start, filled[-1] + 1 - END_ROWS) : filled[-1] + 1])
+            notes = margins.count_notes(tail, _rows(texts[filled[:END_ROWS]]), texts.width)
+            self.notes += margins.skipped_notes(tail[len(tail) - notes :], filled[-1] + 1, self.title)
+            filled = filled.filter(filled <= filled[-1] - notes)
+        everything = filled
+
+        def chunks() -> Iterator[Chunk]:
+            columns = map(_column, texts[everything], numbers[everything])
+            return frame_chunks(dict(enumerate(columns)), len(everything), str)
+
+        totals = Totals(chunks, options.total_row, self.title)
+        first = totals.count(_rows(texts[filled[:END_ROWS]]), "first")
+        last = totals.count(_rows(texts[filled[-END_ROWS:]].reverse()), "last")
+        self.notes += skipped_totals(first, "first", self.title) + skipped_totals(last, "last", self.title)
+        start, filled = filled[first - 1] + 1 if first else start, filled[first : len(filled) - last]
+        span = pl.int_range(start, filled[-1] + 1 if len(filled) else start, eager=True)
+        kept = span if options.keep_empty_rows or texts.width == 1 else filled
+        self.notes += margins.emptied_notes(len(span) - len(kept), self.title)
+        self.location["last_line"] = span[-1] + 1 if len(span) else start
+        return kept
+
+    def first_rows(self) -> Rows:
         # Only what was typed as text has a spelling.
-        rows = zip(self._texts.head(HEAD_ROWS).rows(), self._numbers.head(HEAD_ROWS).rows(), strict=True)
-        return [
-            [text if text and number is None else "" for text, number in zip(*row, strict=True)]
-            for row in rows
-        ]
+        rows = zip(_rows(self._texts.head(END_ROWS)), self._numbers.head(END_ROWS).rows(), strict=True)
+        return [[text if number is None else "" for text, number in zip(*row, strict=True)] for row in rows]
 
     def _column(self, position: int) -> pl.Series:
         if position not in self._columns:
-            self._columns[position] = _column(
-                self._texts.to_series(position), self._numbers.to_series(position)
-            )
+            texts, numbers = self._texts.to_series(position), self._numbers.to_series(position)
+            # A duration is a number of days, which is shown as a date in the calendar's first years.
+            if texts.str.contains(_DURATION).any():
+                is_duration = texts.str.contains(_DATE_TIME).fill_null(False)
+                if not texts.filter(is_duration).str.contains(_RECENT).any():
+                    days = (
+                        self._durations().to_series(position)[self._kept].dt.total_milliseconds() / 86_400_000
+                    )
+                    numbers = days.zip_with(is_duration, numbers)
+                    texts = numbers.cast(pl.String).str.strip_suffix(".0").zip_with(is_duration, texts)
+            self._columns[position] = _column(texts, numbers)
         return self._columns[position]
 
-    def chunks(self, positions: Sequence[int], marks: Marks) -> Iterator[Chunk]:
+    def chunks(self, positions: Sequence[int], spellings: Spellings) -> Iterator[Chunk]:
+        for position in positions:
+            rows = self._scan.uncalculated.get(position + self._scan.first_column, [])
+            if (found := self._kept.filter(self._kept.is_in([row - 1 for row in rows]))).len():
+                raise DataError(
+                    f"Column {self.names[position]!r} has a formula that was never calculated, in row "
+                    f"{found[0] + 1} of {self.title}. Open the workbook in a spreadsheet program, and save it."
+                )
         columns = {at: self._column(at) for at in positions}
         return frame_chunks(
             columns, len(self._kept), lambda row: f"row {self._kept[row] + 1} of {self.title}"

@@ -1,17 +1,17 @@
 """Dates as people spell them, and as days since 1970-01-01 UTC."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from conjugant.arrays import Floats
 from conjugant.errors import DataError
-from conjugant.tables.values.numerals import Readings
 
 _EPOCH = datetime(1970, 1, 1)
 _UTC_EPOCH = _EPOCH.replace(tzinfo=UTC)
@@ -19,8 +19,9 @@ _MICROSECOND = timedelta(microseconds=1)
 _MICROSECONDS_A_DAY = 86_400_000_000
 _MONTH_NAMES = "january february march april may june july august september october november december"
 _MONTHS = {
-    name[:length]: str(number) for number, name in enumerate(_MONTH_NAMES.split(), 1) for length in (3, 4, 9)
+    name[:length]: number for number, name in enumerate(_MONTH_NAMES.split(), 1) for length in (3, 4, 9)
 }
+_MONTHS |= {"q1": 1, "q2": 4, "q3": 7, "q4": 10}
 _TIME_START = re.compile(r"(?:T|,? +)(?=\d\d?:)", re.I)
 _TIME = re.compile(
     r"(?P<hour>\d\d?):(?P<rest>\d\d(?::\d\d(?:[.,]\d+)?)?) ?(?P<half>[ap]m)?"
@@ -29,47 +30,78 @@ _TIME = re.compile(
 )
 _LONGEST = 64
 _YEAR = r"(?P<year>\d{4}|\d\d)"
+_CENTURY_YEAR = r"(?P<year>(?:1[6-9]|2[01])\d\d)"
 _DAY_OF_MONTH = r"(?P<day>\d\d?)(?:st|nd|rd|th)?"
 _ISO = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]|$)")
 _PLAIN_ISO_LINES = re.compile(r"(?:\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d+)?)?Z?)?\n)*+", re.A)
 # Not 1.2.10 or 1-2-10, which are more often versions and codes.
-_EITHER_ORDER = re.compile(
-    rf"(?!\d[-.]\d\d?[-.]\d\d$|\d\d[-.]\d[-.]\d\d$)(?P<month>\d\d?)([-/.]) ?(?P<day>\d\d?)\2 ?{_YEAR}T?"
+_ANY_ORDER = re.compile(
+    r"(?!\d[-.]\d\d?[-.]\d\d$|\d\d[-.]\d[-.]\d\d$)(\d\d?)([-/.]) ?(\d\d?)\2 ?(\d{4}|\d\d)"
 )
 _ONE_ORDER = [
-    re.compile(pattern + "T?", re.I)
+    re.compile(pattern, re.I | re.A)
     for pattern in (
         r"(?P<year>\d{4})([-/.])(?P<month>\d\d?)\2(?P<day>\d\d?)",
         rf"{_DAY_OF_MONTH}\.?[- /]?(?P<month>[a-z]{{3,9}})[.,]?[- /]?{_YEAR}",
         rf"(?P<month>[a-z]{{3,9}})\.?[- /]{_DAY_OF_MONTH},?[- /]{_YEAR}",
+        # A month or a quarter stands for its first day.
+        rf"{_CENTURY_YEAR}(?:[-/M](?=\d\d$)|[- ]?(?=[a-z]))(?P<month>\d\d|q\d|[a-z]{{3,9}})",
+        rf"(?P<month>\d\d?(?=[-/])|q\d|[a-z]{{3,9}})[.,]?[- /]{_CENTURY_YEAR}",
+        r"(?P<month>[a-z]{3})-(?P<year>\d\d)",
     )
 ]
+# The key of a reading that needs no order.
+ONLY = ""
 
 
-def _iso_ticks(text: str) -> int | None:
+class Day(NamedTuple):
+    """A day of the calendar. A year under 100 is `short`: it lacks its century. A `period` had no day."""
+
+    year: int
+    month: int
+    day: int
+    short: bool
+    period: bool = False
+
+
+def _day(year: str, month: str, day: str | None = None) -> Day | None:
+    number = int(month) if month.isdigit() else _MONTHS.get(month.lower(), 0)
+    reading = Day(int(year), number, int(day or 1), len(year) == 2, day is None)
+    return reading if _midnight(reading, 2000) is not None and len(year) > 1 else None
+
+
+def full_year(short_year: int, first_year: int) -> int:
+    """The year with these last two digits among the hundred from `first_year`."""
+    return first_year + (short_year - first_year) % 100
+
+
+def _ticks(moment: datetime) -> int:
     """Microseconds since 1970."""
-    try:
-        moment = datetime.fromisoformat(text)
-    except ValueError:
-        return None
     return (moment - (_UTC_EPOCH if moment.tzinfo else _EPOCH)) // _MICROSECOND
-
-
-def _midnight(year: str, month: str, day: str) -> int | None:
-    century = 0 if len(year) > 2 else 1900 if int(year) >= 69 else 2000  # As POSIX and strptime do.
-    return _iso_ticks(f"{century + int(year):04}-{_MONTHS.get(month.lower(), month):0>2}-{day:0>2}")
 
 
 # Timestamps rarely repeat, but their two halves do.
 @lru_cache(2**14)
-def _midnights(text: str) -> tuple[int | None, int | None]:
-    """Its start if the month comes first, and if the day does. The text ends in T if a time follows."""
-    if match := _EITHER_ORDER.fullmatch(text):
-        year, first, second = match.group("year", "month", "day")
-        return _midnight(year, first, second), _midnight(year, second, first)
-    match = next(filter(None, (pattern.fullmatch(text) for pattern in _ONE_ORDER)), None)
-    only = _midnight(*match.group("year", "month", "day")) if match else None
-    return only, only
+def _midnight(day: Day, first_year: int) -> int | None:
+    try:
+        return _ticks(
+            datetime(full_year(day.year, first_year) if day.short else day.year, day.month, day.day)
+        )
+    except ValueError:
+        return None
+
+
+@lru_cache(2**14)
+def _day_readings(text: str) -> Mapping[str, Day]:
+    readings: dict[str, Day | None] = {}
+    if match := _ANY_ORDER.fullmatch(text):
+        first, second, third = match.group(1, 3, 4)
+        readings = {"mdy": _day(third, first, second), "dmy": _day(third, second, first)}
+        if len(third) == 2:
+            readings["ymd"] = _day(first, second, third)
+    elif match := next(filter(None, (pattern.fullmatch(text) for pattern in _ONE_ORDER)), None):
+        readings = {ONLY: _day(**match.groupdict())}
+    return {order: day for order, day in readings.items() if day}
 
 
 @lru_cache(2**14)
@@ -79,29 +111,54 @@ def _since_midnight(text: str) -> int | None:
     hour = int(match["hour"])
     if match["half"]:
         hour = hour % 12 + 12 * (match["half"].lower() == "pm")
-    return _iso_ticks(f"1970-01-01T{hour:02}:{match['rest']}{match['zone'] or ''}")
+    try:
+        return _ticks(datetime.fromisoformat(f"1970-01-01T{hour:02}:{match['rest']}{match['zone'] or ''}"))
+    except ValueError:
+        return None
 
 
-def date_readings(text: str) -> Readings:
-    """The days since 1970 of stripped `text` if the month comes first, and if the day does."""
-    if _ISO.match(text) and (ticks := _iso_ticks(text)) is not None:
-        return ticks / _MICROSECONDS_A_DAY, ticks / _MICROSECONDS_A_DAY
-    day, *time = _TIME_START.split(text, 1)
-    if len(text) > _LONGEST or day[-1:] in "Tt" or (ticks := _since_midnight(*time) if time else 0) is None:
-        return None, None
-    first, second = _midnights(day + "T" * len(time))
-    return (
-        None if first is None else (first + ticks) / _MICROSECONDS_A_DAY,
-        None if second is None else (second + ticks) / _MICROSECONDS_A_DAY,
-    )
+def date_readings(text: str, date_format: str | None = None) -> tuple[Mapping[str, Day], int]:
+    """The day that stripped text means in each order that it can have, and its microseconds into that day.
+
+    The orders are "mdy", "dmy" and "ymd", or `ONLY`. There are none for text that is no date.
+    """
+    if date_format:
+        with suppress(ValueError):
+            return _only_reading(datetime.strptime(text, date_format), short="%y" in date_format)
+    # ISO holds under any format, since it is how stored dates are spelled.
+    if _ISO.match(text):
+        with suppress(ValueError):
+            return _only_reading(datetime.fromisoformat(text), short=False)
+    day_text, *time = _TIME_START.split(text, 1)
+    ticks = _since_midnight(*time) if time else 0
+    if date_format or len(text) > _LONGEST or ticks is None:
+        return {}, 0
+    return _day_readings(day_text), ticks
+
+
+def _only_reading(moment: datetime, short: bool) -> tuple[Mapping[str, Day], int]:
+    day = Day(moment.year % 100 if short else moment.year, moment.month, moment.day, short)
+    return {ONLY: day}, _ticks(moment) - _ticks(datetime(moment.year, moment.month, moment.day))
+
+
+def without_time(text: str) -> str:
+    """The part of a date that names its day."""
+    return _TIME_START.split(text, 1)[0]
+
+
+def days_since_1970(day: Day, ticks: int = 0, first_year: int = 2000) -> float | None:
+    """That moment in days. None if its century has no such day."""
+    midnight = _midnight(day, first_year)
+    return None if midnight is None else (midnight + ticks) / _MICROSECONDS_A_DAY
 
 
 def parse_date(text: str) -> float:
-    """Days since 1970-01-01 UTC of an ISO date, with or without a time."""
-    month_first, day_first = date_readings(text.strip())
-    if month_first is None or month_first != day_first:
+    """Days since 1970-01-01 UTC of a date that can mean only one, with or without a time."""
+    readings, ticks = date_readings(text.strip())
+    days = {days_since_1970(day, ticks) if not day.short else None for day in readings.values()}
+    if len(days) != 1 or (value := days.pop()) is None:
         raise DataError(f"{text!r} is not a date of the form 2024-01-31.")
-    return month_first
+    return value
 
 
 def plain_iso_days(texts: Sequence[str]) -> Floats | None:

@@ -1,146 +1,145 @@
-"""What a column holds, judged from its cells."""
+"""What a column of text holds, judged from its cells."""
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
-from itertools import islice
+from collections.abc import Collection, Mapping
 
-import numpy as np
-
-from conjugant.tables.table import Cells, Kind, Labels, Table
+from conjugant.tables.batches import Kind
 from conjugant.tables.values.dates import date_readings
-from conjugant.tables.values.labels import level_counts, relabel
 from conjugant.tables.values.numerals import (
     BOOLEANS,
     MISSING_WORDS,
+    are_choices,
     is_number,
-    number_readings,
     plain_numbers,
+    possible_marks,
+    split_unit,
 )
 
-_ENOUGH_LEVELS = 200
 # More distinct values than this are measurements, where fewer could be the codes of a factor.
-_FEW_CODES = 12
+FEW_CODES = 12
+# Words in a smaller share of the cells than this are strays, and not levels.
+_STRAY_SHARE = 0.05
+# Measurements come in few units. With more, the cells are addresses or the like.
+_FEW_UNITS = 3
 _DIGIT = re.compile(r"\d")
 _WHOLE = re.compile(r"-?\d+")
-_WITH_UNIT = re.compile(r"[-+]?\d[\d.,]*(?: ?[%°]\w?| [^\d\s]{1,4})|[-+]?\d+[.,]\d+[^\d\s]{1,4}")
-_SPECIAL = "|".join(map(re.escape, sorted({*MISSING_WORDS, *BOOLEANS, "inf", "infinity"})))
-# Text that is its own label: it starts with a letter, needs no tidying, and is not a date such as May 5 2024.
-_WORD = rf"(?!(?:{_SPECIAL})$|[a-z]{{3,9}}\.?[- /]\d\w*,?[- /]\d)[a-z][ -~]*(?<! )"
-_is_word = re.compile(_WORD, re.I | re.A).fullmatch
-is_own_label = re.compile(rf"\d+|{_WORD}", re.I | re.A).fullmatch
+_PADDED = re.compile(r"^0\d+$", re.M)
+# Not 00123 or 12E3, which are identifiers, nor $5 or 10%, which name the arms of a test as they stand.
+_BARE_NUMBER = re.compile(r"[-+−]?(?!0\d)[\d.,'’\s]+(?:[eE][-+]\d+)?")
+_SEASON = re.compile(r"\d\d(\d\d)[-/](\d\d)")
+_FRACTION = re.compile(r"[^.]*\.(\d+)")
+_WORDS = re.compile(r"(?:(?!(?:true|false|inf|infinity)\n)[^\W\d][^\d\n]*+\n)++", re.I)
+# What people put where a value is lacking. It may mean zero, so it is never taken for missing.
+_PLACEHOLDER = re.compile(r"[\W_]+|n\.? ?[./]?[ad]\.?|k\.a\.|#.*", re.I)
+_BOUND = re.compile(r"[<>≤≥~]=? ?[-\d.,]+%?|-?[\d.,]+ ?[*†]+")
+_PLACE_CODE = re.compile(r"[A-Z]{2}|APAC|EMEA|LATAM")
 
 
 def text_kind(text: str) -> Kind:
     """What one stripped cell is."""
-    if _is_word(text):
-        return "text"
     if text.lower() in BOOLEANS:
         return "boolean"
-    if (not _DIGIT.search(text) or text.isidentifier()) and "inf" not in text.lower():
+    if not _DIGIT.search(text) and "inf" not in text.lower():
         return "text"
     if is_number(text):
         return "number"
-    return "text" if date_readings(text) == (None, None) else "date"
+    return "date" if date_readings(text)[0] else "text"
 
 
-def only_words(texts: Iterable[str]) -> bool:
-    """Whether some are not missing, and all of those are text that starts with a letter."""
-    present = [stripped for text in texts if (stripped := text.strip()).lower() not in MISSING_WORDS]
-    return bool(present) and all(text[0].isalpha() and text_kind(text) == "text" for text in present)
+def is_word(text: str) -> bool:
+    """Whether a stripped cell is text that stands for no value, nor for a missing one."""
+    return (
+        text.lower() not in MISSING_WORDS and text_kind(text) == "text" and not _PLACEHOLDER.fullmatch(text)
+    )
 
 
-def _judge(seen: Counter[str], typed: bool, share_distinct: float) -> Kind:
-    texts: dict[Kind, list[str]] = {"text": [], "number": [], "date": [], "boolean": []}
-    for text in seen:
-        texts[text_kind(text)].append(text)
-    cells = {kind: sum(seen[text] for text in found) for kind, found in texts.items()}
-    numbers, words = texts["number"], texts["text"]
-    # "12.5 kg" is a measurement to be refused, and not one of thousands of levels.
-    if sum(bool(_WITH_UNIT.fullmatch(word)) for word in words) > max(_FEW_CODES, len(seen) / 2):
-        return "number"
-    if len(numbers) > _FEW_CODES * max(len(seen) - len(numbers), 1):
-        cells["number"] = seen.total() + 1  # One word may fill most cells: "not measured".
-    kind = max(cells, key=cells.__getitem__)
-    others = sum(cells.values()) - cells[kind]
-    often = others > max(1, seen.total() / 20)
-    if kind == "boolean" and often:
+def plain_kind(texts: Collection[str]) -> Kind | None:
+    """The kind of distinct stripped texts that are all words with no digit, or all numbers with no frills."""
+    if _WORDS.fullmatch("\n".join(texts) + "\n"):
         return "text"
-    if kind == "number" and all(map(_WHOLE.fullmatch, numbers)):
-        if often and len(numbers) <= _FEW_CODES:
-            return "text"  # 1, 2, 3+
-        if typed and not others and _are_codes(numbers, share_distinct):
-            return "text"
-    return kind
+    if plain_numbers(list(texts), ".") is None:
+        return None
+    lines = "\n".join(texts)
+    return "text" if "." not in lines and _PADDED.search(lines) else "number"
 
 
-def _are_codes(numbers: list[str], share_distinct: float) -> bool:
-    """Whether whole numbers that are stored as text look more like names than like measurements."""
-    if any(number[0] == "0" and len(number) > 1 for number in numbers):
-        return True
-    # Values that mostly occur once would be of no use as levels.
-    return len(numbers) <= 5 or share_distinct <= 0.5 or max(map(len, numbers)) <= 2
+def column_kind(cells: Mapping[str, int]) -> Kind:
+    """The kind of a column with these counts of stripped texts, none of them missing.
 
-
-def _stride(labels: Labels) -> int:
-    return -(-len(labels.levels) // _ENOUGH_LEVELS)
-
-
-def _are_plain_numbers(texts: Sequence[str]) -> bool:
-    numbers = plain_numbers(texts, ".")
-    return numbers is not None and int(np.count_nonzero(numbers == numbers)) > _FEW_CODES
-
-
-def _sample(labels: Labels) -> Counter[str]:
-    """Some of the texts that are not missing, with how many cells have each."""
-    texts = [level.strip() for level in labels.levels]
-    picked = range(0, len(texts), _stride(labels))
-    present = [at for at in picked if texts[at].lower() not in MISSING_WORDS]
-    # One stray word among whole numbers must not slip between the levels picked.
-    strays = (at for at, text in enumerate(texts) if not text.isdigit() and text.lower() not in MISSING_WORDS)
-    counts = level_counts(labels)
-    return +Counter({texts[at]: int(counts[at]) for at in [*present, *islice(strays, 1)]})
-
-
-def blanked(cells: Cells, words: frozenset[str]) -> Cells:
-    """The cells, with those that spell one of `words`, or equal it as a number, made missing."""
-    if not words:
-        return cells
-    kind, values = cells
-    if isinstance(values, Labels):
-        names = ["" if level.strip() in words else level for level in values.levels]
-        return Cells(kind, relabel(values.codes, names, values.declared))
-    codes = [number for word in words if (number := number_readings(word)[0]) is not None]
-    if codes and kind == "number" and not isinstance(values, Labels):
-        return Cells(kind, np.where(np.isin(values, codes), np.nan, values))
-    return cells
-
-
-def column_kind(table: Table, position: int) -> Kind | None:
-    """The kind of most cells, so that a stray word does not make numbers text. None if all are missing.
-
-    In a `typed` table, whole numbers that are stored as text and repeat often are codes.
+    It is the kind of most cells, so that a stray word is refused and does not make numbers a factor.
     """
-    seen: Counter[str] = Counter()
-    share_distinct, typed = 0.0, table.typed
-    samples = (blanked(cells, table.missing_words) for cells in table.samples(position))
-    for number, (kind, values) in enumerate(samples):
-        if not isinstance(values, Labels):
-            # Floats that are all NaN are how pandas stores an empty column of any kind.
-            if len(values) and (kind != "number" or values[0] == values[0] or not np.isnan(values).all()):
-                return kind
-        elif kind != "text" or values.declared:
-            return kind
-        elif values.levels:
-            # A run of one word, such as "pending", may yet give way to numbers.
-            last = typed or number > 0
-            picked = values.levels[:: _stride(values)]
-            if not seen and (last or len(picked) > 2) and all(map(_is_word, picked)):
-                return "text"
-            if not seen and not typed and _are_plain_numbers(picked):
-                return "number"
-            share_distinct = len(values.levels) / max(len(values.codes), 1)
-            seen += _sample(values)
-            if seen and (last or len(seen) > 2):
-                break
-    return _judge(seen, typed, share_distinct) if seen else None
+    if kind := plain_kind(cells):
+        return kind
+    texts: dict[Kind, list[str]] = {"text": [], "number": [], "date": [], "boolean": []}
+    for text in cells:
+        texts[text_kind(text)].append(text)
+    if texts["boolean"] and {*texts["number"]} <= {"0", "1"}:
+        texts["boolean"], texts["number"] = texts["boolean"] + texts["number"], []
+    if _are_measurements(texts["text"], cells):
+        return "number"
+    counts = {kind: sum(map(cells.__getitem__, texts[kind])) for kind in texts if kind != "text"}
+    kind = max(counts, key=counts.__getitem__)
+    values = set(texts[kind])
+    if not values or (kind == "date" and _are_seasons(values)):
+        return "text"
+    others = [text for text in cells if text not in values]
+    is_coded = kind == "boolean" or (len(values) <= FEW_CODES and all(map(_WHOLE.fullmatch, values)))
+    # Beside 0, 1 and 2, >2 is one more code. Beside measurements it is a limit of detection.
+    words = [text for text in others if not _PLACEHOLDER.fullmatch(text) or len(values) < 2]
+    words = [text for text in words if is_coded or not _BOUND.fullmatch(text)]
+    if kind == "number" and (_are_identifiers(values) or (words and are_choices(cells))):
+        return "text"
+    word_cells = sum(map(cells.__getitem__, words))
+    # One word may fill most cells: "not measured".
+    if len(values) > FEW_CODES * len(words) and len(words) <= FEW_CODES:
+        return kind
+    if word_cells >= counts[kind] or (len(words) > FEW_CODES and all(map(_WHOLE.fullmatch, values))):
+        return "text"
+    return "text" if is_coded and word_cells > max(1, _STRAY_SHARE * sum(cells.values())) else kind
+
+
+def _are_identifiers(numbers: Collection[str]) -> bool:
+    """Whether they are whole, and some start with a zero that no count would have."""
+    return all(map(str.isdigit, numbers)) and any(map(_PADDED.match, numbers))
+
+
+def _are_seasons(dates: Collection[str]) -> bool:
+    """Whether they are all like 2010-11 and 2011-12, which only look like months."""
+    seasons = list(map(_SEASON.fullmatch, dates))
+    return all(season and int(season[2]) == (int(season[1]) + 1) % 100 for season in seasons)
+
+
+def _are_measurements(words: Collection[str], cells: Mapping[str, int]) -> bool:
+    """Whether most cells are like 12.5 kg, with too many values to be the doses of a trial."""
+    units = {word: unit for word in words if (unit := split_unit(word)[1]) and possible_marks(word)}
+    many = len(units) > FEW_CODES or len(units) > max(3, sum(cells.values()) / 2)
+    if not many or 2 * len(units) < len(words) or len(distinct := set(units.values())) > _FEW_UNITS:
+        return False
+    # 12A and 12B are seats, and 1st and 2nd are ranks; but 12k and 3M are amounts.
+    attached = all(re.fullmatch(r"\d+[^\W\d]+", word) for word in units)
+    is_label = attached and (len(distinct) > 1 or len(min(distinct)) == 1)
+    return not is_label or {unit.lower() for unit in distinct} <= {"k", "m", "g", "kg", "s", "h"}
+
+
+def are_place_codes(texts: Collection[str]) -> bool:
+    """Whether they are codes among which NA is one more, for Namibia or North America."""
+    capitals = all(re.fullmatch(r"[A-Z]{2,5}", text) for text in texts)
+    return capitals and "YES" not in texts and any(map(_PLACE_CODE.fullmatch, texts))
+
+
+def are_written_codes(texts: Collection[str], stored_as_text: bool) -> bool:
+    """Whether the spelling of these numbers is part of their meaning, so that 1.10 is not 1.1.
+
+    A program writes numbers with no final zeros, or all to the same length. So 1.10 beside 1.9 is a version.
+    """
+    if not all(_BARE_NUMBER.fullmatch(text) and is_number(text) for text in texts):
+        return True
+    if any("," in text for text in texts) and are_choices(texts):
+        return True
+    pointed = [text.replace(",", ".") for text in texts]
+    fractions = [match[1] for match in map(_FRACTION.fullmatch, pointed) if match and match[1].strip("0")]
+    if any(fraction[-1] == "0" for fraction in fractions):
+        return stored_as_text or len(set(map(len, fractions))) > 1
+    values = Counter(text.rstrip("0").rstrip(".") if "." in text else text for text in pointed)
+    return stored_as_text and len(values) < len(pointed)

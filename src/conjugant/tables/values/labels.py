@@ -1,21 +1,17 @@
 """Columns as integer codes, with one label for a value however it was stored."""
 
 import math
-from collections.abc import Iterable, Sequence
-from decimal import Decimal
+from collections.abc import Sequence
+from itertools import compress
 from typing import Any
-from unicodedata import normalize
 
 import numpy as np
 from numpy.typing import NDArray
 
 from conjugant.arrays import Integers
-from conjugant.errors import listing
-from conjugant.tables.table import Kind, Labels
+from conjugant.tables.batches import Kind, Labels
 from conjugant.tables.values.dates import date_text
-from conjugant.tables.values.numerals import number_readings, number_text
-
-AS_WORDS, AS_DIGITS = {"0": "False", "1": "True"}, {"False": "0", "True": "1"}
+from conjugant.tables.values.numerals import number_text
 
 
 def relabel(codes: NDArray[np.integer[Any]], names: Sequence[str], declared: bool = False) -> Labels:
@@ -36,6 +32,15 @@ def text_labels(texts: Sequence[str]) -> Labels:
 def level_counts(labels: Labels) -> Integers:
     """(levels,) how many rows have each level."""
     return np.bincount(labels.codes + 1, minlength=len(labels.levels) + 1)[1:]
+
+
+def present_only(labels: Labels) -> Labels:
+    """The same labels without the levels that no row has, unless they were declared."""
+    present = level_counts(labels) > 0
+    if labels.declared or present.all():
+        return labels
+    codes = np.append(np.cumsum(present) - 1, -1).take(labels.codes)
+    return Labels(codes, tuple(compress(labels.levels, present.tolist())))
 
 
 def _distinct(values: NDArray[Any]) -> tuple[NDArray[Any], Integers]:
@@ -68,35 +73,3 @@ def number_labels(values: NDArray[Any], kind: Kind) -> Labels:
     if kind == "number" and distinct.dtype.kind in "iu":
         return Labels(codes, tuple(map(str, distinct.tolist())))
     return relabel(codes, [_label(value, kind) for value in distinct])
-
-
-def truth_respelling(levels: Iterable[str], known: Iterable[str]) -> dict[str, str]:
-    """What turns `levels` of 0 and 1 into the `known` False and True, or back. Empty for any other levels."""
-    own, others = set(levels), set(known)
-    for respelling in (AS_WORDS, AS_DIGITS):
-        if others and own <= set(respelling) and others <= set(respelling.values()):
-            return respelling
-    return {}
-
-
-def lookalike_notes(*factors: Iterable[str]) -> list[str]:
-    """A note on levels of one factor that may be one answer typed twice: `Adelie`, `adelie` and `Adelie.`."""
-    spellings: dict[tuple[int, str], list[str]] = {}
-    for number, levels in enumerate(factors):
-        for level in levels:
-            key = " ".join(normalize("NFKC", level).casefold().rstrip(".").split())
-            spellings.setdefault((number, key), []).append(level)
-    alike = [" and ".join(levels) for levels in spellings.values() if len(levels) > 1]
-    difference = "letter case, spacing or a full stop"
-    return [f"These differ only in {difference}, and are counted apart: {listing(alike, 4)}."] * bool(alike)
-
-
-def sorted_levels(levels: Iterable[str]) -> list[str]:
-    """Levels in numerical order where all are numbers, and otherwise in the order of their text."""
-    ordered = sorted(levels)
-    if all(number_readings(level)[0] is not None for level in ordered):
-        try:
-            return sorted(ordered, key=Decimal)  # Exact, for identifiers too long for a float.
-        except ArithmeticError:
-            pass
-    return ordered

@@ -1,20 +1,19 @@
 """Numbers and booleans as people spell them."""
 
 import re
-from collections.abc import Sequence
-from typing import TypeAlias
+from collections.abc import Iterable, Sequence
+from itertools import pairwise
 
 import numpy as np
 
 from conjugant.arrays import Floats
 
-# What a text means under each of two conventions, or None where it means nothing under one.
-Readings: TypeAlias = tuple[float | None, float | None]
-
 MARKS = (".", ",")
-MISSING_WORDS = frozenset(
-    ["", "na", "n/a", "nan", "-nan", "+nan", "null", "none", "#n/a", "<na>", "nat", ".", "\\n"]
-)
+_SPREADSHEET_ERRORS = "#N/A #DIV/0! #VALUE! #REF! #NUM! #NAME? #NULL! #NV #WERT! #ZAHL!"
+# Among text these mean missing as programs spell them: Na is sodium, and None may be an answer.
+MISSING_LABELS = frozenset(f"NA N/A n/a NaN nan null NULL <NA> NaT . \\N {_SPREADSHEET_ERRORS}".split())
+# Among numbers, dates and booleans these mean missing in any letter case.
+MISSING_WORDS = frozenset(["", "none", "-nan", "+nan", *map(str.lower, MISSING_LABELS)])
 # A number with an exponent has no grouped digits, so this makes it mean the same under either mark.
 EXACT_SUFFIX = "e+0"
 BOOLEANS = {"false": 0.0, "true": 1.0}
@@ -33,28 +32,68 @@ def _pattern(mark: str) -> str:
 # Written so that both Python and polars can match them.
 PATTERNS = {mark: _pattern(mark) for mark in MARKS}
 
-_MATCHERS = [(re.compile(PATTERNS[mark]), str.maketrans(mark, ".", GROUPING[mark])) for mark in MARKS]
+_MATCHERS = {mark: (re.compile(PATTERNS[mark]), str.maketrans(mark, ".", GROUPING[mark])) for mark in MARKS}
 _UNGROUPED = re.compile(r"[-+]?(?:[0-9]+|(?:[0-9]+[.,]?[0-9]*|[.,][0-9]+)e[-+]?[0-9]+|inf|infinity)", re.I)
-CURRENCY = r"\s?[$€£¥₹]\s?"
-_CURRENCY = re.compile(CURRENCY)
-_POINTED = re.compile(r"-?[0-9]+\.(?:[0-9]{1,2}|[0-9]{4,})")
 _NEGATIVE = re.compile(r"\((.+)\)|(.+)-|[−–](.+)")
+_CURRENCY_CODES = (
+    "USD EUR GBP JPY CHF CAD AUD NZD CNY RMB HKD SGD INR KRW SEK NOK DKK PLN CZK HUF BRL MXN ZAR"
+)
+_CURRENCY = rf"[A-Z]{{0,2}}[$€£¥₹₩₽₺₪]|{'|'.join(_CURRENCY_CODES.split())}"
+is_currency = re.compile(_CURRENCY).fullmatch
+_WITH_UNIT = re.compile(
+    rf"(?P<opening>[-+−–(]?)\s?(?P<before>{_CURRENCY})?\s?"
+    rf"(?P<digits>[-+−–(]?[.,]?[0-9](?:[0-9.,{_SPACES}]*[0-9])?\)?)\s?"
+    rf"(?P<after>{_CURRENCY}|%|°?[^\W\d_][^\W_]{{0,11}}(?:/\w{{1,5}})?|°)?(?P<closing>[-)]?)"
+)
+_CHOICES = re.compile(r"[1-9][0-9]?(?:,[1-9][0-9]?)+")
 
 
-def number_readings(text: str) -> Readings:
-    """The value of stripped `text` if the decimal mark is a point, and if it is a comma."""
-    if _POINTED.fullmatch(text):
-        return float(text), None
+def split_unit(text: str) -> tuple[str, str]:
+    """Stripped text without the currency, percent sign or unit of its number; and that unit, if any."""
+    match = _WITH_UNIT.fullmatch(text)
+    if match is None or bool(match["before"]) == bool(match["after"]) or _UNGROUPED.fullmatch(text):
+        return text, ""
+    return match["opening"] + match["digits"] + match["closing"], match["before"] or match["after"]
+
+
+def read_number(text: str, mark: str) -> float | None:
+    """The value of stripped text with no unit, under this decimal mark. None if it has none."""
     if _UNGROUPED.fullmatch(text):
-        value = float(text.replace(",", "."))
-        return value, value
-    text = _CURRENCY.sub("", text, count=1)
+        return float(text.replace(",", "."))
     if negative := _NEGATIVE.fullmatch(text):
         text = "-" + (negative[1] or negative[2] or negative[3])
-    point, comma = (
-        float(text.translate(plain)) if matcher.fullmatch(text) else None for matcher, plain in _MATCHERS
-    )
-    return point, comma
+    matcher, plain = _MATCHERS[mark]
+    return float(text.translate(plain)) if matcher.fullmatch(text) else None
+
+
+def possible_marks(text: str) -> list[str]:
+    """The decimal marks under which stripped text is a number, whatever its unit."""
+    digits, _ = split_unit(text)
+    return [mark for mark in MARKS if read_number(digits, mark) is not None]
+
+
+def needs_mark(text: str) -> bool:
+    """Whether stripped text is a number that cannot be read without knowing the decimal mark."""
+    if "." not in text and "," not in text:
+        return False
+    digits, _ = split_unit(text)
+    return read_number(digits, ".") != read_number(digits, ",")
+
+
+def is_number(text: str) -> bool:
+    """Whether stripped text is a number, an amount of money or a percentage."""
+    digits, unit = split_unit(text)
+    if unit and unit != "%" and not is_currency(unit):
+        return False
+    return any(read_number(digits, mark) is not None for mark in MARKS)
+
+
+def are_choices(texts: Iterable[str]) -> bool:
+    """Whether the texts with a comma are all ticked boxes, such as 1,3 and 2,4: rising lists, and not halves."""
+    lists = [text for text in texts if "," in text]
+    if not all(map(_CHOICES.fullmatch, lists)) or all(text.endswith((",5", ",25", ",75")) for text in lists):
+        return False
+    return all(low < high for text in lists for low, high in pairwise(map(int, text.split(","))))
 
 
 def plain_numbers(texts: Sequence[str], mark: str | None) -> Floats | None:
@@ -68,17 +107,6 @@ def plain_numbers(texts: Sequence[str], mark: str | None) -> Floats | None:
         return np.array(lines.replace(",", ".").split("\n"), dtype=np.float64).reshape(len(texts))
     except ValueError:
         return None
-
-
-def boolean_readings(text: str) -> Readings:
-    """0 or 1 for a spelling of false or true, which needs no convention."""
-    value = BOOLEANS.get(text.lower(), number_readings(text)[0])
-    return (value, value) if value in (0, 1) else (None, None)
-
-
-def is_number(text: str) -> bool:
-    """Whether stripped `text` is a number under either decimal mark."""
-    return number_readings(text) != (None, None)
 
 
 def number_text(value: float) -> str:

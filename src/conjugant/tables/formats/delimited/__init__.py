@@ -1,39 +1,43 @@
 """CSV, TSV and their relatives."""
 
 import csv
-import io
-import re
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import replace
-from functools import cached_property, lru_cache, partial
-from itertools import chain, cycle, islice, pairwise
+from functools import cached_property, partial
+from itertools import chain
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
-from conjugant.errors import DataError
 from conjugant.parallel import begun
 from conjugant.tables.files import DataFile
-from conjugant.tables.formats.decoding import TextFile, decode
-from conjugant.tables.formats.delimited.condensing import condense, worth_condensing
+from conjugant.tables.formats import margins
+from conjugant.tables.formats.cells import as_raw
+from conjugant.tables.formats.decoding import TextFile, count_byte
+from conjugant.tables.formats.delimited.head import SEPARATOR_ADVICE, read_head, refuse_binary
 from conjugant.tables.formats.delimited.records import (
     Layout,
     Records,
-    check,
+    after_lines,
     records,
     split_rows,
-    unclosed_quote,
+    without_empty_end,
 )
 from conjugant.tables.formats.delimited.writing import write
-from conjugant.tables.formats.header import HEAD_ROWS, check_header, emptied_notes, find_header, note_header
-from conjugant.tables.formats.totals import is_total, skipped_total
-from conjugant.tables.options import ReadOptions, option
-from conjugant.tables.table import Cells, Chunk, Labels, Marks, Table, Untyped
-from conjugant.tables.values.labels import text_labels
-from conjugant.tables.values.numerals import MISSING_WORDS, plain_numbers
+from conjugant.tables.options import ReadOptions
+from conjugant.tables.table import (
+    END_ROWS,
+    Chunk,
+    RawColumn,
+    Rows,
+    Spellings,
+    Table,
+    Untyped,
+    past_rows,
+    sample_rows,
+)
+from conjugant.tables.totals import Totals, skipped_totals
+from conjugant.tables.values.numerals import MISSING_WORDS
 
 if TYPE_CHECKING:
     import polars as pl
@@ -42,67 +46,9 @@ if TYPE_CHECKING:
 
 __all__ = ["read", "write"]
 
-_HEAD_BYTES = 2**15
 _BLOCKS_AHEAD = 3
-# Python parses this much in the time that polars takes to begin, let alone to load.
-SMALL_BYTES = 2**15
-# In order of preference: a file of semicolons often has a comma in every line too, but not the reverse.
-_SEPARATORS = "\t;|,"
-_SEPARATOR_LINE = re.compile(r'"?sep=([ -~\t])"?[,;\t]*\r?\n', re.I)
-_QUOTED = re.compile(r'(?<![^,;|\s])"(?:[^"]|"")*+"')
-_ADVICE = option("separator", ";")
-
-
-@lru_cache(16)  # Files that come together have the same sample.
-def _sniff(sample: str, marks: str) -> str:
-    sniffer = csv.Sniffer()
-    sniffer.preferred = list(marks)
-    return sniffer.sniff(sample, marks).delimiter
-
-
-def _guess_separator(head: str, title: str, usual: str | None) -> str:
-    marks = _SEPARATORS if usual is None or usual in _SEPARATORS else _SEPARATORS + usual
-    # The sniffer wants equal counts on all lines, which titles and ragged rows spoil. So it is shown just
-    # which separators each line has outside quotes.
-    unquoted = _QUOTED.sub("x", head) if '"' in head else head
-    lines = [line for line in unquoted.split("\n", HEAD_ROWS)[:HEAD_ROWS] if line.strip()]
-    sample = [found for line in lines if (found := "".join([mark for mark in marks if mark in line]))]
-    if len(sample) * 3 <= len(lines):
-        return ","  # A single column.
-    # It tolerates one odd line in twenty, so a short file has its last rows repeated to outweigh a title.
-    sample += islice(cycle(sample[len(sample) // 2 :]), HEAD_ROWS - len(sample))
-    sample = sample[:1] if len(set(sample)) == 1 else sample  # The same answer, ten times as soon.
-    try:
-        return _sniff("\n".join(sample), marks)
-    except csv.Error:
-        raise DataError(
-            f"Cannot tell what separates the columns of {title}. Give it with {_ADVICE}."
-        ) from None
-
-
-def _first_lines(text: TextFile, title: str) -> str:
-    head = b""
-    for block, _ in text.blocks(_HEAD_BYTES):
-        head += block
-        if head.count(b"\n") >= 10:
-            break
-    if b"\0" in head[: head.find(b"\n")]:
-        raise DataError(
-            f"{title} is in no format that can be read. For text, give {option('encoding', 'utf-16-le')}."
-        )
-    return decode(head, title, 1)
-
-
-def _has_row_names(head: str, header: Sequence[str], rows: Sequence[Sequence[str]]) -> bool:
-    """Whether rows start as R's write.table starts them: with a quoted name that the header lacks."""
-    longer = len(rows) > 1 and all(len(row) == len(header) + 1 for row in rows)
-    return (
-        longer and any(row[-1] for row in rows) and all(line[:1] == '"' for line in head.split("\n", 3)[:3])
-    )
-
-
-def _is_small(found: Records) -> bool:
-    return found.last and len(found.data) <= SMALL_BYTES
+_SAMPLE_BYTES = 2**18
+_START_BYTES = 2**12
 
 
 class DelimitedTable(Table):
@@ -112,143 +58,189 @@ class DelimitedTable(Table):
 
     def __init__(self, file: DataFile, options: ReadOptions) -> None:
         title = file.title
-        self._text = TextFile(file, options)
-        head = _first_lines(self._text, title)
-        if declared := _SEPARATOR_LINE.match(head):
-            head = head[declared.end() - 1 :]
-        self.separator = separator = options.separator or (
-            declared[1] if declared else _guess_separator(head, title, options.habits.separator)
-        )
-        found = list(islice(split_rows(re.sub("\r(?!\r?\n)", " ", head), separator), HEAD_ROWS))
-        rows = [row for row, _ in found]
-        at = find_header(rows, title)
-        header, self._skip = found[at]
-        line = found[at - 1][1] + 1 if at else 1
-        if any("\n" in name for name in header):
-            try:
-                list(split_rows("\n".join(head.split("\n")[line - 1 : self._skip]), separator, strict=True))
-            except csv.Error:
-                raise unclosed_quote(line, title) from None
-        self._rows = [row for row in rows[at + 1 :] if any(row) and len(row) >= min(len(header), 2)]
-        if _has_row_names(head, header, self._rows):
-            header = ["", *header]
-        check_header(header, place := f"line {line} of {title}")
-        super().__init__(header, title)
-        note_header(self, rows, at, place)
-        self._total_row = options.total_row
-        self._has_total: bool | None = None
-        if len(header) == 1:
-            self.advice = f"It is read as one column; if it has more, give their separator with {_ADVICE}."
-        named = max(position + 1 for position, name in enumerate(header) if name.strip())
-        self._layout = Layout(title, separator, len(header), named, options.keep_empty_rows)
-        commas_possible = separator == ";" or (separator != "," and "," in head)
-        self._decimal_points = options.decimal == "." or not (options.decimal or commas_possible)
+        notes: list[str] = []
+        refuse_binary(file.start(_START_BYTES), options, title)
+        self._text, self._options = TextFile(file, options, notes), options
+        self._head = head = read_head(self._text, options, title)
+        super().__init__(head.names, title)
+        self.notes, self.separator = notes, head.separator
+        self.location = {
+            "format": "text",
+            "separator": head.separator,
+            "header_line": head.lines[head.header],
+        }
+        if len(head.names) == 1:
+            self.advice = (
+                f"It is read as one column; if it has more, give their separator with {SEPARATOR_ADVICE}."
+            )
+        place = f"line {head.lines[head.header]} of {title}"
+        margins.note_margins(self, head.rows, head.header, head.subheaders, place)
+        named = max(position + 1 for position, name in enumerate(head.names) if name)
+        self._layout = Layout(title, head.separator, len(head.names), named, options.keep_empty_rows)
+        self._first_rows = self._padded([head.rows[at] for at in head.body])
+        self._totals = Totals(self._chunks_with_totals, options.total_row, title, head.separator)
+        # How many of the last lines are remarks, and how many above those are totals.
+        self._remark_lines: int | None = 0 if options.last_line else None
+        self._total_lines: int | None = None
+
+    def _padded(self, rows: Rows) -> Rows:
+        width = len(self.names)
+        return [row if len(row) == width else [*row, *[""] * width][:width] for row in rows]
 
     @cached_property
     def _parser(self) -> "BlockParser":
         from conjugant.tables.formats.delimited.blocks import BlockParser
 
-        words = (cell for cell in set(chain(*self._rows)) if cell and cell.lower() in MISSING_WORDS)
+        words = (cell for cell in set(chain(*self._first_rows)) if cell and cell.lower() in MISSING_WORDS)
         return BlockParser(self._layout, min(words, default=None))
 
-    def first_rows(self) -> Sequence[Sequence[str]]:
-        return self._rows
+    def first_rows(self) -> Rows:
+        return self._first_rows
 
-    def samples(self, position: int) -> Iterator[Cells]:
-        yield Cells("text", text_labels([row[position] for row in self._rows if position < len(row)]))
-        seen = len(self._rows)
-        for found in self._records():
-            for chunk in self._read(found, [position], {})[1]:
-                kind, labels = chunk.columns[position]
-                assert isinstance(labels, Labels)
-                yield Cells(kind, Labels(labels.codes[seen:], labels.levels))
-                seen = max(seen - chunk.rows, 0)
+    @cached_property
+    def _first_line(self) -> int:
+        """The line on which the data start, past any totals."""
+        rows = self._totals.count(self._first_rows, "first")
+        self.notes += skipped_totals(rows, "first", self.title)
+        return self._head.lines[self._head.body[rows - 1] + 1] if rows else self._head.first_line
 
-    def _all_records(self) -> Iterator[Records]:
-        return records(self._text.blocks(), self._skip, self._layout)
+    def _blocks(self, first_line: int, size: int | None) -> Iterator[tuple[bytes, bool]]:
+        """The lines from this one to the user's last, in blocks, each with whether it is the last."""
+        line, last_line = 1, self._options.last_line
+        for block, is_last in self._text.blocks(size):
+            # Lines are counted only as far as some limit needs them.
+            lines = count_byte(block, ord("\n")) if line < first_line or last_line else 0
+            if last_line and line + lines > last_line:
+                block, is_last = block[: len(block) - len(after_lines(block, last_line + 1 - line))], True
+            yield after_lines(block, first_line - line) if line < first_line else block, is_last
+            if is_last:
+                return
+            line += lines
 
-    def _records(self) -> Iterator[Records]:
-        """The rows, without a row of totals at the end."""
-        for found, following in pairwise(chain(self._all_records(), [None])):
-            assert found is not None
-            start = found.data.rfind(b"\n", 0, -1) + 1
-            if following is not None or not self._is_total(found.data[start:]):
-                yield found
-            elif start:
-                yield replace(found, data=found.data[:start], lines=found.lines[:-1])
+    def _records(
+        self, first_line: int, size: int | None = None, with_totals: bool = False
+    ) -> Iterator[Records]:
+        """The rows from this line, without what follows the table."""
+        blocks = (
+            (self._without_foot(block, with_totals) if is_last else block, is_last)
+            for block, is_last in self._blocks(first_line, size)
+        )
+        return records(blocks, first_line, self._layout)
 
-    def _is_total(self, line: bytes) -> bool:
-        # With an odd number of quotes, the line is the end of a longer cell.
-        if self._has_total is None and line.strip() and line.count(b'"') % 2 == 0:
-            text = line.decode(errors="replace").replace("\r", " ").rstrip(" \n")
-            row = next(split_rows(text, self._layout.separator))[0][: len(self.names)]
-            self._has_total = is_total(row, self._texts(self._all_records()), self._total_row, self.title)
-            self.notes += [skipped_total(self.title)] * self._has_total
-        return bool(self._has_total)
+    def _without_foot(self, block: bytes, with_totals: bool) -> bytes:
+        """The last block without remarks, and without totals unless `with_totals`. Both are judged once."""
+        block = without_empty_end(block, self._layout)
+        if self._remark_lines is None:
+            rows, lines = self._last_rows(block)
+            remarks = margins.count_notes(
+                rows, [self._head.rows[at] for at in self._head.body], len(self.names)
+            )
+            self._remark_lines = sum(lines[len(rows) - remarks :])
+            if remarks:
+                last_line = sum(count_byte(lines, ord("\n")) for lines, _ in self._text.blocks())
+                self.notes += margins.skipped_notes(rows[-remarks:], last_line, self.title)
+        block = _without_last_lines(block, self._remark_lines)
+        if self._total_lines is None and not with_totals:
+            rows, lines = self._last_rows(block)
+            filled = [
+                at
+                for at in reversed(range(len(rows)))
+                if any(rows[at]) and not margins.is_comment(rows[at], len(self.names))
+            ]
+            totals = self._totals.count(self._padded([rows[at] for at in filled]), "last")
+            self._total_lines = sum(lines[filled[totals - 1] :]) if totals else 0
+            self.notes += skipped_totals(totals, "last", self.title)
+        return block if with_totals else _without_last_lines(block, self._total_lines or 0)
 
-    def _texts(self, blocks: Iterator[Records]) -> "Iterator[pl.DataFrame]":
-        yield from self._parser.texts(blocks)
+    def _last_rows(self, block: bytes) -> tuple[Rows, Sequence[int]]:
+        """The last rows of a block, and how many lines each takes. With stray quotes, each line is a row."""
+        start = len(_without_last_lines(block, END_ROWS))
+        lines = block[start:].decode(errors="replace").split("\n")[:-1]
+        # With an odd number of quotes below it, a line lies inside a cell.
+        quotes = block.count(b'"', start)
+        while start and quotes % 2 and lines:
+            quotes -= lines.pop(0).count('"')
+        split = [(line.split(self._layout.separator), end) for end, line in enumerate(lines, 1)]
+        with suppress(csv.Error):
+            split = (
+                list(split_rows("\n".join([*lines, ""]), self._layout.separator, strict=True))
+                if quotes
+                else split
+            )
+        ends = [end for _, end in split]
+        return [list(map(str.strip, row)) for row, _ in split], list(map(int.__sub__, ends, [0, *ends]))
 
-    def _read(self, found: Records, positions: Sequence[int], marks: Marks) -> tuple[Records, list[Chunk]]:
-        if _is_small(found):
-            with suppress(csv.Error):
-                return self._read_small(found, positions, marks)
-        return self._parser.chunks(found, positions, marks)
+    def _chunks_with_totals(self) -> Iterator[Chunk]:
+        for found in self._records(self._head.first_line, with_totals=True):
+            yield from self._parser.chunks(found, range(len(self.names)), {})[1]
 
-    def _read_small(
-        self, found: Records, positions: Sequence[int], marks: Marks
-    ) -> tuple[Records, list[Chunk]]:
-        decode(found.data, self.title, found.lines[0] if found.lines else 1)
-        found = check(found, self._layout)
-        lines = io.StringIO(found.data.decode(), newline="\n")
-        rows = [row or [""] for row in csv.reader(lines, delimiter=self._layout.separator)]
-        columns = {}
-        for at in positions:
-            texts = [row[at] for row in rows]
-            numbers = plain_numbers(texts, marks[at]) if at in marks else None
-            columns[at] = Cells("text", text_labels(texts)) if numbers is None else Cells("number", numbers)
-        return found, [Chunk(columns, len(rows), self._layout.places(found.lines))] if rows else []
+    @cached_property
+    def _sample(self) -> "tuple[pl.DataFrame | None, bool]":
+        """Enough of the first rows to judge each column by, as text; and whether they are all the rows."""
+        import polars as pl
 
-    def _tally(self, found: Records, positions: Sequence[int], marks: Marks) -> tuple[Records, list[Chunk]]:
-        if _is_small(found) or not positions:
-            return self._read(found, positions, marks)
-        large = self.file is not None and worth_condensing(found, self.file.size)
-        if not large or (condensed := condense(found, positions, self._layout)) is None:
-            return self._parser.tally(found, positions, marks)
-        found, chunks = self._parser.chunks(condensed[0], positions, marks)
-        repeats = np.split(condensed[1], np.cumsum([chunk.rows for chunk in chunks]))
-        return found, [replace(chunk, repeats=each) for chunk, each in zip(chunks, repeats, strict=False)]
+        frames, rows, is_whole = [], 0, True
+        for frame in self._parser.texts(self._records(self._first_line, _SAMPLE_BYTES)):
+            if rows >= sample_rows(len(self.names)):
+                is_whole = False
+                break
+            frames.append(frame)
+            rows += len(frame)
+        return pl.concat(frames) if frames else None, is_whole
+
+    def samples(self, position: int) -> Iterator[RawColumn]:
+        frame, is_whole = self._sample
+        if frame is not None:
+            column = frame.to_series(position)
+            yield from (as_raw(part) for part in (column[:END_ROWS], column[END_ROWS:]) if len(part))
+        if frame is not None and not is_whole:
+            yield from past_rows(super().samples(position), len(frame))
 
     def _read_ahead(
-        self, positions: Sequence[int], marks: Marks, tallied: bool
+        self, read: Callable[[Records], tuple[Records, list[Chunk]]]
     ) -> Iterator[tuple[Records, list[Chunk]]]:
         """Blocks in order, parsed on other threads while this one reads the file and uses the results."""
         pending: deque[Callable[[], tuple[Records, list[Chunk]]]] = deque()
-        read = self._tally if tallied else self._read
         with ThreadPoolExecutor(_BLOCKS_AHEAD) as pool:
-            for found in self._records():
+            for found in self._records(self._first_line):
                 if found.last and not pending:
-                    yield read(found, positions, marks)  # A small file needs no thread.
+                    yield read(found)  # A small file needs no thread.
                     continue
-                pending.append(begun(pool, partial(read, found, positions, dict(marks))))
+                pending.append(begun(pool, partial(read, found)))
                 if len(pending) >= _BLOCKS_AHEAD:
                     yield pending.popleft()()
             while pending:
                 yield pending.popleft()()
 
-    def tallied_chunks(self, positions: Sequence[int], marks: Marks) -> Iterator[Chunk]:
-        return self.chunks(positions, marks, tallied=True)
+    def tallied_chunks(self, positions: Sequence[int], spellings: Spellings) -> Iterator[Chunk]:
+        return self.chunks(positions, spellings, tallied=bool(positions))
 
-    def chunks(self, positions: Sequence[int], marks: Marks, tallied: bool = False) -> Iterator[Chunk]:
-        emptied = 0
-        for found, chunks in self._read_ahead(positions, marks, tallied):
+    def chunks(
+        self, positions: Sequence[int], spellings: Spellings, tallied: bool = False
+    ) -> Iterator[Chunk]:
+        parse, emptied = self._parser.tally if tallied else self._parser.chunks, 0
+        for found, chunks in self._read_ahead(lambda found: parse(found, positions, dict(spellings))):
             emptied += found.emptied
+            self.location["last_line"] = found.lines[-1] if found.lines else self.location.get("last_line")
             yield from chunks
-        self.notes += emptied_notes(emptied, self.title)
+        self.location["encoding"] = self._text.encoding or "utf-8"
+        self.notes += margins.emptied_notes(emptied, self.title)
 
     def pieces(self) -> Iterator[Sequence[Any]]:
-        for texts in self._texts(self._records()):
-            yield [Untyped(column) if self._decimal_points else column for column in texts]
+        # Where numbers may have decimal commas, a column that only looks like numbers is not stored as them.
+        has_commas = self.separator != "," and any("," in cell for row in self._first_rows for cell in row)
+        has_points = self._options.decimal == "." or not (
+            self._options.decimal or has_commas or self.separator == ";"
+        )
+        for texts in self._parser.texts(self._records(self._first_line)):
+            yield [Untyped(column) if has_points else column for column in texts]
+
+
+def _without_last_lines(block: bytes, count: int) -> bytes:
+    end = len(block)
+    for _ in range(count):
+        end = block.rfind(b"\n", 0, max(end - 1, 0)) + 1
+    return block[:end]
 
 
 read = DelimitedTable

@@ -14,12 +14,13 @@ import numpy as np
 
 from conjugant import limits
 from conjugant.errors import DataError, counted
-from conjugant.tables.formats.decoding import decode
-from conjugant.tables.formats.header import is_comment
+from conjugant.tables.formats.decoding import count_byte, decode
+from conjugant.tables.formats.margins import is_comment
 from conjugant.tables.options import option
+from conjugant.tables.values.numerals import is_number
 
 _NEWLINE, _RETURN, _QUOTE = b'\n\r"'
-_CACHE_BYTES = 2**18
+_ENCLOSED = re.compile(r'"((?:[^"]|"")*)"')
 
 
 @dataclass(frozen=True)
@@ -54,24 +55,70 @@ class Records:
     quoted: bool = True
 
 
-def count_byte(data: bytes, byte: int) -> int:
-    """`data.count`, several times as fast."""
-    raw = np.frombuffer(data, dtype=np.uint8)
-    return sum(
-        int(np.count_nonzero(raw[at : at + _CACHE_BYTES] == byte)) for at in range(0, len(raw), _CACHE_BYTES)
+def _csv_rows(
+    lines: Iterable[str], separator: str, is_padded: bool, strict: bool
+) -> "Iterator[tuple[list[str], int]]":
+    csv.field_size_limit(max(csv.field_size_limit(), 4 * limits.LINE_BYTES))
+    reader = csv.reader(
+        lines, delimiter=separator, skipinitialspace=separator == " " or is_padded, strict=strict
     )
+    return ((row, reader.line_num) for row in reader)
+
+
+def _lines_of(text: str, separator: str) -> list[str]:
+    if '" ' in text:
+        text = re.sub(f'" +(?=[{re.escape(separator)}\r\n])', '"', text)
+    return io.StringIO(text, newline="\n").readlines()
 
 
 def split_rows(text: str, separator: str, strict: bool = False) -> Iterator[tuple[list[str], int]]:
     """Each row's cells, and how many lines have been used up by its end."""
-    csv.field_size_limit(max(csv.field_size_limit(), 4 * limits.LINE_BYTES))
-    if '" ' in text:
-        text = re.sub(f'" +(?=[{re.escape(separator)}\r\n])', '"', text)
-    lines = io.StringIO(text.replace("\r\r\n", "\n"), newline="\n")
-    reader = csv.reader(
-        lines, delimiter=separator, skipinitialspace=separator == " " or ' "' in text, strict=strict
-    )
-    return ((row, reader.line_num) for row in reader)
+    return _csv_rows(_lines_of(text, separator), separator, ' "' in text, strict)
+
+
+def _checked_rows(text: str, first: int, layout: Layout, last: bool) -> Iterator[tuple[list[str], int]]:
+    """As `split_rows`, for text from line `first`. Unless it is the `last`, it may stop inside a cell.
+
+    Many programs write tabs with no quoting, so there a quote that spoils a row is a mere character.
+    """
+    lines, used = _lines_of(text, layout.separator), 0
+    has_tabs, is_padded = layout.separator == "\t", ' "' in text
+    while used < len(lines):
+        start, rest = used, map(lines.__getitem__, range(used, len(lines)))
+        try:
+            for row, end in _csv_rows(rest, layout.separator, is_padded, strict=True):
+                spanned = lines[used : start + end]
+                if len(spanned) > 1 and _are_whole_rows(spanned, layout):
+                    break
+                if has_tabs and len(row) != layout.width == spanned[0].count("\t") + 1:
+                    break
+                yield row, (used := start + end)
+            else:
+                return
+        except csv.Error as error:
+            if "end of data" in str(error) and not last:
+                return
+        cells = lines[used].rstrip("\r\n").split(layout.separator)
+        if not has_tabs or len(cells) != layout.width:
+            raise unclosed_quote(first + used, layout.title)
+        enclosed = map(_ENCLOSED.fullmatch, cells)
+        used += 1
+        yield (
+            [
+                match[1].replace('""', '"') if match else cell
+                for match, cell in zip(enclosed, cells, strict=True)
+            ],
+            used,
+        )
+
+
+def _are_whole_rows(lines: Sequence[str], layout: Layout) -> bool:
+    """Whether lines that quotes join are each a row: of the right width, and with a number in one column."""
+    rows = [line.split(layout.separator) for line in lines]
+    if layout.width == 1 or any(len(row) != layout.width for row in rows):
+        return False
+    has_numbers = any(all(is_number(cell.strip()) for cell in cells) for cells in zip(*rows, strict=True))
+    return has_numbers or (layout.separator == "\t" and len(rows) > 3)
 
 
 def _quotes_pair_up(data: bytes, separator: str) -> bool:
@@ -114,6 +161,9 @@ def _trimmed(found: Records, layout: Layout) -> Records | None:
         is_quote = marks == _QUOTE
         outside = ~(np.logical_xor.accumulate(is_quote) | is_quote)
         if not (row_ends := outside[marks == _NEWLINE]).all():
+            is_full = np.diff(np.flatnonzero(marks[~is_quote] == _NEWLINE), prepend=-1) == width
+            if width > 1 and (~row_ends[:-1] & is_full[:-1] & is_full[1:]).any():
+                return None  # Stray quotes may have joined whole rows.
             lines = [lines[0], *(lines[0] + 1 + np.flatnonzero(row_ends)[:-1]).tolist()]
         quotes = np.diff(np.cumsum(is_quote, dtype=np.int32)[outside & (marks == _NEWLINE)], prepend=0)
         places, marks = places[outside], marks[outside]
@@ -148,40 +198,33 @@ def _ragged(row: Sequence[str], line: int, layout: Layout) -> DataError:
     return DataError(
         f"There is a ragged row in line {line} of {layout.title}: it has {counted(len(row), 'field')}, "
         f"and the header has {layout.named}. If the separator is not {layout.separator!r}, give it as in "
-        f"{option('separator', ',' if layout.separator == ';' else ';')}."
+        f"{option('separator', ',' if layout.separator == ';' else ';')}. If the table ends above that line, "
+        f"give {option('last-line', line - 1)}."
     )
 
 
-def _mend(data: bytes, first: int, layout: Layout) -> tuple[Records, int]:
+def _mend(data: bytes, first: int, layout: Layout, last: bool = True) -> tuple[Records, int]:
     """The whole rows in `data`, rewritten as regular ones, and the number of lines that they took."""
     mended = io.StringIO()
     writer = csv.writer(mended, delimiter=layout.separator)
     lines: list[int] = []
     used = emptied = 0
-    try:
-        for row, end in split_rows(decode(data, layout.title, first), layout.separator, strict=True):
-            line, used = first + used, end
-            # In a table of one column, an empty line is how a missing cell is written.
-            if layout.width > 1 and len(row) < layout.width and not "".join(row).strip():
+    for row, end in _checked_rows(decode(data, layout.title, first), first, layout, last):
+        line, used = first + used, end
+        # In a table of one column, an empty line is how a missing cell is written.
+        if layout.width > 1 and len(row) < layout.width and not "".join(row).strip():
+            continue
+        if layout.width > 1 and not any(row) and not layout.keep_empty_rows:
+            emptied += 1
+            continue
+        if len(row) != layout.width:
+            if is_comment(row, layout.width):
                 continue
-            if layout.width > 1 and not any(row) and not layout.keep_empty_rows:
-                emptied += 1
-                continue
-            if len(row) != layout.width:
-                if is_comment(row, layout.width):
-                    continue
-                if 0 < len(row) < layout.named or any(map(str.strip, row[layout.width :])):
-                    raise _ragged(row, line, layout)
-                row = (row + [""] * layout.width)[: layout.width]
-            writer.writerow(row)
-            lines.append(line)
-    except csv.Error as error:
-        if "new-line" in str(error):
-            place = f"line {first + used} of {layout.title}"
-            raise DataError(f"There is a stray carriage return in {place}.") from None
-        # Running out of data inside quotes is no fault yet: the cell may end in the next block.
-        if "end of data" not in str(error):
-            raise unclosed_quote(first + used, layout.title) from None
+            if 0 < len(row) < layout.named or any(map(str.strip, row[layout.width :])):
+                raise _ragged(row, line, layout)
+            row = (row + [""] * layout.width)[: layout.width]
+        writer.writerow(row)
+        lines.append(line)
     return Records(mended.getvalue().encode(), lines, emptied=emptied), used
 
 
@@ -192,25 +235,28 @@ def check(found: Records, layout: Layout) -> Records:
     return _trimmed(found, layout) or replace(_mend(found.data, found.lines[0], layout)[0], last=found.last)
 
 
-def _after_lines(data: bytes, count: int) -> bytes:
+def after_lines(data: bytes, count: int) -> bytes:
+    """The data past its first `count` lines."""
     parts = data.split(b"\n", count)
     return parts[-1] if len(parts) > count else b""
 
 
-def records(blocks: Iterable[tuple[bytes, bool]], skip: int, layout: Layout) -> Iterator[Records]:
-    """The rows after the first `skip` lines, without the empty rows that end a spreadsheet.
+def without_empty_end(data: bytes, layout: Layout) -> bytes:
+    """The lines up to the last that is not empty."""
+    end = len(data.rstrip(b" \r\n\x1a" + (b"" if layout.keep_empty_rows else layout.separator.encode())))
+    return data[: data.find(b"\n", end) + 1] if end else b""
+
+
+def records(blocks: Iterable[tuple[bytes, bool]], line: int, layout: Layout) -> Iterator[Records]:
+    """The rows in blocks that start on this `line`, without the empty rows that end a spreadsheet.
 
     Quotes decide where rows end, so blocks with odd ones are mended here. The rest are left to `check`.
     """
-    line, rest = skip + 1, b""
+    rest = b""
     for block, last in blocks:
-        data = rest + _after_lines(block, skip) if skip else rest + block
-        skip = max(skip - count_byte(block, _NEWLINE), 0) if skip else 0
+        data = rest + block
         if last:
-            end = len(
-                data.rstrip(b" \r\n\x1a" + (b"" if layout.keep_empty_rows else layout.separator.encode()))
-            )
-            data = data[: data.find(b"\n", end) + 1] if end else b""
+            data = without_empty_end(data, layout)
         if not data:
             continue
         used, rest = count_byte(data, _NEWLINE), b""
@@ -224,9 +270,9 @@ def records(blocks: Iterable[tuple[bytes, bool]], skip: int, layout: Layout) -> 
         elif _quotes_pair_up(unpadded := _without_padding(data, separator), separator):
             found = Records(unpadded, lines, checked=False)
         else:
-            found, used = _mend(data, line, layout)
-            rest = _after_lines(data, used)
+            found, used = _mend(data, line, layout, last)
+            rest = after_lines(data, used)
         line += used
-        if rest and (last or len(rest) > limits.LINE_BYTES):
+        if len(rest) > limits.LINE_BYTES:
             raise unclosed_quote(line, layout.title)
         yield replace(found, last=last)

@@ -8,7 +8,10 @@ from conjugant.tables.table import Frames
 from conjugant.tables.values.numerals import is_number
 
 # Plain negative numbers are most of what starts like a formula, and need no second look.
-_FORMULA = r"(?s)^(?:\s*[=+@].|\s+-.|-[0-9.,]*[^0-9.,])"
+_LIVE = r"'*(?:\s*[=+@].|\s+-.|-[0-9.,]*[^0-9.,])"
+_FORMULA = f"(?s)^{_LIVE}"
+# Text with the apostrophe that `write` adds, and in its first group without. Python and polars both match it.
+DEFUSED = f"(?s)^'({_LIVE})"
 
 
 def _defused(text: str) -> str:

@@ -1,0 +1,40 @@
+"""Bringing the record of an older model file to today's format."""
+
+from collections.abc import Mapping
+from typing import Any
+
+
+def migrated(record: dict[str, Any]) -> dict[str, Any]:
+    """The record in today's format. A key that format 1 lacked means, by its absence, what it meant then."""
+    return _with_schemas(record) if record["version"] == 1 else record
+
+
+def _with_schemas(record: dict[str, Any]) -> dict[str, Any]:
+    """Format 1 kept the "habits" of a fit's data, and of each of its imputations, where format 2 has a schema."""
+    if isinstance(habits := record.get("habits"), dict) and "files" in record:
+        return {**record, "schema": _schema_of(habits)}
+    return {key: _nested(value) for key, value in record.items()}
+
+
+def _nested(value: Any) -> Any:
+    if isinstance(value, list) and value and isinstance(value[0], dict):
+        return list(map(_with_schemas, value))
+    return _with_schemas(value) if isinstance(value, dict) else value
+
+
+def _schema_of(habits: Mapping[str, Any]) -> dict[str, Any]:
+    options = {name: habits[name] for name in ("encoding", "separator", "sheet") if habits.get(name)}
+    if words := habits.get("missing_text"):
+        options["missing_text"] = [["", word] for word in words]
+    columns: dict[str, dict[str, Any]] = {}
+    # A key is a matter and a column: "date born", or "number; price" for a file of semicolons.
+    for key, choice in habits.get("conventions", {}).items():
+        matter, _, name = key.rpartition(" ")
+        column = columns.setdefault(name, {})
+        if matter.startswith("number"):
+            column |= {"decimal": "," if choice else ".", "separator": matter.removeprefix("number") or None}
+        elif matter == "date":
+            column["date_order"] = "dmy" if choice else "mdy"
+        elif matter == "zeros":
+            column["as_written"] = bool(choice)
+    return {"options": options, "columns": columns}

@@ -1,0 +1,106 @@
+"""What models are given: batches of rows, as numbers and labels."""
+
+from bisect import bisect_right
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import accumulate
+from typing import Literal, TypeAlias
+
+import numpy as np
+
+from conjugant.arrays import Floats, Integers
+
+Kind: TypeAlias = Literal["number", "boolean", "date", "text"]
+
+# A model pays for each batch by its levels, so batches with fewer rows than this are joined.
+_FEW_ROWS = 2**15
+
+
+@dataclass(frozen=True)
+class Labels:
+    """A text column as integer codes.
+
+    `codes` (rows,) index `levels`, with -1 for a missing cell. Levels are distinct and may include some
+    that no row has. `declared` says that the user chose their order, as in a pandas categorical.
+    """
+
+    codes: Integers
+    levels: tuple[str, ...]
+    declared: bool = False
+
+
+# Numbers are (rows,) with NaN for a missing cell. Booleans are 0 and 1, and dates are days since
+# 1970-01-01 UTC. They may be views of the user's memory, so nothing writes to them.
+Column: TypeAlias = Floats | Labels
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Consecutive rows of a table. `place` words a row's position for a message: "line 7 of a.csv".
+
+    In a tallied batch, each row stands for `repeats` (rows,) like it.
+    """
+
+    columns: Mapping[str, Column]
+    rows: int
+    place: Callable[[int], str]
+    repeats: Integers | None = None
+
+
+def coalesced(batches: Iterable[Batch]) -> Iterator[Batch]:
+    """The same rows, with runs of small batches as one."""
+    run: list[Batch] = []
+    rows = 0
+    for batch in batches:
+        is_small = batch.rows < _FEW_ROWS // max(len(batch.columns) // 32, 1) and batch.repeats is None
+        if run and (not is_small or rows >= _FEW_ROWS or _declared(batch) != _declared(run[0])):
+            yield _joined(run)
+            run, rows = [], 0
+        if is_small:
+            run.append(_copied(batch))
+            rows += batch.rows * max(len(batch.columns) // 32, 1)
+        else:
+            yield batch
+    if run:
+        yield _joined(run)
+
+
+def _declared(batch: Batch) -> list[object]:
+    """What batches must share to be joined, so that no declared order of levels is lost."""
+    labels = (column for column in batch.columns.values() if isinstance(column, Labels))
+    return [column.levels if column.declared else None for column in labels]
+
+
+def _copied(batch: Batch) -> Batch:
+    """A generator may fill the same arrays again for its next table."""
+    columns = {
+        name: column if isinstance(column, Labels) else column.copy()
+        for name, column in batch.columns.items()
+    }
+    return Batch(columns, batch.rows, batch.place)
+
+
+def _joined(run: Sequence[Batch]) -> Batch:
+    starts = [0, *accumulate(batch.rows for batch in run)]
+    places = [batch.place for batch in run]
+
+    def place(row: int) -> str:
+        at = bisect_right(starts, row) - 1
+        return places[at](row - starts[at])
+
+    columns = {name: _end_to_end([batch.columns[name] for batch in run]) for name in run[0].columns}
+    return Batch(columns, starts[-1], place)
+
+
+def _end_to_end(parts: Sequence[Column]) -> Column:
+    labels = [part for part in parts if isinstance(part, Labels)]
+    if not labels:
+        return np.concatenate([np.asarray(part) for part in parts])
+    numbering: dict[str, int] = {}
+    codes = [
+        np.array([*(numbering.setdefault(level, len(numbering)) for level in part.levels), -1]).take(
+            part.codes
+        )
+        for part in labels
+    ]
+    return Labels(np.concatenate(codes), tuple(numbering), labels[0].declared)

@@ -1,0 +1,180 @@
+"""Parquet and Feather files."""
+
+import base64
+import errno
+import json
+import re
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
+from importlib import import_module
+from importlib.util import find_spec
+from itertools import count
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import polars as pl
+
+from conjugant.errors import DataError
+from conjugant.tables.files import DataFile
+from conjugant.tables.formats.memory import ArrowTable, pandas_categoricals
+from conjugant.tables.formats.polars_tables import FrameTable, LazyTable, reading, tallied
+from conjugant.tables.levels import sorted_levels
+from conjugant.tables.options import ReadOptions
+from conjugant.tables.table import Frames, Table, batch_rows
+from conjugant.tables.values.labels import number_labels
+
+# Each query pays again for the footer and the dictionaries, so it reads several batches.
+_BATCHES_A_QUERY = 3
+_NO_KEY = "__HIVE_DEFAULT_PARTITION__"
+# A time zone such as +05:30, as it lies in a stored Arrow schema. polars knows only whole hours.
+_ODD_ZONE = re.compile(rb"\x06\0\0\0[-+]\d\d:(?!00)\d\d\0")
+
+
+class ParquetTable(LazyTable):
+    """A Parquet file, read a slice at a time. The `keys` of its partition are columns too."""
+
+    def __init__(self, file: DataFile, path: Path, metadata: dict[str, str]) -> None:
+        self._file, self._path = file, path
+        self._pandas, self._is_from_r = json.loads(metadata.get("pandas", "{}")), "r" in metadata
+        self._categoricals = pandas_categoricals(self._pandas)
+        self._orders: dict[int, list[str] | None] = {}
+        query = pl.scan_parquet(path, glob=False, hive_partitioning=False)
+        if keys := file.partition_keys():
+            keys = {name: key for name, key in keys.items() if name not in query.collect_schema()}
+            query = query.with_columns(_key_column(name, key) for name, key in keys.items())
+            # Two partitions may hold equal rows.
+            file.part = json.dumps(keys) if keys else ""
+        super().__init__(query, file.title)
+        self.location = {"format": "Parquet"}
+        share, shares = file.share
+        if shares > 1:
+            with reading(self.title):
+                self._first_row, stop = self._rows * share // shares, self._rows * (share + 1) // shares
+            self._query, self._rows = (
+                self._query.slice(self._first_row, stop - self._first_row),
+                stop - self._first_row,
+            )
+
+    @cached_property
+    def _rows(self) -> int:
+        return int(self._query.select(pl.len()).collect().item())
+
+    def _declared_order(self, position: int) -> list[str] | None:
+        """A factor's levels. pandas and R leave them in the dictionary page, which polars does not show."""
+        name, _ = self._schema[position]
+        declared = self._is_from_r or name in self._categoricals
+        try:
+            from pyarrow import ArrowException, parquet  # type: ignore[import-untyped]
+        except ImportError:
+            if declared:
+                self.notes.append(
+                    f"The levels of {name!r} are sorted. Install pyarrow to keep their stored order."
+                )
+            return None
+        with reading(self.title, ArrowException), parquet.ParquetFile(self._path) as file:
+            batch = next(file.iter_batches(batch_size=1, columns=[name]), None)
+        column: Any = batch and batch.column(0)
+        if hasattr(column, "dictionary") and (declared or column.type.ordered):
+            return [str(level) for level in column.dictionary.to_pylist()]
+        return None
+
+    def _finished(self, position: int, column: pl.Series) -> pl.Series:
+        name, dtype = self._schema[position]
+        if not isinstance(dtype, pl.Categorical):
+            return _as_pandas_meant(column, name in self._categoricals)
+        if position not in self._orders:
+            self._orders[position] = self._declared_order(position)
+        if (order := self._orders[position]) is None:
+            return column
+        present = column.drop_nulls().unique(maintain_order=True).to_list()
+        return column.cast(pl.Enum(list(dict.fromkeys([*order, *present]))))
+
+    def _frames(self, positions: Sequence[int]) -> Iterator[pl.DataFrame]:
+        return self._slices(positions, pl.LazyFrame.lazy)
+
+    def _tallies(self, positions: Sequence[int]) -> Iterator[pl.DataFrame]:
+        return self._slices(positions, tallied)
+
+    def _slices(
+        self, positions: Sequence[int], finish: Callable[[pl.LazyFrame], pl.LazyFrame]
+    ) -> Iterator[pl.DataFrame]:
+        # polars maps the file, and pages count as our memory until the query ends: hence many small queries.
+        query, step = self._query.select(pl.nth(positions)), _BATCHES_A_QUERY * batch_rows(len(positions))
+        for start in count(0, step):
+            frame = finish(query.slice(start, step)).collect()
+            if len(frame):
+                for at, position in enumerate(positions):
+                    if (finished := self._finished(position, column := frame.to_series(at))) is not column:
+                        frame.replace_column(at, finished.alias(column.name))
+                yield frame
+            # A small file is not asked for its length, which takes as long as reading it.
+            if (finish is not tallied and len(frame) < step) or start + step >= self._rows:
+                return
+            self._file.done = self._file.size * (start + step) // self._rows
+
+
+def _key_column(name: str, key: str) -> pl.Expr:
+    """A partition's key is a category, as it is to pandas."""
+    return pl.lit(None if key == _NO_KEY else key, pl.Enum([] if key == _NO_KEY else [key])).alias(name)
+
+
+def _as_pandas_meant(column: pl.Series, is_categorical: bool = False) -> pl.Series:
+    """With periods as their first days, and categories that are stored as numbers as categories."""
+    if isinstance(dtype := column.dtype, pl.Extension) and dtype.ext_name() == "pandas.period":
+        import pandas as pd
+
+        ordinals = column.ext.storage().fill_null(-(2**63)).to_numpy()
+        periods = pd.PeriodIndex.from_ordinals(ordinals, freq=json.loads(dtype.ext_metadata() or "")["freq"])
+        return pl.Series(column.name, periods.to_timestamp().as_unit("us").to_numpy())
+    if is_categorical and dtype.is_numeric():
+        labels = number_labels(column.to_numpy(), "number")
+        levels = pl.Series(column.name, [*labels.levels, None], pl.Enum(sorted_levels(labels.levels)))
+        return levels.gather(labels.codes)
+    return column
+
+
+def _by_pyarrow(file: DataFile, path: Path, module: str) -> Table:
+    """The whole file, with the types that only the library that wrote it knows."""
+    try:
+        from pyarrow import ArrowException
+    except ImportError:
+        raise DataError(f"{file.title} has a type of column that needs pyarrow. Install it.") from None
+    # pandas makes its own types known to pyarrow in this module.
+    import_module("pandas.core.arrays.arrow.extension_types")
+    with reading(file.title, ArrowException):
+        return ArrowTable(import_module(module).read_table(path), file.title)
+
+
+def read(file: DataFile, options: ReadOptions) -> Table:
+    """Either format, by how the file starts."""
+    path = file.unpacked()
+    with reading(file.title, ValueError):
+        if not file.start(6).startswith(b"ARROW1"):
+            metadata = pl.read_parquet_metadata(path)
+            if _ODD_ZONE.search(base64.b64decode(metadata.get("ARROW:schema", ""))):
+                return _by_pyarrow(file, path, "pyarrow.parquet")
+            return ParquetTable(file, path, metadata)
+        if find_spec("pyarrow"):
+            table = _by_pyarrow(file, path, "pyarrow.feather")
+        else:
+            table = FrameTable(pl.DataFrame(map(_as_pandas_meant, pl.read_ipc(path))), file.title)
+    table.location = {"format": "Feather"}
+    return table
+
+
+def write(frames: Frames, file: BinaryIO, suffix: str) -> None:
+    """By way of temporary files. A column's type is known only at the end: it may start empty, or whole."""
+    with tempfile.TemporaryDirectory(prefix="conjugant-") as folder:
+        try:
+            parts = []
+            for number, frame in enumerate(frames):
+                frame.write_ipc(part := Path(folder, str(number)), compression="uncompressed")
+                parts.append(pl.scan_ipc(part, glob=False))
+            whole = pl.concat(parts or [pl.LazyFrame()], how="vertical_relaxed")
+            if suffix == ".parquet":
+                whole.sink_parquet(file)
+            else:
+                whole.sink_ipc(file)
+        except pl.exceptions.PolarsError as error:  # As when the disk is full.
+            raise OSError(errno.EIO, str(error).partition("\n")[0]) from error

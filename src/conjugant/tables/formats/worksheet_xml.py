@@ -1,0 +1,117 @@
+"""What fastexcel does not tell of a worksheet, found in its XML before any cell is loaded."""
+
+import io
+import posixpath
+import re
+import zipfile
+import zlib
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import IO
+from xml.etree import ElementTree
+
+import fastexcel
+
+from conjugant import limits
+from conjugant.errors import DataError
+
+_BLOCK_BYTES = 2**22
+# A sheet is loaded as the whole rectangle around its cells. Past the limit, it must have some in so many.
+_SPARSEST = 20
+_FILLED = re.compile(rb'<(?:\w+:)?c [^>]*?\br="([A-Z]{1,3})(\d{1,9})"[^>]*(?<!/)>(?!</)')
+_HIDDEN = re.compile(rb'<(?:\w+:)?row (?=[^>]*\bhidden="(?:1|true)")[^>]*?\br="(\d{1,9})"')
+_FORMULA = re.compile(
+    rb'\br="([A-Z]{1,3})(\d{1,9})"([^>]*)><(?:\w+:)?f\b(?:[^>]*/>|[^>]*>[^<]*</[^>]*>)(?:<(?:\w+:)?v>([^<]*))?'
+)
+_AWAITS_CALCULATION = re.compile(rb'fullCalcOnLoad="(?:1|true)"')
+
+
+@dataclass
+class SheetScan:
+    """Rows count from 1 and columns from 0. `uncalculated` has the rows of such formulas, by column."""
+
+    is_visible: bool = True
+    first_column: int = 0
+    hidden_rows: list[int] = field(default_factory=list)
+    uncalculated: dict[int, list[int]] = field(default_factory=dict)
+
+
+def scan_sheet(content: bytes, sheet: str, title: str) -> SheetScan:
+    """The scan of an xlsx sheet. One that is mostly the space around a far-off cell is refused."""
+    if (
+        not content.startswith(b"PK")
+        or "xl/workbook.xml" not in (archive := zipfile.ZipFile(io.BytesIO(content))).namelist()
+    ):
+        return SheetScan(fastexcel.read_excel(content).load_sheet(sheet, n_rows=0).visible == "visible")
+    try:
+        book = archive.read("xl/workbook.xml")
+        entry = next(
+            node for node in ElementTree.fromstring(book).iterfind(".//{*}sheet") if node.get("name") == sheet
+        )
+        link = next(value for key, value in entry.items() if key.endswith("}id"))
+        links = ElementTree.fromstring(archive.read("xl/_rels/workbook.xml.rels"))
+        target = next(node.attrib["Target"] for node in links if node.get("Id") == link)
+        with archive.open(posixpath.join("xl", target).lstrip("/")) as xml:
+            scan = _scan(xml, bool(_AWAITS_CALCULATION.search(book)), title)
+    except (
+        StopIteration,
+        KeyError,
+        EOFError,
+        RuntimeError,
+        ElementTree.ParseError,
+        zipfile.BadZipFile,
+        zlib.error,
+    ):
+        raise DataError(f"Cannot read {title} as a workbook: it is damaged.") from None
+    scan.is_visible = entry.get("state", "visible") == "visible"
+    return scan
+
+
+def _whole_rows(xml: IO[bytes]) -> Iterator[bytes]:
+    rest = b""
+    while block := xml.read(_BLOCK_BYTES):
+        block = rest + block
+        cut = block.rfind(b"row>") + 4 if b"row>" in block else max(len(block) - _BLOCK_BYTES, 0)
+        yield block[:cut]
+        rest = block[cut:]
+    yield rest
+
+
+def _column_number(letters: bytes) -> int:
+    return sum((letter - 64) * 26**power for power, letter in enumerate(reversed(letters))) - 1
+
+
+def _scan(xml: IO[bytes], awaits_calculation: bool, title: str) -> SheetScan:
+    scan, cells = SheetScan(), 0
+    # The last row of each column that has cells.
+    last_rows: dict[bytes, bytes] = {}
+    formulas: dict[int, list[int]] = {}
+    calculated: set[int] = set()
+    for block in _whole_rows(xml):
+        filled = _FILLED.findall(block)
+        cells += len(filled)
+        last_rows.update(filled)
+        if b'hidden="' in block:
+            scan.hidden_rows += map(int, _HIDDEN.findall(block))
+        for letters, row, attributes, value in (
+            _FORMULA.findall(block) if re.search(rb"[<:]f[ >/]", block) else ()
+        ):
+            # Libraries that write formulas store no value, or a zero and a request to calculate.
+            if value == b"0" and awaits_calculation:
+                formulas.setdefault(_column_number(letters), []).append(int(row))
+            elif not value and b't="str"' not in attributes:
+                scan.uncalculated.setdefault(_column_number(letters), []).append(int(row))
+            else:
+                calculated.add(_column_number(letters))
+    scan.uncalculated |= {column: rows for column, rows in formulas.items() if column not in calculated}
+    if last_rows:
+        scan.first_column = min(map(_column_number, last_rows))
+        width = max(map(_column_number, last_rows)) + 1 - scan.first_column
+        height = max(map(int, last_rows.values()))
+        if width * height > _SPARSEST * cells:
+            far = max(last_rows, key=lambda letters: (_column_number(letters) + 1) * int(last_rows[letters]))
+            what = (
+                f"The number of cells in {title}, up to the far-off cell {(far + last_rows[far]).decode()},"
+            )
+            limits.enforce(width * height, limits.SPARSE_SHEET_CELLS, what, "Delete that cell.")
+    return scan

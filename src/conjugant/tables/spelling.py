@@ -1,0 +1,226 @@
+"""How one table spells its numbers and dates.
+
+Each matter is decided once, when a cell first depends on it. No earlier cell did, so the time makes no difference.
+"""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import chain, zip_longest
+
+from conjugant.errors import DataError
+from conjugant.tables.batches import Kind
+from conjugant.tables.inference import Inference, Texts, texts_in
+from conjugant.tables.options import column_option, option
+from conjugant.tables.schema import ColumnSchema
+from conjugant.tables.table import Table
+from conjugant.tables.values.clues import likely_first_year, likely_orders, shown_mark
+from conjugant.tables.values.conversion import MARK_ADVICE
+from conjugant.tables.values.dates import ONLY, Day, date_readings, full_year, plain_iso_days, without_time
+from conjugant.tables.values.kinds import (
+    are_written_codes,
+)
+from conjugant.tables.values.numerals import (
+    MISSING_WORDS,
+    are_choices,
+    is_currency,
+    is_number,
+    needs_mark,
+    possible_marks,
+    read_number,
+    split_unit,
+)
+
+_PLAIN_LABELS = re.compile(r"(?:-?(?:0|[1-9]\d*)(?:\.\d*[1-9])?\n)*+", re.A)
+_NO_UNIT = re.compile(r"[-+.,\d\seE]*+", re.A)
+
+
+class Spelling:
+    """The schema of some `columns` in one table. `settle` answers what some cells ask and is still open."""
+
+    def __init__(self, inference: Inference, table: Table, wanted: Mapping[str, Kind]) -> None:
+        self._inference, self._options, self._table, self._wanted = (
+            inference,
+            inference.options,
+            table,
+            wanted,
+        )
+        self._asked: set[tuple[str, str]] = set()
+        self.columns = {name: inference.columns[name] for name in wanted}
+        for name, column in self.columns.items():
+            if column.decimal or column.date_order or column.unit or column.first_year:
+                self.columns[name] = column._replace(
+                    decimal=None, date_order=None, unit=None, first_year=None
+                )
+            if name in inference.coded and wanted[name] == "number" and table.typed:
+                table.notes.append(
+                    f"Column {name!r} has numbers stored as text, which are read as numbers. If they are "
+                    f"categories, give {column_option('types', name, 'text')}."
+                )
+        # With the marks known from the start, a format can parse the numbers itself.
+        self._first_cells = [list(cells) for cells in zip_longest(*table.first_rows(), fillvalue="")]
+        for name, kind in wanted.items() if self._first_cells else ():
+            if kind == "number":
+                self.settle(name, self._first_texts(name))
+
+    def _first_texts(self, name: str) -> list[str]:
+        position, missing = self._table.position(name), self.columns[name].missing_text
+        cells = self._first_cells[position] if position < len(self._first_cells) else []
+        return [text for text in cells if text not in missing] if missing else cells
+
+    def settle(self, name: str, levels: Sequence[str]) -> ColumnSchema:
+        """The column's schema, with all that these texts depend on decided if it can be."""
+        column, wanted = self.columns[name], self._wanted[name]
+        kind = column.kind if wanted == "text" else wanted
+        if kind not in ("number", "date"):
+            return column
+        texts = [text for text in map(str.strip, levels) if text not in column.missing_text]
+        if kind == "date":
+            column = self._dates(name, column, texts)
+        elif wanted == "text":
+            column = self._number_labels(name, column, texts)
+        else:
+            column = self._numbers(name, column, texts)
+        if column is not self.columns[name]:
+            self.columns[name] = column
+            shared = self._inference.columns[name]
+            if shared.unit and column.unit and shared.unit != column.unit:
+                raise DataError(
+                    f"Column {name!r} is in {column.unit} in {self._table.title or 'this table'}, and in "
+                    f"{shared.unit} in the rows before. Put them all in one unit."
+                )
+            self._inference.columns[name] = shared.merge(column, name)
+        return column
+
+    def _is_new(self, name: str, matter: str) -> bool:
+        """Whether this is the first time that a matter is raised. One that nothing settles stays so."""
+        is_new = (name, matter) not in self._asked
+        self._asked.add((name, matter))
+        return is_new
+
+    def _own_texts(self, name: str) -> Iterator[Texts]:
+        return texts_in(self._table, name, self.columns[name].missing_text)
+
+    def _numbers(self, name: str, column: ColumnSchema, texts: Sequence[str]) -> ColumnSchema:
+        lines = "\n".join(texts)
+        if column.unit is None:
+            column = self._with_unit(name, column, [] if _NO_UNIT.fullmatch(lines) else texts)
+            if lines.strip("\n0.,"):
+                self._asked.add((name, "unit"))
+        is_asked = column.decimal is None and ("." in lines or "," in lines) and any(map(needs_mark, texts))
+        if is_asked and self._is_new(name, "decimal"):
+            column = column._replace(decimal=self._mark(name, texts), separator=self._table.separator)
+        return column
+
+    def _with_unit(self, name: str, column: ColumnSchema, texts: Sequence[str]) -> ColumnSchema:
+        parts = (split_unit(text) for text in texts if possible_marks(text))
+        units = Counter(unit for digits, unit in parts if unit or read_number(digits, ".") != 0)
+        bare = units.pop("", 0)
+        for unit, count in units.most_common(1):
+            is_usual = count >= bare and (name, "unit") not in self._asked
+            is_known = unit in ("%", self._inference.columns[name].unit) or self._options.earlier is None
+            if is_currency(unit) or (is_usual and is_known):
+                if unit != "%" and not is_currency(unit):
+                    self._table.notes.append(f"Column {name!r} is read as numbers, in {unit}.")
+                return column._replace(unit=unit)
+        return column
+
+    def _mark(self, name: str, texts: Sequence[str]) -> str | None:
+        """The decimal mark: as this column shows it, or another that is read with it, or its other tables."""
+        separator, shared = self._table.separator, self._inference.columns[name]
+        if mark := self._options.decimal or shown_mark(texts):
+            return mark
+        # Nobody groups digits with points in a file of commas, so 1.234 there is worth no search.
+        if separator == "," and not any("," in text for text in texts):
+            return "."
+        numbers = [other for other, kind in self._wanted.items() if kind == "number"]
+        beside = {shown_mark(self._first_texts(other)) for other in numbers} - {None}
+        marks = chain(
+            (shown_mark(run.counts) for run in self._own_texts(name)),
+            beside if len(beside) == 1 else [],
+            # A file of commas says nothing about the decimal mark in a file of semicolons.
+            [shared.decimal] if shared.separator == separator else [],
+            (shown_mark(run.counts) for run in self._surveyed(name) if run.separator == separator),
+        )
+        return next(filter(None, marks), None) or self._usual_mark(name, texts)
+
+    def _surveyed(self, name: str) -> Iterator[Texts]:
+        yield from self._inference.survey(name)
+
+    def _usual_mark(self, name: str, texts: Sequence[str]) -> str | None:
+        """The mark that goes with the separator. Unused columns may back it or cast doubt, but never change it."""
+        separator = self._table.separator
+        usual = "," if separator == ";" else "."
+        shown = {
+            shown_mark(cells)
+            for cells in self._first_cells
+            if not ("," in "".join(cells) and are_choices(cells))
+        }
+        if shown - {None}:
+            return usual if shown - {None} == {usual} else None
+        if separator == ",":
+            self._table.cautions.append(
+                f"Column {name!r} has commas in its numbers, read as grouping thousands. {MARK_ADVICE}"
+            )
+            return usual
+        # Beside 908, 1.008 is as likely a thousand.
+        numbers = [text for run in self._own_texts(name) for text in run.counts if is_number(text)] or texts
+        return usual if usual == "." and all("." in text or not text.strip("0") for text in numbers) else None
+
+    def _number_labels(self, name: str, column: ColumnSchema, texts: Sequence[str]) -> ColumnSchema:
+        texts = [text for text in texts if text.lower() not in MISSING_WORDS]
+        if column.as_written is None and not _PLAIN_LABELS.fullmatch("\n".join([*texts, ""])):
+            every = {text for run in self._inference.survey(name, as_labels=True) for text in run.counts}
+            column = column._replace(as_written=are_written_codes({*every, *texts}, self._table.typed))
+        if column.as_written and (self._table.typed or are_choices(texts) or not all(map(is_number, texts))):
+            return column
+        return self._numbers(name, column, texts)
+
+    def _dates(self, name: str, column: ColumnSchema, texts: Sequence[str]) -> ColumnSchema:
+        if plain_iso_days(texts) is not None:
+            return column
+        dates = _readings(texts, column)
+        if any(ONLY not in readings for readings in dates) and self._is_new(name, "date_order"):
+            column = column._replace(date_order=self._order(name, dates))
+        if any(day.short for readings in dates for day in readings.values()) and self._is_new(name, "years"):
+            column = self._with_century(name, column, dates)
+        return column
+
+    def _order(self, name: str, dates: list[Mapping[str, Day]]) -> str | None:
+        """The order of day, month and year: as this table shows it, or else as the column's others do."""
+        if self._options.day_first is not None:
+            return "dmy" if self._options.day_first else "mdy"
+        column, dates = self._inference.columns[name], list(dates)
+        for runs in (self._own_texts(name), self._surveyed(name)):
+            while len(orders := likely_orders(dates)) > 1 and (run := next(runs, None)):
+                dates += _readings(run.counts, column)
+            if len(orders) == 1 or column.date_order in orders:
+                return orders[0] if len(orders) == 1 else column.date_order
+        return None
+
+    def _with_century(self, name: str, column: ColumnSchema, dates: list[Mapping[str, Day]]) -> ColumnSchema:
+        """With the century of its two-digit years, which all the tables and a fit's own data decide together."""
+
+        def years_of(dates: Iterable[Mapping[str, Day]]) -> set[int]:
+            days = (readings.get(ONLY) or readings.get(column.date_order or "dmy") for readings in dates)
+            return {day.year for day in days if day and day.short}
+
+        shared = self._inference.columns[name]
+        years = years_of(dates).union(
+            *(years_of(_readings(run.counts, column)) for run in self._surveyed(name))
+        )
+        earlier = {year % 100 for year in shared.years}
+        first_year = self._options.first_year or (likely_first_year(years | earlier) if years else None)
+        if first_year is None or not years:
+            return column
+        full = [full_year(year, first_year) for year in years]
+        self._table.notes.append(
+            f"Column {name!r} has years of two digits, read as {min(full)} to {max(full)}. For another century, "
+            f"give the earliest year that it may hold, as in {option('first-year', 1920)}."
+        )
+        return column._replace(first_year=first_year, years=(min(full), max(full)))
+
+
+def _readings(texts: Iterable[str], column: ColumnSchema) -> list[Mapping[str, Day]]:
+    days = texts if column.date_format else set(map(without_time, texts))
+    return [readings for text in days if (readings := date_readings(text, column.date_format)[0])]

@@ -1,0 +1,216 @@
+"""From cells as they are stored to the kinds that a model asks for. The schema says how: nothing is guessed."""
+
+import re
+from collections.abc import Callable, Sequence
+from typing import NoReturn
+
+import numpy as np
+
+from conjugant.arrays import Floats
+from conjugant.errors import DataError
+from conjugant.tables.batches import Kind, Labels
+from conjugant.tables.options import column_option, option
+from conjugant.tables.schema import MARK_NAMES, ORDERS, ColumnSchema
+from conjugant.tables.table import RawColumn, tidy
+from conjugant.tables.values.dates import ONLY, date_readings, date_text, days_since_1970, plain_iso_days
+from conjugant.tables.values.labels import number_labels, relabel
+from conjugant.tables.values.numerals import (
+    BOOLEANS,
+    EXACT_SUFFIX,
+    MARKS,
+    MISSING_LABELS,
+    MISSING_WORDS,
+    is_number,
+    needs_mark,
+    number_text,
+    plain_numbers,
+    possible_marks,
+    read_number,
+    split_unit,
+)
+
+_NOUNS: dict[Kind, str] = {"number": "a number", "boolean": "true or false", "date": "a date"}
+MARK_ADVICE = f"Give the decimal mark, ',' or '.', with {option('decimal', ',')}."
+_ORDER_ADVICE = "Give the order with --day-first or --month-first, or cj.read(..., day_first=True) or False."
+_UNSETTLED = "and nothing in the column settles it"
+_LONG_WHOLE = re.compile(r"(-?\d{16,})(?:[.,]0*(?:e\+0)?)?")
+# Lines that need no tidying.
+_TIDY_LINES = re.compile(r"(?:[!-~](?:[ -~]*[!-~])?\n)*+")
+
+
+class _UnreadableError(Exception):
+    """Why a cell has no value: the end of a sentence about it. With no reason, it is just not of its kind."""
+
+
+def as_values(
+    raw: RawColumn, name: str, column: ColumnSchema, kind: Kind, place: Callable[[int], str]
+) -> Floats:
+    """The cells (rows,) as numbers, booleans or days. One that contradicts the schema is refused."""
+    stored, values = without_missing(raw, column.missing_text)
+    if not isinstance(values, Labels):
+        assert stored is not None
+        numbers = values.astype(np.float64, copy=False)
+        if stored == kind or (stored, kind) == ("boolean", "number"):
+            return numbers
+        values = number_labels(values, stored)
+    texts = [level.strip() for level in values.levels]
+    parsed = plain_iso_days(texts) if kind == "date" and not column.date_format else None
+    if kind == "number" and column.allows_bare_numbers:
+        parsed = plain_numbers(texts, column.decimal)
+    if parsed is None:
+        parsed = _parsed_singly(texts, values, name, column, kind, place)
+    numbers = np.append(parsed, np.nan)[values.codes]
+    # Again, now that -999.0 has become -999.
+    return np.asarray(without_missing(RawColumn(kind, numbers), column.missing_text).values)
+
+
+def _parsed_singly(
+    texts: Sequence[str],
+    labels: Labels,
+    name: str,
+    column: ColumnSchema,
+    kind: Kind,
+    place: Callable[[int], str],
+) -> Floats:
+    values = np.full(len(texts), np.nan)
+    problems: dict[int, str] = {}
+    for code, text in enumerate(texts):
+        if text.lower() not in MISSING_WORDS:
+            try:
+                values[code] = _value(text, column, kind)
+            except _UnreadableError as error:
+                problems[code] = str(error)
+    if problems and (wrong := np.isin(labels.codes, list(problems))).any():
+        row = int(wrong.argmax())
+        _refuse(name, texts[labels.codes[row]], place(row), kind, problems[labels.codes[row]])
+    return values
+
+
+def _refuse(name: str, text: str, place: str, kind: Kind, problem: str) -> NoReturn:
+    text = text.removesuffix(EXACT_SUFFIX) if len(text) <= 60 else text[:60] + "..."
+    advice = f"If it means missing, give {column_option('missing-text', name, text)}."
+    if kind == "date":
+        advice += f" If it is a date, say how they are spelled, as in {option('date-format', '%Y%m%d')}."
+    advice += f" If the column holds categories, give {column_option('types', name, 'text')}."
+    problem = problem or f"is not {_NOUNS[kind]}. {advice}"
+    raise DataError(f"Column {name!r} has {text!r} in {place}, which {problem}")
+
+
+def _value(text: str, column: ColumnSchema, kind: Kind) -> float:
+    if kind == "date":
+        return _date(text, column)
+    if text.lower() in BOOLEANS and "boolean" in (kind, column.kind):
+        return BOOLEANS[text.lower()]
+    if kind == "number":
+        return _number(text, column)
+    if (value := read_number(text, ".")) is None or value not in (0, 1):
+        raise _UnreadableError
+    return value
+
+
+def _number(text: str, column: ColumnSchema) -> float:
+    digits, unit = split_unit(text)
+    value = read_number(digits, column.decimal or ".")
+    if not possible_marks(text) or (unit and not column.unit):
+        raise _UnreadableError
+    if unit != (column.unit or "") and (unit or (value != 0 and not column.allows_bare_numbers)):
+        raise _UnreadableError(
+            f"is not in {column.unit}, as other cells are. Put them all in one unit, or read the column as "
+            "categories with --types or types=."
+        )
+    if column.decimal is None and needs_mark(text):
+        raise _UnreadableError(f"could have {' or '.join(MARK_NAMES.values())}, {_UNSETTLED}. {MARK_ADVICE}")
+    if value is None:
+        raise _UnreadableError(
+            f"does not fit a column read with {MARK_NAMES[column.decimal or '.']}. {MARK_ADVICE}"
+        )
+    # By the exponent, so that 23.9% is the float 0.239.
+    return float(f"{value:f}e-2" if "e" in repr(value) else f"{value!r}e-2") if unit == "%" else value
+
+
+def _date(text: str, column: ColumnSchema) -> float:
+    readings, ticks = date_readings(text, column.date_format)
+    if not readings:
+        raise _UnreadableError
+    if column.date_order is None and len(set(readings.values())) > 1:
+        advice = _ORDER_ADVICE
+        if "ymd" in readings:
+            year_first = re.sub(r"^\d+(\D+)\d+(\D+)\d+", r"%y\1%m\2%d", text.split()[0])
+            advice += f" For the year first, give {option('date-format', year_first)}."
+        raise _UnreadableError(
+            f"could have {' or '.join(map(ORDERS.__getitem__, readings))}, {_UNSETTLED}. {advice}"
+        )
+    day = readings.get(ONLY) or readings.get(column.date_order or next(iter(readings)))
+    if day is None:
+        raise _UnreadableError(
+            f"does not fit a column read with {ORDERS[str(column.date_order)]}. {_ORDER_ADVICE}"
+        )
+    if day.short and column.first_year is None:
+        raise _UnreadableError(
+            f"could lie in either of two centuries, {_UNSETTLED}. Give the earliest year that the column may "
+            f"hold, as in {option('first-year', 1920)}."
+        )
+    if (days := days_since_1970(day, ticks, column.first_year or 2000)) is None:
+        raise _UnreadableError
+    return days
+
+
+def without_missing(raw: RawColumn, missing_text: Sequence[str]) -> RawColumn:
+    """The cells, with those that spell a `missing_text`, or equal it as a number, made missing."""
+    if not missing_text:
+        return raw
+    kind, values = raw
+    if isinstance(values, Labels):
+        names = ["" if level.strip() in missing_text else level for level in values.levels]
+        return RawColumn(kind, relabel(values.codes, names, values.declared))
+    if kind == "date":
+        codes = [days_since_1970(day) for text in missing_text for day in date_readings(text)[0].values()]
+    else:
+        codes = [read_number(text, MARKS["," in text and "." not in text]) for text in missing_text]
+    if kind != "boolean" and (codes := [code for code in codes if code is not None]):
+        return RawColumn(
+            kind, np.where(np.isin(values, np.array(codes, np.result_type(values, 0.0))), np.nan, values)
+        )
+    return raw
+
+
+def as_labels(raw: RawColumn, column: ColumnSchema) -> Labels:
+    """The cells as labels. Text is as it was written, and a value has one label however it is spelled."""
+    stored, values = without_missing(raw, column.missing_text)
+    if not isinstance(values, Labels):
+        assert stored is not None
+        return number_labels(values, stored)
+    levels, is_text = values.levels, stored == "text" or column.kind in ("text", None)
+    lines = "\n".join([*levels, ""])
+    if (
+        is_text
+        and EXACT_SUFFIX not in lines
+        and _TIDY_LINES.fullmatch(lines)
+        and MISSING_LABELS.isdisjoint(levels)
+    ):
+        return values
+    names = [_label(tidy(level), column, is_text, stored == "text") for level in levels]
+    return relabel(
+        values.codes, ["" if name in column.missing_text else name for name in names], values.declared
+    )
+
+
+def _label(text: str, column: ColumnSchema, is_text: bool, declared: bool) -> str:
+    means_missing = text in MISSING_LABELS if is_text else text.lower() in MISSING_WORDS
+    if means_missing and not declared and text not in column.level_words:
+        return ""
+    is_stored_number = text.endswith(EXACT_SUFFIX) and is_number(text)
+    if not is_stored_number and (is_text or (column.kind == "number" and column.as_written)):
+        return text.replace(",", ".") if column.decimal == "," and not is_text and is_number(text) else text
+    if whole := _LONG_WHOLE.fullmatch(text):
+        return whole[1]
+    if is_stored_number and column.kind != "boolean":
+        return number_text(float(text))
+    try:
+        value = _value(text, column, column.kind or "number")
+    except _UnreadableError:
+        return text
+    if column.kind == "date":
+        is_period = any(day.period for day in date_readings(text, column.date_format)[0].values())
+        return text if is_period else date_text(value)
+    return str(bool(value)) if column.kind == "boolean" else number_text(value)
