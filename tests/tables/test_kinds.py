@@ -176,5 +176,6 @@ def test_the_year_first_is_refused_until_the_user_says(save, load):
 
 def test_a_format_makes_dates_of_the_columns_that_suit_it(save, load):
     expected = {"day": days("2024-01-31", "2024-02-01"), "n": [1234, 5]}
-    for data in (save("day,n\n20240131,1234\n20240201,5\n"), {"day": [20240131, 20240201], "n": [1234, 5]}):
+    numbers = {"day": [20240131, 20240201], "n": [1234, 5]}
+    for data in (save("day,n\n20240131,1234\n20240201,5\n"), numbers, pl.LazyFrame(numbers)):
         assert load(data, date_format="%Y%m%d") == load(data, date_format={"day": "%Y%m%d"}) == expected

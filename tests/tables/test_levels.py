@@ -24,7 +24,7 @@ def test_padded_identifiers_are_the_same_as_numbers_and_as_text(first, save, tmp
         assert cj.counts(forms[first], column="store", count="").update(
             later, again=True
         ).counts.tolist() == [8, 8]
-        assert fit.online().predict({"store": "02"}).mean() == pytest.approx(12)
+        assert fit.online().predict({"store": "02"})[0] == pytest.approx(12)
 
 
 def test_zeros_in_one_column_of_text_keep_labels_apart(save):

@@ -113,7 +113,7 @@ def test_cutting_into_files_changes_nothing(save, load, table, dialect, cuts, ba
     parts = [
         {name: cells[start:stop] for name, cells in table.items()}
         for start, stop in zip(ends, ends[1:], strict=False)
-    ]  # noqa: RUF007
+    ]
     paths = [save(as_text(part, dialect), f"{at}.csv") for at, part in enumerate(parts)]
     assert load(paths) == values(table)
 

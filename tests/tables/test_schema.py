@@ -148,7 +148,7 @@ def test_a_fit_remembers_where_for_update_and_never_for_predict(sales, tmp_path)
     fit, american = cj.load(tmp_path / "fit.cj"), int((sales["country"] == "US").sum())
     assert fit.update(sales[60:]).rows == american
     assert len(fit.predict(sales[["x"]])) == len(fit.predict(sales)) == 120
-    assert len(fit.loo(sales[:60]).table) == fit.rows
+    assert len(fit.loo(sales[:60])) == fit.rows
     with pytest.raises(cj.DataError, match="where=''"):
         fit.update(sales[["x", "y"]])
     assert fit.update(cj.read(sales[60:][["x", "y"]], where="")).rows == fit.rows + 60

@@ -1,6 +1,6 @@
 """Rows with their responses, as features, for scoring a fit against them."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -9,7 +9,7 @@ import numpy as np
 from conjugant.arrays import Booleans, Floats, Integers
 from conjugant.design import Features, Weighting, clean_batches, evaluate_batch, rows_at_once
 from conjugant.design.variables import numbers
-from conjugant.tables import Source, is_a, is_dask, is_row, name_key
+from conjugant.tables import Source
 
 if TYPE_CHECKING:
     from conjugant.regression.fit import RegressionFit
@@ -38,25 +38,6 @@ class CaseSource:
 
     batches: Callable[[], Iterator[Cases]]
     index: Callable[[], Any]
-
-
-def in_fixed_order(data: Any, columns: Iterable[str]) -> Any:
-    """Return data whose rows are in the same order on every pass, so that passes match by position.
-
-    A lazy query or a Dask frame promises no order. So it is run once, for these `columns`.
-    """
-    keys = set(map(name_key, columns))
-    if is_a(data, "polars", "LazyFrame"):
-        names = data.collect_schema().names()
-        return data.select([name for name in names if name_key(name) in keys] or names[:1]).collect()
-    if is_dask(data):
-        names = [name for name in getattr(data, "columns", ()) if name_key(str(name)) in keys]
-        return (data[names] if names else data).persist()
-    return (
-        [in_fixed_order(part, keys) for part in data]
-        if isinstance(data, list) and data and not is_row(data[0])
-        else data
-    )
 
 
 def precisions_of(weights: Floats | None, frequencies: Floats | None) -> Floats | None:

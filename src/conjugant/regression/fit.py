@@ -15,7 +15,7 @@ from conjugant.printing import Description
 from conjugant.priors import Prior, Reference
 from conjugant.randomness import Seed, generator_from
 from conjugant.regression.base import Regression
-from conjugant.regression.cases import CaseSource, in_fixed_order, table_cases
+from conjugant.regression.cases import CaseSource, table_cases
 from conjugant.regression.description import describe, gaps
 from conjugant.regression.export import accounts, traces
 from conjugant.regression.online import Online
@@ -130,7 +130,7 @@ class RegressionFit(Regression):
         """Rows with their responses, to score the fit against."""
         if y is not None:
             raise InputError("This fit came from a formula, so the response is a column of its data.")
-        source = self.source_of(in_fixed_order(data, [*self.design.kinds, *weighting.columns]))
+        source = self.source_of(data).in_fixed_order([*self.design.kinds, *weighting.columns])
         return CaseSource(lambda: table_cases(self, source, weighting), lambda: source.index)
 
     @property

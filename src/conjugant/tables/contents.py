@@ -1,6 +1,7 @@
 """What each column of some data is found to hold, when all its rows are read."""
 
 from collections.abc import Callable, Iterable, Sequence
+from itertools import islice
 
 import numpy as np
 
@@ -10,9 +11,9 @@ from conjugant.tables.reader import Reader
 from conjugant.tables.schema import ColumnContent
 from conjugant.tables.table import Chunk, Table
 from conjugant.tables.values.labels import number_labels
-from conjugant.tables.values.numerals import EXACT_SUFFIX
+from conjugant.tables.values.numerals import EXACT_SUFFIX, MISSING_WORDS
 
-_EXAMPLE_LENGTH = 24
+_EXAMPLE_ROWS, _EXAMPLE_LENGTH = 1000, 24
 
 
 def describe(
@@ -23,6 +24,9 @@ def describe(
     contents = {name: ColumnContent(0, "") if names.count(name) == 1 else twice for name in names}
     rows = 0
     for table, reader in readers:
+        for name, position in reader.positions.items():
+            if not contents[name].example:
+                contents[name] = contents[name]._replace(example=_example(table, position))
         for chunk in reader.chunks():
             rows += chunk.rows
             for name in reader.positions:
@@ -36,16 +40,19 @@ def _with_chunk(content: ColumnContent, name: str, chunk: Chunk, reader: Reader)
     try:
         column = reader.column(name, chunk)
     except DataError as error:
-        return ColumnContent(None, content.example or _spelled(chunk, reader.positions[name], 0), str(error))
+        return ColumnContent(None, content.example, str(error))
     missing = column.codes < 0 if isinstance(column, Labels) else np.isnan(column)
-    example = content.example
-    if not example and not missing.all():
-        example = _spelled(chunk, reader.positions[name], int(missing.argmin()))
-    return ColumnContent((content.missing or 0) + int(missing.sum()), example)
+    return content._replace(missing=(content.missing or 0) + int(missing.sum()))
 
 
-def _spelled(chunk: Chunk, position: int, row: int) -> str:
-    kind, values = chunk.columns[position].take(slice(row, row + 1))
-    labels = values if isinstance(values, Labels) else number_labels(values, kind or "number")
-    text: str = (*labels.levels, "")[labels.codes[0]].strip().removesuffix(EXACT_SUFFIX)
-    return text if len(text) <= _EXAMPLE_LENGTH else text[: _EXAMPLE_LENGTH - 3] + "..."
+def _example(table: Table, position: int) -> str:
+    """A column's first cell that is not missing, as it is spelled."""
+    # A table with types may show only the type among its samples.
+    runs = Table.samples(table, position) if table.typed else table.samples(position)
+    for kind, values in (run.take(slice(_EXAMPLE_ROWS)) for run in islice(runs, 2)):
+        labels = values if isinstance(values, Labels) else number_labels(values, kind or "number")
+        for code in labels.codes[labels.codes >= 0].tolist():
+            text: str = labels.levels[code].strip().removesuffix(EXACT_SUFFIX)
+            if text.lower() not in MISSING_WORDS:
+                return text if len(text) <= _EXAMPLE_LENGTH else text[: _EXAMPLE_LENGTH - 3] + "..."
+    return ""

@@ -14,7 +14,7 @@ from conjugant.tables.table import RawColumn, Table, name_key, sample_rows
 from conjugant.tables.values.conversion import without_missing
 from conjugant.tables.values.dates import date_readings
 from conjugant.tables.values.kinds import FEW_CODES, are_place_codes, column_kind, plain_kind
-from conjugant.tables.values.labels import level_counts
+from conjugant.tables.values.labels import level_counts, number_labels
 from conjugant.tables.values.numerals import (
     MISSING_LABELS,
     MISSING_WORDS,
@@ -45,6 +45,13 @@ def present_texts(raw: RawColumn, missing_text: Sequence[str] = ()) -> Counter[s
             if (text := values.levels[code].strip()).lower() not in MISSING_WORDS:
                 counts[text] += int(rows[code])
     return counts
+
+
+def as_text(raw: RawColumn) -> RawColumn:
+    """Stored numbers as text that may spell anything. Other cells stay as they are."""
+    if raw.kind == "number" and not isinstance(raw.values, Labels):
+        return RawColumn(None, number_labels(raw.values, "number"))
+    return raw
 
 
 def texts_in(table: Table, name: str, missing_text: Sequence[str]) -> Iterator[Texts]:
@@ -109,9 +116,13 @@ class Inference:
     def _by_sample(
         self, name: str, column: ColumnSchema, date_format: str | None, first: Table
     ) -> ColumnSchema:
-        kind, cells = _sample(self._samples(name), column.missing_text, sample_rows(len(first.names)))
-        if date_format and _suits(date_format, cells):
-            return column._replace(kind="date")
+        enough = sample_rows(len(first.names))
+        if date_format:
+            # 20240131 may be stored as a number.
+            _, cells = _sample(map(as_text, self._samples(name)), column.missing_text, enough)
+            if _suits(date_format, cells):
+                return column._replace(kind="date")
+        kind, cells = _sample(self._samples(name), column.missing_text, enough)
         if kind is not None or not cells:
             return column._replace(kind=kind, as_written=None if kind in ("text", None) else False)
         kind = column_kind(cells)

@@ -271,12 +271,16 @@ class DaskFrame(Partitioned):
                 "Convert it from text first."
             )
 
+    def _run_once(self, data: Any, columns: Sequence[str]) -> Any:
+        self._frame = self._only(columns).persist()
+        return self._frame._meta.copy()
+
     def _is_text(self, name: str) -> bool:
         return next(self._first.samples(self.position(name))).kind is None
 
     def _samples(self, name: str) -> Iterator[RawColumn]:
         stored = next(self._first.samples(self.position(name)))
-        if stored.kind is not None:
+        if stored.kind is not None and not self.options.date_format:
             return iter([RawColumn("number", np.zeros(1)) if stored.kind == "number" else stored])
         # Text may hold numbers or dates, as its first rows show.
         heads = (part.head(_SAMPLE_ROWS).compute() for part in self._only([name]).to_delayed())

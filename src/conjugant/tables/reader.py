@@ -4,12 +4,12 @@ from collections.abc import Callable, Iterator, Mapping
 
 from conjugant.errors import DataError, unknown_name
 from conjugant.tables.batches import Batch, Column, Kind, Labels
-from conjugant.tables.inference import Inference
+from conjugant.tables.inference import Inference, as_text
 from conjugant.tables.levels import Levels
 from conjugant.tables.spelling import Spelling
-from conjugant.tables.table import Chunk, RawColumn, Table
+from conjugant.tables.table import Chunk, Table
 from conjugant.tables.values.conversion import as_labels, as_values
-from conjugant.tables.values.labels import number_labels, relabel
+from conjugant.tables.values.labels import relabel
 
 
 class Reader:
@@ -55,8 +55,8 @@ class Reader:
         """One of a chunk's columns."""
         raw, place = chunk.columns[self.positions[name]], chunk.place
         column, kind = self._spelling.columns[name], self._wanted[name]
-        if raw.kind == "number" and column.date_format and not isinstance(raw.values, Labels):
-            raw = RawColumn(None, number_labels(raw.values, "number"))
+        if column.date_format:
+            raw = as_text(raw)
         if isinstance(raw.values, Labels) and (raw.kind is None or kind != "text"):
             column = self._spelling.settle(name, raw.values.levels)
         if kind != "text":

@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import cached_property, partial
 from itertools import chain, islice, starmap
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, Protocol, Self, TypeAlias, TypeVar
 
 from conjugant.arrays import Booleans
 from conjugant.errors import DataError, unknown_name, warn
@@ -238,9 +238,10 @@ class Source:
         return (table if is_deciding else self._some_rows(table) for table in tables)
 
     def _samples(self, name: str) -> Iterator[RawColumn]:
-        return chain.from_iterable(
-            table.samples(table.position(name)) for table in self._kept(name, self._held())
-        )
+        for table in self._kept(name, self._held()):
+            position = table.position(name)
+            # A table may show only the type of a column of numbers, which is too little to find dates in.
+            yield from Table.samples(table, position) if self.options.date_format else table.samples(position)
 
     def _survey(self, name: str, column: ColumnSchema, as_labels: bool) -> Iterable[Texts]:
         return chain.from_iterable(
@@ -352,6 +353,25 @@ class Source:
                 if texts and (absent := [label for label in labels if label not in texts]):
                     return unknown_name(name, absent[0], sorted(texts))
         return ""
+
+    def in_fixed_order(self, columns: Iterable[str]) -> Self:
+        """This source, with rows that are in one order on every pass, so that passes match by position.
+
+        A lazy query or a Dask frame promises no order. So it is run once, for these `columns`.
+        """
+        wanted = [*columns, *(self._condition.names if self._condition else ())]
+        if (data := self._run_once(self._data, wanted)) is not self._data:
+            self._data, self._checks_names = data, False
+            del self._parts, self._first
+        return self
+
+    def _run_once(self, data: Any, columns: Sequence[str]) -> Any:
+        if isinstance(data, list | tuple) and any(is_a(part, "polars", "LazyFrame") for part in data):
+            return [self._run_once(part, columns) for part in data]
+        if not is_a(data, "polars", "LazyFrame"):
+            return data
+        keys, names = set(map(name_key, columns)), data.collect_schema().names()
+        return data.select([name for name in names if name_key(name) in keys] or names[:1]).collect()
 
     def fold(
         self,

@@ -115,7 +115,7 @@ class Totals:
             start = next(filter(None, rows[unclear]))
             raise DataError(
                 f"The {end} row of {self._title} starts with {start!r}, and may be a row of totals or a row of "
-                f"data. Give {option('total-row', 'skip')}, or 'keep' if it is data."
+                f"data. Give {option('total-row', 'skip')}; or 'keep' if it is data."
             )
         return 0
 

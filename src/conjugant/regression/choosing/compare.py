@@ -13,7 +13,6 @@ from conjugant.errors import InputError, UndefinedError, counted, listing, warn
 from conjugant.fit import Fit
 from conjugant.priors import Reference, ZellnerSiow
 from conjugant.regression.array_fit import ArrayFit
-from conjugant.regression.cases import in_fixed_order
 from conjugant.regression.choosing.shared import SAME, alike, shared_directions, signatures
 from conjugant.regression.fit import RegressionFit
 from conjugant.regression.mixture import log_marginal
@@ -175,7 +174,7 @@ def _left_out_scores(
     source = data
     if y is None and not isinstance(data, tuple | np.ndarray):
         columns = [name for fit in fits.values() for name in (*fit.design.kinds, *fit.habit.columns)]
-        source = open_source(in_fixed_order(data, [*columns, *Weighting(**options).columns]))
+        source = open_source(data).in_fixed_order([*columns, *Weighting(**options).columns])
     each_its_own = y is not None and isinstance(data, Mapping)
     if each_its_own and (absent := [name for name in fits if name not in data]):
         raise InputError(f"There is no X for {listing(absent)}.")

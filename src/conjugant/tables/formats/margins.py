@@ -49,7 +49,7 @@ def _first_full_row(rows: Rows, title: str) -> int:
     filled = {at: count for at, row in enumerate(rows) if (count := _filled(row))}
     if not filled:
         raise DataError(f"{title} is empty: line 1 should name the columns.")
-    width = median_high(len(rows[at]) for at in filled)
+    width = median_high([len(rows[at]) for at in filled if not rows[at][0].startswith("#")] or [0])
     filled = {at: count for at, count in filled.items() if not is_comment(rows[at], width)} or filled
     order = list(filled)
     usual = median_high(filled.values())

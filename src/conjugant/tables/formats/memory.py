@@ -81,7 +81,12 @@ class ArrowTable(MemoryTable):
     """A pyarrow table or record batch."""
 
     def __init__(self, table: Any, title: str) -> None:
-        super().__init__(table.schema.names, table.num_rows, table.column, title)
+        def column(position: int) -> Any:
+            stored = table.column(position)
+            is_period = getattr(stored.type, "extension_name", "") == "pandas.period"
+            return stored.to_pandas() if is_period else stored
+
+        super().__init__(table.schema.names, table.num_rows, column, title)
         self._categoricals = pandas_categoricals(table.schema.pandas_metadata)
 
     def cells(self, position: int) -> RawColumn:
