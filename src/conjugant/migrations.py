@@ -10,7 +10,7 @@ def migrated(record: dict[str, Any]) -> dict[str, Any]:
 
 
 def _with_schemas(record: dict[str, Any]) -> dict[str, Any]:
-    """Format 1 kept the "habits" of a fit's data, and of each of its imputations, where format 2 has a schema."""
+    """Each provenance in format 1 had "habits", where format 2 has a schema."""
     if isinstance(habits := record.get("habits"), dict) and "files" in record:
         return {**record, "schema": _schema_of(habits)}
     return {key: _nested(value) for key, value in record.items()}

@@ -169,7 +169,7 @@ def test_years_that_may_be_to_come_are_refused_until_the_user_says(save, load):
 def test_the_year_first_is_refused_until_the_user_says(save, load):
     dates = pd.date_range("2024-01-01", periods=28)
     path = save("\n".join(["x", *dates.strftime("%y/%m/%d")]))
-    with pytest.raises(cj.DataError, match="year first.*date_format='%y/%m/%d'"):
+    with pytest.raises(cj.DataError, match=r"year first.*date_format='%y/%m/%d'"):
         load(path)
     assert load(path, date_format="%y/%m/%d")["x"] == (dates - pd.Timestamp("1970")).days.tolist()
 

@@ -135,7 +135,8 @@ ANSWERS = "".join(f"{at},2024-01-{at + 1:02},{'Yes' if at % 3 else 'No'}\n" for 
     "more",
     [
         ",,Response\n",
-        'Response ID,Start date,Do you cycle?\n"{""ImportId"":""id""}","{""ImportId"":""start""}","{""ImportId"":""q1""}"\n',
+        "Response ID,Start date,Do you cycle?\n"
+        '"{""ImportId"":""id""}","{""ImportId"":""start""}","{""ImportId"":""q1""}"\n',
         "(number),(day),\n",
     ],
 )

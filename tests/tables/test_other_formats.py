@@ -115,7 +115,7 @@ def test_the_types_that_pandas_stored(suffix, tmp_path, load):
     for more in ({}, {"at": pd.to_datetime(["1970-01-02T05:30+05:30"] * 2)}):
         getattr(frame.assign(**more), f"to_{suffix}")(path := tmp_path / f"a.{suffix}")
         expected = {"dose": ["10", "2"], "month": [31, 59], "size": ["low", "high"]}
-        assert load(path) == expected | dict.fromkeys(more, [1, 1])
+        assert load(path) == expected | {name: [1, 1] for name in more}
         assert list(cj.counts(path, column="size", count="").counts.index) == ["low", "high"]
 
 

@@ -5,6 +5,7 @@ import datetime as dt
 import gzip
 import io
 import json
+from itertools import pairwise
 
 import pandas as pd
 import pytest
@@ -110,10 +111,7 @@ def test_cutting_into_files_changes_nothing(save, load, table, dialect, cuts, ba
     # Backwards, the cells that settle the spelling come last.
     table = {name: cells[::-1] for name, cells in table.items()} if backwards else table
     ends = [0, *sorted(cut for cut in cuts if cut < len(table["name"])), len(table["name"])]
-    parts = [
-        {name: cells[start:stop] for name, cells in table.items()}
-        for start, stop in zip(ends, ends[1:], strict=False)
-    ]
+    parts = [{name: cells[start:stop] for name, cells in table.items()} for start, stop in pairwise(ends)]
     paths = [save(as_text(part, dialect), f"{at}.csv") for at, part in enumerate(parts)]
     assert load(paths) == values(table)
 

@@ -23,7 +23,7 @@ _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+")
 
 
 def respelled(names: Sequence[str], known: Sequence[str], are_numbers: bool = False) -> tuple[str, ...]:
-    """`names`, each spelled as the `known` name with its value. If they `are_numbers`, they had no spelling."""
+    """`names`, each in the spelling of the `known` name with its value. They may be stored numbers."""
     return tuple(Levels(known).match(names, are_numbers))
 
 

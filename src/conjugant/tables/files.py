@@ -157,7 +157,7 @@ def _whole_lines(file: BufferedIOBase, size: int) -> int:
 
 
 def find_files(name: str | os.PathLike[str]) -> list[DataFile]:
-    """The file with this name, the Parquet files in this folder, or else those that match it as a pattern, in order of name."""
+    """The file of this name, a folder's Parquet files, or the files that match a pattern, in order."""
     text = os.fsdecode(name)
     if text == "-":
         return [DataFile(None)]
@@ -173,7 +173,8 @@ def find_files(name: str | os.PathLike[str]) -> list[DataFile]:
         ]:
             return list(map(DataFile, parts))
         raise DataError(
-            f"{text} is a folder with no Parquet files. Name a file, or a pattern such as {Path(text, '*.csv')}."
+            f"{text} is a folder with no Parquet files. Name a file, or a pattern such as "
+            f"{Path(text, '*.csv')}."
         )
     if os.path.exists(expanded):  # noqa: PTH110
         return [DataFile(Path(expanded))]

@@ -62,8 +62,9 @@ def texts_in(table: Table, name: str, missing_text: Sequence[str]) -> Iterator[T
 
 
 class Inference:
-    """Decides about the columns of one source. A fit's `earlier` schema and `known_labels` stand for what its own data showed.
+    """Decides about the columns of one source.
 
+    A fit's `earlier` schema and `known_labels` stand for what its own data showed.
     `samples(name)` gives a column from its top through all the tables, and `survey(name, column, as_labels)`
     its texts: all of them, or at least one of each spelling unless they are wanted `as_labels`.
     """

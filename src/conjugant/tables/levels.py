@@ -141,8 +141,9 @@ class Levels:
         if changes and self._lookalikes is None:
             pairs = listing([f"{first!r} and {label!r}" for label, first in changes.items()], 3)
             raise DataError(
-                f"Column {self._column!r} has labels that differ only in letter case, spacing or a full stop: "
-                f"{pairs}. To count each pair as one, give {option('lookalikes', 'merge')}; or 'keep' for two."
+                f"Column {self._column!r} has labels that differ only in letter case, spacing or a full "
+                f"stop: {pairs}. To count each pair as one, give {option('lookalikes', 'merge')}; or 'keep' "
+                "for two."
             )
         if len(looks) > limits.CATEGORIES:
             del self._looks

@@ -123,7 +123,7 @@ def _merge(
 
 
 def _texts_of(name: str, column: ColumnSchema, as_labels: bool, source: Source) -> list[Texts]:
-    """A partition's answer to a survey. Unless labels are wanted, numbers that are spelled alike count as one."""
+    """A partition's answer to a survey. Unless labels are wanted, one number stands for its like."""
     runs = []
     for run in source._survey(name, column, as_labels):
         if as_labels:

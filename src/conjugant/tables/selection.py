@@ -54,7 +54,8 @@ class Condition:
         match node:
             case Name(name) if kinds[name] == "text":
                 raise FormulaError(
-                    f"In where, the column {name!r} holds text, so compare it with == or != and a quoted label."
+                    f"In where, the column {name!r} holds text, so compare it with == or != and a quoted "
+                    "label."
                 )
             case Name(name):
                 return batch.columns[name]
@@ -101,7 +102,7 @@ def _is_level(labels: Labels, value: object) -> Floats:
 
 
 class SomeRows(Table):
-    """The rows of a `whole` table for which `keep(chunk, first_row)` is true, of chunks with the `deciding` columns."""
+    """The rows of a `whole` table that `keep(chunk, first_row)` marks, given the `deciding` columns."""
 
     def __init__(self, whole: Table, deciding: Sequence[int], keep: Callable[[Chunk, int], Booleans]) -> None:
         # It shares the whole's notes, as it does its names.

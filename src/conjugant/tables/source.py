@@ -116,7 +116,7 @@ class Source:
             ) from None
 
     def recall(self, schema: Schema, labels: KnownLabels, for_fitting: bool = True) -> None:
-        """Read as a fit's own data were read. Rows that are not `for_fitting` are all wanted, whatever they are."""
+        """Read as a fit's own data were read. Its `where` holds only for rows that are `for_fitting`."""
         if schema is self._recalled and for_fitting == self._is_for_fitting:
             return
         before, earlier, self._recalled = self.options, schema.options, schema
@@ -149,7 +149,7 @@ class Source:
 
     @property
     def schema(self) -> Schema:
-        """What is decided about the table and each column, with the cells that it lacks. This reads all the rows."""
+        """What is decided about the table and each column, and what they hold. This reads all the rows."""
         source = open_source(self)
         names = [name for name in source.names if source.names.count(name) == 1]
         kinds = {name: source.kind(name) for name in names}
@@ -233,7 +233,7 @@ class Source:
         )
 
     def _kept(self, name: str, tables: Iterable[Table]) -> Iterator[Table]:
-        """The rows that a column is judged by: those that are kept, unless it is one that decides which are."""
+        """The rows that a column is judged by: those that are kept, unless it decides which are."""
         is_deciding = self._condition is not None and name in self._condition.names
         return (table if is_deciding else self._some_rows(table) for table in tables)
 

@@ -1,6 +1,7 @@
 """How one table spells its numbers and dates.
 
-Each matter is decided once, when a cell first depends on it. No earlier cell did, so the time makes no difference.
+Each matter is decided once, when a cell first depends on it. No earlier cell did, so when it is
+decided makes no difference.
 """
 
 import re
@@ -118,7 +119,8 @@ class Spelling:
         bare = units.pop("", 0)
         for unit, count in units.most_common(1):
             is_usual = count >= bare and (name, "unit") not in self._asked
-            is_known = unit in ("%", self._inference.columns[name].unit) or self._options.earlier is None
+            is_measured = column.kind == "number" and self._options.earlier is None
+            is_known = is_measured or unit in ("%", self._inference.columns[name].unit)
             if is_currency(unit) or (is_usual and is_known):
                 if unit != "%" and not is_currency(unit):
                     self._table.notes.append(f"Column {name!r} is read as numbers, in {unit}.")
@@ -148,7 +150,7 @@ class Spelling:
         yield from self._inference.survey(name)
 
     def _usual_mark(self, name: str, texts: Sequence[str]) -> str | None:
-        """The mark that goes with the separator. Unused columns may back it or cast doubt, but never change it."""
+        """The separator's usual mark. Unused columns may back it or cast doubt, but never change it."""
         separator = self._table.separator
         usual = "," if separator == ";" else "."
         shown = {
@@ -199,7 +201,7 @@ class Spelling:
         return None
 
     def _with_century(self, name: str, column: ColumnSchema, dates: list[Mapping[str, Day]]) -> ColumnSchema:
-        """With the century of its two-digit years, which all the tables and a fit's own data decide together."""
+        """With the century of its short years, which all the tables and a fit's data decide together."""
 
         def years_of(dates: Iterable[Mapping[str, Day]]) -> set[int]:
             days = (readings.get(ONLY) or readings.get(column.date_order or "dmy") for readings in dates)
@@ -215,8 +217,8 @@ class Spelling:
             return column
         full = [full_year(year, first_year) for year in years]
         self._table.notes.append(
-            f"Column {name!r} has years of two digits, read as {min(full)} to {max(full)}. For another century, "
-            f"give the earliest year that it may hold, as in {option('first-year', 1920)}."
+            f"Column {name!r} has years of two digits, read as {min(full)} to {max(full)}. For another "
+            f"century, give the earliest year that it may hold, as in {option('first-year', 1920)}."
         )
         return column._replace(first_year=first_year, years=(min(full), max(full)))
 

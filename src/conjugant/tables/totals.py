@@ -28,7 +28,8 @@ def _label_pattern(words: str) -> re.Pattern[str]:
 # The first two are rarely anything else. The next two may be data, so they count only beside a sum.
 _LABELS: dict[Label, re.Pattern[str]] = {
     "total": _label_pattern(
-        r"(?:grand |sub-?|overall )?totals?|sum|summe|gesamt(?:summe|ergebnis)?|tota(?:le|al)|total g[eé]n[eé]ral"
+        r"(?:grand |sub-?|overall )?totals?|sum|summe|gesamt(?:summe|ergebnis)?"
+        r"|tota(?:le|al)|total g[eé]n[eé]ral"
     ),
     "average": _label_pattern("average|mean"),
     "overall": _label_pattern(r"all(?: \w+)?|overall|combined|both|insgesamt|total .*|.* total"),
@@ -114,8 +115,8 @@ class Totals:
         if unclear is not None:
             start = next(filter(None, rows[unclear]))
             raise DataError(
-                f"The {end} row of {self._title} starts with {start!r}, and may be a row of totals or a row of "
-                f"data. Give {option('total-row', 'skip')}; or 'keep' if it is data."
+                f"The {end} row of {self._title} starts with {start!r}, and may be a row of totals or a row "
+                f"of data. Give {option('total-row', 'skip')}; or 'keep' if it is data."
             )
         return 0
 
@@ -143,7 +144,7 @@ class Totals:
 
     @cached_property
     def _sums(self) -> tuple[Floats, Floats]:
-        """Each column's sum, after the count of rows: in the runs that rows called Total divide, and in those."""
+        """The count of rows and each column's sum: in the runs between rows called Total, and in those."""
         runs, totals = [np.zeros(1 + len(self._marks))], []
         for chunk in self._chunks():
             columns = [np.ones(chunk.rows)]
@@ -183,9 +184,10 @@ class Totals:
             nearest = runs[len(named) if end == "first" else -1 - len(named)]
             if label == "total" and (adding(others).any() or adding(nearest).any()):
                 raise DataError(
-                    f"The {end} row of {self._title} is one of several rows like {next(filter(None, rows[at]))!r} "
-                    f"that hold totals of the other rows. Delete them, leave them out with --where or where= "
-                    f"beside this option, or read them as data: give {option('total-row', 'keep')}."
+                    f"The {end} row of {self._title} is one of several rows like "
+                    f"{next(filter(None, rows[at]))!r} that hold totals of the other rows. Delete them, "
+                    "leave them out with --where or where= beside this option, or read them as data: give "
+                    f"{option('total-row', 'keep')}."
                 )
             if label == "total":
                 return False
@@ -283,8 +285,9 @@ def refusing_totals(batches: Iterable[Batch], table: Table) -> Iterator[Batch]:
         first, last, _ = _stored_totals(table, None)
         if first or last:
             raise DataError(
-                f"The {'first' if first else 'last'} rows of {table.title or 'the table'} include one that holds "
-                f"the totals of the others. Drop it, or give {option('total-row', 'skip')}; or 'keep' if it is data."
+                f"The {'first' if first else 'last'} rows of {table.title or 'the table'} include one that "
+                f"holds the totals of the others. Drop it, or give {option('total-row', 'skip')}; or 'keep' "
+                "if it is data."
             )
 
 

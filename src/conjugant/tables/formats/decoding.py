@@ -45,7 +45,7 @@ def decode(data: bytes, title: str, first_line: int) -> str:
 
 
 class TextFile:
-    """A file and its `encoding`, which is open while the bytes are plain ASCII. A guess adds to the `notes`."""
+    """A file and its `encoding`, which is open while the bytes are ASCII. A guess adds to the `notes`."""
 
     def __init__(self, file: DataFile, options: ReadOptions, notes: list[str]) -> None:
         self._file, self._notes = file, notes

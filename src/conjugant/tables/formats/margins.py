@@ -45,7 +45,7 @@ def is_comment(row: Sequence[str], width: int) -> bool:
 
 
 def _first_full_row(rows: Rows, title: str) -> int:
-    """The first row that could name the columns. Titles above it fill fewer cells than the table's rows do."""
+    """The first row that could name the columns. Titles above it fill fewer cells than the table's rows."""
     filled = {at: count for at, row in enumerate(rows) if (count := _filled(row))}
     if not filled:
         raise DataError(f"{title} is empty: line 1 should name the columns.")
@@ -118,7 +118,7 @@ def _is_another_header(rows: Rows, header: int, at: int) -> bool:
 
 
 def locate_header(rows: Rows, lines: Sequence[int], options: ReadOptions, title: str) -> int:
-    """The row on the line that the user gave, or else the one that is found. The rows start on these `lines`."""
+    """The row on the line that the user gave, or else the one found. The rows start on these `lines`."""
     start = 0
     if (given := options.header_line) is not None:
         if given not in lines or not any(rows[start := lines.index(given)]):
@@ -131,8 +131,9 @@ def locate_header(rows: Rows, lines: Sequence[int], options: ReadOptions, title:
         first, second = (start + at for at in error.args)
         end = max(at for at in range(second) if _filled(rows[at]) > 1) + 1
         raise DataError(
-            f"{title} holds two tables, from line {lines[first]} and from line {lines[second]}. For the first, "
-            f"give {option('last-line', lines[end] - 1)}. For the second, give {option('header-line', lines[second])}."
+            f"{title} holds two tables, from line {lines[first]} and from line {lines[second]}. For the "
+            f"first, give {option('last-line', lines[end] - 1)}. For the second, give "
+            f"{option('header-line', lines[second])}."
         ) from None
     return found if given is None else start
 

@@ -126,8 +126,8 @@ class WorkbookTable(Table):
         self._durations = partial(_load, content, sheet, "duration")
         if hidden := int(self._kept.is_in([row - 1 for row in self._scan.hidden_rows]).sum()):
             self.notes.append(
-                f"Rows that are hidden in {title}, as by a filter, are read too: {counted(hidden, 'row')}. To "
-                "leave rows out, give --where or where=."
+                f"Rows that are hidden in {title}, as by a filter, are read too: {counted(hidden, 'row')}. "
+                "To leave rows out, give --where or where=."
             )
 
     def _rows_of_data(
@@ -185,7 +185,8 @@ class WorkbookTable(Table):
             if (found := self._kept.filter(self._kept.is_in([row - 1 for row in rows]))).len():
                 raise DataError(
                     f"Column {self.names[position]!r} has a formula that was never calculated, in row "
-                    f"{found[0] + 1} of {self.title}. Open the workbook in a spreadsheet program, and save it."
+                    f"{found[0] + 1} of {self.title}. Open the workbook in a spreadsheet program, and save "
+                    "it."
                 )
         columns = {at: self._column(at) for at in positions}
         return frame_chunks(

@@ -1,4 +1,4 @@
-"""From cells as they are stored to the kinds that a model asks for. The schema says how: nothing is guessed."""
+"""From cells as they are stored to the kinds that a model asks for, by the schema and with no guess."""
 
 import re
 from collections.abc import Callable, Sequence

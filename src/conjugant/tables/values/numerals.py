@@ -89,7 +89,7 @@ def is_number(text: str) -> bool:
 
 
 def are_choices(texts: Iterable[str]) -> bool:
-    """Whether the texts with a comma are all ticked boxes, such as 1,3 and 2,4: rising lists, and not halves."""
+    """Whether the texts with a comma are ticked boxes, such as 1,3 and 2,4: rising lists, not halves."""
     lists = [text for text in texts if "," in text]
     if not all(map(_CHOICES.fullmatch, lists)) or all(text.endswith((",5", ",25", ",75")) for text in lists):
         return False

@@ -119,7 +119,7 @@ class BlockParser:
         return None
 
     def _numbers(self, texts: pl.Series, mark: str | None, unit: str | None) -> pl.Series:
-        """Numbers among which are spaces, units, grouped digits or words for missing. Anything else stays text."""
+        """Numbers with spaces, units, grouped digits or words for missing. Anything else stays text."""
         needs_unit = unit and not is_currency(unit)
         plain = texts.cast(pl.Float64 if mark == "." else pl.Int64, strict=False)
         if not needs_unit and plain.null_count() == texts.null_count():

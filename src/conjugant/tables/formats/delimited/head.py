@@ -30,7 +30,7 @@ _UTF16 = {"utf-16-le": re.compile(rb"(?:[\t-~]\0){2}"), "utf-16-be": re.compile(
 class Head(NamedTuple):
     """A file's first `rows`, which start on these `lines`, with one more line for the row after them.
 
-    The `names` are from the row at `header`. The rows at `body` are the first of data, after the `subheaders`.
+    The `names` are from the row at `header`. The rows at `body` are the first data, past any `subheaders`.
     """
 
     separator: str
