@@ -32,6 +32,7 @@ nav:
       - imputation.md
       - counts.md
       - files.md
+      - columns.md
       - reports.md
   - With other tools:
       - dask.md

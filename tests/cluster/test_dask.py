@@ -52,7 +52,7 @@ def spread(data, client):
 def frame(data, client, monkeypatch):
     from conjugant.tables.partitions import DaskFrame
 
-    monkeypatch.setattr(DaskFrame, "_fetched", lambda *_: pytest.fail("rows came to the client"))
+    monkeypatch.setattr(DaskFrame, "_whole_tables", lambda *_: pytest.fail("rows came to the client"))
     return spread(data, client)
 
 
