@@ -18,6 +18,8 @@ _MOST_COEFFICIENTS = 300
 # The prior sds of a level's log odds, and of their change with one sd of a predictor.
 _INTERCEPT_SD, _SLOPE_SD = 10.0, 2.0
 _NEWTON_STEPS = 40
+# The log posterior is quadratic over a first step this short, as a long table gives, so no second is needed.
+_SHORT_STEP = 0.1
 
 
 class Logit(NamedTuple):
@@ -43,9 +45,10 @@ class Classifier:
         if levels == 2 or levels * width <= _MOST_COEFFICIENTS:
             coefficients = np.zeros((levels, width))
             coefficients[:, 0] = np.log(category.shares) - np.log(category.shares).mean()
-            self._start = self._fit(
-                Logit(coefficients, None), features.coarse, np.isfinite(target.values).astype(np.float32)
-            )
+            matrix, weights = features.coarse, np.isfinite(target.values).astype(np.float32)
+            coefficients = self._fit(Logit(coefficients, None), matrix, weights).coefficients
+            odds = np.exp(self._scores(coefficients, matrix))
+            self._start = Logit(coefficients, self._curvature(odds / odds.sum(axis=0), matrix, weights))
 
     def draw(self, features: Features, generator: np.random.Generator) -> Floats:
         """Levels (holes,), given the rows' other features."""
@@ -58,7 +61,7 @@ class Classifier:
             weights[target.holes] = 0.0
             coefficients = self._fit(self._start, features.coarse, weights).coefficients
         scores = self._scores(coefficients, features.coarse.take(target.holes, axis=1))
-        totals = np.exp(scores).cumsum(axis=0)
+        totals = np.tri(len(scores), dtype=np.float32) @ np.exp(scores)
         chosen: Integers = (totals[:-1] < generator.random(len(target.holes)) * totals[-1]).sum(axis=0)
         return self._category.levels[chosen]
 
@@ -96,7 +99,8 @@ class Classifier:
             # The squared distance to the mode, in posterior sds. The bootstrap moves it by one a coefficient.
             before, distance = distance, np.vdot(step, gradient)
             # This step should shrink it as much as the last one did.
-            if distance * (min(distance / before, 1.0) or 1.0) < 0.02 * gradient[1:].size:
+            is_near = distance * (min(distance / before, 1.0) or 1.0) < 0.02 * gradient[1:].size
+            if is_near or (before == np.inf and np.abs(step).max() < _SHORT_STEP):
                 return Logit(coefficients + step, curvature)
         return Logit(coefficients, curvature)
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from functools import partial
+from itertools import product
 from typing import TypeVar
 
 import numpy as np
@@ -46,22 +46,22 @@ def draw_holes(
     def run(work: Callable[[int], Result], tasks: Sequence[int]) -> list[Result]:
         return in_threads(work, tasks) if matrix.size > _THREADED_CELLS else list(map(work, tasks))
 
-    def model(position: int) -> Callable[[Features, np.random.Generator], Floats]:
-        variable, target = variables[position], targets[position]
-        if isinstance(variable, Category):
-            return Classifier(variable, target, first).draw
-        return partial(draw_numbers, variable, target)
-
-    models, sweeps = run(model, order), _sweeps(list(targets.values()))
+    categories = {at: variable for at in order if isinstance(variable := variables[at], Category)}
+    fitted = run(lambda at: Classifier(categories[at], targets[at], first), list(categories))
+    classifiers, sweeps = dict(zip(categories, fitted, strict=True)), _sweeps(list(targets.values()))
     filled = {position: np.empty((m, len(target.holes))) for position, target in targets.items()}
-    generators = [np.random.default_rng(seed) for seed in generator.integers(2**63, size=m)]
+    seeds = generator.integers(2**63, size=m)
 
     def chain(number: int) -> None:
-        features = start(number)
-        for _ in range(sweeps):
-            for position, draw in zip(order, models, strict=True):
-                filled[position][number] = drawn = draw(features, generators[number])
-                features.put(targets[position], variables[position].features(drawn))
+        features, stream = start(number) if number else first, np.random.default_rng(seeds[number])
+        for sweep, position in product(range(1, sweeps + 1), order):
+            variable, target = variables[position], targets[position]
+            if isinstance(variable, Category):
+                drawn = classifiers[position].draw(features, stream)
+            else:
+                drawn = draw_numbers(variable, target, features, stream, is_kept=sweep == sweeps)
+            filled[position][number] = drawn
+            features.put(target, variable.features(drawn))
 
     run(chain, range(m))
     return filled
@@ -83,13 +83,14 @@ def _starts(
     """
     widths = np.diff(ends)
     joint = 1 + np.flatnonzero(np.repeat(widths <= _WIDEST_AT_THE_START, widths))
-    missing = np.zeros(matrix.shape, bool)
+    holed = matrix.copy()
     for target in targets:
-        missing[target.span, target.holes] = True
-    rows, places = np.nonzero(missing[joint].T)
+        holed[target.span, target.holes] = np.nan
+    holed = holed[joint]
+    rows, places = np.divmod(np.flatnonzero(np.isnan(holed).T), max(len(joint), 1))
     cells, fills = joint[places] * matrix.shape[1] + rows, np.zeros((m, len(rows)))
     if len(targets) > 1 and len(rows):
-        fills = rough_fills(np.where(missing[joint], np.nan, matrix[joint]), m, generator)
+        fills = rough_fills(holed, m, generator)
 
     def start(number: int) -> Features:
         started = matrix.copy()

@@ -45,6 +45,7 @@ class Features:
 
     def put(self, target: Target, features: Floats) -> None:
         """Replace the target's features (width, holes) in its holes."""
-        self.matrix[target.span, target.holes] = self.coarse[target.span, target.holes] = features
+        for place, cells in enumerate(features, target.span.start):
+            self.matrix[place][target.holes] = self.coarse[place][target.holes] = cells
         self.products[target.span] = self.matrix[target.span] @ self.matrix.T
         self.products[:, target.span] = self.products[target.span].T

@@ -10,6 +10,8 @@ from conjugant.imputation.variables import Number
 
 # A hole takes its residual from at least this many rows on either side of its prediction.
 _NEIGHBOURS = 5
+# So many donors serve draws that will be drawn again, and are quicker to sort than all of a long table.
+_PASSING_POOL = 10_000
 _RIDGE_STEPS = 8
 # Lets a column be an exact sum of others, and outweighs the rounding in cross-products.
 _LEAST_VARIANCE = 1e-12
@@ -26,11 +28,15 @@ class _Line(NamedTuple):
 
 
 def draw_numbers(
-    number: Number, target: Target, features: Features, generator: np.random.Generator
+    number: Number, target: Target, features: Features, generator: np.random.Generator, is_kept: bool
 ) -> Floats:
-    """Possible values (holes,), given the rows' other features."""
+    """Possible values (holes,), given the rows' other features. `is_kept` says that no sweep will follow."""
     possible, (is_logarithmic, predictions) = number.possible, _predict(number, target, features, generator)
-    nearest, donors = _donors(predictions, target, generator)
+    count = len(target.observed)
+    pool = target.observed.take(
+        generator.integers(count, size=count if is_kept else min(count, _PASSING_POOL))
+    )
+    nearest, donors = _donors(predictions, pool, target.holes, generator)
     lent, gaps = target.values[donors], predictions[target.holes] - predictions[donors]
     if is_logarithmic:
         drawn = lent + (lent + number.log_shift) * np.expm1(np.clip(gaps, -number.sds[1], number.sds[1]))
@@ -103,29 +109,31 @@ def _line(
     return _Line(slopes, slopes + sds * generator.standard_normal(len(sizes)))
 
 
-def _donors(predictions: Floats, target: Target, generator: np.random.Generator) -> Integers:
+def _donors(predictions: Floats, pool: Integers, holes: Integers, generator: np.random.Generator) -> Integers:
     """For each hole (2, holes): one of the observed rows whose predictions are nearest, and its donor.
 
     Those are the same row, unless holes crowd between few rows or lie beyond them all: then they reach for as
-    many donors as they are. The rows are a bootstrap sample, which carries the doubt about the residuals.
+    many donors as they are. The `pool` is a bootstrap sample, which carries the doubt about the residuals.
     """
-    count = len(target.observed)
-    pool = target.observed.take(generator.integers(count, size=count))
+    count = len(pool)
     # A row's key is its rounded prediction, then its place in the pool. That puts ties in random order, as
     # factors need, and sorts far quicker than by index.
-    raised = predictions - predictions.min()
-    grades = (raised / (raised.max() or 1.0) * _GRADES + 0.5).astype(np.int64) * count
-    offered = np.sort(grades.take(pool) + np.arange(count))
-    wanted = grades.take(target.holes) + generator.integers(count, size=len(target.holes))
+    least, place_bits = predictions.min(), count.bit_length()
+    grades_a_unit = _GRADES / (predictions.max() - least or 1.0)
+    offered, wanted = (
+        np.rint((predictions.take(rows) - least) * grades_a_unit).astype(np.int64) << place_bits
+        for rows in (pool, holes)
+    )
+    offered |= np.arange(count)
+    offered.sort()
+    wanted |= generator.integers(count, size=len(wanted))
     by_want = np.argsort(wanted)
     ranks = np.searchsorted(offered, wanted.take(by_want))
-    crowds = np.searchsorted(ranks, ranks + _NEIGHBOURS, "right") - np.searchsorted(
-        ranks, ranks - _NEIGHBOURS
-    )
+    holes_before = np.bincount(ranks + _NEIGHBOURS + 1, minlength=count + 2 * _NEIGHBOURS + 2).cumsum()
+    crowds = holes_before.take(ranks + 2 * _NEIGHBOURS + 1) - holes_before.take(ranks)
     widths = np.clip([np.zeros_like(crowds), crowds], 2 * _NEIGHBOURS, count)
     steps = (widths * generator.random(len(ranks))).astype(np.intp)
+    chosen = offered.take(np.clip(ranks - widths // 2, 0, count - widths) + steps)
     donors = np.empty(widths.shape, np.intp)
-    donors[:, by_want] = pool.take(
-        offered.take(np.clip(ranks - widths // 2, 0, count - widths) + steps) % count
-    )
+    donors[:, by_want] = pool.take(chosen & (2**place_bits - 1))
     return donors
