@@ -184,6 +184,33 @@ def test_copies_end_to_end_in_one_table_are_refused_and_plain_repeats_are_not():
     assert cj.regress("y ~ x", pd.concat([LOG] * 3)).rows == 360
 
 
+def zero_inflated(generator, rows):
+    return (generator.random(rows) < 0.22) * generator.gamma(4, 10, rows)
+
+
+def test_cells_that_agree_by_chance_or_by_design_are_no_stack():
+    generator = np.random.default_rng(0)
+    doses, buyers = np.tile(generator.random(100), 6), np.tile(generator.random(100) < 0.4, 6)
+    for _ in range(20):
+        prices = np.cumsum((generator.random((6, 100)) < 0.2) * generator.random((6, 100)), axis=0)
+        responses = (
+            zero_inflated(generator, 600),
+            buyers * generator.gamma(4, 10, 600),
+            np.minimum(generator.lognormal(0, 1, 600), 0.5),
+            (generator.gamma(4, 10, 100) + prices).ravel(),
+        )
+        for response in responses:
+            assert cj.regress("y ~ dose", {"y": response, "dose": doses}).rows == 600
+
+
+def test_files_that_agree_in_their_zeros_are_more_rows():
+    generator = np.random.default_rng(0)
+    for day in range(8):
+        spending = {name: zero_inflated(generator, 128) for name in ("x", "y")}
+        pd.DataFrame(spending).to_csv(f"day{day}.csv", index=False)
+    assert cj.regress("y ~ x", "day[0-3].csv").update("day[4-7].csv").rows == 1024
+
+
 def test_copies_of_whole_numbers_are_known_by_their_filled_cells():
     generator = np.random.default_rng(0)
     ages, holes = generator.integers(18, 90, 100), generator.random(100) < 0.1

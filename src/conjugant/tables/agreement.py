@@ -24,6 +24,8 @@ _MANY_VALUES = 20
 _MOST_STACKED = 100
 # Copies agree in every observed cell. Other tables agree in a continuous column in a few rows of a hundred.
 _AGREEING_SHARE = 0.4
+# Of the cells in which copies differ, nearly all are fractions that differ in every copy.
+_FILLED_SHARE = 0.75
 # How many standard deviations from chance two sketches must be.
 _BEYOND_CHANCE = 5.5
 
@@ -52,6 +54,13 @@ def _are_measured(values: Floats) -> Booleans:
     is_varied = distinct >= np.minimum(0.7 * rows, _MANY_VALUES)
     measured: Booleans = (rows >= _FEWEST_ROWS) & is_varied & (turns > rows / 6)
     return measured
+
+
+def _are_tied(values: Floats) -> Booleans:
+    """Which columns have one value, or none, in a quarter of their rows, and so agree by chance."""
+    ordered, run = np.sort(values.view(np.uint64), axis=1), values.shape[1] // 4 + 1
+    tied: Booleans = (ordered[:, run:] == ordered[:, :-run]).any(axis=1)
+    return tied
 
 
 def _have_fractions(values: Floats) -> Booleans:
@@ -119,36 +128,41 @@ def _agreeing_column(first: _Head, second: _Head) -> str | None:
 
 
 def _stacked_rows(batch: Batch) -> int | None:
-    """The rows in each of several copies that lie end to end in one batch, if it seems to be such a stack.
-
-    Exact repeats are the user's own doing, and a panel's waves differ in a whole column: neither counts.
-    """
+    """The rows in each of three or more copies that lie end to end in one batch, if it is such a stack."""
     columns = [column for column in batch.columns.values() if not isinstance(column, Labels)][:_COLUMNS]
     if not columns or batch.repeats is not None:
         return None
     # A glance at the most varied column rules out nearly every length at once.
     varied = max(columns, key=lambda column: len(set(column[:_FEWEST_ROWS].tolist())))
     opening = varied[:_FEWEST_ROWS].tolist()
-    for copies in range(min(_MOST_STACKED, batch.rows // _FEWEST_ROWS), 1, -1):
+    for copies in range(min(_MOST_STACKED, batch.rows // _FEWEST_ROWS), 2, -1):
         rows, rest = divmod(batch.rows, copies)
         if rest or not any(map(operator.eq, opening, varied[rows : rows + _FEWEST_ROWS].tolist())):
             continue
-        size = min(rows, _ROWS)
-        first, second = (
-            np.array([column[start : start + size] for column in columns]) for start in (0, rows)
-        )
-        agreeing = (first == second).mean(axis=1)
-        if agreeing.min() >= _AGREEING_SHARE:
-            filled = np.where((first != second) & (first == first), second, np.nan)
-            is_filled = (filled > np.floor(filled)).any(axis=1) & _are_measured(second)
-            if is_filled.any():
-                return rows
+        if _are_copies(*np.stack([column.reshape(copies, rows)[:3, :_ROWS] for column in columns], axis=1)):
+            return rows
     return None
 
 
+def _are_copies(first: Floats, second: Floats, third: Floats) -> bool:
+    """Whether three blocks (columns, rows) share many values of a measurement, and each fills its holes anew.
+
+    Zeros and rounded values agree by chance, but are few values. Exact repeats have no holes. A panel's waves
+    differ in a whole column, or in other cells each time.
+    """
+    observed = (first == second) & (second == third)
+    if observed.mean(axis=1).min() < _AGREEING_SHARE:
+        return False
+    filled = (first != second) & (second != third) & (first > np.floor(first))
+    holes = ~observed & (first == first)
+    were_filled = filled.sum(axis=1) > _FILLED_SHARE * holes.sum(axis=1)
+    return bool(were_filled.any() and _are_measured(np.where(observed, first, np.nan)[were_filled]).any())
+
+
 def _sketch(head: _Head) -> Sketch:
-    measured = _are_measured(head.values[: head.used])
-    values = head.values[: head.used][measured]
+    values = head.values[: head.used]
+    measured = _are_measured(values) & ~_are_tied(values)
+    values = values[measured]
     if len(values) < 2 and not _have_fractions(values).any():
         return ()
     # Rounded to 32 bits of fraction, and mixed with the row's number so that equal cells differ.
