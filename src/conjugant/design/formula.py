@@ -1,31 +1,38 @@
-"""Expand a formula into terms.
+"""Expand a formula into terms, by the set algebra of `+ - : * / **`."""
 
-formulaic does the algebra of `+ - : * /`. It would run any Python that it met, so it only ever sees
-masks such as `v0`; what they stand for goes through our own expression parser.
-"""
-
-import re
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from collections.abc import Collection
 from dataclasses import dataclass
-from functools import lru_cache
-from typing import Any
+from functools import lru_cache, reduce
+from typing import TypeAlias
 
 from conjugant import limits
 from conjugant.design.variables import WITH_OPTIONS
-from conjugant.errors import FormulaError, InputError, unknown_name
-from conjugant.expressions import Name, Node, names_in, parse, refuse_misread_formula, unparse
+from conjugant.errors import FormulaError, unknown_name
+from conjugant.expressions import Name, Node, names_in, unparse
+from conjugant.expressions.formulas import (
+    DOT,
+    ONE,
+    ZERO,
+    Chain,
+    Multilevel,
+    Power,
+    Terms,
+    leaves,
+    parse_formula,
+    refuse_bar,
+)
 from conjugant.tables import name_key
 
-# formulaic copies a sum's terms at every +, so a long sum is bracketed by the hundred.
-_LONG_SUM = re.compile(r"(v\d+) \+ ((?:v\d+ \+ ){99}v\d+) \+ ")
+# Terms in order. Each has its variables as a set, since a:b is b:a, and in the order first written.
+_TermSet: TypeAlias = dict[frozenset[Node], tuple[Node, ...]]
+_INTERCEPT: frozenset[Node] = frozenset()
 
 
 @dataclass(frozen=True)
 class Formula:
     """A response and terms, by degree and then as written. A term is a product of variables.
 
-    `subtracted` are the terms that the formula takes away with `-`, if it has any interaction.
+    `subtracted` are the terms that the formula takes away with `-`, and does not put back.
     """
 
     response: Node
@@ -40,98 +47,25 @@ def expand(text: str, columns: Collection[str], taken: Collection[str] = ()) -> 
         raise FormulaError(
             f"The formula comes first, as text such as 'y ~ x'; this is a {type(text).__name__}."
         )
-    limits.enforce(len(text), limits.FORMULA_LENGTH, "The formula's length")
-    refuse_misread_formula(text, columns, WITH_OPTIONS)
-    return _expand(text, tuple(columns), tuple(taken)) if "." in text else _expand(text, (), ())
-
-
-@contextmanager
-def _reading(text: str) -> Iterator[None]:
-    from formulaic.errors import FormulaicError
-
-    try:
-        yield
-    except InputError:
-        raise
-    except (FormulaicError, SyntaxError, ValueError, TypeError, LookupError, AttributeError, StopIteration):
-        raise FormulaError(
-            f"Cannot read the formula {text[:200]!r}. Join terms with + - : * or /, put arithmetic inside "
-            "I(...), and put a name with spaces or signs in backticks: y ~ `unit price` + I(x / 2)."
-        ) from None
+    return _expand(text, tuple(columns), tuple(taken))
 
 
 @lru_cache(maxsize=64)
 def _expand(text: str, columns: tuple[str, ...], taken: tuple[str, ...]) -> Formula:
-    from formulaic.parser import DefaultFormulaParser
-
-    with _reading(text):
-        words = _words(text)
-        if words.count("~") != 1 or words[0] == "~":
-            raise FormulaError(
-                f"A formula has a response, one ~, and terms, as in 'y ~ x'; {text!r} does not."
-            )
-        response, tilde, *right = words
-        if tilde != "~" or isinstance(response, str):
-            raise FormulaError(
-                "The left of ~ must be one response. Put arithmetic inside I(...), and a name with spaces "
-                "or signs in backticks."
-            )
-        if not right:
-            raise FormulaError("The formula has nothing after ~. For the mean alone, write 'y ~ 1'.")
-
-        masks = {word: "" for word in right if not isinstance(word, str)}
-        others = _dot_columns(response, list(masks), columns, taken) if "." in right else []
-        masks = {node: f"v{index}" for index, node in enumerate(masks | dict.fromkeys(others, ""))}
-        masked = " ".join(word if isinstance(word, str) else masks[word] for word in right)
-        masked = _LONG_SUM.sub(r"\1 + ( \2 ) + ", masked)
-        context = {"__formulaic_variables_available__": [masks[node] for node in others]}
-
-        parser = DefaultFormulaParser(feature_flags=DefaultFormulaParser.FeatureFlags.NONE)
-        _check_size(parser.get_ast(masked), len(others))
-        nodes = {mask: node for node, mask in masks.items()}
-        parsed: Any = parser.get_terms(masked, context=context)
-        products = [[factor.expr for factor in term.factors] for term in parsed.root]
-        terms = [tuple(nodes[mask] for mask in product) for product in products if product != ["1"]]
-        mentioned: Any = parsed
-        if "-" in masked and any(len(term) > 1 for term in terms):
-            mentioned = parser.get_terms(masked.replace("-", "+"), context=context)
-        subtracted = frozenset(
-            frozenset(nodes[factor.expr] for factor in term.factors if factor.expr in nodes)
-            for term in set(mentioned.root) - set(parsed.root)
-        )
-
-    if not products:
+    response, right = parse_formula(text, columns, WITH_OPTIONS)
+    written = list(leaves(right))
+    dot_columns = _dot_columns(response, written, columns, taken) if DOT in written else []
+    _check_size(right, len(dot_columns))
+    terms = _Algebra(dot_columns, subtracts=True).of_chain(right, outermost=True)
+    if not terms:
         raise FormulaError("The formula has no terms and no intercept, so there is nothing to estimate.")
     if any(response in term for term in terms):
         raise FormulaError(f"The response {unparse(response)} is also among the predictors.")
-    return Formula(response, tuple(sorted(terms, key=len)), ["1"] in products, subtracted)
-
-
-def _words(text: str) -> list[str | Node]:
-    """Operators and numbers as text; names and calls as trees."""
-    from formulaic.parser.algos.tokenize import tokenize
-
-    words: list[str | Node] = []
-    depth = 0
-    for token in tokenize(text):
-        kind, word = token.kind.value if token.kind else "", token.token
-        depth += (word == "(") - (word == ")")
-        limits.enforce(depth, limits.NESTING, "The formula's nesting")
-        if kind == "python":
-            words.append(parse(word))
-        elif kind == "name" and word != ".":
-            words.append(Name(word))
-        elif "|" in word:
-            raise FormulaError("A formula cannot contain |. For a coefficient per group, write x * group.")
-        elif word in ("**", "^") and words and not isinstance(words[-1], str):
-            # R reads x^2 as x crossed with itself, which is x, and says nothing.
-            raise FormulaError(f"For a power, write I({unparse(words[-1])} ** 2) or use poly().")
-        elif kind == "operator" and word.startswith("~"):
-            words += ["~", word[1:]] if word[1:] else ["~"]
-        else:
-            # 0.0 and 1.0 are how to write the intercept where a column is called 0 or 1.
-            words.append(re.sub(r"^([01])\.0+$", r"\1", word))
-    return words
+    mentioned = (
+        _Algebra(dot_columns, subtracts=False).of_chain(right, outermost=True) if "-" in text else terms
+    )
+    ordered = tuple(sorted(filter(None, terms.values()), key=len))
+    return Formula(response, ordered, _INTERCEPT in terms, frozenset(mentioned.keys() - terms.keys()))
 
 
 def _dot_columns(
@@ -153,33 +87,95 @@ def _dot_columns(
     return [Name(name) for name in names if name not in left_out]
 
 
-def _check_size(tree: Any, dot_terms: int) -> None:
-    """Bound the number of terms, and the variables in one, from the syntax tree before any are made."""
-    order = [tree]
-    for node in order:
-        order += getattr(node, "args", ())
-    sizes: dict[int, float] = {}
-    degrees: dict[int, int] = {}
-    for node in reversed(order):
-        symbol = node.operator.symbol if hasattr(node, "operator") else ""
-        operands = [sizes[id(argument)] for argument in getattr(node, "args", ())]
-        match symbol, operands:
-            case ".", _:
-                size = float(dot_terms)
-            case ":" | "*", [left, right]:
-                size = left * right + (left + right if symbol == "*" else 0)
-            case "**" | "^", [1, _] if not dot_terms:
+def _check_size(tree: Terms, dot_size: int) -> tuple[int, int]:
+    """Bounds on the number of terms and on the variables in one, held to their limits before any is made."""
+    if isinstance(tree, Power):
+        size, degree = _check_size(tree.base, dot_size)
+        return max(size, 2) ** min(tree.order, 64), degree
+    if not isinstance(tree, Chain):
+        return max(dot_size, 1) if tree == DOT else 1, 1
+    size = degree = 0
+    for sign, operand in tree.links:
+        right_size, right_degree = _check_size(operand, dot_size)
+        if sign == ":":
+            size, degree = size * right_size, degree + right_degree
+        elif sign == "*":
+            size, degree = size + right_size + size * right_size, degree + right_degree
+        elif sign == "/":
+            size, degree = size + right_size, max(size, degree) + right_degree
+        else:
+            size, degree = size + right_size, max(degree, right_degree)
+        limits.enforce(size, limits.TERMS, "The number of terms in the formula")
+        limits.enforce(degree, limits.NESTING, "The number of variables in one term")
+    return size, degree
+
+
+class _Algebra:
+    """Turns trees into terms. Unless it `subtracts`, it reads - as +, and so gives every term mentioned."""
+
+    def __init__(self, dot_columns: list[Node], subtracts: bool) -> None:
+        self.dot_columns, self.subtracts = dot_columns, subtracts
+
+    def of(self, tree: Terms) -> _TermSet:
+        if isinstance(tree, Chain):
+            return self.of_chain(tree)
+        if isinstance(tree, Multilevel):
+            refuse_bar()
+        if isinstance(tree, Power):
+            base = self.of(tree.base)
+            if len(base) == 1 and DOT not in leaves(tree):
                 raise FormulaError(
                     "A term crossed with itself is just that term. For a power, write I(x ** 2)."
                 )
-            case "**" | "^", [left, _]:
-                size = max(left, 2.0) ** min(int(node.args[1].token), 64)
-            case _:
-                size = sum(operands) or 1.0
-        limits.enforce(size, limits.TERMS, "The number of terms in the formula")
-        parts = [degrees[id(argument)] for argument in getattr(node, "args", ())]
-        degree = sum(parts) if symbol in (":", "*") else max(parts, default=1)
-        if symbol == "/":  # Crosses the right with everything on the left.
-            degree = max(int(operands[0]), parts[0]) + parts[1]
-        limits.enforce(degree, limits.NESTING, "The number of variables in one term")
-        sizes[id(node)], degrees[id(node)] = size, degree
+            return reduce(_cross, [base] * tree.order)
+        if tree in (ZERO, ONE):
+            return {_INTERCEPT: ()}
+        return {frozenset([node]): (node,) for node in (self.dot_columns if tree == DOT else [tree])}
+
+    def of_chain(self, chain: Chain, outermost: bool = False) -> _TermSet:
+        terms: _TermSet = {_INTERCEPT: ()} if outermost else {}
+        for sign, operand in chain.links:
+            right = self.of(operand)
+            if sign == ":":
+                terms = _cross(terms, right)
+            elif sign == "*":
+                crossed = _cross(terms, right)
+                _add(terms, right)
+                _add(terms, crossed)
+            elif sign == "/":
+                _refuse_intercept(terms)
+                variables = tuple(dict.fromkeys(node for term in terms.values() for node in term))
+                _add(terms, _cross({frozenset(variables): variables} if terms else {}, right))
+            elif sign == ("-" if operand == ZERO else "+") or not self.subtracts:  # 0 is -1.
+                _add(terms, right)
+            else:
+                if not outermost:  # Packages disagree on whether y ~ (x - 1) has an intercept.
+                    _refuse_intercept(right)
+                for term in right:
+                    terms.pop(term, None)
+        return terms
+
+
+def _add(terms: _TermSet, more: _TermSet) -> None:
+    for variables, term in more.items():
+        terms.setdefault(variables, term)
+
+
+def _cross(left: _TermSet, right: _TermSet) -> _TermSet:
+    """The product of each term on the left with each on the right."""
+    _refuse_intercept(left)
+    _refuse_intercept(right)
+    products: _TermSet = {}
+    for first_variables, first in left.items():
+        for second_variables, second in right.items():
+            if (variables := first_variables | second_variables) not in products:
+                products[variables] = (*first, *(node for node in second if node not in first_variables))
+    return products
+
+
+def _refuse_intercept(terms: _TermSet) -> None:
+    if _INTERCEPT in terms:
+        raise FormulaError(
+            "In a formula, 0 and 1 only drop or keep the intercept. Write them as terms of their own, "
+            "outside brackets, as in y ~ 0 + x. Put arithmetic inside I(...), as in I(1 / x) or I(x - 1)."
+        )

@@ -5,7 +5,7 @@ Text becomes a tree of names, constants and calls from a fixed list. Nothing is 
 
 from conjugant.expressions.arithmetic import FUNCTIONS, Linear, apply, constant_of, evaluate, linear_form
 from conjugant.expressions.questions import Unknowns
-from conjugant.expressions.syntax import TermFinder, parse, refuse_misread_formula
+from conjugant.expressions.syntax import TermFinder, parse
 from conjugant.expressions.tree import Call, Constant, Name, Node, names_in, rewrite, unparse, walk
 
 __all__ = [
@@ -23,7 +23,6 @@ __all__ = [
     "linear_form",
     "names_in",
     "parse",
-    "refuse_misread_formula",
     "rewrite",
     "unparse",
     "walk",

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from functools import reduce
 from itertools import pairwise
-from typing import NoReturn, TypeAlias
+from typing import TypeAlias
 
 from conjugant import limits
 from conjugant.errors import FormulaError
@@ -25,11 +25,13 @@ from conjugant.expressions.tree import (
 # From each variable of a term, with the texts in square brackets after it, to the name that they stand for.
 TermFinder: TypeAlias = Callable[[Sequence[tuple[Node, Sequence[str]]]], str | None]
 
-_WORD = rf"{PLAIN_NAME}(?:\[[^\]]{{0,1000}}+\])?"
+SUBSCRIPT = r"(?:\[[^\]]{0,1000}+\])?"
+_WORD = PLAIN_NAME + SUBSCRIPT
 _WORDS = rf"{_WORD}(?::{_WORD})*"
 _ESCAPE = r"""\\(?:[\\'"nrt]|x[0-9a-fA-F]{2}|(?:u|U000[0-9a-fA-F]|U0010)[0-9a-fA-F]{4})"""
+QUOTED_TOKEN = r"`(?P<quoted>(?:[^`]|``)*)`"
 _TOKEN = (
-    r"`(?P<quoted>(?:[^`]|``)*)`"
+    rf"{QUOTED_TOKEN}"
     rf"""|(?P<text>'(?:[^'\\]|{_ESCAPE})*'|"(?:[^"\\]|{_ESCAPE})*")"""
     r"|(?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?%?)"
     rf"|(?P<word>{_WORDS})"
@@ -58,10 +60,15 @@ def parse(text: str, known: Iterable[str] = (), find_term: TermFinder | None = N
     if not isinstance(text, str):
         raise FormulaError(f"An expression must be text, not {type(text).__name__}.")
     limits.enforce(len(text), limits.FORMULA_LENGTH, "The expression's length")
-    possible = _possible(text, known)
-    tokens = list(_tokens(text, possible, find_term))
+    possible = possible_names(text, known)
+    tokens = list(tokenize(text, possible, find_term))
     refuse_misreading(text, tokens, possible)
-    parser = _Parser(text, tokens)
+    return tree_of(text, tokens)
+
+
+def tree_of(text: str, tokens: Iterable[Token]) -> Node:
+    """The tree of an expression's `tokens`. Its `text` is for messages."""
+    parser = _Parser(text, (token.value for token in tokens))
     tree = parser.expression(0, 0)
     parser.expect("")
     _check_size(tree)
@@ -82,21 +89,14 @@ def _compact(text: str) -> str:
     return "".join(text.split()).replace('"', "'")
 
 
-def _unreadable(text: str) -> NoReturn:
-    raise FormulaError(
-        f"Cannot read {text if len(text) <= 200 else text[:200] + '...'!r}. Use names, numbers, + - * / **, "
-        "comparisons and functions such as log(x), and put a name with spaces or signs in backticks."
-    )
-
-
-def _possible(text: str, names: Iterable[str]) -> dict[str, None]:
+def possible_names(text: str, names: Iterable[str]) -> dict[str, None]:
     """Those of `names` that the text may spell, give or take spaces and the kind of quotes."""
     # There may be a million names, so most are ruled out by a character that the text lacks.
     compact, possible = _compact(text), filter({*text, *_IGNORED}.issuperset, names)
     return {name: None for name in possible if _compact(name) in compact}
 
 
-def _value(match: re.Match[str]) -> str | Node:
+def token_value(match: re.Match[str]) -> str | Node:
     """A sign as text, and a name or a constant as a tree. What is neither stays as it was written."""
     kind, token = match.lastgroup, match[0]
     if kind == "word":
@@ -110,14 +110,16 @@ def _value(match: re.Match[str]) -> str | Node:
     return _SPELLINGS.get(token, token)
 
 
-def _tokens(text: str, known: Collection[str], find_term: TermFinder | None) -> Iterator[Token]:
-    """A known name is taken whole; failing that, so is a term that is spelled in some other way."""
+def tokenize(
+    text: str, known: Collection[str] = (), find_term: TermFinder | None = None, start: int = 0
+) -> Iterator[Token]:
+    """The tokens from `start`. A known name is taken whole, and so is a term spelled in some other way."""
     odd = sorted(filter(_ODD_NAME.fullmatch, known), key=lambda name: (-len(name), name not in text))
     patterns = (r"\s*".join(map(re.escape, name.split())).replace("'", "['\"]") for name in odd)
     whole = "".join(rf"(?P<known{index}>{each})(?![\w\[]|\s*:)|" for index, each in enumerate(patterns))
-    pattern, end = re.compile(whole + _TOKEN), 0
+    pattern, end = re.compile(whole + _TOKEN), start
     while match := pattern.search(text, end):
-        kind, value, end = match.lastgroup or "", _value(match), match.end()
+        kind, value, end = match.lastgroup or "", token_value(match), match.end()
         if kind.startswith("known"):
             value = Name(odd[int(kind.removeprefix("known"))])
         elif kind == "stray":
@@ -140,24 +142,15 @@ def _term_name(text: str, find_term: TermFinder) -> str | None:
     return find_term(parts)
 
 
-def refuse_misread_formula(text: str, columns: Iterable[str], with_options: Collection[str]) -> None:
-    """Refuse a formula that spells a column's name, where that would be read as several terms or a number."""
-    possible = _possible(text, columns)
-    if not all(map(str.isidentifier, possible)):
-        matches = re.finditer(_TOKEN.replace(_WORDS, PLAIN_NAME), text)
-        tokens = [Token(*match.span(), _value(match)) for match in matches]
-        refuse_misreading(text, tokens, possible, with_options)
+class Cursor:
+    """A place in the tokens of a text. `next` is the value of the token there, and empty at the end."""
 
-
-class _Parser:
-    """Precedence climbing. `depth` counts the brackets, signs and powers that are open."""
-
-    def __init__(self, text: str, tokens: Iterable[Token]) -> None:
-        self.text, self.tokens = text, (token.value for token in tokens)
-        self.next = next(self.tokens, "")
+    def __init__(self, text: str, values: Iterable[str | Node]) -> None:
+        self.text, self.values = text, iter(values)
+        self.next = next(self.values, "")
 
     def take(self) -> str | Node:
-        token, self.next = self.next, next(self.tokens, "")
+        token, self.next = self.next, next(self.values, "")
         return token
 
     def accept(self, sign: str) -> bool:
@@ -165,7 +158,18 @@ class _Parser:
 
     def expect(self, sign: str) -> None:
         if not self.accept(sign):
-            _unreadable(self.text)
+            raise self.unreadable()
+
+    def unreadable(self) -> FormulaError:
+        text = self.text if len(self.text) <= 200 else self.text[:200] + "..."
+        return FormulaError(
+            f"Cannot read {text!r}. Use names, numbers, + - * / **, comparisons and functions such as "
+            "log(x), and put a name with spaces or signs in backticks."
+        )
+
+
+class _Parser(Cursor):
+    """Precedence climbing. `depth` counts the brackets, signs and powers that are open."""
 
     def binding(self) -> int:
         """How tightly the next token joins two operands; 0 if it does not."""
@@ -209,7 +213,7 @@ class _Parser:
                     return self.call(function, ")", depth)
             case Name() | Constant():
                 return token
-        _unreadable(self.text)
+        raise self.unreadable()
 
     def call(self, function: str, closing: str, depth: int) -> Call:
         """The values and then the options, up to the closing bracket."""
@@ -220,7 +224,7 @@ class _Parser:
             if function != LIST and isinstance(node, Name) and node.name not in options and self.accept("="):
                 options[node.name] = self.expression(0, depth + 1)
             elif options:
-                _unreadable(self.text)
+                raise self.unreadable()
             else:
                 arguments.append(node)
             if self.next != closing:
