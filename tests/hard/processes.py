@@ -22,7 +22,7 @@ _context = multiprocessing.get_context("forkserver")
 _context.set_forkserver_preload(
     [
         *("conjugant.cli.models", "conjugant.regression.choosing"),
-        *("filelock", "formulaic.parser", "numba", "pandas", "pytest", "scipy.linalg", "typer.testing"),
+        *("filelock", "numba", "pandas", "pytest", "scipy.linalg", "typer.testing"),
     ]
 )
 

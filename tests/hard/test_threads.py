@@ -126,7 +126,7 @@ def test_threads_may_plot_and_report():
 
 def test_importing_changes_no_setting_that_the_libraries_do_not():
     python(
-        "import pandas, polars, numba, formulaic, scipy.special, scipy.linalg, matplotlib.pyplot, typer\n"
+        "import pandas, polars, numba, scipy.special, scipy.linalg, matplotlib.pyplot, typer\n"
         "import os, warnings, numpy, matplotlib\n"
         "state = lambda: repr((warnings.filters, os.environ, numpy.geterr(), matplotlib.rcParams))\n"
         "before = state()\n"
