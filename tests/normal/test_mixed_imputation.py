@@ -172,6 +172,7 @@ def typed_table():
     table = people(60)
     return table.assign(
         size=pd.Categorical(table.g, ["r", "q", "p", "unused"], ordered=True),
+        code=table.g.map({"p": "1", "q": "2", "r": "3"}),
         flag=table.b.astype(object),
         small=(40 * table.x).clip(-128, 127).round().astype("Int8"),
         single=table.y.astype(np.float32),
@@ -182,7 +183,7 @@ def typed_table():
 
 
 def test_a_frame_keeps_its_columns_types_index_and_observed_cells():
-    table = holed(typed_table(), ["g", "b", "x", "size", "flag", "small", "single", "wait"]).rename(
+    table = holed(typed_table(), ["g", "b", "x", "size", "code", "flag", "small", "single", "wait"]).rename(
         columns={"x": 7}
     )
     original = table.copy()
@@ -234,6 +235,7 @@ def test_identifiers_and_free_text_pass_through_and_are_named():
         remark=[None if row % 4 == 0 else f"seen on visit {row}" for row in range(90)],
         blank=np.nan,
     )
+    table.loc[[1, 2], "remark"] = ["Fine", "fine"]
     passed = ["patient_id", "serial", "remark", "blank"]
     with pytest.warns(cj.ConjugantWarning, match="patient_id .*serial .*remark .*blank"):
         completed = cj.impute(table, 2, rng=0)
@@ -304,6 +306,15 @@ def test_each_piece_of_advice_keeps_the_interaction():
     assert_near(cj.regress("y ~ x * g + b", cj.Imputations(map(pd.concat, zip(*groups, strict=True)))), truth)
     table = table.assign(x=people(2000).x, extra=people(2000).x * (table.g == "q"))
     assert_near(cj.regress("y ~ x + extra + g + b", cj.impute(table, 6, rng=0)), {"extra": 1.0})
+
+
+def test_a_level_of_the_index_is_left_out_until_it_is_named():
+    table = holed(people(200), "y").set_index("g")
+    for completed in (cj.impute(table, 2), cj.mvnormal(table, draws=300, rng=0).impute(table, 2)):
+        with pytest.raises(cj.DataError, match="the column 'g'"):
+            cj.regress("y ~ g", completed)
+    for options in ({"by": "g"}, {"columns": ["g", "y"]}):
+        assert cj.regress("y ~ g", cj.impute(table, 2, **options)).rows == 200
 
 
 def test_rows_without_a_group_are_left_as_they_are():

@@ -13,6 +13,7 @@ from conjugant.tables import Kind, Source
 if TYPE_CHECKING:
     import pandas as pd
 
+IN_THE_INDEX = "in the index"
 # Each level is a predictor of every other column, so more than this are modelled only when asked for.
 _MOST_LEVELS = 100
 # Up to this many labels that occur once may be the rare levels of a factor.
@@ -39,6 +40,8 @@ def choose_columns(
     for position, name in enumerate(source.names):
         if repeats[name] > 1:
             left_out[name] = "a name that several columns share"
+        elif position >= frame.shape[1]:
+            left_out[name] = IN_THE_INDEX
         elif name not in named or is_named_as_identifier(name):
             left_out[name] = "an identifier"
         elif source.kind(name) == "text" and (reason := _why_no_factor(frame.iloc[:, position])):

@@ -9,7 +9,7 @@ from conjugant import limits
 from conjugant.arrays import Floats, Integers
 from conjugant.errors import DataError, InputError, counted, listing, warn
 from conjugant.imputation.chains import draw_holes
-from conjugant.imputation.choice import categorical_columns, choose_columns, unusable_columns
+from conjugant.imputation.choice import IN_THE_INDEX, categorical_columns, choose_columns, unusable_columns
 from conjugant.imputation.possible import PossibleValues
 from conjugant.imputation.variables import Category, Number, Variable
 from conjugant.normal import Imputations
@@ -41,7 +41,7 @@ def impute(
     imputed by itself, which keeps their interactions with the others.
     """
     completion = completion_of(data, m, columns, bounds, by, rng)
-    if columns is None and completion.model.left_out:
+    if columns is None and set(completion.model.left_out.values()) - {IN_THE_INDEX}:
         warn(completion.model.left_out_text())
     return completion.imputations()
 
@@ -122,7 +122,7 @@ def _groups(keys: Mapping[str, Floats], known: Integers, table: WholeTable) -> I
     numbers = np.unique(cells[known], axis=0, return_inverse=True)[1].ravel()
     order = np.argsort(numbers, kind="stable")
     for rows in np.split(known[order], np.flatnonzero(np.diff(numbers[order])) + 1):
-        labels = (f"{name} is {table.frame.iloc[rows[0], table.source.position(name)]}" for name in keys)
+        labels = (f"{name} is {table.column(table.source.position(name)).iloc[rows[0]]}" for name in keys)
         yield rows, " and ".join(labels)
 
 

@@ -67,6 +67,8 @@ class Completion:
         for position, (_, column) in enumerate(given.items()):
             filled = modelled.get(position)
             if filled is not None and len(filled.holes):
+                if not table.is_file and column.dtype.kind == "O" and _are_observed(filled):
+                    filled = filled._replace(kind="text")  # Codes that were given as text stay so.
                 fillers[position] = _completed(column, filled, table.is_file and not as_text)
             else:
                 kept[position] = _typed(column, filled) if table.is_file and not as_text else column
@@ -88,6 +90,11 @@ def _completed(column: "pd.Series[Any]", filled: Filled, retype: bool) -> Iterat
             column, filled, bool if filled.kind == "boolean" else _number_type(column, filled)
         )
     return _with_levels(_typed(column, None) if retype else column, filled)
+
+
+def _are_observed(filled: Filled) -> bool:
+    """Whether every draw is a value that the column has."""
+    return filled.kind == "number" and bool(np.isin(filled.draws, filled.values).all())
 
 
 def _with_levels(column: "pd.Series[Any]", filled: Filled) -> "Iterator[pd.Series[Any]]":

@@ -84,7 +84,11 @@ def mahalanobis(fit: "NormalFit", table: Table, fitted: bool | None) -> "pd.Data
             warn(f"The distance is NaN for {counted(count, 'row')} with columns the fit never saw together.")
     impossible = _leave_a_constant(posterior, values)
     distances[impossible], tails[impossible] = np.inf, 0.0
-    answers = {"distance": distances, "tail_probability": tails, "observed": np.einsum("ij->i", present, dtype=np.intp)}
+    answers = {
+        "distance": distances,
+        "tail_probability": tails,
+        "observed": np.einsum("ij->i", present, dtype=np.intp),
+    }
     return pd.DataFrame(answers, index=table.index, copy=False)
 
 

@@ -41,8 +41,7 @@ def completion_from(fit: "NormalFit", data: Data, m: int, bounds: Bounds, rng: S
     left_out = {
         name: "not in the normal fit"
         for position, name in enumerate(source.names)
-        if name not in filled
-        and not (dummies and _is_coded_by(whole.frame.iloc[:, position], [*dummies.values()]))
+        if name not in filled and not (dummies and _is_coded_by(whole.column(position), [*dummies.values()]))
     }
     model = ImputationModel.of({name: column.values for name, column in filled.items()}, dummies, left_out)
     return Completion(whole, filled, m, model)

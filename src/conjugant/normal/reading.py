@@ -129,11 +129,13 @@ class WholeTable:
     def of(cls, data: Any, names: Sequence[str] = (), schema: Schema = NO_SCHEMA) -> Self:
         """Of any table. `names` and `schema` are those of a fit that is to read it."""
         source = as_source(data, names, schema, keep_empty_rows=True)
+        if is_a(data, "pandas", "DataFrame"):
+            frame = data.set_axis(source.names[: data.shape[1]], axis=1)
+            frame.attrs = {}
+            return cls(source, frame, data.columns, False)
         frame, is_file = _whole(source), bool(source.paths)
         if source.index is None:
             frame = frame.reset_index(drop=True)
-        if is_a(data, "pandas", "DataFrame"):
-            return cls(source, frame, data.columns, False)
         if is_a(data, "polars", "DataFrame", "LazyFrame"):
             types = zip(frame.columns, data.collect_schema().dtypes(), strict=True)
             frame = frame.astype(
@@ -143,6 +145,12 @@ class WholeTable:
         if not is_file or isinstance(data, Iterator):
             source = open_source(frame, source.options)
         return cls(source, frame, frame.columns, is_file)
+
+    def column(self, position: int) -> "pd.Series[Any]":
+        """The source's column at a position. The last ones may be levels of the frame's index."""
+        if position < self.frame.shape[1]:
+            return self.frame.iloc[:, position]
+        return self.frame.index.get_level_values(self.source.names[position]).to_series()
 
     def read(self, kinds: Mapping[str, Kind]) -> dict[str, Floats]:
         """These columns (n,), with NaN for holes. A column of text has a number for each level."""
