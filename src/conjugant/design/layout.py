@@ -19,6 +19,8 @@ from conjugant.statistics import Moments
 from conjugant.tables import Labels, sorted_levels
 
 INTERCEPT = "Intercept"
+# Up to this size, a dense product is quicker than making a sparse matrix.
+_DENSE_CELLS = 2**8
 
 
 class Layout:
@@ -170,8 +172,6 @@ class Layout:
         parents[positions] = sources + 1
         if not design.crossings and (np.diff(positions) == 1).all():
             return None, parents
-        from scipy.sparse import csr_array
-
         pairs = [(sources, positions), (np.array([design.dense_width - 1]), np.array([width]))]
         widths = [1 + len(design.slopes[crossing]) for crossing, _ in self._cells]
         starts = design.dense_width + np.cumsum([0, *widths])
@@ -194,6 +194,12 @@ class Layout:
             parents[positions] = [column + 1 for column in columns] or 0
         source, target = map(np.concatenate, zip(*pairs, strict=True))
         shape = (starts[-1], width + 1 - design.intercept)
+        if math.prod(shape) <= _DENSE_CELLS:
+            matrix = np.zeros(shape)
+            matrix[source, target - design.intercept] = 1
+            return matrix, parents
+        from scipy.sparse import csr_array
+
         return csr_array((np.ones(len(source)), (source, target - design.intercept)), shape=shape), parents
 
     def codes(self, values: Evaluated) -> dict[int, Integers]:

@@ -22,7 +22,8 @@ class Design:
     """A formula with everything that it learns fixed. Factor levels are not here: the statistics have them.
 
     `terms` are products of `variables`, by number. The dense columns of the statistics are each distinct
-    product of numeric variables (`products`), then the response.
+    product of numeric variables (`products`), then the response. Shrinkage and pooling treat a factor's
+    `levels_alike`, except in a model file that was saved with its prior on the contrasts.
     """
 
     formula: str = field(compare=False)
@@ -31,6 +32,7 @@ class Design:
     variables: tuple[Variable, ...]
     terms: tuple[tuple[int, ...], ...]
     intercept: bool
+    levels_alike: bool = field(default=True, compare=False)
 
     @cached_property
     def pieces(self) -> list[Piece]:
@@ -152,6 +154,7 @@ class Design:
             "variables": variables[1:],
             "terms": self.terms,
             "intercept": self.intercept,
+            "levels_alike": self.levels_alike,
         }
 
     @classmethod
@@ -165,6 +168,5 @@ class Design:
         known = used == set(kinds) and set(kinds.values()) <= set(get_args(Kind))
         if unplaced or not known or response.factor or response.basis:
             raise ValueError("its design is incomplete")
-        return cls(
-            str(record["formula"]), kinds, response, tuple(variables), terms, bool(record["intercept"])
-        )
+        intercept, levels_alike = bool(record["intercept"]), bool(record.get("levels_alike"))
+        return cls(str(record["formula"]), kinds, response, tuple(variables), terms, intercept, levels_alike)

@@ -146,14 +146,15 @@ class _MatrixPredictor(PlainPredictor):
     fit: ArrayFit
 
     def _note_far_rows(self, rows: NewRows, span: slice, block: Block) -> None:
+        places = np.arange(span.start, span.stop)
+        chosen: slice | Integers = span
         if isinstance(block, Projection) and self.fit.design.intercept:
             # Far out in any column, a row has a leverage well above the usual. The rest need no search.
             least = FAR_SDS**2 + len(self.fit.layout.names)
-            places = span.start + np.flatnonzero(block.leverage * self.fit.statistics.moments.weight > least)
-        else:
-            places = np.arange(span.start, span.stop)
+            chosen = places = places[block.leverage * self.fit.statistics.moments.weight > least]
         if len(places):
-            far = places[far_from_the_mean(self.fit, np.hstack(rows.features.take(places).parts))]
+            parts = rows.features.take(chosen).parts
+            far = places[far_from_the_mean(self.fit, parts[0] if len(parts) == 1 else np.hstack(parts))]
             rows.notes[far if isinstance(rows.complete, slice) else rows.complete[far]] = Note.EXTRAPOLATED
 
     def _read(self, data: Any, weights: Any) -> tuple[Iterable[NewRows], Callable[[], Any]]:

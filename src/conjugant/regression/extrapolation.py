@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from conjugant.arrays import Booleans, Floats, Integers
+from conjugant.arrays import Floats, Integers
 from conjugant.design import Features
 from conjugant.design.bases import Localised
 from conjugant.design.encoding import Evaluated
@@ -74,18 +74,18 @@ def _is_periodic(variable: Variable) -> bool:
     return bool(functions & {"sin", "cos"} or (variable.basis and variable.basis.periodic))
 
 
-def far_from_the_mean(fit: "RegressionFit", matrix: NDArray[Any]) -> Booleans:
+def far_from_the_mean(fit: "RegressionFit", matrix: NDArray[Any]) -> Integers:
     """Return which rows (n, p) of an array fit lie far out, judged by its moments: it keeps no extents."""
     moments = fit.statistics.moments
     if not moments.weight:
-        return np.zeros(len(matrix), bool)
+        return np.zeros(0, np.intp)
     mean, variance = moments.mean[:-1], moments.spread[:-1] ** 2 / moments.weight
-    far = np.abs(matrix - mean) > FAR_SDS * np.sqrt(variance)
-    if far.any():
-        # A rare 0/1 column's rarer value is many sds from its mean, and is no extrapolation.
-        binary = (variance > 0) & np.isclose(variance, mean * (1 - mean), rtol=1e-6, atol=0)
-        far &= ~(binary & ((matrix == 0) | (matrix == 1)))
-    return np.asarray(far.any(axis=1))
+    reach = FAR_SDS * np.sqrt(variance)
+    # A rare 0/1 column's rarer value is many sds from its mean, and is no extrapolation.
+    binary = np.abs(variance - mean * (1 - mean)) < 1e-6 * variance
+    lower = np.minimum(mean - reach, np.where(binary, 0, np.inf))
+    upper = np.maximum(mean + reach, np.where(binary, 1, -np.inf))
+    return np.unique(np.flatnonzero((matrix < lower) | (matrix > upper)) // max(len(mean), 1))
 
 
 def basis_range(fit: "RegressionFit | FitByGroup", index: int) -> Sequence[float] | None:

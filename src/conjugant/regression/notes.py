@@ -57,7 +57,17 @@ def noted_frame(
     if no_weight is not None:
         codes = np.where(no_weight, len(dtype.categories) - 1 - Note.EXTRAPOLATED + notes, codes)
     texts = pd.Categorical.from_codes(codes, dtype=dtype, validate=False)
-    return pd.DataFrame({**columns, "note": texts}, index=index, copy=False)
+    # An index of text is slow to make, so the columns are numbered and then renamed.
+    frame = pd.DataFrame(dict(enumerate([*columns.values(), texts])), index=index, copy=False)
+    frame.columns = _headings(*columns).view()
+    return frame
+
+
+@cache
+def _headings(*names: str) -> "pd.Index[str]":
+    import pandas as pd
+
+    return pd.Index([*names, "note"])
 
 
 @cache

@@ -12,6 +12,7 @@ from conjugant.arrays import Booleans, Floats, rows_of
 from conjugant.design import Weighting, rows_at_once
 from conjugant.design.cleaning import small_batches
 from conjugant.distributions import Distribution, tail_of
+from conjugant.errors import InputError
 from conjugant.regression.new_rows import NewRows, no_rows
 from conjugant.regression.new_weights import Target as Target
 from conjugant.regression.new_weights import noise_shares, usual_weights, warn_of_no_weight, with_noise
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
     from conjugant.regression.fit import RegressionFit
 
 COLUMNS = ("mean", "sd", "lower", "upper")
+_COPIED_CELLS = 2**18
 
 
 def joined(arrays: Sequence[Any]) -> Any:
@@ -104,11 +106,27 @@ class Predictor(ABC):
     def predictive(self, data: Data, target: Target, weights: Any) -> Predictive:
         """The distributions behind `predict`."""
         batches, noise = self._read_all(data, target, weights)
-        # Draws come later, when the user may have changed the arrays that the features view.
-        batches = [replace(rows, features=rows.features.copy()) for rows in batches]
         marginals, count = self.announced(batches, noise), sum(len(rows.notes) for rows in batches)
         batches = [replace(rows, find_missing=None) for rows in batches]
+        # Draws come later, when the user may have changed the arrays that the features view.
+        if count * len(self.fit.layout.names) > _COPIED_CELLS:
+            return Predictive(marginals, count, noise, partial(self._draw_viewed, batches, noise, marginals))
+        batches = [replace(rows, features=rows.features.copy()) for rows in batches]
         return Predictive(marginals, count, noise, partial(self.draw_rows, batches))
+
+    def _draw_viewed(
+        self,
+        batches: Sequence[NewRows],
+        noise: Any,
+        marginals: Distribution,
+        n: int,
+        generator: np.random.Generator,
+    ) -> RowDraws:
+        """Return `draw_rows` for rows too many to copy, if they still have the means of their `marginals`."""
+        change = np.abs(self.distribution(batches, noise).mean() - marginals.mean())
+        if np.any(change > 1e-9 * np.abs(marginals.mean())):
+            raise InputError("The rows have changed since predictive was given them. Call it again.")
+        return self.draw_rows(batches, n, generator)
 
     def marginals(self, data: Data, target: Target, weights: Any) -> Distribution:
         """Return the same for a caller that draws nothing, with no copy of the rows."""

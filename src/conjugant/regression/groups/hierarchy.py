@@ -194,7 +194,7 @@ def _recoded(problem: Problem) -> tuple[Problem, Floats]:
     factor that stands in for the intercept gives it back, so that the groups' means can differ.
     """
     width, ones = len(problem.names), int(problem.intercept)
-    if not problem.layout.levels:
+    if not (problem.layout.levels and problem.layout.design.levels_alike):
         return problem, np.eye(width)
     directions, _, starts = level_features(problem.layout)
     # Centring takes care of the intercept's part in the other features.

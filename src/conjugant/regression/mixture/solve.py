@@ -27,7 +27,7 @@ def solve_mixture(prior: Semiconjugate | LearnedScale, problem: Problem) -> Mixt
     """The posterior, in which only the intercept is flat unless the prior says otherwise."""
     if problem.count.ndim:
         raise PriorError(f"{prior} is solved for one group at a time.")
-    if problem.powers is None or (isinstance(prior, Semiconjugate) and prior.rate):
+    if problem.powers is None:
         return _solve(prior, problem)
 
     # How many coefficients are in use depends on the posterior, so the two are found in turn.
@@ -118,7 +118,7 @@ def _shrunk(problem: Problem, flat: Floats) -> tuple[Spectrum, Floats, int]:
         else (features, 0)
     )
     is_flat = flat[:, np.count_nonzero(flat, axis=0) == 1].any(axis=1)
-    if recoded := any(piece.reduced for piece in layout.design.pieces):
+    if recoded := layout.design.levels_alike and any(piece.reduced for piece in layout.design.pieces):
         directions, shares, starts = level_features(layout)
         squares = squared_norms((columns @ directions[first:]).T)
         rounding = np.sqrt(squared_norms(directions.T * problem.rounding))
