@@ -279,7 +279,13 @@ def test_a_mixture_prior_learns_and_forgets_too(prior):
 
 @pytest.mark.parametrize(
     ("prior", "half_life", "width"),
-    [(None, 10, 10), (None, 10, 14), (None, 5, 14), (Shrinkage(), 10, 14)],
+    [
+        (None, 10, 10),
+        (None, 10, 14),
+        (None, 5, 14),
+        (Shrinkage(), 10, 14),
+        (cj.priors.Semiconjugate(0, 4, 1, 1), 10, 14),
+    ],
     ids=repr,
 )
 def test_a_short_half_life_finds_the_noise(prior, half_life, width):

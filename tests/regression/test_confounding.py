@@ -50,3 +50,16 @@ def test_an_empty_cell_names_the_interaction():
     _, text = advice("y ~ town * arm")
     assert re.search("only part of (.+?),", text)[1] == "town:arm"
     assert "Leave out" not in text
+
+
+def test_groups_are_not_sent_to_pooling_for_terms_that_all_the_rows_confound():
+    with pytest.warns(cj.ConjugantWarning, match="Leave out total") as warnings:
+        cj.regress("y ~ a + b + total", ROWS, by="region")
+    assert "pool" not in str(warnings[0].message)
+    with pytest.raises(cj.DataError, match="Leave out total"):
+        cj.regress("y ~ a + b + total", ROWS, by="region", pool=True)
+
+
+def test_a_curve_through_too_few_values_is_told_to_be_simpler():
+    assert "give that fewer degrees of freedom" in advice("y ~ spline(size, 7)")[1]
+    assert np.isfinite(cj.regress("y ~ spline(size, 5)", ROWS).summary()["sd"]).all()

@@ -79,7 +79,7 @@ class Features:
         factors = self.factors and replace(
             self.factors, codes=self.factors.codes.copy(), slopes=list(map(np.copy, self.factors.slopes))
         )
-        return Features(list(map(np.copy, self.parts)), self.positions, self.intercept, factors)
+        return Features([part.copy("K") for part in self.parts], self.positions, self.intercept, factors)
 
     def dot(self, coefficients: Floats) -> Floats:
         """The features times `coefficients` (p, ...), leaving out the intercept: (n, ...)."""

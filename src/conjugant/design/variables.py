@@ -11,7 +11,7 @@ from typing import Any, Self, TypeVar
 import numpy as np
 
 from conjugant.arrays import Floats
-from conjugant.design.bases import BASES, Basis, Polynomial, Range
+from conjugant.design.bases import BASES, Basis, Polynomial, Range, Spline
 from conjugant.errors import DataError, FormulaError, unknown_name
 from conjugant.expressions import (
     FUNCTIONS,
@@ -162,8 +162,10 @@ class Variable:
 
     @cached_property
     def reach(self) -> Range | None:
-        """Where a basis that learned its range can follow rows. None for any other, and for polynomials."""
+        """Where a basis that learned its range can follow rows. None for others, lines and polynomials."""
         if self.basis is None or self.basis.range is None or isinstance(self.basis, Polynomial):
+            return None
+        if isinstance(self.basis, Spline) and self.basis.size == 1:
             return None
         assert isinstance(self.written, Call)
         if options_of(self.written, type(self.basis)).range is not None:

@@ -1,21 +1,25 @@
 """Say which terms the rows cannot tell apart, and which to leave out."""
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 
-from conjugant.arrays import Floats
 from conjugant.design import Layout
 from conjugant.design.layout import INTERCEPT
 from conjugant.errors import listing
-from conjugant.regression.posterior import Posterior
+
+if TYPE_CHECKING:
+    from conjugant.regression.fit import RegressionFit
 
 # In an orthonormal basis of the unidentified directions, less than this is rounding.
 _NEGLIGIBLE = 1e-7
 
 
-def advice_on_confounding(layout: Layout, posterior: Posterior, sizes: Floats) -> str:
-    """Return sentences on a posterior's unidentified directions. `sizes` (p,) give the features' scales."""
-    design = layout.design
-    null = np.linalg.qr(posterior.free_directions() * sizes[:, None])[0]
+def advice_on_confounding(fit: "RegressionFit") -> str:
+    """Return sentences on the directions that a fit does not identify."""
+    design, layout, posterior = fit.design, fit.layout, fit.posterior
+    # A feature's rounding is in proportion to its size, so this frees the directions of the units.
+    null = np.linalg.qr(posterior.free_directions() * fit.problem.rounding[:, None])[0]
 
     def name(term: int) -> str:
         return design.term_name(term) if term >= 0 else INTERCEPT
@@ -45,9 +49,15 @@ def advice_on_confounding(layout: Layout, posterior: Posterior, sizes: Floats) -
         sentences.append(
             f"Leave out {listing(list(map(name, sorted(redundant))))}, which changes no fitted value."
         )
-    if partly:
+    curves = [term for term in partly if any(design.variables[index].basis for index in design.terms[term])]
+    if curves:
         sentences.append(
-            f"The rows tell only part of {listing(list(map(name, sorted(partly))))}, as where some levels "
+            f"There are too few distinct values for {listing(list(map(name, sorted(curves))))}. The other "
+            "answers stand; to identify them all, give that fewer degrees of freedom."
+        )
+    if crossed := sorted({*partly} - {*curves}):
+        sentences.append(
+            f"The rows tell only part of {listing(list(map(name, crossed)))}, as where some levels "
             "never occur together. The other answers stand; to identify them all, leave that out."
         )
     return " ".join(sentences)

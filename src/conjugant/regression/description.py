@@ -78,7 +78,7 @@ def gaps(fit: "RegressionFit") -> list[str]:
                 "terms, or the prior Shrinkage(), which pulls every slope towards 0."
             )
         else:
-            advice = advice_on_confounding(fit.layout, posterior, fit.problem.rounding)
+            advice = advice_on_confounding(fit)
         reasons.append(f"Not identified, and so NaN: {listing(names)}. {advice}")
     if posterior.df == 0:
         cause = "The fit is perfect only because it has a coefficient for each row"

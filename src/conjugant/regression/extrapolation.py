@@ -37,17 +37,18 @@ def range_notes(
     `extents` start with the least and the greatest of each column in the batch, or are NaN.
     """
     notes, fitted = np.zeros(values.rows, np.int8), fit.statistics.extents
-    past = {
-        name
-        for name, extent in extents.items()
-        if name in fitted and not (fitted[name][0] <= extent[0] and extent[1] <= fitted[name][1])
-    }
+    # For each column that leaves the fitted range, whether it may go far on its own scale.
+    past: dict[str, bool] = {}
+    for name in extents.keys() & fitted.keys():
+        (least, greatest), (lower, upper) = extents[name][:2].tolist(), fitted[name][:2].tolist()
+        if not lower <= least <= greatest <= upper:
+            past[name] = not max(lower - least, greatest - upper) <= _FAR_SHARE * (upper - lower)
     for index, argument in values.arguments.items():
         variable = fit.design.variables[index]
         if (ends := basis_range(fit, index)) is not None:
             notes[(argument < ends[0]) | (argument > ends[1])] = Note.EXTRAPOLATED
-        elif past and not _is_periodic(variable):
-            for name in past.intersection(names_in(variable.argument)):
+        elif past and past.get(variable.column, not variable.column) and not _is_periodic(variable):
+            for name in past.keys() & names_in(variable.argument):
                 column = np.asarray(batch.columns[name])
                 notes[_far_past(variable, argument, name, column, fitted[name][:2])] = Note.EXTRAPOLATED
     return notes

@@ -96,7 +96,7 @@ class Predictor(ABC):
     def _predict_batch(self, rows: NewRows, noise: Any, level: float) -> tuple[Floats, Any, bool, Any]:
         """Return the `COLUMNS` (4, n), the notes, `lacks_moments`, and which rows have no weight."""
         unweighted = np.isnan(noise)
-        if unweighted.any():
+        if np.count_nonzero(unweighted):
             values = self.summary(rows, np.where(unweighted, 0.0, noise)[()], level).T
             values[1:] = np.where(unweighted, np.nan, values[1:])
         else:
@@ -107,12 +107,15 @@ class Predictor(ABC):
         """The distributions behind `predict`."""
         batches, noise = self._read_all(data, target, weights)
         marginals, count = self.announced(batches, noise), sum(len(rows.notes) for rows in batches)
-        batches = [replace(rows, find_missing=None) for rows in batches]
         # Draws come later, when the user may have changed the arrays that the features view.
-        if count * len(self.fit.layout.names) > _COPIED_CELLS:
-            return Predictive(marginals, count, noise, partial(self._draw_viewed, batches, noise, marginals))
-        batches = [replace(rows, features=rows.features.copy()) for rows in batches]
-        return Predictive(marginals, count, noise, partial(self.draw_rows, batches))
+        copied = count * len(self.fit.layout.names) <= _COPIED_CELLS
+        batches = [
+            replace(rows, features=rows.features.copy() if copied else rows.features, find_missing=None)
+            for rows in batches
+        ]
+        if copied:
+            return Predictive(marginals, count, noise, partial(self.draw_rows, batches))
+        return Predictive(marginals, count, noise, partial(self._draw_viewed, batches, noise, marginals))
 
     def _draw_viewed(
         self,

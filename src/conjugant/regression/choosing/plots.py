@@ -30,7 +30,10 @@ def _bars(ax: Axes | None, names: Sequence[str], chances: Floats, texts: Sequenc
 def plot_inclusion(selection: "Selection", ax: Axes | None, *, top: int = 40) -> Axes:
     """The `top` terms by their probability of being in the model."""
     shown = selection.inclusion.sort_values(ascending=False, kind="stable").head(top)
-    texts = ["always" if name in selection.always else probability_text(each) for name, each in shown.items()]
+    texts = [
+        "always" if name in selection.always and chance == 1 else probability_text(chance)
+        for name, chance in shown.items()
+    ]
     ax = _bars(ax, list(shown.index), np.asarray(shown, float), texts)
     ax.axvline(0.5, color=GREY, linewidth=0.8, zorder=0)
     ax.set(

@@ -173,7 +173,9 @@ class Selection(Inference):
                 f"The response is dominated by {listing(hiding)}, which can hide real effects beside it. "
                 f"Pass always={hiding!r} (--always on the command line)."
             )
-        if rivals := [self.terms[term] for term in self._rivals]:
+        if rivals := [
+            self.terms[term] for term in sorted(self._rivals, key=lambda term: -self._rivals[term])
+        ]:
             cautions.append(
                 f"The response is dominated by terms that can stand in for one another, and the rows leave "
                 f"{listing(rivals)} in doubt. Their inclusion says how likely each is, but all are kept for "
@@ -209,8 +211,8 @@ class Selection(Inference):
         notes = self.cautions()
         if kept := [term for term in self.dominant if term in self.always]:
             notes.append(
-                f"The response is dominated by {listing(kept)}. So that this hides no effect beside it, it "
-                f"is in every model with a flat prior, as with always={kept!r}. To weigh it like the rest, "
+                f"The response is dominated by {listing(kept)}. So that no other effect is hidden, every "
+                f"model has that with a flat prior, as with always={kept!r}. To weigh all terms alike, "
                 "pass fix_dominant=False (--no-fix-dominant on the command line)."
             )
         if lost := table.index[table["mean"].isna()].tolist():

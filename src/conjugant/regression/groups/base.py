@@ -12,8 +12,9 @@ from conjugant.arrays import Floats
 from conjugant.design import Design, Layout, Weighting
 from conjugant.errors import MergeError, UndefinedError, listing
 from conjugant.fit import Provenance, whole
-from conjugant.priors import Prior
+from conjugant.priors import Prior, Reference
 from conjugant.regression.base import Regression
+from conjugant.regression.fit import RegressionFit
 from conjugant.regression.groups.keys import Groups, UnknownGroupError
 from conjugant.regression.groups.statistics import GroupStatistics, gather_groups
 from conjugant.regression.prior_names import check_named_coefficients, check_new_coefficients
@@ -111,6 +112,12 @@ class FitByGroup(Regression):
     @property
     def _statistics(self) -> Statistics:
         return self.statistics.each
+
+    @cached_property
+    def ungrouped(self) -> RegressionFit:
+        """All the rows as one regression, under the reference prior."""
+        statistics = self.statistics.together()
+        return RegressionFit(self.design, Reference(), statistics, self.provenance, self.habit, self.layout)
 
     @cached_property
     def _labels(self) -> KnownLabels:

@@ -7,6 +7,7 @@ import numpy as np
 from conjugant.distributions import Simulated
 from conjugant.errors import counted, listing
 from conjugant.printing import Description, estimate_text, table_records
+from conjugant.regression.confounding import advice_on_confounding
 from conjugant.regression.description import facts_about
 from conjugant.regression.groups.noise import unequal_noise
 
@@ -84,6 +85,13 @@ def gaps(fit: "GroupedFit") -> list[str]:
     if len(lacking := np.flatnonzero(~identified.all(axis=1))):
         names = np.array(fit.names)[~identified.all(axis=0)].tolist()
         reasons.insert(0, f"Not identified in {_named(fit, lacking)}, and so NaN there: {listing(names)}.")
+        # Pooling would be refused where all the rows together leave the same gap.
+        if (
+            len(lacking) == len(fit)
+            and fit.statistics.each.count.sum() >= len(fit.names)
+            and not fit.ungrouped.posterior.identified.all()
+        ):
+            return [reasons[0], advice_on_confounding(fit.ungrouped), *reasons[1:]]
     return [*reasons, "With pool=True, small groups borrow strength from the others."] if reasons else []
 
 

@@ -21,7 +21,7 @@ from conjugant.parallel import in_threads, spans
 from conjugant.printing import Convergence, Description
 from conjugant.priors import Prior
 from conjugant.randomness import Seed, generator_from
-from conjugant.regression.fit import RegressionFit
+from conjugant.regression.confounding import advice_on_confounding
 from conjugant.regression.groups.base import FitByGroup
 from conjugant.regression.groups.description import describe_pooled
 from conjugant.regression.groups.fit import GroupedFit
@@ -76,15 +76,10 @@ class HierarchicalFit(FitByGroup, SampledFit):
         self.sampling, self.noise = pooling.sampling.seeded(), pooling.noise
         if not statistics.each.count.any():
             raise DataError(f"There are no usable rows to pool: {provenance.rows_text(0)}.")
-        # All the rows as one regression, which must identify the population's coefficients.
-        self.ungrouped = RegressionFit(
-            design, prior, self.statistics.together(), provenance, habit, self.layout
-        )
         if not (identified := self.ungrouped.posterior.identified).all():
             names = listing(np.array(self.names)[~identified].tolist())
             raise DataError(
-                f"All the groups together do not identify {names}. In these rows they are constant, empty, "
-                "or combinations of other features. Drop a term."
+                f"All the groups together do not identify {names}. {advice_on_confounding(self.ungrouped)}"
             )
         self.hierarchy = Hierarchy.of(self.problem, self.noise == "shared")
 
