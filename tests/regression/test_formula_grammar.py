@@ -148,6 +148,7 @@ def test_formulas_at_the_limits_are_read():
         ("(a + b)^999999999", "number of terms"),
         (".^7 - .^7", "number of terms"),
         ("*".join(["(a + b)"] * 40), "number of terms"),
+        ("({} + {})^2".format(*(":".join(f"{x}{n}" for n in range(30)) for x in "ab")), "in one term"),
     ],
     ids=lambda text: text[:20],
 )

@@ -91,7 +91,7 @@ def _check_size(tree: Terms, dot_size: int) -> tuple[int, int]:
     """Bounds on the number of terms and on the variables in one, held to their limits before any is made."""
     if isinstance(tree, Power):
         size, degree = _check_size(tree.base, dot_size)
-        return max(size, 2) ** min(tree.order, 64), degree
+        return max(size, 2) ** min(tree.order, 64), degree * tree.order
     if not isinstance(tree, Chain):
         return max(dot_size, 1) if tree == DOT else 1, 1
     size = degree = 0
