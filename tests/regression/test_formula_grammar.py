@@ -155,3 +155,9 @@ def test_formulas_at_the_limits_are_read():
 def test_formulas_past_the_limits_are_refused(right, what):
     with pytest.raises(cj.LimitError, match=what):
         expand(f"y ~ {right}", COLUMNS)
+
+
+def test_a_name_among_the_options_is_refused_beside_a_date():
+    table = {"y": [1, 2, 4], "day": np.arange(3).astype("datetime64[D]")}
+    with pytest.raises(cj.FormulaError, match="df is neither"):
+        cj.regress("y ~ spline(day, df + 1)", table)

@@ -65,7 +65,7 @@ def _with_dates(kinds: dict[str, Kind], node: Node) -> Node:
     """An operation on dates, with each quoted text in it as a date too: in days, as the columns are."""
     if not isinstance(node, Call) or node.function in WITH_OPTIONS:
         return node
-    if {kinds[name] for name in names_in(node)} & {"date", "text"} != {"date"}:
+    if set(map(kinds.get, names_in(node))) & {"date", "text"} != {"date"}:
         return node
 
     def in_days(part: Node) -> Node:
