@@ -75,13 +75,15 @@ def test_intervals_cover(spread):
     assert 0.93 < ((shares["lower"] < 0.4) & (shares["upper"] > 0.4)).mean() < 0.97
 
 
-def test_a_rare_answer_with_large_weights_has_its_bootstrap_error():
+@pytest.mark.parametrize("others", [1, 5])
+def test_a_rare_answer_with_large_weights_has_its_bootstrap_error(others):
     rng = np.random.default_rng(0)
     weights = np.where(rng.random(3000) < 0.1, 5.0, 1.0)
     answers = rng.random(3000) < np.where(weights > 1, 0.4, 0.02)
     resampled = rng.poisson(1, (1000, 3000)) * weights
     error = (resampled @ answers / resampled.sum(axis=1)).std()
-    assert cj.counts(answers, weights=weights).summary()["sd"]["True"] == pytest.approx(error, rel=0.06)
+    poll = cj.counts(np.where(answers, others, rng.integers(others, size=3000)), weights=weights)
+    assert poll.summary()["sd"].iloc[-1] == pytest.approx(error, rel=0.06)
 
 
 @pytest.mark.parametrize(

@@ -8,6 +8,8 @@ from conjugant.statistics import Counts
 
 # A variance this many times Kish's would bring a 95% interval's coverage down to 92%.
 _TOLERATED_EXCESS = 1.25
+# A rarer answer's variance rests on a few rows, and should not widen the intervals of all the others.
+_NOTABLE_SHARE = 0.05
 # Weights go with the answers when a test of their means gives less than this.
 _SIGNIFICANCE = 1e-3
 
@@ -16,7 +18,7 @@ def effective_sizes(counts: Counts) -> Floats:
     """(groups,) Kish's size, (Σw)² / Σw², or the number of rows where there are no weights.
 
     Kish takes the weights to be unrelated to the answers. Where a less common answer plainly has the larger
-    weights, his size is too large, and the one that gives the shares their linearised variance is used.
+    weights, his size is too large, and the one that gives that share its linearised variance is used.
     """
     rows: Floats = counts.table.sum(axis=1)
     if counts.weights is None:
@@ -27,8 +29,8 @@ def effective_sizes(counts: Counts) -> Floats:
         shares, squares = sums / totals, squares / totals**2
         kish = 1 / squares.sum(axis=1)
         variances = (1 - 2 * shares) * squares + shares**2 / kish[:, None]
-        # Rao and Scott's mean design effect, which is exact for two answers.
-        linearised = (answers - 1) / np.nansum(variances / shares, axis=1)
+        by_answer = shares * (1 - shares) / variances
+        linearised = by_answer.min(axis=1, initial=np.inf, where=shares >= _NOTABLE_SHARE)
         explained = (np.nansum(shares**2 / counts.table, axis=1) - 1 / rows) / (1 / kish - 1 / rows)
         are_related = special.chdtrc(answers - 1, (rows - 1) * explained) < _SIGNIFICANCE
     sizes = np.where(are_related & (kish > _TOLERATED_EXCESS * linearised), linearised, kish)
