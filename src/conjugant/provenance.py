@@ -86,6 +86,12 @@ class Provenance:
             raise MergeError(f"The data in {listing(both)} is already in this fit. {_AGAIN}")
         # An update has taken only the new rows of the files that grew from ours.
         is_resumed = any(stamp.grew_from in self.files for stamp in other.stamps.values())
+        if is_resumed and self.schema.options.where not in (None, "", other.schema.options.where):
+            raise MergeError(
+                f"This fit has the older rows of {listing(list(other.files.values()))} where "
+                f"{self.schema.options.where}, so it is unclear which rows are new under another condition. "
+                "To add every row that meets it, pass again=True (--again on the command line)."
+            )
         ours = Overlaps(self.stamps.values())
         for stamp in other.stamps.values():
             if not (is_resumed and stamp.grew_from):

@@ -140,6 +140,15 @@ def test_uniform_rows_under_another_name_are_not_taken_for_growth():
     assert monday.update(Path("tuesday.csv").replace("monday.csv")).rows == 301
 
 
+def test_a_grown_file_under_another_condition_loses_no_rows():
+    rises = cj.regress("y ~ x", cj.read(write(50), where="x > 0"))
+    assert rises.update(write(80)).rows == (LOG["x"][:80] > 0).sum()
+    falls = cj.read(write(80), where="x <= 0")
+    with pytest.raises(cj.MergeError, match="another condition"):
+        rises.update(falls)
+    assert rises.update(falls, again=True).rows == 50 + (LOG["x"][50:80] <= 0).sum()
+
+
 def test_a_model_file_without_lengths_knows_its_grown_file(cli):
     FITS["regression"](write(50)).save("new.cj")
     with zipfile.ZipFile("new.cj") as new, zipfile.ZipFile("old.cj", "w") as old:
