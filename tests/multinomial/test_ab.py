@@ -166,7 +166,7 @@ def test_a_merge_keeps_the_first_control_unless_one_was_stated():
 
     both = arms("old", "v2").merge(arms("blue", "old"))
     assert (both.control, both.summary().loc["old", "lift"]) == ("old", 0)
-    assert both.merge(arms("a", "b").update({"arm": ["A"], "o": [1]})).control == "old"
+    assert both.merge(arms("b", "c").update({"arm": ["a"], "o": [1]})).control == "old"
     assert both.merge(arms("a", "b", control="b")).control == "b"
 
 

@@ -36,6 +36,8 @@ def test_a_price_in_a_file_is_a_number(tmp_path):
     path = csv(tmp_path, ["9.90", "12.00"])
     assert cj.counts(path, "v").update({"v": [9.9]}).counts.to_dict() == {"9.9": 2, "12": 1}
     assert cj.counts({"9.90": 1, "12": 0}).update(path, "v").counts.to_dict() == {"9.90": 2, "12": 1}
+    renamed = cj.counts({"price": ["9.90", "free"]}).update({"paid": [9.9]}, "paid")
+    assert renamed.counts.to_dict() == {"9.90": 2, "free": 1}
     assert cj.ab(path, arm="v", outcome="o", control="9.90").control == "9.9"
 
 

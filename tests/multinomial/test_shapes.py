@@ -100,6 +100,8 @@ def test_totals_are_not_taken_for_outcomes():
     days = {"arm": ["a", "b"] * 3, "won": [8, 1, 8, 2, 7, 1], "shown": [100, 10, 101, 11, 99, 10]}
     with pytest.raises(cj.DataError, match="successes='won' and trials='shown'"):
         cj.ab(days, arm="arm", outcome="won")
+    with pytest.raises(cj.DataError, match="successes='won' and trials='shown'"):
+        cj.ab(days | {"shown": [100, 81, 101, 80, 99, 79]}, arm="arm", outcome="won")
     assert cj.ab(days | {"shown": [31, 40, 52, 47, 38, 25]}, arm="arm", outcome="won").rows == 6
     for outcomes in ([800, 120], [0.08, 0.12]):
         for count in (None, "shown"):
@@ -137,6 +139,13 @@ def test_ordinary_rows_are_not_taken_for_a_tally(tmp_path):
     assert poll.update(people[:2]).update(people[:1]).rows == 43
     with pytest.raises(cj.DataError, match="count='size'"):
         poll.update({"arm": ["a", "b"], "size": [70, 50]})
+
+
+def test_years_are_no_counts_but_a_few_consecutive_numbers_may_be():
+    sales = {"shop": list("aabbcc"), "sold": [7, 3, 9, 4, 1, 8], "year": [2023, 2024] * 3}
+    assert cj.ab(sales, arm="shop", outcome="sold").rows == 6
+    with pytest.raises(cj.DataError, match="count='hands'"):
+        cj.counts({"vote": list("ABC"), "hands": [3, 4, 5]}, "vote")
 
 
 def spending(bought, nothing):
@@ -184,6 +193,27 @@ def test_blanks_that_are_few_or_beside_zeros_are_dropped():
     for outcomes in ([0, 5, None, None] * 10, [4, 5, 3, 3] * 9 + [1, 2, None, None]):
         with pytest.warns(cj.ConjugantWarning, match="Dropped"):
             cj.ab({"arm": ["a", "a", "a", "b", "b"] * 8, "y": outcomes}, arm="arm")
+
+
+def test_a_free_order_does_not_make_the_blanks_unknown():
+    with pytest.raises(cj.DataError, match="hardly ever zero"):
+        cj.ab({"a": {20: 40, 0: 1, None: 959}, "b": {30: 20, None: 980}})
+
+
+def test_a_report_lists_nobodys_spending(tmp_path):
+    rows = spending([1.23 + 17.01 * order for order in range(10)], 0)
+    cj.ab(rows, arm="arm").report(tmp_path / "test.html")
+    page = re.sub(r"(?s)<svg.*?</svg>", "", (tmp_path / "test.html").read_text("utf-8"))
+    assert "11 distinct numbers" in page
+    assert not any(f"{spent:.2f}" in page for spent in rows["spent"][1:10])
+
+
+def test_the_advice_about_a_dash_for_no_purchase_works(cli):
+    pd.DataFrame(spending([20, 30] * 5, "-")).to_csv("spent.csv", index=False)
+    assert "--missing-text '-'" in cli.error("ab", "spent.csv", "--arm", "arm")
+    assert (
+        cli.json("ab", "spent.csv", "--arm", "arm", "--missing-text", "-", "--missing", "zero")["rows"] == 200
+    )
 
 
 def test_the_advice_about_blanks_works_on_the_command_line(cli):

@@ -89,7 +89,9 @@ def tally_in(
     """
     tallies = [argument for argument in arguments if _is_tally(argument)]
     if not tallies:
-        if all(isinstance(number_in(each), float) and not Path(each).exists() for each in arguments):
+        if all(
+            isinstance(number_in(argument), float) and not Path(argument).exists() for argument in arguments
+        ):
             raise InputError("Counts need names, as in A=727 B=583.")
         return None
     if len(tallies) < len(arguments):

@@ -16,14 +16,19 @@ from conjugant.tables import Labels, Source
 
 # With this many rows a group, fractions that hardly recur are measurements, and no tally's categories.
 _MANY_MEASUREMENTS = 10
-# Arms of one test are alike in all else, so a column whose sums differ this much is their traffic.
-_UNEQUAL_TRAFFIC = 1.5
+# Fewer counts than this are often consecutive by chance, in some order.
+_MANY_NUMBERED = 6
+# Arms of one test are alike in all else, so a column is their traffic if its means differ by this ratio, or
+# by this many standard errors.
+_UNEQUAL_TRAFFIC, _BEYOND_CHANCE = 1.5, 6
 # Totals come a row a day or so. Longer tables are not read again to look for them.
 _MOST_PERIODS = 1000
 # Survey weights that are whole have the shape of counts, so only their name can tell.
 _WEIGHT_NAME = re.compile(r"(?i)weight|wgt|\bwt|wt\b")
 # Outcomes go astray now and then. This share of an arm's, and this many, are blank for a reason.
 _MANY_BLANKS_SHARE, _MANY_BLANKS = 0.15, 3
+# Where most outcomes are blank, so small a share of zeros among the rest may be refunds or free orders.
+_STRAY_ZEROS_SHARE = 0.05
 _NEEDS_TOTALS = f"A total or a rate is no outcome: give the counts behind it as {TOTALS_OPTIONS}."
 
 
@@ -88,7 +93,7 @@ def _could_be_daily_totals(counts: Counts) -> bool:
 
 
 def _could_be_trials(source: Source, name: str, columns: Columns) -> bool:
-    """Whether a column of whole numbers is never below the outcome, and is far larger in some arm."""
+    """Whether a column of whole numbers is never below the outcome, and is plainly larger in some arm."""
     arm, outcome = columns.groups[0], columns.category or ""
     try:
         if source.kind(name) != "number":
@@ -101,10 +106,12 @@ def _could_be_trials(source: Source, name: str, columns: Columns) -> bool:
     assert isinstance(arms, Labels)
     if not ((trials >= np.asarray(cells[outcome])) & (trials == np.round(trials))).all():
         return False
-    if len(trials) > 2 and (np.diff(trials) == 1).all():
+    if _is_numbering(trials):
         return False
-    traffic = np.bincount(arms.codes + 1, trials)[1:]
-    return bool(traffic.max() > _UNEQUAL_TRAFFIC * traffic[traffic > 0].min(initial=np.inf))
+    by_arm = [trials[arms.codes == code] for code in np.unique(arms.codes[arms.codes >= 0])]
+    least, most = min(by_arm, key=np.mean), max(by_arm, key=np.mean)
+    error = np.sqrt(least.var() / len(least) + most.var() / len(most))
+    return bool(most.mean() > min(_UNEQUAL_TRAFFIC * least.mean(), least.mean() + _BEYOND_CHANCE * error))
 
 
 def _are_measurements(counts: Counts) -> bool:
@@ -116,8 +123,16 @@ def _are_measurements(counts: Counts) -> bool:
     )
 
 
+def _is_numbering(numbers: Floats) -> bool:
+    """Whether whole numbers count off rows, days or years: with no gap, and each as often as the rest."""
+    if len(numbers) < _MANY_NUMBERED:
+        return bool((np.diff(numbers) == 1).all() and numbers[0] <= 1)
+    distinct, repeats = np.unique(numbers, return_counts=True)
+    return bool(len(distinct) > 1 and (np.diff(distinct) == 1).all() and repeats.min() == repeats.max())
+
+
 def _could_be_counts(source: Source, name: str, of_measurements: bool) -> bool:
-    """Whether a column starts with whole numbers that are neither flags nor the rows' numbers."""
+    """Whether a column starts with whole numbers that are neither flags nor a numbering."""
     try:
         if source.kind(name) != "number":
             return False
@@ -131,7 +146,7 @@ def _could_be_counts(source: Source, name: str, of_measurements: bool) -> bool:
     numbers = numbers[~np.isnan(numbers)]
     if numbers.max(initial=0) <= 1 or numbers.min() < 0 or (numbers != np.round(numbers)).any():
         return False
-    if (np.diff(numbers) == 1).all() and (numbers[0] <= 1 or len(numbers) > 2):
+    if _is_numbering(numbers):
         return False
     # Most measurements in a tally of them were seen once.
     return not of_measurements or bool(np.median(numbers) == 1)
@@ -160,16 +175,24 @@ def refuse_totals_as_outcomes(counts: Counts, columns: Columns) -> None:
         )
 
 
-def refuse_blank_outcomes(blanks: Floats, counts: Counts, has_zero: bool, columns: Columns) -> None:
-    """Refuse to drop a test's `blanks` (arms,) where they may be how an outcome of zero was recorded."""
+def refuse_blank_outcomes(blanks: Floats, counts: Counts, zeros: float, columns: Columns) -> None:
+    """Refuse to drop a test's `blanks` (arms,) where they may be how an outcome of zero was recorded.
+
+    `zeros` is how many of the `counts` are of outcomes worth nothing.
+    """
     if columns.successes is not None:
         problem = f"The column {columns.successes!r} is blank for {blanks.sum():,.12g} trials."
     else:
         sizes = blanks + counts.table.sum(axis=1)
-        if has_zero or not (blanks >= np.maximum(_MANY_BLANKS_SHARE * sizes, _MANY_BLANKS)).any():
+        answered = counts.table.sum()
+        are_stray = blanks.sum() > answered and zeros < _STRAY_ZEROS_SHARE * answered
+        if (zeros and not are_stray) or (blanks < np.maximum(_MANY_BLANKS_SHARE * sizes, _MANY_BLANKS)).all():
             return
         subject = f"The column {columns.category!r}" if columns.category else "The outcome"
-        problem = f"{subject} is blank in {blanks.sum():,.12g} of {sizes.sum():,.12g} rows, and never zero."
+        problem = (
+            f"{subject} is blank in {blanks.sum():,.12g} of {sizes.sum():,.12g} rows, and "
+            f"{'hardly ever' if zeros else 'never'} zero."
+        )
     raise DataError(
         f"{problem} If a blank means that nothing happened, pass missing='zero' (--missing zero). If it "
         "means unknown, pass missing='drop' (--missing drop)."

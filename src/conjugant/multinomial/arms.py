@@ -155,8 +155,10 @@ class ManyValued(Arms):
     """Means and standard deviations are exact, and the rest comes from one set of draws."""
 
     def interval(self, level: float) -> tuple[Floats, Floats]:
-        each = self.distribution if len(self.masses) <= _FEW else lambda arm: Simulated(self._draws[arm])
-        ends = {arm: each(arm).interval(level) for arm in set(self._alike)}
+        distribution_of = (
+            self.distribution if len(self.masses) <= _FEW else lambda arm: Simulated(self._draws[arm])
+        )
+        ends = {arm: distribution_of(arm).interval(level) for arm in set(self._alike)}
         lower, upper = np.array([ends[arm] for arm in self._alike]).T
         return lower, upper
 

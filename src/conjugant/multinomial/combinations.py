@@ -23,8 +23,8 @@ class Combination:
 
     def simplified(self) -> "Combination":
         """Shares sum to 1, so a group whose weights are all equal is a constant."""
-        varying = {group: each for group, each in self.weights.items() if each.min() < each.max()}
-        fixed = sum(float(each[0]) for group, each in self.weights.items() if group not in varying)
+        varying = {group: weights for group, weights in self.weights.items() if weights.min() < weights.max()}
+        fixed = sum(float(weights[0]) for group, weights in self.weights.items() if group not in varying)
         return Combination(varying, self.constant + fixed)
 
 
@@ -81,7 +81,7 @@ def ratio_of(top: Combination, bottom: Combination, concentration: Floats) -> Di
     ((group, below),) = bottom.weights.items()
     below = below + bottom.constant
     above = top.weights.get(group, np.zeros(len(below))) + top.constant
-    match [each for each in top.weights.items() if each[0] != group]:
+    match [term for term in top.weights.items() if term[0] != group]:
         case []:
             return _ratio_within(above, below, concentration[group])
         case [(other, weights)] if divisor := _between(below, concentration[group]):
@@ -108,7 +108,7 @@ def _ratio_between(top: Between, bottom: Between) -> Distribution | None:
 
 def _ratio_within(above: Floats, below: Floats, concentration: Floats) -> Distribution | None:
     """Of two weighted sums of the same shares, where the divisor is a multiple of a plain sum."""
-    above, below, concentration = (each[concentration > 0] for each in (above, below, concentration))
+    above, below, concentration = (array[concentration > 0] for array in (above, below, concentration))
     inside = below != 0
     if np.ptp(below[inside]):
         return None

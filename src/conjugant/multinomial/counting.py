@@ -51,10 +51,10 @@ def count_rows(source: Source, columns: Columns, weights: Floats | None) -> tupl
         numbers = {name: np.asarray(batch.columns[name]) for name in amounts}
         if weights is not None and rows > len(weights):
             continue
-        own_weights = (
+        batch_weights = (
             numbers.get(columns.weights or "") if weights is None else weights[rows - batch.rows : rows]
         )
-        part, dropped = _count_batch(batch, columns, numbers, own_weights)
+        part, dropped = _count_batch(batch, columns, numbers, batch_weights)
         counted, provenance = counted.merge(part), provenance.merge(dropped)
     if weights is not None and rows != len(weights):
         raise DataError(f"There are {len(weights):,} weights for {rows:,} rows.")

@@ -27,7 +27,7 @@ _MOST_RANKED_GROUPS = 5000
 def chance_texts(chances: Floats, errors: Floats | None = None) -> list[str]:
     """Probabilities that sum to 1 along the last axis, in words that keep the digits of both tails."""
     errors = np.zeros(chances.size) if errors is None else errors
-    cases = list(zip(*(each.ravel().tolist() for each in (chances, errors, rest_of(chances))), strict=True))
+    cases = list(zip(*(part.ravel().tolist() for part in (chances, errors, rest_of(chances))), strict=True))
     texts = {case: Probability(*case).digits() if chances.shape[-1] > 1 else "1" for case in set(cases)}
     return [texts[case] for case in cases]
 
@@ -105,7 +105,7 @@ def describe_shares(fit: "CountsFit", level: float) -> Description:
 
 def _percent(lift: float, width: float) -> str:
     text = to_precision(100 * lift, 100 * width)
-    return text if not math.isfinite(lift) else f"{'+' * (lift > 0)}{text}%"
+    return text if not math.isfinite(lift) else f"{'+' if lift > 0 else ''}{text}%"
 
 
 def winner_of(table: "pd.DataFrame", level: float) -> str | None:
@@ -118,6 +118,13 @@ def winner_of(table: "pd.DataFrame", level: float) -> str | None:
         return None
     favourite = str(rivals["expected_loss"].idxmin())
     return favourite if rivals["prob_best"][favourite] >= 1 - tail_of(level) else None
+
+
+def _values_text(fit: "ABFit") -> str:
+    """What the outcomes are worth. Measurements are not listed, since each would give away a row."""
+    if fit.terms.values is None and len(fit.value) > 2:
+        return f"the outcomes themselves, {counted(len(fit.value), 'distinct number')}"
+    return listing([f"{name} = {worth:g}" for name, worth in fit.value.items()])
 
 
 def describe_arms(fit: "ABFit", level: float) -> Description:
@@ -159,7 +166,6 @@ def describe_arms(fit: "ABFit", level: float) -> Description:
         )
     if unseen := [name for name, mass in zip(fit.value, fit.concentration[0], strict=True) if not mass]:
         notes.append(f"No arm has had {listing(unseen)}, which the comparison therefore leaves out.")
-    values = listing([f"{name} = {worth:g}" for name, worth in fit.value.items()])
     findings, winner = {}, winner_of(table, level)
     if winner is not None:
         findings["Least expected loss"] = f"{winner} ({losses[fit.arms.index(winner)]} an observation)"
@@ -168,7 +174,7 @@ def describe_arms(fit: "ABFit", level: float) -> Description:
     column = fit.seen.columns.category or fit.seen.columns.successes
     return Description(
         f"Test of {counted(len(table), 'arm')}: expected value" + (f" of {column}" if column else ""),
-        _facts(fit) | {"Values": values},
+        _facts(fit) | {"Values": _values_text(fit)},
         table,
         level,
         findings | _evidence(fit),

@@ -84,11 +84,11 @@ def condensed(values: Floats, masses: Floats) -> tuple[Floats, Floats]:
     if not reach:
         return values, masses
     spread = reach * math.sqrt(masses @ (np.minimum(distances, reach) / reach) ** 2)
-    found, runs = [], [(values, masses)]
+    kept, runs = [], [(values, masses)]
     while runs:
         run, weights = runs.pop()
         if len(run) <= 2:
-            found.append([run, weights])
+            kept.append([run, weights])
             continue
         total, width = weights.sum(), run[-1] - run[0]
         gaps = (run - (mean := weights @ run / total)) / width
@@ -98,11 +98,11 @@ def condensed(values: Floats, masses: Floats) -> tuple[Floats, Floats]:
             far = skew / 2 + math.copysign(math.sqrt(skew**2 / 4 + variance), skew)
             pair = np.array([far, -variance / far])
             parts = np.abs(pair[::-1]) / np.abs(pair).sum()
-            found.append([np.clip(mean + width * pair, run[0], run[-1]), total * parts])
+            kept.append([np.clip(mean + width * pair, run[0], run[-1]), total * parts])
         else:
             cut = min(np.searchsorted(run, run[0] + width / 2, "right"), len(run) - 1)
             runs += [(run[:cut], weights[:cut]), (run[cut:], weights[cut:])]
-    few, their_masses = np.hstack(found)
+    few, their_masses = np.hstack(kept)
     return few, their_masses
 
 
@@ -114,7 +114,7 @@ class Lumps:
         rest = lumped(np.delete(values, alone) * (None in named.values()), np.delete(concentration, alone))
         worth, masses = condensed(*rest) if len(rest[0]) else rest
         self.values, self.masses = np.append(values[alone], worth), np.append(concentration[alone], masses)
-        self._named = {name: None if each is None else alone.index(each) for name, each in named.items()}
+        self._named = {name: None if place is None else alone.index(place) for name, place in named.items()}
 
     def draw(self, draws: int, generator: np.random.Generator) -> dict[str, Floats]:
         """Each name's draws."""
@@ -139,15 +139,15 @@ class Lumps:
 
 def expression_draws(node: Node, groups: list[Lumps], draws: int, generator: np.random.Generator) -> Floats:
     """(draws,) of an expression in the names of independent `groups`."""
-    by_logs = any(each.masses.min() < _SAFE_CONCENTRATION for each in groups)
+    by_logs = any(group.masses.min() < _SAFE_CONCENTRATION for group in groups)
     result = np.empty(draws)
-    for span in _blocks(draws, sum(len(each.values) for each in groups)):
+    for span in _blocks(draws, sum(len(group.values) for group in groups)):
         size = span.stop - span.start
         if by_logs:
-            both = {name: pair for each in groups for name, pair in each.draw_logs(size, generator).items()}
+            both = {name: pair for group in groups for name, pair in group.draw_logs(size, generator).items()}
             result[span] = _evaluate_by_logs(node, both)
         else:
-            drawn = (pair for each in groups for pair in each.draw(size, generator).items())
+            drawn = (pair for group in groups for pair in group.draw(size, generator).items())
             named: dict[Node, Floats] = {Name(name): values for name, values in drawn}
             result[span] = evaluate(node, named.get)
     return result
@@ -160,9 +160,9 @@ def _evaluate_by_logs(node: Node, draws: Mapping[str, tuple[Floats, Floats | Non
     `A > B` and give NaN in `A / B`; as logarithms they do neither.
     """
 
-    def log_of(each: Node) -> Any:
+    def log_of(part: Node) -> Any:
         """The logarithm of a part that cannot be negative; None for any other."""
-        match each:
+        match part:
             case Name(name):
                 return draws[name][1]
             case Constant(float() as number) if number >= 0:
@@ -176,8 +176,8 @@ def _evaluate_by_logs(node: Node, draws: Mapping[str, tuple[Floats, Floats | Non
                 return None if any(part is None for part in parts) else reduce(_JOINS[function], parts)
         return None
 
-    def lookup(each: Node) -> Any:
-        match each:
+    def lookup(part: Node) -> Any:
+        match part:
             case Name(name):
                 return draws[name][0]
             case Call(function, (argument,), ()) if function in _LOG_BASES:
@@ -187,7 +187,7 @@ def _evaluate_by_logs(node: Node, draws: Mapping[str, tuple[Floats, Floats | Non
                 (own, against), (others, back) = _by_sign(left), _by_sign(right)
                 sides = log_of(_sum(own + back)), log_of(_sum(others + against))
                 return None if any(side is None for side in sides) else 1.0 * _RELATIONS[function](*sides)
-        return None if (logarithm := log_of(each)) is None else np.exp(logarithm)
+        return None if (logarithm := log_of(part)) is None else np.exp(logarithm)
 
     with np.errstate(all="ignore"):
         return evaluate(node, lookup)

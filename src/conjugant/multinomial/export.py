@@ -58,10 +58,11 @@ def _checks(fit: DirichletFit) -> list[Check]:
 
 
 def _call(fit: DirichletFit, function: str, **options: Any) -> str:
-    """With the counts themselves, unless they are all from files or are very many."""
+    """With the counts themselves, unless they are from files, are very many, or would give away rows."""
     counts, columns = fit.statistics, fit.seen.columns
     is_weighted = counts.weights is not None
-    if (fit.provenance.files and columns.named) or is_weighted or counts.table.size > _MOST_CELLS_IN_CODE:
+    is_from_files = bool(fit.provenance.files and columns.named)
+    if is_from_files or is_weighted or fit._holds_rows() or counts.table.size > _MOST_CELLS_IN_CODE:
         named: dict[str, Any] = {
             fit.words.category: columns.category,
             fit.words.group or "by": columns.group,
@@ -135,7 +136,7 @@ def account_of_arms(fit: "ABFit", description: Description) -> Account:
         if name != fit.control and clear_of_zero and np.isfinite([lift, lower, upper]).all():
             change, interval = span_text(lift, lower, upper, level, "%")
             sentences[-1] += (
-                f", a relative change of {'+' * (lift > 0)}{change} from {fit.control} {interval}"
+                f", a relative change of {'+' if lift > 0 else ''}{change} from {fit.control} {interval}"
             )
         sentences[-1] += "."
     plots = {"arms": "How plausible each value of each arm is."}

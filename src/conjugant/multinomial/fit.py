@@ -129,9 +129,9 @@ class GroupedCountsFit(CountsFit):
     def __getitem__(self, group: Any) -> CountsFit:
         name = self.tally.groups[position_of("group", group, self.tally.groups)]
 
-        def alone(each: Counts) -> Counts:
-            own = each.only([name] if name in each.groups else [], each.categories)
-            return replace(own.laid_out([name], each.categories), groups=("",), group_order=())
+        def alone(counts: Counts) -> Counts:
+            chosen = counts.only([name] if name in counts.groups else [], counts.categories)
+            return replace(chosen.laid_out([name], counts.categories), groups=("",), group_order=())
 
         earlier = self.seen.earlier and alone(self.seen.earlier)
         seen = Seen(alone(self.statistics), replace(self.seen.columns, group=None), earlier)

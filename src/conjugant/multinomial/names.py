@@ -14,10 +14,11 @@ from conjugant.tables import Labels, Levels, label_of, sorted_levels
 
 # What a control tends to be called, the surest first. A name may hold one as a word: old_page, No email.
 _CONTROL_WORDS = (
-    *("control", "controls", "ctrl", "ctl", "placebo", "sham", "holdout", "baseline", "untreated"),
-    *("comparator", "reference", "status quo", "usual care", "champion", "incumbent", "original"),
-    *("existing", "current", "old", "legacy", "previous", "default", "standard", "before"),
-    *("none", "without", "no", "off"),
+    *("control", "controls", "ctrl", "cntrl", "ctl", "placebo", "sham", "vehicle", "saline", "holdout"),
+    *("hold out", "holdback", "baseline", "untreated", "unexposed", "waitlist", "wildtype", "wild type"),
+    *("comparator", "reference", "benchmark", "status quo", "usual", "champion", "incumbent", "original"),
+    *("orig", "existing", "current", "production", "old", "legacy", "previous", "default", "standard"),
+    *("conventional", "classic", "base", "before", "pre", "none", "without", "no", "not", "disabled", "off"),
 )
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+")
 

@@ -1,6 +1,7 @@
 """Plots of shares and of a test's arms."""
 
 from collections.abc import Callable, Sequence
+from textwrap import fill
 from typing import Any
 
 import numpy as np
@@ -45,8 +46,8 @@ def _legend(ax: Axes, earlier: DirichletFit | None, fit: DirichletFit) -> None:
 
 def _share(fit: DirichletFit, group: str, category: str) -> Distribution:
     row = fit.concentration[position_of("group", group, fit.tally.groups) if group else 0]
-    own = np.arange(len(row)) == position_of("category", category, fit.tally.categories)
-    distribution = weighted_shares(own * 1.0, row)
+    is_chosen = np.arange(len(row)) == position_of("category", category, fit.tally.categories)
+    distribution = weighted_shares(is_chosen.astype(float), row)
     assert distribution is not None
     return distribution
 
@@ -55,7 +56,7 @@ def _draw_shares(
     fit: CountsFit, ax: Any, level: float, names: Any, groups: Any, earlier: CountsFit | None
 ) -> Any:
     tally = fit.tally
-    columns = _chosen("category", tally.categories, names, tally.table.sum(axis=0), _MOST_CURVES)
+    columns = _chosen("category", tally.categories, names, fit.concentration.sum(axis=0), _MOST_CURVES)
     rows = _chosen("group", tally.groups, groups, tally.table.sum(axis=1), _MOST_PANELS)
     categories, grouped = [tally.categories[at] for at in columns], fit.words.group is not None
     axes = panels(ax, len(rows), 1, 7.5, 1.2 + 2 / len(rows))[:, 0] if grouped else [new_axes(ax, 7.5, 4)]
@@ -65,7 +66,7 @@ def _draw_shares(
         shares = [_share(fit, group, name) for name in categories]
         draw_densities(panel, shares, [label(name, 30) for name in categories], level, before)
         if grouped:
-            panel.set_ylabel(label(group, 20), color=INK)
+            panel.set_ylabel(fill(label(group, 32), 16), color=INK)
     limits = np.array([panel.get_xlim() for panel in axes])
     for panel in axes:
         panel.set_xlim(max(limits.min(), -0.005), min(limits.max(), 1.005))

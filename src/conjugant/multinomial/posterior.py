@@ -85,9 +85,9 @@ class Posterior:
     @property
     def cov(self) -> Floats:
         """(..., k, k) the covariance of the shares."""
-        mean, own = self.mean, np.arange(self.concentration.shape[-1])
+        mean, diagonal = self.mean, np.arange(self.concentration.shape[-1])
         products = -mean[..., :, None] * mean[..., None, :]
-        products[..., own, own] = mean * rest_of(mean)
+        products[..., diagonal, diagonal] = mean * rest_of(mean)
         cov: Floats = products / (self.concentration.sum(axis=-1)[..., None, None] + 1)
         return cov
 

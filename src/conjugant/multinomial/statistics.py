@@ -25,7 +25,7 @@ from conjugant.multinomial.tallies import BLANK, as_answers, as_tally, is_nested
 from conjugant.multinomial.values import outcomes_worth_nothing, success_and_failure
 from conjugant.statistics import Counts
 from conjugant.statistics.counts import IDENTIFIERS
-from conjugant.tables import open_source
+from conjugant.tables import Source, open_source
 
 if TYPE_CHECKING:
     from conjugant.multinomial.base import DirichletFit
@@ -92,10 +92,10 @@ def _from_tally(
     if given.missing == "error" and (dropped or BLANK in counts.categories):
         raise DataError("The counts include some with a blank name.")
     inner = (name for row in tally.values() for name in row) if words.group else tally
-    if fit and _has_floats(inner):
-        counts = replace(counts, categories=respelled(counts.categories, fit.statistics.categories, True))
-    if fit and words.group and _has_floats(tally):
-        counts = replace(counts, groups=respelled(counts.groups, fit.statistics.groups, True))
+    if fit:
+        counts = _respelled(
+            counts, fit.statistics, _has_floats(inner), bool(words.group) and _has_floats(tally)
+        )
     return counts, Provenance(dropped, ("answer",) if dropped else ())
 
 
@@ -126,7 +126,27 @@ def _from_table(
                 source, [name for name in unused if name not in columns.passed_over], columns, counts, words
             )
         columns = replace(columns, passed_over=tuple(unused))
+    if fit:
+        # The reader has matched the labels of the columns that the fit was made from, but of no others.
+        unmatched = set(columns.named).difference(fit.seen.columns.named)
+        numeric = [name for name in unmatched if _has_lost_spelling(source, name)]
+        counts = _respelled(counts, fit.statistics, columns.category in numeric, columns.group in numeric)
     return Gathered(counts, provenance, columns)
+
+
+def _has_lost_spelling(source: Source, name: str) -> bool:
+    """Whether a column's labels were made from numbers. Text in a frame is as it was written."""
+    column = source.decided.find(name)
+    return bool(column and column.kind == "number" and (column.as_written is False or source.paths))
+
+
+def _respelled(counts: Counts, known: Counts, numeric_categories: bool, numeric_groups: bool) -> Counts:
+    """With the names that were numbers, and so have lost their spelling, spelled as the `known` ones are."""
+    if numeric_categories:
+        counts = replace(counts, categories=respelled(counts.categories, known.categories, True))
+    if numeric_groups:
+        counts = replace(counts, groups=respelled(counts.groups, known.groups, True))
+    return counts
 
 
 def _without_blanks(
@@ -143,8 +163,8 @@ def _without_blanks(
             zero = success_and_failure(values)[1] if columns.trials else zeros[0]
             return answered.merge(Counts(counts.groups, (zero,), blanks[:, None])), provenance
         if columns.missing is None:
-            seen = np.array(answered.categories)[answered.table.any(axis=0)]
-            refuse_blank_outcomes(blanks, answered, not set(zeros).isdisjoint(seen), columns)
+            is_zero = np.isin(answered.categories, zeros)
+            refuse_blank_outcomes(blanks, answered, answered.table[:, is_zero].sum(), columns)
     elif words.group is not None:
         # An arm whose outcomes are all blank is shown as empty. Such a group of a poll is left out.
         groups = zip(counts.groups, answered.table, blanks, strict=True)

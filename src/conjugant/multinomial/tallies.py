@@ -101,7 +101,7 @@ def as_tally(data: Any, answers: str | None = None) -> Mapping[Any, Any] | None:
         return _series_tally(data)
     if not isinstance(data, Mapping):
         return None
-    is_tally = all(_is_single(each) or isinstance(each, Mapping) for each in data.values())
+    is_tally = all(_is_single(entry) or isinstance(entry, Mapping) for entry in data.values())
     return data if is_tally else None
 
 
@@ -158,7 +158,7 @@ def read_tally(tally: Mapping[Any, Any], grouped: bool) -> tuple[Counts, float]:
     check_size(len(rows), len(categories))
     table = np.array([[row.get(name, 0.0) for name in categories] for row in rows.values()])
     table = table.reshape(len(rows), len(categories))
-    return Counts(tuple(rows), categories, table, bool(categories), tuple(rows) * grouped), blank
+    return Counts(tuple(rows), categories, table, bool(categories), tuple(rows) if grouped else ()), blank
 
 
 def _checked(count: Any, name: Any, group: str) -> float:

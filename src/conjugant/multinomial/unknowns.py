@@ -49,7 +49,7 @@ class Shares(Unknowns):
             spelled = [unparse(Name(name)) for name in list(self.names)[:9]]
             raise FormulaError(
                 f"{text!r} names no {self.noun}. A name that is a number goes in backticks: "
-                f"{listing(spelled[:8])}{', ...' * (len(spelled) > 8)}."
+                f"{listing(spelled[:8])}{', ...' if len(spelled) > 8 else ''}."
             )
         for name in names_in(node):
             group, category = self._places[name]
@@ -78,11 +78,11 @@ class Shares(Unknowns):
             return distribution_of(combination, self._concentration)
         ratios: list[tuple[Node, ...]] = []
 
-        def hide_ratio(each: Node) -> Node:
-            if isinstance(each, Call) and each.function == "/" and names_in(each.arguments[1]):
-                ratios.append(each.arguments)
+        def hide_ratio(part: Node) -> Node:
+            if isinstance(part, Call) and part.function == "/" and names_in(part.arguments[1]):
+                ratios.append(part.arguments)
                 return Name(_RATIO)
-            return each
+            return part
 
         outer = linear_form(rewrite(node, hide_ratio))
         if len(ratios) != 1 or outer is None or list(outer.weights) != [_RATIO]:

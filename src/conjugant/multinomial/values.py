@@ -12,6 +12,7 @@ from conjugant.multinomial.names import respelled
 from conjugant.multinomial.tallies import is_number
 from conjugant.statistics import LARGEST_VALUE
 from conjugant.tables import label_of
+from conjugant.tables.options import option
 
 # Outcomes that need no stated value: a success, then a failure.
 _PAIRS = (("yes", "no"), ("true", "false"), ("1", "0"), ("y", "n"), ("success", "failure"))
@@ -24,14 +25,14 @@ def checked_values(value: Any) -> dict[str, float] | None:
     if not hasattr(value, "items"):
         raise InputError(f"value must give each outcome's worth, as in {{'yes': 1, 'no': 0}}, not {value!r}.")
     values = {}
-    for key, each in value.items():
+    for key, given in value.items():
         name = label_of(key)
         # Through its shortest spelling, so that a float32 9.9 is worth 9.9.
-        worth = float(str(each)) if isinstance(each, np.floating) else each
+        worth = float(str(given)) if isinstance(given, np.floating) else given
         if not (is_number(worth) or isinstance(worth, bool)) or worth != worth or abs(worth) > LARGEST_VALUE:
-            raise InputError(f"The value of the outcome {name!r} must be a finite number; it is {each!r}.")
+            raise InputError(f"The value of the outcome {name!r} must be a finite number; it is {given!r}.")
         if not name or name in values:
-            raise InputError(f"value must name each outcome once, and no name may be blank; it has {key!r}.")
+            raise InputError(f"value must name given outcome once, and no name may be blank; it has {key!r}.")
         values[name] = float(worth)
     return values
 
@@ -101,9 +102,12 @@ def values_of(outcomes: Sequence[str], values: Mapping[str, float]) -> Floats:
     """(k,) the value of each outcome."""
     named = dict(zip(respelled(list(values), outcomes), values.values(), strict=True))
     if absent := [name for name in outcomes if name not in named]:
-        valued = f"There is one for {listing(list(map(repr, named)))}. " * bool(named)
+        valued = f"There is one for {listing(list(map(repr, named)))}. " if named else ""
+        if len(absent) < len(named) and all(math.isfinite(_number(name)) for name in named):
+            valued += f"If {absent[0]!r} marks a blank, give {option('missing-text', absent[0])}. "
+        noun = "outcomes" if len(absent) > 1 else "outcome"
         raise InputError(
-            f"There is no value for the outcome{'s' * (len(absent) > 1)} {listing(list(map(repr, absent)))}. "
+            f"There is no value for the {noun} {listing(list(map(repr, absent)))}. "
             f"{valued}Give every outcome one, as in "
             "value={'bought': 1, 'left': 0} (--value bought=1 --value left=0)."
         )

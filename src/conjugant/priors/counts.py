@@ -28,7 +28,9 @@ class Dirichlet(Prior):
         if hasattr(given, "to_dict"):
             given = given.to_dict()
         if isinstance(given, Mapping):
-            named = {label_of(key): _checked(f"concentration for {key}", each) for key, each in given.items()}
+            named = {
+                label_of(key): _checked(f"concentration for {key}", number) for key, number in given.items()
+            }
             if not named or "" in named or len(named) < len(given):
                 raise PriorError("The prior must name each category once, and no name may be blank.")
             self._set(concentration=MappingProxyType(named))

@@ -36,9 +36,9 @@ def mark_copies(frames: "list[pd.DataFrame]") -> None:
         frame.attrs[_MARK] = label
 
 
-def refuse_copies(found: bool) -> None:
+def refuse_copies(are_copies: bool) -> None:
     """Refuse copies that were passed as if they were more rows."""
-    if found:
+    if are_copies:
         raise DataError(
             "These are several imputations of the same rows, and would count each row many times. "
             + COPIES_ADVICE
