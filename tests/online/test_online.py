@@ -62,7 +62,7 @@ def test_array_rows_predict_as_the_batch_fit_does(prior, half_life, intercept):
         "y ~ 1",
         "log(y) ~ log(x) * g + scale(z, mean=0.1, sd=2)",
         "y ~ 0 + g + g:z + C(k) + flag + day",
-        "y ~ spline(x, 3, range=(1, 9)) * z - z + rbf(z, 3, range=(-1, 1)) + C(x > 4)",
+        "y ~ spline(x, 3, range=(1, 9)):z + rbf(z, 3, range=(-1, 1)) + C(x > 4)",
     ],
 )
 def test_dict_rows_predict_as_the_batch_fit_does(formula):

@@ -85,3 +85,10 @@ def test_learning_ends_at_the_posterior(table, prior, rows):
 def test_mistakes_are_explained(table, formula, kind, options, message):
     with pytest.raises(cj.InputError, match=message):
         cj.regress(formula, table).plot(kind, **options)
+
+
+def test_names_may_be_typed_in_any_way(table):
+    ax = cj.regress("y ~ x * z + I(x ** 2)", table).plot("coefficients", names=["I(x^2)", "z:x"])
+    assert [label.get_text() for label in ax.get_yticklabels()] == ["I(x ** 2)", "x:z"]
+    (panel,) = cj.regress("y ~ x * z", table, by="g").plot(names="z:x")
+    assert panel.get_xlabel() == "x:z"

@@ -110,6 +110,9 @@ def _check_heights(formula: Formula, variables: dict[Node, Variable]) -> None:
             basis, rest = variables[curve].basis, frozenset(term) - {curve}
             if basis is None or not basis.needs_range or rest in formula.subtracted:
                 continue
+            # A number's slope is then zero at the lower end of a range that the user chose.
+            if basis.range is not None and not any(variables[node].factor for node in rest):
+                continue
             # An interaction with further factors spans the term as well.
             wider = (set(other) - rest for other in formula.terms if rest <= set(other))
             if not any(all(variables[node].factor for node in more) for more in wider):

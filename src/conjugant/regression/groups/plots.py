@@ -8,8 +8,9 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from conjugant.arrays import Floats, Integers
-from conjugant.errors import InputError, listing, unknown_name
+from conjugant.errors import listing
 from conjugant.plots import COLOURS, GREY, INK, label, panels
+from conjugant.regression.plots.data import names_as_typed
 
 if TYPE_CHECKING:
     from conjugant.regression.groups.base import FitByGroup
@@ -17,14 +18,6 @@ if TYPE_CHECKING:
     from conjugant.regression.groups.hierarchical_fit import HierarchicalFit
 
 _MOST_PANELS, _MOST_NAMED, _MOST_SHOWN = 4, 60, 150
-
-
-def _chosen(known: Sequence[str], names: Sequence[str] | None, default: Sequence[str]) -> list[str]:
-    chosen = list(default) if names is None else [str(name) for name in np.atleast_1d(names)]
-    for name in chosen or [""]:
-        if name not in known:
-            raise InputError(unknown_name("coefficient", name, known))
-    return chosen
 
 
 def _lay_out(fit: "FitByGroup", ax: Any, names: list[str], centres: Floats) -> tuple[Any, Integers]:
@@ -62,7 +55,8 @@ def plot_groups(
     fit: "GroupedFit", ax: Any, *, level: float = 0.95, names: Sequence[str] | None = None
 ) -> Any:
     """Each group's interval, with a panel for each of `names`: the first few coefficients if unset."""
-    chosen, columns = _chosen(fit.names, names, fit.names[:_MOST_PANELS]), fit.columns(level)
+    chosen = names_as_typed(fit.design, fit.names, fit.names[:_MOST_PANELS] if names is None else names)
+    columns = fit.columns(level)
     axes, order = _lay_out(fit, ax, chosen, columns["mean"][:, fit.names.index(chosen[-1])])
     for panel, name in zip(axes, chosen, strict=True):
         centres = _draw(panel, columns, (order, fit.names.index(name)), 0.0, COLOURS[0], "")
@@ -85,7 +79,7 @@ def plot_pooled(
 ) -> Any:
     """The same, with each group's pooled estimate beside the one from its own rows alone."""
     varying = [fit.names[at] for at in fit.hierarchy.varying]
-    chosen = _chosen(fit.names, names, varying[:_MOST_PANELS])
+    chosen = names_as_typed(fit.design, fit.names, varying[:_MOST_PANELS] if names is None else names)
     pooled, alone = fit.columns(level), fit.unpooled.columns(level)
     axes, order = _lay_out(fit, ax, chosen, pooled["mean"][:, fit.names.index(chosen[-1])])
     for panel, name in zip(axes, chosen, strict=True):
@@ -115,7 +109,7 @@ def plot_pooled(
 def plot_trace(fit: "HierarchicalFit", ax: Any, *, names: Sequence[str] | None = None) -> Any:
     """Each chain's draws of some rows of `population()`: the first eight if unset."""
     draws = fit.population_draws
-    chosen = _chosen(list(draws), names, list(draws)[:8])
+    chosen = names_as_typed(fit.design, list(draws), list(draws)[:8] if names is None else names)
     axes = panels(ax, len(chosen), 1, 7.0, 1.3)[:, 0]
     for panel, name in zip(axes, chosen, strict=True):
         step = math.ceil(draws[name].shape[1] / 1000)

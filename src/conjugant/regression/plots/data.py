@@ -1,15 +1,16 @@
 """Rows for plots: observed points, and made-up rows in which one column varies."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from conjugant.arrays import Floats
-from conjugant.design import Weighting, clean_batches, rows_at_once
+from conjugant.design import Design, Weighting, clean_batches, rows_at_once
 from conjugant.design.variables import numbers
-from conjugant.errors import InputError, unknown_name
-from conjugant.expressions import Name
+from conjugant.errors import FormulaError, InputError, unknown_name
+from conjugant.expressions import Name, parse
 from conjugant.regression.matrices import as_table
 from conjugant.regression.new_weights import usual_weights
 from conjugant.tables import Batch, Labels, as_dates, parse_date
@@ -30,13 +31,24 @@ class Points(NamedTuple):
 
 def chosen_coefficients(fit: "RegressionFit", names: Sequence[str] | None) -> list[int]:
     """The positions of `names`. If unset, all but the intercept, whose scale would hide the rest."""
-    positions = {name: position for position, name in enumerate(fit.names)}
     if names is None:
-        return list(positions.values())[fit.design.intercept :] or [0]
-    for name in (names := [names] if isinstance(names, str) else names):
-        if name not in positions:
-            raise InputError(unknown_name("coefficient", name, positions))
-    return [positions[name] for name in names]
+        return list(range(fit.design.intercept, len(fit.names))) or [0]
+    return list(map(fit.names.index, names_as_typed(fit.design, fit.names, names)))
+
+
+def names_as_typed(design: Design, known: Sequence[str], texts: Sequence[str]) -> list[str]:
+    """Return the `known` names that one or more `texts` stand for, however their terms were typed."""
+    names = []
+    for text in np.atleast_1d(texts).astype(str).tolist() or [""]:
+        name = text
+        if text not in known:
+            with suppress(FormulaError):
+                node = parse(text, known, design.coefficient_name)
+                name = node.name if isinstance(node, Name) else text
+        if name not in known:
+            raise InputError(unknown_name("coefficient", text, known))
+        names.append(name)
+    return names
 
 
 def numeric_columns(fit: "RegressionFit") -> list[str]:
