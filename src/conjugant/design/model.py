@@ -103,9 +103,9 @@ class Design:
             if len(matches) != 1 or group:
                 return None
             variable = self.variables[matches[0]]
-            own = 1 if variable.factor or variable.basis else 0
-            marks[matches[0]] = "".join(f"[{text}]" for text in texts[:own])
-            group = "".join(f"[{text}]" for text in texts[own:])
+            marked = 1 if variable.factor or variable.basis else 0
+            marks[matches[0]] = "".join(f"[{text}]" for text in texts[:marked])
+            group = "".join(f"[{text}]" for text in texts[marked:])
         for piece in self.pieces:
             if len(piece.variables) == len(parts) and set(piece.variables) == set(marks):
                 return (

@@ -66,9 +66,9 @@ def advice_on_confounding(fit: "RegressionFit") -> str:
 def _is_margin(layout: Layout, term: int, dropped: list[int]) -> bool:
     """Return whether a kept interaction with a factor would take up this term's columns in its absence."""
     design = layout.design
-    own = set(design.terms[term])
+    margin = set(design.terms[term])
     return any(
-        own < set(variables) and all(design.variables[index].factor for index in set(variables) - own)
+        margin < set(variables) and all(design.variables[index].factor for index in set(variables) - margin)
         for other, variables in enumerate(design.terms)
         if len(variables) > 1 and other not in dropped
     )

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 # few rows like them do.
 _FAR_SHARE = 0.25
 # Only the far tail of a very skewed column is this many sds from its mean.
-FAR_SDS = 8
+FAR_SDS = 6
 
 
 def range_notes(

@@ -28,10 +28,9 @@ class Statistics:
     there, and the reference is chosen when solving. `count` sums frequencies, and `log_precision` the
     logarithms of the weights. `orders` are the declared level orders, by variable number. `extents` are
     each numeric predictor's (least, greatest, sum); a response's would give away two rows' values. `outside`
-    has the same for the rows past a learned basis, with their number for the sum.
-    `seen` is what `count` would be with nothing forgotten,
-    where that differs, and `powers` (2,) then sum the squares and the cubes of the rows' discounts. If
-    `moments` have a group axis, so have those and the three numbers.
+    has the same for the rows past a learned basis, with their number for the sum. `seen` is what `count`
+    would be with nothing forgotten, where that differs, and `powers` (2,) then sum the squares and the cubes
+    of the rows' discounts. If `moments` have a group axis, so have those and the three numbers.
     """
 
     moments: Moments

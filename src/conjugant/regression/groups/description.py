@@ -86,11 +86,8 @@ def gaps(fit: "GroupedFit") -> list[str]:
         names = np.array(fit.names)[~identified.all(axis=0)].tolist()
         reasons.insert(0, f"Not identified in {_named(fit, lacking)}, and so NaN there: {listing(names)}.")
         # Pooling would be refused where all the rows together leave the same gap.
-        if (
-            len(lacking) == len(fit)
-            and fit.statistics.each.count.sum() >= len(fit.names)
-            and not fit.ungrouped.posterior.identified.all()
-        ):
+        everywhere = len(lacking) == len(fit) and fit.statistics.each.count.sum() >= len(fit.names)
+        if everywhere and not fit.ungrouped.posterior.identified.all():
             return [reasons[0], advice_on_confounding(fit.ungrouped), *reasons[1:]]
     return [*reasons, "With pool=True, small groups borrow strength from the others."] if reasons else []
 
