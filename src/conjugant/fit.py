@@ -3,6 +3,7 @@
 import os
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
 from functools import partial
 from numbers import Integral
 from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar
@@ -138,7 +139,8 @@ class Fit(Inference):
         if other.family != self.family:
             raise MergeError(f"These are different kinds of fit: {self.family} and {other.family}.")
         self._require_same_prior(other)
-        return self._merged(other, self.provenance.merge(other.provenance, again))
+        schema = self.schema.of_both_fits(other.schema)
+        return self._merged(other, replace(self.provenance.merge(other.provenance, again), schema=schema))
 
     def _require_same_prior(self, other: Self) -> None:
         if other.prior != self.prior:

@@ -24,6 +24,8 @@ DataArgument = Annotated[
 Again = Annotated[bool, typer.Option("--again", help="Count a data file that the fit already holds.")]
 
 _QUIET_SECONDS = 0.5
+# Not <=5, which names none.
+_FOR_A_COLUMN = re.compile(r"[^=]*\w[^=]*=.")
 # The commas between several types in one option, though a name may hold others.
 _TYPES = re.compile(r"(?:(?<==number)|(?<==text)|(?<==date)|(?<==boolean)),")
 
@@ -96,7 +98,7 @@ def _by_column(texts: Sequence[str] | None) -> tuple[tuple[str, str], ...] | Non
     """Options of the form COLUMN=SETTING, or SETTING for every column, as pairs."""
     if texts is None:
         return None
-    pairs = (text.partition("=")[::2] if "=" in text.strip("=") else ("", text) for text in texts)
+    pairs = (text.partition("=")[::2] if _FOR_A_COLUMN.match(text) else ("", text) for text in texts)
     return tuple((column.strip(), setting.strip()) for column, setting in pairs)
 
 

@@ -2,6 +2,8 @@
 
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from datetime import datetime
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +15,7 @@ from conjugant.tables.schema import ColumnSchema, Schema
 from conjugant.tables.table import RawColumn, Table, name_key, sample_rows
 from conjugant.tables.values.conversion import without_missing
 from conjugant.tables.values.dates import date_readings
-from conjugant.tables.values.kinds import FEW_CODES, are_place_codes, column_kind, plain_kind
+from conjugant.tables.values.kinds import FEW_CODES, are_place_codes, column_kind, plain_kind, text_kind
 from conjugant.tables.values.labels import level_counts, number_labels
 from conjugant.tables.values.numerals import (
     MISSING_LABELS,
@@ -41,9 +43,9 @@ def present_texts(raw: RawColumn, missing_text: Sequence[str] = ()) -> Counter[s
     counts: Counter[str] = Counter()
     if isinstance(values, Labels):
         rows = level_counts(values)
-        for code in np.flatnonzero(rows).tolist():
-            if (text := values.levels[code].strip()).lower() not in MISSING_WORDS:
-                counts[text] += int(rows[code])
+        for level, count in compress(zip(values.levels, (counted := rows.tolist()), strict=True), counted):
+            if (text := level.strip()).lower() not in MISSING_WORDS:
+                counts[text] = counts.get(text, 0) + count
     return counts
 
 
@@ -82,6 +84,11 @@ class Inference:
         self.columns: dict[str, ColumnSchema] = {}
         # Columns of a few whole numbers that are stored as text, as if to make them categories.
         self.coded: set[str] = set()
+        # Columns that have been read as numbers, here or by the fit; and those whose kind the user gave.
+        self.measured = (
+            {name for name, column in earlier.items() if column.kind} if options.earlier else set()
+        )
+        self.declared: set[str] = set()
 
     def column(self, name: str, first: Table) -> ColumnSchema:
         """What holds for a column in all the tables, of which this is the `first`."""
@@ -104,6 +111,7 @@ class Inference:
         ):
             declared = "date"
         if declared is not None:
+            self.declared.add(name)
             words = tuple(sorted(MISSING_LABELS)) if declared == "text" else ()
             column = column._replace(kind=declared, as_written=declared == "text", level_words=words)  # type: ignore[arg-type]
         elif column.kind is None:
@@ -152,10 +160,16 @@ def _settings(pairs: ByColumn | None, name: str, table: Table) -> list[str]:
 
 
 def _suits(date_format: str, cells: Collection[str]) -> bool:
-    """Whether most cells are dates in this format. strptime would also find one in 1234, for %Y%m%d."""
-    longest = max(map(len, cells), default=0)
-    dates = (text for text in cells if not text.isdigit() or len(text) == longest >= len(date_format))
-    return 2 * sum(bool(date_readings(text, date_format)[0]) for text in dates) > len(cells)
+    """Whether most cells are dates in this format."""
+    # A number is a date only if it has all the format's digits, and its year is of these times.
+    digits = len(datetime(2024, 12, 31).strftime(date_format))
+    days = ((text, day) for text in cells for day in date_readings(text, date_format)[0].values())
+    dates = [
+        text
+        for text, day in days
+        if not text.isdigit() or (len(text) == digits and (day.short or 1800 < day.year < 2200))
+    ]
+    return 2 * len(dates) > len(cells)
 
 
 def _sample(
@@ -179,7 +193,7 @@ def _sample(
             if rows == limit:
                 if _is_enough(cells, rows, enough):
                     return None, cells
-                limit = max(enough, 10 * limit) if limit == _FIRST_LOOK else 10 * limit
+                limit = min(10 * limit, enough) if limit < enough else 10 * limit
     return None, cells
 
 
@@ -188,8 +202,13 @@ def _has_number(values: Floats) -> bool:
 
 
 def _is_enough(cells: Collection[str], rows: int, enough: int) -> bool:
-    if rows < enough:
-        return len(cells) > FEW_CODES and plain_kind(cells) is not None and not all(map(str.isdigit, cells))
-    return len(cells) > 2 or (
-        bool(cells) and (rows >= _LAST_LOOK or plain_kind(cells) != "text" or len(cells) > 1)
-    )
+    """Whether the distinct texts of so many rows show what a column holds."""
+    are_words = plain_kind(cells) == "text" and not all(map(str.isdigit, cells))
+    if rows >= enough:
+        return len(cells) > 1 or (bool(cells) and (rows >= _LAST_LOOK or not are_words))
+    if are_words:
+        return len(cells) > (2 if rows == _FIRST_LOOK else 1)
+    # Whole numbers may yet turn out to be codes.
+    if len(cells) <= FEW_CODES or all(map(str.isdigit, cells)):
+        return False
+    return plain_kind(cells) is not None or len(set(map(text_kind, cells))) == 1

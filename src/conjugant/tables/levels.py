@@ -126,8 +126,9 @@ class Levels:
         for label in filter(plain.__contains__, strangers):
             spellings = self._spellings(plain[label])
             if len(spellings) == 1 and (same := spellings[0]) not in beside:
-                # A spreadsheet drops the zeros before an identifier, whatever the column holds.
-                is_free = not self._as_written or (label.isdigit() and same.isdigit())
+                # Whatever the column holds, a spreadsheet makes 1 of 01, and pandas makes 1.0 of 1.
+                is_whole = label.isdigit() or (label.endswith(".0") and "." not in "".join(self._known))
+                is_free = not self._as_written or (is_whole and same.isdigit())
                 if stored or self._met.get(same, is_free):
                     changes[label] = same
                     beside.add(same)
@@ -135,8 +136,14 @@ class Levels:
 
     def _same_looks(self, strangers: Sequence[str]) -> dict[str, str]:
         looks, changes = self._looks, {}
-        for label in strangers:
-            if (first := looks.setdefault(_look(label), label)) != label:
+        # Identifiers are many, and mostly need no more than their letters in one case.
+        lines = "\n".join(strangers)
+        is_simple = (
+            lines.isascii() and " " not in lines and "." not in lines and lines.count("\n") < len(strangers)
+        )
+        new = lines.lower().split("\n") if is_simple else list(map(_look, strangers))
+        for label, first in zip(strangers, map(looks.setdefault, new, strangers), strict=True):
+            if first != label:
                 changes[label] = first
         if changes and self._lookalikes is None:
             pairs = listing([f"{first!r} and {label!r}" for label, first in changes.items()], 3)

@@ -119,9 +119,11 @@ def _check_date_format(date_format: str) -> None:
         moment = datetime.strptime(datetime(2024, 1, 31).astimezone().strftime(date_format), date_format)
     except (ValueError, re.error):
         moment = datetime.min
-    if moment.year != 2024:
+    # strptime ignores a week that has no day.
+    if moment.year != 2024 or (re.search("%[WU]", date_format) and not re.search("%[awuA]", date_format)):
         raise DataError(
-            f"date_format must spell a date with its year, such as '%d/%m/%Y'; not {date_format!r}."
+            "date_format must spell a date with its year, and a week with its day, as in '%d/%m/%Y'; not "
+            f"{date_format!r}."
         )
 
 

@@ -23,6 +23,8 @@ from conjugant.tables.options import ReadOptions
 from conjugant.tables.table import Table
 
 _ROWS_A_TABLE = 50_000
+# So many small files stay open too, since a column is judged by the rows of several.
+_MOST_OPEN, _SMALL_BYTES = 100, 2**16
 _KNOWN_LIBRARIES = ("pandas", "polars", "pyarrow")
 
 
@@ -118,9 +120,9 @@ class Parts:
                 return
             item, table = self._held[at]
             table = table or self._open(item, self._taken + at)
-            if at == 0:
-                # Only the first stays open: it answers most questions, and all together may not fit.
-                self._held[0] = item, table
+            # The first stays open, since it answers most questions. All together may not fit.
+            if at == 0 or (at < _MOST_OPEN and isinstance(item, DataFile) and item.size < _SMALL_BYTES):
+                self._held[at] = item, table
             yield table
 
     def tables(self, spool: bool = False) -> Iterator[Table]:

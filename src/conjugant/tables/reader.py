@@ -2,10 +2,14 @@
 
 from collections.abc import Callable, Iterator, Mapping
 
+import numpy as np
+
+from conjugant.arrays import Floats
 from conjugant.errors import DataError, unknown_name
 from conjugant.tables.batches import Batch, Column, Kind, Labels
 from conjugant.tables.inference import Inference, as_text
 from conjugant.tables.levels import Levels
+from conjugant.tables.options import column_option
 from conjugant.tables.spelling import Spelling
 from conjugant.tables.table import Chunk, Table
 from conjugant.tables.values.conversion import as_labels, as_values
@@ -18,7 +22,7 @@ class Reader:
     def __init__(
         self, table: Table, wanted: Mapping[str, Kind], inference: Inference, levels: Callable[[str], Levels]
     ) -> None:
-        self._table, self._wanted, self._levels = table, wanted, levels
+        self._table, self._wanted, self._inference, self._levels = table, wanted, inference, levels
         self.positions = {name: table.position(name) for name in wanted}
         self._refuse_stand_ins(inference)
         self._spelling = Spelling(inference, table, wanted)
@@ -30,10 +34,21 @@ class Reader:
         """A column whose name is only like the one that is asked for must not stand in for another."""
         asked = list(self.positions.values())
         for name, position in self.positions.items():
-            found = self._table.names[position]
-            if found != name and (inference.columns[name].exact_name or asked.count(position) > 1):
+            nearest = self._table.names[position]
+            if nearest != name and (inference.columns[name].exact_name or asked.count(position) > 1):
                 place = f"In {self._table.title}: " if self._table.title else ""
-                raise DataError(f"{place}{unknown_name('column', name, [])} It is another than {found!r}.")
+                raise DataError(
+                    f"{place}{unknown_name('column', name, [])} The column {nearest!r} is a different one."
+                )
+
+    def _refuse_bare_percentages(self, name: str, values: Floats, place: Callable[[int], str]) -> None:
+        if name not in self._inference.declared and (is_large := np.abs(values) > 1).any():
+            row = int(is_large.argmax())
+            raise DataError(
+                f"Column {name!r} was in percentages, read as fractions, and has a bare {values[row]:g} in "
+                f"{place(row)}. Write it as {values[row]:g}% or as a fraction. If it is a fraction already, "
+                f"give {column_option('types', name, 'number')}."
+            )
 
     def _share_spellings(self) -> None:
         for name, column in self._spelling.columns.items() if not self._table.typed else ():
@@ -60,7 +75,10 @@ class Reader:
         if isinstance(raw.values, Labels) and (raw.kind is None or kind != "text"):
             column = self._spelling.settle(name, raw.values.levels)
         if kind != "text":
-            return as_values(raw, name, column, kind, place)
+            values = as_values(raw, name, column, kind, place)
+            if column.unit is None and self._inference.columns[name].unit == "%":
+                self._refuse_bare_percentages(name, values, place)
+            return values
         labels = as_labels(raw, column)
         levels = self._levels(name).match(labels.levels, raw.kind not in (None, "text"), raw.kind == "text")
         return labels if levels is labels.levels else relabel(labels.codes, levels, labels.declared)

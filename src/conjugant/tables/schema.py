@@ -1,13 +1,13 @@
 """What was decided about a table and each of its columns."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple, Self, get_args
 
 from conjugant.errors import DataError, MergeError, printable, unknown_name
 from conjugant.tables.batches import Kind
-from conjugant.tables.options import NO_OPTIONS, ReadOptions
+from conjugant.tables.options import NO_OPTIONS, ReadOptions, column_option
 from conjugant.tables.table import name_key
 from conjugant.tables.values.numerals import MARKS, is_currency
 
@@ -138,6 +138,21 @@ class Schema(Mapping[str, ColumnSchema]):
         if first and second and second != first:
             options["where"] = first if f"({second})" in first.split(" or ") else _either(first, second)
         return Schema(ReadOptions(**options), columns)
+
+    def of_both_fits(self, other: "Schema") -> "Schema":
+        """As `merge`, for two fits that were read apart. Where one took every row, so does the pair."""
+        declared = {name_key(name) for name, _ in (self.options.types or ()) + (other.options.types or ())}
+        for name in self.keys() & other.keys():
+            units = {self[name].unit, other[name].unit}
+            if units == {"%", None} and name_key(name) not in declared:
+                raise MergeError(
+                    f"Column {name!r} is in percentages in one fit, and has no unit in the other. If that "
+                    f"one's are fractions, fit it with {column_option('types', name, 'number')}."
+                )
+        both = self.merge(other)
+        if both.options.where and not (self.options.where and other.options.where):
+            return replace(both, options=replace(both.options, where=None))
+        return both
 
     def to_record(self) -> dict[str, Any]:
         """What a fit keeps, as plain data."""

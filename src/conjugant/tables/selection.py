@@ -7,20 +7,22 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from conjugant.arrays import Booleans, Floats, Integers
-from conjugant.errors import FormulaError
+from conjugant.errors import FormulaError, unknown_name
 from conjugant.expressions import Call, Constant, Name, Node, evaluate, names_in, parse, unparse, walk
 from conjugant.tables.batches import Batch, Kind, Labels
 from conjugant.tables.formats.cells import as_raw, take_cells
 from conjugant.tables.levels import Levels
+from conjugant.tables.options import column_option
 from conjugant.tables.table import Chunk, RawColumn, Spellings, Table
 from conjugant.tables.values.dates import parse_date
 from conjugant.tables.values.labels import number_labels, present_only
-from conjugant.tables.values.numerals import read_number
+from conjugant.tables.values.numerals import BOOLEANS, read_number
 
 if TYPE_CHECKING:
     import pandas as pd
 
 _CONDITIONS = ("==", "!=", "<", "<=", ">", ">=", "and", "or", "not")
+_MOST_CHOICES = 1000
 
 
 class Condition:
@@ -40,6 +42,8 @@ class Condition:
                     (Name(name), Constant(str() as label)) | (Constant(str() as label), Name(name)),
                 ):
                     self.labels[name].append(label.strip())
+        # Some of the labels that rows have had, by column. They include all that it names.
+        self._met: dict[str, set[str]] = {name: set() for name in self.names}
         if not self.names or (isinstance(self._tree, Call) and self._tree.function not in _CONDITIONS):
             raise FormulaError(
                 f"where must be a condition on columns, such as \"country == 'US'\"; not {text!r}."
@@ -47,7 +51,22 @@ class Condition:
 
     def holds(self, batch: Batch, kinds: Mapping[str, Kind]) -> Booleans:
         """Whether it holds in each row (rows,) of a batch with columns of these kinds."""
+        if isinstance(self._tree, Name) and kinds[self._tree.name] != "boolean":
+            raise FormulaError(
+                f"where must compare {self._tree.name!r} with something, since it is not true or false."
+            )
+        for name, column in batch.columns.items():
+            if isinstance(column, Labels):
+                self._met[name].update({*self.labels[name]}.intersection(column.levels))
+                self._met[name].update(column.levels[: max(_MOST_CHOICES - len(self._met[name]), 0)])
         return np.asarray(np.nan_to_num(evaluate(self._tree, partial(self._lookup, batch, kinds))) != 0)
+
+    def absent_label(self) -> str:
+        """A sentence on the first label that it names and no row has had, if there is one."""
+        for name, met in self._met.items():
+            if met and (absent := [label for label in self.labels[name] if label not in met]):
+                return f"In where: {unknown_name(name, absent[0], sorted(met))}"
+        return ""
 
     def _lookup(self, batch: Batch, kinds: Mapping[str, Kind], node: Node) -> Any:
         lookup = partial(self._lookup, batch, kinds)
@@ -55,7 +74,7 @@ class Condition:
             case Name(name) if kinds[name] == "text":
                 raise FormulaError(
                     f"In where, the column {name!r} holds text, so compare it with == or != and a quoted "
-                    "label."
+                    f"label. If it holds numbers, give {column_option('types', name, 'number')}."
                 )
             case Name(name):
                 return batch.columns[name]
@@ -75,6 +94,12 @@ class Condition:
                 as_dates = "date" in map(kinds.get, names_in(node))
                 numbers = tuple(_number_of(part, as_dates) if _is_quoted(part) else part for part in parts)
                 return evaluate(Call(function, numbers), lookup)
+            case Call(function, (Name(name), other) | (other, Name(name))) if (
+                function in _CONDITIONS and kinds[name] == "date" and not names_in(other)
+            ):
+                raise FormulaError(
+                    f"In where, {name!r} holds dates, so put the date in quotes: '2024-01-31'."
+                )
         return None
 
 
@@ -85,9 +110,9 @@ def _is_quoted(node: Node) -> bool:
 def _number_of(quoted: Node, is_date: bool) -> Node:
     assert isinstance(quoted, Constant)
     text = str(quoted.value).strip()
-    number = (
-        parse_date(text) if is_date else {"true": 1.0, "false": 0.0}.get(text.lower(), read_number(text, "."))
-    )
+    if is_date:
+        return Constant(parse_date(text))
+    number = BOOLEANS.get(text.lower(), read_number(text, "."))
     if number is None:
         raise FormulaError(f"In where, {unparse(quoted)} is compared with a column that does not hold text.")
     return Constant(number)

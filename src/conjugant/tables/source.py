@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol, Self, TypeAlias, TypeVar
 
 from conjugant.arrays import Booleans
-from conjugant.errors import DataError, unknown_name, warn
+from conjugant.errors import DataError, warn
 from conjugant.tables.agreement import Agreement
 from conjugant.tables.batches import Batch, Kind, Labels, coalesced
 from conjugant.tables.completed import COPY_COLUMN, ROW_COLUMN
@@ -109,7 +109,9 @@ class Source:
             return Condition(self.options.where, self.names, self._first.position)
         except DataError as error:
             if self._given.where:
-                raise
+                raise DataError(
+                    f"In where, a label goes in quotes, and any other word names a column. {error}"
+                ) from None
             raise DataError(
                 f"This fit takes the rows where {self.options.where}. {error} To take every row, give "
                 f"{option('where', '')}."
@@ -316,6 +318,7 @@ class Source:
 
     def _batches(self, wanted: Mapping[str, Kind], rereadable: bool, tallied: bool) -> Iterator[Batch]:
         indexes, done, rows = [], 0, 0
+        measured = set(self._inference.measured)
         self._agreement = Agreement(self._parts.several)
         for table in self._tables(wanted, rereadable):
             indexes.append(table.index)
@@ -326,10 +329,19 @@ class Source:
                 rows += batch.rows
                 yield batch
             done += table.file.size if table.file else 0
+            if rows and self._parts.several:
+                self._inference.measured.update(wanted)
             self._report(table, done)
         self._indexes = indexes
-        if not rows and self._condition and self._earlier is NO_SCHEMA:
-            raise DataError(f"There is no row where {self.options.where}. {self._absent_labels()}".rstrip())
+        self._inference.measured = measured
+        if self._condition and self._earlier is NO_SCHEMA:
+            absent = self._condition.absent_label()
+            if not rows:
+                raise DataError(f"There is no row where {self.options.where}. {absent}".rstrip())
+            if absent and absent not in self.notes:
+                self.notes.append(absent)
+                self.cautions.append(absent)
+                warn(absent)
 
     def _table_batches(self, table: Table, wanted: Mapping[str, Kind], tallied: bool) -> Iterator[Batch]:
         counted = 0
@@ -343,16 +355,6 @@ class Source:
         if table.typed and self.options.total_row is None and self._is_for_fitting:
             batches = refusing_totals(batches, table)
         return without_first(batches, counted)
-
-    def _absent_labels(self) -> str:
-        """A sentence on the first label in the condition that its column lacks, if there is one."""
-        assert self._condition is not None
-        for name, labels in self._condition.labels.items():
-            if labels and self.kind(name) == "text" and not self._parts.one_shot:
-                texts = {text for run in self._survey(name, ColumnSchema(), True) for text in run.counts}
-                if texts and (absent := [label for label in labels if label not in texts]):
-                    return unknown_name(name, absent[0], sorted(texts))
-        return ""
 
     def in_fixed_order(self, columns: Iterable[str]) -> Self:
         """This source, with rows that are in one order on every pass, so that passes match by position.

@@ -119,13 +119,25 @@ class Spelling:
         bare = units.pop("", 0)
         for unit, count in units.most_common(1):
             is_usual = count >= bare and (name, "unit") not in self._asked
-            is_measured = column.kind == "number" and self._options.earlier is None
-            is_known = is_measured or unit in ("%", self._inference.columns[name].unit)
-            if is_currency(unit) or (is_usual and is_known):
-                if unit != "%" and not is_currency(unit):
-                    self._table.notes.append(f"Column {name!r} is read as numbers, in {unit}.")
-                return column._replace(unit=unit)
+            if not is_currency(unit) and not (is_usual and self._may_have_unit(name, column, unit)):
+                break
+            if unit != "%" and not is_currency(unit):
+                self._table.notes.append(f"Column {name!r} is read as numbers, in {unit}.")
+            return column._replace(unit=unit)
         return column
+
+    def _may_have_unit(self, name: str, column: ColumnSchema, unit: str) -> bool:
+        """Whether the column may be in a unit that is no currency. It may not where earlier rows had none."""
+        inference = self._inference
+        if name in inference.declared or inference.columns[name].unit:
+            return True
+        if name in inference.measured:
+            raise DataError(
+                f"Column {name!r} is in {unit} in {self._table.title or 'this table'}, and had no unit in "
+                f"the rows before. If those were {'fractions' if unit == '%' else f'in {unit} too'}, give "
+                f"{column_option('types', name, 'number')}."
+            )
+        return unit == "%" or column.kind == "number"
 
     def _mark(self, name: str, texts: Sequence[str]) -> str | None:
         """The decimal mark: as this column shows it, or another that is read with it, or its other tables."""
@@ -133,7 +145,7 @@ class Spelling:
         if mark := self._options.decimal or shown_mark(texts):
             return mark
         # Nobody groups digits with points in a file of commas, so 1.234 there is worth no search.
-        if separator == "," and not any("," in text for text in texts):
+        if separator == "," and not any("," in text or "€" in text for text in texts):
             return "."
         numbers = [other for other, kind in self._wanted.items() if kind == "number"]
         beside = {shown_mark(self._first_texts(other)) for other in numbers} - {None}
@@ -147,6 +159,7 @@ class Spelling:
         return next(filter(None, marks), None) or self._usual_mark(name, texts)
 
     def _surveyed(self, name: str) -> Iterator[Texts]:
+        """The column's texts in all the tables, which are not asked for until one is wanted."""
         yield from self._inference.survey(name)
 
     def _usual_mark(self, name: str, texts: Sequence[str]) -> str | None:
@@ -160,7 +173,7 @@ class Spelling:
         }
         if shown - {None}:
             return usual if shown - {None} == {usual} else None
-        if separator == ",":
+        if separator == "," and any("," in text for text in texts):
             self._table.cautions.append(
                 f"Column {name!r} has commas in its numbers, read as grouping thousands. {MARK_ADVICE}"
             )

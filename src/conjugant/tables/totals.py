@@ -3,7 +3,8 @@
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
-from typing import Any, Literal, TypeAlias
+from itertools import compress, islice, takewhile
+from typing import Any, Literal, TypeAlias, cast
 
 import numpy as np
 
@@ -18,59 +19,64 @@ from conjugant.tables.values.kinds import is_word
 from conjugant.tables.values.labels import number_labels
 from conjugant.tables.values.numerals import MISSING_WORDS, plain_numbers, read_number, split_unit
 
-Label: TypeAlias = Literal["total", "average", "overall", "statistic", "blank", "other"]
+Label: TypeAlias = Literal["total", "average", "overall", "broad", "statistic", "blank", "other"]
+End: TypeAlias = Literal["first", "last"]
 
-
-def _label_pattern(words: str) -> re.Pattern[str]:
-    return re.compile(rf"\s*(?:{words})\s*(?:\(.*\))?\s*:?\s*", re.I)
-
-
-# The first two are rarely anything else. The next two may be data, so they count only beside a sum.
-_LABELS: dict[Label, re.Pattern[str]] = {
-    "total": _label_pattern(
-        r"(?:grand |sub-?|overall )?totals?|sum|summe|gesamt(?:summe|ergebnis)?"
-        r"|tota(?:le|al)|total g[eé]n[eé]ral"
-    ),
-    "average": _label_pattern("average|mean"),
-    "overall": _label_pattern(r"all(?: \w+)?|overall|combined|both|insgesamt|total .*|.* total"),
-    "statistic": _label_pattern(r"avg\.?|median|max(?:imum)?|min(?:imum)?|count|n|sd|std\.?(?: ?dev\.?)?"),
+_WORDS: dict[Label, str] = {
+    "total": r"(?:grand |sub-?|overall )?totals?|sum|summe|gesamt(?:summe|ergebnis)?|tota(?:le|al|l g[eé]n[eé]ral)",
+    "average": r"average|mean|avg\.?",
+    # The rest may well be data, so they count only beside a sum.
+    "overall": r"all|overall|insgesamt|total .*|.* total",
+    "broad": r"all \w+|both|combined",
+    "statistic": r"median|max(?:imum)?|min(?:imum)?|count|n|sd|std\.?(?: ?dev\.?)?",
 }
+_LABEL = re.compile(
+    rf"(?:{'|'.join(f'(?P<{label}>{words})' for label, words in _WORDS.items())})\s*(?:\(.*\))?\s*:?", re.I
+)
+_SUBTOTAL = re.compile(rf"(?:{_WORDS['total']}|total .*|.* total)\s*(?:\(.*\))?\s*:?", re.I)
 # The rows may have been rounded after they were added up.
 _ROUNDING = 1e-3
 _MOST_SUMMARY_ROWS = 8
-# Small sums come about by chance. A row with no telling label needs so many digits that add up.
-_TELLING_DIGITS: dict[Label, int] = {"blank": 2, "other": 4}
+# Among few rows, short sums come about by chance. So a row with no telling label needs so many significant
+# digits that add up, and more if some of its numbers do not.
+_MANY_ROWS = 8
+_TELLING_DIGITS: dict[Label, int] = {"blank": 2, "broad": 0, "other": 4}
+_DIGITS_IN_PART = 6
 
 
 def _numbers(texts: Sequence[str], mark: str) -> Floats:
     """The stripped texts (n,) as numbers, with NaN for any that is none."""
-    if (numbers := plain_numbers(texts, mark)) is not None and (mark == "." or "." not in "".join(texts)):
+    if (numbers := plain_numbers(texts, mark)) is not None:
         return numbers
     return np.array([read_number(split_unit(text)[0], mark) for text in texts], float)
 
 
-def _stands_out(value: float, others: Sequence[float]) -> bool:
-    """Whether a value could be the total of a column in which these `others` lie next to it."""
-    others = [other for other in others if other == other]
+def _stands_out(cells: Sequence[float]) -> bool:
+    """Whether the first of a column's cells could be the total of a column in which the rest lie next to it."""
+    value, others = cells[0], [other for other in cells[1:] if other == other]
     if not others or not value:
         return False
-    largest, total = max(max(others), -min(others)), sum(others)
-    return abs(value) > 2 * largest or (
-        abs(value - total) <= _ROUNDING * abs(total) and abs(value) != largest
-    )
+    least, greatest, total = min(others), max(others), sum(others)
+    if abs(value - total) <= _ROUNDING * abs(total):
+        return abs(value) != max(greatest, -least)
+    return abs(value) > (abs(total) if least * greatest >= 0 else 2 * max(greatest, -least))
 
 
-def _may_have_total(batch: Batch, end: Literal["first", "last"]) -> bool:
+def _is_ordinary(cells: Sequence[float]) -> bool:
+    """Whether a few of a long column's cells show at once that the first is no total, as they nearly always do."""
+    return abs(cells[0]) <= 2 * max(map(abs, cells[1:]))
+
+
+def _may_have_total(batch: Batch, end: End) -> bool:
     """Whether a row at one end of a batch stands out enough to be worth a look at every column."""
     numbers = (column for column in batch.columns.values() if not isinstance(column, Labels))
-    for column, _ in zip(numbers, range(3), strict=False):
-        cells = (column[:END_ROWS] if end == "first" else column[: -END_ROWS - 1 : -1]).tolist()
-        farthest = max(cells[:2], key=abs)
-        # Nearly always the next few rows show that neither of those two is a total.
-        if len(cells) == END_ROWS and abs(farthest) <= 2 * max(map(abs, cells[2:12])):
-            continue
-        if _stands_out(cells[0], cells[1:]) or (len(cells) > 1 and _stands_out(cells[1], cells[2:])):
-            return True
+    for column in islice(numbers, 3):
+        inwards = column if end == "first" else column[::-1]
+        few = inwards[:12].tolist()
+        for at in range(min(2, batch.rows)):
+            is_ordinary = batch.rows >= END_ROWS and _is_ordinary(few[at:])
+            if not is_ordinary and _stands_out(inwards[at:END_ROWS].tolist()):
+                return True
     return False
 
 
@@ -82,13 +88,13 @@ class Totals:
         chunks: Callable[[], Iterable[Chunk]],
         choice: TotalRow | None,
         title: str,
-        separator: str | None = None,
+        usual_mark: str = ".",
     ) -> None:
         self._chunks, self._choice, self._title = chunks, choice, title or "the table"
-        self._usual_mark = "," if separator == ";" else "."
+        self._usual_mark = usual_mark
         self._marks: list[str] = []
 
-    def count(self, rows: Rows, end: Literal["first", "last"], names: Sequence[str] = ()) -> int:
+    def count(self, rows: Rows, end: End, names: Sequence[str] = ()) -> int:
         """How many of the `rows` at this end are totals and the like, from the outermost one inwards.
 
         The rows are given from that end too, and may have `names` in an index. Where it is unclear whether
@@ -96,55 +102,66 @@ class Totals:
         """
         if self._choice == "keep" or len(rows) < 2:
             return 0
-        labels: list[Label] = []
-        while len(labels) < min(_MOST_SUMMARY_ROWS, len(rows) - 1) and "other" not in labels:
-            labels.append(_label_of(rows, len(labels), names))
-        unclear = None
+        has_totals = (
+            "tota" in (text := "\n".join(map(" ".join, rows)).lower()) or "sum" in text or "gesamt" in text
+        )
+        labels = _labels(rows, names, has_totals)
+        count, unclear = 0, None
         for at, label in reversed(list(enumerate(labels))):
-            if label == "statistic" or (
-                label not in ("total", "average") and not self._is_suspect(rows, at, label)
-            ):
-                continue
             summaries = at + 1
             while summaries < len(labels) and labels[summaries] in ("total", "average", "statistic"):
                 summaries += 1
             is_total = self._is_total(rows, at, summaries, label, end)
-            if is_total or (is_total is None and self._choice == "skip"):
-                return summaries
-            unclear = at if is_total is None else unclear
-        if unclear is not None:
-            start = next(filter(None, rows[unclear]))
-            raise DataError(
-                f"The {end} row of {self._title} starts with {start!r}, and may be a row of totals or a row "
-                f"of data. Give {option('total-row', 'skip')}; or 'keep' if it is data."
-            )
-        return 0
-
-    def _mark(self, rows: Rows, position: int) -> str:
-        return shown_mark(row[position] for row in rows) or self._usual_mark
-
-    def _is_suspect(self, rows: Rows, at: int, label: Label) -> bool:
-        """Whether its numbers stand out as totals would: with no telling label, all must."""
-        standing = 0
-        for position, text in enumerate(rows[at]):
-            if not text or is_word(text):
+            # Past a row of data, only a sum will do.
+            if is_total is None and "other" in labels[:at]:
                 continue
-            value, *others = _numbers(
-                [row[position] for row in rows[at:]], self._mark(rows, position)
-            ).tolist()
-            if _stands_out(value, others):
-                standing += 1
-            elif (
-                label == "other"
-                and abs(value) < abs(np.nansum(others))
-                and np.nanmin(others) * np.nanmax(others) >= 0
-            ):
-                return False
-        return standing >= (2 if label == "other" else 1)
+            if is_total or (is_total is None and self._choice == "skip"):
+                count = summaries
+                break
+            unclear = at if is_total is None else unclear
+        if has_totals:
+            self._refuse_subtotals(rows, count)
+        # One row called Max is a person. Two such are a summary.
+        summaries = len(list(takewhile({"average", "statistic"}.__contains__, labels)))
+        if not count and summaries > 1 and end == "last":
+            return summaries
+        if not count and unclear is not None:
+            raise DataError(
+                f"The {end} row of {self._title} starts with {next(filter(None, rows[unclear]))!r}, and may "
+                f"be a row of totals or a row of data. Give {option('total-row', 'skip')}; or 'keep' if it "
+                "is data."
+            )
+        return count
+
+    def _column(self, rows: Rows, position: int) -> Floats:
+        texts = [row[position] for row in rows]
+        return _numbers(texts, self._mark(texts))
+
+    def _mark(self, texts: Sequence[str]) -> str:
+        return (
+            "."
+            if self._usual_mark == "." and "," not in "".join(texts)
+            else shown_mark(texts) or self._usual_mark
+        )
+
+    def _standing_out(self, rows: Rows) -> int:
+        """How many of the first row's numbers stand out as totals would."""
+        count = 0
+        for position, text in enumerate(rows[0]):
+            if text and not text[0].isalpha():
+                is_ordinary = len(rows) >= END_ROWS - _MOST_SUMMARY_ROWS and _is_ordinary(
+                    self._column(rows[:12], position).tolist()
+                )
+                count += not is_ordinary and _stands_out(self._column(rows, position).tolist())
+        return count
+
+    def _sums(self, rows: Rows) -> tuple[Floats, Floats]:
+        """The count of rows and each column's sum: in the runs between rows called Total, and in those."""
+        self._marks = self._marks or [self._mark(cells) for cells in zip(*rows, strict=True)]
+        return self._sums_of_all
 
     @cached_property
-    def _sums(self) -> tuple[Floats, Floats]:
-        """The count of rows and each column's sum: in the runs between rows called Total, and in those."""
+    def _sums_of_all(self) -> tuple[Floats, Floats]:
         runs, totals = [np.zeros(1 + len(self._marks))], []
         for chunk in self._chunks():
             columns = [np.ones(chunk.rows)]
@@ -152,7 +169,7 @@ class Totals:
             for (_, cells), mark in zip(chunk.columns.values(), self._marks, strict=True):
                 if isinstance(cells, Labels):
                     texts = [level.strip() for level in cells.levels]
-                    named = [text[:1].isalpha() and bool(_LABELS["total"].fullmatch(text)) for text in texts]
+                    named = [not text[-1:].isdigit() and bool(_SUBTOTAL.fullmatch(text)) for text in texts]
                     is_total |= np.array([*named, False])[cells.codes]
                     cells = np.append(_numbers(texts, mark), np.nan)[cells.codes]
                 columns.append(cells)
@@ -163,68 +180,107 @@ class Totals:
             totals += [run[0] for run in later]
         return np.array(runs), np.array(totals).reshape(-1, len(runs[0]))
 
-    def _is_total(self, rows: Rows, at: int, summaries: int, label: Label, end: str) -> bool | None:
+    def _refuse_subtotals(self, rows: Rows, skipped: int) -> None:
+        """Refuse a table in which rows called Total, past those `skipped`, add up the rows beside them."""
+        # The row at the table's other end is judged from there.
+        inner = rows[skipped : -_MOST_SUMMARY_ROWS if len(rows) > 2 * _MOST_SUMMARY_ROWS else -2]
+        if label := next((text for row in inner for text in row if _SUBTOTAL.fullmatch(text)), None):
+            runs, totals = self._sums(rows)
+            if any(_adds_up(totals, sums).any(axis=1).mean() > 0.5 for sums in (runs[:-1], runs[1:])):
+                raise DataError(
+                    f"In {self._title} there are several rows like {label!r}, or one among the data, that "
+                    "hold totals of the other rows. Delete them. Or read them as data, or leave them out "
+                    f"with --where or where=, after giving {option('total-row', 'keep')}."
+                )
+
+    def _is_total(self, rows: Rows, at: int, summaries: int, label: Label, end: End) -> bool | None:
         """Whether a row holds the totals of those past the first `summaries`. None if it is unclear."""
-        if self._choice == "skip" and label in ("total", "average"):
+        if label == "statistic" or (
+            label in _TELLING_DIGITS and self._standing_out(rows[at:]) < 1 + (label == "other")
+        ):
+            return False
+        if self._choice == "skip" and label in ("total", "average") and not at:
             return True
-        self._marks = self._marks or [self._mark(rows, position) for position in range(len(rows[0]))]
-        values = np.column_stack(
-            [_numbers(cells, mark) for cells, mark in zip(zip(*rows, strict=True), self._marks, strict=True)]
-        )
-        runs, totals = self._sums
-        named = [row for row in range(summaries) if any(map(_LABELS["total"].fullmatch, rows[row]))]
+        runs, totals = self._sums(rows)
+        values = np.column_stack(list(map(_numbers, zip(*rows, strict=True), self._marks)))
+        named = [row for row in range(summaries) if any(map(_SUBTOTAL.fullmatch, rows[row]))]
         unnamed = np.nan_to_num(values[[row for row in range(summaries) if row not in named]])
         others = runs.sum(axis=0) - np.append(len(unnamed), unnamed.sum(axis=0))
-
-        def adding(sums: Floats) -> Booleans:
-            is_close: Booleans = np.isclose(sums[1:], values[at], rtol=_ROUNDING, atol=0) & (values[at] != 0)
-            return is_close & bool(sums[0] > 1)
-
-        if len(totals) > len(named):
-            nearest = runs[len(named) if end == "first" else -1 - len(named)]
-            if label == "total" and (adding(others).any() or adding(nearest).any()):
-                raise DataError(
-                    f"The {end} row of {self._title} is one of several rows like "
-                    f"{next(filter(None, rows[at]))!r} that hold totals of the other rows. Delete them, "
-                    "leave them out with --where or where= beside this option, or read them as data: give "
-                    f"{option('total-row', 'keep')}."
-                )
-            if label == "total":
-                return False
-        return _verdict(rows[at], values[at], values[summaries:], adding(others), label, others[0])
-
-
-def _verdict(
-    row: Sequence[str], values: Floats, neighbours: Floats, adds_up: Booleans, label: Label, others: float
-) -> bool | None:
-    """Whether a `row` is one of totals, given which of its `values` add up the `others`. None if unclear."""
-    filled = [text for text in row if text.lower() not in MISSING_WORDS]
-    if label in ("total", "average"):
-        if adds_up.any() or (len(filled) == 1 < len(row)):
+        row = np.append(1, values[at])
+        adds_up, filled = _adds_up(row, others), np.isfinite(values[at]) & (values[at] != 0)
+        if label in _TELLING_DIGITS:
+            return _unlabelled_verdict(
+                rows[at],
+                adds_up,
+                filled,
+                values[summaries:] / np.where(filled, values[at], 1),
+                label,
+                others[0],
+            )
+        # A mean is rounded more coarsely than a sum.
+        is_mean = np.isclose(others[1:] / max(others[0], 1), values[at], rtol=10 * _ROUNDING, atol=0)[
+            filled
+        ].all()
+        if (label != "average" and adds_up.any()) or (is_mean and filled.any() and others[0] >= _MANY_ROWS):
             return True
+        texts = [text for text in rows[at] if text.lower() not in MISSING_WORDS]
+        is_level = label == "overall" or len(totals) > len(named) or (label, end) == ("average", "first")
+        if is_level or len(rows[at]) == 1:
+            return False
         # A row of totals leaves the other columns of text empty.
-        return False if sum(map(is_word, filled)) > 1 or len(row) == 1 else None
-    if label == "overall" or not adds_up.any():
-        return bool(adds_up.any())
-    digits = sum(
-        len(re.sub(r"\D", "", row[position]).lstrip("0")) for position in np.flatnonzero(adds_up).tolist()
-    )
-    all_add_up = adds_up[np.isfinite(values) & (values != 0)].all()
-    shares = np.nan_to_num(neighbours[:, adds_up]) / values[adds_up]
-    # Counts beside their percentages are one column: 50, 30 and 20 is a poll.
-    are_alike = np.allclose(shares, shares[:, :1], rtol=0.02, atol=1e-4)
-    if digits < _TELLING_DIGITS[label] or (label == "other" and (are_alike or not all_add_up)):
+        return len(texts) == 1 or (False if sum(map(is_word, texts)) > 1 else None)
+
+
+def _adds_up(totals: Floats, sums: Floats) -> Booleans:
+    """Which numbers in rows (..., 1 + columns) are these sums, where the first of each is a count of rows."""
+    is_close: Booleans = np.isclose(sums[..., 1:], totals[..., 1:], rtol=_ROUNDING, atol=0)
+    return is_close & (totals[..., 1:] != 0) & (sums[..., :1] > 1)
+
+
+def _unlabelled_verdict(
+    row: Sequence[str], adds_up: Booleans, filled: Booleans, shares: Floats, label: Label, others: float
+) -> bool | None:
+    """Whether a row with no telling label is one of totals. None if it is unclear.
+
+    Of its `filled` numbers, some add up so many `others`. `shares` (rows, columns) are its neighbours over it.
+    """
+    digits = sum(len(re.sub(r"\D", "", text).strip("0")) for text in compress(row, adds_up))
+    if not adds_up.any() or (others < _MANY_ROWS and digits < _TELLING_DIGITS[label]):
         return False
-    return True if all_add_up and others > 2 else None
+    # Counts beside their percentages are one column: 50, 30 and 20 is a poll.
+    shares = np.nan_to_num(shares[:, adds_up])
+    is_one_column = np.allclose(shares, shares[:, :1], rtol=0.02, atol=1e-4)
+    if label == "broad" and (not is_one_column or others >= _MANY_ROWS):
+        return True
+    if label != "blank" and is_one_column:
+        return False
+    if adds_up[filled].all():
+        return True if others > 2 else None
+    return None if label == "blank" or digits >= _DIGITS_IN_PART else False
+
+
+def _labels(rows: Rows, names: Sequence[str], has_totals: bool) -> list[Label]:
+    """The labels of the outermost rows: up to the first that has an ordinary one, or to a Total near it."""
+    labels: list[Label] = []
+    for at in range(min(_MOST_SUMMARY_ROWS, len(rows) - 1)):
+        labels.append(_label_of(rows, at, names))
+        if labels[-1] == "other" and not has_totals:
+            break
+    last_total = max((at for at, label in enumerate(labels) if label == "total"), default=0)
+    return labels[: max([*labels, "other"].index("other"), last_total) + 1]
 
 
 def _label_of(rows: Rows, at: int, names: Sequence[str]) -> Label:
-    for text in filter(None, [*names[at : at + 1], next(filter(None, rows[at]), "")]):
-        for label, pattern in _LABELS.items():
-            if pattern.fullmatch(text):
-                return label
-    # A column that names every other row names none that is made of them.
     inner = rows[min(at + 3, len(rows) - 1) :]
+    for position, text in [*((None, name) for name in names[at : at + 1]), *enumerate(rows[at])]:
+        if text[:1].isalpha() and (match := _LABEL.fullmatch(text)):
+            label = cast("Label", next(label for label in _WORDS if match[label]))
+            # An answer that other rows give is a level. Total is left to its sums, to find subtotals.
+            if label == "total" or position is None or all(row[position] != text for row in rows[at + 1 :]):
+                return label
+    if all(rows[at]):
+        return "other"
+    # A column that names every other row names none that is made of them.
     naming = next((position for position, text in enumerate(inner[0]) if is_word(text)), 0)
     is_blank = any(not rows[at][position] and all(row[position] for row in inner) for position in (0, naming))
     return "blank" if is_blank else "other"

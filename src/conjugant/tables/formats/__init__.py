@@ -89,6 +89,10 @@ def _any_table(item: Any, options: ReadOptions, title: str) -> Table:
         table: Table = chosen.module.read(item, options)
         table.file = item
         return table
+    if getattr(item, "is_recipe", False):
+        raise DataError(
+            "A list cannot hold data from cj.read. Give the list to cj.read, or update with each in turn."
+        )
     if not is_table(item):
         raise DataError(
             f"Cannot read data of type {type(item).__name__}. Give a path or a pattern of paths, a pandas, "

@@ -45,7 +45,14 @@ class ParquetTable(LazyTable):
             query = query.with_columns(_key_column(name, key) for name, key in keys.items())
             # Two partitions may hold equal rows.
             file.part = json.dumps(keys) if keys else ""
+        # pandas stores an index that is a range as its ends alone.
+        ranges = [index for index in self._pandas.get("index_columns", ()) if isinstance(index, dict)]
+        ranges = [index for index in ranges if index["name"] and index["name"] not in query.collect_schema()]
+        for index in ranges:
+            positions = pl.int_range(pl.len()) * index["step"] + index["start"]
+            query = query.with_columns(positions.alias(str(index["name"])))
         super().__init__(query, file.title)
+        self.index_levels = len(ranges)
         self.location = {"format": "Parquet"}
         share, shares = file.share
         if shares > 1:

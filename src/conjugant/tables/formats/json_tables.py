@@ -69,13 +69,20 @@ def _schema(block: bytes, expected: pl.Schema | None) -> pl.Schema | None:
     return None
 
 
+def _not_rows(title: str) -> DataError:
+    return DataError(
+        f"{title} must hold an array of objects, or one object on each line, with an object for each row. In "
+        "pandas, write it with orient='records'."
+    )
+
+
 def _array_table(file: DataFile, options: ReadOptions) -> Table:
     """A JSON array of objects, which has to be read whole."""
     notes: list[str] = []
     content = b"".join(TextFile(file, options, notes).utf8())
     rows = _load(decode(content, file.title, 1), file.title, 1)
     if not isinstance(rows, list) or not all(isinstance(row, dict) for row in rows):
-        raise DataError(f"{file.title} must hold an array of objects, or one object on each line.")
+        raise _not_rows(file.title)
     table = dict_table(rows_as_columns(rows), file.title)
     table.notes = notes
     return table
@@ -96,6 +103,11 @@ class JsonLinesTable(Table):
             keys |= dict.fromkeys(schema or rows_as_columns(self._objects(block, line)))
         if not keys:
             raise DataError(f"{file.title} is empty: line 1 should hold an object.")
+        block, _ = next(self._blocks())
+        if block.strip().count(b"\n") == 0 and any(
+            isinstance(cell, dict | list) for cell in self._objects(block, 1)[0].values()
+        ):
+            raise _not_rows(file.title)
         self._keys = list(keys)
         super().__init__(keys, file.title)
         self.notes = notes

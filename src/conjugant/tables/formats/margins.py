@@ -17,7 +17,10 @@ HEAD_ROWS = 1000
 # Qualtrics puts two more rows under the names.
 _MOST_SUBHEADERS = 3
 # A remark starts with a sign or a caption, or is a sentence.
-_PROSE = re.compile(r"[*#©†‡(\[].*\w|[^\W\d][^:]{0,30}:(?: .*|$)|\S+(?: \S+){3}", re.S)
+_CAPTION = re.compile(r"[*#©†‡(\[].*\w|[^\W\d][^:]{0,30}:(?: .*|$)", re.S)
+_PROSE = re.compile(rf"{_CAPTION.pattern}|\S+(?: \S+){{3}}", re.S)
+# What survey tools put under a column's name, and what stands for a unit.
+_DESCRIPTION = re.compile(r".*\?.*|(?:Open-Ended )?Response|\(.*\)|\[.*\]|\{.*\}", re.S)
 
 
 def _filled(row: Sequence[str]) -> int:
@@ -76,6 +79,11 @@ def find_header(rows: Rows, title: str) -> int:
     Settings above a table may fill their rows too. So a row of names after a break takes over from the
     first full row, unless what lies above it is a table as well.
     """
+    # Nearly every file starts with its header, and has no break.
+    if rows and _filled(rows[0]) == max(map(len, rows)) and not rows[0][0].startswith("#"):
+        fewest = min(map(len, rows)) - max(row.count("") for row in rows)
+        if fewest >= min(len(rows[0]), 3) and min(map(len, rows)) == len(rows[0]):
+            return 0
     header = _first_full_row(rows, title)
     while rows[header][0].startswith("#") and _heads_values(rows, header + 1):
         header += 1
@@ -106,6 +114,8 @@ def _heads_values(rows: Rows, at: int) -> int:
 def _is_another_header(rows: Rows, header: int, at: int) -> bool:
     row, below = rows[at], rows[at + 1 : at + 3]
     if _filled(row) < 2 or len(below) < 2 or _filled(row) + 1 < _filled(below[0]) or not all(map(any, below)):
+        return False
+    if any(text and text in other for other in below for text in row):
         return False
     follows_gap = _filled(rows[at - 1]) < 2
     if _filled(row) > max(map(_filled, rows[header:at])) and follows_gap:
@@ -149,20 +159,24 @@ def count_subheaders(header: Sequence[str], rows: Rows, is_given: bool) -> int:
         row, body = rows[count], rows[_MOST_SUBHEADERS:] if len(rows) > 8 else rows[count + 1 :]
         body = [other for other in body if any(map(_is_value, other))] or body
         with_values = _value_columns(body[:20])
-        over_values = over_answers = lacks_identifier = 0
+        over_values = over_answers = 0
+        lacks_identifier = is_answered = is_described = False
         for position, text in enumerate(row[: len(header)]):
             cells = Counter(other[position] for other in body if position < len(other) and other[position])
-            if text in cells:
-                return count
             if position in with_values:
                 over_values += is_word(text)
-                lacks_identifier += not text and len(cells) == len(body) and all(map(str.isdigit, cells))
+                lacks_identifier |= not text and len(cells) == len(body) and all(map(str.isdigit, cells))
             else:
-                over_answers += bool(text) and 0 < len(cells) <= cells.total() / 4
-        # One word above numbers is a stray, to be refused; and one rare answer is an answer.
-        signs = over_values + min(lacks_identifier, 1) + (0 if is_given else over_answers)
-        is_bracketed = all(text[0] + text[-1] in ("()", "[]", "{}") for text in row if text)
-        if not (signs >= 2 and (over_values or over_answers)) and not (signs and is_bracketed):
+                over_answers += bool(text) and 0 < len(cells) <= cells.total() / 4 and not is_given
+            # Under a question with a box for each answer, the second header row names the answers.
+            is_answered |= text in cells and bool(header[position])
+            is_described |= bool(_DESCRIPTION.fullmatch(text)) or bool(
+                text and not header[position] and position
+            )
+        # One word above numbers is a stray, to be refused; and rare answers are answers.
+        signs = over_values + over_answers + lacks_identifier
+        is_unit = all(map(_DESCRIPTION.fullmatch, filter(None, row))) and over_values
+        if not ((over_values > 1 and not is_answered) or (is_described and signs > 1) or is_unit):
             break
         count += 1
     return count
@@ -202,11 +216,11 @@ def _is_foreign(row: Sequence[str], first_rows: Rows, width: int) -> bool:
         if len(other) >= width and _filled(other) >= min(width, 2) and other != row
     ]
     if len(row) != width:
-        return True
+        return bool(_CAPTION.match(row[position])) or not _values(row[1:])
     if not rows or any(_PROSE.match(other[position]) for other in rows[: max(len(rows) - 3, 1)]):
         return False
     is_caption = re.match(r"(?:sources?|notes?|quelle|footnotes?)\b[^:]*:", row[position], re.I)
-    return bool(is_caption) or (width > 1 and _filled(row) == 1)
+    return bool(is_caption) or (_filled(row) == 1 and width > (1 if _CAPTION.match(row[position]) else 2))
 
 
 def note_margins(table: Table, rows: Rows, header: int, subheaders: int, place: str) -> None:

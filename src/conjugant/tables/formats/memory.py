@@ -83,8 +83,11 @@ class ArrowTable(MemoryTable):
     def __init__(self, table: Any, title: str) -> None:
         def column(position: int) -> Any:
             stored = table.column(position)
-            is_period = getattr(stored.type, "extension_name", "") == "pandas.period"
-            return stored.to_pandas() if is_period else stored
+            # Periods and intervals are types of pandas' own.
+            values = getattr(stored.type, "value_type", stored.type)
+            return (
+                stored.to_pandas() if getattr(values, "extension_name", "").startswith("pandas.") else stored
+            )
 
         super().__init__(table.schema.names, table.num_rows, column, title)
         self._categoricals = pandas_categoricals(table.schema.pandas_metadata)

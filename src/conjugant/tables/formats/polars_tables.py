@@ -77,6 +77,8 @@ def polars_raw(series: pl.Series) -> RawColumn:
             return RawColumn(None, _categorical_labels(series))
         case pl.Boolean():
             return RawColumn("boolean", series.cast(pl.UInt8).to_numpy())
+        case pl.Extension():
+            return polars_raw(series.ext.storage())
         case pl.Null():
             return RawColumn("number", np.full(len(series), np.nan))
     if dtype in (pl.Decimal, pl.Int128, pl.UInt128) or (dtype.is_integer() and series.has_nulls()):
@@ -226,4 +228,4 @@ class LazyTable(Table):
 
     def pieces(self) -> Iterator[Sequence[Any]]:
         with reading(self.title):
-            yield from map(list, self._frames(range(len(self.names))))
+            yield from map(list, self._frames(range(len(self.names) - self.index_levels)))

@@ -74,7 +74,8 @@ def _labelled(codes: "pd.Series[Any]", labels: Mapping[Any, str]) -> Any:
     unlabelled = sum(code not in labels for code in present)
     if unlabelled == len(present):
         return codes
-    if unlabelled > FEW_CODES:
+    # Codes for "refused" and the like are negative.
+    if unlabelled > FEW_CODES or (unlabelled and max(labels) < 0):
         return codes.astype(object).map(lambda code: labels.get(code, code))
     return pd.Series(pd.Categorical(codes.map(names), list(dict.fromkeys(names.values()))))
 
@@ -99,6 +100,10 @@ def read(file: DataFile, options: ReadOptions) -> Table:
         name, codes = frame.columns[position], frame.iloc[:, position]
         if name_key(name) in numbers or (program == "Stata" and codes.dtype.kind not in "iuf"):
             return codes
+        if missing := [
+            word for column, word in options.missing_text or () if name_key(column) in ("", name_key(name))
+        ]:
+            codes = codes.mask(codes.map(label_of).isin(missing))
         return _labelled(codes, labels) if (labels := labels_of(name)) else codes
 
     table = MemoryTable(frame.columns, len(frame), column, file.title)

@@ -19,6 +19,7 @@ _BLOCK_BYTES = 2**22
 # A sheet is loaded as the whole rectangle around its cells. Past the limit, it must have some in so many.
 _SPARSEST = 20
 _FILLED = re.compile(rb'<(?:\w+:)?c [^>]*?\br="([A-Z]{1,3})(\d{1,9})"[^>]*(?<!/)>(?!</)')
+_FAR = re.compile(rb'r="[A-Z](?:[A-Z]|\d{6})')
 _HIDDEN = re.compile(rb'<(?:\w+:)?row (?=[^>]*\bhidden="(?:1|true)")[^>]*?\br="(\d{1,9})"')
 _FORMULA = re.compile(
     rb'\br="([A-Z]{1,3})(\d{1,9})"([^>]*)><(?:\w+:)?f\b(?:[^>]*/>|[^>]*>[^<]*</[^>]*>)(?:<(?:\w+:)?v>([^<]*))?'
@@ -52,7 +53,9 @@ def scan_sheet(content: bytes, sheet: str, title: str) -> SheetScan:
         links = ElementTree.fromstring(archive.read("xl/_rels/workbook.xml.rels"))
         target = next(node.attrib["Target"] for node in links if node.get("Id") == link)
         with archive.open(posixpath.join("xl", target).lstrip("/")) as xml:
-            scan = _scan(xml, bool(_AWAITS_CALCULATION.search(book)), title)
+            is_plain = not any(map(_needs_scan, _whole_rows(xml)))
+            xml.seek(0)
+            scan = SheetScan() if is_plain else _scan(xml, bool(_AWAITS_CALCULATION.search(book)), title)
     except (
         StopIteration,
         KeyError,
@@ -75,6 +78,11 @@ def _whole_rows(xml: IO[bytes]) -> Iterator[bytes]:
         yield block[:cut]
         rest = block[cut:]
     yield rest
+
+
+def _needs_scan(block: bytes) -> bool:
+    """Whether some rows may have a formula, a hidden row or a far-off cell. Most have none."""
+    return b"<f" in block or b":f" in block or b"hidden=" in block or bool(_FAR.search(block))
 
 
 def _column_number(letters: bytes) -> int:

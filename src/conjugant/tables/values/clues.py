@@ -38,6 +38,10 @@ def likely_orders(dates: Collection[Mapping[str, Day]]) -> list[str]:
     year_last = [order for order in orders if order != "ymd"]
     if max(day.year for day in days["ymd"]) > latest:
         return year_last
+    # The same day in several months of successive years is as likely as successive days of several months.
+    years = {day.year for day in days["ymd"]}
+    if len(years) == max(years) - min(years) + 1 and len({day.month for day in days["ymd"]}) > 1:
+        return orders
     # Taken for years, days of the month scatter the dates over decades.
     is_compact = 1.5 * min(_span(days[order]) for order in year_last) < _span(days["ymd"])
     return year_last if is_compact and max(day.year for day in days[year_last[0]]) <= latest else orders
@@ -55,6 +59,9 @@ def likely_first_year(short_years: Collection[int]) -> int | None:
     """
     latest = date.today().year + _NEAR_FUTURE
     years = sorted({latest - (latest - year) % 100 for year in short_years})
+    # Beside births in the last century, next year is not a plan.
+    if years[-1] > latest - _NEAR_FUTURE and len(years) > 1 and years[-1] - years[-2] > 2 * _FAR_FUTURE:
+        return years[-1] - 100
     is_split = len(years) > 1 and years[0] + 100 - years[-1] < _RUN_GAP
     if is_split:
         gap, start = max((later - earlier, later) for earlier, later in pairwise(years))

@@ -17,7 +17,6 @@ from conjugant.tables.values.labels import number_labels, relabel
 from conjugant.tables.values.numerals import (
     BOOLEANS,
     EXACT_SUFFIX,
-    MARKS,
     MISSING_LABELS,
     MISSING_WORDS,
     is_number,
@@ -32,6 +31,8 @@ from conjugant.tables.values.numerals import (
 _NOUNS: dict[Kind, str] = {"number": "a number", "boolean": "true or false", "date": "a date"}
 MARK_ADVICE = f"Give the decimal mark, ',' or '.', with {option('decimal', ',')}."
 _ORDER_ADVICE = "Give the order with --day-first or --month-first, or cj.read(..., day_first=True) or False."
+# A column that is wanted as booleans may spell them so.
+_ANSWERS = {"no": 0.0, "n": 0.0, "f": 0.0, "yes": 1.0, "y": 1.0, "t": 1.0}
 _UNSETTLED = "and nothing in the column settles it"
 _LONG_WHOLE = re.compile(r"(-?\d{16,})(?:[.,]0*(?:e\+0)?)?")
 # Lines that need no tidying.
@@ -90,7 +91,7 @@ def _refuse(name: str, text: str, place: str, kind: Kind, problem: str) -> NoRet
     text = text.removesuffix(EXACT_SUFFIX) if len(text) <= 60 else text[:60] + "..."
     advice = f"If it means missing, give {column_option('missing-text', name, text)}."
     if kind == "date":
-        advice += f" If it is a date, say how they are spelled, as in {option('date-format', '%Y%m%d')}."
+        advice = f"If it is one, say how dates are spelled, as in {option('date-format', '%Y%m%d')}. {advice}"
     advice += f" If the column holds categories, give {column_option('types', name, 'text')}."
     problem = problem or f"is not {_NOUNS[kind]}. {advice}"
     raise DataError(f"Column {name!r} has {text!r} in {place}, which {problem}")
@@ -103,6 +104,8 @@ def _value(text: str, column: ColumnSchema, kind: Kind) -> float:
         return BOOLEANS[text.lower()]
     if kind == "number":
         return _number(text, column)
+    if text.lower() in _ANSWERS:
+        return _ANSWERS[text.lower()]
     if (value := read_number(text, ".")) is None or value not in (0, 1):
         raise _UnreadableError
     return value
@@ -166,7 +169,7 @@ def without_missing(raw: RawColumn, missing_text: Sequence[str]) -> RawColumn:
     if kind == "date":
         codes = [days_since_1970(day) for text in missing_text for day in date_readings(text)[0].values()]
     else:
-        codes = [read_number(text, MARKS["," in text and "." not in text]) for text in missing_text]
+        codes = [read_number(text, "." if "." in text else ",") for text in missing_text]
     if kind != "boolean" and (codes := [code for code in codes if code is not None]):
         return RawColumn(
             kind, np.where(np.isin(values, np.array(codes, np.result_type(values, 0.0))), np.nan, values)

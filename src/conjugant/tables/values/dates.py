@@ -22,12 +22,13 @@ _MONTHS = {
     name[:length]: number for number, name in enumerate(_MONTH_NAMES.split(), 1) for length in (3, 4, 9)
 }
 _MONTHS |= {"q1": 1, "q2": 4, "q3": 7, "q4": 10}
-_TIME_START = re.compile(r"(?:T|,? +)(?=\d\d?:)", re.I)
+_TIME_START = re.compile(r"(?:T|,? +|(?<=[a-z]\d{4}):)(?=\d\d?:)", re.I)
 _TIME = re.compile(
-    r"(?P<hour>\d\d?):(?P<rest>\d\d(?::\d\d(?:[.,]\d+)?)?) ?(?P<half>[ap]m)?"
-    r" ?(?:Z|UTC|GMT)?(?P<zone>[-+]\d\d(?::?\d\d)?)?",
+    r"(?P<hour>\d\d?):(?P<rest>\d\d(?::\d\d(?:[.,]\d+)?)?)\s?(?P<half>[ap]m)?"
+    r" ?(?:Z|UTC|GMT)?(?:(?P<sign>[-+])(?P<zone>\d\d?(?::?\d\d)?))?",
     re.I,
 )
+_WEEKDAY = re.compile(r"^(?:mon|tues?|wed(?:nes)?|thu(?:rs)?|fri|sat(?:ur)?|sun)(?:day)?,? ", re.I)
 _LONGEST = 64
 _YEAR = r"(?P<year>\d{4}|\d\d)"
 _CENTURY_YEAR = r"(?P<year>(?:1[6-9]|2[01])\d\d)"
@@ -45,7 +46,7 @@ _ONE_ORDER = [
         rf"{_DAY_OF_MONTH}\.?[- /]?(?P<month>[a-z]{{3,9}})[.,]?[- /]?{_YEAR}",
         rf"(?P<month>[a-z]{{3,9}})\.?[- /]{_DAY_OF_MONTH},?[- /]{_YEAR}",
         # A month or a quarter stands for its first day.
-        rf"{_CENTURY_YEAR}(?:[-/M](?=\d\d$)|[- ]?(?=[a-z]))(?P<month>\d\d|q\d|[a-z]{{3,9}})",
+        rf"{_CENTURY_YEAR}(?:[-/M](?=\d\d?$)|[- ]?(?=[a-z]))(?P<month>\d\d?|q\d|[a-z]{{3,9}})",
         rf"(?P<month>\d\d?(?=[-/])|q\d|[a-z]{{3,9}})[.,]?[- /]{_CENTURY_YEAR}",
         r"(?P<month>[a-z]{3})-(?P<year>\d\d)",
     )
@@ -111,8 +112,9 @@ def _since_midnight(text: str) -> int | None:
     hour = int(match["hour"])
     if match["half"]:
         hour = hour % 12 + 12 * (match["half"].lower() == "pm")
+    zone = f"{match['sign']}{match['zone']:0>2}" if match["zone"] else ""
     try:
-        return _ticks(datetime.fromisoformat(f"1970-01-01T{hour:02}:{match['rest']}{match['zone'] or ''}"))
+        return _ticks(datetime.fromisoformat(f"1970-01-01T{hour:02}:{match['rest']}{zone}"))
     except ValueError:
         return None
 
@@ -133,7 +135,7 @@ def date_readings(text: str, date_format: str | None = None) -> tuple[Mapping[st
     ticks = _since_midnight(*time) if time else 0
     if date_format or len(text) > _LONGEST or ticks is None:
         return {}, 0
-    return _day_readings(day_text), ticks
+    return _day_readings(_WEEKDAY.sub("", day_text)), ticks
 
 
 def _only_reading(moment: datetime, short: bool) -> tuple[Mapping[str, Day], int]:

@@ -29,11 +29,17 @@ _PADDED = re.compile(r"^0\d+$", re.M)
 _BARE_NUMBER = re.compile(r"[-+−]?(?!0\d)[\d.,'’\s]+(?:[eE][-+]\d+)?")
 _SEASON = re.compile(r"\d\d(\d\d)[-/](\d\d)")
 _FRACTION = re.compile(r"[^.]*\.(\d+)")
-_WORDS = re.compile(r"(?:(?!(?:true|false|inf|infinity)\n)[^\W\d][^\d\n]*+\n)++", re.I)
+# Words with no digit, and names such as level7.
+_WORDS = re.compile(r"(?:(?!(?i:true|false|inf|infinity)\n)(?:[^\W\d][^\d\n]*+|[a-z_]+(?<!kr)\d+)\n)++")
+# A fraction with something after it, such as a flag or an error; or a duration as pandas writes it.
+_ANNOTATED = re.compile(r"(?:[A-Z]{1,3} )?-?\d+[.,]\d+(?: ?[^\d.,/:].{0,12})?|-?\d+ days? [\d:.+]+")
+_MONTH_AND_NUMBER = re.compile(r"([A-Za-z]{3})-(\d\d)")
+# A column with more distinct texts than this is judged by some of them.
+_MOST_TEXTS = 300
 # What people put where a value is lacking. It may mean zero, so it is never taken for missing.
 _PLACEHOLDER = re.compile(r"[\W_]+|n\.? ?[./]?[ad]\.?|k\.a\.|#.*", re.I)
 _BOUND = re.compile(r"[<>≤≥~]=? ?[-\d.,]+%?|-?[\d.,]+ ?[*†]+")
-_PLACE_CODE = re.compile(r"[A-Z]{2}|APAC|EMEA|LATAM")
+_PLACE_CODE = re.compile(r"[A-Z]{2}|APAC|ASIA|EMEA|LATAM|MENA|ANZ|ROW")
 
 
 def text_kind(text: str) -> Kind:
@@ -55,7 +61,7 @@ def is_word(text: str) -> bool:
 
 
 def plain_kind(texts: Collection[str]) -> Kind | None:
-    """The kind of distinct stripped texts that are all words with no digit, or all numbers with no frills."""
+    """The kind of distinct stripped texts that are all plain words, or all numbers with no frills."""
     if _WORDS.fullmatch("\n".join(texts) + "\n"):
         return "text"
     if plain_numbers(list(texts), ".") is None:
@@ -71,6 +77,10 @@ def column_kind(cells: Mapping[str, int]) -> Kind:
     """
     if kind := plain_kind(cells):
         return kind
+    if len(cells) > _MOST_TEXTS:
+        stride = len(cells) // _MOST_TEXTS + 1
+        sampled = {text: cells[text] * stride for text in sorted(cells)[::stride]}
+        cells = sampled | dict(Counter(cells).most_common(FEW_CODES))
     texts: dict[Kind, list[str]] = {"text": [], "number": [], "date": [], "boolean": []}
     for text in cells:
         texts[text_kind(text)].append(text)
@@ -81,10 +91,10 @@ def column_kind(cells: Mapping[str, int]) -> Kind:
     counts = {kind: sum(map(cells.__getitem__, texts[kind])) for kind in texts if kind != "text"}
     kind = max(counts, key=counts.__getitem__)
     values = set(texts[kind])
-    if not values or (kind == "date" and _are_seasons(values)):
+    if not values or (kind == "date" and (_are_seasons(values) or _lack_years(values))):
         return "text"
     others = [text for text in cells if text not in values]
-    is_coded = kind == "boolean" or (len(values) <= FEW_CODES and all(map(_WHOLE.fullmatch, values)))
+    is_coded = kind == "boolean" or _are_codes(values, counts[kind])
     # Beside 0, 1 and 2, >2 is one more code. Beside measurements it is a limit of detection.
     words = [text for text in others if not _PLACEHOLDER.fullmatch(text) or len(values) < 2]
     words = [text for text in words if is_coded or not _BOUND.fullmatch(text)]
@@ -97,6 +107,20 @@ def column_kind(cells: Mapping[str, int]) -> Kind:
     if word_cells >= counts[kind] or (len(words) > FEW_CODES and all(map(_WHOLE.fullmatch, values))):
         return "text"
     return "text" if is_coded and word_cells > max(1, _STRAY_SHARE * sum(cells.values())) else kind
+
+
+def _are_codes(numbers: Collection[str], cells: int) -> bool:
+    """Whether the distinct numbers of so many cells are few and whole, and either small or recurring."""
+    if len(numbers) > FEW_CODES or not all(map(_WHOLE.fullmatch, numbers)):
+        return False
+    return cells >= 2 * len(numbers) or all(abs(int(number[:9])) <= FEW_CODES for number in numbers)
+
+
+def _lack_years(dates: Collection[str]) -> bool:
+    """Whether they are like Mar-05 and Mar-06, in which the number is a day and not a year."""
+    matches = [match for match in map(_MONTH_AND_NUMBER.fullmatch, dates) if match]
+    months, numbers = ({match[group] for match in matches} for group in (1, 2))
+    return len(numbers) > len(months) and max(numbers) <= "31" and (len(months) < 12 or len(numbers) > 27)
 
 
 def _are_identifiers(numbers: Collection[str]) -> bool:
@@ -112,20 +136,28 @@ def _are_seasons(dates: Collection[str]) -> bool:
 
 def _are_measurements(words: Collection[str], cells: Mapping[str, int]) -> bool:
     """Whether most cells are like 12.5 kg, with too many values to be the doses of a trial."""
+    enough = min(FEW_CODES, max(3, sum(cells.values()) / 2))
+    if sum(map(bool, map(_ANNOTATED.fullmatch, words))) > max(enough, len(words) / 2):
+        return True
     units = {word: unit for word in words if (unit := split_unit(word)[1]) and possible_marks(word)}
-    many = len(units) > FEW_CODES or len(units) > max(3, sum(cells.values()) / 2)
-    if not many or 2 * len(units) < len(words) or len(distinct := set(units.values())) > _FEW_UNITS:
+    if (
+        len(units) <= enough
+        or 2 * len(units) < len(words)
+        or len(distinct := set(units.values())) > _FEW_UNITS
+    ):
         return False
-    # 12A and 12B are seats, and 1st and 2nd are ranks; but 12k and 3M are amounts.
-    attached = all(re.fullmatch(r"\d+[^\W\d]+", word) for word in units)
-    is_label = attached and (len(distinct) > 1 or len(min(distinct)) == 1)
-    return not is_label or {unit.lower() for unit in distinct} <= {"k", "m", "g", "kg", "s", "h"}
+    if not all(re.fullmatch(r"\d+[^\W\d]+", word) for word in units):
+        return True
+    # 12A and 12B are seats, 1st and 2nd are ranks, and 1950s is a decade; but 12k and 3M are amounts.
+    if len(units) <= FEW_CODES or all(word.endswith("0s") for word in units):
+        return False
+    is_one_unit = len(distinct) == 1 and len(min(distinct)) > 1
+    return is_one_unit or {unit.lower() for unit in distinct} <= {"k", "m", "g", "kg", "s", "h"}
 
 
 def are_place_codes(texts: Collection[str]) -> bool:
     """Whether they are codes among which NA is one more, for Namibia or North America."""
-    capitals = all(re.fullmatch(r"[A-Z]{2,5}", text) for text in texts)
-    return capitals and "YES" not in texts and any(map(_PLACE_CODE.fullmatch, texts))
+    return all(map(_PLACE_CODE.fullmatch, texts)) and {*texts} != {"NO"}
 
 
 def are_written_codes(texts: Collection[str], stored_as_text: bool) -> bool:

@@ -37,13 +37,14 @@ _UNGROUPED = re.compile(r"[-+]?(?:[0-9]+|(?:[0-9]+[.,]?[0-9]*|[.,][0-9]+)e[-+]?[
 _NEGATIVE = re.compile(r"\((.+)\)|(.+)-|[−–](.+)")
 _CURRENCY_CODES = (
     "USD EUR GBP JPY CHF CAD AUD NZD CNY RMB HKD SGD INR KRW SEK NOK DKK PLN CZK HUF BRL MXN ZAR"
+    " RUB TRY THB IDR ILS AED"
 )
-_CURRENCY = rf"[A-Z]{{0,2}}[$€£¥₹₩₽₺₪]|{'|'.join(_CURRENCY_CODES.split())}"
+_CURRENCY = rf"[A-Z]{{0,2}}[$€£¥₹₩₽₺₪฿₫₦₱]|(?:Rs|Rp|kr)\.?|RM(?!B)|zł|Kč|{'|'.join(_CURRENCY_CODES.split())}"
 is_currency = re.compile(_CURRENCY).fullmatch
 _WITH_UNIT = re.compile(
     rf"(?P<opening>[-+−–(]?)\s?(?P<before>{_CURRENCY})?\s?"
     rf"(?P<digits>[-+−–(]?[.,]?[0-9](?:[0-9.,{_SPACES}]*[0-9])?\)?)\s?"
-    rf"(?P<after>{_CURRENCY}|%|°?[^\W\d_][^\W_]{{0,11}}(?:/\w{{1,5}})?|°)?(?P<closing>[-)]?)"
+    rf"(?P<after>{_CURRENCY}|%|°?[^\W\d_][^\W_]{{0,11}}(?:[/ ][^\W\d]\w{{0,4}})?|°)?(?P<closing>[-)]?)"
 )
 _CHOICES = re.compile(r"[1-9][0-9]?(?:,[1-9][0-9]?)+")
 

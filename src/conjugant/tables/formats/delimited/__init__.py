@@ -78,7 +78,8 @@ class DelimitedTable(Table):
         named = max(position + 1 for position, name in enumerate(head.names) if name)
         self._layout = Layout(title, head.separator, len(head.names), named, options.keep_empty_rows)
         self._first_rows = self._padded([head.rows[at] for at in head.body])
-        self._totals = Totals(self._chunks_with_totals, options.total_row, title, head.separator)
+        usual_mark = options.decimal or ("," if head.separator == ";" else ".")
+        self._totals = Totals(self._chunks_with_totals, options.total_row, title, usual_mark)
         # How many of the last lines are remarks, and how many above those are totals.
         self._remark_lines: int | None = 0 if options.last_line else None
         self._total_lines: int | None = None

@@ -124,7 +124,10 @@ class BlockParser:
         plain = texts.cast(pl.Float64 if mark == "." else pl.Int64, strict=False)
         if not needs_unit and plain.null_count() == texts.null_count():
             return plain
-        text = (pl.first().str.replace(unit, "", literal=True) if unit else pl.first()).str.strip_chars()
+        text = pl.first().str.strip_chars()
+        if unit:
+            sign = pl.escape_regex(unit)
+            text = text.str.replace(rf"^([-+]?)\s?{sign}\s?|\s?{sign}$", "$1")
         is_number = text.str.contains(f"^{PATTERNS[mark]}(?:[eE][-+]?[0-9]+)?$" if mark else "^[-+]?[0-9]+$")
         if needs_unit:
             is_number &= pl.first().str.strip_chars().str.ends_with(str(unit))

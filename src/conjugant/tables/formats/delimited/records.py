@@ -117,8 +117,9 @@ def _are_whole_rows(lines: Sequence[str], layout: Layout) -> bool:
     rows = [line.split(layout.separator) for line in lines]
     if layout.width == 1 or any(len(row) != layout.width for row in rows):
         return False
-    has_numbers = any(all(is_number(cell.strip()) for cell in cells) for cells in zip(*rows, strict=True))
-    return has_numbers or (layout.separator == "\t" and len(rows) > 3)
+    numbers = [[is_number(cell.strip()) for cell in cells] for cells in zip(*rows, strict=True)]
+    # Between tabs a quote is rarely meant, so there it is enough that no column has a number in only some.
+    return any(map(all, numbers)) or (layout.separator == "\t" and not any(map(any, numbers)))
 
 
 def _quotes_pair_up(data: bytes, separator: str) -> bool:
