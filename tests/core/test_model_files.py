@@ -52,7 +52,7 @@ def test_a_changed_byte_is_refused_or_harmless(fit, path):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda record: record.update(version=2), "newer"),
+        (lambda record: record.update(version=99), "newer"),
         (lambda record: record.update(family="other"), "newer"),
         (lambda record: record.pop("statistics"), "damaged"),
         (lambda record: record["statistics"]["cells"].pop(), "damaged"),

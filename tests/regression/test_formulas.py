@@ -221,7 +221,7 @@ def test_the_reference_level_is_first_in_sorted_or_declared_order(table):
     assert levels("a", a=pd.Categorical(table["a"], ["unused", "r", "q", "p"])) == ["q", "p"]
     assert levels("C(a, reference='q')") == ["p", "r"]
     assert levels("C(a, levels=['r', 'p', 'q'])") == ["p", "q"]
-    assert len(levels("n", n=np.repeat(np.arange(100, 200), 3).astype(str))) == 99
+    assert len(levels("C(n)", n=np.repeat(np.arange(100, 200), 3).astype(str))) == 99
     assert cj.regress('y ~ C(a, reference="q")', table).prob('C(a,reference="q")[p] > -9') > 0.99
     assert levels("C(n)", n=[10.0, 9, 2] * 100) == ["9", "10"]
     assert levels("C(n, reference=10)", n=[10, 9, 2] * 100) == ["2", "9"]

@@ -118,7 +118,7 @@ def test_memory_does_not_grow_with_the_rows():
         return size
 
     peak(2)
-    assert peak(40) < 1.5 * peak(4)
+    assert peak(80) < 1.5 * peak(16)
 
 
 @pytest.mark.parametrize(("formula", "by"), [("y ~ x * C(g)", None), ("y ~ x", "g"), ("y ~ C(g)", "h")])

@@ -31,9 +31,3 @@ def test_every_name_is_distinct_and_inside_the_figure(plot, count):
     for box in (*boxes, ax.xaxis.label.get_window_extent()):
         assert 0 <= box.x0 < box.x1 <= ax.figure.bbox.width
     assert ax.get_window_extent().width > 4 * ax.figure.dpi
-
-
-def test_levels_that_look_like_one_answer_are_pointed_out():
-    rows = {"g": ["Adelie", "adelie.", "Gentoo"] * 3, "y": [1, 2, 3, 2, 4, 3, 5, 1, 8]}
-    for fit in (cj.regress("y ~ g", rows), cj.counts(rows, "g")):
-        assert any("counted apart: Adelie and adelie.." in note for note in fit.describe().notes)

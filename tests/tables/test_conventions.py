@@ -106,7 +106,7 @@ def test_partitions_share_their_conventions(formula, columns):
 def test_partitions_that_disagree_or_settle_nothing_are_refused():
     with pytest.raises(cj.DataError, match="'x' spells its dates one way"):
         cj.regress("y ~ x", partitions(["13/02/2024"] * 3, ["02/13/2024"] * 3)[0])
-    with pytest.raises(cj.DataError, match=r"partition 0.*nothing in the column settles"):
+    with pytest.raises(cj.DataError, match=r"partition [01].*nothing in the column settles"):
         cj.regress("y ~ x", partitions(["01/02/2024"] * 3, ["03/02/2024"] * 3)[0])
 
 

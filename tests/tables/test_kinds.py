@@ -62,6 +62,14 @@ def days(*dates):
         (["1,3", "2", "1,2,4"], ["1,3", "2", "1,2,4"]),
         (["male", "NA", "N/A", "None", "Na"], ["male", None, None, "None", "Na"]),
         (["ZA", "NA", "GB"], ["ZA", "NA", "GB"]),
+        (["OK", "NA", "FAIL"], ["OK", None, "FAIL"]),
+        (["2G", "3G", "4G", "5G"], ["2G", "3G", "4G", "5G"]),
+        (["Mar-05", "Mar-06", "Mar-28"], ["Mar-05", "Mar-06", "Mar-28"]),
+        (
+            ["2021m3", "Monday, January 4, 2021", "01JAN2021:00:00:00"],
+            days("2021-03-01", "2021-01-04", "2021-01-01"),
+        ),
+        (["Rs. 100", "Rs. 250"], [100, 250]),
         (["YES", "NA", "NO"], ["YES", None, "NO"]),
     ],
 )
@@ -74,6 +82,8 @@ def test_the_same_cells_are_read_alike_wherever_they_are_stored(cells, values, s
     [
         (["-", "1", "2", "3"] * 9, r"'-' in .*missing_text=\{'x': '-'\}"),
         (["<0.5", "<0.5", "<0.5", "0.7", "1.25"], r"'<0.5' in .*missing_text.*types"),
+        (["31", "45", "unknown", "22", "unknown", "67", "19"], "'unknown'"),
+        ([f"{at}.5 ± 0.2" for at in range(20)], "not a number"),
         (["n.a.", "1", "2"] * 9, "'n.a.'"),
         (["$2", "¥600", "$6"], "'¥600' .*not in \\$.*types"),
         (["5%", "6%", "7"], "'7' .*not in %"),
@@ -110,6 +120,25 @@ def test_amounts_are_outcomes_of_a_test():
     numbers = {**data, "spend": [float(text[1:]) for text in data["spend"]]}
     first, second = (cj.ab(each, arm="arm", outcome="spend").summary() for each in (data, numbers))
     pd.testing.assert_frame_equal(first, second)
+
+
+def test_percentages_never_mix_with_bare_numbers(save):
+    rows = "x,y\n5{0},1\n10{0},3\n20{0},4\n30{0},8\n40{0},9\n"
+    signed, bare = save(rows.format("%"), "signed.csv"), save(rows.format(""), "bare.csv")
+    for first, second in [(signed, bare), (bare, signed)]:
+        fit = cj.regress("y ~ x", first)
+        for attempt, data in [
+            (fit.predict, second),
+            (fit.update, second),
+            (fit.merge, cj.regress("y ~ x", second)),
+        ]:
+            with pytest.raises(cj.InputError, match="types"):
+                attempt(data)
+        with pytest.raises(cj.DataError, match="types"):
+            cj.regress("y ~ x", [first, second])
+    fit = cj.regress("y ~ x", signed)
+    assert fit.predict({"x": [0.05]})["mean"][0] == fit.predict(signed)["mean"][0]
+    assert cj.regress("y ~ x", bare).update(cj.read(signed, types={"x": "number"})).rows == 10
 
 
 def test_a_fit_keeps_its_currency(save):

@@ -35,6 +35,9 @@ AROUND = {
         "",
         "\nNotes\n1) Provisional figures for the last year\n* estimated\nExported,2024-01-31\n",
     ),
+    "a total above a row that is neither": ("", f"Total{SUMS}Previous year,150,5000\n"),
+    "a closing summary": ("", "Min,1,60\nMax,20,99\n"),
+    "an average": ("", f"Average,10.5,{sum(Y) / 20}\n"),
     "a count of rows": ("", "(20 rows)\n"),
     "settings": ("Instrument,Spec 20,SN1\nOperator,A B,\nRun,2024-01-31,10:00\n\n", ""),
     "settings with no gap": ("Instrument,Spec 20,SN1\nOperator,A B\nRun,2024-01-31,10:00\n", ""),
@@ -86,6 +89,12 @@ def test_totals_of_a_long_file_with_both_signs(first, save, load, small_blocks):
         "party,votes\nA,30\nB,20\nC,50\n",
         "party,votes,share\nA,500,50\nB,250,25\nC,150,15\nD,100,10\n",
         "x,y\n1,2\n2,3\n3,5\n",
+        "x,z\n10,100\n20,700\n30,800\n",
+        "drink,n\nTea,30\nCoffee,20\nBoth,50\n",
+        "rating,n\nAverage,41\nGood,30\nPoor,20\n",
+        "rating,age\nGood,30\nAverage,41\nPoor,20\nAverage,\n",
+        "answer,age\nYes,31\nNo,40\nYes,22\nI do not know,\n",
+        "country,city\nAlbania,Tirana\n" + "Brazil,Rio\nBrazil,Recife\nChile,Santiago\n" * 8,
         "who,y\nAnn,3\nBob,4\nMax,9\n",
         "who,y\nAnn,3\nBob,4\nCy,5\nGentoo,\n",
         "remark,y\nIt was all very fine,1\nNote: late,2\nI would come here again,\n",
@@ -95,6 +104,25 @@ def test_totals_of_a_long_file_with_both_signs(first, save, load, small_blocks):
 def test_rows_that_only_resemble_margins_are_data(text, save):
     schema = cj.read(save(text)).schema
     assert (schema.rows, schema.notes) == (text.count("\n") - 1, ())
+
+
+def test_total_may_stand_in_any_column(table, load):
+    rows = "".join(f"2024,{line}\n" for line in f"{BODY}Total{SUMS}".splitlines())
+    assert load(table(f"year,{HEADER}{rows}"), NUMBERS) == CLEAN
+
+
+@pytest.mark.parametrize("choice", [None, "skip"])
+@pytest.mark.parametrize("grand", ["", f"Grand Total,{2 * sum(X)},{2 * sum(Y)}\n"])
+def test_subtotals_are_refused_and_can_be_left_out(grand, choice, table, load):
+    path = table(f"{HEADER}{BODY}East Total{SUMS}{BODY}West Total{SUMS}{grand}")
+    with pytest.raises(cj.DataError, match="totals of the other rows"):
+        load(path, total_row=choice)
+    assert load(path, NUMBERS, total_row="keep", where="x < 100") == {"x": X * 2, "y": Y * 2}
+
+
+def test_a_ragged_last_row_is_no_remark(save, load):
+    with pytest.raises(cj.DataError, match="ragged row in line 22"):
+        load(save(f"{HEADER}{BODY}Bank of New York, Inc,7,8\n"))
 
 
 def test_an_unlabelled_row_that_adds_up_in_part_is_refused(table, load):

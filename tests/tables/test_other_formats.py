@@ -95,7 +95,8 @@ def test_a_labelled_code_among_measurements_is_refused(tmp_path, load):
     frame.to_stata(path := tmp_path / "a.dta", write_index=False, value_labels={"age": {99: "refused"}})
     with pytest.raises(cj.DataError, match="'refused' in row 31"):
         load(path)
-    assert load(path, missing_text={"age": "refused"})["age"] == [*range(20, 50), None]
+    for missing in ("refused", 99):
+        assert load(path, missing_text={"age": missing})["age"] == [*range(20, 50), None]
 
 
 def test_sas_transport(tmp_path, load):
@@ -117,6 +118,20 @@ def test_the_types_that_pandas_stored(suffix, tmp_path, load):
         expected = {"dose": ["10", "2"], "month": [31, 59], "size": ["low", "high"]}
         assert load(path) == expected | {name: [1, 1] for name in more}
         assert list(cj.counts(path, column="size", count="").counts.index) == ["low", "high"]
+
+
+def test_intervals_and_a_range_for_an_index(tmp_path, load):
+    frame = pd.DataFrame({"y": [1, 2, 3, 5]}, pd.RangeIndex(2000, 2008, 2, name="year"))
+    frame.assign(span=pd.interval_range(0, 4)).to_parquet(tmp_path / "a.parquet")
+    assert cj.read(tmp_path / "a.parquet").schema.kinds == {"y": "number", "span": "text", "year": "number"}
+    assert load(tmp_path / "a.parquet", {"year": "number"})["year"] == [2000, 2002, 2004, 2006]
+    frame.assign(band=pd.cut([1, 5, 9, 2], [0, 4, 9])).to_feather(tmp_path / "a.feather")
+    assert load(tmp_path / "a.feather")["band"] == ["(0, 4]", "(4, 9]", "(4, 9]", "(0, 4]"]
+
+
+def test_json_that_is_not_rows_is_refused(save, load):
+    with pytest.raises(cj.DataError, match="orient='records'"):
+        load(save(SURVEY.to_json(), "a.json"))
 
 
 def test_an_empty_parquet_file_with_a_categorical(tmp_path, load):

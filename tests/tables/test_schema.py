@@ -83,6 +83,7 @@ def test_types_overrule_the_guess(save, load):
         ({"lookalikes": "join"}, "'merge' or 'keep'"),
         ({"where": "x + 1"}, "must be a condition"),
         ({"where": "gg == 'a'"}, "Did you mean 'g'"),
+        ({"where": "x"}, "must compare"),
         ({"where": "g > 1"}, "holds text"),
         ({"where": "x == 'a'"}, "does not hold text"),
         ({"where": "g == 'aa'"}, "no row where.*Did you mean 'a'"),
@@ -133,6 +134,13 @@ def test_where_keeps_the_rows_that_pandas_keeps(where, keep, sales, tmp_path, sm
     )
 
 
+def test_a_condition_that_would_keep_every_row_by_mistake(sales):
+    with pytest.raises(cj.FormulaError, match="date in quotes"):
+        cj.regress("y ~ x", cj.read(sales, where="day > 2024-01-31"))
+    with pytest.warns(cj.ConjugantWarning, match="Did you mean 'France'"):
+        cj.regress("y ~ x", cj.read(sales, where="country != 'Frnace'"))
+
+
 def test_rows_that_are_left_out_spoil_nothing(save):
     path = save(
         "measure,value\n"
@@ -152,6 +160,7 @@ def test_a_fit_remembers_where_for_update_and_never_for_predict(sales, tmp_path)
     with pytest.raises(cj.DataError, match="where=''"):
         fit.update(sales[["x", "y"]])
     assert fit.update(cj.read(sales[60:][["x", "y"]], where="")).rows == fit.rows + 60
+    assert fit.merge(cj.regress("y ~ x", sales[:10])).schema.options.where is None
     both = fit.merge(cj.regress("y ~ x", cj.read(sales[:60], where="country == 'France'")))
     assert both.update(sales[60:]).rows == sales["country"].count()
 

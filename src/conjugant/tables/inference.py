@@ -26,8 +26,6 @@ from conjugant.tables.values.numerals import (
 _FIRST_LOOK = 100
 # A column of one word may yet give way to numbers, but not after so many rows.
 _LAST_LOOK = 1_000_000
-# These mean missing, unless a fit has them as levels.
-_LEVEL_WORDS = (*MISSING_LABELS, "None", "none")
 
 
 class Texts(NamedTuple):
@@ -66,7 +64,7 @@ def texts_in(table: Table, name: str, missing_text: Sequence[str]) -> Iterator[T
 class Inference:
     """Decides about the columns of one source.
 
-    A fit's `earlier` schema and `known_labels` stand for what its own data showed.
+    A fit's `earlier` schema stands for what its own data showed.
     `samples(name)` gives a column from its top through all the tables, and `survey(name, column, as_labels)`
     its texts: all of them, or at least one of each spelling unless they are wanted `as_labels`.
     """
@@ -75,12 +73,10 @@ class Inference:
         self,
         options: ReadOptions,
         earlier: Schema,
-        known_labels: Mapping[str, Collection[str]],
         samples: Callable[[str], Iterable[RawColumn]],
         survey: Callable[[str, ColumnSchema, bool], Iterable[Texts]],
     ) -> None:
         self.options, self._earlier, self._samples, self._survey = options, earlier, samples, survey
-        self._known_labels = known_labels
         self.columns: dict[str, ColumnSchema] = {}
         # Columns of a few whole numbers that are stored as text, as if to make them categories.
         self.coded: set[str] = set()
@@ -116,10 +112,6 @@ class Inference:
             column = column._replace(kind=declared, as_written=declared == "text", level_words=words)  # type: ignore[arg-type]
         elif column.kind is None:
             column = self._by_sample(name, column, date_format, first)
-        if known := self._known_labels.get(name):
-            column = column._replace(
-                level_words=tuple(sorted({*column.level_words, *filter(known.__contains__, _LEVEL_WORDS)}))
-            )
         return column._replace(date_format=date_format) if column.kind == "date" else column
 
     def _by_sample(

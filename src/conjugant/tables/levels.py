@@ -71,6 +71,10 @@ class Levels:
     def _looks(self) -> dict[str, str]:
         return {_look(label): label for label in reversed([*self._known, *self._met])}
 
+    def has(self, label: str) -> bool:
+        """Whether a label is one of those known."""
+        return label in self._known
+
     def match(self, labels: Sequence[str], stored: bool = False, declared: bool = False) -> Sequence[str]:
         """Distinct labels, each as it is spelled here. They are of `stored` values, or else were written.
 

@@ -79,6 +79,8 @@ class Reader:
             if column.unit is None and self._inference.columns[name].unit == "%":
                 self._refuse_bare_percentages(name, values, place)
             return values
-        labels = as_labels(raw, column)
-        levels = self._levels(name).match(labels.levels, raw.kind not in (None, "text"), raw.kind == "text")
+        labels = as_labels(raw, column, self._levels(name).has)
+        # A number that is labelled by its value has lost its spelling, as a stored one has.
+        is_value = raw.kind not in (None, "text") or (raw.kind is None and column.as_written is False)
+        levels = self._levels(name).match(labels.levels, is_value, raw.kind == "text")
         return labels if levels is labels.levels else relabel(labels.codes, levels, labels.declared)

@@ -8,7 +8,7 @@ import numpy as np
 
 from conjugant.arrays import Booleans, Floats, Integers
 from conjugant.errors import FormulaError, unknown_name
-from conjugant.expressions import Call, Constant, Name, Node, evaluate, names_in, parse, unparse, walk
+from conjugant.expressions import Call, Constant, Name, Node, apply, evaluate, names_in, parse, unparse, walk
 from conjugant.tables.batches import Batch, Kind, Labels
 from conjugant.tables.formats.cells import as_raw, take_cells
 from conjugant.tables.levels import Levels
@@ -21,7 +21,8 @@ from conjugant.tables.values.numerals import BOOLEANS, read_number
 if TYPE_CHECKING:
     import pandas as pd
 
-_CONDITIONS = ("==", "!=", "<", "<=", ">", ">=", "and", "or", "not")
+_RELATIONS = ("==", "!=", "<", "<=", ">", ">=")
+_CONDITIONS = (*_RELATIONS, "and", "or", "not")
 _MOST_CHOICES = 1000
 
 
@@ -92,10 +93,10 @@ class Condition:
                 return _is_level(labels, value) if relation == "==" else 1 - _is_level(labels, value)
             case Call(function, parts) if function in _CONDITIONS and any(map(_is_quoted, parts)):
                 as_dates = "date" in map(kinds.get, names_in(node))
-                numbers = tuple(_number_of(part, as_dates) if _is_quoted(part) else part for part in parts)
-                return evaluate(Call(function, numbers), lookup)
+                operands = (_number_of(part, as_dates) if _is_quoted(part) else part for part in parts)
+                return apply(node, [evaluate(operand, lookup) for operand in operands])
             case Call(function, (Name(name), other) | (other, Name(name))) if (
-                function in _CONDITIONS and kinds[name] == "date" and not names_in(other)
+                function in _RELATIONS and kinds[name] == "date" and not names_in(other)
             ):
                 raise FormulaError(
                     f"In where, {name!r} holds dates, so put the date in quotes: '2024-01-31'."

@@ -99,7 +99,7 @@ class Source:
 
     @cached_property
     def _inference(self) -> Inference:
-        return Inference(self.options, self._earlier, self._known_labels, self._samples, self._survey)
+        return Inference(self.options, self._earlier, self._samples, self._survey)
 
     @cached_property
     def _condition(self) -> Condition | None:
@@ -220,6 +220,10 @@ class Source:
         # A frame with no rows still has types, which a fit that starts from its prior needs.
         stored = next(self._first.samples(self.position(name)), None) if self._first.typed else None
         return "text" if stored and not stored.rows and isinstance(stored.values, Labels) else "number"
+
+    def expect(self, name: str, labels: Collection[str]) -> None:
+        """Take these for a column's known labels, which are levels as they stand. Call it before reading."""
+        self._known_labels = {**self._known_labels, name: dict.fromkeys(labels)}
 
     def read_by_value(self, name: str) -> None:
         """Label a column of numbers by their values, so that $9.90 is 9.9."""

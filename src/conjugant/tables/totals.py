@@ -23,7 +23,8 @@ Label: TypeAlias = Literal["total", "average", "overall", "broad", "statistic", 
 End: TypeAlias = Literal["first", "last"]
 
 _WORDS: dict[Label, str] = {
-    "total": r"(?:grand |sub-?|overall )?totals?|sum|summe|gesamt(?:summe|ergebnis)?|tota(?:le|al|l g[eé]n[eé]ral)",
+    "total": r"(?:grand |sub-?|overall )?totals?|sum|summe|gesamt(?:summe|ergebnis)?"
+    r"|tota(?:le|al|l g[eé]n[eé]ral)",
     "average": r"average|mean|avg\.?",
     # The rest may well be data, so they count only beside a sum.
     "overall": r"all|overall|insgesamt|total .*|.* total",
@@ -52,7 +53,7 @@ def _numbers(texts: Sequence[str], mark: str) -> Floats:
 
 
 def _stands_out(cells: Sequence[float]) -> bool:
-    """Whether the first of a column's cells could be the total of a column in which the rest lie next to it."""
+    """Whether the first of these cells could be the total of a column in which the rest lie next to it."""
     value, others = cells[0], [other for other in cells[1:] if other == other]
     if not others or not value:
         return False
@@ -63,7 +64,7 @@ def _stands_out(cells: Sequence[float]) -> bool:
 
 
 def _is_ordinary(cells: Sequence[float]) -> bool:
-    """Whether a few of a long column's cells show at once that the first is no total, as they nearly always do."""
+    """Whether a few of a long column's cells show that the first is no total, as they nearly always do."""
     return abs(cells[0]) <= 2 * max(map(abs, cells[1:]))
 
 
@@ -242,7 +243,8 @@ def _unlabelled_verdict(
 ) -> bool | None:
     """Whether a row with no telling label is one of totals. None if it is unclear.
 
-    Of its `filled` numbers, some add up so many `others`. `shares` (rows, columns) are its neighbours over it.
+    Of its `filled` numbers, some add up so many `others`. `shares` (rows, columns) are the rows
+    beside it, over it.
     """
     digits = sum(len(re.sub(r"\D", "", text).strip("0")) for text in compress(row, adds_up))
     if not adds_up.any() or (others < _MANY_ROWS and digits < _TELLING_DIGITS[label]):

@@ -191,18 +191,16 @@ def count_notes(last_rows: Rows, first_rows: Rows, width: int) -> int:
         start = next(filter(None, row))
         follows_gap = width > 1 and count < len(last_rows) and not any(last_rows[-count - 1])
         is_short = _filled(row) < width or len(row) != width
+        is_alone = _filled(row) == 1 and is_word(start)
+        if _is_value(start):
+            break
         if (
-            (_PROSE.match(start) and not _is_value(start) and _is_foreign(row, first_rows, width))
-            or (follows_gap and len(row) != width and not _is_value(start))
-            or (
-                follows_gap
-                and _filled(row) == 1
-                and is_word(start)
-                and all(start not in other for other in first_rows[:-count])
-            )
+            (_PROSE.match(start) and _is_foreign(row, first_rows, width))
+            or (len(row) != width and (follows_gap or (is_alone and (" " in start or start == "END"))))
+            or (follows_gap and is_alone and all(start not in other for other in first_rows[:-count]))
         ):
             notes = count
-        elif not is_short or _is_value(start) or count > notes + 20:
+        elif not is_short or count > notes + 20:
             break
     return notes
 

@@ -177,8 +177,11 @@ def without_missing(raw: RawColumn, missing_text: Sequence[str]) -> RawColumn:
     return raw
 
 
-def as_labels(raw: RawColumn, column: ColumnSchema) -> Labels:
-    """The cells as labels. Text is as it was written, and a value has one label however it is spelled."""
+def as_labels(raw: RawColumn, column: ColumnSchema, is_known: Callable[[str], bool]) -> Labels:
+    """The cells as labels. Text is as it was written, and a value has one label however it is spelled.
+
+    A word such as NA is missing, unless the column has it for a level or it `is_known` as one.
+    """
     stored, values = without_missing(raw, column.missing_text)
     if not isinstance(values, Labels):
         assert stored is not None
@@ -192,15 +195,15 @@ def as_labels(raw: RawColumn, column: ColumnSchema) -> Labels:
         and MISSING_LABELS.isdisjoint(levels)
     ):
         return values
-    names = [_label(tidy(level), column, is_text, stored == "text") for level in levels]
+    names = [_label(text, column, is_text, stored == "text" or is_known(text)) for text in map(tidy, levels)]
     return relabel(
         values.codes, ["" if name in column.missing_text else name for name in names], values.declared
     )
 
 
-def _label(text: str, column: ColumnSchema, is_text: bool, declared: bool) -> str:
+def _label(text: str, column: ColumnSchema, is_text: bool, is_level: bool) -> str:
     means_missing = text in MISSING_LABELS if is_text else text.lower() in MISSING_WORDS
-    if means_missing and not declared and text not in column.level_words:
+    if means_missing and not is_level and text not in column.level_words:
         return ""
     is_stored_number = text.endswith(EXACT_SUFFIX) and is_number(text)
     if not is_stored_number and (is_text or (column.kind == "number" and column.as_written)):
