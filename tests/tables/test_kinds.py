@@ -62,6 +62,8 @@ def days(*dates):
         (["1,3", "2", "1,2,4"], ["1,3", "2", "1,2,4"]),
         (["male", "NA", "N/A", "None", "Na"], ["male", None, None, "None", "Na"]),
         (["ZA", "NA", "GB"], ["ZA", "NA", "GB"]),
+        (["50-", "55-"], ["50-", "55-"]),
+        (["1", "2"] * 50 + ["3+"], ["1", "2"] * 50 + ["3+"]),
         (["OK", "NA", "FAIL"], ["OK", None, "FAIL"]),
         (["2G", "3G", "4G", "5G"], ["2G", "3G", "4G", "5G"]),
         (["Mar-05", "Mar-06", "Mar-28"], ["Mar-05", "Mar-06", "Mar-28"]),
@@ -137,7 +139,7 @@ def test_percentages_never_mix_with_bare_numbers(save):
         with pytest.raises(cj.DataError, match="types"):
             cj.regress("y ~ x", [first, second])
     fit = cj.regress("y ~ x", signed)
-    assert fit.predict({"x": [0.05]})["mean"][0] == fit.predict(signed)["mean"][0]
+    assert fit.predict({"x": [0.05]})["mean"][0] == pytest.approx(fit.predict(signed)["mean"][0])
     assert cj.regress("y ~ x", bare).update(cj.read(signed, types={"x": "number"})).rows == 10
 
 

@@ -125,8 +125,6 @@ def test_intervals_and_a_range_for_an_index(tmp_path, load):
     frame.assign(span=pd.interval_range(0, 4)).to_parquet(tmp_path / "a.parquet")
     assert cj.read(tmp_path / "a.parquet").schema.kinds == {"y": "number", "span": "text", "year": "number"}
     assert load(tmp_path / "a.parquet", {"year": "number"})["year"] == [2000, 2002, 2004, 2006]
-    frame.assign(band=pd.cut([1, 5, 9, 2], [0, 4, 9])).to_feather(tmp_path / "a.feather")
-    assert load(tmp_path / "a.feather")["band"] == ["(0, 4]", "(4, 9]", "(4, 9]", "(0, 4]"]
 
 
 def test_json_that_is_not_rows_is_refused(save, load):

@@ -104,6 +104,11 @@ def _from_table(
 ) -> Gathered:
     source = fit.new_rows_of(data, again) if fit else open_source(data)
     columns = columns.settled(source, words)
+    # The fit may have had its names from a tally, or from columns of other names.
+    if fit and columns.category:
+        source.expect(columns.category, fit.statistics.categories)
+    if fit and len(columns.groups) == 1:
+        source.expect(columns.groups[0], fit.statistics.groups)
     if weights is not None:
         Weighting(weights).columns_in(source)
         refuse_shuffled("weights", weights, source.index)

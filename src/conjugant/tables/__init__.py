@@ -10,10 +10,11 @@ from conjugant.tables.completed import COPY_COLUMN, ROW_COLUMN, mark_copies, ref
 from conjugant.tables.formats.cells import is_a, label_of
 from conjugant.tables.formats.memory import is_row
 from conjugant.tables.levels import Levels, Respelling, respelling, sorted_levels
+from conjugant.tables.opening import is_dask, open_source, partitioned, read
 from conjugant.tables.options import Lookalikes, ReadOptions, TotalRow
-from conjugant.tables.partitions import Partitioned, partitioned
+from conjugant.tables.partitions import Partitioned
 from conjugant.tables.schema import NO_SCHEMA, ColumnSchema, Schema
-from conjugant.tables.source import Data, KnownLabels, Source, is_dask, open_source, read
+from conjugant.tables.source import Data, KnownLabels, Source
 from conjugant.tables.table import UNTYPED, name_key
 from conjugant.tables.values.dates import as_dates, parse_date
 from conjugant.tables.values.labels import number_labels

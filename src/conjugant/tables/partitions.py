@@ -20,7 +20,7 @@ from conjugant.tables.inference import Texts
 from conjugant.tables.levels import Levels
 from conjugant.tables.options import ReadOptions
 from conjugant.tables.schema import ColumnSchema, Schema
-from conjugant.tables.source import KnownLabels, Result, Source, is_dask, open_source
+from conjugant.tables.source import KnownLabels, Result, Source
 from conjugant.tables.stamps import Stamp
 from conjugant.tables.table import RawColumn, Table
 from conjugant.tables.values.dates import without_time
@@ -313,10 +313,3 @@ def _work_with(work: Callable[[Source], Result], briefing: _Briefing, part: Any)
 
 def _count_rows(kinds: Mapping[str, Kind], source: Source) -> int:
     return sum(batch.rows for batch in source.batches(kinds))
-
-
-def partitioned(data: Any) -> Partitioned | None:
-    """The data as a source, if its rows lie with Dask's workers."""
-    given = data._data if isinstance(data, Source) and data.is_recipe else data
-    source = open_source(data) if is_dask(given) else data
-    return source if isinstance(source, Partitioned) else None

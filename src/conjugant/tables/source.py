@@ -20,7 +20,7 @@ from conjugant.tables.formats.memory import pandas_frame
 from conjugant.tables.grown import HeldFiles, without_first
 from conjugant.tables.inference import Inference, Texts, texts_in
 from conjugant.tables.levels import Levels
-from conjugant.tables.options import NO_OPTIONS, Lookalikes, ReadOptions, TotalRow, by_column, option
+from conjugant.tables.options import NO_OPTIONS, ReadOptions, option
 from conjugant.tables.parts import Parts
 from conjugant.tables.reader import Reader
 from conjugant.tables.schema import NO_SCHEMA, ColumnSchema, Schema
@@ -61,8 +61,6 @@ class Source:
     have been warned of. `progress(done_bytes, total_bytes_or_None)` is called as files are read.
     """
 
-    # A source learns as it is read. So one that the user holds only stands for a new one at each use.
-    is_recipe = False
     _checks_names = True
     _recalled: Schema | None = None
 
@@ -70,7 +68,7 @@ class Source:
         self.notes: list[str] = []
         self.cautions: list[str] = []
         self.progress = progress
-        self._data = data
+        self.data = data
         self.options = self._given = options
         self._earlier = NO_SCHEMA
         self._known_labels: KnownLabels = {}
@@ -83,7 +81,7 @@ class Source:
 
     @cached_property
     def _parts(self) -> Parts:
-        return Parts(self._data, self.options)
+        return Parts(self.data, self.options)
 
     @cached_property
     def _first(self) -> Table:
@@ -152,13 +150,12 @@ class Source:
     @property
     def schema(self) -> Schema:
         """What is decided about the table and each column, and what they hold. This reads all the rows."""
-        source = open_source(self)
-        names = [name for name in source.names if source.names.count(name) == 1]
-        kinds = {name: source.kind(name) for name in names}
-        readers = ((table, source._reader(table, kinds)) for table in source._tables(names))
-        rows, contents = describe(source.names, readers, partial(source._report, done_bytes=0))
-        columns = {name: source._inference.columns.get(name, ColumnSchema()) for name in source.names}
-        return Schema(source.options, columns, source._first.location, rows, contents, tuple(source.notes))
+        names = [name for name in self.names if self.names.count(name) == 1]
+        kinds = {name: self.kind(name) for name in names}
+        readers = ((table, self._reader(table, kinds)) for table in self._tables(names))
+        rows, contents = describe(self.names, readers, partial(self._report, done_bytes=0))
+        columns = {name: self._inference.columns.get(name, ColumnSchema()) for name in self.names}
+        return Schema(self.options, columns, self._first.location, rows, contents, tuple(self.notes))
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -188,14 +185,14 @@ class Source:
 
     def position(self, name: str) -> int:
         """Where a column is among `names`."""
-        if is_a(series := self._data, "pandas", "Series") and str(name) not in self.names:
+        if is_a(series := self.data, "pandas", "Series") and str(name) not in self.names:
             self._try_as_row(series, name)
         return self._first.position(name)
 
     def _try_as_row(self, series: Any, name: str) -> None:
         """A Series is a column, until one of its labels is asked for: then it is a row of some frame."""
         if series.index.dtype.kind == "O" and name_key(name) in map(name_key, map(str, series.index)):
-            self._data = series.to_frame().T
+            self.data = series.to_frame().T
             del self._parts, self._first
             vars(self).pop("_inference", None)
 
@@ -258,9 +255,8 @@ class Source:
         if name not in self._levels:
             column, earlier = self._inference.columns[name], self._earlier.find(name)
             known = self._known_labels.get(name, ())
-            self._levels[name] = levels = Levels(
-                known, name, self.options.lookalikes, earlier and earlier.as_written
-            )
+            as_written = earlier.as_written if earlier else True
+            self._levels[name] = levels = Levels(known, name, self.options.lookalikes, as_written)
             if self.options.lookalikes == "merge" and column.kind == "text":
                 # The commonest spelling stands for the rest, whatever the order of the rows.
                 counts = sum(
@@ -366,8 +362,8 @@ class Source:
         A lazy query or a Dask frame promises no order. So it is run once, for these `columns`.
         """
         wanted = [*columns, *(self._condition.names if self._condition else ())]
-        if (data := self._run_once(self._data, wanted)) is not self._data:
-            self._data, self._checks_names = data, False
+        if (data := self._run_once(self.data, wanted)) is not self.data:
+            self.data, self._checks_names = data, False
             del self._parts, self._first
         return self
 
@@ -436,90 +432,3 @@ def _meets(
     condition: Condition, reader: Reader, kinds: Mapping[str, Kind], chunk: Chunk, first_row: int
 ) -> Booleans:
     return condition.holds(reader.batch(chunk), kinds)
-
-
-def is_dask(data: Any) -> bool:
-    """Whether the data are a Dask frame or column."""
-    return is_a(data, "dask.dataframe", "DataFrame", "Series")
-
-
-def _source_for(data: Data, options: ReadOptions) -> Source:
-    from conjugant.tables.partitions import DaskFrame
-
-    return DaskFrame(data, options) if is_dask(data) else Source(data, options)
-
-
-def open_source(
-    data: Data,
-    options: ReadOptions = NO_OPTIONS,
-    *,
-    schema: Schema = NO_SCHEMA,
-    labels: KnownLabels | None = None,
-    for_fitting: bool = True,
-) -> Source:
-    """A Source for anything that users pass as data. A Source keeps the options that it has.
-
-    Data for a fit that exists are read by its `schema` and `labels`, as `Source.recall` says.
-    """
-    if isinstance(data, Source) and data.is_recipe:
-        options, data = data.options, data._data
-    source = data if isinstance(data, Source) else _source_for(data, options)
-    if schema is not NO_SCHEMA or labels:
-        source.recall(schema, labels or {}, for_fitting)
-    source.names  # noqa: B018 (refuses unusable data now, before any work)
-    return source
-
-
-def read(
-    path_or_paths: Data,
-    *,
-    encoding: str | None = None,
-    separator: str | None = None,
-    decimal: str | None = None,
-    sheet: str | int | None = None,
-    day_first: bool | None = None,
-    keep_empty_rows: bool = False,
-    missing_text: str | float | Sequence[Any] | Mapping[str, Any] | None = None,
-    total_row: TotalRow | None = None,
-    types: Mapping[str, Kind] | None = None,
-    date_format: str | Mapping[str, str] | None = None,
-    first_year: int | None = None,
-    header_line: int | None = None,
-    last_line: int | None = None,
-    lookalikes: Lookalikes | None = None,
-    where: str | None = None,
-) -> Source:
-    """Data with options for reading it, to pass wherever data is taken. Its `schema` shows how it is read.
-
-    These say where the table is: the `sheet` of a workbook (a name, or a number from 1), its `header_line`
-    and `last_line` (counting the file's lines from 1), and whether to "skip" or "keep" a `total_row`. Rows
-    of empty cells are skipped, unless `keep_empty_rows`. `where` keeps the rows that meet a condition, such
-    as "country == 'US'".
-
-    These say how it is spelled: its `encoding`, the `separator` of its columns, its `decimal` mark, whether
-    01/02/2024 has its `day_first`, any other `date_format` (as for strptime), and the `first_year` that a
-    year of two digits may be. `types` gives columns the kind "number", "text", "date" or "boolean". Cells
-    that hold a `missing_text`, such as "-999", are missing. That and `date_format` hold for every column,
-    or for those that a mapping names. `lookalikes` says whether to "merge" or "keep" labels that differ
-    only in letter case or spacing.
-    """
-    options = ReadOptions(
-        encoding=encoding,
-        separator=separator,
-        decimal=decimal,
-        sheet=sheet,
-        day_first=day_first,
-        keep_empty_rows=keep_empty_rows,
-        missing_text=None if missing_text is None else by_column(missing_text),
-        total_row=total_row,
-        types=None if types is None else by_column(types),
-        date_format=None if date_format is None else by_column(date_format),
-        first_year=first_year,
-        header_line=header_line,
-        last_line=last_line,
-        lookalikes=lookalikes,
-        where=where,
-    )
-    recipe = Source(path_or_paths, options)
-    recipe.is_recipe = True
-    return recipe

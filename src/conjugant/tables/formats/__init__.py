@@ -89,7 +89,7 @@ def _any_table(item: Any, options: ReadOptions, title: str) -> Table:
         table: Table = chosen.module.read(item, options)
         table.file = item
         return table
-    if getattr(item, "is_recipe", False):
+    if is_a(item, "conjugant.tables.opening", "Recipe"):
         raise DataError(
             "A list cannot hold data from cj.read. Give the list to cj.read, or update with each in turn."
         )

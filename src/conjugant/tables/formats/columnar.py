@@ -149,7 +149,7 @@ def _by_pyarrow(file: DataFile, path: Path, module: str) -> Table:
         raise DataError(f"{file.title} has a type of column that needs pyarrow. Install it.") from None
     # pandas makes its own types known to pyarrow in this module.
     import_module("pandas.core.arrays.arrow.extension_types")
-    with reading(file.title, ArrowException):
+    with reading(file.title, ArrowException, TypeError):
         return ArrowTable(import_module(module).read_table(path), file.title)
 
 

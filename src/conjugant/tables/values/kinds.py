@@ -39,6 +39,7 @@ _MOST_TEXTS = 300
 # What people put where a value is lacking. It may mean zero, so it is never taken for missing.
 _PLACEHOLDER = re.compile(r"[\W_]+|n\.? ?[./]?[ad]\.?|k\.a\.|#.*", re.I)
 _BOUND = re.compile(r"[<>≤≥~]=? ?[-\d.,]+%?|-?[\d.,]+ ?[*†]+")
+_OPEN_CODE = re.compile(r"\d+ ?\+|[<>≤≥]=? ?\d+")
 _PLACE_CODE = re.compile(r"[A-Z]{2}|APAC|ASIA|EMEA|LATAM|MENA|ANZ|ROW")
 
 
@@ -100,6 +101,8 @@ def column_kind(cells: Mapping[str, int]) -> Kind:
     words = [text for text in words if is_coded or not _BOUND.fullmatch(text)]
     if kind == "number" and (_are_identifiers(values) or (words and are_choices(cells))):
         return "text"
+    if is_coded and words and all(map(_OPEN_CODE.fullmatch, words)):
+        return "text"
     word_cells = sum(map(cells.__getitem__, words))
     # One word may fill most cells: "not measured".
     if len(values) > FEW_CODES * len(words) and len(words) <= FEW_CODES:
@@ -124,7 +127,9 @@ def _lack_years(dates: Collection[str]) -> bool:
 
 
 def _are_identifiers(numbers: Collection[str]) -> bool:
-    """Whether they are whole, and some start with a zero that no count would have."""
+    """Whether they are whole, and some start with a zero that no count would have; or are bands, as 50-."""
+    if all(number.endswith("-") for number in numbers):
+        return True
     return all(map(str.isdigit, numbers)) and any(map(_PADDED.match, numbers))
 
 
