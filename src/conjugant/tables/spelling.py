@@ -142,11 +142,13 @@ class Spelling:
     def _mark(self, name: str, texts: Sequence[str]) -> str | None:
         """The decimal mark: as this column shows it, or another that is read with it, or its other tables."""
         separator, shared = self._table.separator, self._inference.columns[name]
-        if mark := self._options.decimal or shown_mark(texts):
-            return mark
-        # Nobody groups digits with points in a file of commas, so 1.234 there is worth no search.
-        if separator == "," and not any("," in text or "€" in text for text in texts):
+        if self._options.decimal:
+            return self._options.decimal
+        # Only beside a euro sign might a file of commas group digits with points.
+        if separator == "," and "," not in (joined := "".join(texts)) and "€" not in joined:
             return "."
+        if mark := shown_mark(texts):
+            return mark
         numbers = [other for other, kind in self._wanted.items() if kind == "number"]
         beside = {shown_mark(self._first_texts(other)) for other in numbers} - {None}
         marks = chain(

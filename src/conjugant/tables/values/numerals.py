@@ -34,6 +34,7 @@ PATTERNS = {mark: _pattern(mark) for mark in MARKS}
 
 _MATCHERS = {mark: (re.compile(PATTERNS[mark]), str.maketrans(mark, ".", GROUPING[mark])) for mark in MARKS}
 _UNGROUPED = re.compile(r"[-+]?(?:[0-9]+|(?:[0-9]+[.,]?[0-9]*|[.,][0-9]+)e[-+]?[0-9]+|inf|infinity)", re.I)
+_PLAIN_FRACTION = re.compile(r"-?[0-9]+[.,][0-9]*[1-9]")
 _NEGATIVE = re.compile(r"\((.+)\)|(.+)-|[−–](.+)")
 _CURRENCY_CODES = (
     "USD EUR GBP JPY CHF CAD AUD NZD CNY RMB HKD SGD INR KRW SEK NOK DKK PLN CZK HUF BRL MXN ZAR"
@@ -77,12 +78,16 @@ def needs_mark(text: str) -> bool:
     """Whether stripped text is a number that cannot be read without knowing the decimal mark."""
     if "." not in text and "," not in text:
         return False
+    if _PLAIN_FRACTION.fullmatch(text):
+        return True
     digits, _ = split_unit(text)
     return read_number(digits, ".") != read_number(digits, ",")
 
 
 def is_number(text: str) -> bool:
     """Whether stripped text is a number, an amount of money or a percentage."""
+    if _PLAIN_FRACTION.fullmatch(text):
+        return True
     digits, unit = split_unit(text)
     if unit and unit != "%" and not is_currency(unit):
         return False

@@ -14,6 +14,7 @@ from conjugant.tables.files import DataFile
 from conjugant.tables.formats import margins
 from conjugant.tables.formats.cells import as_raw
 from conjugant.tables.formats.decoding import TextFile, count_byte
+from conjugant.tables.formats.delimited.foot import Foot, read_foot, without_last_lines
 from conjugant.tables.formats.delimited.head import SEPARATOR_ADVICE, read_head, refuse_binary
 from conjugant.tables.formats.delimited.records import (
     Layout,
@@ -80,9 +81,7 @@ class DelimitedTable(Table):
         self._first_rows = self._padded([head.rows[at] for at in head.body])
         usual_mark = options.decimal or ("," if head.separator == ";" else ".")
         self._totals = Totals(self._chunks_with_totals, options.total_row, title, usual_mark)
-        # How many of the last lines are remarks, and how many above those are totals.
-        self._remark_lines: int | None = 0 if options.last_line else None
-        self._total_lines: int | None = None
+        self._foot: Foot | None = None
 
     def _padded(self, rows: Rows) -> Rows:
         width = len(self.names)
@@ -129,47 +128,34 @@ class DelimitedTable(Table):
         return records(blocks, first_line, self._layout)
 
     def _without_foot(self, block: bytes, with_totals: bool) -> bytes:
-        """The last block without remarks, and without totals unless `with_totals`. Both are judged once."""
+        """The last block without remarks, and without totals unless `with_totals`."""
         block = without_empty_end(block, self._layout)
-        if self._remark_lines is None:
-            rows, lines = self._last_rows(block)
-            remarks = margins.count_notes(
-                rows, [self._head.rows[at] for at in self._head.body], len(self.names)
-            )
-            self._remark_lines = sum(lines[len(rows) - remarks :])
-            if remarks:
-                last_line = sum(count_byte(lines, ord("\n")) for lines, _ in self._text.blocks())
-                self.notes += margins.skipped_notes(rows[-remarks:], last_line, self.title)
-        block = _without_last_lines(block, self._remark_lines)
-        if self._total_lines is None and not with_totals:
-            rows, lines = self._last_rows(block)
-            filled = [
-                at
-                for at in reversed(range(len(rows)))
-                if any(rows[at]) and not margins.is_comment(rows[at], len(self.names))
-            ]
-            totals = self._totals.count(self._padded([rows[at] for at in filled]), "last")
-            self._total_lines = sum(lines[filled[totals - 1] :]) if totals else 0
-            self.notes += skipped_totals(totals, "last", self.title)
-        return block if with_totals else _without_last_lines(block, self._total_lines or 0)
+        if self._foot is None:
+            self._foot = read_foot(block, self._layout.separator)
+        end = self._table_end if with_totals else self._data_end
+        return without_last_lines(block, self._foot.lines_from[end])
 
-    def _last_rows(self, block: bytes) -> tuple[Rows, Sequence[int]]:
-        """The last rows of a block, and how many lines each takes. With stray quotes, each line is a row."""
-        start = len(_without_last_lines(block, END_ROWS))
-        lines = block[start:].decode(errors="replace").split("\n")[:-1]
-        # With an odd number of quotes below it, a line lies inside a cell.
-        quotes = block.count(b'"', start)
-        while start and quotes % 2 and lines:
-            quotes -= lines.pop(0).count('"')
-        split = [(line.split(self._layout.separator), end) for end, line in enumerate(lines, 1)]
-        with suppress(csv.Error):
-            split = (
-                list(split_rows("\n".join([*lines, ""]), self._layout.separator, strict=True))
-                if quotes
-                else split
-            )
-        ends = [end for _, end in split]
-        return [list(map(str.strip, row)) for row, _ in split], list(map(int.__sub__, ends, [0, *ends]))
+    @cached_property
+    def _table_end(self) -> int:
+        """How many rows of the foot lie above any remarks."""
+        assert self._foot is not None
+        rows, first_rows = self._foot.rows, [self._head.rows[at] for at in self._head.body]
+        if self._options.last_line or not (remarks := margins.count_notes(rows, first_rows, len(self.names))):
+            return len(rows)
+        last_line = sum(count_byte(block, ord("\n")) for block, _ in self._text.blocks())
+        self.notes += margins.skipped_notes(rows[-remarks:], last_line, self.title)
+        return len(rows) - remarks
+
+    @cached_property
+    def _data_end(self) -> int:
+        """How many rows of the foot lie above any totals."""
+        assert self._foot is not None
+        rows, width = self._foot.rows, len(self.names)
+        inwards = reversed(range(self._table_end))
+        filled = [at for at in inwards if any(rows[at]) and not margins.is_comment(rows[at], width)]
+        totals = self._totals.count(self._padded([rows[at] for at in filled]), "last")
+        self.notes += skipped_totals(totals, "last", self.title)
+        return filled[totals - 1] if totals else self._table_end
 
     def _chunks_with_totals(self) -> Iterator[Chunk]:
         for found in self._records(self._head.first_line, with_totals=True):
@@ -235,13 +221,6 @@ class DelimitedTable(Table):
         )
         for texts in self._parser.texts(self._records(self._first_line)):
             yield [Untyped(column) if has_points else column for column in texts]
-
-
-def _without_last_lines(block: bytes, count: int) -> bytes:
-    end = len(block)
-    for _ in range(count):
-        end = block.rfind(b"\n", 0, max(end - 1, 0)) + 1
-    return block[:end]
 
 
 read = DelimitedTable
