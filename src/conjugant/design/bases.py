@@ -135,12 +135,16 @@ class Spline(Basis):
     def features(self, values: Floats) -> Floats:
         lower, upper = self.ends
         unit = (values - lower) / (upper - lower)
-        if 0 <= unit.min(initial=0) <= unit.max(initial=1) <= 1:
-            return np.asarray(self._curves(unit))
-        inside = np.clip(unit, 0, 1)
-        features: Floats = self._curves(inside)
-        beyond = np.flatnonzero(unit != inside)
-        features[beyond] += self._curves(inside[beyond], 1) * (unit - inside)[beyond, None]
+        inside, knots = np.clip(unit, 0, 1), self._curves.x
+        # Horner's rule on all the curves at once takes under half the time of SciPy's evaluation.
+        intervals = (inside >= knots[1:-1, None]).sum(axis=0, dtype=np.int32)
+        steps = np.repeat(inside - knots.take(intervals), self.size).reshape(-1, self.size)
+        features: Floats = self._curves.c[0].take(intervals, axis=0)
+        for coefficients in self._curves.c[1:]:
+            features *= steps
+            features += coefficients.take(intervals, axis=0)
+        if len(beyond := np.flatnonzero(unit != inside)):
+            features[beyond] += self._curves(inside[beyond], 1) * (unit - inside)[beyond, None]
         return features
 
 

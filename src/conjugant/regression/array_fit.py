@@ -12,7 +12,8 @@ from conjugant.arrays import Booleans, Integers
 from conjugant.design import Design, Features, Missing, Weighting
 from conjugant.errors import InputError
 from conjugant.fit import Provenance
-from conjugant.priors import Prior, Reference
+from conjugant.linalg import squared_norms
+from conjugant.priors import Prior, Reference, Shrinkage
 from conjugant.regression.cases import Cases, CaseSource, precisions_of
 from conjugant.regression.extrapolation import FAR_SDS, far_from_the_mean
 from conjugant.regression.fit import RegressionFit
@@ -146,15 +147,17 @@ class _MatrixPredictor(PlainPredictor):
     fit: ArrayFit
 
     def _note_far_rows(self, rows: NewRows, span: slice, block: Block) -> None:
-        places = np.arange(span.start, span.stop)
-        chosen: slice | Integers = span
-        if isinstance(block, Projection) and self.fit.design.intercept:
-            # Far out in any column, a row has a leverage well above the usual. The rest need no search.
-            least = FAR_SDS**2 + len(self.fit.layout.names)
-            chosen = places = places[block.leverage * self.fit.statistics.moments.weight > least]
-        if len(places):
-            parts = rows.features.take(chosen).parts
-            far = places[far_from_the_mean(self.fit, parts[0] if len(parts) == 1 else np.hstack(parts))]
+        fit, width = self.fit, len(self.fit.layout.names)
+        weight, distances = fit.statistics.moments.weight, np.full(span.stop - span.start, np.inf)
+        # Squared distances from the mean, in sds, are at hand: Shrinkage works on standardised columns.
+        if fit.design.intercept and isinstance(block, Projection):
+            distances = block.leverage * weight
+        elif fit.design.intercept and isinstance(fit.prior, Shrinkage):
+            distances = squared_norms(np.asarray(block)[:, 1:]) * (weight / fit.statistics.count)
+        # Far out in any column, a row is well beyond the usual distance. The rest need no search.
+        least = width + FAR_SDS * max(FAR_SDS, (2 * width) ** 0.5)
+        if len(places := span.start + np.flatnonzero(distances > least)):
+            far = places[far_from_the_mean(fit, np.hstack(rows.features.take(places).parts))]
             rows.notes[far if isinstance(rows.complete, slice) else rows.complete[far]] = Note.EXTRAPOLATED
 
     def _read(self, data: Any, weights: Any) -> tuple[Iterable[NewRows], Callable[[], Any]]:
