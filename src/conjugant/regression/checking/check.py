@@ -167,6 +167,8 @@ class Check(Result):
             self.untested.insert(0, f"{_NOISE_TESTS}, since a wild row bends every residual")
         elif np.ptp((residuals := self._residuals(source, wild, leverage)).scores):
             faults, spacing = noise_faults(residuals)
+        if spacing > 1:
+            self.untested.insert(0, "uneven or skewed noise, except among a few rows that lie far apart")
         if len(self._outlying):
             rows = f"{counted(len(self._outlying), 'row')} {'is' if len(self._outlying) == 1 else 'are'}"
             text = f"{rows} further out than chance allows: {self._places(self._outlying)}."

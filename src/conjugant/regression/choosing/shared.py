@@ -1,6 +1,7 @@
 """What several fits have in common, however their formulas spell it. That part keeps a flat prior."""
 
 from collections.abc import Hashable, Iterator
+from functools import reduce
 from itertools import product
 from typing import Any
 
@@ -56,7 +57,7 @@ def shared_directions(fits: list[RegressionFit]) -> list[Floats]:
         flats = [
             np.hstack([first, *(each[key] for key in keys)]) for first, each in zip(least, found, strict=True)
         ]
-        if flats[0].shape[1] > fits[0].statistics.count - 3 or _only_priors_differ(fits, flats):
+        if not keys or flats[0].shape[1] > fits[0].statistics.count - 3 or _only_priors_differ(fits, flats):
             break
         left = [_unexplained(fit, flat) for fit, flat in zip(fits, flats, strict=True)]
         if np.allclose(left, left[0], rtol=1e-5, atol=0):
@@ -87,9 +88,7 @@ def _by_terms(fit: RegressionFit) -> Iterator[tuple[Key, Floats]]:
     for piece in fit.design.pieces:
         for parts in product(*(_parts(fit, piece, index) for index in piece.variables)):
             # The first variable varies fastest among a block's coefficients.
-            block = np.ones((1, 1))
-            for _, matrix in parts:
-                block = np.asarray(np.kron(matrix, block))
+            block = reduce(np.kron, [matrix for _, matrix in reversed(parts)])
             directions = np.zeros((len(fit.names), block.shape[1]))
             directions[start : start + len(block)] = block
             yield frozenset(key for key, _ in parts if key is not None), directions
