@@ -1,10 +1,8 @@
 """CSV, TSV and their relatives."""
 
-import csv
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from functools import cached_property, partial
 from itertools import chain
 from typing import TYPE_CHECKING, Any
@@ -21,7 +19,6 @@ from conjugant.tables.formats.delimited.records import (
     Records,
     after_lines,
     records,
-    split_rows,
     without_empty_end,
 )
 from conjugant.tables.formats.delimited.writing import write
