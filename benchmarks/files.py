@@ -3,9 +3,11 @@
 import gzip
 import json
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import polars as pl
 
 import conjugant as cj
@@ -56,6 +58,26 @@ def job_formats():
             None,
             1e-10,
             3,
+        )
+
+
+def job_many_tables():
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame({name: rng.normal(size=50_000) for name in "xy"})
+    rows = rows.assign(
+        g=[f"level{row // 50}" for row in rows.index], v=[f"answer{row}" for row in rows.index]
+    )
+    tables = [rows[start : start + 50] for start in range(0, len(rows), 50)]
+    for name, fit in [
+        ("a regression", lambda data: cj.regress("y ~ x + g", data).posterior.mean),
+        ("counts", lambda data: cj.counts(data, "v").counts.to_numpy()),
+    ]:
+        yield race(
+            f"1,000 tables that each bring new labels, {name}",
+            partial(fit, tables),
+            {"the one table": partial(fit, rows)},
+            0.2,
+            1e-9,
         )
 
 

@@ -157,7 +157,7 @@ def job_files():
         columns.write_csv(path, float_precision=7)
         job = f"A {path.stat().st_size / 1e6:.0f} MB CSV, whole process"
         ours, theirs = processes(job, path, formula, folder, 3)
-        yield Result(job, ours[0], "pandas and statsmodels", theirs[0], 2)
+        yield Result(job, ours[0], "pandas and statsmodels", theirs[0], 5)
         yield Result("The same, peak memory", ours[1], "pandas and statsmodels", theirs[1], 2, "bytes")
         with path.open("ab") as file:
             for _ in range(9):
@@ -168,7 +168,7 @@ def job_files():
             f"A {path.stat().st_size / 1e9:.1f} GB CSV, peak memory",
             peak,
             "the limit",
-            500 * 2**20,
+            300 * 2**20,
             1,
             "bytes",
         )

@@ -166,6 +166,7 @@ ANSWERS = "".join(f"{at},2024-01-{at + 1:02},{'Yes' if at % 3 else 'No'}\n" for 
         "Response ID,Start date,Do you cycle?\n"
         '"{""ImportId"":""id""}","{""ImportId"":""start""}","{""ImportId"":""q1""}"\n',
         "(number),(day),\n",
+        "%,-,-\n",
     ],
 )
 def test_more_header_rows_are_no_respondents(more, save):

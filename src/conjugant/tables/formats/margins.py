@@ -20,7 +20,7 @@ _MOST_SUBHEADERS = 3
 _CAPTION = re.compile(r"[*#©†‡(\[].*\w|[^\W\d][^:]{0,30}:(?: .*|$)", re.S)
 _PROSE = re.compile(rf"{_CAPTION.pattern}|\S+(?: \S+){{3}}", re.S)
 # What survey tools put under a column's name, and what stands for a unit.
-_DESCRIPTION = re.compile(r".*\?.*|(?:Open-Ended )?Response|\(.*\)|\[.*\]|\{.*\}", re.S)
+_DESCRIPTION = re.compile(r".*\?.*|(?:Open-Ended )?Response|\(.*\)|\[.*\]|\{.*\}|[%$€£]", re.S)
 
 
 def _filled(row: Sequence[str]) -> int:
@@ -164,7 +164,7 @@ def count_subheaders(header: Sequence[str], rows: Rows, is_given: bool) -> int:
         for position, text in enumerate(row[: len(header)]):
             cells = Counter(other[position] for other in body if position < len(other) and other[position])
             if position in with_values:
-                over_values += is_word(text)
+                over_values += is_word(text) or bool(_DESCRIPTION.fullmatch(text))
                 lacks_identifier |= not text and len(cells) == len(body) and all(map(str.isdigit, cells))
             else:
                 over_answers += bool(text) and 0 < len(cells) <= cells.total() / 4 and not is_given
@@ -175,7 +175,7 @@ def count_subheaders(header: Sequence[str], rows: Rows, is_given: bool) -> int:
             )
         # One word above numbers is a stray, to be refused; and rare answers are answers.
         signs = over_values + over_answers + lacks_identifier
-        is_unit = all(map(_DESCRIPTION.fullmatch, filter(None, row))) and over_values
+        is_unit = over_values and all(text in ("", "-") or _DESCRIPTION.fullmatch(text) for text in row)
         if not ((over_values > 1 and not is_answered) or (is_described and signs > 1) or is_unit):
             break
         count += 1
