@@ -77,3 +77,28 @@ def test_a_column_that_may_hold_counts_is_refused_until_named(data, column):
         with pytest.raises(cj.ConjugantError, match="could hold answers, or counts"):
             call(data)
     assert cj.counts(data, column).update(data).counts.to_dict() == {"2": 2, "3": 2}
+
+
+@pytest.mark.parametrize("labels", [["yes", "no", "N/A"], ["AA", "Aa", "aa"]])
+def test_declared_categories_are_read_as_typed(labels, tmp_path):
+    path, value = csv(tmp_path, labels * 2), dict(zip(labels, range(3), strict=True))
+    for poll in cj.counts(path, "v", categories=labels), cj.counts(path, "v", prior=dict.fromkeys(labels, 1)):
+        assert poll.counts.to_dict() == dict.fromkeys(labels, 2)
+    assert cj.ab(path, arm="o", outcome="v", value=value).rows == 6
+    first = {"v": labels[:2] * 2, "o": [0, 1, 0, 1]}
+    assert cj.counts(first, "v", categories=labels).update(path).rows == 10
+    assert cj.ab(first, arm="o", outcome="v", value=value).update(path).rows == 10
+
+
+@pytest.mark.parametrize("outcomes", [["0", "1", "-"], ["yes", "no", "?"], ["0", "1", "unknown"]])
+def test_a_stray_mark_among_outcomes_may_be_a_blank(outcomes, tmp_path):
+    path = csv(tmp_path, outcomes[:2] * 20 + outcomes[2:])
+    with pytest.raises(cj.InputError, match="missing_text"):
+        cj.ab(path, arm="o", outcome="v")
+    with pytest.warns(cj.ConjugantWarning, match="Dropped 1 row"):
+        assert cj.ab(cj.read(path, missing_text=outcomes[2]), arm="o", outcome="v").rows == 40
+
+
+def test_values_stated_for_one_and_zero_leave_truth_values_their_names():
+    test = cj.ab({"arm": ["a", "b"], "won": [True, False]}, arm="arm", value={1: 5, 0: 0})
+    assert test.value == {"False": 0, "True": 5}

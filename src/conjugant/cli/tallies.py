@@ -103,18 +103,16 @@ def tally_in(
     nested: dict[str, dict[str, Any]] = {}
     for name, count in flat.items():
         if isinstance(count, str) and "/" in count:
-            group, found = (
-                name,
-                dict(zip(success_and_failure(values or {}), _out_of(name, count), strict=True)),
-            )
+            group, outcomes = name, success_and_failure(values or {})
+            row = dict(zip(outcomes, _out_of(name, count), strict=True))
         elif ":" in name:
             group, _, category = (part.strip() for part in name.partition(":"))
-            found = {category: count}
+            row = {category: count}
         else:
             raise InputError(f"Write the counts of {name!r} as {name}:yes=120, or as {name}=120/1000.")
-        if twice := found.keys() & nested.setdefault(group, {}).keys():
+        if twice := row.keys() & nested.setdefault(group, {}).keys():
             raise InputError(f"The count of {min(twice)!r} in {group!r} is given twice.")
-        nested[group] |= found
+        nested[group] |= row
     return nested
 
 

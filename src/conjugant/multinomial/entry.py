@@ -11,7 +11,7 @@ from conjugant.multinomial.base import Seen
 from conjugant.multinomial.columns import Columns, MissingOutcome
 from conjugant.multinomial.fit import CountsFit, GroupedCountsFit
 from conjugant.multinomial.names import with_categories
-from conjugant.multinomial.posterior import as_dirichlet
+from conjugant.multinomial.posterior import as_dirichlet, named_by
 from conjugant.multinomial.statistics import gather
 from conjugant.multinomial.tallies import as_tally, is_nested
 from conjugant.multinomial.values import checked_values, with_zero
@@ -60,8 +60,11 @@ def counts(
     chosen, given = as_dirichlet(prior), Columns(column, by, count, missing)
     tally = as_tally(data, column)
     kind = GroupedCountsFit if given.group is not None or is_nested(tally or {}) else CountsFit
-    counted, provenance, columns = gather(tally or data, given, kind.words, again, weights=weights)
-    fit = kind(chosen, Seen(with_categories(counted, _labels_of(categories)), columns), provenance)
+    possible = _labels_of(categories)
+    counted, provenance, columns = gather(
+        tally or data, given, kind.words, again, weights=weights, declared=[*possible, *named_by(chosen)]
+    )
+    fit = kind(chosen, Seen(with_categories(counted, possible), columns), provenance)
     if len(fit.tally.categories) == 1:
         refuse_lone_category(fit.tally.categories[0])
     provenance.warn_of_dropped()
@@ -109,7 +112,8 @@ def ab(
     terms = Terms(values, None if control is None else label_of(control), seed)
     chosen = as_dirichlet(prior)
     given = Columns(outcome, arm, count, missing, successes=successes, trials=trials)
-    counted, provenance, columns = gather(data, given, ABFit.words, again, values=values)
+    declared = [*(values or ()), *named_by(chosen)]
+    counted, provenance, columns = gather(data, given, ABFit.words, again, values=values, declared=declared)
     fit = ABFit(chosen, Seen(counted, columns), provenance, terms)
     provenance.warn_of_dropped()
     return fit

@@ -60,9 +60,9 @@ class BetaBinomial(Distribution):
         a, b = self.share.a, self.share.b
         cases, back = distinct(*np.broadcast_arrays(a, b, points(values, a, b)))
         answers, count = [], None
-        for own, rest, point in cases.T.tolist():
-            if count is None or (count.a, count.b) != (own, rest):
-                count = _Count(self.trials, own, rest)
+        for mass, rest, point in cases.T.tolist():
+            if count is None or (count.a, count.b) != (mass, rest):
+                count = _Count(self.trials, mass, rest)
             answers.append(math.nan if math.isnan(point) else answer(count, point))
         return np.array(answers, dtype=float)[back][()]
 

@@ -1,6 +1,6 @@
 """The counts in whatever a user gives: a tally, a list of answers or a table."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -48,11 +48,13 @@ def gather(
     *,
     weights: Any = None,
     values: Mapping[str, float] | None = None,
+    declared: Sequence[str] = (),
 ) -> Gathered:
     """The counts in a tally or a table.
 
     For an existing `fit`, files are read, columns not `given` are found, and numbers are spelled as before.
     `weights` is a column's name, or a number for each row. `values` are a test's, as far as they are known.
+    The categories that the user has `declared` for a new fit are read as they were typed, even `N/A`.
     """
     habit = fit.seen.columns if fit else Columns()
     if words.group is None and given.group is not None:
@@ -75,7 +77,7 @@ def gather(
     if (answers := as_answers(data, bool(given.named))) is not None:
         data, given = answers, replace(given, category=given.category or next(iter(answers)))
     columns = (habit if weights is None else replace(habit, weights=None)).with_options(given)
-    counts, provenance, columns = _from_table(data, columns, words, again, fit, weights)
+    counts, provenance, columns = _from_table(data, columns, words, again, fit, weights, declared)
     if columns.trials is not None:
         names = dict(zip(SUCCESS_AND_FAILURE, success_and_failure(values or {}), strict=True))
         counts = replace(counts, categories=tuple(names.get(name, name) for name in counts.categories))
@@ -100,13 +102,19 @@ def _from_tally(
 
 
 def _from_table(
-    data: Any, columns: Columns, words: Words, again: bool, fit: "DirichletFit | None", weights: Any
+    data: Any,
+    columns: Columns,
+    words: Words,
+    again: bool,
+    fit: "DirichletFit | None",
+    weights: Any,
+    declared: Sequence[str],
 ) -> Gathered:
     source = fit.new_rows_of(data, again) if fit else open_source(data)
     columns = columns.settled(source, words)
-    # The fit may have had its names from a tally, or from columns of other names.
-    if fit and columns.category:
-        source.expect(columns.category, fit.statistics.categories)
+    # A fit may have had its names from a tally, or from columns of other names.
+    if columns.category:
+        source.expect(columns.category, fit.tally.categories if fit else list(filter(_is_text, declared)))
     if fit and len(columns.groups) == 1:
         source.expect(columns.groups[0], fit.statistics.groups)
     if weights is not None:
@@ -137,6 +145,11 @@ def _from_table(
         numeric = [name for name in unmatched if _has_lost_spelling(source, name)]
         counts = _respelled(counts, fit.statistics, columns.category in numeric, columns.group in numeric)
     return Gathered(counts, provenance, columns)
+
+
+def _is_text(name: str) -> bool:
+    """Whether a name is neither a number nor a truth value, which are spelled as the data spell them."""
+    return any(map(str.isalpha, name)) and name.lower() not in ("true", "false")
 
 
 def _has_lost_spelling(source: Source, name: str) -> bool:

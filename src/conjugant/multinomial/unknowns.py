@@ -148,8 +148,8 @@ def _contests(node: Node) -> list[tuple[str, str]] | None:
     """The (winner, loser) pairs of a statement that says nothing else."""
     match node:
         case Call("and", parts):
-            found = [_contests(part) for part in parts]
-            return [pair for pairs in found for pair in pairs or ()] if all(found) else None
+            contests = [_contests(part) for part in parts]
+            return [pair for pairs in contests for pair in pairs or ()] if all(contests) else None
         case Call("<" | "<=", (left, right)):
             return _contests(Call(">", (right, left)))
         case Call(">" | ">=", (Name(winner), Name(loser))):

@@ -103,8 +103,9 @@ def values_of(outcomes: Sequence[str], values: Mapping[str, float]) -> Floats:
     named = dict(zip(respelled(list(values), outcomes), values.values(), strict=True))
     if absent := [name for name in outcomes if name not in named]:
         valued = f"There is one for {listing(list(map(repr, named)))}. " if named else ""
-        if len(absent) < len(named) and all(math.isfinite(_number(name)) for name in named):
-            valued += f"If {absent[0]!r} marks a blank, give {option('missing-text', absent[0])}. "
+        are_numbers = len(absent) < len(named) and all(math.isfinite(_number(name)) for name in named)
+        if marks := [name for name in absent if are_numbers or not any(map(str.isalnum, name))]:
+            valued += f"If {marks[0]!r} marks a blank, give {option('missing-text', marks[0])}. "
         noun = "outcomes" if len(absent) > 1 else "outcome"
         raise InputError(
             f"There is no value for the {noun} {listing(list(map(repr, absent)))}. "
