@@ -12,7 +12,7 @@ from conjugant.arrays import Floats, read_only
 from conjugant.errors import DataError, UndefinedError
 from conjugant.fit import Fit, Provenance, whole
 from conjugant.multinomial.columns import Columns, Words
-from conjugant.multinomial.names import added, in_crossed_order, parts_of, with_categories
+from conjugant.multinomial.names import added, in_crossed_order, with_categories
 from conjugant.multinomial.posterior import (
     Posterior,
     as_dirichlet,
@@ -27,7 +27,7 @@ from conjugant.multinomial.unknowns import Place
 from conjugant.priors import Dirichlet, Prior
 from conjugant.statistics import Counts
 from conjugant.storage import Record
-from conjugant.tables import KnownLabels, respelling
+from conjugant.tables import respelling
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -171,15 +171,6 @@ class DirichletFit(Fit):
             changes = respell(columns.groups[0], counts.groups, self.statistics.groups)
             counts = replace(counts, groups=tuple(changes.get(name, name) for name in counts.groups))
         return self._with_more(counts, columns, provenance)
-
-    @cached_property
-    def _labels(self) -> KnownLabels:
-        columns, counts = self.seen.columns, self.statistics
-        groups = (
-            zip(*map(parts_of, counts.groups), strict=False) if len(columns.groups) > 1 else [counts.groups]
-        )
-        labels = dict(zip(columns.groups, groups, strict=False)) | {columns.category or "": counts.categories}
-        return {name: dict.fromkeys(known) for name, known in labels.items() if name}
 
     def _with_more(self, counts: Counts, columns: Columns, provenance: Provenance) -> Self:
         habit = self.seen.columns if self.seen.columns.named else columns

@@ -20,12 +20,12 @@ from conjugant.multinomial.ambiguity import (
 )
 from conjugant.multinomial.columns import Columns, Words
 from conjugant.multinomial.counting import SUCCESS_AND_FAILURE, Counted, count_rows
-from conjugant.multinomial.names import in_order, respelled
+from conjugant.multinomial.names import in_order, parts_of, respelled
 from conjugant.multinomial.tallies import BLANK, as_answers, as_tally, is_nested, read_tally
 from conjugant.multinomial.values import outcomes_worth_nothing, success_and_failure
 from conjugant.statistics import Counts
 from conjugant.statistics.counts import IDENTIFIERS
-from conjugant.tables import Source, open_source
+from conjugant.tables import open_source
 
 if TYPE_CHECKING:
     from conjugant.multinomial.base import DirichletFit
@@ -94,10 +94,10 @@ def _from_tally(
     if given.missing == "error" and (dropped or BLANK in counts.categories):
         raise DataError("The counts include some with a blank name.")
     inner = (name for row in tally.values() for name in row) if words.group else tally
-    if fit:
-        counts = _respelled(
-            counts, fit.statistics, _has_floats(inner), bool(words.group) and _has_floats(tally)
-        )
+    if fit and _has_floats(inner):
+        counts = replace(counts, categories=respelled(counts.categories, fit.statistics.categories, True))
+    if fit and words.group and _has_floats(tally):
+        counts = replace(counts, groups=respelled(counts.groups, fit.statistics.groups, True))
     return counts, Provenance(dropped, ("answer",) if dropped else ())
 
 
@@ -115,8 +115,11 @@ def _from_table(
     # A fit may have had its names from a tally, or from columns of other names.
     if columns.category:
         source.expect(columns.category, fit.tally.categories if fit else list(filter(_is_text, declared)))
-    if fit and len(columns.groups) == 1:
-        source.expect(columns.groups[0], fit.statistics.groups)
+    if fit:
+        groups = fit.statistics.groups
+        by_column = zip(*map(parts_of, groups), strict=False) if len(columns.groups) > 1 else [groups]
+        for name, labels in zip(columns.groups, by_column, strict=False):
+            source.expect(name, labels)
     if weights is not None:
         Weighting(weights).columns_in(source)
         refuse_shuffled("weights", weights, source.index)
@@ -139,32 +142,12 @@ def _from_table(
                 source, [name for name in unused if name not in columns.passed_over], columns, counts, words
             )
         columns = replace(columns, passed_over=tuple(unused))
-    if fit:
-        # The reader has matched the labels of the columns that the fit was made from, but of no others.
-        unmatched = set(columns.named).difference(fit.seen.columns.named)
-        numeric = [name for name in unmatched if _has_lost_spelling(source, name)]
-        counts = _respelled(counts, fit.statistics, columns.category in numeric, columns.group in numeric)
     return Gathered(counts, provenance, columns)
 
 
 def _is_text(name: str) -> bool:
     """Whether a name is neither a number nor a truth value, which are spelled as the data spell them."""
     return any(map(str.isalpha, name)) and name.lower() not in ("true", "false")
-
-
-def _has_lost_spelling(source: Source, name: str) -> bool:
-    """Whether a column's labels were made from numbers. Text in a frame is as it was written."""
-    column = source.decided.find(name)
-    return bool(column and column.kind == "number" and (column.as_written is False or source.paths))
-
-
-def _respelled(counts: Counts, known: Counts, numeric_categories: bool, numeric_groups: bool) -> Counts:
-    """With the names that were numbers, and so have lost their spelling, spelled as the `known` ones are."""
-    if numeric_categories:
-        counts = replace(counts, categories=respelled(counts.categories, known.categories, True))
-    if numeric_groups:
-        counts = replace(counts, groups=respelled(counts.groups, known.groups, True))
-    return counts
 
 
 def _without_blanks(
