@@ -78,6 +78,11 @@ KINDS = {
     ),
     "grouped-counts": lambda data: cj.counts(data, column="won", by="store"),
     "ab": lambda data: cj.ab(data, arm="g", outcome="won", rng=1),
+    "weighted-poll": lambda data: cj.counts(data, column="won", by=["g", "flag"], weights="w"),
+    "ab-totals": lambda data: cj.ab(data, arm="g", successes="flag", trials="w", rng=1),
+    "some-rows": lambda data: cj.regress(
+        "y ~ x + w", cj.read(data, where="g != 'c'", types={"w": "text"}, missing_text={"x": 999})
+    ),
     "ab-values": lambda data: cj.ab(data, arm="won", outcome="g", value={"a": 0, "b": 1, "c": 5}, rng=1),
 }
 

@@ -45,7 +45,9 @@ class Unknowns(ABC):
 
     def parse(self, text: str) -> Node:
         """The tree of `text`, all of whose names are known."""
-        node = rewrite(parse(text, self.names, self.find_term), self._as_term)
+        node = parse(text, self.names, self.find_term)
+        # Only a call can be a term that was read as arithmetic.
+        node = rewrite(node, self._as_term) if "(" in text else node
         for name in names_in(node):
             if name not in self.names:
                 raise FormulaError(unknown_name(self.noun, name, self.names))

@@ -118,13 +118,14 @@ def tokenize(
     patterns = (r"\s*".join(map(re.escape, name.split())).replace("'", "['\"]") for name in odd)
     whole = "".join(rf"(?P<known{index}>{each})(?![\w\[]|\s*:)|" for index, each in enumerate(patterns))
     pattern, end = re.compile(whole + _TOKEN), start
+    is_plain = not any(map(text.__contains__, "([:`"))
     while match := pattern.search(text, end):
         kind, value, end = match.lastgroup or "", token_value(match), match.end()
         if kind.startswith("known"):
             value = Name(odd[int(kind.removeprefix("known"))])
         elif kind == "stray":
             find_term = None  # The text will be refused, so its terms are not worth a search.
-        elif find_term and isinstance(value, Name):
+        elif find_term and isinstance(value, Name) and not (is_plain and value.name in known):
             term = re.compile(_TERM).match(text, match.start())
             if term and (term.end() > end or kind == "word"):
                 if term[0] not in known and (name := _term_name(term[0], find_term)):

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import compress, islice, takewhile
-from typing import Any, Literal, TypeAlias, cast
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
@@ -234,8 +234,9 @@ class Totals:
 
 def _adds_up(totals: Floats, sums: Floats) -> Booleans:
     """Which numbers in rows (..., 1 + columns) are these sums, where the first of each is a count of rows."""
-    is_close: Booleans = np.isclose(sums[..., 1:], totals[..., 1:], rtol=_ROUNDING, atol=0)
-    return is_close & (totals[..., 1:] != 0) & (sums[..., :1] > 1)
+    is_close = np.isclose(sums[..., 1:], totals[..., 1:], rtol=_ROUNDING, atol=0)
+    adds_up: Booleans = is_close & (totals[..., 1:] != 0) & (sums[..., :1] > 1)
+    return adds_up
 
 
 def _unlabelled_verdict(
@@ -276,7 +277,7 @@ def _label_of(rows: Rows, at: int, names: Sequence[str]) -> Label:
     inner = rows[min(at + 3, len(rows) - 1) :]
     for position, text in [*((None, name) for name in names[at : at + 1]), *enumerate(rows[at])]:
         if text[:1].isalpha() and (match := _LABEL.fullmatch(text)):
-            label = cast("Label", next(label for label in _WORDS if match[label]))
+            label = next(label for label in _WORDS if match[label])
             # An answer that other rows give is a level. Total is left to its sums, to find subtotals.
             if label == "total" or position is None or all(row[position] != text for row in rows[at + 1 :]):
                 return label

@@ -88,7 +88,8 @@ def _by_terms(fit: RegressionFit) -> Iterator[tuple[Key, Floats]]:
     for piece in fit.design.pieces:
         for parts in product(*(_parts(fit, piece, index) for index in piece.variables)):
             # The first variable varies fastest among a block's coefficients.
-            block = reduce(np.kron, [matrix for _, matrix in reversed(parts)])
+            matrices: list[Any] = [matrix for _, matrix in reversed(parts)]
+            block = reduce(np.kron, matrices)
             directions = np.zeros((len(fit.names), block.shape[1]))
             directions[start : start + len(block)] = block
             yield frozenset(key for key, _ in parts if key is not None), directions

@@ -24,7 +24,6 @@ from conjugant.tables.formats.delimited.records import (
 from conjugant.tables.formats.delimited.writing import write
 from conjugant.tables.options import ReadOptions
 from conjugant.tables.table import (
-    END_ROWS,
     Chunk,
     RawColumn,
     Rows,
@@ -35,6 +34,7 @@ from conjugant.tables.table import (
     sample_rows,
 )
 from conjugant.tables.totals import Totals, skipped_totals
+from conjugant.tables.values.labels import text_labels
 from conjugant.tables.values.numerals import MISSING_WORDS
 
 if TYPE_CHECKING:
@@ -173,10 +173,13 @@ class DelimitedTable(Table):
         return pl.concat(frames) if frames else None, is_whole
 
     def samples(self, position: int) -> Iterator[RawColumn]:
+        seen = 0
+        if self._head.is_regular and self._first_line == self._head.first_line:
+            seen = len(self._first_rows)
+            yield RawColumn(None, text_labels([row[position] for row in self._first_rows]))
         frame, is_whole = self._sample
-        if frame is not None:
-            column = frame.to_series(position)
-            yield from (as_raw(part) for part in (column[:END_ROWS], column[END_ROWS:]) if len(part))
+        if frame is not None and len(frame) > seen:
+            yield as_raw(frame.to_series(position)[seen:])
         if frame is not None and not is_whole:
             yield from past_rows(super().samples(position), len(frame))
 

@@ -42,6 +42,14 @@ class Head(NamedTuple):
     body: Sequence[int]
     first_line: int
 
+    @property
+    def is_regular(self) -> bool:
+        """Whether the rows at `body` are just what a full read gives: one a line, and far from the foot."""
+        if len(self.body) < END_ROWS or len(self.rows) < self.body[-1] + END_ROWS // 2:
+            return False
+        lines = self.lines[self.body[-1] + 1] - self.first_line
+        return lines == len(self.body) and all(len(self.rows[at]) == len(self.names) for at in self.body)
+
 
 def refuse_binary(start: bytes, options: ReadOptions, title: str) -> None:
     """Refuse a file whose first bytes are not those of text."""
