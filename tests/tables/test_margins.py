@@ -175,6 +175,14 @@ def test_more_header_rows_are_no_respondents(more, save):
     assert "more header row" in str(fit)
 
 
+@pytest.mark.parametrize("ending", ["\n", "\r\n"])
+def test_files_joined_end_to_end(ending, save):
+    text = f"id,start,cycles\n{ANSWERS}".replace("\n", ending)
+    fit = cj.counts(save(f"{text}\ufeff{text}{text}"), column="cycles")
+    assert fit.counts.to_dict() == {"No": 30, "Yes": 60}
+    assert "repeat its header" in str(fit)
+
+
 def test_a_stray_word_in_the_first_row_is_no_header(save, load):
     with pytest.raises(cj.DataError, match="'oops' in line 2"):
         load(save("who,y\nAnn,oops\n" + "".join(f"n{at},{at}\n" for at in range(20))))

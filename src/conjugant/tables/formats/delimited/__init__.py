@@ -1,5 +1,6 @@
 """CSV, TSV and their relatives."""
 
+import re
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -122,7 +123,21 @@ class DelimitedTable(Table):
             (self._without_foot(block, with_totals) if is_last else block, is_last)
             for block, is_last in self._blocks(first_line, size)
         )
+        blocks = ((self._without_headers(block), is_last) for block, is_last in blocks)
         return records(blocks, first_line, self._layout)
+
+    def _without_headers(self, block: bytes) -> bytes:
+        """With an empty line for each that repeats the header, as where files were joined end to end."""
+        header = f"{self._head.header_text}\n".encode()
+        if len(self.names) == 1 or header not in block:
+            return block
+        block, repeats = re.subn(b"(?m)^(?:\xef\xbb\xbf)?" + re.escape(header), b"\n", block)
+        if (
+            repeats
+            and (note := f"Skipped the lines of {self.title} that repeat its header.") not in self.notes
+        ):
+            self.notes.append(note)
+        return block
 
     def _without_foot(self, block: bytes, with_totals: bool) -> bytes:
         """The last block without remarks, and without totals unless `with_totals`."""

@@ -31,6 +31,7 @@ class Head(NamedTuple):
     """A file's first `rows`, which start on these `lines`, with one more line for the row after them.
 
     The `names` are from the row at `header`. The rows at `body` are the first data, past any `subheaders`.
+    The header's first line is `header_text`.
     """
 
     separator: str
@@ -41,6 +42,7 @@ class Head(NamedTuple):
     subheaders: int
     body: Sequence[int]
     first_line: int
+    header_text: str
 
     @property
     def is_regular(self) -> bool:
@@ -98,7 +100,9 @@ def read_head(text: TextFile, options: ReadOptions, title: str) -> Head:
         names = ["", *names]
     subheaders = margins.count_subheaders(names, first_rows, options.header_line is not None)
     first_line = starts[body[subheaders - 1] + 1 if subheaders else header + 1]
-    return Head(separator, rows, starts, header, names, subheaders, body[subheaders:], first_line)
+    return Head(
+        separator, rows, starts, header, names, subheaders, body[subheaders:], first_line, own_lines[0]
+    )
 
 
 def _first_lines(text: TextFile, options: ReadOptions, title: str) -> str:
