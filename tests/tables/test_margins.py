@@ -106,6 +106,14 @@ def test_rows_that_only_resemble_margins_are_data(text, save):
     assert (schema.rows, schema.notes) == (text.count("\n") - 1, ())
 
 
+@pytest.mark.parametrize("rows", [3, 5, 12])
+def test_some_columns_of_a_wide_table_add_up_by_chance(rows, save):
+    values = np.random.default_rng(0).normal(size=(rows, 3000))
+    frame = pd.DataFrame(values).add_prefix("x")
+    for data in (frame, save(frame.to_csv(index=False))):
+        assert cj.regress("x0 ~ 1", data, prior=cj.priors.NormalGamma(0, 1, 2, 2)).rows == rows
+
+
 def test_total_may_stand_in_any_column(table, load):
     rows = "".join(f"2024,{line}\n" for line in f"{BODY}Total{SUMS}".splitlines())
     assert load(table(f"year,{HEADER}{rows}"), NUMBERS) == CLEAN
@@ -230,4 +238,12 @@ def test_stray_quotes_between_tabs_lose_no_row(rows, save, load, small_blocks):
 @pytest.mark.parametrize("inside", ["\n", "\r\n", "\r"])
 def test_any_line_ends_with_breaks_inside_cells(ending, inside, save, load):
     text = ending.join(["g,y", f'"a{inside}b",1', "c,2", f'"a{inside}b",3', ""])
-    assert load(save(text)) == {"g": ["a\nb", "c", "a\nb"], "y": [1, 2, 3]}
+    columns = load(save(text))
+    assert ([cell.split() for cell in columns["g"]], columns["y"]) == (
+        [["a", "b"], ["c"], ["a", "b"]],
+        [1, 2, 3],
+    )
+
+
+def test_a_return_in_a_cell_that_pandas_left_unquoted(save, load):
+    assert load(save("g,y\na\rb,1\nc,2\n")) == {"g": ["a b", "c"], "y": [1, 2]}

@@ -38,11 +38,13 @@ _SUBTOTAL = re.compile(rf"(?:{_WORDS['total']}|total .*|.* total)\s*(?:\(.*\))?\
 # The rows may have been rounded after they were added up.
 _ROUNDING = 1e-3
 _MOST_SUMMARY_ROWS = 8
-# Among few rows, short sums come about by chance. So a row with no telling label needs so many significant
+# Short sums come about by chance, above all among few rows. So a row with no telling label needs so many
 # digits that add up, and more if some of its numbers do not.
 _MANY_ROWS = 8
 _TELLING_DIGITS: dict[Label, int] = {"blank": 2, "broad": 0, "other": 4}
 _DIGITS_IN_PART = 6
+# In a wide table some columns add up by chance, but never this share of them.
+_LEAST_SHARE = 0.1
 
 
 def _numbers(texts: Sequence[str], mark: str) -> Floats:
@@ -146,7 +148,7 @@ class Totals:
         )
 
     def _standing_out(self, rows: Rows) -> int:
-        """How many of the first row's numbers stand out as totals would."""
+        """How many of the first row's numbers stand out as totals would, unless too few of them do."""
         count = 0
         for position, text in enumerate(rows[0]):
             if text and not text[0].isalpha():
@@ -154,7 +156,7 @@ class Totals:
                     self._column(rows[:12], position).tolist()
                 )
                 count += not is_ordinary and _stands_out(self._column(rows, position).tolist())
-        return count
+        return count if count >= _LEAST_SHARE * sum(text[:1].isdigit() for text in rows[0]) else 0
 
     def _sums(self, rows: Rows) -> tuple[Floats, Floats]:
         """The count of rows and each column's sum: in the runs between rows called Total, and in those."""
@@ -187,7 +189,7 @@ class Totals:
         inner = rows[skipped : -_MOST_SUMMARY_ROWS if len(rows) > 2 * _MOST_SUMMARY_ROWS else -2]
         if label := next((text for row in inner for text in row if _SUBTOTAL.fullmatch(text)), None):
             runs, totals = self._sums(rows)
-            if any(_adds_up(totals, sums).any(axis=1).mean() > 0.5 for sums in (runs[:-1], runs[1:])):
+            if any(_are_subtotals(totals, sums) for sums in (runs[:-1], runs[1:])):
                 raise DataError(
                     f"In {self._title} there are several rows like {label!r}, or one among the data, that "
                     "hold totals of the other rows. Delete them. Or read them as data, or leave them out "
@@ -209,6 +211,7 @@ class Totals:
         others = runs.sum(axis=0) - np.append(len(unnamed), unnamed.sum(axis=0))
         row = np.append(1, values[at])
         adds_up, filled = _adds_up(row, others), np.isfinite(values[at]) & (values[at] != 0)
+        adds_up &= adds_up.sum() >= _LEAST_SHARE * filled.sum()
         if label in _TELLING_DIGITS:
             return _unlabelled_verdict(
                 rows[at],
@@ -239,6 +242,12 @@ def _adds_up(totals: Floats, sums: Floats) -> Booleans:
     return adds_up
 
 
+def _are_subtotals(totals: Floats, sums: Floats) -> bool:
+    """Whether most of these rows (rows, 1 + columns) hold the sums that are given for them."""
+    adding, filled = _adds_up(totals, sums).sum(axis=1), np.count_nonzero(totals[:, 1:], axis=1)
+    return bool(np.mean(adding > _LEAST_SHARE * filled) > 0.5)
+
+
 def _unlabelled_verdict(
     row: Sequence[str], adds_up: Booleans, filled: Booleans, shares: Floats, label: Label, others: float
 ) -> bool | None:
@@ -247,8 +256,10 @@ def _unlabelled_verdict(
     Of its `filled` numbers, some add up so many `others`. `shares` (rows, columns) are the rows
     beside it, over it.
     """
-    digits = sum(len(re.sub(r"\D", "", text).strip("0")) for text in compress(row, adds_up))
-    if not adds_up.any() or (others < _MANY_ROWS and digits < _TELLING_DIGITS[label]):
+    # A sum of one digit tells nothing, and among few rows neither do final zeros.
+    sums = [re.sub(r"\D", "", text.removesuffix(".0")).lstrip("0") for text in compress(row, adds_up)]
+    digits = sum(len(text.rstrip("0") if others < _MANY_ROWS else text) for text in sums if len(text) > 1)
+    if not adds_up.any() or digits < _TELLING_DIGITS[label]:
         return False
     # Counts beside their percentages are one column: 50, 30 and 20 is a poll.
     shares = np.nan_to_num(shares[:, adds_up])

@@ -16,7 +16,9 @@ BLOCK_BYTES = 4 * 2**20
 _PIECE_BYTES = 2**16
 _HIGH_BYTES = bytes(range(128, 256))
 _CACHE_BYTES = 2**18
-_LINE_END = re.compile(rb"\r+\n|\r")
+_RETURNS = re.compile(rb"\r+\n")
+# A first line that ends in CR alone, as on an old Mac. In any other file a lone CR is part of a cell.
+_ENDS_IN_RETURN = re.compile(rb'(?:[^"\r\n]|"[^"]*+")*+\r++(?!\n)')
 
 
 def _undecodable(title: str, line: int, encoding: str) -> DataError:
@@ -101,6 +103,7 @@ class TextFile:
         size = size or BLOCK_BYTES
         stream = self.utf8(size)
         rest, block = b"", next(stream, b"")
+        lone_return = b"\n" if _ENDS_IN_RETURN.match(block) else b" "
         while block:
             following = next(stream, b"")
             while following and len(following) < size / 2:
@@ -108,7 +111,7 @@ class TextFile:
             block = rest + block
             # A CR that ends the block may be half of a CRLF.
             end = len(block.rstrip(b"\r")) if following and block[-1:] == b"\r" else len(block)
-            block = _with_line_feeds(block[:end]) + block[end:]
+            block = _with_line_feeds(block[:end], lone_return) + block[end:]
             self._check_lengths(block)
             cut = block.rfind(b"\n") + 1
             if not following:
@@ -127,10 +130,10 @@ class TextFile:
             start = end
 
 
-def _with_line_feeds(block: bytes) -> bytes:
-    """With every line ending in LF or CRLF."""
+def _with_line_feeds(block: bytes, lone_return: bytes) -> bytes:
+    """With every line ending in LF or CRLF, and with `lone_return` for any other CR."""
     if b"\r" not in block:
         return block
     raw = np.frombuffer(block, dtype=np.uint8)
     is_regular = (raw.take(np.flatnonzero(raw == ord("\r")) + 1, mode="clip") == ord("\n")).all()
-    return block if is_regular else _LINE_END.sub(b"\n", block)
+    return block if is_regular else _RETURNS.sub(b"\n", block).replace(b"\r", lone_return)

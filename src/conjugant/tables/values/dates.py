@@ -46,7 +46,7 @@ _ONE_ORDER = [
         rf"{_DAY_OF_MONTH}\.?[- /]?(?P<month>[a-z]{{3,9}})[.,]?[- /]?{_YEAR}",
         rf"(?P<month>[a-z]{{3,9}})\.?[- /]{_DAY_OF_MONTH},?[- /]{_YEAR}",
         # A month or a quarter stands for its first day.
-        rf"{_CENTURY_YEAR}(?:[-/M](?=\d\d?$)|[- ]?(?=[a-z]))(?P<month>\d\d?|q\d|[a-z]{{3,9}})",
+        rf"{_CENTURY_YEAR}(?:-(?=\d\d$)|[/M](?=\d\d?$)|[- ]?(?=[a-z]))(?P<month>\d\d?|q\d|[a-z]{{3,9}})",
         rf"(?P<month>\d\d?(?=[-/])|q\d|[a-z]{{3,9}})[.,]?[- /]{_CENTURY_YEAR}",
         r"(?P<month>[a-z]{3})-(?P<year>\d\d)",
     )
