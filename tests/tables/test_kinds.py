@@ -122,6 +122,8 @@ def test_amounts_are_outcomes_of_a_test():
     numbers = {**data, "spend": [float(text[1:]) for text in data["spend"]]}
     first, second = (cj.ab(each, arm="arm", outcome="spend").summary() for each in (data, numbers))
     pd.testing.assert_frame_equal(first, second)
+    lazy = pytest.importorskip("dask.dataframe").from_pandas(pd.DataFrame(data), npartitions=2)
+    pd.testing.assert_frame_equal(cj.ab(lazy, arm="arm", outcome="spend").summary(), second)
 
 
 def test_percentages_never_mix_with_bare_numbers(save):
@@ -210,3 +212,4 @@ def test_a_format_makes_dates_of_the_columns_that_suit_it(save, load):
     numbers = {"day": [20240131, 20240201], "n": [1234, 5]}
     for data in (save("day,n\n20240131,1234\n20240201,5\n"), numbers, pl.LazyFrame(numbers)):
         assert load(data, date_format="%Y%m%d") == load(data, date_format={"day": "%Y%m%d"}) == expected
+        assert load(data, types={"day": "date"}) == expected

@@ -26,6 +26,8 @@ from conjugant.tables.values.numerals import (
 _FIRST_LOOK = 100
 # A column of one word may yet give way to numbers, but not after so many rows.
 _LAST_LOOK = 1_000_000
+# These are dates only on the user's word, since they are numbers too.
+_BASIC_ISO = "%Y%m%d"
 
 
 class Texts(NamedTuple):
@@ -98,7 +100,8 @@ class Inference:
         column = earlier._replace(
             missing_text=tuple(_settings(options.missing_text, own_name, first)),
             exact_name=earlier.exact_name or first.has_twin(own_name),
-            as_written=earlier.as_written or None,
+            # A fit's next table may show that its numbers are codes after all.
+            as_written=earlier.as_written if options.earlier is None else earlier.as_written or None,
         )
         declared = next(reversed(_settings(options.types, own_name, first)), None)
         date_format = next(reversed(_settings(options.date_format, own_name, first)), None)
@@ -110,20 +113,22 @@ class Inference:
             self.declared.add(name)
             words = tuple(sorted(MISSING_LABELS)) if declared == "text" else ()
             column = column._replace(kind=declared, as_written=declared == "text", level_words=words)  # type: ignore[arg-type]
+            if declared == "date" and not date_format and self._has_format(name, column, _BASIC_ISO, first):
+                date_format = _BASIC_ISO
         elif column.kind is None:
             column = self._by_sample(name, column, date_format, first)
-        return column._replace(date_format=date_format) if column.kind == "date" else column
+        return (
+            column._replace(date_format=date_format or column.date_format)
+            if column.kind == "date"
+            else column
+        )
 
     def _by_sample(
         self, name: str, column: ColumnSchema, date_format: str | None, first: Table
     ) -> ColumnSchema:
-        enough = sample_rows(len(first.names))
-        if date_format:
-            # 20240131 may be stored as a number.
-            _, cells = _sample(map(as_text, self._samples(name)), column.missing_text, enough)
-            if _suits(date_format, cells):
-                return column._replace(kind="date")
-        kind, cells = _sample(self._samples(name), column.missing_text, enough)
+        if date_format and self._has_format(name, column, date_format, first):
+            return column._replace(kind="date")
+        kind, cells = _sample(self._samples(name), column.missing_text, sample_rows(len(first.names)))
         if kind is not None or not cells:
             return column._replace(kind=kind, as_written=None if kind in ("text", None) else False)
         kind = column_kind(cells)
@@ -134,6 +139,11 @@ class Inference:
         if kind == "number" and len(cells) <= FEW_CODES and all(map(str.isdigit, cells)):
             self.coded.add(name)
         return column._replace(kind=kind)
+
+    def _has_format(self, name: str, column: ColumnSchema, date_format: str, first: Table) -> bool:
+        # 20240131 may be stored as a number.
+        runs = map(as_text, self._samples(name))
+        return _suits(date_format, _sample(runs, column.missing_text, sample_rows(len(first.names)))[1])
 
     def survey(self, name: str, as_labels: bool = False) -> Iterable[Texts]:
         """The column's texts in all the tables."""

@@ -244,7 +244,8 @@ class Source:
         for table in self._kept(name, self._held()):
             position = table.position(name)
             # A table may show only the type of a column of numbers, which is too little to find dates in.
-            yield from Table.samples(table, position) if self.options.date_format else table.samples(position)
+            may_be_dates = self.options.date_format or self.options.types
+            yield from Table.samples(table, position) if may_be_dates else table.samples(position)
 
     def _survey(self, name: str, column: ColumnSchema, as_labels: bool) -> Iterable[Texts]:
         return chain.from_iterable(
