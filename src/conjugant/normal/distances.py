@@ -18,6 +18,7 @@ from conjugant.normal.gibbs import SampledPosterior
 from conjugant.normal.posterior import ConjugatePosterior, Posterior
 from conjugant.normal.reading import Table
 from conjugant.normal.statistics import LEVERAGE_ROUNDING, Patterns
+from conjugant.parallel import in_threads, spans
 from conjugant.priors.normal import beliefs_of
 
 if TYPE_CHECKING:
@@ -31,6 +32,8 @@ _INFLUENTIAL = 0.3
 _SURELY_FITTED = 1e-3
 # A sampled fit is run again without each influential row whose tail is below this, at a bounded cost.
 _SUSPECT, _MOST_REFITS, _REFIT_CELLS, _REFIT_DRAWS = 0.1, 10, 200_000, 400
+# The tails cost as much as the distances, so threads share them, in runs that stay in cache.
+_TAIL_ROWS = 2**14
 
 
 class _Scores(NamedTuple):
@@ -60,16 +63,22 @@ def mahalanobis(fit: "NormalFit", table: Table, fitted: bool | None) -> "pd.Data
     posterior, values, present = fit.posterior, table.values, ~np.isnan(table.values)
     scores, mean_share = _scores(posterior, values), _mean_share(posterior)
     # The share of the spread in its own direction that a row would account for, were it among the fitted.
-    leverages = scores.statistic / scores.df * (1 + mean_share) / max(1 - mean_share, 1e-300)
+    leverages = scores.statistic / scores.df * ((1 + mean_share) / max(1 - mean_share, 1e-300))
     is_fitted = (
         _fitted_rows(fit.statistics, values, leverages)
         if fitted is None
         else np.full(len(values), bool(fitted))
     )
     is_sampled = isinstance(posterior, SampledPosterior)
-    # A sampled fit's leverages are rough, and must not pass for certainty.
-    scores = _left_out(scores, np.minimum(leverages, 0.95 if is_sampled else 1.0), mean_share, is_fitted)
-    distances, tails = np.sqrt(scores.typical), scores.tails()
+    distances, tails = np.empty((2, len(values)))
+
+    def finish(span: slice) -> None:
+        # A sampled fit's leverages are rough, and must not pass for certainty.
+        capped = np.minimum(leverages[span], 0.95 if is_sampled else 1.0)
+        judged = _left_out(_Scores._make(part[span] for part in scores), capped, mean_share, is_fitted[span])
+        distances[span], tails[span] = np.sqrt(judged.typical), judged.tails()
+
+    in_threads(finish, spans(0, len(values), _TAIL_ROWS))
     if is_sampled:
         suspects = np.flatnonzero(is_fitted & (leverages > _INFLUENTIAL) & (tails < _SUSPECT))
         most = min(_MOST_REFITS, _REFIT_CELLS // values.shape[1] ** 2 + 1)
@@ -147,15 +156,13 @@ def _left_out(scores: _Scores, leverages: Floats, mean_share: float, chosen: Boo
     if not chosen.any():
         return scores
     with np.errstate(divide="ignore", invalid="ignore"):
-        growth = 1 / (1 - leverages) / (1 - mean_share)
-        typical = (
-            scores.typical * growth / (1 - mean_share) * np.where(scores.df > 3, 1 - 1 / (scores.df - 2), 1)
-        )
-        statistic = scores.statistic * growth * (1 + mean_share) * (1 - 1 / scores.df)
-    typical, statistic = (
-        np.where(chosen, typical, scores.typical),
-        np.where(chosen, statistic, scores.statistic),
-    )
+        # A closed form gives all rows one df, which saves most of the passes over them.
+        df, slack = scores.df[:1] if (scores.df == scores.df[0]).all() else scores.df, 1 - leverages
+        typical = scores.typical / slack * (np.where(df > 3, 1 - 1 / (df - 2), 1) / (1 - mean_share) ** 2)
+        statistic = scores.statistic / slack * ((1 - 1 / df) * (1 + mean_share) / (1 - mean_share))
+    if not chosen.all():
+        typical = np.where(chosen, typical, scores.typical)
+        statistic = np.where(chosen, statistic, scores.statistic)
     return _Scores(typical, statistic, scores.df - chosen, scores.dimensions)
 
 

@@ -27,6 +27,8 @@ LEVERAGE_ROUNDING = 1e-7
 
 def group_rows(masks: Booleans) -> tuple[Integers, Integers]:
     """An order (n,) that brings equal rows of `masks` (n, p) together, and where each run of them starts."""
+    if not masks.any():
+        return np.arange(len(masks)), np.zeros(min(len(masks), 1), np.intp)
     # NumPy sorts 16-bit keys by radix, and is quick along long axes only.
     words = -(-masks.shape[1] // 16)
     padded = np.zeros((len(masks), 16 * words), bool)
