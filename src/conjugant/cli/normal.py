@@ -130,18 +130,31 @@ def impute(
     ends, asks_of_fit = _bounds(bounds or []), showing != Showing(showing.level, seed=showing.seed)
     with reading.open(data, keep_empty_rows=True) as source:
         if from_normal:
-            fit = fitting.fit(source, showing.seed) if model is None else _load_normal(model)
+            fit = (
+                _fit_as_usual(fitting, reading, source, showing.seed)
+                if model is None
+                else _load_normal(model)
+            )
             completion = imputation.possible_completion(fit, source, m, ends, showing.seed)
         else:
             columns, groupers = _names(fitting.columns, source), _names(by, source)
             completion = imputation.completion_of(source, m, columns, ends, groupers, showing.seed)
             if asks_of_fit:
                 numbers = [name for name, filled in completion.columns.items() if filled.kind == "number"]
-                fit = replace(fitting, columns=numbers).fit(source, showing.seed)
+                fit = _fit_as_usual(replace(fitting, columns=numbers), reading, source, showing.seed)
     if output != "-" and (from_normal or asks_of_fit):
         showing.show(fit, None, source)
     completion.write(output)
     _say_what_was_filled(completion.model, m, "standard output" if output == "-" else output)
+
+
+def _fit_as_usual(fitting: Fitting, reading: Reading, source: Source, seed: int | None) -> normal.NormalFit:
+    """The fit that `mvnormal` gives, which skips the rows of empty cells that `source` keeps."""
+    # A pipe can be read only once, so the reader's copy of it stands in.
+    if (data := str(source.data)) == "-" or Path(data).is_fifo():
+        return fitting.fit(Source(source.files, replace(source.options, keep_empty_rows=False)), seed)
+    with reading.open(data) as usual:
+        return fitting.fit(usual, seed)
 
 
 def _names(options: list[str] | None, source: Source) -> list[str] | None:

@@ -2,22 +2,27 @@
 
 import os
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from conjugant.arrays import Floats, Integers
+from conjugant.errors import DataError
 from conjugant.normal.imputation_model import ImputationModel
 from conjugant.normal.imputations import Imputations, write_imputations
+from conjugant.normal.origin import Origin
 from conjugant.normal.reading import WholeTable
-from conjugant.tables import MISSING_WORDS, UNTYPED, Kind, write_table
+from conjugant.tables import MISSING_WORDS, UNTYPED, ColumnSchema, Kind, write_table
 
 if TYPE_CHECKING:
     import pandas as pd
 
 # Numbers that lose nothing when they stop being text, unlike 00123.
 _PLAIN_NUMBER = r"-?(?:0|[1-9]\d{0,14})(?:\.\d+)?(?:[eE][-+]\d+)?"
+# So few amounts, such as the prices of a test, may be used as levels, and those are known by their spelling.
+_FEW_AMOUNTS = 20
 
 
 class Filled(NamedTuple):
@@ -48,14 +53,38 @@ class Completion:
 
     def imputations(self) -> Imputations:
         """All the completed frames."""
-        return Imputations.of(self.frames(), self.model)
+        return Imputations.of(self.frames(), self.model, self._origin())
 
     def write(self, path: str | os.PathLike[str]) -> None:
         """Write the tables without holding them all. A lone one is not numbered."""
         if self.m > 1:
-            write_imputations(self.frames(as_text=True), self.model, path)
+            write_imputations(self.frames(as_text=True), self.model, self._origin(), path)
         else:
             write_table(self.frames(as_text=True), path)
+
+    def _origin(self) -> Origin | None:
+        values = {name: filled.values for name, filled in self.columns.items()}
+        complete = [name for name, filled in self.columns.items() if filled.leaves_no_hole]
+        return Origin.of(self.table.source, values, complete)
+
+    def _passed_with_commas(self) -> dict[int, Filled]:
+        """A file's other columns of numbers with a decimal comma, which would be misread beside points."""
+        from pandas import StringDtype
+
+        table, source, columns = self.table, self.table.source, {}
+        for position, (label, column) in enumerate(table.frame.items() if table.is_file else ()):
+            if (name := str(label)) in self.columns or not isinstance(column.dtype, StringDtype):
+                continue
+            with suppress(DataError):
+                if source.kind(name) == "number" and column.str.contains("[.,]", na=False).any():
+                    values = table.read({name: "number"})[name][
+                        slice(None) if table.kept is None else table.kept
+                    ]
+                    if source.decided[name].decimal == ",":
+                        columns[position] = Filled(
+                            values, np.empty(0, np.intp), np.empty((self.m, 0)), "number"
+                        )
+        return columns
 
     def frames(self, as_text: bool = False) -> "Iterator[pd.DataFrame]":
         """The completed frames, one at a time. A text file's numbers become numbers, unless `as_text`."""
@@ -63,15 +92,19 @@ class Completion:
 
         table, given = self.table, self.table.frame.reset_index(drop=True)
         modelled = {table.source.position(name): filled for name, filled in self.columns.items()}
-        fillers, kept = {}, {}
-        for position, (_, column) in enumerate(given.items()):
-            filled = modelled.get(position)
+        modelled |= self._passed_with_commas()
+        fillers, kept, schema = {}, {}, table.source.decided
+        for position, (label, column) in enumerate(given.items()):
+            filled, spelling = modelled.get(position), schema.find(str(label)) or ColumnSchema()
+            retype = table.is_file and (not as_text or spelling.decimal == ",")
+            if filled is not None and _are_few_amounts(filled, spelling):
+                filled = filled._replace(kind="text")
             if filled is not None and len(filled.holes):
                 if not table.is_file and column.dtype.kind == "O" and _are_observed(filled):
                     filled = filled._replace(kind="text")  # Codes that were given as text stay so.
-                fillers[position] = _completed(column, filled, table.is_file and not as_text)
+                fillers[position] = _completed(column, filled, retype)
             else:
-                kept[position] = _typed(column, filled) if table.is_file and not as_text else column
+                kept[position] = _typed(column, filled) if retype else column
         # Columns without holes are copied once, and shared by the frames.
         shared, order = pd.DataFrame(kept, given.index), np.argsort([*kept, *fillers])
         for _ in range(self.m):
@@ -89,7 +122,13 @@ def _completed(column: "pd.Series[Any]", filled: Filled, retype: bool) -> Iterat
         return _with_numbers(
             column, filled, bool if filled.kind == "boolean" else _number_type(column, filled)
         )
-    return _with_levels(_typed(column, None) if retype else column, filled)
+    return _with_levels(_typed(column, filled._replace(kind="text")) if retype else column, filled)
+
+
+def _are_few_amounts(filled: Filled, spelling: ColumnSchema) -> bool:
+    if not spelling.unit or spelling.decimal == ",":
+        return False
+    return len(np.unique(filled.values)) <= _FEW_AMOUNTS and _are_observed(filled)
 
 
 def _are_observed(filled: Filled) -> bool:
@@ -159,7 +198,12 @@ def _typed(column: "pd.Series[Any]", filled: Filled | None) -> Any:
     if str(column.dtype) != UNTYPED:
         return column
     plain = column.str.fullmatch(_PLAIN_NUMBER, na=False)
-    if plain.any() and (plain | column.isna() | column.str.lower().isin(MISSING_WORDS)).all():
+    is_factor = filled is not None and filled.kind == "text"
+    if (
+        not is_factor
+        and plain.any()
+        and (plain | column.isna() | column.str.lower().isin(MISSING_WORDS)).all()
+    ):
         numbers = column.where(plain).to_numpy(object, na_value=np.nan).astype(float)
         return pd.Series(numbers.astype(np.int64) if _are_whole(numbers) else numbers)
     return pd.Series(column.to_numpy(object, na_value=np.nan))

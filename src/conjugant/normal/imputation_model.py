@@ -1,23 +1,17 @@
 """What a set of imputations took into account, so that no regression asks them about anything else."""
 
-import hashlib
 import json
-import os
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Self
 
 import numpy as np
-import xxhash
 
-from conjugant import atomic
 from conjugant.arrays import Floats
 from conjugant.errors import listing
 
 # A relation that the imputations left out is weakened by about the share of rows that were filled.
 _HARMLESS_SHARE = 0.04
-SUFFIX = ".imputed"
 
 
 @dataclass(frozen=True)
@@ -77,25 +71,3 @@ class ImputationModel:
             return cls(int(record["rows"]), int(record["incomplete"]), filled, by_level, left_out, by)
         except (ValueError, TypeError, KeyError, AttributeError, OverflowError, RecursionError):
             return None
-
-    def save_beside(self, path: str | os.PathLike[str]) -> None:
-        """Write this next to the table at `path`, whose format has no place for it, if it can matter."""
-        if self.matters_to(self.filled):
-            table = atomic.resolved(path)
-            with atomic.replacing(f"{table}{SUFFIX}") as file:
-                file.write(f"{_digest(table)}\n{self.to_text()}\n".encode())
-
-    @classmethod
-    def beside(cls, path: Path) -> Self | None:
-        """What was saved beside a table, unless the table has changed since."""
-        table = atomic.resolved(path)
-        try:
-            digest, _, text = Path(f"{table}{SUFFIX}").read_text("ascii").partition("\n")
-            return cls.from_text(text) if digest == _digest(table) else None
-        except (OSError, ValueError):
-            return None
-
-
-def _digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, xxhash.xxh3_128).hexdigest()

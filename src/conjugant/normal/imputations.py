@@ -8,13 +8,15 @@ import numpy as np
 
 from conjugant.errors import DataError, counted, listing
 from conjugant.normal.imputation_model import ImputationModel
+from conjugant.normal.origin import Origin
+from conjugant.normal.sidecar import save_beside
 from conjugant.tables import COPY_COLUMN, ROW_COLUMN, mark_copies, write_table
 
 if TYPE_CHECKING:
     import pandas as pd
 
-# The key in a frame's attrs, which pandas carries through `assign`, slices and the like.
-_MODEL = "conjugant.imputation_model"
+# The keys in a frame's attrs, which pandas carries through `assign`, slices and the like.
+_MODEL, _ORIGIN = "conjugant.imputation_model", "conjugant.origin"
 
 
 class Imputations(Sequence["pd.DataFrame"]):
@@ -36,9 +38,12 @@ class Imputations(Sequence["pd.DataFrame"]):
         mark_copies(self._frames)
 
     @classmethod
-    def of(cls, frames: "Iterable[pd.DataFrame]", model: ImputationModel | None) -> Self:
-        """The frames, known to have come from `model`."""
-        made, record = cls(frames), {} if model is None else {_MODEL: model.to_text()}
+    def of(
+        cls, frames: "Iterable[pd.DataFrame]", model: ImputationModel | None, origin: Origin | None = None
+    ) -> Self:
+        """The frames, known to have come from `model`, and from a table of this `origin`."""
+        made = cls(frames)
+        record = {key: part.to_text() for key, part in ((_MODEL, model), (_ORIGIN, origin)) if part}
         for frame in made:
             frame.attrs = {key: value for key, value in frame.attrs.items() if key != _MODEL} | record
         return made
@@ -69,13 +74,13 @@ class Imputations(Sequence["pd.DataFrame"]):
         import pandas as pd
 
         long = pd.concat(_numbered(self), ignore_index=True) if self else pd.DataFrame()
-        if model := self.model:
-            long.attrs[_MODEL] = model.to_text()
+        if self:
+            long.attrs = {key: text for key, text in self[0].attrs.items() if key in (_MODEL, _ORIGIN)}
         return long
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write `to_frame()` in the format that the suffix names. `regress` pools that file too."""
-        write_imputations(self, self.model, path)
+        write_imputations(self, self.model, origin_of(self[0]) if self else None, path)
 
     def __repr__(self) -> str:
         shape = f" of {counted(len(self[0]), 'row')}: {listing(list(self[0].columns))}" if self else ""
@@ -97,14 +102,23 @@ def _numbered(frames: "Iterable[pd.DataFrame]") -> "Iterator[pd.DataFrame]":
 
 
 def write_imputations(
-    frames: "Iterable[pd.DataFrame]", model: ImputationModel | None, path: str | os.PathLike[str]
+    frames: "Iterable[pd.DataFrame]",
+    model: ImputationModel | None,
+    origin: Origin | None,
+    path: str | os.PathLike[str],
 ) -> None:
     """Write one long table, and beside it what the imputations took into account."""
     write_table(_numbered(frames), path)
-    if model is not None and os.fspath(path) != "-":
-        model.save_beside(path)
+    if os.fspath(path) != "-":
+        save_beside(path, model, origin)
 
 
 def model_of(frame: "pd.DataFrame") -> ImputationModel | None:
     """What a completed frame, or a long frame of them, is known to have been imputed from."""
     return ImputationModel.from_text(frame.attrs.get(_MODEL))
+
+
+def origin_of(frame: "pd.DataFrame") -> Origin | None:
+    """How the table behind a completed frame, or a long frame of them, is known to have been read."""
+    origin = Origin.from_text(frame.attrs.get(_ORIGIN))
+    return origin.as_seen_in(frame) if origin else None

@@ -117,13 +117,15 @@ class Table:
 class WholeTable:
     """Every column as it was given, in a `frame`, and a `source` that reads the same rows in the same order.
 
-    `labels` are a pandas frame's own column labels, which need not be text.
+    `labels` are a pandas frame's own column labels, which need not be text. `kept` marks the source's rows
+    that the frame has, where it lacks any.
     """
 
     source: Source
     frame: "pd.DataFrame"
     labels: Any
     is_file: bool
+    kept: Booleans | None = None
 
     @classmethod
     def of(cls, data: Any, names: Sequence[str] = (), schema: Schema = NO_SCHEMA) -> Self:
@@ -167,7 +169,7 @@ class WholeTable:
 
     def keeping(self, kept: Booleans) -> Self:
         """With the frame cut to the rows that are `kept` (n,)."""
-        return self if kept.all() else replace(self, frame=self.frame[kept].reset_index(drop=True))
+        return self if kept.all() else replace(self, frame=self.frame[kept].reset_index(drop=True), kept=kept)
 
 
 def _whole(source: Source) -> "pd.DataFrame":

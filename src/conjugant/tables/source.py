@@ -15,6 +15,7 @@ from conjugant.tables.agreement import Agreement
 from conjugant.tables.batches import Batch, Kind, Labels, coalesced
 from conjugant.tables.completed import COPY_COLUMN, ROW_COLUMN
 from conjugant.tables.contents import describe
+from conjugant.tables.files import DataFile
 from conjugant.tables.formats.cells import is_a
 from conjugant.tables.formats.memory import pandas_frame
 from conjugant.tables.grown import HeldFiles, without_first
@@ -179,9 +180,14 @@ class Source:
         return known[0].append(known[1:]) if len(known) > 1 else known[0]
 
     @property
-    def paths(self) -> list[Path]:
+    def files(self) -> list[DataFile]:
         """The files behind the source, as far as it has been read."""
-        return [file.path for file in self._parts.files]
+        return self._parts.files
+
+    @property
+    def paths(self) -> list[Path]:
+        """Where the `files` are."""
+        return [file.path for file in self.files]
 
     def position(self, name: str) -> int:
         """Where a column is among `names`."""

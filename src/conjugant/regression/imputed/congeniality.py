@@ -8,8 +8,9 @@ from conjugant.design.variables import Variable
 from conjugant.errors import DataError
 from conjugant.expressions import Call, Constant, Node, names_in, walk
 from conjugant.normal import Imputations
-from conjugant.normal.imputation_model import SUFFIX, ImputationModel
+from conjugant.normal.imputation_model import ImputationModel
 from conjugant.normal.imputations import model_of
+from conjugant.normal.sidecar import SUFFIX, beside
 from conjugant.tables import Source, is_a
 
 
@@ -32,7 +33,7 @@ def _known_models(data: Any, source: Source) -> Iterator[tuple[ImputationModel, 
     elif is_a(data, "pandas", "DataFrame") and (model := model_of(data)):
         yield model, "clear the frame's attrs"
     for path in source.paths:
-        if model := ImputationModel.beside(path):
+        if model := beside(path)[0]:
             yield model, f"remove {path.name}{SUFFIX}"
 
 

@@ -12,6 +12,7 @@ from conjugant.errors import DataError, MergeError, UndefinedError
 from conjugant.export import Account, Trace
 from conjugant.expressions import Node, Unknowns, linear_form
 from conjugant.fit import Provenance, draw_count, whole
+from conjugant.normal import Imputations
 from conjugant.printing import Description, estimate_text
 from conjugant.priors import Prior
 from conjugant.randomness import Seed, generator_from
@@ -19,7 +20,14 @@ from conjugant.regression.base import Regression
 from conjugant.regression.export import accounts, traces
 from conjugant.regression.fit import RegressionFit
 from conjugant.regression.imputed.rubin import Pooled, pool
-from conjugant.regression.imputed.statistics import Gathered, are_imputations, gather_each, shared_design
+from conjugant.regression.imputed.statistics import (
+    Gathered,
+    are_imputations,
+    gather_each,
+    known_origin,
+    shared_design,
+    with_origin,
+)
 from conjugant.regression.new_rows import NewRows
 from conjugant.regression.prediction import Predictor
 from conjugant.regression.predictive import RowDraws
@@ -36,10 +44,14 @@ def regress_imputed(
     formula: str, data: Any, source: Source, prior: Prior, weighting: Weighting, again: bool
 ) -> "ImputedFit":
     """What `regress` does with an `Imputations`, or with the long table that one writes."""
+    if (origin := known_origin(data, source)) and not isinstance(data, Imputations):
+        source.recall(origin.of_copies(source.names), {})
     design = shared_design(formula, data, source, weighting)
     parts, files = gather_each(design, data, source, weighting, again)
     fits = [RegressionFit(design, prior, statistics, own, weighting.habit()) for statistics, own in parts]
-    return ImputedFit(fits, files.merge(_most_dropped(parts))).announce(_most_dropped(parts))
+    return ImputedFit(fits, with_origin(files.merge(_most_dropped(parts)), origin, parts)).announce(
+        _most_dropped(parts)
+    )
 
 
 def _most_dropped(parts: Sequence[Gathered]) -> Provenance:
@@ -135,9 +147,10 @@ class ImputedFit(Regression):
         source = self.new_rows_of(data, again)
         if are_imputations(data, source):
             parts, files = gather_each(self.design, data, source, weighting, again)
+            new_rows = with_origin(files.merge(_most_dropped(parts)), known_origin(data, source), parts)
         else:
-            parts, files = [gather(self.design, source, weighting, again)] * len(self.fits), Provenance()
-        new_rows = files.merge(_most_dropped(parts))
+            parts = [gather(self.design, source, weighting, again)] * len(self.fits)
+            new_rows = _most_dropped(parts)
         return type(self)(self._grown(parts), self.provenance.merge(new_rows, again)).announce(new_rows)
 
     def _merged(self, other: Self, provenance: Provenance) -> Self:

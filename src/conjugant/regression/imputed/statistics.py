@@ -1,6 +1,7 @@
 """Gather a regression's statistics for each of m completed tables, from frames or from one long table."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, cast
 
 import numpy as np
@@ -10,9 +11,12 @@ from conjugant.design.cleaning import small_batches, take_rows
 from conjugant.errors import DataError
 from conjugant.fit import Provenance
 from conjugant.normal import Imputations
+from conjugant.normal.imputations import origin_of
+from conjugant.normal.origin import Origin
+from conjugant.normal.sidecar import beside
 from conjugant.regression.imputed.congeniality import refuse_left_out_terms
 from conjugant.regression.statistics import Statistics, gather
-from conjugant.tables import COPY_COLUMN, Batch, Kind, ReadOptions, Source, open_source
+from conjugant.tables import COPY_COLUMN, Batch, Kind, ReadOptions, Source, is_a, open_source
 
 Gathered = tuple[Statistics, Provenance]
 
@@ -57,9 +61,39 @@ def are_imputations(data: Any, source: Source) -> bool:
     return isinstance(data, Imputations) or COPY_COLUMN in source.names
 
 
+def known_origin(data: Any, source: Source) -> Origin | None:
+    """How the table was read that these copies complete, if that is known."""
+    if isinstance(data, Imputations):
+        return origin_of(data[0]) if data else None
+    if is_a(data, "pandas", "DataFrame"):
+        return origin_of(data)
+    return next((origin for path in source.paths if (origin := beside(path)[1])), None)
+
+
+def with_origin(provenance: Provenance, origin: Origin | None, parts: Sequence[Gathered]) -> Provenance:
+    """So that the next data are read as the table with the holes was, and its files count once."""
+    if origin is None:
+        return provenance
+    is_whole = all(statistics.count + own.dropped == origin.rows for statistics, own in parts)
+    stamps = {stamp.digest: stamp for stamp in origin.stamps if is_whole}
+    return replace(
+        provenance,
+        schema=origin.of_fit(provenance.schema),
+        files={**provenance.files, **{digest: stamp.name for digest, stamp in stamps.items()}},
+        stamps={**provenance.stamps, **stamps},
+    )
+
+
+def _open_copy(frame: Any) -> Source:
+    source = open_source(frame)
+    if (origin := origin_of(frame)) and origin.guides_reading:
+        source.recall(origin.of_copies(source.names), {})
+    return source
+
+
 def shared_design(formula: str, data: Any, source: Source, weighting: Weighting) -> Design:
     """One design for all the tables, learned from the first, so that a coefficient means one thing."""
-    first = open_source(data[0]) if isinstance(data, Imputations) else cast(Source, _FirstCopy(source))
+    first = _open_copy(data[0]) if isinstance(data, Imputations) else cast(Source, _FirstCopy(source))
     return design_for(formula, first, weighting)
 
 
@@ -69,7 +103,7 @@ def gather_each(
     """Each table's statistics and dropped rows, and where the tables came from."""
     refuse_left_out_terms(design, data, source)
     if isinstance(data, Imputations):
-        return [gather(design, open_source(frame), weighting, again) for frame in data], Provenance()
+        return [gather(design, _open_copy(frame), weighting, again) for frame in data], Provenance()
     if not all(isinstance(each, str | None) for each in (weighting.weights, weighting.frequencies)):
         raise DataError(
             "For a long table of imputations, give weights and frequencies as the names of columns."
