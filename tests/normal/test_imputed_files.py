@@ -116,6 +116,9 @@ def test_the_command_writes_one_decimal_mark(tmp_path, cli):
     )
     cli("impute", path, "--columns", "y,x", "-m", 1, "-o", tmp_path / "out.csv")
     assert_allclose(pd.read_csv(tmp_path / "out.csv")[["x", "z"]].T, [near, near[::-1]])
+    path = written(tmp_path / "whole.csv", ";", y=holed([text[:-1] for text in commas(Y)], 0), x=G * 7)
+    cli("impute", path, "-m", 1, "-o", "out.parquet")
+    assert pd.read_parquet("out.parquet")["x"].tolist() == list(G * 7)
 
 
 @pytest.mark.parametrize("piped", [False, True])

@@ -96,7 +96,9 @@ class Completion:
         fillers, kept, schema = {}, {}, table.source.decided
         for position, (label, column) in enumerate(given.items()):
             filled, spelling = modelled.get(position), schema.find(str(label)) or ColumnSchema()
-            retype = table.is_file and (not as_text or spelling.decimal == ",")
+            # The writer finds the numbers in untyped text, but not where a comma may be the decimal mark.
+            is_left_as_text = filled is not None and filled.kind == "number" and str(column.dtype) != UNTYPED
+            retype = table.is_file and (not as_text or is_left_as_text or spelling.decimal == ",")
             if filled is not None and _are_few_amounts(filled, spelling):
                 filled = filled._replace(kind="text")
             if filled is not None and len(filled.holes):
