@@ -52,7 +52,11 @@ def test_an_archive_of_several_files_is_refused(save, load):
 
 @pytest.mark.parametrize(
     "content",
-    [b"%PDF-1.4\n1 0 obj\n", b"SQLite format 3\0" + bytes(99), gzip.compress(b"X\n" + b"\0\0\0\x03" * 9)],
+    [
+        b"%PDF-1.4\n1 0 obj\n",
+        b"SQLite format 3\0" + bytes(99),
+        gzip.compress(b"X\n" + b"\0\0\0\x03" * 9, mtime=0),
+    ],
 )
 def test_other_binary_files_are_not_blamed_on_their_encoding(content, save, load):
     with pytest.raises(cj.DataError, match="not text") as refusal:
