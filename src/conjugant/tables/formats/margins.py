@@ -115,16 +115,16 @@ def _is_another_header(rows: Rows, header: int, at: int) -> bool:
     row, below = rows[at], rows[at + 1 : at + 3]
     if _filled(row) < 2 or len(below) < 2 or _filled(row) + 1 < _filled(below[0]) or not all(map(any, below)):
         return False
-    if any(text and text in other for other in below for text in row):
+    if any(map(_is_value, row)) or any(text and text in other for other in below for text in row):
         return False
     follows_gap = _filled(rows[at - 1]) < 2
-    if _filled(row) > max(map(_filled, rows[header:at])) and follows_gap:
-        return not any(map(_is_value, row))
-    # Without a gap above it, one word above numbers is more likely a stray.
-    headed = _heads_values(rows, at)
     is_wider = _filled(row) > _filled(rows[header])
-    is_new = follows_gap or is_wider or not _value_columns(rows[header + 1 : at])
-    return is_new and headed >= (1 if not any(rows[at - 1]) or is_wider else 2)
+    if follows_gap and is_wider and _filled(row) > max(map(_filled, rows[header:at])):
+        return True
+    # Without a gap above it, one word above numbers is more likely a stray.
+    if _heads_values(rows, at) < (1 if not any(rows[at - 1]) or is_wider else 2):
+        return False
+    return follows_gap or is_wider or not _value_columns(rows[header + 1 : at])
 
 
 def locate_header(rows: Rows, lines: Sequence[int], options: ReadOptions, title: str) -> int:
