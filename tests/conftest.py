@@ -1,4 +1,5 @@
 import json
+import signal
 from pathlib import Path
 
 import matplotlib as mpl
@@ -70,3 +71,11 @@ def cli(tmp_path, monkeypatch):
     """The command line, in an empty folder."""
     monkeypatch.chdir(tmp_path)
     return CommandLine()
+
+
+@pytest.fixture
+def interruptible():
+    """Ctrl-C raises, even where the tests were started in the background and so ignore it."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)

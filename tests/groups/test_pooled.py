@@ -235,7 +235,7 @@ def test_a_seed_fixes_the_draws_and_too_few_are_flagged():
     assert not np.array_equal(fit.resampled(rng=1).posterior.groups, fit.posterior.groups)
 
 
-def test_an_interrupt_stops_the_sampler():
+def test_an_interrupt_stops_the_sampler(interruptible):
     fit = pooled(stores(50, 10)).resampled(draws=200_000, chains=2)
     threading.Timer(0.2, _thread.interrupt_main).start()
     start = time.monotonic()

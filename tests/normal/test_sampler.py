@@ -268,7 +268,7 @@ def test_the_work_of_a_sweep_is_free_of_the_row_count(simulate):
     assert shapes[0] == shapes[1]
 
 
-def test_ctrl_c_stops_the_sampler_promptly(simulate):
+def test_ctrl_c_stops_the_sampler_promptly(interruptible, simulate):
     data = simulate(20_000, 12, 0.2)
     cj.mvnormal(data.iloc[:200, :2], rng=0)
     threading.Timer(0.3, _thread.interrupt_main).start()
