@@ -2,15 +2,16 @@
 
 import os
 
-from conjugant import priors, storage
+from conjugant import priors
 from conjugant.errors import ModelFileError
 from conjugant.fit import Fit, Provenance
-from conjugant.lineage import Lineage
 from conjugant.multinomial import ABFit, CountsFit, GroupedCountsFit
 from conjugant.normal import NormalFit
 from conjugant.regression import ArrayFit, RegressionFit
 from conjugant.regression.groups import GroupedFit, HierarchicalFit
 from conjugant.regression.imputed import ImputedFit
+from conjugant.support import storage
+from conjugant.support.lineage import Lineage
 
 FAMILIES: list[type[Fit]] = [
     RegressionFit,

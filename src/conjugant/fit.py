@@ -10,17 +10,17 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar
 
 import numpy as np
 
-from conjugant import limits, storage
 from conjugant.distributions import Distribution, Probability
 from conjugant.distributions.sampling import Sampling
 from conjugant.errors import InputError, MergeError, UndefinedError
-from conjugant.export import Quantity, Trace, as_arviz
 from conjugant.expressions import Unknowns
-from conjugant.printing import estimate_text
+from conjugant.presentation.export import Quantity, Trace, as_arviz
+from conjugant.presentation.printing import estimate_text
 from conjugant.priors import Prior
 from conjugant.provenance import Provenance as Provenance
-from conjugant.randomness import Seed, generator_from
 from conjugant.result import Questions, Result
+from conjugant.support import limits, storage
+from conjugant.support.randomness import Seed, generator_from
 from conjugant.tables import Data, KnownLabels, Schema, Source, open_source
 from conjugant.tables.grown import HeldFiles
 

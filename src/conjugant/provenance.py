@@ -5,9 +5,9 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Self
 
-from conjugant import storage
 from conjugant.errors import DataError, MergeError, counted, listing, warn
-from conjugant.lineage import NO_LINEAGE, Lineage
+from conjugant.support import storage
+from conjugant.support.lineage import NO_LINEAGE, Lineage
 from conjugant.tables import NO_SCHEMA, Schema, Source
 from conjugant.tables.completed import COPIES_ADVICE, refuse_copies
 from conjugant.tables.stamps import Overlaps, Stamp

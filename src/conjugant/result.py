@@ -8,9 +8,9 @@ from typing import Any, TypeAlias
 
 from conjugant.distributions import tail_of
 from conjugant.errors import InputError, unknown_name
-from conjugant.export import Account, check_page_path
-from conjugant.printing import Description, as_html, as_text
-from conjugant.randomness import Seed
+from conjugant.presentation.export import Account, check_page_path
+from conjugant.presentation.printing import Description, as_html, as_text
+from conjugant.support.randomness import Seed
 
 Questions: TypeAlias = str | Sequence[str] | None
 
@@ -28,7 +28,7 @@ class Result(ABC):
 
     def plot(self, kind: str | None = None, ax: Any = None, **options: Any) -> Any:
         """Draw on Matplotlib axes `ax`, or in a new figure. Returns the axes; an array of them for panels."""
-        from conjugant.plots import draw
+        from conjugant.presentation.plots import draw
 
         return draw(self._plot_of(kind), self, ax, options)
 
@@ -82,7 +82,7 @@ class Result(ABC):
         A fit keeps no rows, so give its `data` again for the checks and for points on the plots. `prob` and
         `estimate` are questions to answer too. `command` is a shell command to show as having made the fit.
         """
-        from conjugant.export.page import write_report
+        from conjugant.presentation.export.page import write_report
 
         check_page_path(path)
         tail_of(level)

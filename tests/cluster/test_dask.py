@@ -186,7 +186,7 @@ def test_files_on_the_workers_share_their_conventions(cli, client):
 
 
 def test_an_absent_scheduler_is_a_plain_error(cli, data, monkeypatch):
-    monkeypatch.setattr("conjugant.cluster._CONNECT_SECONDS", 0.3)
+    monkeypatch.setattr("conjugant.support.cluster._CONNECT_SECONDS", 0.3)
     data.to_csv("rows.csv")
     with socket.socket() as unanswered:
         unanswered.bind(("127.0.0.1", 0))

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import conjugant as cj
-from conjugant import limits
+from conjugant.support import limits
 
 
 @pytest.fixture

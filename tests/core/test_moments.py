@@ -9,9 +9,9 @@ import pytest
 import threadpoolctl
 
 import conjugant as cj
-from conjugant import parallel
 from conjugant.linalg import invert_upper
 from conjugant.statistics import Cells, Moments, NotFiniteError, Rows, kernel, reduce_rows
+from conjugant.support import parallel
 
 
 def assert_moments_of(moments, columns, weights=None, tolerance=1e-11):

@@ -6,9 +6,9 @@ import pytest
 from grouped import GroupContract, stores
 
 import conjugant as cj
-from conjugant import limits
 from conjugant.linalg import solve_identified, triangular_factor
 from conjugant.priors import Gaussian, NormalGamma, Reference, Shrinkage
+from conjugant.support import limits
 
 NUMBERS = ["mean", "sd", "lower", "upper"]
 quiet = pytest.mark.filterwarnings("ignore::conjugant.ConjugantWarning")

@@ -11,7 +11,7 @@ sys.path.insert(0, str(Path(__file__).parent.parent))
 
 from hard.kinds import KINDS, answers, table
 
-from conjugant.storage import FORMAT_VERSION
+from conjugant.support.storage import FORMAT_VERSION
 
 if __name__ == "__main__":
     folder = Path(__file__).parent / "saved" / f"format-{FORMAT_VERSION}"

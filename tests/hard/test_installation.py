@@ -49,7 +49,7 @@ def test_read_only_install_and_home_folders():
 
 def write_loop(result):
     Path("loops.py").write_text(
-        f"from conjugant.compiler import compiled\n@compiled\ndef loop(x): return {result}"
+        f"from conjugant.support.compiler import compiled\n@compiled\ndef loop(x): return {result}"
     )
 
 

@@ -16,7 +16,7 @@ from hard.kinds import KINDS, table
 from hard.processes import Child, cap, command
 
 import conjugant as cj
-from conjugant import limits
+from conjugant.support import limits
 
 HUGE = 10**10
 

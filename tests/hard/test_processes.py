@@ -84,7 +84,7 @@ def test_every_kind_of_fit_travels_to_another_process():
 def fork_while_compiling():
     from numba.core.compiler_lock import global_compiler_lock
 
-    from conjugant import compiler, parallel
+    from conjugant.support import compiler, parallel
 
     inside, forking = threading.Event(), threading.Event()
     # Hooks run last first, so this one runs before Conjugant's.

@@ -9,9 +9,9 @@ import pytest
 from hard.kinds import KINDS, answers
 
 import conjugant as cj
-from conjugant.design.bases import BASES
 from conjugant.families import FAMILIES
-from conjugant.storage import FORMAT_VERSION
+from conjugant.regression.terms.bases import BASES
+from conjugant.support.storage import FORMAT_VERSION
 
 FOLDER = Path(__file__).parent / "saved"
 # Another version may draw other numbers from the same seed.

@@ -15,7 +15,7 @@ from hard.kinds import KINDS, every_answer, numbers, predictions, table, updated
 from hard.processes import PATIENCE, Child, python
 
 import conjugant as cj
-from conjugant import parallel
+from conjugant.support import parallel
 
 CATCH_WARNINGS = warnings.catch_warnings
 
@@ -130,7 +130,8 @@ def test_importing_changes_no_setting_that_the_libraries_do_not():
         "import os, warnings, numpy, matplotlib\n"
         "state = lambda: repr((warnings.filters, os.environ, numpy.geterr(), matplotlib.rcParams))\n"
         "before = state()\n"
-        "import conjugant.cli, conjugant.compiler, conjugant.plots, conjugant.export.page\n"
+        "import conjugant.cli, conjugant.support.compiler\n"
+        "import conjugant.presentation.plots, conjugant.presentation.export.page\n"
         "assert state() == before"
     )
 
@@ -163,7 +164,7 @@ import conjugant as cj
 
 def work():
     threading.main_thread().join()
-    from conjugant.parallel import in_threads
+    from conjugant.support.parallel import in_threads
     print(in_threads(abs, [-1, -2]), cj.regress("y ~ x", "long.csv").rows)
 
 threading.Thread(target=work).start()

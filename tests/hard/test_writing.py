@@ -15,7 +15,7 @@ from hard.kinds import table
 from hard.processes import PATIENCE, Child, command, without_privileges
 
 import conjugant as cj
-from conjugant import atomic
+from conjugant.support import atomic
 
 
 def fit_of(rows):
@@ -34,7 +34,7 @@ WRITERS = {
 
 def dying_at(step, write):
     """Be killed at that step among the calls and returns in the files that write. Gives their number."""
-    steps, files = itertools.count(), ("conjugant/atomic.py", "conjugant/storage.py", "cli/models.py")
+    steps, files = itertools.count(), ("support/atomic.py", "support/storage.py", "cli/models.py")
 
     def count(frame, *_):
         if frame.f_code.co_filename.endswith(files) and next(steps) == step:

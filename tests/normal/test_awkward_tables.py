@@ -5,8 +5,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import conjugant as cj
-from conjugant import storage
 from conjugant.priors import NormalInverseWishart, Reference, Shrinkage
+from conjugant.support import storage
 
 
 @pytest.mark.parametrize(("rows", "missing"), [(100, 0), (20, 0), (200, 0.1), (40, 0.2)])

@@ -76,7 +76,7 @@ def test_imputations_are_the_same_on_any_number_of_cores(simulate, monkeypatch):
     data, found = simulate(30_000, 4, 0.2), []
     fit = cj.mvnormal(data, draws=300, rng=0)
     for cores in (1, 3):
-        monkeypatch.setattr("conjugant.parallel.core_count", lambda cores=cores: cores)
+        monkeypatch.setattr("conjugant.support.parallel.core_count", lambda cores=cores: cores)
         found.append(fit.impute(data, 3, bounds={"a": (0, None)}, rng=0))
     assert_array_equal(*found)
 

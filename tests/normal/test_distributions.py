@@ -220,7 +220,7 @@ def test_many_correlations_are_summarised_as_each_would_be():
 def test_many_draws_are_distinct_and_the_same_on_any_number_of_cores(monkeypatch):
     t, found = cj.distributions.MultivariateT([1, 2], [[4, 1], [1, 1]], 5), []
     for cores in (1, 3):
-        monkeypatch.setattr("conjugant.parallel.core_count", lambda cores=cores: cores)
+        monkeypatch.setattr("conjugant.support.parallel.core_count", lambda cores=cores: cores)
         found.append(t.rvs(150_000, rng=0)[:, 0])
     assert np.array_equal(*found)
     assert len(np.unique(found[0])) == 150_000

@@ -212,7 +212,7 @@ def test_pima(reference):
 def test_a_seed_gives_one_result_on_any_number_of_cores(simulate, monkeypatch):
     data, found = simulate(80, 4, 0.15), []
     for cores in (1, 2, 7):
-        monkeypatch.setattr("conjugant.parallel.core_count", lambda cores=cores: cores)
+        monkeypatch.setattr("conjugant.support.parallel.core_count", lambda cores=cores: cores)
         found.append(cj.mvnormal(data, rng=5).posterior.draws.factor)
     assert_array_equal(found[0], found[1])
     assert_array_equal(found[0], found[2])

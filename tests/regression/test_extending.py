@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 import conjugant as cj
-from conjugant.design.bases import BASES, Basis
 from conjugant.priors import Prior
 from conjugant.priors.learned import LearnedScale
+from conjugant.regression.terms.bases import BASES, Basis
 
 X = np.linspace(0, 4, 40)
 DATA = {"x": X, "y": np.abs(X - 2) + np.random.default_rng(0).normal(0, 0.3, 40)}

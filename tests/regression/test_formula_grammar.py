@@ -7,10 +7,10 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 import conjugant as cj
-from conjugant import limits
-from conjugant.design.formula import expand
 from conjugant.expressions import Name, parse, unparse
 from conjugant.expressions.formulas import ONE, Chain, Multilevel, parse_formula
+from conjugant.regression.terms.formula import expand
+from conjugant.support import limits
 
 COLUMNS = ["y", "a", "b", "c", "unit price"]
 

@@ -7,7 +7,7 @@ import statsmodels.api as sm
 from scipy.special import expit
 
 import conjugant as cj
-from conjugant.design.formula import expand
+from conjugant.regression.terms.formula import expand
 
 
 def make_table(rows):

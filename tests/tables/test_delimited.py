@@ -9,8 +9,9 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from conjugant import limits, regress
+from conjugant import regress
 from conjugant.errors import ConjugantWarning, DataError, LimitError
+from conjugant.support import limits
 from conjugant.tables import open_source, read
 from conjugant.tables.formats import decoding
 

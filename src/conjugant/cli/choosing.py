@@ -13,7 +13,7 @@ from conjugant.cli.regression import Frequencies, MissingRows, Weights
 from conjugant.cli.showing import Output, PriorText, Showing, emit, json_of
 from conjugant.errors import InputError
 from conjugant.families import load
-from conjugant.printing import as_json, as_text, table_records
+from conjugant.presentation.printing import as_json, as_text, table_records
 from conjugant.regression import choosing
 from conjugant.result import Result
 

@@ -7,7 +7,7 @@ import typer
 from conjugant.cli.application import command
 from conjugant.cli.reading import DataArgument, Reading
 from conjugant.cli.showing import emit
-from conjugant.printing import as_json
+from conjugant.presentation.printing import as_json
 
 
 @command

@@ -21,8 +21,8 @@ from conjugant.cli.tallies import (
     named_numbers,
     tally_in,
 )
-from conjugant.design import Missing
 from conjugant.multinomial.values import checked_values
+from conjugant.rows.weighting import Missing
 
 Concentration = Annotated[
     str | None,

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from conjugant.atomic import one_writer, resolved
 from conjugant.cli.application import command, say, say_notes
 from conjugant.cli.reading import Again, DataArgument, Reading, refuse_overwriting
 from conjugant.cli.showing import AsJson, Level, ModelOutput, Showing, emit, json_of
@@ -19,10 +18,11 @@ from conjugant.families import load
 from conjugant.fit import Fit
 from conjugant.multinomial import ABFit, CountsFit
 from conjugant.normal import NormalFit
-from conjugant.printing import as_json
+from conjugant.presentation.printing import as_json
 from conjugant.regression.base import Regression
 from conjugant.regression.groups import HierarchicalFit
 from conjugant.regression.prediction import Target
+from conjugant.support.atomic import one_writer, resolved
 from conjugant.tables import Source, check_writable, write_table
 
 if TYPE_CHECKING:

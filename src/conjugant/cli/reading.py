@@ -13,9 +13,9 @@ from typing import Annotated, Any
 
 import typer
 
-from conjugant import cluster
-from conjugant.atomic import resolved
 from conjugant.errors import InputError
+from conjugant.support import cluster
+from conjugant.support.atomic import resolved
 from conjugant.tables import Lookalikes, Partitioned, ReadOptions, Source, TotalRow
 
 DataArgument = Annotated[

@@ -11,15 +11,15 @@ from typing import Annotated, Any
 
 import typer
 
-from conjugant.atomic import resolved
 from conjugant.cli.application import say, stdout_is_taken
 from conjugant.distributions import tail_of
 from conjugant.errors import InputError
-from conjugant.export import check_page_path
 from conjugant.fit import Fit, Inference, whole
-from conjugant.printing import as_json, as_text, table_records
+from conjugant.presentation.export import check_page_path
+from conjugant.presentation.printing import as_json, as_text, table_records
 from conjugant.result import Result
-from conjugant.storage import is_model_file
+from conjugant.support.atomic import resolved
+from conjugant.support.storage import is_model_file
 from conjugant.tables import Source, check_writable, write_table
 
 Level = Annotated[float, typer.Option(help="The probability inside each interval.")]
@@ -79,7 +79,7 @@ class Output:
             command = shlex.join(["conjugant", *map(_without_folders, sys.argv[1:])])
             result.report(self.report, command=command, **options, **questions)
         if self.plot is not None:
-            from conjugant.plots import save_figure
+            from conjugant.presentation.plots import save_figure
 
             options["expression"] = next(iter(questions.get("estimate") or ()), None)
             holds_rows = result.plots_rows(self.plot_kind, source)

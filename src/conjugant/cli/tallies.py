@@ -19,7 +19,7 @@ from conjugant.multinomial import ABFit, CountsFit
 from conjugant.multinomial.columns import MissingOutcome
 from conjugant.multinomial.posterior import as_dirichlet
 from conjugant.multinomial.values import success_and_failure
-from conjugant.printing import as_json, table_records
+from conjugant.presentation.printing import as_json, table_records
 from conjugant.tables import write_table
 
 _NUMBER = re.compile(

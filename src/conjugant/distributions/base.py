@@ -8,10 +8,10 @@ from typing import Any, Self, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-from conjugant import limits
-from conjugant.arrays import Floats, unmasked
 from conjugant.errors import InputError
-from conjugant.randomness import Seed, generator_from
+from conjugant.support import limits
+from conjugant.support.arrays import Floats, unmasked
+from conjugant.support.randomness import Seed, generator_from
 
 # A float for one distribution at one point; otherwise an array, by NumPy's broadcasting.
 Values: TypeAlias = Any

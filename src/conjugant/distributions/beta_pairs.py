@@ -11,12 +11,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
-from conjugant.arrays import Floats
 from conjugant.distributions.base import Size, Values
 from conjugant.distributions.beta import Beta
 from conjugant.distributions.inversion import ByTails
 from conjugant.distributions.log_scale import LogOdds
 from conjugant.distributions.quadrature import integrate
+from conjugant.support.arrays import Floats
 
 # Marks on either side of an end of the range of Y, which the change of variable spreads out.
 _AROUND_AN_END = np.array([-256.0, -64, -32, -16, -8, -4, 0, 4, 8, 16, 32, 64, 256])

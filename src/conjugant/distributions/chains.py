@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import special
 
-from conjugant.arrays import Floats
-from conjugant.parallel import in_threads, spans
+from conjugant.support.arrays import Floats
+from conjugant.support.parallel import in_threads, spans
 
 _TASK_CELLS = 2**17
 

@@ -7,8 +7,8 @@ from numpy.polynomial import chebyshev
 from numpy.typing import ArrayLike
 from scipy import special
 
-from conjugant.arrays import EPSILON, Floats
 from conjugant.distributions.base import Distribution, Size, Values, draw_shape, points
+from conjugant.support.arrays import EPSILON, Floats
 
 _NODES = 64
 _NEWTON_STEPS = 6

@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from conjugant.arrays import Floats, Integers
 from conjugant.distributions.base import draw_shape, floats
 from conjugant.errors import InputError
 from conjugant.linalg import diagonal, triangular_factor
+from conjugant.support.arrays import Floats, Integers
 
 # Eigenvalues of the matrix itself lose as many digits as their ratio has.
 _LEAST_VARIANCE_RATIO = 1e-5

@@ -10,9 +10,9 @@ from collections import Counter
 import numpy as np
 from scipy import special
 
-from conjugant.arrays import Floats
 from conjugant.distributions.log_scale import LogOdds, gamma_cdf, gamma_log_density, ladder
 from conjugant.distributions.quadrature import MOST_NODES, integrate, integrate_evenly, lattice_suffices
+from conjugant.support.arrays import Floats
 
 _LEAST_FLOAT = 5e-324
 _FEW_SHARES, _FEW_BETAS, _GROUPS_AT_ONCE = 32, 8, 64

@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from conjugant.arrays import Floats
 from conjugant.distributions.base import Values
+from conjugant.support.arrays import Floats
 
 # Below this log, a lower tail is an exact power law, which continues it to where floats cannot go.
 _POWER_LAW = -600.0

@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
-from conjugant.arrays import Floats, rows_of
 from conjugant.distributions.base import Distribution, Size, Values, draw_shape, points
-from conjugant.parallel import in_threads, spans
+from conjugant.support.arrays import Floats, rows_of
+from conjugant.support.parallel import in_threads, spans
 
 _TASK_CELLS = 2**16
 _MOST_STEPS = 200

@@ -10,7 +10,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
-from conjugant.arrays import Floats
 from conjugant.distributions.base import Size, Values, floats, tail_of
 from conjugant.distributions.factors import (
     factor_of,
@@ -22,8 +21,9 @@ from conjugant.distributions.factors import (
 from conjugant.distributions.student import StudentT
 from conjugant.errors import InputError
 from conjugant.linalg import invert_upper, log_determinant, squared_norms, stack_factors
-from conjugant.parallel import in_threads, spans
-from conjugant.randomness import Seed, generator_from
+from conjugant.support.arrays import Floats
+from conjugant.support.parallel import in_threads, spans
+from conjugant.support.randomness import Seed, generator_from
 
 _BLOCK_CELLS = 2**16
 

@@ -11,8 +11,8 @@ import numpy as np
 from numpy.polynomial import chebyshev
 from numpy.typing import NDArray
 
-from conjugant.arrays import Floats
-from conjugant.parallel import spans
+from conjugant.support.arrays import Floats
+from conjugant.support.parallel import spans
 
 Integrand: TypeAlias = Callable[[Floats], Floats]
 

@@ -6,13 +6,13 @@ from typing import TypeAlias
 import numpy as np
 from scipy import special
 
-from conjugant.arrays import Booleans, Floats
 from conjugant.distributions.base import Values, tail_of
 from conjugant.distributions.beta import Beta, distinct
 from conjugant.distributions.beta_pairs import Between, Ratio
 from conjugant.distributions.log_scale import LogOdds, beta_cdf
 from conjugant.distributions.quadrature import MOST_NODES, lattice_suffices
-from conjugant.parallel import spans
+from conjugant.support.arrays import Booleans, Floats
+from conjugant.support.parallel import spans
 
 _Moments: TypeAlias = tuple[Values, Values, Values]
 

@@ -8,10 +8,10 @@ from typing import Any
 
 from scipy import special
 
-from conjugant import limits
 from conjugant.distributions.chains import Diagnostics
 from conjugant.errors import InputError
-from conjugant.randomness import Seed, generator_from
+from conjugant.support import limits
+from conjugant.support.randomness import Seed, generator_from
 
 GOOD_RHAT = 1.01
 GOOD_ESS = 400

@@ -6,9 +6,9 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from conjugant.arrays import Floats
 from conjugant.distributions.base import Distribution, Size, Values, draw_shape, points, tail_of
 from conjugant.errors import warn
+from conjugant.support.arrays import Floats
 
 
 class Simulated(Distribution):

@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
-from conjugant.arrays import Floats
 from conjugant.distributions.base import Distribution, Size, Values, draw_shape, floats, points, tail_of
+from conjugant.support.arrays import Floats
 
 _MANY = 2048
 # From this many degrees of freedom, and out to this square of a deviate, the series keeps 12 digits.

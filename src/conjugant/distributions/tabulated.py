@@ -3,8 +3,8 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from conjugant.arrays import Floats
 from conjugant.distributions.base import Distribution, Size, Values, points
+from conjugant.support.arrays import Floats
 
 
 class LogTabulated(Distribution):

@@ -9,12 +9,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
-from conjugant.arrays import Floats
 from conjugant.distributions.base import Size, Values
 from conjugant.distributions.factors import factor_of, positions_in, shape_of, square_factor
 from conjugant.errors import InputError, UndefinedError
 from conjugant.linalg import invert_upper, log_determinant, squared_norms
-from conjugant.randomness import Seed, generator_from
+from conjugant.support.arrays import Floats
+from conjugant.support.randomness import Seed, generator_from
 
 
 class _MatrixDistribution(ABC):

@@ -16,7 +16,6 @@ from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from typing import NoReturn, TypeAlias
 
-from conjugant import limits
 from conjugant.errors import FormulaError
 from conjugant.expressions.misreading import Token, refuse_misreading
 from conjugant.expressions.syntax import (
@@ -29,6 +28,7 @@ from conjugant.expressions.syntax import (
     tree_of,
 )
 from conjugant.expressions.tree import Call, Constant, Name, Node, unparse
+from conjugant.support import limits
 
 
 @dataclass(frozen=True)

@@ -21,7 +21,7 @@ from conjugant.expressions.tree import (
     unparse,
     walk,
 )
-from conjugant.randomness import Seed, generator_from
+from conjugant.support.randomness import Seed, generator_from
 
 DRAWS = 100_000
 

@@ -7,7 +7,6 @@ from functools import reduce
 from itertools import pairwise
 from typing import TypeAlias
 
-from conjugant import limits
 from conjugant.errors import FormulaError
 from conjugant.expressions.misreading import Token, refuse_misreading
 from conjugant.expressions.tree import (
@@ -21,6 +20,7 @@ from conjugant.expressions.tree import (
     Name,
     Node,
 )
+from conjugant.support import limits
 
 # From each variable of a term, with the texts in square brackets after it, to the name that they stand for.
 TermFinder: TypeAlias = Callable[[Sequence[tuple[Node, Sequence[str]]]], str | None]

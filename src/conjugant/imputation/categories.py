@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import linalg
 
-from conjugant.arrays import Floats, Integers
 from conjugant.imputation.features import Features, Target
 from conjugant.imputation.variables import LEVEL_SCALE, Category
+from conjugant.support.arrays import Floats, Integers
 
 _Coarse: TypeAlias = NDArray[np.float32]
 

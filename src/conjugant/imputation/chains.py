@@ -7,13 +7,13 @@ from typing import TypeVar
 
 import numpy as np
 
-from conjugant.arrays import Floats, Integers
 from conjugant.imputation.categories import Classifier
 from conjugant.imputation.features import Features, Target
 from conjugant.imputation.numbers import draw_numbers
 from conjugant.imputation.variables import Category, Variable
 from conjugant.normal.filling import rough_fills
-from conjugant.parallel import in_threads
+from conjugant.support.arrays import Floats, Integers
+from conjugant.support.parallel import in_threads
 
 Result = TypeVar("Result")
 

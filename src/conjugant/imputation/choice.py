@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from conjugant.arrays import Floats
 from conjugant.errors import DataError, InputError
 from conjugant.normal.reading import column_names, is_named_as_identifier
+from conjugant.support.arrays import Floats
 from conjugant.tables import Kind, Source
 
 if TYPE_CHECKING:

@@ -5,8 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from conjugant import limits
-from conjugant.arrays import Floats, Integers
 from conjugant.errors import DataError, InputError, counted, listing, warn
 from conjugant.imputation.chains import draw_holes
 from conjugant.imputation.choice import IN_THE_INDEX, categorical_columns, choose_columns, unusable_columns
@@ -17,8 +15,10 @@ from conjugant.normal.completion import Completion, Filled
 from conjugant.normal.filling import Bounds, imputation_count, limits_of
 from conjugant.normal.imputation_model import ImputationModel
 from conjugant.normal.reading import WholeTable, column_names, position_of, rows_to_keep
-from conjugant.parallel import one_blas_thread
-from conjugant.randomness import Seed, generator_from
+from conjugant.support import limits
+from conjugant.support.arrays import Floats, Integers
+from conjugant.support.parallel import one_blas_thread
+from conjugant.support.randomness import Seed, generator_from
 from conjugant.tables import Data, Kind, refuse_copies
 
 _LEAVE_OUT = "To pass a column through, name the others in columns= (--columns on the command line)."

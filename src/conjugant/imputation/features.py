@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from conjugant.arrays import Floats, Integers
+from conjugant.support.arrays import Floats, Integers
 
 
 class Target(NamedTuple):

@@ -10,7 +10,7 @@ from conjugant.normal.completion import Completion
 from conjugant.normal.filling import Bounds, limits_of
 from conjugant.normal.imputing import completion_from
 from conjugant.normal.reading import WholeTable
-from conjugant.randomness import Seed
+from conjugant.support.randomness import Seed
 from conjugant.tables import Source
 
 # A few new rows say little about what their columns can take.

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from conjugant.arrays import Floats, Integers
 from conjugant.imputation.features import Features, Target
 from conjugant.imputation.variables import Number
+from conjugant.support.arrays import Floats, Integers
 
 # A hole takes its residual from at least this many rows on either side of its prediction.
 _NEIGHBOURS = 5

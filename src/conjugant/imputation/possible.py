@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from conjugant.arrays import Booleans, Floats
+from conjugant.support.arrays import Booleans, Floats
 
 # A column is a list of values, such as ratings or doses, if it has at most this many and they recur.
 _FEW_VALUES = 20

@@ -5,8 +5,8 @@ from typing import Self, TypeAlias
 
 import numpy as np
 
-from conjugant.arrays import Floats, Integers
 from conjugant.imputation.possible import PossibleValues
+from conjugant.support.arrays import Floats, Integers
 
 # Past this skewness, relations with a column are often straight in its logarithm.
 _SKEWED = 1.0

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from conjugant.arrays import Booleans, Floats, Integers
 from conjugant.linalg.triangular import diagonal, invert_upper, squared_norms
+from conjugant.support.arrays import Booleans, Floats, Integers
 
 # LAPACK's cost for each call outweighs the arithmetic of many narrow problems.
 _MANY_GROUPS, _NARROW = 64, 16

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from conjugant.arrays import Floats
+from conjugant.support.arrays import Floats
 
 _SMALL_WIDTH = 64
 _UPPER = np.triu(np.ones((_SMALL_WIDTH, _SMALL_WIDTH), bool))

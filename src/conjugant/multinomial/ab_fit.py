@@ -7,10 +7,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from conjugant import limits
-from conjugant.arrays import Booleans, Floats
 from conjugant.errors import MergeError
-from conjugant.export import Account, Trace
 from conjugant.fit import Provenance, draw_count
 from conjugant.multinomial.arms import Arms
 from conjugant.multinomial.base import DirichletFit, Seen
@@ -23,11 +20,14 @@ from conjugant.multinomial.posterior import as_dirichlet, named_by
 from conjugant.multinomial.statistics import gather
 from conjugant.multinomial.unknowns import Place, Shares
 from conjugant.multinomial.values import checked_values, evident_values, joined_values, values_of, with_zero
-from conjugant.printing import Description
+from conjugant.presentation.export import Account, Trace
+from conjugant.presentation.printing import Description
 from conjugant.priors import Prior
-from conjugant.randomness import Seed, generator_from
 from conjugant.statistics.counts import IDENTIFIERS
-from conjugant.storage import Record
+from conjugant.support import limits
+from conjugant.support.arrays import Booleans, Floats
+from conjugant.support.randomness import Seed, generator_from
+from conjugant.support.storage import Record
 
 if TYPE_CHECKING:
     import pandas as pd

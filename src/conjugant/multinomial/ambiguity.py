@@ -5,13 +5,13 @@ import shlex
 
 import numpy as np
 
-from conjugant.arrays import Floats
 from conjugant.errors import DataError, listing, unwarned
 from conjugant.multinomial.columns import TOTALS_OPTIONS, Columns, Words
 from conjugant.multinomial.counting import Counted
 from conjugant.multinomial.tallies import BLANK, COUNT_NAMES, PLAIN_COUNT_NAMES
 from conjugant.multinomial.values import evident_values
 from conjugant.statistics import Counts
+from conjugant.support.arrays import Floats
 from conjugant.tables import Labels, Source
 
 # With this many rows a group, fractions that hardly recur are measurements, and no tally's categories.

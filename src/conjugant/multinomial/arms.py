@@ -6,7 +6,6 @@ from functools import cached_property
 
 import numpy as np
 
-from conjugant.arrays import Booleans, Floats
 from conjugant.distributions import Beta, Distribution, Simulated, tail_of
 from conjugant.distributions.beta import scaled
 from conjugant.distributions.beta_pairs import Between
@@ -15,8 +14,9 @@ from conjugant.distributions.ratio_intervals import ratio_intervals
 from conjugant.expressions.questions import DRAWS
 from conjugant.multinomial.combinations import has_one_sign, lumped, weighted_shares
 from conjugant.multinomial.draws import condensed, value_draws
-from conjugant.parallel import in_threads
-from conjugant.randomness import Seed, generator_from
+from conjugant.support.arrays import Booleans, Floats
+from conjugant.support.parallel import in_threads
+from conjugant.support.randomness import Seed, generator_from
 
 _FEWEST_DRAWS = 10_000
 # Past this many arms, there are fewer draws, in proportion.

@@ -7,8 +7,6 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
-from conjugant import limits
-from conjugant.arrays import Floats, read_only
 from conjugant.errors import DataError, UndefinedError
 from conjugant.fit import Fit, Provenance, whole
 from conjugant.multinomial.columns import Columns, Words
@@ -26,7 +24,9 @@ from conjugant.multinomial.survey import effective_counts
 from conjugant.multinomial.unknowns import Place
 from conjugant.priors import Dirichlet, Prior
 from conjugant.statistics import Counts
-from conjugant.storage import Record
+from conjugant.support import limits
+from conjugant.support.arrays import Floats, read_only
+from conjugant.support.storage import Record
 from conjugant.tables import respelling
 
 if TYPE_CHECKING:

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from conjugant.arrays import Floats
 from conjugant.distributions import Beta, Distribution, StudentT
 from conjugant.distributions.beta import Odds, scaled
 from conjugant.distributions.beta_pairs import Between, Bilinear, Ratio
+from conjugant.support.arrays import Floats
 
 # A divisor with less chance than this of the other sign is treated as having one sign.
 _NEGLIGIBLE = 1e-10

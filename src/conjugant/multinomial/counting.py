@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from conjugant.arrays import Booleans, Floats
 from conjugant.errors import DataError
 from conjugant.fit import Provenance
 from conjugant.multinomial.columns import Columns
 from conjugant.multinomial.names import crossed
 from conjugant.multinomial.tallies import BLANK, count_problem
 from conjugant.statistics import LARGEST_COUNT, LARGEST_VALUE, Counts, check_size
+from conjugant.support.arrays import Booleans, Floats
 from conjugant.tables import Batch, Kind, Labels, Source
 
 # What the two outcomes of a table of totals are called, until a test's own names are put on them.

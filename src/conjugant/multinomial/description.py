@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from conjugant.arrays import Floats
 from conjugant.distributions import Probability, tail_of
 from conjugant.errors import counted, listing
 from conjugant.multinomial.base import DirichletFit
 from conjugant.multinomial.posterior import named_by, rest_of
 from conjugant.multinomial.survey import effective_sizes
-from conjugant.printing import Description, to_precision
+from conjugant.presentation.printing import Description, to_precision
+from conjugant.support.arrays import Floats
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from conjugant.arrays import Floats
 from conjugant.distributions.log_scale import log_gamma_draws
 from conjugant.expressions import Call, Constant, Name, Node, evaluate
 from conjugant.multinomial.combinations import lumped
-from conjugant.parallel import spans
+from conjugant.support.arrays import Floats
+from conjugant.support.parallel import spans
 
 # From this concentration up, no draw of a share is too small for a float.
 _SAFE_CONCENTRATION = 0.1

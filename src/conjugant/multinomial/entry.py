@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, TypedDict, Unpack, overload
 
-from conjugant.design import Missing
 from conjugant.errors import InputError
 from conjugant.multinomial.ab_fit import ABFit, Terms
 from conjugant.multinomial.ambiguity import refuse_lone_category
@@ -15,7 +14,8 @@ from conjugant.multinomial.posterior import as_dirichlet, named_by
 from conjugant.multinomial.statistics import gather
 from conjugant.multinomial.tallies import as_tally, is_nested
 from conjugant.multinomial.values import checked_values, with_zero
-from conjugant.randomness import Seed, generator_from
+from conjugant.rows.weighting import Missing
+from conjugant.support.randomness import Seed, generator_from
 from conjugant.tables import label_of
 
 

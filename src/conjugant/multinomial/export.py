@@ -6,7 +6,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from conjugant.errors import DataError, UndefinedError, counted, listing
-from conjugant.export import (
+from conjugant.multinomial.base import DirichletFit, whole_numbers
+from conjugant.multinomial.columns import Columns
+from conjugant.multinomial.description import winner_of
+from conjugant.multinomial.draws import log_share_draws
+from conjugant.multinomial.statistics import gather
+from conjugant.multinomial.survey import effective_sizes
+from conjugant.presentation.export import (
     DATA,
     MOST_LINES,
     MOST_SENTENCES,
@@ -20,14 +26,8 @@ from conjugant.export import (
     rest_sentence,
     span_text,
 )
-from conjugant.multinomial.base import DirichletFit, whole_numbers
-from conjugant.multinomial.columns import Columns
-from conjugant.multinomial.description import winner_of
-from conjugant.multinomial.draws import log_share_draws
-from conjugant.multinomial.statistics import gather
-from conjugant.multinomial.survey import effective_sizes
-from conjugant.printing import Description
-from conjugant.printing.numbers import probability_text
+from conjugant.presentation.printing import Description
+from conjugant.presentation.printing.numbers import probability_text
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -6,9 +6,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from conjugant.design import Missing
 from conjugant.distributions.largest import largest_share
-from conjugant.export import Account, Trace
 from conjugant.fit import Provenance, draw_count
 from conjugant.multinomial.base import DirichletFit, Seen, whole_numbers
 from conjugant.multinomial.columns import Columns, Words
@@ -19,11 +17,13 @@ from conjugant.multinomial.names import position_of
 from conjugant.multinomial.statistics import gather
 from conjugant.multinomial.survey import effective_sizes
 from conjugant.multinomial.unknowns import Shares
-from conjugant.printing import Description
+from conjugant.presentation.export import Account, Trace
+from conjugant.presentation.printing import Description
 from conjugant.priors import Prior
-from conjugant.randomness import Seed, generator_from
+from conjugant.rows.weighting import Missing
 from conjugant.statistics import Counts
-from conjugant.storage import Record
+from conjugant.support.randomness import Seed, generator_from
+from conjugant.support.storage import Record
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -17,10 +17,19 @@ from conjugant.multinomial.combinations import weighted_shares
 from conjugant.multinomial.description import chance_texts
 from conjugant.multinomial.fit import CountsFit
 from conjugant.multinomial.names import position_of
-from conjugant.plots import COLOURS, GREY, INK, draw_intervals, label, named_lines, new_axes, panels
-from conjugant.plots.densities import density_curve, draw_densities, hide_heights
-from conjugant.printing import estimate_text
-from conjugant.randomness import Seed
+from conjugant.presentation.plots import (
+    COLOURS,
+    GREY,
+    INK,
+    draw_intervals,
+    label,
+    named_lines,
+    new_axes,
+    panels,
+)
+from conjugant.presentation.plots.densities import density_curve, draw_densities, hide_heights
+from conjugant.presentation.printing import estimate_text
+from conjugant.support.randomness import Seed
 
 _MOST_CURVES = 2 * len(COLOURS)
 _MOST_PANELS = 12

@@ -5,7 +5,7 @@ A prior that is even over the outcomes is worth several purchases to each arm, a
 
 import numpy as np
 
-from conjugant.arrays import Floats
+from conjugant.support.arrays import Floats
 
 # The median of Gamma(½), rounded. So Beta(½, 0.23 (1 - r) / r) has a median near r, where r is small.
 _MEDIAN_OF_HALF = 0.23

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from conjugant.arrays import Floats, read_only
 from conjugant.distributions import Beta, Distribution, StudentT
 from conjugant.distributions.log_scale import stirling_remainder
 from conjugant.errors import PriorError, listing
 from conjugant.multinomial.names import respelled
 from conjugant.multinomial.tallies import is_number
 from conjugant.priors import Dirichlet, Prior, from_text
+from conjugant.support.arrays import Floats, read_only
 
 # The default prior is never worth more observations than this.
 _DEFAULT_WEIGHT = 4

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from conjugant.arrays import Floats
 from conjugant.distributions.base import Distribution, Size, Values, points
 from conjugant.distributions.beta import Beta, distinct
 from conjugant.distributions.beta_pairs import chance_positive
 from conjugant.errors import InputError
 from conjugant.multinomial.tallies import is_number
 from conjugant.statistics import LARGEST_COUNT
+from conjugant.support.arrays import Floats
 
 # Up to this many trials, adding up every probability is quicker than a few quadratures.
 _MOST_TABULATED = 100_000

@@ -7,9 +7,6 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from conjugant import limits
-from conjugant.design import Weighting
-from conjugant.design.weighting import as_numbers, refuse_shuffled
 from conjugant.errors import DataError, InputError
 from conjugant.fit import Provenance, fold_rows
 from conjugant.multinomial.ambiguity import (
@@ -23,8 +20,10 @@ from conjugant.multinomial.counting import SUCCESS_AND_FAILURE, Counted, count_r
 from conjugant.multinomial.names import in_order, parts_of, respelled
 from conjugant.multinomial.tallies import BLANK, as_answers, as_tally, is_nested, read_tally
 from conjugant.multinomial.values import outcomes_worth_nothing, success_and_failure
+from conjugant.rows.weighting import Weighting, as_numbers, refuse_shuffled
 from conjugant.statistics import Counts
 from conjugant.statistics.counts import IDENTIFIERS
+from conjugant.support import limits
 from conjugant.tables import open_source
 
 if TYPE_CHECKING:

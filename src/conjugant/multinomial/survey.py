@@ -3,8 +3,8 @@
 import numpy as np
 from scipy import special
 
-from conjugant.arrays import Floats
 from conjugant.statistics import Counts
+from conjugant.support.arrays import Floats
 
 # A variance this many times Kish's would bring a 95% interval's coverage down to 92%.
 _TOLERATED_EXCESS = 1.25

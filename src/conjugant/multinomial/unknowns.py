@@ -5,7 +5,6 @@ from typing import TypeAlias
 
 import numpy as np
 
-from conjugant.arrays import Floats
 from conjugant.distributions import Distribution, Probability, Simulated, StudentT
 from conjugant.distributions.beta import scaled
 from conjugant.distributions.largest import largest_beta, largest_share
@@ -24,6 +23,7 @@ from conjugant.expressions import (
 from conjugant.multinomial.combinations import Combination, distribution_of, lumped, ratio_of
 from conjugant.multinomial.draws import Lumps, expression_draws
 from conjugant.multinomial.posterior import rest_of
+from conjugant.support.arrays import Floats
 
 # A group, and one of its categories; or None for the group's expected value.
 Place: TypeAlias = tuple[int, int | None]

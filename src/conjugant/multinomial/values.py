@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from conjugant.arrays import Floats
 from conjugant.errors import InputError, MergeError, listing
 from conjugant.multinomial.names import respelled
 from conjugant.multinomial.tallies import is_number
 from conjugant.statistics import LARGEST_VALUE
+from conjugant.support.arrays import Floats
 from conjugant.tables import label_of
 from conjugant.tables.options import option
 

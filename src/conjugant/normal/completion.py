@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from conjugant.arrays import Floats, Integers
 from conjugant.errors import DataError
 from conjugant.normal.imputation_model import ImputationModel
 from conjugant.normal.imputations import Imputations, write_imputations
 from conjugant.normal.origin import Origin
 from conjugant.normal.reading import WholeTable
+from conjugant.support.arrays import Floats, Integers
 from conjugant.tables import MISSING_WORDS, UNTYPED, ColumnSchema, Kind, write_table
 
 if TYPE_CHECKING:

@@ -10,11 +10,11 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from conjugant.arrays import Floats, Integers
 from conjugant.linalg import invert_upper, squared_norms
 from conjugant.normal.draws import Draws
 from conjugant.normal.statistics import group_rows
-from conjugant.parallel import in_threads, spans
+from conjugant.support.arrays import Floats, Integers
+from conjugant.support.parallel import in_threads, spans
 
 Result = TypeVar("Result")
 

@@ -9,7 +9,7 @@ from conjugant.normal.default_prior import reference_obstacle, rows_for_referenc
 from conjugant.normal.gibbs import SampledPosterior
 from conjugant.normal.posterior import ConjugatePosterior
 from conjugant.normal.summaries import correlation_matrix, pairs_text, strongest_pairs
-from conjugant.printing import Description, estimate_text
+from conjugant.presentation.printing import Description, estimate_text
 from conjugant.priors import KnownCovariance, Reference, Shrinkage
 
 if TYPE_CHECKING:

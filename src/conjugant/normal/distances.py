@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 from scipy import special
 
-from conjugant.arrays import Booleans, Floats, Integers
 from conjugant.distributions.sampling import Sampling
 from conjugant.errors import DataError, counted, warn
 from conjugant.linalg import invert_upper
@@ -18,8 +17,9 @@ from conjugant.normal.gibbs import SampledPosterior
 from conjugant.normal.posterior import ConjugatePosterior, Posterior
 from conjugant.normal.reading import Table
 from conjugant.normal.statistics import LEVERAGE_ROUNDING, Patterns
-from conjugant.parallel import in_threads, spans
 from conjugant.priors.normal import beliefs_of
+from conjugant.support.arrays import Booleans, Floats, Integers
+from conjugant.support.parallel import in_threads, spans
 
 if TYPE_CHECKING:
     import pandas as pd

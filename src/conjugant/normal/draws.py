@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from conjugant.arrays import Floats, Integers
 from conjugant.expressions import Call, Name, unparse
 from conjugant.linalg import diagonal
-from conjugant.parallel import in_threads, spans
+from conjugant.support.arrays import Floats, Integers
+from conjugant.support.parallel import in_threads, spans
 
 _BLOCK_CELLS = 2**18
 

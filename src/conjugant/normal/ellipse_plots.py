@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from conjugant.arrays import Floats, Integers
 from conjugant.distributions import MultivariateT, tail_of
 from conjugant.errors import InputError
 from conjugant.normal.posterior import ExactPosterior
 from conjugant.normal.reading import column_names, position_of
 from conjugant.normal.summaries import sampled_posterior
-from conjugant.plots import COLOURS, GREY, INK, label, new_axes, panels
+from conjugant.presentation.plots import COLOURS, GREY, INK, label, new_axes, panels
+from conjugant.support.arrays import Floats, Integers
 
 if TYPE_CHECKING:
     from conjugant.normal.fit import NormalFit

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-from conjugant import limits
 from conjugant.distributions.sampling import Sampling
 from conjugant.errors import DataError, InputError, listing
 from conjugant.fit import Provenance
@@ -12,7 +11,8 @@ from conjugant.normal.reading import as_source, column_names, is_named_as_identi
 from conjugant.normal.statistics import gather
 from conjugant.priors import Prior
 from conjugant.priors.normal import beliefs_of, require_normal_prior
-from conjugant.randomness import Seed
+from conjugant.support import limits
+from conjugant.support.randomness import Seed
 from conjugant.tables import Data, Source, refuse_copies
 
 

@@ -5,9 +5,16 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from conjugant.arrays import Floats
 from conjugant.errors import counted, listing
-from conjugant.export import (
+from conjugant.fit import draw_count
+from conjugant.linalg import log_determinant
+from conjugant.normal.conditionals import Block, Conditionals
+from conjugant.normal.distances import mahalanobis
+from conjugant.normal.draws import Draws
+from conjugant.normal.gibbs import SampledPosterior
+from conjugant.normal.outliers import FALSE_ALARM, rows_apart
+from conjugant.normal.summaries import correlation_matrix, strongest_pairs
+from conjugant.presentation.export import (
     DATA,
     MOST_SENTENCES,
     Account,
@@ -20,15 +27,8 @@ from conjugant.export import (
     rest_sentence,
     span_text,
 )
-from conjugant.fit import draw_count
-from conjugant.linalg import log_determinant
-from conjugant.normal.conditionals import Block, Conditionals
-from conjugant.normal.distances import mahalanobis
-from conjugant.normal.draws import Draws
-from conjugant.normal.gibbs import SampledPosterior
-from conjugant.normal.outliers import FALSE_ALARM, rows_apart
-from conjugant.normal.summaries import correlation_matrix, strongest_pairs
-from conjugant.printing import Description
+from conjugant.presentation.printing import Description
+from conjugant.support.arrays import Floats
 
 if TYPE_CHECKING:
     from conjugant.normal.fit import NormalFit

@@ -6,8 +6,6 @@ from typing import Any, TypeAlias
 import numpy as np
 from scipy import special
 
-from conjugant import limits
-from conjugant.arrays import Floats, Integers
 from conjugant.errors import InputError
 from conjugant.linalg import invert_upper, squared_norms
 from conjugant.normal.conditionals import Block, Conditionals
@@ -18,6 +16,8 @@ from conjugant.normal.reading import Table, position_of
 from conjugant.normal.statistics import Patterns
 from conjugant.priors import Shrinkage
 from conjugant.priors.normal import beliefs_of
+from conjugant.support import limits
+from conjugant.support.arrays import Floats, Integers
 
 Bounds: TypeAlias = Mapping[str, tuple[float | None, float | None]] | tuple[float | None, float | None] | None
 

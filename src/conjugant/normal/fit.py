@@ -6,11 +6,9 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from conjugant import limits
 from conjugant.distributions import Distribution, Probability
 from conjugant.distributions.sampling import Sampling
 from conjugant.errors import MergeError, UndefinedError, listing, warn
-from conjugant.export import Account, Trace
 from conjugant.fit import Provenance, SampledFit
 from conjugant.normal import distances, prediction, summaries
 from conjugant.normal.default_prior import default_prior, require_proper
@@ -24,11 +22,13 @@ from conjugant.normal.posterior import Posterior, Target, solve
 from conjugant.normal.reading import Table, as_source, read_table
 from conjugant.normal.statistics import Patterns, gather
 from conjugant.normal.unknowns import Columns
-from conjugant.printing import Description
+from conjugant.presentation.export import Account, Trace
+from conjugant.presentation.printing import Description
 from conjugant.priors import Prior, Reference, Shrinkage
 from conjugant.priors.normal import beliefs_of
-from conjugant.randomness import Seed, generator_from
-from conjugant.storage import Record
+from conjugant.support import limits
+from conjugant.support.randomness import Seed, generator_from
+from conjugant.support.storage import Record
 from conjugant.tables import Data, is_dask, partitioned
 
 if TYPE_CHECKING:

@@ -7,8 +7,8 @@ from typing import Self
 
 import numpy as np
 
-from conjugant.arrays import Floats
 from conjugant.errors import listing
+from conjugant.support.arrays import Floats
 
 # A relation that the imputations left out is weakened by about the share of rows that were filled.
 _HARMLESS_SHARE = 0.04

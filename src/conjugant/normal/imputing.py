@@ -4,14 +4,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from conjugant.arrays import Floats
 from conjugant.errors import InputError
 from conjugant.normal.completion import Completion, Filled
 from conjugant.normal.filling import Bounds, fill, imputation_count, limits_of
 from conjugant.normal.gibbs import SampledPosterior
 from conjugant.normal.imputation_model import ImputationModel
 from conjugant.normal.reading import WholeTable
-from conjugant.randomness import Seed, generator_from
+from conjugant.support.arrays import Floats
+from conjugant.support.randomness import Seed, generator_from
 from conjugant.tables import Data
 
 if TYPE_CHECKING:

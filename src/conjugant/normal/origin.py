@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
-from conjugant.arrays import Floats
 from conjugant.errors import DataError
+from conjugant.support.arrays import Floats
 from conjugant.tables import NO_SCHEMA, ColumnSchema, Schema, Source, name_key
 from conjugant.tables.stamps import Stamp
 

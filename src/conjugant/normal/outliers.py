@@ -3,8 +3,8 @@
 import numpy as np
 from scipy import special
 
-from conjugant.arrays import Booleans, Floats, Integers
 from conjugant.linalg import squared_norms
+from conjugant.support.arrays import Booleans, Floats, Integers
 
 # The chance that normal rows have any one that is called apart.
 FALSE_ALARM = 0.005

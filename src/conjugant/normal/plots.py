@@ -12,8 +12,8 @@ from conjugant.normal.draws import quantity_names
 from conjugant.normal.ellipse_plots import chosen_columns, plot_means, plot_pairs, title
 from conjugant.normal.filling import Bounds, fill, limits_of
 from conjugant.normal.summaries import correlation_matrix, sampled_posterior, strongest_pairs
-from conjugant.plots import COLOURS, GREY, draw_intervals, label, new_axes, panels, shortened
-from conjugant.randomness import Seed, generator_from
+from conjugant.presentation.plots import COLOURS, GREY, draw_intervals, label, new_axes, panels, shortened
+from conjugant.support.randomness import Seed, generator_from
 
 if TYPE_CHECKING:
     from conjugant.normal.fit import NormalFit

@@ -9,7 +9,6 @@ from typing import Literal, TypeAlias
 import numpy as np
 from scipy import special
 
-from conjugant.arrays import Booleans, Floats, Integers, read_only
 from conjugant.distributions import (
     Correlation,
     Distribution,
@@ -23,6 +22,7 @@ from conjugant.linalg import invert_upper, log_determinant, squared_norms, stack
 from conjugant.normal.draws import Draws
 from conjugant.priors.normal import Beliefs
 from conjugant.statistics import Moments
+from conjugant.support.arrays import Booleans, Floats, Integers, read_only
 
 Target: TypeAlias = Literal["mean", "observation"]
 

@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy import special
 
-from conjugant.arrays import Floats, Integers
 from conjugant.distributions import StudentT, tail_of
 from conjugant.errors import counted, warn
 from conjugant.linalg import squared_norms
 from conjugant.normal.conditionals import Block, Conditionals
 from conjugant.normal.posterior import Posterior
 from conjugant.normal.reading import Table
+from conjugant.support.arrays import Floats, Integers
 
 if TYPE_CHECKING:
     import pandas as pd

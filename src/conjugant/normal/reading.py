@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from conjugant.arrays import Booleans, Floats, Integers, unmasked
-from conjugant.design.cleaning import small_batches
-from conjugant.design.weighting import refuse_infinite
 from conjugant.errors import DataError, InputError, counted, listing, unknown_name, warn
-from conjugant.parallel import in_threads, spans
+from conjugant.rows.cleaning import small_batches
+from conjugant.rows.weighting import refuse_infinite
 from conjugant.statistics.rows import LARGEST_VALUE
+from conjugant.support.arrays import Booleans, Floats, Integers, unmasked
+from conjugant.support.parallel import in_threads, spans
 from conjugant.tables import (
     NO_SCHEMA,
     Batch,

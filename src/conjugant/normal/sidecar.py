@@ -6,9 +6,9 @@ from pathlib import Path
 
 import xxhash
 
-from conjugant import atomic
 from conjugant.normal.imputation_model import ImputationModel
 from conjugant.normal.origin import Origin
+from conjugant.support import atomic
 
 SUFFIX = ".imputed"
 

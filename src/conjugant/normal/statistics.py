@@ -8,15 +8,15 @@ from typing import Any, Self
 
 import numpy as np
 
-from conjugant import limits
-from conjugant.arrays import EPSILON, Booleans, Floats, Integers
 from conjugant.errors import DataError
 from conjugant.fit import Provenance, fold_rows
 from conjugant.linalg import diagonal, squared_norms, triangular_factor
 from conjugant.normal.reading import columns_of, number_batches, refuse_infinite_cells
-from conjugant.parallel import in_threads
 from conjugant.statistics import Moments, Rows, reduce_rows
 from conjugant.statistics.rows import NotFiniteError
+from conjugant.support import limits
+from conjugant.support.arrays import EPSILON, Booleans, Floats, Integers
+from conjugant.support.parallel import in_threads
 from conjugant.tables import Batch, Source
 
 # Below this many cells one QR is quicker than the shared kernel's preparations.

@@ -4,7 +4,6 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from conjugant.arrays import Booleans, Floats, Integers
 from conjugant.distributions import tail_of
 from conjugant.distributions.factors import principal_axes
 from conjugant.distributions.simulated import SimulatedArray
@@ -15,7 +14,8 @@ from conjugant.normal.draws import quantity_names
 from conjugant.normal.gibbs import SampledPosterior
 from conjugant.normal.posterior import ExactPosterior, Posterior, Target
 from conjugant.normal.unknowns import check_target
-from conjugant.parallel import in_threads, spans
+from conjugant.support.arrays import Booleans, Floats, Integers
+from conjugant.support.parallel import in_threads, spans
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from conjugant.arrays import Floats
 from conjugant.distributions import Distribution, Simulated, StudentT
 from conjugant.distributions.chains import effective_size
 from conjugant.errors import FormulaError, InputError, warn
@@ -27,6 +26,7 @@ from conjugant.linalg import squared_norms
 from conjugant.normal.draws import Draws
 from conjugant.normal.gibbs import SampledPosterior
 from conjugant.normal.posterior import ExactPosterior, Posterior, Target
+from conjugant.support.arrays import Floats
 
 _SPREADS = {"sd": 1, "var": 1, "cov": 2, "corr": 2}
 _NEW = "new"

@@ -9,8 +9,8 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from conjugant.arrays import read_only, unmasked
 from conjugant.errors import PriorError, listing
+from conjugant.support.arrays import read_only, unmasked
 
 # The squares of these are finite, and not zero.
 _SMALLEST, _LARGEST = 1e-140, 1e140

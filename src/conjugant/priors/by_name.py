@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from conjugant.arrays import Floats
 from conjugant.errors import PriorError, listing
 from conjugant.linalg import diagonal, invert_upper
+from conjugant.support.arrays import Floats
 
 
 def vector_for(field: str, value: Any, names: Sequence[str]) -> Floats:

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from conjugant.arrays import Floats
 from conjugant.errors import PriorError
 from conjugant.priors.base import Prior, positive
+from conjugant.support.arrays import Floats
 
 
 class LearnedScale(Prior, ABC):

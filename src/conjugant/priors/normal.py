@@ -14,12 +14,12 @@ from typing import Any
 
 import numpy as np
 
-from conjugant.arrays import Floats
 from conjugant.distributions.factors import factor_of
 from conjugant.errors import PriorError
 from conjugant.priors.base import Prior, Reference, numbers, positive
 from conjugant.priors.by_name import check_covariance, covariance_for, vector_for
 from conjugant.priors.learned import Shrinkage
+from conjugant.support.arrays import Floats
 
 _SCALES = ("scale", "cov_mean", "cov_mode")
 

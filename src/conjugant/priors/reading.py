@@ -6,11 +6,11 @@ import tomllib
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from conjugant import limits
-from conjugant.atomic import resolved
 from conjugant.errors import PriorError, listing, unknown_name
 from conjugant.expressions import Call, constant_of, parse
 from conjugant.priors.base import Prior
+from conjugant.support import limits
+from conjugant.support.atomic import resolved
 
 
 def from_record(record: Mapping[str, Any]) -> Prior:

@@ -8,8 +8,6 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from conjugant.arrays import Booleans, Integers
-from conjugant.design import Design, Features, Missing, Weighting
 from conjugant.errors import InputError
 from conjugant.fit import Provenance
 from conjugant.linalg import squared_norms
@@ -40,7 +38,9 @@ from conjugant.regression.prediction import PlainPredictor
 from conjugant.regression.row_products import Projection
 from conjugant.regression.solve import require_regression_prior
 from conjugant.regression.statistics import Statistics
+from conjugant.regression.terms import Design, Features, Missing, Weighting
 from conjugant.statistics import Moments, NotFiniteError, Rows, reduce_rows
+from conjugant.support.arrays import Booleans, Integers
 
 
 def regress_arrays(

@@ -4,13 +4,13 @@ from abc import abstractmethod
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
-from conjugant.design import Design, Layout, Missing, Weighting
 from conjugant.distributions import Distribution
 from conjugant.errors import warn
 from conjugant.fit import Fit, Provenance
 from conjugant.regression.outgrowing import refuse_outgrown
 from conjugant.regression.prediction import Predictor, Target
 from conjugant.regression.statistics import Statistics
+from conjugant.regression.terms import Design, Layout, Missing, Weighting
 from conjugant.tables import Data, KnownLabels
 
 if TYPE_CHECKING:

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from conjugant.arrays import Booleans, Floats, Integers
-from conjugant.design import Features, Weighting, clean_batches, evaluate_batch, rows_at_once
-from conjugant.design.variables import numbers
+from conjugant.regression.terms import Features, Weighting, clean_batches, evaluate_batch, rows_at_once
+from conjugant.regression.terms.variables import numbers
+from conjugant.support.arrays import Booleans, Floats, Integers
 from conjugant.tables import Source
 
 if TYPE_CHECKING:

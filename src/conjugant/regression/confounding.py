@@ -4,9 +4,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from conjugant.design import Layout
-from conjugant.design.layout import INTERCEPT
 from conjugant.errors import listing
+from conjugant.regression.terms import Layout
+from conjugant.regression.terms.layout import INTERCEPT
 
 if TYPE_CHECKING:
     from conjugant.regression.fit import RegressionFit

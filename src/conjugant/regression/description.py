@@ -4,13 +4,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from conjugant.design.bases import Localised, Spline
 from conjugant.errors import counted, listing
-from conjugant.printing import Description, estimate_text
+from conjugant.presentation.printing import Description, estimate_text
 from conjugant.priors import Reference, Shrinkage
 from conjugant.regression.confounding import advice_on_confounding
 from conjugant.regression.prior_names import awaited_names
 from conjugant.regression.statistics import Statistics
+from conjugant.regression.terms.bases import Localised, Spline
 
 if TYPE_CHECKING:
     from conjugant.regression.base import Regression

@@ -3,11 +3,9 @@
 from collections.abc import Sequence
 from typing import Any, Literal, TypedDict, Unpack, overload
 
-from conjugant.design import Missing, Weighting, design_for
 from conjugant.errors import DataError
 from conjugant.normal import Imputations
 from conjugant.priors import Prior, Reference
-from conjugant.randomness import Seed
 from conjugant.regression.fit import RegressionFit
 from conjugant.regression.groups import GroupedFit, HierarchicalFit
 from conjugant.regression.groups.entry import pooling_of, regress_groups
@@ -15,6 +13,8 @@ from conjugant.regression.groups.hierarchical_fit import Noise
 from conjugant.regression.imputed import ImputedFit, are_imputations, regress_imputed
 from conjugant.regression.solve import require_regression_prior
 from conjugant.regression.statistics import gather
+from conjugant.regression.terms import Missing, Weighting, design_for
+from conjugant.support.randomness import Seed
 from conjugant.tables import Data, open_source
 
 

@@ -6,16 +6,16 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from conjugant.arrays import Floats, Integers
-from conjugant.design import Features
-from conjugant.design.bases import Localised
-from conjugant.design.encoding import Evaluated
-from conjugant.design.variables import Variable, numbers
 from conjugant.errors import DataError
 from conjugant.expressions import Call, Name, names_in, walk
 from conjugant.linalg import squared_norms
 from conjugant.priors import Gaussian
 from conjugant.regression.notes import Note
+from conjugant.regression.terms import Features
+from conjugant.regression.terms.bases import Localised
+from conjugant.regression.terms.encoding import Evaluated
+from conjugant.regression.terms.variables import Variable, numbers
+from conjugant.support.arrays import Floats, Integers
 from conjugant.tables import Batch
 
 if TYPE_CHECKING:

@@ -6,14 +6,12 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from conjugant.design import Design, Layout, Weighting
 from conjugant.distributions import Distribution
 from conjugant.errors import DataError, InputError, UndefinedError
-from conjugant.export import Account, Trace
 from conjugant.fit import Provenance, draw_count, whole
-from conjugant.printing import Description
+from conjugant.presentation.export import Account, Trace
+from conjugant.presentation.printing import Description
 from conjugant.priors import Prior, Reference
-from conjugant.randomness import Seed, generator_from
 from conjugant.regression.base import Regression
 from conjugant.regression.cases import CaseSource, table_cases
 from conjugant.regression.description import describe, gaps
@@ -24,9 +22,11 @@ from conjugant.regression.prior_names import check_named_coefficients, check_new
 from conjugant.regression.problem import Problem
 from conjugant.regression.solve import solve
 from conjugant.regression.statistics import Statistics, gather
+from conjugant.regression.terms import Design, Layout, Weighting
 from conjugant.regression.unknowns import Coefficients, noise_name
 from conjugant.statistics.exposure import exposes_rows
-from conjugant.storage import Record
+from conjugant.support.randomness import Seed, generator_from
+from conjugant.support.storage import Record
 from conjugant.tables import Data, respelling
 
 if TYPE_CHECKING:

@@ -8,8 +8,8 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from conjugant.arrays import Floats, Integers
-from conjugant.design import Layout
+from conjugant.regression.terms import Layout
+from conjugant.support.arrays import Floats, Integers
 
 # A product's numeric variables, and the factors whose contrasts it has.
 _Part: TypeAlias = tuple[tuple[int, ...], frozenset[int]]

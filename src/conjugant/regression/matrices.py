@@ -7,16 +7,16 @@ from typing import Any, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from conjugant import limits
-from conjugant.arrays import Booleans, Integers
-from conjugant.design import Design, Layout, Weighting, refuse_infinite, weigh_rows
-from conjugant.design.variables import Variable
-from conjugant.design.weighting import CleanRows, refuse_fractions, refuse_shuffled
 from conjugant.errors import DataError, InputError, listing, unknown_name
 from conjugant.expressions import Name
 from conjugant.linalg import squared_norms
-from conjugant.parallel import in_threads, spans
+from conjugant.regression.terms import Design, Layout, Weighting, refuse_infinite, weigh_rows
+from conjugant.regression.terms.variables import Variable
+from conjugant.rows.weighting import CleanRows, refuse_fractions, refuse_shuffled
 from conjugant.statistics import LARGEST_VALUE
+from conjugant.support import limits
+from conjugant.support.arrays import Booleans, Integers
+from conjugant.support.parallel import in_threads, spans
 from conjugant.tables import Kind, Source, is_a, is_dask
 
 _TASK_CELLS = 2**20

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from conjugant.arrays import Booleans, Floats, Integers
-from conjugant.design import Features, evaluate_batch
-from conjugant.design.cleaning import holes_in, refuse_infinite_extents, take_rows
 from conjugant.regression.extrapolation import range_notes, variance_beyond
 from conjugant.regression.notes import Note
+from conjugant.regression.terms import Features, evaluate_batch
+from conjugant.rows.cleaning import holes_in, refuse_infinite_extents, take_rows
+from conjugant.support.arrays import Booleans, Floats, Integers
 from conjugant.tables import Batch, Kind, Labels
 
 if TYPE_CHECKING:

@@ -5,11 +5,11 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
-from conjugant.arrays import rows_of
-from conjugant.design import Weighting
-from conjugant.design.weighting import as_numbers, refuse_shuffled
 from conjugant.errors import DataError, InputError, counted, warn
 from conjugant.regression.new_rows import NewRows
+from conjugant.regression.terms import Weighting
+from conjugant.rows.weighting import as_numbers, refuse_shuffled
+from conjugant.support.arrays import rows_of
 from conjugant.tables import Source
 
 Target: TypeAlias = Literal["observation", "mean"]

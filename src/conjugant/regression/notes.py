@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from conjugant.arrays import Booleans
 from conjugant.errors import counted, warn
+from conjugant.support.arrays import Booleans
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -5,14 +5,14 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from conjugant.arrays import Floats
-from conjugant.design import Design
-from conjugant.design.bases import Basis, Spline
-from conjugant.design.encoding import Evaluated
-from conjugant.design.variables import Variable
 from conjugant.errors import MergeError
 from conjugant.expressions import Call, Constant, unparse
 from conjugant.expressions.tree import LIST
+from conjugant.regression.terms import Design
+from conjugant.regression.terms.bases import Basis, Spline
+from conjugant.regression.terms.encoding import Evaluated
+from conjugant.regression.terms.variables import Variable
+from conjugant.support.arrays import Floats
 
 if TYPE_CHECKING:
     from conjugant.regression.statistics import Statistics

@@ -8,12 +8,12 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from conjugant.arrays import Booleans, Floats, read_only
-from conjugant.design import Features
 from conjugant.distributions import Distribution, NoiseScale, StudentT
 from conjugant.linalg import Solution, triangular_factor
 from conjugant.regression.problem import Frame
 from conjugant.regression.row_products import Projection, RowProducts, project
+from conjugant.regression.terms import Features
+from conjugant.support.arrays import Booleans, Floats, read_only
 
 # Some rows' projection; or for a mixture, which needs more, their products with all the directions.
 Block: TypeAlias = Projection | Floats

@@ -8,9 +8,6 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from conjugant.arrays import Booleans, Floats, rows_of
-from conjugant.design import Weighting, rows_at_once
-from conjugant.design.cleaning import small_batches
 from conjugant.distributions import Distribution, tail_of
 from conjugant.errors import InputError
 from conjugant.regression.new_rows import NewRows, no_rows
@@ -20,6 +17,9 @@ from conjugant.regression.notes import Note, noted_frame, warn_of_gaps
 from conjugant.regression.posterior import Block, Posterior
 from conjugant.regression.predictive import Predictive, RowDraws
 from conjugant.regression.row_products import Projection
+from conjugant.regression.terms import Weighting, rows_at_once
+from conjugant.rows.cleaning import small_batches
+from conjugant.support.arrays import Booleans, Floats, rows_of
 from conjugant.tables import Batch, Data, Kind, partitioned
 
 if TYPE_CHECKING:

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from conjugant.arrays import Floats
 from conjugant.distributions import Distribution
 from conjugant.distributions.base import Size, Values, draw_shape
+from conjugant.support.arrays import Floats
 
 
 class RowDraws(NamedTuple):

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from conjugant.design import Layout
 from conjugant.errors import PriorError, listing, unknown_name
 from conjugant.priors import Prior
+from conjugant.regression.terms import Layout
 
 
 def _entries(prior: Prior) -> list[Any]:

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from conjugant.arrays import EPSILON, Booleans, Floats
-from conjugant.design import Layout
 from conjugant.linalg import stack_factors
 from conjugant.regression.forgetting import residual_size
 from conjugant.regression.statistics import Statistics
+from conjugant.regression.terms import Layout
 from conjugant.statistics import Moments
+from conjugant.support.arrays import EPSILON, Booleans, Floats
 
 # Rounding can leave this much to a fit that has a coefficient for each of its discounted rows.
 _ROUNDING_DF = 1e-6

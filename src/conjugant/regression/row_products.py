@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from conjugant.arrays import Floats
-from conjugant.design import FactorFeatures, Features
 from conjugant.linalg import squared_norms, triangular_factor
-from conjugant.parallel import in_threads, spans
+from conjugant.regression.terms import FactorFeatures, Features
 from conjugant.statistics import Rows, is_large_and_narrow
+from conjugant.support.arrays import Floats
+from conjugant.support.parallel import in_threads, spans
 
 _BLOCK_CELLS = 2**17
 _TASK_ROWS = 2**16

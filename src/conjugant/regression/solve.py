@@ -6,7 +6,6 @@ from functools import singledispatch
 import numpy as np
 from scipy import special
 
-from conjugant.arrays import Floats
 from conjugant.errors import DataError, PriorError
 from conjugant.linalg import Solution, log_determinant, solve_full_rank, solve_identified, stack_factors
 from conjugant.priors import Gaussian, NormalGamma, Prior, Reference, Semiconjugate
@@ -15,6 +14,7 @@ from conjugant.priors.learned import LearnedScale
 from conjugant.regression.mixture import solve_mixture
 from conjugant.regression.posterior import Posterior
 from conjugant.regression.problem import Problem
+from conjugant.support.arrays import Floats
 
 # Under any other prior the posterior is a mixture, which has no group axis and which no rotation updates.
 CONJUGATE = (Reference, Gaussian, NormalGamma)

@@ -9,14 +9,22 @@ from typing import Any, Self
 
 import numpy as np
 
-from conjugant.arrays import Floats
-from conjugant.design import CellKey, Design, Weighting, clean_batches, evaluate_batch, rows_at_once, to_rows
-from conjugant.design.encoding import Evaluated, check_cell_count
-from conjugant.design.weighting import CleanRows
 from conjugant.errors import InputError
 from conjugant.fit import Provenance, fold_rows
 from conjugant.regression.outgrowing import rows_outside
+from conjugant.regression.terms import (
+    CellKey,
+    Design,
+    Weighting,
+    clean_batches,
+    evaluate_batch,
+    rows_at_once,
+    to_rows,
+)
+from conjugant.regression.terms.encoding import Evaluated, check_cell_count
+from conjugant.rows.weighting import CleanRows
 from conjugant.statistics import Moments, reduce_rows
+from conjugant.support.arrays import Floats
 from conjugant.tables import Batch, Respelling, Source, sorted_levels
 
 

@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from conjugant.arrays import Floats
-from conjugant.design import Layout
 from conjugant.distributions import Distribution, Simulated
 from conjugant.errors import warn
 from conjugant.expressions import Linear, Name, Node, Unknowns, evaluate, linear_form, unparse
 from conjugant.regression.posterior import Posterior
 from conjugant.regression.row_products import Projection
+from conjugant.regression.terms import Layout
+from conjugant.support.arrays import Floats
 
 
 def noise_name(names: Sequence[str]) -> str:

@@ -1,6 +1,6 @@
 """Conjugant's models as scikit-learn estimators."""
 
-from conjugant.extras import needing
+from conjugant.support.extras import needing
 
 with needing("sklearn"):
     from conjugant.sklearn.imputer import NormalImputer

@@ -9,11 +9,11 @@ from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from conjugant.arrays import Floats, unmasked
 from conjugant.normal import NormalFit, mvnormal
 from conjugant.normal.filling import fill, limits_of
 from conjugant.normal.prediction import expected_cells
 from conjugant.priors import Prior
+from conjugant.support.arrays import Floats, unmasked
 
 
 class NormalImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # type: ignore[misc]

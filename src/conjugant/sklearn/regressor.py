@@ -7,13 +7,13 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils.validation import assert_all_finite, check_is_fitted, validate_data
 
-from conjugant.arrays import Floats
-from conjugant.design.weighting import are_fractions, as_numbers
 from conjugant.errors import DataError, InputError
 from conjugant.priors import Prior
 from conjugant.regression import ArrayFit, regress_arrays
 from conjugant.regression.matrices import is_sparse
 from conjugant.regression.prediction import Target
+from conjugant.rows.weighting import are_fractions, as_numbers
+from conjugant.support.arrays import Floats
 
 
 class BayesianRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from conjugant.arrays import Floats, read_only
-from conjugant.compiler import compiled
+from conjugant.support.arrays import Floats, read_only
+from conjugant.support.compiler import compiled
 
 _BLOCK_ROWS = 512
 # Keeps the block's rows from all falling on the same cache sets.

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from conjugant.arrays import Booleans, Floats, Integers
-from conjugant.compiler import compiled
+from conjugant.support.arrays import Booleans, Floats, Integers
+from conjugant.support.compiler import compiled
 
 
 @compiled

@@ -6,9 +6,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from conjugant import limits
-from conjugant.arrays import Floats, Integers
 from conjugant.errors import MergeError
+from conjugant.support import limits
+from conjugant.support.arrays import Floats, Integers
 
 # Floats hold every whole number up to here.
 LARGEST_COUNT = 2**53

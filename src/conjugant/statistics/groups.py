@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from conjugant import limits
-from conjugant.arrays import Booleans, Floats, Integers
 from conjugant.linalg import triangular_factor
-from conjugant.parallel import fold_threads, in_threads, spans
 from conjugant.statistics.kernel import LARGEST_INFLATION, require_finite
 from conjugant.statistics.moments import Moments
 from conjugant.statistics.rows import LARGEST_VALUE, Rows
+from conjugant.support import limits
+from conjugant.support.arrays import Booleans, Floats, Integers
+from conjugant.support.parallel import fold_threads, in_threads, spans
 
 _BLOCK_CELLS = 2**16
 # Numba takes half a second to load, so only a large job waits for it. LAPACK wins on wide ones.

@@ -10,12 +10,12 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from conjugant import limits
-from conjugant.arrays import EPSILON, Floats, Integers
 from conjugant.linalg import diagonal, invert_upper, squared_norms, triangular_factor
-from conjugant.parallel import fold_threads, spans
 from conjugant.statistics.moments import Moments
 from conjugant.statistics.rows import LARGEST_VALUE, NotFiniteError, Rows
+from conjugant.support import limits
+from conjugant.support.arrays import EPSILON, Floats, Integers
+from conjugant.support.parallel import fold_threads, spans
 
 Result = TypeVar("Result")
 

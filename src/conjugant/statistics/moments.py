@@ -6,8 +6,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from conjugant.arrays import EPSILON, Floats
 from conjugant.linalg import squared_norms, triangular_factor
+from conjugant.support.arrays import EPSILON, Floats
 
 # A value saved with 15 digits, as spreadsheets do, is off by up to 23 machine epsilons.
 _INPUT_ROUNDING = 32 * EPSILON

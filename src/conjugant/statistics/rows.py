@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from conjugant.arrays import Floats, Integers
 from conjugant.errors import DataError
+from conjugant.support.arrays import Floats, Integers
 
 # Sums of squares of anything larger could overflow.
 LARGEST_VALUE = 1e140

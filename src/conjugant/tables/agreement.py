@@ -8,8 +8,8 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 import xxhash
 
-from conjugant.arrays import Booleans, Floats
 from conjugant.errors import DataError
+from conjugant.support.arrays import Booleans, Floats
 from conjugant.tables.batches import Batch, Labels
 from conjugant.tables.table import Table, name_key
 

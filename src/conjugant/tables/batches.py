@@ -8,7 +8,7 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
-from conjugant.arrays import Floats, Integers
+from conjugant.support.arrays import Floats, Integers
 
 Kind: TypeAlias = Literal["number", "boolean", "date", "text"]
 

@@ -7,8 +7,8 @@ import secrets
 from collections import Counter
 from typing import TYPE_CHECKING, Any
 
-from conjugant.arrays import Booleans
 from conjugant.errors import DataError
+from conjugant.support.arrays import Booleans
 
 if TYPE_CHECKING:
     import pandas as pd

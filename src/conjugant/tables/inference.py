@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from conjugant.arrays import Floats
+from conjugant.support.arrays import Floats
 from conjugant.tables.batches import Kind, Labels
 from conjugant.tables.options import ByColumn, ReadOptions
 from conjugant.tables.schema import ColumnSchema, Schema

@@ -7,8 +7,8 @@ from functools import cached_property
 from typing import Self, TypeAlias
 from unicodedata import normalize
 
-from conjugant import limits
 from conjugant.errors import DataError, listing
+from conjugant.support import limits
 from conjugant.tables.options import Lookalikes, option
 from conjugant.tables.schema import ColumnSchema, Schema
 from conjugant.tables.values.numerals import read_number

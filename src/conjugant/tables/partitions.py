@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Any, Generic, TypeAlias
 
 import numpy as np
 
-from conjugant import cluster
 from conjugant.errors import DataError, InputError
+from conjugant.support import cluster
 from conjugant.tables.batches import Kind
 from conjugant.tables.files import DataFile
 from conjugant.tables.formats.memory import pandas_table

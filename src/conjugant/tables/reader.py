@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterator, Mapping
 
 import numpy as np
 
-from conjugant.arrays import Floats
 from conjugant.errors import DataError, unknown_name
+from conjugant.support.arrays import Floats
 from conjugant.tables.batches import Batch, Column, Kind, Labels
 from conjugant.tables.inference import Inference, as_text
 from conjugant.tables.levels import Levels

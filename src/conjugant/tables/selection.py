@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from conjugant.arrays import Booleans, Floats, Integers
 from conjugant.errors import FormulaError, unknown_name
 from conjugant.expressions import Call, Constant, Name, Node, apply, evaluate, names_in, parse, unparse, walk
+from conjugant.support.arrays import Booleans, Floats, Integers
 from conjugant.tables.batches import Batch, Kind, Labels
 from conjugant.tables.formats.cells import as_raw, take_cells
 from conjugant.tables.levels import Levels

@@ -9,8 +9,8 @@ from itertools import chain, islice, starmap
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol, Self, TypeAlias, TypeVar
 
-from conjugant.arrays import Booleans
 from conjugant.errors import DataError, warn
+from conjugant.support.arrays import Booleans
 from conjugant.tables.agreement import Agreement
 from conjugant.tables.batches import Batch, Kind, Labels, coalesced
 from conjugant.tables.completed import COPY_COLUMN, ROW_COLUMN

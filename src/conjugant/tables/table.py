@@ -11,8 +11,8 @@ from unicodedata import normalize
 
 from numpy.typing import NDArray
 
-from conjugant.arrays import Integers
 from conjugant.errors import DataError, listing, unknown_name
+from conjugant.support.arrays import Integers
 from conjugant.tables.batches import Kind, Labels
 from conjugant.tables.files import DataFile
 

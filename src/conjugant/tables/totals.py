@@ -8,8 +8,8 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
-from conjugant.arrays import Booleans, Floats
 from conjugant.errors import DataError, counted
+from conjugant.support.arrays import Booleans, Floats
 from conjugant.tables.batches import Batch, Labels
 from conjugant.tables.options import TotalRow, option
 from conjugant.tables.selection import SomeRows

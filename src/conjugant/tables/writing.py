@@ -9,8 +9,8 @@ from datetime import date, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO, TypeAlias
 
-from conjugant import atomic
 from conjugant.errors import DataError, InputError, WriteError, listing
+from conjugant.support import atomic
 from conjugant.tables import forked
 from conjugant.tables.formats import SUFFIXES
 from conjugant.tables.formats.cells import as_raw, as_series

@@ -6,9 +6,9 @@ A matrix that is not positive definite gives NaN, which the caller looks for.
 
 import numpy as np
 
-from conjugant.arrays import Floats
-from conjugant.compiler import compiled
 from conjugant.normal.gibbs.problem import Holes, Rules, State
+from conjugant.support.arrays import Floats
+from conjugant.support.compiler import compiled
 
 
 @compiled

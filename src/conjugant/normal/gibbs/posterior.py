@@ -5,7 +5,6 @@ from functools import cached_property
 
 import numpy as np
 
-from conjugant.arrays import Floats, Integers, read_only
 from conjugant.distributions import Distribution, MultivariateT
 from conjugant.distributions.chains import Diagnostics
 from conjugant.distributions.sampling import Sampling
@@ -16,10 +15,11 @@ from conjugant.normal.gibbs.problem import Problem
 from conjugant.normal.gibbs.sampler import sample
 from conjugant.normal.posterior import Posterior
 from conjugant.normal.statistics import Patterns
-from conjugant.printing import Convergence
+from conjugant.presentation.printing import Convergence
 from conjugant.priors import Shrinkage
 from conjugant.priors.normal import Beliefs, beliefs_of
 from conjugant.statistics import Rows, reduce_rows
+from conjugant.support.arrays import Floats, Integers, read_only
 
 # A predictive mixture takes draws, within limits, to put its mean within about this many of its sds.
 _ACCURACY = 0.005

@@ -7,10 +7,10 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from conjugant.arrays import Floats
 from conjugant.linalg import invert_upper, squared_norms
 from conjugant.normal.statistics import Patterns
 from conjugant.priors.normal import Beliefs
+from conjugant.support.arrays import Floats
 
 # Lets a column be an exact sum of others. It must also outweigh the rounding in n rows' cross-products.
 _LEAST_RIDGE = 1e-8

@@ -5,15 +5,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from conjugant import limits
-from conjugant.arrays import Floats
 from conjugant.distributions.chains import Diagnostics, diagnose
 from conjugant.distributions.sampling import MOST_SWEEPS, Sampling, has_converged
 from conjugant.errors import DataError
 from conjugant.normal.draws import Draws
 from conjugant.normal.gibbs.problem import Problem, State
 from conjugant.normal.gibbs.start import starting_states
-from conjugant.parallel import in_threads, spans
+from conjugant.support import limits
+from conjugant.support.arrays import Floats
+from conjugant.support.parallel import in_threads, spans
 
 # Amounts of `Problem.work`: a chain's first run, its longest, and a turn between looks for Ctrl-C.
 _FIRST_WORK, _MOST_WORK, _TURN_WORK = 2e8, 1.5e10, 6e7

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from conjugant.arrays import Floats
 from conjugant.distributions import MultivariateNormal
 from conjugant.linalg import invert_upper, stack_factors
 from conjugant.normal.gibbs.problem import Problem, State
+from conjugant.support.arrays import Floats
 
 _MODE_STEPS = 30
 # A mode this many nats below another has no weight worth a chain.

@@ -7,17 +7,17 @@ import numpy as np
 import pandas as pd
 from scipy import special, stats
 
-from conjugant.arrays import Floats, Integers
 from conjugant.errors import DataError, counted, listing
-from conjugant.export import Account
 from conjugant.expressions import Call
-from conjugant.printing import Description
+from conjugant.presentation.export import Account
+from conjugant.presentation.printing import Description
 from conjugant.regression.cases import Cases, CaseSource
 from conjugant.regression.checking.faults import FEWEST_ROWS, FITTED, Fault, Residuals, noise_faults
 from conjugant.regression.checking.loo import OtherRowsError, score_rows
 from conjugant.regression.checking.order import sorted_by_response
 from conjugant.regression.export.accounts import account_of_check
 from conjugant.result import Result
+from conjugant.support.arrays import Floats, Integers
 
 if TYPE_CHECKING:
     from conjugant.regression.fit import RegressionFit

@@ -13,9 +13,9 @@ import numpy as np
 from numpy.polynomial import legendre
 from scipy import special, stats
 
-from conjugant.arrays import Booleans, Floats
-from conjugant.parallel import one_blas_thread
 from conjugant.regression.checking.order import is_sorted, lag_one
+from conjugant.support.arrays import Booleans, Floats
+from conjugant.support.parallel import one_blas_thread
 
 # Each test's chance of a false alarm. With outliers and coverage, they sum to under one in ten.
 ALARM = 0.02

@@ -5,11 +5,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from conjugant.arrays import Floats, rows_of
 from conjugant.distributions import Distribution
 from conjugant.errors import DataError, UndefinedError, counted, warn
 from conjugant.linalg import squared_norms
-from conjugant.parallel import spans
 from conjugant.regression.cases import Cases, CaseSource
 from conjugant.regression.checking import predictive
 from conjugant.regression.mixture import Columns, MixturePosterior
@@ -19,6 +17,8 @@ from conjugant.regression.prediction import joined
 from conjugant.regression.row_products import Projection
 from conjugant.regression.solve import solve
 from conjugant.statistics import Moments, Rows, reduce_rows
+from conjugant.support.arrays import Floats, rows_of
+from conjugant.support.parallel import spans
 
 if TYPE_CHECKING:
     from conjugant.regression.fit import RegressionFit

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from conjugant.arrays import Booleans, Floats
+from conjugant.support.arrays import Booleans, Floats
 
 # So many steps in a row go one way by chance less than once in a hundred times.
 _LEAST_STEPS = 8

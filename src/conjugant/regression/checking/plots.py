@@ -9,7 +9,7 @@ from matplotlib.ticker import PercentFormatter
 from scipy import special, stats
 
 from conjugant.errors import InputError, unknown_name
-from conjugant.plots import COLOURS, GREY, INK, label, new_axes
+from conjugant.presentation.plots import COLOURS, GREY, INK, label, new_axes
 from conjugant.regression.checking.faults import FITTED
 
 if TYPE_CHECKING:

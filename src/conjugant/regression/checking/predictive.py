@@ -5,13 +5,13 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from conjugant.arrays import EPSILON, Floats, rows_of
 from conjugant.distributions import Distribution, Mixture, StudentT
 from conjugant.linalg import squared_norms
 from conjugant.regression.mixture import Columns, MixturePosterior
 from conjugant.regression.mixture.posterior import by_node
 from conjugant.regression.posterior import Posterior
 from conjugant.regression.row_products import Projection
+from conjugant.support.arrays import EPSILON, Floats, rows_of
 
 # A difference this small, as a share of its terms, has lost over half of its digits.
 FRAGILE = 1e-9

@@ -7,8 +7,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from conjugant.arrays import Floats
-from conjugant.design import Layout
 from conjugant.distributions import Distribution, Mixture, NoiseScale, StudentT
 from conjugant.distributions.base import Size, Values, points
 from conjugant.expressions import Node, names_in
@@ -17,7 +15,9 @@ from conjugant.regression.choosing.models import Explored, fit_models
 from conjugant.regression.posterior import Posterior
 from conjugant.regression.problem import Frame
 from conjugant.regression.row_products import Projection
+from conjugant.regression.terms import Layout
 from conjugant.regression.unknowns import Coefficients
+from conjugant.support.arrays import Floats
 
 
 class AveragedMoments:

@@ -7,8 +7,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy import special
 
-from conjugant.arrays import Floats
-from conjugant.design import Weighting
 from conjugant.errors import InputError, UndefinedError, counted, listing, warn
 from conjugant.fit import Fit
 from conjugant.priors import Reference, ZellnerSiow
@@ -16,6 +14,8 @@ from conjugant.regression.array_fit import ArrayFit
 from conjugant.regression.choosing.shared import SAME, alike, shared_directions, signatures
 from conjugant.regression.fit import RegressionFit
 from conjugant.regression.mixture import log_marginal
+from conjugant.regression.terms import Weighting
+from conjugant.support.arrays import Floats
 from conjugant.tables import open_source
 
 if TYPE_CHECKING:

@@ -7,8 +7,8 @@ from typing import Any, ClassVar
 import pandas as pd
 
 from conjugant.distributions import Probability
-from conjugant.export import Account
-from conjugant.printing import Description
+from conjugant.presentation.export import Account
+from conjugant.presentation.printing import Description
 from conjugant.regression.export.choices import account_of_ranking
 from conjugant.regression.fit import RegressionFit
 from conjugant.result import Result

@@ -8,10 +8,10 @@ import math
 
 import numpy as np
 
-from conjugant.arrays import Floats, Integers
-from conjugant.compiler import compiled, compiled_part
 from conjugant.regression.choosing.models import Models
 from conjugant.regression.choosing.scores import Table
+from conjugant.support.arrays import Floats, Integers
+from conjugant.support.compiler import compiled, compiled_part
 
 
 @compiled_part

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from conjugant.arrays import Booleans, Floats
 from conjugant.regression.choosing.models import Explored, measure
 from conjugant.regression.choosing.scores import LEAST_SHARE
 from conjugant.regression.choosing.space import Space
+from conjugant.support.arrays import Booleans, Floats
 
 # A term is dominant when each of its columns explains this many times what the model leaves as noise.
 # About there, keeping it in stops changing the other terms' odds, so the switch makes no jump.

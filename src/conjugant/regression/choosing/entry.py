@@ -5,13 +5,10 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
-from conjugant import limits
-from conjugant.design import Missing, Weighting, design_for
 from conjugant.distributions.sampling import Sampling
 from conjugant.errors import DataError, InputError, PriorError, warn
 from conjugant.priors import Reference, ZellnerSiow
 from conjugant.priors.learned import GFamily
-from conjugant.randomness import Seed
 from conjugant.regression.choosing.dominance import CERTAIN, dominant_terms
 from conjugant.regression.choosing.enumeration import MOST_ENUMERATED, enumerate_all
 from conjugant.regression.choosing.models import Explored
@@ -21,6 +18,9 @@ from conjugant.regression.choosing.selection import Selection
 from conjugant.regression.choosing.space import Space, named_terms
 from conjugant.regression.fit import RegressionFit
 from conjugant.regression.statistics import gather
+from conjugant.regression.terms import Missing, Weighting, design_for
+from conjugant.support import limits
+from conjugant.support.randomness import Seed
 from conjugant.tables import Data, open_source
 
 Method: TypeAlias = Literal["enumerate", "search"]

@@ -11,11 +11,11 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from conjugant.arrays import Floats, Integers
-from conjugant.parallel import spans
 from conjugant.regression.choosing.models import NEGLIGIBLE, Explored, Models, Sums, cholesky_rows
 from conjugant.regression.choosing.scores import Scores
 from conjugant.regression.choosing.space import Space
+from conjugant.support.arrays import Floats, Integers
+from conjugant.support.parallel import spans
 
 MOST_ENUMERATED = 25
 _BLOCK_CELLS, _CELLS_TO_SCORE = 2**17, 7

@@ -8,11 +8,11 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from conjugant.arrays import Booleans, Floats, Integers
 from conjugant.linalg import invert_upper, squared_norms
-from conjugant.parallel import spans
 from conjugant.regression.choosing.scores import Scores
 from conjugant.regression.choosing.space import Space
+from conjugant.support.arrays import Booleans, Floats, Integers
+from conjugant.support.parallel import spans
 
 # A row of 0s and 1s by term for each model.
 Models: TypeAlias = NDArray[np.uint8]

@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 from matplotlib.axes import Axes
 
-from conjugant.arrays import Floats
 from conjugant.errors import UndefinedError
-from conjugant.plots import COLOURS, GREY, INK, label, new_axes
-from conjugant.printing.numbers import probability_text
+from conjugant.presentation.plots import COLOURS, GREY, INK, label, new_axes
+from conjugant.presentation.printing.numbers import probability_text
+from conjugant.support.arrays import Floats
 
 if TYPE_CHECKING:
     from conjugant.regression.choosing.comparison import Ranking

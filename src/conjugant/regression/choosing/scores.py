@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from conjugant.arrays import Floats, Integers
 from conjugant.priors.learned import GFamily
 from conjugant.regression.choosing.space import Space
 from conjugant.regression.mixture.lattice import DEPTH, WIDEST_STEP
+from conjugant.support.arrays import Floats, Integers
 
 # Below this the share is rounding error, since it comes from a difference of correlations.
 LEAST_SHARE = 1e-14

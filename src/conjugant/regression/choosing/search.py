@@ -10,14 +10,14 @@ from typing import Any
 
 import numpy as np
 
-from conjugant import limits
-from conjugant.arrays import Floats, Integers
 from conjugant.distributions.chains import Diagnostics, diagnose
 from conjugant.distributions.sampling import Sampling
-from conjugant.parallel import in_threads, spans
 from conjugant.regression.choosing.models import COLLINEAR, Explored, Models, Sums, fit_models
 from conjugant.regression.choosing.scores import Scores
 from conjugant.regression.choosing.space import Space
+from conjugant.support import limits
+from conjugant.support.arrays import Floats, Integers
+from conjugant.support.parallel import in_threads, spans
 
 _GOOD_ERROR = 0.005
 # Looser than for single draws, since it compares the means of a few batches.

@@ -8,13 +8,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from conjugant.arrays import Floats
 from conjugant.distributions import Distribution
 from conjugant.errors import InputError, counted, listing
-from conjugant.export import Account
 from conjugant.fit import Inference
-from conjugant.printing import Description
-from conjugant.printing.numbers import probability_text
+from conjugant.presentation.export import Account
+from conjugant.presentation.printing import Description
+from conjugant.presentation.printing.numbers import probability_text
 from conjugant.regression.choosing.averaging import (
     AveragedCoefficients,
     AveragedMoments,
@@ -26,6 +25,7 @@ from conjugant.regression.choosing.search import Searched
 from conjugant.regression.export.choices import account_of_selection
 from conjugant.regression.fit import RegressionFit
 from conjugant.regression.prediction import COLUMNS, Target
+from conjugant.support.arrays import Floats
 from conjugant.tables import Data
 
 if TYPE_CHECKING:

@@ -7,9 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from conjugant.arrays import Floats
-from conjugant.design.structure import Piece
-from conjugant.design.variables import without_standardising
 from conjugant.errors import UndefinedError
 from conjugant.linalg import squared_norms
 from conjugant.priors import Semiconjugate
@@ -17,6 +14,9 @@ from conjugant.regression.array_fit import ArrayFit
 from conjugant.regression.fit import RegressionFit
 from conjugant.regression.mixture.solve import stated_coefficients
 from conjugant.regression.mixture.spectrum import Span, axes_at
+from conjugant.regression.terms.structure import Piece
+from conjugant.regression.terms.variables import without_standardising
+from conjugant.support.arrays import Floats
 
 # Statistics of the same rows agree to this share of a column's spread, however the rows were batched.
 SAME = 1e-9

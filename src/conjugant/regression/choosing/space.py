@@ -7,14 +7,14 @@ from itertools import combinations
 import numpy as np
 from scipy import special
 
-from conjugant.arrays import Booleans, Floats, Integers
-from conjugant.design import Design
-from conjugant.design.formula import expand
 from conjugant.errors import DataError, FormulaError, InputError, unknown_name
 from conjugant.expressions import Name, unparse
 from conjugant.linalg import solve_identified, squared_norms, triangular_factor
 from conjugant.regression.fit import RegressionFit
 from conjugant.regression.mixture.spectrum import Span, axes_at
+from conjugant.regression.terms import Design
+from conjugant.regression.terms.formula import expand
+from conjugant.support.arrays import Booleans, Floats, Integers
 
 
 @dataclass(frozen=True)

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from conjugant.design import Layout
 from conjugant.errors import InputError, UndefinedError, listing
-from conjugant.export import (
+from conjugant.expressions import names_in
+from conjugant.presentation.export import (
     DATA,
     MOST_LINES,
     MOST_SENTENCES,
@@ -18,12 +18,12 @@ from conjugant.export import (
     rest_sentence,
     span_text,
 )
-from conjugant.expressions import names_in
-from conjugant.printing import Description
-from conjugant.printing.numbers import probability_text
+from conjugant.presentation.printing import Description
+from conjugant.presentation.printing.numbers import probability_text
 from conjugant.regression.description import gaps
 from conjugant.regression.matrices import as_table
 from conjugant.regression.plots.data import numeric_columns, span_of
+from conjugant.regression.terms import Layout
 
 if TYPE_CHECKING:
     import pandas as pd

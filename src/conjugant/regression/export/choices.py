@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from conjugant.errors import listing
-from conjugant.export import Account, Check
-from conjugant.printing.numbers import probability_text
+from conjugant.presentation.export import Account, Check
+from conjugant.presentation.printing.numbers import probability_text
 
 if TYPE_CHECKING:
     from conjugant.regression.choosing.comparison import Ranking

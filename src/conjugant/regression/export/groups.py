@@ -4,14 +4,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from conjugant.arrays import Floats, Integers
 from conjugant.errors import DataError, counted
-from conjugant.export import MOST_SENTENCES, Account, Check, Quantity, Trace
 from conjugant.fit import draw_count
-from conjugant.printing import Description, to_precision
+from conjugant.presentation.export import MOST_SENTENCES, Account, Check, Quantity, Trace
+from conjugant.presentation.printing import Description, to_precision
 from conjugant.regression.export.accounts import coefficient_sentences, regress_call
 from conjugant.regression.export.traces import Rows, complete_rows, observations
 from conjugant.regression.groups.keys import kinds_with
+from conjugant.support.arrays import Floats, Integers
 
 if TYPE_CHECKING:
     from conjugant.regression.groups.base import FitByGroup

@@ -6,14 +6,14 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from conjugant.arrays import Floats, Integers
-from conjugant.design import clean_batches, evaluate_batch, rows_at_once
-from conjugant.design.variables import numbers
 from conjugant.errors import DataError, UndefinedError
-from conjugant.export import Observations, Quantity, Trace, check_likelihood_size
 from conjugant.fit import draw_count
-from conjugant.parallel import in_threads, spans
+from conjugant.presentation.export import Observations, Quantity, Trace, check_likelihood_size
 from conjugant.regression.matrices import as_table
+from conjugant.regression.terms import clean_batches, evaluate_batch, rows_at_once
+from conjugant.regression.terms.variables import numbers
+from conjugant.support.arrays import Floats, Integers
+from conjugant.support.parallel import in_threads, spans
 from conjugant.tables import Batch, Kind
 from conjugant.tables.completed import refuse_copies
 

@@ -8,8 +8,6 @@ from typing import TYPE_CHECKING, Any, NoReturn, Self, get_args
 
 import numpy as np
 
-from conjugant.arrays import Floats
-from conjugant.design import Design, Layout, Weighting
 from conjugant.errors import MergeError, UndefinedError, listing
 from conjugant.fit import Provenance, whole
 from conjugant.priors import Prior, Reference
@@ -20,9 +18,11 @@ from conjugant.regression.groups.statistics import GroupStatistics, gather_group
 from conjugant.regression.prior_names import check_named_coefficients, check_new_coefficients
 from conjugant.regression.problem import Problem
 from conjugant.regression.statistics import Statistics
+from conjugant.regression.terms import Design, Layout, Weighting
 from conjugant.statistics.exposure import exposes_rows
 from conjugant.statistics.groups import check_group_size
-from conjugant.storage import Record
+from conjugant.support.arrays import Floats
+from conjugant.support.storage import Record
 from conjugant.tables import Data, Kind, KnownLabels, respelling
 
 if TYPE_CHECKING:

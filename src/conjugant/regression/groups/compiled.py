@@ -8,9 +8,9 @@ import math
 
 from numpy.random import Generator
 
-from conjugant.arrays import Floats
-from conjugant.compiler import compiled, compiled_part
 from conjugant.regression.groups.hierarchy import LEAST_DF, MOST_DF, Model, Room, State
+from conjugant.support.arrays import Floats
+from conjugant.support.compiler import compiled, compiled_part
 
 _METROPOLIS_STEPS = 4
 

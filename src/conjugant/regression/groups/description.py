@@ -6,7 +6,7 @@ import numpy as np
 
 from conjugant.distributions import Simulated
 from conjugant.errors import counted, listing
-from conjugant.printing import Description, estimate_text, table_records
+from conjugant.presentation.printing import Description, estimate_text, table_records
 from conjugant.regression.confounding import advice_on_confounding
 from conjugant.regression.description import facts_about
 from conjugant.regression.groups.noise import unequal_noise

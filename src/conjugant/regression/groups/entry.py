@@ -3,15 +3,15 @@
 from collections.abc import Hashable, Iterable
 from typing import Any
 
-from conjugant.design import Weighting, design_for
 from conjugant.distributions.sampling import Sampling
 from conjugant.errors import DataError, FormulaError, InputError, PriorError
 from conjugant.expressions import Name
 from conjugant.priors import Prior, Reference
-from conjugant.randomness import Seed
 from conjugant.regression.groups.fit import GroupedFit
 from conjugant.regression.groups.hierarchical_fit import HierarchicalFit, Noise, Pooling
 from conjugant.regression.groups.statistics import gather_groups
+from conjugant.regression.terms import Weighting, design_for
+from conjugant.support.randomness import Seed
 from conjugant.tables import Source
 
 

@@ -6,15 +6,12 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from conjugant.arrays import Floats
 from conjugant.distributions import Distribution, NoiseScale, tail_of
 from conjugant.errors import DataError, InputError, UndefinedError
-from conjugant.export import Account, Trace
 from conjugant.fit import Provenance, draw_count
-from conjugant.parallel import spans
-from conjugant.printing import Description
+from conjugant.presentation.export import Account, Trace
+from conjugant.presentation.printing import Description
 from conjugant.priors import Prior
-from conjugant.randomness import Seed, generator_from
 from conjugant.regression.fit import RegressionFit
 from conjugant.regression.groups.base import FitByGroup
 from conjugant.regression.groups.description import describe_separate, gaps
@@ -25,7 +22,10 @@ from conjugant.regression.posterior import Posterior
 from conjugant.regression.prediction import COLUMNS, Target
 from conjugant.regression.solve import CONJUGATE, solve
 from conjugant.regression.unknowns import noise_name
-from conjugant.storage import Record
+from conjugant.support.arrays import Floats
+from conjugant.support.parallel import spans
+from conjugant.support.randomness import Seed, generator_from
+from conjugant.support.storage import Record
 from conjugant.tables import Data
 
 if TYPE_CHECKING:

@@ -8,19 +8,15 @@ from typing import TYPE_CHECKING, Any, Literal, Self, TypeAlias
 
 import numpy as np
 
-from conjugant.arrays import Floats
-from conjugant.design import Design, Weighting
 from conjugant.distributions import Distribution
 from conjugant.distributions.chains import Diagnostics
 from conjugant.distributions.sampling import Sampling
 from conjugant.distributions.simulated import SimulatedArray
 from conjugant.errors import DataError, InputError, MergeError, UndefinedError, listing, warn
-from conjugant.export import Account, Trace
 from conjugant.fit import Provenance, SampledFit, draw_count
-from conjugant.parallel import in_threads, spans
-from conjugant.printing import Convergence, Description
+from conjugant.presentation.export import Account, Trace
+from conjugant.presentation.printing import Convergence, Description
 from conjugant.priors import Prior
-from conjugant.randomness import Seed, generator_from
 from conjugant.regression.confounding import advice_on_confounding
 from conjugant.regression.groups.base import FitByGroup
 from conjugant.regression.groups.description import describe_pooled
@@ -32,8 +28,12 @@ from conjugant.regression.groups.pooled_prediction import PooledPredictor
 from conjugant.regression.groups.sampler import Draws, Run, sample
 from conjugant.regression.groups.statistics import GroupStatistics
 from conjugant.regression.groups.unknowns import PooledCoefficients
+from conjugant.regression.terms import Design, Weighting
 from conjugant.regression.unknowns import noise_name
-from conjugant.storage import Record
+from conjugant.support.arrays import Floats
+from conjugant.support.parallel import in_threads, spans
+from conjugant.support.randomness import Seed, generator_from
+from conjugant.support.storage import Record
 from conjugant.tables import Data, Kind
 
 if TYPE_CHECKING:

@@ -5,12 +5,12 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from conjugant.arrays import Floats, Integers
 from conjugant.errors import DataError, counted, listing
 from conjugant.linalg import diagonal, squared_norms, triangular_factor
 from conjugant.regression.level_features import level_features
 from conjugant.regression.problem import Problem
 from conjugant.statistics.groups import all_groups
+from conjugant.support.arrays import Floats, Integers
 
 # The least noise variance that a group is taken to show, as a share of the response's variance within groups.
 # It keeps the posterior proper where groups fit perfectly. It gives way to rows that show less noise, for as

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
-from conjugant.arrays import Integers
-from conjugant.design.encoding import occupied
 from conjugant.errors import InputError, listing, unknown_name
-from conjugant.naming import distinct_names
+from conjugant.regression.terms.encoding import occupied
+from conjugant.support.arrays import Integers
+from conjugant.support.naming import distinct_names
 from conjugant.tables import Batch, Kind, Labels, Levels, number_labels, open_source, sorted_levels
 
 if TYPE_CHECKING:

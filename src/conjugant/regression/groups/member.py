@@ -3,15 +3,15 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from conjugant.arrays import Floats
 from conjugant.distributions import Distribution, Probability
 from conjugant.fit import whole
-from conjugant.printing import Description, as_text, estimate_text
-from conjugant.randomness import Seed
+from conjugant.presentation.printing import Description, as_text, estimate_text
 from conjugant.regression.groups.pooled_prediction import PooledPredictor
 from conjugant.regression.groups.unknowns import PooledCoefficients
 from conjugant.regression.prediction import Target
 from conjugant.regression.unknowns import noise_name
+from conjugant.support.arrays import Floats
+from conjugant.support.randomness import Seed
 from conjugant.tables import Data
 
 if TYPE_CHECKING:

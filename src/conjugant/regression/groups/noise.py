@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 from scipy import special
 
-from conjugant.arrays import Floats
 from conjugant.distributions.sampling import Sampling
 from conjugant.errors import listing
 from conjugant.regression.groups.hierarchy import Hierarchy
 from conjugant.regression.groups.sampler import Draws, sample
 from conjugant.regression.problem import Problem
+from conjugant.support.arrays import Floats
 
 if TYPE_CHECKING:
     from conjugant.regression.groups.hierarchical_fit import HierarchicalFit

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from conjugant.arrays import Floats, Integers
 from conjugant.errors import listing
-from conjugant.plots import COLOURS, GREY, INK, label, panels
+from conjugant.presentation.plots import COLOURS, GREY, INK, label, panels
 from conjugant.regression.plots.data import names_as_typed
+from conjugant.support.arrays import Floats, Integers
 
 if TYPE_CHECKING:
     from conjugant.regression.groups.base import FitByGroup

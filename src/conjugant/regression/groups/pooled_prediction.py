@@ -9,19 +9,19 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy import special
 
-from conjugant import limits
-from conjugant.arrays import Floats
 from conjugant.distributions import Distribution, Mixture, StudentT, tail_of
 from conjugant.distributions.base import Values
 from conjugant.linalg import squared_norms
-from conjugant.parallel import spans
-from conjugant.randomness import generator_from
 from conjugant.regression.fit import RegressionFit
 from conjugant.regression.groups.keys import Key
 from conjugant.regression.groups.prediction import GroupPredictor, GroupRows, by_group
 from conjugant.regression.new_rows import NewRows
 from conjugant.regression.prediction import joined
 from conjugant.regression.predictive import RowDraws
+from conjugant.support import limits
+from conjugant.support.arrays import Floats
+from conjugant.support.parallel import spans
+from conjugant.support.randomness import generator_from
 
 if TYPE_CHECKING:
     from conjugant.regression.groups.hierarchical_fit import HierarchicalFit

@@ -7,18 +7,18 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from conjugant.arrays import Floats, Integers
-from conjugant.design.bases import Localised
-from conjugant.design.cleaning import take_rows
 from conjugant.distributions import Distribution, StudentT
 from conjugant.linalg import squared_norms
-from conjugant.parallel import in_threads, spans
 from conjugant.regression.fit import RegressionFit
 from conjugant.regression.groups.keys import keys_in, kinds_with
 from conjugant.regression.new_rows import NewRows
 from conjugant.regression.notes import Note
 from conjugant.regression.prediction import COLUMNS, Predictor, joined, remote_deviates, without_mean
 from conjugant.regression.predictive import RowDraws
+from conjugant.regression.terms.bases import Localised
+from conjugant.rows.cleaning import take_rows
+from conjugant.support.arrays import Floats, Integers
+from conjugant.support.parallel import in_threads, spans
 from conjugant.tables import Batch
 
 if TYPE_CHECKING:

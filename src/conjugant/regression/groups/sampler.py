@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from conjugant import limits
-from conjugant.arrays import EPSILON, Floats
 from conjugant.distributions.chains import Diagnostics, diagnose
 from conjugant.distributions.sampling import MOST_SWEEPS, Sampling, has_converged
 from conjugant.errors import DataError
-from conjugant.parallel import in_threads, spans
 from conjugant.regression.groups.hierarchy import Hierarchy, Room, State
+from conjugant.support import limits
+from conjugant.support.arrays import EPSILON, Floats
+from conjugant.support.parallel import in_threads, spans
 
 _WARM_UP = 200
 # In units of roughly a nanosecond: a chain's longest run, and a turn between looks for Ctrl-C.

@@ -7,8 +7,10 @@ from typing import Any, Self
 
 import numpy as np
 
-from conjugant.arrays import Floats, Integers
-from conjugant.design import (
+from conjugant.fit import Provenance, fold_rows
+from conjugant.regression.groups.keys import Key, keys_in, kinds_with
+from conjugant.regression.statistics import Statistics, declared_orders, ranges_of
+from conjugant.regression.terms import (
     CleanRows,
     Design,
     Weighting,
@@ -17,11 +19,9 @@ from conjugant.design import (
     rows_at_once,
     to_rows,
 )
-from conjugant.fit import Provenance, fold_rows
-from conjugant.regression.groups.keys import Key, keys_in, kinds_with
-from conjugant.regression.statistics import Statistics, declared_orders, ranges_of
 from conjugant.statistics import Moments
 from conjugant.statistics.groups import all_groups, check_group_size, reduce_groups, take_groups
+from conjugant.support.arrays import Floats, Integers
 from conjugant.tables import Batch, Kind, Labels, Respelling, Source
 
 

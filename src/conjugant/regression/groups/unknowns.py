@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from conjugant.arrays import Floats
 from conjugant.distributions import Distribution, Simulated
 from conjugant.distributions.chains import effective_size
 from conjugant.errors import FormulaError, warn
 from conjugant.expressions import Name, Node, Unknowns, evaluate, names_in, parse, rewrite, unparse
 from conjugant.regression.unknowns import Coefficients, noise_name
+from conjugant.support.arrays import Floats
 
 if TYPE_CHECKING:
     from conjugant.regression.groups.base import FitByGroup

@@ -3,14 +3,14 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from conjugant.design import Design
-from conjugant.design.variables import Variable
 from conjugant.errors import DataError
 from conjugant.expressions import Call, Constant, Node, names_in, walk
 from conjugant.normal import Imputations
 from conjugant.normal.imputation_model import ImputationModel
 from conjugant.normal.imputations import model_of
 from conjugant.normal.sidecar import SUFFIX, beside
+from conjugant.regression.terms import Design
+from conjugant.regression.terms.variables import Variable
 from conjugant.tables import Source, is_a
 
 

@@ -6,16 +6,14 @@ from typing import TYPE_CHECKING, Any, NoReturn, Self
 
 import numpy as np
 
-from conjugant.design import Weighting
 from conjugant.distributions import Distribution, Simulated, StudentT
 from conjugant.errors import DataError, MergeError, UndefinedError
-from conjugant.export import Account, Trace
 from conjugant.expressions import Node, Unknowns, linear_form
 from conjugant.fit import Provenance, draw_count, whole
 from conjugant.normal import Imputations
-from conjugant.printing import Description, estimate_text
+from conjugant.presentation.export import Account, Trace
+from conjugant.presentation.printing import Description, estimate_text
 from conjugant.priors import Prior
-from conjugant.randomness import Seed, generator_from
 from conjugant.regression.base import Regression
 from conjugant.regression.export import accounts, traces
 from conjugant.regression.fit import RegressionFit
@@ -32,8 +30,10 @@ from conjugant.regression.new_rows import NewRows
 from conjugant.regression.prediction import Predictor
 from conjugant.regression.predictive import RowDraws
 from conjugant.regression.statistics import Statistics, gather
+from conjugant.regression.terms import Weighting
 from conjugant.regression.unknowns import noise_name
-from conjugant.storage import Record
+from conjugant.support.randomness import Seed, generator_from
+from conjugant.support.storage import Record
 from conjugant.tables import Batch, Data, Source, respelling
 
 if TYPE_CHECKING:
@@ -277,7 +277,7 @@ class _Coefficients(Unknowns):
 
 def _plot_coefficients(fit: ImputedFit, ax: Any, *, level: float = 0.95) -> Any:
     """The pooled coefficients with their intervals, without the intercept unless it is alone."""
-    from conjugant.plots import draw_intervals, label
+    from conjugant.presentation.plots import draw_intervals, label
 
     first, pooled = fit.fits[0], fit.posterior.distribution
     shown = slice(int(first.design.intercept and len(fit.names) > 1), None)

@@ -6,8 +6,6 @@ from typing import Any, cast
 
 import numpy as np
 
-from conjugant.design import Design, Weighting, design_for, rows_at_once
-from conjugant.design.cleaning import small_batches, take_rows
 from conjugant.errors import DataError
 from conjugant.fit import Provenance
 from conjugant.normal import Imputations
@@ -16,6 +14,8 @@ from conjugant.normal.origin import Origin
 from conjugant.normal.sidecar import beside
 from conjugant.regression.imputed.congeniality import refuse_left_out_terms
 from conjugant.regression.statistics import Statistics, gather
+from conjugant.regression.terms import Design, Weighting, design_for, rows_at_once
+from conjugant.rows.cleaning import small_batches, take_rows
 from conjugant.tables import COPY_COLUMN, Batch, Kind, ReadOptions, Source, is_a, open_source
 
 Gathered = tuple[Statistics, Provenance]

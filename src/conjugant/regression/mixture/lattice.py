@@ -6,8 +6,8 @@ from typing import TypeAlias
 
 import numpy as np
 
-from conjugant.arrays import Floats
 from conjugant.errors import UndefinedError
+from conjugant.support.arrays import Floats
 
 LogWeight: TypeAlias = Callable[[Floats], Floats]
 

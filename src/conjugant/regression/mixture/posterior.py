@@ -9,15 +9,15 @@ from typing import Any, TypeAlias
 import numpy as np
 from scipy import special
 
-from conjugant.arrays import Floats, read_only, rows_of
 from conjugant.distributions import Distribution, LogTabulated, Mixture, NoiseScale, StudentT
 from conjugant.linalg import Solution, squared_norms
-from conjugant.parallel import spans
 from conjugant.regression.mixture.lattice import Lattice
 from conjugant.regression.mixture.spectrum import Spectrum
 from conjugant.regression.posterior import Posterior
 from conjugant.regression.problem import Frame
 from conjugant.regression.row_products import Projection
+from conjugant.support.arrays import Floats, read_only, rows_of
+from conjugant.support.parallel import spans
 
 Columns: TypeAlias = dict[str, Any]
 

@@ -6,7 +6,6 @@ from functools import partial
 import numpy as np
 from scipy import special
 
-from conjugant.arrays import Floats
 from conjugant.errors import DataError, PriorError
 from conjugant.linalg import invert_upper, squared_norms
 from conjugant.priors import Semiconjugate
@@ -16,6 +15,7 @@ from conjugant.regression.level_features import level_features
 from conjugant.regression.mixture.posterior import Hyperprior, MixturePosterior
 from conjugant.regression.mixture.spectrum import Span, Spectrum, axes_at
 from conjugant.regression.problem import Problem
+from conjugant.support.arrays import Floats
 
 # How far past any sensible λ the scan for peaks goes. Leaving out a gross outlier can move one far.
 _MARGIN = 60.0

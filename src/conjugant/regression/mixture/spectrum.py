@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from conjugant.arrays import Floats, Integers
 from conjugant.linalg import solve_identified, squared_norms, triangular_factor
 from conjugant.regression.problem import Problem
+from conjugant.support.arrays import Floats, Integers
 
 
 def axes_at(width: int, positions: ArrayLike) -> Floats:

@@ -5,9 +5,9 @@ The cross-products of [features, response] are held as Uᵀ diag(d) U, with U un
 
 import numpy as np
 
-from conjugant.arrays import Floats
-from conjugant.compiler import compiled, compiled_part
 from conjugant.regression.forgetting import residual_size
+from conjugant.support.arrays import Floats
+from conjugant.support.compiler import compiled, compiled_part
 
 # The rows of the state: these, then U, then the extra rows.
 ROW, ORIGIN, CONSTANT, KEPT, WORK, DIAGONAL, SCALARS, FACTOR = range(8)

@@ -14,21 +14,21 @@ from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
-from conjugant.arrays import Floats
-from conjugant.design import CleanRows, Missing, weigh_rows
-from conjugant.design.cleaning import holes_in, refuse_infinite_extents
-from conjugant.design.weighting import refuse_fractions
 from conjugant.errors import DataError, InputError, counted, listing
 from conjugant.expressions import names_in
 from conjugant.fit import Provenance, whole
-from conjugant.parallel import one_blas_thread, spans
-from conjugant.randomness import Seed, generator_from
 from conjugant.regression.new_weights import Target, noise_shares, warn_of_no_weight
 from conjugant.regression.online.rotations import state_of
 from conjugant.regression.online.rows import Encoder, Reader, as_batch, is_plain, value_of
 from conjugant.regression.outgrowing import refuse_outgrown
 from conjugant.regression.solve import CONJUGATE
 from conjugant.regression.statistics import Statistics, reduce_batch
+from conjugant.regression.terms import CleanRows, Missing, weigh_rows
+from conjugant.rows.cleaning import holes_in, refuse_infinite_extents
+from conjugant.rows.weighting import refuse_fractions
+from conjugant.support.arrays import Floats
+from conjugant.support.parallel import one_blas_thread, spans
+from conjugant.support.randomness import Seed, generator_from
 from conjugant.tables import Batch, name_key, open_source
 
 if TYPE_CHECKING:

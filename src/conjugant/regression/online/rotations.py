@@ -4,10 +4,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from conjugant.arrays import Floats
 from conjugant.linalg import diagonal, stack_factors
 from conjugant.priors import Gaussian, NormalGamma
 from conjugant.regression.solve import prior_rows
+from conjugant.support.arrays import Floats
 
 if TYPE_CHECKING:
     from conjugant.regression.fit import RegressionFit

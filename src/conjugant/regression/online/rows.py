@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from conjugant.arrays import Floats
-from conjugant.design import Design, Layout
-from conjugant.design.bases import Localised
-from conjugant.design.variables import STANDARDISERS, options_of
 from conjugant.errors import DataError
 from conjugant.expressions import Call, Name, Node, evaluate
+from conjugant.regression.terms import Design, Layout
+from conjugant.regression.terms.bases import Localised
+from conjugant.regression.terms.variables import STANDARDISERS, options_of
+from conjugant.support.arrays import Floats
 from conjugant.tables import Batch, Column, Kind, Labels, Source, is_row, number_labels
 
 _MOST_REMEMBERED = 20_000

@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from conjugant.arrays import Floats
-from conjugant.design import Design, Weighting, clean_batches, rows_at_once
-from conjugant.design.variables import numbers
 from conjugant.errors import FormulaError, InputError, unknown_name
 from conjugant.expressions import Name, parse
 from conjugant.regression.matrices import as_table
 from conjugant.regression.new_weights import usual_weights
+from conjugant.regression.terms import Design, Weighting, clean_batches, rows_at_once
+from conjugant.regression.terms.variables import numbers
+from conjugant.support.arrays import Floats
 from conjugant.tables import Batch, Labels, as_dates, parse_date
 
 if TYPE_CHECKING:

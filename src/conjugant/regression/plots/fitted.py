@@ -8,12 +8,9 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
-from conjugant.arrays import Floats
-from conjugant.design import evaluate_batch
 from conjugant.errors import InputError, unknown_name
 from conjugant.expressions import Name
-from conjugant.plots import COLOURS, GREY, INK, draw_intervals, label, new_axes
-from conjugant.randomness import Seed, generator_from
+from conjugant.presentation.plots import COLOURS, GREY, INK, draw_intervals, label, new_axes
 from conjugant.regression.new_weights import noise_shares
 from conjugant.regression.plots.data import (
     Points,
@@ -25,6 +22,9 @@ from conjugant.regression.plots.data import (
 )
 from conjugant.regression.prediction import Forecast
 from conjugant.regression.row_products import Projection
+from conjugant.regression.terms import evaluate_batch
+from conjugant.support.arrays import Floats
+from conjugant.support.randomness import Seed, generator_from
 from conjugant.tables import Batch, as_dates
 
 if TYPE_CHECKING:

@@ -6,16 +6,16 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from conjugant.arrays import Floats
-from conjugant.design import evaluate_batch
 from conjugant.errors import InputError
-from conjugant.plots import COLOURS, INK, label, panels
-from conjugant.randomness import Seed, generator_from
+from conjugant.presentation.plots import COLOURS, INK, label, panels
 from conjugant.regression.mixture import MixturePosterior
 from conjugant.regression.plots.data import numeric_columns, observed, span_of, typical_rows
 from conjugant.regression.posterior import Posterior
 from conjugant.regression.solve import solve
+from conjugant.regression.terms import evaluate_batch
 from conjugant.statistics import Moments, Rows, reduce_rows
+from conjugant.support.arrays import Floats
+from conjugant.support.randomness import Seed, generator_from
 
 if TYPE_CHECKING:
     from conjugant.regression.fit import RegressionFit

@@ -5,14 +5,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from conjugant.arrays import Floats
 from conjugant.distributions import Mixture, StudentT
-from conjugant.plots import COLOURS, GREY, label, panels
+from conjugant.presentation.plots import COLOURS, GREY, label, panels
 from conjugant.regression.mixture import MixturePosterior
 from conjugant.regression.plots.data import chosen_coefficients
 from conjugant.regression.row_products import Projection
 from conjugant.regression.solve import solve
 from conjugant.statistics import Moments
+from conjugant.support.arrays import Floats
 
 if TYPE_CHECKING:
     from conjugant.regression.fit import RegressionFit

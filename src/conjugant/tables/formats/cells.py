@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from conjugant.arrays import Integers
+from conjugant.support.arrays import Integers
 from conjugant.tables.batches import Labels
 from conjugant.tables.table import UNTYPED, RawColumn, Untyped, tidy
 from conjugant.tables.values.dates import as_days, date_text

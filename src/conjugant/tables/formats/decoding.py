@@ -7,8 +7,8 @@ from itertools import chain, islice
 
 import numpy as np
 
-from conjugant import limits
 from conjugant.errors import DataError
+from conjugant.support import limits
 from conjugant.tables.files import DataFile
 from conjugant.tables.options import ReadOptions, option
 

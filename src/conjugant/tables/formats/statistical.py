@@ -10,7 +10,7 @@ from typing import Any
 import pandas as pd
 
 from conjugant.errors import DataError
-from conjugant.extras import needing
+from conjugant.support.extras import needing
 from conjugant.tables.files import DataFile
 from conjugant.tables.formats.cells import label_of
 from conjugant.tables.formats.memory import MemoryTable

@@ -12,9 +12,9 @@ from typing import Any, BinaryIO
 import fastexcel
 import polars as pl
 
-from conjugant import limits
 from conjugant.errors import DataError, counted, listing, unknown_name
-from conjugant.parallel import in_threads
+from conjugant.support import limits
+from conjugant.support.parallel import in_threads
 from conjugant.tables.files import DataFile
 from conjugant.tables.formats import margins
 from conjugant.tables.formats.polars_tables import frame_chunks, reading

@@ -12,8 +12,8 @@ from xml.etree import ElementTree
 
 import fastexcel
 
-from conjugant import limits
 from conjugant.errors import DataError
+from conjugant.support import limits
 
 _BLOCK_BYTES = 2**22
 # A sheet is loaded as the whole rectangle around its cells. Past the limit, it must have some in so many.

@@ -6,8 +6,8 @@ from typing import NoReturn
 
 import numpy as np
 
-from conjugant.arrays import Floats
 from conjugant.errors import DataError
+from conjugant.support.arrays import Floats
 from conjugant.tables.batches import Kind, Labels
 from conjugant.tables.options import column_option, option
 from conjugant.tables.schema import MARK_NAMES, ORDERS, ColumnSchema

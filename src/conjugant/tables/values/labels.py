@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from conjugant.arrays import Integers
+from conjugant.support.arrays import Integers
 from conjugant.tables.batches import Kind, Labels
 from conjugant.tables.values.dates import date_text
 from conjugant.tables.values.numerals import number_text

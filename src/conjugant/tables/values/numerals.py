@@ -6,7 +6,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from conjugant.arrays import Floats
+from conjugant.support.arrays import Floats
 
 MARKS = (".", ",")
 _SPREADSHEET_ERRORS = "#N/A #DIV/0! #VALUE! #REF! #NUM! #NAME? #NULL! #NV #WERT! #ZAHL!"

@@ -8,7 +8,7 @@ from functools import cached_property, partial
 from itertools import chain
 from typing import TYPE_CHECKING, Any
 
-from conjugant.parallel import begun
+from conjugant.support.parallel import begun
 from conjugant.tables.files import DataFile
 from conjugant.tables.formats import margins
 from conjugant.tables.formats.cells import as_raw

@@ -12,8 +12,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from conjugant import limits
 from conjugant.errors import DataError, counted
+from conjugant.support import limits
 from conjugant.tables.formats.decoding import count_byte, decode
 from conjugant.tables.formats.margins import is_comment
 from conjugant.tables.options import option

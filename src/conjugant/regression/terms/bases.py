@@ -1,0 +1,265 @@
+"""Basis functions: each turns one variable (n,) into several features (n, k).
+
+A basis is a dataclass whose fields are the options that a formula may give it. To add one, write the
+class and name it in `BASES`.
+"""
+
+import math
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, TypeAlias
+
+import numpy as np
+from scipy import special
+
+from conjugant.errors import FormulaError
+from conjugant.support import limits
+from conjugant.support.arrays import Floats
+from conjugant.tables import parse_date
+
+Range: TypeAlias = tuple[float, float]
+
+
+class Basis(ABC):
+    """`range` is where the basis is laid out. One that needs a range and has none learns it from the data."""
+
+    range: Range | None = None
+    needs_range = True
+    periodic = False
+    unitless = True
+
+    @property
+    @abstractmethod
+    def size(self) -> int:
+        """The number of features."""
+
+    @abstractmethod
+    def features(self, values: Floats) -> Floats:
+        """The features (n, size) of finite values."""
+
+    def powers(self) -> list[Floats]:
+        """Combinations (size,) of the features that, with a constant, span x, then x and x², and so on."""
+        return []
+
+    @property
+    def ends(self) -> Range:
+        """The range, once it is fixed."""
+        assert self.range is not None, "the first pass fixes the range"
+        return self.range
+
+
+@dataclass
+class Polynomial(Basis):
+    """Legendre polynomials over the range, or with `raw` the plain powers, of degrees 1 to `degree`."""
+
+    degree: int
+    raw: bool = False
+    range: Range | None = None
+
+    def __post_init__(self) -> None:
+        self.degree, self.range = _count("degree", self.degree), _range(self.range)
+        if not isinstance(self.raw, bool):
+            raise FormulaError("raw must be True or False")
+        self.needs_range = self.unitless = not self.raw
+
+    @property
+    def size(self) -> int:
+        return self.degree
+
+    def powers(self) -> list[Floats]:
+        return list(np.eye(self.degree))
+
+    def features(self, values: Floats) -> Floats:
+        if self.raw:
+            return np.asarray([values**power for power in range(1, self.degree + 1)], dtype=float).T
+        lower, upper = self.ends
+        unit = ((values - lower) - (upper - values)) / (upper - lower)
+        return np.asarray(np.polynomial.legendre.legvander(unit, self.degree), dtype=np.float64)[:, 1:]
+
+
+@dataclass
+class Spline(Basis):
+    """Natural cubic splines, linear past the range. `knots` are the inner ones.
+
+    If unset, they are learned with the range, at the rows' quantiles. Over a given range they are even.
+
+    Feature j is 1 at the j-th knot after the first and 0 at the others, so its coefficient is the
+    curve's height there, above its height at the lower end.
+    """
+
+    df: int | None = None
+    knots: tuple[float, ...] | None = None
+    range: Range | None = None
+
+    def __post_init__(self) -> None:
+        self.range = _range(self.range)
+        if self.knots is None:
+            self.df = _count("df", self.df)
+            return
+        given = self.knots if isinstance(self.knots, tuple) else (self.knots,)
+        self.knots = tuple(sorted({_position("knots", knot) for knot in given}))
+        if self.df not in (None, len(self.knots) + 1):
+            raise FormulaError(f"{len(self.knots)} distinct inner knots give df={len(self.knots) + 1}")
+        self.df = _count("df", len(self.knots) + 1)
+        if self.range and not all(self.range[0] < knot < self.range[1] for knot in self.knots):
+            raise FormulaError(f"the knots must lie inside the range {self.range}; list the inner ones only")
+
+    @property
+    def size(self) -> int:
+        return self.df or 0
+
+    def powers(self) -> list[Floats]:
+        return [np.asarray(self._curves.x[1:])]
+
+    @property
+    def all_knots(self) -> Floats:
+        """The knots (size + 1,), with the ends of the range."""
+        lower, upper = self.ends
+        return (
+            np.linspace(lower, upper, self.size + 1)
+            if self.knots is None
+            else np.r_[lower, self.knots, upper]
+        )
+
+    @cached_property
+    def _curves(self) -> Any:
+        from scipy.interpolate import CubicSpline
+
+        lower, upper = self.ends
+        inner = np.linspace(0, 1, self.size + 1)[1:-1]
+        if self.knots is not None:
+            inner = (np.array(self.knots) - lower) / (upper - lower)
+        return CubicSpline(np.r_[0, inner, 1], np.eye(self.size + 1)[:, 1:], bc_type="natural")
+
+    def features(self, values: Floats) -> Floats:
+        lower, upper = self.ends
+        unit = (values - lower) / (upper - lower)
+        inside, knots = np.clip(unit, 0, 1), self._curves.x
+        # Horner's rule on all the curves at once takes under half the time of SciPy's evaluation.
+        intervals = (inside >= knots[1:-1, None]).sum(axis=0, dtype=np.int32)
+        steps = np.repeat(inside - knots.take(intervals), self.size).reshape(-1, self.size)
+        features: Floats = self._curves.c[0].take(intervals, axis=0)
+        for coefficients in self._curves.c[1:]:
+            features *= steps
+            features += coefficients.take(intervals, axis=0)
+        if len(beyond := np.flatnonzero(unit != inside)):
+            features[beyond] += self._curves(inside[beyond], 1) * (unit - inside)[beyond, None]
+        return features
+
+
+@dataclass
+class Localised(Basis):
+    """`k` copies of one shape, with centres evenly over the range. `width` is their spacing if unset."""
+
+    k: int
+    range: Range | None = None
+    width: float | None = None
+
+    def __post_init__(self) -> None:
+        self.k, self.range = _count("k", self.k), _range(self.range)
+        if self.width is not None:
+            self.width = _positive("width", self.width)
+
+    @property
+    def size(self) -> int:
+        return self.k
+
+    @property
+    def reach(self) -> float:
+        """The width in force."""
+        lower, upper = self.ends
+        return self.width or (upper - lower) / max(self.k - 1, 1)
+
+    def _distances(self, values: Floats) -> Floats:
+        """From each centre, in widths: (n, k)."""
+        lower, upper = self.ends
+        shares = np.linspace(0, 1, self.k) if self.k > 1 else np.array([0.5])
+        return ((values - lower) / self.reach - (shares * (upper - lower) / self.reach)[:, None]).T
+
+    def remoteness(self, values: Floats) -> Floats:
+        """0 inside the range, rising to 1 as the basis dies away beyond it."""
+        outside = (values - np.clip(values, *self.ends)) / self.reach
+        return -np.expm1(-(outside**2) / 2)
+
+
+class Radial(Localised):
+    """Gaussian bumps."""
+
+    def features(self, values: Floats) -> Floats:
+        distances = self._distances(values)
+        distances *= distances
+        distances *= -0.5
+        return np.exp(distances, out=distances)
+
+
+class Sigmoid(Localised):
+    """Logistic steps."""
+
+    def features(self, values: Floats) -> Floats:
+        return np.asarray(special.expit(2 * self._distances(values)))
+
+
+@dataclass
+class Fourier(Basis):
+    """The sine and then the cosine of each of the first `k` harmonics of `period`."""
+
+    period: float
+    k: int
+    needs_range = False
+    periodic = True
+
+    def __post_init__(self) -> None:
+        self.period, self.k = _positive("period", self.period), _count("k", self.k)
+
+    @property
+    def size(self) -> int:
+        return 2 * self.k
+
+    def features(self, values: Floats) -> Floats:
+        first = np.exp(2j * np.pi * (np.mod(values, self.period) / self.period))
+        features, harmonic = np.empty((self.size, len(values))), first
+        for sine, cosine in zip(features[0::2], features[1::2], strict=True):
+            sine[:], cosine[:] = harmonic.imag, harmonic.real
+            harmonic = harmonic * first
+        # A harmonic that the sampling hides, like sin(πx) on whole numbers, is zero and not rounding noise.
+        features[np.abs(features) < 1e-11] = 0
+        return features.T
+
+
+BASES: dict[str, type[Basis]] = {
+    "poly": Polynomial,
+    "spline": Spline,
+    "rbf": Radial,
+    "sigmoid": Sigmoid,
+    "fourier": Fourier,
+}
+
+
+def _position(option: str, value: Any) -> float:
+    number = parse_date(value) if isinstance(value, str) else value
+    if isinstance(number, bool) or not isinstance(number, int | float) or not math.isfinite(number):
+        raise FormulaError(f"{option} must be given as finite numbers")
+    return float(number)
+
+
+def _positive(option: str, value: Any) -> float:
+    if not isinstance(value, float) or not 0 < value < math.inf:
+        raise FormulaError(f"{option} must be a positive number")
+    return value
+
+
+def _count(option: str, value: Any) -> int:
+    if isinstance(value, bool) or not isinstance(value, int | float) or not value >= 1 or value % 1 != 0:
+        raise FormulaError(f"{option} must be a whole number, 1 or more")
+    limits.enforce(value, limits.BASIS_COLUMNS, f"The basis's {option}")
+    return int(value)
+
+
+def _range(value: Any) -> Range | None:
+    if value is None:
+        return None
+    ends = [_position("range", end) for end in value] if isinstance(value, tuple) else []
+    if len(ends) != 2 or not 0 < ends[1] - ends[0] < math.inf:
+        raise FormulaError("range must be (lower, upper), with lower below upper")
+    return ends[0], ends[1]

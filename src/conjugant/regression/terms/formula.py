@@ -1,0 +1,181 @@
+"""Expand a formula into terms, by the set algebra of `+ - : * / **`."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from functools import lru_cache, reduce
+from typing import TypeAlias
+
+from conjugant.errors import FormulaError, unknown_name
+from conjugant.expressions import Name, Node, names_in, unparse
+from conjugant.expressions.formulas import (
+    DOT,
+    ONE,
+    ZERO,
+    Chain,
+    Multilevel,
+    Power,
+    Terms,
+    leaves,
+    parse_formula,
+    refuse_bar,
+)
+from conjugant.regression.terms.variables import WITH_OPTIONS
+from conjugant.support import limits
+from conjugant.tables import name_key
+
+# Terms in order. Each has its variables as a set, since a:b is b:a, and in the order first written.
+_TermSet: TypeAlias = dict[frozenset[Node], tuple[Node, ...]]
+_INTERCEPT: frozenset[Node] = frozenset()
+
+
+@dataclass(frozen=True)
+class Formula:
+    """A response and terms, by degree and then as written. A term is a product of variables.
+
+    `subtracted` are the terms that the formula takes away with `-`, and does not put back.
+    """
+
+    response: Node
+    terms: tuple[tuple[Node, ...], ...]
+    intercept: bool
+    subtracted: frozenset[frozenset[Node]]
+
+
+def expand(text: str, columns: Collection[str], taken: Collection[str] = ()) -> Formula:
+    """The terms of `text`. `.` stands for the `columns` that are neither in the response nor `taken`."""
+    if not isinstance(text, str):
+        raise FormulaError(
+            f"The formula comes first, as text such as 'y ~ x'; this is a {type(text).__name__}."
+        )
+    return _expand(text, tuple(columns), tuple(taken))
+
+
+@lru_cache(maxsize=64)
+def _expand(text: str, columns: tuple[str, ...], taken: tuple[str, ...]) -> Formula:
+    response, right = parse_formula(text, columns, WITH_OPTIONS)
+    written = list(leaves(right))
+    dot_columns = _dot_columns(response, written, columns, taken) if DOT in written else []
+    _check_size(right, len(dot_columns))
+    terms = _Algebra(dot_columns, subtracts=True).of_chain(right, outermost=True)
+    if not terms:
+        raise FormulaError("The formula has no terms and no intercept, so there is nothing to estimate.")
+    if any(response in term for term in terms):
+        raise FormulaError(f"The response {unparse(response)} is also among the predictors.")
+    mentioned = (
+        _Algebra(dot_columns, subtracts=False).of_chain(right, outermost=True) if "-" in text else terms
+    )
+    ordered = tuple(sorted(filter(None, terms.values()), key=len))
+    return Formula(response, ordered, _INTERCEPT in terms, frozenset(mentioned.keys() - terms.keys()))
+
+
+def _dot_columns(
+    response: Node, written: list[Node], columns: tuple[str, ...], taken: tuple[str, ...]
+) -> list[Node]:
+    """What `.` stands for, spelled as the formula spells it where the reader takes the two for one."""
+    typed = [name for node in (response, *written) for name in names_in(node) if name not in columns]
+    spelling = {name_key(name): name for name in typed}
+    names = [spelling.get(name_key(column), column) for column in columns]
+    for node in written:
+        # `. - typo` must not leave the column in.
+        if isinstance(node, Name) and node.name not in names and not node.name.startswith("Unnamed"):
+            raise FormulaError(unknown_name("column", node.name, columns))
+    left_out = {
+        *names_in(response),
+        *taken,
+        *(name for name, column in zip(names, columns, strict=True) if column in taken),
+    }
+    return [Name(name) for name in names if name not in left_out]
+
+
+def _check_size(tree: Terms, dot_size: int) -> tuple[int, int]:
+    """Bounds on the number of terms and on the variables in one, held to their limits before any is made."""
+    if isinstance(tree, Power):
+        size, degree = _check_size(tree.base, dot_size)
+        return max(size, 2) ** min(tree.order, 64), degree * tree.order
+    if not isinstance(tree, Chain):
+        return max(dot_size, 1) if tree == DOT else 1, 1
+    size = degree = 0
+    for sign, operand in tree.links:
+        right_size, right_degree = _check_size(operand, dot_size)
+        if sign == ":":
+            size, degree = size * right_size, degree + right_degree
+        elif sign == "*":
+            size, degree = size + right_size + size * right_size, degree + right_degree
+        elif sign == "/":
+            size, degree = size + right_size, max(size, degree) + right_degree
+        else:
+            size, degree = size + right_size, max(degree, right_degree)
+        limits.enforce(size, limits.TERMS, "The number of terms in the formula")
+        limits.enforce(degree, limits.NESTING, "The number of variables in one term")
+    return size, degree
+
+
+class _Algebra:
+    """Turns trees into terms. Unless it `subtracts`, it reads - as +, and so gives every term mentioned."""
+
+    def __init__(self, dot_columns: list[Node], subtracts: bool) -> None:
+        self.dot_columns, self.subtracts = dot_columns, subtracts
+
+    def of(self, tree: Terms) -> _TermSet:
+        if isinstance(tree, Chain):
+            return self.of_chain(tree)
+        if isinstance(tree, Multilevel):
+            refuse_bar()
+        if isinstance(tree, Power):
+            base = self.of(tree.base)
+            if len(base) == 1 and DOT not in leaves(tree):
+                raise FormulaError(
+                    "A term crossed with itself is just that term. For a power, write I(x ** 2)."
+                )
+            return reduce(_cross, [base] * tree.order)
+        if tree in (ZERO, ONE):
+            return {_INTERCEPT: ()}
+        return {frozenset([node]): (node,) for node in (self.dot_columns if tree == DOT else [tree])}
+
+    def of_chain(self, chain: Chain, outermost: bool = False) -> _TermSet:
+        terms: _TermSet = {_INTERCEPT: ()} if outermost else {}
+        for sign, operand in chain.links:
+            right = self.of(operand)
+            if sign == ":":
+                terms = _cross(terms, right)
+            elif sign == "*":
+                crossed = _cross(terms, right)
+                _add(terms, right)
+                _add(terms, crossed)
+            elif sign == "/":
+                _refuse_intercept(terms)
+                variables = tuple(dict.fromkeys(node for term in terms.values() for node in term))
+                _add(terms, _cross({frozenset(variables): variables} if terms else {}, right))
+            elif sign == ("-" if operand == ZERO else "+") or not self.subtracts:  # 0 is -1.
+                _add(terms, right)
+            else:
+                if not outermost:  # Packages disagree on whether y ~ (x - 1) has an intercept.
+                    _refuse_intercept(right)
+                for term in right:
+                    terms.pop(term, None)
+        return terms
+
+
+def _add(terms: _TermSet, more: _TermSet) -> None:
+    for variables, term in more.items():
+        terms.setdefault(variables, term)
+
+
+def _cross(left: _TermSet, right: _TermSet) -> _TermSet:
+    """The product of each term on the left with each on the right."""
+    _refuse_intercept(left)
+    _refuse_intercept(right)
+    products: _TermSet = {}
+    for first_variables, first in left.items():
+        for second_variables, second in right.items():
+            if (variables := first_variables | second_variables) not in products:
+                products[variables] = (*first, *(node for node in second if node not in first_variables))
+    return products
+
+
+def _refuse_intercept(terms: _TermSet) -> None:
+    if _INTERCEPT in terms:
+        raise FormulaError(
+            "In a formula, 0 and 1 only drop or keep the intercept. Write them as terms of their own, "
+            "outside brackets, as in y ~ 0 + x. Put arithmetic inside I(...), as in I(1 / x) or I(x - 1)."
+        )

@@ -1,0 +1,89 @@
+"""Which columns each term adds to the model, and which columns the statistics keep for it."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from itertools import combinations
+
+from conjugant.support import limits
+
+
+@dataclass(frozen=True)
+class Piece:
+    """A block of coefficients: the product of some variables, given by number in written order.
+
+    `numeric` and `factors` split them, sorted. Factors in `reduced` leave out their reference level.
+    """
+
+    term: int
+    variables: tuple[int, ...]
+    numeric: tuple[int, ...]
+    factors: tuple[int, ...]
+    reduced: frozenset[int]
+
+
+@dataclass(frozen=True)
+class Crossing:
+    """Factors whose every combination of levels has its own statistics: a count, and each of `slopes`."""
+
+    factors: tuple[int, ...]
+    slopes: tuple[tuple[int, ...], ...]
+
+
+def pieces_of(terms: Sequence[tuple[int, ...]], factors: Collection[int], intercept: bool) -> list[Piece]:
+    """Blocks that span each term once, as R, patsy and formulaic code them.
+
+    A factor with all its levels spans its reduced form and its absence. So a term spans one reduced block
+    for each subset of its factors, and adds those that no earlier term did.
+    """
+    spanned: set[tuple[tuple[int, ...], frozenset[int]]] = {((), frozenset())} if intercept else set()
+    pieces = []
+    for index, term in enumerate(terms):
+        numeric = tuple(sorted(each for each in term if each not in factors))
+        crossed = [each for each in term if each in factors]
+        limits.enforce(
+            len(spanned) + 2 ** min(len(crossed), 64), 2 * limits.TERMS, "The number of interactions"
+        )
+        subsets = (
+            frozenset(each) for size in range(len(crossed) + 1) for each in combinations(crossed, size)
+        )
+        new = [subset for subset in subsets if (numeric, subset) not in spanned]
+        spanned.update((numeric, subset) for subset in new)
+        for reduced, full in _joined(new):
+            used = reduced | full
+            variables = tuple(each for each in term if each in numeric or each in used)
+            pieces.append(Piece(index, variables, numeric, tuple(sorted(used)), reduced))
+    return pieces
+
+
+def _joined(subsets: list[frozenset[int]]) -> list[tuple[frozenset[int], frozenset[int]]]:
+    """Join blocks that differ by one reduced factor into one with all its levels: (reduced, full) pairs."""
+    blocks: dict[tuple[frozenset[int], frozenset[int]], None] = {}
+    for reduced in subsets:
+        full: frozenset[int] = frozenset()
+        while partners := [
+            each for each in sorted(reduced, reverse=True) if (reduced - {each}, full) in blocks
+        ]:
+            del blocks[reduced - {partners[0]}, full]
+            reduced, full = reduced - {partners[0]}, full | {partners[0]}
+        blocks[reduced, full] = None
+    return sorted(blocks, key=lambda block: len(block[0]) + len(block[1]))
+
+
+def crossings_of(pieces: Sequence[Piece]) -> list[Crossing]:
+    """The fewest crossings from which every piece's columns can be summed."""
+    slopes: dict[tuple[int, ...], list[tuple[int, ...]]] = {}
+    for piece in sorted(pieces, key=lambda piece: (-len(piece.factors), not piece.numeric)):
+        known = [Crossing(factors, tuple(each)) for factors, each in slopes.items()]
+        if piece.factors and crossing_for(piece, known) is None:
+            slopes.setdefault(piece.factors, []).extend([piece.numeric] if piece.numeric else [])
+    return [Crossing(factors, tuple(each)) for factors, each in slopes.items()]
+
+
+def crossing_for(piece: Piece, crossings: Sequence[Crossing]) -> int | None:
+    """The number of the first crossing whose cells add up to the piece's columns."""
+    for index, crossing in enumerate(crossings):
+        if set(piece.factors) <= set(crossing.factors) and (
+            not piece.numeric or piece.numeric in crossing.slopes
+        ):
+            return index
+    return None
