@@ -17,12 +17,12 @@ from conjugant.expressions import Unknowns
 from conjugant.presentation.export import Quantity, Trace, as_arviz
 from conjugant.presentation.printing import estimate_text
 from conjugant.priors import Prior
+from conjugant.provenance import HeldFiles
 from conjugant.provenance import Provenance as Provenance
 from conjugant.result import Questions, Result
 from conjugant.support import limits, storage
 from conjugant.support.randomness import Seed, generator_from
 from conjugant.tables import Data, KnownLabels, Schema, Source, open_source
-from conjugant.tables.grown import HeldFiles
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -127,7 +127,7 @@ class Fit(Inference):
         source = self.source_of(data)
         if self.provenance.files and not again:
             rows = self.rows + self.provenance.dropped
-            source.resume(HeldFiles(self.provenance.files, self.provenance.stamps, rows))
+            source.resume(HeldFiles(self.provenance.files, self.provenance.stamps, rows).mark)
         return source
 
     def merge(self, other: Self, *, again: bool = False) -> Self:

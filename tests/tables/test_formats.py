@@ -12,6 +12,7 @@ import pytest
 import xlsxwriter
 
 from conjugant.errors import DataError
+from conjugant.provenance import stamps_of
 from conjugant.tables import ReadOptions, Source, open_source, read, table
 
 
@@ -66,7 +67,7 @@ def test_sheets_are_chosen_by_name_or_number(workbook, load):
     assert "sheet 'first'" in source.notes[0]
     other = read(path, sheet="Second")
     assert load(other) == load(path, sheet=3) == load(path, sheet="3") == {"y": [2]}
-    assert source.stamps()[0].digest != other.stamps()[0].digest
+    assert stamps_of(source)[0].digest != stamps_of(other)[0].digest
     with pytest.raises(DataError, match="--sheet"):
         source.kind("y")
     with pytest.raises(DataError, match="Did you mean 'second'"):
@@ -162,9 +163,9 @@ def test_fingerprints_follow_the_content(save, load):
     paths = [save("x\n1\n", "a.csv"), save("x\n2\n", "b.csv"), save(gzip.compress(b"x\n1\n"), "c.csv.gz")]
     source = open_source(paths)
     assert load(source) == {"x": [1, 2, 1]}
-    plain, other, packed = (stamp.digest for stamp in source.stamps())
+    plain, other, packed = (stamp.digest for stamp in stamps_of(source))
     assert plain == packed != other
-    assert open_source({"x": [1]}).stamps() == []
+    assert stamps_of(open_source({"x": [1]})) == []
 
 
 def test_progress_rises_to_the_total(save, load, small_blocks):

@@ -15,11 +15,12 @@ from conjugant.normal.completion import Completion, Filled
 from conjugant.normal.filling import Bounds, imputation_count, limits_of
 from conjugant.normal.imputation_model import ImputationModel
 from conjugant.normal.reading import WholeTable, column_names, position_of, rows_to_keep
+from conjugant.provenance import refuse_copies
 from conjugant.support import limits
 from conjugant.support.arrays import Floats, Integers
 from conjugant.support.parallel import one_blas_thread
 from conjugant.support.randomness import Seed, generator_from
-from conjugant.tables import Data, Kind, refuse_copies
+from conjugant.tables import Data, Kind
 
 _LEAVE_OUT = "To pass a column through, name the others in columns= (--columns on the command line)."
 

@@ -11,9 +11,10 @@ from conjugant.normal.reading import as_source, column_names, is_named_as_identi
 from conjugant.normal.statistics import gather
 from conjugant.priors import Prior
 from conjugant.priors.normal import beliefs_of, require_normal_prior
+from conjugant.provenance import refuse_copies
 from conjugant.support import limits
 from conjugant.support.randomness import Seed
-from conjugant.tables import Data, Source, refuse_copies
+from conjugant.tables import Data, Source
 
 
 def mvnormal(

@@ -10,7 +10,8 @@ from conjugant.errors import DataError, counted, listing
 from conjugant.normal.imputation_model import ImputationModel
 from conjugant.normal.origin import Origin
 from conjugant.normal.sidecar import save_beside
-from conjugant.tables import COPY_COLUMN, ROW_COLUMN, mark_copies, write_table
+from conjugant.provenance import mark_copies
+from conjugant.tables import COPY_COLUMN, ROW_COLUMN, write_table
 
 if TYPE_CHECKING:
     import pandas as pd

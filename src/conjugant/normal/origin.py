@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Self
 import numpy as np
 
 from conjugant.errors import DataError
+from conjugant.provenance import Stamp, stamps_of
 from conjugant.support.arrays import Floats
 from conjugant.tables import NO_SCHEMA, ColumnSchema, Schema, Source, name_key
-from conjugant.tables.stamps import Stamp
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -35,7 +35,7 @@ class Origin:
     def of(cls, source: Source, columns: Mapping[str, Floats], complete: Collection[str]) -> Self | None:
         """For the modelled `columns` (n,), once they have been read. None if there is nothing to remember."""
         decided, rows = source.decided, len(next(iter(columns.values())))
-        stamps = [stamp._replace(sketch=()) for stamp in source.stamps() if stamp.length]
+        stamps = [stamp for stamp in stamps_of(source) if stamp.length]
         options = replace(decided.options, encoding=None, separator=None, sheet=None)
         spelled = {
             name: ColumnSchema(unit=column.unit, date_order=column.date_order)

@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 from conjugant.regression.extrapolation import range_notes, variance_beyond
 from conjugant.regression.notes import Note
 from conjugant.regression.terms import Features, evaluate_batch
-from conjugant.rows.cleaning import holes_in, refuse_infinite_extents, take_rows
+from conjugant.rows.cleaning import holes_in, refuse_infinite_extents
 from conjugant.support.arrays import Booleans, Floats, Integers
-from conjugant.tables import Batch, Kind, Labels
+from conjugant.tables import Batch, Kind, Labels, take_rows
 
 if TYPE_CHECKING:
     from conjugant.regression.fit import RegressionFit

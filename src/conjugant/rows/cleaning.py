@@ -17,9 +17,9 @@ from conjugant.rows.weighting import (
     weigh_rows,
 )
 from conjugant.statistics import LARGEST_VALUE
-from conjugant.support.arrays import Booleans, Floats, Integers
+from conjugant.support.arrays import Booleans, Floats
 from conjugant.support.parallel import in_threads, spans
-from conjugant.tables import Batch, Column, Kind, Labels, Source
+from conjugant.tables import Batch, Column, Kind, Labels, Source, take_rows
 
 _THREADED_ROWS = 2**17
 
@@ -51,18 +51,6 @@ def holes_in(batch: Batch, names: Mapping[str, Kind]) -> tuple[dict[str, Boolean
         if np.isnan(extent[0]):
             holes[name] = column.codes < 0 if isinstance(column, Labels) else np.isnan(column)
     return holes, extents
-
-
-def take_rows(batch: Batch, chosen: Integers | slice) -> Batch:
-    """Some rows of a batch, which still know their places in the source."""
-    positions = range(batch.rows)[chosen] if isinstance(chosen, slice) else chosen
-
-    def take(column: Column) -> Column:
-        return replace(column, codes=column.codes[chosen]) if isinstance(column, Labels) else column[chosen]
-
-    copied = 0 if isinstance(chosen, slice) else len(chosen)
-    columns = dict(zip(batch.columns, _each_column(take, list(batch.columns.values()), copied), strict=True))
-    return Batch(columns, len(positions), lambda row: batch.place(int(positions[row])))
 
 
 def refuse_infinite_extents(batch: Batch, extents: Mapping[str, Floats]) -> None:

@@ -5,8 +5,7 @@ cells as they are stored. `inference.py` and `spelling.py` do all the guessing, 
 that, `reader.py` turns the cells into the numbers and labels of a `Batch`.
 """
 
-from conjugant.tables.batches import Batch, Column, Kind, Labels
-from conjugant.tables.completed import COPY_COLUMN, ROW_COLUMN, mark_copies, refuse_copies
+from conjugant.tables.batches import Batch, Column, Kind, Labels, take_rows
 from conjugant.tables.formats.cells import is_a, label_of
 from conjugant.tables.formats.memory import is_row
 from conjugant.tables.levels import Levels, Respelling, respelling, sorted_levels
@@ -14,8 +13,8 @@ from conjugant.tables.opening import is_dask, open_source, partitioned, read
 from conjugant.tables.options import Lookalikes, ReadOptions, TotalRow
 from conjugant.tables.partitions import Partitioned
 from conjugant.tables.schema import NO_SCHEMA, ColumnSchema, Schema
-from conjugant.tables.source import Data, KnownLabels, Source
-from conjugant.tables.table import UNTYPED, name_key
+from conjugant.tables.source import Data, KnownLabels, Opening, Source
+from conjugant.tables.table import COPY_COLUMN, COPY_MARK, ROW_COLUMN, UNTYPED, name_key
 from conjugant.tables.values.dates import as_dates, parse_date
 from conjugant.tables.values.labels import number_labels
 from conjugant.tables.values.numerals import MISSING_WORDS
@@ -23,6 +22,7 @@ from conjugant.tables.writing import check_writable, write_table
 
 __all__ = [
     "COPY_COLUMN",
+    "COPY_MARK",
     "MISSING_WORDS",
     "NO_SCHEMA",
     "ROW_COLUMN",
@@ -36,6 +36,7 @@ __all__ = [
     "Labels",
     "Levels",
     "Lookalikes",
+    "Opening",
     "Partitioned",
     "ReadOptions",
     "Respelling",
@@ -48,15 +49,14 @@ __all__ = [
     "is_dask",
     "is_row",
     "label_of",
-    "mark_copies",
     "name_key",
     "number_labels",
     "open_source",
     "parse_date",
     "partitioned",
     "read",
-    "refuse_copies",
     "respelling",
     "sorted_levels",
+    "take_rows",
     "write_table",
 ]

@@ -2,18 +2,20 @@
 
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import accumulate
 from typing import Literal, TypeAlias
 
 import numpy as np
 
 from conjugant.support.arrays import Floats, Integers
+from conjugant.support.parallel import in_threads
 
 Kind: TypeAlias = Literal["number", "boolean", "date", "text"]
 
 # A model pays for each batch by its levels, so batches with fewer rows than this are joined.
 _FEW_ROWS = 2**15
+_THREADED_ROWS = 2**17
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,18 @@ class Batch:
     rows: int
     place: Callable[[int], str]
     repeats: Integers | None = None
+
+
+def take_rows(batch: Batch, chosen: Integers | slice) -> Batch:
+    """Some rows of a batch, which still know their places in the source."""
+    positions = range(batch.rows)[chosen] if isinstance(chosen, slice) else chosen
+
+    def take(column: Column) -> Column:
+        return replace(column, codes=column.codes[chosen]) if isinstance(column, Labels) else column[chosen]
+
+    each = in_threads if len(positions) >= _THREADED_ROWS and not isinstance(chosen, slice) else map
+    columns = dict(zip(batch.columns, each(take, list(batch.columns.values())), strict=True))
+    return Batch(columns, len(positions), lambda row: batch.place(int(positions[row])))
 
 
 def coalesced(batches: Iterable[Batch]) -> Iterator[Batch]:

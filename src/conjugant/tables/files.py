@@ -55,7 +55,6 @@ class DataFile:
         self.length: int | None = None
         # How many of those bytes a fit has counted already, and the hash of the file that they then were.
         self.counted, self.grew_from = 0, ""
-        self.sketch: tuple[tuple[str, int, int], ...] = ()
         self._hash = ""
         with self._errors():
             if path is None:

@@ -20,8 +20,7 @@ from conjugant.tables.inference import Texts
 from conjugant.tables.levels import Levels
 from conjugant.tables.options import ReadOptions
 from conjugant.tables.schema import ColumnSchema, Schema
-from conjugant.tables.source import KnownLabels, Result, Source
-from conjugant.tables.stamps import Stamp
+from conjugant.tables.source import KnownLabels, Opening, Result, Source
 from conjugant.tables.table import RawColumn, Table
 from conjugant.tables.values.dates import without_time
 
@@ -81,7 +80,8 @@ class _Outcome(Generic[Result]):
 
     result: Result
     notes: list[str]
-    files: list[Stamp]
+    files: list[DataFile]
+    openings: list[Opening]
     schema: Schema
     levels: dict[str, Levels]
     disputes: frozenset[tuple[str, str]] = frozenset()
@@ -93,7 +93,11 @@ def _work_on(
 ) -> _Outcome[Result]:
     source = _Partition(part, briefing)
     try:
-        return _Outcome(work(source), source.notes, source.stamps(), source.decided, source._levels)
+        result, files = work(source), [file for file in source.files if not file.share[0]]
+        for file in files:
+            file.fingerprint()
+        openings = [opening._replace(table=None) for opening in source.openings[:8] if opening.file]
+        return _Outcome(result, source.notes, files, openings, source.decided, source._levels)
     except DataError as error:
         if number is None:
             raise
@@ -115,6 +119,7 @@ def _merge(
         merge(one.result, two.result),
         list(dict.fromkeys(one.notes + two.notes)),
         one.files + two.files,
+        (one.openings + two.openings)[:8],
         one.schema.merge(two.schema),
         levels,
         frozenset(disputes),
@@ -172,8 +177,6 @@ def _loads(files: Sequence[DataFile]) -> Iterator[list[DataFile]]:
 class Partitioned(Source):
     """Files that the workers read. Only the first is looked into here, for its columns."""
 
-    _stamps: list[Stamp] | None = None
-
     def __init__(self, data: Any, options: ReadOptions) -> None:
         super().__init__(data, options)
         self._surveys: dict[_Question, Sequence[Texts]] = {}
@@ -229,7 +232,8 @@ class Partitioned(Source):
         self._refuse_disputes(outcome.disputes)
         self._inference.columns |= outcome.schema
         self._read_names |= dict.fromkeys(outcome.schema)
-        self.notes, self._stamps = list(dict.fromkeys(self.notes + outcome.notes)), outcome.files
+        self.notes = list(dict.fromkeys(self.notes + outcome.notes))
+        self._parts.files, self.openings = outcome.files, outcome.openings
         return outcome.result
 
     def _refuse_disputes(self, disputes: Iterable[tuple[str, str]]) -> None:
@@ -240,9 +244,6 @@ class Partitioned(Source):
     ) -> "pd.DataFrame":
         """The frames that `function(partition, **options)` makes from these columns, end to end."""
         return self.fold(columns, partial(function, **options), _concatenate)
-
-    def stamps(self) -> list[Stamp]:
-        return super().stamps() if self._stamps is None else self._stamps
 
 
 class DaskFrame(Partitioned):

@@ -5,7 +5,7 @@ import pickle
 import tempfile
 import weakref
 from collections import deque
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import partial
 from io import IOBase
 from itertools import chain, count, groupby, islice
@@ -13,14 +13,12 @@ from typing import IO, Any
 
 from conjugant.errors import DataError
 from conjugant.tables import forked
-from conjugant.tables.completed import Copies
 from conjugant.tables.files import DataFile, find_files
 from conjugant.tables.formats import is_table, open_table
 from conjugant.tables.formats.cells import is_a
 from conjugant.tables.formats.memory import is_row, rows_as_columns
-from conjugant.tables.grown import HeldFiles
 from conjugant.tables.options import ReadOptions
-from conjugant.tables.table import Table
+from conjugant.tables.table import COPY_COLUMN, COPY_MARK, Table
 
 _ROWS_A_TABLE = 50_000
 # So many small files stay open too, since a column is judged by the rows of several.
@@ -66,8 +64,8 @@ class Parts:
         self.single = single and not isinstance(data, str | os.PathLike)
         self.one_shot = not single and not isinstance(data, Collection)
         self.files: list[DataFile] = []
-        self.copies = Copies()
-        self._in_fit: HeldFiles | None = None
+        self.imputed: list[Any] = []
+        self._in_fit: Callable[[DataFile], None] | None = None
         self._options = options
         self._pending = iter([_rereadable(data)]) if self.single else _flatten([data] if single else data)
         self._held: deque[tuple[Any, Table | None]] = deque()
@@ -84,17 +82,18 @@ class Parts:
             if isinstance(item, DataFile):
                 self.files.append(item)
                 if self._in_fit:
-                    self._in_fit.mark(item)
-            self.copies.add(item)
+                    self._in_fit(item)
+            elif hasattr(item, "iloc") and (COPY_MARK in item.attrs or COPY_COLUMN in item.index.names):
+                self.imputed.append(item)
             self._held.append((item, None))
             return True
         return False
 
-    def resume(self, in_fit: HeldFiles) -> None:
+    def resume(self, in_fit: Callable[[DataFile], None]) -> None:
         """Mark each file that has grown from one of these."""
         self._in_fit = in_fit
         for file in self.files:
-            in_fit.mark(file)
+            in_fit(file)
 
     def as_counted(self, file: DataFile) -> Table:
         """The table that a file was before it grew."""

@@ -7,18 +7,15 @@ from dataclasses import replace
 from functools import cached_property, partial
 from itertools import chain, islice, starmap
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Protocol, Self, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, Self, TypeAlias, TypeVar
 
 from conjugant.errors import DataError, warn
 from conjugant.support.arrays import Booleans
-from conjugant.tables.agreement import Agreement
-from conjugant.tables.batches import Batch, Kind, Labels, coalesced
-from conjugant.tables.completed import COPY_COLUMN, ROW_COLUMN
+from conjugant.tables.batches import Batch, Kind, Labels, _copied, coalesced, take_rows
 from conjugant.tables.contents import describe
 from conjugant.tables.files import DataFile
 from conjugant.tables.formats.cells import is_a
 from conjugant.tables.formats.memory import pandas_frame
-from conjugant.tables.grown import HeldFiles, without_first
 from conjugant.tables.inference import Inference, Texts, texts_in
 from conjugant.tables.levels import Levels
 from conjugant.tables.options import NO_OPTIONS, ReadOptions, option
@@ -26,8 +23,17 @@ from conjugant.tables.parts import Parts
 from conjugant.tables.reader import Reader
 from conjugant.tables.schema import NO_SCHEMA, ColumnSchema, Schema
 from conjugant.tables.selection import Condition, SomeRows
-from conjugant.tables.stamps import Stamp, stamp_of
-from conjugant.tables.table import UNNAMED, Chunk, RawColumn, Table, name_key, tidy
+from conjugant.tables.table import (
+    COPY_COLUMN,
+    OPENING_ROWS,
+    ROW_COLUMN,
+    UNNAMED,
+    Chunk,
+    RawColumn,
+    Table,
+    name_key,
+    tidy,
+)
 from conjugant.tables.totals import refusing_totals, without_totals
 from conjugant.tables.values.numerals import MISSING_LABELS
 
@@ -55,6 +61,15 @@ KnownLabels: TypeAlias = Mapping[str, Collection[str]]
 _MOST_AHEAD = 32
 
 
+class Opening(NamedTuple):
+    """A table's first rows as they were read. Of a few small tables, the `table` itself is kept too."""
+
+    title: str
+    file: DataFile | None
+    batch: Batch
+    table: Table | None
+
+
 class Source:
     """Rows from one or more tables, whose columns are matched by name. Nothing is read until it is needed.
 
@@ -77,7 +92,8 @@ class Source:
         self._levels: dict[str, Levels] = {}
         self._read_names: dict[str, None] = {}
         self._current: list[Table] = []
-        self._agreement = Agreement(several=False)
+        self.openings: list[Opening] = []
+        self.first_batch: Batch | None = None
         self._indexes: list[pd.Index[Any] | None] | None = None
 
     @cached_property
@@ -204,16 +220,17 @@ class Source:
 
     def holds_copies(self) -> bool:
         """Whether a column or an index numbers several imputations of the same rows."""
-        return COPY_COLUMN in self.names or self._parts.copies.numbered
+        numbered = (frame.index for frame in self.imputed if COPY_COLUMN in frame.index.names)
+        return COPY_COLUMN in self.names or any(len(index.unique(COPY_COLUMN)) > 1 for index in numbered)
 
-    def sign_of_copies(self) -> str:
-        """Why the tables that have been read seem to hold the same rows, if they do."""
-        marked = "the frames are marked as copies of one table" if self._parts.copies.stacked else ""
-        return self._agreement.finding or marked
+    @property
+    def imputed(self) -> "list[pd.DataFrame]":
+        """The frames that are marked or numbered as imputations, as far as the source has been read."""
+        return self._parts.imputed
 
-    def resume(self, in_fit: HeldFiles) -> None:
-        """Of a file that has grown from one in a fit, give only the new rows as batches."""
-        self._parts.resume(in_fit)
+    def resume(self, mark: Callable[[DataFile], None]) -> None:
+        """Give only the new rows of each file that `mark` finds to have grown."""
+        self._parts.resume(mark)
 
     def kind(self, name: str) -> Kind:
         """What the column holds. One with nothing in it counts as numbers."""
@@ -326,13 +343,19 @@ class Source:
     def _batches(self, wanted: Mapping[str, Kind], rereadable: bool, tallied: bool) -> Iterator[Batch]:
         indexes, done, rows = [], 0, 0
         measured = set(self._inference.measured)
-        self._agreement = Agreement(self._parts.several)
+        self.openings, self.first_batch = [], None
         for table in self._tables(wanted, rereadable):
             indexes.append(table.index)
             for number, batch in enumerate(self._table_batches(table, wanted, tallied)):
                 self._report(table, done + (table.file.done if table.file else 0))
-                if not number:
-                    self._agreement.add(table, batch)
+                if not number and len(self.openings) < 256:
+                    self.first_batch = self.first_batch or batch
+                    is_kept = len(self.openings) < 8 and batch.rows <= 20_000
+                    first = _copied(take_rows(batch, slice(OPENING_ROWS)))
+                    first = replace(
+                        first, place=str, columns={} if batch.repeats is not None else first.columns
+                    )
+                    self.openings.append(Opening(table.title, table.file, first, table if is_kept else None))
                 rows += batch.rows
                 yield batch
             done += table.file.size if table.file else 0
@@ -361,7 +384,10 @@ class Source:
         # A file of text has had its totals skipped. Here they would be a row that the user can see and drop.
         if table.typed and self.options.total_row is None and self._is_for_fitting:
             batches = refusing_totals(batches, table)
-        return without_first(batches, counted)
+        for batch in batches:
+            if counted < batch.rows:
+                yield take_rows(batch, slice(counted, None)) if counted > 0 else batch
+            counted -= batch.rows
 
     def in_fixed_order(self, columns: Iterable[str]) -> Self:
         """This source, with rows that are in one order on every pass, so that passes match by position.
@@ -428,11 +454,6 @@ class Source:
                     distinct += "_"
                 written[distinct] = column
             yield written | {name: part[name] for name in part.columns}
-
-    def stamps(self) -> list[Stamp]:
-        """The stamp of each file behind the source, and of each whole imputation."""
-        files = [stamp_of(file) for file in self._parts.files if not file.share[0]]
-        return [*files, *starmap(Stamp, self._parts.copies.fingerprints.items())]
 
 
 def _meets(

@@ -28,6 +28,12 @@ UNTYPED: Literal["string"] = "string"
 
 # How many rows at either end of a table are looked at, to tell what does not belong to it.
 END_ROWS = 100
+# How many of a table's first rows are kept, to know it among others.
+OPENING_ROWS = 128
+# The columns that number imputed copies and their rows in a file, as R's mice names them.
+COPY_COLUMN, ROW_COLUMN = ".imp", ".id"
+# The key in `attrs` that marks a pandas frame as an imputed copy.
+COPY_MARK = "conjugant.completed"
 # Rows of stripped cells.
 Rows: TypeAlias = Sequence[Sequence[str]]
 # What a format is given to write: runs of rows, all with the same columns.

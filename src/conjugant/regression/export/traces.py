@@ -9,13 +9,13 @@ import numpy as np
 from conjugant.errors import DataError, UndefinedError
 from conjugant.fit import draw_count
 from conjugant.presentation.export import Observations, Quantity, Trace, check_likelihood_size
+from conjugant.provenance import refuse_copies, sign_of_copies
 from conjugant.regression.matrices import as_table
 from conjugant.regression.terms import clean_batches, evaluate_batch, rows_at_once
 from conjugant.regression.terms.variables import numbers
 from conjugant.support.arrays import Floats, Integers
 from conjugant.support.parallel import in_threads, spans
 from conjugant.tables import Batch, Kind
-from conjugant.tables.completed import refuse_copies
 
 if TYPE_CHECKING:
     from conjugant.regression.fit import RegressionFit
@@ -40,7 +40,7 @@ class Rows(NamedTuple):
 def complete_rows(fit: Any, data: Any, draws: int, more: Mapping[str, Kind] = {}) -> Iterator[Rows]:
     """The rows that a fit with a `design`, a `layout` and a `habit` would use. `more` are further columns."""
     design, source, count = fit.design, fit.source_of(as_table(fit.design, data)), 0.0
-    refuse_copies(source.holds_copies() or bool(source.sign_of_copies()))
+    refuse_copies(source.holds_copies() or bool(sign_of_copies(source)))
     if fit.habit.weights is True or fit.habit.frequencies is True:
         raise DataError(
             "The fit does not keep an array of weights or frequencies. Fit with them as a column."

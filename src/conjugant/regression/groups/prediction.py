@@ -16,10 +16,9 @@ from conjugant.regression.notes import Note
 from conjugant.regression.prediction import COLUMNS, Predictor, joined, remote_deviates, without_mean
 from conjugant.regression.predictive import RowDraws
 from conjugant.regression.terms.bases import Localised
-from conjugant.rows.cleaning import take_rows
 from conjugant.support.arrays import Floats, Integers
 from conjugant.support.parallel import in_threads, spans
-from conjugant.tables import Batch
+from conjugant.tables import Batch, take_rows
 
 if TYPE_CHECKING:
     from conjugant.regression.groups.base import FitByGroup

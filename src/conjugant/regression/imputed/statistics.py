@@ -15,8 +15,8 @@ from conjugant.normal.sidecar import beside
 from conjugant.regression.imputed.congeniality import refuse_left_out_terms
 from conjugant.regression.statistics import Statistics, gather
 from conjugant.regression.terms import Design, Weighting, design_for, rows_at_once
-from conjugant.rows.cleaning import small_batches, take_rows
-from conjugant.tables import COPY_COLUMN, Batch, Kind, ReadOptions, Source, is_a, open_source
+from conjugant.rows.cleaning import small_batches
+from conjugant.tables import COPY_COLUMN, Batch, Kind, ReadOptions, Source, is_a, open_source, take_rows
 
 Gathered = tuple[Statistics, Provenance]
 

@@ -6,11 +6,12 @@ from dataclasses import dataclass, field
 from typing import Self
 
 from conjugant.errors import DataError, MergeError, counted, listing, warn
+from conjugant.provenance.agreement import sign_of_copies
+from conjugant.provenance.completed import COPIES_ADVICE, refuse_copies
+from conjugant.provenance.stamps import Overlaps, Stamp, stamps_of
 from conjugant.support import storage
 from conjugant.support.lineage import NO_LINEAGE, Lineage
 from conjugant.tables import NO_SCHEMA, Schema, Source
-from conjugant.tables.completed import COPIES_ADVICE, refuse_copies
-from conjugant.tables.stamps import Overlaps, Stamp
 
 _AGAIN = "To count it again, pass again=True (--again on the command line)."
 _IF_DISTINCT = "If they are different rows, pass again=True (--again on the command line)."
@@ -38,8 +39,8 @@ class Provenance:
     def read_from(self, source: Source, again: bool = False) -> "Provenance":
         """With the files and notes of a source that has been read to its end, and whose rows each count."""
         refuse_copies(source.holds_copies())
-        stamps = source.stamps()
-        if not again and (sign := source.sign_of_copies()):
+        stamps = stamps_of(source, sketched=True)
+        if not again and (sign := sign_of_copies(source)):
             _refuse_repeats(stamps)
             raise DataError(
                 f"These look like several imputations of the same rows, or versions of one table: {sign}. "
@@ -49,7 +50,7 @@ class Provenance:
 
     def of_files(self, source: Source, again: bool = False) -> "Provenance":
         """As `read_from`, for a caller that keeps imputations of the same rows apart."""
-        return self._with_files(source, [stamp._replace(sketch=()) for stamp in source.stamps()], again)
+        return self._with_files(source, stamps_of(source), again)
 
     def _with_files(self, source: Source, stamps: list[Stamp], again: bool) -> "Provenance":
         if not again and len(stamps) > 1:

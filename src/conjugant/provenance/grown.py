@@ -1,15 +1,13 @@
 """Recognise a file that has grown since a fit read it, so that only its new rows count."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import replace
 from itertools import accumulate, islice
 
 import xxhash
 
 from conjugant.errors import MergeError
-from conjugant.tables.batches import Batch, Labels
+from conjugant.provenance.stamps import HEAD_BYTES, Stamp, checkpoints_of, is_distinctive, stamp_of
 from conjugant.tables.files import DataFile
-from conjugant.tables.stamps import HEAD_BYTES, Stamp, checkpoints_of, is_distinctive, stamp_of
 
 _LINE_ENDS = (b"\n", b"\r")
 _BLOCK_BYTES = 2**20
@@ -98,21 +96,3 @@ def _line_ends(file: DataFile) -> Iterator[int]:
                 yield len(line) - text
 
     return accumulate(steps())
-
-
-def without_first(batches: Iterable[Batch], rows: int) -> Iterator[Batch]:
-    """The batches, less their first `rows` rows."""
-    for batch in batches:
-        if rows <= 0:
-            yield batch
-        elif rows < batch.rows:
-            yield _rows_from(batch, rows)
-        rows -= batch.rows
-
-
-def _rows_from(batch: Batch, first: int) -> Batch:
-    columns = {
-        name: replace(column, codes=column.codes[first:]) if isinstance(column, Labels) else column[first:]
-        for name, column in batch.columns.items()
-    }
-    return Batch(columns, batch.rows - first, lambda row: batch.place(first + row))

@@ -1,12 +1,15 @@
 """What a fit keeps of each data file, so as to know its rows again without holding them."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
+from io import BytesIO
 from itertools import groupby
 from typing import Any, NamedTuple, Self
 
 import xxhash
 
-from conjugant.tables.agreement import Sketch, sketches_match
+from conjugant.provenance.agreement import CLOSELY_COMPARED, Sketch, sketch_of, sketches_match
+from conjugant.provenance.completed import marks_of_whole_copies
+from conjugant.tables import Source
 from conjugant.tables.files import DataFile
 
 HEAD_BYTES = 2**16
@@ -52,7 +55,16 @@ class Stamp(NamedTuple):
         )
 
 
-def stamp_of(file: DataFile) -> Stamp:
+def stamps_of(source: Source, sketched: bool = False) -> list[Stamp]:
+    """The stamp of each file that a source has read, and of each whole imputation."""
+    openings = source.openings[:CLOSELY_COMPARED] if sketched else []
+    sketches = {opening.file.path: sketch_of(opening) for opening in reversed(openings) if opening.file}
+    files = [stamp_of(file, sketches.get(file.path, ())) for file in source.files]
+    marks = sorted(marks_of_whole_copies(source.imputed))
+    return files + [Stamp(mark, "an imputation of the same rows") for mark in marks]
+
+
+def stamp_of(file: DataFile, sketch: Sketch = ()) -> Stamp:
     """The stamp of a file, as far as it was read."""
     digest, length = file.fingerprint(), file.length or 0
     head = file.start(min(length, HEAD_BYTES))
@@ -60,7 +72,7 @@ def stamp_of(file: DataFile) -> Stamp:
     # Unrelated Parquet files and workbooks may begin alike.
     is_text = b"\0\0" not in head and not head.startswith((b"PAR1", b"PK\x03\x04"))
     distinctive = is_text and is_distinctive(head[: head.rfind(b"\n", 0, covered) + 1])
-    return Stamp(digest, file.name, length, checkpoints_of(head), distinctive, file.grew_from, file.sketch)
+    return Stamp(digest, file.name, length, checkpoints_of(head), distinctive, file.grew_from, sketch)
 
 
 def checkpoints_of(head: bytes) -> str:
@@ -74,7 +86,7 @@ def is_distinctive(text: bytes) -> bool:
     """Whether a text's rows are too varied to recur by chance, as a day of nothing but "no" may."""
     last = text.rstrip().rpartition(b"\n")[2].translate(None, _NOT_SEPARATORS)
     # Lines of another shape than the last are titles, and the first of that shape is the header.
-    rows = (line for line in _lines(text) if line.translate(None, _NOT_SEPARATORS) == last)
+    rows = (line for line in BytesIO(text) if line.translate(None, _NOT_SEPARATORS) == last)
     next(rows, None)
     bits, seen = 0, set()
     for row, _ in groupby(rows):
@@ -83,15 +95,6 @@ def is_distinctive(text: bytes) -> bool:
             return True
         seen.add(row)
     return False
-
-
-def _lines(text: bytes) -> Iterator[bytes]:
-    """One at a time, since the first few are usually enough."""
-    start = 0
-    while start < len(text):
-        end = text.find(b"\n", start) + 1 or len(text)
-        yield text[start:end]
-        start = end
 
 
 class Overlaps:

@@ -9,16 +9,15 @@ import numpy as np
 import xxhash
 
 from conjugant.errors import DataError
+from conjugant.provenance.completed import are_several_copies
 from conjugant.support.arrays import Booleans, Floats
-from conjugant.tables.batches import Batch, Labels
-from conjugant.tables.table import Table, name_key
+from conjugant.tables import Batch, Labels, Opening, Source, name_key
+from conjugant.tables.table import OPENING_ROWS, Table
 
-# A table is known by the first rows of its first columns of numbers.
-_ROWS, _COLUMNS = 128, 16
+# A table is known by the opening rows of its first columns of numbers.
+_COLUMNS = 16
 # The first tables of a source are each compared with all before. Later ones, with the latest.
-_CLOSELY_COMPARED = 8
-# A look at columns that the fit does not use costs a read of each, so it is for small tables only.
-_SMALL_ROWS = 20_000
+CLOSELY_COMPARED = 8
 _FEWEST_ROWS = 8
 _MANY_VALUES = 20
 _MOST_STACKED = 100
@@ -81,20 +80,21 @@ def _unused_numbers(table: Table, used: set[str]) -> dict[str, Floats]:
             elif table.file is None:
                 kind, values = next(table.samples(position))
                 if kind == "number" and not isinstance(values, Labels):
-                    columns[name] = values[:_ROWS].astype(float)
+                    columns[name] = values[:OPENING_ROWS].astype(float)
     return columns
 
 
-def _head(table: Table, batch: Batch, look_further: bool) -> _Head:
+def _head(opening: Opening) -> _Head:
+    title, file, batch, table = opening
     numbers = [(name, column) for name, column in batch.columns.items() if not isinstance(column, Labels)]
     # Tallied rows are in no order.
-    columns = {name: column[:_ROWS] for name, column in numbers[:_COLUMNS] if batch.repeats is None}
+    columns = {name: column[:OPENING_ROWS] for name, column in numbers[:_COLUMNS] if batch.repeats is None}
     used = len(columns)
-    if look_further and not any(_have_fractions(column[None])[0] for column in columns.values()):
+    if table and not any(_have_fractions(column[None])[0] for column in columns.values()):
         columns |= _unused_numbers(table, set(map(name_key, columns)))
     rows = min(map(len, columns.values()), default=0)
     values = np.array([column[:rows] for column in columns.values()], float).reshape(len(columns), rows)
-    return _Head(table.file.name if table.file else table.title, tuple(columns), values, used)
+    return _Head(file.name if file else title, tuple(columns), values, used)
 
 
 def _agreeing_column(first: _Head, second: _Head) -> str | None:
@@ -139,7 +139,9 @@ def _stacked_rows(batch: Batch) -> int | None:
         rows, rest = divmod(batch.rows, copies)
         if rest or not any(map(operator.eq, opening, varied[rows : rows + _FEWEST_ROWS].tolist())):
             continue
-        if _are_copies(*np.stack([column.reshape(copies, rows)[:3, :_ROWS] for column in columns], axis=1)):
+        if _are_copies(
+            *np.stack([column.reshape(copies, rows)[:3, :OPENING_ROWS] for column in columns], axis=1)
+        ):
             return rows
     return None
 
@@ -159,8 +161,11 @@ def _are_copies(first: Floats, second: Floats, third: Floats) -> bool:
     return bool(were_filled.any() and _are_measured(np.where(observed, first, np.nan)[were_filled]).any())
 
 
-def _sketch(head: _Head) -> Sketch:
-    values = head.values[: head.used]
+@np.errstate(all="ignore")
+def sketch_of(opening: Opening) -> Sketch:
+    """What is kept of the measurements that a fit read at the start of a file."""
+    head = _head(opening._replace(table=None))
+    values = head.values
     measured = _are_measured(values) & ~_are_tied(values)
     values = values[measured]
     if len(values) < 2 and not _have_fractions(values).any():
@@ -192,28 +197,24 @@ def sketches_match(first: Sketch, second: Sketch) -> bool:
     return 4 * differing < total and bool(total - 2 * differing > _BEYOND_CHANCE * total**0.5)
 
 
-class Agreement:
-    """Compares the tables of one source as they are read. `finding` words the first two that agree."""
+def sign_of_copies(source: Source) -> str:
+    """Why the tables that have been read seem to hold the same rows, if they do."""
+    if source.first_batch and (rows := _stacked_rows(source.first_batch)):
+        return f"most cells recur every {rows:,} rows"
+    if len(source.openings) > 1 and (finding := _first_agreement(source.openings)):
+        return finding
+    return "the frames are marked as copies of one table" if are_several_copies(source.imputed) else ""
 
-    def __init__(self, several: bool) -> None:
-        self.finding = ""
-        self._several = several
-        self._heads: list[_Head] = []
 
-    def add(self, table: Table, batch: Batch) -> None:
-        """Note a table by its first batch, and leave a sketch with its file."""
-        if not self._heads and (rows := _stacked_rows(batch)):
-            self.finding = f"most cells recur every {rows:,} rows"
-        is_early = len(self._heads) < _CLOSELY_COMPARED
-        if self.finding or not (self._several or table.file) or not (is_early or self._heads[0].used):
-            return
-        is_whole = table.file is None or not table.file.counted
-        with np.errstate(all="ignore"):
-            head = _head(table, batch, self._several and is_early and is_whole and batch.rows <= _SMALL_ROWS)
-            for earlier in self._heads if is_early else self._heads[-1:]:
-                if column := _agreeing_column(earlier, head):
-                    self.finding = f"{earlier.title} and {head.title} agree row by row in {column!r}"
-                    break
-            if table.file and is_early:
-                table.file.sketch = _sketch(head)
-        self._heads[_CLOSELY_COMPARED:] = [head]
+@np.errstate(all="ignore")
+def _first_agreement(openings: list[Opening]) -> str:
+    """Words the first two tables that agree, if any do."""
+    heads: list[_Head] = []
+    for number, head in enumerate(map(_head, openings)):
+        if number >= CLOSELY_COMPARED and not head.used:
+            break
+        for earlier in heads if number < CLOSELY_COMPARED else heads[-1:]:
+            if column := _agreeing_column(earlier, head):
+                return f"{earlier.title} and {head.title} agree row by row in {column!r}"
+        heads.append(head)
+    return ""

@@ -5,18 +5,16 @@ Where a join, a conversion or a file has lost the mark, `agreement.py` knows the
 
 import secrets
 from collections import Counter
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING
 
 from conjugant.errors import DataError
 from conjugant.support.arrays import Booleans
+from conjugant.tables import COPY_COLUMN, COPY_MARK
 
 if TYPE_CHECKING:
     import pandas as pd
 
-# The columns that number the copies and their rows in a file, as R's mice names them.
-COPY_COLUMN, ROW_COLUMN = ".imp", ".id"
-_MARK = "conjugant.completed"
-_SAME_ROWS = "an imputation of the same rows"
 _COMPARED_ROWS, _COMPARED_BLOCKS = 200, 8
 
 COPIES_ADVICE = (
@@ -28,12 +26,12 @@ COPIES_ADVICE = (
 
 def mark_copies(frames: "list[pd.DataFrame]") -> None:
     """Label the frames as copies of one table. pandas carries the label through slices and `concat`."""
-    rows, labels = max(map(len, frames), default=0), {frame.attrs.get(_MARK, "") for frame in frames}
+    rows, labels = max(map(len, frames), default=0), {frame.attrs.get(COPY_MARK, "") for frame in frames}
     label = labels.pop() if len(labels) == 1 else ""
     if not label.endswith(f" {rows}"):
         label = f"{secrets.token_hex(8)} {rows}"
     for frame in frames:
-        frame.attrs[_MARK] = label
+        frame.attrs[COPY_MARK] = label
 
 
 def refuse_copies(are_copies: bool) -> None:
@@ -45,30 +43,25 @@ def refuse_copies(are_copies: bool) -> None:
         )
 
 
-class Copies:
-    """Reads the marks on one source's tables.
+def _marks(frames: "Iterable[pd.DataFrame]") -> "Iterator[tuple[pd.DataFrame, str, int]]":
+    """Each marked frame that has rows, its mark, and how many rows one copy has."""
+    marks = ((frame, frame.attrs.get(COPY_MARK)) for frame in frames if len(frame))
+    return ((frame, mark, int(mark.split()[1])) for frame, mark in marks if mark)
 
-    `numbered` says that an index numbers several copies, and `stacked` that the marked rows seem to be
-    several. `fingerprints` stand in for files' hashes, so that a fit to one copy refuses another.
-    """
 
-    def __init__(self) -> None:
-        self.numbered = self.stacked = False
-        self.fingerprints: dict[str, str] = {}
-        self._rows: Counter[str] = Counter()
+def marks_of_whole_copies(frames: "Iterable[pd.DataFrame]") -> set[str]:
+    """The marks that stand in for files' hashes, so that a fit to one copy refuses another."""
+    return {mark for frame, mark, rows in _marks(frames) if len(frame) == rows}
 
-    def add(self, table: Any) -> None:
-        """Note a table. Pieces of one copy are fine, since they do not outnumber its rows."""
-        if not hasattr(table, "iloc"):
-            return
-        if COPY_COLUMN in table.index.names:
-            self.numbered |= table.index.get_level_values(COPY_COLUMN).nunique() > 1
-        if (label := table.attrs.get(_MARK)) and len(table):
-            rows = int(label.split()[1])
-            if len(table) == rows:
-                self.fingerprints[label] = _SAME_ROWS
-            self.stacked |= 0 < self._rows[label] > rows - len(table) or _is_stack(table, max(rows, 1))
-            self._rows[label] += len(table)
+
+def are_several_copies(frames: "Iterable[pd.DataFrame]") -> bool:
+    """Whether the marked frames hold more than one copy. Pieces of one do not outnumber its rows."""
+    seen: Counter[str] = Counter()
+    for frame, mark, rows in _marks(frames):
+        if 0 < seen[mark] > rows - len(frame) or _is_stack(frame, max(rows, 1)):
+            return True
+        seen[mark] += len(frame)
+    return False
 
 
 def _is_stack(table: "pd.DataFrame", rows: int) -> bool:
