@@ -13,7 +13,7 @@ import numpy as np
 from conjugant.distributions import Distribution, Probability
 from conjugant.distributions.sampling import Sampling
 from conjugant.errors import InputError, MergeError, UndefinedError
-from conjugant.expressions import Unknowns
+from conjugant.expressions import ExpressionScope
 from conjugant.presentation.export import Quantity, Trace, as_arviz
 from conjugant.presentation.printing import estimate_text
 from conjugant.priors import Prior
@@ -48,7 +48,7 @@ class Inference(Result):
         """One row for each unknown: `mean, sd, lower, upper`, then the family's own columns."""
 
     @abstractmethod
-    def _unknowns(self) -> Unknowns:
+    def _unknowns(self) -> ExpressionScope:
         """What expressions can name."""
 
     def estimate(self, expression: str, *, rng: Seed = None) -> Distribution:

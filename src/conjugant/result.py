@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 
 from conjugant.distributions import tail_of
 from conjugant.errors import InputError, unknown_name
-from conjugant.presentation.export import Account, check_page_path
+from conjugant.presentation.export import ReportContent, check_page_path
 from conjugant.presentation.printing import Description, as_html, as_text
 from conjugant.support.randomness import Seed
 
@@ -51,9 +51,9 @@ class Result(ABC):
         taken = self.plot_options(kind)
         return self.plot(kind, **{name: offered[name] for name in taken if offered.get(name) is not None})
 
-    def _account(self, description: Description, data: Any) -> Account:
+    def _account(self, description: Description, data: Any) -> ReportContent:
         """What a report says besides the printed result. `data` is None, or has the fit's rows."""
-        return Account(plots={kind: f"The {kind} plot." for kind in self._plots()})
+        return ReportContent(plots={kind: f"The {kind} plot." for kind in self._plots()})
 
     def data_files(self) -> Mapping[str, str]:
         """The name of each file behind the result, by a hash of its content."""

@@ -4,7 +4,7 @@ Text becomes a tree of names, constants and calls from a fixed list. Nothing is 
 """
 
 from conjugant.expressions.arithmetic import FUNCTIONS, Linear, apply, constant_of, evaluate, linear_form
-from conjugant.expressions.questions import Unknowns
+from conjugant.expressions.questions import ExpressionScope
 from conjugant.expressions.syntax import TermFinder, parse
 from conjugant.expressions.tree import Call, Constant, Name, Node, names_in, rewrite, unparse, walk
 
@@ -12,11 +12,11 @@ __all__ = [
     "FUNCTIONS",
     "Call",
     "Constant",
+    "ExpressionScope",
     "Linear",
     "Name",
     "Node",
     "TermFinder",
-    "Unknowns",
     "apply",
     "constant_of",
     "evaluate",

@@ -26,7 +26,7 @@ from conjugant.support.randomness import Seed, generator_from
 DRAWS = 100_000
 
 
-class Unknowns(ABC):
+class ExpressionScope(ABC):
     """The quantities of one posterior that expressions can name. Each model family has a subclass."""
 
     # What messages call one of them.

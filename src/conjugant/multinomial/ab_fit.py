@@ -20,7 +20,7 @@ from conjugant.multinomial.posterior import as_dirichlet, named_by
 from conjugant.multinomial.statistics import gather
 from conjugant.multinomial.unknowns import Place, Shares
 from conjugant.multinomial.values import checked_values, evident_values, joined_values, values_of, with_zero
-from conjugant.presentation.export import Account, Trace
+from conjugant.presentation.export import ReportContent, Trace
 from conjugant.presentation.printing import Description
 from conjugant.priors import Prior
 from conjugant.statistics.counts import IDENTIFIERS
@@ -234,7 +234,7 @@ class ABFit(DirichletFit):
         arms: dict[str, Place] = {name: (row, None) for row, name in enumerate(self.tally.groups)}
         return Shares("arm", arms | self.share_places | arms, self.concentration, self._values)
 
-    def _account(self, description: Description, data: Any) -> Account:
+    def _account(self, description: Description, data: Any) -> ReportContent:
         return account_of_arms(self, description)
 
     def _trace(self, data: Any, draws: int, generator: np.random.Generator) -> Trace:

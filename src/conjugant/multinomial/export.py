@@ -16,10 +16,10 @@ from conjugant.presentation.export import (
     DATA,
     MOST_LINES,
     MOST_SENTENCES,
-    Account,
     Check,
     Observations,
     Quantity,
+    ReportContent,
     Trace,
     call_text,
     check_likelihood_size,
@@ -81,7 +81,7 @@ def _call(fit: DirichletFit, function: str, **options: Any) -> str:
     return call_text(function, tally, **options, prior=fit.prior)
 
 
-def account_of_shares(fit: "CountsFit", description: Description) -> Account:
+def account_of_shares(fit: "CountsFit", description: Description) -> ReportContent:
     """The largest shares; or, where there are groups, the leader in each."""
     table, level, grouped = description.table, description.level, fit.words.group is not None
     ranked = table.sort_values("mean", ascending=False, kind="stable")
@@ -101,7 +101,7 @@ def account_of_shares(fit: "CountsFit", description: Description) -> Account:
     if not grouped and len(table) > 1:
         plots["difference"] = "The lead of the largest share over the next."
     sentences += rest_sentence(len(shown), "groups" if grouped else "categories")
-    return Account(sentences, plots, _checks(fit), _call(fit, "cj.counts"))
+    return ReportContent(sentences, plots, _checks(fit), _call(fit, "cj.counts"))
 
 
 def _verdict(ranked: "pd.DataFrame", level: float) -> list[str]:
@@ -118,7 +118,7 @@ def _verdict(ranked: "pd.DataFrame", level: float) -> list[str]:
     return [f"The test is undecided. The probability of being the best arm is {listing(chances, 4)}."]
 
 
-def account_of_arms(fit: "ABFit", description: Description) -> Account:
+def account_of_arms(fit: "ABFit", description: Description) -> ReportContent:
     """The verdict, and each arm against the control."""
     ranked = description.table.sort_values("prob_best", ascending=False, kind="stable")
     level, others = description.level, ranked.drop(index=fit.control)
@@ -144,7 +144,7 @@ def account_of_arms(fit: "ABFit", description: Description) -> Account:
         plots["lift"] = f"Each arm's relative change from {fit.control}."
     options = {"value": fit.terms.values, "control": fit.terms.control or fit.terms.kept}
     sentences += rest_sentence(len(ranked), "arms")
-    return Account(sentences, plots, _checks(fit), _call(fit, "cj.ab", **options))
+    return ReportContent(sentences, plots, _checks(fit), _call(fit, "cj.ab", **options))
 
 
 def trace_of_shares(fit: DirichletFit, data: Any, draws: int, generator: np.random.Generator) -> Trace:

@@ -17,7 +17,7 @@ from conjugant.multinomial.names import position_of
 from conjugant.multinomial.statistics import gather
 from conjugant.multinomial.survey import effective_sizes
 from conjugant.multinomial.unknowns import Shares
-from conjugant.presentation.export import Account, Trace
+from conjugant.presentation.export import ReportContent, Trace
 from conjugant.presentation.printing import Description
 from conjugant.priors import Prior
 from conjugant.rows.weighting import Missing
@@ -103,7 +103,7 @@ class CountsFit(DirichletFit):
         noun = "share" if self.words.group else "category"
         return Shares(noun, self.share_places, self.concentration)
 
-    def _account(self, description: Description, data: Any) -> Account:
+    def _account(self, description: Description, data: Any) -> ReportContent:
         return account_of_shares(self, description)
 
     def _trace(self, data: Any, draws: int, generator: np.random.Generator) -> Trace:

@@ -11,10 +11,10 @@ from conjugant.distributions.largest import largest_beta, largest_share
 from conjugant.errors import FormulaError, UndefinedError, listing
 from conjugant.expressions import (
     Call,
+    ExpressionScope,
     Linear,
     Name,
     Node,
-    Unknowns,
     linear_form,
     names_in,
     rewrite,
@@ -32,7 +32,7 @@ _RATIO = "\0"
 _WITHOUT_TIES = {">=": ">", "<": "<="}
 
 
-class Shares(Unknowns):
+class Shares(ExpressionScope):
     """Names for the shares of independent Dirichlets (groups, k), and for their means under `values` (k,)."""
 
     def __init__(

@@ -50,7 +50,7 @@ def describe(fit: "NormalFit", level: float) -> Description:
         findings[label] = estimate_text(posterior.correlations(first, second), level)
     if posterior.log_evidence is not None:
         findings["Log evidence"] = f"{posterior.log_evidence:z.2f}"
-    notes += [*gaps(fit), *_cautions(fit, len(pairs)), *fit.provenance.notes]
+    notes += [*nan_reasons(fit), *_cautions(fit, len(pairs)), *fit.provenance.notes]
     title = f"Multivariate normal: the means of {listing(fit.columns)}"
     return Description(title, facts, table, level, findings, notes, _HEADINGS, data)
 
@@ -77,7 +77,7 @@ def _prior_text(fit: "NormalFit") -> str:
     return f"{fit.prior}, the default since {reference_obstacle(fit.statistics, fit.columns)}"
 
 
-def gaps(fit: "NormalFit") -> list[str]:
+def nan_reasons(fit: "NormalFit") -> list[str]:
     """Why some answers are NaN, or rest on the prior alone."""
     posterior, reasons = fit.posterior, []
     columns = np.array(fit.columns, object)

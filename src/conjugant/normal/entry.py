@@ -40,7 +40,9 @@ def mvnormal(
     if prior is not None:
         beliefs_of(prior, names)
     patterns, provenance = gather(source, names, again)
-    return NormalFit(names, prior, patterns, Provenance(notes=notes).merge(provenance), sampling).announce()
+    return NormalFit(
+        names, prior, patterns, Provenance(notes=notes).merge(provenance), sampling
+    ).emit_warnings()
 
 
 def _choose_columns(source: Source, columns: Any) -> tuple[tuple[str, ...], tuple[str, ...]]:

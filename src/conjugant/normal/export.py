@@ -17,10 +17,10 @@ from conjugant.normal.summaries import correlation_matrix, strongest_pairs
 from conjugant.presentation.export import (
     DATA,
     MOST_SENTENCES,
-    Account,
     Check,
     Observations,
     Quantity,
+    ReportContent,
     Trace,
     call_text,
     check_likelihood_size,
@@ -37,7 +37,7 @@ _MOST_CORRELATIONS = 3
 _RARE = 0.01
 
 
-def account(fit: "NormalFit", description: Description, data: Any) -> Account:
+def account(fit: "NormalFit", description: Description, data: Any) -> ReportContent:
     """The means and the strongest correlations, the sampler's health, and rows that lie far out."""
     table, level, posterior = description.table, description.level, fit.posterior
     sentences = [
@@ -72,7 +72,7 @@ def account(fit: "NormalFit", description: Description, data: Any) -> Account:
         checks.append(Check("Missing cells", None, assumption))
     options = fit.sampling.options() if fit.is_sampled else {}
     call = call_text("cj.mvnormal", DATA, columns=fit.names, prior=fit.given_prior, **options)
-    made = Account(sentences, plots, checks, call)
+    made = ReportContent(sentences, plots, checks, call)
     return (
         made.with_chains(posterior.convergence(fit.columns))
         if isinstance(posterior, SampledPosterior)

@@ -12,7 +12,7 @@ from conjugant.errors import MergeError, UndefinedError, listing, warn
 from conjugant.fit import Provenance, SampledFit
 from conjugant.normal import distances, prediction, summaries
 from conjugant.normal.default_prior import default_prior, require_proper
-from conjugant.normal.description import describe, gaps
+from conjugant.normal.description import describe, nan_reasons
 from conjugant.normal.export import account, trace
 from conjugant.normal.filling import Bounds
 from conjugant.normal.gibbs import SampledPosterior
@@ -22,7 +22,7 @@ from conjugant.normal.posterior import Posterior, Target, solve
 from conjugant.normal.reading import Table, as_source, read_table
 from conjugant.normal.statistics import Patterns, gather
 from conjugant.normal.unknowns import Columns
-from conjugant.presentation.export import Account, Trace
+from conjugant.presentation.export import ReportContent, Trace
 from conjugant.presentation.printing import Description
 from conjugant.priors import Prior, Reference, Shrinkage
 from conjugant.priors.normal import beliefs_of
@@ -71,9 +71,9 @@ class NormalFit(SampledFit):
             warn(problem)
         return posterior
 
-    def announce(self) -> Self:
+    def emit_warnings(self) -> Self:
         """Find the posterior, and warn of answers that the data cannot give."""
-        if reasons := gaps(self):
+        if reasons := nan_reasons(self):
             warn(" ".join(reasons))
         return self
 
@@ -227,7 +227,9 @@ class NormalFit(SampledFit):
         return self._with(statistics, provenance, self.given_prior or other.given_prior, self.sampling)
 
     def _with(self, more: Patterns, provenance: Provenance, prior: Prior | None, sampling: Sampling) -> Self:
-        return type(self)(self.columns, prior, self.statistics.merge(more), provenance, sampling).announce()
+        return type(self)(
+            self.columns, prior, self.statistics.merge(more), provenance, sampling
+        ).emit_warnings()
 
     def describe(self, level: float = 0.95) -> Description:
         return describe(self, level)
@@ -256,7 +258,7 @@ class NormalFit(SampledFit):
     def _unknowns(self, target: Target = "mean") -> Columns:
         return Columns(self.columns, self.posterior, target)
 
-    def _account(self, description: Description, data: Any) -> Account:
+    def _account(self, description: Description, data: Any) -> ReportContent:
         return account(self, description, data)
 
     def _trace(self, data: Any, draws: int, generator: np.random.Generator) -> Trace:

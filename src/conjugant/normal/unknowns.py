@@ -12,9 +12,9 @@ from conjugant.distributions.chains import effective_size
 from conjugant.errors import FormulaError, InputError, warn
 from conjugant.expressions import (
     Call,
+    ExpressionScope,
     Name,
     Node,
-    Unknowns,
     evaluate,
     linear_form,
     names_in,
@@ -39,7 +39,7 @@ def check_target(target: object) -> None:
         raise InputError(f"target must be 'mean' or 'observation', not {target!r}.")
 
 
-class Columns(Unknowns):
+class Columns(ExpressionScope):
     """A column's name is its mean, or its value in a new row if `target` is "observation"."""
 
     noun = "column"

@@ -67,7 +67,7 @@ def regress_arrays(
     require_aligned(X, y, weighting)
     statistics, provenance = _gather(layout.design, matrix, y, weighting)
     fit = ArrayFit(layout.design, prior, statistics, provenance, weighting.habit(), layout)
-    return fit.announce(provenance)
+    return fit.emit_warnings(provenance)
 
 
 class ArrayFit(RegressionFit):
@@ -98,7 +98,7 @@ class ArrayFit(RegressionFit):
         response = np.atleast_1d(y) if np.isscalar(y) else y
         require_aligned(data, y, weighting)
         statistics, provenance = _gather(self.design, matrix, response, weighting)
-        return self._with(statistics, self.provenance.merge(provenance)).announce(provenance)
+        return self._with(statistics, self.provenance.merge(provenance)).emit_warnings(provenance)
 
     def online(self, half_life: float | None = None, *, extrapolate: bool = False) -> Online:
         return Online(self, half_life, arrays=True)

@@ -100,7 +100,7 @@ class Regression(Fit):
         )
         return {name: dict.fromkeys(levels) for name, levels in columns if name}
 
-    def announce(self, new_rows: Provenance) -> Self:
+    def emit_warnings(self, new_rows: Provenance) -> Self:
         """Warn of new rows that were dropped, and of answers that need attention."""
         reasons = self._cautions()
         new_rows.warn_of_dropped()

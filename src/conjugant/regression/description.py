@@ -60,12 +60,12 @@ def describe(fit: "RegressionFit", level: float) -> Description:
         "r_squared": fit.r_squared,
         "log_evidence": posterior.log_evidence,
     }
-    notes = [*gaps(fit), *_cautions(fit), *fit.provenance.notes]
+    notes = [*nan_reasons(fit), *_cautions(fit), *fit.provenance.notes]
     title = f"Bayesian linear regression: {fit.formula}"
     return Description(title, facts, table, level, findings, notes, {"prob_positive": "P(>0)"}, data)
 
 
-def gaps(fit: "RegressionFit") -> list[str]:
+def nan_reasons(fit: "RegressionFit") -> list[str]:
     """Why some answers are NaN."""
     posterior, reasons = fit.posterior, []
     if posterior.solution.null.size:

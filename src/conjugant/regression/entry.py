@@ -85,4 +85,4 @@ def regress(
         return regress_imputed(formula, data, source, prior, weighting, again)
     design = design_for(formula, source, weighting)
     statistics, provenance = gather(design, source, weighting, again)
-    return RegressionFit(design, prior, statistics, provenance, weighting.habit()).announce(provenance)
+    return RegressionFit(design, prior, statistics, provenance, weighting.habit()).emit_warnings(provenance)

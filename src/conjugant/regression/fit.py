@@ -9,12 +9,12 @@ import numpy as np
 from conjugant.distributions import Distribution
 from conjugant.errors import DataError, InputError, UndefinedError
 from conjugant.fit import Provenance, draw_count, whole
-from conjugant.presentation.export import Account, Trace
+from conjugant.presentation.export import ReportContent, Trace
 from conjugant.presentation.printing import Description
 from conjugant.priors import Prior, Reference
 from conjugant.regression.base import Regression
 from conjugant.regression.cases import CaseSource, table_cases
-from conjugant.regression.description import describe, gaps
+from conjugant.regression.description import describe, nan_reasons
 from conjugant.regression.export import accounts, traces
 from conjugant.regression.online import Online
 from conjugant.regression.prediction import PlainPredictor
@@ -60,7 +60,7 @@ class RegressionFit(Regression):
         self.posterior = solve(prior, self.problem)
 
     def _cautions(self) -> list[str]:
-        return gaps(self)
+        return nan_reasons(self)
 
     @property
     def rows(self) -> float:
@@ -139,11 +139,13 @@ class RegressionFit(Regression):
 
     def _updated(self, data: Data, weighting: Weighting, again: bool) -> Self:
         statistics, provenance = gather(self.design, self.new_rows_of(data, again), weighting, again)
-        return self._with(statistics, self.provenance.merge(provenance, again)).announce(provenance)
+        return self._with(statistics, self.provenance.merge(provenance, again)).emit_warnings(provenance)
 
     def forget(self, factor: float) -> Self:
         """The fit in which the rows so far count `factor` (0 to 1) times as much. The prior stays whole."""
-        return self.with_statistics(self.statistics.forget(factor), self.provenance).announce(Provenance())
+        return self.with_statistics(self.statistics.forget(factor), self.provenance).emit_warnings(
+            Provenance()
+        )
 
     def online(self, half_life: float | None = None, *, extrapolate: bool = False) -> Online:
         """A mutable copy that learns a row at a time. A row counts half as much `half_life` rows later.
@@ -157,7 +159,7 @@ class RegressionFit(Regression):
         respell = respelling(self.schema, other.schema)
         merged = self._with(other.statistics.spelled_like(self.statistics, self.design, respell), provenance)
         check_new_coefficients(self.prior, other.layout, merged.layout)
-        return merged.announce(Provenance())
+        return merged.emit_warnings(Provenance())
 
     def _with(self, more: Statistics, provenance: Provenance) -> Self:
         return self.with_statistics(self.statistics.merge(more, self.design), provenance)
@@ -192,7 +194,7 @@ class RegressionFit(Regression):
     def _unknowns(self) -> Coefficients:
         return Coefficients(self.layout, self.posterior)
 
-    def _account(self, description: Description, data: Any) -> Account:
+    def _account(self, description: Description, data: Any) -> ReportContent:
         return accounts.account(self, description, data)
 
     def _trace(self, data: Any, draws: int, generator: np.random.Generator) -> Trace:

@@ -7,7 +7,7 @@ import numpy as np
 
 from conjugant.distributions import Distribution, Simulated
 from conjugant.errors import warn
-from conjugant.expressions import Linear, Name, Node, Unknowns, evaluate, linear_form, unparse
+from conjugant.expressions import ExpressionScope, Linear, Name, Node, evaluate, linear_form, unparse
 from conjugant.regression.posterior import Posterior
 from conjugant.regression.row_products import Projection
 from conjugant.regression.terms import Layout
@@ -22,7 +22,7 @@ def noise_name(names: Sequence[str]) -> str:
     return name
 
 
-class Coefficients(Unknowns):
+class Coefficients(ExpressionScope):
     """Linear combinations are exact. A reference level may be named too, and is 0."""
 
     noun = "coefficient"

@@ -1,11 +1,11 @@
 """A fit for use elsewhere: as a page for a colleague, and as draws for ArviZ. Families supply the content."""
 
-from conjugant.presentation.export.account import (
+from conjugant.presentation.export.content import (
     DATA,
     MOST_LINES,
     MOST_SENTENCES,
-    Account,
     Check,
+    ReportContent,
     call_text,
     check_page_path,
     rest_sentence,
@@ -17,10 +17,10 @@ __all__ = [
     "DATA",
     "MOST_LINES",
     "MOST_SENTENCES",
-    "Account",
     "Check",
     "Observations",
     "Quantity",
+    "ReportContent",
     "Trace",
     "as_arviz",
     "call_text",

@@ -13,7 +13,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from conjugant.errors import printable, unwarned
-from conjugant.presentation.export.account import call_text
+from conjugant.presentation.export.content import call_text
 from conjugant.presentation.plots.style import DRAWING
 from conjugant.support.atomic import replacing
 from conjugant.support.randomness import Seed

@@ -9,7 +9,7 @@ from scipy import special, stats
 
 from conjugant.errors import DataError, counted, listing
 from conjugant.expressions import Call
-from conjugant.presentation.export import Account
+from conjugant.presentation.export import ReportContent
 from conjugant.presentation.printing import Description
 from conjugant.regression.cases import Cases, CaseSource
 from conjugant.regression.checking.faults import FEWEST_ROWS, FITTED, Fault, Residuals, noise_faults
@@ -241,7 +241,7 @@ class Check(Result):
             texts,
         )
 
-    def _account(self, description: Description, data: Any) -> Account:
+    def _account(self, description: Description, data: Any) -> ReportContent:
         return account_of_check(self, description)
 
     def plots_rows(self, kind: str | None, data: Any) -> bool:

@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 import pandas as pd
 
 from conjugant.distributions import Probability
-from conjugant.presentation.export import Account
+from conjugant.presentation.export import ReportContent
 from conjugant.presentation.printing import Description
 from conjugant.regression.export.choices import account_of_ranking
 from conjugant.regression.fit import RegressionFit
@@ -57,7 +57,7 @@ class Ranking(Result):
     def data_files(self) -> Mapping[str, str]:
         return self.fit.data_files()
 
-    def _account(self, description: Description, data: Any) -> Account:
+    def _account(self, description: Description, data: Any) -> ReportContent:
         return account_of_ranking(self)
 
     def _plots(self) -> Mapping[str, Callable[..., Any]]:

@@ -11,7 +11,7 @@ import numpy as np
 from conjugant.distributions import Distribution
 from conjugant.errors import InputError, counted, listing
 from conjugant.fit import Inference
-from conjugant.presentation.export import Account
+from conjugant.presentation.export import ReportContent
 from conjugant.presentation.printing import Description
 from conjugant.presentation.printing.numbers import probability_text
 from conjugant.regression.choosing.averaging import (
@@ -242,7 +242,7 @@ class Selection(Inference):
             data,
         )
 
-    def _account(self, description: Description, data: Any) -> Account:
+    def _account(self, description: Description, data: Any) -> ReportContent:
         return account_of_selection(self)
 
     def _plots(self) -> Mapping[str, Callable[..., Any]]:

@@ -12,15 +12,15 @@ from conjugant.presentation.export import (
     DATA,
     MOST_LINES,
     MOST_SENTENCES,
-    Account,
     Check,
+    ReportContent,
     call_text,
     rest_sentence,
     span_text,
 )
 from conjugant.presentation.printing import Description
 from conjugant.presentation.printing.numbers import probability_text
-from conjugant.regression.description import gaps
+from conjugant.regression.description import nan_reasons
 from conjugant.regression.matrices import as_table
 from conjugant.regression.plots.data import numeric_columns, span_of
 from conjugant.regression.terms import Layout
@@ -121,7 +121,7 @@ def _fit_sentences(fit: "RegressionFit", description: Description) -> list[str]:
     return sentences
 
 
-def account(fit: "RegressionFit", description: Description, data: Any) -> Account:
+def account(fit: "RegressionFit", description: Description, data: Any) -> ReportContent:
     """Of one regression."""
     plots: dict[Any, str] = dict(_COEFFICIENTS)
     if len(slopes := description.table.iloc[int(fit.design.intercept) :]) > MOST_LINES:
@@ -147,24 +147,24 @@ def account(fit: "RegressionFit", description: Description, data: Any) -> Accoun
             along = next((fault.along for fault in check.faults if fault.along in check.inputs), None)
             along = along if along and check.inputs[along].dtype.kind == "f" else None
             plots[partial(check.plot, "residuals", x=along)] = _RESIDUALS
-    checks += [Check("Missing estimates", False, reason) for reason in gaps(fit)]
-    return Account(_fit_sentences(fit, description), plots, checks, regress_call(fit))
+    checks += [Check("Missing estimates", False, reason) for reason in nan_reasons(fit)]
+    return ReportContent(_fit_sentences(fit, description), plots, checks, regress_call(fit))
 
 
-def account_of_imputations(first: "RegressionFit", description: Description) -> Account:
+def account_of_imputations(first: "RegressionFit", description: Description) -> ReportContent:
     """Of a regression pooled over completed tables, the `first` of whose fits is given."""
     most = description.table["fmi"].max()
     text = (
         f"Up to {most:.0%} of the information about a coefficient is missing, which its interval allows for."
     )
     checks = [Check("Missing information", None, text)] if most >= 0 else []
-    return Account(_fit_sentences(first, description), _COEFFICIENTS, checks, regress_call(first))
+    return ReportContent(_fit_sentences(first, description), _COEFFICIENTS, checks, regress_call(first))
 
 
-def account_of_check(check: "RowCheck", description: Description) -> Account:
+def account_of_check(check: "RowCheck", description: Description) -> ReportContent:
     """Of a check by itself, whose notes are its findings."""
     calibration = "How many rows lie inside their intervals, at each level."
-    return Account(description.notes, {"residuals": _RESIDUALS, "calibration": calibration})
+    return ReportContent(description.notes, {"residuals": _RESIDUALS, "calibration": calibration})
 
 
 def _checks(check: "RowCheck") -> list[Check]:

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from conjugant.errors import listing
-from conjugant.presentation.export import Account, Check
+from conjugant.presentation.export import Check, ReportContent
 from conjugant.presentation.printing.numbers import probability_text
 
 if TYPE_CHECKING:
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 _LIKELY = 0.75
 
 
-def account_of_selection(selection: "Selection") -> Account:
+def account_of_selection(selection: "Selection") -> ReportContent:
     """Which terms the data favour, which they leave open, and which they count against."""
     chances = selection.inclusion.drop(selection.always).sort_values(ascending=False, kind="stable")
     sentences = [
@@ -32,10 +32,10 @@ def account_of_selection(selection: "Selection") -> Account:
         "inclusion": "How likely each term is to matter.",
         "models": "The terms of the likeliest models.",
     }
-    return Account(sentences, plots, [Check("Selection", False, text) for text in selection.cautions()])
+    return ReportContent(sentences, plots, [Check("Selection", False, text) for text in selection.cautions()])
 
 
-def account_of_ranking(ranking: "Ranking") -> Account:
+def account_of_ranking(ranking: "Ranking") -> ReportContent:
     """The best model by the evidence, and by prediction, as far as each is known."""
     table, sentences, plots = ranking.table, [], {}
     if table["probability"].notna().all():
@@ -47,4 +47,4 @@ def account_of_ranking(ranking: "Ranking") -> Account:
         close = table.index[table["elpd_difference"].abs() < 2 * table["elpd_difference_se"]].tolist()
         sentences.append(f"When each row is left out in turn, {best} predicts it best.")
         sentences[-1] += f" Within two standard errors of it: {listing(close)}." * bool(close)
-    return Account(sentences, plots)
+    return ReportContent(sentences, plots)

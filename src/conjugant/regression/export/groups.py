@@ -6,7 +6,7 @@ import numpy as np
 
 from conjugant.errors import DataError, counted
 from conjugant.fit import draw_count
-from conjugant.presentation.export import MOST_SENTENCES, Account, Check, Quantity, Trace
+from conjugant.presentation.export import MOST_SENTENCES, Check, Quantity, ReportContent, Trace
 from conjugant.presentation.printing import Description, to_precision
 from conjugant.regression.export.accounts import coefficient_sentences, regress_call
 from conjugant.regression.export.traces import Rows, complete_rows, observations
@@ -47,21 +47,21 @@ def _by(fit: "FitByGroup") -> str | list[str]:
     return fit.by[0] if len(fit.by) == 1 else fit.by
 
 
-def account_of_separate(fit: "GroupedFit", description: Description) -> Account:
+def account_of_separate(fit: "GroupedFit", description: Description) -> ReportContent:
     """Of a regression for each group."""
     plots = {"groups": "Each group's coefficients, from its own rows alone."} if len(fit) else {}
     call = regress_call(fit, by=_by(fit))
-    return Account(_range_sentences(fit, description), plots, [_NOISE_UNCHECKED], call)
+    return ReportContent(_range_sentences(fit, description), plots, [_NOISE_UNCHECKED], call)
 
 
-def account_of_pooled(fit: "HierarchicalFit", description: Description) -> Account:
+def account_of_pooled(fit: "HierarchicalFit", description: Description) -> ReportContent:
     """Of groups that are drawn from one population."""
     level = description.level
     typical = coefficient_sentences(fit.layout, fit.population(level).head(len(fit.names)), level)
     sentences = [*(f"In the typical group: {each}" for each in typical), *_range_sentences(fit, description)]
     plots = {"groups": "Each group's pooled estimate, beside the one from its own rows alone."}
     call = regress_call(fit, by=_by(fit), pool=True, noise=fit.noise, **fit.sampling.options())
-    return Account(sentences, plots, [_NOISE_UNCHECKED], call).with_chains(fit.convergence)
+    return ReportContent(sentences, plots, [_NOISE_UNCHECKED], call).with_chains(fit.convergence)
 
 
 def _located_rows(fit: "FitByGroup", data: Any, draws: int) -> tuple[list[Rows], Floats, Integers]:

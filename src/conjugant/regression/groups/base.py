@@ -127,12 +127,12 @@ class FitByGroup(Regression):
     def _updated(self, data: Data, weighting: Weighting, again: bool) -> Self:
         source = self.new_rows_of(data, again)
         more, provenance = gather_groups(self.design, self.labels.by, source, weighting, again)
-        return self._grown(more, self.provenance.merge(provenance, again)).announce(provenance)
+        return self._grown(more, self.provenance.merge(provenance, again)).emit_warnings(provenance)
 
     def forget(self, factor: float) -> Self:
         """The fit in which every group's rows so far count `factor` (0 to 1) times as much."""
         statistics = replace(self.statistics, each=self.statistics.each.forget(factor))
-        return self._with(statistics, self.provenance).announce(Provenance())
+        return self._with(statistics, self.provenance).emit_warnings(Provenance())
 
     def online(self, half_life: float | None = None, *, extrapolate: bool = False) -> NoReturn:
         """Refused: one row at a time is for one regression."""
@@ -158,7 +158,7 @@ class FitByGroup(Regression):
         more = other.statistics.spelled_like(self.statistics, self.by, self.design, respell)
         merged = self._grown(more, provenance)
         check_new_coefficients(self.prior, other.layout, merged.layout)
-        return merged.announce(Provenance())
+        return merged.emit_warnings(Provenance())
 
     def _grown(self, more: GroupStatistics, provenance: Provenance) -> Self:
         grown = self._with(self.statistics.merge(more, self.design), provenance)

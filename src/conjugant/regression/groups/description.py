@@ -51,7 +51,7 @@ def describe_separate(fit: "GroupedFit", level: float) -> Description:
     """The printed result of separate fits."""
     table, findings = _readable(fit, fit.summary(level)), _references(fit)
     data: dict[str, Any] = {"formula": fit.formula, "by": fit.by, "groups": len(fit)}
-    notes = gaps(fit)
+    notes = nan_reasons(fit)
     if fit.conjugate:
         if len(perfect := np.flatnonzero(fit.posterior.scale == 0)):
             notes.append(f"The fit is perfect, with no noise, in {_named(fit, perfect)}.")
@@ -67,7 +67,7 @@ def _named(fit: "FitByGroup", positions: Any) -> str:
     return f"{counted(len(positions), 'group')} ({listing([fit.labels.names[at] for at in positions])})"
 
 
-def gaps(fit: "GroupedFit") -> list[str]:
+def nan_reasons(fit: "GroupedFit") -> list[str]:
     """Which groups have answers that are NaN, and why."""
     reasons = []
     if fit.conjugate:

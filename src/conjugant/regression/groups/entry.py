@@ -58,4 +58,4 @@ def regress_groups(
     if not statistics.keys and isinstance(prior, Reference):
         raise DataError(f"There are no usable rows: {provenance.rows_text(0)}.")
     parts = (design, kinds, prior, statistics, provenance, weighting.habit())
-    return (HierarchicalFit(*parts, pooling) if pooling else GroupedFit(*parts)).announce(provenance)
+    return (HierarchicalFit(*parts, pooling) if pooling else GroupedFit(*parts)).emit_warnings(provenance)

@@ -9,12 +9,12 @@ import numpy as np
 from conjugant.distributions import Distribution, NoiseScale, tail_of
 from conjugant.errors import DataError, InputError, UndefinedError
 from conjugant.fit import Provenance, draw_count
-from conjugant.presentation.export import Account, Trace
+from conjugant.presentation.export import ReportContent, Trace
 from conjugant.presentation.printing import Description
 from conjugant.priors import Prior
 from conjugant.regression.fit import RegressionFit
 from conjugant.regression.groups.base import FitByGroup
-from conjugant.regression.groups.description import describe_separate, gaps
+from conjugant.regression.groups.description import describe_separate, nan_reasons
 from conjugant.regression.groups.prediction import ConjugatePredictor, MixturePredictor
 from conjugant.regression.groups.statistics import GroupStatistics
 from conjugant.regression.groups.unknowns import SeparateCoefficients
@@ -86,7 +86,7 @@ class GroupedFit(FitByGroup):
         return self.member(self.labels.find(group))
 
     def _cautions(self) -> list[str]:
-        return gaps(self)
+        return nan_reasons(self)
 
     def _with(self, statistics: GroupStatistics, provenance: Provenance) -> Self:
         return type(self)(self.design, self.labels.by, self.prior, statistics, provenance, self.habit)
@@ -155,7 +155,7 @@ class GroupedFit(FitByGroup):
         design, by, statistics, habit = cls._read_record(record)
         return cls(design, by, prior, statistics, provenance, habit)
 
-    def _account(self, description: Description, data: Any) -> Account:
+    def _account(self, description: Description, data: Any) -> ReportContent:
         from conjugant.regression.export.groups import account_of_separate
 
         return account_of_separate(self, description)

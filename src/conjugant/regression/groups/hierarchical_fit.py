@@ -14,7 +14,7 @@ from conjugant.distributions.sampling import Sampling
 from conjugant.distributions.simulated import SimulatedArray
 from conjugant.errors import DataError, InputError, MergeError, UndefinedError, listing, warn
 from conjugant.fit import Provenance, SampledFit, draw_count
-from conjugant.presentation.export import Account, Trace
+from conjugant.presentation.export import ReportContent, Trace
 from conjugant.presentation.printing import Convergence, Description
 from conjugant.priors import Prior
 from conjugant.regression.confounding import advice_on_confounding
@@ -233,7 +233,7 @@ class HierarchicalFit(FitByGroup, SampledFit):
         pooling = Pooling(record["noise"], Sampling(**record["sampling"]))
         return cls(design, by, prior, statistics, provenance, habit, pooling)
 
-    def _account(self, description: Description, data: Any) -> Account:
+    def _account(self, description: Description, data: Any) -> ReportContent:
         from conjugant.regression.export.groups import account_of_pooled
 
         return account_of_pooled(self, description)

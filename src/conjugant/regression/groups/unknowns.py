@@ -9,7 +9,7 @@ import numpy as np
 from conjugant.distributions import Distribution, Simulated
 from conjugant.distributions.chains import effective_size
 from conjugant.errors import FormulaError, warn
-from conjugant.expressions import Name, Node, Unknowns, evaluate, names_in, parse, rewrite, unparse
+from conjugant.expressions import ExpressionScope, Name, Node, evaluate, names_in, parse, rewrite, unparse
 from conjugant.regression.unknowns import Coefficients, noise_name
 from conjugant.support.arrays import Floats
 
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from conjugant.regression.groups.hierarchical_fit import HierarchicalFit
 
 
-class ByGroup(Unknowns):
+class ByGroup(ExpressionScope):
     """`places` has the (group's position, name within it) of each name of the form `x[a]` in the text."""
 
     noun = "coefficient"

@@ -8,10 +8,10 @@ import numpy as np
 
 from conjugant.distributions import Distribution, Simulated, StudentT
 from conjugant.errors import DataError, MergeError, UndefinedError
-from conjugant.expressions import Node, Unknowns, linear_form
+from conjugant.expressions import ExpressionScope, Node, linear_form
 from conjugant.fit import Provenance, draw_count, whole
 from conjugant.normal import Imputations
-from conjugant.presentation.export import Account, Trace
+from conjugant.presentation.export import ReportContent, Trace
 from conjugant.presentation.printing import Description, estimate_text
 from conjugant.priors import Prior
 from conjugant.regression.base import Regression
@@ -49,7 +49,7 @@ def regress_imputed(
     design = shared_design(formula, data, source, weighting)
     parts, files = gather_each(design, data, source, weighting, again)
     fits = [RegressionFit(design, prior, statistics, own, weighting.habit()) for statistics, own in parts]
-    return ImputedFit(fits, with_origin(files.merge(_most_dropped(parts)), origin, parts)).announce(
+    return ImputedFit(fits, with_origin(files.merge(_most_dropped(parts)), origin, parts)).emit_warnings(
         _most_dropped(parts)
     )
 
@@ -151,7 +151,7 @@ class ImputedFit(Regression):
         else:
             parts = [gather(self.design, source, weighting, again)] * len(self.fits)
             new_rows = _most_dropped(parts)
-        return type(self)(self._grown(parts), self.provenance.merge(new_rows, again)).announce(new_rows)
+        return type(self)(self._grown(parts), self.provenance.merge(new_rows, again)).emit_warnings(new_rows)
 
     def _merged(self, other: Self, provenance: Provenance) -> Self:
         self.design.require_same(other.design)
@@ -159,7 +159,7 @@ class ImputedFit(Regression):
         parts = [
             (fit.statistics.spelled_like(known, self.design, respell), fit.provenance) for fit in other.fits
         ]
-        return type(self)(self._grown(parts), provenance).announce(Provenance())
+        return type(self)(self._grown(parts), provenance).emit_warnings(Provenance())
 
     def _grown(self, parts: Sequence[Gathered]) -> list[RegressionFit]:
         if len(parts) != len(self.fits):
@@ -213,7 +213,7 @@ class ImputedFit(Regression):
     def _unknowns(self) -> "_Coefficients":
         return _Coefficients([fit._unknowns() for fit in self.fits], noise_name(self.names), self._pool)
 
-    def _account(self, description: Description, data: Any) -> Account:
+    def _account(self, description: Description, data: Any) -> ReportContent:
         return accounts.account_of_imputations(self.fits[0], description)
 
     def _trace(self, data: Any, draws: int, generator: np.random.Generator) -> Trace:
@@ -255,12 +255,12 @@ class _Predictor(Predictor):
         return self.fit.fits[0].predictor.lacks_moments(rows)
 
 
-class _Coefficients(Unknowns):
+class _Coefficients(ExpressionScope):
     """Linear combinations are pooled by Rubin's rules. For anything else the tables' draws are mixed."""
 
     noun = "coefficient"
 
-    def __init__(self, parts: Sequence[Unknowns], noise: str, pooling: Callable[..., Pooled]) -> None:
+    def __init__(self, parts: Sequence[ExpressionScope], noise: str, pooling: Callable[..., Pooled]) -> None:
         self._parts, self._noise, self._pool, self.names = parts, noise, pooling, parts[0].names
         self.find_term = parts[0].find_term
 

@@ -27,7 +27,7 @@ class Check(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Account:
+class ReportContent:
     """The findings as plain `sentences`, `plots` with their captions, and the `call` that makes the fit.
 
     A plot is one of the fit's kinds, or a function that draws something else and returns its axes.
@@ -38,7 +38,7 @@ class Account:
     checks: Sequence[Check] = ()
     call: str = ""
 
-    def with_chains(self, convergence: Convergence) -> "Account":
+    def with_chains(self, convergence: Convergence) -> "ReportContent":
         """With a sampler's verdict as the first check, and the plot of its chains if that is bad."""
         text = "{Method}. Converged: {Converged}.".format_map(convergence.facts())
         plots = dict(self.plots)
