@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar
 import numpy as np
 
 from conjugant.distributions import Distribution, Probability
-from conjugant.distributions.sampling import Sampling
 from conjugant.errors import InputError, MergeError, UndefinedError
 from conjugant.expressions import ExpressionScope
+from conjugant.mcmc import Sampling
 from conjugant.presentation.export import Quantity, Trace, as_arviz
 from conjugant.presentation.printing import estimate_text
 from conjugant.priors import Prior

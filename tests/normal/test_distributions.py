@@ -6,7 +6,6 @@ from scipy import stats
 
 import conjugant as cj
 from conjugant.distributions import Correlation, InverseWishart, MultivariateNormal, MultivariateT, Wishart
-from conjugant.distributions.chains import diagnose, effective_size
 
 MEAN = np.array([1.0, -2.0, 0.5])
 COV = np.array([[2.0, 0.9, -0.3], [0.9, 1.0, 0.2], [-0.3, 0.2, 3.0]])
@@ -133,23 +132,6 @@ def test_a_tiny_probability_of_a_correlation_keeps_its_digits():
 def test_bad_parameters_are_refused(make):
     with pytest.raises(cj.InputError):
         make()
-
-
-def test_diagnostics_match_arviz():
-    array_stats = pytest.importorskip("arviz_stats.base").array_stats
-    from scipy.signal import lfilter
-
-    noise = np.random.default_rng(0).standard_t(5, size=(4, 4, 2000))
-    draws = np.array(
-        [lfilter([1], [1, -pull], each) for pull, each in zip([0, 0.5, 0.9, 0], noise, strict=True)]
-    )
-    draws[3, 0] *= 2
-    found = diagnose(draws)
-    assert_allclose(found.rhat, array_stats.rhat(draws), rtol=1e-4)
-    assert_allclose(found.ess, array_stats.ess(draws), rtol=0.02)
-    assert_allclose(found.mcse, array_stats.mcse(draws), rtol=0.06)
-    assert found.rhat[3] > 1.02
-    assert effective_size(draws[1]) == pytest.approx(8000 / 3, rel=0.15)
 
 
 def test_bad_arguments_get_our_own_errors():

@@ -11,10 +11,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
 import conjugant as cj
-from conjugant.distributions.chains import diagnose
+from conjugant.mcmc import diagnose
 from conjugant.normal.draws import Draws
 from conjugant.normal.gibbs.problem import Problem, State
-from conjugant.normal.gibbs.sampler import Chain
+from conjugant.normal.gibbs.sampler import NormalChain
 from conjugant.normal.gibbs.start import expectation_maximisation
 from conjugant.normal.statistics import Patterns
 from conjugant.priors import (
@@ -85,8 +85,9 @@ def test_geweke(prior):
             )
             problem = Problem(holes, problem.counts, problem.count, beliefs, centre, unit := np.ones(3))
         state = State.at((mean - centre) / unit, factor / unit, 0.0)._replace(ridge=ridge.copy())
-        drawn = Draws(np.zeros((1, 3)), np.zeros((1, 3, 3)))
-        Chain(problem, state, np.random.SeedSequence(number)).advance(*drawn, spacing=8)
+        drawn = Draws(
+            **NormalChain(problem, state, np.random.Generator(np.random.SFC64(number))).advance(1, 8)
+        )
         for found, location, root, last in (
             (before, mean, factor, ridge),
             (after, centre + unit * drawn.mean[0], drawn.factor[0] * unit, state.ridge),

@@ -1,60 +1,6 @@
-"""What every sampler shares: its options, and when its chains are good enough."""
+"""The samplers' options, as the regression imports them."""
 
-import math
-import secrets
-from dataclasses import dataclass, replace
-from numbers import Integral
-from typing import Any
+from conjugant.mcmc import Sampling, has_converged
+from conjugant.mcmc.driver import MOST_SWEEPS
 
-from scipy import special
-
-from conjugant.distributions.chains import Diagnostics
-from conjugant.errors import InputError
-from conjugant.support import limits
-from conjugant.support.randomness import Seed, generator_from
-
-GOOD_RHAT = 1.01
-GOOD_ESS = 400
-MOST_SWEEPS = 320_000
-_LEAST_DRAWS = 10
-
-
-@dataclass(frozen=True)
-class Sampling:
-    """How to sample: `draws` a chain, or None to run on until converged. `seed` fixes the result."""
-
-    draws: int | None = None
-    chains: int = 4
-    seed: int | None = None
-
-    def __post_init__(self) -> None:
-        for name, least in (("draws", _LEAST_DRAWS), ("chains", 1), ("seed", 0)):
-            if (value := getattr(self, name)) is None and name != "chains":
-                continue
-            if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
-                raise InputError(f"{name} must be a whole number, at least {least}; it was {value!r}.")
-            object.__setattr__(self, name, int(value))
-        limits.enforce(self.chains, limits.CHAINS, "The number of chains")
-
-    def with_options(self, draws: int | None, chains: int | None, rng: Seed) -> "Sampling":
-        """With the options that are given. An `rng` that is no number gives up one, to be the seed."""
-        seed = rng if rng is None or isinstance(rng, Integral) else int(generator_from(rng).integers(2**63))
-        given = zip((draws, chains, seed), (self.draws, self.chains, self.seed), strict=True)
-        values: list[Any] = [old if new is None else new for new, old in given]
-        return Sampling(*values)
-
-    def seeded(self) -> "Sampling":
-        """With a fresh seed if it has none. The seed stands for the draws in a model file."""
-        return replace(self, seed=secrets.randbits(63)) if self.seed is None else self
-
-    def options(self) -> dict[str, int | None]:
-        """The arguments of a call that would sample in this way."""
-        return {"draws": self.draws, "chains": self.chains, "rng": self.seed}
-
-
-def has_converged(diagnostics: Diagnostics, chains: int, length: int) -> bool:
-    """Whether every quantity is well mixed, in `chains` of this `length`."""
-    # Among tens of thousands of quantities, chance alone takes the largest R-hat of good chains past 1.01.
-    df = 2 * chains - 1
-    by_chance = math.sqrt(1 + 3 * (special.chdtri(df, 0.01 / len(diagnostics.rhat)) / df - 1) / length)
-    return bool(diagnostics.rhat.max() <= max(GOOD_RHAT, by_chance) and diagnostics.ess.min() >= GOOD_ESS)
+__all__ = ["MOST_SWEEPS", "Sampling", "has_converged"]

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 from scipy import special
 
-from conjugant.distributions.sampling import Sampling
 from conjugant.errors import DataError, counted, warn
 from conjugant.linalg import invert_upper
+from conjugant.mcmc import Sampling
 from conjugant.normal.conditionals import Block, Conditionals
 from conjugant.normal.default_prior import require_proper
 from conjugant.normal.draws import Draws

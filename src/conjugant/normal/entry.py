@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import Any
 
-from conjugant.distributions.sampling import Sampling
 from conjugant.errors import DataError, InputError, listing
 from conjugant.fit import Provenance
+from conjugant.mcmc import Sampling
 from conjugant.normal.fit import NormalFit
 from conjugant.normal.reading import as_source, column_names, is_named_as_identifier
 from conjugant.normal.statistics import gather

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from conjugant.distributions import Distribution, Probability
-from conjugant.distributions.sampling import Sampling
 from conjugant.errors import MergeError, UndefinedError, listing, warn
 from conjugant.fit import Provenance, SampledFit
+from conjugant.mcmc import Sampling
 from conjugant.normal import distances, prediction, summaries
 from conjugant.normal.default_prior import default_prior, require_proper
 from conjugant.normal.description import describe, nan_reasons

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from conjugant.distributions import Distribution, Simulated, StudentT
-from conjugant.distributions.chains import effective_size
 from conjugant.errors import FormulaError, InputError, warn
 from conjugant.expressions import (
     Call,
@@ -23,6 +22,7 @@ from conjugant.expressions import (
     walk,
 )
 from conjugant.linalg import squared_norms
+from conjugant.mcmc import effective_size
 from conjugant.normal.draws import Draws
 from conjugant.normal.gibbs import SampledPosterior
 from conjugant.normal.posterior import ExactPosterior, Posterior, Target

@@ -6,16 +6,14 @@ from functools import cached_property
 import numpy as np
 
 from conjugant.distributions import Distribution, MultivariateT
-from conjugant.distributions.chains import Diagnostics
-from conjugant.distributions.sampling import Sampling
 from conjugant.distributions.simulated import SimulatedArray
 from conjugant.linalg import squared_norms, triangular_factor
+from conjugant.mcmc import Convergence, Diagnostics, Sampling
 from conjugant.normal.draws import Draws, quantity_names
 from conjugant.normal.gibbs.problem import Problem
 from conjugant.normal.gibbs.sampler import sample
 from conjugant.normal.posterior import Posterior
 from conjugant.normal.statistics import Patterns
-from conjugant.presentation.printing import Convergence
 from conjugant.priors import Shrinkage
 from conjugant.priors.normal import Beliefs, beliefs_of
 from conjugant.statistics import Rows, reduce_rows
@@ -41,8 +39,10 @@ class SampledPosterior(Posterior):
         # Only Huang and Wand's prior sets constant columns aside, and it depends on how many are left.
         own = beliefs if len(kept) == width else beliefs_of(Shrinkage(), [""] * len(kept))
         problem = Problem.of(own, patterns.select(kept))
-        (means, factors), diagnostics, self.converged, self.spacing, self.sweeps = sample(problem, sampling)
-        self._sampling, (self.chains, self.length) = sampling, means.shape[:2]
+        run = sample(problem, sampling)
+        means, factors = Draws(**run.draws)
+        self._sampling, self.chains, self.length = sampling, sampling.chains, run.length
+        self.converged, self.spacing, self.sweeps = run.converged, run.spacing, run.sweeps
         self._support = max(int(patterns.together[np.ix_(kept, kept)].min()), 1)
 
         # A mean that never moves is given as it is, to the last digit.
@@ -63,7 +63,7 @@ class SampledPosterior(Posterior):
         first, second = np.triu_indices(width, 1)
         present = np.concatenate([self.varying, self.varying, self.varying[first] & self.varying[second]])
         table = np.tile([[1.0], [self.size], [0.0]], len(present))
-        table[:, present] = diagnostics
+        table[:, present] = run.diagnostics
         table[2, np.concatenate([kept, width + kept])] *= np.tile(problem.unit, 2)
         self.diagnostics = Diagnostics(*table)
 

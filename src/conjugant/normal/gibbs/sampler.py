@@ -1,95 +1,76 @@
-"""Run the chains, and run on until their diagnostics are good."""
-
-from functools import partial
-from typing import NamedTuple
+"""The normal's Gibbs chain, and how long it is run."""
 
 import numpy as np
 
-from conjugant.distributions.chains import Diagnostics, diagnose
-from conjugant.distributions.sampling import MOST_SWEEPS, Sampling, has_converged
 from conjugant.errors import DataError
+from conjugant.mcmc import ChainDraws, Run, Sampling, run_chains
 from conjugant.normal.draws import Draws
 from conjugant.normal.gibbs.problem import Problem, State
 from conjugant.normal.gibbs.start import starting_states
 from conjugant.support import limits
-from conjugant.support.arrays import Floats
-from conjugant.support.parallel import in_threads, spans
+from conjugant.support.parallel import spans
 
-# Amounts of `Problem.work`: a chain's first run, its longest, and a turn between looks for Ctrl-C.
-_FIRST_WORK, _MOST_WORK, _TURN_WORK = 2e8, 1.5e10, 6e7
-# And the work between the draws of a short run.
-_SHORT_WORK = 1e7
+# Amounts of `Problem.work`: a chain's first run, and the gap between the draws of a short run.
+_FIRST_WORK, _SHORT_WORK = 2e8, 1e7
 _DEFAULT_CELLS = 20_000_000
 # Random numbers are drawn a cache's worth at a time.
 _NOISE_CELLS = 2**16
 
 
-class Run(NamedTuple):
-    """`draws` (chains, n, ...) in standard units, one every `spacing` sweeps, and the `diagnostics` of their
-    means, sds and correlations, in that order. `sweeps` counts those of all chains, warm-up included."""
+class NormalChain:
+    """One chain of the mean and the covariance, in standard units."""
 
-    draws: Draws
-    diagnostics: Diagnostics
-    converged: bool
-    spacing: int
-    sweeps: int
+    def __init__(self, problem: Problem, state: State, generator: np.random.Generator) -> None:
+        self._problem, self._state, self._generator = problem, state, generator
 
-
-class Chain:
-    """One chain, with random numbers of its own so that it does not matter which thread runs it."""
-
-    def __init__(self, problem: Problem, state: State, seed: np.random.SeedSequence) -> None:
-        self.problem, self.state = problem, state
-        self._generator = np.random.Generator(np.random.SFC64(seed))
-
-    def advance(self, means: Floats, factors: Floats, spacing: int) -> None:
-        """Fill `means` (n, p) and `factors` (n, p, p), whose lower triangles are zero, with draws."""
+    def advance(self, count: int, spacing: int) -> ChainDraws:
+        """Draws of the `mean` (count, p) and of the covariance's upper triangular `factor` (count, p, p)."""
         from conjugant.normal.gibbs.compiled import sweep
 
-        problem, generator = self.problem, self._generator
+        problem, state, generator = self._problem, self._state, self._generator
+        means, factors = np.empty((count, problem.width)), np.zeros((count, problem.width, problem.width))
         at_once = _NOISE_CELLS // problem.normal_count + 1
         # Where even one draw's sweeps need more noise than that, each sweep overwrites the last.
         repeats, run = (1, spacing) if spacing <= at_once else (spacing, 1)
-        for span in spans(0, len(means), at_once // spacing or 1):
-            count = (span.stop - span.start) * run
+        for span in spans(0, count, at_once // spacing or 1):
+            sweeps = (span.stop - span.start) * run
             for _ in range(repeats):
-                normals = generator.standard_normal((count, problem.normal_count))
-                squares = generator.chisquare(problem.dfs, (count, len(problem.dfs)))
-                sweep(problem.holes, problem.rules, self.state, normals, squares, means[span], factors[span])
+                normals = generator.standard_normal((sweeps, problem.normal_count))
+                squares = generator.chisquare(problem.dfs, (sweeps, len(problem.dfs)))
+                sweep(problem.holes, problem.rules, state, normals, squares, means[span], factors[span])
+        if not all(np.isfinite(array).all() for array in state):
+            raise DataError(
+                "The sampler met a covariance too near singular to work with. Either some columns are almost "
+                "combinations of others, or the prior is far from the data's scale. Try Shrinkage()."
+            )
+        return {"mean": means, "factor": factors}
 
 
 def sample(problem: Problem, sampling: Sampling) -> Run:
-    """Draw from the posterior. A run that has not converged becomes the warm-up of one twice as long."""
-    width = problem.width
+    """Draw from the posterior in standard units, watching the means, sds and correlations, in that order."""
     length = sampling.draws or _default_length(problem, sampling.chains)
-    cells = sampling.chains * length * width * (width + 1)
+    total = sampling.chains * length
+    cells = total * problem.width * (problem.width + 1)
     limits.enforce(cells, limits.DRAW_CELLS, "The size of the draws", "Use fewer columns, draws or chains.")
-    seeds = np.random.SeedSequence(sampling.seed).spawn(sampling.chains)
     states = starting_states(problem, sampling.chains)
-    chains = [Chain(problem, state, seed) for state, seed in zip(states, seeds, strict=True)]
-    draws = Draws(np.empty((len(chains), length, width)), np.zeros((len(chains), length, width, width)))
-
-    sweeps, spacing = min(max(length // 5, 100), 500), 1
-    for span in spans(0, sweeps, length):
-        _fill(chains, draws, span.stop - span.start, 1)
-    while True:
-        _fill(chains, draws, length, spacing)
-        sweeps += length * spacing
-        diagnostics = diagnose(draws.quantities())
-        converged = has_converged(diagnostics, len(chains), length)
-        capped = 2 * length * spacing > min(MOST_SWEEPS, _MOST_WORK / problem.work)
-        if converged or capped or sampling.draws:
-            return Run(draws, diagnostics, converged, spacing, sweeps * len(chains))
-        spacing *= 2
+    return run_chains(
+        lambda number, generator: NormalChain(problem, states[number], generator),
+        lambda draws: Draws(**draws).quantities(),
+        sampling,
+        sweep_seconds=problem.work / 1e9,
+        warm_up=[min(max(length // 5, 100), 500)],
+        first_draws=total,
+        most_draws=total,
+        most_seconds=15,
+    )
 
 
 def short_run(problem: Problem, count: int, generator: np.random.Generator) -> Draws:
     """`count` draws in the user's units, from one chain that starts at the mode and is not diagnosed."""
     spacing = int(np.clip(_SHORT_WORK / problem.work, 2, 25))
-    seed = np.random.SeedSequence(int(generator.integers(2**63)))
-    draws = Draws(np.empty((1, count, problem.width)), np.zeros((1, count, problem.width, problem.width)))
-    _fill([Chain(problem, starting_states(problem, 1)[0], seed)], draws, count, spacing)
-    return Draws(problem.centre + problem.unit * draws.mean[0], problem.unit * draws.factor[0])
+    stream = np.random.Generator(np.random.SFC64(int(generator.integers(2**63))))
+    draws = NormalChain(problem, starting_states(problem, 1)[0], stream).advance(count, spacing)
+    return Draws(problem.centre + problem.unit * draws["mean"], problem.unit * draws["factor"])
 
 
 def _default_length(problem: Problem, chains: int) -> int:
@@ -98,18 +79,3 @@ def _default_length(problem: Problem, chains: int) -> int:
         max(4 * _FIRST_WORK / problem.work, 4000), 10_000, max(_DEFAULT_CELLS / problem.width**2, 1000)
     )
     return max(100 * round(total / chains / 100), 100)
-
-
-def _fill(chains: list[Chain], draws: Draws, length: int, spacing: int) -> None:
-    """Advance all chains in short turns, since a thread cannot be interrupted."""
-
-    def advance(span: slice, number: int) -> None:
-        chains[number].advance(draws.mean[number, span], draws.factor[number, span], spacing)
-
-    for span in spans(0, length, int(_TURN_WORK / chains[0].problem.work / spacing) + 1):
-        in_threads(partial(advance, span), range(len(chains)))
-        if not all(np.isfinite(array).all() for chain in chains for array in chain.state):
-            raise DataError(
-                "The sampler met a covariance too near singular to work with. Either some columns are almost "
-                "combinations of others, or the prior is far from the data's scale. Try Shrinkage()."
-            )

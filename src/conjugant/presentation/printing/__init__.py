@@ -1,6 +1,6 @@
 """A fit's result for reading: as text, as HTML and as JSON."""
 
-from conjugant.presentation.printing.convergence import Convergence
+from conjugant.mcmc import Convergence
 from conjugant.presentation.printing.description import Description
 from conjugant.presentation.printing.markup import as_html
 from conjugant.presentation.printing.numbers import estimate_text, to_precision

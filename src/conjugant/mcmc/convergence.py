@@ -1,10 +1,28 @@
-"""What every sampled fit says about its chains."""
+"""When chains are good enough, and what every sampled fit says about its own."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
-from conjugant.distributions.sampling import GOOD_ESS, GOOD_RHAT, Sampling
+from scipy import special
+
 from conjugant.errors import counted
+from conjugant.mcmc.diagnostics import Diagnostics
+from conjugant.mcmc.options import Sampling
+
+GOOD_RHAT = 1.01
+GOOD_ESS = 400
+# Among more quantities than this, chance alone takes the largest R-hat of good chains past 1.01.
+_MANY_QUANTITIES = 1000
+
+
+def has_converged(diagnostics: Diagnostics, chains: int, length: int) -> bool:
+    """Whether every quantity is well mixed, in `chains` of this `length`."""
+    good_rhat, count, df = GOOD_RHAT, len(diagnostics.rhat), 2 * chains - 1
+    if count > _MANY_QUANTITIES:
+        by_chance = math.sqrt(1 + 3 * (special.chdtri(df, 0.01 / count) / df - 1) / length)
+        good_rhat = max(good_rhat, by_chance)
+    return bool(diagnostics.rhat.max() <= good_rhat and diagnostics.ess.min() >= GOOD_ESS)
 
 
 @dataclass(frozen=True)
@@ -21,6 +39,7 @@ class Convergence:
     rhat: float
     ess: float
     worst: tuple[str, str] | None = None
+    method: str = "Gibbs sampling"
 
     def facts(self) -> dict[str, str]:
         """How the draws were made, and whether they can be trusted."""
@@ -28,7 +47,7 @@ class Convergence:
         spacing = f", one every {self.spacing} sweeps" if self.spacing > 1 else ""
         figures = f"largest R-hat {self.rhat:.3f}, smallest ESS {self.ess:,.0f}"
         return {
-            "Method": f"Gibbs sampling, {chains}{spacing}",
+            "Method": f"{self.method}, {chains}{spacing}",
             "Converged": f"{'yes' if self.converged else 'NO'} ({figures})",
         }
 

@@ -1,0 +1,165 @@
+"""Run seeded chains on threads, warm them up, and run on until their diagnostics are good.
+
+Every decision rests on the draws and on an estimate of a sweep's cost, never on a clock or the number of
+cores. So a seed gives the same draws wherever it runs.
+"""
+
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Protocol, TypeAlias, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from conjugant.mcmc.convergence import GOOD_ESS, GOOD_RHAT, Convergence, has_converged
+from conjugant.mcmc.diagnostics import Diagnostics, diagnose
+from conjugant.mcmc.options import Sampling
+from conjugant.mcmc.progress import ProgressLine
+from conjugant.support import limits
+from conjugant.support.arrays import Floats
+from conjugant.support.parallel import in_threads, one_blas_thread, spans
+
+# Named arrays: (n, ...) from one chain, and (chains, n, ...) from all of them.
+ChainDraws: TypeAlias = dict[str, NDArray[Any]]
+
+MOST_SWEEPS = 320_000
+# A thread cannot be interrupted, so chains advance in turns this long, with a look for Ctrl-C between.
+_TURN_SECONDS = 0.06
+# Starting threads costs more than they would save on a shorter turn.
+_THREADED_SECONDS = 2e-4
+# Chains that differ by this R-hat may still remember their starts, so their draws count as warm-up.
+_UNSETTLED_RHAT = 1.1
+_FEWEST_DRAWS = 50
+
+
+class Chain(Protocol):
+    """The state of one chain, with the generator that it alone draws from."""
+
+    def advance(self, count: int, spacing: int, /) -> ChainDraws:
+        """Make `count` x `spacing` sweeps, and return arrays (count, ...) of every `spacing`-th state."""
+
+
+SomeChain = TypeVar("SomeChain", bound=Chain)
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    """`draws` (chains, length, ...), one every `spacing` sweeps, and the `diagnostics` of what was watched.
+
+    `sweeps` counts those of all chains, warm-up included. `spare_seed` is for whatever else is drawn from
+    the result, and is independent of the chains.
+    """
+
+    sampling: Sampling
+    draws: ChainDraws
+    length: int
+    spacing: int
+    sweeps: int
+    diagnostics: Diagnostics
+    converged: bool
+    spare_seed: np.random.SeedSequence
+
+    def convergence(self, names: Sequence[str] = (), method: str = "Gibbs sampling") -> Convergence:
+        """The verdict to print. With the `names` of the watched quantities it says which are worst."""
+        rhat, ess, _ = self.diagnostics
+        worst = (names[int(rhat.argmax())], names[int(ess.argmin())]) if len(names) else None
+        figures = float(rhat.max()), float(ess.min())
+        return Convergence(self.sampling, self.length, self.spacing, self.converged, *figures, worst, method)
+
+
+def run_chains(
+    start: Callable[[int, np.random.Generator], SomeChain],
+    watched: Callable[[ChainDraws], Floats],
+    sampling: Sampling,
+    *,
+    sweep_seconds: float,
+    warm_up: Sequence[int] = (100,),
+    adapt: Callable[[Sequence[SomeChain], ChainDraws], None] | None = None,
+    first_draws: int = 1000,
+    most_draws: int = 10_000,
+    most_seconds: float = 30.0,
+) -> Run:
+    """Sample until the quantities (k, chains, n) that `watched` makes of the draws have converged.
+
+    `start(number, generator)` makes a chain, and `sweep_seconds` estimates one sweep from the problem's
+    size. `warm_up` gives the sweeps of each stage, after which `adapt` sees the chains and that stage's
+    draws. The first look is at `first_draws`, counted over all chains; past `most_draws` they are thinned.
+    A chain gives up near `most_seconds` by that estimate. Given `sampling.draws`, there is just one look.
+    """
+    sampling = sampling.seeded()
+    *seeds, spare_seed = np.random.SeedSequence(sampling.seed).spawn(sampling.chains + 1)
+    longest = max(most_draws // sampling.chains, _FEWEST_DRAWS)
+    length = sampling.draws or min(max(first_draws // sampling.chains, _FEWEST_DRAWS), longest)
+    most_sweeps = min(MOST_SWEEPS, most_seconds / sweep_seconds)
+
+    with one_blas_thread(), closing(ProgressLine()) as progress:
+        generators = [np.random.Generator(np.random.SFC64(seed)) for seed in seeds]
+        chains = [start(number, generator) for number, generator in enumerate(generators)]
+        team = _Team(chains, sweep_seconds, progress)
+        for sweeps in warm_up:
+            if adapt is None:
+                for span in spans(0, sweeps, length):
+                    team.extend({}, span.stop - span.start, 1, "Warming up")
+            else:
+                adapt(chains, team.extend({}, sweeps, 1, "Warming up"))
+
+        spacing, draws = 1, team.extend({}, length, 1, "Sampling")
+        while True:
+            diagnostics = diagnose(watched(draws))
+            converged = has_converged(diagnostics, len(chains), length)
+            rhat, ess = diagnostics.rhat.max(), diagnostics.ess.min()
+            if converged or sampling.draws or np.isnan(rhat) or 2 * length * spacing > most_sweeps:
+                return Run(sampling, draws, length, spacing, team.sweeps, diagnostics, converged, spare_seed)
+            if length < longest:
+                # Both the effective size and 1 / (R-hat - 1) grow in proportion to the length.
+                shortfall = max(GOOD_ESS / ess, (rhat - 1) / (GOOD_RHAT - 1))
+                growth = min(max(1.2 * shortfall, 1.5), 4, most_sweeps / length)
+                length = min(50 * int(np.ceil(growth * length / 50)), longest)
+            else:
+                draws = {name: values[:, 1 - length % 2 :: 2] for name, values in draws.items()}
+                spacing *= 2
+            if rhat > _UNSETTLED_RHAT:
+                draws = {}
+            draws = team.extend(draws, length, spacing, f"Sampling on (R-hat {rhat:.3f}, ESS {ess:,.0f})")
+
+
+class _Team:
+    """All the chains, advanced in step. `sweeps` counts those made so far."""
+
+    def __init__(self, chains: Sequence[Chain], sweep_seconds: float, progress: ProgressLine) -> None:
+        self._chains, self._sweep_seconds, self._progress = chains, sweep_seconds, progress
+        self.sweeps = 0
+
+    def extend(self, earlier: ChainDraws, length: int, spacing: int, stage: str) -> ChainDraws:
+        """Arrays (chains, length, ...) that begin with the `earlier` draws, if any, and end with new ones."""
+        draws = self._room_for(earlier, length)
+        done = max((values.shape[1] for values in earlier.values()), default=0)
+        for name, values in earlier.items():
+            draws[name][:, :done] = values
+        for span in spans(done, length, int(_TURN_SECONDS / self._sweep_seconds / spacing) + 1):
+            parts = self._turn(span.stop - span.start, spacing)
+            draws = draws or self._room_for({name: part[None] for name, part in parts[0].items()}, length)
+            for number, part in enumerate(parts):
+                for name, values in part.items():
+                    draws[name][number, span] = values
+            self._progress.show(f"{stage}: {span.stop / length:.0%}")
+        return draws
+
+    def _turn(self, count: int, spacing: int) -> list[ChainDraws]:
+        self.sweeps += count * spacing * len(self._chains)
+        advance = partial(_advance, count, spacing)
+        if count * spacing * self._sweep_seconds < _THREADED_SECONDS:
+            return list(map(advance, self._chains))
+        return in_threads(advance, self._chains)
+
+    def _room_for(self, like: ChainDraws, length: int) -> ChainDraws:
+        lead = len(self._chains), length
+        cells = lead[0] * length * sum(values[0, 0].size for values in like.values())
+        limits.enforce(cells, limits.DRAW_CELLS, "The size of the draws", "Use fewer draws or chains.")
+        return {name: np.empty(lead + values.shape[2:], values.dtype) for name, values in like.items()}
+
+
+def _advance(count: int, spacing: int, chain: Chain) -> ChainDraws:
+    return chain.advance(count, spacing)
