@@ -1,4 +1,5 @@
 from . import distributions, priors
+from .completion import Imputations
 from .errors import (
     ConjugantError,
     ConjugantWarning,
@@ -16,7 +17,7 @@ from .families import load
 from .fit import Fit
 from .imputation import impute
 from .multinomial import ABFit, CountsFit, GroupedCountsFit, ab, counts
-from .normal import Imputations, NormalFit, mvnormal
+from .normal import NormalFit, mvnormal
 from .regression import ArrayFit, RegressionFit, regress, regress_arrays
 from .regression.choosing import Selection, compare, select
 from .regression.groups import GroupedFit, HierarchicalFit

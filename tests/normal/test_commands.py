@@ -74,7 +74,8 @@ def test_impute_writes_a_file_that_regress_pools(cli, data):
     assert "id (an identifier)" in result.stderr
     written = pd.read_csv("out.csv", dtype={"id": str})
     assert list(written.columns) == [".imp", ".id", *data.columns]
-    for _, frame in written.set_index(written[".id"] - 1).groupby(".imp"):
+    assert_allclose(written[:60][["a", "b", "c"]], data[["a", "b", "c"]], rtol=1e-15)
+    for _, frame in written.set_index(written[".id"] - 1)[60:].groupby(".imp"):
         assert frame["id"].tolist() == data["id"].tolist()
         assert_allclose(frame[["a", "b", "c"]].mask(data.isna()), data[["a", "b", "c"]], rtol=1e-15)
         assert (frame["a"][data["a"].isna()] > 0).all()

@@ -1,6 +1,8 @@
 """`cj.impute` and its command, on tables of numbers, booleans and factors."""
 
 import io
+import shutil
+import subprocess
 from pathlib import Path
 
 import numpy as np
@@ -157,15 +159,59 @@ def test_bounds_take_names_as_columns_does_and_float32_as_it_was_written():
     assert set(cells) == set(np.float32([0.1, 0.2]))
 
 
-def test_polars_types_become_their_equivalents():
-    table = pl.from_pandas(holed(people(60), "gbx")).with_columns(
-        pl.col("g").cast(pl.Categorical), pl.col("x").cast(pl.Int16), size=pl.col("g").cast(pl.Enum([*"rqp"]))
+@pytest.mark.parametrize("form", [pl.DataFrame.clone, pl.DataFrame.lazy])
+def test_polars_comes_back_as_polars_with_its_types(form, tmp_path):
+    table = pl.from_pandas(holed(people(60), "gbxy")).with_columns(
+        pl.col("g").cast(pl.Categorical),
+        (10 * pl.col("x")).cast(pl.Int16),
+        pl.col("y").cast(pl.Float32).fill_null(np.nan),
+        size=pl.col("g").cast(pl.Enum([*"rqp"])),
+        wait=pl.duration(hours=(pl.col("y").abs() * 100).cast(int)),
+        price=pl.col("x").reverse().cast(pl.Decimal(8, 2)),
     )
-    frame = cj.impute(table, 1, rng=0)[0]
-    assert list(map(str, frame.dtypes)) == ["category", "boolean", "Int16", "float64", "float64", "category"]
-    assert list(frame["size"].cat.categories) == [*"rqp"]
-    with pytest.raises(cj.DataError, match="imputations of the same rows"):
-        cj.impute(cj.impute(table, 2))
+    completed = cj.impute(form(table), 3, rng=0)
+    for frame in completed:
+        assert frame.schema == table.schema
+        assert frame.fill_nan(None).null_count().sum_horizontal().item() == 0
+        for given, column in zip(table.fill_nan(None), frame, strict=True):
+            assert column.filter(given.is_not_null()).equals(given.drop_nulls())
+    assert 0.5 < completed[0]["wait"].mean() / table["wait"].mean() < 2
+    pooled = cj.regress("y ~ x + g", completed).summary()
+    completed.save(tmp_path / "long.csv")
+    for long in (completed.to_frame(), tmp_path / "long.csv"):
+        np.testing.assert_allclose(cj.regress("y ~ x + g", long).summary(), pooled, rtol=1e-3)
+    with pytest.raises(cj.DataError, match="left out the product"):
+        cj.regress("y ~ x * g", completed[:2])
+    for refuse in (cj.impute, cj.mvnormal):
+        with pytest.raises(cj.DataError, match=r"same rows|copies of one table"):
+            refuse(completed)
+
+
+@pytest.mark.parametrize("wrapped", [False, True])
+def test_a_saved_table_begins_with_its_holes_as_mice_expects(wrapped, tmp_path):
+    table = holed(people(60), "gbx")
+    completed = cj.impute(table, 3, rng=0)
+    (cj.Imputations(list(completed)) if wrapped else completed).save(tmp_path / "long.csv")
+    long = pd.read_csv(tmp_path / "long.csv")
+    assert long[".imp"].value_counts().to_dict() == dict.fromkeys(range(4), 60)
+    holes = long[:60][table.columns].isna()
+    assert holes["x"].equals(table["x"].isna())
+    # Of wrapped frames only the cells that differ are known to have been filled.
+    assert (holes <= table.isna()).all(axis=None) if wrapped else holes.equals(table.isna())
+
+
+@pytest.mark.skipif(not shutil.which("Rscript"), reason="R is not installed")
+def test_mice_pools_a_saved_table_as_we_do(tmp_path):
+    completed = cj.impute(holed(people(100), "gbxy"), 5, rng=0)
+    completed.save(tmp_path / "long.csv")
+    script = """if (!requireNamespace("mice")) quit(status = 9)
+        fits <- with(mice::as.mids(read.csv("long.csv")), lm(y ~ x + g + b))
+        write.csv(summary(mice::pool(fits)), "pooled.csv")"""
+    if (status := subprocess.run(["Rscript", "-e", script], cwd=tmp_path).returncode) == 9:
+        pytest.skip("mice is not installed")
+    assert status == 0
+    theirs, ours = pd.read_csv(tmp_path / "pooled.csv"), cj.regress("y ~ x + g + b", completed).summary()
+    np.testing.assert_allclose(theirs[["estimate", "df"]], ours[["mean", "df"]], rtol=1e-6)
 
 
 def typed_table():
@@ -203,10 +249,12 @@ def test_every_form_of_a_table_gives_the_same_fills(tmp_path):
         name: np.ma.masked_array(column.bfill().ffill().tolist(), column.isna())
         for name, column in table.items()
     }
-    forms = [*sorted(tmp_path.iterdir()), pl.from_pandas(table), masked, iter([table[:30], table[30:]])]
+    forms = [*sorted(tmp_path.iterdir()), masked, iter([table[:30], table[30:]])]
     expected = cj.impute(table, 2, rng=0)[1]
     for form in forms:
         pd.testing.assert_frame_equal(cj.impute(form, 2, rng=0)[1], expected, check_dtype=False)
+    from_polars = cj.impute(pl.from_pandas(table), 2, rng=0)[1].to_pandas()
+    pd.testing.assert_frame_equal(from_polars, expected, check_dtype=False)
     assert cj.impute(tmp_path / "rows.csv", 1)[0]["b"].dtype == bool
 
 
@@ -223,7 +271,8 @@ def test_a_query_that_shuffles_its_rows_keeps_each_row_together(impute):
     table = holed(people(300), "y")[["x", "y", "z"]]
     query = pl.from_pandas(table).lazy().map_batches(lambda rows: rows.sample(fraction=1, shuffle=True))
     for form in (query, [query], cj.read(query)):
-        frame = impute(form, 1, rng=0)[0].set_index("x").loc[table["x"]]
+        frame = impute(form, 1, rng=0)[0]
+        frame = pd.DataFrame({name: frame[name].to_numpy() for name in "xy"}).set_index("x").loc[table["x"]]
         assert_allclose(frame["y"].mask(table["y"].isna().to_numpy()), table["y"])
         assert np.corrcoef(frame["y"][table["y"].isna().to_numpy()], table.x[table["y"].isna()])[0, 1] > 0.3
 
@@ -336,7 +385,7 @@ def test_the_command_completes_a_file_and_regress_knows_what_it_left_out(cli):
     table = holed(interacting(300).round(2).assign(code=lambda table: 1 + (table.z > 0)), ["b", "code"])
     table.to_csv("rows.csv", index=False)
     assert cli("impute", "rows.csv", "-m", 3, "--seed", 1, "-o", "all.csv").exit_code == 0
-    written = pd.read_csv("all.csv", dtype=str)
+    written = pd.read_csv("all.csv", dtype=str)[300:]
     assert (set(written["b"]), set(written["code"])) == ({"True", "False"}, {"1", "2"})
     expected = cj.regress(FORMULA, cj.impute(table, 3, rng=1)).summary()["mean"]
     assert_allclose([row["mean"] for row in cli.json("regress", "all.csv", FORMULA)["summary"]], expected)
@@ -352,7 +401,7 @@ def test_the_command_fills_possible_values_from_a_normal_too(cli):
     table = people(200).assign(code=lambda table: 1 + (table.x > 0), volume=lambda table: np.exp(2 * table.x))
     holed(table, ["code", "volume"]).to_csv("rows.csv", index=False)
     result = cli("impute", "rows.csv", "-m", 2, "--prior", "Shrinkage", "--draws", 200, "--seed", 0)
-    written = pd.read_csv(io.StringIO(result.stdout))
+    written = pd.read_csv(io.StringIO(result.stdout))[200:]
     assert (set(written["code"]), written["volume"].min() > 0) == ({1, 2}, True)
     assert "g (not in the normal fit)" in result.stderr
     shown = cli.json("impute", "rows.csv", "-m", 2, "-o", "out.csv", "--columns", "g,x,y", "--prob", "y > x")

@@ -12,10 +12,10 @@ from scipy import stats
 
 import conjugant as cj
 from conjugant.mcmc import diagnose
-from conjugant.normal.draws import Draws
-from conjugant.normal.gibbs.problem import Problem, State
-from conjugant.normal.gibbs.sampler import NormalChain
-from conjugant.normal.gibbs.start import expectation_maximisation
+from conjugant.normal.posteriors.draws import NormalDraws
+from conjugant.normal.posteriors.gibbs.problem import GibbsProblem, GibbsState
+from conjugant.normal.posteriors.gibbs.sampler import NormalChain
+from conjugant.normal.posteriors.gibbs.start import expectation_maximisation
 from conjugant.normal.statistics import Patterns
 from conjugant.priors import (
     KnownCovariance,
@@ -75,7 +75,7 @@ def test_geweke(prior):
     for number, (mean, cov, ridge) in enumerate(zip(*prior_draws(prior, count, rng), strict=True)):
         factor = np.linalg.cholesky(cov).T
         rows = np.where(MASK, np.nan, mean + rng.normal(size=MASK.shape) @ factor)
-        problem = Problem.of(beliefs, Patterns.of(rows.T))
+        problem = GibbsProblem.of(beliefs, Patterns.of(rows.T))
         centre, unit = problem.centre, problem.unit
         if beliefs.learns_ridge:
             # A prior scaled by the rows has no joint distribution with them, so here the units are fixed.
@@ -83,9 +83,9 @@ def test_geweke(prior):
             holes = problem.holes._replace(
                 rows=problem.holes.rows * scaling, fixed=problem.holes.fixed * np.outer(scaling, scaling)
             )
-            problem = Problem(holes, problem.counts, problem.count, beliefs, centre, unit := np.ones(3))
-        state = State.at((mean - centre) / unit, factor / unit, 0.0)._replace(ridge=ridge.copy())
-        drawn = Draws(
+            problem = GibbsProblem(holes, problem.counts, problem.count, beliefs, centre, unit := np.ones(3))
+        state = GibbsState.at((mean - centre) / unit, factor / unit, 0.0)._replace(ridge=ridge.copy())
+        drawn = NormalDraws(
             **NormalChain(problem, state, np.random.Generator(np.random.SFC64(number))).advance(1, 8)
         )
         for found, location, root, last in (
@@ -130,7 +130,7 @@ def row_by_row(values, prior, sweeps, rng):
                 row[gone] = mean[gone] + slopes @ (row - mean)[~gone] + noise
         means.append(mean)
         factors.append(np.linalg.cholesky(cov).T)
-    return Draws(np.array(means)[None, 100:], np.array(factors)[None, 100:])
+    return NormalDraws(np.array(means)[None, 100:], np.array(factors)[None, 100:])
 
 
 def test_patterns_agree_with_a_row_by_row_sampler(simulate):
@@ -181,7 +181,7 @@ def test_the_reference_sampler_is_exact_for_monotone_holes(simulate):
 def test_cholesterol(reference):
     data = pd.read_csv(reference / "schafer_cholesterol.csv")
     assert_monotone(data)
-    problem = Problem.of(beliefs_of(Reference(), data.columns), Patterns.of(data.to_numpy(float).T))
+    problem = GibbsProblem.of(beliefs_of(Reference(), data.columns), Patterns.of(data.to_numpy(float).T))
     mean, _ = expectation_maximisation(problem, ridge=0, tolerance=1e-10)
     assert_allclose(problem.centre + problem.unit * mean, [253.9286, 230.6429, 222.2371], atol=1e-4)
 
@@ -264,7 +264,9 @@ def test_prior_and_data_in_conflict_find_the_higher_mode(far):
 def test_the_work_of_a_sweep_is_free_of_the_row_count(simulate):
     shapes = []
     for rows in (2000, 20_000):
-        problem = Problem.of(beliefs_of(Reference(), "abc"), Patterns.of(simulate(rows, 3, 0.3).to_numpy().T))
+        problem = GibbsProblem.of(
+            beliefs_of(Reference(), "abc"), Patterns.of(simulate(rows, 3, 0.3).to_numpy().T)
+        )
         shapes.append((problem.holes.rows.shape, problem.normal_count, len(problem.dfs)))
     assert shapes[0] == shapes[1]
 

@@ -11,11 +11,10 @@ from conjugant import imputation, normal, priors
 from conjugant.cli.application import command, say
 from conjugant.cli.reading import Again, DataArgument, Reading, refuse_overwriting
 from conjugant.cli.showing import ModelOutput, PriorText, Showing
+from conjugant.completion import ImputationModel, WholeTable
 from conjugant.errors import InputError, counted, listing
 from conjugant.families import load
-from conjugant.normal.distances import mahalanobis
-from conjugant.normal.imputation_model import ImputationModel
-from conjugant.normal.reading import WholeTable
+from conjugant.normal.views.distances import mahalanobis
 from conjugant.tables import Source, check_writable, write_table
 
 
@@ -28,7 +27,9 @@ class Fitting:
         typer.Option(metavar="A,B,...", help="The columns to model; all that suit if unset. Repeatable."),
     ] = None
     prior: PriorText = None
-    draws: Annotated[int | None, typer.Option(help="Draws for each chain; until converged if unset.")] = None
+    draws: Annotated[
+        int | None, typer.Option(help="NormalDraws for each chain; until converged if unset.")
+    ] = None
     chains: Annotated[int, typer.Option(help="The number of chains, where there is no closed form.")] = 4
     again: Again = False
 

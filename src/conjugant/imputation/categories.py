@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import linalg
 
-from conjugant.imputation.features import Features, Target
+from conjugant.imputation.features import CompletedFeatures, HoledColumn
 from conjugant.imputation.variables import LEVEL_SCALE, Category
 from conjugant.support.arrays import Floats, Integers
 
@@ -33,7 +33,7 @@ class Logit(NamedTuple):
 class Classifier:
     """One column's model. Its fit to the first completed table is where every later fit starts."""
 
-    def __init__(self, category: Category, target: Target, features: Features) -> None:
+    def __init__(self, category: Category, target: HoledColumn, features: CompletedFeatures) -> None:
         self._category, self._target = category, target
         levels, width = len(category.levels), len(target.predictors)
         self._codes = category.codes(target.values)
@@ -50,7 +50,7 @@ class Classifier:
             odds = np.exp(self._scores(coefficients, matrix))
             self._start = Logit(coefficients, self._curvature(odds / odds.sum(axis=0), matrix, weights))
 
-    def draw(self, features: Features, generator: np.random.Generator) -> Floats:
+    def draw(self, features: CompletedFeatures, generator: np.random.Generator) -> Floats:
         """Levels (holes,), given the rows' other features."""
         target = self._target
         if self._start is None:

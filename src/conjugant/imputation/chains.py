@@ -8,10 +8,10 @@ from typing import TypeVar
 import numpy as np
 
 from conjugant.imputation.categories import Classifier
-from conjugant.imputation.features import Features, Target
+from conjugant.imputation.features import CompletedFeatures, HoledColumn
 from conjugant.imputation.numbers import draw_numbers
 from conjugant.imputation.variables import Category, Variable
-from conjugant.normal.filling import rough_fills
+from conjugant.normal.posteriors.filling import rough_fills
 from conjugant.support.arrays import Floats, Integers
 from conjugant.support.parallel import in_threads
 
@@ -29,13 +29,13 @@ def draw_holes(
     """m draws (m, holes) of the holes of each of `columns` (n,) that has any, by its position."""
     ends = np.cumsum([1, *(variable.width for variable in variables)])
     matrix = np.ones((ends[-1], len(columns[0])))
-    targets: dict[int, Target] = {}
+    targets: dict[int, HoledColumn] = {}
     for position, (variable, values) in enumerate(zip(variables, columns, strict=True)):
         span, missing = slice(ends[position], ends[position + 1]), np.isnan(values)
         matrix[span] = np.where(missing, 0.0, variable.features(values))
         if missing.any():
             predictors = np.delete(np.arange(ends[-1]), span)
-            targets[position] = Target(
+            targets[position] = HoledColumn(
                 values, np.flatnonzero(~missing), np.flatnonzero(missing), span, predictors
             )
     # The joint normal's indicators are not levels, so categories go first, the widest before the rest.
@@ -67,7 +67,7 @@ def draw_holes(
     return filled
 
 
-def _sweeps(targets: Sequence[Target]) -> int:
+def _sweeps(targets: Sequence[HoledColumn]) -> int:
     """A chain forgets its start more slowly the more is missing. A lone column with holes has no start."""
     if len(targets) < 2:
         return 1
@@ -75,8 +75,8 @@ def _sweeps(targets: Sequence[Target]) -> int:
 
 
 def _starts(
-    matrix: Floats, ends: Integers, targets: Sequence[Target], m: int, generator: np.random.Generator
-) -> Callable[[int], Features]:
+    matrix: Floats, ends: Integers, targets: Sequence[HoledColumn], m: int, generator: np.random.Generator
+) -> Callable[[int], CompletedFeatures]:
     """What gives each chain's first features, from a `matrix` (p, n) that has zeros in the holes.
 
     A joint draw matters where columns are nearly dependent: redrawn one at a time, those hardly move.
@@ -92,9 +92,9 @@ def _starts(
     if len(targets) > 1 and len(rows):
         fills = rough_fills(holed, m, generator)
 
-    def start(number: int) -> Features:
+    def start(number: int) -> CompletedFeatures:
         started = matrix.copy()
         started.ravel()[cells] = fills[number]
-        return Features(started)
+        return CompletedFeatures(started)
 
     return start

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from conjugant.errors import DataError, InputError
-from conjugant.normal.reading import column_names, is_named_as_identifier
+from conjugant.errors import DataError
+from conjugant.rows.columns import distinct_columns, is_named_as_identifier
 from conjugant.support.arrays import Floats
 from conjugant.tables import Kind, Source
 
@@ -30,9 +30,7 @@ def choose_columns(
 ) -> tuple[dict[str, Kind], dict[str, str]]:
     """The columns to read, with their kinds, and the reason for leaving out each of the others."""
     if columns is not None:
-        names = [source.names[source.position(name)] for name in column_names(columns)]
-        if not names or len(set(names)) < len(names):
-            raise InputError(f"columns must name one or more distinct columns, not {names}.")
+        names = [source.names[source.position(name)] for name in distinct_columns(source, columns)]
         others = {name: "not among the columns asked for" for name in source.names if name not in names}
         return {name: _kind(source, name) for name in source.names if name in names}, others
     kinds: dict[str, Kind] = {}

@@ -5,17 +5,25 @@ from typing import Any
 
 import numpy as np
 
+from conjugant.completion import (
+    Bounds,
+    Completion,
+    Filled,
+    ImputationModel,
+    Imputations,
+    WholeTable,
+    check_imputations_size,
+    imputation_count,
+    limits_of,
+    rows_to_keep,
+)
 from conjugant.errors import DataError, InputError, counted, listing, warn
 from conjugant.imputation.chains import draw_holes
 from conjugant.imputation.choice import IN_THE_INDEX, categorical_columns, choose_columns, unusable_columns
 from conjugant.imputation.possible import PossibleValues
 from conjugant.imputation.variables import Category, Number, Variable
-from conjugant.normal import Imputations
-from conjugant.normal.completion import Completion, Filled
-from conjugant.normal.filling import Bounds, imputation_count, limits_of
-from conjugant.normal.imputation_model import ImputationModel
-from conjugant.normal.reading import WholeTable, column_names, position_of, rows_to_keep
 from conjugant.provenance import refuse_copies
+from conjugant.rows.columns import column_names, position_of
 from conjugant.support import limits
 from conjugant.support.arrays import Floats, Integers
 from conjugant.support.parallel import one_blas_thread
@@ -44,7 +52,7 @@ def impute(
     completion = completion_of(data, m, columns, bounds, by, rng)
     if columns is None and set(completion.model.left_out.values()) - {IN_THE_INDEX}:
         warn(completion.model.left_out_text())
-    return completion.imputations()
+    return completion.imputations(as_polars=True)
 
 
 def completion_of(data: Data, m: int, columns: Any, bounds: Bounds, by: Any, rng: Seed) -> Completion:
@@ -81,12 +89,7 @@ def completion_of(data: Data, m: int, columns: Any, bounds: Bounds, by: Any, rng
         warn(f"Left {counted(ungrouped, 'row')} unfilled, whose group is missing ({listing(list(keys))}).")
     holes = {name: np.flatnonzero(np.isnan(cells) & grouped) for name, cells in values.items()}
     hole_count = sum(map(len, holes.values()))
-    limits.enforce(
-        m * max(hole_count, len(table.frame)),
-        limits.DRAW_CELLS,
-        "The size of the imputations",
-        "Use a smaller m.",
-    )
+    check_imputations_size(m, max(hole_count, len(table.frame)))
     drawn = {name: np.empty((m, len(rows))) for name, rows in holes.items()}
     if hole_count:
         possible = {

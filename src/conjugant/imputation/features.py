@@ -7,7 +7,7 @@ import numpy as np
 from conjugant.support.arrays import Floats, Integers
 
 
-class Target(NamedTuple):
+class HoledColumn(NamedTuple):
     """A column's `values` (n,), the rows where it is `observed`, and its `holes`.
 
     `span` is its features' place, and `predictors` are the places of the constant and of all other features.
@@ -29,7 +29,7 @@ class Target(NamedTuple):
         return 1 + count * min(3 * count / len(self.observed), 1.0) ** 2
 
 
-class Features:
+class CompletedFeatures:
     """`matrix` (p, n) starts with a row of ones, and `products` (p, p) are its cross-products.
 
     `coarse` is the matrix in float32, which is twice as quick and precise enough for log odds.
@@ -38,12 +38,12 @@ class Features:
     def __init__(self, matrix: Floats) -> None:
         self.matrix, self.coarse, self.products = matrix, matrix.astype(np.float32), matrix @ matrix.T
 
-    def observed_products(self, target: Target) -> Floats:
+    def observed_products(self, target: HoledColumn) -> Floats:
         """The cross-products (p, p) over the rows where the target is observed."""
         filled = self.matrix.take(target.holes, axis=1)
         return self.products - filled @ filled.T
 
-    def put(self, target: Target, features: Floats) -> None:
+    def put(self, target: HoledColumn, features: Floats) -> None:
         """Replace the target's features (width, holes) in its holes."""
         for place, cells in enumerate(features, target.span.start):
             self.matrix[place][target.holes] = self.coarse[place][target.holes] = cells

@@ -4,12 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
+from conjugant.completion import Bounds, Completion, WholeTable, limits_of
 from conjugant.imputation.possible import PossibleValues
 from conjugant.normal import NormalFit
-from conjugant.normal.completion import Completion
-from conjugant.normal.filling import Bounds, limits_of
-from conjugant.normal.imputing import completion_from
-from conjugant.normal.reading import WholeTable
+from conjugant.normal.views.imputing import completion_from
 from conjugant.support.randomness import Seed
 from conjugant.tables import Source
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from conjugant.imputation.features import Features, Target
+from conjugant.imputation.features import CompletedFeatures, HoledColumn
 from conjugant.imputation.variables import Number
 from conjugant.support.arrays import Floats, Integers
 
@@ -28,7 +28,11 @@ class _Line(NamedTuple):
 
 
 def draw_numbers(
-    number: Number, target: Target, features: Features, generator: np.random.Generator, is_kept: bool
+    number: Number,
+    target: HoledColumn,
+    features: CompletedFeatures,
+    generator: np.random.Generator,
+    is_kept: bool,
 ) -> Floats:
     """Possible values (holes,), given the rows' other features. `is_kept` says that no sweep will follow."""
     possible, (is_logarithmic, predictions) = number.possible, _predict(number, target, features, generator)
@@ -58,7 +62,7 @@ def draw_numbers(
 
 
 def _predict(
-    number: Number, target: Target, features: Features, generator: np.random.Generator
+    number: Number, target: HoledColumn, features: CompletedFeatures, generator: np.random.Generator
 ) -> tuple[bool, Floats]:
     """Whether the column is predicted on the log scale, and every row's prediction (n,) on that scale.
 
@@ -89,7 +93,7 @@ def _explained(values: Floats, predictions: Floats) -> float:
 
 
 def _line(
-    sizes: Floats, pulls: Floats, total: float, target: Target, generator: np.random.Generator
+    sizes: Floats, pulls: Floats, total: float, target: HoledColumn, generator: np.random.Generator
 ) -> _Line:
     """A ridge regression along the eigenvectors of XᵀX, from its eigenvalues `sizes`, Xᵀy and yᵀy.
 

@@ -3,15 +3,15 @@
 from collections.abc import Sequence
 from typing import Any
 
-from conjugant.errors import DataError, InputError, listing
+from conjugant.errors import DataError, listing
 from conjugant.fit import Provenance
 from conjugant.mcmc import Sampling
 from conjugant.normal.fit import NormalFit
-from conjugant.normal.reading import as_source, column_names, is_named_as_identifier
 from conjugant.normal.statistics import gather
 from conjugant.priors import Prior
 from conjugant.priors.normal import beliefs_of, require_normal_prior
 from conjugant.provenance import refuse_copies
+from conjugant.rows.columns import as_source, distinct_columns, is_named_as_identifier
 from conjugant.support import limits
 from conjugant.support.randomness import Seed
 from conjugant.tables import Data, Source
@@ -57,9 +57,7 @@ def _choose_columns(source: Source, columns: Any) -> tuple[tuple[str, ...], tupl
         if others := [name for name in source.default_names if name not in names]:
             notes = (f"Left out, as identifiers or not numbers: {listing(others)}.",)
     else:
-        names = column_names(columns)
-        if not names or len(set(map(source.position, names))) < len(names):
-            raise InputError(f"columns must name one or more distinct columns, not {names}.")
+        names = distinct_columns(source, columns)
         for name in names:
             if source.kind(name) == "date":
                 raise DataError(f"The column {name!r} holds dates, and a multivariate normal takes numbers.")

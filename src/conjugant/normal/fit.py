@@ -1,31 +1,29 @@
 """A fitted multivariate normal."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import cached_property
+from collections.abc import Callable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
+from conjugant.completion import Bounds, Imputations
 from conjugant.distributions import Distribution, Probability
 from conjugant.errors import MergeError, UndefinedError, listing, warn
 from conjugant.fit import Provenance, SampledFit
 from conjugant.mcmc import Sampling
-from conjugant.normal import distances, prediction, summaries
-from conjugant.normal.default_prior import default_prior, require_proper
-from conjugant.normal.description import describe, nan_reasons
-from conjugant.normal.export import account, trace
-from conjugant.normal.filling import Bounds
-from conjugant.normal.gibbs import SampledPosterior
-from conjugant.normal.imputations import Imputations
-from conjugant.normal.imputing import completion_from
-from conjugant.normal.posterior import Posterior, Target, solve
-from conjugant.normal.reading import Table, as_source, read_table
+from conjugant.normal.model import NormalModel
+from conjugant.normal.posteriors import prediction
+from conjugant.normal.posteriors.base import Target
 from conjugant.normal.statistics import Patterns, gather
-from conjugant.normal.unknowns import Columns
+from conjugant.normal.views import distances, summaries
+from conjugant.normal.views.description import describe, nan_reasons
+from conjugant.normal.views.expressions import NormalScope
+from conjugant.normal.views.imputing import completion_from
+from conjugant.normal.views.report import report_content
+from conjugant.normal.views.trace import trace
 from conjugant.presentation.export import ReportContent, Trace
 from conjugant.presentation.printing import Description
 from conjugant.priors import Prior, Reference, Shrinkage
-from conjugant.priors.normal import beliefs_of
+from conjugant.rows.columns import as_source
 from conjugant.support import limits
 from conjugant.support.randomness import Seed, generator_from
 from conjugant.support.storage import Record
@@ -35,7 +33,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
-class NormalFit(SampledFit):
+class NormalFit(NormalModel, SampledFit):
     """A prior and the statistics of each pattern of holes.
 
     Plots: "pairs", "means", "correlations", "trace", "holes" and "imputed".
@@ -43,48 +41,11 @@ class NormalFit(SampledFit):
 
     family = "multivariate normal"
 
-    def __init__(
-        self,
-        names: Sequence[str],
-        prior: Prior | None,
-        statistics: Patterns,
-        provenance: Provenance,
-        sampling: Sampling,
-    ) -> None:
-        self.columns, self.statistics, self.provenance = tuple(names), statistics, provenance
-        # The default is chosen afresh as rows arrive, so that an updated fit equals the batch fit.
-        self.given_prior = prior
-        self.prior = default_prior(statistics, names) if prior is None else prior
-        self._beliefs = beliefs_of(self.prior, names)
-        if prior is not None:
-            require_proper(prior, statistics, names)
-        self.is_sampled = statistics.has_holes or not self._beliefs.conjugate
-        self.sampling = sampling.seeded() if self.is_sampled else sampling
-
-    @cached_property
-    def posterior(self) -> Posterior:
-        """In closed form, or as draws by chain. A loaded fit runs its sampler again when first asked."""
-        if not self.is_sampled:
-            return solve(self._beliefs, self.statistics.complete)
-        posterior = SampledPosterior(self._beliefs, self.statistics, self.sampling)
-        for problem in posterior.convergence(self.columns).problems():
-            warn(problem)
-        return posterior
-
     def emit_warnings(self) -> Self:
         """Find the posterior, and warn of answers that the data cannot give."""
         if reasons := nan_reasons(self):
             warn(" ".join(reasons))
         return self
-
-    @property
-    def names(self) -> list[str]:
-        """The modelled columns, in the order of `posterior.mean`."""
-        return list(self.columns)
-
-    @property
-    def rows(self) -> float:
-        return self.statistics.count
 
     @property
     def log_evidence(self) -> float:
@@ -186,10 +147,6 @@ class NormalFit(SampledFit):
         """The frames of `impute`, one at a time. With `as_text`, a text file's cells keep their spelling."""
         return completion_from(self, data, m, bounds, rng).frames(as_text)
 
-    def read(self, data: Data) -> Table:
-        """The modelled columns of all rows of `data`, for questions about each."""
-        return read_table(data, self.columns, self.schema)
-
     def update(
         self,
         data: Data,
@@ -217,7 +174,7 @@ class NormalFit(SampledFit):
             raise MergeError(
                 f"The fits have different columns: {listing(self.columns)}; and {listing(other.columns)}."
             )
-        by_position = any(isinstance(each, np.ndarray) for each in vars(self.prior).values())
+        by_position = any(isinstance(value, np.ndarray) for value in vars(self.prior).values())
         if by_position and self.columns != other.columns:
             raise MergeError(
                 "The fits have their columns in different orders, so their priors differ. Give the "
@@ -255,16 +212,16 @@ class NormalFit(SampledFit):
         sampling = Sampling(**record["sampling"])
         return cls(names, None if record["default_prior"] else prior, statistics, provenance, sampling)
 
-    def _unknowns(self, target: Target = "mean") -> Columns:
-        return Columns(self.columns, self.posterior, target)
+    def _unknowns(self, target: Target = "mean") -> NormalScope:
+        return NormalScope(self.columns, self.posterior, target)
 
     def _account(self, description: Description, data: Any) -> ReportContent:
-        return account(self, description, data)
+        return report_content(self, description, data)
 
     def _trace(self, data: Any, draws: int, generator: np.random.Generator) -> Trace:
         return trace(self, data, draws, generator)
 
     def _plots(self) -> Mapping[str, Callable[..., Any]]:
-        from conjugant.normal.plots import PLOTS
+        from conjugant.normal.views.plots import PLOTS
 
         return PLOTS

@@ -82,7 +82,7 @@ class Patterns:
         def reduce(pattern: int) -> tuple[Booleans, Integers, Floats]:
             chosen = order[starts[pattern] : starts[pattern] + sizes[pattern]]
             seen = np.flatnonzero(mask := present[chosen[0]])
-            part = cls.of_complete([columns[each].take(chosen) for each in seen.tolist()])
+            part = cls.of_complete([columns[at].take(chosen) for at in seen.tolist()])
             rows = np.zeros((len(part.rows), len(columns) + 1))
             rows[:, np.append(True, mask)] = part.about(origin[seen] - part.origin)
             return np.tile(mask, (len(rows), 1)), part._shares(), rows
@@ -94,7 +94,7 @@ class Patterns:
             (masks, np.ones(len(rest), np.intp), rows),
             *in_threads(reduce, np.flatnonzero(tall).tolist()),
         ]
-        masks, shares, rows = (np.concatenate(each) for each in zip(*parts, strict=True))
+        masks, shares, rows = (np.concatenate(pieces) for pieces in zip(*parts, strict=True))
         return cls._reduced(masks, shares, rows, origin)
 
     @classmethod
@@ -104,13 +104,13 @@ class Patterns:
             return cls.empty(len(origin))
         order, starts = group_rows(masks)
         rows, observed = rows.take(order, axis=0), masks[order[starts]]
-        found = np.diff(starts, append=len(order))
-        heights = np.minimum(found, observed.sum(axis=1) + 1)
+        sizes = np.diff(starts, append=len(order))
+        heights = np.minimum(sizes, observed.sum(axis=1) + 1)
         used = np.column_stack([np.ones(len(starts), bool), observed])
-        for pattern in np.flatnonzero(found > heights):
-            block = rows[starts[pattern] : starts[pattern] + found[pattern]]
+        for pattern in np.flatnonzero(sizes > heights):
+            block = rows[starts[pattern] : starts[pattern] + sizes[pattern]]
             block[: heights[pattern], used[pattern]] = _positive(triangular_factor(block[:, used[pattern]]))
-        kept = np.arange(len(rows)) < np.repeat(starts + heights, found)
+        kept = np.arange(len(rows)) < np.repeat(starts + heights, sizes)
         advice = "Nearly every row has its own pattern of holes: use fewer columns."
         limits.enforce(heights.sum() * used.shape[1], limits.STATISTICS_CELLS, "The statistics' size", advice)
         return cls(observed, np.add.reduceat(shares[order], starts), heights, rows[kept], origin)
@@ -200,10 +200,10 @@ class Patterns:
 
     def has_means(self, counts: Integers, means: Floats) -> bool:
         """Whether the observed cells have these `counts` and `means` (p,), as other rows would not."""
-        own = self.origin + self.offset
-        tolerance = 1e-9 * self.sds + 1e-12 * np.abs(own)
+        fitted = self.origin + self.offset
+        tolerance = 1e-9 * self.sds + 1e-12 * np.abs(fitted)
         return np.array_equal(counts, self.together.diagonal()) and bool(
-            (np.abs(means - own) <= tolerance).all()
+            (np.abs(means - fitted) <= tolerance).all()
         )
 
     def leverages(self, values: Floats) -> Floats:
@@ -215,15 +215,15 @@ class Patterns:
 
     def without(self, row: Floats) -> "Patterns":
         """The statistics of all rows but this one (p,)."""
-        own, (weights,) = self._as_sums(row[None])
+        places, (weights,) = self._as_sums(row[None])
         if not (leverage := weights @ weights) <= 1 + LEVERAGE_ROUNDING:
             raise DataError("The row is not among those that were fitted.")
         # Turned so that the first row of the pattern's factor lies along this one, which then shrinks alone.
         rows, shares, kept = self.rows.copy(), self._shares(), np.ones(len(self.rows), bool)
-        rows[own] = np.linalg.qr(weights[:, None], "complete").Q.T @ rows[own]
-        rows[own[0]] *= np.sqrt(max(1 - leverage, 0.0))
-        shares[own[-1]] -= 1
-        kept[own[0]] = shares[own[-1]] >= len(own)
+        rows[places] = np.linalg.qr(weights[:, None], "complete").Q.T @ rows[places]
+        rows[places[0]] *= np.sqrt(max(1 - leverage, 0.0))
+        shares[places[-1]] -= 1
+        kept[places[0]] = shares[places[-1]] >= len(places)
         return self._reduced(self.masks[kept], shares[kept], rows[kept], self.origin)
 
     def _as_sums(self, values: Floats) -> tuple[Integers, Floats]:
@@ -232,14 +232,14 @@ class Patterns:
         The weights are infinite where there are none.
         """
         seen = ~np.isnan(values[0])
-        own = np.flatnonzero(np.repeat((self.observed == seen).all(axis=1), self.heights))
+        places = np.flatnonzero(np.repeat((self.observed == seen).all(axis=1), self.heights))
         units = np.append(1.0, np.where(self.sds > 0, self.sds, 1.0))
         wanted = np.column_stack([np.ones(len(values)), np.where(seen, values - self.origin, 0.0)]) / units
-        if not len(own):
-            return own, np.full((len(values), 1), np.inf)
-        weights = np.linalg.lstsq((factor := self.rows[own] / units).T, wanted.T, rcond=1e-12)[0].T
+        if not len(places):
+            return places, np.full((len(values), 1), np.inf)
+        weights = np.linalg.lstsq((factor := self.rows[places] / units).T, wanted.T, rcond=1e-12)[0].T
         weights[squared_norms(weights @ factor - wanted) > 1e-16 * squared_norms(wanted)] = np.inf
-        return own, weights
+        return places, weights
 
     def select(self, columns: Integers) -> "Patterns":
         """The statistics of these columns alone, in this order."""
@@ -256,18 +256,18 @@ class Patterns:
     def from_record(cls, record: dict[str, Any], width: int) -> Self:
         """The inverse of `to_record`. Compiled code trusts the shapes, so they are all checked."""
         types = {"observed": bool, "counts": np.intp, "heights": np.intp, "rows": float, "origin": float}
-        made = cls(**{name: np.asarray(record[name], dtype=each) for name, each in types.items()})
+        patterns = cls(**{name: np.asarray(record[name], dtype=dtype) for name, dtype in types.items()})
         if not (
-            made.counts.shape == made.heights.shape == (len(made.observed),)
-            and made.observed.shape[1:] == made.origin.shape == (width,)
-            and ((made.heights > 0) & (made.heights <= np.minimum(made.counts, width + 1))).all()
-            and made.counts.sum(dtype=float) < 2**53
-            and made.rows.shape == (made.heights.sum(), width + 1)
-            and np.isfinite(made.rows).all()
-            and np.isfinite(made.origin).all()
+            patterns.counts.shape == patterns.heights.shape == (len(patterns.observed),)
+            and patterns.observed.shape[1:] == patterns.origin.shape == (width,)
+            and ((patterns.heights > 0) & (patterns.heights <= np.minimum(patterns.counts, width + 1))).all()
+            and patterns.counts.sum(dtype=float) < 2**53
+            and patterns.rows.shape == (patterns.heights.sum(), width + 1)
+            and np.isfinite(patterns.rows).all()
+            and np.isfinite(patterns.origin).all()
         ):
             raise ValueError("its statistics are inconsistent")
-        return made
+        return patterns
 
 
 def _positive(factor: Floats) -> Floats:

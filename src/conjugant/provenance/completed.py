@@ -58,7 +58,7 @@ def are_several_copies(frames: "Iterable[pd.DataFrame]") -> bool:
     """Whether the marked frames hold more than one copy. Pieces of one do not outnumber its rows."""
     seen: Counter[str] = Counter()
     for frame, mark, rows in _marks(frames):
-        if 0 < seen[mark] > rows - len(frame) or _is_stack(frame, max(rows, 1)):
+        if 0 < seen[mark] > rows - len(frame) or (hasattr(frame, "index") and _is_stack(frame, max(rows, 1))):
             return True
         seen[mark] += len(frame)
     return False

@@ -9,9 +9,10 @@ from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from conjugant.completion import limits_of
 from conjugant.normal import NormalFit, mvnormal
-from conjugant.normal.filling import fill, limits_of
-from conjugant.normal.prediction import expected_cells
+from conjugant.normal.posteriors.filling import fill
+from conjugant.normal.posteriors.prediction import expected_cells
 from conjugant.priors import Prior
 from conjugant.support.arrays import Floats, unmasked
 

@@ -83,7 +83,9 @@ class Parts:
                 self.files.append(item)
                 if self._in_fit:
                     self._in_fit(item)
-            elif hasattr(item, "iloc") and (COPY_MARK in item.attrs or COPY_COLUMN in item.index.names):
+            elif COPY_MARK in getattr(item, "attrs", ()) or (
+                hasattr(item, "iloc") and COPY_COLUMN in item.index.names
+            ):
                 self.imputed.append(item)
             self._held.append((item, None))
             return True

@@ -220,7 +220,8 @@ class Source:
 
     def holds_copies(self) -> bool:
         """Whether a column or an index numbers several imputations of the same rows."""
-        numbered = (frame.index for frame in self.imputed if COPY_COLUMN in frame.index.names)
+        indexes = (frame.index for frame in self.imputed if hasattr(frame, "index"))
+        numbered = (index for index in indexes if COPY_COLUMN in index.names)
         return COPY_COLUMN in self.names or any(len(index.unique(COPY_COLUMN)) > 1 for index in numbered)
 
     @property

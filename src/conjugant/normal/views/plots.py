@@ -1,39 +1,38 @@
 """A multivariate normal's plots of correlations, chains and holes, and the list of all its kinds."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap
 
+from conjugant.completion import Bounds, limits_of
 from conjugant.errors import InputError, counted
-from conjugant.normal.draws import quantity_names
-from conjugant.normal.ellipse_plots import chosen_columns, plot_means, plot_pairs, title
-from conjugant.normal.filling import Bounds, fill, limits_of
-from conjugant.normal.summaries import correlation_matrix, sampled_posterior, strongest_pairs
+from conjugant.normal.model import NormalModel
+from conjugant.normal.posteriors.draws import quantity_names
+from conjugant.normal.posteriors.filling import fill
+from conjugant.normal.views.ellipses import chosen_columns, plot_means, plot_pairs, title
+from conjugant.normal.views.summaries import correlation_matrix, sampled_posterior, strongest_pairs
 from conjugant.presentation.plots import COLOURS, GREY, draw_intervals, label, new_axes, panels, shortened
 from conjugant.support.randomness import Seed, generator_from
-
-if TYPE_CHECKING:
-    from conjugant.normal.fit import NormalFit
 
 _MOST_PAIRS, _MOST_PATTERNS, _MOST_TRACE_POINTS = 45, 25, 600
 
 
 def plot_correlations(
-    fit: "NormalFit", ax: Axes | None, *, columns: Sequence[str] | None = None, level: float = 0.95
+    model: NormalModel, ax: Axes | None, *, columns: Sequence[str] | None = None, level: float = 0.95
 ) -> Axes:
     """Each pair's correlation with its intervals, from the highest down. Of very many, the strongest."""
-    chosen = np.sort(chosen_columns(fit, columns, len(fit.columns)))
-    matrix = correlation_matrix(fit.posterior)[np.ix_(chosen, chosen)]
+    chosen = np.sort(chosen_columns(model, columns, len(model.columns)))
+    matrix = correlation_matrix(model.posterior)[np.ix_(chosen, chosen)]
     if not (pairs := len(ranked := strongest_pairs(matrix))):
         raise InputError("A correlation needs two columns that vary, and are observed together.")
     shown = ranked[:_MOST_PAIRS]
     first, second = chosen[shown[np.argsort(-matrix[*shown.T], kind="stable")].T]
-    short = [shortened(name, 23) for name in fit.columns]
+    short = [shortened(name, 23) for name in model.columns]
     names = [f"{short[one]}, {short[other]}" for one, other in zip(first, second, strict=True)]
-    ax = draw_intervals(ax, names, fit.posterior.correlations(first, second), level)
+    ax = draw_intervals(ax, names, model.posterior.correlations(first, second), level)
     ax.set_xlim(-1.02, 1.02)
     ax.set_xlabel(
         "Correlation" if pairs == len(names) else f"Correlation: the {len(names)} strongest of {pairs:,}"
@@ -41,20 +40,20 @@ def plot_correlations(
     return ax
 
 
-def plot_trace(fit: "NormalFit", ax: Any, *, columns: Sequence[str] | None = None) -> Any:
+def plot_trace(model: NormalModel, ax: Any, *, columns: Sequence[str] | None = None) -> Any:
     """The chains of each column's mean, its sd, and its correlation with the smallest effective size."""
-    posterior, width = sampled_posterior(fit), len(fit.columns)
+    posterior, width = sampled_posterior(model), len(model.columns)
     rhat, ess, _ = posterior.diagnostics
-    names, (first, second) = quantity_names(fit.columns), np.triu_indices(width, 1)
-    chosen = chosen_columns(fit, columns, width)
+    names, (first, second) = quantity_names(model.columns), np.triu_indices(width, 1)
+    chosen = chosen_columns(model, columns, width)
     if columns is None:
         chosen = np.sort(chosen[np.argsort(np.minimum(ess[chosen], ess[width + chosen]), kind="stable")[:6]])
     axes = panels(ax, len(chosen), 3 if width > 1 else 2, width=3.6, height=1.6)
     steps = np.arange(0, posterior.length, posterior.length // _MOST_TRACE_POINTS + 1)
     unshown = np.ones(len(first), bool)
     for row, column in zip(axes, chosen, strict=True):
-        own = np.flatnonzero((first == column) | (second == column))
-        worst = own[np.lexsort([ess[2 * width + own], ~unshown[own]])[:1]]
+        pairs = np.flatnonzero((first == column) | (second == column))
+        worst = pairs[np.lexsort([ess[2 * width + pairs], ~unshown[pairs]])[:1]]
         unshown[worst] = False
         for panel, quantity in zip(row, [column, width + column, *(2 * width + worst)], strict=True):
             panel.plot(steps, posterior.quantities[quantity][:, steps].T, linewidth=0.5, alpha=0.7)
@@ -63,13 +62,13 @@ def plot_trace(fit: "NormalFit", ax: Any, *, columns: Sequence[str] | None = Non
             panel.margins(x=0)
     for panel in axes[-1]:
         panel.set_xlabel("Draw")
-    title(axes, ax, fit, len(chosen), f"Traces of {counted(posterior.chains, 'chain')}")
+    title(axes, ax, model, len(chosen), f"Traces of {counted(posterior.chains, 'chain')}")
     return axes
 
 
-def plot_holes(fit: "NormalFit", ax: Axes | None) -> Axes:
+def plot_holes(model: NormalModel, ax: Axes | None) -> Axes:
     """The commonest patterns of missing cells, with the rows in each and the share that each column lacks."""
-    patterns, width = fit.statistics, len(fit.columns)
+    patterns, width = model.statistics, len(model.columns)
     if not patterns.count:
         raise InputError("The fit has no rows, so there are no holes to show.")
     order = np.argsort(-patterns.counts, kind="stable")[:_MOST_PATTERNS]
@@ -86,7 +85,7 @@ def plot_holes(fit: "NormalFit", ax: Axes | None) -> Axes:
     shares = 1 - patterns.together.diagonal() / patterns.count
     names = [
         f"{label(name, 24)} ({100 * share:.2g}%)" if share < 0.995 else f"{label(name, 24)} (100%)"
-        for name, share in zip(fit.columns, shares, strict=True)
+        for name, share in zip(model.columns, shares, strict=True)
     ]
     step = width // 100 + 1
     ax.set_xticks(
@@ -113,7 +112,7 @@ def plot_holes(fit: "NormalFit", ax: Axes | None) -> Axes:
 
 
 def plot_imputed(
-    fit: "NormalFit",
+    model: NormalModel,
     ax: Any,
     *,
     data: Any = None,
@@ -124,14 +123,16 @@ def plot_imputed(
     """For each column of `data` with holes, a histogram of the observed values beside one of imputed ones."""
     if data is None:
         raise InputError("A fit keeps no rows, so this plot needs data=, a table with holes.")
-    table = fit.read(data)
+    table = model.read(data)
     values = table.values
     missing = np.isnan(values)
-    chosen = [each for each in chosen_columns(fit, columns, len(fit.columns)) if missing[:, each].any()][:12]
+    chosen = [
+        column for column in chosen_columns(model, columns, len(model.columns)) if missing[:, column].any()
+    ][:12]
     if not chosen:
         raise InputError("These columns have no missing cells, so nothing is imputed.")
     m, owners = int(np.clip(20_000 // missing.sum(), 1, 20)), table.holes[1]
-    filled = fill(fit.posterior, table, m, limits_of(bounds, fit.columns), generator_from(rng))
+    filled = fill(model.posterior, table, m, limits_of(bounds, model.columns), generator_from(rng))
     across = len(chosen) if len(chosen) < 4 else 2 if len(chosen) == 4 else 3
     axes = panels(ax, -(-len(chosen) // across), across, width=max(3.3, 5.5 / across), height=2.7)
     for panel, column in zip(axes.flat, chosen, strict=False):
@@ -142,13 +143,13 @@ def plot_imputed(
         panel.hist(
             drawn, edges, density=True, histtype="step", color=COLOURS[1], linewidth=1.6, label="Imputed"
         )
-        panel.set_xlabel(f"{label(fit.columns[column], 28)}\n{missing[:, column].sum():,} missing")
+        panel.set_xlabel(f"{label(model.columns[column], 28)}\n{missing[:, column].sum():,} missing")
         panel.get_yaxis().set_visible(False)
         panel.spines["left"].set_visible(False)
     for panel in axes.flat[len(chosen) :]:
         panel.set_axis_off()
     axes.flat[0].legend()
-    title(axes, ax, fit, len(chosen), "Imputed beside observed values")
+    title(axes, ax, model, len(chosen), "Imputed beside observed values")
     return axes
 
 

@@ -8,16 +8,19 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from conjugant.completion.imputations import Imputations
+from conjugant.completion.long_table import Holes, write_long_table
+from conjugant.completion.model import ImputationModel
+from conjugant.completion.origin import Origin
+from conjugant.completion.sidecar import save_beside
+from conjugant.completion.whole_table import WholeTable
 from conjugant.errors import DataError
-from conjugant.normal.imputation_model import ImputationModel
-from conjugant.normal.imputations import Imputations, write_imputations
-from conjugant.normal.origin import Origin
-from conjugant.normal.reading import WholeTable
 from conjugant.support.arrays import Floats, Integers
 from conjugant.tables import MISSING_WORDS, UNTYPED, ColumnSchema, Kind, write_table
 
 if TYPE_CHECKING:
     import pandas as pd
+    import polars as pl
 
 # Numbers that lose nothing when they stop being text, unlike 00123.
 _PLAIN_NUMBER = r"-?(?:0|[1-9]\d{0,14})(?:\.\d+)?(?:[eE][-+]\d+)?"
@@ -41,6 +44,14 @@ class Filled(NamedTuple):
         """Whether every missing cell is among those that were drawn."""
         return int(np.isnan(self.values).sum()) == len(self.holes)
 
+    def lenders(self) -> Iterator[Integers]:
+        """For each draw of observed values, the rows (n,) to copy, which keeps any type and spelling."""
+        levels, examples = np.unique(self.values, return_index=True)
+        for cells in self.draws:
+            rows = np.arange(len(self.values))
+            rows[self.holes] = examples[np.searchsorted(levels, cells)]
+            yield rows
+
 
 @dataclass(frozen=True)
 class Completion:
@@ -51,16 +62,35 @@ class Completion:
     m: int
     model: ImputationModel
 
-    def imputations(self) -> Imputations:
-        """All the completed frames."""
-        return Imputations.of(self.frames(), self.model, self._origin())
+    def imputations(self, as_polars: bool = False) -> Imputations:
+        """All the completed frames: of pandas, unless `as_polars` and the table was a polars frame."""
+        frames = self._polars_frames() if as_polars and self.table.polars_frame is not None else self.frames()
+        return Imputations.of(frames, self.model, self._origin(), self._holes())
 
     def write(self, path: str | os.PathLike[str]) -> None:
         """Write the tables without holding them all. A lone one is not numbered."""
         if self.m > 1:
-            write_imputations(self.frames(as_text=True), self.model, self._origin(), path)
+            write_long_table(self.frames(as_text=True), self._holes(), path)
+            save_beside(path, self.model, self._origin())
         else:
             write_table(self.frames(as_text=True), path)
+
+    def _holes(self) -> Holes:
+        position = self.table.source.position
+        return {position(name): filled.holes for name, filled in self.columns.items() if len(filled.holes)}
+
+    def _polars_frames(self) -> "Iterator[pl.DataFrame]":
+        given, position = self.table.polars_frame, self.table.source.position
+        fillers = {
+            position(name): _completed_in_polars(given.to_series(position(name)), filled)
+            for name, filled in self.columns.items()
+            if len(filled.holes)
+        }
+        for _ in range(self.m):
+            frame = given.clone()
+            for at, filler in fillers.items():
+                frame.replace_column(at, next(filler))
+            yield frame
 
     def _origin(self) -> Origin | None:
         values = {name: filled.values for name, filled in self.columns.items()}
@@ -124,7 +154,32 @@ def _completed(column: "pd.Series[Any]", filled: Filled, retype: bool) -> Iterat
         return _with_numbers(
             column, filled, bool if filled.kind == "boolean" else _number_type(column, filled)
         )
-    return _with_levels(_typed(column, filled._replace(kind="text")) if retype else column, filled)
+    labels = _typed(column, filled._replace(kind="text")) if retype else column
+    return (labels.take(rows).reset_index(drop=True) for rows in filled.lenders())
+
+
+def _completed_in_polars(column: "pl.Series", filled: Filled) -> "Iterator[pl.Series]":
+    """The column under each draw. It keeps its type, unless only floats can hold the draws."""
+    import polars as pl
+
+    if filled.kind != "number" or _are_observed(filled):
+        return map(column.gather, filled.lenders())
+    dtype, draws = column.dtype, filled.draws
+    if dtype.is_integer() and _are_whole(draws):
+        least, most = pl.select(least=dtype.min(), most=dtype.max()).row(0)  # type: ignore[attr-defined]
+        draws = np.clip(draws, float(least), float(most))
+    elif isinstance(dtype, pl.Duration):
+        draws = draws * (
+            np.timedelta64(1, "D") / np.timedelta64(1, dtype.time_unit)
+        )  # They are read in days.
+    elif not dtype.is_float() and not dtype.is_decimal():
+        column = pl.Series(column.name, filled.values, nan_to_null=True)
+    # The drawn cells go after the column, and are gathered from there.
+    rows = np.arange(len(column))
+    rows[filled.holes] = len(column) + np.arange(len(filled.holes))
+    return (
+        pl.concat([column, pl.Series(column.name, cells).cast(column.dtype)]).gather(rows) for cells in draws
+    )
 
 
 def _are_few_amounts(filled: Filled, spelling: ColumnSchema) -> bool:
@@ -136,15 +191,6 @@ def _are_few_amounts(filled: Filled, spelling: ColumnSchema) -> bool:
 def _are_observed(filled: Filled) -> bool:
     """Whether every draw is a value that the column has."""
     return filled.kind == "number" and bool(np.isin(filled.draws, filled.values).all())
-
-
-def _with_levels(column: "pd.Series[Any]", filled: Filled) -> "Iterator[pd.Series[Any]]":
-    """Each hole is a copy of a cell that has its level, so any type and spelling is kept."""
-    levels, examples = np.unique(filled.values, return_index=True)
-    rows = np.arange(len(column))
-    for cells in filled.draws:
-        rows[filled.holes] = examples[np.searchsorted(levels, cells)]
-        yield column.take(rows).reset_index(drop=True)
 
 
 def _number_type(column: "pd.Series[Any]", filled: Filled) -> Any:

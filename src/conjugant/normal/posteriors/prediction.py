@@ -11,9 +11,9 @@ from scipy import special
 from conjugant.distributions import StudentT, tail_of
 from conjugant.errors import counted, warn
 from conjugant.linalg import squared_norms
-from conjugant.normal.conditionals import Block, Conditionals
-from conjugant.normal.posterior import Posterior
-from conjugant.normal.reading import Table
+from conjugant.normal.posteriors.base import NormalPosterior
+from conjugant.normal.posteriors.conditionals import ConditionalBlock, Conditionals
+from conjugant.normal.reading import ModelledRows
 from conjugant.support.arrays import Floats, Integers
 
 if TYPE_CHECKING:
@@ -25,13 +25,13 @@ _NEARLY_NORMAL = 0.8
 _LARGEST_ERROR, _PROBED_PAIRS = 0.02, 8
 
 
-def predict(posterior: Posterior, table: Table, level: float) -> "pd.DataFrame":
+def predict(posterior: NormalPosterior, table: ModelledRows, level: float) -> "pd.DataFrame":
     """`mean, sd, lower, upper` for each hole."""
     import pandas as pd
 
     tail, (rows, columns) = tail_of(level), table.holes
 
-    def answer(given: Conditionals, df: float, block: Block) -> list[Floats]:
+    def answer(given: Conditionals, df: float, block: ConditionalBlock) -> list[Floats]:
         variances = squared_norms(block.root)
         if len(block.mean) > 1:
             return _mixture(block.mean, variances, tail)
@@ -40,7 +40,8 @@ def predict(posterior: Posterior, table: Table, level: float) -> "pd.DataFrame":
             variances = variances * ((df + given.squared_distances(block)) / (df + seen))[..., None]
         return list(StudentT(block.mean[0], np.sqrt(variances[0]), df + seen).summary(level).values())
 
-    answers = posterior.mean[columns] * np.array([[1.0], [0.0], [1.0], [1.0]])
+    answers = np.tile(posterior.mean[columns], (4, 1))
+    answers[1] = 0.0  # These stand for the holes of constant columns.
     _answer_holes(posterior, table, answer, answers)
     if undefined := int(np.isnan(answers[1]).sum()):
         warn(
@@ -53,7 +54,7 @@ def predict(posterior: Posterior, table: Table, level: float) -> "pd.DataFrame":
     return pd.DataFrame(answers.T, index=index, columns=["mean", "sd", "lower", "upper"], copy=False)
 
 
-def expected_cells(posterior: Posterior, table: Table) -> Floats:
+def expected_cells(posterior: NormalPosterior, table: ModelledRows) -> Floats:
     """The centre of each hole's distribution, along the rows."""
     cells = posterior.mean[table.holes[1]]
     _answer_holes(posterior, table, lambda given, df, block: [block.mean.mean(axis=0)], cells[None])
@@ -61,9 +62,9 @@ def expected_cells(posterior: Posterior, table: Table) -> Floats:
 
 
 def _answer_holes(
-    posterior: Posterior,
-    table: Table,
-    answer: Callable[[Conditionals, float, Block], list[Floats]],
+    posterior: NormalPosterior,
+    table: ModelledRows,
+    answer: Callable[[Conditionals, float, ConditionalBlock], list[Floats]],
     answers: Floats,
 ) -> None:
     """Put k answers in `answers` (k, holes) for the holes of varying columns.
@@ -72,9 +73,9 @@ def _answer_holes(
     """
     values, places = posterior.varying_part(table.values), np.flatnonzero(posterior.varying[table.holes[1]])
 
-    def work(given: Conditionals, df: float, block: Block) -> Integers:
-        for target, found in zip(answers, answer(given, df, block), strict=True):
-            target[places[block.slots]] = found
+    def work(given: Conditionals, df: float, block: ConditionalBlock) -> Integers:
+        for target, cells in zip(answers, answer(given, df, block), strict=True):
+            target[places[block.slots]] = cells
         if (count := len(block.mean)) == 1:
             return block.rows[:0]
         gaps = block.mean[:_PROBED_PAIRS] - block.mean[-_PROBED_PAIRS:]

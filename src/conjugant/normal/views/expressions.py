@@ -23,9 +23,10 @@ from conjugant.expressions import (
 )
 from conjugant.linalg import squared_norms
 from conjugant.mcmc import effective_size
-from conjugant.normal.draws import Draws
-from conjugant.normal.gibbs import SampledPosterior
-from conjugant.normal.posterior import ExactPosterior, Posterior, Target
+from conjugant.normal.posteriors.base import NormalPosterior, Target
+from conjugant.normal.posteriors.draws import NormalDraws
+from conjugant.normal.posteriors.exact import ExactNormalPosterior
+from conjugant.normal.posteriors.sampled import GibbsPosterior
 from conjugant.support.arrays import Floats
 
 _SPREADS = {"sd": 1, "var": 1, "cov": 2, "corr": 2}
@@ -39,12 +40,12 @@ def check_target(target: object) -> None:
         raise InputError(f"target must be 'mean' or 'observation', not {target!r}.")
 
 
-class Columns(ExpressionScope):
+class NormalScope(ExpressionScope):
     """A column's name is its mean, or its value in a new row if `target` is "observation"."""
 
     noun = "column"
 
-    def __init__(self, names: Sequence[str], posterior: Posterior, target: Target = "mean") -> None:
+    def __init__(self, names: Sequence[str], posterior: NormalPosterior, target: Target = "mean") -> None:
         check_target(target)
         self.names = self._positions = {name: position for position, name in enumerate(names)}
         self._posterior, self._target = posterior, target
@@ -55,14 +56,14 @@ class Columns(ExpressionScope):
 
     def _unidentified_pair(self, node: Node) -> tuple[str, str] | None:
         """Two columns whose covariance the expression needs, though nothing tells it."""
-        calls = [each for each in walk(node) if isinstance(each, Call)]
-        new = [name for each in calls if each.function == _NEW for name in names_in(each)]
+        calls = [call for call in walk(node) if isinstance(call, Call)]
+        new = [name for call in calls if call.function == _NEW for name in names_in(call)]
         needed = list(combinations(new, 2))
-        for each in calls:
-            if each.function == "cov":
-                needed += product(names_in(each.arguments[0]), names_in(each.arguments[1]))
-            elif each.function in _SPREADS:
-                needed += combinations(names_in(each), 2)
+        for call in calls:
+            if call.function == "cov":
+                needed += product(names_in(call.arguments[0]), names_in(call.arguments[1]))
+            elif call.function in _SPREADS:
+                needed += combinations(names_in(call), 2)
         unknown, place = self._posterior.unidentified, self._positions
         return next((pair for pair in needed if unknown[place[pair[0]], place[pair[1]]]), None)
 
@@ -76,12 +77,16 @@ class Columns(ExpressionScope):
                 raise FormulaError(f"{unparse(node)} should look like {example}.")
             if node.function == _NEW:
                 return self._marked(node.arguments[0], True)
-            if any((found := self._linear(each)) is None or not found[0].any() for each in node.arguments):
+            if any(
+                (form := self._linear(argument)) is None or not form[0].any() for argument in node.arguments
+            ):
                 raise FormulaError(
                     f"{node.function}() takes columns, or sums such as a - b, unlike {unparse(node)}."
                 )
             return node
-        return Call(node.function, tuple(self._marked(each, new) for each in node.arguments), node.keywords)
+        return Call(
+            node.function, tuple(self._marked(argument, new) for argument in node.arguments), node.keywords
+        )
 
     def _linear(self, node: Node) -> tuple[Floats, float] | None:
         """The weights (p,) and the constant of a linear combination of the columns."""
@@ -90,11 +95,11 @@ class Columns(ExpressionScope):
         return np.array([form.weights.get(name, 0.0) for name in self._positions]), form.constant
 
     def _weights(self, call: Call) -> list[Floats]:
-        return [found[0] for each in call.arguments if (found := self._linear(each))]
+        return [form[0] for argument in call.arguments if (form := self._linear(argument))]
 
     def exact(self, node: Node) -> Distribution | None:
         posterior = self._posterior
-        if not isinstance(posterior, ExactPosterior):
+        if not isinstance(posterior, ExactNormalPosterior):
             return None
         if linear := self._linear(node):
             return posterior.mean_of(*linear)
@@ -106,10 +111,10 @@ class Columns(ExpressionScope):
                 return StudentT(np.sign(first @ second), 0.0, np.inf)
             return posterior.correlation_of(first, second)
         nodes = list(walk(node))
-        if sum(_is_call(each, _NEW) for each in nodes) == sum(isinstance(each, Name) for each in nodes):
+        if sum(_is_call(part, _NEW) for part in nodes) == sum(isinstance(part, Name) for part in nodes):
             bare = rewrite(
                 node,
-                lambda each: each.arguments[0] if isinstance(each, Call) and each.function == _NEW else each,
+                lambda part: part.arguments[0] if isinstance(part, Call) and part.function == _NEW else part,
             )
             if linear := self._linear(bare):
                 return posterior.predictive.combination(*linear)
@@ -122,14 +127,14 @@ class Columns(ExpressionScope):
             return Simulated(np.full(2, np.nan))
         posterior, used = self._posterior, names_in(node) or list(self._positions)[:1]
         columns = np.array([self._positions[name] for name in used])
-        if isinstance(posterior, SampledPosterior):
+        if isinstance(posterior, GibbsPosterior):
             joint = posterior.draws.select(columns)
         else:
             count = min(draws, max(_MOST_CELLS // len(columns) ** 2, 1000))
-            joint = Draws(*(each[None] for each in posterior.draw(count, generator, columns)))
+            joint = NormalDraws(*(part[None] for part in posterior.draw(count, generator, columns)))
         # Several new rows for each draw cost little, and remove most of the simulation's error.
         repeats = (
-            -(-draws // joint.mean[..., 0].size) if any(_is_call(each, _NEW) for each in walk(node)) else 1
+            -(-draws // joint.mean[..., 0].size) if any(_is_call(part, _NEW) for part in walk(node)) else 1
         )
 
         @cache
@@ -137,16 +142,16 @@ class Columns(ExpressionScope):
             noise = generator.standard_normal((*joint.mean.shape[:2], repeats, joint.factor.shape[-2]))
             return np.asarray(joint.mean[..., None, :] + noise @ joint.factor)
 
-        def lookup(each: Node) -> Any:
-            if isinstance(each, Name):
-                return joint.mean[..., None, used.index(each.name)]
-            if isinstance(each, Call) and each.function in _SPREADS:
-                roots = [joint.factor @ weights[columns] for weights in self._weights(each)]
-                return _spread(each.function, roots[0], roots[-1])[..., None]
-            return new_rows()[..., used.index(names_in(each)[0])] if _is_call(each, _NEW) else None
+        def lookup(part: Node) -> Any:
+            if isinstance(part, Name):
+                return joint.mean[..., None, used.index(part.name)]
+            if isinstance(part, Call) and part.function in _SPREADS:
+                roots = [joint.factor @ weights[columns] for weights in self._weights(part)]
+                return _spread(part.function, roots[0], roots[-1])[..., None]
+            return new_rows()[..., used.index(names_in(part)[0])] if _is_call(part, _NEW) else None
 
         values = np.broadcast_to(evaluate(node, lookup), (*joint.mean.shape[:2], repeats))
-        worth = _worth(values, isinstance(posterior, SampledPosterior))
+        worth = _worth(values, isinstance(posterior, GibbsPosterior))
         return Simulated(values.ravel(), worth).checked(unparse(node))
 
 

@@ -1,64 +1,32 @@
 """Draw the missing cells, within bounds where there are any."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from scipy import special
 
-from conjugant.errors import InputError
+from conjugant.completion import check_imputations_size
 from conjugant.linalg import invert_upper, squared_norms
-from conjugant.normal.conditionals import Block, Conditionals
-from conjugant.normal.gibbs.problem import Problem
-from conjugant.normal.gibbs.sampler import short_run
-from conjugant.normal.posterior import Posterior
-from conjugant.normal.reading import Table, position_of
+from conjugant.normal.posteriors.base import NormalPosterior
+from conjugant.normal.posteriors.conditionals import ConditionalBlock, Conditionals
+from conjugant.normal.posteriors.gibbs.problem import GibbsProblem
+from conjugant.normal.posteriors.gibbs.sampler import short_run
+from conjugant.normal.reading import ModelledRows
 from conjugant.normal.statistics import Patterns
 from conjugant.priors import Shrinkage
 from conjugant.priors.normal import beliefs_of
-from conjugant.support import limits
 from conjugant.support.arrays import Floats, Integers
-
-Bounds: TypeAlias = Mapping[str, tuple[float | None, float | None]] | tuple[float | None, float | None] | None
 
 _REJECTION_ROUNDS = 60
 _GIBBS_SWEEPS = 20
 
 
-def imputation_count(m: object) -> int:
-    """`m`, if it is a number of imputations."""
-    if isinstance(m, bool) or not isinstance(m, int | np.integer) or m < 1:
-        raise InputError(f"m, the number of imputations, must be a whole number from 1; it was {m!r}.")
-    return int(m)
-
-
-def limits_of(bounds: Any, names: Sequence[str]) -> Floats:
-    """The lower and upper bounds (2, p), from pairs by name or one pair for all. None is an open end."""
-    ends = np.tile([[-np.inf], [np.inf]], len(names))
-    by_name = (
-        bounds if isinstance(bounds, Mapping) else {} if bounds is None else dict.fromkeys(names, bounds)
-    )
-    for name, pair in by_name.items():
-        position = position_of(name, names, "modelled column")
-        try:
-            lower, upper = pair
-            lower = float(-np.inf if lower is None else lower)
-            upper = float(np.inf if upper is None else upper)
-        except (TypeError, ValueError):
-            lower = upper = np.nan
-        if not lower < upper:
-            raise InputError(
-                f"The bounds of {name} must be (lower, upper), such as (0, None); they were {pair!r}."
-            )
-        ends[:, position] = lower, upper
-    return ends
-
-
-def fill(posterior: Posterior, table: Table, m: int, ends: Floats, generator: np.random.Generator) -> Floats:
+def fill(
+    posterior: NormalPosterior, table: ModelledRows, m: int, ends: Floats, generator: np.random.Generator
+) -> Floats:
     """m draws (m, holes) of the holes, along the rows, each under its own parameters."""
     columns, varying = table.holes[1], np.flatnonzero(posterior.varying)
-    size = m * max(len(columns), len(varying) ** 2)
-    limits.enforce(size, limits.DRAW_CELLS, "The size of the imputations", "Use a smaller m.")
+    check_imputations_size(m, max(len(columns), len(varying) ** 2))
     given = Conditionals(posterior.varying_part(table.values), posterior.draw(m, generator, varying))
     places, bounded = np.flatnonzero(posterior.varying[columns]), np.isfinite(ends).any()
     # The noise is drawn here, so that it does not matter which thread takes a block. It becomes the cells.
@@ -66,7 +34,7 @@ def fill(posterior: Posterior, table: Table, m: int, ends: Floats, generator: np
     constants = np.flatnonzero(~posterior.varying[columns])
     filled[:, constants] = posterior.mean[columns[constants]]
 
-    def work(block: Block) -> tuple[Any, ...]:
+    def work(block: ConditionalBlock) -> tuple[Any, ...]:
         """Fill a block. For the rows that fall out of bounds, give their draws, slots, means and roots."""
         slots = places[block.slots]
         cells = _fill_block(block, slots, filled)
@@ -76,9 +44,9 @@ def fill(posterior: Posterior, table: Table, m: int, ends: Floats, generator: np
         draw, row = np.nonzero(((cells < lower) | (cells > upper)).any(axis=-1))
         return draw, slots[row], block.mean[draw, row], block.root[draw, row % block.root.shape[1]]
 
-    outside = [each for each in given.map(work) if each]
-    for width in sorted({each[1].shape[1] for each in outside}):
-        alike = (each for each in outside if each[1].shape[1] == width)
+    outside = [part for part in given.map(work) if part]
+    for width in sorted({part[1].shape[1] for part in outside}):
+        alike = (part for part in outside if part[1].shape[1] == width)
         draw, slots, mean, root = (np.concatenate(parts) for parts in zip(*alike, strict=True))
         lower, upper = ends[:, columns[slots]] - mean
         filled[draw[:, None], slots] = mean + _truncated(root, lower, upper, generator)
@@ -87,17 +55,15 @@ def fill(posterior: Posterior, table: Table, m: int, ends: Floats, generator: np
 
 def rough_fills(columns: Floats, m: int, generator: np.random.Generator) -> Floats:
     """m draws (m, holes) of the holes in `columns` (p, n), along the rows, from a short Gibbs run."""
-    limits.enforce(
-        m * len(columns) ** 2, limits.DRAW_CELLS, "The size of the imputations", "Use a smaller m."
-    )
-    problem = Problem.of(beliefs_of(Shrinkage(), [""] * len(columns)), Patterns.of(list(columns)))
+    check_imputations_size(m, len(columns) ** 2)
+    problem = GibbsProblem.of(beliefs_of(Shrinkage(), [""] * len(columns)), Patterns.of(list(columns)))
     given = Conditionals(np.ascontiguousarray(columns.T), short_run(problem, m, generator))
     filled = generator.standard_normal((m, np.count_nonzero(np.isnan(columns))))
     given.map(lambda block: _fill_block(block, block.slots, filled))
     return filled
 
 
-def _fill_block(block: Block, slots: Integers, filled: Floats) -> Floats:
+def _fill_block(block: ConditionalBlock, slots: Integers, filled: Floats) -> Floats:
     """Turn the standard normals at `slots` of `filled` into draws of the block's cells, and return those."""
     cells: Floats = block.mean + np.einsum("...ij,...j->...i", block.root, filled.take(slots, axis=1))
     filled[:, slots] = cells
@@ -113,7 +79,7 @@ def _truncated(root: Floats, lower: Floats, upper: Floats, generator: np.random.
         noise[pending] = tried
         if not len(outside := np.flatnonzero(((tried < lower) | (tried > upper)).any(axis=1))):
             return noise
-        root, lower, upper = (each.take(outside, axis=0) for each in (root, lower, upper))
+        root, lower, upper = (array.take(outside, axis=0) for array in (root, lower, upper))
         pending = pending[outside]
     noise[pending] = _walk(root, noise[pending], lower, upper, generator)
     return noise

@@ -9,10 +9,10 @@ from conjugant.distributions import Distribution, MultivariateT
 from conjugant.distributions.simulated import SimulatedArray
 from conjugant.linalg import squared_norms, triangular_factor
 from conjugant.mcmc import Convergence, Diagnostics, Sampling
-from conjugant.normal.draws import Draws, quantity_names
-from conjugant.normal.gibbs.problem import Problem
-from conjugant.normal.gibbs.sampler import sample
-from conjugant.normal.posterior import Posterior
+from conjugant.normal.posteriors.base import NormalPosterior
+from conjugant.normal.posteriors.draws import NormalDraws, quantity_names
+from conjugant.normal.posteriors.gibbs.problem import GibbsProblem
+from conjugant.normal.posteriors.gibbs.sampler import sample
 from conjugant.normal.statistics import Patterns
 from conjugant.priors import Shrinkage
 from conjugant.priors.normal import Beliefs, beliefs_of
@@ -24,7 +24,7 @@ _ACCURACY = 0.005
 _FEWEST_DRAWS, _MIXTURE_CELLS = 48, 100_000
 
 
-class SampledPosterior(Posterior):
+class GibbsPosterior(NormalPosterior):
     """`draws` has `mean` (chains, n, p), `factor` and `covariance` (chains, n, p, p), in the user's units.
 
     `diagnostics` are of `draws.quantities()`. A draw was kept every `spacing` sweeps, and `sweeps` counts
@@ -37,10 +37,10 @@ class SampledPosterior(Posterior):
         self.unidentified = patterns.apart & self.varying & self.varying[:, None] & beliefs.learns_ridge
         kept = np.flatnonzero(self.varying)
         # Only Huang and Wand's prior sets constant columns aside, and it depends on how many are left.
-        own = beliefs if len(kept) == width else beliefs_of(Shrinkage(), [""] * len(kept))
-        problem = Problem.of(own, patterns.select(kept))
+        kept_beliefs = beliefs if len(kept) == width else beliefs_of(Shrinkage(), [""] * len(kept))
+        problem = GibbsProblem.of(kept_beliefs, patterns.select(kept))
         run = sample(problem, sampling)
-        means, factors = Draws(**run.draws)
+        means, factors = NormalDraws(**run.draws)
         self._sampling, self.chains, self.length = sampling, sampling.chains, run.length
         self.converged, self.spacing, self.sweeps = run.converged, run.spacing, run.sweeps
         self._support = max(int(patterns.together[np.ix_(kept, kept)].min()), 1)
@@ -48,7 +48,7 @@ class SampledPosterior(Posterior):
         # A mean that never moves is given as it is, to the last digit.
         fixed = beliefs.mean if beliefs.known_mean else patterns.origin
         self.mean = fixed.copy()
-        self.draws = Draws(
+        self.draws = NormalDraws(
             np.tile(fixed, (self.chains, self.length, 1)), np.multiply(factors, problem.unit, out=factors)
         )
         if not beliefs.known_mean:
@@ -120,7 +120,7 @@ class SampledPosterior(Posterior):
         root = reduce_rows(Rows([rows], origin=np.zeros(rows.shape[1]))).root()
         return np.asarray(triangular_factor(root[:, 1:]) / np.sqrt(self.size))
 
-    def mixtures(self) -> Iterator[tuple[Draws, float]]:
+    def mixtures(self) -> Iterator[tuple[NormalDraws, float]]:
         # For a usual row, draws differ by about √(p / n) predictive sds, so a large fit needs few of them.
         width = self.varying.sum()
         most = min(int(np.clip(_MIXTURE_CELLS / width**2, 1000, 4000)), self.size)
@@ -144,12 +144,12 @@ class SampledPosterior(Posterior):
         root = np.vstack([self.typical_factor, gaps]) * np.sqrt(1 - 2 / df)
         return MultivariateT.from_factor(self.mean[self.varying], root, df)
 
-    def spaced(self, n: int) -> Draws:
+    def spaced(self, n: int) -> NormalDraws:
         """Up to `n` draws of the varying columns, evenly along the chains: always the same ones."""
         chosen = np.unique(np.linspace(0, self.size - 1, n).astype(np.intp))
         return self.draws.flat().take(chosen).select(np.flatnonzero(self.varying))
 
-    def draw(self, n: int, generator: np.random.Generator, columns: Integers) -> Draws:
+    def draw(self, n: int, generator: np.random.Generator, columns: Integers) -> NormalDraws:
         """Draws that lie evenly, and so as far apart as they can, along the chains; in random order."""
         positions = (np.arange(n) + generator.random()) * self.size / max(n, 1)
         return self.draws.flat().take(generator.permutation(positions.astype(np.intp))).select(columns)

@@ -6,14 +6,14 @@ A matrix that is not positive definite gives NaN, which the caller looks for.
 
 import numpy as np
 
-from conjugant.normal.gibbs.problem import Holes, Rules, State
+from conjugant.normal.posteriors.gibbs.problem import GibbsPrior, GibbsState, HolePatterns
 from conjugant.support.arrays import Floats
 from conjugant.support.compiler import compiled
 
 
 @compiled
 def complete(
-    holes: Holes, mean: Floats, precision: Floats, normals: Floats, squares: Floats, products: Floats
+    holes: HolePatterns, mean: Floats, precision: Floats, normals: Floats, squares: Floats, products: Floats
 ) -> None:
     """Draw into `products` (p + 1, p + 1) the cross-products of [completed values, 1]."""
     rows, layout, missing = holes.rows, holes.layout, holes.missing
@@ -101,7 +101,7 @@ def _divide(above: Floats, below: Floats, result: Floats) -> None:
 
 
 @compiled
-def _draw_covariance(state: State, normals: Floats, squares: Floats, work: Floats) -> None:
+def _draw_covariance(state: GibbsState, normals: Floats, squares: Floats, work: Floats) -> None:
     """Inverse Wishart by Bartlett's decomposition, from the scale matrix in `work[0]`."""
     scale, bartlett, whitener, precision = work[0], work[1], work[2], state.precision
     width, used = len(scale), 0
@@ -126,7 +126,7 @@ def _draw_covariance(state: State, normals: Floats, squares: Floats, work: Float
 
 @compiled
 def _draw_independent_mean(
-    rules: Rules, state: State, products: Floats, normals: Floats, work: Floats
+    rules: GibbsPrior, state: GibbsState, products: Floats, normals: Floats, work: Floats
 ) -> None:
     """The mean given the covariance: the information forms of the prior and the rows add."""
     lower, mean, precision = work[0], state.mean, state.precision
@@ -150,7 +150,13 @@ def _draw_independent_mean(
 
 @compiled
 def sweep(
-    holes: Holes, rules: Rules, state: State, normals: Floats, squares: Floats, means: Floats, factors: Floats
+    holes: HolePatterns,
+    rules: GibbsPrior,
+    state: GibbsState,
+    normals: Floats,
+    squares: Floats,
+    means: Floats,
+    factors: Floats,
 ) -> None:
     """One sweep for each row of `normals` and of `squares`, which hold standard normals and chi-squares.
 

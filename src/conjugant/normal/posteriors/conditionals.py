@@ -11,7 +11,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from conjugant.linalg import invert_upper, squared_norms
-from conjugant.normal.draws import Draws
+from conjugant.normal.posteriors.draws import NormalDraws
 from conjugant.normal.statistics import group_rows
 from conjugant.support.arrays import Floats, Integers
 from conjugant.support.parallel import in_threads, spans
@@ -24,7 +24,7 @@ _LARGEST_INFLATION = 1e8
 _BLOCK_WORK, _QR_WORK = 200_000, 5000
 
 
-class Block(NamedTuple):
+class ConditionalBlock(NamedTuple):
     """r `rows` that each lack m `columns` (r, m). `slots` (r, m) number those holes, along the table's rows.
 
     Under each of D draws the cells are `mean` (D, r, m) plus `root` (D, r or 1, m, m), which is upper
@@ -41,13 +41,13 @@ class Block(NamedTuple):
 class Conditionals:
     """Of the rows of `values` (n, p), with NaN for holes, under D `draws` whose factors are triangular."""
 
-    def __init__(self, values: Floats, draws: Draws) -> None:
+    def __init__(self, values: Floats, draws: NormalDraws) -> None:
         self.values, self._means, self._centre = values, draws.mean, draws.mean[0]
         self._inverse = invert_upper(draws.factor)
         inflation = squared_norms(self._inverse) * squared_norms(draws.factor.mT)
         self._stable = inflation.max() <= _LARGEST_INFLATION
 
-    def map(self, work: Callable[[Block], Result], complete: bool = False) -> list[Result]:
+    def map(self, work: Callable[[ConditionalBlock], Result], complete: bool = False) -> list[Result]:
         """`work` on blocks that cover the rows with holes, and the `complete` ones too if asked."""
         missing, (draws, width) = np.isnan(self.values), self._means.shape
         order, starts = group_rows(missing)
@@ -67,9 +67,10 @@ class Conditionals:
             ]
         rare = order[np.repeat(~shared, sizes)]
         for count in np.unique(lacking[~shared]):
-            alike, each = rare[counts[rare] == count], draws * count * (count if self._stable else width)
+            alike, row_cells = rare[counts[rare] == count], draws * count * (count if self._stable else width)
             tasks += [
-                (alike[span], False) for span in spans(0, len(alike), 4 * _BLOCK_CELLS // (each + width) + 1)
+                (alike[span], False)
+                for span in spans(0, len(alike), 4 * _BLOCK_CELLS // (row_cells + width) + 1)
             ]
         precision = self._precision() if self._stable and len(rare) else None
 
@@ -88,18 +89,18 @@ class Conditionals:
                 mean, root = _by_elimination(gaps, columns, *precision)
             mean += self._centre[columns]
             slots = first_slots[rows, None] + np.arange(columns.shape[1])
-            return work(Block(rows, np.broadcast_to(columns, slots.shape), slots, mean, root))
+            return work(ConditionalBlock(rows, np.broadcast_to(columns, slots.shape), slots, mean, root))
 
         return in_threads(block, tasks) if missing.size * draws > _BLOCK_CELLS else list(map(block, tasks))
 
-    def squared_distances(self, block: Block) -> Floats:
+    def squared_distances(self, block: ConditionalBlock) -> Floats:
         """The squared Mahalanobis distance (D, r) of each row's observed cells, under each draw."""
-        values, each = self.values.take(block.rows, axis=0), np.arange(len(block.rows))[:, None]
+        values, rows = self.values.take(block.rows, axis=0), np.arange(len(block.rows))[:, None]
         squares = np.empty(block.mean.shape[:2])
         for span in spans(0, len(squares), _BLOCK_CELLS // values.size + 1):
             means = self._means[span]
             gaps = values - means[:, None]
-            gaps[:, each, block.columns] = block.mean[span] - means[:, block.columns]
+            gaps[:, rows, block.columns] = block.mean[span] - means[:, block.columns]
             squares[span] = squared_norms(gaps @ self._inverse[span])
         return squares
 

@@ -1,10 +1,8 @@
-"""What every posterior of a mean and a covariance offers, and those that have a closed form."""
+"""The posteriors that have a closed form."""
 
 import math
-from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from abc import abstractmethod
 from functools import cached_property
-from typing import Literal, TypeAlias
 
 import numpy as np
 from scipy import special
@@ -19,79 +17,14 @@ from conjugant.distributions import (
     StudentT,
 )
 from conjugant.linalg import invert_upper, log_determinant, squared_norms, stack_factors
-from conjugant.normal.draws import Draws
+from conjugant.normal.posteriors.base import NormalPosterior
+from conjugant.normal.posteriors.draws import NormalDraws
 from conjugant.priors.normal import Beliefs
 from conjugant.statistics import Moments
-from conjugant.support.arrays import Booleans, Floats, Integers, read_only
-
-Target: TypeAlias = Literal["mean", "observation"]
+from conjugant.support.arrays import Floats, Integers, read_only
 
 
-class Posterior(ABC):
-    """Of the p columns' means and covariance. `weights` (..., p) are linear combinations of the columns.
-
-    `mean` (p,) is the centre of the means' distribution. Columns not marked `varying` are constants.
-    `unidentified` (p, p) marks the pairs whose covariance neither the rows nor the prior tell.
-    """
-
-    mean: Floats
-    varying: Booleans
-    unidentified: Booleans
-    log_evidence: float | None = None
-
-    @property
-    @abstractmethod
-    def cov(self) -> Floats:
-        """The posterior covariance (p, p) of the means."""
-
-    @abstractmethod
-    def covariance(self) -> Floats:
-        """The posterior mean (p, p) of the rows' covariance."""
-
-    @property
-    @abstractmethod
-    def typical_factor(self) -> Floats:
-        """The triangular factor of `covariance()` for the varying columns, or a stand-in if infinite."""
-
-    @property
-    @abstractmethod
-    def predictive(self) -> MultivariateT:
-        """The distribution of a new row's varying columns."""
-
-    def mixtures(self) -> Iterator[tuple[Draws, float]]:
-        """A new row's varying columns as an equal mixture of t's, and their degrees of freedom.
-
-        A later mixture has more components, for the rows on which those of the last differ too much.
-        """
-        yield Draws(self.predictive.location[None], self.predictive.factor[None]), self.predictive.df
-
-    @property
-    def has_correlation(self) -> Booleans:
-        """Which pairs of columns (p, p) have a correlation that is defined and identified."""
-        return self.varying & self.varying[:, None] & ~self.unidentified
-
-    def varying_part(self, values: Floats) -> Floats:
-        """The varying columns of `values` (n, p), which are not copied if that is all of them."""
-        return values if self.varying.all() else values[:, self.varying]
-
-    @abstractmethod
-    def means(self) -> Distribution:
-        """The distribution of each column's mean."""
-
-    @abstractmethod
-    def sds(self) -> Distribution:
-        """The distribution of each column's sd."""
-
-    @abstractmethod
-    def correlations(self, first: Integers, second: Integers) -> Distribution:
-        """The distribution of the correlation of each pair of columns, with `first` < `second`."""
-
-    @abstractmethod
-    def draw(self, n: int, generator: np.random.Generator, columns: Integers) -> Draws:
-        """`n` joint draws for some columns."""
-
-
-class ExactPosterior(Posterior):
+class ExactNormalPosterior(NormalPosterior):
     """A posterior in closed form."""
 
     @abstractmethod
@@ -115,7 +48,7 @@ class ExactPosterior(Posterior):
 
     def correlation_of(self, first: Floats, second: Floats) -> Distribution:
         """The distribution of the correlation of two combinations of a row."""
-        one, other = (self.factor @ each for each in (first, second))
+        one, other = (self.factor @ weights for weights in (first, second))
         return self._correlation(np.asarray(one / np.linalg.norm(one) @ other / np.linalg.norm(other)))
 
     def means(self) -> Distribution:
@@ -129,7 +62,7 @@ class ExactPosterior(Posterior):
         return self._correlation((unit.T @ unit)[first, second])
 
 
-class ConjugatePosterior(ExactPosterior):
+class InverseWishartPosterior(ExactNormalPosterior):
     """The covariance is `spread`, an inverse Wishart, and the means are N(`mean`, covariance / `weight`).
 
     `weight` is infinite where the means are known.
@@ -182,16 +115,16 @@ class ConjugatePosterior(ExactPosterior):
     def _correlation(self, centre: Floats) -> Distribution:
         return Correlation(centre, self._marginal_df + 1)
 
-    def draw(self, n: int, generator: np.random.Generator, columns: Integers) -> Draws:
+    def draw(self, n: int, generator: np.random.Generator, columns: Integers) -> NormalDraws:
         factors = self.spread.marginal(columns).factors(n, generator)
         noise = (generator.standard_normal((n, 1, len(columns))) @ factors)[:, 0]
-        return Draws(self.mean[columns] + noise / math.sqrt(self.weight), factors)
+        return NormalDraws(self.mean[columns] + noise / math.sqrt(self.weight), factors)
 
     def __repr__(self) -> str:
         return f"<Posterior of {len(self.mean)} columns: normal-inverse-Wishart, df {self.df:g}>"
 
 
-class KnownCovariancePosterior(ExactPosterior):
+class KnownCovariancePosterior(ExactNormalPosterior):
     """The means are the normal `location`, and the covariance is factorᵀ factor."""
 
     def __init__(self, location: MultivariateNormal, factor: Floats, log_evidence: float) -> None:
@@ -225,15 +158,15 @@ class KnownCovariancePosterior(ExactPosterior):
     def _correlation(self, centre: Floats) -> Distribution:
         return StudentT(centre, np.zeros_like(centre), np.inf)
 
-    def draw(self, n: int, generator: np.random.Generator, columns: Integers) -> Draws:
+    def draw(self, n: int, generator: np.random.Generator, columns: Integers) -> NormalDraws:
         factors = np.broadcast_to(self.factor[:, columns], (n, len(self.factor), len(columns)))
-        return Draws(self.location.marginal(columns).rvs(n, generator), factors)
+        return NormalDraws(self.location.marginal(columns).rvs(n, generator), factors)
 
     def __repr__(self) -> str:
         return f"<Posterior of {len(self.mean)} columns: normal means, known covariance>"
 
 
-def solve(beliefs: Beliefs, moments: Moments) -> ExactPosterior:
+def solve(beliefs: Beliefs, moments: Moments) -> ExactNormalPosterior:
     """The posterior of complete rows under conjugate beliefs."""
     if beliefs.mean_factor is not None:
         return _known_covariance(
@@ -248,14 +181,14 @@ def solve(beliefs: Beliefs, moments: Moments) -> ExactPosterior:
     # From the nearer end, so that a known mean or a flat prior gives its answer to the last digit.
     mean = beliefs.mean + share * gap if share < 0.5 else moments.mean - kept * gap
     if not beliefs.weight:
-        return ConjugatePosterior(mean, weight, spread, None)
+        return InverseWishartPosterior(mean, weight, spread, None)
     gammas = special.multigammaln(spread.df / 2, width) - special.multigammaln(beliefs.df / 2, width)
     volumes = beliefs.df * log_determinant(beliefs.factor) - spread.df * log_determinant(spread.factor)
     log_evidence = gammas + volumes + width / 2 * (math.log(kept) - count * math.log(math.pi))
-    return ConjugatePosterior(mean, weight, spread, float(log_evidence))
+    return InverseWishartPosterior(mean, weight, spread, float(log_evidence))
 
 
-def _known_covariance(prior: MultivariateNormal, beliefs: Beliefs, moments: Moments) -> ExactPosterior:
+def _known_covariance(prior: MultivariateNormal, beliefs: Beliefs, moments: Moments) -> ExactNormalPosterior:
     count, width, factor = float(np.rint(moments.weight)), moments.width, beliefs.factor
     if not count:
         return KnownCovariancePosterior(prior, factor, 0.0)

@@ -13,7 +13,7 @@ from conjugant.support.parallel import in_threads, spans
 _BLOCK_CELLS = 2**18
 
 
-class Draws(NamedTuple):
+class NormalDraws(NamedTuple):
     """`mean` (..., p), and `factor` (..., r, p) such that factorᵀ factor is the covariance."""
 
     mean: Floats
@@ -24,17 +24,17 @@ class Draws(NamedTuple):
         """The covariance matrices (..., p, p)."""
         return self.factor.mT @ self.factor
 
-    def flat(self) -> "Draws":
+    def flat(self) -> "NormalDraws":
         """With the chains end to end."""
-        return Draws(
+        return NormalDraws(
             self.mean.reshape(-1, self.mean.shape[-1]), self.factor.reshape(-1, *self.factor.shape[-2:])
         )
 
-    def take(self, chosen: Any) -> "Draws":
+    def take(self, chosen: Any) -> "NormalDraws":
         """Some of the draws, along the first axis."""
-        return Draws(self.mean[chosen], self.factor[chosen])
+        return NormalDraws(self.mean[chosen], self.factor[chosen])
 
-    def select(self, columns: Integers) -> "Draws":
+    def select(self, columns: Integers) -> "NormalDraws":
         """For some columns. A triangular factor stays so if only constant ones are left out."""
         if np.array_equal(columns, np.arange(self.mean.shape[-1])):
             return self
@@ -43,7 +43,7 @@ class Draws(NamedTuple):
             if self.mean.size
             else columns
         )
-        return Draws(self.mean[..., columns], self.factor[..., rows[:, None], columns])
+        return NormalDraws(self.mean[..., columns], self.factor[..., rows[:, None], columns])
 
     def quantities(self) -> Floats:
         """The means, the sds, then each pair's correlation (k, ...). That is 0 beside a constant column."""
@@ -65,7 +65,7 @@ class Draws(NamedTuple):
 
 
 def quantity_names(names: Sequence[str]) -> list[str]:
-    """The names of `Draws.quantities`. Those of the sds and correlations are expressions for `estimate`."""
+    """The names of `NormalDraws.quantities`. The sds and correlations are spelled as for `estimate`."""
     spelled = [unparse(Name(name)) for name in names]
     pairs = zip(*np.triu_indices(len(names), 1), strict=True)
     sds = [unparse(Call("sd", (Name(name),))) for name in names]

@@ -4,13 +4,13 @@ import numpy as np
 
 from conjugant.errors import DataError
 from conjugant.mcmc import ChainDraws, Run, Sampling, run_chains
-from conjugant.normal.draws import Draws
-from conjugant.normal.gibbs.problem import Problem, State
-from conjugant.normal.gibbs.start import starting_states
+from conjugant.normal.posteriors.draws import NormalDraws
+from conjugant.normal.posteriors.gibbs.problem import GibbsProblem, GibbsState
+from conjugant.normal.posteriors.gibbs.start import starting_states
 from conjugant.support import limits
 from conjugant.support.parallel import spans
 
-# Amounts of `Problem.work`: a chain's first run, and the gap between the draws of a short run.
+# Amounts of `GibbsProblem.work`: a chain's first run, and the gap between the draws of a short run.
 _FIRST_WORK, _SHORT_WORK = 2e8, 1e7
 _DEFAULT_CELLS = 20_000_000
 # Random numbers are drawn a cache's worth at a time.
@@ -20,12 +20,12 @@ _NOISE_CELLS = 2**16
 class NormalChain:
     """One chain of the mean and the covariance, in standard units."""
 
-    def __init__(self, problem: Problem, state: State, generator: np.random.Generator) -> None:
+    def __init__(self, problem: GibbsProblem, state: GibbsState, generator: np.random.Generator) -> None:
         self._problem, self._state, self._generator = problem, state, generator
 
     def advance(self, count: int, spacing: int) -> ChainDraws:
         """Draws of the `mean` (count, p) and of the covariance's upper triangular `factor` (count, p, p)."""
-        from conjugant.normal.gibbs.compiled import sweep
+        from conjugant.normal.posteriors.gibbs.compiled import sweep
 
         problem, state, generator = self._problem, self._state, self._generator
         means, factors = np.empty((count, problem.width)), np.zeros((count, problem.width, problem.width))
@@ -46,7 +46,7 @@ class NormalChain:
         return {"mean": means, "factor": factors}
 
 
-def sample(problem: Problem, sampling: Sampling) -> Run:
+def sample(problem: GibbsProblem, sampling: Sampling) -> Run:
     """Draw from the posterior in standard units, watching the means, sds and correlations, in that order."""
     length = sampling.draws or _default_length(problem, sampling.chains)
     total = sampling.chains * length
@@ -55,7 +55,7 @@ def sample(problem: Problem, sampling: Sampling) -> Run:
     states = starting_states(problem, sampling.chains)
     return run_chains(
         lambda number, generator: NormalChain(problem, states[number], generator),
-        lambda draws: Draws(**draws).quantities(),
+        lambda draws: NormalDraws(**draws).quantities(),
         sampling,
         sweep_seconds=problem.work / 1e9,
         warm_up=[min(max(length // 5, 100), 500)],
@@ -65,15 +65,15 @@ def sample(problem: Problem, sampling: Sampling) -> Run:
     )
 
 
-def short_run(problem: Problem, count: int, generator: np.random.Generator) -> Draws:
+def short_run(problem: GibbsProblem, count: int, generator: np.random.Generator) -> NormalDraws:
     """`count` draws in the user's units, from one chain that starts at the mode and is not diagnosed."""
     spacing = int(np.clip(_SHORT_WORK / problem.work, 2, 25))
     stream = np.random.Generator(np.random.SFC64(int(generator.integers(2**63))))
     draws = NormalChain(problem, starting_states(problem, 1)[0], stream).advance(count, spacing)
-    return Draws(problem.centre + problem.unit * draws["mean"], problem.unit * draws["factor"])
+    return NormalDraws(problem.centre + problem.unit * draws["mean"], problem.unit * draws["factor"])
 
 
-def _default_length(problem: Problem, chains: int) -> int:
+def _default_length(problem: GibbsProblem, chains: int) -> int:
     """Draws a chain: 10,000 in all where sweeps are cheap, 4,000 where not, and fewer for wide tables."""
     total = min(
         max(4 * _FIRST_WORK / problem.work, 4000), 10_000, max(_DEFAULT_CELLS / problem.width**2, 1000)

@@ -1,6 +1,7 @@
 """The choice of the default prior, and what the priors that are not proper need of the rows."""
 
 from collections.abc import Sequence
+from itertools import compress
 
 import numpy as np
 
@@ -40,7 +41,7 @@ def reference_obstacle(patterns: Patterns, names: Sequence[str]) -> str | None:
     rounding, pivots = moments.rounding()[1:], np.abs(diagonal(moments.factor))
     if solve_identified(np.pad(moments.factor, ((0, 0), (0, 1))), rounding).rank < width:
         weak = pivots / rounding <= max(1, (pivots / rounding).min())
-        shown = listing([name for name, each in zip(names, weak, strict=True) if each])
+        shown = listing(list(compress(names, weak)))
         return f"in the complete rows, {shown} is constant or a combination of other columns"
     inflation = squared_norms(invert_upper(moments.factor / moments.spread))
     if patterns.has_holes and inflation.max() > _LARGEST_SAMPLED_INFLATION:
@@ -58,9 +59,7 @@ def require_proper(prior: Prior, patterns: Patterns, names: Sequence[str]) -> No
             "any spread, or else a proper prior such as NormalInverseWishart."
         )
     for seen, words in enumerate(("no observed value", "only one observed value")):
-        if lacking := [
-            name for name, each in zip(names, patterns.together.diagonal(), strict=True) if each == seen
-        ]:
+        if lacking := list(compress(names, patterns.together.diagonal() == seen)):
             raise DataError(
                 f"There is {words} in {listing(lacking)}, so nothing can be learned of its spread. Leave it "
                 "out with columns= (--columns on the command line)."

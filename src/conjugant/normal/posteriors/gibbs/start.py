@@ -4,7 +4,7 @@ import numpy as np
 
 from conjugant.distributions import MultivariateNormal
 from conjugant.linalg import invert_upper, stack_factors
-from conjugant.normal.gibbs.problem import Problem, State
+from conjugant.normal.posteriors.gibbs.problem import GibbsProblem, GibbsState
 from conjugant.support.arrays import Floats
 
 _MODE_STEPS = 30
@@ -13,14 +13,14 @@ _NEGLIGIBLE = 8.0
 
 
 def expectation_maximisation(
-    problem: Problem, ridge: float = 1.0, tolerance: float = 1e-4, most: int = 100
+    problem: GibbsProblem, ridge: float = 1.0, tolerance: float = 1e-4, most: int = 100
 ) -> tuple[Floats, Floats]:
     """The mean (p,) and the covariance's factor (p, p) in standard units.
 
     `ridge` rows' worth of uncorrelated columns keep it from going singular on few rows; with none, the
     result is the maximum-likelihood estimate.
     """
-    from conjugant.normal.gibbs.compiled import complete
+    from conjugant.normal.posteriors.gibbs.compiled import complete
 
     width, count = problem.width, problem.count
     mean, covariance, products = np.zeros(width), np.eye(width), np.empty((width + 1, width + 1))
@@ -41,7 +41,7 @@ def expectation_maximisation(
     return mean, np.asarray(np.linalg.cholesky(covariance, upper=True))
 
 
-def starting_states(problem: Problem, chains: int) -> list[State]:
+def starting_states(problem: GibbsProblem, chains: int) -> list[GibbsState]:
     """One state for each chain."""
     beliefs = problem.beliefs
     mean, factor = expectation_maximisation(problem)
@@ -53,11 +53,12 @@ def starting_states(problem: Problem, chains: int) -> list[State]:
             problem, MultivariateNormal.from_factor(beliefs.mean, beliefs.mean_factor), mean, factor
         )
     return [
-        State.at(means[chain % len(means)], factor, float(beliefs.learns_ridge)) for chain in range(chains)
+        GibbsState.at(means[chain % len(means)], factor, float(beliefs.learns_ridge))
+        for chain in range(chains)
     ]
 
 
-def _modes(problem: Problem, prior: MultivariateNormal, average: Floats, factor: Floats) -> list[Floats]:
+def _modes(problem: GibbsProblem, prior: MultivariateNormal, average: Floats, factor: Floats) -> list[Floats]:
     """The modes of the mean under a semi-conjugate prior, the highest first.
 
     Prior and data in conflict give one near each, and a chain may never cross between them. Starting from
@@ -65,7 +66,7 @@ def _modes(problem: Problem, prior: MultivariateNormal, average: Floats, factor:
     """
     count, df = problem.count, problem.beliefs.df + problem.count
     scatter = stack_factors(problem.beliefs.factor, np.sqrt(count) * factor) / np.sqrt(count)
-    whitener, found = invert_upper(scatter), []
+    whitener, modes = invert_upper(scatter), []
     for mean in (average, prior.location):
         for _ in range(_MODE_STEPS):
             # With the covariance integrated out the likelihood is a t, and this is its reweighting step.
@@ -75,6 +76,6 @@ def _modes(problem: Problem, prior: MultivariateNormal, average: Floats, factor:
             if moved < 0.1:
                 break
         volume = np.log(normal.factor.diagonal()).sum()
-        found.append((float(prior.logpdf(mean) - df / 2 * np.log(inflation) + volume), mean))
-    found.sort(key=lambda each: -each[0])
-    return [mean for height, mean in found if height > found[0][0] - _NEGLIGIBLE]
+        modes.append((float(prior.logpdf(mean) - df / 2 * np.log(inflation) + volume), mean))
+    modes.sort(key=lambda mode: -mode[0])
+    return [mean for height, mean in modes if height > modes[0][0] - _NEGLIGIBLE]

@@ -4,12 +4,19 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from conjugant.completion import (
+    Bounds,
+    Completion,
+    Filled,
+    ImputationModel,
+    WholeTable,
+    imputation_count,
+    limits_of,
+)
 from conjugant.errors import InputError
-from conjugant.normal.completion import Completion, Filled
-from conjugant.normal.filling import Bounds, fill, imputation_count, limits_of
-from conjugant.normal.gibbs import SampledPosterior
-from conjugant.normal.imputation_model import ImputationModel
-from conjugant.normal.reading import WholeTable
+from conjugant.normal.model import NormalModel
+from conjugant.normal.posteriors.filling import fill
+from conjugant.normal.posteriors.sampled import GibbsPosterior
 from conjugant.support.arrays import Floats
 from conjugant.support.randomness import Seed, generator_from
 from conjugant.tables import Data
@@ -17,25 +24,26 @@ from conjugant.tables import Data
 if TYPE_CHECKING:
     import pandas as pd
 
-    from conjugant.normal.fit import NormalFit
 
-
-def completion_from(fit: "NormalFit", data: Data, m: int, bounds: Bounds, rng: Seed) -> Completion:
+def completion_from(model: NormalModel, data: Data, m: int, bounds: Bounds, rng: Seed) -> Completion:
     """m draws of the holes that `data` has in the fit's columns."""
-    m, posterior = imputation_count(m), fit.posterior
-    if isinstance(posterior, SampledPosterior) and m > posterior.size:
+    m, posterior = imputation_count(m), model.posterior
+    if isinstance(posterior, GibbsPosterior) and m > posterior.size:
         raise InputError(f"The fit has {posterior.size:,} draws, too few for {m:,} imputations. Raise draws.")
-    ends, whole = limits_of(bounds, fit.columns), WholeTable.of(data, fit.columns, fit.schema)
-    table, source = fit.read(whole.source), whole.source
+    ends, whole = (
+        limits_of(bounds, model.columns),
+        WholeTable.of(data, model.columns, model.provenance.schema),
+    )
+    table, source = model.read(whole.source), whole.source
     draws, whole = fill(posterior, table, m, ends, generator_from(rng)), whole.keeping(table.kept)
     (rows, owners), filled = table.holes, {}
     slots = np.split(
         np.argsort(owners.astype(np.int16), kind="stable"),
-        np.cumsum(np.bincount(owners, minlength=len(fit.columns))),
+        np.cumsum(np.bincount(owners, minlength=len(model.columns))),
     )
-    for name, values, own in zip(fit.columns, table.values.T, slots, strict=False):
+    for name, values, places in zip(model.columns, table.values.T, slots, strict=False):
         filled[source.names[source.position(name)]] = Filled(
-            values, rows[own], draws.take(own, axis=1), "number"
+            values, rows[places], draws.take(places, axis=1), "number"
         )
     dummies = {name: column.values for name, column in filled.items() if _has_two_values(column.values)}
     left_out = {
@@ -43,8 +51,8 @@ def completion_from(fit: "NormalFit", data: Data, m: int, bounds: Bounds, rng: S
         for position, name in enumerate(source.names)
         if name not in filled and not (dummies and _is_coded_by(whole.column(position), [*dummies.values()]))
     }
-    model = ImputationModel.of({name: column.values for name, column in filled.items()}, dummies, left_out)
-    return Completion(whole, filled, m, model)
+    columns = {name: column.values for name, column in filled.items()}
+    return Completion(whole, filled, m, ImputationModel.of(columns, dummies, left_out))
 
 
 def _has_two_values(values: Floats) -> bool:

@@ -17,7 +17,7 @@ _LEAST_RIDGE = 1e-8
 _LEAST_RIDGE_A_ROW = 1e-13
 
 
-class Holes(NamedTuple):
+class HolePatterns(NamedTuple):
     """The patterns that have holes.
 
     `rows` (R, p + 1) are their factors of [values, 1]. `layout` (K, 3) gives each one's number of rows, of
@@ -31,7 +31,7 @@ class Holes(NamedTuple):
     fixed: Floats
 
 
-class Rules(NamedTuple):
+class GibbsPrior(NamedTuple):
     """The prior, and the `row_count`.
 
     The mean is `conjugate`, with `weight` rows' worth at `mean`; or known; or else normal about `mean` with
@@ -50,7 +50,7 @@ class Rules(NamedTuple):
     least_ridge: float
 
 
-class State(NamedTuple):
+class GibbsState(NamedTuple):
     """Where a chain is: `mean` (p,), the covariance's lower `factor` and inverse (p, p), the `ridge` (p,)."""
 
     mean: Floats
@@ -66,13 +66,13 @@ class State(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Problem:
+class GibbsProblem:
     """Values are `centre + unit · standard value`. `beliefs` are in standard units.
 
     `counts` (K,) are the rows in each pattern of `holes`.
     """
 
-    holes: Holes
+    holes: HolePatterns
     counts: Floats
     count: int
     beliefs: Beliefs
@@ -92,7 +92,7 @@ class Problem:
         partial = useful & (lacking > 0)
         known = rows[np.repeat(useful, patterns.heights)]
         extra = np.minimum(patterns.counts - patterns.heights, lacking)
-        holes = Holes(
+        holes = HolePatterns(
             np.ascontiguousarray(rows[np.repeat(partial, patterns.heights)]),
             np.column_stack([patterns.heights, lacking, extra])[partial].astype(np.uintp, order="C"),
             np.nonzero(~patterns.observed[partial])[1].astype(np.uintp),
@@ -107,13 +107,13 @@ class Problem:
         return len(self.unit)
 
     @cached_property
-    def rules(self) -> Rules:
+    def rules(self) -> GibbsPrior:
         """The prior for the compiled sweep."""
         beliefs, mean_precision = self.beliefs, np.zeros((self.width, self.width))
         if beliefs.mean_factor is not None:
             inverse = invert_upper(beliefs.mean_factor)
             mean_precision = inverse @ inverse.T
-        return Rules(
+        return GibbsPrior(
             row_count=float(self.count),
             conjugate=beliefs.mean_factor is None and not beliefs.known_mean,
             known_mean=beliefs.known_mean,

@@ -1,39 +1,37 @@
 """Plots of two columns at a time: where new rows fall, and where the means lie."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 
 from conjugant.distributions import MultivariateT, tail_of
 from conjugant.errors import InputError
-from conjugant.normal.posterior import ExactPosterior
-from conjugant.normal.reading import column_names, position_of
-from conjugant.normal.summaries import sampled_posterior
+from conjugant.normal.model import NormalModel
+from conjugant.normal.posteriors.exact import ExactNormalPosterior
+from conjugant.normal.views.summaries import sampled_posterior
 from conjugant.presentation.plots import COLOURS, GREY, INK, label, new_axes, panels
+from conjugant.rows.columns import column_names, position_of
 from conjugant.support.arrays import Floats, Integers
-
-if TYPE_CHECKING:
-    from conjugant.normal.fit import NormalFit
 
 _MOST_POINTS = 3000
 
 
-def chosen_columns(fit: "NormalFit", columns: Sequence[str] | None, most: int) -> Integers:
+def chosen_columns(model: NormalModel, columns: Sequence[str] | None, most: int) -> Integers:
     """The positions of the named columns, or of the first few that vary."""
-    usable = [name for name, varies in zip(fit.columns, fit.posterior.varying, strict=True) if varies]
+    usable = [name for name, varies in zip(model.columns, model.posterior.varying, strict=True) if varies]
     asked = usable[:most] if columns is None else column_names(columns)
     names = list(dict.fromkeys(usable[position_of(name, usable, "varying column")] for name in asked))
     if not names:
         raise InputError("columns must name at least one column.")
-    return np.array([fit.columns.index(name) for name in names])
+    return np.array([model.columns.index(name) for name in names])
 
 
-def title(axes: Any, ax: Any, fit: "NormalFit", shown: int, text: str) -> None:
+def title(axes: Any, ax: Any, model: NormalModel, shown: int, text: str) -> None:
     """Head a figure of panels, if it is ours, and say so if it leaves columns out."""
     if ax is None:
-        rest = f" ({shown} of {len(fit.columns)} columns)" if shown < len(fit.columns) else ""
+        rest = f" ({shown} of {len(model.columns)} columns)" if shown < len(model.columns) else ""
         axes.flat[0].figure.suptitle(text + rest, x=0.01, ha="left", size=11)
 
 
@@ -71,16 +69,21 @@ def _principal_axes(ax: Axes, pair: MultivariateT, level: float) -> None:
 
 
 def plot_pairs(
-    fit: "NormalFit", ax: Any, *, data: Any = None, columns: Sequence[str] | None = None, level: float = 0.95
+    model: NormalModel,
+    ax: Any,
+    *,
+    data: Any = None,
+    columns: Sequence[str] | None = None,
+    level: float = 0.95,
 ) -> Any:
     """For each pair of columns, the ellipses that hold half and `level` of new rows, with their axes.
 
     Each column's own density is on the diagonal. `data` adds its rows.
     """
     tail_of(level)
-    chosen = chosen_columns(fit, columns, 6)
-    joint = fit.posterior.predictive.marginal(np.cumsum(fit.posterior.varying)[chosen] - 1)
-    values = np.empty((0, len(chosen))) if data is None else fit.read(data).values[:, chosen]
+    chosen = chosen_columns(model, columns, 6)
+    joint = model.posterior.predictive.marginal(np.cumsum(model.posterior.varying)[chosen] - 1)
+    values = np.empty((0, len(chosen))) if data is None else model.read(data).values[:, chosen]
     reach = joint.marginal(np.arange(min(len(chosen), 2))).radius(level) * np.sqrt(joint.scale.diagonal())
     spanned = np.vstack([values, joint.location - reach, joint.location + reach])
     ends = np.column_stack([np.nanmin(spanned, axis=0) - reach / 10, np.nanmax(spanned, axis=0) + reach / 10])
@@ -90,7 +93,8 @@ def plot_pairs(
     across = 1 if single else len(chosen)
     axes = panels(ax, across, across, width=side * 1.04, height=side)
     for (row, column), panel in np.ndenumerate(axes):
-        row += single
+        if single:
+            row = 1
         if column > row:
             panel.set_axis_off()
             continue
@@ -98,7 +102,7 @@ def plot_pairs(
             _density(panel, joint.marginal(row), values[:, row], ends[row])
         else:
             pair = joint.marginal([column, row])
-            if fit.posterior.unidentified[chosen[column], chosen[row]]:
+            if model.posterior.unidentified[chosen[column], chosen[row]]:
                 panel.text(0.5, 0.5, "not identified", ha="center", color=GREY, transform=panel.transAxes)
             else:
                 for share in (level, min(0.5, level)):
@@ -106,13 +110,13 @@ def plot_pairs(
                 _principal_axes(panel, pair, level)
             _dots(panel, _thinned(values[:, [column, row]]))
             panel.set_ylim(*ends[row])
-            panel.set_ylabel(label(fit.columns[chosen[row]], 22) if not column else "")
+            panel.set_ylabel(label(model.columns[chosen[row]], 22) if not column else "")
         panel.set_xlim(*ends[column])
         panel.locator_params(nbins=6 if single else 4)
-        panel.set_xlabel(label(fit.columns[chosen[column]], 22) if row == len(chosen) - 1 else "")
+        panel.set_xlabel(label(model.columns[chosen[column]], 22) if row == len(chosen) - 1 else "")
         panel.tick_params(labelbottom=row == len(chosen) - 1, labelleft=not column)
     text = f"Where {100 * min(0.5, level):g}% and {100 * level:g}% of new rows fall"
-    title(axes, ax, fit, len(chosen), text if len(chosen) > 1 else "The density of a new row")
+    title(axes, ax, model, len(chosen), text if len(chosen) > 1 else "The density of a new row")
     return axes[0, 0] if axes.size == 1 else axes
 
 
@@ -134,21 +138,21 @@ def _density(ax: Axes, one: MultivariateT, values: Floats, ends: Floats) -> None
 
 
 def plot_means(
-    fit: "NormalFit", ax: Axes | None, *, columns: Sequence[str] | None = None, level: float = 0.95
+    model: NormalModel, ax: Axes | None, *, columns: Sequence[str] | None = None, level: float = 0.95
 ) -> Axes:
     """The joint posterior of two columns' means, with the line on which they are equal if it is in sight."""
     tail_of(level)
-    chosen, posterior = chosen_columns(fit, columns, 2), fit.posterior
+    chosen, posterior = chosen_columns(model, columns, 2), model.posterior
     if len(chosen) != 2 or not np.all(
         posterior.means().ppf(0.75)[chosen] > posterior.means().ppf(0.25)[chosen]
     ):
         raise InputError("This plot needs two columns, whose means are not known exactly.")
     ax, shares = new_axes(ax, 5.4, 5.2), (level, min(0.5, level))
-    if isinstance(posterior, ExactPosterior):
+    if isinstance(posterior, ExactNormalPosterior):
         pair = posterior.joint_means().marginal(chosen)
         radii = [pair.radius(share) for share in shares]
     else:
-        draws, centre = sampled_posterior(fit).draws.flat().mean[:, chosen], posterior.mean[chosen]
+        draws, centre = sampled_posterior(model).draws.flat().mean[:, chosen], posterior.mean[chosen]
         pair = MultivariateT.from_factor(centre, draws - centre)
         # Each ellipse holds its share of the draws, however heavy their tails.
         radii = list(np.quantile(pair.mahalanobis(draws), shares))
@@ -161,7 +165,7 @@ def plot_means(
         ax.plot([start, stop], [start, stop], "--", color=COLOURS[1], linewidth=1.2, label="Equal means")
         ax.legend(loc="lower right")
     ax.set(xlim=(left, right), ylim=(bottom, top))
-    ax.set_xlabel(f"Mean of {label(fit.columns[chosen[0]])}")
-    ax.set_ylabel(f"Mean of {label(fit.columns[chosen[1]])}")
+    ax.set_xlabel(f"Mean of {label(model.columns[chosen[0]])}")
+    ax.set_ylabel(f"Mean of {label(model.columns[chosen[1]])}")
     ax.set_title(f"Posterior of two means, with {100 * min(0.5, level):g}% and {100 * level:g}% regions")
     return ax

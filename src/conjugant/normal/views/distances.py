@@ -10,12 +10,14 @@ from scipy import special
 from conjugant.errors import DataError, counted, warn
 from conjugant.linalg import invert_upper
 from conjugant.mcmc import Sampling
-from conjugant.normal.conditionals import Block, Conditionals
-from conjugant.normal.default_prior import require_proper
-from conjugant.normal.draws import Draws
-from conjugant.normal.gibbs import SampledPosterior
-from conjugant.normal.posterior import ConjugatePosterior, Posterior
-from conjugant.normal.reading import Table
+from conjugant.normal.model import NormalModel
+from conjugant.normal.posteriors.base import NormalPosterior
+from conjugant.normal.posteriors.conditionals import ConditionalBlock, Conditionals
+from conjugant.normal.posteriors.default_prior import require_proper
+from conjugant.normal.posteriors.draws import NormalDraws
+from conjugant.normal.posteriors.exact import InverseWishartPosterior
+from conjugant.normal.posteriors.sampled import GibbsPosterior
+from conjugant.normal.reading import ModelledRows
 from conjugant.normal.statistics import LEVERAGE_ROUNDING, Patterns
 from conjugant.priors.normal import beliefs_of
 from conjugant.support.arrays import Booleans, Floats, Integers
@@ -23,8 +25,6 @@ from conjugant.support.parallel import in_threads, spans
 
 if TYPE_CHECKING:
     import pandas as pd
-
-    from conjugant.normal.fit import NormalFit
 
 # A row with this leverage holds so much of the spread in its direction that it may have shaped the prior too.
 _INFLUENTIAL = 0.3
@@ -53,23 +53,23 @@ class _Scores(NamedTuple):
         return np.where(self.dimensions > 0, tails, 1.0)
 
 
-def mahalanobis(fit: "NormalFit", table: Table, fitted: bool | None) -> "pd.DataFrame":
+def mahalanobis(model: NormalModel, table: ModelledRows, fitted: bool | None) -> "pd.DataFrame":
     """`distance, tail_probability, observed` for each row, from its observed cells.
 
     `fitted` says whether the rows are among the fit's. None leaves that to the rows and the statistics.
     """
     import pandas as pd
 
-    posterior, values, present = fit.posterior, table.values, ~np.isnan(table.values)
+    posterior, values, present = model.posterior, table.values, ~np.isnan(table.values)
     scores, mean_share = _scores(posterior, values), _mean_share(posterior)
     # The share of the spread in its own direction that a row would account for, were it among the fitted.
     leverages = scores.statistic / scores.df * ((1 + mean_share) / max(1 - mean_share, 1e-300))
     is_fitted = (
-        _fitted_rows(fit.statistics, values, leverages)
+        _fitted_rows(model.statistics, values, leverages)
         if fitted is None
         else np.full(len(values), bool(fitted))
     )
-    is_sampled = isinstance(posterior, SampledPosterior)
+    is_sampled = isinstance(posterior, GibbsPosterior)
     distances, tails = np.empty((2, len(values)))
 
     def finish(span: slice) -> None:
@@ -84,7 +84,7 @@ def mahalanobis(fit: "NormalFit", table: Table, fitted: bool | None) -> "pd.Data
         most = min(_MOST_REFITS, _REFIT_CELLS // values.shape[1] ** 2 + 1)
         for row in suspects[np.argsort(-leverages[suspects])][:most]:
             with suppress(DataError):
-                distances[row], tails[row] = _refitted(fit, values[row])
+                distances[row], tails[row] = _refitted(model, values[row])
 
     if posterior.unidentified.any():
         unknown = (present @ posterior.unidentified & present).any(axis=1)
@@ -101,10 +101,10 @@ def mahalanobis(fit: "NormalFit", table: Table, fitted: bool | None) -> "pd.Data
     return pd.DataFrame(answers, index=table.index, copy=False)
 
 
-def _scores(posterior: Posterior, values: Floats) -> _Scores:
+def _scores(posterior: NormalPosterior, values: Floats) -> _Scores:
     """The scores of `values` (n, p) as new rows."""
     predictive, size = posterior.predictive, len(values)
-    both = Draws(
+    both = NormalDraws(
         np.tile(predictive.location, (2, 1)), np.array([posterior.typical_factor, predictive.factor])
     )
     given = Conditionals(posterior.varying_part(values), both)
@@ -112,11 +112,11 @@ def _scores(posterior: Posterior, values: Floats) -> _Scores:
         np.zeros(size), np.zeros(size), np.full(size, float(predictive.df)), np.zeros(size, np.intp)
     )
 
-    def work(block: Block) -> None:
+    def work(block: ConditionalBlock) -> None:
         if not (count := predictive.dimension - block.columns.shape[1]):
             return
         typical, squares = given.squared_distances(block)
-        if isinstance(posterior, SampledPosterior):
+        if isinstance(posterior, GibbsPosterior):
             # A row is judged by the certainty about its own columns, which holes may make very unequal.
             doubts = 1 / posterior.column_dfs
             scores.df[block.rows] = df = count / (doubts.sum() - doubts[block.columns].sum(axis=1))
@@ -128,7 +128,7 @@ def _scores(posterior: Posterior, values: Floats) -> _Scores:
     return scores
 
 
-def _leave_a_constant(posterior: Posterior, values: Floats) -> Booleans:
+def _leave_a_constant(posterior: NormalPosterior, values: Floats) -> Booleans:
     """Which rows (n,) have another value in a column that never varied."""
     if posterior.varying.all():
         return np.zeros(len(values), bool)
@@ -140,9 +140,9 @@ def _leave_a_constant(posterior: Posterior, values: Floats) -> Booleans:
     return np.asarray(~same.all(axis=1))
 
 
-def _mean_share(posterior: Posterior) -> float:
+def _mean_share(posterior: NormalPosterior) -> float:
     """The share that one row has in the means: 1/n under a flat prior, and 0 where they are known."""
-    if isinstance(posterior, ConjugatePosterior):
+    if isinstance(posterior, InverseWishartPosterior):
         return 1 / posterior.weight
     inverse = invert_upper(posterior.typical_factor)
     cov = posterior.cov[np.ix_(posterior.varying, posterior.varying)]
@@ -166,12 +166,12 @@ def _left_out(scores: _Scores, leverages: Floats, mean_share: float, chosen: Boo
     return _Scores(typical, statistic, scores.df - chosen, scores.dimensions)
 
 
-def _refitted(fit: "NormalFit", row: Floats) -> tuple[float, float]:
+def _refitted(model: NormalModel, row: Floats) -> tuple[float, float]:
     """The distance and the tail of a fitted `row` (p,), from a short run of the sampler without it."""
-    patterns = fit.statistics.without(row)
-    require_proper(fit.prior, patterns, fit.columns)
-    sampling = Sampling(_REFIT_DRAWS, 1, fit.sampling.seed)
-    posterior = SampledPosterior(beliefs_of(fit.prior, fit.columns), patterns, sampling)
+    patterns = model.statistics.without(row)
+    require_proper(model.prior, patterns, model.columns)
+    sampling = Sampling(_REFIT_DRAWS, 1, model.sampling.seed)
+    posterior = GibbsPosterior(beliefs_of(model.prior, model.columns), patterns, sampling)
     if _leave_a_constant(posterior, row[None])[0]:
         return math.inf, 0.0
     scores = _scores(posterior, row[None])

@@ -1,0 +1,107 @@
+"""A table that is held whole, so that it can be given back with its holes filled."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+from conjugant.errors import counted, warn
+from conjugant.rows.columns import as_source
+from conjugant.rows.weighting import refuse_infinite
+from conjugant.support.arrays import Booleans, Floats
+from conjugant.tables import (
+    NO_SCHEMA,
+    Kind,
+    Labels,
+    Schema,
+    Source,
+    is_a,
+    open_source,
+)
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+@dataclass(frozen=True)
+class WholeTable:
+    """Every column as it was given, in a `frame`, and a `source` that reads the same rows in the same order.
+
+    `labels` are a pandas frame's own column labels, which need not be text. `kept` marks the source's rows
+    that the frame has, where it lacks any. `polars_frame` is the table itself, if it was given in polars.
+    """
+
+    source: Source
+    frame: "pd.DataFrame"
+    labels: Any
+    is_file: bool
+    kept: Booleans | None = None
+    polars_frame: Any = None
+
+    @classmethod
+    def of(cls, data: Any, names: Sequence[str] = (), schema: Schema = NO_SCHEMA) -> Self:
+        """Of any table. `names` and `schema` are those of a fit that is to read it."""
+        if is_a(data, "polars", "LazyFrame"):
+            from conjugant.tables.formats.polars_tables import reading
+
+            with reading(""):
+                data = data.collect()
+        source = as_source(data, names, schema, keep_empty_rows=True)
+        if is_a(data, "pandas", "DataFrame"):
+            frame = data.set_axis(source.names[: data.shape[1]], axis=1)
+            frame.attrs = {}
+            return cls(source, frame, data.columns, False)
+        frame, is_file = _whole(source), bool(source.paths)
+        if source.index is None:
+            frame = frame.reset_index(drop=True)
+        if is_polars := is_a(data, "polars", "DataFrame"):
+            types = zip(frame.columns, data.dtypes, strict=True)
+            frame = frame.astype(
+                {name: "category" for name, dtype in types if str(dtype).startswith("Categorical")}
+            )
+        # A Dask frame may give its rows in another order each time, and an iterator only once.
+        if not is_file or isinstance(data, Iterator):
+            source = open_source(frame, source.options)
+        return cls(source, frame, frame.columns, is_file, polars_frame=data if is_polars else None)
+
+    def column(self, position: int) -> "pd.Series[Any]":
+        """The source's column at a position. The last ones may be levels of the frame's index."""
+        if position < self.frame.shape[1]:
+            return self.frame.iloc[:, position]
+        return self.frame.index.get_level_values(self.source.names[position]).to_series()
+
+    def read(self, kinds: Mapping[str, Kind]) -> dict[str, Floats]:
+        """These columns (n,), with NaN for holes. A column of text has a number for each level."""
+        parts: dict[str, list[Floats]] = {name: [np.empty(0)] for name in kinds}
+        numbers: dict[str, dict[str, int]] = {name: {} for name in kinds}
+        for batch in self.source.batches(kinds) if kinds else ():
+            for name, known in numbers.items():
+                if isinstance(column := batch.columns[name], Labels):
+                    renumbered = [known.setdefault(level, len(known)) for level in column.levels]
+                    column = np.array([*renumbered, np.nan])[column.codes]
+                refuse_infinite(name, column, batch.place)
+                parts[name].append(column)
+        return {name: np.concatenate(columns) for name, columns in parts.items()}
+
+    def keeping(self, kept: Booleans) -> Self:
+        """With the frame cut to the rows that are `kept` (n,)."""
+        return self if kept.all() else replace(self, frame=self.frame[kept].reset_index(drop=True), kept=kept)
+
+
+def _whole(source: Source) -> "pd.DataFrame":
+    import pandas as pd
+
+    frames = list(source.frames()) or [pd.DataFrame(columns=list(source.names))]
+    return frames[0] if len(frames) == 1 else pd.concat(frames)
+
+
+def rows_to_keep(source: Source, columns: Sequence[Floats] | Floats) -> Booleans:
+    """A file's row with nothing in the modelled `columns` (p, n) is a case, unless it lacks even a label."""
+    kept = np.ones(len(columns[0]), bool)
+    if len(source.names) > len(columns) and source.paths and (blank := np.isnan(columns).all(axis=0)).any():
+        cells = _whole(source).iloc[np.flatnonzero(blank)]
+        kept[blank] = ~(cells.isna() | (cells.astype(str) == "")).all(axis=1)
+    if not kept.all():
+        warn(f"Skipped {counted(int((~kept).sum()), 'row')} with nothing in any column.")
+    return kept

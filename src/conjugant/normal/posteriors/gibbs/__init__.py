@@ -1,0 +1,1 @@
+"""The Gibbs sampler, for holes and for priors without a closed form."""

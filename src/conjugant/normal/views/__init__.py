@@ -1,0 +1,1 @@
+"""A `NormalModel` as tables, text, plots, a report and answers to expressions."""
