@@ -117,3 +117,19 @@ def test_diagnostics_match_arviz():
     assert_allclose(result.mcse, array_stats.mcse(draws), rtol=0.06)
     assert result.rhat[3] > 1.02
     assert effective_size(draws[1]) == pytest.approx(8000 / 3, rel=0.15)
+
+
+def test_one_object_may_move_all_the_chains():
+    class Together:
+        def advance(self, count, spacing):
+            return {"x": np.random.default_rng(count).normal(size=(count, 4)) + np.arange(4)}
+
+    result = run_chains(
+        lambda number, generator: Together(),
+        lambda draws: draws["x"][None],
+        Sampling(500, seed=1),
+        sweep_seconds=1e-5,
+        abreast=True,
+    )
+    assert_allclose(result.draws["x"].mean(axis=1), np.arange(4), atol=0.2)
+    assert (result.converged, result.sweeps) == (False, 2400)

@@ -80,6 +80,7 @@ def run_chains(
     first_draws: int = 1000,
     most_draws: int = 10_000,
     most_seconds: float = 30.0,
+    abreast: bool = False,
 ) -> Run:
     """Sample until the quantities (k, chains, n) that `watched` makes of the draws have converged.
 
@@ -87,6 +88,8 @@ def run_chains(
     size. `warm_up` gives the sweeps of each stage, after which `adapt` sees the chains and that stage's
     draws. The first look is at `first_draws`, counted over all chains; past `most_draws` they are thinned.
     A chain gives up near `most_seconds` by that estimate. Given `sampling.draws`, there is just one look.
+    With `abreast`, the one thing that `start` makes moves all the chains, and gives (count, chains, ...)
+    if there are several.
     """
     sampling = sampling.seeded()
     *seeds, spare_seed = np.random.SeedSequence(sampling.seed).spawn(sampling.chains + 1)
@@ -95,9 +98,9 @@ def run_chains(
     most_sweeps = min(MOST_SWEEPS, most_seconds / sweep_seconds)
 
     with one_blas_thread(), closing(ProgressLine()) as progress:
-        generators = [np.random.Generator(np.random.SFC64(seed)) for seed in seeds]
+        generators = [np.random.Generator(np.random.SFC64(seed)) for seed in seeds[: 1 if abreast else None]]
         chains = [start(number, generator) for number, generator in enumerate(generators)]
-        team = _Team(chains, sweep_seconds, progress)
+        team = _Team(chains, sampling.chains, sweep_seconds, progress)
         for sweeps in warm_up:
             if adapt is None:
                 for span in spans(0, sweeps, length):
@@ -108,7 +111,7 @@ def run_chains(
         spacing, draws = 1, team.extend({}, length, 1, "Sampling")
         while True:
             diagnostics = diagnose(watched(draws))
-            converged = has_converged(diagnostics, len(chains), length)
+            converged = has_converged(diagnostics, sampling.chains, length)
             rhat, ess = diagnostics.rhat.max(), diagnostics.ess.min()
             if converged or sampling.draws or np.isnan(rhat) or 2 * length * spacing > most_sweeps:
                 return Run(sampling, draws, length, spacing, team.sweeps, diagnostics, converged, spare_seed)
@@ -128,8 +131,10 @@ def run_chains(
 class _Team:
     """All the chains, advanced in step. `sweeps` counts those made so far."""
 
-    def __init__(self, chains: Sequence[Chain], sweep_seconds: float, progress: ProgressLine) -> None:
-        self._chains, self._sweep_seconds, self._progress = chains, sweep_seconds, progress
+    def __init__(
+        self, chains: Sequence[Chain], size: int, sweep_seconds: float, progress: ProgressLine
+    ) -> None:
+        self._chains, self._size, self._sweep_seconds, self._progress = chains, size, sweep_seconds, progress
         self.sweeps = 0
 
     def extend(self, earlier: ChainDraws, length: int, spacing: int, stage: str) -> ChainDraws:
@@ -148,14 +153,17 @@ class _Team:
         return draws
 
     def _turn(self, count: int, spacing: int) -> list[ChainDraws]:
-        self.sweeps += count * spacing * len(self._chains)
+        self.sweeps += count * spacing * self._size
+        if len(self._chains) < self._size:
+            draws = self._chains[0].advance(count, spacing)
+            return [{name: draws[name][:, number] for name in draws} for number in range(self._size)]
         advance = partial(_advance, count, spacing)
         if count * spacing * self._sweep_seconds < _THREADED_SECONDS:
             return list(map(advance, self._chains))
         return in_threads(advance, self._chains)
 
     def _room_for(self, like: ChainDraws, length: int) -> ChainDraws:
-        lead = len(self._chains), length
+        lead = self._size, length
         cells = lead[0] * length * sum(values[0, 0].size for values in like.values())
         limits.enforce(cells, limits.DRAW_CELLS, "The size of the draws", "Use fewer draws or chains.")
         return {name: np.empty(lead + values.shape[2:], values.dtype) for name, values in like.items()}
