@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from conjugant.errors import InputError
-from conjugant.presentation.printing import Convergence, to_precision
+from conjugant.presentation.printing import Convergence, Description, to_precision
 from conjugant.priors import Prior
 
 MOST_SENTENCES = 6
@@ -30,13 +30,16 @@ class Check(NamedTuple):
 class ReportContent:
     """The findings as plain `sentences`, `plots` with their captions, and the `call` that makes the fit.
 
-    A plot is one of the fit's kinds, or a function that draws something else and returns its axes.
+    A plot is one of the fit's kinds, or a function that draws something else and returns its axes. A
+    `decision` opens the page, and brings the checks ahead of the statistics. `tables` are for the page alone.
     """
 
     sentences: Sequence[str] = ()
     plots: Mapping[Any, str] = field(default_factory=dict)
     checks: Sequence[Check] = ()
     call: str = ""
+    decision: str = ""
+    tables: Sequence[Description] = ()
 
     def with_chains(self, convergence: Convergence) -> "ReportContent":
         """With a sampler's verdict as the first check, and the plot of its chains if that is bad."""

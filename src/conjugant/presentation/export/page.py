@@ -65,15 +65,13 @@ def write_report(
             _picture(plot() if callable(plot) else fit.plot_with(plot, offered), caption)
             for plot, caption in account.plots.items()
         ]
-    headings, *lines = description.cells(_MOST_ROWS)
     files = fit.data_files()
     page = _TEMPLATES.get_template("page.html").render(
         title=title or description.title,
         description=description,
         account=account,
         answers=answers,
-        headings=headings,
-        lines=lines,
+        most_rows=_MOST_ROWS,
         notes=[note for note in description.remarks(_MOST_ROWS) if note not in account.sentences],
         pictures=pictures,
         command=command,

@@ -15,7 +15,8 @@ class Description:
     """In reading order: `title`, `facts`, the `table` of `summary(level)`, `findings`, and `notes`.
 
     `headings` renames the family's own columns for reading. `data` is the family's part of the JSON.
-    `texts` has the cells of columns that the family words itself; None hides a column.
+    `texts` has the cells of columns that the family words itself; None hides a column. `alerts` come
+    before everything else, and further `tables`, each with its own title, follow the findings.
     """
 
     title: str
@@ -27,6 +28,8 @@ class Description:
     headings: Mapping[str, str] = field(default_factory=dict)
     data: Mapping[str, Any] = field(default_factory=dict)
     texts: Mapping[str, Sequence[str] | None] = field(default_factory=dict)
+    alerts: Sequence[str] = ()
+    tables: Sequence["Description"] = ()
 
     def cells(self, most: int | None) -> list[list[str]]:
         """The table as text, headings first, cut to `most` rows.

@@ -16,12 +16,14 @@ def as_html(description: Description, most: int | None = MOST_ROWS) -> str:
         f'<tr><th style="text-align:left">{_escaped(name)}</th>{_each("td", values)}</tr>'
         for name, *values in lines
     )
+    tables = "".join(as_html(table, most) for table in description.tables)
     # The classes keep a notebook from reading a pair of dollar signs as mathematics.
     return (
         '<div class="conjugant tex2jax_ignore mathjax_ignore">'
+        f"{_each('p', description.alerts)}"
         f"<p><strong>{_escaped(description.title)}</strong></p>{_labelled(description.facts)}"
         f"<table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table>"
-        f"{_labelled(description.findings)}{_each('p', description.remarks(most))}</div>"
+        f"{_labelled(description.findings)}{tables}{_each('p', description.remarks(most))}</div>"
     )
 
 

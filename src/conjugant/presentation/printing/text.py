@@ -1,7 +1,7 @@
 """A description as plain text that survives being pasted into a message."""
 
 import textwrap
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from conjugant.errors import printable
 from conjugant.presentation.printing.description import Description
@@ -12,18 +12,23 @@ _LINE_WIDTH = 88
 
 def as_text(description: Description, most: int | None = MOST_ROWS, answers: Mapping[str, str] = {}) -> str:
     """The printed result, with at most `most` rows of its table, and `answers` to the user's questions."""
-    notes = [
-        textwrap.fill(printable(note), _LINE_WIDTH, break_long_words=False, break_on_hyphens=False)
-        for note in description.remarks(most)
-    ]
     sections = [
+        _wrapped(description.alerts),
         [printable(description.title), *_labelled(description.facts)],
         _aligned(description.cells(most)),
         _labelled(description.findings),
         _labelled(answers),
-        notes,
+        *([as_text(table, most)] for table in description.tables),
+        _wrapped(description.remarks(most)),
     ]
     return "\n\n".join("\n".join(lines) for lines in sections if lines)
+
+
+def _wrapped(texts: Sequence[str]) -> list[str]:
+    return [
+        textwrap.fill(printable(text), _LINE_WIDTH, break_long_words=False, break_on_hyphens=False)
+        for text in texts
+    ]
 
 
 def _labelled(facts: Mapping[str, str]) -> list[str]:
