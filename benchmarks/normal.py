@@ -156,7 +156,7 @@ def job_imputer():
             lambda imputer=imputer, frame=frame: imputer(random_state=0).fit_transform(frame).mean(axis=0)
             for imputer in (NormalImputer, IterativeImputer)
         )
-        yield race(f"NormalImputer, {rows:,} x 10", ours, {"IterativeImputer": peer}, None, 0.01, 3)
+        yield race(f"NormalImputer, {rows:,} x 10", ours, {"IterativeImputer": peer}, 2, 0.01, 3)
 
 
 def job_about_rows():

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from scipy import stats
 
 import conjugant as cj
 from conjugant.priors import KnownCovariance, KnownMean, NormalInverseWishart, Reference
@@ -81,3 +82,14 @@ def test_a_masked_number_is_missing_to_distributions_and_priors():
     assert np.isnan(cj.distributions.MultivariateNormal([0, 0], np.eye(2)).logpdf(masked))
     with pytest.raises(cj.PriorError, match="finite"):
         KnownMean(masked, 4, 1)
+
+
+@pytest.mark.parametrize("width", [1, 2, 5, 12])
+def test_the_tails_of_complete_rows_are_those_of_hotellings_statistic(width):
+    rng = np.random.default_rng(width)
+    rows, new = rng.normal(size=(60, width)), rng.normal(size=(3000, width)) * rng.lognormal(size=(3000, 1))
+    gaps = new - rows.mean(axis=0)
+    squares = (gaps @ np.linalg.inv(np.atleast_2d(np.cov(rows.T))) * gaps).sum(axis=1)
+    expected = stats.f.sf(squares * 60 / 61 * (60 - width) / (59 * width), width, 60 - width)
+    tails = cj.mvnormal(rows, prior=cj.priors.Reference()).mahalanobis(new)["tail_probability"]
+    np.testing.assert_allclose(tails, expected, rtol=1e-9)

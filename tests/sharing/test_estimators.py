@@ -165,3 +165,14 @@ def test_masked_cells_are_holes_to_the_imputer():
     X = np.random.default_rng(0).normal(size=(50, 2))
     X[::5, 1] = 9999
     assert NormalImputer(random_state=0).fit_transform(np.ma.masked_equal(X, 9999)).max() < 5
+
+
+def test_a_short_run_fills_as_the_converged_fit_predicts():
+    rng = np.random.default_rng(0)
+    X = np.where(
+        rng.random((1500, 3)) < 0.15, np.nan, rng.normal(size=(1500, 3)) + rng.normal(size=(1500, 1))
+    )
+    imputer = NormalImputer(random_state=0).fit(X)
+    filled, predicted = imputer.transform(X)[np.isnan(X)], imputer.fit_.predict(X)
+    assert imputer.fit_.posterior.converged
+    assert 0 < np.sqrt(np.mean(((filled - predicted["mean"]) / predicted["sd"]) ** 2)) < 0.02

@@ -3,7 +3,7 @@
 from conjugant.distributions.base import Distribution, Probability, tail_of
 from conjugant.distributions.beta import Beta
 from conjugant.distributions.correlation import Correlation
-from conjugant.distributions.mixture import Mixture
+from conjugant.distributions.mixture import Mixture, MixtureOfDraws
 from conjugant.distributions.multivariate import MultivariateNormal, MultivariateT
 from conjugant.distributions.noise import NoiseScale
 from conjugant.distributions.simulated import Simulated
@@ -18,6 +18,7 @@ __all__ = [
     "InverseWishart",
     "LogTabulated",
     "Mixture",
+    "MixtureOfDraws",
     "MultivariateNormal",
     "MultivariateT",
     "NoiseScale",

@@ -7,12 +7,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
-from conjugant.distributions.base import Distribution, Size, Values, draw_shape, points
+from conjugant.distributions.base import Distribution, Size, Values, draw_shape, points, tail_of
+from conjugant.distributions.mixture_quantiles import DRAWS_TOLERANCE, average, quantiles, summary_of_normals
+from conjugant.distributions.student import StudentT
 from conjugant.support.arrays import Floats, rows_of
 from conjugant.support.parallel import in_threads, spans
 
 _TASK_CELLS = 2**16
-_MOST_STEPS = 200
 # An end node with more than this share of a moment shows that the integral behind it does not converge.
 _DIVERGENT_SHARE = 1e-3
 
@@ -20,8 +21,8 @@ _DIVERGENT_SHARE = 1e-3
 class Mixture(Distribution):
     """`kind(*parameters)` with `weights`, all broadcast to (..., K), where K counts the components.
 
-    With `lattice`, the components are the nodes of an integral that has been cut off at both ends. Where
-    the components' quantiles differ by less than `alike` of their spread, their average is the mixture's.
+    With `lattice`, the components are the nodes of an integral that has been cut off at both ends. Quantiles
+    are found to about `alike`² of the spread.
     """
 
     def __init__(
@@ -40,7 +41,7 @@ class Mixture(Distribution):
         return points(values, np.broadcast_to(0, self._shape[:-1]))
 
     def _average(self, values: Floats) -> Values:
-        return np.einsum("...k,...k->...", *np.broadcast_arrays(self.weights, values))[()]
+        return average(values, self.weights)
 
     def _moment(self, values: Floats) -> Values:
         """The average of values that are not negative, or infinity where the lattice only cuts it short."""
@@ -78,55 +79,59 @@ class Mixture(Distribution):
 
     def ppf(self, probability: ArrayLike) -> Values:
         chances = self._points(probability)
-        shape, count = np.broadcast_shapes(chances.shape, self._shape[:-1]), self._shape[-1]
+        shape = np.broadcast_shapes(chances.shape, self._shape[:-1])
+        by_row = np.broadcast_to(chances, shape) if chances.ndim else chances
+        return self._quantiles(by_row.reshape(1, -1), shape)[0]
+
+    def interval(self, level: float = 0.95) -> tuple[Values, Values]:
+        tail = tail_of(level)
+        lower, upper = self._quantiles(np.array([[tail], [1 - tail]]), self._shape[:-1])
+        return lower, upper
+
+    def _quantiles(self, chances: Floats, shape: tuple[int, ...]) -> Floats:
+        """The quantiles (c, *shape) at `chances` (c, 1), or (c, n) with one for each of the n mixtures."""
+        count = self._shape[-1]
 
         def by_row(values: Any) -> Any:
-            return np.broadcast_to(values, (*shape, count)).reshape(-1, count) if np.ndim(values) else values
+            return np.broadcast_to(values, (*shape, count)).reshape(-1, count)
 
-        arrays = [by_row(each) for each in (self.weights, *self._parameters)]
-        wanted = np.broadcast_to(chances, shape).reshape(-1, 1) if chances.ndim else chances
-        tasks = spans(0, len(arrays[0]), _TASK_CELLS // count + 1)
-        parts = in_threads(
-            lambda span: self._quantiles(*(rows_of(each, span) for each in (wanted, *arrays))), tasks
-        )
-        return np.concatenate([np.zeros(0), *parts]).reshape(shape)[()]
+        first, *others = self._parameters
+        parameters = [by_row(first), *(by_row(other) if np.ndim(other) else other for other in others)]
+        weights = self.weights if self.weights.shape == (count,) else by_row(self.weights)
 
-    def _quantiles(self, chances: Any, weights: Floats, *parameters: Any) -> Floats:
-        """Newton's method on the nearer tail, kept between the components' own quantiles."""
-        with np.errstate(all="ignore"):
-            components = self._kind(*parameters)
-            each = np.broadcast_to(components.ppf(chances), weights.shape)
-            spread = np.einsum("nk,nk->n", weights, components.ppf(0.84) - components.ppf(0.16)) / 2
-            value, low, high = np.einsum("nk,nk->n", weights, each), each.min(axis=1), each.max(axis=1)
-            scatter = np.sqrt(np.einsum("nk,nk->n", weights, (each - value[:, None]) ** 2))
-            active = np.flatnonzero(scatter > self._alike * spread)
-            chances = np.broadcast_to(chances, (len(value), 1))[:, 0]
-            for _ in range(_MOST_STEPS):
-                if not len(active):
-                    break
-                shares, *chosen = (rows_of(each, active) for each in (weights, *parameters))
-                part, point, chance = self._kind(*chosen), value[active], chances[active]
-                if (chance > 0.5).all():
-                    excess = (1 - chance) - np.einsum("nk,nk->n", shares, part.sf(point[:, None]))
-                else:
-                    excess = np.einsum("nk,nk->n", shares, part.cdf(point[:, None])) - chance
-                low[active], high[active] = np.where(excess > 0, [low[active], point], [point, high[active]])
-                step = excess / np.einsum("nk,nk->n", shares, part.pdf(point[:, None]))
-                sound = (low[active] <= point - step) & (point - step <= high[active])
-                # Halved on a scale that is linear near the point and logarithmic far from it.
-                reach = np.arcsinh((low[active] + high[active] - 2 * point) / spread[active])
-                value[active] = np.where(sound, point - step, point + np.sinh(reach / 2) * spread[active])
-                # Newton's next error is about the square of this one.
-                settled = sound & (np.abs(excess) <= 0.1 * self._alike * np.minimum(chance, 1 - chance))
-                active = active[~settled & (value[active] != point)]
-        return np.asarray(value)
+        def solve(span: slice) -> Floats:
+            shares = weights[span] if weights.ndim > 1 else weights
+            wanted = chances[:, span] if chances.shape[1] > 1 else chances
+            some = [rows_of(parameter, span) for parameter in parameters]
+            return quantiles(self._kind, shares, some, wanted, self._alike**2)
+
+        parts = in_threads(solve, spans(0, len(parameters[0]), _TASK_CELLS // count + 1))
+        return np.concatenate([np.zeros((len(chances), 0)), *parts], axis=1).reshape(len(chances), *shape)
 
     def _draw(self, size: Size, generator: np.random.Generator) -> Values:
         shape = draw_shape(size, self._shape[:-1])
         below = generator.random((*shape, 1)) > np.cumsum(self.weights, axis=-1)[..., :-1]
         chosen = below.sum(axis=-1, keepdims=True)
         full = (*shape, self._shape[-1])
-        picked = (
-            np.take_along_axis(np.broadcast_to(each, full), chosen, -1)[..., 0] for each in self._parameters
-        )
+        parameters = (np.broadcast_to(parameter, full) for parameter in self._parameters)
+        picked = (np.take_along_axis(parameter, chosen, -1)[..., 0] for parameter in parameters)
         return self._kind(*picked).rvs(None, generator)
+
+
+class MixtureOfDraws(Mixture):
+    """Equal mixtures of normals, one for each posterior draw: `means` and `variances` are (..., K).
+
+    Quantiles are found to well within the draws' own error.
+    """
+
+    def __init__(self, means: Floats, variances: Floats) -> None:
+        weights, self._variances = np.full(means.shape[-1], 1 / means.shape[-1]), variances
+        super().__init__(StudentT, weights, means, np.sqrt(variances), np.inf, alike=DRAWS_TOLERANCE**0.5)
+
+    def summary(self, level: float = 0.95) -> dict[str, Values]:
+        columns = summary_of_normals(self.components.location, self._variances, tail_of(level))
+        return dict(zip(("mean", "sd", "lower", "upper"), columns, strict=True))
+
+    def interval(self, level: float = 0.95) -> tuple[Values, Values]:
+        summary = self.summary(level)
+        return summary["lower"], summary["upper"]

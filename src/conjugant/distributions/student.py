@@ -93,6 +93,8 @@ class StudentT(Distribution):
 
     def pdf(self, value: ArrayLike) -> Values:
         """The density."""
+        if self.df.ndim == 0 and np.isinf(self.df) and self.scale.all():
+            return np.exp(np.square(self._standardised(value)) / -2) / (self.scale * np.sqrt(2 * np.pi))
         return np.exp(self.logpdf(value))
 
     def _draw(self, size: Size, generator: np.random.Generator) -> Values:

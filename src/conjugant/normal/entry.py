@@ -33,16 +33,21 @@ def mvnormal(
     form, `chains` Gibbs chains give `draws` each; with `draws` unset they run on until they have converged.
     `again` allows the same file twice among the data.
     """
+    return gather_fit(
+        data, columns, prior, Sampling().with_options(draws, chains, rng), again
+    ).emit_warnings()
+
+
+def gather_fit(data: Data, columns: Any, prior: Prior | None, sampling: Sampling, again: bool) -> NormalFit:
+    """The fit that `mvnormal` gives, before its posterior has been found."""
     if prior is not None:
         require_normal_prior(prior)
-    sampling, source = Sampling().with_options(draws, chains, rng), as_source(data)
+    source = as_source(data)
     names, notes = _choose_columns(source, columns)
     if prior is not None:
         beliefs_of(prior, names)
     patterns, provenance = gather(source, names, again)
-    return NormalFit(
-        names, prior, patterns, Provenance(notes=notes).merge(provenance), sampling
-    ).emit_warnings()
+    return NormalFit(names, prior, patterns, Provenance(notes=notes).merge(provenance), sampling)
 
 
 def _choose_columns(source: Source, columns: Any) -> tuple[tuple[str, ...], tuple[str, ...]]:

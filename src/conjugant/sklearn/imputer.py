@@ -10,11 +10,18 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from conjugant.completion import limits_of
-from conjugant.normal import NormalFit, mvnormal
+from conjugant.errors import unwarned
+from conjugant.mcmc import Sampling
+from conjugant.normal import NormalFit
+from conjugant.normal.entry import gather_fit
 from conjugant.normal.posteriors.filling import fill
 from conjugant.normal.posteriors.prediction import expected_cells
+from conjugant.normal.posteriors.sampled import GibbsPosterior
 from conjugant.priors import Prior
 from conjugant.support.arrays import Floats, unmasked
+
+# Filling needs far fewer draws than intervals do. So many serve if they leave this error, in predictive sds.
+_FEW_DRAWS, _GOOD_ERROR = 200, 0.02
 
 
 class NormalImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # type: ignore[misc]
@@ -47,14 +54,11 @@ class NormalImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # t
             self, unmasked(X), dtype=np.float64, ensure_all_finite="allow-nan", ensure_min_samples=2
         )
         names = getattr(self, "feature_names_in_", [f"x{index}" for index in range(matrix.shape[1])])
-        self.fit_ = mvnormal(
-            dict(zip(names, matrix.T, strict=True)),
-            columns=list(names),
-            prior=self.prior,
-            draws=self.draws,
-            chains=self.chains,
-            rng=self._seed(),
+        sampling = Sampling().with_options(self.draws, self.chains, self._seed())
+        self.fit_ = gather_fit(
+            dict(zip(names, matrix.T, strict=True)), list(names), self.prior, sampling, False
         )
+        self._posterior = _sampled_enough(self.fit_).emit_warnings().posterior
         return self
 
     def transform(self, X: ArrayLike) -> Floats:
@@ -69,7 +73,7 @@ class NormalImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # t
             copy=True,
         )
         if (holes := np.isnan(matrix)).any():
-            posterior, table = self.fit_.posterior, self.fit_.read(matrix)
+            posterior, table = self._posterior, self.fit_.read(matrix)
             if self.sample_posterior:
                 unbounded = limits_of(None, table.names)
                 (matrix[holes],) = fill(posterior, table, 1, unbounded, self._generator(matrix))
@@ -90,3 +94,13 @@ class NormalImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # t
         tags.input_tags.allow_nan = True
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
+
+
+def _sampled_enough(fit: NormalFit) -> NormalFit:
+    """The fit from a short run if that pins the holes down, or else the fit itself."""
+    if not fit.is_sampled or fit.sampling.draws:
+        return fit
+    short = fit.resampled(draws=max(_FEW_DRAWS // fit.sampling.chains, 25))
+    with unwarned():
+        posterior = short.posterior
+    return short if isinstance(posterior, GibbsPosterior) and posterior.filling_error <= _GOOD_ERROR else fit

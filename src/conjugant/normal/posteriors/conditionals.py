@@ -95,13 +95,16 @@ class Conditionals:
 
     def squared_distances(self, block: ConditionalBlock) -> Floats:
         """The squared Mahalanobis distance (D, r) of each row's observed cells, under each draw."""
-        values, rows = self.values.take(block.rows, axis=0), np.arange(len(block.rows))[:, None]
+        gaps, rows = self.values.take(block.rows, axis=0), np.arange(len(block.rows))[:, None]
+        gaps -= self._centre
         squares = np.empty(block.mean.shape[:2])
-        for span in spans(0, len(squares), _BLOCK_CELLS // values.size + 1):
-            means = self._means[span]
-            gaps = values - means[:, None]
-            gaps[:, rows, block.columns] = block.mean[span] - means[:, block.columns]
-            squares[span] = squared_norms(gaps @ self._inverse[span])
+        # Whitened rows lie along the last axis, since NumPy is slow along a short one.
+        for span in spans(0, len(squares), _BLOCK_CELLS // gaps.size + 1):
+            completed = np.repeat(gaps.T[None], span.stop - span.start, axis=0)
+            completed[:, block.columns, rows] = block.mean[span] - self._centre[block.columns]
+            completed -= (self._means[span] - self._centre)[..., None]
+            whitened = self._inverse[span].mT @ completed
+            squares[span] = np.einsum("dpr,dpr->dr", whitened, whitened)
         return squares
 
     def _precision(self) -> tuple[Floats, Floats]:

@@ -6,9 +6,9 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from scipy import special
 
 from conjugant.distributions import StudentT, tail_of
+from conjugant.distributions.mixture_quantiles import summary_of_normals
 from conjugant.errors import counted, warn
 from conjugant.linalg import squared_norms
 from conjugant.normal.posteriors.base import NormalPosterior
@@ -19,8 +19,6 @@ from conjugant.support.arrays import Floats, Integers
 if TYPE_CHECKING:
     import pandas as pd
 
-# The most that a mixture's squared skewness and kurtosis may be, times the cube of a quantile's normal score.
-_NEARLY_NORMAL = 0.8
 # A hole takes more draws where its mean's Monte Carlo error, judged from a few pairs, is this many sds.
 _LARGEST_ERROR, _PROBED_PAIRS = 0.02, 8
 
@@ -34,7 +32,7 @@ def predict(posterior: NormalPosterior, table: ModelledRows, level: float) -> "p
     def answer(given: Conditionals, df: float, block: ConditionalBlock) -> list[Floats]:
         variances = squared_norms(block.root)
         if len(block.mean) > 1:
-            return _mixture(block.mean, variances, tail)
+            return summary_of_normals(np.moveaxis(block.mean, 0, -1), np.moveaxis(variances, 0, -1), tail)
         seen = given.values.shape[1] - block.columns.shape[1]
         if math.isfinite(df):
             variances = variances * ((df + given.squared_distances(block)) / (df + seen))[..., None]
@@ -89,52 +87,3 @@ def _answer_holes(
             return
         places = places[np.isin(np.nonzero(np.isnan(values))[0], rough)]
         values = values[np.sort(rough)]
-
-
-def _mixture(means: Floats, variances: Floats, tail: float) -> list[Floats]:
-    """The mean, sd and two quantiles of equal mixtures of normals along the first axis.
-
-    Most are so nearly normal that Cornish and Fisher's expansion is well within the draws' own error.
-    """
-
-    def average(first: Floats, second: Floats) -> Floats:
-        return np.asarray(np.einsum("d...,d...->...", first, second) / len(first))
-
-    mean, within = means.mean(axis=0), variances.mean(axis=0)
-    # In units of the components' sd, so that fourth powers neither overflow nor vanish.
-    unit, excess = np.sqrt(within), variances / within - 1
-    gaps = means - mean
-    gaps /= unit
-    squares = gaps**2
-    between = squares.mean(axis=0)
-    sd = np.sqrt(1 + between)
-    skew = (average(squares, gaps) + 3 * average(gaps, excess)) / sd**3
-    fourth = average(squares, squares) + 6 * average(squares, excess) + 3 * average(excess, excess)
-    kurtosis, score = (fourth - 3 * between**2) / sd**4, special.ndtri(tail)
-    lean = skew * (score**2 - 1) / 6
-    reach = score + kurtosis * (score**3 - 3 * score) / 24 - skew**2 * (2 * score**3 - 5 * score) / 36
-    below, above = sd * (reach + lean), sd * (reach - lean)
-    if (far := (skew**2 + np.abs(kurtosis)) * max(-score, 2) ** 3 > _NEARLY_NORMAL).any():
-        gaps, sds = gaps[:, far], np.sqrt(np.broadcast_to(excess, gaps.shape)[:, far] + 1)
-        below[far] = _lower_quantile(gaps, sds, below[far], tail)
-        above[far] = _lower_quantile(-gaps, sds, above[far], tail)
-    return [mean, unit * sd, mean + unit * below, mean - unit * above]
-
-
-def _lower_quantile(gaps: Floats, sds: Floats, start: Floats, tail: float) -> Floats:
-    """Newton's method on the mixture's normal score, kept inside a shrinking bracket."""
-    wanted = special.ndtri(tail)
-    own = gaps + wanted * sds
-    low, high = own.min(axis=0), own.max(axis=0)
-    point: Floats = np.clip(start, low, high)
-    for _ in range(60):
-        scores = (point - gaps) / sds
-        reached = special.ndtri(special.ndtr(scores).mean(axis=0))
-        low, high = np.where(reached < wanted, point, low), np.where(reached < wanted, high, point)
-        with np.errstate(all="ignore"):
-            step = (wanted - reached) / (np.exp((reached**2 - scores**2) / 2) / sds).mean(axis=0)
-        point = np.where((low <= point + step) & (point + step <= high), point + step, (low + high) / 2)
-        # The error after a step is about the square of the error before it.
-        if np.abs(wanted - reached).max() < 3e-3:
-            break
-    return point

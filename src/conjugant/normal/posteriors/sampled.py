@@ -43,7 +43,8 @@ class GibbsPosterior(NormalPosterior):
         means, factors = NormalDraws(**run.draws)
         self._sampling, self.chains, self.length = sampling, sampling.chains, run.length
         self.converged, self.spacing, self.sweeps = run.converged, run.spacing, run.sweeps
-        self._support = max(int(patterns.together[np.ix_(kept, kept)].min()), 1)
+        # For a usual row, draws differ by about √(p / n) predictive sds, so a large fit needs few of them.
+        self._disagreement = len(kept) / max(int(patterns.together[np.ix_(kept, kept)].min()), 1)
 
         # A mean that never moves is given as it is, to the last digit.
         fixed = beliefs.mean if beliefs.known_mean else patterns.origin
@@ -120,11 +121,15 @@ class GibbsPosterior(NormalPosterior):
         root = reduce_rows(Rows([rows], origin=np.zeros(rows.shape[1]))).root()
         return np.asarray(triangular_factor(root[:, 1:]) / np.sqrt(self.size))
 
+    @property
+    def filling_error(self) -> float:
+        """Roughly the Monte Carlo error of a usual hole's predictive mean, in units of its predictive sd."""
+        return float(np.sqrt(self._disagreement / self.diagnostics.ess.min()))
+
     def mixtures(self) -> Iterator[tuple[NormalDraws, float]]:
-        # For a usual row, draws differ by about √(p / n) predictive sds, so a large fit needs few of them.
         width = self.varying.sum()
         most = min(int(np.clip(_MIXTURE_CELLS / width**2, 1000, 4000)), self.size)
-        if (few := max(int(width / self._support / _ACCURACY**2), _FEWEST_DRAWS)) < most:
+        if (few := max(int(self._disagreement / _ACCURACY**2), _FEWEST_DRAWS)) < most:
             yield self.spaced(few), np.inf
         yield self.spaced(most), np.inf
 

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 from scipy import special
 
+from conjugant.distributions import StudentT
 from conjugant.errors import DataError, counted, warn
 from conjugant.linalg import invert_upper
 from conjugant.mcmc import Sampling
@@ -34,6 +35,7 @@ _SURELY_FITTED = 1e-3
 _SUSPECT, _MOST_REFITS, _REFIT_CELLS, _REFIT_DRAWS = 0.1, 10, 200_000, 400
 # The tails cost as much as the distances, so threads share them, in runs that stay in cache.
 _TAIL_ROWS = 2**14
+_SERIES_DIMENSIONS = 100
 
 
 class _Scores(NamedTuple):
@@ -48,9 +50,30 @@ class _Scores(NamedTuple):
     def tails(self) -> Floats:
         if np.isinf(self.df).all():
             tails = special.chdtrc(self.dimensions, self.statistic)
+        elif not np.ptp(self.df) and not np.ptp(self.dimensions) and self.dimensions[0] <= _SERIES_DIMENSIONS:
+            tails = _tails_by_series(self.statistic, float(self.df[0]), int(self.dimensions[0]))
         else:
             tails = special.fdtrc(self.dimensions, self.df, self.statistic / np.maximum(self.dimensions, 1))
         return np.where(self.dimensions > 0, tails, 1.0)
+
+
+def _tails_by_series(statistics: Floats, df: float, dimensions: int) -> Floats:
+    """The tails of an F distribution at `statistics` / `dimensions`, in a tenth of SciPy's time.
+
+    Two more dimensions add one term to the tail, and each term is a multiple of the one before.
+    """
+    half, first = df / 2, dimensions % 2 / 2
+    with np.errstate(divide="ignore"):
+        share = 1 / (1 + df / statistics)
+    term = np.exp(-half * np.log1p(statistics / df))
+    tails = np.zeros(len(statistics))
+    if dimensions % 2:
+        tails = 2 * StudentT(0.0, 1.0, df).sf(np.sqrt(statistics))
+        term *= np.sqrt(share) * (special.poch(half, 0.5) / special.gamma(1.5))
+    for order in range(dimensions // 2):
+        tails += term
+        term *= share * ((half + first + order) / (first + order + 1))
+    return np.minimum(tails, 1.0)
 
 
 def mahalanobis(model: NormalModel, table: ModelledRows, fitted: bool | None) -> "pd.DataFrame":
@@ -191,11 +214,15 @@ def _are_all_rows(patterns: Patterns, values: Floats) -> bool:
     """Whether `values` (n, p) are the rows behind the statistics, in any order."""
     if len(values) < patterns.count - patterns.blank_count:
         return False
-    ones, counts = np.ones(len(values)), np.full(values.shape[1], len(values))
-    if np.isnan(sums := ones @ values).any():
-        holes = np.flatnonzero(np.isnan(values))
-        counts -= np.bincount(holes % len(counts), minlength=len(counts))
-        zeroed = values.copy()
+
+    def totals(span: slice) -> Floats:
+        """The count and the sum (2, p) of each column's observed cells."""
+        block, ones = values[span], np.ones(span.stop - span.start)
+        if not np.isnan(sums := ones @ block).any():
+            return np.array([np.full(len(sums), len(block)), sums])
+        holes, zeroed = np.flatnonzero(np.isnan(block)), block.copy()
         zeroed.ravel()[holes] = 0.0
-        sums = ones @ zeroed
-    return patterns.has_means(counts, sums / np.maximum(counts, 1))
+        return np.array([len(block) - np.bincount(holes % len(sums), minlength=len(sums)), ones @ zeroed])
+
+    counts, sums = sum(in_threads(totals, spans(0, len(values), _TAIL_ROWS)), np.zeros((2, values.shape[1])))
+    return patterns.has_means(counts.astype(np.intp), sums / np.maximum(counts, 1))

@@ -1,5 +1,7 @@
 """The normal's Gibbs chain, and how long it is run."""
 
+import math
+
 import numpy as np
 
 from conjugant.errors import DataError
@@ -51,14 +53,19 @@ def sample(problem: GibbsProblem, sampling: Sampling) -> Run:
     length = sampling.draws or _default_length(problem, sampling.chains)
     total = sampling.chains * length
     cells = total * problem.width * (problem.width + 1)
-    limits.enforce(cells, limits.DRAW_CELLS, "The size of the draws", "Use fewer columns, draws or chains.")
+    advice = (
+        f"Each draw holds a covariance matrix, so {total:,} of them allow about "
+        f"{math.isqrt(limits.DRAW_CELLS // total):,} columns. Use fewer columns, draws or chains; or, for "
+        "complete rows, a prior with a closed form: Reference() or NormalInverseWishart."
+    )
+    limits.enforce(cells, limits.DRAW_CELLS, "The size of the draws", advice)
     states = starting_states(problem, sampling.chains)
     return run_chains(
         lambda number, generator: NormalChain(problem, states[number], generator),
         lambda draws: NormalDraws(**draws).quantities(),
         sampling,
         sweep_seconds=problem.work / 1e9,
-        warm_up=[min(max(length // 5, 100), 500)],
+        warm_up=[min(max(length // 5, 100), 500, length)],
         first_draws=total,
         most_draws=total,
         most_seconds=15,
