@@ -25,7 +25,6 @@ REFUSED = {
     "another separator": "x:y\n" + ROWS.replace(",", ":"),
     "late bytes that are not UTF-8": ("x,y\n" + "é,1\nb,2\n" * 9000).encode() + b"\xe9,3\n",
     "Mac Roman": ("x,y\n" + "Hélène,1\nb,2\n" * 3).encode("mac_roman"),
-    "UTF-16 with no mark": ("x,y\n" + ROWS).encode("utf-16-le"),
 }
 # An option that takes any value can only be shown by an example.
 EXAMPLES = {"separator": ":"}

@@ -125,3 +125,23 @@ def test_a_dask_frame_from_read_is_predicted_lazily_with_its_options():
     fit = cj.regress("y ~ x", whole)
     with pytest.warns(cj.ConjugantWarning, match="missing input"):
         assert fit.predict(read(lazy, missing_text="-9")).compute()["mean"].isna().sum() == 1
+
+
+def test_each_table_in_a_list_has_its_own_options(save, load):
+    german, british = (
+        save("x;y\n1,250;7\n2,500;8\n", "a.csv"),
+        save("Title:here\nx:y\n1,250:7\n3:9\n", "b.csv"),
+    )
+    options = [{"decimal": ","}, {"decimal": ".", "separator": ":", "header_line": 2}]
+    for wrap in (list, iter):
+        data = [read(german, **options[0]), read(british, **options[1]), {"x": [4], "y": [1]}]
+        assert load(wrap(data))["x"] == [1.25, 2.5, 1250, 3, 4]
+    data = [read(german, missing_text=7, **options[0]), read(british, missing_text=7, **options[1])]
+    assert load(data)["y"] == [None, 8, None, 9]
+    with pytest.raises(cj.DataError, match="same missing_text"):
+        load([data[0], german])
+
+
+def test_a_fit_on_stored_prices_knows_them_with_their_currency(save):
+    fit = cj.regress("y ~ C(price)", {"price": [9.9, 9.9, 12.5, 12.5], "y": [1, 2, 5, 6]})
+    assert fit.predict(save("price\n$9.90\n$12.50\n"))["mean"].tolist() == pytest.approx([1.5, 5.5])

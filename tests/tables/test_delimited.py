@@ -40,6 +40,7 @@ SPELLINGS = {
     "BOM": "\ufeff" + CLEAN,
     "UTF-16": CLEAN.encode("utf-16"),
     "UTF-16 big-endian": ("\ufeff" + GERMAN).encode("utf-16-be"),
+    "UTF-16 with no mark": CLEAN.encode("utf-16-le"),
     "Windows-1252": GERMAN.encode("cp1252"),
     "gzip": gzip.compress(CLEAN.encode()),
     "title": "Prices\n" + CLEAN,

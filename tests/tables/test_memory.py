@@ -254,7 +254,7 @@ import sys
 from conjugant.tables import open_source
 source = open_source(eval(sys.argv[1]))
 list(source.batches({name: source.kind(name) for name in source.names}))
-print(sorted({"pandas", "polars", "fastexcel"} & set(sys.modules)))
+print(sorted({"pandas", "polars", "python_calamine"} & set(sys.modules)))
 """
     cases = {
         "{'x': [1], 'g': ['a']}": [],

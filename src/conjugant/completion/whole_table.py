@@ -43,7 +43,7 @@ class WholeTable:
     def of(cls, data: Any, names: Sequence[str] = (), schema: Schema = NO_SCHEMA) -> Self:
         """Of any table. `names` and `schema` are those of a fit that is to read it."""
         if is_a(data, "polars", "LazyFrame"):
-            from conjugant.tables.formats.polars_tables import reading
+            from conjugant.tables.table import reading
 
             with reading(""):
                 data = data.collect()

@@ -12,7 +12,8 @@ from conjugant.errors import DataError
 from conjugant.provenance.completed import are_several_copies
 from conjugant.support.arrays import Booleans, Floats
 from conjugant.tables import Batch, Labels, Opening, Source, name_key
-from conjugant.tables.table import OPENING_ROWS, Table
+from conjugant.tables.source import OPENING_ROWS
+from conjugant.tables.table import Table
 
 # A table is known by the opening rows of its first columns of numbers.
 _COLUMNS = 16
@@ -75,10 +76,10 @@ def _unused_numbers(table: Table, used: set[str]) -> dict[str, Floats]:
             continue
         # A column that cannot be read as numbers is no evidence, and no fault either.
         with suppress(ValueError, IndexError, StopIteration, DataError):
-            if rows := table.first_rows():
+            if rows := table.first_rows:
                 columns[name] = np.array([float(row[position] or "nan") for row in rows])
             elif table.file is None:
-                kind, values = next(table.samples(position))
+                kind, values = next(table.samples(position)).raw
                 if kind == "number" and not isinstance(values, Labels):
                     columns[name] = values[:OPENING_ROWS].astype(float)
     return columns

@@ -1,22 +1,25 @@
 """Reading users' tables as batches of typed columns, and writing results.
 
 A row's path: `source.py` goes through the data's `parts.py`, and a reader in `formats/` gives each part's
-cells as they are stored. `inference.py` and `spelling.py` do all the guessing, which makes a `Schema`. By
-that, `reader.py` turns the cells into the numbers and labels of a `Batch`.
+columns as they are stored, without its `margins/`. `inference.py` and `spelling.py` do all the guessing,
+which makes a `Schema`. By that, `reader.py` turns the cells into the numbers and labels of a `Batch`.
 """
 
 from conjugant.tables.batches import Batch, Column, Kind, Labels, take_rows
-from conjugant.tables.formats.cells import is_a, label_of
+from conjugant.tables.cells import UNTYPED
+from conjugant.tables.cells.arrays import is_a, label_of
 from conjugant.tables.formats.memory import is_row
-from conjugant.tables.levels import Levels, Respelling, respelling, sorted_levels
+from conjugant.tables.inference import KnownLabels
+from conjugant.tables.levels import Levels, Respelling, respelling
 from conjugant.tables.opening import is_dask, open_source, partitioned, read
 from conjugant.tables.options import Lookalikes, ReadOptions, TotalRow
 from conjugant.tables.partitions import Partitioned
+from conjugant.tables.parts import COPY_COLUMN, COPY_MARK, ROW_COLUMN
 from conjugant.tables.schema import NO_SCHEMA, ColumnSchema, Schema
-from conjugant.tables.source import Data, KnownLabels, Opening, Source
-from conjugant.tables.table import COPY_COLUMN, COPY_MARK, ROW_COLUMN, UNTYPED, name_key
+from conjugant.tables.source import Data, Opening, Source
 from conjugant.tables.values.dates import as_dates, parse_date
-from conjugant.tables.values.labels import number_labels
+from conjugant.tables.values.labels import number_labels, sorted_levels
+from conjugant.tables.values.names import name_key
 from conjugant.tables.values.numerals import MISSING_WORDS
 from conjugant.tables.writing import check_writable, write_table
 

@@ -56,8 +56,8 @@ def take_rows(batch: Batch, chosen: Integers | slice) -> Batch:
     def take(column: Column) -> Column:
         return replace(column, codes=column.codes[chosen]) if isinstance(column, Labels) else column[chosen]
 
-    each = in_threads if len(positions) >= _THREADED_ROWS and not isinstance(chosen, slice) else map
-    columns = dict(zip(batch.columns, each(take, list(batch.columns.values())), strict=True))
+    mapper = in_threads if len(positions) >= _THREADED_ROWS and not isinstance(chosen, slice) else map
+    columns = dict(zip(batch.columns, mapper(take, list(batch.columns.values())), strict=True))
     return Batch(columns, len(positions), lambda row: batch.place(int(positions[row])))
 
 
@@ -71,7 +71,7 @@ def coalesced(batches: Iterable[Batch]) -> Iterator[Batch]:
             yield _joined(run)
             run, rows = [], 0
         if is_small:
-            run.append(_copied(batch))
+            run.append(copied(batch))
             rows += batch.rows * max(len(batch.columns) // 32, 1)
         else:
             yield batch
@@ -85,8 +85,8 @@ def _declared(batch: Batch) -> list[object]:
     return [column.levels if column.declared else None for column in labels]
 
 
-def _copied(batch: Batch) -> Batch:
-    """A generator may fill the same arrays again for its next table."""
+def copied(batch: Batch) -> Batch:
+    """The batch with numbers of its own, since a generator may fill its arrays again for its next table."""
     columns = {
         name: column if isinstance(column, Labels) else column.copy()
         for name, column in batch.columns.items()
@@ -111,10 +111,8 @@ def _end_to_end(parts: Sequence[Column]) -> Column:
     if not labels:
         return np.concatenate([np.asarray(part) for part in parts])
     numbering: dict[str, int] = {}
-    codes = [
-        np.array([*(numbering.setdefault(level, len(numbering)) for level in part.levels), -1]).take(
-            part.codes
-        )
-        for part in labels
-    ]
+    codes = []
+    for part in labels:
+        numbers = [numbering.setdefault(level, len(numbering)) for level in part.levels]
+        codes.append(np.array([*numbers, -1]).take(part.codes))
     return Labels(np.concatenate(codes), tuple(numbering), labels[0].declared)

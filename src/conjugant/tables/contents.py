@@ -1,38 +1,34 @@
 """What each column of some data is found to hold, when all its rows are read."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from itertools import islice
 
 import numpy as np
 
 from conjugant.errors import DataError
 from conjugant.tables.batches import Labels
+from conjugant.tables.inference import cells_in
 from conjugant.tables.reader import Reader
 from conjugant.tables.schema import ColumnContent
-from conjugant.tables.table import Chunk, Table
-from conjugant.tables.values.labels import number_labels
+from conjugant.tables.table import Chunk
 from conjugant.tables.values.numerals import EXACT_SUFFIX, MISSING_WORDS
 
 _EXAMPLE_ROWS, _EXAMPLE_LENGTH = 1000, 24
 
 
-def describe(
-    names: Sequence[str], readers: Iterable[tuple[Table, Reader]], report: Callable[[Table], None]
-) -> tuple[int, dict[str, ColumnContent]]:
+def describe(names: Sequence[str], readers: Iterable[Reader]) -> tuple[int, dict[str, ColumnContent]]:
     """The number of rows, and each column's content. A column that cannot be read spoils no other."""
     twice = ColumnContent(None, "", "Two columns have this name.")
     contents = {name: ColumnContent(0, "") if names.count(name) == 1 else twice for name in names}
     rows = 0
-    for table, reader in readers:
-        for name, position in reader.positions.items():
-            if not contents[name].example:
-                contents[name] = contents[name]._replace(example=_example(table, position))
+    for reader in readers:
+        for name in reader.positions:
+            contents[name] = contents[name]._replace(example=contents[name].example or _example(reader, name))
         for chunk in reader.chunks():
             rows += chunk.rows
             for name in reader.positions:
                 if not contents[name].problem:
                     contents[name] = _with_chunk(contents[name], name, chunk, reader)
-        report(table)
     return rows, contents
 
 
@@ -45,14 +41,9 @@ def _with_chunk(content: ColumnContent, name: str, chunk: Chunk, reader: Reader)
     return content._replace(missing=(content.missing or 0) + int(missing.sum()))
 
 
-def _example(table: Table, position: int) -> str:
+def _example(reader: Reader, name: str) -> str:
     """A column's first cell that is not missing, as it is spelled."""
-    # A table with types may show only the type among its samples.
-    runs = Table.samples(table, position) if table.typed else table.samples(position)
-    for kind, values in (run.take(slice(_EXAMPLE_ROWS)) for run in islice(runs, 2)):
-        labels = values if isinstance(values, Labels) else number_labels(values, kind or "number")
-        for code in labels.codes[labels.codes >= 0].tolist():
-            text: str = labels.levels[code].strip().removesuffix(EXACT_SUFFIX)
-            if text.lower() not in MISSING_WORDS:
-                return text if len(text) <= _EXAMPLE_LENGTH else text[: _EXAMPLE_LENGTH - 3] + "..."
-    return ""
+    runs = (raw.take(slice(_EXAMPLE_ROWS)).texts() for raw in islice(cells_in(reader.table, name), 2))
+    text = next((text for texts in runs for text in texts if text.lower() not in MISSING_WORDS), "")
+    text = text.removesuffix(EXACT_SUFFIX)
+    return text if len(text) <= _EXAMPLE_LENGTH else text[: _EXAMPLE_LENGTH - 3] + "..."

@@ -26,6 +26,8 @@ import xxhash
 
 from conjugant.errors import DataError, listing, unknown_name
 
+# White space, and the bytes that UTF-16 and byte-order marks add.
+PADDING = b"\0\xef\xbb\xbf\xfe\xff \t\r\n"
 _UNPACKERS: dict[bytes, Any] = {
     rb"\x1f\x8b": gzip.open,
     rb"BZh[1-9]1AY&SY": bz2.open,
@@ -105,6 +107,12 @@ class DataFile:
             )
         return archive.open(names[0])
 
+    def not_a_table(self) -> DataError:
+        """The error for a file in no format that is known."""
+        return DataError(
+            f"{self.title} is not text, nor a table in any known format. Save it as CSV or Parquet."
+        )
+
     def partition_keys(self) -> dict[str, str]:
         """The columns and values that its folders are named for, as in year=2024/month=1."""
         folders = takewhile(bool, (_PARTITION.fullmatch(folder.name) for folder in self.path.parents))
@@ -163,14 +171,11 @@ def find_files(name: str | os.PathLike[str]) -> list[DataFile]:
     # Unlike pathlib, these do not raise on an unknown user or an overlong name.
     expanded = os.path.expanduser(text)  # noqa: PTH111
     if os.path.isdir(expanded):  # noqa: PTH112
-        parts = sorted(Path(expanded).rglob("*.parquet"))
+        parts = (path.relative_to(expanded) for path in sorted(Path(expanded).rglob("*.parquet")))
         # Spark and others keep their own files under names that start with _ or a point.
-        if parts := [
-            path
-            for path in parts
-            if path.is_file() and not any(part[0] in "_." for part in path.relative_to(expanded).parts)
-        ]:
-            return list(map(DataFile, parts))
+        paths = (Path(expanded, path) for path in parts if not any(part[0] in "_." for part in path.parts))
+        if files := [DataFile(path) for path in paths if path.is_file()]:
+            return files
         raise DataError(
             f"{text} is a folder with no Parquet files. Name a file, or a pattern such as "
             f"{Path(text, '*.csv')}."

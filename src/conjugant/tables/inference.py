@@ -3,24 +3,25 @@
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
-from itertools import compress
-from typing import NamedTuple
+from itertools import chain
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from conjugant.support.arrays import Floats
 from conjugant.tables.batches import Kind, Labels
+from conjugant.tables.conversion import without_missing
+from conjugant.tables.levels import Levels
 from conjugant.tables.options import ByColumn, ReadOptions
 from conjugant.tables.schema import ColumnSchema, Schema
-from conjugant.tables.table import RawColumn, Table, name_key, sample_rows
-from conjugant.tables.values.conversion import without_missing
+from conjugant.tables.table import Table, sample_rows
 from conjugant.tables.values.dates import date_readings
 from conjugant.tables.values.kinds import FEW_CODES, are_place_codes, column_kind, plain_kind, text_kind
-from conjugant.tables.values.labels import level_counts, number_labels
-from conjugant.tables.values.numerals import (
-    MISSING_LABELS,
-    MISSING_WORDS,
-)
+from conjugant.tables.values.labels import RawColumn
+from conjugant.tables.values.names import name_key, tidy
+from conjugant.tables.values.numerals import MISSING_LABELS, MISSING_WORDS
+
+# The labels that a fit has, by column.
+KnownLabels: TypeAlias = Mapping[str, Collection[str]]
 
 # So many rows of varied words, or of varied fractions, are enough to judge a column by.
 _FIRST_LOOK = 100
@@ -37,117 +38,137 @@ class Texts(NamedTuple):
     separator: str | None = None
 
 
-def present_texts(raw: RawColumn, missing_text: Sequence[str] = ()) -> Counter[str]:
-    """How many cells have each stripped text that is not missing. Stored values have no text."""
-    _, values = without_missing(raw, missing_text)
+def present_texts(raw: RawColumn, missing_text: Sequence[str]) -> Counter[str]:
+    """How many cells have each stripped text that is not missing."""
+    labels = without_missing(raw, missing_text).labels()
+    rows = np.bincount(labels.codes + 1, minlength=len(labels.levels) + 1)[1:]
     counts: Counter[str] = Counter()
-    if isinstance(values, Labels):
-        rows = level_counts(values)
-        for level, count in compress(zip(values.levels, (counted := rows.tolist()), strict=True), counted):
-            if (text := level.strip()).lower() not in MISSING_WORDS:
-                counts[text] = counts.get(text, 0) + count
+    for code in np.flatnonzero(rows).tolist():
+        if (text := labels.levels[code].strip()).lower() not in MISSING_WORDS:
+            counts[text] = counts.get(text, 0) + rows.item(code)
     return counts
 
 
 def as_text(raw: RawColumn) -> RawColumn:
     """Stored numbers as text that may spell anything. Other cells stay as they are."""
-    if raw.kind == "number" and not isinstance(raw.values, Labels):
-        return RawColumn(None, number_labels(raw.values, "number"))
-    return raw
+    return RawColumn(None, raw.labels()) if raw.kind == "number" else raw
+
+
+def cells_in(table: Table, name: str) -> Iterator[RawColumn]:
+    """A table's column from its top. A long one is converted whole only if its first rows are not enough."""
+    rows = sample_rows(len(table.names))
+    for column in table.samples(table.position(name)):
+        if len(column) > 2 * rows:
+            yield column.take(slice(rows)).raw
+            yield column.raw.take(slice(rows, None))
+        else:
+            yield column.raw
 
 
 def texts_in(table: Table, name: str, missing_text: Sequence[str]) -> Iterator[Texts]:
-    """A table's column from its top, for as long as it is stored as text."""
-    for raw in table.samples(table.position(name)):
-        if raw.kind is None:
-            yield Texts(present_texts(raw, missing_text), table.separator)
+    """A table's column from its top, where it is stored as text."""
+    runs = (raw for raw in cells_in(table, name) if raw.kind is None)
+    return (Texts(present_texts(raw, missing_text), table.separator) for raw in runs)
 
 
 class Inference:
-    """Decides about the columns of one source.
+    """Decides about the columns of one source, whose `first` table names them.
 
-    A fit's `earlier` schema stands for what its own data showed.
-    `samples(name)` gives a column from its top through all the tables, and `survey(name, column, as_labels)`
-    its texts: all of them, or at least one of each spelling unless they are wanted `as_labels`.
+    A fit's `earlier` schema stands for what its own data showed. `tables(name)` gives all the tables that a
+    column can be judged by. `survey(name, as_labels)` gives its texts in them: every one, or at least one of
+    each spelling unless they are wanted `as_labels`.
     """
 
     def __init__(
         self,
         options: ReadOptions,
         earlier: Schema,
-        samples: Callable[[str], Iterable[RawColumn]],
-        survey: Callable[[str, ColumnSchema, bool], Iterable[Texts]],
+        first: Table,
+        tables: Callable[[str], Iterable[Table]],
+        survey: Callable[[str, bool], Iterable[Texts]],
     ) -> None:
-        self.options, self._earlier, self._samples, self._survey = options, earlier, samples, survey
+        self._options, self._earlier, self._first = options, earlier, first
+        self._tables, self._survey = tables, survey
         self.columns: dict[str, ColumnSchema] = {}
+        self.levels: dict[str, Levels] = {}
         # Columns of a few whole numbers that are stored as text, as if to make them categories.
         self.coded: set[str] = set()
-        # Columns that have been read as numbers, here or by the fit; and those whose kind the user gave.
-        self.measured = (
-            {name for name, column in earlier.items() if column.kind} if options.earlier else set()
-        )
+        # Columns whose kind the user gave.
         self.declared: set[str] = set()
+        # Columns that have been read, here or by the fit; and those whose values are the fit's labels.
+        fitted = earlier.items() if options.earlier else ()
+        self.measured = {name for name, column in fitted if column.kind}
+        self.by_value = {name for name, column in fitted if column.as_written is False}
 
-    def column(self, name: str, first: Table) -> ColumnSchema:
-        """What holds for a column in all the tables, of which this is the `first`."""
+    def column(self, name: str) -> ColumnSchema:
+        """What holds for a column in all the tables."""
         if name not in self.columns:
-            self.columns[name] = self._judge(name, first)
+            self.columns[name] = self._judge(name)
         return self.columns[name]
 
-    def _judge(self, name: str, first: Table) -> ColumnSchema:
-        options, own_name = self.options, first.names[first.position(name)]
+    def survey(self, name: str, as_labels: bool = False) -> Iterator[Texts]:
+        """The column's texts in all the tables, which are not gone through until one is wanted."""
+        yield from self._survey(name, as_labels)
+
+    def levels_of(self, name: str, known: KnownLabels) -> Levels:
+        """A column's labels, of which a fit may have some."""
+        if name not in self.levels:
+            earlier, lookalikes = self._earlier.find(name), self._options.lookalikes
+            levels = Levels(known.get(name, ()), name, lookalikes, earlier.as_written if earlier else True)
+            if lookalikes == "merge" and self.column(name).kind == "text":
+                # The commonest spelling stands for the rest, whatever the order of the rows.
+                counts = sum((Counter(run.counts) for run in self.survey(name, True)), Counter[str]())
+                texts = sorted(counts, key=lambda text: (-counts[text], text))
+                levels.match(list(dict.fromkeys(tidy(text) for text in texts if text not in MISSING_LABELS)))
+            self.levels[name] = levels
+        return self.levels[name]
+
+    def _judge(self, name: str) -> ColumnSchema:
+        options, first = self._options, self._first
+        header = first.names[first.position(name)]
         earlier = self._earlier.find(name) or ColumnSchema()
         column = earlier._replace(
-            missing_text=tuple(_settings(options.missing_text, own_name, first)),
-            exact_name=earlier.exact_name or first.has_twin(own_name),
+            missing_text=tuple(_settings(options.missing_text, header, first)),
+            exact_name=earlier.exact_name or first.has_twin(header),
             # A fit's next table may show that its numbers are codes after all.
             as_written=earlier.as_written if options.earlier is None else earlier.as_written or None,
         )
-        declared = next(reversed(_settings(options.types, own_name, first)), None)
-        date_format = next(reversed(_settings(options.date_format, own_name, first)), None)
-        if declared is None and any(
-            column for column, _ in options.date_format or () if _is(column, own_name, first)
-        ):
+        *_, declared = None, *_settings(options.types, header, first)
+        *_, date_format = None, *_settings(options.date_format, header, first)
+        if declared is None and any(_is(named, header, first) for named, _ in options.date_format or ()):
             declared = "date"
         if declared is not None:
             self.declared.add(name)
             words = tuple(sorted(MISSING_LABELS)) if declared == "text" else ()
             column = column._replace(kind=declared, as_written=declared == "text", level_words=words)  # type: ignore[arg-type]
-            if declared == "date" and not date_format and self._has_format(name, column, _BASIC_ISO, first):
+            if declared == "date" and not date_format and self._has_format(name, column, _BASIC_ISO):
                 date_format = _BASIC_ISO
         elif column.kind is None:
-            column = self._by_sample(name, column, date_format, first)
-        return (
-            column._replace(date_format=date_format or column.date_format)
-            if column.kind == "date"
-            else column
-        )
+            is_date = date_format and self._has_format(name, column, date_format)
+            column = column._replace(kind="date") if is_date else self._by_sample(name, column)
+        return column._replace(date_format=date_format) if column.kind == "date" and date_format else column
 
-    def _by_sample(
-        self, name: str, column: ColumnSchema, date_format: str | None, first: Table
-    ) -> ColumnSchema:
-        if date_format and self._has_format(name, column, date_format, first):
-            return column._replace(kind="date")
-        kind, cells = _sample(self._samples(name), column.missing_text, sample_rows(len(first.names)))
-        if kind is not None or not cells:
+    def _cells(self, name: str) -> Iterator[RawColumn]:
+        return chain.from_iterable(cells_in(table, name) for table in self._tables(name))
+
+    def _by_sample(self, name: str, column: ColumnSchema) -> ColumnSchema:
+        kind, cells = self._first.stored_kinds.get(self._first.position(name)), Counter[str]()
+        if kind is None:
+            kind, cells = _sample(self._cells(name), column.missing_text, sample_rows(len(self._first.names)))
+        if not cells:
             return column._replace(kind=kind, as_written=None if kind in ("text", None) else False)
         kind = column_kind(cells)
         if kind == "text":
-            return column._replace(
-                kind=kind, as_written=True, level_words=("NA",) if are_place_codes(cells) else ()
-            )
+            words = ("NA",) if are_place_codes(cells) else ()
+            return column._replace(kind=kind, as_written=True, level_words=words)
         if kind == "number" and len(cells) <= FEW_CODES and all(map(str.isdigit, cells)):
             self.coded.add(name)
         return column._replace(kind=kind)
 
-    def _has_format(self, name: str, column: ColumnSchema, date_format: str, first: Table) -> bool:
+    def _has_format(self, name: str, column: ColumnSchema, date_format: str) -> bool:
         # 20240131 may be stored as a number.
-        runs = map(as_text, self._samples(name))
-        return _suits(date_format, _sample(runs, column.missing_text, sample_rows(len(first.names)))[1])
-
-    def survey(self, name: str, as_labels: bool = False) -> Iterable[Texts]:
-        """The column's texts in all the tables."""
-        return self._survey(name, self.columns[name], as_labels)
+        runs = map(as_text, self._cells(name))
+        return _suits(date_format, _sample(runs, column.missing_text, sample_rows(len(self._first.names)))[1])
 
 
 def _is(column: str, name: str, table: Table) -> bool:
@@ -182,9 +203,8 @@ def _sample(
     rows, limit = 0, _FIRST_LOOK
     for raw in runs:
         if raw.kind is not None:
-            values = raw.values
             # Floats that are all NaN are how pandas stores an empty column of any kind.
-            if raw.kind != "number" or isinstance(values, Labels) or _has_number(values):
+            if raw.kind != "number" or isinstance(raw.values, Labels) or not np.isnan(raw.values).all():
                 return (None, cells) if cells else (raw.kind, cells)
             continue
         start = 0
@@ -197,10 +217,6 @@ def _sample(
                     return None, cells
                 limit = min(10 * limit, enough) if limit < enough else 10 * limit
     return None, cells
-
-
-def _has_number(values: Floats) -> bool:
-    return len(values) > 0 and (values[0] == values[0] or not np.isnan(values).all())
 
 
 def _is_enough(cells: Collection[str], rows: int, enough: int) -> bool:

@@ -1,8 +1,7 @@
 """When two labels are the same."""
 
 import re
-from collections.abc import Callable, Collection, Iterable, Sequence
-from decimal import Decimal
+from collections.abc import Callable, Collection, Sequence
 from functools import cached_property
 from typing import Self, TypeAlias
 from unicodedata import normalize
@@ -11,7 +10,6 @@ from conjugant.errors import DataError, listing
 from conjugant.support import limits
 from conjugant.tables.options import Lookalikes, option
 from conjugant.tables.schema import ColumnSchema, Schema
-from conjugant.tables.values.numerals import read_number
 
 _AS_WORDS, _AS_DIGITS = {"0": "False", "1": "True"}, {"False": "0", "True": "1"}
 # Labels that spell a value otherwise than a stored value is labelled: 007, 9.90, TRUE, a date at midnight.
@@ -111,8 +109,8 @@ class Levels:
         return labels
 
     def _spellings(self, plain: str) -> list[str]:
-        own = [plain] if plain in self._known or plain in self._met else []
-        return own + self._ornate.get(plain, [])
+        itself = [plain] if plain in self._known or plain in self._met else []
+        return itself + self._ornate.get(plain, [])
 
     def _refuse_ambiguous(self, values: Sequence[str]) -> None:
         for value in self._ornate.keys() & values:
@@ -173,14 +171,14 @@ class Levels:
 Respelling: TypeAlias = Callable[[str, Collection[str], Collection[str]], dict[str, str]]
 
 
-def respelling(own: Schema, other: Schema) -> Respelling:
+def respelling(schema: Schema, other: Schema) -> Respelling:
     """How the labels of a fit with the `other` schema are spelled in one with this."""
 
     def changes(name: str, labels: Collection[str], known: Collection[str]) -> dict[str, str]:
-        ours, theirs = (schema.find(name) or ColumnSchema() for schema in (own, other))
+        ours, theirs = schema.find(name) or ColumnSchema(), other.find(name) or ColumnSchema()
         # Declared categories and tallies are as they were typed.
         are_cells = ours.as_written and theirs.as_written
-        lookalikes = own.options.lookalikes or other.options.lookalikes if are_cells else "keep"
+        lookalikes = schema.options.lookalikes or other.options.lookalikes if are_cells else "keep"
         distinct = list(dict.fromkeys(labels))
         matched = Levels(known, name, lookalikes, ours.as_written).match(distinct, theirs.as_written is False)
         return {label: same for label, same in zip(distinct, matched, strict=True) if same != label}
@@ -189,17 +187,6 @@ def respelling(own: Schema, other: Schema) -> Respelling:
 
 
 def _ornate_among(labels: Sequence[str]) -> list[str]:
-    found = _ORNATE.findall("\n".join(labels))
+    matches = _ORNATE.findall("\n".join(labels))
     # A label of several lines may hold a line that is no label.
-    return list(filter(set(labels).__contains__, dict.fromkeys(found))) if found else []
-
-
-def sorted_levels(levels: Iterable[str]) -> list[str]:
-    """Levels in numerical order where all are numbers, and otherwise in the order of their text."""
-    ordered = sorted(levels)
-    if all(read_number(level, ".") is not None for level in ordered):
-        try:
-            return sorted(ordered, key=Decimal)  # Exact, for identifiers too long for a float.
-        except ArithmeticError:
-            pass
-    return ordered
+    return list(filter(set(labels).__contains__, dict.fromkeys(matches))) if matches else []

@@ -1,17 +1,20 @@
 """From whatever users pass as data, and their options, to a source."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from conjugant.tables.batches import Kind
-from conjugant.tables.formats.cells import is_a
+from conjugant.tables.cells.arrays import is_a
+from conjugant.tables.inference import KnownLabels
 from conjugant.tables.options import NO_OPTIONS, Lookalikes, ReadOptions, TotalRow, by_column
 from conjugant.tables.partitions import DaskFrame, Partitioned
+from conjugant.tables.parts import WithOptions
 from conjugant.tables.schema import NO_SCHEMA, Schema
-from conjugant.tables.source import Data, KnownLabels, Source
+from conjugant.tables.source import Data, Source
 
 
-class Recipe(Source):
+class Recipe(Source, WithOptions):
     """Data with options, as a user holds them. A source learns as it is read, so each use gets a new one."""
 
     @property
@@ -39,6 +42,10 @@ def open_source(
     """
     if isinstance(data, Recipe):
         options, data = data.options, data.data
+    if isinstance(data, list | tuple) and data and all(isinstance(item, Recipe) for item in data):
+        # What they all say holds for the list.
+        shared = set.intersection(*(set(item.options.binding.items()) for item in data))
+        options = replace(options, **(dict(shared) | options.binding))
     if isinstance(data, Source):
         source = data
     else:

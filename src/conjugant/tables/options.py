@@ -61,23 +61,18 @@ class ReadOptions:
         if self.separator in ("\\t", "tab"):
             object.__setattr__(self, "separator", "\t")
         if self.separator is not None and not re.fullmatch(r"[\t !#-~]", str(self.separator)):
-            raise DataError(
-                f"The separator must be one character such as ';' or tab, not {self.separator!r}."
-            )
+            raise DataError(f"The separator must be one character, as ';' or tab, not {self.separator!r}.")
         for name, choices in _CHOICES.items():
             if (value := getattr(self, name)) is not None and value not in choices:
                 raise DataError(f"{name} must be {choices[0]!r} or {choices[1]!r}, not {value!r}.")
         for name in ("header_line", "last_line", "first_year"):
-            if (value := getattr(self, name)) is not None and not (
-                isinstance(value, Integral) and int(value) > 0
-            ):
+            value = getattr(self, name)
+            if value is not None and not (isinstance(value, Integral) and int(value) > 0):
                 raise DataError(f"{name} must be a whole number from 1, not {value!r}.")
         if self.last_line and self.last_line < (self.header_line or 1):
             raise DataError(f"last_line is {self.last_line}, which is above the header.")
         if not isinstance(self.where, str | None):
-            raise DataError(
-                f"where must be text such as \"country == 'US'\", not {type(self.where).__name__}."
-            )
+            raise DataError(f"where must be text, as \"country == 'US'\", not {type(self.where).__name__}.")
         if self.encoding is not None:
             try:
                 "a".encode(self.encoding)
@@ -97,6 +92,11 @@ class ReadOptions:
         """Those that are set, by name."""
         options = ((name, value) for name, value in vars(self).items() if name != "earlier")
         return {name: value for name, value in options if value != getattr(ReadOptions, name)}
+
+    @property
+    def binding(self) -> dict[str, Any]:
+        """Those that hold for all the rows of a fit, by name."""
+        return {name: value for name in _BINDING if (value := getattr(self, name)) is not None}
 
     @property
     def remembered(self) -> dict[str, Any]:

@@ -2,12 +2,11 @@
 
 import operator
 import re
-from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from copy import copy, deepcopy
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Any, Generic, TypeAlias
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -15,13 +14,13 @@ from conjugant.errors import DataError, InputError
 from conjugant.support import cluster
 from conjugant.tables.batches import Kind
 from conjugant.tables.files import DataFile
-from conjugant.tables.formats.memory import pandas_table
-from conjugant.tables.inference import Texts
+from conjugant.tables.formats import open_table
+from conjugant.tables.inference import KnownLabels, Texts
 from conjugant.tables.levels import Levels
 from conjugant.tables.options import ReadOptions
-from conjugant.tables.schema import ColumnSchema, Schema
-from conjugant.tables.source import KnownLabels, Opening, Result, Source
-from conjugant.tables.table import RawColumn, Table
+from conjugant.tables.schema import Schema
+from conjugant.tables.source import Opening, Result, Source
+from conjugant.tables.table import Table
 from conjugant.tables.values.dates import without_time
 
 if TYPE_CHECKING:
@@ -39,8 +38,7 @@ class _SurveyNeededError(Exception):
     """A partition has a question that only all of them together can answer."""
 
 
-@dataclass(frozen=True)
-class _Briefing:
+class _Briefing(NamedTuple):
     """What a worker is told: the options, what is decided, and what all the partitions have shown so far."""
 
     options: ReadOptions
@@ -60,11 +58,11 @@ class _Partition(Source):
         self._checks_names = False
         self._earlier, self._known_labels = briefing.schema, dict(briefing.known_labels)
         self._is_for_fitting, self._surveys = briefing.is_for_fitting, briefing.surveys
-        self._levels = deepcopy(dict(briefing.levels))
+        self._inference.levels = deepcopy(dict(briefing.levels))
 
-    def _survey(self, name: str, column: ColumnSchema, as_labels: bool) -> Iterable[Texts]:
+    def _survey(self, name: str, as_labels: bool) -> Iterable[Texts]:
         if self._surveys is None:
-            return super()._survey(name, column, as_labels)
+            return super()._survey(name, as_labels)
         if (name, as_labels) not in self._surveys:
             raise _SurveyNeededError(name, as_labels)
         return self._surveys[name, as_labels]
@@ -91,13 +89,13 @@ class _Outcome(Generic[Result]):
 def _work_on(
     work: Callable[[Source], Result], briefing: _Briefing, part: Any, number: int | None = None
 ) -> _Outcome[Result]:
-    source = _Partition(part, briefing)
     try:
+        source = _Partition(part, briefing)
         result, files = work(source), [file for file in source.files if not file.share[0]]
         for file in files:
             file.fingerprint()
         openings = [opening._replace(table=None) for opening in source.openings[:8] if opening.file]
-        return _Outcome(result, source.notes, files, openings, source.decided, source._levels)
+        return _Outcome(result, source.notes, files, openings, source.decided, source._inference.levels)
     except DataError as error:
         if number is None:
             raise
@@ -127,21 +125,13 @@ def _merge(
     )
 
 
-def _texts_of(name: str, column: ColumnSchema, as_labels: bool, source: Source) -> list[Texts]:
-    """A partition's answer to a survey. Unless labels are wanted, one number stands for its like."""
-    runs = []
-    for run in source._survey(name, column, as_labels):
-        if as_labels:
-            runs.append(run)
-        elif column.kind == "date":
-            runs.append(
-                run._replace(
-                    counts=Counter(set(run.counts if column.date_format else map(without_time, run.counts)))
-                )
-            )
-        else:
-            runs.append(run._replace(counts=Counter({re.sub("[1-9]", "1", text) for text in run.counts})))
-    return runs
+def _texts_of(name: str, as_labels: bool, source: Source) -> list[Texts]:
+    """A partition's answer to a survey. Unless labels are wanted, one number or day stands for its like."""
+    runs, column = list(source._survey(name, as_labels)), source._inference.column(name)
+    if as_labels or column.date_format:
+        return runs
+    alike = without_time if column.kind == "date" else partial(re.sub, "[1-9]", "1")
+    return [run._replace(counts=dict.fromkeys(map(alike, run.counts), 1)) for run in runs]
 
 
 def _concatenate(*frames: "pd.DataFrame") -> "pd.DataFrame":
@@ -183,12 +173,9 @@ class Partitioned(Source):
 
     def _briefing(self, columns: Iterable[str], may_ask: bool) -> _Briefing:
         """Kinds are judged here, so that every partition has the same."""
-        names = [*columns, *(self._condition.names if self._condition else ())]
-        schema = Schema(columns={name: self._inference.column(name, self._first) for name in names})
-        surveys = self._surveys if may_ask else None
-        return _Briefing(
-            self.options, schema, self._known_labels, self._is_for_fitting, self._levels, surveys
-        )
+        schema = Schema(columns={name: self._inference.column(name) for name in self._with_deciding(columns)})
+        levels, surveys = self._inference.levels, self._surveys if may_ask else None
+        return _Briefing(self.options, schema, self._known_labels, self._is_for_fitting, levels, surveys)
 
     def _tasks(self, columns: Iterable[str], work: Callable[..., Any]) -> list[Any]:
         if any(file.title == "standard input" for file in self._parts.files):
@@ -206,9 +193,9 @@ class Partitioned(Source):
         outcome: _Outcome[Result] = cluster.fold(tasks, partial(_merge, merge))
         return outcome
 
-    def _survey(self, name: str, column: ColumnSchema, as_labels: bool) -> Iterable[Texts]:
+    def _survey(self, name: str, as_labels: bool) -> Iterable[Texts]:
         if (name, as_labels) not in self._surveys:
-            work = partial(_texts_of, name, column, as_labels)
+            work = partial(_texts_of, name, as_labels)
             self._surveys[name, as_labels] = self._outcome([name], work, operator.add, may_ask=False).result
         return self._surveys[name, as_labels]
 
@@ -223,12 +210,11 @@ class Partitioned(Source):
             try:
                 outcome = self._outcome(columns, work, merge, may_ask=True)
             except _SurveyNeededError as question:
-                name, as_labels = question.args
-                self._survey(name, self._inference.column(name, self._first), as_labels)
+                self._survey(*question.args)
                 continue
             if has_agreed or not outcome.is_respelled:
                 break
-            self._levels, has_agreed = outcome.levels, True
+            self._inference.levels, has_agreed = outcome.levels, True
         self._refuse_disputes(outcome.disputes)
         self._inference.columns |= outcome.schema
         self._read_names |= dict.fromkeys(outcome.schema)
@@ -255,12 +241,9 @@ class DaskFrame(Partitioned):
 
     def _only(self, columns: Iterable[str]) -> Any:
         """The frame cut to some columns, so that Dask reads no others."""
-        names = [*columns, *(self._condition.names if self._condition else ())]
         # A level of the index comes with every column.
-        positions = {
-            position for position in map(self.position, names) if position < len(self._frame.columns)
-        }
-        return self._frame[list(self._frame.columns[sorted(positions) or [0]])]
+        labels, wanted = self._frame.columns, set(map(self.position, self._with_deciding(columns)))
+        return self._frame[[label for at, label in enumerate(labels) if at in wanted] or [labels[0]]]
 
     def _tasks(self, columns: Iterable[str], work: Callable[..., Any]) -> list[Any]:
         return cluster.on_partitions(self._only(columns), work)
@@ -276,17 +259,16 @@ class DaskFrame(Partitioned):
         self._frame = self._only(columns).persist()
         return self._frame._meta.copy()
 
-    def _is_text(self, name: str) -> bool:
-        return next(self._first.samples(self.position(name))).kind is None
+    def _open_first(self) -> Table:
+        table = super()._open_first()
+        kinds = (next(table.samples(position)).raw.kind for position in range(len(table.names)))
+        table.stored_kinds = {position: kind for position, kind in enumerate(kinds) if kind}
+        return table
 
-    def _samples(self, name: str) -> Iterator[RawColumn]:
-        stored = next(self._first.samples(self.position(name)))
-        if stored.kind is not None and not self.options.date_format:
-            return iter([RawColumn("number", np.zeros(1)) if stored.kind == "number" else stored])
-        # Text may hold numbers or dates, as its first rows show.
+    def _ahead(self, name: str) -> Iterator[Table]:
+        """Text may hold numbers or dates, as the first rows of the partitions show."""
         heads = (part.head(_SAMPLE_ROWS).compute() for part in self._only([name]).to_delayed())
-        tables = (pandas_table(head, "") for head in heads)
-        return (raw for table in self._kept(name, tables) for raw in table.samples(table.position(name)))
+        return (open_table(head, self.options, "") for head in heads)
 
     def map_rows(
         self, function: Callable[..., "pd.DataFrame"], columns: Iterable[str], **options: Any
@@ -296,7 +278,8 @@ class DaskFrame(Partitioned):
             raise InputError("With a Dask frame, the new rows' weights must be one number.")
         wanted = columns if isinstance(columns, Mapping) else {name: self.kind(name) for name in columns}
         # Numbers and dates that are stored as text are gone through, before partitions are read each alone.
-        if kinds := {name: kind for name, kind in wanted.items() if kind != "text" and self._is_text(name)}:
+        texts = [name for name in wanted if self.position(name) not in self._first.stored_kinds]
+        if kinds := {name: wanted[name] for name in texts if wanted[name] != "text"}:
             self.fold(kinds, partial(_count_rows, kinds), operator.add)
         briefing = self._briefing(kinds, may_ask=False)
         frame, work = self._only(wanted), partial(_work_with, partial(function, **options), briefing)
@@ -305,7 +288,7 @@ class DaskFrame(Partitioned):
     def _whole_tables(self, columns: Iterable[str], rereadable: bool) -> Iterator[Table]:
         """Each partition in turn, brought here, for the few jobs that need the rows themselves."""
         parts = enumerate(self._only(columns).to_delayed())
-        return (pandas_table(part.compute(), f"partition {number}") for number, part in parts)
+        return (open_table(part.compute(), self.options, f"partition {number}") for number, part in parts)
 
 
 def _work_with(work: Callable[[Source], Result], briefing: _Briefing, part: Any) -> Result:

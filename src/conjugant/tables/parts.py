@@ -6,19 +6,23 @@ import tempfile
 import weakref
 from collections import deque
 from collections.abc import Callable, Collection, Iterable, Iterator
-from functools import partial
+from dataclasses import dataclass, replace
 from io import IOBase
 from itertools import chain, count, groupby, islice
 from typing import IO, Any
 
-from conjugant.errors import DataError
-from conjugant.tables import forked
+from conjugant.errors import DataError, listing
+from conjugant.tables.cells.arrays import is_a
 from conjugant.tables.files import DataFile, find_files
 from conjugant.tables.formats import is_table, open_table
-from conjugant.tables.formats.cells import is_a
 from conjugant.tables.formats.memory import is_row, rows_as_columns
 from conjugant.tables.options import ReadOptions
-from conjugant.tables.table import COPY_COLUMN, COPY_MARK, Table
+from conjugant.tables.table import Table
+
+# The columns that number imputed copies and their rows in a file, as R's mice names them.
+COPY_COLUMN, ROW_COLUMN = ".imp", ".id"
+# The key in `attrs` that marks a pandas frame as an imputed copy.
+COPY_MARK = "conjugant.completed"
 
 _ROWS_A_TABLE = 50_000
 # So many small files stay open too, since a column is judged by the rows of several.
@@ -26,104 +30,125 @@ _MOST_OPEN, _SMALL_BYTES = 100, 2**16
 _KNOWN_LIBRARIES = ("pandas", "polars", "pyarrow")
 
 
-def _flatten(items: Iterable[Any]) -> Iterator[Any]:
-    """Paths become files, and runs of single rows become dicts of columns."""
+class WithOptions:
+    """Some `data`, and `options` that say how to read them."""
+
+    data: Any
+    options: ReadOptions
+
+
+@dataclass
+class _Part:
+    """A file or a table in memory, the `options` given for it alone, and its `table` while that is open."""
+
+    item: Any
+    options: ReadOptions | None = None
+    table: Table | None = None
+
+
+def _is_one(data: Any) -> bool:
+    return isinstance(data, str | bytes | IOBase) or is_table(data) or not isinstance(data, Iterable)
+
+
+def _flatten(data: Any, options: ReadOptions | None = None) -> Iterator[_Part]:
+    """The parts of some data. Paths become files, and runs of single rows become dicts of columns."""
     names: dict[Any, None] = {}
-    for are_rows, run in groupby(items, is_row):
-        if are_rows:
-            # Copied, because a generator may fill the same dict again for its next row.
-            while rows := [
-                dict(row) for row in islice(run, None if isinstance(items, Collection) else _ROWS_A_TABLE)
-            ]:
-                names |= dict.fromkeys(chain.from_iterable(rows))
-                yield rows_as_columns(rows, names)
-        else:
-            for item in run:
-                yield from find_files(item) if isinstance(item, str | os.PathLike) else [_rereadable(item)]
+    for are_rows, run in [(False, iter([data]))] if _is_one(data) else groupby(data, is_row):
+        # Rows are copied, because a generator may fill the same dict again for its next.
+        most = None if isinstance(data, Collection) else _ROWS_A_TABLE
+        while are_rows and (rows := list(map(dict, islice(run, most)))):
+            names |= dict.fromkeys(chain.from_iterable(rows))
+            yield _Part(rows_as_columns(rows, names), options)
+        for item in run:
+            if isinstance(item, WithOptions):
+                yield from _flatten(item.data, item.options)
+            elif isinstance(item, str | os.PathLike):
+                yield from (_Part(file, options) for file in find_files(item))
+            else:
+                yield _Part(_rereadable(item), options)
 
 
 def _rereadable(item: Any) -> Any:
-    """An Arrow stream, which may give its rows only once, as a table."""
+    """The item, or its table if it is an Arrow stream, which may give its rows only once."""
     if is_a(item, "pyarrow", "RecordBatchReader"):
         return item.read_all()
-    if (
-        hasattr(item, "__arrow_c_stream__")
-        and type(item).__module__.partition(".")[0] not in _KNOWN_LIBRARIES
-    ):
-        from conjugant.tables.formats.polars_tables import polars_frame
+    if type(item).__module__.partition(".")[0] in _KNOWN_LIBRARIES or not hasattr(item, "__arrow_c_stream__"):
+        return item
+    from conjugant.tables.formats.polars_tables import polars_frame
 
-        return polars_frame(item, "")
-    return item
+    return polars_frame(item, "")
+
+
+def _is_imputed(item: Any) -> bool:
+    return COPY_MARK in getattr(item, "attrs", ()) or (
+        hasattr(item, "iloc") and COPY_COLUMN in item.index.names
+    )
 
 
 class Parts:
-    """A collection can be gone through any number of times, and an iterator once unless it is spooled."""
+    """A collection can be gone through any number of times, and an iterator once unless it is spooled.
 
-    def __init__(self, data: Any, options: ReadOptions) -> None:
-        single = isinstance(data, str | bytes | IOBase) or is_table(data) or not isinstance(data, Iterable)
-        self.single = single and not isinstance(data, str | os.PathLike)
-        self.one_shot = not single and not isinstance(data, Collection)
+    The tables are read with the `options`, of which those `given` are the user's and the rest a fit's.
+    """
+
+    def __init__(self, data: Any, options: ReadOptions, given: ReadOptions) -> None:
+        self._is_one, self._options, self._given = _is_one(data), options, given
+        self.one_shot = not self._is_one and not isinstance(data, Collection)
         self.files: list[DataFile] = []
         self.imputed: list[Any] = []
-        self._in_fit: Callable[[DataFile], None] | None = None
-        self._options = options
-        self._pending = iter([_rereadable(data)]) if self.single else _flatten([data] if single else data)
-        self._held: deque[tuple[Any, Table | None]] = deque()
+        self._mark: Callable[[DataFile], None] = lambda file: None
+        self._pending = _flatten(data)
+        self._held: deque[_Part] = deque()
         self._taken = 0
         self._spool: IO[bytes] | None = None
-        self._spooled: list[int | DataFile] = []
+        self._spooled: list[_Part] = []
         while not self.one_shot and self._pull():
             pass
         self.several = self.one_shot or len(self._held) > 1
         self.total_bytes = None if self.one_shot else sum(file.size for file in self.files)
 
     def _pull(self) -> bool:
-        for item in self._pending:
-            if isinstance(item, DataFile):
-                self.files.append(item)
-                if self._in_fit:
-                    self._in_fit(item)
-            elif COPY_MARK in getattr(item, "attrs", ()) or (
-                hasattr(item, "iloc") and COPY_COLUMN in item.index.names
-            ):
-                self.imputed.append(item)
-            self._held.append((item, None))
-            return True
-        return False
+        if (part := next(self._pending, None)) is None:
+            return False
+        if part.options and (unshared := dict(part.options.binding.items() - self._given.binding.items())):
+            raise DataError(
+                f"A fit reads all its tables with the same {listing(list(unshared))}. Give that to a cj.read "
+                "around the whole list, or update the fit with each table in turn."
+            )
+        if isinstance(part.item, DataFile):
+            self.files.append(part.item)
+            self._mark(part.item)
+        elif _is_imputed(part.item):
+            self.imputed.append(part.item)
+        self._held.append(part)
+        return True
 
-    def resume(self, in_fit: Callable[[DataFile], None]) -> None:
-        """Mark each file that has grown from one of these."""
-        self._in_fit = in_fit
+    def resume(self, mark: Callable[[DataFile], None]) -> None:
+        """Let `mark` note on each file how much of it a fit has counted."""
+        self._mark = mark
         for file in self.files:
-            in_fit(file)
-
-    def as_counted(self, file: DataFile) -> Table:
-        """The table that a file was before it grew."""
-        return self._open(file.as_counted(), 0)
+            mark(file)
 
     def reopen(self, options: ReadOptions) -> None:
         """Use other options from now on, also for a table that has been looked into."""
         self._options = options
-        self._held = deque((item, None) for item, _ in self._held)
+        for part in self._held:
+            part.table = None
 
-    def _open(self, item: Any, number: int) -> Table:
-        opening = partial(
-            open_table, options=self._options, title="" if self.single else f"table {number + 1}"
-        )
-        if forked.helper and isinstance(item, DataFile):
-            return forked.HelpedTable(forked.helper, opening, item)
-        return opening(item)
+    def _open(self, item: Any, alone: ReadOptions | None, number: int) -> Table:
+        options = replace(self._options, **(alone.given | self._options.binding)) if alone else self._options
+        return open_table(item, options, "" if self._is_one else f"table {number + 1}")
 
     def ahead(self) -> Iterator[Table]:
         """The tables that have not been used up, without using them up."""
         for at in count():
             if at >= len(self._held) and not self._pull():
                 return
-            item, table = self._held[at]
-            table = table or self._open(item, self._taken + at)
+            part = self._held[at]
+            table = part.table or self._open(part.item, part.options, self._taken + at)
             # The first stays open, since it answers most questions. All together may not fit.
-            if at == 0 or (at < _MOST_OPEN and isinstance(item, DataFile) and item.size < _SMALL_BYTES):
-                self._held[at] = item, table
+            if at == 0 or (at < _MOST_OPEN and table.file and table.file.size < _SMALL_BYTES):
+                part.table = table
             yield table
 
     def tables(self, spool: bool = False) -> Iterator[Table]:
@@ -133,17 +158,14 @@ class Parts:
             return
         if self._taken > len(self._spooled):
             raise DataError("This iterator of tables is used up. Give a list of tables, or a new iterator.")
-        for number in count():
-            if number < self._taken:
-                yield self._open(self._recall(number), number)
-            elif table := next(self.ahead(), None):
-                item, _ = self._held.popleft()
-                if spool or self._spooled:
-                    self._spooled.append(item if isinstance(item, DataFile) else self._store(item))
-                self._taken += 1
-                yield table
-            else:
-                return
+        for number, part in enumerate(self._spooled):
+            yield self._open(self._restored(part.item), part.options, number)
+        while table := next(self.ahead(), None):
+            part = self._held.popleft()
+            if spool or self._spooled:
+                self._spooled.append(_Part(table.file or self._store(part.item), part.options))
+            self._taken += 1
+            yield table
 
     def _store(self, item: Any) -> int:
         try:
@@ -154,15 +176,11 @@ class Parts:
             offset = self._spool.seek(0, os.SEEK_END)
             pickle.dump(item, self._spool, protocol=pickle.HIGHEST_PROTOCOL)
         except (OSError, pickle.PicklingError, TypeError, AttributeError) as error:
-            raise DataError(
-                f"Cannot keep the tables for a second pass: {error}. Give them as a list."
-            ) from error
+            raise DataError(f"Cannot keep the tables for a second pass: {error}. Give a list.") from error
         return offset
 
-    def _recall(self, number: int) -> Any:
-        entry = self._spooled[number]
-        if isinstance(entry, DataFile):
+    def _restored(self, entry: int | DataFile) -> Any:
+        if isinstance(entry, DataFile) or self._spool is None:
             return entry
-        assert self._spool is not None
         self._spool.seek(entry)
         return pickle.load(self._spool)

@@ -7,12 +7,12 @@ import numpy as np
 from conjugant.errors import DataError, unknown_name
 from conjugant.support.arrays import Floats
 from conjugant.tables.batches import Batch, Column, Kind, Labels
+from conjugant.tables.conversion import as_labels, as_values
 from conjugant.tables.inference import Inference, as_text
 from conjugant.tables.levels import Levels
 from conjugant.tables.options import column_option
 from conjugant.tables.spelling import Spelling
 from conjugant.tables.table import Chunk, Table
-from conjugant.tables.values.conversion import as_labels, as_values
 from conjugant.tables.values.labels import relabel
 
 
@@ -22,53 +22,29 @@ class Reader:
     def __init__(
         self, table: Table, wanted: Mapping[str, Kind], inference: Inference, levels: Callable[[str], Levels]
     ) -> None:
-        self._table, self._wanted, self._inference, self._levels = table, wanted, inference, levels
+        self.table, self._wanted, self._inference, self._levels = table, wanted, inference, levels
         self.positions = {name: table.position(name) for name in wanted}
-        self._refuse_stand_ins(inference)
-        self._spelling = Spelling(inference, table, wanted)
-        # A format is given this very mapping, so that it learns of a mark that a late cell settles.
-        self.spellings: dict[int, tuple[str | None, str | None]] = {}
-        self._share_spellings()
-
-    def _refuse_stand_ins(self, inference: Inference) -> None:
-        """A column whose name is only like the one that is asked for must not stand in for another."""
+        # A column whose name is only like the one that is asked for must not stand in for another.
         asked = list(self.positions.values())
         for name, position in self.positions.items():
-            nearest = self._table.names[position]
-            if nearest != name and (inference.columns[name].exact_name or asked.count(position) > 1):
-                place = f"In {self._table.title}: " if self._table.title else ""
-                raise DataError(
-                    f"{place}{unknown_name('column', name, [])} The column {nearest!r} is a different one."
-                )
+            nearest = table.names[position]
+            if nearest != name and (inference.column(name).exact_name or asked.count(position) > 1):
+                problem = f"{unknown_name('column', name, [])} The column {nearest!r} is a different one."
+                raise DataError(f"In {table.title}: {problem}" if table.title else problem)
+        self._spelling = Spelling(inference, table, wanted)
 
-    def _refuse_bare_percentages(self, name: str, values: Floats, place: Callable[[int], str]) -> None:
-        if name not in self._inference.declared and (is_large := np.abs(values) > 1).any():
-            row = int(is_large.argmax())
-            raise DataError(
-                f"Column {name!r} was in percentages, read as fractions, and has a bare {values[row]:g} in "
-                f"{place(row)}. Write it as {values[row]:g}% or as a fraction. If it is a fraction already, "
-                f"give {column_option('types', name, 'number')}."
-            )
-
-    def _share_spellings(self) -> None:
-        for name, column in self._spelling.columns.items() if not self._table.typed else ():
-            if self._wanted[name] == "number":
-                self.spellings[self.positions[name]] = column.decimal, column.unit
-
-    def chunks(self, tallied: bool = False) -> Iterator[Chunk]:
+    def chunks(self, tally: bool = False) -> Iterator[Chunk]:
         """The table's cells in these columns."""
-        chunks = self._table.tallied_chunks if tallied else self._table.chunks
-        return chunks(sorted(self.positions.values()), self.spellings)
+        return self.table.chunks(sorted(self.positions.values()), self._spelling.marks, tally)
 
     def batch(self, chunk: Chunk) -> Batch:
         """One chunk, with its columns by the names wanted."""
         columns = {name: self.column(name, chunk) for name in self.positions}
-        self._share_spellings()
         return Batch(columns, chunk.rows, chunk.place, chunk.repeats)
 
     def column(self, name: str, chunk: Chunk) -> Column:
         """One of a chunk's columns."""
-        raw, place = chunk.columns[self.positions[name]], chunk.place
+        raw, place = chunk.columns[self.positions[name]].raw, chunk.place
         column, kind = self._spelling.columns[name], self._wanted[name]
         if column.date_format:
             raw = as_text(raw)
@@ -84,3 +60,12 @@ class Reader:
         is_value = raw.kind not in (None, "text") or (raw.kind is None and column.as_written is False)
         levels = self._levels(name).match(labels.levels, is_value, raw.kind == "text")
         return labels if levels is labels.levels else relabel(labels.codes, levels, labels.declared)
+
+    def _refuse_bare_percentages(self, name: str, values: Floats, place: Callable[[int], str]) -> None:
+        if name not in self._inference.declared and (is_large := np.abs(values) > 1).any():
+            row = int(is_large.argmax())
+            raise DataError(
+                f"Column {name!r} was in percentages, read as fractions, and has a bare {values[row]:g} in "
+                f"{place(row)}. Write it as {values[row]:g}% or as a fraction. If it is a fraction already, "
+                f"give {column_option('types', name, 'number')}."
+            )

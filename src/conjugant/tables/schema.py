@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Self, get_args
 from conjugant.errors import DataError, MergeError, printable, unknown_name
 from conjugant.tables.batches import Kind
 from conjugant.tables.options import NO_OPTIONS, ReadOptions, column_option
-from conjugant.tables.table import name_key
+from conjugant.tables.values.names import name_key
 from conjugant.tables.values.numerals import MARKS, is_currency
 
 ORDERS = {"mdy": "the month first", "dmy": "the day first", "ymd": "the year first"}
@@ -46,9 +46,8 @@ class ColumnSchema(NamedTuple):
             raise MergeError(
                 f"Column {name!r} is in {self.unit} in some rows, and in {later.unit} in others."
             )
-        merged = ColumnSchema._make(
-            own if other in (None, ()) else other for own, other in zip(self, later, strict=True)
-        )
+        pairs = zip(self, later, strict=True)
+        merged = ColumnSchema._make(old if new in (None, ()) else new for old, new in pairs)
         years = self.years + later.years
         return merged._replace(
             kind=self.kind or later.kind,
@@ -156,10 +155,9 @@ class Schema(Mapping[str, ColumnSchema]):
 
     def to_record(self) -> dict[str, Any]:
         """What a fit keeps, as plain data."""
+        defaults = ColumnSchema._field_defaults
         columns = {
-            name: {
-                key: value for key, value in column._asdict().items() if value != column._field_defaults[key]
-            }
+            name: {key: value for key, value in column._asdict().items() if value != defaults[key]}
             for name, column in self.columns.items()
         }
         return {"options": self.options.remembered, "columns": columns}
@@ -167,12 +165,10 @@ class Schema(Mapping[str, ColumnSchema]):
     @classmethod
     def from_record(cls, record: Mapping[str, Any]) -> Self:
         """The inverse of `to_record`. The options are checked as a user's are."""
-        options: dict[str, Any] = {
-            name: tuple((str(column), str(setting)) for column, setting in value)
-            if isinstance(value, list)
-            else value
-            for name, value in record["options"].items()
-        }
+        options = dict(record["options"])
+        for name, value in options.items():
+            if isinstance(value, list):
+                options[name] = tuple((str(column), str(setting)) for column, setting in value)
         columns = {name: _column_from(fields) for name, fields in record["columns"].items()}
         return cls(ReadOptions(**ReadOptions(**options).remembered), columns)
 
@@ -186,32 +182,23 @@ class Schema(Mapping[str, ColumnSchema]):
         return {**self.location, "rows": self.rows, "columns": columns, "notes": list(self.notes)}
 
     def __repr__(self) -> str:
-        facts = {**self.options.remembered, **self.location, "rows": self.rows}
-        facts = {
-            name: value
-            for name, value in facts.items()
-            if value not in (None, ()) and not isinstance(value, tuple)
-        }
         table = [["column", "kind", *(["missing", "example"] if self.contents else []), "read as"]]
+        remarks = []
         for name, column in self.columns.items():
-            content = self.contents.get(name)
-            found = (
-                []
-                if content is None
-                else ["" if content.missing is None else f"{content.missing:,}", content.example]
-            )
-            table.append([name, column.kind or "empty", *found, "; ".join(column.remarks())])
-        table = [list(map(printable, row)) for row in table]
+            row = [name, column.kind or "empty"]
+            if content := self.contents.get(name):
+                row += ["" if content.missing is None else f"{content.missing:,}", content.example]
+                remarks += [f"Refused if used: {content.problem}"] if content.problem else []
+            table.append([*map(printable, row), printable("; ".join(column.remarks()))])
         widths = [max(map(len, cells)) for cells in zip(*table, strict=True)]
-        lines = [f"{name.replace('_', ' ').capitalize()}: {value}" for name, value in facts.items()]
-        lines += [""] if lines else []
-        lines += ["  ".join(map(str.ljust, row, widths)).rstrip() for row in table]
-        problems = [
-            f"Refused if used: {content.problem}" for content in self.contents.values() if content.problem
+        facts = [
+            f"{name.replace('_', ' ').capitalize()}: {value}"
+            for name, value in {**self.options.remembered, **self.location, "rows": self.rows}.items()
+            if value is not None and not isinstance(value, tuple)
         ]
-        if remarks := [*problems, *(f"Note: {note}" for note in self.notes)]:
-            lines += ["", *remarks]
-        return "\n".join(map(printable, lines))
+        rows = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in table]
+        parts = facts, rows, remarks + [f"Note: {note}" for note in self.notes]
+        return "\n\n".join("\n".join(map(printable, lines)) for lines in parts if lines)
 
 
 NO_SCHEMA = Schema()
@@ -223,19 +210,16 @@ def _either(first: str, second: str) -> str:
 
 
 def _column_from(fields: Mapping[str, Any]) -> ColumnSchema:
-    values: dict[str, Any] = {
-        key: tuple(value) if isinstance(value, list) else value for key, value in fields.items()
-    }
+    values: Any = {key: tuple(value) if isinstance(value, list) else value for key, value in fields.items()}
     column = ColumnSchema(**values)
+    years = (*column.years, column.first_year or 1)
     texts = (*column.missing_text, *column.level_words, column.unit or "", column.date_format or "")
     if (
         column.kind not in (None, *get_args(Kind))
         or column.decimal not in (None, *MARKS)
         or column.date_order not in (None, *ORDERS)
         or not all(isinstance(text, str) for text in texts)
-        or not all(
-            isinstance(year, int) and 0 < year < 10_000 for year in (*column.years, column.first_year or 1)
-        )
+        or not all(isinstance(year, int) and 0 < year < 10_000 for year in years)
     ):
         raise DataError("A column's schema is not one that can be read.")
     return column

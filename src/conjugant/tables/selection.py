@@ -1,178 +1,103 @@
-"""Some of a table's rows: those where a condition holds, or all but its rows of totals."""
+"""Some of a table's rows: those where a condition holds, or all but the totals of a table with types."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
+from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from conjugant.errors import FormulaError, unknown_name
-from conjugant.expressions import Call, Constant, Name, Node, apply, evaluate, names_in, parse, unparse, walk
+from conjugant.errors import DataError
 from conjugant.support.arrays import Booleans, Floats, Integers
-from conjugant.tables.batches import Batch, Kind, Labels
-from conjugant.tables.formats.cells import as_raw, take_cells
-from conjugant.tables.levels import Levels
-from conjugant.tables.options import column_option
-from conjugant.tables.table import Chunk, RawColumn, Spellings, Table
-from conjugant.tables.values.dates import parse_date
-from conjugant.tables.values.labels import number_labels, present_only
-from conjugant.tables.values.numerals import BOOLEANS, read_number
+from conjugant.tables.batches import Batch, Labels
+from conjugant.tables.margins.totals import END_ROWS, Totals, stands_out
+from conjugant.tables.options import option
+from conjugant.tables.table import NO_MARKS, Chunk, Chunks, Marks, Rows, Table
 
 if TYPE_CHECKING:
     import pandas as pd
-
-_RELATIONS = ("==", "!=", "<", "<=", ">", ">=")
-_CONDITIONS = (*_RELATIONS, "and", "or", "not")
-_MOST_CHOICES = 1000
-
-
-class Condition:
-    """What `where=` says of a table with these `columns`. A missing cell meets no comparison."""
-
-    def __init__(self, text: str, columns: Sequence[str], check_name: Callable[[str], object]) -> None:
-        self._tree = parse(text, columns)
-        self.names = names_in(self._tree)
-        for name in self.names:
-            check_name(name)
-        # The labels that it names, by column.
-        self.labels: dict[str, list[str]] = {name: [] for name in self.names}
-        for node in walk(self._tree):
-            match node:
-                case Call(
-                    "==" | "!=",
-                    (Name(name), Constant(str() as label)) | (Constant(str() as label), Name(name)),
-                ):
-                    self.labels[name].append(label.strip())
-        # Some of the labels that rows have had, by column. They include all that it names.
-        self._met: dict[str, set[str]] = {name: set() for name in self.names}
-        if not self.names or (isinstance(self._tree, Call) and self._tree.function not in _CONDITIONS):
-            raise FormulaError(
-                f"where must be a condition on columns, such as \"country == 'US'\"; not {text!r}."
-            )
-
-    def holds(self, batch: Batch, kinds: Mapping[str, Kind]) -> Booleans:
-        """Whether it holds in each row (rows,) of a batch with columns of these kinds."""
-        if isinstance(self._tree, Name) and kinds[self._tree.name] != "boolean":
-            raise FormulaError(
-                f"where must compare {self._tree.name!r} with something, since it is not true or false."
-            )
-        for name, column in batch.columns.items():
-            if isinstance(column, Labels):
-                self._met[name].update({*self.labels[name]}.intersection(column.levels))
-                self._met[name].update(column.levels[: max(_MOST_CHOICES - len(self._met[name]), 0)])
-        return np.asarray(np.nan_to_num(evaluate(self._tree, partial(self._lookup, batch, kinds))) != 0)
-
-    def absent_label(self) -> str:
-        """A sentence on the first label that it names and no row has had, if there is one."""
-        for name, met in self._met.items():
-            if met and (absent := [label for label in self.labels[name] if label not in met]):
-                return f"In where: {unknown_name(name, absent[0], sorted(met))}"
-        return ""
-
-    def _lookup(self, batch: Batch, kinds: Mapping[str, Kind], node: Node) -> Any:
-        lookup = partial(self._lookup, batch, kinds)
-        match node:
-            case Name(name) if kinds[name] == "text":
-                raise FormulaError(
-                    f"In where, the column {name!r} holds text, so compare it with == or != and a quoted "
-                    f"label. If it holds numbers, give {column_option('types', name, 'number')}."
-                )
-            case Name(name):
-                return batch.columns[name]
-            case Call("and" | "or" as joint, parts):
-                # One part may settle it, though another is missing.
-                truths = np.array(np.broadcast_arrays(*(evaluate(part, lookup) for part in parts)))
-                settling = float(joint == "or")
-                is_settled = (np.abs(np.sign(truths)) == settling).any(axis=0)
-                return np.where(
-                    is_settled, settling, np.where(np.isnan(truths).any(axis=0), np.nan, 1 - settling)
-                )
-            case Call(
-                "==" | "!=" as relation, (Name(name), Constant(value)) | (Constant(value), Name(name))
-            ) if isinstance(labels := batch.columns[name], Labels):
-                return _is_level(labels, value) if relation == "==" else 1 - _is_level(labels, value)
-            case Call(function, parts) if function in _CONDITIONS and any(map(_is_quoted, parts)):
-                as_dates = "date" in map(kinds.get, names_in(node))
-                operands = (_number_of(part, as_dates) if _is_quoted(part) else part for part in parts)
-                return apply(node, [evaluate(operand, lookup) for operand in operands])
-            case Call(function, (Name(name), other) | (other, Name(name))) if (
-                function in _RELATIONS and kinds[name] == "date" and not names_in(other)
-            ):
-                raise FormulaError(
-                    f"In where, {name!r} holds dates, so put the date in quotes: '2024-01-31'."
-                )
-        return None
-
-
-def _is_quoted(node: Node) -> bool:
-    return isinstance(node, Constant) and isinstance(node.value, str)
-
-
-def _number_of(quoted: Node, is_date: bool) -> Node:
-    assert isinstance(quoted, Constant)
-    text = str(quoted.value).strip()
-    if is_date:
-        return Constant(parse_date(text))
-    number = BOOLEANS.get(text.lower(), read_number(text, "."))
-    if number is None:
-        raise FormulaError(f"In where, {unparse(quoted)} is compared with a column that does not hold text.")
-    return Constant(number)
-
-
-def _is_level(labels: Labels, value: object) -> Floats:
-    """1 for each row (rows,) with this label, 0 for another, and NaN for none."""
-    label = str(value).strip()
-    if isinstance(value, float):
-        (label,) = Levels(labels.levels).match(number_labels(np.array([value]), "number").levels, stored=True)
-    return np.array([*(level == label for level in labels.levels), np.nan], float)[labels.codes]
 
 
 class SomeRows(Table):
     """The rows of a `whole` table that `keep(chunk, first_row)` marks, given the `deciding` columns."""
 
-    def __init__(self, whole: Table, deciding: Sequence[int], keep: Callable[[Chunk, int], Booleans]) -> None:
-        # It shares the whole's notes, as it does its names.
-        vars(self).update({name: getattr(whole, name) for name in (*Table.FACTS, "file")})
-        self._whole, self._deciding, self._keep = whole, deciding, keep
+    def __init__(self, whole: Table, deciding: Iterable[int], keep: Callable[[Chunk, int], Booleans]) -> None:
+        vars(self).update(whole.facts())
+        self._whole, self._deciding, self._keep = whole, sorted(deciding), keep
 
     @property
     def index(self) -> "pd.Index[Any] | None":  # type: ignore[override]
         """The whole's index at the rows that are kept."""
-        if self._whole.index is None:
+        if (index := self._whole.index) is None:
             return None
-        kept = [start + rows for _, start, rows in self._kept(self._whole.chunks(self._deciding, {}))]
-        return self._whole.index[np.concatenate([np.zeros(0, np.intp), *kept])]
+        kept = [start + rows for _, start, rows in self._kept(self._deciding, NO_MARKS)]
+        return index[np.concatenate([np.zeros(0, np.intp), *kept])]
 
-    def _kept(self, chunks: Iterator[Chunk]) -> Iterator[tuple[Chunk, int, Integers]]:
+    def _kept(self, positions: Sequence[int], marks: Marks) -> Iterator[tuple[Chunk, int, Integers]]:
         start = 0
-        for chunk in chunks:
+        for chunk in self._whole.chunks(sorted({*positions, *self._deciding}), marks):
             yield chunk, start, np.flatnonzero(self._keep(chunk, start))
             start += chunk.rows
 
-    def chunks(self, positions: Sequence[int], spellings: Spellings) -> Iterator[Chunk]:
-        for chunk, _, rows in self._kept(
-            self._whole.chunks(sorted({*positions, *self._deciding}), spellings)
-        ):
+    def chunks(self, positions: Sequence[int], marks: Marks = NO_MARKS, tally: bool = False) -> Chunks:
+        for chunk, _, rows in self._kept(positions, marks):
             if len(rows):
-                columns = {position: _taken(chunk.columns[position], rows) for position in positions}
-                yield Chunk(columns, len(rows), partial(_place, chunk.place, rows))
-
-    def pieces(self) -> Iterator[Sequence[Any]]:
-        start = 0
-        for piece in self._whole.pieces():
-            size = len(piece[0])
-            deciding: Mapping[int, RawColumn] = {
-                position: as_raw(piece[position]) for position in self._deciding
-            }
-            rows = np.flatnonzero(self._keep(Chunk(deciding, size, self.row_place(start)), start))
-            yield [take_cells(column, rows) for column in piece]
-            start += size
+                yield chunk._replace(columns={at: chunk.columns[at] for at in positions}).take(rows)
 
 
-def _place(place: Callable[[int], str], rows: Integers, row: int) -> str:
-    return place(int(rows[row]))
+def without_totals(table: Table) -> Table:
+    """A table with types, without the rows of totals at its ends."""
+    first, last, size = _totals_of(table)
+
+    def keep(chunk: Chunk, start: int) -> Booleans:
+        rows = np.arange(start, start + chunk.rows)
+        return (rows >= first) & (rows < size - last)
+
+    return SomeRows(table, [], keep) if first or last else table
 
 
-def _taken(raw: RawColumn, rows: Integers) -> RawColumn:
-    kind, values = raw.take(rows)
-    return RawColumn(kind, present_only(values) if isinstance(values, Labels) else values)
+def refusing_totals(batches: Iterable[Batch], table: Table) -> Iterator[Batch]:
+    """The batches of a table with types. At their end, it is refused if it has a row of totals."""
+    is_suspect, batch = False, None
+    for number, batch in enumerate(batches):
+        is_suspect |= number == 0 and _has_suspect(batch, inwards=1)
+        yield batch
+    if batch and (is_suspect or _has_suspect(batch, inwards=-1)):
+        first, last, _ = _totals_of(table)
+        if first or last:
+            raise DataError(
+                f"The {'first' if first else 'last'} rows of {table.title or 'the table'} include one that "
+                f"holds the totals of the others. Drop it, or give {option('total-row', 'skip')}; or 'keep' "
+                "if it is data."
+            )
+
+
+def _has_suspect(batch: Batch, inwards: int) -> bool:
+    """Whether one of two rows at an end of a batch stands out enough to be worth a look at every column."""
+    numbers = (column[::inwards] for column in batch.columns.values() if not isinstance(column, Labels))
+    cells = (column[row:] for column in islice(numbers, 3) for row in range(min(2, batch.rows)))
+    return any(stands_out(partial(_first, column), len(column)) for column in cells)
+
+
+def _first(column: Floats, count: int) -> Floats:
+    return column[:count]
+
+
+def _totals_of(table: Table) -> tuple[int, int, int]:
+    """How many rows of totals begin a table, how many end it, and how many rows it has."""
+    everything = partial(table.chunks, range(len(table.column_names)))
+    first: Rows = []
+    last: Rows = []
+    size = 0
+    for chunk in everything():
+        first = [*first, *_spelled(chunk, slice(END_ROWS - len(first)))]
+        last = [*last, *_spelled(chunk, slice(-END_ROWS, None))][-END_ROWS:]
+        size += chunk.rows
+    index: Any = [] if table.index is None else table.index
+    totals = Totals(table, everything)
+    leading = totals.skip(first, "first", list(map(str, index[:END_ROWS])))
+    return leading, totals.skip(last[::-1], "last", list(map(str, index[::-1][:END_ROWS]))), size
+
+
+def _spelled(chunk: Chunk, rows: slice) -> Rows:
+    return list(zip(*(column.take(rows).raw.texts() for column in chunk.columns.values()), strict=True))

@@ -1,41 +1,31 @@
 """One face for every kind of data that users pass."""
 
 import os
-from collections import Counter
+import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
-from itertools import chain, islice, starmap
+from itertools import chain, islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, Self, TypeAlias, TypeVar
 
 from conjugant.errors import DataError, warn
-from conjugant.support.arrays import Booleans
-from conjugant.tables.batches import Batch, Kind, Labels, _copied, coalesced, take_rows
+from conjugant.tables import passing
+from conjugant.tables.batches import Batch, Kind, Labels, coalesced, copied, take_rows
+from conjugant.tables.cells.arrays import is_a
+from conjugant.tables.conditions import Condition
 from conjugant.tables.contents import describe
 from conjugant.tables.files import DataFile
-from conjugant.tables.formats.cells import is_a
-from conjugant.tables.formats.memory import pandas_frame
-from conjugant.tables.inference import Inference, Texts, texts_in
+from conjugant.tables.formats import open_table
+from conjugant.tables.inference import Inference, KnownLabels, Texts, cells_in, texts_in
 from conjugant.tables.levels import Levels
 from conjugant.tables.options import NO_OPTIONS, ReadOptions, option
-from conjugant.tables.parts import Parts
+from conjugant.tables.parts import COPY_COLUMN, ROW_COLUMN, Parts
 from conjugant.tables.reader import Reader
 from conjugant.tables.schema import NO_SCHEMA, ColumnSchema, Schema
-from conjugant.tables.selection import Condition, SomeRows
-from conjugant.tables.table import (
-    COPY_COLUMN,
-    OPENING_ROWS,
-    ROW_COLUMN,
-    UNNAMED,
-    Chunk,
-    RawColumn,
-    Table,
-    name_key,
-    tidy,
-)
-from conjugant.tables.totals import refusing_totals, without_totals
-from conjugant.tables.values.numerals import MISSING_LABELS
+from conjugant.tables.selection import SomeRows, refusing_totals, without_totals
+from conjugant.tables.table import Table
+from conjugant.tables.values.names import name_key
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -54,11 +44,12 @@ Data: TypeAlias = (
 )
 Result = TypeVar("Result")
 Progress: TypeAlias = Callable[[int, int | None], None]
-# The labels that a fit has, by column.
-KnownLabels: TypeAlias = Mapping[str, Collection[str]]
 
+# So many rows of so many tables are kept, to know each among the others.
+OPENING_ROWS, _MOST_OPENINGS = 128, 256
 # The tables of an iterator must be held in memory to be looked into, so only so many are.
 _MOST_AHEAD = 32
+_UNNAMED = re.compile(r"Unnamed: \d+(\.\d+)?|__index_level_\d+__")
 
 
 class Opening(NamedTuple):
@@ -78,99 +69,96 @@ class Source:
     """
 
     _checks_names = True
+    _is_for_fitting = True
+    # The schema of the fit that these data are for: as it was given, and with what had been read by then.
     _recalled: Schema | None = None
+    _earlier = NO_SCHEMA
+    first_batch: Batch | None = None
 
     def __init__(self, data: Data, options: ReadOptions, progress: Progress | None = None) -> None:
+        self.data, self.progress = data, progress
+        self.options = self._given = options
         self.notes: list[str] = []
         self.cautions: list[str] = []
-        self.progress = progress
-        self.data = data
-        self.options = self._given = options
-        self._earlier = NO_SCHEMA
+        self.openings: list[Opening] = []
         self._known_labels: KnownLabels = {}
-        self._is_for_fitting = True
-        self._levels: dict[str, Levels] = {}
         self._read_names: dict[str, None] = {}
         self._current: list[Table] = []
-        self.openings: list[Opening] = []
-        self.first_batch: Batch | None = None
         self._indexes: list[pd.Index[Any] | None] | None = None
 
     @cached_property
     def _parts(self) -> Parts:
-        return Parts(self.data, self.options)
+        return Parts(self.data, self.options, self._given)
 
     @cached_property
     def _first(self) -> Table:
+        return self._open_first()
+
+    def _open_first(self) -> Table:
         # A table with no columns, such as an empty dict, says nothing about the names.
-        for table in self._parts.ahead():
-            if table.names:
-                given = self._given
-                for name, _ in chain(given.types or (), given.missing_text or (), given.date_format or ()):
-                    if name and self._checks_names:
-                        table.position(name)
-                return table
-        raise DataError("The data have no columns: the table, list or iterator is empty.")
+        if (first := next((table for table in self._parts.ahead() if table.names), None)) is None:
+            raise DataError("The data have no columns: the table, list or iterator is empty.")
+        given = self._given
+        for name, _ in chain(given.types or (), given.missing_text or (), given.date_format or ()):
+            if name and self._checks_names:
+                first.position(name)
+        return first
 
     @cached_property
     def _inference(self) -> Inference:
-        return Inference(self.options, self._earlier, self._samples, self._survey)
+        return Inference(self.options, self._earlier, self._first, self._judged_by, self._survey)
 
     @cached_property
     def _condition(self) -> Condition | None:
-        if not self.options.where:
+        if not (where := self.options.where):
             return None
+        condition = Condition(where, self.names)
         try:
-            return Condition(self.options.where, self.names, self._first.position)
+            for name in condition.names:
+                self._first.position(name)
         except DataError as error:
+            problem = f"This fit takes the rows where {where}. {error} For all, give {option('where', '')}."
             if self._given.where:
-                raise DataError(
-                    f"In where, a label goes in quotes, and any other word names a column. {error}"
-                ) from None
-            raise DataError(
-                f"This fit takes the rows where {self.options.where}. {error} To take every row, give "
-                f"{option('where', '')}."
-            ) from None
+                problem = f"In where, a label goes in quotes, and any other word names a column. {error}"
+            raise DataError(problem) from None
+        return condition
+
+    def _forget(self, *cached: str) -> None:
+        for name in cached:
+            vars(self).pop(name, None)
 
     def recall(self, schema: Schema, labels: KnownLabels, for_fitting: bool = True) -> None:
         """Read as a fit's own data were read. Its `where` holds only for rows that are `for_fitting`."""
         if schema is self._recalled and for_fitting == self._is_for_fitting:
             return
-        before, earlier, self._recalled = self.options, schema.options, schema
-        self.options = self._given.after(earlier if for_fitting else replace(earlier, where=None))
-        self._earlier, self._known_labels, self._is_for_fitting = (
-            schema.merge(self.decided),
+        earlier = schema.options if for_fitting else replace(schema.options, where=None)
+        is_new = schema.options != (self.options.earlier or NO_OPTIONS)
+        self._recalled, self._earlier = schema, schema.merge(self.decided)
+        self.options, self._known_labels, self._is_for_fitting = (
+            self._given.after(earlier),
             labels,
             for_fitting,
         )
-        self._levels = {}
-        for cached in ("_inference", "_condition"):
-            vars(self).pop(cached, None)
-        if "_parts" in vars(self) and earlier != (before.earlier or NO_OPTIONS):
+        self._forget("_inference", "_condition")
+        if is_new and "_parts" in vars(self):
             self._parts.reopen(self.options)
             if self._indexes is None or not self._parts.one_shot:
-                vars(self).pop("_first", None)
+                self._forget("_first")
 
     @property
     def decided(self) -> Schema:
         """The schema of the columns that have been read, for a fit to keep."""
         if "_inference" not in vars(self):
             return self._earlier
-        columns = {
-            name: self._inference.columns[name]
-            for name in self._read_names
-            if name in self._inference.columns
-        }
-        remembered = self.options.remembered
+        judged, remembered = self._inference.columns, self.options.remembered
+        columns = {name: judged[name] for name in self._read_names if name in judged}
         return Schema(ReadOptions(**remembered) if remembered else NO_OPTIONS, columns)
 
     @property
     def schema(self) -> Schema:
         """What is decided about the table and each column, and what they hold. This reads all the rows."""
-        names = [name for name in self.names if self.names.count(name) == 1]
-        kinds = {name: self.kind(name) for name in names}
-        readers = ((table, self._reader(table, kinds)) for table in self._tables(names))
-        rows, contents = describe(self.names, readers, partial(self._report, done_bytes=0))
+        kinds = {name: self.kind(name) for name in self.names if self.names.count(name) == 1}
+        rows, contents = describe(self.names, (self._reader(table, kinds) for table in self._tables(kinds)))
         columns = {name: self._inference.columns.get(name, ColumnSchema()) for name in self.names}
         return Schema(self.options, columns, self._first.location, rows, contents, tuple(self.notes))
 
@@ -182,18 +170,19 @@ class Source:
     @property
     def default_names(self) -> tuple[str, ...]:
         """The names without unnamed columns, such as the index that R and pandas write."""
-        numbering = (COPY_COLUMN, ROW_COLUMN) if COPY_COLUMN in self.names else ()
-        own = self.names[: len(self.names) - self._first.index_levels]
-        return tuple(name for name in own if not UNNAMED.fullmatch(name) and name not in numbering)
+        names, numbering = (
+            self._first.column_names,
+            (COPY_COLUMN, ROW_COLUMN) if COPY_COLUMN in self.names else (),
+        )
+        return tuple(name for name in names if not _UNNAMED.fullmatch(name) and name not in numbering)
 
     @property
     def index(self) -> "pd.Index[Any] | None":
         """The pandas index of the input. That of several frames is there once they have been read."""
-        indexes = [self._some_rows(self._first).index] if self._indexes is None else self._indexes
-        known = [index for index in indexes if index is not None]
-        if not known or len(known) < len(indexes):
+        indexes: list[Any] = [self._some_rows(self._first).index] if self._indexes is None else self._indexes
+        if not indexes or any(index is None for index in indexes):
             return None
-        return known[0].append(known[1:]) if len(known) > 1 else known[0]
+        return indexes[0].append(indexes[1:]) if len(indexes) > 1 else indexes[0]  # type: ignore[no-any-return]
 
     @property
     def files(self) -> list[DataFile]:
@@ -205,18 +194,10 @@ class Source:
         """Where the `files` are."""
         return [file.path for file in self.files]
 
-    def position(self, name: str) -> int:
-        """Where a column is among `names`."""
-        if is_a(series := self.data, "pandas", "Series") and str(name) not in self.names:
-            self._try_as_row(series, name)
-        return self._first.position(name)
-
-    def _try_as_row(self, series: Any, name: str) -> None:
-        """A Series is a column, until one of its labels is asked for: then it is a row of some frame."""
-        if series.index.dtype.kind == "O" and name_key(name) in map(name_key, map(str, series.index)):
-            self.data = series.to_frame().T
-            del self._parts, self._first
-            vars(self).pop("_inference", None)
+    @property
+    def imputed(self) -> "list[pd.DataFrame]":
+        """The frames that are marked or numbered as imputations, as far as the source has been read."""
+        return self._parts.imputed
 
     def holds_copies(self) -> bool:
         """Whether a column or an index numbers several imputations of the same rows."""
@@ -224,22 +205,31 @@ class Source:
         numbered = (index for index in indexes if COPY_COLUMN in index.names)
         return COPY_COLUMN in self.names or any(len(index.unique(COPY_COLUMN)) > 1 for index in numbered)
 
-    @property
-    def imputed(self) -> "list[pd.DataFrame]":
-        """The frames that are marked or numbered as imputations, as far as the source has been read."""
-        return self._parts.imputed
-
     def resume(self, mark: Callable[[DataFile], None]) -> None:
         """Give only the new rows of each file that `mark` finds to have grown."""
         self._parts.resume(mark)
 
+    def position(self, name: str) -> int:
+        """Where a column is among `names`."""
+        # A Series is a column, until one of its labels is asked for: then it is a row of some frame.
+        series: Any = self.data
+        is_other = is_a(series, "pandas", "Series") and str(name) not in self.names
+        if (
+            is_other
+            and series.index.dtype.kind == "O"
+            and name_key(name) in map(name_key, map(str, series.index))
+        ):
+            self.data = series.to_frame().T
+            self._forget("_parts", "_first", "_inference")
+        return self._first.position(name)
+
     def kind(self, name: str) -> Kind:
         """What the column holds. One with nothing in it counts as numbers."""
         self.position(name)
-        if kind := self._inference.column(name, self._first).kind:
+        if kind := self._inference.column(name).kind:
             return kind
         # A frame with no rows still has types, which a fit that starts from its prior needs.
-        stored = next(self._first.samples(self.position(name)), None) if self._first.typed else None
+        stored = next(cells_in(self._first, name), None) if self._first.typed else None
         return "text" if stored and not stored.rows and isinstance(stored.values, Labels) else "number"
 
     def expect(self, name: str, labels: Collection[str]) -> None:
@@ -251,81 +241,71 @@ class Source:
         if self.kind(name) == "number":
             self._inference.columns[name] = self._inference.columns[name]._replace(as_written=False)
 
-    def _held(self) -> Iterator[Table]:
-        """The tables that can be looked into without using them up."""
-        if not self._parts.one_shot:
-            return (table for table in self._parts.ahead() if table.names)
-        return chain(
-            self._current, islice((table for table in self._parts.ahead() if table.names), _MOST_AHEAD)
-        )
+    def _ahead(self, name: str) -> Iterator[Table]:
+        """The tables, with at least this column, that can be looked into without using them up."""
+        tables = (table for table in self._parts.ahead() if table.names)
+        return chain(self._current, islice(tables, _MOST_AHEAD)) if self._parts.one_shot else tables
 
-    def _kept(self, name: str, tables: Iterable[Table]) -> Iterator[Table]:
+    def _judged_by(self, name: str) -> Iterator[Table]:
         """The rows that a column is judged by: those that are kept, unless it decides which are."""
         is_deciding = self._condition is not None and name in self._condition.names
-        return (table if is_deciding else self._some_rows(table) for table in tables)
+        return self._ahead(name) if is_deciding else map(self._some_rows, self._ahead(name))
 
-    def _samples(self, name: str) -> Iterator[RawColumn]:
-        for table in self._kept(name, self._held()):
-            position = table.position(name)
-            # A table may show only the type of a column of numbers, which is too little to find dates in.
-            may_be_dates = self.options.date_format or self.options.types
-            yield from Table.samples(table, position) if may_be_dates else table.samples(position)
-
-    def _survey(self, name: str, column: ColumnSchema, as_labels: bool) -> Iterable[Texts]:
-        return chain.from_iterable(
-            texts_in(table, name, column.missing_text) for table in self._kept(name, self._held())
-        )
-
-    def _levels_of(self, name: str) -> Levels:
-        if name not in self._levels:
-            column, earlier = self._inference.columns[name], self._earlier.find(name)
-            known = self._known_labels.get(name, ())
-            as_written = earlier.as_written if earlier else True
-            self._levels[name] = levels = Levels(known, name, self.options.lookalikes, as_written)
-            if self.options.lookalikes == "merge" and column.kind == "text":
-                # The commonest spelling stands for the rest, whatever the order of the rows.
-                counts = sum(
-                    (Counter(run.counts) for run in self._survey(name, column, True)), Counter[str]()
-                )
-                texts = sorted(counts, key=lambda text: (-counts[text], text))
-                levels.match(list(dict.fromkeys(tidy(text) for text in texts if text not in MISSING_LABELS)))
-        return self._levels[name]
+    def _survey(self, name: str, as_labels: bool) -> Iterable[Texts]:
+        missing_text = self._inference.column(name).missing_text
+        return chain.from_iterable(texts_in(table, name, missing_text) for table in self._judged_by(name))
 
     def _reader(
         self, table: Table, wanted: Mapping[str, Kind], levels: Callable[[str], Levels] | None = None
     ) -> Reader:
-        for name in wanted:
-            self._inference.column(name, self._first)
         self._read_names |= dict.fromkeys(wanted)
-        return Reader(table, wanted, self._inference, levels or self._levels_of)
+        levels = levels or partial(self._inference.levels_of, known=self._known_labels)
+        return Reader(table, wanted, self._inference, levels)
 
     def _some_rows(self, table: Table) -> Table:
         """The table without the rows that the options leave out."""
-        if self.options.total_row == "skip" and table.typed:
+        if table.options.total_row == "skip" and table.typed:
             table = without_totals(table)
         if (condition := self._condition) is None:
             return table
-        levels = {
-            name: Levels(condition.labels[name], name, self.options.lookalikes, True)
-            for name in condition.names
-        }
         kinds = {name: self.kind(name) for name in condition.names}
+        levels = {name: Levels(condition.labels[name], name, self.options.lookalikes, True) for name in kinds}
         reader = self._reader(table, kinds, levels.__getitem__)
         table.notes.append(f"Only the rows where {self.options.where} are read.")
-        return SomeRows(table, sorted(reader.positions.values()), partial(_meets, condition, reader, kinds))
+        return SomeRows(
+            table, reader.positions.values(), lambda chunk, _: condition.holds(reader.batch(chunk), kinds)
+        )
+
+    def _with_deciding(self, columns: Iterable[str]) -> list[str]:
+        """The columns, and those that decide which rows are kept."""
+        return [*columns, *(self._condition.names if self._condition else ())]
 
     def _whole_tables(self, columns: Iterable[str], rereadable: bool) -> Iterator[Table]:
         """Every table from the first, with at least these columns."""
-        first = self._first
-        return (table for table in self._parts.tables(spool=rereadable) if table.names or table is first)
+        return (table for table in self._parts.tables(spool=rereadable) if table.names)
 
     def _tables(self, columns: Iterable[str], rereadable: bool = False) -> Iterator[Table]:
-        for name in self._condition.names if self._condition else ():
+        """The same with only the rows that are kept. Each table's notes are taken once it has been read."""
+        for name in self._with_deciding([]):
             self.kind(name)
         for table in self._whole_tables(columns, rereadable):
             self._current = [table]
             yield self._some_rows(table)
+            self._take_notes(table)
         self._current = []
+
+    def _take_notes(self, table: Table) -> None:
+        for written in table.notes + table.cautions:
+            # Notes go into model files and reports, which must not show the user's folders.
+            note = written.replace(table.file.title, table.file.name) if table.file else written
+            self._note(note, is_caution=written in table.cautions)
+
+    def _note(self, note: str, is_caution: bool) -> None:
+        if note not in self.notes:
+            self.notes.append(note)
+            if is_caution:
+                self.cautions.append(note)
+                warn(note)
 
     def batches(
         self, wanted: Mapping[str, Kind], rereadable: bool = False, tallied: bool = False
@@ -337,8 +317,8 @@ class Source:
         """
         for name in wanted:
             self.position(name)
-            self._inference.column(name, self._first)
-        batches = self._batches(wanted, rereadable, tallied)
+            self._inference.column(name)
+        batches = self._batches(wanted, rereadable, tallied and bool(wanted))
         return coalesced(batches) if self._parts.several else batches
 
     def _batches(self, wanted: Mapping[str, Kind], rereadable: bool, tallied: bool) -> Iterator[Batch]:
@@ -348,42 +328,43 @@ class Source:
         for table in self._tables(wanted, rereadable):
             indexes.append(table.index)
             for number, batch in enumerate(self._table_batches(table, wanted, tallied)):
-                self._report(table, done + (table.file.done if table.file else 0))
-                if not number and len(self.openings) < 256:
-                    self.first_batch = self.first_batch or batch
-                    is_kept = len(self.openings) < 8 and batch.rows <= 20_000
-                    first = _copied(take_rows(batch, slice(OPENING_ROWS)))
-                    first = replace(
-                        first, place=str, columns={} if batch.repeats is not None else first.columns
-                    )
-                    self.openings.append(Opening(table.title, table.file, first, table if is_kept else None))
+                if number == 0:
+                    self._keep_opening(table, batch)
+                if self.progress and table.file:
+                    self.progress(done + table.file.done, self._parts.total_bytes)
                 rows += batch.rows
                 yield batch
-            done += table.file.size if table.file else 0
-            if rows and self._parts.several:
+            if self.progress and table.file:
+                self.progress(done := done + table.file.size, self._parts.total_bytes)
+            if rows:
                 self._inference.measured.update(wanted)
-            self._report(table, done)
-        self._indexes = indexes
-        self._inference.measured = measured
+        self._indexes, self._inference.measured = indexes, measured
         if self._condition and self._earlier is NO_SCHEMA:
             absent = self._condition.absent_label()
             if not rows:
                 raise DataError(f"There is no row where {self.options.where}. {absent}".rstrip())
-            if absent and absent not in self.notes:
-                self.notes.append(absent)
-                self.cautions.append(absent)
-                warn(absent)
+            if absent:
+                self._note(absent, is_caution=True)
+
+    def _keep_opening(self, table: Table, batch: Batch) -> None:
+        self._take_notes(table)
+        self.first_batch = self.first_batch or batch
+        if len(self.openings) < _MOST_OPENINGS:
+            first = copied(take_rows(batch, slice(OPENING_ROWS)))
+            # Tallied rows are in no order, and a place would keep its whole table in memory.
+            first = Batch(first.columns if batch.repeats is None else {}, first.rows, str)
+            is_kept = len(self.openings) < 8 and batch.rows <= 20_000
+            self.openings.append(Opening(table.title, table.file, first, table if is_kept else None))
 
     def _table_batches(self, table: Table, wanted: Mapping[str, Kind], tallied: bool) -> Iterator[Batch]:
         counted = 0
         if table.file and table.file.counted:
-            counted = sum(
-                chunk.rows for chunk in self._some_rows(self._parts.as_counted(table.file)).chunks([0], {})
-            )
+            earlier = self._some_rows(open_table(table.file.as_counted(), table.options, ""))
+            counted = sum(chunk.rows for chunk in earlier.chunks([]))
         reader = self._reader(table, wanted)
         batches: Iterator[Batch] = map(reader.batch, reader.chunks(tallied and not counted))
         # A file of text has had its totals skipped. Here they would be a row that the user can see and drop.
-        if table.typed and self.options.total_row is None and self._is_for_fitting:
+        if table.typed and table.options.total_row is None and self._is_for_fitting:
             batches = refusing_totals(batches, table)
         for batch in batches:
             if counted < batch.rows:
@@ -395,10 +376,9 @@ class Source:
 
         A lazy query or a Dask frame promises no order. So it is run once, for these `columns`.
         """
-        wanted = [*columns, *(self._condition.names if self._condition else ())]
-        if (data := self._run_once(self.data, wanted)) is not self.data:
+        if (data := self._run_once(self.data, self._with_deciding(columns))) is not self.data:
             self.data, self._checks_names = data, False
-            del self._parts, self._first
+            self._forget("_parts", "_first")
         return self
 
     def _run_once(self, data: Any, columns: Sequence[str]) -> Any:
@@ -418,46 +398,10 @@ class Source:
         """`work` on the rows, which reads only `columns`. On a cluster each partition's result is merged."""
         return work(self)
 
-    def _report(self, table: Table, done_bytes: int) -> None:
-        for written in table.notes + table.cautions:
-            # Notes go into model files and reports, which must not show the user's folders.
-            note = written.replace(table.file.title, table.file.name) if table.file else written
-            if note not in self.notes:
-                self.notes.append(note)
-                if written in table.cautions:
-                    self.cautions.append(note)
-                    warn(note)
-        if self.progress is not None and table.file is not None:
-            self.progress(done_bytes, self._parts.total_bytes)
-
-    def _pieces(self) -> "Iterator[tuple[Sequence[str], Sequence[Any], pd.Index[Any] | None]]":
-        """Runs of rows: the columns' names, the columns as they were given, and their index."""
-        usual = {name_key(name): name for name in self.names}
-        for table in self._tables(self.names):
-            # Later tables may spell a name in another way.
-            own = table.names[: len(table.names) - table.index_levels]
-            names = [name if name in self.names else usual.get(name_key(name), name) for name in own]
-            yield from ((names, piece, table.index) for piece in table.pieces() if piece and len(piece[0]))
-
     def frames(self) -> "Iterator[pd.DataFrame]":
         """Every column as it was given, with the rows of `batches`. Cells of text files stay text."""
-        return starmap(pandas_frame, self._pieces())
+        return passing.frames(self._tables(self.names), self._first.column_names)
 
     def beside(self, results: "pd.DataFrame") -> Iterator[dict[str, Any]]:
         """For `write_table`: those columns, then their rows' `results`. A name in both gets _input."""
-        start, own = 0, self.names[: len(self.names) - self._first.index_levels]
-        for names, columns, _ in self._pieces() if len(results) else [(own, [[]] * len(own), None)]:
-            part = results.iloc[start : (start := start + len(columns[0]))]
-            written: dict[str, Any] = {}
-            for name, column in zip(names, columns, strict=True):
-                distinct = f"{name}_input" if name in results.columns else name
-                while distinct in written or (distinct != name and distinct in self.names):
-                    distinct += "_"
-                written[distinct] = column
-            yield written | {name: part[name] for name in part.columns}
-
-
-def _meets(
-    condition: Condition, reader: Reader, kinds: Mapping[str, Kind], chunk: Chunk, first_row: int
-) -> Booleans:
-    return condition.holds(reader.batch(chunk), kinds)
+        return passing.beside(self._tables(self.names), self._first.column_names, results)

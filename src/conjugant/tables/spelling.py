@@ -7,20 +7,18 @@ decided makes no difference.
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import chain, zip_longest
+from itertools import chain
 
 from conjugant.errors import DataError
 from conjugant.tables.batches import Kind
+from conjugant.tables.conversion import MARK_ADVICE
 from conjugant.tables.inference import Inference, Texts, texts_in
 from conjugant.tables.options import column_option, option
 from conjugant.tables.schema import ColumnSchema
 from conjugant.tables.table import Table
 from conjugant.tables.values.clues import likely_first_year, likely_orders, shown_mark
-from conjugant.tables.values.conversion import MARK_ADVICE
 from conjugant.tables.values.dates import ONLY, Day, date_readings, full_year, plain_iso_days, without_time
-from conjugant.tables.values.kinds import (
-    are_written_codes,
-)
+from conjugant.tables.values.kinds import are_written_codes
 from conjugant.tables.values.numerals import (
     MISSING_WORDS,
     are_choices,
@@ -30,6 +28,7 @@ from conjugant.tables.values.numerals import (
     possible_marks,
     read_number,
     split_unit,
+    usual_mark,
 )
 
 _PLAIN_LABELS = re.compile(r"(?:-?(?:0|[1-9]\d*)(?:\.\d*[1-9])?\n)*+", re.A)
@@ -37,36 +36,34 @@ _NO_UNIT = re.compile(r"[-+.,\d\seE]*+", re.A)
 
 
 class Spelling:
-    """The schema of some `columns` in one table. `settle` answers what some cells ask and is still open."""
+    """The schema of the `wanted` columns in one table. `settle` decides what some cells leave open.
+
+    `marks` are those of its numbers. A format is given this very mapping, and so learns of a late decision.
+    """
 
     def __init__(self, inference: Inference, table: Table, wanted: Mapping[str, Kind]) -> None:
-        self._inference, self._options, self._table, self._wanted = (
-            inference,
-            inference.options,
-            table,
-            wanted,
-        )
+        self._inference, self._table, self._wanted, self._options = inference, table, wanted, table.options
         self._asked: set[tuple[str, str]] = set()
-        self.columns = {name: inference.columns[name] for name in wanted}
+        self._first_cells = list(zip(*table.first_rows, strict=True))
+        self.columns = {name: inference.column(name) for name in wanted}
+        self.marks: dict[int, tuple[str | None, str | None]] = {}
         for name, column in self.columns.items():
             if column.decimal or column.date_order or column.unit or column.first_year:
                 self.columns[name] = column._replace(
                     decimal=None, date_order=None, unit=None, first_year=None
                 )
-            if name in inference.coded and wanted[name] == "number" and table.typed:
+        for name in (name for name, kind in wanted.items() if kind == "number"):
+            if not table.typed:
+                self.settle(name, self._first_texts(name))
+            elif name in inference.coded:
                 table.notes.append(
                     f"Column {name!r} has numbers stored as text, which are read as numbers. If they are "
                     f"categories, give {column_option('types', name, 'text')}."
                 )
-        # With the marks known from the start, a format can parse the numbers itself.
-        self._first_cells = [list(cells) for cells in zip_longest(*table.first_rows(), fillvalue="")]
-        for name, kind in wanted.items() if self._first_cells else ():
-            if kind == "number":
-                self.settle(name, self._first_texts(name))
 
-    def _first_texts(self, name: str) -> list[str]:
-        position, missing = self._table.position(name), self.columns[name].missing_text
-        cells = self._first_cells[position] if position < len(self._first_cells) else []
+    def _first_texts(self, name: str) -> Sequence[str]:
+        cells = self._first_cells[self._table.position(name)] if self._first_cells else ()
+        missing = self.columns[name].missing_text
         return [text for text in cells if text not in missing] if missing else cells
 
     def settle(self, name: str, levels: Sequence[str]) -> ColumnSchema:
@@ -75,7 +72,9 @@ class Spelling:
         kind = column.kind if wanted == "text" else wanted
         if kind not in ("number", "date"):
             return column
-        texts = [text for text in map(str.strip, levels) if text not in column.missing_text]
+        texts = list(map(str.strip, levels))
+        if column.missing_text:
+            texts = [text for text in texts if text not in column.missing_text]
         if kind == "date":
             column = self._dates(name, column, texts)
         elif wanted == "text":
@@ -91,6 +90,8 @@ class Spelling:
                     f"{shared.unit} in the rows before. Put them all in one unit."
                 )
             self._inference.columns[name] = shared.merge(column, name)
+        if wanted == "number":
+            self.marks[self._table.position(name)] = column.decimal, column.unit
         return column
 
     def _is_new(self, name: str, matter: str) -> bool:
@@ -99,7 +100,7 @@ class Spelling:
         self._asked.add((name, matter))
         return is_new
 
-    def _own_texts(self, name: str) -> Iterator[Texts]:
+    def _table_texts(self, name: str) -> Iterator[Texts]:
         return texts_in(self._table, name, self.columns[name].missing_text)
 
     def _numbers(self, name: str, column: ColumnSchema, texts: Sequence[str]) -> ColumnSchema:
@@ -152,43 +153,39 @@ class Spelling:
         numbers = [other for other, kind in self._wanted.items() if kind == "number"]
         beside = {shown_mark(self._first_texts(other)) for other in numbers} - {None}
         marks = chain(
-            (shown_mark(run.counts) for run in self._own_texts(name)),
+            (shown_mark(run.counts) for run in self._table_texts(name)),
             beside if len(beside) == 1 else [],
             # A file of commas says nothing about the decimal mark in a file of semicolons.
             [shared.decimal] if shared.separator == separator else [],
-            (shown_mark(run.counts) for run in self._surveyed(name) if run.separator == separator),
+            (shown_mark(run.counts) for run in self._inference.survey(name) if run.separator == separator),
         )
         return next(filter(None, marks), None) or self._usual_mark(name, texts)
-
-    def _surveyed(self, name: str) -> Iterator[Texts]:
-        """The column's texts in all the tables, which are not asked for until one is wanted."""
-        yield from self._inference.survey(name)
 
     def _usual_mark(self, name: str, texts: Sequence[str]) -> str | None:
         """The separator's usual mark. Unused columns may back it or cast doubt, but never change it."""
         separator = self._table.separator
-        usual = "," if separator == ";" else "."
-        shown = {
-            shown_mark(cells)
-            for cells in self._first_cells
-            if not ("," in "".join(cells) and are_choices(cells))
-        }
-        if shown - {None}:
-            return usual if shown - {None} == {usual} else None
+        usual = usual_mark(separator)
+        columns = (cells for cells in self._first_cells if not ("," in "".join(cells) and are_choices(cells)))
+        if shown := set(map(shown_mark, columns)) - {None}:
+            return usual if shown == {usual} else None
         if separator == "," and any("," in text for text in texts):
             self._table.cautions.append(
                 f"Column {name!r} has commas in its numbers, read as grouping thousands. {MARK_ADVICE}"
             )
             return usual
         # Beside 908, 1.008 is as likely a thousand.
-        numbers = [text for run in self._own_texts(name) for text in run.counts if is_number(text)] or texts
+        numbers = [text for run in self._table_texts(name) for text in run.counts if is_number(text)] or texts
         return usual if usual == "." and all("." in text or not text.strip("0") for text in numbers) else None
 
     def _number_labels(self, name: str, column: ColumnSchema, texts: Sequence[str]) -> ColumnSchema:
         texts = [text for text in texts if text.lower() not in MISSING_WORDS]
         if column.as_written is None and not _PLAIN_LABELS.fullmatch("\n".join([*texts, ""])):
             every = {text for run in self._inference.survey(name, as_labels=True) for text in run.counts}
-            column = column._replace(as_written=are_written_codes({*every, *texts}, self._table.typed))
+            are_codes = are_written_codes({*every, *texts}, self._table.typed)
+            # To a fit whose labels are values, $9.90 is one more way to write 9.9.
+            if name in self._inference.by_value and all(split_unit(text)[1] for text in texts):
+                are_codes = False
+            column = column._replace(as_written=are_codes)
         if column.as_written and (self._table.typed or are_choices(texts) or not all(map(is_number, texts))):
             return column
         return self._numbers(name, column, texts)
@@ -208,7 +205,7 @@ class Spelling:
         if self._options.day_first is not None:
             return "dmy" if self._options.day_first else "mdy"
         column, dates = self._inference.columns[name], list(dates)
-        for runs in (self._own_texts(name), self._surveyed(name)):
+        for runs in (self._table_texts(name), self._inference.survey(name)):
             while len(orders := likely_orders(dates)) > 1 and (run := next(runs, None)):
                 dates += _readings(run.counts, column)
             if len(orders) == 1 or column.date_order in orders:
@@ -223,9 +220,9 @@ class Spelling:
             return {day.year for day in days if day and day.short}
 
         shared = self._inference.columns[name]
-        years = years_of(dates).union(
-            *(years_of(_readings(run.counts, column)) for run in self._surveyed(name))
-        )
+        years = years_of(dates)
+        for run in self._inference.survey(name):
+            years |= years_of(_readings(run.counts, column))
         earlier = {year % 100 for year in shared.years}
         first_year = self._options.first_year or (likely_first_year(years | earlier) if years else None)
         if first_year is None or not years:

@@ -3,7 +3,7 @@
 import io
 import os
 import sys
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from datetime import date, datetime
 from pathlib import Path
@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING, Any, BinaryIO, TypeAlias
 
 from conjugant.errors import DataError, InputError, WriteError, listing
 from conjugant.support import atomic
-from conjugant.tables import forked
-from conjugant.tables.formats import SUFFIXES
-from conjugant.tables.formats.cells import as_raw, as_series
-from conjugant.tables.table import UNTYPED, Untyped, encodable
+from conjugant.tables import helper
+from conjugant.tables.cells import UNTYPED, StoredColumn
+from conjugant.tables.formats import FORMATS, Format
+from conjugant.tables.values.names import encodable
 from conjugant.tables.values.numerals import MISSING_WORDS
 
 if TYPE_CHECKING:
@@ -36,7 +36,9 @@ def _polars_series(column: "pd.Series[Any]") -> "pl.Series":
     if column.dtype == "datetime64[s]":
         column = column.dt.as_unit("ms")  # polars has no unit of seconds.
     if column.dtype.kind == "m":
-        return pl.Series(np.asarray(as_raw(column).values), nan_to_null=True)  # In days, as they are read.
+        return pl.Series(
+            np.asarray(StoredColumn(column).raw.values), nan_to_null=True
+        )  # In days, as they are read.
     if isinstance(column.dtype, np.dtype) and column.dtype.kind in "fiubM":
         array = column.to_numpy()
         return pl.Series(array.astype(np.float64) if array.itemsize > 8 else array, nan_to_null=True)
@@ -76,28 +78,27 @@ def _stored(column: Any, suffix: str) -> "pl.Series":
     """Any column, as the format is to store it."""
     import polars as pl
 
-    if isinstance(column, Untyped):
-        return column.texts if suffix in (".csv", ".tsv") else _as_numbers(column.texts.alias(""))
-    if isinstance(column, pl.Series):
-        if column.dtype in (pl.Float32, pl.Float64):
-            return column.alias("").fill_nan(None)
-        # Categories differ from one piece to the next, so they are written as text.
-        holds = SUFFIXES[suffix].name == "columnar" and column.dtype not in (
-            pl.Object,
-            pl.Categorical,
-            pl.Enum,
-        )
-        if holds or column.dtype in (pl.String, pl.Int64):
-            return column
-    series = as_series(column)
-    converted = _polars_series(series)
-    return _stored(Untyped(converted), suffix) if str(series.dtype) == UNTYPED else converted
+    column = column if isinstance(column, StoredColumn) else StoredColumn(column)
+    data, is_untyped = column.data, column.untyped
+    if not isinstance(data, pl.Series) or not _is_kept(data.dtype, suffix):
+        series = column.series()
+        data, is_untyped = _polars_series(series), str(series.dtype) == UNTYPED
+    if is_untyped and suffix not in (".csv", ".tsv"):
+        return _as_numbers(data.alias(""))
+    return data.alias("").fill_nan(None) if data.dtype.is_float() else data
 
 
-def refuse_shared_names(names: Sequence[object]) -> None:
-    """No format can be trusted to keep two columns of one name apart."""
-    if len(set(map(str, names))) < len(names):
-        raise DataError(f"Cannot write columns that share a name: {listing(names)}.")
+def _is_kept(dtype: "pl.DataType", suffix: str) -> bool:
+    """Whether the format stores this type as it is. Categories differ from piece to piece, so become text."""
+    import polars as pl
+
+    if _formats()[suffix].module == ".columnar":
+        return dtype not in (pl.Object, pl.Categorical, pl.Enum)
+    return dtype in (pl.String, pl.Int64, pl.Float32, pl.Float64)
+
+
+def _formats() -> dict[str, Format]:
+    return {suffix: entry for entry in reversed(FORMATS) for suffix in entry.suffixes}
 
 
 def _aligned(pieces: Pieces, suffix: str) -> "Iterator[pl.DataFrame]":
@@ -106,7 +107,8 @@ def _aligned(pieces: Pieces, suffix: str) -> "Iterator[pl.DataFrame]":
 
     names: list[str] = []
     for piece in pieces:
-        refuse_shared_names(list(piece))
+        if len(set(map(str, piece))) < len(list(piece)):
+            raise DataError(f"Cannot write columns that share a name: {listing(list(piece))}.")
         columns = {encodable(str(name)): _stored(column, suffix) for name, column in piece.items()}
         names = names or list(columns)
         if extra := [name for name in columns if name not in names]:
@@ -119,10 +121,8 @@ def check_writable(path: str | os.PathLike[str]) -> None:
     """Refuse a path that `write_table` has no format or no folder for."""
     if os.fspath(path) == "-":
         return
-    if Path(path).suffix.lower() not in SUFFIXES:
-        raise InputError(
-            f"Cannot tell what format to write {path} in. End it in one of {listing(list(SUFFIXES))}."
-        )
+    if Path(path).suffix.lower() not in (suffixes := list(_formats())):
+        raise InputError(f"Cannot tell what format to write {path} in. End it in one of {listing(suffixes)}.")
     if not Path(path).expanduser().parent.is_dir():
         raise WriteError(f"Cannot write {path}: there is no folder {Path(path).parent}.")
 
@@ -144,10 +144,10 @@ def write_table(frames: Pieces, path: str | os.PathLike[str]) -> None:
 
 
 def _write(frames: Pieces, suffix: str, file: BinaryIO) -> None:
-    if forked.helper:
-        file.write(forked.helper.call(_content, list(frames), suffix))
+    if helper.is_needed:
+        file.write(helper.call(_content, list(frames), suffix))
     else:
-        SUFFIXES[suffix].module.write(_aligned(frames, suffix), file, suffix)
+        _formats()[suffix].load().write(_aligned(frames, suffix), file, suffix)
 
 
 def _content(frames: Pieces, suffix: str) -> bytes:

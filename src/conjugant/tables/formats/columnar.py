@@ -5,7 +5,7 @@ import errno
 import json
 import re
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from importlib import import_module
 from importlib.util import find_spec
@@ -17,12 +17,11 @@ import polars as pl
 
 from conjugant.errors import DataError
 from conjugant.tables.files import DataFile
-from conjugant.tables.formats.memory import ArrowTable, pandas_categoricals
-from conjugant.tables.formats.polars_tables import FrameTable, LazyTable, reading, tallied
-from conjugant.tables.levels import sorted_levels
+from conjugant.tables.formats.memory import arrow_table, pandas_categoricals
+from conjugant.tables.formats.polars_tables import FrameTable, LazyTable, tallied
 from conjugant.tables.options import ReadOptions
-from conjugant.tables.table import Frames, Table, batch_rows
-from conjugant.tables.values.labels import number_labels
+from conjugant.tables.table import Frames, Table, batch_rows, reading
+from conjugant.tables.values.labels import number_labels, sorted_levels
 
 # Each query pays again for the footer and the dictionaries, so it reads several batches.
 _BATCHES_A_QUERY = 3
@@ -32,54 +31,49 @@ _ODD_ZONE = re.compile(rb"\x06\0\0\0[-+]\d\d:(?!00)\d\d\0")
 
 
 class ParquetTable(LazyTable):
-    """A Parquet file, read a slice at a time. The `keys` of its partition are columns too."""
+    """A Parquet file, read a slice at a time. The keys of its partition are columns too."""
 
     def __init__(self, file: DataFile, path: Path, metadata: dict[str, str]) -> None:
-        self._file, self._path = file, path
-        self._pandas, self._is_from_r = json.loads(metadata.get("pandas", "{}")), "r" in metadata
-        self._categoricals = pandas_categoricals(self._pandas)
-        self._orders: dict[int, list[str] | None] = {}
-        query = pl.scan_parquet(path, glob=False, hive_partitioning=False)
-        if keys := file.partition_keys():
-            keys = {name: key for name, key in keys.items() if name not in query.collect_schema()}
-            query = query.with_columns(_key_column(name, key) for name, key in keys.items())
-            # Two partitions may hold equal rows.
-            file.part = json.dumps(keys) if keys else ""
+        query, pandas = (
+            pl.scan_parquet(path, glob=False, hive_partitioning=False),
+            metadata.get("pandas", "{}"),
+        )
+        self._file, self._path, self._is_from_r = file, path, "r" in metadata
+        self._categoricals = pandas_categoricals(json.loads(pandas))
+        self._orders: dict[str, list[str] | None] = {}
+        stored = query.collect_schema()
+        keys = {name: key for name, key in file.partition_keys().items() if name not in stored}
         # pandas stores an index that is a range as its ends alone.
-        ranges = [index for index in self._pandas.get("index_columns", ()) if isinstance(index, dict)]
-        ranges = [index for index in ranges if index["name"] and index["name"] not in query.collect_schema()]
-        for index in ranges:
-            positions = pl.int_range(pl.len()) * index["step"] + index["start"]
-            query = query.with_columns(positions.alias(str(index["name"])))
-        super().__init__(query, file.title)
-        self.index_levels = len(ranges)
-        self.location = {"format": "Parquet"}
+        ranges = [
+            (pl.int_range(pl.len()) * index["step"] + index["start"]).alias(str(index["name"]))
+            for index in json.loads(pandas).get("index_columns", ())
+            if isinstance(index, dict) and index["name"] and index["name"] not in {*stored, *keys}
+        ]
+        super().__init__(query.with_columns(*map(_key_column, keys, keys.values()), *ranges), file.title)
+        self.stored_kinds = {
+            at: kind for at, kind in self.stored_kinds.items() if self.names[at] not in self._categoricals
+        }
+        # Two partitions may hold equal rows, and are not the same data for that.
+        self.part = json.dumps(keys) if keys else ""
+        self.index_levels, self.location = len(ranges), {"format": "Parquet"}
         share, shares = file.share
         if shares > 1:
-            with reading(self.title):
-                self._first_row, stop = self._rows * share // shares, self._rows * (share + 1) // shares
-            self._query, self._rows = (
-                self._query.slice(self._first_row, stop - self._first_row),
-                stop - self._first_row,
-            )
+            self._offset, stop = self._rows * share // shares, self._rows * (share + 1) // shares
+            self._rows = stop - self._offset
+            self._query = self._query.slice(self._offset, self._rows)
 
     @cached_property
     def _rows(self) -> int:
         return int(self._query.select(pl.len()).collect().item())
 
-    def _declared_order(self, position: int) -> list[str] | None:
+    def _declared_order(self, name: str) -> list[str] | None:
         """A factor's levels. pandas and R leave them in the dictionary page, which polars does not show."""
-        name, _ = self._schema[position]
         declared = self._is_from_r or name in self._categoricals
-        try:
-            from pyarrow import ArrowException, parquet  # type: ignore[import-untyped]
-        except ImportError:
+        if not find_spec("pyarrow"):
             if declared:
-                self.notes.append(
-                    f"The levels of {name!r} are sorted. Install pyarrow to keep their stored order."
-                )
+                self.notes.append(f"The levels of {name!r} are sorted. Install pyarrow to keep their order.")
             return None
-        with reading(self.title, ArrowException), parquet.ParquetFile(self._path) as file:
+        with reading(self.title), import_module("pyarrow.parquet").ParquetFile(self._path) as file:
             batch = next(file.iter_batches(batch_size=1, columns=[name]), None)
         column: Any = batch and batch.column(0)
         if hasattr(column, "dictionary") and (declared or column.type.ordered):
@@ -87,36 +81,24 @@ class ParquetTable(LazyTable):
         return None
 
     def _finished(self, position: int, column: pl.Series) -> pl.Series:
-        name, dtype = self._schema[position]
-        if not isinstance(dtype, pl.Categorical):
+        name = column.name
+        if not isinstance(column.dtype, pl.Categorical):
             return _as_pandas_meant(column, name in self._categoricals)
-        if position not in self._orders:
-            self._orders[position] = self._declared_order(position)
-        if (order := self._orders[position]) is None:
+        if name not in self._orders:
+            self._orders[name] = self._declared_order(name)
+        if (order := self._orders[name]) is None:
             return column
         present = column.drop_nulls().unique(maintain_order=True).to_list()
         return column.cast(pl.Enum(list(dict.fromkeys([*order, *present]))))
 
-    def _frames(self, positions: Sequence[int]) -> Iterator[pl.DataFrame]:
-        return self._slices(positions, pl.LazyFrame.lazy)
-
-    def _tallies(self, positions: Sequence[int]) -> Iterator[pl.DataFrame]:
-        return self._slices(positions, tallied)
-
-    def _slices(
-        self, positions: Sequence[int], finish: Callable[[pl.LazyFrame], pl.LazyFrame]
-    ) -> Iterator[pl.DataFrame]:
+    def _frames(self, positions: Sequence[int], tally: bool) -> Iterator[pl.DataFrame]:
         # polars maps the file, and pages count as our memory until the query ends: hence many small queries.
         query, step = self._query.select(pl.nth(positions)), _BATCHES_A_QUERY * batch_rows(len(positions))
         for start in count(0, step):
-            frame = finish(query.slice(start, step)).collect()
-            if len(frame):
-                for at, position in enumerate(positions):
-                    if (finished := self._finished(position, column := frame.to_series(at))) is not column:
-                        frame.replace_column(at, finished.alias(column.name))
-                yield frame
+            part = query.slice(start, step)
+            yield (frame := (tallied(part, len(positions)) if tally else part).collect())
             # A small file is not asked for its length, which takes as long as reading it.
-            if (finish is not tallied and len(frame) < step) or start + step >= self._rows:
+            if (frame["\0"].sum() if tally else len(frame)) < step:
                 return
             self._file.done = self._file.size * (start + step) // self._rows
 
@@ -143,20 +125,17 @@ def _as_pandas_meant(column: pl.Series, is_categorical: bool = False) -> pl.Seri
 
 def _by_pyarrow(file: DataFile, path: Path, module: str) -> Table:
     """The whole file, with the types that only the library that wrote it knows."""
-    try:
-        from pyarrow import ArrowException
-    except ImportError:
-        raise DataError(f"{file.title} has a type of column that needs pyarrow. Install it.") from None
+    if not find_spec("pyarrow"):
+        raise DataError(f"{file.title} has a type of column that needs pyarrow. Install it.")
     # pandas makes its own types known to pyarrow in this module.
     import_module("pandas.core.arrays.arrow.extension_types")
-    with reading(file.title, ArrowException, TypeError):
-        return ArrowTable(import_module(module).read_table(path), file.title)
+    return arrow_table(import_module(module).read_table(path), file.title)
 
 
 def read(file: DataFile, options: ReadOptions) -> Table:
-    """Either format, by how the file starts."""
+    """The table in either format, by how the file starts."""
     path = file.unpacked()
-    with reading(file.title, ValueError):
+    with reading(file.title):
         if not file.start(6).startswith(b"ARROW1"):
             metadata = pl.read_parquet_metadata(path)
             if _ODD_ZONE.search(base64.b64decode(metadata.get("ARROW:schema", ""))):
@@ -171,7 +150,7 @@ def read(file: DataFile, options: ReadOptions) -> Table:
 
 
 def write(frames: Frames, file: BinaryIO, suffix: str) -> None:
-    """By way of temporary files. A column's type is known only at the end: it may start empty, or whole."""
+    """Write by way of temporary files, since a column may start empty or whole, and change its type."""
     with tempfile.TemporaryDirectory(prefix="conjugant-") as folder:
         try:
             parts = []

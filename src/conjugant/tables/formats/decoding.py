@@ -4,6 +4,7 @@ import codecs
 import re
 from collections.abc import Iterator
 from itertools import chain, islice
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,11 +12,11 @@ from conjugant.errors import DataError
 from conjugant.support import limits
 from conjugant.tables.files import DataFile
 from conjugant.tables.options import ReadOptions, option
+from conjugant.tables.table import reading
 
 BLOCK_BYTES = 4 * 2**20
 _PIECE_BYTES = 2**16
-_HIGH_BYTES = bytes(range(128, 256))
-_CACHE_BYTES = 2**18
+_UNICODE = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be")
 _RETURNS = re.compile(rb"\r+\n")
 # A first line that ends in CR alone, as on an old Mac. In any other file a lone CR is part of a cell.
 _ENDS_IN_RETURN = re.compile(rb'(?:[^"\r\n]|"[^"]*+")*+\r++(?!\n)')
@@ -30,12 +31,9 @@ def _undecodable(title: str, line: int, encoding: str) -> DataError:
     )
 
 
-def count_byte(data: bytes, byte: int) -> int:
-    """`data.count`, several times as fast."""
-    raw = np.frombuffer(data, dtype=np.uint8)
-    return sum(
-        int(np.count_nonzero(raw[at : at + _CACHE_BYTES] == byte)) for at in range(0, len(raw), _CACHE_BYTES)
-    )
+def count_lines(data: bytes) -> int:
+    """How many lines end in the data. This is several times as fast as `bytes.count`."""
+    return int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n")))
 
 
 def decode(data: bytes, title: str, first_line: int) -> str:
@@ -46,25 +44,41 @@ def decode(data: bytes, title: str, first_line: int) -> str:
         raise _undecodable(title, first_line + data.count(b"\n", 0, error.start), "UTF-8") from None
 
 
-class TextFile:
-    """A file and its `encoding`, which is open while the bytes are ASCII. A guess adds to the `notes`."""
+class Block(NamedTuple):
+    """So many whole `lines`, from the `first_line`. Each ends with LF or CRLF."""
 
-    def __init__(self, file: DataFile, options: ReadOptions, notes: list[str]) -> None:
-        self._file, self._notes = file, notes
-        self.encoding = options.encoding
+    data: bytes
+    first_line: int
+    lines: int
+    is_last: bool
+
+
+class TextFile:
+    """A file and its `encoding`, which is "ascii" until some bytes need another. A guess gives `notes`."""
+
+    def __init__(self, file: DataFile, options: ReadOptions) -> None:
+        self._file, self._is_given = file, options.encoding is not None
         self._usual = options.earlier and options.earlier.encoding
+        self.encoding = options.encoding or "ascii"
+        self.notes: list[str] = []
 
     def _guess(self, sample: bytes) -> str:
-        from charset_normalizer import from_bytes
+        import chardet
 
-        choices = [codecs.lookup(name).name for name in ("utf-8", "utf-16", self._usual, "cp1252") if name]
-        # Tables are not prose. So the first of these that fits is taken, and not the most like a language,
-        # which would take "£5" in UTF-8 for Windows-1252.
-        matches = from_bytes(sample, cp_isolation=choices, threshold=10, preemptive_behaviour=False)
-        names = (codecs.lookup(match.encoding).name for match in matches)
-        encoding = min(names, key=choices.index, default=choices[-1])
+        # One-byte encodings cannot be told apart in a table, so only the fit's or Windows' is on offer.
+        legacy = self._usual or "cp1252"
+        with reading(self._file.title):
+            encoding = chardet.detect(
+                sample,
+                max_bytes=len(sample),
+                include_encodings=[*_UNICODE, legacy],
+                no_match_encoding=legacy,
+                compat_names=False,
+            )["encoding"]
+        if encoding is None:
+            raise self._file.not_a_table()
         if encoding == "cp1252" and not self._usual:
-            self._notes.append(
+            self.notes.append(
                 f"{self._file.title} is not UTF-8 throughout, and is read as Windows-1252. For another "
                 "encoding, give --encoding or encoding=."
             )
@@ -72,14 +86,12 @@ class TextFile:
 
     def utf8(self, size: int | None = None) -> Iterator[bytes]:
         """UTF-8 with no byte-order mark, in blocks of about `size` bytes that may end anywhere."""
-        size = size or BLOCK_BYTES
-        decoder = None
+        size, decoder = size or BLOCK_BYTES, None
         for number, block in enumerate(chain(self._file.blocks(size), [b""])):
-            if self.encoding is None and not block.isascii():
-                # A full block may end inside a character.
-                end = len(block.rstrip(_HIGH_BYTES)) // 2 * 2 if len(block) >= size else None
-                self.encoding = self._guess(block[:end])
-            if self.encoding is not None and codecs.lookup(self.encoding).name != "utf-8":
+            is_open = self.encoding == "ascii" and not self._is_given
+            if is_open and (not block.isascii() or b"\0" in block):
+                self.encoding, is_open = self._guess(block), False
+            if not is_open and not codecs.lookup(self.encoding).name.startswith("utf-8"):
                 decoder = decoder or codecs.getincrementaldecoder(self.encoding)()
                 pieces: list[bytes] = []
                 try:
@@ -95,43 +107,38 @@ class TextFile:
             if block := block if number else block.removeprefix(codecs.BOM_UTF8):
                 yield block
 
-    def blocks(self, size: int | None = None) -> Iterator[tuple[bytes, bool]]:
-        """Blocks of about `size` bytes that end with LF, each with whether it is the last.
+    def blocks(self, size: int | None = None) -> Iterator[Block]:
+        """Blocks of about `size` bytes.
 
         The last is at least half that size, if the file is, so that it holds all that follows the table.
         """
         size = size or BLOCK_BYTES
         stream = self.utf8(size)
-        rest, block = b"", next(stream, b"")
-        lone_return = b"\n" if _ENDS_IN_RETURN.match(block) else b" "
-        while block:
+        line, rest, data = 1, b"", next(stream, b"")
+        lone_return = b"\n" if b"\r" in data and _ENDS_IN_RETURN.match(data) else b" "
+        while data:
             following = next(stream, b"")
             while following and len(following) < size / 2:
-                block, following = block + following, next(stream, b"")
-            block = rest + block
+                data, following = data + following, next(stream, b"")
+            data = rest + data
             # A CR that ends the block may be half of a CRLF.
-            end = len(block.rstrip(b"\r")) if following and block[-1:] == b"\r" else len(block)
-            block = _with_line_feeds(block[:end], lone_return) + block[end:]
-            self._check_lengths(block)
-            cut = block.rfind(b"\n") + 1
-            if not following:
-                yield block if cut == len(block) else block + b"\n", True
-            elif cut:
-                yield block[:cut], False
-            rest, block = block[cut:], following
-
-    def _check_lengths(self, block: bytes) -> None:
-        start = 0
-        while len(block) - start > limits.LINE_BYTES:
-            end = block.find(b"\n", start) + 1 or len(block)
-            limits.enforce(
-                end - start, limits.LINE_BYTES, f"The length in bytes of a line in {self._file.title}"
-            )
-            start = end
+            end = len(data.rstrip(b"\r")) if following and data[-1:] == b"\r" else len(data)
+            data = _with_line_feeds(data[:end], lone_return) + data[end:]
+            if len(data) > limits.LINE_BYTES:
+                longest = max(map(len, data.split(b"\n")))
+                limits.enforce(
+                    longest, limits.LINE_BYTES, f"The length in bytes of a line in {self._file.title}"
+                )
+            if not following and not data.endswith(b"\n"):
+                data += b"\n"
+            if cut := data.rfind(b"\n") + 1:
+                yield Block(data[:cut], line, lines := count_lines(data), not following)
+                line += lines
+            rest, data = data[cut:], following
 
 
 def _with_line_feeds(block: bytes, lone_return: bytes) -> bytes:
-    """With every line ending in LF or CRLF, and with `lone_return` for any other CR."""
+    """The block with every line ending in LF or CRLF, and with `lone_return` for any other CR."""
     if b"\r" not in block:
         return block
     raw = np.frombuffer(block, dtype=np.uint8)

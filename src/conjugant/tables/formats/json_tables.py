@@ -3,7 +3,7 @@
 import io
 import json
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Any, BinaryIO
@@ -11,14 +11,13 @@ from typing import Any, BinaryIO
 import polars as pl
 
 from conjugant.errors import DataError
-from conjugant.tables.files import DataFile
-from conjugant.tables.formats import PADDING
-from conjugant.tables.formats.cells import as_raw
-from conjugant.tables.formats.decoding import TextFile, count_byte, decode
+from conjugant.tables.cells import StoredColumn
+from conjugant.tables.files import PADDING, DataFile
+from conjugant.tables.formats.decoding import TextFile, decode
 from conjugant.tables.formats.memory import dict_table, rows_as_columns
-from conjugant.tables.formats.polars_tables import POLARS_ERRORS, shown_by_type
+from conjugant.tables.formats.polars_tables import POLARS_ERRORS, stored_kinds
 from conjugant.tables.options import ReadOptions
-from conjugant.tables.table import Chunk, Frames, RawColumn, Spellings, Table
+from conjugant.tables.table import NO_MARKS, Chunk, Chunks, Frames, Marks, Table
 
 _VALUES = {
     pl.Int64: r"-?[0-9]{1,18}",
@@ -78,97 +77,76 @@ def _not_rows(title: str) -> DataError:
 
 def _array_table(file: DataFile, options: ReadOptions) -> Table:
     """A JSON array of objects, which has to be read whole."""
-    notes: list[str] = []
-    content = b"".join(TextFile(file, options, notes).utf8())
-    rows = _load(decode(content, file.title, 1), file.title, 1)
+    text = TextFile(file, options)
+    rows = _load(decode(b"".join(text.utf8()), file.title, 1), file.title, 1)
     if not isinstance(rows, list) or not all(isinstance(row, dict) for row in rows):
         raise _not_rows(file.title)
     table = dict_table(rows_as_columns(rows), file.title)
-    table.notes = notes
+    table.notes = text.notes
     return table
+
+
+def _objects(block: bytes, first_line: int, title: str) -> list[dict[str, Any]]:
+    rows = []
+    for number, line in _filled_lines(block, first_line):
+        rows.append(_load(decode(line, title, number), title, number))
+        if not isinstance(rows[-1], dict):
+            raise DataError(f"There is no JSON object in line {number} of {title}.")
+    return rows
+
+
+def _place(block: bytes, first_line: int, title: str, row: int) -> str:
+    return f"line {_filled_lines(block, first_line)[row][0]} of {title}"
 
 
 class JsonLinesTable(Table):
     """One object a line. Any line may bring a new key, so the file is gone through once for its names."""
 
     def __init__(self, file: DataFile, options: ReadOptions) -> None:
-        self.title = file.title
-        notes: list[str] = []
-        self._text = TextFile(file, options, notes)
+        self._text, title = TextFile(file, options), file.title
         self._schemas: list[pl.Schema | None] = []
         keys: dict[str, None] = {}
         schema = None
-        for block, line in self._blocks():
+        for block, line, _, is_last in self._text.blocks():
             self._schemas.append(schema := _schema(block, schema))
-            keys |= dict.fromkeys(schema or rows_as_columns(self._objects(block, line)))
+            keys |= dict.fromkeys(schema or rows_as_columns(_objects(block, line, title)))
+            # By default pandas writes one object, with another in it for each column.
+            is_alone = keys and line == 1 and is_last and b"\n" not in block.strip()
+            if is_alone and any(
+                isinstance(cell, dict | list) for cell in _objects(block, 1, title)[0].values()
+            ):
+                raise _not_rows(title)
         if not keys:
-            raise DataError(f"{file.title} is empty: line 1 should hold an object.")
-        block, _ = next(self._blocks())
-        if block.strip().count(b"\n") == 0 and any(
-            isinstance(cell, dict | list) for cell in self._objects(block, 1)[0].values()
-        ):
-            raise _not_rows(file.title)
-        self._keys = list(keys)
-        super().__init__(keys, file.title)
-        self.notes = notes
+            raise DataError(f"{title} is empty: line 1 should hold an object.")
+        super().__init__(keys, title)
+        self._keys, self.notes = list(keys), self._text.notes
+        self.stored_kinds = stored_kinds((self._schemas[0] or {}).values())
 
-    def _blocks(self) -> Iterator[tuple[bytes, int]]:
-        line = 1
-        for block, _ in self._text.blocks():
-            yield block, line
-            line += count_byte(block, ord("\n"))
-
-    def _objects(self, block: bytes, first_line: int) -> list[dict[str, Any]]:
-        rows = []
-        for number, line in _filled_lines(block, first_line):
-            rows.append(_load(decode(line, self.title, number), self.title, number))
-            if not isinstance(rows[-1], dict):
-                raise DataError(f"There is no JSON object in line {number} of {self.title}.")
-        return rows
-
-    def _columns(self, positions: Sequence[int]) -> Iterator[tuple[list[Any], Callable[[int], str]]]:
-        """These columns for each block, and the place of its rows."""
-        keys = [self._keys[at] for at in positions]
-        for (block, line), schema in zip(self._blocks(), self._schemas, strict=False):
+    def chunks(self, positions: Sequence[int], marks: Marks = NO_MARKS, tally: bool = False) -> Chunks:
+        keys = [self._keys[at] for at in positions or [0]]
+        for (block, line, _, _), schema in zip(self._text.blocks(), self._schemas, strict=False):
             columns: list[Any] = []
             if schema:
                 with suppress(*POLARS_ERRORS):
-                    columns = list(
-                        pl.read_ndjson(block, schema={key: schema.get(key, pl.Float64) for key in keys})
-                    )
-            columns = columns or list(rows_as_columns(self._objects(block, line), keys).values())
-            if len(columns[0]):
-                yield columns, partial(self._place, block, line)
-
-    def _place(self, block: bytes, first_line: int, row: int) -> str:
-        return f"line {_filled_lines(block, first_line)[row][0]} of {self.title}"
-
-    def samples(self, position: int) -> Iterator[RawColumn]:
-        dtype = (self._schemas[0] or pl.Schema()).get(self._keys[position], pl.Null())
-        return iter(shown_by_type(dtype)) if shown_by_type(dtype) else super().samples(position)
-
-    def chunks(self, positions: Sequence[int], spellings: Spellings) -> Iterator[Chunk]:
-        for columns, place in self._columns(positions or [0]):
-            yield Chunk(dict(zip(positions, map(as_raw, columns), strict=False)), len(columns[0]), place)
-
-    def pieces(self) -> Iterator[Sequence[Any]]:
-        return (columns for columns, _ in self._columns(range(len(self.names))))
+                    dtypes = {key: schema.get(key, pl.Float64) for key in keys}
+                    columns = pl.read_ndjson(block, schema=dtypes).get_columns()
+            columns = columns or list(rows_as_columns(_objects(block, line, self.title), keys).values())
+            stored = dict(zip(positions, map(StoredColumn, columns), strict=False))
+            yield from Chunk(stored, len(columns[0]), partial(_place, block, line, self.title)).split()
 
 
 def read(file: DataFile, options: ReadOptions) -> Table:
-    """Either layout, by how the file starts."""
+    """The table in either layout, by how the file starts."""
     is_array = file.start(256).translate(None, PADDING).startswith(b"[")
     return _array_table(file, options) if is_array else JsonLinesTable(file, options)
 
 
 def write(frames: Frames, file: BinaryIO, suffix: str) -> None:
-    """An array for .json, and otherwise one object a line."""
-    array = suffix == ".json"
-    file.write(b"[" * array)
-    for number, frame in enumerate(frame for frame in frames if len(frame)):
+    """Write an array for .json, and otherwise one object a line."""
+    is_array, before = suffix == ".json", b"[\n"
+    for frame in filter(len, frames):
         frame.write_ndjson(text := io.BytesIO())
-        if array:
-            file.writelines([b",\n" if number else b"\n", text.getvalue()[:-1].replace(b"\n", b",\n")])
-        else:
-            file.write(text.getbuffer())
-    file.write(b"\n]\n" * array)
+        file.write(before + text.getvalue()[:-1].replace(b"\n", b",\n") if is_array else text.getbuffer())
+        before = b",\n"
+    if is_array:
+        file.write(b"\n]\n" if before == b",\n" else b"[\n]\n")

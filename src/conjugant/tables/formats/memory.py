@@ -1,59 +1,59 @@
 """Tables that are already in memory."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
+from contextlib import suppress
 from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from conjugant.errors import DataError, counted
-from conjugant.tables.batches import Labels
-from conjugant.tables.formats.cells import as_raw, as_series, is_a
-from conjugant.tables.table import Chunk, RawColumn, Spellings, Table
-from conjugant.tables.values.labels import number_labels
+from conjugant.tables.cells import StoredColumn
+from conjugant.tables.cells.arrays import is_a
+from conjugant.tables.table import NO_MARKS, Chunk, Chunks, Marks, Table, places
 
 if TYPE_CHECKING:
     import pandas as pd
 
+# With fewer rows than this, counting them one by one is quicker than asking their library for a tally.
+WORTH_A_TALLY = 50_000
+
 
 class MemoryTable(Table):
-    """Columns that `column(position)` fetches when they are first wanted."""
+    """Columns that `fetch(position)` gives when they are first wanted."""
 
-    def __init__(self, header: Iterable[object], rows: int, column: Callable[[int], Any], title: str) -> None:
+    def __init__(self, header: Iterable[object], rows: int, fetch: Callable[[int], Any], title: str) -> None:
         super().__init__(header, title)
-        self._rows = rows
-        self._column = column
-        self._cells: dict[int, RawColumn] = {}
+        self._rows, self._fetch = rows, fetch
+        self._columns: dict[int, StoredColumn] = {}
 
-    def cells(self, position: int) -> RawColumn:
-        """One whole column. It is kept, because finding its kind and reading it need the same work."""
-        if position not in self._cells:
-            self._cells[position] = as_raw(self._column(position))
-        return self._cells[position]
+    def _column(self, position: int) -> StoredColumn:
+        if position not in self._columns:
+            self._columns[position] = StoredColumn(self._fetch(position))
+        return self._columns[position]
 
-    def samples(self, position: int) -> Iterator[RawColumn]:
-        yield self.cells(position)
+    def samples(self, position: int) -> Iterator[StoredColumn]:
+        yield self._column(position)
 
-    def chunks(self, positions: Sequence[int], spellings: Spellings) -> Iterator[Chunk]:
-        if self._rows:
-            yield Chunk({at: self.cells(at) for at in positions}, self._rows, self._place)
-
-    def _place(self, row: int) -> str:
-        place = self.row_place(0)(row)
-        return place if self.index is None else f"{place} (index {self.index[row]})"
-
-    def pieces(self) -> Iterator[Sequence[Any]]:
-        yield [self._column(position) for position in range(len(self.names) - self.index_levels)]
+    def chunks(self, positions: Sequence[int], marks: Marks = NO_MARKS, tally: bool = False) -> Chunks:
+        place, index = places("row", range(1, self._rows + 1), self.title), self.index
+        columns = {position: self._column(position) for position in positions}
+        chunk = Chunk(columns, self._rows, place)
+        if index is not None:
+            chunk = chunk._replace(place=lambda row: f"{place(row)} (index {index[row]})")
+        if chunk.rows:
+            yield _tallied(chunk) if tally and len(columns) == 1 and chunk.rows > WORTH_A_TALLY else chunk
 
 
-def pandas_frame(
-    names: Sequence[str], columns: Iterable[Any], index: "pd.Index[Any] | None" = None
-) -> "pd.DataFrame":
-    """A frame of these columns, whose names need not be distinct."""
-    import pandas as pd
-
-    frame = pd.DataFrame(dict(enumerate(map(as_series, columns))), copy=False).set_axis(list(names), axis=1)
-    return frame if index is None else frame.set_axis(index)
+def _tallied(chunk: Chunk) -> Chunk:
+    """A chunk of one column, with like rows as one if it holds text in pandas."""
+    ((position, column),) = chunk.columns.items()
+    if is_a(column.data, "pandas", "Series") and str(column.data.dtype) in ("object", "str", "string"):
+        with suppress(TypeError):  # Lists in cells have no hash.
+            counts = column.data.value_counts(dropna=False, sort=False)
+            distinct = StoredColumn(counts.index.to_series())
+            return Chunk({position: distinct}, len(counts), chunk.place, counts.to_numpy(np.intp))
+    return chunk
 
 
 def pandas_table(frame: "pd.DataFrame", title: str) -> Table:
@@ -66,38 +66,28 @@ def pandas_table(frame: "pd.DataFrame", title: str) -> Table:
     # A level that numbers imputations is no column: it is how a stack of them is known.
     levels = [name for name in levels if not name.startswith(".")]
 
-    def column(position: int) -> Any:
+    def fetch(position: int) -> Any:
         if position >= len(labels):
             return frame.index.get_level_values(levels[position - len(labels)]).to_series()
         return frame[labels[position]] if distinct else frame.iloc[:, position]
 
-    table = MemoryTable(labels + levels, len(frame), column, title)
+    table = MemoryTable(labels + levels, len(frame), fetch, title)
     table.index_levels = len(levels)
     table.index = frame.index
     return table
 
 
-class ArrowTable(MemoryTable):
-    """A pyarrow table or record batch."""
+def arrow_table(table: Any, title: str) -> Table:
+    """A pyarrow table or record batch, in which pandas' own types keep their meaning."""
+    categoricals = pandas_categoricals(table.schema.pandas_metadata)
 
-    def __init__(self, table: Any, title: str) -> None:
-        def column(position: int) -> Any:
-            stored = table.column(position)
-            # Periods and intervals are types of pandas' own.
-            values = getattr(stored.type, "value_type", stored.type)
-            return (
-                stored.to_pandas() if getattr(values, "extension_name", "").startswith("pandas.") else stored
-            )
+    def fetch(position: int) -> Any:
+        stored = table.column(position)
+        if table.schema.field(position).name in categoricals:
+            return stored.to_pandas().astype("category")
+        return stored.to_pandas() if getattr(stored.type, "extension_name", "")[:7] == "pandas." else stored
 
-        super().__init__(table.schema.names, table.num_rows, column, title)
-        self._categoricals = pandas_categoricals(table.schema.pandas_metadata)
-
-    def cells(self, position: int) -> RawColumn:
-        kind, values = super().cells(position)
-        if self.names[position] not in self._categoricals:
-            return RawColumn(kind, values)
-        labels = values if isinstance(values, Labels) else number_labels(values, kind or "number")
-        return RawColumn("text", Labels(labels.codes, labels.levels, declared=True))
+    return MemoryTable(table.schema.names, table.num_rows, fetch, title)
 
 
 def pandas_categoricals(metadata: Mapping[str, Any] | None) -> set[str]:

@@ -3,199 +3,140 @@
 import errno
 import io
 import tempfile
-from collections.abc import Iterator, Sequence
-from datetime import datetime
-from functools import partial
+from collections.abc import Sequence
+from datetime import datetime, time, timedelta
 from itertools import chain
 from typing import Any, BinaryIO
 
-import fastexcel
-import polars as pl
+import numpy as np
+from python_calamine import CalamineSheet, CalamineWorkbook, SheetVisibleEnum
 
 from conjugant.errors import DataError, counted, listing, unknown_name
 from conjugant.support import limits
-from conjugant.support.parallel import in_threads
+from conjugant.tables.cells import StoredColumn
+from conjugant.tables.cells.arrays import spell
 from conjugant.tables.files import DataFile
-from conjugant.tables.formats import margins
-from conjugant.tables.formats.polars_tables import frame_chunks, reading
-from conjugant.tables.formats.worksheet_xml import scan_sheet
+from conjugant.tables.formats.worksheet_xml import SheetScan, scan_sheet
+from conjugant.tables.margins import Margins
+from conjugant.tables.margins.header import HEAD_ROWS, Lines, find_header
+from conjugant.tables.margins.totals import END_ROWS
 from conjugant.tables.options import ReadOptions, option
-from conjugant.tables.table import END_ROWS, Chunk, Frames, Rows, Spellings, Table
-from conjugant.tables.totals import Totals, skipped_totals
-from conjugant.tables.values.numerals import EXACT_SUFFIX
+from conjugant.tables.table import NO_MARKS, Chunk, Chunks, Frames, Marks, Table, places, reading
+from conjugant.tables.values.numerals import number_text
 
 _SHEET_ROWS, _SHEET_COLUMNS, _CELL_CHARACTERS = 1_048_575, 16_384, 32_767
 # Spreadsheets keep 15 digits of a number.
 _SHEET_INTEGERS = 10**15
-# How fastexcel spells a cell that holds a number. 00123, 1.50 and long identifiers were typed as text.
-_NUMBER = r"^-?(?:0|[1-9][0-9]*)(?:\.[0-9]*[1-9])?$"
-_DATE_TIME = r"^\d{4}-\d\d-\d\d \d\d:\d\d:\d\d"
-# Dates that lie only in 1899 to 1909, and some in 1900 or before (or in 1904, on an old Mac), are durations.
-_DURATION, _RECENT = r"^(?:1899|1900|1904)-\d\d-\d\d ", r"^(?:19[1-9]|2)"
-_AMBIGUOUS = r"^(-?[1-9]\d{0,2}\.\d{3})$"
 
 
-def _load(content: bytes, sheet: str, dtype: fastexcel.DType) -> pl.DataFrame:
-    return (
-        fastexcel.read_excel(content)
-        .load_sheet(sheet, header_row=None, skip_rows=0, dtypes=dtype)
-        .to_polars()
-    )
+def _load(file: DataFile, options: ReadOptions) -> tuple[CalamineSheet, SheetScan, list[str], str]:
+    """A sheet, its scan, all the sheets' names, and its title.
 
-
-def _read(content: bytes, sheet: str, decimal: str | None) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """Every cell as text, so that none is lost to a guessed type; and as a number, for all its digits."""
-    dtypes: list[fastexcel.DType] = ["string", "float"]
-    texts, numbers = in_threads(lambda dtype: _load(content, sheet, dtype), dtypes)
-    if decimal == "," or any(column.str.contains(r"^-?[\d.]+,\d+$").any() for column in texts):
-        # Among decimal commas it matters whether 1.234 is a number or text. Only a number can be a time.
-        times = _load(content, sheet, "datetime")
-        numbers = pl.DataFrame(
-            [
-                number.set((text.str.contains(_AMBIGUOUS) & time.is_null()).fill_null(False), None)
-                for text, number, time in zip(texts, numbers, times, strict=True)
-            ]
-        )
-    return texts, numbers
-
-
-def _sheets(names: list[str], options: ReadOptions, title: str) -> list[str]:
-    """The sheet that is asked for, by name or number; or that the fit's data came from; or else all."""
+    It is the one asked for, by name or number; or that of the fit's data; or the first visible with cells.
+    """
+    path = file.unpacked()
+    book = CalamineWorkbook.from_filelike(io.BytesIO(path.read_bytes()))
+    names = book.sheet_names
     by_key = {str(number): name for number, name in enumerate(names, 1)}
     by_key |= {name.casefold(): name for name in names}
     wanted = options.earlier and options.earlier.sheet if options.sheet is None else options.sheet
+    choices = [sheet.name for sheet in book.sheets_metadata if sheet.visible == SheetVisibleEnum.Visible]
     if wanted is not None and str(wanted).casefold() in by_key:
-        return [by_key[str(wanted).casefold()]]
-    if options.sheet is not None:
-        raise DataError(f"In {title}: {unknown_name('sheet', str(wanted), names)}")
-    return names
+        choices = [by_key[str(wanted).casefold()]]
+    elif options.sheet is not None:
+        raise DataError(f"In {file.title}: {unknown_name('sheet', str(wanted), names)}")
+    for name in choices or names:
+        title = f"sheet {name!r} of {file.title}" if len(names) > 1 else file.title
+        scan = scan_sheet(path, name, title)
+        if (sheet := book.get_sheet_by_name(name, load_merged_cells=False)).start:
+            return sheet, scan, names, title
+    raise DataError(f"{file.title} is empty: a sheet's first row should name the columns.")
 
 
-def _column(texts: pl.Series, numbers: pl.Series) -> pl.Series:
-    """A column in the type that all its cells have, or else as text that keeps every digit."""
-    numeric = texts.str.contains(_NUMBER) & numbers.is_not_null()
-    whole = numbers == numbers.round()
-    numeric &= ~whole | (numbers.abs() < 1e15)
-    if (numeric | texts.is_null()).all():
-        return numbers.cast(pl.Int64) if whole.all() else numbers
-    dates = texts.str.to_datetime("%Y-%m-%d %H:%M:%S%.f", strict=False)
-    if dates.null_count() == texts.null_count():
-        return dates
-    exact = numbers.cast(pl.String).str.replace(_AMBIGUOUS, "${1}" + EXACT_SUFFIX)
-    return exact.zip_with((numeric & ~whole).fill_null(False), texts)
+def _plain(cell: Any) -> Any:
+    """A cell with a whole number as an integer, and with a duration or a time of day in days."""
+    if type(cell) is float:
+        return int(cell) if cell.is_integer() and abs(cell) < _SHEET_INTEGERS else cell
+    if type(cell) is time:
+        cell = datetime.combine(datetime.min, cell) - datetime.min
+    return cell / timedelta(days=1) if type(cell) is timedelta else cell
 
 
-def _rows(texts: pl.DataFrame) -> Rows:
-    return [[(cell or "").strip() for cell in row] for row in texts.rows()]
+def _text(cell: Any) -> str:
+    return number_text(cell) if type(cell) is float else spell(_plain(cell)).strip()
+
+
+def _is_filled(cell: Any) -> bool:
+    return cell is not None and (type(cell) is not str or bool(cell.strip()))
 
 
 class WorkbookTable(Table):
     """One worksheet, held in memory: the format allows no more than about a million rows."""
 
-    typed = False
-
     def __init__(self, file: DataFile, options: ReadOptions) -> None:
-        with reading(f"{file.title} as a workbook", fastexcel.FastExcelError):
-            content = file.unpacked().read_bytes()
-            names = fastexcel.read_excel(content).sheet_names
-            for sheet in (choices := _sheets(names, options, file.title)):
-                title = f"sheet {sheet!r} of {file.title}" if len(names) > 1 else file.title
-                self._scan = scan_sheet(content, sheet, title)
-                if len(choices) == 1 or self._scan.is_visible:
-                    texts, numbers = _read(content, sheet, options.decimal)
-                    if texts.height:
-                        break
-            else:
-                raise DataError(f"{file.title} is empty: a sheet's first row should name the columns.")
-        texts = texts[: options.last_line]
-        head = _rows(texts.head(margins.HEAD_ROWS + (options.header_line or 0)))
-        header = margins.locate_header(head, range(1, len(head) + 1), options, title)
-        super().__init__(head[header], title)
-        self.location = {"format": "workbook", "sheet": sheet, "header_line": header + 1}
+        with reading(f"{file.title} as a workbook"):
+            sheet, self._scan, names, title = _load(file, options)
+            top, self._left = sheet.start or (0, 0)
+            # With the empty rows above the first cell, and one more, a row's position is its number.
+            cells = [[None] * sheet.width] * (top + 1) + sheet.to_python(empty_as_none=True)
+        self._cells = cells[: options.last_line and options.last_line + 1]
+        head = self._lines(1, 1 + HEAD_ROWS + (options.header_line or top))
+        header = find_header(head, options, title)
+        super().__init__(head.rows[header], title)
+        self.options, self.location = options, {"format": "workbook", "sheet": sheet.name}
         if len(names) > 1:
-            file.part = sheet
+            self.part = sheet.name
             self.advice = f"The sheets are {listing(names)}; choose one with {option('sheet', names[-1])}."
             if options.sheet is None:
                 self.notes.append(f"The data are from {title}. {self.advice}")
-        body = [row for row in head[header + 1 :] if any(row)][:END_ROWS]
-        subheaders = margins.count_subheaders(head[header], body, options.header_line is not None)
-        margins.note_margins(self, head, header, subheaders, f"row {header + 1} of {title}")
-        self._kept = self._rows_of_data(texts, numbers, header, subheaders, options)
-        self._texts, self._numbers = texts[self._kept], numbers[self._kept]
-        self._columns: dict[int, pl.Series] = {}
-        self._durations = partial(_load, content, sheet, "duration")
-        if hidden := int(self._kept.is_in([row - 1 for row in self._scan.hidden_rows]).sum()):
+        self._filled = np.flatnonzero([any(map(_is_filled, row)) for row in self._cells])
+        self._margins = Margins(self, head, header, self._with_totals, "row")
+        self._columns: dict[int, StoredColumn] = {}
+
+        self._rows = rows = self._rows_from(self._margins.first_line, with_totals=False)
+        span = np.arange(self._margins.first_line, rows[-1] + 1) if len(rows) else rows
+        if options.keep_empty_rows or len(self.names) == 1:
+            self._rows = span
+        self._margins.note_empty_rows(len(span) - len(self._rows))
+        self.location["last_line"] = int(span.max(initial=self._margins.start - 1))
+        if hidden := np.isin(self._rows, self._scan.hidden_rows).sum():
             self.notes.append(
                 f"Rows that are hidden in {title}, as by a filter, are read too: {counted(hidden, 'row')}. "
                 "To leave rows out, give --where or where=."
             )
-
-    def _rows_of_data(
-        self, texts: pl.DataFrame, numbers: pl.DataFrame, header: int, subheaders: int, options: ReadOptions
-    ) -> pl.Series:
-        """The positions of the rows under the header, without remarks, totals and empty rows."""
-        filled = texts.select(pl.any_horizontal(pl.all().str.strip_chars() != "")).to_series().arg_true()
-        filled = filled.filter(filled >= header)
-        start, filled = filled[subheaders] + 1, filled[subheaders + 1 :]
-        if len(filled) and not options.last_line:
-            tail = _rows(texts[max(start, filled[-1] + 1 - END_ROWS) : filled[-1] + 1])
-            notes = margins.count_notes(tail, _rows(texts[filled[:END_ROWS]]), texts.width)
-            self.notes += margins.skipped_notes(tail[len(tail) - notes :], filled[-1] + 1, self.title)
-            filled = filled.filter(filled <= filled[-1] - notes)
-        everything = filled
-
-        def chunks() -> Iterator[Chunk]:
-            columns = map(_column, texts[everything], numbers[everything])
-            return frame_chunks(dict(enumerate(columns)), len(everything), str)
-
-        totals = Totals(chunks, options.total_row, self.title)
-        first = totals.count(_rows(texts[filled[:END_ROWS]]), "first")
-        last = totals.count(_rows(texts[filled[-END_ROWS:]].reverse()), "last")
-        self.notes += skipped_totals(first, "first", self.title) + skipped_totals(last, "last", self.title)
-        start, filled = filled[first - 1] + 1 if first else start, filled[first : len(filled) - last]
-        span = pl.int_range(start, filled[-1] + 1 if len(filled) else start, eager=True)
-        kept = span if options.keep_empty_rows or texts.width == 1 else filled
-        self.notes += margins.emptied_notes(len(span) - len(kept), self.title)
-        self.location["last_line"] = span[-1] + 1 if len(span) else start
-        return kept
-
-    def first_rows(self) -> Rows:
         # Only what was typed as text has a spelling.
-        rows = zip(_rows(self._texts.head(END_ROWS)), self._numbers.head(END_ROWS).rows(), strict=True)
-        return [[text if number is None else "" for text, number in zip(*row, strict=True)] for row in rows]
+        typed = (self._cells[row] for row in self._rows[:END_ROWS])
+        self.first_rows = [[cell.strip() if type(cell) is str else "" for cell in row] for row in typed]
 
-    def _column(self, position: int) -> pl.Series:
-        if position not in self._columns:
-            texts, numbers = self._texts.to_series(position), self._numbers.to_series(position)
-            # A duration is a number of days, which is shown as a date in the calendar's first years.
-            if texts.str.contains(_DURATION).any():
-                is_duration = texts.str.contains(_DATE_TIME).fill_null(False)
-                if not texts.filter(is_duration).str.contains(_RECENT).any():
-                    days = (
-                        self._durations().to_series(position)[self._kept].dt.total_milliseconds() / 86_400_000
-                    )
-                    numbers = days.zip_with(is_duration, numbers)
-                    texts = numbers.cast(pl.String).str.strip_suffix(".0").zip_with(is_duration, texts)
-            self._columns[position] = _column(texts, numbers)
-        return self._columns[position]
+    def _lines(self, start: int, stop: int) -> Lines:
+        rows = [list(map(_text, row)) for row in self._cells[start:stop]]
+        return Lines(rows, range(start, start + len(rows) + 1))
 
-    def chunks(self, positions: Sequence[int], spellings: Spellings) -> Iterator[Chunk]:
-        for position in positions:
-            rows = self._scan.uncalculated.get(position + self._scan.first_column, [])
-            if (found := self._kept.filter(self._kept.is_in([row - 1 for row in rows]))).len():
+    def _rows_from(self, start: int, with_totals: bool) -> Any:
+        """The numbers of the table's rows that have cells."""
+        end = int(self._filled[-1]) + 1
+        stop = self._margins.stop(lambda: self._lines(max(start, end - END_ROWS), end), with_totals)
+        return self._filled[(self._filled >= start) & (self._filled < stop)]
+
+    def _column(self, rows: Any, position: int) -> StoredColumn:
+        return StoredColumn(np.array([_plain(self._cells[row][position]) for row in rows.tolist()], object))
+
+    def _with_totals(self) -> list[Chunk]:
+        rows = self._rows_from(self._margins.start, with_totals=True)
+        return [Chunk({at: self._column(rows, at) for at in range(len(self.names))}, len(rows), str)]
+
+    def chunks(self, positions: Sequence[int], marks: Marks = NO_MARKS, tally: bool = False) -> Chunks:
+        for position in (position for position in positions if position not in self._columns):
+            if len(
+                rows := np.intersect1d(self._rows, self._scan.uncalculated.get(position + self._left, []))
+            ):
                 raise DataError(
                     f"Column {self.names[position]!r} has a formula that was never calculated, in row "
-                    f"{found[0] + 1} of {self.title}. Open the workbook in a spreadsheet program, and save "
-                    "it."
+                    f"{rows[0]} of {self.title}. Open the workbook in a spreadsheet program, and save it."
                 )
-        columns = {at: self._column(at) for at in positions}
-        return frame_chunks(
-            columns, len(self._kept), lambda row: f"row {self._kept[row] + 1} of {self.title}"
-        )
-
-    def pieces(self) -> Iterator[Sequence[pl.Series]]:
-        columns = map(self._column, range(len(self.names)))
-        yield [each.str.strip_suffix(EXACT_SUFFIX) if each.dtype == pl.String else each for each in columns]
+            self._columns[position] = self._column(self._rows, position)
+        columns = {position: self._columns[position] for position in positions}
+        return Chunk(columns, len(self._rows), places("row", self._rows, self.title)).split()
 
 
 read = WorkbookTable
@@ -204,10 +145,8 @@ read = WorkbookTable
 def _sheet_value(value: object) -> object:
     if isinstance(value, str):
         limits.enforce(len(value), _CELL_CHARACTERS, "The length of a worksheet's cell", "Write CSV instead.")
-    elif isinstance(value, int | float) and not abs(value) < (
-        _SHEET_INTEGERS if isinstance(value, int) else 1e308
-    ):
-        return str(value)
+    elif isinstance(value, int | float):
+        return value if abs(value) < (_SHEET_INTEGERS if isinstance(value, int) else 1e308) else str(value)
     elif isinstance(value, datetime) and value.tzinfo:
         return value.isoformat()
     return value
@@ -226,7 +165,7 @@ def _fill(sheet: Any, frames: Frames) -> None:
 
 
 def write(frames: Frames, file: BinaryIO, suffix: str) -> None:
-    """One sheet, in which text is never a formula."""
+    """Write one sheet, in which text is never a formula."""
     import xlsxwriter  # type: ignore[import-untyped]
 
     with tempfile.TemporaryDirectory(prefix="conjugant-") as folder:

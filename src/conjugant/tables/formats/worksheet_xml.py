@@ -1,18 +1,13 @@
-"""What fastexcel does not tell of a worksheet, found in its XML before any cell is loaded."""
+"""What calamine does not tell of a worksheet, found in its XML before any cell is loaded."""
 
-import io
 import posixpath
 import re
 import zipfile
-import zlib
 from collections.abc import Iterator
-from dataclasses import dataclass, field
-from typing import IO
+from pathlib import Path
+from typing import IO, NamedTuple
 from xml.etree import ElementTree
 
-import fastexcel
-
-from conjugant.errors import DataError
 from conjugant.support import limits
 
 _BLOCK_BYTES = 2**22
@@ -27,47 +22,31 @@ _FORMULA = re.compile(
 _AWAITS_CALCULATION = re.compile(rb'fullCalcOnLoad="(?:1|true)"')
 
 
-@dataclass
-class SheetScan:
+class SheetScan(NamedTuple):
     """Rows count from 1 and columns from 0. `uncalculated` has the rows of such formulas, by column."""
 
-    is_visible: bool = True
-    first_column: int = 0
-    hidden_rows: list[int] = field(default_factory=list)
-    uncalculated: dict[int, list[int]] = field(default_factory=dict)
+    hidden_rows: list[int]
+    uncalculated: dict[int, list[int]]
 
 
-def scan_sheet(content: bytes, sheet: str, title: str) -> SheetScan:
+def scan_sheet(path: Path, sheet: str, title: str) -> SheetScan:
     """The scan of an xlsx sheet. One that is mostly the space around a far-off cell is refused."""
     if (
-        not content.startswith(b"PK")
-        or "xl/workbook.xml" not in (archive := zipfile.ZipFile(io.BytesIO(content))).namelist()
+        not (package := zipfile.is_zipfile(path) and zipfile.Path(path, "xl/workbook.xml"))
+        or not package.exists()
     ):
-        return SheetScan(fastexcel.read_excel(content).load_sheet(sheet, n_rows=0).visible == "visible")
-    try:
+        return SheetScan([], {})
+    with package.root as archive:
         book = archive.read("xl/workbook.xml")
-        entry = next(
-            node for node in ElementTree.fromstring(book).iterfind(".//{*}sheet") if node.get("name") == sheet
-        )
-        link = next(value for key, value in entry.items() if key.endswith("}id"))
+        entries = {node.get("name"): node for node in ElementTree.fromstring(book).iterfind(".//{*}sheet")}
+        link = next(value for key, value in entries[sheet].items() if key.endswith("}id"))
         links = ElementTree.fromstring(archive.read("xl/_rels/workbook.xml.rels"))
         target = next(node.attrib["Target"] for node in links if node.get("Id") == link)
         with archive.open(posixpath.join("xl", target).lstrip("/")) as xml:
-            is_plain = not any(map(_needs_scan, _whole_rows(xml)))
+            if not any(map(_needs_scan, _whole_rows(xml))):
+                return SheetScan([], {})
             xml.seek(0)
-            scan = SheetScan() if is_plain else _scan(xml, bool(_AWAITS_CALCULATION.search(book)), title)
-    except (
-        StopIteration,
-        KeyError,
-        EOFError,
-        RuntimeError,
-        ElementTree.ParseError,
-        zipfile.BadZipFile,
-        zlib.error,
-    ):
-        raise DataError(f"Cannot read {title} as a workbook: it is damaged.") from None
-    scan.is_visible = entry.get("state", "visible") == "visible"
-    return scan
+            return _scan(xml, bool(_AWAITS_CALCULATION.search(book)), title)
 
 
 def _whole_rows(xml: IO[bytes]) -> Iterator[bytes]:
@@ -90,36 +69,32 @@ def _column_number(letters: bytes) -> int:
 
 
 def _scan(xml: IO[bytes], awaits_calculation: bool, title: str) -> SheetScan:
-    scan, cells = SheetScan(), 0
+    scan, cells = SheetScan([], {}), 0
     # The last row of each column that has cells.
     last_rows: dict[bytes, bytes] = {}
-    formulas: dict[int, list[int]] = {}
+    zeros: dict[int, list[int]] = {}
     calculated: set[int] = set()
     for block in _whole_rows(xml):
         filled = _FILLED.findall(block)
         cells += len(filled)
         last_rows.update(filled)
         if b'hidden="' in block:
-            scan.hidden_rows += map(int, _HIDDEN.findall(block))
-        for letters, row, attributes, value in (
-            _FORMULA.findall(block) if re.search(rb"[<:]f[ >/]", block) else ()
-        ):
+            scan.hidden_rows.extend(map(int, _HIDDEN.findall(block)))
+        has_formulas = re.search(rb"[<:]f[ >/]", block)
+        for letters, row, attributes, value in _FORMULA.findall(block) if has_formulas else ():
             # Libraries that write formulas store no value, or a zero and a request to calculate.
             if value == b"0" and awaits_calculation:
-                formulas.setdefault(_column_number(letters), []).append(int(row))
+                zeros.setdefault(_column_number(letters), []).append(int(row))
             elif not value and b't="str"' not in attributes:
                 scan.uncalculated.setdefault(_column_number(letters), []).append(int(row))
             else:
                 calculated.add(_column_number(letters))
-    scan.uncalculated |= {column: rows for column, rows in formulas.items() if column not in calculated}
+    scan.uncalculated.update((column, rows) for column, rows in zeros.items() if column not in calculated)
     if last_rows:
-        scan.first_column = min(map(_column_number, last_rows))
-        width = max(map(_column_number, last_rows)) + 1 - scan.first_column
+        width = max(map(_column_number, last_rows)) + 1 - min(map(_column_number, last_rows))
         height = max(map(int, last_rows.values()))
         if width * height > _SPARSEST * cells:
             far = max(last_rows, key=lambda letters: (_column_number(letters) + 1) * int(last_rows[letters]))
-            what = (
-                f"The number of cells in {title}, up to the far-off cell {(far + last_rows[far]).decode()},"
-            )
+            what = f"The count of cells in {title}, to the far-off cell {(far + last_rows[far]).decode()},"
             limits.enforce(width * height, limits.SPARSE_SHEET_CELLS, what, "Delete that cell.")
     return scan

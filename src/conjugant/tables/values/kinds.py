@@ -40,7 +40,15 @@ _MOST_TEXTS = 300
 _PLACEHOLDER = re.compile(r"[\W_]+|n\.? ?[./]?[ad]\.?|k\.a\.|#.*", re.I)
 _BOUND = re.compile(r"[<>≤≥~]=? ?[-\d.,]+%?|-?[\d.,]+ ?[*†]+")
 _OPEN_CODE = re.compile(r"\d+ ?\+|[<>≤≥]=? ?\d+")
-_PLACE_CODE = re.compile(r"[A-Z]{2}|APAC|ASIA|EMEA|LATAM|MENA|ANZ|ROW")
+# The countries of ISO 3166, and then continents and sales regions.
+_PLACES = re.compile(
+    "A[DEFGILMOQRSTUWXZ]|B[ABD-JLMNOQ-TVWYZ]|C[ACDFGHIK-ORU-Z]|D[EJKMOZ]|E[CEGHRST]|F[IJKMOR]"
+    "|G[ABD-ILMNP-UWY]|H[KMNRTU]|I[DEL-OQ-T]|J[EMOP]|K[EGHIMNPRWYZ]|L[ABCIKR-VY]|M[AC-HK-Z]|N[CEFGILOPRUZ]"
+    "|OM|P[AE-HK-NRSTWY]|QA|R[EOSUW]|S[A-EG-ORSTVXYZ]|T[CDFGHJ-ORTVWZ]|U[AGMSYZ]|V[ACEGINU]|W[FS]|Y[ET]"
+    "|Z[AMW]|AN|AP|EL|EU|OC|UK|XK|APAC|ASIA|EMEA|LATAM|MENA|ANZ|ROW"
+)
+# The codes of countries that are more often those of American states and provinces, or an answer.
+_STATES = re.compile("A[LRZ]|C[AO]|DE|GA|I[DLN]|KY|LA|M[ADENOST]|N[CELOU]|P[AER]|S[CDK]|TN|VA")
 
 
 def text_kind(text: str) -> Kind:
@@ -162,7 +170,7 @@ def _are_measurements(words: Collection[str], cells: Mapping[str, int]) -> bool:
 
 def are_place_codes(texts: Collection[str]) -> bool:
     """Whether they are codes among which NA is one more, for Namibia or North America."""
-    return all(map(_PLACE_CODE.fullmatch, texts)) and {*texts} != {"NO"}
+    return all(map(_PLACES.fullmatch, texts)) and not all(map(_STATES.fullmatch, texts))
 
 
 def are_written_codes(texts: Collection[str], stored_as_text: bool) -> bool:

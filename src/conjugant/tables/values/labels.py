@@ -1,9 +1,10 @@
 """Columns as integer codes, with one label for a value however it was stored."""
 
 import math
-from collections.abc import Sequence
-from itertools import compress
-from typing import Any
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from decimal import Decimal
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,7 +12,36 @@ from numpy.typing import NDArray
 from conjugant.support.arrays import Integers
 from conjugant.tables.batches import Kind, Labels
 from conjugant.tables.values.dates import date_text
-from conjugant.tables.values.numerals import number_text
+from conjugant.tables.values.numerals import number_text, read_number
+
+
+class RawColumn(NamedTuple):
+    """Cells of the `kind` that they are stored as. With no kind, their labels may spell anything."""
+
+    kind: Kind | None
+    values: NDArray[Any] | Labels
+
+    @property
+    def rows(self) -> int:
+        """How many cells it has."""
+        return len(self.values.codes if isinstance(self.values, Labels) else self.values)
+
+    def take(self, rows: slice) -> "RawColumn":
+        """Some of its cells."""
+        if isinstance(self.values, Labels):
+            return RawColumn(self.kind, replace(self.values, codes=self.values.codes[rows]))
+        return RawColumn(self.kind, self.values[rows])
+
+    def labels(self) -> Labels:
+        """Its labels as they are, or else those of its values."""
+        if isinstance(self.values, Labels):
+            return self.values
+        return number_labels(self.values, self.kind or "number")
+
+    def texts(self) -> list[str]:
+        """Each cell's stripped label, which is empty where the cell is missing."""
+        labels = self.labels()
+        return [labels.levels[code].strip() if code >= 0 else "" for code in labels.codes.tolist()]
 
 
 def relabel(codes: NDArray[np.integer[Any]], names: Sequence[str], declared: bool = False) -> Labels:
@@ -27,20 +57,6 @@ def text_labels(texts: Sequence[str]) -> Labels:
     levels = tuple(filter(None, dict.fromkeys(texts)))
     codes = dict(zip(("", *levels), range(-1, len(levels)), strict=True))
     return Labels(np.fromiter(map(codes.__getitem__, texts), np.intp, len(texts)), levels)
-
-
-def level_counts(labels: Labels) -> Integers:
-    """(levels,) how many rows have each level."""
-    return np.bincount(labels.codes + 1, minlength=len(labels.levels) + 1)[1:]
-
-
-def present_only(labels: Labels) -> Labels:
-    """The same labels without the levels that no row has, unless they were declared."""
-    present = level_counts(labels) > 0
-    if labels.declared or present.all():
-        return labels
-    codes = np.append(np.cumsum(present) - 1, -1).take(labels.codes)
-    return Labels(codes, tuple(compress(labels.levels, present.tolist())))
 
 
 def _distinct(values: NDArray[Any]) -> tuple[NDArray[Any], Integers]:
@@ -73,3 +89,14 @@ def number_labels(values: NDArray[Any], kind: Kind) -> Labels:
     if kind == "number" and distinct.dtype.kind in "iu":
         return Labels(codes, tuple(map(str, distinct.tolist())))
     return relabel(codes, [_label(value, kind) for value in distinct])
+
+
+def sorted_levels(levels: Iterable[str]) -> list[str]:
+    """Levels in numerical order where all are numbers, and otherwise in the order of their text."""
+    ordered = sorted(levels)
+    if all(read_number(level, ".") is not None for level in ordered):
+        try:
+            return sorted(ordered, key=Decimal)  # Exact, for identifiers too long for a float.
+        except ArithmeticError:
+            pass
+    return ordered

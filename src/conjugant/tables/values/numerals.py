@@ -50,6 +50,11 @@ _WITH_UNIT = re.compile(
 _CHOICES = re.compile(r"[1-9][0-9]?(?:,[1-9][0-9]?)+")
 
 
+def usual_mark(separator: str | None) -> str:
+    """The decimal mark that most files with this separator have."""
+    return "," if separator == ";" else "."
+
+
 def split_unit(text: str) -> tuple[str, str]:
     """Stripped text without the currency, percent sign or unit of its number; and that unit, if any."""
     match = _WITH_UNIT.fullmatch(text)

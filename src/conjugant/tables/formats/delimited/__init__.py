@@ -1,241 +1,142 @@
 """CSV, TSV and their relatives."""
 
 import re
+import sys
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property, partial
-from itertools import chain
-from typing import TYPE_CHECKING, Any
+from itertools import chain, islice
+from typing import Any
 
 from conjugant.support.parallel import begun
+from conjugant.tables.cells import StoredColumn
 from conjugant.tables.files import DataFile
-from conjugant.tables.formats import margins
-from conjugant.tables.formats.cells import as_raw
-from conjugant.tables.formats.decoding import TextFile, count_byte
-from conjugant.tables.formats.delimited.foot import Foot, read_foot, without_last_lines
-from conjugant.tables.formats.delimited.head import SEPARATOR_ADVICE, read_head, refuse_binary
-from conjugant.tables.formats.delimited.records import (
-    Layout,
-    Records,
-    after_lines,
-    records,
-    without_empty_end,
-)
+from conjugant.tables.formats.decoding import Block, TextFile
+from conjugant.tables.formats.delimited import ends
+from conjugant.tables.formats.delimited.mending import Layout, Records
+from conjugant.tables.formats.delimited.parsing import BlockParser
+from conjugant.tables.formats.delimited.records import some_lines, whole_rows
 from conjugant.tables.formats.delimited.writing import write
+from conjugant.tables.margins import Margins
+from conjugant.tables.margins.header import find_header
 from conjugant.tables.options import ReadOptions
-from conjugant.tables.table import (
-    Chunk,
-    RawColumn,
-    Rows,
-    Spellings,
-    Table,
-    Untyped,
-    past_rows,
-    sample_rows,
-)
-from conjugant.tables.totals import Totals, skipped_totals
-from conjugant.tables.values.labels import text_labels
-from conjugant.tables.values.numerals import MISSING_WORDS
-
-if TYPE_CHECKING:
-    import polars as pl
-
-    from conjugant.tables.formats.delimited.blocks import BlockParser
+from conjugant.tables.table import NO_MARKS, Chunk, Chunks, Marks, Table, sample_rows
 
 __all__ = ["read", "write"]
 
 _BLOCKS_AHEAD = 3
 _SAMPLE_BYTES = 2**18
-_START_BYTES = 2**12
 
 
 class DelimitedTable(Table):
     """A text file, parsed block by block so that memory does not grow with it."""
 
-    typed = False
-
     def __init__(self, file: DataFile, options: ReadOptions) -> None:
-        title = file.title
-        notes: list[str] = []
-        refuse_binary(file.start(_START_BYTES), options, title)
-        self._text, self._options = TextFile(file, options, notes), options
-        self._head = head = read_head(self._text, options, title)
-        super().__init__(head.names, title)
-        self.notes, self.separator = notes, head.separator
-        self.location = {
-            "format": "text",
-            "separator": head.separator,
-            "header_line": head.lines[head.header],
-        }
-        if len(head.names) == 1:
-            self.advice = (
-                f"It is read as one column; if it has more, give their separator with {SEPARATOR_ADVICE}."
-            )
-        place = f"line {head.lines[head.header]} of {title}"
-        margins.note_margins(self, head.rows, head.header, head.subheaders, place)
-        named = max(position + 1 for position, name in enumerate(head.names) if name)
-        self._layout = Layout(title, head.separator, len(head.names), named, options.keep_empty_rows)
-        self._first_rows = self._padded([head.rows[at] for at in head.body])
-        usual_mark = options.decimal or ("," if head.separator == ";" else ".")
-        self._totals = Totals(self._chunks_with_totals, options.total_row, title, usual_mark)
-        self._foot: Foot | None = None
+        self._text, title = TextFile(file, options), file.title
+        text, separator = ends.first_lines(self._text, options, title)
+        head = ends.head_rows(text, separator, options)
+        header = find_header(head, options, title)
+        text = text.split("\n", head.starts[header] - 1)[-1]
+        names = ends.column_names(text, head, header, separator, title)
+        super().__init__(names, title)
+        self.options, self.notes, self.separator = options, self._text.notes, separator
+        self.location = {"format": "text", "separator": separator}
+        if len(names) == 1:
+            self.advice = f"It is read as one column; if it has more, give {ends.SEPARATOR_ADVICE}."
+        self._margins = Margins(self, head, header, self._with_totals, "line")
+        self._header_text = text[: text.find("\n") + 1].encode()
+        named = max(position + 1 for position, name in enumerate(names) if name)
+        self._layout = Layout(title, separator, len(names), named, options.keep_empty_rows)
+        self._parser = BlockParser(self._layout, self.first_rows, options.decimal)
 
-    def _padded(self, rows: Rows) -> Rows:
-        width = len(self.names)
-        return [row if len(row) == width else [*row, *[""] * width][:width] for row in rows]
-
-    @cached_property
-    def _parser(self) -> "BlockParser":
-        from conjugant.tables.formats.delimited.blocks import BlockParser
-
-        words = (cell for cell in set(chain(*self._first_rows)) if cell and cell.lower() in MISSING_WORDS)
-        return BlockParser(self._layout, min(words, default=None))
-
-    def first_rows(self) -> Rows:
-        return self._first_rows
-
-    @cached_property
-    def _first_line(self) -> int:
-        """The line on which the data start, past any totals."""
-        rows = self._totals.count(self._first_rows, "first")
-        self.notes += skipped_totals(rows, "first", self.title)
-        return self._head.lines[self._head.body[rows - 1] + 1] if rows else self._head.first_line
-
-    def _blocks(self, first_line: int, size: int | None) -> Iterator[tuple[bytes, bool]]:
-        """The lines from this one to the user's last, in blocks, each with whether it is the last."""
-        line, last_line = 1, self._options.last_line
-        for block, is_last in self._text.blocks(size):
-            # Lines are counted only as far as some limit needs them.
-            lines = count_byte(block, ord("\n")) if line < first_line or last_line else 0
-            if last_line and line + lines > last_line:
-                block, is_last = block[: len(block) - len(after_lines(block, last_line + 1 - line))], True
-            yield after_lines(block, first_line - line) if line < first_line else block, is_last
+    def _blocks(self, size: int | None, with_totals: bool) -> Iterator[Block]:
+        """The table's lines, without what lies around it."""
+        start = self._margins.start if with_totals else self._margins.first_line
+        stop = self.options.last_line + 1 if self.options.last_line else sys.maxsize
+        for block in self._text.blocks(size):
+            is_last = block.is_last or block.first_line + block.lines >= stop
+            block = some_lines(block._replace(is_last=is_last), start, stop)
+            if is_last:
+                foot = partial(ends.foot_rows, self._without_empty_end(block), self._layout.separator)
+                block = self._without_empty_end(
+                    some_lines(block, start, self._margins.stop(foot, with_totals))
+                )
+            if block.lines or is_last:
+                yield self._without_headers(block)
             if is_last:
                 return
-            line += lines
 
-    def _records(
-        self, first_line: int, size: int | None = None, with_totals: bool = False
-    ) -> Iterator[Records]:
-        """The rows from this line, without what follows the table."""
-        blocks = (
-            (self._without_foot(block, with_totals) if is_last else block, is_last)
-            for block, is_last in self._blocks(first_line, size)
-        )
-        blocks = ((self._without_headers(block), is_last) for block, is_last in blocks)
-        return records(blocks, first_line, self._layout)
+    def _without_empty_end(self, block: Block) -> Block:
+        """The block without the empty rows that end a spreadsheet."""
+        blanks = " \r\n\x1a" + ("" if self.options.keep_empty_rows else self._layout.separator)
+        end = len(block.data.rstrip(blanks.encode()))
+        empty = block.data.count(b"\n", end) - 1 if end else block.lines
+        return some_lines(block, 0, block.first_line + block.lines - empty)
 
-    def _without_headers(self, block: bytes) -> bytes:
-        """With an empty line for each that repeats the header, as where files were joined end to end."""
-        header = f"{self._head.header_text}\n".encode()
-        if len(self.names) == 1 or header not in block:
+    def _without_headers(self, block: Block) -> Block:
+        """The block with an empty line for each that repeats the header, as where files were joined."""
+        if len(self.names) == 1 or self._header_text not in block.data:
             return block
-        block, repeats = re.subn(b"(?m)^(?:\xef\xbb\xbf)?" + re.escape(header), b"\n", block)
-        if (
-            repeats
-            and (note := f"Skipped the lines of {self.title} that repeat its header.") not in self.notes
-        ):
+        data, repeats = re.subn(b"(?m)^(?:\xef\xbb\xbf)?" + re.escape(self._header_text), b"\n", block.data)
+        note = f"Skipped the lines of {self.title} that repeat its header."
+        if repeats and note not in self.notes:
             self.notes.append(note)
-        return block
+        return block._replace(data=data)
 
-    def _without_foot(self, block: bytes, with_totals: bool) -> bytes:
-        """The last block without remarks, and without totals unless `with_totals`."""
-        block = without_empty_end(block, self._layout)
-        if self._foot is None:
-            self._foot = read_foot(block, self._layout.separator)
-        end = self._table_end if with_totals else self._data_end
-        return without_last_lines(block, self._foot.lines_from[end])
+    def _texts(self, size: int | None, with_totals: bool) -> Iterator[Chunk]:
+        """Every cell as it is spelled."""
+        for records in whole_rows(self._blocks(size, with_totals), self._layout):
+            yield from self._parser.parse(records(), range(len(self.names)), NO_MARKS, tally=False)
 
-    @cached_property
-    def _table_end(self) -> int:
-        """How many rows of the foot lie above any remarks."""
-        assert self._foot is not None
-        rows, first_rows = self._foot.rows, [self._head.rows[at] for at in self._head.body]
-        if self._options.last_line or not (remarks := margins.count_notes(rows, first_rows, len(self.names))):
-            return len(rows)
-        last_line = sum(count_byte(block, ord("\n")) for block, _ in self._text.blocks())
-        self.notes += margins.skipped_notes(rows[-remarks:], last_line, self.title)
-        return len(rows) - remarks
+    def _with_totals(self) -> Iterator[Chunk]:
+        return self._texts(None, with_totals=True)
 
     @cached_property
-    def _data_end(self) -> int:
-        """How many rows of the foot lie above any totals."""
-        assert self._foot is not None
-        rows, width = self._foot.rows, len(self.names)
-        inwards = reversed(range(self._table_end))
-        filled = [at for at in inwards if any(rows[at]) and not margins.is_comment(rows[at], width)]
-        totals = self._totals.count(self._padded([rows[at] for at in filled]), "last")
-        self.notes += skipped_totals(totals, "last", self.title)
-        return filled[totals - 1] if totals else self._table_end
+    def _sample(self) -> tuple[list[Chunk], bool]:
+        """Enough of the first rows to judge each column by, and whether they are all the rows."""
+        chunks, rows = [], 0
+        for chunk in self._texts(_SAMPLE_BYTES, with_totals=False):
+            chunks.append(chunk)
+            if (rows := rows + chunk.rows) >= sample_rows(len(self.names)):
+                return chunks, False
+        return chunks, True
 
-    def _chunks_with_totals(self) -> Iterator[Chunk]:
-        for found in self._records(self._head.first_line, with_totals=True):
-            yield from self._parser.chunks(found, range(len(self.names)), {})[1]
+    def samples(self, position: int) -> Iterator[StoredColumn]:
+        chunks, is_whole = self._sample
+        yield from (chunk.columns[position] for chunk in chunks)
+        if not is_whole:
+            yield from self.samples_past(position, sum(chunk.rows for chunk in chunks))
 
-    @cached_property
-    def _sample(self) -> "tuple[pl.DataFrame | None, bool]":
-        """Enough of the first rows to judge each column by, as text; and whether they are all the rows."""
-        import polars as pl
+    def chunks(self, positions: Sequence[int], marks: Marks = NO_MARKS, tally: bool = False) -> Chunks:
+        def parse(pending: Callable[[], Records]) -> tuple[Records, list[Chunk]]:
+            records = pending()
+            return records._replace(data=b""), self._parser.parse(records, positions, dict(marks), tally)
 
-        frames, rows, is_whole = [], 0, True
-        for frame in self._parser.texts(self._records(self._first_line, _SAMPLE_BYTES)):
-            if rows >= sample_rows(len(self.names)):
-                is_whole = False
-                break
-            frames.append(frame)
-            rows += len(frame)
-        return pl.concat(frames) if frames else None, is_whole
-
-    def samples(self, position: int) -> Iterator[RawColumn]:
-        seen = 0
-        if self._head.is_regular and self._first_line == self._head.first_line:
-            seen = len(self._first_rows)
-            yield RawColumn(None, text_labels([row[position] for row in self._first_rows]))
-        frame, is_whole = self._sample
-        if frame is not None and len(frame) > seen:
-            yield as_raw(frame.to_series(position)[seen:])
-        if frame is not None and not is_whole:
-            yield from past_rows(super().samples(position), len(frame))
-
-    def _read_ahead(
-        self, read: Callable[[Records], tuple[Records, list[Chunk]]]
-    ) -> Iterator[tuple[Records, list[Chunk]]]:
-        """Blocks in order, parsed on other threads while this one reads the file and uses the results."""
-        pending: deque[Callable[[], tuple[Records, list[Chunk]]]] = deque()
-        with ThreadPoolExecutor(_BLOCKS_AHEAD) as pool:
-            for found in self._records(self._first_line):
-                if found.last and not pending:
-                    yield read(found)  # A small file needs no thread.
-                    continue
-                pending.append(begun(pool, partial(read, found)))
-                if len(pending) >= _BLOCKS_AHEAD:
-                    yield pending.popleft()()
-            while pending:
-                yield pending.popleft()()
-
-    def tallied_chunks(self, positions: Sequence[int], spellings: Spellings) -> Iterator[Chunk]:
-        return self.chunks(positions, spellings, tallied=bool(positions))
-
-    def chunks(
-        self, positions: Sequence[int], spellings: Spellings, tallied: bool = False
-    ) -> Iterator[Chunk]:
-        parse, emptied = self._parser.tally if tallied else self._parser.chunks, 0
-        for found, chunks in self._read_ahead(lambda found: parse(found, positions, dict(spellings))):
-            emptied += found.emptied
-            self.location["last_line"] = found.lines[-1] if found.lines else self.location.get("last_line")
+        empty = 0
+        blocks = whole_rows(self._blocks(None, with_totals=False), self._layout)
+        for records, chunks in _read_ahead(parse, blocks):
+            empty += records.empty
+            if len(records.lines):
+                self.location["last_line"] = int(records.lines[-1])
             yield from chunks
-        self.location["encoding"] = self._text.encoding or "utf-8"
-        self.notes += margins.emptied_notes(emptied, self.title)
+        self.location["encoding"] = "utf-8" if self._text.encoding == "ascii" else self._text.encoding
+        self._margins.note_empty_rows(empty)
 
-    def pieces(self) -> Iterator[Sequence[Any]]:
-        # Where numbers may have decimal commas, a column that only looks like numbers is not stored as them.
-        has_commas = self.separator != "," and any("," in cell for row in self._first_rows for cell in row)
-        has_points = self._options.decimal == "." or not (
-            self._options.decimal or has_commas or self.separator == ";"
-        )
-        for texts in self._parser.texts(self._records(self._first_line)):
-            yield [Untyped(column) if has_points else column for column in texts]
+
+def _read_ahead(parse: Callable[[Any], Any], blocks: Iterator[Any]) -> Iterator[Any]:
+    """The blocks in order, parsed on other threads while this one reads the file and uses the results."""
+    if len(first := list(islice(blocks, 2))) < 2:  # A small file needs no thread.
+        yield from map(parse, first)
+        return
+    pending: deque[Callable[[], Any]] = deque()
+    with ThreadPoolExecutor(_BLOCKS_AHEAD) as pool:
+        for block in chain(first, blocks):
+            pending.append(begun(pool, partial(parse, block)))
+            if len(pending) >= _BLOCKS_AHEAD:
+                yield pending.popleft()()
+        while pending:
+            yield pending.popleft()()
 
 
 read = DelimitedTable

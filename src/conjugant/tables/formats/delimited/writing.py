@@ -20,12 +20,12 @@ def _defused(text: str) -> str:
 
 
 def _printable(content: bytes) -> bytes:
-    """With control characters spelled out, so that a cell cannot command the terminal."""
-    return re.sub(r"[^\n -~]", lambda found: repr(found[0])[1:-1], content.decode()).encode()
+    """The text with control characters spelled out, so that a cell cannot command the terminal."""
+    return re.sub(r"[^\n -~]", lambda match: repr(match[0])[1:-1], content.decode()).encode()
 
 
 def write(frames: Frames, file: BinaryIO, suffix: str) -> None:
-    """With no cell that a spreadsheet would run."""
+    """Write the rows with no cell that a spreadsheet would run."""
     import polars as pl
 
     separator = "\t" if suffix == ".tsv" else ","

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable, Sequence
-from typing import NoReturn
 
 import numpy as np
 
@@ -11,9 +10,9 @@ from conjugant.support.arrays import Floats
 from conjugant.tables.batches import Kind, Labels
 from conjugant.tables.options import column_option, option
 from conjugant.tables.schema import MARK_NAMES, ORDERS, ColumnSchema
-from conjugant.tables.table import RawColumn, tidy
 from conjugant.tables.values.dates import ONLY, date_readings, date_text, days_since_1970, plain_iso_days
-from conjugant.tables.values.labels import number_labels, relabel
+from conjugant.tables.values.labels import RawColumn, relabel
+from conjugant.tables.values.names import tidy
 from conjugant.tables.values.numerals import (
     BOOLEANS,
     EXACT_SUFFIX,
@@ -47,54 +46,37 @@ def as_values(
     raw: RawColumn, name: str, column: ColumnSchema, kind: Kind, place: Callable[[int], str]
 ) -> Floats:
     """The cells (rows,) as numbers, booleans or days. One that contradicts the schema is refused."""
-    stored, values = without_missing(raw, column.missing_text)
-    if not isinstance(values, Labels):
-        assert stored is not None
-        numbers = values.astype(np.float64, copy=False)
-        if stored == kind or (stored, kind) == ("boolean", "number"):
-            return numbers
-        values = number_labels(values, stored)
-    texts = [level.strip() for level in values.levels]
-    parsed = plain_iso_days(texts) if kind == "date" and not column.date_format else None
+    raw = without_missing(raw, column.missing_text)
+    if not isinstance(raw.values, Labels) and (raw.kind == kind or (raw.kind, kind) == ("boolean", "number")):
+        return raw.values.astype(np.float64, copy=False)
+    labels = raw.labels()
+    texts = [level.strip() for level in labels.levels]
+    values = plain_iso_days(texts) if kind == "date" and not column.date_format else None
     if kind == "number" and column.allows_bare_numbers:
-        parsed = plain_numbers(texts, column.decimal)
-    if parsed is None:
-        parsed = _parsed_singly(texts, values, name, column, kind, place)
-    numbers = np.append(parsed, np.nan)[values.codes]
-    # Again, now that -999.0 has become -999.
-    return np.asarray(without_missing(RawColumn(kind, numbers), column.missing_text).values)
-
-
-def _parsed_singly(
-    texts: Sequence[str],
-    labels: Labels,
-    name: str,
-    column: ColumnSchema,
-    kind: Kind,
-    place: Callable[[int], str],
-) -> Floats:
-    values = np.full(len(texts), np.nan)
-    problems: dict[int, str] = {}
-    for code, text in enumerate(texts):
-        if text.lower() not in MISSING_WORDS:
+        values = plain_numbers(texts, column.decimal)
+    if values is None:
+        values, problems = np.full(len(texts), np.nan), {}
+        for code, text in enumerate(texts):
             try:
-                values[code] = _value(text, column, kind)
+                values[code] = np.nan if text.lower() in MISSING_WORDS else _value(text, column, kind)
             except _UnreadableError as error:
                 problems[code] = str(error)
-    if problems and (wrong := np.isin(labels.codes, list(problems))).any():
-        row = int(wrong.argmax())
-        _refuse(name, texts[labels.codes[row]], place(row), kind, problems[labels.codes[row]])
-    return values
+        if problems and (is_wrong := np.isin(labels.codes, list(problems))).any():
+            code = labels.codes[row := int(is_wrong.argmax())]
+            raise _refusal(name, texts[code], place(row), kind, problems[code])
+    # Again, now that -999.0 has become -999.
+    raw = without_missing(RawColumn(kind, np.append(values, np.nan)[labels.codes]), column.missing_text)
+    return np.asarray(raw.values)
 
 
-def _refuse(name: str, text: str, place: str, kind: Kind, problem: str) -> NoReturn:
+def _refusal(name: str, text: str, place: str, kind: Kind, problem: str) -> DataError:
     text = text.removesuffix(EXACT_SUFFIX) if len(text) <= 60 else text[:60] + "..."
     advice = f"If it means missing, give {column_option('missing-text', name, text)}."
     if kind == "date":
         advice = f"If it is one, say how dates are spelled, as in {option('date-format', '%Y%m%d')}. {advice}"
     advice += f" If the column holds categories, give {column_option('types', name, 'text')}."
     problem = problem or f"is not {_NOUNS[kind]}. {advice}"
-    raise DataError(f"Column {name!r} has {text!r} in {place}, which {problem}")
+    return DataError(f"Column {name!r} has {text!r} in {place}, which {problem}")
 
 
 def _value(text: str, column: ColumnSchema, kind: Kind) -> float:
@@ -171,9 +153,8 @@ def without_missing(raw: RawColumn, missing_text: Sequence[str]) -> RawColumn:
     else:
         codes = [read_number(text, "." if "." in text else ",") for text in missing_text]
     if kind != "boolean" and (codes := [code for code in codes if code is not None]):
-        return RawColumn(
-            kind, np.where(np.isin(values, np.array(codes, np.result_type(values, 0.0))), np.nan, values)
-        )
+        is_missing = np.isin(values, np.array(codes, np.result_type(values, 0.0)))
+        return RawColumn(kind, np.where(is_missing, np.nan, values))
     return raw
 
 
@@ -182,23 +163,17 @@ def as_labels(raw: RawColumn, column: ColumnSchema, is_known: Callable[[str], bo
 
     A word such as NA is missing, unless the column has it for a level or it `is_known` as one.
     """
-    stored, values = without_missing(raw, column.missing_text)
-    if not isinstance(values, Labels):
-        assert stored is not None
-        return number_labels(values, stored)
-    levels, is_text = values.levels, stored == "text" or column.kind in ("text", None)
-    lines = "\n".join([*levels, ""])
-    if (
-        is_text
-        and EXACT_SUFFIX not in lines
-        and _TIDY_LINES.fullmatch(lines)
-        and MISSING_LABELS.isdisjoint(levels)
-    ):
-        return values
-    names = [_label(text, column, is_text, stored == "text" or is_known(text)) for text in map(tidy, levels)]
-    return relabel(
-        values.codes, ["" if name in column.missing_text else name for name in names], values.declared
-    )
+    raw = without_missing(raw, column.missing_text)
+    labels, is_declared = raw.labels(), raw.kind == "text"
+    is_text, lines = is_declared or column.kind in ("text", None), "\n".join([*labels.levels, ""])
+    is_tidy = is_text and EXACT_SUFFIX not in lines and _TIDY_LINES.fullmatch(lines)
+    if labels is not raw.values or (is_tidy and MISSING_LABELS.isdisjoint(labels.levels)):
+        return labels
+    names = [
+        _label(text, column, is_text, is_declared or is_known(text)) for text in map(tidy, labels.levels)
+    ]
+    names = ["" if name in column.missing_text else name for name in names]
+    return relabel(labels.codes, names, labels.declared)
 
 
 def _label(text: str, column: ColumnSchema, is_text: bool, is_level: bool) -> str:

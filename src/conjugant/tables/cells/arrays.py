@@ -1,4 +1,4 @@
-"""Columns of NumPy, pandas, Arrow and plain Python, as cells. Only a polars column touches polars."""
+"""The cells of NumPy and pandas columns, and single Python values."""
 
 import sys
 from contextlib import suppress
@@ -10,11 +10,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from conjugant.support.arrays import Integers
 from conjugant.tables.batches import Labels
-from conjugant.tables.table import UNTYPED, RawColumn, Untyped, tidy
 from conjugant.tables.values.dates import as_days, date_text
-from conjugant.tables.values.labels import relabel, text_labels
+from conjugant.tables.values.labels import RawColumn, relabel, text_labels
+from conjugant.tables.values.names import tidy
 from conjugant.tables.values.numerals import number_text, unambiguous
 
 if TYPE_CHECKING:
@@ -87,18 +86,18 @@ def _object_raw(values: NDArray[Any]) -> RawColumn:
     if len(values) and isinstance(values[0], str):
         return RawColumn(None, _factorize(values))
     types: set[type] = set(map(type, values)) - {type(None)}
-    if types.isdisjoint([bool, np.timedelta64]) and all(issubclass(each, Real | Decimal) for each in types):
+    if types.isdisjoint([bool, np.timedelta64]) and all(issubclass(cls, Real | Decimal) for cls in types):
         with suppress(OverflowError):
             numbers = values.astype(np.float64)
             if types <= {float} or not (np.abs(numbers) >= EXACT_INTEGERS).any():
                 return RawColumn("number", numbers)
-    counted = types.isdisjoint([str, bool]) and any(
-        issubclass(each, timedelta) or each is int for each in types
-    )
-    return RawColumn("number" if counted else None, _factorize(values))
+    # Durations and long integers are numbers, though no float holds them as they are.
+    has_numbers = any(issubclass(cls, timedelta) or cls is int for cls in types)
+    return RawColumn("number" if has_numbers and types.isdisjoint([str, bool]) else None, _factorize(values))
 
 
-def _array_raw(values: NDArray[Any]) -> RawColumn:
+def array_raw(values: NDArray[Any]) -> RawColumn:
+    """The cells of an array (rows,), as a view of its memory where they are numbers."""
     if isinstance(values, np.ma.MaskedArray):
         stored = values.data.astype("datetime64[us]") if values.dtype.kind == "M" else values.data
         return _object_raw(np.where(np.ma.getmaskarray(values), None, stored.astype(object)))  # type: ignore[call-overload]
@@ -116,19 +115,20 @@ def _array_raw(values: NDArray[Any]) -> RawColumn:
     return _object_raw(values.astype(object, copy=False))
 
 
-def _pandas_raw(series: "pd.Series[Any]") -> RawColumn:
+def pandas_raw(series: "pd.Series[Any]") -> RawColumn:
+    """The cells of a pandas column of any type."""
     dtype = series.dtype
     if isinstance(dtype, np.dtype):
-        return _array_raw(np.asarray(series.values))
+        return array_raw(np.asarray(series.values))
     import pandas as pd
 
     values: Any = series.array
     if isinstance(dtype, pd.CategoricalDtype):
         return RawColumn("text", relabel(values.codes, _spellings(dtype.categories), True))
     if isinstance(dtype, pd.SparseDtype):
-        return _array_raw(np.asarray(values))
+        return array_raw(np.asarray(values))
     if isinstance(dtype, pd.PeriodDtype):
-        return _array_raw(series.dt.to_timestamp().to_numpy())
+        return array_raw(series.dt.to_timestamp().to_numpy())
     if isinstance(dtype, pd.ArrowDtype) and hasattr(dtype.pyarrow_dtype, "ordered"):
         coded = values.__arrow_array__().combine_chunks()
         codes, levels = coded.indices.cast("int64").fill_null(-1).to_numpy(), coded.dictionary.to_pylist()
@@ -136,8 +136,8 @@ def _pandas_raw(series: "pd.Series[Any]") -> RawColumn:
         return RawColumn("text" if ordered else None, relabel(codes, [*map(spell, levels)], ordered))
     if dtype.kind in "Mm":
         if isinstance(dtype, pd.ArrowDtype):
-            return _array_raw(values.__arrow_array__().to_numpy())
-        return _array_raw(series.dt.tz_convert(None).to_numpy())
+            return array_raw(values.__arrow_array__().to_numpy())
+        return array_raw(series.dt.tz_convert(None).to_numpy())
     if dtype.kind in "fiub":
         # A float keeps its width, which decides its shortest spelling.
         width = getattr(dtype, "numpy_dtype", np.float64) if dtype.kind == "f" else np.float64
@@ -146,48 +146,3 @@ def _pandas_raw(series: "pd.Series[Any]") -> RawColumn:
             return RawColumn("number", _factorize(values))
         return RawColumn("boolean" if dtype.kind == "b" else "number", numbers)
     return RawColumn(None, _factorize(values))
-
-
-def as_raw(column: Any) -> RawColumn:
-    """Any one-dimensional column, as a view of its memory where that can be."""
-    if isinstance(column, np.ndarray):
-        return _array_raw(column)
-    if isinstance(column, Untyped):
-        return as_raw(column.texts)
-    if is_a(column, "pandas", "Series"):
-        return _pandas_raw(column)
-    if is_a(column, "polars", "Series"):
-        from conjugant.tables.formats.polars_tables import polars_raw
-
-        return polars_raw(column)
-    if isinstance(column, list | tuple | range):
-        return _object_raw(np.fromiter(column, dtype=object, count=len(column)))
-    if is_a(column, "pyarrow", "Array", "ChunkedArray") and str(column.type) in ("double", "float"):
-        return RawColumn("number", np.asarray(column))
-    return _pandas_raw(as_series(column))
-
-
-def take_cells(column: Any, rows: Integers) -> Any:
-    """Some rows of any one-dimensional column, with their values untouched."""
-    if isinstance(column, Untyped):
-        return Untyped(column.texts[rows])
-    return column[rows] if is_a(column, "polars", "Series") else as_series(column).iloc[rows]
-
-
-def as_series(column: Any) -> "pd.Series[Any]":
-    """Any one-dimensional column as a pandas Series with its values untouched, on a default index."""
-    import pandas as pd
-
-    if isinstance(column, Untyped):
-        return pd.Series(column.texts.to_numpy(), dtype=UNTYPED)
-    if is_a(column, "polars", "Series"):
-        from conjugant.tables.formats.polars_tables import pandas_series
-
-        return pandas_series(column)
-    if is_a(column, "pyarrow", "Array", "ChunkedArray"):
-        column = pd.arrays.ArrowExtensionArray(column)
-    try:
-        series: pd.Series[Any] = pd.Series(column)
-    except UnicodeEncodeError:  # pandas' own type for text cannot hold a lone surrogate.
-        series = pd.Series(column, dtype=object)
-    return series.reset_index(drop=True)

@@ -1,0 +1,112 @@
+"""The first and last lines of a text file as rows of cells, and the separator and names that they show."""
+
+import csv
+import re
+from contextlib import suppress
+from itertools import islice, takewhile
+
+from conjugant.errors import DataError
+from conjugant.tables.formats.decoding import Block, TextFile, decode
+from conjugant.tables.formats.delimited.mending import split_rows, unclosed_quote
+from conjugant.tables.formats.delimited.writing import DEFUSED
+from conjugant.tables.margins import body_rows
+from conjugant.tables.margins.header import HEAD_ROWS, Lines
+from conjugant.tables.margins.totals import END_ROWS
+from conjugant.tables.options import ReadOptions, option
+from conjugant.tables.values.kinds import is_word
+
+SEPARATOR_ADVICE = option("separator", ";")
+_HEAD_BYTES = 2**15
+_FEWEST_LINES = 10
+# The separator is guessed from about so many rows, spread over the head: its first may all be titles.
+_SNIFFED_ROWS = 10
+_SEPARATORS = "\t;|,"
+_SEPARATOR_LINE = re.compile(r'"?sep=([ -~\t])"?[,;\t]*\r?\n', re.I)
+# A line with any that its quotes join to it.
+_ROW = re.compile(r'(?:[^"\n]++|"[^"]*+"|")++')
+
+
+def first_lines(text: TextFile, options: ReadOptions, title: str) -> tuple[str, str]:
+    """The text of a file's first lines, and their separator."""
+    data = b""
+    for block in text.blocks(_HEAD_BYTES):
+        data += block.data
+        if data.count(b"\n") - data.count(b"\n#") > _FEWEST_LINES + (options.header_line or 0):
+            break
+    if options.last_line:
+        data = b"".join(data.splitlines(keepends=True)[: options.last_line])
+    head = decode(data, title, 1)
+    if declared := _SEPARATOR_LINE.match(head):
+        return head[declared.end() - 1 :], options.separator or declared[1]
+    return head, options.separator or _guess_separator(head, options, title)
+
+
+def _guess_separator(head: str, options: ReadOptions, title: str) -> str:
+    from clevercsv import Detector
+
+    table = head.split("\n", (options.header_line or 1) - 1)[-1].replace("\r", "")
+    rows = [row for row in _ROW.findall(table) if not row.startswith("# ")]
+    sample = "\n".join(rows[:: len(rows) // _SNIFFED_ROWS + 1])
+    usual = (options.earlier and options.earlier.separator) or ""
+    dialect = Detector().detect(sample, delimiters=_SEPARATORS + usual)
+    if dialect is None:
+        raise DataError(
+            f"Cannot tell what separates the columns of {title}. Give it with {SEPARATOR_ADVICE}."
+        )
+    # A table of one column has no separator, and is read as a CSV file is.
+    return dialect.delimiter or ","
+
+
+def _lines(split: list[tuple[list[str], int]], first_line: int) -> Lines:
+    rows = [list(map(str.strip, row)) for row, _ in split]
+    return Lines(rows, [first_line, *(first_line + used for _, used in split)])
+
+
+def head_rows(head: str, separator: str, options: ReadOptions) -> Lines:
+    """The rows among which the header is looked for."""
+    most = HEAD_ROWS + head.count("\n#") + (options.header_line or 0)
+    return _lines(list(islice(split_rows(head, separator), most)), 1)
+
+
+def foot_rows(block: Block, separator: str) -> Lines:
+    """The last rows of a file's last block. Where their quotes are stray, each line is a row."""
+    lines = [
+        line.decode(errors="replace") for line in block.data.rsplit(b"\n", END_ROWS + 1)[-END_ROWS - 1 : -1]
+    ]
+    # With an odd number of quotes below it, a line lies inside a cell.
+    quotes = "".join(lines).count('"')
+    while len(lines) < block.lines and quotes % 2:
+        quotes -= lines.pop(0).count('"')
+    split = [(line.split(separator), used) for used, line in enumerate(lines, 1)]
+    if quotes:
+        with suppress(csv.Error):
+            split = list(split_rows("\n".join([*lines, ""]), separator, strict=True))
+    return _lines(split, block.first_line + block.lines - len(lines))
+
+
+def column_names(text: str, head: Lines, header: int, separator: str, title: str) -> list[str]:
+    """The names in the row at `header`, whose `text` runs on to the end of the head.
+
+    R's write.table starts each row with a name that the header lacks, and that column gets an empty one.
+    """
+    line, spanned = head.starts[header], head.starts[header + 1] - head.starts[header]
+    lines = text.split("\n", spanned + 2)
+    try:
+        list(
+            split_rows(
+                "\n".join(lines[:spanned]), separator, strict=spanned > 1 or lines[0].count('"') % 2 == 1
+            )
+        )
+    except csv.Error:
+        raise unclosed_quote(line, title) from None
+    names = [re.sub(DEFUSED, r"\1", name) if name[:1] == "'" else name for name in head.rows[header]]
+    rows = [head.rows[at] for at in body_rows(head.rows, header, len(names))]
+    firsts = [row[0] for row in takewhile(lambda row: len(row) == len(names) + 1, rows)]
+    if len(set(firsts)) < max(len(rows), 2) or not any(row[-1] for row in rows):
+        return names
+    # Between commas, one cell too many is as likely a decimal comma.
+    are_numbers = separator != "," and all(map(str.isdecimal, firsts)) and sorted(firsts, key=int) == firsts
+    are_quoted = all(line[:1] == '"' for line in lines[:3])
+    return (
+        ["", *names] if are_quoted or are_numbers or (len(names) > 1 and all(map(is_word, firsts))) else names
+    )

@@ -1,0 +1,46 @@
+"""Passing a source's columns through as they were given, as frames or beside results."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+from conjugant.tables.table import Table
+from conjugant.tables.values.names import name_key
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+def _runs(tables: Iterable[Table], names: Sequence[str]) -> Iterator[tuple[Table, list[str], list[Any]]]:
+    """Runs of rows: their table, its header as the first table's `names` spell it, and the columns."""
+    usual = {name_key(name): name for name in names}
+    for table in tables:
+        header = [name if name in names else usual.get(name_key(name), name) for name in table.column_names]
+        for chunk in table.chunks(range(len(header))):
+            yield table, header, list(chunk.columns.values())
+
+
+def frames(tables: Iterable[Table], names: Sequence[str]) -> "Iterator[pd.DataFrame]":
+    """Each run of rows as a pandas frame, whose names need not be distinct."""
+    import pandas as pd
+
+    for table, header, columns in _runs(tables, names):
+        frame = pd.DataFrame({at: column.series() for at, column in enumerate(columns)}, copy=False)
+        frame = frame.set_axis(header, axis=1)
+        yield frame if (index := table.index) is None else frame.set_axis(index)
+
+
+def beside(
+    tables: Iterable[Table], names: Sequence[str], results: "pd.DataFrame"
+) -> Iterator[dict[str, Any]]:
+    """Each run of rows, and then its rows of the `results`. A name in both gets _input."""
+    start = 0
+    runs = (run[1:] for run in _runs(tables, names)) if len(results) else [(names, [[]] * len(names))]
+    for header, columns in runs:
+        part = results.iloc[start : (start := start + len(columns[0]))]
+        written: dict[str, Any] = {}
+        for name, column in zip(header, columns, strict=True):
+            distinct = f"{name}_input" if name in results.columns else name
+            while distinct in written or (distinct != name and distinct in names):
+                distinct += "_"
+            written[distinct] = column
+        yield written | {name: part[name] for name in part.columns}
