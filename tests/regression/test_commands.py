@@ -48,7 +48,7 @@ def test_the_main_job_in_a_real_process(penguins, table, tmp_path):
     assert "Warning: Dropped 2 rows" in result.stderr
     imported = {line.split("|")[-1].strip() for line in result.stderr.splitlines()}
     assert "numpy" in imported
-    assert not imported & {"numba", "clevercsv", "matplotlib", "sklearn", "scipy.stats"}
+    assert not imported & {"numba", "python_calamine", "matplotlib", "sklearn", "scipy.stats"}
 
 
 def test_json_with_questions(cli, penguins, table):
