@@ -18,11 +18,17 @@ from .fit import Fit
 from .imputation import impute
 from .multinomial import ABFit, CountsFit, GroupedCountsFit, ab, counts
 from .normal import NormalFit, mvnormal
-from .regression import ArrayFit, RegressionFit, regress, regress_arrays
-from .regression.choosing import Selection, compare, select
-from .regression.groups import GroupedFit, HierarchicalFit
-from .regression.imputed import ImputedFit
+from .regression import (
+    ArrayFit,
+    GroupedFit,
+    HierarchicalFit,
+    ImputedFit,
+    RegressionFit,
+    regress,
+    regress_arrays,
+)
 from .regression.online import Online
+from .regression.selection import Selection, compare, select
 from .tables import read
 
 __version__: str

@@ -7,9 +7,7 @@ from conjugant.errors import ModelFileError
 from conjugant.fit import Fit, Provenance
 from conjugant.multinomial import ABFit, CountsFit, GroupedCountsFit
 from conjugant.normal import NormalFit
-from conjugant.regression import ArrayFit, RegressionFit
-from conjugant.regression.groups import GroupedFit, HierarchicalFit
-from conjugant.regression.imputed import ImputedFit
+from conjugant.regression import ArrayFit, GroupedFit, HierarchicalFit, ImputedFit, RegressionFit
 from conjugant.support import storage
 from conjugant.support.lineage import Lineage
 

@@ -11,7 +11,7 @@ from grouped import GroupContract, stores
 
 import conjugant as cj
 from conjugant.distributions.chains import effective_size
-from conjugant.regression.groups.hierarchy import Model, Room, State
+from conjugant.regression.posteriors.pooled.hierarchy import State, SweepInputs, Workspace
 
 quiet = pytest.mark.filterwarnings("ignore::conjugant.ConjugantWarning")
 
@@ -51,21 +51,21 @@ def watched(states):
 
 def geweke_scores(shared, sweeps):
     """Sweeping, and drawing new data from the state, must leave the prior as it is."""
-    from conjugant.regression.groups.compiled import sweep
+    from conjugant.regression.posteriors.pooled.compiled import sweep
 
     rng, counts = np.random.default_rng(5), np.array([1, 3, 5])
     features = np.stack(
         [np.ones((3, 5)), rng.normal(size=(3, 5)), np.ones((3, 5)) * [[-1], [0.2], [1]]], axis=-1
     )
     present = (np.arange(5) < counts[:, None])[..., None]
-    model = Model.of(np.zeros((4, 4, 3)), counts, np.array([0.8, 0.5]), shared, 0.3)
+    model = SweepInputs.of(np.zeros((4, 4, 3)), counts, np.array([0.8, 0.5]), shared, 0.3)
     model = model._replace(ceiling=4.0, precision=2.0)
     state, forward, successive = (
         State.zeros(model),
         State.zeros(model, sweeps // 2),
         State.zeros(model, sweeps),
     )
-    room = Room.zeros(model)
+    room = Workspace.zeros(model)
     for values in forward.values:
         draw_prior(model, state, rng)
         values[:] = state.values

@@ -21,7 +21,7 @@ PATIENCE = 300
 _context = multiprocessing.get_context("forkserver")
 _context.set_forkserver_preload(
     [
-        *("conjugant.cli.models", "conjugant.regression.choosing"),
+        *("conjugant.cli.models", "conjugant.regression.selection"),
         *("filelock", "numba", "pandas", "pytest", "scipy.linalg", "typer.testing"),
     ]
 )

@@ -272,7 +272,7 @@ class TestSelect:
         )
 
     def test_representatives_stand_for_thousands_of_models(self, monkeypatch):
-        from conjugant.regression.choosing import selection as module
+        from conjugant.regression.selection import result as module
 
         table = make_table(40, 12)
         found = cj.select("y ~ .", table, model_prior="uniform").predict(table[:8]).iloc[:, :4]
@@ -365,7 +365,7 @@ class TestSelect:
         assert selection.estimate("x0 * x2", rng=0).cdf(0) == pytest.approx(estimate.cdf(0), abs=0.01)
 
     def test_the_order_of_the_walk_does_not_matter(self, monkeypatch):
-        from conjugant.regression.choosing import enumeration
+        from conjugant.regression.selection import enumeration
 
         table = make_table(50, 4).assign(g=list("abcde") * 10, copy=lambda frame: frame["x3"])
         formula = "y ~ copy + x3 + x0 * g + x1 * spline(x2, 3)"

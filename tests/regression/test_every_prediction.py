@@ -136,11 +136,11 @@ def test_draws_outlive_their_matrix_and_need_no_coefficient_to_be_identified():
     np.testing.assert_allclose(draws.std(axis=0), predictive.std(), rtol=0.05)
 
 
-def test_a_large_matrix_is_drawn_from_in_place_until_it_changes():
+def test_draws_for_a_large_matrix_outlast_a_change_to_it():
     rng = np.random.default_rng(0)
     matrix = rng.normal(size=(30_000, 10))
     predictive = cj.regress_arrays(matrix, matrix[:, 0] + rng.normal(size=30_000)).predictive(matrix)
     assert np.std(predictive.rvs(rng=0) - matrix[:, 0]) == pytest.approx(1, abs=0.03)
+    before = predictive.rvs(rng=0)
     matrix[7] = 0
-    with pytest.raises(cj.InputError, match="rows have changed"):
-        predictive.rvs(rng=0)
+    np.testing.assert_array_equal(predictive.rvs(rng=0), before)

@@ -227,7 +227,7 @@ def test_shrinkage_identifies_duplicates_and_names_constants():
 
 
 def test_predictions_note_their_gaps_and_are_made_in_parts(monkeypatch):
-    from conjugant.regression import posterior
+    from conjugant.regression.posteriors import linear as posterior
 
     matrix, response = problem(30, 2)
     fit = cj.regress_arrays(matrix, response, prior=Shrinkage())

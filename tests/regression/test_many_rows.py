@@ -9,7 +9,7 @@ import statsmodels.api as sm
 
 import conjugant as cj
 from conjugant.priors import HyperG, Semiconjugate, Shrinkage, ZellnerSiow
-from conjugant.regression.mixture import posterior as mixture
+from conjugant.regression.posteriors.mixture import posterior as mixture
 
 NUMBERS = ["mean", "sd", "lower", "upper"]
 

@@ -1,7 +1,5 @@
 """Each prior's posterior against a peer, a marginal density, or simulation."""
 
-from dataclasses import replace
-
 import mpmath
 import numpy as np
 import pandas as pd
@@ -12,8 +10,6 @@ from sklearn.linear_model import Ridge
 
 import conjugant as cj
 from conjugant.priors import Gaussian, NormalGamma
-from conjugant.regression.solve import solve
-from conjugant.statistics import Moments
 
 
 def problem(rows, width, seed=0):
@@ -148,16 +144,12 @@ def test_the_algebra_solves_a_leading_axis_of_groups_at_once(prior):
     data = [problem(20, 2, seed)[:2] for seed in range(3)]
     data[1][0][:, 1] = 7
     fits = [cj.regress_arrays(*each, prior=prior) for each in data]
-    moments = Moments(*map(np.stack, zip(*(vars(fit.problem.moments).values() for fit in fits), strict=True)))
-    together = solve(
-        prior,
-        replace(
-            fits[0].problem, moments=moments, rounding=moments.rounding()[:, :-1], count=np.full(3, 20.0)
-        ),
-    )
-    np.testing.assert_allclose(together.mean, [fit.posterior.mean for fit in fits])
-    np.testing.assert_allclose(together.cov, [fit.posterior.cov for fit in fits], atol=1e-14)
-    upper = together.distribution(together.project()).interval()[1]
+    (first, second), response = np.vstack([matrix for matrix, _ in data]).T, np.hstack([y for _, y in data])
+    table = {"x0": first, "x1": second, "y": response, "group": np.repeat([0, 1, 2], 20)}
+    together = cj.regress("y ~ x0 + x1", table, by="group", prior=prior)
+    np.testing.assert_allclose(together.posterior.mean, [fit.posterior.mean for fit in fits])
+    np.testing.assert_allclose(together.posterior.cov, [fit.posterior.cov for fit in fits], atol=1e-14)
+    upper = together.summary()["upper"].to_numpy().reshape(3, 3)
     np.testing.assert_allclose(upper, [fit.summary()["upper"] for fit in fits])
 
 

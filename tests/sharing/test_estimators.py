@@ -124,7 +124,7 @@ def test_one_hot_rows_of_unseen_levels_are_predicted_as_by_least_squares(rows, s
 def test_a_sparse_matrix_is_read_in_blocks(rows, monkeypatch):
     from scipy.sparse import csc_array
 
-    monkeypatch.setattr("conjugant.regression.matrices._SPARSE_CELLS", 60)
+    monkeypatch.setattr("conjugant.regression.statistics.matrices._SPARSE_CELLS", 60)
     matrix, weights = rows[0].to_numpy(copy=True), np.arange(120) // 30
     matrix[100, 1] = np.nan
     with pytest.warns(cj.ConjugantWarning):

@@ -14,7 +14,7 @@ from conjugant.cli.showing import Output, PriorText, Showing, emit, json_of
 from conjugant.errors import InputError
 from conjugant.families import load
 from conjugant.presentation.printing import as_json, as_text, table_records
-from conjugant.regression import choosing
+from conjugant.regression import selection
 from conjugant.result import Result
 
 
@@ -50,7 +50,7 @@ def compare(
             )
             for formula in formulas
         }
-        comparison = choosing.compare(fits, source)
+        comparison = selection.compare(fits, source)
     best = fits[str(comparison["probability"].fillna(0).idxmax())]
     shared = {
         **json_of(best, printing.level),
@@ -89,7 +89,7 @@ def select(
     """
     chosen: Any = None if prior is None else priors.from_text(prior)
     with reading.open(data) as source:
-        selection = choosing.select(
+        averaged = selection.select(
             formula,
             source,
             prior=chosen,
@@ -102,7 +102,7 @@ def select(
             draws=draws,
             rng=showing.seed,
         )
-    showing.show(selection)
+    showing.show(averaged)
 
 
 @command

@@ -15,12 +15,11 @@ from conjugant.cli.showing import AsJson, Level, ModelOutput, Showing, emit, jso
 from conjugant.cli.tallies import Tallying, predict_counts
 from conjugant.errors import InputError, counted
 from conjugant.families import load
-from conjugant.fit import Fit
+from conjugant.fit import Fit, SampledFit
 from conjugant.multinomial import ABFit, CountsFit
 from conjugant.normal import NormalFit
 from conjugant.presentation.printing import as_json
-from conjugant.regression.base import Regression
-from conjugant.regression.groups import HierarchicalFit
+from conjugant.regression.fit import Regression
 from conjugant.regression.prediction import Target
 from conjugant.support.atomic import one_writer, resolved
 from conjugant.tables import Source, check_writable, write_table
@@ -169,7 +168,7 @@ def _matching(model: Path) -> list[Path]:
 
 def _seeded(fit: Fit, showing: Showing) -> Fit:
     """A fit whose update or merge may run a sampler takes --seed in place of the one that it keeps."""
-    return fit.resampled(rng=showing.seed) if isinstance(fit, NormalFit | HierarchicalFit) else fit
+    return fit.resampled(rng=showing.seed) if isinstance(fit, SampledFit) else fit
 
 
 @command

@@ -9,7 +9,7 @@ from conjugant.cli.application import command
 from conjugant.cli.reading import Again, DataArgument, Reading
 from conjugant.cli.showing import ModelOutput, PriorText, Showing
 from conjugant.errors import InputError
-from conjugant.regression.groups.hierarchical_fit import Noise
+from conjugant.regression.model import Noise
 from conjugant.rows.weighting import Missing
 
 Weights = Annotated[str | None, typer.Option(metavar="COLUMN", help="Scales each row's precision.")]

@@ -152,7 +152,7 @@ def json_of(fit: Inference, level: float) -> dict[str, Any]:
         "dropped": whole(fit.provenance.dropped),
         "prior": repr(fit.prior),
         "level": level,
-        "summary": table_records(description.table),
+        "summary": table_records(description.table if description.is_whole else fit.summary(level)),
         **description.data,
         "notes": list(description.notes),
     }

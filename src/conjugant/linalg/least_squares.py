@@ -10,12 +10,13 @@ from conjugant.support.arrays import Booleans, Floats, Integers
 
 # LAPACK's cost for each call outweighs the arithmetic of many narrow problems.
 _MANY_GROUPS, _NARROW = 64, 16
+_SKETCH_WIDTH = 32
 
 
 class Solution(NamedTuple):
     """A least-squares solution with its uncertainty.
 
-    `coefficients` (..., p) minimise the residual, whose norm is `residual` (...). `root` (..., p, p) times
+    `coefficients` (..., p) minimise the residual, whose norm is `residual` (...). `root` (..., p, r) times
     its transpose is their covariance in units of the noise variance. The columns of `null` (..., p, k)
     are directions in which the data say nothing, scaled as if the inputs' rounding were all that pinned
     them down: c·w is identified when ‖c·null‖ does not exceed ‖c·root‖. `rank` is (...).
@@ -65,6 +66,8 @@ def solve_identified(factor: Floats, rounding: Floats) -> Solution:
     counts as zero when it is no larger than its own rounding, so units and offsets play no part.
     """
     *groups, height, width = *factor.shape[:-1], factor.shape[-1] - 1
+    if not groups and width > max(2 * height, height + 2 * _SKETCH_WIDTH):
+        return _solve_wide(factor, rounding)
     if height < width:
         factor = np.pad(factor, [*((0, 0) for _ in groups), (0, width - height), (0, 0)])
     sound = np.asarray((np.abs(diagonal(factor)[..., :width]) > rounding).all(axis=-1))
@@ -82,6 +85,27 @@ def solve_identified(factor: Floats, rounding: Floats) -> Solution:
     for field, part in zip(solution, redone, strict=True):
         field[doubtful] = part
     return solution
+
+
+def _solve_wide(factor: Floats, rounding: Floats) -> Solution:
+    """Solve a factor (r, p + 1) with far more features than rows, at a cost of r² p.
+
+    The null directions are too many to list. Only a combination's length along them is ever asked for, and
+    a few fixed random mixtures of them give that to a third, where the two verdicts lie many digits apart.
+    """
+    width = len(rounding)
+    triangle, order = _pivot_one(np.column_stack([factor[:, :width] / rounding, factor[:, width]]))
+    rank = int((np.abs(diagonal(triangle)) > 1).sum())
+    basic = solve_full_rank(triangle[:rank, [*range(rank), width]])
+    mixtures = np.random.default_rng(0).standard_normal((width - rank, _SKETCH_WIDTH)) / _SKETCH_WIDTH**0.5
+    directions = np.zeros((width, 1 + rank + _SKETCH_WIDTH))
+    made_up = -basic.root @ (triangle[:rank, rank:width] @ mixtures)
+    directions[order[:rank]] = np.column_stack([basic.coefficients, basic.root, made_up])
+    directions[order[rank:], 1 + rank :] = mixtures
+    coefficients, root, null = np.split(directions / rounding[:, None], [1, 1 + rank], axis=1)
+    return Solution(
+        coefficients[:, 0], root, null, np.sqrt(squared_norms(triangle[rank:, width])), basic.rank
+    )
 
 
 def _standing_in(factor: Floats, kept: Booleans) -> Floats:

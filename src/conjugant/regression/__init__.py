@@ -1,7 +1,14 @@
-"""Linear regression with basis functions."""
+"""Regression with basis functions."""
 
-from conjugant.regression.array_fit import ArrayFit, regress_arrays
-from conjugant.regression.entry import regress
-from conjugant.regression.fit import RegressionFit
+from conjugant.regression.entry import regress, regress_arrays
+from conjugant.regression.public import ArrayFit, GroupedFit, HierarchicalFit, ImputedFit, RegressionFit
 
-__all__ = ["ArrayFit", "RegressionFit", "regress", "regress_arrays"]
+__all__ = [
+    "ArrayFit",
+    "GroupedFit",
+    "HierarchicalFit",
+    "ImputedFit",
+    "RegressionFit",
+    "regress",
+    "regress_arrays",
+]

@@ -1,21 +1,24 @@
-"""`regress`, which picks the kind of regression that its data and options call for."""
+"""`regress` and `regress_arrays`: from their data and options to a model, and its fit."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from typing import Any, Literal, TypedDict, Unpack, overload
 
-from conjugant.errors import DataError
-from conjugant.normal import Imputations
+from numpy.typing import ArrayLike
+
+from conjugant.completion import Imputations, are_imputations
+from conjugant.errors import DataError, FormulaError, InputError, PriorError
+from conjugant.mcmc import Sampling
 from conjugant.priors import Prior, Reference
-from conjugant.regression.fit import RegressionFit
-from conjugant.regression.groups import GroupedFit, HierarchicalFit
-from conjugant.regression.groups.entry import pooling_of, regress_groups
-from conjugant.regression.groups.hierarchical_fit import Noise
-from conjugant.regression.imputed import ImputedFit, are_imputations, regress_imputed
-from conjugant.regression.solve import require_regression_prior
-from conjugant.regression.statistics import gather
-from conjugant.regression.terms import Missing, Weighting, design_for
+from conjugant.regression.model import Model, Noise
+from conjugant.regression.posteriors.solve import require_regression_prior
+from conjugant.regression.public import ArrayFit, GroupedFit, HierarchicalFit, ImputedFit, RegressionFit
+from conjugant.regression.statistics import gather, gather_matrix
+from conjugant.regression.statistics.imputations import gather_copies, shared_design
+from conjugant.regression.statistics.matrices import as_numeric, frame_names, layout_for, require_aligned
+from conjugant.regression.terms import Design, design_for
+from conjugant.rows.weighting import Missing, Weighting
 from conjugant.support.randomness import Seed
-from conjugant.tables import Data, open_source
+from conjugant.tables import Data, Kind, Source, open_source
 
 
 class _Options(TypedDict, total=False):
@@ -73,16 +76,78 @@ def regress(
     groups come from one population, and share one noise unless `noise="group"`. That is sampled, by 4
     `chains` of `draws` each; with `draws` unset they run on until they have converged.
     """
-    pooling = pooling_of(by, pool, noise, draws, chains, rng)
+    prior, sampling = _checked_prior(prior), Sampling()
+    if not isinstance(pool, Hashable) or pool not in (True, False):
+        raise InputError(f"pool must be True or False, not {pool!r}.")
+    if pool:
+        if by is None:
+            raise InputError("Pooling needs groups: name their column with by= (--by on the command line).")
+        if not isinstance(prior, Reference):
+            raise PriorError(
+                f"With pool=True the groups' prior is learned from the data, so {prior} has no place."
+            )
+        noise, sampling = noise or "shared", sampling.with_options(draws, chains, rng).seeded()
+    elif noise is not None or draws is not None or chains is not None:
+        raise InputError("noise, draws and chains apply only with pool=True (--pool on the command line).")
+    weighting, source = Weighting(weights, frequencies, missing), open_source(data)
+    if are_imputations(data, source):
+        if by is not None:
+            raise DataError("by= does not take imputations. Fit each completed table, or use x * group.")
+        model = Model(shared_design(formula, data, source, weighting), prior, weighting.habit(), imputed=True)
+        statistics, provenance = gather_copies(model, data, source, weighting, again)
+        return ImputedFit(model, statistics, provenance).emit_warnings(provenance)
+    groups = _group_columns(by, source)
+    design = design_for(formula, source, weighting, list(groups))
+    _refuse_groups_as_terms(design, groups, source)
+    model = Model(design, prior, weighting.habit(), groups, noise, sampling)
+    statistics, provenance = gather(model, source, weighting, again)
+    kind = HierarchicalFit if pool else GroupedFit if groups else RegressionFit
+    return kind(model, statistics, provenance).emit_warnings(provenance)
+
+
+def regress_arrays(
+    X: ArrayLike,
+    y: ArrayLike,
+    *,
+    intercept: bool = True,
+    prior: Prior | None = None,
+    weights: ArrayLike | None = None,
+    frequencies: ArrayLike | None = None,
+    missing: Missing = "drop",
+) -> ArrayFit:
+    """Fit `y` (n,) on the columns of `X` (n, p), named `x0, x1, ...` or as a data frame names them.
+
+    Any numeric type and memory layout will do, sparse too; only a block at a time is copied. The other
+    arguments are those of `regress`.
+    """
+    prior, matrix = _checked_prior(prior), as_numeric("X", X)
+    matrix = matrix[:, None] if matrix.ndim == 1 else matrix
+    layout = layout_for(frame_names(X) or matrix.shape[1], bool(intercept))
+    weighting = Weighting(weights, frequencies, missing)
+    require_aligned(X, y, weighting)
+    model = Model(layout.design, prior, weighting.habit(), is_matrix=True)
+    statistics, provenance = gather_matrix(model, matrix, y, weighting)
+    return ArrayFit(model, statistics, provenance, layout).emit_warnings(provenance)
+
+
+def _checked_prior(prior: Prior | None) -> Prior:
     prior = Reference() if prior is None else prior
     require_regression_prior(prior)
-    weighting, source = Weighting(weights, frequencies, missing), open_source(data)
-    if by is not None:
-        if are_imputations(data, source):
-            raise DataError("by= does not take imputations. Fit each completed table, or use x * group.")
-        return regress_groups(formula, source, prior, weighting, again, by, pooling)
-    if are_imputations(data, source):
-        return regress_imputed(formula, data, source, prior, weighting, again)
-    design = design_for(formula, source, weighting)
-    statistics, provenance = gather(design, source, weighting, again)
-    return RegressionFit(design, prior, statistics, provenance, weighting.habit()).emit_warnings(provenance)
+    return prior
+
+
+def _group_columns(by: Any, source: Source) -> dict[str, Kind]:
+    if by is None:
+        return {}
+    names = [by] if isinstance(by, str) or not isinstance(by, Iterable) else list(by)
+    if not names or not all(isinstance(name, str) for name in names) or len(set(names)) < len(names):
+        raise InputError("by must be the name of a column, or a list of distinct names.")
+    return {name: source.kind(name) for name in names}
+
+
+def _refuse_groups_as_terms(design: Design, by: Iterable[str], source: Source) -> None:
+    places = {source.position(name) for name in by}
+    for variable in (design.response, *design.variables) if places else ():
+        is_constant_within = variable.factor or variable is design.response
+        if is_constant_within and variable.column and source.position(variable.column) in places:
+            raise FormulaError(f"{variable.name} names the groups, so leave it out of the formula.")

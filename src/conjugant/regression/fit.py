@@ -1,206 +1,335 @@
-"""A fitted regression."""
+"""A fitted regression of any kind: it updates, merges, saves and predicts here."""
 
-from collections.abc import Callable, Mapping
-from functools import cached_property
+from abc import abstractmethod
+from dataclasses import replace
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
+from conjugant.completion import are_imputations
 from conjugant.distributions import Distribution
-from conjugant.errors import DataError, InputError, UndefinedError
-from conjugant.fit import Provenance, draw_count, whole
-from conjugant.presentation.export import ReportContent, Trace
-from conjugant.presentation.printing import Description
+from conjugant.errors import DataError, InputError, UndefinedError, warn
+from conjugant.fit import SampledFit, draw_count, whole
+from conjugant.mcmc import Sampling
 from conjugant.priors import Prior, Reference
-from conjugant.regression.base import Regression
-from conjugant.regression.cases import CaseSource, table_cases
-from conjugant.regression.description import describe, nan_reasons
-from conjugant.regression.export import accounts, traces
-from conjugant.regression.online import Online
-from conjugant.regression.prediction import PlainPredictor
-from conjugant.regression.prior_names import check_named_coefficients, check_new_coefficients
-from conjugant.regression.problem import Problem
-from conjugant.regression.solve import solve
-from conjugant.regression.statistics import Statistics, gather
-from conjugant.regression.terms import Design, Layout, Weighting
-from conjugant.regression.unknowns import Coefficients, noise_name
-from conjugant.statistics.exposure import exposes_rows
+from conjugant.provenance import Provenance
+from conjugant.regression.model import Model
+from conjugant.regression.posteriors.kinds import posterior_of
+from conjugant.regression.posteriors.prior_names import check_named_coefficients, check_new_coefficients
+from conjugant.regression.prediction import Predictor, Target
+from conjugant.regression.scope import CoefficientScope, noise_name
+from conjugant.regression.statistics import (
+    CaseSource,
+    Groups,
+    Statistics,
+    gather,
+    gather_matrix,
+    matrix_cases,
+    table_cases,
+)
+from conjugant.regression.statistics.gathering import Gathered
+from conjugant.regression.statistics.imputations import gather_copies, require_as_many
+from conjugant.regression.statistics.large import large_crossing
+from conjugant.regression.statistics.matrices import index_of, is_table, matrix_for, require_aligned
+from conjugant.regression.statistics.outgrowing import refuse_outgrown
+from conjugant.regression.terms import Layout
+from conjugant.rows.weighting import Missing, Weighting
+from conjugant.statistics.groups import check_group_size
 from conjugant.support.randomness import Seed, generator_from
 from conjugant.support.storage import Record
-from conjugant.tables import Data, respelling
+from conjugant.tables import Data, KnownLabels, respelling
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from conjugant.regression.checking.check import Check
-    from conjugant.regression.checking.loo import RowScores
 
-
-class RegressionFit(Regression):
-    """A design, a prior and the rows' statistics. Plots: "coefficients", "curve", "prior", "learning"."""
-
-    family = "regression"
+class Regression(SampledFit):
+    """A `model`, the `statistics` of its rows, and their `posterior`. `grouping` names any groups."""
 
     def __init__(
-        self,
-        design: Design,
-        prior: Prior,
-        statistics: Statistics,
-        provenance: Provenance,
-        habit: Weighting,
-        layout: Layout | None = None,
+        self, model: Model, statistics: Statistics, provenance: Provenance, layout: Layout | None = None
     ) -> None:
-        self.design, self.prior, self.statistics, self.provenance = design, prior, statistics, provenance
-        self.habit = habit
-        if not statistics.count and provenance.dropped and isinstance(prior, Reference):
-            raise DataError(f"There are no usable rows: {provenance.rows_text(0)}.")
-        self.layout = layout or Layout(design, statistics.cells, statistics.orders)
-        check_named_coefficients(prior, self.layout)
-        self.problem = Problem.of(self.layout, statistics)
-        self.posterior = solve(prior, self.problem)
+        self.model, self.design, self.prior, self.sampling = model, model.design, model.prior, model.sampling
+        self.provenance, self.grouping = provenance, None
+        if (
+            not np.any(statistics.count)
+            and isinstance(model.prior, Reference)
+            and not np.any(statistics.rows)
+        ):
+            raise DataError(
+                f"There are no usable rows: {provenance.rows_text(0)}."
+                if provenance.dropped or model.by
+                else "There are no usable rows, and the reference prior says nothing without them."
+            )
+        if statistics.large:
+            statistics.large.refuse_identifier(model.design, statistics.rows)
+        self.layout = layout or statistics.layout(model.design)
+        if model.by:
+            self.grouping = Groups(model.by, statistics.keys or [], statistics.key_orders)
+            if (np.diff(order := self.grouping.order) != 1).any():
+                self.grouping, statistics = self.grouping.in_order(), statistics.take(order)
+            check_group_size(len(order), self.layout.width)
+        check_named_coefficients(model.prior, self.layout)
+        self.statistics, self.posterior = statistics, posterior_of(model, self.layout, statistics)
 
-    def _cautions(self) -> list[str]:
-        return nan_reasons(self)
+    @property
+    def formula(self) -> str:
+        """The formula as it was written."""
+        return self.design.formula
+
+    @property
+    def names(self) -> list[str]:
+        """The coefficients' names, in the order of the posterior's arrays."""
+        return list(self.layout.names)
 
     @property
     def rows(self) -> float:
-        return whole(self.statistics.rows)
+        return whole((np.mean if self.model.imputed else np.sum)(self.statistics.rows))
 
     @property
     def noise_sd(self) -> Distribution:
+        """The distribution of the noise's sd at a weight of 1: each group's, or if pooled the typical one."""
         return self.posterior.noise_sd
 
     @property
+    def r_squared(self) -> float:
+        """The share of the response's variation about its mean that the posterior-mean curve explains."""
+        return self.posterior.r_squared
+
+    @property
     def log_evidence(self) -> float:
-        if self.posterior.log_evidence is None:
+        if self.model.imputed:
+            raise UndefinedError(
+                "Imputed cells are not evidence, so this fit has none. Compare fits to complete rows."
+            )
+        if self.model.pooling:
+            raise UndefinedError(
+                "The evidence of a pooled fit is undefined, since its prior is flat in the population's "
+                "coefficients. Compare predictive(...).logpdf on rows that were held out."
+            )
+        if (evidence := self.posterior.log_evidence) is None:
             raise UndefinedError(
                 f"The evidence is undefined under {self.prior}, which is flat in some directions. For Bayes "
                 "factors use conjugant.compare, or fit under a proper prior such as NormalGamma."
             )
-        return float(self.posterior.log_evidence)
+        return float(np.sum(evidence))
 
-    @cached_property
-    def r_squared(self) -> float:
-        """The share of the response's variation about its mean that the posterior-mean curve explains."""
-        rows = self.problem.rows
-        residual = rows[:, -1] - rows[:, :-1] @ self.posterior.solution.coefficients
-        total = float(self.problem.moments.spread[-1]) ** 2
-        return 1 - float(residual @ residual) / total if total else np.nan
+    def require_single(self, what: str) -> None:
+        """Refuse `what` for a fit that is several regressions."""
+        if self.model.imputed:
+            raise UndefinedError(
+                f"{what} is for one regression, and this fit pools one for each of "
+                f"{len(self.statistics.count)} imputations. Use it on its fits[0], fits[1], ..., or add rows "
+                "with update."
+            )
+        if self.model.by:
+            raise UndefinedError(
+                f"{what} is for one regression, and this fit has one for each group. Without pool=True, use "
+                "it on fit[group]. New rows can be added with update."
+            )
+
+    def _index(self, names: list[str]) -> "pd.Index[Any]":
+        import pandas as pd
+
+        return self.grouping.crossed(names) if self.grouping else pd.Index(names, name="coefficient")
 
     def summary(self, level: float = 0.95) -> "pd.DataFrame":
-        """For each coefficient: `mean, sd, lower, upper`, and `prob_positive`, P(it exceeds 0)."""
+        """For each coefficient, or (group, coefficient): `mean, sd, lower, upper`, and `prob_positive`.
+
+        A sampled fit adds `rhat` and `ess`. One on imputations adds the pooled `df`, and `fmi`, the fraction
+        of missing information.
+        """
         import pandas as pd
 
-        return pd.DataFrame(
-            self.posterior.summary(level), index=pd.Index(self.layout.names, name="coefficient")
-        )
+        columns = {name: values.ravel() for name, values in self.posterior.summary(level).items()}
+        return pd.DataFrame(columns, index=self._index(self.layout.names))
 
     def sample(self, n: int = 1000, rng: Seed = None) -> "pd.DataFrame":
-        """`n` joint draws of the coefficients and, where it is unknown, `noise_sd`."""
+        """`n` joint draws of the coefficients, each group's if there are any, and an unknown `noise_sd`."""
         import pandas as pd
 
-        count = draw_count(n, len(self.layout.names) + 1)
-        coefficients, noise = self.posterior.draw(None, count, generator_from(rng))
-        draws = pd.DataFrame(coefficients, columns=self.names)
-        return draws if self.posterior.known_noise else draws.assign(**{noise_name(self.names): noise})
+        posterior, groups = self.posterior, len(self.grouping.keys) if self.grouping else 1
+        draws = posterior.draw_coefficients(
+            draw_count(n, groups * (self.layout.width + 1)), generator_from(rng)
+        )
+        others = {} if posterior.known_noise else {noise_name(self.layout.positions): draws.noise_sd}
+        others |= draws.parameters
+        columns = [
+            np.where(posterior.identified, draws.values, np.nan),
+            *(other[..., None] for other in others.values()),
+        ]
+        index = self._index([*self.layout.names, *others])
+        values = np.concatenate(columns, axis=-1).reshape(n, len(index))
+        return pd.DataFrame(values, columns=index if self.grouping else index.rename(None), copy=False)
+
+    def _unknowns(self) -> CoefficientScope:
+        return CoefficientScope(self.layout, self.posterior, self.grouping.names if self.grouping else None)
 
     @property
-    def predictor(self) -> PlainPredictor:
-        return PlainPredictor(self)
+    def predictor(self) -> Predictor:
+        """What makes the fit's predictions."""
+        source_of = partial(self.source_of, for_fitting=False)
+        return Predictor(self.model, self.layout, self.statistics, self.posterior, source_of, self.grouping)
 
-    def loo(self, data: Data, y: Any = None, *, weights: Any = None, frequencies: Any = None) -> "RowScores":
-        """Exact leave-one-out: each of the fit's rows, predicted from the others. `.elpd` is the total score.
+    def predict(
+        self, data: Data, *, level: float = 0.95, target: Target = "observation", weights: Any = None
+    ) -> "pd.DataFrame":
+        """One row out for each row in: `mean, sd, lower, upper, note`.
 
-        `data` are the rows that the fit was made from; for an array fit, pass `X, y`.
+        `target="mean"` leaves the noise out. `weights` are the new rows' precisions. A weighted fit takes its
+        own column if they are unset, and a row with `no weight` has only a mean. `note` is otherwise
+        empty, `extrapolated`, or why the row is NaN: `missing input`, `unseen level` or `not identified`.
+        By group, a group never seen is an `unseen level`, or with pooling a `new group`, which is drawn from
+        the population. A Dask frame gives a lazy one.
         """
-        from conjugant.regression.checking.loo import leave_one_out
+        return self.predictor.predict(data, level, target, weights)
 
-        return leave_one_out(self, self.cases(data, y, self.habit.as_before(weights, frequencies)))
+    def predictive(self, data: Data, *, target: Target = "observation", weights: Any = None) -> Distribution:
+        """The distributions behind `predict`, one for each row, with `logpdf`, `cdf` and the rest.
 
-    def check(self, data: Data, y: Any = None, *, weights: Any = None, frequencies: Any = None) -> "Check":
-        """Whether the intervals can be trusted: coverage, the noise, missed curves, and odd rows.
-
-        The fit's own rows are each predicted from the others. Any other rows count as held out.
+        `rvs` draws the rows jointly: they share each draw of the coefficients.
         """
-        from conjugant.regression.checking.check import Check
+        return self.predictor.predictive(data, target, weights)
 
-        return Check(self, self.cases(data, y, self.habit.as_before(weights, frequencies)))
+    def cases(self, data: Any, y: Any = None, weights: Any = None, frequencies: Any = None) -> CaseSource:
+        """Return rows with their responses, weighed as the fit's own were, to score the fit against."""
+        weighting = self.model.weighting.as_before(weights, frequencies)
+        if y is None and self.model.is_matrix and isinstance(data, tuple) and len(data) == 2:
+            data, y = data
+        if y is None:
+            source = self.source_of(data).in_fixed_order(
+                [*self.model.by, *self.design.kinds, *weighting.columns]
+            )
+            return CaseSource(partial(table_cases, self.model, source, weighting, True), lambda: source.index)
+        matrix = self._matrix(data, y, weighting)
+        # As many rows as the fit used are its own, and complete; if not, their residuals will show it.
+        search = matrix.shape[0] != self.statistics.count or bool(self.provenance.dropped)
+        return CaseSource(
+            partial(matrix_cases, self.design, matrix, y, weighting, search), lambda: index_of(data, matrix)
+        )
 
-    def cases(self, data: Data, y: Any, weighting: Weighting) -> CaseSource:
-        """Rows with their responses, to score the fit against."""
-        if y is not None:
+    def _matrix(self, data: Any, y: Any, weighting: Weighting) -> Any:
+        if not self.model.is_matrix:
             raise InputError("This fit came from a formula, so the response is a column of its data.")
-        source = self.source_of(data).in_fixed_order([*self.design.kinds, *weighting.columns])
-        return CaseSource(lambda: table_cases(self, source, weighting), lambda: source.index)
+        require_aligned(data, y, weighting)
+        return matrix_for(self.design, data)
 
-    @property
-    def _statistics(self) -> Statistics:
-        return self.statistics
+    def update(
+        self,
+        data: Data,
+        y: Any = None,
+        *,
+        weights: Any = None,
+        frequencies: Any = None,
+        missing: Missing | None = None,
+        again: bool = False,
+        extrapolate: bool = False,
+        draws: int | None = None,
+        chains: int | None = None,
+        rng: Seed = None,
+    ) -> Self:
+        """The fit to the rows so far and these too, with the first fit's knots and ranges.
 
-    def _updated(self, data: Data, weighting: Weighting, again: bool) -> Self:
-        statistics, provenance = gather(self.design, self.new_rows_of(data, again), weighting, again)
-        return self._with(statistics, self.provenance.merge(provenance, again)).emit_warnings(provenance)
+        An array fit takes `update(X, y)`. Unset options are those of the first fit, a sampler's seed too. A
+        file already in the fit is refused, unless `again`. So are rows that would leave many past the range
+        that a spline learned, unless `extrapolate`.
+        """
+        fit = self.resampled(draws=draws, chains=chains, rng=rng)
+        more, new_rows = self._gather(
+            data, y, self.model.weighting.with_options(weights, frequencies, missing), again
+        )
+        statistics = self._merged_statistics(more)
+        if not extrapolate:
+            refuse_outgrown(self.design, self.statistics, statistics)
+        return fit.with_statistics(statistics, self.provenance.merge(new_rows, again)).emit_warnings(new_rows)
+
+    def _gather(self, data: Data, y: Any, weighting: Weighting, again: bool) -> Gathered:
+        if y is not None:
+            matrix = self._matrix(data, y, weighting)
+            return gather_matrix(self.model, matrix, np.atleast_1d(y) if np.isscalar(y) else y, weighting)
+        if self.model.is_matrix and not is_table(data):
+            raise InputError("This fit came from arrays, so it is updated with update(X, y).")
+        source = self.new_rows_of(data, again)
+        if self.model.imputed and are_imputations(data, source):
+            return gather_copies(self.model, data, source, weighting, again)
+        more, new_rows = gather(self.model, source, weighting, again)
+        # A plain table joins each of the completed ones.
+        return more.repeated(self.statistics.keys or []) if self.model.imputed else more, new_rows
+
+    def _merged_statistics(self, more: Statistics) -> Statistics:
+        if self.model.imputed:
+            require_as_many(self.statistics, more)
+        return self.statistics.merge(more, self.model)
+
+    def _merged(self, other: Self, provenance: Provenance) -> Self:
+        self.model.require_same(other.model)
+        more = other.statistics.spelled_like(
+            self.statistics, self.model, respelling(self.schema, other.schema)
+        )
+        merged = self.with_statistics(self._merged_statistics(more), provenance)
+        check_new_coefficients(self.prior, other.layout, merged.layout)
+        return merged.emit_warnings(Provenance())
 
     def forget(self, factor: float) -> Self:
         """The fit in which the rows so far count `factor` (0 to 1) times as much. The prior stays whole."""
+        if self.model.imputed:
+            self.require_single("forget")
         return self.with_statistics(self.statistics.forget(factor), self.provenance).emit_warnings(
             Provenance()
         )
 
-    def online(self, half_life: float | None = None, *, extrapolate: bool = False) -> Online:
-        """A mutable copy that learns a row at a time. A row counts half as much `half_life` rows later.
-
-        `extrapolate` is as in `update`.
-        """
-        return Online(self, half_life, extrapolate=extrapolate)
-
-    def _merged(self, other: Self, provenance: Provenance) -> Self:
-        self.design.require_same(other.design)
-        respell = respelling(self.schema, other.schema)
-        merged = self._with(other.statistics.spelled_like(self.statistics, self.design, respell), provenance)
-        check_new_coefficients(self.prior, other.layout, merged.layout)
-        return merged.emit_warnings(Provenance())
-
-    def _with(self, more: Statistics, provenance: Provenance) -> Self:
-        return self.with_statistics(self.statistics.merge(more, self.design), provenance)
-
     def with_statistics(self, statistics: Statistics, provenance: Provenance) -> Self:
-        """The same model on statistics that grew out of this fit's."""
-        layout = (
-            Layout(self.design, statistics.cells, statistics.orders) if self.layout.levels else self.layout
-        )
+        """Return the same model on statistics that grew out of this fit's."""
+        layout = statistics.layout(self.design) if self.layout.levels else self.layout
         check_new_coefficients(self.prior, self.layout, layout)
-        return type(self)(self.design, self.prior, statistics, provenance, self.habit, layout)
+        return type(self)(self.model, statistics, provenance, layout)
 
-    def describe(self, level: float = 0.95) -> Description:
-        return describe(self, level)
+    def dense(self) -> Self:
+        """Return the same fit with a column for each level, as other priors and online learning need."""
+        if (large := self.statistics.large) is None:
+            return self
+        large_crossing(replace(self.model, dense=True), {large.crossing: len(large.labels)})
+        return self.with_statistics(self.statistics.absorbing(self.design, None), self.provenance)
+
+    def _with_sampling(self, sampling: Sampling) -> Self:
+        if not self.model.is_sampled and replace(sampling, seed=None) != self.sampling:
+            raise InputError("This fit is exact, so it takes no draws or chains.")
+        if not self.model.is_sampled or sampling == self.sampling:
+            return self
+        return type(self)(
+            replace(self.model, sampling=sampling), self.statistics, self.provenance, self.layout
+        )
+
+    @cached_property
+    def _labels(self) -> KnownLabels:
+        columns: dict[str, Any] = {
+            self.design.variables[number].column: levels for number, levels in self.layout.levels.items()
+        }
+        columns |= zip(self.model.by, zip(*(self.statistics.keys or ()), strict=True), strict=False)
+        return {name: dict.fromkeys(labels) for name, labels in columns.items() if name}
+
+    def emit_warnings(self, new_rows: Provenance) -> Self:
+        """Warn of new rows that were dropped, and of answers that need attention."""
+        cautions = [*self.posterior.cautions(), *self.nan_reasons()]
+        new_rows.warn_of_dropped()
+        if cautions:
+            warn(" ".join(cautions))
+        return self
+
+    @abstractmethod
+    def nan_reasons(self) -> list[str]:
+        """Return why some answers are NaN."""
 
     def _holds_rows(self) -> bool:
-        return exposes_rows(self.statistics.moments, self.statistics.count)
+        return self.statistics.holds_rows()
 
     def to_record(self) -> Record:
-        return {
-            "design": self.design.to_record(),
-            "weighting": vars(self.habit),
-            "statistics": self.statistics.to_record(),
-        }
+        return {**self.model.to_record(), "statistics": self.statistics.to_record()}
 
     @classmethod
     def from_record(cls, record: Record, prior: Prior, provenance: Provenance) -> Self:
-        design = Design.from_record(record["design"])
-        statistics = Statistics.from_record(record["statistics"], design)
-        return cls(design, prior, statistics, provenance, Weighting(**record["weighting"]).habit())
-
-    def _unknowns(self) -> Coefficients:
-        return Coefficients(self.layout, self.posterior)
-
-    def _account(self, description: Description, data: Any) -> ReportContent:
-        return accounts.account(self, description, data)
-
-    def _trace(self, data: Any, draws: int, generator: np.random.Generator) -> Trace:
-        return traces.trace([self], data, draws, generator)
-
-    def _plots(self) -> Mapping[str, Callable[..., Any]]:
-        from conjugant.regression.plots.kinds import PLOTS
-
-        return PLOTS
+        model = replace(Model.from_record(record, prior), is_matrix=cls.family == "array regression")
+        if bool(model.by) != (cls.family in ("grouped regression", "hierarchical regression")):
+            raise ValueError("its groups do not suit its kind")
+        return cls(model, Statistics.from_record(record["statistics"], model), provenance)

@@ -10,8 +10,9 @@ from sklearn.utils.validation import assert_all_finite, check_is_fitted, validat
 from conjugant.errors import DataError, InputError
 from conjugant.priors import Prior
 from conjugant.regression import ArrayFit, regress_arrays
-from conjugant.regression.matrices import is_sparse
+from conjugant.regression.posteriors.solve import CONJUGATE
 from conjugant.regression.prediction import Target
+from conjugant.regression.statistics.matrices import is_sparse
 from conjugant.rows.weighting import are_fractions, as_numbers
 from conjugant.support.arrays import Floats
 
@@ -79,7 +80,7 @@ class BayesianRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         mean, intercept = fit.posterior.mean, fit.design.intercept
         self.fit_, self.coef_ = fit, mean[int(intercept) :].copy()
         self.intercept_ = float(mean[0]) if intercept else 0.0
-        self._shortest = _shortest_solution(fit) if fit.posterior.solution.null.size else None
+        self._shortest = _shortest_solution(fit) if np.isnan(mean).any() else None
         self._weight_unit: float | None = unit
         return self
 
@@ -121,7 +122,7 @@ class BayesianRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
 
     def _needs_frame(self, matrix: Any) -> bool:
         """A frame is slow to make, but never holds every row's mixture components, or dense features."""
-        return bool(self.fit_.posterior.components) or is_sparse(matrix)
+        return not isinstance(self.fit_.prior, CONJUGATE) or is_sparse(matrix)
 
     @property
     def _new_weight(self) -> float | None:
@@ -133,6 +134,12 @@ def _shortest_solution(fit: ArrayFit) -> tuple[Floats, float]:
     """Return the slopes and the intercept that, of all that fit equally well, have the shortest slopes."""
     posterior, first = fit.posterior, int(fit.design.intercept)
     centre, null = posterior.centre(), posterior.free_directions()
+    moments = posterior.problem.moments
+    rows = moments.factor[:, :-1] if first else posterior.problem.rows[:, :-1]
+    if len(centre) > len(rows) + first + null.shape[1]:
+        # With far more columns than rows, the free directions are too many to list.
+        slopes = np.asarray(np.linalg.lstsq(rows, rows @ centre[first:])[0], float)
+        return slopes, float(centre[0] + moments.mean[:-1] @ (centre[1:] - slopes)) if first else 0.0
     null /= np.abs(null).max(axis=0)
     centre -= null @ np.linalg.lstsq(null[first:], centre[first:])[0]
     return centre[first:], float(centre[0]) if first else 0.0

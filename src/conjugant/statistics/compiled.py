@@ -16,7 +16,7 @@ def read_only_view(array: Floats) -> Floats:
 
 
 @compiled
-def cross_products(matrix: Floats, response: Floats, weights: Floats, origin: Floats) -> Floats:
+def narrow_products(matrix: Floats, response: Floats, weights: Floats, origin: Floats) -> Floats:
     """ZᵀZ for Z = √weights · [1, matrix - origin, response - origin]. Empty `weights` mean none."""
     count, features = matrix.shape
     width = features + 2

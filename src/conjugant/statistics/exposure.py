@@ -4,11 +4,18 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from conjugant.statistics.moments import Moments
+from conjugant.support.arrays import Floats
 
 # The sums and products of one or two rows can be solved for those rows.
 _FEW_ROWS = 2.5
 # Under weights a level's rows cannot be counted, so a row is allowed this many times the mean weight.
 _HEAVY_ROW = 5
+
+
+def singles_out_rows(weights: Floats, count: float) -> bool:
+    """Return whether some level, of these total `weights` (L,) over `count` rows, has only a row or two."""
+    few = _FEW_ROWS if np.isclose(weights.sum(), count) else _HEAVY_ROW
+    return bool(weights.min() * count <= few * weights.sum())
 
 
 def exposes_rows(moments: Moments, count: ArrayLike) -> bool:

@@ -36,7 +36,7 @@ def reduce_groups(rows: Rows, codes: Integers, count: int) -> Moments:
     # One of its own rows shifts a column that is constant within a group to exactly zero.
     member = np.empty(count, np.intp)
     member[codes] = np.arange(len(codes))
-    origins, roots = _values(rows, member), np.zeros((count, width + 1, width + 1))
+    origins, roots = rows.values(member), np.zeros((count, width + 1, width + 1))
     safe = np.zeros(count, bool)
     # A factor's cells add up to the column of ones, which Cholesky cannot take.
     if not rows.cells and rows.count * width >= _COMPILED_CELLS and width <= _COMPILED_WIDTH:
@@ -47,18 +47,6 @@ def reduce_groups(rows: Rows, codes: Integers, count: int) -> Moments:
     moments = Moments.from_root(roots, origins)
     # The origins move to the means, or a model file would hold one row of every group.
     return Moments(moments.weight, moments.mean, (origins - moments.mean) + moments.offset, moments.factor)
-
-
-def _values(rows: Rows, chosen: Integers) -> Floats:
-    """Some rows (m, width): the dense columns, then those of every cell."""
-    columns = [np.concatenate([part[chosen] for part in rows.parts], axis=1, dtype=float)]
-    for each in rows.cells:
-        cells = np.zeros((len(chosen), each.count, each.width))
-        cells[np.arange(len(chosen)), each.codes[chosen]] = np.insert(
-            columns[0][:, each.slopes], 0, 1, axis=1
-        )
-        columns.append(cells.reshape(len(chosen), -1))
-    return np.hstack(columns) if rows.cells else columns[0]
 
 
 def _by_cholesky(rows: Rows, codes: Integers, origins: Floats, roots: Floats, safe: Booleans) -> None:
@@ -96,7 +84,7 @@ def _by_householder(rows: Rows, codes: Integers, origins: Floats, roots: Floats,
             places = np.arange(span.start, span.stop)
             chosen = members[starts[groups, None] + np.minimum(places, heights - 1)]
             block = np.ones((*chosen.shape, width))
-            block[..., 1:] = _values(rows, chosen.ravel()).reshape(*chosen.shape, -1) - origins[groups, None]
+            block[..., 1:] = rows.values(chosen.ravel()).reshape(*chosen.shape, -1) - origins[groups, None]
             scales = (places < heights) * (1.0 if rows.weights is None else rows.weights[chosen] ** 0.5)
             block *= scales[..., None]
             factor = triangular_factor(np.concatenate([factor, block], axis=1) if span.start else block)

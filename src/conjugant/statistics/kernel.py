@@ -41,8 +41,8 @@ def reduce_rows(rows: Rows) -> Moments:
     if rows.count * rows.width <= _DIRECT_CELLS or rows.count <= rows.width:
         root = _householder(rows)
     else:
-        products = _cross_products(rows)
-        guarded = _guarded_cholesky(products)
+        products = cross_products(rows)
+        guarded = guarded_cholesky(products)
         root = _mend_weak_columns(rows, products) if guarded is None else guarded
     if not rows.cells:
         return Moments.from_root(root, rows.origin)
@@ -89,7 +89,7 @@ def _blocks(rows: Rows, task: slice, width: int) -> list[slice]:
     return spans(task.start, task.stop, max(cells // width, 2048))
 
 
-def _cross_products(rows: Rows) -> Floats:
+def cross_products(rows: Rows) -> Floats:
     """ZᵀZ (width, width) of the working matrix Z."""
     dense = slice(rows.dense_width)
 
@@ -146,30 +146,33 @@ def _compiled_work(rows: Rows) -> Callable[[slice], Floats] | None:
     matrix, response = rows.parts
     if not is_large_and_narrow(matrix):
         return None
-    from conjugant.statistics.compiled import cross_products, read_only_view
+    from conjugant.statistics.compiled import narrow_products, read_only_view
 
     def work(task: slice) -> Floats:
         weights = np.empty(0) if rows.weights is None else rows.weights[task]
         target, weights = (
             read_only_view(np.ascontiguousarray(each, float)) for each in (response[task, 0], weights)
         )
-        return cross_products(read_only_view(matrix[task]), target, weights, rows.origin)
+        return narrow_products(read_only_view(matrix[task]), target, weights, rows.origin)
 
     return work
 
 
-def _unit_diagonal(products: Floats) -> tuple[Floats, Floats]:
-    """Cross-products scaled to a unit diagonal, and the columns' norms. Zero columns stand apart."""
-    norms = np.sqrt(diagonal(products))
+def _scaled(products: Floats, norms: Floats) -> Floats:
+    """Return cross-products in units of their columns' `norms`. Zero columns stand apart, with a 1."""
     divisors = np.where(norms > 0, norms, 1.0)
     scaled = products / divisors / divisors[:, None]
-    np.fill_diagonal(scaled, 1)
-    return scaled, norms
+    np.fill_diagonal(scaled, np.where(norms > 0, diagonal(scaled), 1.0))
+    return scaled
 
 
-def _guarded_cholesky(products: Floats) -> Floats | None:
-    """The Cholesky factor, unless squaring the columns lost too many digits."""
-    scaled, norms = _unit_diagonal(products)
+def guarded_cholesky(products: Floats, norms: Floats | None = None) -> Floats | None:
+    """Return the Cholesky factor, unless squaring the columns lost too many digits.
+
+    Where something has been subtracted from the products, `norms` are those that the columns had before.
+    """
+    norms = np.sqrt(diagonal(products)) if norms is None else norms
+    scaled = _scaled(products, norms)
     with suppress(np.linalg.LinAlgError), np.errstate(over="ignore", invalid="ignore"):
         factor: Floats = np.asarray(np.linalg.cholesky(scaled, upper=True))
         if squared_norms(invert_upper(factor)).max() <= LARGEST_INFLATION:
@@ -185,8 +188,8 @@ def _mend_weak_columns(rows: Rows, products: Floats) -> Floats:
     """
     from scipy.linalg.lapack import dpstrf
 
-    scaled, norms = _unit_diagonal(products)
-    pivoted, order, rank, _ = dpstrf(scaled, tol=_WEAK_PIVOT)
+    norms = np.sqrt(diagonal(products))
+    pivoted, order, rank, _ = dpstrf(_scaled(products, norms), tol=_WEAK_PIVOT)
     strong, weak = order[:rank] - 1, order[rank:] - 1
     factor = np.triu(pivoted[:rank, :rank])
     inverse = invert_upper(factor) / np.where(norms > 0, norms, np.inf)[strong, None]
@@ -227,7 +230,7 @@ def _remainder(rows: Rows, strong: Integers, weak: Integers, slopes: Floats) -> 
                 overlap[columns] += matrix.T @ remainder
             overlap[dense] += block.T @ remainder
             # Remainders are seldom collinear themselves, and then their cross-products are safe.
-            root = _guarded_cholesky(remainder.T @ remainder) if len(weak) > 2 else None
+            root = guarded_cholesky(remainder.T @ remainder) if len(weak) > 2 else None
             factor = triangular_factor(np.vstack([factor, remainder if root is None else root]))
         return factor, overlap
 

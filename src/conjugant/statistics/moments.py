@@ -15,7 +15,7 @@ _ARITHMETIC_ROUNDING = 512 * EPSILON
 # Stands in for the rounding of an all-zero column, and is safe to divide by.
 _LEAST_ROUNDING = 1e-140
 # No rows that are accepted add up to more, and the squares of this are finite.
-_LARGEST = 1e150
+LARGEST_MOMENT = 1e150
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,6 +106,10 @@ class Moments:
             target[..., positions] = source
         return Moments(self.weight, *spread)
 
+    def discounted(self, share: float) -> "Moments":
+        """Return the moments with every row's weight multiplied by `share`."""
+        return Moments(self.weight * share, self.origin, self.offset, self.factor * share**0.5)
+
     def to_record(self) -> dict[str, Any]:
         """The arrays, for a model file."""
         return dict(vars(self))
@@ -119,9 +123,10 @@ class Moments:
             moments.origin.shape == moments.offset.shape == (*groups, width)
             and moments.factor.shape == (*groups, moments.factor.shape[-2], width)
             and all(
-                (np.abs(each) <= _LARGEST).all() for each in (moments.origin, moments.offset, moments.factor)
+                (np.abs(each) <= LARGEST_MOMENT).all()
+                for each in (moments.origin, moments.offset, moments.factor)
             )
-            and ((moments.weight >= 0) & (moments.weight <= _LARGEST**2)).all()
+            and ((moments.weight >= 0) & (moments.weight <= LARGEST_MOMENT**2)).all()
         ):
             raise ValueError("its statistics are inconsistent")
         return moments

@@ -76,6 +76,25 @@ class Rows:
         sample.sort(axis=0)
         return np.array(sample[len(sample) // 2])
 
+    def values(self, chosen: Integers | slice) -> Floats:
+        """Return some rows (m, p) as they stand: the dense columns, and then those of every cell."""
+        dense = np.concatenate([part[chosen] for part in self.parts], axis=1, dtype=float)
+        columns, count = [dense], len(dense)
+        for cells in self.cells:
+            block = np.zeros((count, cells.count, cells.width))
+            block[np.arange(count), cells.codes[chosen]] = np.insert(dense[:, cells.slopes], 0, 1, axis=1)
+            columns.append(block.reshape(count, -1))
+        return np.hstack(columns) if self.cells else dense
+
+    def kept_cells(self) -> Integers:
+        """Return where the working matrix's cell columns lie among [1, values], which has every cell."""
+        kept, start = [], self.dense_width
+        for cells, omitted in zip(self.cells, self._omitted, strict=True):
+            columns = start + np.arange(cells.count * cells.width).reshape(cells.count, -1)
+            kept.append(np.delete(columns, omitted, axis=0).ravel())
+            start += columns.size
+        return np.concatenate(kept)
+
     def dense(self, span: slice, spare: Floats | None = None) -> Floats:
         """The dense columns of the working matrix for some rows: (rows, dense_width).
 

@@ -1,5 +1,6 @@
 """Names for the array types used throughout, and small helpers for them."""
 
+from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -29,3 +30,8 @@ def read_only(array: Floats) -> Floats:
     """`array`, which can no longer be written to."""
     array.flags.writeable = False
     return array
+
+
+def joined(arrays: Sequence[Any]) -> Any:
+    """Return arrays end to end, with no copy of a lone one."""
+    return arrays[0] if len(arrays) == 1 else np.concatenate(arrays)

@@ -7,6 +7,9 @@ NESTING = 40
 TERMS = 20_000
 BASIS_COLUMNS = 1_000
 LEVELS = 5_000
+LARGE_LEVELS = 1_000_000
+# A fit with a large factor holds about six arrays of levels x other features numbers: 400 MB each here.
+LEVEL_CELLS = 50_000_000
 # A posterior holds a few matrices of features x features numbers: 800 MB each at this limit.
 FEATURES = 10_000
 STATISTICS_CELLS = 150_000_000

@@ -30,6 +30,8 @@ class Description:
     texts: Mapping[str, Sequence[str] | None] = field(default_factory=dict)
     alerts: Sequence[str] = ()
     tables: Sequence["Description"] = ()
+    # False where `findings` sum up some of the summary's rows, which the table then lacks.
+    is_whole: bool = True
 
     def cells(self, most: int | None) -> list[list[str]]:
         """The table as text, headings first, cut to `most` rows.

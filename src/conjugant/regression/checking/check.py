@@ -1,7 +1,7 @@
 """Whether a fit's intervals can be trusted, in plain words."""
 
 from collections.abc import Callable, Iterator, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,18 +11,18 @@ from conjugant.errors import DataError, counted, listing
 from conjugant.expressions import Call
 from conjugant.presentation.export import ReportContent
 from conjugant.presentation.printing import Description
-from conjugant.regression.cases import Cases, CaseSource
 from conjugant.regression.checking.faults import FEWEST_ROWS, FITTED, Fault, Residuals, noise_faults
-from conjugant.regression.checking.loo import OtherRowsError, score_rows
+from conjugant.regression.checking.loo import score_rows
 from conjugant.regression.checking.order import sorted_by_response
-from conjugant.regression.export.accounts import account_of_check
+from conjugant.regression.fit import Regression
+from conjugant.regression.posteriors.leaving_out import OtherRowsError
+from conjugant.regression.statistics import Cases, CaseSource
+from conjugant.regression.terms import Layout
 from conjugant.result import Result
 from conjugant.support.arrays import Floats, Integers
 
-if TYPE_CHECKING:
-    from conjugant.regression.fit import RegressionFit
-
 LEVELS = (0.5, 0.8, 0.9, 0.95, 0.99)
+RESIDUALS_CAPTION = "Each row's error, which should show no pattern."
 _OUTLIER_ALARM = 0.01
 _COVERAGE_ALARM = 0.005
 _LEAST_MISCOVERAGE = 0.03
@@ -45,7 +45,7 @@ class Check(Result):
     `held_out`, and are scored by the fit as it stands. Plots: "residuals" and "calibration".
     """
 
-    def __init__(self, fit: "RegressionFit", source: CaseSource) -> None:
+    def __init__(self, fit: Regression, source: CaseSource) -> None:
         self.fit = fit
         try:
             scores, positions, self.held_out = *score_rows(fit, source, own=True, tails=True), False
@@ -99,8 +99,8 @@ class Check(Result):
         columns: dict[str, list[Any]] = {}
         centre = self.fit.posterior.centre()
         for cases, chosen in _sampled(source, self.sample):
-            fitted = cases.features.dot(centre) + centre[0] * self.fit.design.intercept
-            for name, values in {FITTED: fitted, **cases.inputs}.items():
+            fitted = self.fit.layout.features(cases.values)[0].dot(centre)
+            for name, values in {FITTED: fitted, **_predictors(self.fit.layout, cases)}.items():
                 columns.setdefault(name, []).append(values[chosen])
         return {name: np.concatenate(parts) for name, parts in columns.items()}
 
@@ -137,19 +137,18 @@ class Check(Result):
 
     def _refitted(self, source: CaseSource, sample: Integers) -> tuple[Floats, Floats]:
         """The standardised residuals and fitted values (n,) of least squares on the `sample` rows alone."""
-        parts, width = [], len(self.fit.names)
+        parts, width = [], self.fit.layout.width
         for cases, chosen in _sampled(source, sample):
-            roots = np.ones(len(chosen)) if cases.precisions is None else np.sqrt(cases.precisions[chosen])
-            parts.append(
-                np.column_stack([cases.features.take(chosen).matrix(width), cases.response[chosen], roots])
-            )
+            roots = np.sqrt(np.broadcast_to(cases.precisions, cases.values.rows)[chosen])
+            features, _ = self.fit.layout.features(cases.values.take(chosen))
+            parts.append(np.column_stack([features.matrix(width), cases.response[chosen], roots]))
         rows = np.vstack(parts)
-        shifted, roots = self.fit.problem.frame.shift(rows[:, :-1]), rows[:, -1]
-        features, response = (
+        shifted, roots = self.fit.posterior.problem.centering.shift(rows[:, :-1]), rows[:, -1]
+        scaled, response = (
             shifted[:, :-1] / (np.linalg.norm(shifted[:, :-1], axis=0) + 1e-300),
             shifted[:, -1],
         )
-        fitted = (features * np.linalg.lstsq(features * roots[:, None], response * roots)[0]).sum(axis=1)
+        fitted = (scaled * np.linalg.lstsq(scaled * roots[:, None], response * roots)[0]).sum(axis=1)
         residuals = (response - fitted) * roots
         # Where the other rows are fitted exactly, what is left is rounding.
         residuals *= residuals.std() > 1e-12 * np.abs(response * roots).max()
@@ -163,7 +162,7 @@ class Check(Result):
             wild = wild[:0]
         if (~np.isin(self.sample, wild)).sum() < FEWEST_ROWS:
             self.untested.insert(0, f"{_NOISE_TESTS}, since there are too few rows")
-        elif len(wild) and len(self.sample) * len(self.fit.names) > _MOST_REFIT_CELLS:
+        elif len(wild) and len(self.sample) * self.fit.layout.width > _MOST_REFIT_CELLS:
             self.untested.insert(0, f"{_NOISE_TESTS}, since a wild row bends every residual")
         elif np.ptp((residuals := self._residuals(source, wild, leverage)).scores):
             faults, spacing = noise_faults(residuals)
@@ -242,24 +241,38 @@ class Check(Result):
         )
 
     def _account(self, description: Description, data: Any) -> ReportContent:
-        return account_of_check(self, description)
+        calibration = "How many rows lie inside their intervals, at each level."
+        return ReportContent(description.notes, {"residuals": RESIDUALS_CAPTION, "calibration": calibration})
 
     def plots_rows(self, kind: str | None, data: Any) -> bool:
         return kind != "calibration"
 
     def _plots(self) -> Mapping[str, Callable[..., Any]]:
-        from conjugant.regression.checking.plots import PLOTS
+        from conjugant.regression.checking.plots import plot_calibration, plot_residuals
 
-        return PLOTS
+        return {"residuals": plot_residuals, "calibration": plot_calibration}
 
 
 def _sampled(source: CaseSource, sample: Integers) -> Iterator[tuple[Cases, Integers]]:
     """Each batch, with the positions in it of the rows in `sample`."""
     start = 0
-    for cases in source.batches():
+    for cases in source:
         stop = start + len(cases.response)
         yield cases, sample[(start <= sample) & (sample < stop)] - start
         start = stop
+
+
+def _predictors(layout: Layout, cases: Cases) -> dict[str, Any]:
+    """Return each predictor (n,) by name: floats, or a factor's integer codes."""
+    values = cases.values
+    columns: dict[int, Any] = dict(values.arguments)
+    columns |= {
+        number: layout.codes_of(number, labels.levels)[labels.codes]
+        for number, labels in values.labels.items()
+    }
+    if values.dense and not columns:
+        columns = {number: 1.0 * column for number, column in enumerate(values.dense[0].T)}
+    return {layout.design.variables[number].name: column for number, column in columns.items()}
 
 
 def _worst(sizes: Floats, chosen: Any) -> Integers:

@@ -1,9 +1,9 @@
 """Plots of a check: residuals, and how often the intervals hold their rows."""
 
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 from scipy import special, stats
@@ -11,14 +11,23 @@ from scipy import special, stats
 from conjugant.errors import InputError, unknown_name
 from conjugant.presentation.plots import COLOURS, GREY, INK, label, new_axes
 from conjugant.regression.checking.faults import FITTED
-
-if TYPE_CHECKING:
-    from conjugant.regression.checking.check import Check
+from conjugant.regression.fit import Regression
+from conjugant.support.arrays import Integers
 
 _MOST_POINTS = 5000
 
 
-def plot_residuals(check: "Check", ax: Axes | None, *, x: str | None = None) -> Axes:
+class CheckedRows(Protocol):
+    """What the plots read of a check. `inputs` are the predictors of the rows in `sample`."""
+
+    fit: Regression
+    rows: pd.DataFrame
+    outliers: pd.DataFrame
+    sample: Integers
+    inputs: dict[str, Any]
+
+
+def plot_residuals(check: CheckedRows, ax: Axes | None, *, x: str | None = None) -> Axes:
     """Residual scores against the fitted values or the predictor `x`, with their running mean and sd."""
     choices = [name for name, values in check.inputs.items() if values.dtype.kind == "f"]
     if x is not None and x not in choices:
@@ -59,7 +68,7 @@ def plot_residuals(check: "Check", ax: Axes | None, *, x: str | None = None) -> 
     return ax
 
 
-def plot_calibration(check: "Check", ax: Axes | None) -> Axes:
+def plot_calibration(check: CheckedRows, ax: Axes | None) -> Axes:
     """The share of rows inside their intervals at each level, beside the range that chance allows."""
     levels, sizes = np.linspace(0, 1, 201), np.sort(np.abs(check.rows["score"].to_numpy()[check.sample]))
     inside = np.searchsorted(sizes, special.ndtri((1 + levels) / 2)) / len(sizes)
@@ -75,6 +84,3 @@ def plot_calibration(check: "Check", ax: Axes | None) -> Axes:
         axis.set_major_formatter(PercentFormatter(1))
     ax.legend(loc="upper left")
     return ax
-
-
-PLOTS: dict[str, Callable[..., Any]] = {"residuals": plot_residuals, "calibration": plot_calibration}

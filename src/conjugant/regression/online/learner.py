@@ -10,29 +10,28 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from numbers import Real
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any, cast
 
 import numpy as np
 
 from conjugant.errors import DataError, InputError, counted, listing
 from conjugant.expressions import names_in
-from conjugant.fit import Provenance, whole
-from conjugant.regression.new_weights import Target, noise_shares, warn_of_no_weight
-from conjugant.regression.online.rotations import state_of
-from conjugant.regression.online.rows import Encoder, Reader, as_batch, is_plain, value_of
-from conjugant.regression.outgrowing import refuse_outgrown
-from conjugant.regression.solve import CONJUGATE
-from conjugant.regression.statistics import Statistics, reduce_batch
-from conjugant.regression.terms import CleanRows, Missing, weigh_rows
+from conjugant.fit import whole
+from conjugant.provenance import Provenance
+from conjugant.regression.fit import Regression
+from conjugant.regression.online.rows import Encoder, RowReader, as_batch, is_plain, value_of
+from conjugant.regression.posteriors.linear import LinearPosterior
+from conjugant.regression.posteriors.rotations import state_of
+from conjugant.regression.posteriors.solve import CONJUGATE
+from conjugant.regression.prediction.new_weights import Target, noise_shares, warn_of_no_weight
+from conjugant.regression.statistics import Cases, RowCounts, Statistics, reduce_cases
+from conjugant.regression.statistics.outgrowing import refuse_outgrown
 from conjugant.rows.cleaning import holes_in, refuse_infinite_extents
-from conjugant.rows.weighting import refuse_fractions
+from conjugant.rows.weighting import CleanRows, Missing, refuse_fractions, weigh_rows
 from conjugant.support.arrays import Floats
 from conjugant.support.parallel import one_blas_thread, spans
 from conjugant.support.randomness import Seed, generator_from
 from conjugant.tables import Batch, name_key, open_source
-
-if TYPE_CHECKING:
-    from conjugant.regression.fit import RegressionFit
 
 _LOG_ROWS, _LOG_CELLS, _FIRST_LOG_ROWS = 16_384, 2**19, 32
 # The batch code judges what is still identified at least this often.
@@ -69,9 +68,8 @@ class Online:
 
     def __init__(
         self,
-        fit: "RegressionFit",
+        fit: Regression,
         half_life: float | None = None,
-        arrays: bool = False,
         extrapolate: bool = False,
     ) -> None:
         if half_life is not None and (
@@ -80,28 +78,30 @@ class Online:
             raise InputError(f"half_life must be a positive number of rows, or None; it was {half_life!r}.")
         self.half_life, self._extrapolate = half_life, extrapolate
         self._decay = 0.5 ** (1 / float(min(half_life or math.inf, 1e300)))
-        design, habit = fit.design, fit.habit
+        fit, self._model = fit.dense(), replace(fit.model, dense=True)
+        design, weighting = fit.design, fit.model.weighting
         self._plain, self._rotating = is_plain(design), isinstance(fit.prior, CONJUGATE)
         source_of = partial(open_source, schema=fit.schema, labels=fit._labels, for_fitting=False)
-        self._predictors = Reader(design.predictor_kinds, source_of)
-        self._shape = (len(design.predictor_kinds),) if arrays else None
+        self._predictors = RowReader(design.predictor_kinds, source_of)
+        self._shape = (len(design.predictor_kinds),) if fit.model.is_matrix else None
         # What an update needs beside the predictors: the response's own columns, and the weights'.
         self._response_names = names_in(design.response.node)
-        self._responses = Reader({name: design.kinds[name] for name in self._response_names}, source_of)
-        self._weighted = bool(habit.columns or habit.weights)
+        self._responses = RowReader({name: design.kinds[name] for name in self._response_names}, source_of)
+        self._weighted = bool(weighting.columns or weighting.weights)
         self._simple_response = [*self._responses.kinds.values()] == ["number"]
-        self._weight_readers = {name: Reader({name: "number"}, source_of) for name in habit.columns}
+        self._weight_readers = {name: RowReader({name: "number"}, source_of) for name in weighting.columns}
         self._log, self._provenance, self._warned = np.empty((0, 0)), fit.provenance, False
         self._adopt(fit, fit.statistics)
 
-    def _adopt(self, fit: "RegressionFit", statistics: Statistics) -> None:
+    def _adopt(self, fit: Regression, statistics: Statistics) -> None:
         """Start a new log after `statistics`. They are those of `fit`, unless the prior is a mixture."""
         self._fit, self._statistics, self._count = fit, statistics, 0
         design, width = fit.design, len(fit.layout.names)
         if self._rotating:
-            from conjugant.regression.online import compiled
+            from conjugant.regression.posteriors import compiled_rotations as compiled
 
-            self._compiled, self._state = compiled, state_of(fit, self._decay)
+            assert isinstance(fit.posterior, LinearPosterior)
+            self._compiled, self._state = compiled, state_of(fit.prior, fit.posterior, self._decay)
             self._learn, self._predict = compiled.learn, compiled.predict
         else:
             self._state, self._learn = np.zeros((1, width + 3)), _is_usual
@@ -117,7 +117,7 @@ class Online:
         self._cells: Any = self._inputs.data
         self._x_cells: Any = self._x.data if self._shape else None
         self._encoder = None if self._plain else Encoder(fit.layout, self._predictors)
-        self._deficient = self._rotating and bool(fit.posterior.solution.null.size)
+        self._deficient = self._rotating and not fit.posterior.identified.all()
         self._size, self._encoded = len(self._inputs), b"none"
         # The first rows show where the data lie, so they are not kept waiting.
         most: float = _LOG_ROWS if statistics.rows else _FIRST_LOG_ROWS
@@ -208,7 +208,7 @@ class Online:
 
     def _drop(self) -> None:
         """Count the row just read, which has a missing value; or refuse it, if the fit does so."""
-        clean = self._cleaned(self._inputs[None].copy(), 1.0, self._fit.habit.missing)[1]
+        clean = self._cleaned(self._inputs[None].copy(), 1.0, self._fit.model.weighting.missing)[1]
         dropped = Provenance(clean.dropped, clean.incomplete)
         if not self._warned:
             dropped.warn_of_dropped()
@@ -229,7 +229,7 @@ class Online:
         self._responses.read(x if y is None else {names[0]: np.ravel(y)[0] if np.ndim(y) else y}, self._y)
 
     def _read_weights(self, x: Any, weight: Any) -> None:
-        weighting = self._fit.habit.with_options(weight, None, None)
+        weighting = self._fit.model.weighting.with_options(weight, None, None)
         if weight is not None and (
             isinstance(weight, bool) or not isinstance(weight, Real) or abs(cast(float, weight)) > 1e308
         ):
@@ -273,17 +273,17 @@ class Online:
             log[span] = self._log[span]
         discounts: Any = 1.0 if self.half_life is None else self._decay ** np.arange(count - 1.0, -1, -1)
         batch, clean, extents = self._cleaned(log, discounts, "error")
-        powers = None if self.half_life is None else np.array([discounts**2, discounts**3]) @ log[:, -1]
-        new = replace(
-            reduce_batch(fit.design, batch, clean, extents), seen=float(log[:, -1].sum()), powers=powers
-        )
+        new = reduce_cases(self._model, Cases.of(self._model, batch, clean, extents))
+        if self.half_life is not None:
+            seen, squares, cubes = discounts ** np.array([[0], [2], [3]]) @ log[:, -1]
+            new = replace(new, counts=RowCounts(clean.count, clean.log_precision, seen, squares, cubes))
         earlier = self._statistics.forget(self._decay**count)
-        statistics = earlier.merge(new, fit.design)
+        statistics = earlier.merge(new, self._model)
         if new.outside and not self._extrapolate:
             refuse_outgrown(fit.design, earlier, statistics)
         return statistics
 
-    def snapshot(self) -> "RegressionFit":
+    def snapshot(self) -> Regression:
         """The fit to the rows so far, which later updates leave alone."""
         fit = self._fit
         if self._count or self._statistics is not fit.statistics or self._provenance is not fit.provenance:
@@ -316,12 +316,12 @@ class Online:
                 return answer
         batch = as_batch(self._predictors.columns(self._x.copy()[None]), 1)
         predictor = self.snapshot().predictor
-        distribution = predictor.announced([predictor.encode(batch)], noise)
+        distribution = predictor.distribution([predictor.encode(batch)], noise)
         return float(np.ravel(distribution.mean())[0]), float(np.ravel(distribution.std())[0])
 
     def _weight_of(self, x: Any) -> float | None:
         """Return a new row's weight: None if the fit has no weights, and NaN if the row has none."""
-        column, cell = self._fit.habit.weights, np.full(1, np.nan)
+        column, cell = self._fit.model.weighting.weights, np.full(1, np.nan)
         if (
             isinstance(column, str)
             and hasattr(x, "keys")
@@ -350,10 +350,11 @@ class Online:
                 values = generator.standard_normal(len(self._row) - 3)
                 at.draw(self._state, values, generator.chisquare(df) if df < math.inf else 1.0)
                 return values
-        return self.snapshot().posterior.draw(None, 1, generator)[0].ravel()
+        posterior = self.snapshot().posterior
+        return np.where(posterior.identified, posterior.draw_coefficients(1, generator).values[0], np.nan)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.snapshot(), self.half_life, self._shape is not None, self._extrapolate)
+        return type(self), (self.snapshot(), self.half_life, self._extrapolate)
 
     def __repr__(self) -> str:
         forgetting = "" if self.half_life is None else f", half-life {self.half_life:g}"

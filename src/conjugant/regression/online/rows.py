@@ -20,7 +20,7 @@ from conjugant.tables import Batch, Column, Kind, Labels, Source, is_row, number
 _MOST_REMEMBERED = 20_000
 
 
-class Reader:
+class RowReader:
     """Turns a mapping's cells into one number for each of `kinds`. Text becomes its place in `levels`."""
 
     def __init__(self, kinds: Mapping[str, Kind], source_of: Callable[[Any], Source]) -> None:
@@ -122,29 +122,12 @@ def value_of(node: Node, cells: Mapping[str, float]) -> float:
 class Encoder:
     """The features of one row, in the order of a layout's coefficients."""
 
-    def __init__(self, layout: Layout, reader: Reader) -> None:
+    def __init__(self, layout: Layout, reader: RowReader) -> None:
         self._design, self._reader = layout.design, reader
-        self._levels = {
-            index: {level: code for code, level in enumerate(levels)}
-            for index, levels in layout.levels.items()
-        }
+        self._levels, self._terms = layout.level_codes, layout.terms
         self._codes: dict[tuple[int, float], int] = {}
-        self._width = len(layout.names)
+        self._width = layout.width
         self._pack = struct.Struct(f"{self._width}d").pack_into
-        # For each piece: its first coefficient, and each variable's (number, stride, levels left out).
-        self._pieces, start = [], int(self._design.intercept)
-        for piece in self._design.pieces:
-            steps, stride = [], 1
-            for index in piece.variables:
-                steps.append((index, stride, skipped := int(index in piece.reduced)))
-                factor = index in self._levels
-                stride *= (
-                    max(len(self._levels[index]) - skipped, 0)
-                    if factor
-                    else self._design.variables[index].width
-                )
-            self._pieces.append((start, steps))
-            start += stride
         # Whether the last row lay past the range of a localised basis, where the band is widened.
         self.remote = False
         # Whether it lay past the reach of a basis that learned its range.
@@ -170,24 +153,8 @@ class Encoder:
             values.append(value)
 
         row = [1.0] * self._design.intercept + [0.0] * (self._width - self._design.intercept)
-        for start, steps in self._pieces:
-            place, product, spread = start, 1.0, [(0, 1.0)]
-            for index, stride, skipped in steps:
-                if type(value := values[index]) is float:
-                    product *= value
-                elif type(value) is list:
-                    spread = [
-                        (at + stride * step, each * more)
-                        for step, more in enumerate(value)
-                        for at, each in spread
-                    ]
-                elif value < skipped:
-                    break
-                else:
-                    place += stride * (value - skipped)
-            else:
-                for at, each in spread:
-                    row[place + at] = product * each
+        for term in self._terms:
+            term.fill_row(values, row)
         self._pack(features.data, 0, *row)
         return True
 

@@ -1,27 +1,22 @@
 """From named columns to features: formulas, bases, factor levels and coefficient names."""
 
-from conjugant.regression.terms.encoding import CellKey, evaluate_batch, rows_at_once, to_rows
-from conjugant.regression.terms.features import FactorFeatures, Features
+from conjugant.regression.terms.design import Design
+from conjugant.regression.terms.features import POPULATION, FactorFeatures, Features
 from conjugant.regression.terms.first_pass import design_for
 from conjugant.regression.terms.layout import Layout
-from conjugant.regression.terms.model import Design
-from conjugant.rows.cleaning import clean_batches
-from conjugant.rows.weighting import CleanRows, Missing, Weighting, refuse_infinite, weigh_rows
+from conjugant.regression.terms.term import Term
+from conjugant.regression.terms.values import CellKey, VariableValues, evaluate_batch, rows_at_once
 
 __all__ = [
+    "POPULATION",
     "CellKey",
-    "CleanRows",
     "Design",
     "FactorFeatures",
     "Features",
     "Layout",
-    "Missing",
-    "Weighting",
-    "clean_batches",
+    "Term",
+    "VariableValues",
     "design_for",
     "evaluate_batch",
-    "refuse_infinite",
     "rows_at_once",
-    "to_rows",
-    "weigh_rows",
 ]

@@ -1,13 +1,16 @@
-"""The features of new rows, with factors kept as one code a row."""
+"""The features of some rows, with factors kept as one code a row. Every question to a posterior is one."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from conjugant.support.arrays import Floats, Integers
+
+# In place of a group's position: the population that the groups are drawn from.
+POPULATION = -1
 
 
 @dataclass(frozen=True)
@@ -25,13 +28,13 @@ class FactorFeatures:
     sources: Integers
 
     def times(self, matrix: Floats, span: slice = slice(None)) -> Floats:
-        """Some rows times `matrix` (p + 1, ...), whose last row is zero."""
+        """Return some rows times `matrix` (p + 1, ...), whose last row is zero."""
         if not self.slopes and len(self.sources) == 1:
             return matrix.take(self.positions[:, 0].take(self.codes[span]), axis=0)
         return np.asarray(self.sparse(len(matrix), span) @ matrix)
 
     def sparse(self, width: int, span: slice = slice(None)) -> Any:
-        """Some rows as a sparse matrix (rows, `width`)."""
+        """Return some rows as a sparse matrix (rows, `width`)."""
         from scipy.sparse import csr_array
 
         positions = self.positions.take(self.codes[span], axis=0)
@@ -44,48 +47,98 @@ class FactorFeatures:
 
 @dataclass(frozen=True)
 class Features:
-    """The features of n rows. The first is all ones, and is left out here, if there is an `intercept`.
+    """n linear combinations of the coefficients. The first has a weight of 1 if there is an `intercept`.
 
-    `parts` are (n, k) arrays that, side by side, belong to the coefficients at `positions`.
+    `parts` are (n, k) arrays that, side by side, belong to the coefficients at `positions`. In a fit by
+    group, `groups` (n,) say whose coefficients each row takes; numbers past the fit's own are new groups.
+    `offset` (n,) is added to each row's value, and NaN there makes all its answers NaN.
     """
 
     parts: Sequence[NDArray[Any]]
     positions: Integers
     intercept: bool
     factors: FactorFeatures | None = None
+    groups: Integers | None = None
+    offset: Floats | None = None
+
+    @classmethod
+    def of_matrix(cls, weights: Floats, groups: Integers | None = None, offset: Floats | None = None) -> Self:
+        """Return the combinations whose `weights` (n, p) are written out."""
+        return cls([weights], np.arange(weights.shape[1]), False, None, groups, offset)
+
+    @classmethod
+    def of_coefficients(cls, chosen: Integers) -> Self:
+        """Return a row for each of the coefficients at the positions `chosen`."""
+        factors = FactorFeatures(np.arange(len(chosen)), chosen[:, None], (), np.zeros(1, np.intp))
+        return cls([np.empty((len(chosen), 0))], np.zeros(0, np.intp), False, factors)
 
     def __len__(self) -> int:
         return len(self.parts[0])
 
     def matrix(self, width: int) -> Floats:
-        """All the features as one dense array (n, p)."""
+        """Return all the features as one dense array (n, p)."""
         if self.factors is None:
             dense = np.zeros((len(self), width))
         else:
             dense = self.factors.sparse(width + 1).toarray()[:, :width]
         dense[:, self.positions] = np.hstack(self.parts)
-        dense[:, : int(self.intercept)] = 1
+        if self.intercept:
+            dense[:, 0] = 1
         return dense
 
-    def take(self, rows: slice | Integers) -> "Features":
-        """The features of some of the rows."""
-        factors = self.factors and replace(
-            self.factors, codes=self.factors.codes[rows], slopes=[each[rows] for each in self.factors.slopes]
-        )
-        return Features([part[rows] for part in self.parts], self.positions, self.intercept, factors)
-
-    def copy(self) -> "Features":
-        """Return the same features in arrays of their own."""
-        factors = self.factors and replace(
-            self.factors, codes=self.factors.codes.copy(), slopes=list(map(np.copy, self.factors.slopes))
-        )
-        return Features([part.copy("K") for part in self.parts], self.positions, self.intercept, factors)
-
     def dot(self, coefficients: Floats) -> Floats:
-        """The features times `coefficients` (p, ...), leaving out the intercept: (n, ...)."""
+        """Return the rows' values (n, ...), for `coefficients` (p, ...) that they all share."""
         edges = np.cumsum([part.shape[1] for part in self.parts])[:-1]
         shares = np.split(coefficients[self.positions], edges)
         total = np.zeros((len(self), *coefficients.shape[1:]))
+        if self.intercept:
+            total += coefficients[0]
+        if self.offset is not None:
+            total.T[...] += self.offset
         if self.factors is not None:
             total += self.factors.times(np.concatenate([coefficients, np.zeros_like(coefficients[:1])]))
         return sum((part @ share for part, share in zip(self.parts, shares, strict=True)), total)
+
+    def take(self, rows: slice | Integers) -> "Features":
+        """Return the features of some of the rows."""
+        factors = self.factors and replace(
+            self.factors,
+            codes=self.factors.codes[rows],
+            slopes=[slope[rows] for slope in self.factors.slopes],
+        )
+        groups = None if self.groups is None else self.groups[rows]
+        offset = None if self.offset is None else self.offset[rows]
+        parts = [part[rows] for part in self.parts]
+        return Features(parts, self.positions, self.intercept, factors, groups, offset)
+
+    def blank_row(self) -> "Features":
+        """Return one row of the same form, whose answers are NaN."""
+        factors = self.factors and replace(
+            self.factors,
+            codes=np.zeros(1, np.intp),
+            positions=np.zeros((1, len(self.factors.sources)), np.intp),
+            slopes=[np.zeros(1) for _ in self.factors.slopes],
+        )
+        parts = [np.zeros((1, part.shape[1])) for part in self.parts]
+        groups = None if self.groups is None else np.full(1, POPULATION)
+        return Features(parts, self.positions, self.intercept, factors, groups, np.full(1, np.nan))
+
+
+def end_to_end(runs: Sequence[Features]) -> Features:
+    """Return the rows of several features of one model, in arrays of their own."""
+    first, factors = runs[0], None
+    if first.factors:
+        tables = [run.factors for run in runs if run.factors]
+        starts = np.cumsum([0, *(len(table.positions) for table in tables)])
+        factors = FactorFeatures(
+            np.concatenate([table.codes + start for table, start in zip(tables, starts, strict=False)]),
+            np.concatenate([table.positions for table in tables]),
+            [np.concatenate(slopes) for slopes in zip(*(table.slopes for table in tables), strict=True)],
+            first.factors.sources,
+        )
+    parts = [np.concatenate(parts) for parts in zip(*(run.parts for run in runs), strict=True)]
+    groups = [run.groups for run in runs if run.groups is not None]
+    offset = np.concatenate([np.zeros(len(run)) if run.offset is None else run.offset for run in runs])
+    return Features(
+        parts, first.positions, first.intercept, factors, np.concatenate(groups) if groups else None, offset
+    )

@@ -9,9 +9,9 @@ from conjugant.errors import DataError, FormulaError
 from conjugant.expressions import Call, Constant, Name, Node, names_in, rewrite, unparse, walk
 from conjugant.expressions.tree import LIST
 from conjugant.regression.terms.bases import BASES, Spline
+from conjugant.regression.terms.design import Design
 from conjugant.regression.terms.formula import Formula, expand
 from conjugant.regression.terms.histogram import Histogram
-from conjugant.regression.terms.model import Design
 from conjugant.regression.terms.variables import STANDARDISERS, WITH_OPTIONS, Variable, numbers, options_of
 from conjugant.rows.cleaning import clean_batches
 from conjugant.rows.weighting import Weighting

@@ -8,7 +8,7 @@ from conjugant.support import limits
 
 
 @dataclass(frozen=True)
-class Piece:
+class CoefficientBlock:
     """A block of coefficients: the product of some variables, given by number in written order.
 
     `numeric` and `factors` split them, sorted. Factors in `reduced` leave out their reference level.
@@ -29,14 +29,16 @@ class Crossing:
     slopes: tuple[tuple[int, ...], ...]
 
 
-def pieces_of(terms: Sequence[tuple[int, ...]], factors: Collection[int], intercept: bool) -> list[Piece]:
+def blocks_of(
+    terms: Sequence[tuple[int, ...]], factors: Collection[int], intercept: bool
+) -> list[CoefficientBlock]:
     """Blocks that span each term once, as R, patsy and formulaic code them.
 
     A factor with all its levels spans its reduced form and its absence. So a term spans one reduced block
     for each subset of its factors, and adds those that no earlier term did.
     """
     spanned: set[tuple[tuple[int, ...], frozenset[int]]] = {((), frozenset())} if intercept else set()
-    pieces = []
+    blocks = []
     for index, term in enumerate(terms):
         numeric = tuple(sorted(each for each in term if each not in factors))
         crossed = [each for each in term if each in factors]
@@ -51,8 +53,8 @@ def pieces_of(terms: Sequence[tuple[int, ...]], factors: Collection[int], interc
         for reduced, full in _joined(new):
             used = reduced | full
             variables = tuple(each for each in term if each in numeric or each in used)
-            pieces.append(Piece(index, variables, numeric, tuple(sorted(used)), reduced))
-    return pieces
+            blocks.append(CoefficientBlock(index, variables, numeric, tuple(sorted(used)), reduced))
+    return blocks
 
 
 def _joined(subsets: list[frozenset[int]]) -> list[tuple[frozenset[int], frozenset[int]]]:
@@ -69,21 +71,21 @@ def _joined(subsets: list[frozenset[int]]) -> list[tuple[frozenset[int], frozens
     return sorted(blocks, key=lambda block: len(block[0]) + len(block[1]))
 
 
-def crossings_of(pieces: Sequence[Piece]) -> list[Crossing]:
-    """The fewest crossings from which every piece's columns can be summed."""
+def crossings_of(blocks: Sequence[CoefficientBlock]) -> list[Crossing]:
+    """The fewest crossings from which every block's columns can be summed."""
     slopes: dict[tuple[int, ...], list[tuple[int, ...]]] = {}
-    for piece in sorted(pieces, key=lambda piece: (-len(piece.factors), not piece.numeric)):
+    for block in sorted(blocks, key=lambda block: (-len(block.factors), not block.numeric)):
         known = [Crossing(factors, tuple(each)) for factors, each in slopes.items()]
-        if piece.factors and crossing_for(piece, known) is None:
-            slopes.setdefault(piece.factors, []).extend([piece.numeric] if piece.numeric else [])
+        if block.factors and crossing_for(block, known) is None:
+            slopes.setdefault(block.factors, []).extend([block.numeric] if block.numeric else [])
     return [Crossing(factors, tuple(each)) for factors, each in slopes.items()]
 
 
-def crossing_for(piece: Piece, crossings: Sequence[Crossing]) -> int | None:
-    """The number of the first crossing whose cells add up to the piece's columns."""
+def crossing_for(block: CoefficientBlock, crossings: Sequence[Crossing]) -> int | None:
+    """The number of the first crossing whose cells add up to the block's columns."""
     for index, crossing in enumerate(crossings):
-        if set(piece.factors) <= set(crossing.factors) and (
-            not piece.numeric or piece.numeric in crossing.slopes
+        if set(block.factors) <= set(crossing.factors) and (
+            not block.numeric or block.numeric in crossing.slopes
         ):
             return index
     return None

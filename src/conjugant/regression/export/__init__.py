@@ -1,1 +1,0 @@
-"""Regressions in a report, and in ArviZ."""

@@ -1,0 +1,91 @@
+"""What a regression is asked to be, apart from its rows."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal, Self, TypeAlias, get_args
+
+from conjugant.errors import InputError, MergeError, listing
+from conjugant.mcmc import Sampling
+from conjugant.priors import Prior, Reference
+from conjugant.regression.terms import Design
+from conjugant.rows.weighting import Weighting
+from conjugant.tables import Kind
+
+Noise: TypeAlias = Literal["group", "shared"]
+
+_DEFAULT_SAMPLING = Sampling()
+
+
+@dataclass(frozen=True)
+class Model:
+    """A design and a prior, with the options of `regress` that hold for later rows too.
+
+    `by` are the columns that name a row's group. `pooling` is set where those groups come from one
+    population, and says whose noise they have. The rows of an `imputed` model come as several completed
+    tables, and those of one that `is_matrix` as arrays. A `dense` model gives every level a column.
+    """
+
+    design: Design
+    prior: Prior
+    weighting: Weighting
+    by: Mapping[str, Kind] = field(default_factory=dict)
+    pooling: Noise | None = None
+    sampling: Sampling = _DEFAULT_SAMPLING
+    imputed: bool = False
+    is_matrix: bool = False
+    dense: bool = False
+
+    def __post_init__(self) -> None:
+        if self.pooling not in (None, "group", "shared"):
+            raise InputError(f"noise must be 'group' or 'shared', not {self.pooling!r}.")
+
+    @property
+    def is_single(self) -> bool:
+        """Whether it is one regression, and not one for each group or for each imputation."""
+        return not (self.by or self.imputed)
+
+    @property
+    def is_sampled(self) -> bool:
+        """Whether its posterior needs a sampler."""
+        return self.pooling is not None
+
+    @property
+    def absorbs(self) -> bool:
+        """Whether a large factor is kept as its levels' means, which takes a flat prior on the levels."""
+        return self.is_single and isinstance(self.prior, Reference) and not self.dense
+
+    def kinds_with_groups(self, kinds: Mapping[str, Kind]) -> dict[str, Kind]:
+        """Return how to read these columns and those of the groups, which a formula may use as numbers."""
+        return {**dict.fromkeys(self.by, "text"), **kinds}
+
+    def require_same(self, other: "Model") -> None:
+        """Refuse to merge the statistics of another model."""
+        if list(self.by) != list(other.by):
+            raise MergeError(
+                f"The fits are grouped by different columns: {listing(list(self.by))} and "
+                f"{listing(list(other.by))}."
+            )
+        if self.pooling != other.pooling:
+            raise MergeError(
+                "One fit has noise='shared', and the other noise='group'. Fit both with the same one "
+                "(--noise on the command line)."
+            )
+        self.design.require_same(other.design)
+
+    def to_record(self) -> dict[str, Any]:
+        """Return it as plain data, without the prior and what the kind of fit implies."""
+        record = {"design": self.design.to_record(), "weighting": vars(self.weighting)}
+        if self.by:
+            record["by"] = dict(self.by)
+        if self.is_sampled:
+            return {**record, "noise": self.pooling, "sampling": vars(self.sampling)}
+        return record
+
+    @classmethod
+    def from_record(cls, record: Mapping[str, Any], prior: Prior) -> Self:
+        """Read what `to_record` wrote."""
+        by = dict(record.get("by", {}))
+        if not set(by.values()) <= set(get_args(Kind)):
+            raise ValueError("its groups are not named")
+        design, weighting = Design.from_record(record["design"]), Weighting(**record["weighting"]).habit()
+        return cls(design, prior, weighting, by, record.get("noise"), Sampling(**record.get("sampling", {})))

@@ -1,0 +1,25 @@
+"""Which kind of posterior a model has."""
+
+from conjugant.regression.model import Model
+from conjugant.regression.posteriors.pooled import PooledPosterior
+from conjugant.regression.posteriors.problem import Problem
+from conjugant.regression.posteriors.protocol import Posterior
+from conjugant.regression.posteriors.rubin import RubinPosterior
+from conjugant.regression.posteriors.separate import ConjugateByGroup, SolvedInTurn
+from conjugant.regression.posteriors.solve import CONJUGATE, solve
+from conjugant.regression.statistics import Statistics
+from conjugant.regression.terms import Layout
+
+
+def posterior_of(model: Model, layout: Layout, statistics: Statistics) -> Posterior:
+    """Return the posterior of a model's coefficients, given the statistics of its rows."""
+    prior, problem = model.prior, Problem.of(layout, statistics)
+    if model.pooling:
+        return PooledPosterior(problem, model.pooling == "shared", model.sampling)
+    if model.by:
+        return (
+            ConjugateByGroup(prior, problem) if isinstance(prior, CONJUGATE) else SolvedInTurn(prior, problem)
+        )
+    if model.imputed:
+        return RubinPosterior([solve(prior, problem.of_group(copy)) for copy in range(len(problem.count))])
+    return solve(prior, problem)

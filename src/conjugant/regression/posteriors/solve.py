@@ -1,0 +1,107 @@
+"""From statistics and a prior to a posterior. Leading axes are groups."""
+
+from collections.abc import Sequence
+from functools import singledispatch
+
+import numpy as np
+from scipy import special
+
+from conjugant.errors import DataError, PriorError
+from conjugant.linalg import Solution, log_determinant, solve_full_rank, solve_identified, stack_factors
+from conjugant.priors import Gaussian, NormalGamma, Prior, Reference, Semiconjugate
+from conjugant.priors.by_name import covariance_for, vector_for, whitening
+from conjugant.priors.learned import LearnedScale
+from conjugant.regression.posteriors.absorbed import AbsorbedPosterior, with_levels
+from conjugant.regression.posteriors.conjugate import ConjugatePosterior
+from conjugant.regression.posteriors.linear import LinearPosterior
+from conjugant.regression.posteriors.mixture import solve_mixture
+from conjugant.regression.posteriors.problem import AbsorbedProblem, Problem
+from conjugant.support.arrays import Floats
+
+# Under any other prior the posterior is a mixture, which has no group axis and which no rotation updates.
+CONJUGATE = (Reference, Gaussian, NormalGamma)
+
+
+@singledispatch
+def solve(prior: object, problem: Problem) -> LinearPosterior:
+    """The posterior. Each regression prior registers its own solution."""
+    raise _unsuitable(prior)
+
+
+def _can_solve(kind: type) -> bool:
+    return solve.dispatch(kind) is not solve.dispatch(object)
+
+
+def _unsuitable(prior: object) -> PriorError:
+    shown = (
+        f"Write {prior.__name__}(...), with its brackets"
+        if isinstance(prior, type)
+        else f"{prior!r} will not do"
+    )
+    choices = ", ".join(name for name, kind in Prior.kinds.items() if _can_solve(kind))
+    return PriorError(f"{shown}: a regression's prior is one of {choices}, from conjugant.priors.")
+
+
+def require_regression_prior(prior: object) -> None:
+    """Refuse anything that `solve` would, before the data are read."""
+    if not _can_solve(type(prior)):
+        raise _unsuitable(prior)
+
+
+@solve.register
+def _reference(prior: Reference, problem: Problem) -> LinearPosterior:
+    if not problem.count.any():
+        raise DataError("There are no usable rows, and the reference prior says nothing without them.")
+    solution = solve_identified(problem.rows, problem.rounding)
+    residual = np.where(problem.is_perfect(solution.coefficients, solution.residual), 0.0, solution.residual)
+    kind = ConjugatePosterior
+    if isinstance(problem, AbsorbedProblem):
+        kind, solution = AbsorbedPosterior, with_levels(problem, solution)
+    weight, df = problem.counts.residual_size(solution.rank)
+    return kind(problem, solution, df, residual / np.sqrt(np.where(df > 0, weight, np.nan)))
+
+
+solve.register(Semiconjugate | LearnedScale, solve_mixture)
+
+
+@solve.register
+def _known_noise(prior: Gaussian, problem: Problem) -> LinearPosterior:
+    solution, log_evidence = _with_prior_rows(prior, problem, prior.noise_sd)
+    log_evidence = (
+        log_evidence - problem.count * np.log(prior.noise_sd) - (solution.residual / prior.noise_sd) ** 2 / 2
+    )
+    df, scale = np.full(problem.count.shape, np.inf), np.full(problem.count.shape, prior.noise_sd)
+    return ConjugatePosterior(problem, solution, df, scale, log_evidence)
+
+
+@solve.register
+def _unknown_noise(prior: NormalGamma, problem: Problem) -> LinearPosterior:
+    solution, log_evidence = _with_prior_rows(prior, problem, 1.0)
+    half_count, half_square = problem.count / 2, solution.residual**2 / 2
+    shape, rate = prior.shape + half_count, prior.rate + half_square
+    # log Γ(a) - log Γ(a₀) and a₀ log b₀ - a log b, in forms that keep their digits under a sharp prior.
+    some = np.where(half_count > 0, half_count, 1.0)
+    gammas = np.where(half_count > 0, special.gammaln(some) - special.betaln(prior.shape, some), 0.0)
+    rates = -prior.shape * np.log1p(half_square / prior.rate) - half_count * np.log(rate)
+    return ConjugatePosterior(
+        problem, solution, 2 * shape, np.sqrt(rate / shape), log_evidence + gammas + rates
+    )
+
+
+def prior_rows(prior: Gaussian | NormalGamma, names: Sequence[str], unit: float) -> Floats:
+    """A normal prior as triangular rows (p, p + 1) of [features, response], with noise of sd `unit`."""
+    mean = vector_for("mean", prior.mean, names)
+    whitener = unit * whitening("cov", covariance_for("cov", prior.cov, names))
+    whitener = np.diag(whitener) if whitener.ndim == 1 else whitener
+    return np.column_stack([whitener, whitener @ mean])
+
+
+def _with_prior_rows(prior: Gaussian | NormalGamma, problem: Problem, unit: float) -> tuple[Solution, Floats]:
+    """Least squares with a normal prior as extra rows, each as precise as noise of sd `unit`.
+
+    Also returns the part of the log evidence that does not involve the noise.
+    """
+    rows = prior_rows(prior, problem.layout.names, unit)
+    factor = stack_factors(problem.centering.shift(rows), problem.rows)
+    shrinkage = log_determinant(rows[:, :-1]) - log_determinant(factor[..., : len(rows), : len(rows)])
+    return solve_full_rank(factor), shrinkage + problem.log_normaliser

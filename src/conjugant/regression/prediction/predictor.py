@@ -1,0 +1,209 @@
+"""Predictions for new rows. One loop over parts, batches, weights and notes serves every regression."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial, reduce
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from conjugant.distributions import Distribution, tail_of
+from conjugant.regression.model import Model
+from conjugant.regression.posteriors import COLUMNS, Condition, Posterior
+from conjugant.regression.prediction.extrapolation import far_from_the_mean, range_notes, variance_beyond
+from conjugant.regression.prediction.new_rows import NewRows
+from conjugant.regression.prediction.new_weights import (
+    Target,
+    noise_shares,
+    usual_weights,
+    warn_of_no_weight,
+    with_noise,
+)
+from conjugant.regression.prediction.notes import Note, noted_frame, warn_of_gaps
+from conjugant.regression.prediction.predictive import Predictive
+from conjugant.regression.statistics import Groups, Statistics
+from conjugant.regression.statistics.keys import Key, group_labels
+from conjugant.regression.statistics.matrices import (
+    dense_blocks,
+    find_holes,
+    index_of,
+    is_table,
+    matrix_for,
+    row_place,
+)
+from conjugant.regression.terms import Features, Layout, VariableValues, evaluate_batch, rows_at_once
+from conjugant.regression.terms.features import end_to_end
+from conjugant.rows.cleaning import holes_in, refuse_infinite_extents, small_batches
+from conjugant.rows.weighting import Weighting
+from conjugant.support.arrays import Booleans, Floats, Integers, joined, rows_of
+from conjugant.tables import Batch, Data, Kind, Labels, Source, partitioned, take_rows
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+@dataclass(frozen=True)
+class Predictor:
+    """The parts of a fit that predictions need. `source_of` opens a table as the fit's own was read.
+
+    With `groups`, each row names its own.
+    """
+
+    model: Model
+    layout: Layout
+    statistics: Statistics
+    posterior: Posterior
+    source_of: Callable[[Data], Source]
+    groups: Groups | None = None
+
+    @property
+    def kinds(self) -> Mapping[str, Kind]:
+        """The columns that it reads."""
+        kinds = self.model.design.predictor_kinds
+        return self.model.kinds_with_groups(kinds) if self.groups else kinds
+
+    def predict(self, data: Data, level: float, target: Target, weights: Any) -> "pd.DataFrame":
+        """Return `mean, sd, lower, upper, note` for each row."""
+        tail_of(level)
+        data, weights = self._opened(partitioned(data) or data, target, weights)
+        if parts := partitioned(data):
+            kinds = {**self.kinds, **Weighting(weights).columns}
+            return parts.map_rows(self.predict, kinds, level=level, target=target, weights=weights)
+        batches, index = self._read(data, weights)
+        answers = [
+            self._answer(rows, noise, level) for rows, noise in with_noise(batches, target, weights, index)
+        ]
+        values, notes, lacks_moments, unweighted = zip(*answers, strict=True)
+        warn_of_gaps(all_notes := joined(notes), any(lacks_moments))
+        columns, no_weight = dict(zip(COLUMNS, map(joined, zip(*values, strict=True)), strict=True)), None
+        if weights is not None:
+            no_weight = joined(list(map(np.broadcast_to, unweighted, map(len, notes))))
+            no_weight = no_weight & (all_notes <= Note.EXTRAPOLATED)
+            warn_of_no_weight(int(no_weight.sum()))
+        has_population = self.posterior.predicts_new_groups or self.model.pooling is not None
+        return noted_frame(columns, all_notes, index(), has_population, no_weight)
+
+    def _answer(self, rows: NewRows, noise: Any, level: float) -> tuple[list[Floats], Any, bool, Any]:
+        """Return the `COLUMNS` (n,), the notes, whether some rows lack moments, and which have no weight."""
+        unweighted = np.isnan(noise)
+        noise = np.where(unweighted, 0.0, noise)[()] if unweighted.any() else noise
+        columns = self.posterior.intervals(rows.features, rows_of(noise, rows.complete), rows.extra, level)
+        if self.model.is_matrix:
+            far = far_from_the_mean(self.statistics.moments, rows.features, columns.get("leverage"))
+            rows.notes[far if isinstance(rows.complete, slice) else rows.complete[far]] = Note.EXTRAPOLATED
+        rows.note_failures(self.posterior, columns["lower"])
+        mean, *spreads = (rows.placed(columns[name]) for name in COLUMNS)
+        if unweighted.any():
+            spreads = [np.where(unweighted, np.nan, values) for values in spreads]
+        return [mean, *spreads], rows.notes, self._lacks_moments(rows), unweighted
+
+    def _lacks_moments(self, rows: NewRows) -> bool:
+        condition = self.posterior.condition
+        is_short = np.asarray((condition == Condition.NO_MEAN) | (condition == Condition.NO_INTERVALS))
+        return bool(is_short.any() and np.any(rows_of(is_short, rows.features.groups)))
+
+    def predictive(self, data: Data, target: Target, weights: Any) -> Predictive:
+        """Return the distributions behind `predict`."""
+        batches, noise = self._read_all(data, target, weights)
+        marginals = self.distribution(batches, noise)
+        # Draws come later, when the user may have changed the arrays that the features view.
+        runs, extras = zip(*(rows.with_blanks() for rows in batches), strict=True)
+        features = end_to_end(runs)
+        draw = partial(self.posterior.draw_rows, features, extra=np.concatenate(extras))
+        return Predictive(marginals, len(features), noise, draw)
+
+    def marginals(self, data: Data, target: Target, weights: Any) -> Distribution:
+        """Return the same for a caller that draws nothing, with no copy of the rows."""
+        return self.distribution(*self._read_all(data, target, weights))
+
+    def distribution(self, batches: Sequence[NewRows], noise: Any) -> Distribution:
+        """Return the distributions of all the rows of some batches, with one warning for those with none."""
+        runs, extras = zip(*(rows.with_blanks() for rows in batches), strict=True)
+        features: Features = runs[0] if len(runs) == 1 else end_to_end(runs)
+        distribution = self.posterior.marginals(features, noise, joined(extras))
+        edges = np.cumsum([len(rows.notes) for rows in batches])
+        for rows, sds in zip(batches, np.split(distribution.std(), edges), strict=False):
+            rows.note_failures(self.posterior, sds[rows.complete])
+        warn_of_gaps(joined([rows.notes for rows in batches]), any(map(self._lacks_moments, batches)))
+        return distribution
+
+    def _read_all(self, data: Data, target: Target, weights: Any) -> tuple[Sequence[NewRows], Any]:
+        """Return all the batches, and the share of the noise variance in their rows."""
+        data, weights = self._opened(data, target, weights)
+        batches, index = self._read(data, weights)
+        read = [rows for rows, _ in with_noise(batches, target, weights, index)]
+        if isinstance(weights, str):
+            weights = joined([rows.weights for rows in read])
+        noise = noise_shares(target, weights)
+        if weights is not None:
+            count = sum(len(rows.notes) for rows in read)
+            warn_of_no_weight(int(np.isnan(np.broadcast_to(noise, count)).sum()))
+        return read, noise
+
+    def _opened(self, data: Data, target: Target, weights: Any) -> tuple[Data, Any]:
+        """Return the data, opened if their columns had to be looked at, and the weights in force."""
+        if not noise_shares(target):
+            return data, None
+        if weights is not None:
+            return data, weights
+        source = self.source_of(data) if isinstance(self.model.weighting.weights, str) else None
+        return data if source is None else source, usual_weights(self.model.weighting, source)
+
+    def _read(self, data: Data, weights: Any) -> tuple[Iterable[NewRows], Callable[[], Any]]:
+        """Return one or more batches of bounded size, and what gives the index once they have been read."""
+        if self.model.is_matrix and not (is_table(data) or isinstance(weights, str)):
+            matrix = matrix_for(self.model.design, data)
+            blocks = (self._of_matrix(span.start, block) for span, block in dense_blocks(matrix))
+            return blocks, lambda: index_of(data, matrix)
+        source = self.source_of(data)
+        return self._of_table(source, weights), lambda: source.index
+
+    def _of_table(self, source: Source, weights: Any) -> Iterator[NewRows]:
+        # A column of weights is read in the same pass, since a lazy query's rows have no fixed order.
+        kinds, new_groups = {**self.kinds, **Weighting(weights).columns}, dict[Key, int]()
+        batches = small_batches(source, kinds, rows_at_once(self.model.design))
+        batch: Batch | None = next(batches, None) or _no_rows(kinds)
+        while batch:
+            rows = self.encode(batch, new_groups)
+            yield replace(rows, weights=batch.columns[weights]) if isinstance(weights, str) else rows
+            batch = next(batches, None)
+
+    def _of_matrix(self, start: int, block: NDArray[Any]) -> NewRows:
+        def find_missing(rows: Integers) -> Booleans:
+            holes = find_holes(self.model.design, [block[rows]], lambda row: row_place(start, int(rows[row])))
+            return reduce(np.logical_or, holes.values(), np.zeros(len(rows), bool))
+
+        features, _ = self.layout.features(VariableValues(len(block), {}, {}, [block]))
+        return NewRows(features, np.zeros(len(block), np.int8), find_missing=find_missing)
+
+    def encode(self, batch: Batch, new_groups: dict[Key, int] | None = None) -> NewRows:
+        """Return a batch, ready to predict. Groups that the fit lacks are numbered in `new_groups`."""
+        holes, extents = holes_in(batch, self.kinds)
+        refuse_infinite_extents(batch, extents)
+        all_notes = np.full(batch.rows, Note.MISSING_INPUT, np.int8)
+        complete = np.flatnonzero(~np.any(list(holes.values()), axis=0)) if holes else slice(None)
+        batch = take_rows(batch, complete) if holes else batch
+        values = evaluate_batch(self.model.design, batch)
+        features, is_unseen = self.layout.features(values)
+        notes = range_notes(self.model.design, self.statistics.extents, values, batch, extents)
+        is_remote = notes == Note.EXTRAPOLATED
+        if self.groups:
+            groups = self.groups.locate(
+                group_labels(batch, self.model.by), {} if new_groups is None else new_groups
+            )
+            is_new = groups >= len(self.groups.keys)
+            if self.posterior.predicts_new_groups:
+                notes[is_new] = Note.NEW_GROUP
+            else:
+                groups[is_new], is_unseen = 0, is_unseen | is_new
+            features = replace(features, groups=groups)
+        notes[is_unseen] = Note.UNSEEN_LEVEL
+        all_notes[complete] = notes
+        extra = variance_beyond(self.posterior, self.model.prior, values, features, is_remote & ~is_unseen)
+        return NewRows(features, all_notes, complete, extra)
+
+
+def _no_rows(kinds: Mapping[str, Kind]) -> Batch:
+    labels = Labels(np.zeros(0, np.intp), ())
+    return Batch({name: labels if kind == "text" else np.zeros(0) for name, kind in kinds.items()}, 0, str)

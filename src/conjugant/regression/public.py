@@ -1,0 +1,305 @@
+"""The regressions that users hold. Each is the one `Regression`, with its own views."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+from conjugant.distributions import Distribution, Probability
+from conjugant.fit import draw_count, whole
+from conjugant.mcmc import Convergence
+from conjugant.presentation.export import ReportContent, Trace
+from conjugant.presentation.printing import Description, as_text
+from conjugant.priors import Prior
+from conjugant.provenance import Provenance
+from conjugant.regression.fit import Regression
+from conjugant.regression.model import Model
+from conjugant.regression.online import Online
+from conjugant.regression.posteriors import Posterior
+from conjugant.regression.posteriors.pooled import PooledPosterior
+from conjugant.regression.prediction import Predictor, Target
+from conjugant.regression.scope import CoefficientScope, noise_name
+from conjugant.regression.statistics import Groups, Statistics
+from conjugant.regression.statistics.imputations import as_copies
+from conjugant.regression.statistics.keys import UnknownGroupError
+from conjugant.regression.views import description, group_description, group_report, report
+from conjugant.regression.views.trace import trace
+from conjugant.support.arrays import Floats
+from conjugant.support.randomness import Seed, generator_from
+from conjugant.support.storage import Record
+from conjugant.tables import Data
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from conjugant.regression.checking.check import Check
+    from conjugant.regression.checking.loo import RowScores
+
+Plots = Mapping[str, Callable[..., Any]]
+
+
+class PublicRegression(Regression):
+    """A regression with what is built on it: checks, online learning, and the views of a single one."""
+
+    def loo(self, data: Data, y: Any = None, *, weights: Any = None, frequencies: Any = None) -> "RowScores":
+        """Exact leave-one-out: each of the fit's rows, predicted from the others. `.elpd` is the total score.
+
+        `data` are the rows that the fit was made from; for an array fit, pass `X, y`.
+        """
+        from conjugant.regression.checking.loo import leave_one_out
+
+        self.require_single("loo")
+        return leave_one_out(self, self.cases(data, y, weights, frequencies))
+
+    def check(self, data: Data, y: Any = None, *, weights: Any = None, frequencies: Any = None) -> "Check":
+        """Whether the intervals can be trusted: coverage, the noise, missed curves, and odd rows.
+
+        The fit's own rows are each predicted from the others. Any other rows count as held out.
+        """
+        from conjugant.regression.checking.check import Check
+
+        self.require_single("check")
+        return Check(self, self.cases(data, y, weights, frequencies))
+
+    def online(self, half_life: float | None = None, *, extrapolate: bool = False) -> Online:
+        """A mutable copy that learns a row at a time. A row counts half as much `half_life` rows later.
+
+        `extrapolate` is as in `update`.
+        """
+        self.require_single("online")
+        return Online(self, half_life, extrapolate)
+
+    def nan_reasons(self) -> list[str]:
+        return description.nan_reasons(self)
+
+    def describe(self, level: float = 0.95) -> Description:
+        return description.describe(self, level)
+
+    def _account(self, description: Description, data: Any) -> ReportContent:
+        return report.report_content(self, description, data)
+
+    def _trace(self, data: Any, draws: int, generator: np.random.Generator) -> Trace:
+        return trace(self, data, draws, generator)
+
+    def _plots(self) -> Plots:
+        from conjugant.regression.views.plots.fitted import plot_coefficients, plot_curve
+        from conjugant.regression.views.plots.learning import plot_learning
+        from conjugant.regression.views.plots.prior import plot_prior
+
+        plots: Plots = {"coefficients": plot_coefficients, "curve": plot_curve}
+        return plots if self.model.imputed else {**plots, "prior": plot_prior, "learning": plot_learning}
+
+    def _single(self, position: int) -> "RegressionFit":
+        """Return the regression of the one group, or completed table, at this position."""
+        model, kept = replace(self.model, by={}, pooling=None, imputed=False), self.provenance
+        provenance = Provenance(files=kept.files, schema=kept.schema, stamps=kept.stamps)
+        return RegressionFit(
+            model, self.statistics.take(position), provenance if self.grouping else kept, self.layout
+        )
+
+
+class RegressionFit(PublicRegression):
+    """A design, a prior and the rows' statistics. Plots: "coefficients", "curve", "prior", "learning"."""
+
+    family = "regression"
+
+
+class ArrayFit(RegressionFit):
+    """A regression whose `update` and `predict` take a matrix, as well as any table with its column names."""
+
+    family = "array regression"
+
+
+class ImputedFit(PublicRegression):
+    """A regression on m completed tables, pooled by Rubin's rules. Plots: "coefficients", "curve"."""
+
+    family = "regression on imputations"
+
+    @cached_property
+    def fits(self) -> tuple[RegressionFit, ...]:
+        """One regression for each completed table."""
+        return tuple(map(self._single, range(len(self.statistics.count))))
+
+    def to_record(self) -> Record:
+        return {"fits": [fit.to_record() for fit in self.fits]}
+
+    @classmethod
+    def from_record(cls, record: Record, prior: Prior, provenance: Provenance) -> Self:
+        model = replace(Model.from_record(record["fits"][0], prior), imputed=True)
+        if len(parts := [Statistics.from_record(fit["statistics"], model) for fit in record["fits"]]) < 2:
+            raise ValueError("it has only one completed table")
+        return cls(model, as_copies(model, parts), provenance)
+
+
+class FitByGroup(PublicRegression):
+    """One design, and statistics for each group. All groups share its bases and its reference levels."""
+
+    grouping: Groups
+
+    @property
+    def by(self) -> list[str]:
+        """The columns that name a row's group."""
+        return list(self.model.by)
+
+    @property
+    def groups(self) -> "pd.Index[Any]":
+        """The groups, in the order of every leading axis."""
+        return self.grouping.index
+
+    @property
+    def group_rows(self) -> "pd.Series[Any]":
+        """The number of rows in each group."""
+        import pandas as pd
+
+        rows = self.statistics.rows
+        return pd.Series(rows if (rows % 1).any() else rows.astype(np.int64), self.groups, name="rows")
+
+    def __len__(self) -> int:
+        return len(self.grouping.keys)
+
+    def __bool__(self) -> bool:
+        return True
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.groups)
+
+    def __contains__(self, group: Any) -> bool:
+        try:
+            return self.grouping.find(group) >= 0
+        except UnknownGroupError:
+            return False
+
+    def nan_reasons(self) -> list[str]:
+        return group_description.nan_reasons(self, self.grouping)
+
+    def describe(self, level: float = 0.95) -> Description:
+        return group_description.describe(self, self.grouping, level)
+
+    def _account(self, description: Description, data: Any) -> ReportContent:
+        return group_report.report_content(self, self.grouping, description)
+
+    def _plots(self) -> Plots:
+        from conjugant.regression.views.plots.groups import plot_groups, plot_pooled, plot_trace
+
+        return {"groups": plot_pooled, "trace": plot_trace} if self.model.pooling else {"groups": plot_groups}
+
+
+class GroupedFit(FitByGroup):
+    """`fit[group]` is that group's regression. In expressions, `x[a]` is the coefficient x of group a.
+
+    `posterior.mean` is (groups, p). Plots: "groups".
+    """
+
+    family = "grouped regression"
+
+    def member(self, position: int) -> RegressionFit:
+        """The regression of the group at this position among `groups`."""
+        return self._single(position)
+
+    def __getitem__(self, group: Any) -> RegressionFit:
+        return self.member(self.grouping.find(group))
+
+
+class HierarchicalFit(FitByGroup):
+    """In expressions, `x` is the population's coefficient, `sd(x)` its spread, and `x[a]` that of group a.
+
+    Plots: "groups", which sets pooled beside unpooled estimates, and "trace".
+    """
+
+    family = "hierarchical regression"
+    posterior: PooledPosterior
+
+    @property
+    def noise(self) -> str | None:
+        """Whether the noise is "shared", or each "group" has its own."""
+        return self.model.pooling
+
+    @property
+    def convergence(self) -> Convergence:
+        """The sampler's worst diagnostics, over the population and all the groups."""
+        return self.posterior.convergence
+
+    @cached_property
+    def unpooled(self) -> GroupedFit:
+        """The separate regressions on the same rows."""
+        return GroupedFit(replace(self.model, pooling=None), self.statistics, self.provenance, self.layout)
+
+    @property
+    def population_draws(self) -> dict[str, Floats]:
+        """By name, the draws (chains, n) of each row of `population`."""
+        return group_description.population_draws(self.posterior)
+
+    def population(self, level: float = 0.95) -> "pd.DataFrame":
+        """The population's coefficients, its typical noise, and the sds and correlations between groups."""
+        return group_description.population_table(self.posterior, level)
+
+    def __getitem__(self, group: Any) -> "Member":
+        return Member(self, self.grouping.find(group))
+
+
+@dataclass(frozen=True, repr=False)
+class Member:
+    """One group of a pooled fit. It answers as a plain regression does, but only the `fit` is updated."""
+
+    fit: HierarchicalFit
+    position: int
+
+    @property
+    def posterior(self) -> Posterior:
+        """This group's part of the fit's posterior."""
+        return self.fit.posterior.of_group(self.position)
+
+    @property
+    def rows(self) -> float:
+        """The number of this group's rows."""
+        return whole(self.fit.statistics.rows[self.position])
+
+    @property
+    def noise_sd(self) -> Distribution:
+        """The distribution of this group's noise sd."""
+        return self.posterior.noise_sd
+
+    def summary(self, level: float = 0.95) -> "pd.DataFrame":
+        """This group's rows of the fit's summary."""
+        import pandas as pd
+
+        return pd.DataFrame(self.posterior.summary(level), pd.Index(self.fit.names, name="coefficient"))
+
+    def sample(self, n: int = 1000, rng: Seed = None) -> "pd.DataFrame":
+        """`n` joint draws of the coefficients and `noise_sd`."""
+        import pandas as pd
+
+        draws, names = self.posterior.draw_coefficients(draw_count(n), generator_from(rng)), self.fit.names
+        return pd.DataFrame(np.column_stack(draws[:2]), columns=[*names, noise_name(names)])
+
+    @property
+    def _scope(self) -> CoefficientScope:
+        return CoefficientScope(self.fit.layout, self.fit.posterior, self.fit.grouping.names, self.position)
+
+    def estimate(self, expression: str, *, rng: Seed = None) -> Distribution:
+        """The distribution of an expression, in which a bare name is this group's coefficient."""
+        return self._scope.estimate(expression, rng)
+
+    def prob(self, statement: str, *, rng: Seed = None) -> Probability:
+        """The probability of a statement, in which a bare name is this group's coefficient."""
+        return self._scope.prob(statement, rng)
+
+    @property
+    def _predictor(self) -> Predictor:
+        return replace(self.fit.predictor, posterior=self.posterior, groups=None)
+
+    def predict(
+        self, data: Data, *, level: float = 0.95, target: Target = "observation", weights: Any = None
+    ) -> "pd.DataFrame":
+        """Predictions for rows that all belong to this group, and need not say so."""
+        return self._predictor.predict(data, level, target, weights)
+
+    def predictive(self, data: Data, *, target: Target = "observation", weights: Any = None) -> Distribution:
+        """The distributions behind `predict`."""
+        return self._predictor.predictive(data, target, weights)
+
+    def __repr__(self) -> str:
+        name = self.fit.grouping.names[self.position]
+        return as_text(group_description.describe_member(self.fit, name, self.rows, self.posterior))

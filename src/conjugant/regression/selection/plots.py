@@ -1,0 +1,94 @@
+"""Plots of which terms and which models the data favour."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from conjugant.errors import UndefinedError
+from conjugant.presentation.plots import COLOURS, GREY, INK, label, new_axes
+from conjugant.presentation.printing.numbers import probability_text
+from conjugant.support.arrays import Floats
+
+if TYPE_CHECKING:
+    from conjugant.regression.selection.comparison import Ranking
+    from conjugant.regression.selection.result import Selection
+
+
+def _bars(ax: Axes | None, names: Sequence[str], chances: Floats, texts: Sequence[str]) -> Axes:
+    """A bar for each probability, from the top down, with a text at its end."""
+    ax = new_axes(ax, height=1.3 + (0.32 if len(names) <= 25 else 0.2) * len(names))
+    bars = ax.barh(np.arange(len(names)), chances, height=0.7, color=COLOURS[0])
+    ax.bar_label(bars, list(texts), padding=4, size=9, color=INK)
+    ax.set_yticks(np.arange(len(names)), [label(name) for name in names])
+    ax.set(ylim=(len(names) - 0.4, -0.6), xlim=(0, 1))
+    ax.tick_params(axis="y", length=0)
+    return ax
+
+
+def plot_inclusion(selection: "Selection", ax: Axes | None, *, top: int = 40) -> Axes:
+    """The `top` terms by their probability of being in the model."""
+    shown = selection.inclusion.sort_values(ascending=False, kind="stable").head(top)
+    texts = [
+        "always" if name in selection.always and chance == 1 else probability_text(chance)
+        for name, chance in shown.items()
+    ]
+    ax = _bars(ax, list(shown.index), np.asarray(shown, float), texts)
+    ax.axvline(0.5, color=GREY, linewidth=0.8, zorder=0)
+    ax.set(
+        xlabel="Probability of being in the model",
+        title=f"The {len(shown)} likeliest of {len(selection.terms):,} terms"
+        if len(shown) < len(selection.terms)
+        else "",
+    )
+    return ax
+
+
+def plot_models(selection: "Selection", ax: Axes | None, *, top: int = 12) -> Axes:
+    """Which terms each of the `top` models has, with the models' probabilities."""
+    models = selection.models(top)
+    used = {term for terms in models["terms"] for term in terms}
+    terms = [
+        term for term in selection.inclusion.sort_values(ascending=False, kind="stable").index if term in used
+    ]
+    ax = new_axes(ax, max(7.0, 2.5 + 0.45 * len(models)), 1.8 + 0.3 * len(terms))
+    for position, chosen in enumerate(models["terms"]):
+        rows = [terms.index(term) for term in chosen]
+        ax.plot([position] * len(rows), rows, "s", color=COLOURS[0], markersize=10)
+    ax.set_xticks(range(len(models)), [probability_text(each) for each in models["probability"]], size=8)
+    ax.set_yticks(range(len(terms)), [label(term) for term in terms])
+    ax.set(
+        xlim=(-0.6, len(models) - 0.4),
+        ylim=(max(len(terms), 1) - 0.4, -0.6),
+        xlabel="Probability of the model",
+    )
+    ax.set_title(
+        f"The best {len(models)} models: probability {probability_text(models['probability'].sum())} in all"
+    )
+    ax.grid()
+    return ax
+
+
+def plot_evidence(ranking: "Ranking", ax: Axes | None) -> Axes:
+    """Each compared model's log Bayes factor against the best, with its probability."""
+    table = ranking.table.sort_values("log_bayes_factor", ascending=False, kind="stable")
+    if table["probability"].isna().any():
+        raise UndefinedError("These fits have no Bayes factors to plot.")
+    evidence, rows = table["log_bayes_factor"].to_numpy(), np.arange(len(table))
+    ax = new_axes(ax, height=1.4 + 0.4 * len(table))
+    ax.hlines(rows, evidence, 0, color=COLOURS[0], linewidth=1.2)
+    ax.plot(evidence, rows, "o", color=COLOURS[0], clip_on=False)
+    ax.axvline(0, color=GREY, linewidth=0.8, zorder=0)
+    ax.set_yticks(rows, [label(name) for name in table.index])
+    ax.set(
+        ylim=(len(table) - 0.4, -0.6),
+        xlabel="Log Bayes factor against the best",
+        title="Evidence, and each model's probability",
+    )
+    side = ax.secondary_yaxis("right")
+    side.set_yticks(rows, [probability_text(each) for each in table["probability"]])
+    side.spines["right"].set_visible(False)
+    for each in (ax, side):
+        each.tick_params(axis="y", length=0)
+    return ax

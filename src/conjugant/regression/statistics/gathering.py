@@ -1,0 +1,116 @@
+"""The one pass that reduces rows to statistics."""
+
+from collections.abc import Iterable, Mapping
+from functools import partial, reduce
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from conjugant.fit import fold_rows
+from conjugant.provenance import Provenance
+from conjugant.regression.model import Model
+from conjugant.regression.statistics.cases import Cases, matrix_cases, table_cases
+from conjugant.regression.statistics.counts import RowCounts
+from conjugant.regression.statistics.large import LargeFactor, large_crossing
+from conjugant.regression.statistics.outgrowing import rows_outside
+from conjugant.regression.statistics.sums import Extent, Orders, Statistics
+from conjugant.regression.terms import CellKey
+from conjugant.regression.terms.values import occupied
+from conjugant.rows.weighting import CleanRows, Weighting
+from conjugant.statistics import Cells, NotFiniteError, Rows, reduce_rows
+from conjugant.statistics.groups import reduce_groups
+from conjugant.statistics.levels import LevelMoments
+from conjugant.support.arrays import Integers
+from conjugant.tables import Labels, Source, sorted_levels
+
+Gathered: TypeAlias = tuple[Statistics, Provenance]
+
+
+def gather(model: Model, source: Source, weighting: Weighting, again: bool) -> Gathered:
+    """Read a table once, a batch at a time."""
+    columns = [*model.by, *model.design.kinds, *weighting.columns_in(source)]
+    work, merge = partial(_gather_part, model, weighting), partial(Statistics.merge, model=model)
+    return fold_rows(source, columns, work, merge, again)
+
+
+def _gather_part(model: Model, weighting: Weighting, source: Source) -> Gathered:
+    return gather_cases(model, table_cases(model, source, weighting))
+
+
+def gather_matrix(model: Model, matrix: Any, y: Any, weighting: Weighting) -> Gathered:
+    """Reduce a matrix's rows. They are searched only if the kernel meets a value that is not finite."""
+    try:
+        return gather_cases(model, matrix_cases(model.design, matrix, y, weighting, search=False))
+    except NotFiniteError:
+        pass
+    return gather_cases(model, matrix_cases(model.design, matrix, y, weighting, search=True))
+
+
+def gather_cases(model: Model, runs: Iterable[Cases]) -> Gathered:
+    """Return the statistics of all the runs, and a count of the rows that they dropped."""
+    parts: list[Statistics] = []
+    provenance = Provenance()
+    for cases in runs:
+        if cases.clean.incomplete:
+            provenance = provenance.merge(Provenance(cases.clean.dropped, cases.clean.incomplete))
+        if cases.clean.count:
+            parts.append(reduce_cases(model, cases))
+        # A merge costs as much as all its groups or levels do, so a file sorted by them merges as a tree.
+        while len(parts) > 1 and 2 * _size(parts[-1]) >= _size(parts[-2]):
+            parts[-2:] = [parts[-2].merge(parts[-1], model)]
+    if not parts:
+        return Statistics.empty(model), provenance
+    return reduce(lambda later, earlier: earlier.merge(later, model), reversed(parts)), provenance
+
+
+def _size(statistics: Statistics) -> int:
+    return len(statistics.large.labels if statistics.large else statistics.keys or ())
+
+
+def reduce_cases(model: Model, cases: Cases) -> Statistics:
+    """Return the statistics of one run of rows, some of which count."""
+    design, values, clean = model.design, cases.values, cases.clean
+    crossings = [
+        occupied([values.labels[factor] for factor in crossing.factors]) for crossing in design.crossings
+    ]
+    sizes = {number: len(labels[0]) for number, (_, labels) in enumerate(crossings)}
+    absorbed = large_crossing(model, sizes) if sizes else None
+    partitions, cells = [], list[CellKey]()
+    for number, (codes, labels) in enumerate(crossings):
+        if number != absorbed:
+            partitions.append(Cells(codes, sizes[number], design.slopes[number]))
+            cells += [(number, combination) for combination in zip(*labels, strict=True)]
+    rows = Rows([*values.dense, cases.response[:, None]], clean.weights, partitions)
+    counts, large, keys = RowCounts.of(clean.count, clean.log_precision), None, None
+    if model.by:
+        codes, labels = occupied(cases.labels)
+        keys = list(zip(*labels, strict=True))
+        moments, counts = reduce_groups(rows, codes, len(keys)), _counts_by_group(clean, codes)
+    elif absorbed is not None:
+        codes, (levels,) = crossings[absorbed]
+        large = LargeFactor(absorbed, levels, LevelMoments.of(rows, codes, len(levels)))
+        moments = large.moments.total()
+    else:
+        moments = reduce_rows(rows)
+    names = design.predictor_kinds.keys() & cases.extents.keys() if cases.extents else ()
+    extents = {name: Extent(*cases.extents[name].tolist()) for name in sorted(names)}
+    outside = rows_outside(design, values, clean.frequencies)
+    orders, key_orders = _declared_orders(values.labels), _declared_orders(dict(enumerate(cases.labels)))
+    return Statistics(moments, counts, tuple(cells), orders, extents, outside, large, keys, key_orders)
+
+
+def _counts_by_group(clean: CleanRows, codes: Integers) -> RowCounts:
+    count = np.bincount(codes, clean.frequencies).astype(float)
+    if clean.weights is None:
+        return RowCounts.of(count, np.zeros(len(count)))
+    repeats = 1.0 if clean.frequencies is None else clean.frequencies
+    return RowCounts.of(count, np.bincount(codes, repeats * np.log(clean.weights / repeats)))
+
+
+def _declared_orders(columns: Mapping[int, Labels]) -> Orders:
+    return {
+        number: labels.levels
+        for number, labels in columns.items()
+        # A sorted order says nothing about where a level from another batch belongs.
+        if labels.declared and list(labels.levels) != sorted_levels(labels.levels)
+    }

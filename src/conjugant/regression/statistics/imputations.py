@@ -1,0 +1,143 @@
+"""Gather a regression's statistics for each of m completed tables, from frames or from one long table."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import reduce
+from typing import Any, cast
+
+import numpy as np
+
+from conjugant.completion import Imputations, Origin, known_origin, origin_of
+from conjugant.errors import DataError, MergeError, warn
+from conjugant.provenance import Provenance
+from conjugant.regression.model import Model
+from conjugant.regression.statistics.congeniality import refuse_left_out_terms
+from conjugant.regression.statistics.gathering import Gathered, gather
+from conjugant.regression.statistics.sums import Statistics
+from conjugant.regression.terms import Design, design_for, rows_at_once
+from conjugant.rows.cleaning import small_batches
+from conjugant.rows.weighting import Weighting
+from conjugant.tables import COPY_COLUMN, Batch, Kind, ReadOptions, Source, open_source, take_rows
+
+
+class _OneBatch(Source):
+    """Rows that have been read already."""
+
+    def __init__(self, batch: Batch) -> None:
+        super().__init__([], ReadOptions())
+        self._batch = batch
+
+    def batches(self, *arguments: Any, **options: Any) -> Iterator[Batch]:
+        yield self._batch
+
+    def holds_copies(self) -> bool:
+        return False
+
+
+class _FirstCopy:
+    """A long table's source, but for its batches, which have only the rows of the first completed table."""
+
+    def __init__(self, source: Source) -> None:
+        self._source = source
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._source, name)
+
+    def fold(self, columns: Any, work: Callable[[Any], Any], merge: Any) -> Any:
+        return work(self)
+
+    def batches(self, wanted: Mapping[str, Kind], **options: Any) -> Iterator[Batch]:
+        first = None
+        for batch in self._source.batches({**wanted, COPY_COLUMN: "number"}, **options):
+            numbers = np.asarray(batch.columns[COPY_COLUMN])
+            if first is None and (numbers > 0).any():
+                first = numbers[numbers > 0][0]
+            yield take_rows(batch, np.flatnonzero(numbers == first))
+
+
+def _with_origin(provenance: Provenance, origin: Origin | None, parts: Sequence[Gathered]) -> Provenance:
+    """So that the next data are read as the table with the holes was, and its files count once."""
+    if origin is None:
+        return provenance
+    is_whole = all(statistics.count + own.dropped == origin.rows for statistics, own in parts)
+    stamps = {stamp.digest: stamp for stamp in origin.stamps if is_whole}
+    return replace(
+        provenance,
+        schema=origin.of_fit(provenance.schema),
+        files={**provenance.files, **{digest: stamp.name for digest, stamp in stamps.items()}},
+        stamps={**provenance.stamps, **stamps},
+    )
+
+
+def _open_copy(frame: Any) -> Source:
+    source = open_source(frame)
+    if (origin := origin_of(frame)) and origin.guides_reading:
+        source.recall(origin.of_copies(source.names), {})
+    return source
+
+
+def shared_design(formula: str, data: Any, source: Source, weighting: Weighting) -> Design:
+    """One design for all the tables, learned from the first, so that a coefficient means one thing."""
+    if (origin := known_origin(data, source)) and not isinstance(data, Imputations):
+        source.recall(origin.of_copies(source.names), {})
+    first = _open_copy(data[0]) if isinstance(data, Imputations) else cast(Source, _FirstCopy(source))
+    return design_for(formula, first, weighting)
+
+
+def gather_copies(model: Model, data: Any, source: Source, weighting: Weighting, again: bool) -> Gathered:
+    """Return statistics with a group for each completed table, and where the tables came from."""
+    refuse_left_out_terms(model.design, data, source)
+    if isinstance(data, Imputations):
+        parts, files = [gather(model, _open_copy(frame), weighting, again) for frame in data], Provenance()
+    else:
+        parts, files = _gather_long(model, source, weighting), Provenance().of_files(source, again)
+    if len(parts) < 2:
+        raise DataError(
+            f"Pooling needs two or more imputations, and the data hold {len(parts)}. One alone hides the "
+            "uncertainty about the holes; to fit it anyway, pass its frame, with no column .imp."
+        )
+    if len({statistics.count + rows.dropped for statistics, rows in parts}) > 1:
+        warn("The completed tables differ in their number of rows. Is one of them cut short?")
+    most_dropped = max((rows for _, rows in parts), key=lambda rows: rows.dropped)
+    provenance = _with_origin(files.merge(most_dropped), known_origin(data, source), parts)
+    return as_copies(model, [statistics for statistics, _ in parts]), provenance
+
+
+def _gather_long(model: Model, source: Source, weighting: Weighting) -> list[Gathered]:
+    if not all(isinstance(given, str | None) for given in (weighting.weights, weighting.frequencies)):
+        raise DataError(
+            "For a long table of imputations, give weights and frequencies as the names of columns."
+        )
+    copies: dict[float, Gathered] = {}
+    kinds: dict[str, Kind] = {**model.design.kinds, **weighting.columns, COPY_COLUMN: "number"}
+    for batch in small_batches(source, kinds, rows_at_once(model.design)):
+        numbers = np.asarray(batch.columns[COPY_COLUMN])
+        if np.isnan(numbers).any():
+            raise DataError(
+                f"The column {COPY_COLUMN!r} is missing at {batch.place(int(np.isnan(numbers).argmax()))}."
+            )
+        # R's mice numbers the table with the holes 0.
+        for number in np.unique(numbers[numbers != 0]):
+            rows = _OneBatch(take_rows(batch, np.flatnonzero(numbers == number)))
+            statistics, provenance = gather(model, rows, weighting, again=False)
+            if before := copies.get(number):
+                statistics, provenance = before[0].merge(statistics, model), before[1].merge(provenance)
+            copies[number] = statistics, provenance
+    return [copies[number] for number in sorted(copies)]
+
+
+def as_copies(model: Model, parts: Sequence[Statistics]) -> Statistics:
+    """Return the statistics of each completed table as groups, numbered from 1."""
+    keys = [(str(number + 1),) for number in range(len(parts))]
+    if not any(part.rows for part in parts):
+        return parts[0].repeated(keys)
+    groups = (part.repeated([key]) for part, key in zip(parts, keys, strict=True))
+    return reduce(lambda first, second: first.merge(second, model), groups)
+
+
+def require_as_many(statistics: Statistics, more: Statistics) -> None:
+    """Refuse rows that were imputed another number of times."""
+    if len(statistics.count) != len(more.count):
+        raise MergeError(
+            f"This fit pools {len(statistics.count)} imputations, and the other rows have {len(more.count)}."
+        )

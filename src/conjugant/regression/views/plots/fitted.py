@@ -1,0 +1,165 @@
+"""A regression's plots: its coefficients, and its curve along one predictor."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
+from matplotlib.patches import Patch
+
+from conjugant.errors import InputError, unknown_name
+from conjugant.expressions import Name
+from conjugant.presentation.plots import COLOURS, GREY, INK, draw_intervals, label, new_axes
+from conjugant.regression.fit import Regression
+from conjugant.regression.prediction.new_weights import noise_shares
+from conjugant.regression.terms import Features
+from conjugant.regression.views.plots.data import (
+    Points,
+    chosen_coefficients,
+    numeric_columns,
+    observed,
+    span_of,
+    typical_rows,
+)
+from conjugant.support.arrays import Floats
+from conjugant.support.randomness import Seed, generator_from
+from conjugant.tables import Batch, as_dates
+
+_GRID_POINTS = 300
+_MOST_POINTS = 5000
+
+
+def plot_coefficients(
+    fit: Regression, ax: Axes | None, *, level: float = 0.95, names: Sequence[str] | None = None
+) -> Axes:
+    """Coefficients with intervals. The intercept, whose scale would hide the rest, shows only if named."""
+    chosen, known = chosen_coefficients(fit, names), fit.names
+    names = [known[position] for position in chosen]
+    ax = draw_intervals(ax, names, fit.posterior.marginals(Features.of_coefficients(np.array(chosen))), level)
+    ax.set_xlabel(f"Coefficient, in units of {label(fit.design.response.name)}")
+    return ax
+
+
+def plot_curve(
+    fit: Regression,
+    ax: Axes | None,
+    *,
+    x: str | None = None,
+    data: Any = None,
+    by: str | None = None,
+    at: Mapping[str, Any] | None = None,
+    span: tuple[Any, Any] | None = None,
+    level: float = 0.95,
+    samples: int | None = None,
+    rng: Seed = None,
+) -> Axes:
+    """The fitted curve along the column `x`, with bands for the mean and for a new row, and sampled curves.
+
+    There is a curve for each level of `by`, which is the first factor with few levels if unset. Other
+    columns are held at their values in `at`, or else at their means and reference levels. `data` adds
+    points, and `span` is the stretch of `x` to show. In a weighted fit a new row's band needs its weight.
+    That is in `at`, under the column's name or else "weights"; or it is that of the average noise in `data`.
+    """
+    choices, at = numeric_columns(fit), dict(at or {})
+    if not choices:
+        raise InputError("A curve needs a numeric predictor, and this model has none. Plot 'coefficients'.")
+    x = choices[0] if x is None else x
+    if x not in choices:
+        raise InputError(unknown_name("numeric predictor", x, choices))
+    by, groups = _groups(fit, by, at)
+    grid = np.linspace(*span_of(fit, x, span), _GRID_POINTS)
+    position = as_dates if fit.design.kinds[x] == "date" else np.asarray
+    samples = (6 if len(groups) == 1 else 0) if samples is None else samples
+    ax, generator = new_axes(ax), generator_from(rng)
+    points = None if data is None else observed(fit, data, _MOST_POINTS)
+    weight_name = "weights" if fit.model.weighting.weights is True else fit.model.weighting.weights
+    weight = None
+    if weight_name not in (None, *choices):
+        weights = points.columns.get(weight_name, ()) if points else ()
+        weight = at.pop(weight_name, 1 / np.mean(1 / np.asarray(weights)) if len(weights) else np.nan)
+
+    handles: list[Any] = []
+    for number, group in enumerate(groups):
+        colour = COLOURS[number % len(COLOURS)]
+        rows, held = typical_rows(fit, {x: grid}, at | ({by: group} if by else {}))
+        noise = noise_shares("observation", rows.columns.get(weight_name, weight))
+        _draw_curve(fit, ax, position(grid), rows, noise, level, colour, samples, generator)
+        if points is not None:
+            _draw_points(ax, points, x, position, by, group, colour if by else INK)
+        handles.append(
+            Line2D([], [], color=colour, linewidth=2, label=label(group) if by else "Fitted curve")
+        )
+
+    shade = GREY if by else COLOURS[0]
+    handles += [Patch(color=shade, alpha=0.4, linewidth=0, label=f"{100 * level:g}% for the mean")]
+    if np.isnan(noise).all():
+        handles += [Patch(visible=False, label="No band for a new row:\nit depends on the weight")]
+    else:
+        new_row = "a new row" if weight is None else f"a new row of weight {float(weight):.3g}"
+        handles += [Patch(color=shade, alpha=0.14, linewidth=0, label=f"{100 * level:g}% for {new_row}")]
+    handles += [Line2D([], [], color=shade, linewidth=0.6, label="Sampled curves")] * bool(samples)
+    ax.legend(handles=handles, title=label(by) if by else None, alignment="left")
+    held.pop(by or "", None)
+    ax.set_title(
+        label("At " + ", ".join(f"{name} = {value}" for name, value in held.items()), 80) if held else ""
+    )
+    ax.set(xlabel=label(x), ylabel=label(fit.design.response.name))
+    ax.margins(x=0.01)
+    return ax
+
+
+def _groups(fit: Regression, by: str | None, at: Mapping[str, Any]) -> tuple[str | None, Sequence[str]]:
+    factors = {
+        argument.name: levels
+        for index, levels in fit.layout.levels.items()
+        if isinstance(argument := fit.design.variables[index].argument, Name)
+        and fit.design.kinds[argument.name] == "text"
+    }
+    if by is None:
+        by = next((name for name, levels in factors.items() if 0 < len(levels) <= 6 and name not in at), None)
+    elif by not in factors:
+        raise InputError(unknown_name("factor", by, factors))
+    return by, factors[by] if by else [""]
+
+
+def _draw_curve(
+    fit: Regression,
+    ax: Axes,
+    grid: Any,
+    rows: Batch,
+    noise: Any,
+    level: float,
+    colour: str,
+    samples: int,
+    generator: np.random.Generator,
+) -> None:
+    posterior, (features, extra) = fit.posterior, fit.predictor.encode(rows).with_blanks()
+    for share, opacity in ((noise, 0.14), (0.0, 0.3)):
+        if not np.isnan(share).all():
+            band = posterior.marginals(features, share, extra).interval(level)
+            ax.fill_between(grid, *band, color=colour, alpha=opacity, linewidth=0)
+    if samples:
+        curves = posterior.draw_rows(features, samples, generator, extra).means
+        ax.plot(grid, curves, color=colour, linewidth=0.6, alpha=0.7)
+    ax.plot(grid, posterior.marginals(features, 0.0, extra).median(), color=colour, linewidth=2)
+
+
+def _draw_points(
+    ax: Axes,
+    points: Points,
+    x: str,
+    position: Callable[[Floats], Any],
+    by: str | None,
+    group: str,
+    colour: str,
+) -> None:
+    chosen = points.columns[by] == group if by else slice(None)
+    many = len(points.response) > 500
+    style: dict[str, Any] = {
+        "s": 4 if many else 14,
+        "alpha": 0.3 if many else 0.75,
+        "linewidths": 0,
+        "zorder": 3,
+    }
+    ax.scatter(position(points.columns[x][chosen]), points.response[chosen], color=colour, **style)

@@ -1,0 +1,119 @@
+"""Each group's coefficients, pooled beside unpooled, and the traces of a pooled fit's chains."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from conjugant.errors import listing
+from conjugant.presentation.plots import COLOURS, GREY, INK, label, panels
+from conjugant.regression.fit import Regression
+from conjugant.regression.posteriors.pooled import PooledPosterior
+from conjugant.regression.views.group_description import population_draws
+from conjugant.regression.views.plots.data import names_as_typed
+from conjugant.support.arrays import Floats, Integers
+
+_MOST_PANELS, _MOST_NAMED, _MOST_SHOWN = 4, 60, 150
+
+
+def _lay_out(fit: Regression, ax: Any, names: list[str], centres: Floats) -> tuple[Any, Integers]:
+    """A panel for each name, and the groups to show, in the order of their `centres` in the last."""
+    groups, order = fit.grouping, np.argsort(centres, kind="stable")
+    assert groups is not None
+    order = order[np.linspace(0, len(order) - 1, min(len(order), _MOST_SHOWN)).round().astype(int)]
+    named = len(order) <= _MOST_NAMED
+    height = 1.7 + len(order) * (0.28 if len(order) <= 25 else 0.16) if named else 7.0
+    axes = panels(ax, 1, len(names), 6.5 if len(names) == 1 else 3.8, height)[0]
+    for number, (panel, name) in enumerate(zip(axes, names, strict=True)):
+        ticks = [label(groups.names[at], 24) if not number else "" for at in order] if named else []
+        panel.set_yticks(range(len(ticks)), ticks, size=10 if len(order) <= 25 else 7)
+        panel.set_ylim(len(order) - 0.3, -0.7)
+        panel.set_xlabel(label(name))
+        panel.tick_params(axis="y", length=0)
+        panel.spines["left"].set_visible(False)
+    shown = f"{len(order):,} of {len(centres):,} groups by " if len(order) < len(centres) else ""
+    axes[0].set_ylabel(label(shown + listing(list(groups.by)), 70))
+    return axes, order
+
+
+def _draw(
+    panel: Axes, columns: Mapping[str, Floats], cells: Any, shift: float, colour: str, text: str
+) -> Floats:
+    centre, lower, upper = (columns[name][cells] for name in ("mean", "lower", "upper"))
+    # With one degree of freedom there is no mean, but the interval has a middle.
+    centre, places = np.where(np.isnan(centre), (lower + upper) / 2, centre), np.arange(len(centre)) + shift
+    few = len(centre) <= _MOST_NAMED
+    panel.hlines(places, lower, upper, color=colour, linewidth=1.3 if few else 0.6)
+    panel.plot(centre, places, "o", color=colour, markersize=4 if few else 1.8, label=text)
+    return np.asarray(centre)
+
+
+def plot_groups(fit: Regression, ax: Any, *, level: float = 0.95, names: Sequence[str] | None = None) -> Any:
+    """Each group's interval, with a panel for each of `names`: the first few coefficients if unset."""
+    chosen = names_as_typed(fit.design, fit.names, fit.names[:_MOST_PANELS] if names is None else names)
+    columns = fit.posterior.summary(level)
+    axes, order = _lay_out(fit, ax, chosen, columns["mean"][:, fit.names.index(chosen[-1])])
+    for panel, name in zip(axes, chosen, strict=True):
+        centres = _draw(panel, columns, (order, fit.names.index(name)), 0.0, COLOURS[0], "")
+        for place in np.flatnonzero(np.isnan(centres)) if len(order) <= _MOST_NAMED else ():
+            panel.text(
+                0.02,
+                place,
+                "not identified",
+                transform=panel.get_yaxis_transform(),
+                va="center",
+                color=GREY,
+                size=7,
+            )
+    axes[0].set_title(f"Means with {100 * level:g}% intervals")
+    return axes
+
+
+def plot_pooled(fit: Regression, ax: Any, *, level: float = 0.95, names: Sequence[str] | None = None) -> Any:
+    """The same, with each group's pooled estimate beside the one from its own rows alone."""
+    posterior = fit.posterior
+    assert isinstance(posterior, PooledPosterior)
+    varying = [fit.names[position] for position in posterior.hierarchy.varying]
+    chosen = names_as_typed(fit.design, fit.names, varying[:_MOST_PANELS] if names is None else names)
+    pooled, alone = posterior.summary(level), posterior.unpooled.summary(level)
+    axes, order = _lay_out(fit, ax, chosen, pooled["mean"][:, fit.names.index(chosen[-1])])
+    for panel, name in zip(axes, chosen, strict=True):
+        cells = (order, fit.names.index(name))
+        centres = _draw(panel, alone, cells, -0.18, COLOURS[4], "unpooled")
+        _draw(panel, pooled, cells, 0.18, COLOURS[0], "pooled")
+        panel.axvline(
+            posterior.population[cells[1]].mean(), color=INK, linewidth=0.8, zorder=0, label="population"
+        )
+        # A tiny group's own interval can be vast, and would flatten everything else.
+        low, high = pooled["lower"][cells].min(), pooled["upper"][cells].max()
+        span = high - low
+        ends = np.clip(np.nan_to_num(centres, nan=low), low - span, high + span)
+        panel.set_xlim(min(low, ends.min()) - 0.15 * span, max(high, ends.max()) + 0.15 * span)
+    axes[0].set_title(f"Means with {100 * level:g}% intervals")
+    axes[-1].legend(
+        loc="lower right",
+        bbox_to_anchor=(1, 1),
+        ncols=3,
+        columnspacing=0.8,
+        handletextpad=0.3,
+        borderaxespad=0,
+    )
+    return axes
+
+
+def plot_trace(fit: Regression, ax: Any, *, names: Sequence[str] | None = None) -> Any:
+    """Each chain's draws of some rows of `population()`: the first eight if unset."""
+    assert isinstance(fit.posterior, PooledPosterior)
+    draws = population_draws(fit.posterior)
+    chosen = names_as_typed(fit.design, list(draws), list(draws)[:8] if names is None else names)
+    axes = panels(ax, len(chosen), 1, 7.0, 1.3)[:, 0]
+    for panel, name in zip(axes, chosen, strict=True):
+        step = math.ceil(draws[name].shape[1] / 1000)
+        panel.plot(
+            np.arange(0, draws[name].shape[1], step), draws[name][:, ::step].T, linewidth=0.4, alpha=0.7
+        )
+        panel.set_title(label(name))
+    axes[-1].set_xlabel("Draw")
+    return axes

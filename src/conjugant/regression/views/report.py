@@ -1,0 +1,178 @@
+"""A regression's findings in plain sentences, its plots and its checks."""
+
+from contextlib import suppress
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from conjugant.errors import InputError, UndefinedError, listing
+from conjugant.expressions import names_in
+from conjugant.presentation.export import (
+    DATA,
+    MOST_LINES,
+    MOST_SENTENCES,
+    Check,
+    ReportContent,
+    call_text,
+    rest_sentence,
+    span_text,
+)
+from conjugant.presentation.printing import Description
+from conjugant.presentation.printing.numbers import probability_text
+from conjugant.regression.fit import Regression
+from conjugant.regression.statistics.matrices import as_table
+from conjugant.regression.terms import Layout
+from conjugant.regression.views.plots.data import numeric_columns, span_of
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from conjugant.regression.checking.check import Check as RowCheck
+
+_FAULTS = {
+    "curve": "Missed curve",
+    "serial": "Correlated rows",
+    "spread": "Uneven noise",
+    "shape": "Shape of the noise",
+    "outliers": "Outliers",
+    "coverage": "Width of the intervals",
+}
+_COEFFICIENTS = {"coefficients": "Each coefficient, with its intervals."}
+
+
+def coefficient_sentences(layout: Layout, table: "pd.DataFrame", level: float) -> list[str]:
+    """A sentence for each of the surest coefficients in a summary. A curve's own mean little, one by one."""
+    design = layout.design
+    curves = [any(design.variables[index].basis for index in term) for term in design.terms]
+    # The intercept's term is -1. It is a finding only where it stands alone.
+    owners = layout.owners[layout.border]
+    wanted = ~np.array([*curves, bool(design.terms)])[owners]
+    table = table.assign(term=owners)[wanted & np.isfinite(table["upper"] - table["lower"])]
+    sentences = [
+        _sentence(layout, str(name), row, level) for name, row in _surest(table, MOST_SENTENCES).iterrows()
+    ] + rest_sentence(len(table), "coefficients, whose signs are less certain")
+    if curved := [variable.name for variable in design.variables if variable.basis]:
+        sentences.append(f"{design.response.name} follows a curve in {listing(curved)}.")
+    return sentences
+
+
+def _surest(table: "pd.DataFrame", most: int) -> "pd.DataFrame":
+    """The rows whose intervals are furthest from zero for their width, in the table's order."""
+    sureness = (table["upper"] + table["lower"]).abs() / (table["upper"] - table["lower"])
+    return table[table.index.isin(sureness.fillna(0).nlargest(most).index)]
+
+
+def _sentence(layout: Layout, name: str, row: "pd.Series[Any]", level: float) -> str:
+    response, lower, upper = layout.design.response.name, row["lower"], row["upper"]
+    centre = row["mean"] if np.isfinite(row["mean"]) else (lower + upper) / 2
+    if row["term"] < 0:
+        return f"The mean of {response} is {' '.join(span_text(centre, lower, upper, level))}."
+    if (contrast := _contrast(layout, name, int(row["term"]))) is None:
+        sentence = f"The coefficient of {name} is {' '.join(span_text(centre, lower, upper, level))}."
+        way, chance = "positive", row["prob_positive"]
+    else:
+        way, chance = ("higher", row["prob_positive"]) if centre >= 0 else ("lower", 1 - row["prob_positive"])
+        size, interval = span_text(abs(centre), *((lower, upper) if centre >= 0 else (-upper, -lower)), level)
+        sentence = f"{response} is {size} {way} {contrast} {interval}."
+    doubt = f" The direction is uncertain: it is {way} with probability {probability_text(chance)}."
+    return sentence + doubt * bool(lower < 0 < upper)
+
+
+def _contrast(layout: Layout, name: str, term: int) -> str | None:
+    """What a coefficient compares. None for a column in several terms, which cannot change in one alone."""
+    design = layout.design
+    index, *others = design.terms[term]
+    variable = design.variables[index]
+    rest = (design.variables[at] for number, each in enumerate(design.terms) if number != term for at in each)
+    if others or any(set(names_in(variable.node)) & set(names_in(each.node)) for each in rest):
+        return None
+    if variable.factor:
+        baseline, own = layout.levels[index][0], name[len(variable.name) + 1 : -1]
+        compared = f"{variable.name}[{baseline}]" in layout.reference_levels()
+        return f"where {variable.name} is {own} than where it is {baseline}" if compared else None
+    kind = design.kinds.get(variable.name)
+    if kind == "boolean":
+        return f"where {variable.name} is true than where it is false"
+    return f"for each extra {'day' if kind == 'date' else 'unit'} of {variable.name}"
+
+
+def regress_call(fit: Regression, **options: Any) -> str:
+    """Return the call that makes a fit. Weights given as arrays are not kept."""
+    named = {
+        name: each
+        for name, each in vars(fit.model.weighting).items()
+        if isinstance(each, str) and name != "missing"
+    }
+    arrays = "".join(f", {name}={name}" for name, each in vars(fit.model.weighting).items() if each is True)
+    if fit.model.is_matrix:
+        call = call_text("", intercept=fit.design.intercept, prior=fit.prior)
+        return f"cj.regress_arrays(X, y, {call[1:-1]}{arrays})"
+    return f"{call_text('cj.regress', fit.formula, DATA, prior=fit.prior, **named, **options)[:-1]}{arrays})"
+
+
+def _fit_sentences(fit: Regression, description: Description) -> list[str]:
+    sentences = coefficient_sentences(fit.layout, description.table, description.level)
+    if fit.design.terms and (explained := description.data["r_squared"]) >= 0:
+        share = f"{explained:.0%}" if explained < 0.995 else "over 99%"
+        sentences.append(f"The model accounts for {share} of the variation in {fit.design.response.name}.")
+    if fit.design.terms and sentences:
+        held = "Each effect holds the other terms equal. " * (len(fit.design.terms) > 1)
+        sentences.append(f"{held}These are associations, which need not be causes.")
+    return sentences
+
+
+def report_content(fit: Regression, description: Description, data: Any) -> ReportContent:
+    """Return the findings, plots and checks of one regression. `data` is None, or has its rows."""
+    plots: dict[Any, str] = dict(_COEFFICIENTS)
+    if len(slopes := description.table.iloc[int(fit.design.intercept) :]) > MOST_LINES:
+        names = list(_surest(slopes, MOST_LINES).index)
+        caption = f"The {MOST_LINES} of {len(slopes):,} coefficients whose signs are most certain."
+        plots = {partial(fit.plot, "coefficients", level=description.level, names=names): caption}
+    if not fit.model.imputed and (columns := numeric_columns(fit)):
+        with suppress(InputError):  # A constant column has no curve.
+            span_of(fit, columns[0], None)
+            caption = f"{fit.design.response.name} along {columns[0]}"
+            caption += ", with the other columns held fixed" * (len(fit.design.predictor_kinds) > 1)
+            plots["curve"] = caption + (". Points are rows as observed." if data is not None else ".")
+    checks = [
+        Check("Noise and outliers", None, "Not checked, as that needs the rows, with any weights as columns.")
+    ]
+    if fit.model.imputed:
+        most = description.table["fmi"].max()
+        text = f"Up to {most:.0%} of the information about a coefficient is missing, "
+        text += "which its interval allows for."
+        checks = [Check("Missing information", None, text)] if most >= 0 else []
+    elif data is not None and True not in (fit.model.weighting.weights, fit.model.weighting.frequencies):
+        from conjugant.regression.checking.check import RESIDUALS_CAPTION
+        from conjugant.regression.checking.check import Check as RowCheck
+
+        try:
+            check = RowCheck(fit, fit.cases(as_table(fit.design, data)))
+        except UndefinedError as error:
+            checks = [Check("Noise and outliers", None, f"Not checked. {error}")]
+        else:
+            checks = _checks(check)
+            along = next((fault.along for fault in check.faults if fault.along in check.inputs), None)
+            along = along if along and check.inputs[along].dtype.kind == "f" else None
+            plots[partial(check.plot, "residuals", x=along)] = RESIDUALS_CAPTION
+    checks += [Check("Missing estimates", False, reason) for reason in fit.nan_reasons()]
+    return ReportContent(_fit_sentences(fit, description), plots, checks, regress_call(fit))
+
+
+def _checks(check: "RowCheck") -> list[Check]:
+    from conjugant.regression.checking.faults import FEWEST_ROWS
+
+    rows = "are new to the fit" if check.held_out else "are each predicted from the others"
+    coverage = f"When the rows {rows}, {check.coverage[0.9]:.1%} of them lie inside their 90% intervals."
+    faults = [Check(_FAULTS.get(fault.kind, "Fit"), False, fault.text) for fault in check.faults]
+    if check.ok and check.count >= FEWEST_ROWS:
+        faults = [
+            Check(
+                "Noise and outliers", True, "No missed curve, uneven or skewed noise, or outlier was found."
+            )
+        ]
+    elif check.ok:
+        faults = [Check("Noise and outliers", None, "There are too few rows to test the noise.")]
+    rest = [Check(label, None, f"{text}.") for label, text in check.describe().findings.items()]
+    return [*faults, Check("Coverage", None, coverage), *rest]
