@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 
 import conjugant as cj
-from benchmarks.harness import Result, median_seconds, race, require_agreement
+from benchmarks.harness import Result, median_seconds, race, require_agreement, whole_process
 from benchmarks.regression import table
 
 
@@ -40,11 +40,40 @@ def job_factors():
     yield race("The same, as pandas text", slope(formula, text), peers, None, 1e-6, rounds=3)
     yield race("The same, as polars text", slope(formula, pl.from_pandas(text)), peers, None, 1e-6, rounds=3)
 
+
+def summary_slope(formula, frame):
+    """The same from the whole summary, which has an interval for every level."""
+    return lambda: cj.regress(formula, frame).summary().loc["x0", "mean"]
+
+
+def panel():
+    """100,000 firms over 10 years."""
+    rng = np.random.default_rng(7)
+    frame, numbers = table(1_000_000, 4, 2, seed=7)
+    firm, year = np.divmod(rng.permutation(1_000_000), 10)
+    effects = rng.normal(size=100_000)[firm] + year / 5
+    return frame.drop(columns="g").assign(firm=firm, year=2000 + year, y=frame["y"] + effects), numbers
+
+
+_PANEL_PROCESS = """
+from benchmarks.formulas import cj, panel
+frame, numbers = panel()
+cj.regress(f"y ~ {numbers} + C(firm) + C(year)", frame).summary()
+"""
+
+
+def job_large_factors():
     frame, numbers = table(300_000, 4, 2000, seed=4)
     formula, job = f"y ~ {numbers} + g", "300,000 rows and a 2,000-level factor"
-    yield race(
-        job, slope(formula, frame), peers_for(formula, f"y ~ {numbers} | g", frame), None, 1e-6, rounds=3
-    )
+    peer = {"pyfixest": peers_for(formula, f"y ~ {numbers} | g", frame)["pyfixest"]}
+    yield race(job, summary_slope(formula, frame), peer, 2, 1e-8)
+    frame, numbers = panel()
+    formula, job = f"y ~ {numbers} + C(firm) + C(year)", "1,000,000 rows, 100,000 firms and 10 years"
+    peer = {"pyfixest": peers_for(formula, f"y ~ {numbers} | firm + year", frame)["pyfixest"]}
+    yield race(job, slope(formula, frame), peer, 2, 1e-8)
+    yield race("The same, with every firm's interval", summary_slope(formula, frame), peer, None, 1e-8)
+    peak = whole_process("-c", _PANEL_PROCESS)[1]
+    yield Result("The same, peak memory", peak, "the limit", 2**30, 1, "bytes")
 
 
 def job_terms():

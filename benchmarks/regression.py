@@ -81,6 +81,21 @@ def job_small():
     yield race("Fit 100 x 5", fitted(*data), bayesian_ridge(*data), 3, 0.05, rounds=9)
 
 
+def job_wide():
+    matrix, response = arrays(40, 3000)
+    peer = bayesian_ridge(matrix, response)["BayesianRidge"]
+    for name, prior in (("", None), (", under Shrinkage", cj.priors.Shrinkage())):
+        # The default prior identifies none of these coefficients, so there are no answers to compare.
+        calls = {
+            "ours": lambda prior=prior: cj.regress_arrays(matrix, response, prior=prior).summary(),
+            "peer": peer,
+        }
+        seconds, _ = median_seconds(calls)
+        yield Result(
+            f"Fit 40 x 3,000, with the summary{name}", seconds["ours"], "BayesianRidge", seconds["peer"], 2
+        )
+
+
 def job_between():
     for rows, width in [(100, 5), (40_000, 12), (20_000, 100)]:
         data = arrays(rows, width, seed=1)

@@ -1,6 +1,6 @@
 """Linear algebra on triangular factors. Leading axes are groups, solved all at once."""
 
-from conjugant.linalg.least_squares import Solution, solve_full_rank, solve_identified
+from conjugant.linalg.least_squares import Solution, is_wide, solve_full_rank, solve_identified
 from conjugant.linalg.triangular import (
     diagonal,
     invert_upper,
@@ -14,6 +14,7 @@ __all__ = [
     "Solution",
     "diagonal",
     "invert_upper",
+    "is_wide",
     "log_determinant",
     "solve_full_rank",
     "solve_identified",

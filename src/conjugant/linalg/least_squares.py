@@ -1,6 +1,5 @@
 """Least squares from the triangular factor of [features, response]."""
 
-import math
 from typing import NamedTuple
 
 import numpy as np
@@ -8,8 +7,6 @@ import numpy as np
 from conjugant.linalg.triangular import diagonal, invert_upper, squared_norms
 from conjugant.support.arrays import Booleans, Floats, Integers
 
-# LAPACK's cost for each call outweighs the arithmetic of many narrow problems.
-_MANY_GROUPS, _NARROW = 64, 16
 _SKETCH_WIDTH = 32
 
 
@@ -33,10 +30,7 @@ def solve_full_rank(factor: Floats) -> Solution:
     """Solve from a factor (..., p or p + 1, p + 1) whose features are known to be independent."""
     width = factor.shape[-1] - 1
     features, response = factor[..., :width, :width], factor[..., :width, width:]
-    if math.prod(factor.shape[:-2]) >= _MANY_GROUPS and width <= _NARROW:
-        coefficients, root = _substitute_together(features, response)
-    else:
-        coefficients, root = np.asarray(np.linalg.solve(features, response)[..., 0]), invert_upper(features)
+    coefficients, root = np.asarray(np.linalg.solve(features, response)[..., 0]), invert_upper(features)
     return Solution(
         coefficients=coefficients,
         root=root,
@@ -46,17 +40,9 @@ def solve_full_rank(factor: Floats) -> Solution:
     )
 
 
-def _substitute_together(features: Floats, response: Floats) -> tuple[Floats, Floats]:
-    """The solutions and the inverses, by back substitution with the groups as the innermost axis."""
-    width = features.shape[-1]
-    upper = np.moveaxis(features, (-2, -1), (0, 1)).copy()
-    solved = np.zeros((width, width + 1, *features.shape[:-2]))
-    solved[range(width), range(width)], solved[:, -1] = 1, np.moveaxis(response[..., 0], -1, 0)
-    for row in reversed(range(width)):
-        solved[row, row:] -= np.einsum("j...,jk...->k...", upper[row, row + 1 :], solved[row + 1 :, row:])
-        solved[row, row:] /= upper[row, row]
-    solved = np.moveaxis(solved, (0, 1), (-2, -1))
-    return solved[..., -1].copy(), solved[..., :-1].copy()
+def is_wide(rows: int, width: int) -> bool:
+    """Return whether a problem has so many more columns than rows that no square matrix should be made."""
+    return width > max(2 * rows, rows + 2 * _SKETCH_WIDTH)
 
 
 def solve_identified(factor: Floats, rounding: Floats) -> Solution:
@@ -66,7 +52,7 @@ def solve_identified(factor: Floats, rounding: Floats) -> Solution:
     counts as zero when it is no larger than its own rounding, so units and offsets play no part.
     """
     *groups, height, width = *factor.shape[:-1], factor.shape[-1] - 1
-    if not groups and width > max(2 * height, height + 2 * _SKETCH_WIDTH):
+    if not groups and is_wide(height, width):
         return _solve_wide(factor, rounding)
     if height < width:
         factor = np.pad(factor, [*((0, 0) for _ in groups), (0, width - height), (0, 0)])

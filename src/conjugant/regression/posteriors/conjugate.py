@@ -23,13 +23,13 @@ class ConjugatePosterior(LinearPosterior):
         scale, df = (array[..., None] if array.ndim else array for array in (self.scale, self.df))
         return StudentT(projection.location, np.sqrt(scale**2 * (projection.leverage + noise) + extra), df)
 
-    def _draw(self, combined: Floats, n: int, generator: np.random.Generator) -> Draws:
+    def _draw(self, combined: Floats, n: int, generator: np.random.Generator, rest: Any = 0.0) -> Draws:
         root = combined[:, 1 : 1 + self.root_width].T
         # A few combinations of many coefficients need only a few normal draws each.
         root = triangular_factor(root) if 0 < root.shape[1] < root.shape[0] else root
         noise = self.noise_sd.rvs(n, generator)
         values = (noise[:, None] * generator.standard_normal((n, len(root)))) @ root
-        values += combined[:, 0]
+        values += combined[:, 0] + noise[:, None] * rest if np.ndim(rest) else combined[:, 0]
         return Draws(values, noise)
 
     @cached_property
@@ -41,14 +41,10 @@ class ConjugatePosterior(LinearPosterior):
     @cached_property
     def cov(self) -> Floats:
         """The coefficients' covariance (..., p, p), with the noise integrated out."""
-        variance = np.asarray(StudentT(0.0, self.scale, self.df).var())
+        products, variance = self._root_products(), np.asarray(StudentT(0.0, self.scale, self.df).var())
         known = self.identified[..., None] & self.identified[..., None, :]
         with np.errstate(invalid="ignore"):
-            return read_only(np.where(known, variance[..., None, None] * self._unit_covariance(), np.nan))
-
-    def _unit_covariance(self) -> Floats:
-        root = self._combined()[..., 1 : 1 + self.root_width]
-        return np.asarray(root @ root.mT)
+            return read_only(np.where(known, variance[..., None, None] * products, np.nan))
 
     @property
     def shape(self) -> Any:

@@ -12,9 +12,11 @@ from conjugant.distributions import Distribution
 from conjugant.linalg import Solution, squared_norms
 from conjugant.regression.posteriors.problem import Problem
 from conjugant.regression.posteriors.protocol import COLUMNS, Condition, Draws, Posterior
+from conjugant.regression.posteriors.remainder import Remainder
 from conjugant.regression.posteriors.row_products import Projection, RowProducts, project
 from conjugant.regression.terms import Features
 from conjugant.support.arrays import Booleans, Floats, Integers, read_only, rows_of
+from conjugant.support.parallel import in_threads, spans
 
 # Some rows' projection; or for a mixture, which needs more, their products with all the directions.
 Block: TypeAlias = Projection | Floats
@@ -26,26 +28,36 @@ class LinearPosterior(Posterior):
     """A `solution` in the problem's centred coordinates, with noise of about `scale` on `df` degrees.
 
     A combination of the coefficients is answered from its products with the directions [coefficients, root,
-    null]. Each kind says what distribution those products give.
+    null]. Each kind says what distribution those products give. With a `remainder`, the root's last column
+    stands for that, and holds the length of a combination's part there.
     """
 
     # The trailing axes of a projection: none, or one over the components of a mixture.
     components: tuple[int, ...] = ()
 
     def __init__(
-        self, problem: Problem, solution: Solution, df: Any, scale: Any, log_evidence: Any = None
+        self,
+        problem: Problem,
+        solution: Solution,
+        df: Any,
+        scale: Any,
+        log_evidence: Any = None,
+        remainder: Remainder | None = None,
     ) -> None:
         self.problem, self.solution, self.centering = problem, solution, problem.centering
         self.df, self.scale, self.log_evidence = np.asarray(df), np.asarray(scale), log_evidence
-        self.known_noise = bool(np.isinf(df).all())
+        self.known_noise, self.remainder = bool(np.isinf(df).all()), remainder
 
     @abstractmethod
     def distribution(self, projection: Projection, noise: Any = 0.0, extra: Any = 0.0) -> Distribution:
         """Return the distribution of projected values."""
 
     @abstractmethod
-    def _draw(self, combined: Floats, n: int, generator: np.random.Generator) -> Draws:
-        """Return joint draws of the combinations that have these products (m, w) with the directions."""
+    def _draw(self, combined: Floats, n: int, generator: np.random.Generator, rest: Any = 0.0) -> Draws:
+        """Return joint draws of the combinations that have these products (m, w) with the directions.
+
+        `rest` (n, m) are draws from the remainder, to be scaled as the root's last column is.
+        """
 
     def projection(self, combined: Floats) -> Projection:
         """Return what `distribution` needs of the combinations that have these products."""
@@ -69,10 +81,13 @@ class LinearPosterior(Posterior):
     def _combined(self, weights: Floats | None = None) -> Floats:
         """Return the products of `weights` (m, p) in the user's coordinates, or of each coefficient."""
         if weights is None:
-            return self.centering.unshift(self._directions)
-        shifted = self.centering.shift(np.column_stack([weights, np.zeros(len(weights))]))
-        combined = shifted[..., :-1] @ self._directions
-        combined[..., 0] -= shifted[..., -1]
+            combined = self.centering.unshift(self._directions)
+        else:
+            shifted = self.centering.shift(np.column_stack([weights, np.zeros(len(weights))]))
+            combined = shifted[..., :-1] @ self._directions
+            combined[..., 0] -= shifted[..., -1]
+        if self.remainder:
+            combined[:, self.root_width] = self.remainder.lengths(weights)
         return combined
 
     def visit_rows(
@@ -83,6 +98,8 @@ class LinearPosterior(Posterior):
         A block is of the rows' values, less `less` (n,) if that is given. The fit's `own` rows are known to
         be identified.
         """
+        if self.remainder and self.remainder.seen.size:
+            return self._visit_wide_rows(features, visit, less, own)
         directions, origin = self._directions, self.centering.origin
         if not features.intercept:
             directions, origin = self._combined(), np.zeros_like(origin)
@@ -99,7 +116,22 @@ class LinearPosterior(Posterior):
             location += rows_of(shifts, span)
             visit(span, block)
 
-        products.each_task(work, self.rows_at_once // 4 + 1)
+        return products.each_task(work, self.rows_at_once // 4 + 1)
+
+    def _visit_wide_rows(
+        self, features: Features, visit: Callable[[slice, Block], None], less: Any, own: bool
+    ) -> None:
+        shifts = (0.0 if features.offset is None else features.offset) - (0.0 if less is None else less)
+        width = self.problem.layout.width
+
+        def work(span: slice) -> None:
+            with np.errstate(all="ignore"):
+                combined = self._combined(features.take(span).matrix(width))
+                combined[:, 0] += rows_of(shifts, span)
+                combined = combined[:, : 1 + self.root_width] if own else combined
+                visit(span, combined if self.components else self.projection(combined))
+
+        in_threads(work, spans(0, len(features), min(_PROJECTION_CELLS // width, self.rows_at_once // 4) + 1))
 
     @property
     def rows_at_once(self) -> int:
@@ -153,14 +185,32 @@ class LinearPosterior(Posterior):
             Projection(location, leverage) if weights.ndim > 1 else Projection(location[0], leverage[0])
         )
 
+    def _draw_with_remainder(
+        self, weights: Floats | None, n: int, generator: np.random.Generator
+    ) -> tuple[Draws, Floats]:
+        """Return joint draws, and the products behind them."""
+        combined = self._combined(weights)
+        if self.remainder is None:
+            return self._draw(combined, n, generator), combined
+        written = combined.copy()
+        written[:, self.root_width] = 0
+        return self._draw(written, n, generator, self.remainder.draw(weights, n, generator)), combined
+
     def draw_coefficients(self, n: int | None, generator: np.random.Generator) -> Draws:
-        return self._draw(self._combined(), n or 0, generator)
+        return self._draw_with_remainder(None, n or 0, generator)[0]
 
     def draw_combinations(self, weights: Floats, n: int | None, generator: np.random.Generator) -> Draws:
-        combined = self._combined(weights)
-        draws = self._draw(combined, n or 0, generator)
+        draws, combined = self._draw_with_remainder(weights, n or 0, generator)
         draws.values[:, np.isnan(project(combined, self.root_width).location)] = np.nan
         return draws
+
+    def _root_products(self, variances: Any = 1.0) -> Floats:
+        """Return the root (..., p, r) times these `variances` (r,) times its transpose, remainder and all."""
+        root = self._combined()[..., 1 : 1 + self.root_width]
+        if self.remainder is None:
+            return np.asarray((root * variances) @ root.mT)
+        *variances, last = np.broadcast_to(variances, self.root_width)
+        return np.asarray(last * self.remainder.products() + (root[:, :-1] * variances) @ root[:, :-1].T)
 
     def coefficients(self, chosen: Integers | slice = slice(None)) -> Distribution:
         """Return the distributions of the `chosen` coefficients."""

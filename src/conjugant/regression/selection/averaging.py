@@ -124,7 +124,7 @@ class AveragedPosterior(LinearPosterior):
         some = absent.any(axis=-1)
         return SpikeAndSlab(np.where(some, share, 1.0)[()], slab, np.where(some, spike, 0.0)[()])
 
-    def _draw(self, combined: Floats, n: int, generator: np.random.Generator) -> Draws:
+    def _draw(self, combined: Floats, n: int, generator: np.random.Generator, rest: Any = 0.0) -> Draws:
         location, own = self.projection(combined[:, : self._own.stop]).location.T, combined[:, self._own]
         chosen = generator.choice(len(self.weights), n, p=self.weights)
         noise = NoiseScale(self.df / 2, self.df / 2 * self.scales[chosen] ** 2).rvs((n,), generator)

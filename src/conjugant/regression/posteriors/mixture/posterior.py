@@ -18,7 +18,7 @@ from conjugant.regression.posteriors.problem import Problem
 from conjugant.regression.posteriors.protocol import Draws
 from conjugant.regression.posteriors.row_products import Projection
 from conjugant.support.arrays import Floats, Integers, read_only, rows_of
-from conjugant.support.parallel import spans
+from conjugant.support.parallel import in_threads, spans
 
 Columns: TypeAlias = dict[str, Any]
 
@@ -105,7 +105,7 @@ class MixturePosterior(LinearPosterior):
             np.array(flat + rank),
         )
         scale = (self.lattice.weights @ self.scales**-2) ** -0.5
-        super().__init__(problem, solution, df, scale)
+        super().__init__(problem, solution, df, scale, remainder=spectrum.remainder)
 
     def _lay_out(self, lattice: Lattice, average: Floats | None = None) -> None:
         """Set all that depends on the nodes. Means are kept as deviations from their `average`."""
@@ -171,11 +171,15 @@ class MixturePosterior(LinearPosterior):
 
     def summary(self, level: float, chosen: Integers | slice = slice(None)) -> Columns:
         combined = self._combined()[chosen]
-        chances = self.distribution(self.projection(combined)).sf(0.0)
+        chances = self._chances_of_positive(combined)
         if (far := chances < _FAR_TAIL).any():
-            deep = self.for_far_tails
-            chances[far] = deep.distribution(deep.projection(combined[far])).sf(0.0)
+            chances[far] = self.for_far_tails._chances_of_positive(combined[far])
         return {**self.block_summary(combined, 0.0, 0.0, level), "prob_positive": chances}
+
+    def _chances_of_positive(self, combined: Floats) -> Floats:
+        blocks = spans(0, len(combined), _LATTICE_CELLS // len(self.scales) + 1)
+        chances = in_threads(lambda span: self.distribution(self.projection(combined[span])).sf(0.0), blocks)
+        return np.concatenate([np.zeros(0), *chances])
 
     def projection(self, combined: Floats) -> Projection:
         seen = combined[..., self.seen]
@@ -191,7 +195,7 @@ class MixturePosterior(LinearPosterior):
         parameters = projection.location, scale, self.component_df
         return Mixture(StudentT, self.lattice.weights, *parameters, lattice=bool(self.lattice.step))
 
-    def _draw(self, combined: Floats, n: int, generator: np.random.Generator) -> Draws:
+    def _draw(self, combined: Floats, n: int, generator: np.random.Generator, rest: Any = 0.0) -> Draws:
         if self.hyperprior.is_noise:
             noise = self.noise_sd.rvs(n, generator)
             nodes = -2 * np.log(noise)
@@ -210,7 +214,7 @@ class MixturePosterior(LinearPosterior):
             )
             coordinates[:, self.unseen] *= np.exp(nodes[span, None] / 2)
             draws[span] = coordinates[:, 1:] @ combined[:, 1 : self.unseen.stop].T
-        return Draws(draws + combined[:, 0], noise)
+        return Draws(draws + combined[:, 0] + (noise * np.exp(nodes / 2))[:, None] * rest, noise)
 
     @cached_property
     def noise_sd(self) -> Distribution:
@@ -226,14 +230,14 @@ class MixturePosterior(LinearPosterior):
     def cov(self) -> Floats:
         """The coefficients' covariance (p, p), with the noise and λ integrated out."""
         combined, weights = self._combined(), self.lattice.weights
-        combined[~self.identified] = np.nan
+
         variances = np.ones((len(weights), self.unseen.stop))
         variances[:, self.seen] = self._variances
         variances[:, self.unseen] = np.exp(self.lattice.nodes)[:, None]
-        root, between = combined[:, 1 : self.unseen.stop], combined[:, self.seen] @ self._deviations.T
+        between = np.where(self.identified[:, None], combined[:, self.seen] @ self._deviations.T, np.nan)
         with np.errstate(invalid="ignore"):
             within = (weights * StudentT(0, self.scales, self.component_df).var()) @ variances[:, 1:]
-            cov: Floats = (root * within) @ root.T + (between * weights) @ between.T
+            cov: Floats = self._root_products(within) + (between * weights) @ between.T
         np.fill_diagonal(cov, self.coefficients().var())
         return read_only(cov)
 

@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from conjugant.linalg import solve_identified, squared_norms, triangular_factor
+from conjugant.linalg import is_wide, solve_identified, squared_norms, triangular_factor
 from conjugant.regression.posteriors.problem import Problem
+from conjugant.regression.posteriors.remainder import Remainder
 from conjugant.support.arrays import Floats, Integers
 
 
@@ -59,6 +60,7 @@ class Spectrum:
     f is flat a priori, and z (m,) is N(0, I) times a scale. The data speak of the first k coordinates of z
     alone, through `singular` values and a rotated `response` (k,), and leave `residual_square`. `df` is
     the number of rows less the rank of the flat part. `null` is not identified even with the prior.
+    Where the other coordinates are many they are a `remainder`, for which the last direction stands.
     """
 
     base: Floats
@@ -69,6 +71,7 @@ class Spectrum:
     response: Floats
     residual_square: float
     df: float
+    remainder: Remainder | None = None
 
     @classmethod
     def of(
@@ -90,31 +93,36 @@ class Spectrum:
         )
         # With the largest columns first, the SVD keeps the digits of the small singular values too.
         order = np.argsort(-squared_norms(whitened.T), kind="stable")
-        left, singular, turn = _singular_values(flat.residual(whitened[:, order]))
+        is_thin = where is not None and is_wide(*whitened.shape)
+        left, singular, turn = _singular_values(flat.residual(whitened[:, order]), is_thin)
         turn = turn.take(np.argsort(order), axis=1)
         seen = singular > np.sqrt(squared_norms(turn[: len(singular)] * errors))
         if not seen.all():
             turn = turn[np.argsort(~np.pad(seen, (0, len(turn) - len(seen))), kind="stable")]
             left, singular = left[:, seen], singular[seen]
 
+        loadings, rest = flat.basis.T @ whitened, None
+        if is_thin:
+            turn = np.vstack([turn[: len(singular)], np.zeros(len(root))])
         if where is None:
             directions = root @ turn.T
         else:
-            directions = np.zeros((len(mean), len(where)))
-            directions[where] = turn.T
-            directions *= np.bincount(where, root, len(mean))[:, None]
+            sds, axes = np.zeros(len(mean)), np.zeros((len(mean), len(turn)))
+            sds[where], axes[where] = root, turn.T
+            directions = sds[:, None] * axes
+            rest = _remainder(problem, flat, sds, axes[:, :-1]) if is_thin else None
         touched = np.flatnonzero(flat.root.any(axis=1))
-        directions[touched] -= flat.root[touched] @ ((flat.basis.T @ whitened) @ turn.T)
+        directions[touched] -= flat.root[touched] @ (loadings @ turn.T)
 
-        remainder = flat.residual(response)
-        rotated = left.T @ remainder
-        residual = np.sqrt(squared_norms(remainder - left @ rotated))
+        unexplained = flat.residual(response)
+        rotated = left.T @ unexplained
+        residual = np.sqrt(squared_norms(unexplained - left @ rotated))
         base = mean + flat.root @ (flat.basis.T @ response)
         perfect = problem.is_perfect(base + directions[:, : len(singular)] @ (rotated / singular), residual)
         null = flat.null if null is None else np.hstack([flat.null, null])
         df = float(problem.count) - flat.root.shape[1]
         return cls(
-            base, flat, directions, null, singular, rotated, 0.0 if perfect else float(residual**2), df
+            base, flat, directions, null, singular, rotated, 0.0 if perfect else float(residual**2), df, rest
         )
 
     def retained(self, nodes: Floats) -> Floats:
@@ -132,9 +140,20 @@ class Spectrum:
         return variances * (self.singular * self.response), variances
 
 
-def _singular_values(matrix: Floats) -> tuple[Any, Any, Any]:
-    """The SVD, with thin left vectors and a complete set of right ones."""
+def _remainder(problem: Problem, flat: Span, sds: Floats, seen: Floats) -> Remainder:
+    """Return the prior beyond the `seen` directions. The flat coefficients make up for its mean effect."""
+    origin, constant = problem.centering.origin[:-1], problem.centering.constant
+    loadings = -(flat.basis.T @ problem.rows[:, :-1]) * sds
+    absorbed = -(origin * sds + (origin @ flat.root) @ loadings)
+    return Remainder(sds, seen, np.column_stack([flat.root, constant]), np.vstack([loadings, absorbed]))
+
+
+def _singular_values(matrix: Floats, is_thin: bool) -> tuple[Any, Any, Any]:
+    """Return the SVD, with thin left vectors and, unless it `is_thin`, a complete set of right ones."""
     height, width = matrix.shape
+    if is_thin:
+        right, singular, left = np.linalg.svd(matrix.T, full_matrices=False)
+        return left.T, singular, right.T
     if width < 2 * height:
         return np.linalg.svd(matrix, full_matrices=height < width)
     # LAPACK completes a very wide matrix's vectors slowly. One block reflector does it in a matrix product.
