@@ -193,6 +193,13 @@ class TestHierarchy(FamilyContract):
         return cj.regress("y ~ . - answer", data, by="group", pool=True, rng=0)
 
 
+class TestMultilevel(FamilyContract):
+    kind, tolerance = cj.MultilevelFit, 0.25
+
+    def fit(self, data):
+        return cj.regress("y ~ . - answer + (1 | group)", data, rng=0)
+
+
 class TestImputations(FamilyContract):
     kind = cj.ImputedFit
 

@@ -7,7 +7,14 @@ from conjugant.errors import ModelFileError
 from conjugant.fit import Fit, Provenance
 from conjugant.multinomial import ABFit, CountsFit, GroupedCountsFit
 from conjugant.normal import NormalFit
-from conjugant.regression import ArrayFit, GroupedFit, HierarchicalFit, ImputedFit, RegressionFit
+from conjugant.regression import (
+    ArrayFit,
+    GroupedFit,
+    HierarchicalFit,
+    ImputedFit,
+    MultilevelFit,
+    RegressionFit,
+)
 from conjugant.support import storage
 from conjugant.support.lineage import Lineage
 
@@ -17,6 +24,7 @@ FAMILIES: list[type[Fit]] = [
     GroupedFit,
     HierarchicalFit,
     ImputedFit,
+    MultilevelFit,
     NormalFit,
     CountsFit,
     GroupedCountsFit,

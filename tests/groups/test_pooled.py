@@ -1,4 +1,4 @@
-"""The hierarchical model, against its own prior (Geweke), statsmodels and seeded simulation."""
+"""The hierarchical model, against statsmodels and seeded simulation."""
 
 import _thread
 import threading
@@ -10,84 +10,12 @@ import pytest
 from grouped import GroupContract, stores
 
 import conjugant as cj
-from conjugant.distributions.chains import effective_size
-from conjugant.regression.posteriors.pooled.hierarchy import State, SweepInputs, Workspace
 
 quiet = pytest.mark.filterwarnings("ignore::conjugant.ConjugantWarning")
 
 
 def pooled(data, formula="y ~ x", **options):
     return cj.regress(formula, data, by="store", pool=True, **{"rng": 0, **options})
-
-
-def draw_prior(model, state, rng):
-    """The model as docs/groups.md states it, with the proper priors that a Geweke test needs."""
-    varying, groups = state.deviations.shape
-    state.mean[:] = rng.normal(0, model.precision**-0.5, len(state.mean))
-    state.multipliers[:] = rng.normal(0, model.scales)
-    halves = rng.normal(0, 0.5**0.5, (varying + 1, varying))
-    state.root[:] = state.multipliers[:, None] * np.linalg.cholesky(np.linalg.inv(halves.T @ halves))
-    state.deviations[:] = state.root @ rng.normal(size=(varying, groups))
-    state.noise[:] = typical, df = np.exp(
-        rng.uniform(np.log([model.floor, 3]), np.log([model.ceiling, 1000]))
-    )
-    state.variances[:] = typical * (1 if model.shared_noise else df / rng.chisquare(df, groups))
-
-
-def watched(states):
-    """Bounded functions (30, n) of n states, since several of their parts have heavy tails."""
-    covariance = states.root @ states.root.mT
-    sds, variances = np.sqrt(covariance.diagonal(axis1=1, axis2=2)).T, states.variances.T
-    values = [
-        *states.mean.T,
-        *np.log(sds),
-        covariance[:, 0, 1] / sds.prod(axis=0),
-        *np.log(states.multipliers.T**2) / 2,
-    ]
-    values += [*states.deviations[..., 0].T, *np.log(states.noise / [1, 50]).T, np.log(variances[1])]
-    values += [np.log(variances[0] / variances[2] + 1), states.deviations[:, 1, 1] / sds[1]]
-    return np.vstack([np.tanh(values), np.tanh(values) ** 2])
-
-
-def geweke_scores(shared, sweeps):
-    """Sweeping, and drawing new data from the state, must leave the prior as it is."""
-    from conjugant.regression.posteriors.pooled.compiled import sweep
-
-    rng, counts = np.random.default_rng(5), np.array([1, 3, 5])
-    features = np.stack(
-        [np.ones((3, 5)), rng.normal(size=(3, 5)), np.ones((3, 5)) * [[-1], [0.2], [1]]], axis=-1
-    )
-    present = (np.arange(5) < counts[:, None])[..., None]
-    model = SweepInputs.of(np.zeros((4, 4, 3)), counts, np.array([0.8, 0.5]), shared, 0.3)
-    model = model._replace(ceiling=4.0, precision=2.0)
-    state, forward, successive = (
-        State.zeros(model),
-        State.zeros(model, sweeps // 2),
-        State.zeros(model, sweeps),
-    )
-    room = Workspace.zeros(model)
-    for values in forward.values:
-        draw_prior(model, state, rng)
-        values[:] = state.values
-    for values in successive.values:
-        response = features @ state.mean + np.einsum("gnk,kg->gn", features[..., :2], state.deviations)
-        response += np.sqrt(state.variances)[:, None] * rng.normal(size=(3, 5))
-        model.roots[:] = np.linalg.qr(np.dstack([features, response]) * present, mode="r").transpose(1, 2, 0)
-        sweep(model, state, room, rng, 1, values[None])
-    # With one noise for all, its degrees of freedom play no part, and the groups' variances are equal.
-    tested = np.tile([not (shared and at in (11, 13)) for at in range(15)], 2)
-    pairs = zip(watched(forward)[tested], watched(successive)[tested], strict=True)
-    return np.array(
-        [
-            (one.mean() - two.mean()) / np.sqrt(one.var() / len(one) + two.var() / effective_size(two[None]))
-            for one, two in pairs
-        ]
-    )
-
-
-@pytest.mark.parametrize("shared", [False, True])
-def test_geweke(shared):
-    assert np.abs(geweke_scores(shared, 12_000)).max() < 3.7
 
 
 def simulate(groups, rows, rng, slope_sd=0.5):

@@ -64,6 +64,9 @@ KINDS = {
     "grouped": _regression("y ~ x + g", by="store"),
     "hierarchical": _regression("y ~ x", by="store", pool=True, noise="group", rng=1),
     "hierarchical-shared": _regression("y ~ x", by="store", pool=True, noise="shared", rng=1),
+    "multilevel": _regression("y ~ x + (1 + x | store) + (1 | g/w)", rng=1),
+    "multilevel-smooths": _regression("y ~ smooth(x) + s(z, by=flag)", rng=1),
+    "multilevel-errors": _regression("y ~ x + (1 | store:g)", se="w", prior=priors.Spreads(2), rng=1),
     "imputed": _imputed,
     "normal": _normal(),
     "normal-holes": _normal(("x", "holed", "late")),
@@ -93,7 +96,7 @@ def predictions(fit, data):
     if isinstance(fit, cj.NormalFit):
         return fit.predict(data.assign(x=np.nan))
     rows = data[["x", "z"]].to_numpy() if isinstance(fit, cj.ArrayFit) else data.dropna()
-    return fit.predict(rows, weights=1)
+    return fit.predict(rows) if isinstance(fit, cj.MultilevelFit) else fit.predict(rows, weights=1)
 
 
 def updated(fit, data):

@@ -15,7 +15,14 @@ from conjugant.support.storage import FORMAT_VERSION
 
 FOLDER = Path(__file__).parent / "saved"
 # Another version may draw other numbers from the same seed.
-SAMPLED = ("hierarchical", "normal-holes", "normal-shrinkage", "normal-semiconjugate", "ab-values")
+SAMPLED = (
+    "hierarchical",
+    "multilevel",
+    "normal-holes",
+    "normal-shrinkage",
+    "normal-semiconjugate",
+    "ab-values",
+)
 
 
 @pytest.mark.parametrize(

@@ -202,7 +202,11 @@ FAULTS = {
         "not independent",
         lambda table, rng: signal.lfilter([1], [1, -0.5], table["noise"]),
     ),
-    "clusters": ("serial", "pool=True", lambda table, rng: rng.normal(size=30).repeat(10) + table["noise"]),
+    "clusters": (
+        "serial",
+        "multilevel term",
+        lambda table, rng: rng.normal(size=30).repeat(10) + table["noise"],
+    ),
     "a slip": ("outliers", r"row 8\b", lambda table, rng: table["noise"] + 300 * (table.index == 7)),
 }
 

@@ -113,9 +113,9 @@ def test_multilevel_terms_are_parsed(term, tree):
     assert parse_formula(f"y ~ z + {term}") == (Name("y"), chain(Name("z"), plus=tree))
 
 
-@pytest.mark.parametrize("right", ["x + (1 + x | g)", "(x || g)", "(0 + x | g)", "(1 | g/x)", "x | g"])
-def test_a_bar_is_refused_with_what_to_do(right):
-    with pytest.raises(cj.FormulaError, match=r"by=.*pool=True.*--by.*--pool"):
+@pytest.mark.parametrize("right", ["x | g", "x:(1 | g)", "x - (1 | g)", "((1 | x) | g)"])
+def test_a_stray_bar_is_refused_with_what_to_do(right):
+    with pytest.raises(cj.FormulaError, match="brackets of its own"):
         cj.regress(f"y ~ {right}", {"y": [1, 2], "x": [3, 4], "g": ["p", "q"]})
 
 

@@ -284,7 +284,7 @@ def test_a_formula_never_runs_code(table, term, tmp_path, monkeypatch):
         ("y ~ x z", "backticks"),
         ("y ~ (x)^2", "crossed with itself"),
         ("y ~ x^2", r"I\(x \*\* 2\)"),
-        ("y ~ x + (1 | a)", "per group"),
+        ("y ~ x + (1 | 1)", "a column after it"),
         ("y ~ xx", "Did you mean 'x'"),
         ("y ~ . - zz", "Did you mean 'z'"),
         ("y ~ splin(x, 3)", "Did you mean 'spline'"),

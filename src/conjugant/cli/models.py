@@ -52,6 +52,12 @@ def predict(
             help="For a regression: the new rows' precision, if not the fit's column.",
         ),
     ] = None,
+    se: Annotated[
+        str | None, typer.Option(metavar="COLUMN|NUMBER", help="For a meta-analysis: the new rows' noise sd.")
+    ] = None,
+    population: Annotated[
+        bool, typer.Option("--population", help="Leave out the effects of levels and groups.")
+    ] = False,
     json: AsJson = False,
 ) -> None:
     """Predict new rows from a saved regression, or missing cells from a multivariate normal.
@@ -78,7 +84,14 @@ def predict(
     if not isinstance(fit, Regression):
         raise InputError(f"predict takes a regression, and {model} holds a fit of the kind {fit.family!r}.")
     with reading.open(data) as source:
-        predictions = fit.predict(source, level=level, target=target, weights=_weights_in(source, weights))
+        predictions = fit.predict(
+            source,
+            level=level,
+            target=target,
+            weights=_weights_in(source, weights),
+            se=_weights_in(source, se),
+            population=population,
+        )
     say_notes(source)
     return _write_predictions(fit, predictions, source.beside(predictions), output, level, target, json)
 

@@ -26,6 +26,9 @@ def regress(
     output: ModelOutput = None,
     prior: PriorText = None,
     weights: Weights = None,
+    se: Annotated[
+        str | None, typer.Option(metavar="COLUMN", help="Each row's known noise sd, as in a meta-analysis.")
+    ] = None,
     frequencies: Frequencies = None,
     missing: MissingRows = "drop",
     again: Again = False,
@@ -34,12 +37,13 @@ def regress(
     ] = None,
     pool: Annotated[bool, typer.Option("--pool", help="Let the groups borrow strength.")] = False,
     noise: Annotated[Noise | None, typer.Option(help="With --pool: shared if unset, or one each.")] = None,
-    draws: Annotated[int | None, typer.Option(help="With --pool: draws for each chain.")] = None,
-    chains: Annotated[int | None, typer.Option(help="With --pool: the number of chains.")] = None,
+    draws: Annotated[int | None, typer.Option(help="If sampled: draws for each chain.")] = None,
+    chains: Annotated[int | None, typer.Option(help="If sampled: the number of chains.")] = None,
 ) -> None:
-    """Fit a linear regression.
+    """Fit a regression, with multilevel terms such as (1 + x | g) and curves such as smooth(x).
 
-    Plot kinds: coefficients, curve, prior, learning; with --by, groups; with --pool, also trace.
+    Plot kinds: coefficients, curve, prior, learning; with --by, groups; with --pool, also trace. A multilevel
+    fit has levels, smooths, forest and trace.
     """
     if "~" in data and "~" not in formula:
         raise InputError("The data come before the formula: conjugant regress DATA FORMULA.")
@@ -50,6 +54,7 @@ def regress(
             source,
             prior=chosen,
             weights=weights,
+            se=se,
             frequencies=frequencies,
             missing=missing,
             again=again,

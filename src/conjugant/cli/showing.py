@@ -5,7 +5,7 @@ import re
 import shlex
 import sys
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -16,7 +16,7 @@ from conjugant.distributions import tail_of
 from conjugant.errors import InputError
 from conjugant.fit import Fit, Inference, whole
 from conjugant.presentation.export import check_page_path
-from conjugant.presentation.printing import as_json, as_text, table_records
+from conjugant.presentation.printing import Description, as_json, as_text, table_records
 from conjugant.result import Result
 from conjugant.support.atomic import resolved
 from conjugant.support.storage import is_model_file
@@ -96,6 +96,17 @@ class Showing(Output):
     estimate: Annotated[
         list[str] | None, typer.Option(metavar="EXPR", help="Also estimate this quantity. Repeatable.")
     ] = None
+    deviations: Annotated[
+        str | None,
+        typer.Option(metavar="GROUPING", help="Also give each level's effects, and make them the --table."),
+    ] = None
+
+    def _table(self, fit: Inference) -> Any:
+        if self.deviations is None:
+            return fit.summary(self.level)
+        if not hasattr(fit, "deviations"):
+            raise InputError("--deviations is for a regression with multilevel terms, such as (1 | group).")
+        return fit.deviations(self.deviations, self.level)
 
     def show(self, fit: Inference, output: Path | None = None, source: Source | None = None) -> None:
         """Print the fit, and save it last, so that a mistake in any option leaves the model file alone.
@@ -105,7 +116,7 @@ class Showing(Output):
         text = self._json(fit) if self.json else self._text(fit)
         if output is not None:
             _refuse_replacing_other_files(output)
-        self.write_files(fit, lambda: fit.summary(self.level), source, prob=self.prob, estimate=self.estimate)
+        self.write_files(fit, lambda: self._table(fit), source, prob=self.prob, estimate=self.estimate)
         if output is not None and isinstance(fit, Fit):
             fit.save(output)
         emit(text)
@@ -114,10 +125,16 @@ class Showing(Output):
 
     def _text(self, fit: Inference) -> str:
         answers = fit.answers(self.prob, self.estimate, self.level, self.seed)
-        return as_text(fit.describe(self.level), None, answers)
+        description = fit.describe(self.level)
+        if self.deviations is not None:
+            levels = Description(f"Deviations of {self.deviations}", {}, self._table(fit), self.level)
+            description = replace(description, tables=[*description.tables, levels])
+        return as_text(description, None, answers)
 
     def _json(self, fit: Inference) -> str:
         data = json_of(fit, self.level)
+        if self.deviations is not None:
+            data["deviations"] = table_records(self._table(fit))
         if self.prob:
             answers = ((each, fit.prob(each, rng=self.seed)) for each in self.prob)
             data["prob"] = [

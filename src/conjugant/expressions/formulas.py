@@ -102,11 +102,10 @@ def parse_formula(
 
 
 def refuse_bar() -> NoReturn:
-    """Refuse a formula with `|` between its variables, and say how else to allow for groups."""
+    """Refuse a `|` that does not make a term of its own."""
     raise FormulaError(
-        "A formula cannot contain | between its terms. For a coefficient per group, write x * group. For "
-        "a multilevel model, whose groups borrow from each other, pass by='group' and pool=True "
-        "(--by group --pool)."
+        "A multilevel term stands in brackets of its own, and is added to the others with +, as in "
+        "y ~ x + (1 + x | group)."
     )
 
 

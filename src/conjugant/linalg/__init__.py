@@ -4,6 +4,7 @@ from conjugant.linalg.least_squares import Solution, is_wide, solve_full_rank, s
 from conjugant.linalg.triangular import (
     diagonal,
     invert_upper,
+    level_cholesky,
     log_determinant,
     squared_norms,
     stack_factors,
@@ -15,6 +16,7 @@ __all__ = [
     "diagonal",
     "invert_upper",
     "is_wide",
+    "level_cholesky",
     "log_determinant",
     "solve_full_rank",
     "solve_identified",

@@ -1,5 +1,7 @@
 """Upper triangular factors R that stand for the cross-products RᵀR."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from conjugant.support.arrays import Floats
@@ -61,3 +63,18 @@ def invert_upper(factor: Floats) -> Floats:
         -inverse[..., top, top] @ factor[..., top, bottom] @ inverse[..., bottom, bottom]
     )
     return inverse
+
+
+def level_cholesky(products: Floats, pivots: Sequence[int], least: Floats) -> Floats:
+    """Return rows (k, p, L) that have, in each of L levels, the `products` (k, p, L) of k columns with all p.
+
+    Those k are at `pivots`. One that the earlier ones leave less than `least` (k, L), or than the rounding of
+    its own squares, has a row of zeros.
+    """
+    rows = products.copy()
+    for step, pivot in enumerate(pivots):
+        rows[step] -= np.einsum("rl,rcl->cl", rows[:step, pivot], rows[:step])
+        is_kept = rows[step, pivot] > np.maximum(least[step], 1e-13 * products[step, pivot])
+        rows[step] /= np.sqrt(np.where(is_kept, rows[step, pivot], np.inf))
+        rows[step, list(pivots[:step])] = 0
+    return rows

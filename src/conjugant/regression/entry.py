@@ -1,6 +1,7 @@
 """`regress` and `regress_arrays`: from their data and options to a model, and its fit."""
 
 from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import replace
 from typing import Any, Literal, TypedDict, Unpack, overload
 
 from numpy.typing import ArrayLike
@@ -8,10 +9,17 @@ from numpy.typing import ArrayLike
 from conjugant.completion import Imputations, are_imputations
 from conjugant.errors import DataError, FormulaError, InputError, PriorError
 from conjugant.mcmc import Sampling
-from conjugant.priors import Prior, Reference
+from conjugant.priors import Prior, Reference, Spreads
 from conjugant.regression.model import Model, Noise
 from conjugant.regression.posteriors.solve import require_regression_prior
-from conjugant.regression.public import ArrayFit, GroupedFit, HierarchicalFit, ImputedFit, RegressionFit
+from conjugant.regression.public import (
+    ArrayFit,
+    GroupedFit,
+    HierarchicalFit,
+    ImputedFit,
+    MultilevelFit,
+    RegressionFit,
+)
 from conjugant.regression.statistics import gather, gather_matrix
 from conjugant.regression.statistics.imputations import gather_copies, shared_design
 from conjugant.regression.statistics.matrices import as_numeric, frame_names, layout_for, require_aligned
@@ -20,10 +28,16 @@ from conjugant.rows.weighting import Missing, Weighting
 from conjugant.support.randomness import Seed
 from conjugant.tables import Data, Kind, Source, open_source
 
+_ONLY_SAMPLED = (
+    "noise, draws and chains apply only with pool=True (--pool on the command line); the last two also with "
+    "multilevel terms and smooths."
+)
+
 
 class _Options(TypedDict, total=False):
     prior: Prior | None
     weights: Any
+    se: Any
     frequencies: Any
     missing: Missing
     again: bool
@@ -55,6 +69,7 @@ def regress(
     *,
     prior: Prior | None = None,
     weights: Any = None,
+    se: Any = None,
     frequencies: Any = None,
     missing: Missing = "drop",
     again: bool = False,
@@ -73,35 +88,50 @@ def regress(
     or the file that one wrote, gives a fit to each completed table, pooled by Rubin's rules.
 
     `by` names the column, or columns, whose every value gets a fit of its own. With `pool=True` those
-    groups come from one population, and share one noise unless `noise="group"`. That is sampled, by 4
-    `chains` of `draws` each; with `draws` unset they run on until they have converged.
+    groups come from one population, and share one noise unless `noise="group"`.
+
+    Terms such as `(1 + x | g)` and `smooth(x)` give a `MultilevelFit`, and so does `se`: each row's known
+    noise sd, as in a meta-analysis. Those fits and pooled ones are sampled, by 4 `chains` of `draws` each;
+    with `draws` unset they run on until they have converged.
     """
-    prior, sampling = _checked_prior(prior), Sampling()
+    prior = prior if isinstance(prior, Spreads) else _checked_prior(prior)
     if not isinstance(pool, Hashable) or pool not in (True, False):
         raise InputError(f"pool must be True or False, not {pool!r}.")
     if pool:
         if by is None:
             raise InputError("Pooling needs groups: name their column with by= (--by on the command line).")
-        if not isinstance(prior, Reference):
+        if not isinstance(prior, Reference | Spreads):
             raise PriorError(
                 f"With pool=True the groups' prior is learned from the data, so {prior} has no place."
             )
-        noise, sampling = noise or "shared", sampling.with_options(draws, chains, rng).seeded()
-    elif noise is not None or draws is not None or chains is not None:
-        raise InputError("noise, draws and chains apply only with pool=True (--pool on the command line).")
-    weighting, source = Weighting(weights, frequencies, missing), open_source(data)
+        noise = noise or "shared"
+    elif noise is not None:
+        raise InputError(_ONLY_SAMPLED)
+    if se is not None and weights is not None:
+        raise InputError("se= already says how precise each row is, so leave out weights=.")
+    weighting = Weighting(weights if se is None else se, frequencies, missing, are_errors=se is not None)
+    source = open_source(data)
     if are_imputations(data, source):
         if by is not None:
             raise DataError("by= does not take imputations. Fit each completed table, or use x * group.")
         model = Model(shared_design(formula, data, source, weighting), prior, weighting.habit(), imputed=True)
+        _sampled_as_asked(model, draws, chains, rng)
         statistics, provenance = gather_copies(model, data, source, weighting, again)
         return ImputedFit(model, statistics, provenance).emit_warnings(provenance)
     groups = _group_columns(by, source)
     design = design_for(formula, source, weighting, list(groups))
     _refuse_groups_as_terms(design, groups, source)
-    model = Model(design, prior, weighting.habit(), groups, noise, sampling)
+    model = _sampled_as_asked(Model(design, prior, weighting.habit(), groups, noise), draws, chains, rng)
     statistics, provenance = gather(model, source, weighting, again)
-    kind = HierarchicalFit if pool else GroupedFit if groups else RegressionFit
+    kind = (
+        HierarchicalFit
+        if pool
+        else GroupedFit
+        if groups
+        else MultilevelFit
+        if model.is_multilevel
+        else RegressionFit
+    )
     return kind(model, statistics, provenance).emit_warnings(provenance)
 
 
@@ -128,6 +158,25 @@ def regress_arrays(
     model = Model(layout.design, prior, weighting.habit(), is_matrix=True)
     statistics, provenance = gather_matrix(model, matrix, y, weighting)
     return ArrayFit(model, statistics, provenance, layout).emit_warnings(provenance)
+
+
+def _sampled_as_asked(model: Model, draws: int | None, chains: int | None, rng: Seed) -> Model:
+    """Return the model with its sampler's options. Those, and a prior, that it cannot take are refused."""
+    if model.is_multilevel and not isinstance(model.prior, Reference | Spreads):
+        raise PriorError(
+            "With multilevel terms, smooths or se= the coefficients have a flat prior, so "
+            f"{model.prior} has no "
+            "place. Spreads(...) gives the spreads other scales."
+        )
+    if model.is_sampled:
+        return replace(model, sampling=Sampling().with_options(draws, chains, rng).seeded())
+    if isinstance(model.prior, Spreads):
+        raise PriorError(
+            "Spreads is a prior for multilevel terms, smooths or pooled groups, and this model has none."
+        )
+    if draws is not None or chains is not None:
+        raise InputError(_ONLY_SAMPLED)
+    return model
 
 
 def _checked_prior(prior: Prior | None) -> Prior:

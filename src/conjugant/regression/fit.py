@@ -33,7 +33,7 @@ from conjugant.regression.statistics.imputations import gather_copies, require_a
 from conjugant.regression.statistics.large import large_crossing
 from conjugant.regression.statistics.matrices import index_of, is_table, matrix_for, require_aligned
 from conjugant.regression.statistics.outgrowing import refuse_outgrown
-from conjugant.regression.terms import Layout
+from conjugant.regression.terms import POPULATION, Layout
 from conjugant.rows.weighting import Missing, Weighting
 from conjugant.statistics.groups import check_group_size
 from conjugant.support.randomness import Seed, generator_from
@@ -102,6 +102,11 @@ class Regression(SampledFit):
         if self.model.imputed:
             raise UndefinedError(
                 "Imputed cells are not evidence, so this fit has none. Compare fits to complete rows."
+            )
+        if self.model.is_multilevel:
+            raise UndefinedError(
+                "The evidence of a multilevel fit is undefined, since its prior is flat in the population's "
+                "coefficients. Given the data, conjugant.compare ranks fits by leave-one-out."
             )
         if self.model.pooling:
             raise UndefinedError(
@@ -172,8 +177,36 @@ class Regression(SampledFit):
         source_of = partial(self.source_of, for_fitting=False)
         return Predictor(self.model, self.layout, self.statistics, self.posterior, source_of, self.grouping)
 
+    def _predictor_for(self, population: bool) -> Predictor:
+        """Return what makes predictions, for the `population` without the effects of any levels or groups."""
+        if not population or not (self.model.by or self.design.groupings):
+            return self.predictor
+        if self.model.pooling:
+            return replace(self.predictor, posterior=self.posterior.of_group(POPULATION), groups=None)
+        if self.model.by:
+            raise InputError("Groups that are fitted separately have no population. Fit them with pool=True.")
+        return replace(
+            self.predictor,
+            model=replace(self.model, design=self.design.population),
+            layout=self.layout.population,
+        )
+
+    def _weights_or_errors(self, weights: Any, se: Any) -> Any:
+        """Return whichever of the two this fit's rows came with, and refuse the other."""
+        if (weights if self.model.known_noise else se) is not None:
+            had, other = ("se", "weights") if self.model.known_noise else ("no se", "se")
+            raise InputError(f"This fit's rows came with {had}=, so these cannot have {other}=.")
+        return se if self.model.known_noise else weights
+
     def predict(
-        self, data: Data, *, level: float = 0.95, target: Target = "observation", weights: Any = None
+        self,
+        data: Data,
+        *,
+        level: float = 0.95,
+        target: Target = "observation",
+        weights: Any = None,
+        se: Any = None,
+        population: bool = False,
     ) -> "pd.DataFrame":
         """One row out for each row in: `mean, sd, lower, upper, note`.
 
@@ -182,15 +215,28 @@ class Regression(SampledFit):
         empty, `extrapolated`, or why the row is NaN: `missing input`, `unseen level` or `not identified`.
         By group, a group never seen is an `unseen level`, or with pooling a `new group`, which is drawn from
         the population. A Dask frame gives a lazy one.
-        """
-        return self.predictor.predict(data, level, target, weights)
 
-    def predictive(self, data: Data, *, target: Target = "observation", weights: Any = None) -> Distribution:
+        So is a new level of a multilevel term. `population` leaves all such effects out, and their columns
+        are then not needed. In a fit with `se`, a row that has none gets its true value, without noise.
+        """
+        return self._predictor_for(population).predict(
+            data, level, target, self._weights_or_errors(weights, se)
+        )
+
+    def predictive(
+        self,
+        data: Data,
+        *,
+        target: Target = "observation",
+        weights: Any = None,
+        se: Any = None,
+        population: bool = False,
+    ) -> Distribution:
         """The distributions behind `predict`, one for each row, with `logpdf`, `cdf` and the rest.
 
         `rvs` draws the rows jointly: they share each draw of the coefficients.
         """
-        return self.predictor.predictive(data, target, weights)
+        return self._predictor_for(population).predictive(data, target, self._weights_or_errors(weights, se))
 
     def cases(self, data: Any, y: Any = None, weights: Any = None, frequencies: Any = None) -> CaseSource:
         """Return rows with their responses, weighed as the fit's own were, to score the fit against."""
@@ -221,6 +267,7 @@ class Regression(SampledFit):
         y: Any = None,
         *,
         weights: Any = None,
+        se: Any = None,
         frequencies: Any = None,
         missing: Missing | None = None,
         again: bool = False,
@@ -237,7 +284,10 @@ class Regression(SampledFit):
         """
         fit = self.resampled(draws=draws, chains=chains, rng=rng)
         more, new_rows = self._gather(
-            data, y, self.model.weighting.with_options(weights, frequencies, missing), again
+            data,
+            y,
+            self.model.weighting.with_options(self._weights_or_errors(weights, se), frequencies, missing),
+            again,
         )
         statistics = self._merged_statistics(more)
         if not extrapolate:
@@ -281,7 +331,9 @@ class Regression(SampledFit):
 
     def with_statistics(self, statistics: Statistics, provenance: Provenance) -> Self:
         """Return the same model on statistics that grew out of this fit's."""
-        layout = statistics.layout(self.design) if self.layout.levels else self.layout
+        layout = (
+            statistics.layout(self.design) if self.layout.levels or self.design.groupings else self.layout
+        )
         check_new_coefficients(self.prior, self.layout, layout)
         return type(self)(self.model, statistics, provenance, layout)
 
@@ -307,6 +359,8 @@ class Regression(SampledFit):
             self.design.variables[number].column: levels for number, levels in self.layout.levels.items()
         }
         columns |= zip(self.model.by, zip(*(self.statistics.keys or ()), strict=True), strict=False)
+        for grouping, levels in zip(self.design.groupings, self.layout.groupings, strict=True):
+            columns |= zip((factor.column for factor in grouping.factors), levels.labels, strict=True)
         return {name: dict.fromkeys(labels) for name, labels in columns.items() if name}
 
     def emit_warnings(self, new_rows: Provenance) -> Self:
@@ -330,6 +384,8 @@ class Regression(SampledFit):
     @classmethod
     def from_record(cls, record: Record, prior: Prior, provenance: Provenance) -> Self:
         model = replace(Model.from_record(record, prior), is_matrix=cls.family == "array regression")
+        if model.is_multilevel != (cls.family == "multilevel regression"):
+            raise ValueError("its terms do not suit its kind")
         if bool(model.by) != (cls.family in ("grouped regression", "hierarchical regression")):
             raise ValueError("its groups do not suit its kind")
         return cls(model, Statistics.from_record(record["statistics"], model), provenance)

@@ -38,6 +38,16 @@ class Model:
     def __post_init__(self) -> None:
         if self.pooling not in (None, "group", "shared"):
             raise InputError(f"noise must be 'group' or 'shared', not {self.pooling!r}.")
+        if self.is_multilevel and (self.by or self.imputed or self.dense):
+            what = "by=" if self.by else "imputations" if self.imputed else "this"
+            instead = (
+                " Write the groups into the formula: x * g, (1 + x | g) or smooth(x, by=g)."
+                if self.by
+                else ""
+            )
+            raise InputError(
+                f"A model with multilevel terms, smooths or se= cannot be used with {what}.{instead}"
+            )
 
     @property
     def is_single(self) -> bool:
@@ -47,12 +57,22 @@ class Model:
     @property
     def is_sampled(self) -> bool:
         """Whether its posterior needs a sampler."""
-        return self.pooling is not None
+        return self.pooling is not None or self.is_multilevel
+
+    @property
+    def is_multilevel(self) -> bool:
+        """Whether it goes to the multilevel sampler for its formula, or for its rows' standard errors."""
+        return self.design.is_multilevel or self.known_noise
+
+    @property
+    def known_noise(self) -> bool:
+        """Whether each row comes with its standard error."""
+        return self.weighting.are_errors
 
     @property
     def absorbs(self) -> bool:
         """Whether a large factor is kept as its levels' means, which takes a flat prior on the levels."""
-        return self.is_single and isinstance(self.prior, Reference) and not self.dense
+        return self.is_single and isinstance(self.prior, Reference) and not (self.dense or self.is_sampled)
 
     def kinds_with_groups(self, kinds: Mapping[str, Kind]) -> dict[str, Kind]:
         """Return how to read these columns and those of the groups, which a formula may use as numbers."""
@@ -70,6 +90,8 @@ class Model:
                 "One fit has noise='shared', and the other noise='group'. Fit both with the same one "
                 "(--noise on the command line)."
             )
+        if self.known_noise != other.known_noise:
+            raise MergeError("One fit's rows have standard errors (se=), and the other's do not.")
         self.design.require_same(other.design)
 
     def to_record(self) -> dict[str, Any]:

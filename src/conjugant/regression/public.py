@@ -8,23 +8,33 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from conjugant.distributions import Distribution, Probability
+from conjugant.errors import UndefinedError
 from conjugant.fit import draw_count, whole
 from conjugant.mcmc import Convergence
 from conjugant.presentation.export import ReportContent, Trace
 from conjugant.presentation.printing import Description, as_text
-from conjugant.priors import Prior
+from conjugant.priors import Prior, Reference
 from conjugant.provenance import Provenance
 from conjugant.regression.fit import Regression
 from conjugant.regression.model import Model
 from conjugant.regression.online import Online
 from conjugant.regression.posteriors import Posterior
+from conjugant.regression.posteriors.multilevel import SampledPosterior
 from conjugant.regression.posteriors.pooled import PooledPosterior
 from conjugant.regression.prediction import Predictor, Target
 from conjugant.regression.scope import CoefficientScope, noise_name
 from conjugant.regression.statistics import Groups, Statistics
 from conjugant.regression.statistics.imputations import as_copies
 from conjugant.regression.statistics.keys import UnknownGroupError
-from conjugant.regression.views import description, group_description, group_report, report
+from conjugant.regression.views import (
+    description,
+    group_description,
+    group_report,
+    multilevel_description,
+    multilevel_report,
+    report,
+)
+from conjugant.regression.views.level_scope import LevelScope
 from conjugant.regression.views.trace import trace
 from conjugant.support.arrays import Floats
 from conjugant.support.randomness import Seed, generator_from
@@ -44,8 +54,9 @@ class PublicRegression(Regression):
     """A regression with what is built on it: checks, online learning, and the views of a single one."""
 
     def loo(self, data: Data, y: Any = None, *, weights: Any = None, frequencies: Any = None) -> "RowScores":
-        """Exact leave-one-out: each of the fit's rows, predicted from the others. `.elpd` is the total score.
+        """Leave-one-out: each of the fit's rows, predicted from the others. `.elpd` is the total score.
 
+        It is exact, but for a sampled fit, whose draws are reweighted.
         `data` are the rows that the fit was made from; for an array fit, pass `X, y`.
         """
         from conjugant.regression.checking.loo import leave_one_out
@@ -110,6 +121,72 @@ class ArrayFit(RegressionFit):
     """A regression whose `update` and `predict` take a matrix, as well as any table with its column names."""
 
     family = "array regression"
+
+
+class MultilevelFit(RegressionFit):
+    """A regression with multilevel terms, smooths or known errors. Its coefficients are the population's.
+
+    In expressions, `sd(x | g)` and `corr(Intercept, x | g)` are spreads, and `g[a]` and `x:g[a]` the
+    deviations of level a. Plots: "levels", "smooths", "forest", "coefficients", "curve" and "trace", as the
+    model has them.
+    """
+
+    family = "multilevel regression"
+    posterior: SampledPosterior
+
+    @property
+    def convergence(self) -> Convergence:
+        """The sampler's worst diagnostics, over the rows of `population`."""
+        return self.posterior.convergence
+
+    @property
+    def population_draws(self) -> dict[str, Floats]:
+        """By name, the draws (chains, n) of each row of `population`."""
+        return multilevel_description.population_draws(self.posterior)
+
+    def population(self, level: float = 0.95) -> "pd.DataFrame":
+        """The rows of `summary`, then the noise sd, and the sds and correlations of the effects."""
+        return multilevel_description.population_table(self.posterior, level)
+
+    def deviations(self, grouping: str | None = None, level: float = 0.95) -> "pd.DataFrame":
+        """Each level's departure from the population: `mean, sd, lower, upper`, by (level, coefficient).
+
+        `grouping` is what stands after the bar, such as "school" or "school:class".
+        """
+        number = multilevel_description.grouping_number(self, grouping)
+        return multilevel_description.deviations_table(self, self.posterior, number, level)
+
+    def require_single(self, what: str) -> None:
+        if what in ("forget", "online"):
+            raise UndefinedError(
+                f"{what} is not for a fit that is sampled. New rows can be added with update."
+            )
+
+    def _unknowns(self) -> CoefficientScope:
+        return LevelScope(self, self.posterior)
+
+    def describe(self, level: float = 0.95) -> Description:
+        return multilevel_description.describe(self, self.posterior, level)
+
+    def _account(self, description: Description, data: Any) -> ReportContent:
+        return multilevel_report.report_content(self, self.posterior, description, data)
+
+    def _plots(self) -> Plots:
+        from conjugant.regression.views.plots import fitted, multilevel
+
+        plots: dict[str, Callable[..., Any]] = {}
+        if self.design.groupings and self.model.known_noise:
+            plots["forest"] = multilevel.plot_forest
+        if self.layout.is_smooth.any():
+            plots["smooths"] = multilevel.plot_smooths
+        if self.design.groupings:
+            plots["levels"] = multilevel.plot_levels
+        return {
+            **plots,
+            "coefficients": fitted.plot_coefficients,
+            "curve": fitted.plot_curve,
+            "trace": multilevel.plot_trace,
+        }
 
 
 class ImputedFit(PublicRegression):
@@ -181,7 +258,8 @@ class FitByGroup(PublicRegression):
         return group_report.report_content(self, self.grouping, description)
 
     def _plots(self) -> Plots:
-        from conjugant.regression.views.plots.groups import plot_groups, plot_pooled, plot_trace
+        from conjugant.regression.views.plots.groups import plot_groups, plot_pooled
+        from conjugant.regression.views.plots.multilevel import plot_trace
 
         return {"groups": plot_pooled, "trace": plot_trace} if self.model.pooling else {"groups": plot_groups}
 
@@ -224,16 +302,21 @@ class HierarchicalFit(FitByGroup):
     @cached_property
     def unpooled(self) -> GroupedFit:
         """The separate regressions on the same rows."""
-        return GroupedFit(replace(self.model, pooling=None), self.statistics, self.provenance, self.layout)
+        return GroupedFit(
+            replace(self.model, pooling=None, prior=Reference()),
+            self.statistics,
+            self.provenance,
+            self.layout,
+        )
 
     @property
     def population_draws(self) -> dict[str, Floats]:
         """By name, the draws (chains, n) of each row of `population`."""
-        return group_description.population_draws(self.posterior)
+        return multilevel_description.population_draws(self.posterior.multilevel)
 
     def population(self, level: float = 0.95) -> "pd.DataFrame":
         """The population's coefficients, its typical noise, and the sds and correlations between groups."""
-        return group_description.population_table(self.posterior, level)
+        return multilevel_description.population_table(self.posterior.multilevel, level)
 
     def __getitem__(self, group: Any) -> "Member":
         return Member(self, self.grouping.find(group))

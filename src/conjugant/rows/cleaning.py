@@ -11,6 +11,7 @@ from conjugant.rows.weighting import (
     CleanRows,
     Weighting,
     as_numbers,
+    precisions_of,
     refuse_fractions,
     refuse_infinite,
     refuse_shuffled,
@@ -74,7 +75,10 @@ def clean_batches(
     source: Source, kinds: Mapping[str, Kind], weighting: Weighting, most: int, rereadable: bool = False
 ) -> Iterator[tuple[Batch, CleanRows, dict[str, Floats]]]:
     """Each batch cut down to the rows that count, with their weights and the numeric columns' extents."""
-    given = {"weights": weighting.weights, "frequencies": weighting.frequencies}
+    given = {
+        "se" if weighting.are_errors else "weights": weighting.weights,
+        "frequencies": weighting.frequencies,
+    }
     arrays = {key: as_numbers(key, each) for key, each in given.items() if not isinstance(each, str | None)}
     start = 0
     for batch in small_batches(source, {**kinds, **weighting.columns}, most, rereadable):
@@ -87,6 +91,11 @@ def clean_batches(
             for key, each in given.items()
         )
         holes, extents = holes_in(batch, kinds)
+        if weighting.are_errors:
+            weights = precisions_of(weights, batch.place)
+            if (lacking := np.isnan(weights)).any():
+                name = weighting.weights if isinstance(weighting.weights, str) else "se"
+                holes[name], weights[lacking] = lacking, 1.0
         clean = weigh_rows(batch.rows, holes, weights, frequencies, weighting.missing, batch.place)
         refuse_fractions(frequencies, batch.place)
         clean = replace(clean, positions=range(span.start, span.stop))

@@ -17,11 +17,15 @@ Place: TypeAlias = Callable[[int], str]
 
 @dataclass(frozen=True)
 class Weighting:
-    """`weights` and `frequencies` are each None, a column's name, or one number a row."""
+    """`weights` and `frequencies` are each None, a column's name, or one number a row.
+
+    Weights that `are_errors` are each row's known noise sd, and not its precision.
+    """
 
     weights: Any = None
     frequencies: Any = None
     missing: Missing = "drop"
+    are_errors: bool = False
 
     def __post_init__(self) -> None:
         if self.missing not in ("drop", "error"):
@@ -44,7 +48,7 @@ class Weighting:
         """What a fit remembers for `update`: column names, and True in place of an array."""
         given = (self.weights, self.frequencies)
         weights, frequencies = (each if isinstance(each, str | None) else True for each in given)
-        return Weighting(weights, frequencies, self.missing)
+        return Weighting(weights, frequencies, self.missing, self.are_errors)
 
     def as_before(self, weights: Any, frequencies: Any) -> "Weighting":
         """The weighting of the fit's own rows, given again."""
@@ -56,10 +60,12 @@ class Weighting:
         """The weighting of an update, where what is unset follows this habit."""
         if weights is None and self.weights is True:
             # Weights have units, so 1 is no safe guess. A frequency of 1 is.
-            raise InputError("The first rows came with an array of weights, so pass weights= for these too.")
+            name = "se" if self.are_errors else "weights"
+            raise InputError(f"The first rows came with an array of {name}, so pass {name}= for these too.")
         if frequencies is None and self.frequencies is not True:
             frequencies = self.frequencies
-        return Weighting(self.weights if weights is None else weights, frequencies, missing or self.missing)
+        weights = self.weights if weights is None else weights
+        return Weighting(weights, frequencies, missing or self.missing, self.are_errors)
 
 
 @dataclass(frozen=True)
@@ -137,6 +143,17 @@ def refuse_fractions(frequencies: Any, place: Place) -> None:
             f"The frequencies must be whole numbers of rows, and at {place(row)} there is {values[row]:g}. "
             "For precisions or survey weights, use weights= (--weights on the command line)."
         )
+
+
+def precisions_of(errors: Any, place: Place) -> Floats:
+    """Return the precisions of rows with these standard errors, NaN where one is missing."""
+    values = as_numbers("se", errors)
+    if (unusable := (values < LARGEST_VALUE**-0.5) | (values > LARGEST_VALUE**0.5)).any():
+        row = int(unusable.argmax())
+        raise DataError(
+            f"A standard error must be positive and finite, and at {place(row)} there is {values[row]:g}."
+        )
+    return values**-2.0
 
 
 def weigh_rows(

@@ -11,6 +11,7 @@ from conjugant.errors import DataError, counted, listing
 from conjugant.expressions import Call
 from conjugant.presentation.export import ReportContent
 from conjugant.presentation.printing import Description
+from conjugant.regression.checking.cells import cell_faults
 from conjugant.regression.checking.faults import FEWEST_ROWS, FITTED, Fault, Residuals, noise_faults
 from conjugant.regression.checking.loo import score_rows
 from conjugant.regression.checking.order import sorted_by_response
@@ -162,10 +163,15 @@ class Check(Result):
             wild = wild[:0]
         if (~np.isin(self.sample, wild)).sum() < FEWEST_ROWS:
             self.untested.insert(0, f"{_NOISE_TESTS}, since there are too few rows")
-        elif len(wild) and len(self.sample) * self.fit.layout.width > _MOST_REFIT_CELLS:
+        elif len(wild) and (
+            self.fit.model.is_multilevel or len(self.sample) * self.fit.layout.width > _MOST_REFIT_CELLS
+        ):
             self.untested.insert(0, f"{_NOISE_TESTS}, since a wild row bends every residual")
         elif np.ptp((residuals := self._residuals(source, wild, leverage)).scores):
             faults, spacing = noise_faults(residuals)
+        if cells := cell_faults(self.fit.layout, source, self.rows["score"].to_numpy(), self._counts):
+            # Rows of one cell tend to be neighbours, so that would be the same fault twice.
+            faults = [*cells, *(fault for fault in faults if fault.kind != "serial")]
         if spacing > 1:
             self.untested.insert(0, "uneven or skewed noise, except among a few rows that lie far apart")
         if len(self._outlying):

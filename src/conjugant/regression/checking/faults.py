@@ -37,7 +37,10 @@ _PLAIN_CURVE = 0.03
 
 
 class Fault(NamedTuple):
-    """`kind` is "curve", "serial", "spread", "shape", "outliers" or "coverage". `along` is where to look."""
+    """`kind` is "curve", "serial", "spread", "shape", "cells", "outliers" or "coverage".
+
+    `along` is where to look.
+    """
 
     kind: str
     text: str
@@ -160,7 +163,7 @@ def _serial(residuals: Residuals, scores: Floats, absorbed: float) -> tuple[list
         f"The residuals are not independent: each has a correlation of {correlation:.2f} with the next, "
         f"so the coefficients' intervals may be far too {'narrow' if correlation > 0 else 'wide'}. For "
         "serial noise in time, fit the response's changes or add its previous value as a predictor. For "
-        "rows in clusters, use by= with pool=True (--by and --pool on the command line)."
+        "rows in clusters, add a multilevel term such as (1 | cluster)."
     )
     ordered = (name for name, values in residuals.inputs.items() if name != FITTED and is_sorted(values))
     if (along := next(ordered, None)) and correlation > 0:

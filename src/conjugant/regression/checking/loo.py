@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from conjugant.errors import DataError, UndefinedError, counted, warn
+from conjugant.errors import DataError, UndefinedError, counted, listing, warn
+from conjugant.mcmc.importance import RELIABLE_K
 from conjugant.regression.fit import Regression
 from conjugant.regression.posteriors import Condition
 from conjugant.regression.posteriors.leaving_out import OtherRowsError, left_out, observed_columns
@@ -16,12 +17,26 @@ from conjugant.regression.statistics import Cases, CaseSource
 from conjugant.support.arrays import Floats, joined, rows_of
 from conjugant.support.parallel import spans
 
-_COLUMNS = ("observed", "mean", "sd", "residual", "leverage", "log_density", "below", "above", "frequency")
+_COLUMNS = (
+    "observed",
+    "mean",
+    "sd",
+    "residual",
+    "leverage",
+    "log_density",
+    "below",
+    "above",
+    "frequency",
+    "pareto_k",
+)
 
 
 class RowScores(pd.DataFrame):
     """One row for each row used: `observed`, its prediction's `mean` and `sd`, the `residual` between them,
-    its `leverage`, the `log_density` of the observation, `frequency` where there are any, and a `note`."""
+    its `leverage`, the `log_density` of the observation, `frequency` where there are any, and a `note`.
+
+    A sampled fit adds `pareto_k`. Past 0.7, the row moves the fit too far for its score to be relied on.
+    """
 
     def counts(self) -> Floats:
         """Each row's frequency."""
@@ -54,6 +69,12 @@ def leave_one_out(fit: Regression, source: CaseSource) -> RowScores:
     if lost := int(np.count_nonzero(scores["note"].cat.codes)):
         warn(
             f"The other rows do not identify a prediction for {counted(lost, 'row')}; elpd leaves those out."
+        )
+    if "pareto_k" in scores and len(doubtful := scores.index[scores["pareto_k"] > RELIABLE_K]):
+        warn(
+            f"The scores of {counted(len(doubtful), 'row')} may be too good, since the fit leans on them too "
+            f"heavily for its draws to be reweighted (pareto_k above {RELIABLE_K:g}): "
+            f"{listing(list(map(str, doubtful)))}."
         )
     return scores
 

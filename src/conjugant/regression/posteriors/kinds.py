@@ -1,6 +1,9 @@
 """Which kind of posterior a model has."""
 
+from functools import partial
+
 from conjugant.regression.model import Model
+from conjugant.regression.posteriors.multilevel import SampledPosterior, Structure, formulate
 from conjugant.regression.posteriors.pooled import PooledPosterior
 from conjugant.regression.posteriors.problem import Problem
 from conjugant.regression.posteriors.protocol import Posterior
@@ -15,7 +18,11 @@ def posterior_of(model: Model, layout: Layout, statistics: Statistics) -> Poster
     """Return the posterior of a model's coefficients, given the statistics of its rows."""
     prior, problem = model.prior, Problem.of(layout, statistics)
     if model.pooling:
-        return PooledPosterior(problem, model.pooling == "shared", model.sampling)
+        return PooledPosterior(problem, model.pooling == "shared", prior, model.sampling)
+    if model.is_multilevel:
+        structure = Structure.of(problem, statistics, prior)
+        formulation = formulate(problem, statistics, structure, model.known_noise)
+        return SampledPosterior(problem, structure, partial(formulation.draw, model.sampling))
     if model.by:
         return (
             ConjugateByGroup(prior, problem) if isinstance(prior, CONJUGATE) else SolvedInTurn(prior, problem)

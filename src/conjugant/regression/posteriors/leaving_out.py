@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from functools import singledispatch
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -12,6 +12,9 @@ from conjugant.regression.posteriors import left_out_formulas as formulas
 from conjugant.regression.posteriors.kinds import posterior_of
 from conjugant.regression.posteriors.linear import LinearPosterior
 from conjugant.regression.posteriors.mixture import Columns, MixturePosterior
+from conjugant.regression.posteriors.multilevel import SampledPosterior
+from conjugant.regression.posteriors.multilevel.leaving_out import left_out_scores
+from conjugant.regression.posteriors.problem import Problem
 from conjugant.regression.posteriors.protocol import Posterior
 from conjugant.regression.posteriors.row_products import Projection
 from conjugant.regression.statistics import Cases, CaseSource
@@ -68,6 +71,47 @@ def _exactly(
                 scores = formulas.scores_of(_by_refitting(model, source, int(run.positions[row])), tails)
             run.store(slice(row, row + 1), scores)
     return [(run.positions, run.columns) for run in runs]
+
+
+@left_out.register
+def _by_reweighting(
+    posterior: SampledPosterior, model: Model, source: CaseSource, tails: bool
+) -> list[tuple[Any, Columns]]:
+    _require_same_sums(posterior, model, source)
+    runs = []
+    for cases in source:
+        columns, (features, _) = observed_columns(cases), posterior.problem.layout.features(cases.values)
+        precisions = np.broadcast_to(cases.precisions, len(features))
+        runs.append(
+            (
+                cases.clean.positions,
+                columns | left_out_scores(posterior, features, columns["observed"], precisions, tails),
+            )
+        )
+    return runs
+
+
+def _require_same_sums(posterior: SampledPosterior, model: Model, source: CaseSource) -> None:
+    """Reduce the rows again, and compare their cross-products and their levels with the fit's."""
+    (statistics, _), problem = gather_cases(model, source), posterior.problem
+    if not np.isclose(statistics.count, problem.count, rtol=1e-12):
+        _refuse_other_rows(
+            f"it used {counted(float(problem.count), 'row')}, and these are {statistics.count:,.12g}"
+        )
+    layout = statistics.layout(model.design)
+    is_same = layout.names == problem.layout.names and all(
+        len(ours) == len(theirs) and ours.codes_of(theirs.labels).max() < len(ours)
+        for ours, theirs in zip(problem.layout.groupings, layout.groupings, strict=True)
+    )
+    if is_same:
+        ours, theirs = problem.moments, Problem.of(layout, statistics).moments
+        allowed = 1e-7 * ours.spread + ours.rounding()[1:]
+        gaps = np.abs(ours.factor.T @ ours.factor - theirs.factor.T @ theirs.factor)
+        bounds = np.outer(allowed, ours.spread) + np.outer(ours.spread + allowed, allowed)
+        shifts = np.abs(ours.mean - theirs.mean) * ours.weight**0.5
+        is_same = bool((gaps <= bounds).all() and (shifts <= allowed).all())
+    if not is_same:
+        _refuse_other_rows("there are as many, but their values, levels or weights differ")
 
 
 class _ScoredRun:
@@ -143,4 +187,8 @@ def _require_own_rows(posterior: LinearPosterior, sums: list[tuple[float, float]
         difference = "there are as many, but their values or weights differ"
     else:
         return
+    _refuse_other_rows(difference)
+
+
+def _refuse_other_rows(difference: str) -> NoReturn:
     raise OtherRowsError(f"Leave-one-out needs exactly the rows that the fit was made from: {difference}.")

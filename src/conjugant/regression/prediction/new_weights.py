@@ -17,15 +17,17 @@ Target: TypeAlias = Literal["observation", "mean"]
 def usual_weights(weighting: Weighting, source: Source | None) -> Any:
     """Return what stands for unset weights: the fit's column if `source` has it, and otherwise NaN.
 
-    Weights have units, so 1 is no safe guess. A fit without weights gives None.
+    Weights have units, so 1 is no safe guess. A fit without weights gives None. Without a standard error, a
+    row is its true value, which has no noise.
     """
+    absent = np.inf if weighting.are_errors else np.nan
     if isinstance(weighting.weights, str) and source is not None:
         try:
             source.position(weighting.weights)
         except DataError:
-            return np.nan
+            return absent
         return weighting.weights
-    return None if weighting.weights is None else np.nan
+    return None if weighting.weights is None else absent
 
 
 def noise_shares(target: Target, weights: Any = None, rows: int | None = None) -> Any:

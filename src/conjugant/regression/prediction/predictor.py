@@ -35,7 +35,7 @@ from conjugant.regression.statistics.matrices import (
 from conjugant.regression.terms import Features, Layout, VariableValues, evaluate_batch, rows_at_once
 from conjugant.regression.terms.features import end_to_end
 from conjugant.rows.cleaning import holes_in, refuse_infinite_extents, small_batches
-from conjugant.rows.weighting import Weighting
+from conjugant.rows.weighting import Weighting, precisions_of
 from conjugant.support.arrays import Booleans, Floats, Integers, joined, rows_of
 from conjugant.tables import Batch, Data, Kind, Labels, Source, partitioned, take_rows
 
@@ -66,9 +66,10 @@ class Predictor:
     def predict(self, data: Data, level: float, target: Target, weights: Any) -> "pd.DataFrame":
         """Return `mean, sd, lower, upper, note` for each row."""
         tail_of(level)
-        data, weights = self._opened(partitioned(data) or data, target, weights)
+        given, (data, weights) = weights, self._opened(partitioned(data) or data, target, weights)
         if parts := partitioned(data):
             kinds = {**self.kinds, **Weighting(weights).columns}
+            weights = given if self.model.known_noise else weights
             return parts.map_rows(self.predict, kinds, level=level, target=target, weights=weights)
         batches, index = self._read(data, weights)
         answers = [
@@ -146,7 +147,8 @@ class Predictor:
         if not noise_shares(target):
             return data, None
         if weights is not None:
-            return data, weights
+            is_error = self.model.known_noise and not isinstance(weights, str)
+            return data, precisions_of(np.atleast_1d(weights), partial(row_place, 0)) if is_error else weights
         source = self.source_of(data) if isinstance(self.model.weighting.weights, str) else None
         return data if source is None else source, usual_weights(self.model.weighting, source)
 
@@ -166,7 +168,12 @@ class Predictor:
         batch: Batch | None = next(batches, None) or _no_rows(kinds)
         while batch:
             rows = self.encode(batch, new_groups)
-            yield replace(rows, weights=batch.columns[weights]) if isinstance(weights, str) else rows
+            if isinstance(weights, str):
+                column = batch.columns[weights]
+                rows = replace(
+                    rows, weights=precisions_of(column, batch.place) if self.model.known_noise else column
+                )
+            yield rows
             batch = next(batches, None)
 
     def _of_matrix(self, start: int, block: NDArray[Any]) -> NewRows:
@@ -188,6 +195,8 @@ class Predictor:
         features, is_unseen = self.layout.features(values)
         notes = range_notes(self.model.design, self.statistics.extents, values, batch, extents)
         is_remote = notes == Note.EXTRAPOLATED
+        for number, (codes, _) in features.effects.items():
+            notes[(codes >= len(self.layout.groupings[number])) & ~is_remote] = Note.NEW_GROUP
         if self.groups:
             groups = self.groups.locate(
                 group_labels(batch, self.model.by), {} if new_groups is None else new_groups

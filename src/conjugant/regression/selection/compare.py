@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
 # Log Bayes factors this small are rounding, as between two spellings of one model.
 _TIE = 1e-6
+_NO_EVIDENCE = "A fit with multilevel terms, smooths or se= has no evidence, and so no Bayes factor."
 
 
 def compare(
@@ -48,7 +49,8 @@ def compare(
     except UndefinedError as error:
         if data is None:
             raise UndefinedError(f"{error} Or pass data, to compare them by leave-one-out.") from None
-        warn(f"{error} Their Bayes factors are NaN.")
+        if str(error) != _NO_EVIDENCE:
+            warn(f"{error} Their Bayes factors are NaN.")
         evidence = np.full(len(named), np.nan)
         priors = [fit.prior for fit in named.values()]
         notes = [str(error)]
@@ -117,6 +119,8 @@ def _require_same_rows(fits: Mapping[str, RegressionFit]) -> None:
 
 def _evidence(fits: list[RegressionFit]) -> tuple[Floats, list[Any], list[str]]:
     """Each fit's log evidence up to one constant, the priors that it is under, and notes on the method."""
+    if any(fit.model.is_multilevel for fit in fits):
+        raise UndefinedError(_NO_EVIDENCE)
     proper = [fit.posterior.log_evidence is not None for fit in fits]
     if all(proper):
         return np.array([fit.log_evidence for fit in fits]), [fit.prior for fit in fits], []

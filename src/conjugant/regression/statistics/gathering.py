@@ -1,6 +1,6 @@
 """The one pass that reduces rows to statistics."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from functools import partial, reduce
 from typing import Any, TypeAlias
 
@@ -11,17 +11,18 @@ from conjugant.provenance import Provenance
 from conjugant.regression.model import Model
 from conjugant.regression.statistics.cases import Cases, matrix_cases, table_cases
 from conjugant.regression.statistics.counts import RowCounts
+from conjugant.regression.statistics.groupings import GroupingSums
 from conjugant.regression.statistics.large import LargeFactor, large_crossing
 from conjugant.regression.statistics.outgrowing import rows_outside
-from conjugant.regression.statistics.sums import Extent, Orders, Statistics
+from conjugant.regression.statistics.sums import Extent, Statistics
 from conjugant.regression.terms import CellKey
-from conjugant.regression.terms.values import occupied
+from conjugant.regression.terms.values import declared_orders, occupied
 from conjugant.rows.weighting import CleanRows, Weighting
 from conjugant.statistics import Cells, NotFiniteError, Rows, reduce_rows
 from conjugant.statistics.groups import reduce_groups
 from conjugant.statistics.levels import LevelMoments
 from conjugant.support.arrays import Integers
-from conjugant.tables import Labels, Source, sorted_levels
+from conjugant.tables import Source
 
 Gathered: TypeAlias = tuple[Statistics, Provenance]
 
@@ -64,6 +65,8 @@ def gather_cases(model: Model, runs: Iterable[Cases]) -> Gathered:
 
 
 def _size(statistics: Statistics) -> int:
+    if statistics.groupings:
+        return sum(map(len, statistics.groupings.levels))
     return len(statistics.large.labels if statistics.large else statistics.keys or ())
 
 
@@ -92,11 +95,16 @@ def reduce_cases(model: Model, cases: Cases) -> Statistics:
         moments = large.moments.total()
     else:
         moments = reduce_rows(rows)
+    groupings = (
+        GroupingSums.of(design, cases, rows, cells, model.known_noise) if model.is_multilevel else None
+    )
     names = design.predictor_kinds.keys() & cases.extents.keys() if cases.extents else ()
     extents = {name: Extent(*cases.extents[name].tolist()) for name in sorted(names)}
     outside = rows_outside(design, values, clean.frequencies)
-    orders, key_orders = _declared_orders(values.labels), _declared_orders(dict(enumerate(cases.labels)))
-    return Statistics(moments, counts, tuple(cells), orders, extents, outside, large, keys, key_orders)
+    orders, key_orders = declared_orders(values.labels), declared_orders(dict(enumerate(cases.labels)))
+    return Statistics(
+        moments, counts, tuple(cells), orders, extents, outside, large, keys, key_orders, groupings
+    )
 
 
 def _counts_by_group(clean: CleanRows, codes: Integers) -> RowCounts:
@@ -105,12 +113,3 @@ def _counts_by_group(clean: CleanRows, codes: Integers) -> RowCounts:
         return RowCounts.of(count, np.zeros(len(count)))
     repeats = 1.0 if clean.frequencies is None else clean.frequencies
     return RowCounts.of(count, np.bincount(codes, repeats * np.log(clean.weights / repeats)))
-
-
-def _declared_orders(columns: Mapping[int, Labels]) -> Orders:
-    return {
-        number: labels.levels
-        for number, labels in columns.items()
-        # A sorted order says nothing about where a level from another batch belongs.
-        if labels.declared and list(labels.levels) != sorted_levels(labels.levels)
-    }

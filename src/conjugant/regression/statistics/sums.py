@@ -11,6 +11,7 @@ import numpy as np
 from conjugant.errors import InputError
 from conjugant.regression.model import Model
 from conjugant.regression.statistics.counts import RowCounts
+from conjugant.regression.statistics.groupings import GroupingSums
 from conjugant.regression.statistics.keys import Key
 from conjugant.regression.statistics.large import LargeFactor, large_crossing
 from conjugant.regression.terms import CellKey, Design, Layout
@@ -51,6 +52,8 @@ class Statistics:
 
     With `keys`, the `moments` and `counts` have a leading axis over those groups, or imputations.
     `key_orders` are the orders that the groups' columns declared, by the column's position.
+
+    A design with multilevel terms or smooths has `groupings`.
     """
 
     moments: Moments
@@ -62,6 +65,7 @@ class Statistics:
     large: LargeFactor | None = None
     keys: Sequence[Key] | None = None
     key_orders: Orders = field(default_factory=dict)
+    groupings: GroupingSums | None = None
 
     @classmethod
     def empty(cls, model: Model) -> "Statistics":
@@ -92,11 +96,15 @@ class Statistics:
     def layout(self, design: Design) -> Layout:
         """Return the coefficients that these rows give a design."""
         large = design.crossings[self.large.crossing].factors[0] if self.large else None
-        return Layout(design, self.levels(design), self.orders, large)
+        return Layout(
+            design, self.levels(design), self.orders, large, self.groupings.levels if self.groupings else ()
+        )
 
     def holds_rows(self) -> bool:
         """Return whether some of the rows can be recovered."""
-        has_lone_rows = self.large is not None and singles_out_rows(self.large.moments.weights, self.count)
+        levels = [part.levels for part in self.groupings.moments] if self.groupings else []
+        levels += [self.large.moments] if self.large else []
+        has_lone_rows = any(singles_out_rows(part.weights, self.count) for part in levels)
         return has_lone_rows or exposes_rows(self.moments, self.count)
 
     def forget(self, factor: float) -> "Statistics":
@@ -154,7 +162,7 @@ class Statistics:
         cells, keys, large = tuple(dict.fromkeys(first.cells + second.cells)), None, None
         if first.keys is not None and second.keys is not None:
             keys = list(dict.fromkeys([*first.keys, *second.keys]))
-            check_group_size(len(keys), _width(design, cells))
+            check_group_size(len(keys), design.statistics_width(cells))
             first, second = first._among(keys), second._among(keys)
         first, second = first._with_cells(design, cells), second._with_cells(design, cells)
         if first.large and second.large:
@@ -170,6 +178,7 @@ class Statistics:
             large,
             keys,
             _both_orders(self.key_orders, other.key_orders),
+            first.groupings and second.groupings and first.groupings.merge(second.groupings, design),
         )
 
     def absorbing(self, design: Design, crossing: int | None) -> "Statistics":
@@ -193,10 +202,14 @@ class Statistics:
         """Return them with the columns of `cells`, for merging. A cell not seen here is all zeros."""
         if cells == self.cells:
             return self
-        columns, width = _columns(design, cells), _width(design, cells)
+        columns, width = _columns(design, cells), design.statistics_width(cells)
         positions = [*range(design.dense_width), *(column for cell in self.cells for column in columns[cell])]
         large = self.large and replace(self.large, moments=self.large.moments.scatter(positions, width))
-        return replace(self, moments=self.moments.scatter(positions, width), cells=cells, large=large)
+        moments, groupings = (
+            self.moments.scatter(positions, width),
+            self.groupings and self.groupings.scatter(positions, width),
+        )
+        return replace(self, moments=moments, cells=cells, large=large, groupings=groupings)
 
     def _among(self, keys: Sequence[Key]) -> "Statistics":
         """Return these groups in their places among `keys`, and groups of no rows elsewhere."""
@@ -235,7 +248,20 @@ class Statistics:
             by_column = list(map(respell, model.by, zip(*keys, strict=True), zip(*known.keys, strict=True)))
             keys = [tuple(map(dict.get, by_column, key, key)) for key in keys] if any(by_column) else keys
             key_orders = {at: tuple(map(by_column[at].get, order, order)) for at, order in key_orders.items()}
-        return replace(self, cells=cells, orders=orders, large=large, keys=keys, key_orders=key_orders)
+        groupings = (
+            self.groupings
+            and known.groupings
+            and self.groupings.spelled_like(known.groupings, design, respell)
+        )
+        return replace(
+            self,
+            cells=cells,
+            orders=orders,
+            large=large,
+            keys=keys,
+            key_orders=key_orders,
+            groupings=groupings,
+        )
 
     def to_record(self) -> dict[str, Any]:
         """Return them as plain data and arrays."""
@@ -249,6 +275,8 @@ class Statistics:
         }
         if self.large:
             record["large"] = self.large.to_record()
+        if self.groupings:
+            record["multilevel"] = self.groupings.to_record()
         if self.keys is not None:
             record["groups"] = list(zip(*self.keys, strict=True))
             record["group_orders"] = sorted(self.key_orders.items())
@@ -259,7 +287,7 @@ class Statistics:
         """Read what `to_record` wrote. Raises `ValueError` where it does not suit the model."""
         design, moments = model.design, Moments.from_record(record["moments"])
         cells = tuple((int(crossing), tuple(map(str, labels))) for crossing, labels in record["cells"])
-        keys, width = None, _width(design, cells)
+        keys, width = None, design.statistics_width(cells)
         if model.by:
             keys = list(dict.fromkeys(zip(*(map(str, labels) for labels in record["groups"]), strict=True)))
             if moments.factor.shape != (len(keys), width, width) or (keys and len(keys[0]) != len(model.by)):
@@ -279,7 +307,10 @@ class Statistics:
         )
         extents = {name: extent for name, extent in extents.items() if name in design.predictor_kinds}
         counts = RowCounts.from_record(record, moments.weight.shape)
-        return cls(moments, counts, cells, orders, extents, outside, large, keys, key_orders)
+        groupings = None
+        if model.is_multilevel:
+            groupings = GroupingSums.from_record(record["multilevel"], design, cells, model.known_noise)
+        return cls(moments, counts, cells, orders, extents, outside, large, keys, key_orders, groupings)
 
 
 def _columns(design: Design, cells: Sequence[CellKey]) -> dict[CellKey, range]:
@@ -288,10 +319,6 @@ def _columns(design: Design, cells: Sequence[CellKey]) -> dict[CellKey, range]:
     for cell in cells:
         columns[cell] = range(stop, stop := stop + design.cell_width(cell[0]))
     return columns
-
-
-def _width(design: Design, cells: Sequence[CellKey]) -> int:
-    return design.dense_width + sum(design.cell_width(crossing) for crossing, _ in cells)
 
 
 def _both_orders(first: Orders, second: Orders) -> Orders:

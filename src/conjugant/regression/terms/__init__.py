@@ -1,7 +1,7 @@
 """From named columns to features: formulas, bases, factor levels and coefficient names."""
 
 from conjugant.regression.terms.design import Design
-from conjugant.regression.terms.features import POPULATION, FactorFeatures, Features
+from conjugant.regression.terms.features import POPULATION, EffectFeatures, FactorFeatures, Features
 from conjugant.regression.terms.first_pass import design_for
 from conjugant.regression.terms.layout import Layout
 from conjugant.regression.terms.term import Term
@@ -11,6 +11,7 @@ __all__ = [
     "POPULATION",
     "CellKey",
     "Design",
+    "EffectFeatures",
     "FactorFeatures",
     "Features",
     "Layout",

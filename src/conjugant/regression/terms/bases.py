@@ -148,6 +148,41 @@ class Spline(Basis):
         return features
 
 
+class SmoothBasis(Spline):
+    """The natural spline behind `smooth(x)`, whose bends have a prior. Its `knots` may include the ends.
+
+    If neither is given, the knots are learned from the rows. Over a given `range` alone they are even.
+    """
+
+    KNOTS = 40
+
+    def __init__(self, knots: Any = None, range: Range | None = None) -> None:
+        if knots is None:
+            super().__init__(self.KNOTS - 1, None, range)
+            return
+        given = [_position("knots", knot) for knot in knots] if isinstance(knots, tuple) else []
+        points = sorted({*given, *(_range(range) or ())})
+        if len(points) < 3:
+            raise FormulaError(
+                "knots must be a list of three or more positions; their number need not be chosen"
+            )
+        super().__init__(None, tuple(points[1:-1]), range or (points[0], points[-1]))
+
+    @property
+    def line(self) -> Floats:
+        """The coefficients (size,) of a straight line."""
+        return self.powers()[0]
+
+    @property
+    def bends(self) -> Floats:
+        """The coefficients (size, size - 1) of a step in the slope at each inner knot.
+
+        A step is larger where the knots are closer, since that is where the rows can show it.
+        """
+        knots = np.append(0, self.line)
+        return np.asarray(np.maximum(knots[1:, None] - knots[1:-1], 0) / (knots[2:] - knots[:-2]))
+
+
 @dataclass
 class Localised(Basis):
     """`k` copies of one shape, with centres evenly over the range. `width` is their spacing if unset."""
@@ -230,6 +265,8 @@ class Fourier(Basis):
 BASES: dict[str, type[Basis]] = {
     "poly": Polynomial,
     "spline": Spline,
+    "smooth": SmoothBasis,
+    "s": SmoothBasis,
     "rbf": Radial,
     "sigmoid": Sigmoid,
     "fourier": Fourier,

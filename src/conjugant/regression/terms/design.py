@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self, get_args
 
@@ -10,8 +10,15 @@ import numpy as np
 
 from conjugant.errors import MergeError
 from conjugant.expressions import Name, Node, names_in, parse, unparse
-from conjugant.regression.terms.structure import CoefficientBlock, Crossing, blocks_of, crossings_of
-from conjugant.regression.terms.variables import Variable
+from conjugant.regression.terms.groupings import Bar, Grouping
+from conjugant.regression.terms.structure import (
+    CoefficientBlock,
+    Crossing,
+    blocks_of,
+    crossing_for,
+    crossings_of,
+)
+from conjugant.regression.terms.variables import Variable, is_smooth
 from conjugant.support import limits
 from conjugant.support.arrays import Floats
 from conjugant.tables import Kind, as_dates
@@ -24,6 +31,9 @@ class Design:
     `terms` are products of `variables`, by number. The dense columns of the statistics are each distinct
     product of numeric variables (`products`), then the response. Shrinkage and pooling treat a factor's
     `levels_alike`, except in a model file that was saved with its prior on the contrasts.
+
+    `groupings` hold the multilevel terms; variables that only they use come last. What stands before one of
+    their bars is a design too, which shares the statistics' columns with the `whole`.
     """
 
     formula: str = field(compare=False)
@@ -32,7 +42,35 @@ class Design:
     variables: tuple[Variable, ...]
     terms: tuple[tuple[int, ...], ...]
     intercept: bool
+    groupings: tuple[Grouping, ...] = ()
     levels_alike: bool = field(default=True, compare=False)
+    whole: "Design | None" = field(default=None, compare=False, repr=False)
+
+    @cached_property
+    def is_multilevel(self) -> bool:
+        """Whether some of its coefficients have a spread to learn: it has groupings or smooths."""
+        return bool(self.groupings) or any(is_smooth(variable.node) for variable in self.variables)
+
+    @cached_property
+    def bar_designs(self) -> dict[Bar, "Design"]:
+        """The design of what stands before each bar."""
+        bars = (bar for grouping in self.groupings for bar in grouping.bars)
+        return {
+            bar: replace(self, terms=bar.terms, intercept=bar.intercept, groupings=(), whole=self)
+            for bar in bars
+        }
+
+    @cached_property
+    def population(self) -> "Design":
+        """The design without its multilevel terms, or the variables that only they use."""
+        used = 1 + max((number for term in self.terms for number in term), default=-1)
+        return replace(self, variables=self.variables[:used], groupings=())
+
+    @cached_property
+    def _kept_blocks(self) -> list[CoefficientBlock]:
+        """The blocks whose features the statistics must be able to give."""
+        whole = self.whole or self
+        return [block for design in (whole, *whole.bar_designs.values()) for block in design.blocks]
 
     @cached_property
     def blocks(self) -> list[CoefficientBlock]:
@@ -43,13 +81,13 @@ class Design:
     @cached_property
     def crossings(self) -> list[Crossing]:
         """The partitions of the rows for which the statistics keep cells."""
-        return crossings_of(self.blocks)
+        return crossings_of(self._kept_blocks)
 
     @cached_property
     def products(self) -> dict[tuple[int, ...], range]:
         """The dense columns of each product of numeric variables."""
         products, start = {}, 0
-        for numeric in dict.fromkeys(block.numeric for block in self.blocks if block.numeric):
+        for numeric in dict.fromkeys(block.numeric for block in self._kept_blocks if block.numeric):
             stop = start + math.prod(self.variables[index].width for index in numeric)
             limits.enforce(stop, limits.FEATURES, "The number of features")
             products[numeric], start = range(start, stop), stop
@@ -72,6 +110,24 @@ class Design:
         """Return the number of columns that the statistics keep for each cell of a crossing."""
         return 1 + len(self.slopes[crossing])
 
+    def statistics_width(self, cells: Sequence[tuple[int, Any]]) -> int:
+        """Return the number of columns of statistics with these cells, each led by its crossing's number."""
+        return self.dense_width + sum(self.cell_width(crossing) for crossing, _ in cells)
+
+    def varying_columns(self, grouping: Grouping, cells: Sequence[tuple[int, Any]]) -> list[int]:
+        """Return those of the same columns that add up to the features before a grouping's bars."""
+        columns: set[int] = set()
+        starts = self.dense_width + np.cumsum([0, *(self.cell_width(crossing) for crossing, _ in cells)])
+        for block in (block for bar in grouping.bars for block in self.bar_designs[bar].blocks):
+            dense = self.products.get(block.numeric, ())
+            if block.factors and (crossing := crossing_for(block, self.crossings)) is not None:
+                slots = [1 + self.slopes[crossing].index(column) for column in dense] or [0]
+                members = (int(starts[at]) for at, (number, _) in enumerate(cells) if number == crossing)
+                columns.update(start + slot for start in members for slot in slots)
+            else:
+                columns.update(dense)
+        return sorted(columns)
+
     def crossing_name(self, crossing: int) -> str:
         """Return a crossing as a formula would write it."""
         return ":".join(self.variables[factor].name for factor in self.crossings[crossing].factors)
@@ -86,7 +142,8 @@ class Design:
     @cached_property
     def predictor_kinds(self) -> dict[str, Kind]:
         """The columns that a prediction needs."""
-        return {name: self.kinds[name] for variable in self.variables for name in names_in(variable.argument)}
+        variables = (*self.variables, *(factor for grouping in self.groupings for factor in grouping.factors))
+        return {name: self.kinds[name] for variable in variables for name in names_in(variable.argument)}
 
     def term_name(self, term: int) -> str:
         """A term as a formula would write it."""
@@ -134,10 +191,20 @@ class Design:
             return
         own, others = (self.response, *self.variables), (other.response, *other.variables)
         same_names = [each.name for each in own] == [each.name for each in others]
-        if not same_names or (self.terms, self.intercept) != (other.terms, other.intercept):
+        if not same_names or (self.terms, self.intercept, self.groupings) != (
+            other.terms,
+            other.intercept,
+            other.groupings,
+        ):
             first_text, second_text = (each.formula_of(range(len(each.terms))) for each in (self, other))
             raise MergeError(f"The fits have different terms: {first_text!r} and {second_text!r}.")
         for first, second in zip(own, others, strict=True):
+            if first != second and is_smooth(first.node):
+                raise MergeError(
+                    f"The fits placed the knots of {first.name} differently, each by its own rows. "
+                    "Add the rows "
+                    f"with update, or fit them with the first one's knots: {unparse(first.node)}"
+                )
             if first != second:
                 raise MergeError(
                     f"The fits learned different bases from their own rows: {unparse(first.node)} and "
@@ -151,17 +218,32 @@ class Design:
         )
 
     def formula_of(self, terms: Iterable[int]) -> str:
-        """A formula with just these terms."""
+        """Return a formula with just these terms, and the multilevel ones."""
 
         def spelled(variable: Variable) -> str:
             return unparse(variable.node) if isinstance(variable.node, Name) else variable.name
 
-        parts = [":".join(spelled(self.variables[index]) for index in self.terms[term]) for term in terms]
+        def product(term: tuple[int, ...]) -> str:
+            return ":".join(spelled(self.variables[index]) for index in term)
+
+        parts = [product(self.terms[term]) for term in terms]
+        for grouping in self.groupings:
+            for bar in grouping.bars:
+                before = " + ".join([str(int(bar.intercept)), *map(product, bar.terms)])
+                parts.append(f"({before} {'|' if bar.correlated else '||'} {grouping.name})")
         return f"{spelled(self.response)} ~ {' + '.join(parts if self.intercept else ['0', *parts]) or '1'}"
 
     def to_record(self) -> dict[str, Any]:
         """The design as plain data."""
         variables = [[each.name, unparse(each.node)] for each in (self.response, *self.variables)]
+        groupings = [
+            {
+                "factors": [[factor.name, unparse(factor.node)] for factor in grouping.factors],
+                "bars": list(map(list, grouping.bars)),
+                "kinds": grouping.kinds,
+            }
+            for grouping in self.groupings
+        ]
         return {
             "formula": self.formula,
             "kinds": dict(self.kinds),
@@ -170,6 +252,7 @@ class Design:
             "terms": self.terms,
             "intercept": self.intercept,
             "levels_alike": self.levels_alike,
+            **({"groupings": groupings} if groupings else {}),
         }
 
     @classmethod
@@ -177,11 +260,38 @@ class Design:
         """The inverse of `to_record`. Expressions go through the same parser as a user's formula."""
         kinds, written = dict(record["kinds"]), [record["response"], *record["variables"]]
         response, *variables = (Variable.of(parse(text), kinds, str(name)) for name, text in written)
-        terms = tuple(tuple(range(len(variables))[index] for index in term) for term in record["terms"])
+
+        def numbered(terms: Any) -> tuple[tuple[int, ...], ...]:
+            return tuple(tuple(range(len(variables))[index] for index in term) for term in terms)
+
+        groupings = tuple(
+            Grouping(
+                tuple(Variable.of(parse(text), kinds, str(name)) for name, text in stored["factors"]),
+                tuple(
+                    Bar(numbered(terms), bool(intercept), bool(joint))
+                    for terms, intercept, joint in stored["bars"]
+                ),
+                tuple(kind for kind, _ in zip(stored["kinds"], stored["factors"], strict=True)),
+            )
+            for stored in record.get("groupings", ())
+        )
+        terms, factors = (
+            numbered(record["terms"]),
+            [factor for grouping in groupings for factor in grouping.factors],
+        )
         unplaced = any(each.basis and each.basis.needs_range and not each.basis.range for each in variables)
-        used = {name for each in (response, *variables) for name in names_in(each.argument)}
+        used = {name for each in (response, *variables, *factors) for name in names_in(each.argument)}
         known = used == set(kinds) and set(kinds.values()) <= set(get_args(Kind))
         if unplaced or not known or response.factor or response.basis:
             raise ValueError("its design is incomplete")
         intercept, levels_alike = bool(record["intercept"]), bool(record.get("levels_alike"))
-        return cls(str(record["formula"]), kinds, response, tuple(variables), terms, intercept, levels_alike)
+        return cls(
+            str(record["formula"]),
+            kinds,
+            response,
+            tuple(variables),
+            terms,
+            intercept,
+            groupings,
+            levels_alike,
+        )

@@ -1,8 +1,8 @@
 """The features of some rows, with factors kept as one code a row. Every question to a posterior is one."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Any, Self
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -45,13 +45,24 @@ class FactorFeatures:
         return csr_array((entries.ravel(), positions.ravel(), starts), shape=(len(entries), width))
 
 
+class EffectFeatures(NamedTuple):
+    """n rows' levels of one grouping, and their `values` (n, m) in the columns before its bars.
+
+    `codes` (n,) past the fit's own are new levels. A row of the `POPULATION` has no effects.
+    """
+
+    codes: Integers
+    values: Floats
+
+
 @dataclass(frozen=True)
 class Features:
     """n linear combinations of the coefficients. The first has a weight of 1 if there is an `intercept`.
 
     `parts` are (n, k) arrays that, side by side, belong to the coefficients at `positions`. In a fit by
     group, `groups` (n,) say whose coefficients each row takes; numbers past the fit's own are new groups.
-    `offset` (n,) is added to each row's value, and NaN there makes all its answers NaN.
+    `offset` (n,) is added to each row's value, and NaN there makes all its answers NaN. A multilevel
+    posterior adds the `effects` of the groupings with these numbers.
     """
 
     parts: Sequence[NDArray[Any]]
@@ -60,6 +71,7 @@ class Features:
     factors: FactorFeatures | None = None
     groups: Integers | None = None
     offset: Floats | None = None
+    effects: Mapping[int, EffectFeatures] = field(default_factory=dict)
 
     @classmethod
     def of_matrix(cls, weights: Floats, groups: Integers | None = None, offset: Floats | None = None) -> Self:
@@ -109,7 +121,11 @@ class Features:
         groups = None if self.groups is None else self.groups[rows]
         offset = None if self.offset is None else self.offset[rows]
         parts = [part[rows] for part in self.parts]
-        return Features(parts, self.positions, self.intercept, factors, groups, offset)
+        effects = {
+            number: EffectFeatures(codes[rows], values[rows])
+            for number, (codes, values) in self.effects.items()
+        }
+        return Features(parts, self.positions, self.intercept, factors, groups, offset, effects)
 
     def blank_row(self) -> "Features":
         """Return one row of the same form, whose answers are NaN."""
@@ -121,7 +137,11 @@ class Features:
         )
         parts = [np.zeros((1, part.shape[1])) for part in self.parts]
         groups = None if self.groups is None else np.full(1, POPULATION)
-        return Features(parts, self.positions, self.intercept, factors, groups, np.full(1, np.nan))
+        effects = {
+            number: EffectFeatures(np.full(1, POPULATION), np.zeros((1, values.shape[1])))
+            for number, (_, values) in self.effects.items()
+        }
+        return Features(parts, self.positions, self.intercept, factors, groups, np.full(1, np.nan), effects)
 
 
 def end_to_end(runs: Sequence[Features]) -> Features:
@@ -139,6 +159,9 @@ def end_to_end(runs: Sequence[Features]) -> Features:
     parts = [np.concatenate(parts) for parts in zip(*(run.parts for run in runs), strict=True)]
     groups = [run.groups for run in runs if run.groups is not None]
     offset = np.concatenate([np.zeros(len(run)) if run.offset is None else run.offset for run in runs])
-    return Features(
-        parts, first.positions, first.intercept, factors, np.concatenate(groups) if groups else None, offset
-    )
+    effects = {
+        number: EffectFeatures(*map(np.concatenate, zip(*(run.effects[number] for run in runs), strict=True)))
+        for number in first.effects
+    }
+    all_groups = np.concatenate(groups) if groups else None
+    return Features(parts, first.positions, first.intercept, factors, all_groups, offset, effects)

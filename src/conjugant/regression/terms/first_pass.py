@@ -1,6 +1,7 @@
 """Fix a formula's design for some data, reading it first where a term has something to learn."""
 
 import math
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -8,11 +9,19 @@ from functools import partial
 from conjugant.errors import DataError, FormulaError
 from conjugant.expressions import Call, Constant, Name, Node, names_in, rewrite, unparse, walk
 from conjugant.expressions.tree import LIST
-from conjugant.regression.terms.bases import BASES, Spline
+from conjugant.regression.terms.bases import BASES, SmoothBasis, Spline
 from conjugant.regression.terms.design import Design
-from conjugant.regression.terms.formula import Formula, expand
+from conjugant.regression.terms.formula import Formula, WrittenBar, expand
+from conjugant.regression.terms.groupings import Bar, Grouping
 from conjugant.regression.terms.histogram import Histogram
-from conjugant.regression.terms.variables import STANDARDISERS, WITH_OPTIONS, Variable, numbers, options_of
+from conjugant.regression.terms.variables import (
+    STANDARDISERS,
+    WITH_OPTIONS,
+    Variable,
+    is_smooth,
+    numbers,
+    options_of,
+)
 from conjugant.rows.cleaning import clean_batches
 from conjugant.rows.weighting import Weighting
 from conjugant.statistics import Moments, Rows, reduce_rows
@@ -30,15 +39,19 @@ def design_for(text: str, source: Source, weighting: Weighting, by: Sequence[str
     """
     taken = {*weighting.columns, *(source.names[source.position(name)] for name in by)}
     formula = expand(text, source.default_names, sorted(taken))
-    written = list(dict.fromkeys([formula.response, *(node for term in formula.terms for node in term)]))
+    all_terms = [*formula.terms, *(term for bar in formula.bars for term in bar.terms)]
+    written = list(dict.fromkeys([formula.response, *(node for term in all_terms for node in term)]))
     nodes = [_with_pi(node, source) for node in written]
-    kinds = _kinds(nodes, source)
+    kinds = _kinds([*nodes, *(_as_factor(node) for bar in formula.bars for node in bar.factors)], source)
     if "date" in kinds.values():
         nodes = [rewrite(node, partial(_with_dates, kinds)) for node in nodes]
     # These refuse a mistake before any pass over the data.
     unlearned = {key: Variable.of(node, kinds) for key, node in zip(written, nodes, strict=True)}
     _check_response(formula, unlearned[formula.response])
     _check_heights(formula, unlearned)
+    _check_smooths(formula, unlearned)
+    numbering = {node: index for index, node in enumerate(written[1:])}
+    groupings = _groupings(formula.bars, numbering, kinds, source)
 
     # A term such as spline(scale(x), 4) learns from the inside out, one pass a layer.
     while pending := [each for node in nodes for each in walk(node) if _ready_to_learn(each)]:
@@ -50,9 +63,64 @@ def design_for(text: str, source: Source, weighting: Weighting, by: Sequence[str
 
     names = [node.name if isinstance(node, Name) else unparse(node) for node in written]
     response, *variables = (Variable.of(node, kinds, name) for node, name in zip(nodes, names, strict=True))
-    numbering = {node: index for index, node in enumerate(written[1:])}
     terms = tuple(tuple(numbering[node] for node in term) for term in formula.terms)
-    return Design(" ".join(text.split()), kinds, response, tuple(variables), terms, formula.intercept)
+    return Design(
+        " ".join(text.split()), kinds, response, tuple(variables), terms, formula.intercept, groupings
+    )
+
+
+def _as_factor(node: Node) -> Node:
+    return node if isinstance(node, Call) and node.function == "C" else Call("C", (node,))
+
+
+def _groupings(
+    bars: Sequence[WrittenBar], numbering: dict[Node, int], kinds: dict[str, Kind], source: Source
+) -> tuple[Grouping, ...]:
+    """Return one grouping for each set of factors that stands after a bar. No term may vary with it twice."""
+    by_factors: dict[frozenset[Node], list[WrittenBar]] = {}
+    for bar in bars:
+        by_factors.setdefault(frozenset(bar.factors), []).append(bar)
+    groupings = []
+    for members in by_factors.values():
+        factors = tuple(
+            Variable.of(_as_factor(node), kinds, node.name if isinstance(node, Name) else unparse(node))
+            for node in members[0].factors
+        )
+        numbered = tuple(
+            Bar(
+                tuple(tuple(map(numbering.__getitem__, term)) for term in bar.terms),
+                bar.intercept,
+                bar.correlated,
+            )
+            for bar in members
+        )
+        held = tuple(source.kind(factor.column) if factor.column else "number" for factor in factors)
+        groupings.append(Grouping(factors, numbered, held))
+        terms = [frozenset(term) for bar in members for term in bar.terms]
+        terms += [frozenset() for bar in members if bar.intercept]
+        if twice := [term for term, count in Counter(terms).items() if count > 1]:
+            name, term = groupings[-1].name, ":".join(sorted(map(unparse, twice[0])))
+            advice = f"Each bar has an intercept unless it begins with 0 +, as in (0 + x | {name})."
+            raise FormulaError(
+                f"{term or 'The intercept'} varies with {name} twice, and the rows cannot tell the "
+                "two spreads "
+                f"apart. {'Write it once.' if term else advice}"
+            )
+    return tuple(groupings)
+
+
+def _check_smooths(formula: Formula, variables: dict[Node, Variable]) -> None:
+    """Refuse a product of two smooths, and a smooth whose height nothing sets."""
+    for term in formula.terms:
+        if sum(map(is_smooth, term)) > 1:
+            raise FormulaError(
+                f"{':'.join(map(unparse, term))} multiplies two smooths. Add them with + instead."
+            )
+    has_height = formula.intercept or any(
+        all(variables[node].factor for node in term) for term in formula.terms
+    )
+    if not has_height and any(len(term) == 1 and is_smooth(term[0]) for term in formula.terms):
+        raise FormulaError("A smooth needs the intercept, or its curve would be forced to start at zero.")
 
 
 def _with_pi(node: Node, source: Source) -> Node:
@@ -132,6 +200,8 @@ def _unlearned(node: Node) -> list[str]:
         return [name for name, value in options.items() if value is None]
     if isinstance(node, Call) and node.function in BASES:
         basis = options_of(node, BASES[node.function])
+        if isinstance(basis, SmoothBasis):
+            return [] if basis.range else ["knots"]
         if basis.needs_range and basis.range is None:
             is_unplaced = isinstance(basis, Spline) and basis.knots is None and basis.size > 1
             return ["range", "knots"] if is_unplaced else ["range"]
@@ -173,7 +243,7 @@ class _Tally:
     def fill(self, call: Call) -> Call:
         """`call` with its learned options written in."""
         wanted = _unlearned(call)
-        if self.least > self.greatest or (self.least == self.greatest and "range" in wanted):
+        if self.least > self.greatest or (self.least == self.greatest and call.function in BASES):
             found = (
                 "there are no usable rows" if self.least > self.greatest else f"every value is {self.least:g}"
             )
@@ -188,7 +258,10 @@ class _Tally:
             "sd": Constant(spread / math.sqrt(count - 1) if spread and count > 1 else 1.0),
         }
         if self.histogram:
-            knots = self.histogram.knots(options_of(call, Spline).size)
+            if is_smooth(call):
+                knots = self.histogram.spread_knots(SmoothBasis.KNOTS)
+            else:
+                knots = self.histogram.knots(options_of(call, Spline).size)
             options["knots"] = Call(LIST, tuple(map(Constant, knots.tolist())))
         return Call(
             call.function, call.arguments, (*call.keywords, *((name, options[name]) for name in wanted))

@@ -1,12 +1,12 @@
 """Expand a formula into terms, by the set algebra of `+ - : * / **`."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache, reduce
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from conjugant.errors import FormulaError, unknown_name
-from conjugant.expressions import Name, Node, names_in, unparse
+from conjugant.expressions import Call, Constant, Name, Node, names_in, unparse
 from conjugant.expressions.formulas import (
     DOT,
     ONE,
@@ -19,13 +19,22 @@ from conjugant.expressions.formulas import (
     parse_formula,
     refuse_bar,
 )
-from conjugant.regression.terms.variables import WITH_OPTIONS
+from conjugant.regression.terms.variables import WITH_OPTIONS, is_smooth
 from conjugant.support import limits
 from conjugant.tables import name_key
 
 # Terms in order. Each has its variables as a set, since a:b is b:a, and in the order first written.
 _TermSet: TypeAlias = dict[frozenset[Node], tuple[Node, ...]]
 _INTERCEPT: frozenset[Node] = frozenset()
+
+
+class WrittenBar(NamedTuple):
+    """`(terms | factors)`, where the factors are those of one grouping."""
+
+    terms: tuple[tuple[Node, ...], ...]
+    intercept: bool
+    correlated: bool
+    factors: tuple[Node, ...]
 
 
 @dataclass(frozen=True)
@@ -39,6 +48,7 @@ class Formula:
     terms: tuple[tuple[Node, ...], ...]
     intercept: bool
     subtracted: frozenset[frozenset[Node]]
+    bars: tuple[WrittenBar, ...] = ()
 
 
 def expand(text: str, columns: Collection[str], taken: Collection[str] = ()) -> Formula:
@@ -54,18 +64,55 @@ def expand(text: str, columns: Collection[str], taken: Collection[str] = ()) -> 
 def _expand(text: str, columns: tuple[str, ...], taken: tuple[str, ...]) -> Formula:
     response, right = parse_formula(text, columns, WITH_OPTIONS)
     written = list(leaves(right))
+    multilevel = [tree for sign, tree in right.links if sign == "+" and isinstance(tree, Multilevel)]
+    right = Chain(tuple((sign, tree) for sign, tree in right.links if sign != "+" or tree not in multilevel))
+    bars = tuple(bar for tree in multilevel for bar in _bars(tree))
+    taken += tuple(name for bar in bars for factor in bar.factors for name in names_in(factor))
     dot_columns = _dot_columns(response, written, columns, taken) if DOT in written else []
     _check_size(right, len(dot_columns))
     terms = _Algebra(dot_columns, subtracts=True).of_chain(right, outermost=True)
     if not terms:
-        raise FormulaError("The formula has no terms and no intercept, so there is nothing to estimate.")
-    if any(response in term for term in terms):
+        shared = " that all levels share" if bars else ""
+        raise FormulaError(
+            f"The formula has no terms{shared} and no intercept, so there is nothing to estimate."
+        )
+    if any(
+        response in term for term in (*terms, *(term for bar in bars for term in (*bar.terms, bar.factors)))
+    ):
         raise FormulaError(f"The response {unparse(response)} is also among the predictors.")
     mentioned = (
         _Algebra(dot_columns, subtracts=False).of_chain(right, outermost=True) if "-" in text else terms
     )
     ordered = tuple(sorted(filter(None, terms.values()), key=len))
-    return Formula(response, ordered, _INTERCEPT in terms, frozenset(mentioned.keys() - terms.keys()))
+    return Formula(response, ordered, _INTERCEPT in terms, frozenset(mentioned.keys() - terms.keys()), bars)
+
+
+def _bars(tree: Multilevel) -> list[WrittenBar]:
+    """Return a multilevel term for each grouping that it names: `a/b` is `a` and `a:b`.
+
+    Under `||` each of its terms stands alone, so a factor there gives every level an effect.
+    """
+    if DOT in leaves(tree):
+        raise FormulaError("A multilevel term must name its columns; it cannot hold a dot.")
+    if any(map(is_smooth, leaves(tree))):
+        raise FormulaError(
+            "A smooth cannot stand in a multilevel term. For a curve per level, write smooth(x, by=g)."
+        )
+    for side in (tree.terms, tree.groups):
+        _check_size(side, 0)
+    algebra = _Algebra([], subtracts=True)
+    terms, groupings = algebra.of_chain(tree.terms, outermost=True), algebra.of_chain(tree.groups)
+    if not terms or not groupings or _INTERCEPT in groupings:
+        raise FormulaError(
+            "A multilevel term needs a 1 or a column before its bar, and a column after it: (1 | g)."
+        )
+    ordered = sorted(terms.values(), key=len)
+    parts = [ordered] if tree.correlated else [[term] for term in ordered]
+    return [
+        WrittenBar(tuple(filter(None, part)), () in part, tree.correlated, factors)
+        for factors in groupings.values()
+        for part in parts
+    ]
 
 
 def _dot_columns(
@@ -130,6 +177,11 @@ class _Algebra:
             return reduce(_cross, [base] * tree.order)
         if tree in (ZERO, ONE):
             return {_INTERCEPT: ()}
+        if isinstance(tree, Call) and is_smooth(tree) and (by := dict(tree.keywords).get("by")):
+            # Each level has a curve, and with it a height of its own.
+            by = Name(by.value) if isinstance(by, Constant) and isinstance(by.value, str) else by
+            curve = replace(tree, keywords=tuple(pair for pair in tree.keywords if pair[0] != "by"))
+            return {frozenset([by]): (by,), frozenset([curve, by]): (curve, by)}
         return {frozenset([node]): (node,) for node in (self.dot_columns if tree == DOT else [tree])}
 
     def of_chain(self, chain: Chain, outermost: bool = False) -> _TermSet:

@@ -72,3 +72,18 @@ class Histogram:
             if count.max() == 1:
                 return np.linspace(values[0], values[-1], intervals + 1)[1:-1]
             count = np.minimum(count, np.ceil(count.max() / 2))
+
+    def spread_knots(self, count: int) -> Floats:
+        """Return up to `count` points, with both ends, at the quantiles of a mixture of two equal parts.
+
+        One part is the values, and the other is even over their range.
+        """
+        values, above = np.column_stack([self.least, self.greatest]).ravel(), np.cumsum(self.count)
+        shares = np.column_stack([above - self.count, above]).ravel() / above[-1]
+        shares += (values - values[0]) / (values[-1] - values[0])
+        knots = np.unique(np.interp(np.linspace(0, 2, count), shares, values))
+        # Beside a tied value two knots can all but meet, which would leave the basis no digits.
+        gaps = np.diff(knots)
+        beside = np.minimum(np.append(np.inf, gaps[:-1]), np.append(gaps[1:], np.inf))
+        crowded = np.flatnonzero(gaps < 0.1 * beside)
+        return np.delete(knots, np.maximum(crowded, 1))

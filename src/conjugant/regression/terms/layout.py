@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from itertools import chain, repeat
 from typing import Any
@@ -10,10 +11,12 @@ import numpy as np
 
 from conjugant.errors import FormulaError, unknown_name
 from conjugant.regression.terms.design import Design
-from conjugant.regression.terms.features import FactorFeatures, Features
-from conjugant.regression.terms.structure import crossing_for
+from conjugant.regression.terms.features import EffectFeatures, FactorFeatures, Features
+from conjugant.regression.terms.groupings import GroupingLevels
+from conjugant.regression.terms.structure import CoefficientBlock, crossing_for
 from conjugant.regression.terms.term import Term
-from conjugant.regression.terms.values import CellKey, VariableValues, crossed
+from conjugant.regression.terms.values import CellKey, VariableValues, crossed, occupied
+from conjugant.regression.terms.variables import is_smooth
 from conjugant.support import limits
 from conjugant.support.arrays import Booleans, Floats, Integers
 from conjugant.tables import sorted_levels
@@ -27,7 +30,8 @@ class Layout:
     """The p coefficients: an intercept, and then those of each of `terms`.
 
     `levels` lists each factor's levels, the reference first, by variable number. They are those `seen` in
-    the rows, in any declared `orders`. The factor numbered `large` may have any number of them.
+    the rows, in any declared `orders`. The factor numbered `large` may have any number of them. `groupings`
+    are the levels of the design's, whose effects are not among the coefficients.
     """
 
     def __init__(
@@ -36,8 +40,9 @@ class Layout:
         seen: Mapping[int, Collection[str]],
         orders: Mapping[int, Sequence[str]],
         large: int | None = None,
+        groupings: Sequence[GroupingLevels] = (),
     ) -> None:
-        self.design = design
+        self.design, self.groupings = design, groupings
         self.levels = {
             number: _ordered(design, number, seen.get(number, ()), orders.get(number, ()))
             for number, variable in enumerate(design.variables)
@@ -97,6 +102,39 @@ class Layout:
                 groups[self.owners == term] = (self.owners == term).argmax()
         return groups
 
+    @cached_property
+    def bars(self) -> list[list["Layout"]]:
+        """For each grouping, the features before each of its bars."""
+        designs = self.design.bar_designs
+        return [
+            [Layout(designs[bar], self.levels, self.levels) for bar in grouping.bars]
+            for grouping in self.design.groupings
+        ]
+
+    @cached_property
+    def population(self) -> "Layout":
+        """The same coefficients, for rows that need not name their levels of the groupings."""
+        return Layout(self.design.population, self.levels, self.levels) if self.design.groupings else self
+
+    def smooth_axis(self, term: Term) -> int | None:
+        """Return which of a term's variables is a smooth, if one is."""
+        smooths = (is_smooth(self.design.variables[axis.number].node) for axis in term.axes)
+        return next((place for place, is_one in enumerate(smooths) if is_one), None)
+
+    @cached_property
+    def is_smooth(self) -> Booleans:
+        """Which coefficients (p,) are the heights of a smooth."""
+        marks = np.zeros(self.width, bool)
+        for term in self.terms:
+            marks[term.columns] = self.smooth_axis(term) is not None
+        return marks
+
+    def labels_along(self, number: int) -> list[str]:
+        """Return the name of each of a variable's levels or columns, a reference level's too."""
+        return Term(
+            CoefficientBlock(0, (number,), (), (), frozenset()), self.design.variables, self.levels, 0
+        ).names
+
     def reference_levels(self) -> list[str]:
         """Return the names that reference levels would have as main effects. Their effect is 0."""
         blocks = (term.block for term in self.terms)
@@ -134,8 +172,19 @@ class Layout:
 
     def features(self, values: VariableValues) -> tuple[Features, Booleans]:
         """Return the features of n rows, and which of them (n,) have a level that the fit has not seen."""
+        features, unseen = self._shared_features(values)
+        if not self.groupings:
+            return features, unseen
+        effects = {}
+        for number, (levels, bars) in enumerate(zip(self.groupings, self.bars, strict=True)):
+            codes, labels = occupied(values.groupings[number])
+            columns = np.hstack([bar.features(values)[0].matrix(bar.width) for bar in bars])
+            effects[number] = EffectFeatures(levels.codes_of(labels)[codes], columns)
+        return replace(features, effects=effects), unseen
+
+    def _shared_features(self, values: VariableValues) -> tuple[Features, Booleans]:
         design, positions = self.design, self._dense_positions
-        if not self.levels:
+        if not (self.levels or design.groupings or design.whole):
             parts = values.dense or [np.empty((values.rows, 0))]
             return Features(parts, positions, design.intercept), np.zeros(values.rows, bool)
 
@@ -143,12 +192,17 @@ class Layout:
         parts = [
             part for key, part in products.items() if positions[design.products[key].start] < self.width
         ] or [np.empty((values.rows, 0))]
+        features = Features(parts, positions[positions < self.width], design.intercept)
+        if not self.levels:
+            return features, np.zeros(values.rows, bool)
         cells, members = crossed(list(values.labels.values()))
         codes = {
             number: self.codes_of(number, labels.levels)[column]
             for (number, labels), column in zip(values.labels.items(), members.T, strict=True)
         }
-        terms = [term for term in self.terms if term.block.factors]
+        unseen = np.any([column < 0 for column in codes.values()], axis=0)[cells]
+        if not (terms := [term for term in self.terms if term.block.factors]):
+            return features, unseen
         # The columns of [1, *slopes] that each product of numeric variables fills.
         slopes: list[Floats] = []
         filled: dict[tuple[int, ...], range] = {(): range(1)}
@@ -157,9 +211,7 @@ class Layout:
             slopes += list(products[key].T)
         entries = np.hstack([term.positions(codes, len(members), self.width) for term in terms])
         sources = np.concatenate([filled[term.block.numeric] for term in terms])
-        factors = FactorFeatures(cells, entries, slopes, sources)
-        unseen = np.any([column < 0 for column in codes.values()], axis=0)
-        return Features(parts, positions[positions < self.width], design.intercept, factors), unseen[cells]
+        return replace(features, factors=FactorFeatures(cells, entries, slopes, sources)), unseen
 
     @cached_property
     def border(self) -> Integers:
@@ -175,6 +227,12 @@ class Layout:
         """
         return self._selection(cells) if self.levels else self._plain_selection
 
+    def columns_matrix(self, cells: Sequence[CellKey]) -> Floats:
+        """Return the matrix of `selection`, written out."""
+        if (matrix := self.selection(cells)[0]) is None:
+            return np.eye(self.design.dense_width)
+        return np.asarray(matrix if isinstance(matrix, np.ndarray) else matrix.toarray())
+
     @cached_property
     def _plain_selection(self) -> tuple[Any, Integers]:
         return self._selection(())
@@ -184,7 +242,7 @@ class Layout:
         coefficients = self.border[int(design.intercept) :]
         parents = np.zeros(self.width + 1, np.intp)
         parents[positions] = np.arange(1, design.dense_width)
-        if not design.crossings and (positions == coefficients).all():
+        if not design.crossings and np.array_equal(positions, coefficients):
             return None, parents[self.border]
 
         sources, targets = [np.arange(design.dense_width - 1)], [positions]

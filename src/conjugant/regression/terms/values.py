@@ -13,7 +13,7 @@ from conjugant.regression.terms.design import Design
 from conjugant.regression.terms.variables import numbers, require_finite
 from conjugant.support.arrays import Floats, Integers
 from conjugant.support.parallel import in_threads, spans
-from conjugant.tables import Batch, Labels
+from conjugant.tables import Batch, Labels, sorted_levels
 
 # A crossing's number, and the level of each of its factors.
 CellKey: TypeAlias = tuple[int, tuple[str, ...]]
@@ -27,19 +27,24 @@ class VariableValues:
     """A design's values on n rows, by variable number.
 
     `arguments` (n,) are the numeric variables before any basis. `dense` are arrays (n, k) that, side by side,
-    are the design's dense columns: one for each of its `products`, or a design matrix as it came.
+    are the design's dense columns: one for each of its `products`, or a design matrix as it came. `groupings`
+    have the labels of each of the design's.
     """
 
     rows: int
     arguments: Mapping[int, Floats]
     labels: Mapping[int, Labels]
     dense: Sequence[NDArray[Any]]
+    groupings: Sequence[list[Labels]] = ()
 
     def take(self, rows: Integers) -> "VariableValues":
         """Return the values of some of the rows."""
         arguments = {number: values[rows] for number, values in self.arguments.items()}
         labels = {number: replace(column, codes=column.codes[rows]) for number, column in self.labels.items()}
-        return VariableValues(len(rows), arguments, labels, [part[rows] for part in self.dense])
+        groupings = [
+            [replace(column, codes=column.codes[rows]) for column in factors] for factors in self.groupings
+        ]
+        return VariableValues(len(rows), arguments, labels, [part[rows] for part in self.dense], groupings)
 
 
 def rows_at_once(design: Design) -> int:
@@ -63,7 +68,10 @@ def evaluate_batch(design: Design, batch: Batch) -> VariableValues:
             if variable.basis:
                 require_finite(features[index], variable.node, batch)
         dense = [reduce(_cross, (features[index] for index in numeric)) for numeric in design.products]
-    return VariableValues(batch.rows, arguments, labels, dense)
+    groupings = [
+        [factor.labels(batch, design.kinds) for factor in grouping.factors] for grouping in design.groupings
+    ]
+    return VariableValues(batch.rows, arguments, labels, dense, groupings)
 
 
 def _expand(basis: Basis, values: Floats) -> Floats:
@@ -108,3 +116,13 @@ def occupied(factors: list[Labels]) -> tuple[Integers, list[list[str]]]:
     codes, members = crossed(factors)
     columns = zip(factors, members.T.tolist(), strict=True)
     return codes, [list(map(labels.levels.__getitem__, column)) for labels, column in columns]
+
+
+def declared_orders(columns: Mapping[int, Labels]) -> dict[int, tuple[str, ...]]:
+    """Return the orders that some columns declare for their labels, by the same numbers."""
+    return {
+        number: labels.levels
+        for number, labels in columns.items()
+        # A sorted order says nothing about where a level from another batch belongs.
+        if labels.declared and list(labels.levels) != sorted_levels(labels.levels)
+    }

@@ -25,7 +25,8 @@ from conjugant.expressions import (
     unparse,
     walk,
 )
-from conjugant.regression.terms.bases import BASES, Basis, Polynomial, Range, Spline
+from conjugant.expressions.tree import LIST
+from conjugant.regression.terms.bases import BASES, Basis, Polynomial, Range, SmoothBasis, Spline
 from conjugant.statistics import LARGEST_VALUE
 from conjugant.support.arrays import Floats
 from conjugant.tables import Batch, Column, Kind, Labels, number_labels
@@ -80,6 +81,11 @@ STANDARDISERS: dict[str, type[Center]] = {"center": Center, "scale": Scale}
 WITH_OPTIONS: dict[str, Callable[..., Any]] = {"C": Factor, **STANDARDISERS, **BASES}
 
 
+def is_smooth(node: Node) -> bool:
+    """Return whether a variable is written as `smooth(...)` or `s(...)`."""
+    return isinstance(node, Call) and BASES.get(node.function) is SmoothBasis
+
+
 def _label(value: Any) -> str:
     if isinstance(value, tuple):
         raise FormulaError("a level must be a number or a quoted text")
@@ -132,6 +138,15 @@ class Variable:
             variable = cls(name, node, node.arguments[0], factor=factor)
         elif isinstance(node, Call) and node.function in BASES:
             basis = options_of(node, BASES[node.function])
+            if isinstance(basis, SmoothBasis):
+                # Its knots are no part of its name, and however they were given they are kept in one way.
+                written = parse(name)
+                assert isinstance(written, Call)
+                name = unparse(Call(node.function, written.arguments[:1]))
+                if basis.range:
+                    knots = Call(LIST, tuple(map(Constant, basis.all_knots.tolist())))
+                    node = Call(node.function, node.arguments[:1], (("knots", knots),))
+                    basis = options_of(node, SmoothBasis)
             variable = cls(name, node, node.arguments[0], basis=basis)
         else:
             variable = cls(name, node, node)

@@ -31,7 +31,8 @@ def facts_about(fit: Regression) -> dict[str, str]:
     facts = {"Rows": fit.provenance.rows_text(fit.rows), "Prior": prior}
     if np.any(statistics.count != statistics.rows):
         facts["After forgetting"] = f"the rows count as {np.sum(statistics.count):,.6g}"
-    for label, given in (("Weights", weighting.weights), ("Frequencies", weighting.frequencies)):
+    weights = "Standard errors" if weighting.are_errors else "Weights"
+    for label, given in ((weights, weighting.weights), ("Frequencies", weighting.frequencies)):
         if given is not None:
             facts[label] = given if isinstance(given, str) else "given as an array"
     for variable in fit.design.variables:

@@ -13,18 +13,14 @@ from conjugant.regression.posteriors import Condition, Posterior
 from conjugant.regression.posteriors.confounding import advice_on_confounding
 from conjugant.regression.posteriors.pooled import PooledPosterior
 from conjugant.regression.posteriors.pooled.noise import unequal_noise
-from conjugant.regression.posteriors.sampled import summarise
 from conjugant.regression.posteriors.separate import SolvedInTurn
 from conjugant.regression.posteriors.solve import solve
-from conjugant.regression.scope import noise_name
 from conjugant.regression.statistics import Groups
 from conjugant.regression.views.description import HEADINGS, facts_about, references_of
-from conjugant.support.arrays import Floats
+from conjugant.regression.views.multilevel_description import FEW_LEVELS, population_draws, population_table
 
 if TYPE_CHECKING:
     import pandas as pd
-
-_FEW_GROUPS = 5
 
 
 def describe(fit: Regression, groups: Groups, level: float) -> Description:
@@ -41,13 +37,14 @@ def describe(fit: Regression, groups: Groups, level: float) -> Description:
     if isinstance(posterior, PooledPosterior):
         title, notes = "with partial pooling", _pooled_notes(fit, groups, posterior)
         facts |= posterior.convergence.facts()
-        facts["Prior"] = f"{fit.prior} for the population, with weak unit-free priors on its spread"
+        scales = "weak unit-free priors" if isinstance(fit.prior, Reference) else str(fit.prior)
+        facts["Prior"] = f"{Reference()} for the population, with {scales} on its spread"
         facts["Groups"] += (
             f", with {'one noise for all' if fit.model.pooling == 'shared' else 'a noise each'}"
         )
-        for name, draws in population_draws(posterior).items():
+        for name, draws in population_draws(posterior.multilevel).items():
             findings[f"Population {name}"] = estimate_text(Simulated(draws.ravel()), level)
-        population = table_records(population_table(posterior, level))
+        population = table_records(population_table(posterior.multilevel, level))
         data |= {
             "noise": fit.model.pooling,
             "population": population,
@@ -107,24 +104,6 @@ def nan_reasons(fit: Regression, groups: Groups) -> list[str]:
     return [*reasons, "With pool=True, small groups borrow strength from the others."] if reasons else []
 
 
-def population_draws(posterior: PooledPosterior) -> dict[str, Floats]:
-    """Return, by name, the draws (chains, n) of the population's coefficients, noise and spreads."""
-    names = posterior.problem.layout.names
-    return {
-        **dict(zip([*names, noise_name(names)], posterior.population, strict=True)),
-        **posterior.parameters,
-    }
-
-
-def population_table(posterior: PooledPosterior, level: float) -> "pd.DataFrame":
-    """Return the summary of those."""
-    import pandas as pd
-
-    draws = population_draws(posterior)
-    columns = summarise(np.stack(list(draws.values())), level, posterior.run.population)
-    return pd.DataFrame(columns, index=pd.Index(list(draws), name="coefficient"))
-
-
 def _pooled_notes(fit: Regression, groups: Groups, posterior: PooledPosterior) -> list[str]:
     hierarchy = posterior.hierarchy
     notes = [posterior.collapsed] if posterior.collapsed else posterior.convergence.problems()
@@ -140,7 +119,7 @@ def _pooled_notes(fit: Regression, groups: Groups, posterior: PooledPosterior) -
         notes.append(
             "Groups fit perfectly, or all but, so the typical noise is at its floor: an upper bound."
         )
-    if (count := len(groups.keys)) < _FEW_GROUPS:
+    if (count := len(groups.keys)) < FEW_LEVELS:
         notes.append(f"With {counted(count, 'group')}, the spread between groups rests largely on its prior.")
     return notes
 

@@ -8,7 +8,7 @@ from conjugant.presentation.printing import Description, to_precision
 from conjugant.regression.fit import Regression
 from conjugant.regression.posteriors.pooled import PooledPosterior
 from conjugant.regression.statistics import Groups
-from conjugant.regression.views.group_description import population_table
+from conjugant.regression.views.multilevel_description import population_table
 from conjugant.regression.views.report import coefficient_sentences, regress_call
 
 _NOISE_UNCHECKED = Check(
@@ -44,7 +44,7 @@ def report_content(fit: Regression, groups: Groups, description: Description) ->
         plots = {"groups": "Each group's coefficients, from its own rows alone."} if groups.keys else {}
         return ReportContent(sentences, plots, [_NOISE_UNCHECKED], regress_call(fit, by=by))
     typical = coefficient_sentences(
-        fit.layout, population_table(posterior, level).head(fit.layout.width), level
+        fit.layout, population_table(posterior.multilevel, level).head(fit.layout.width), level
     )
     sentences = [*(f"In the typical group: {sentence}" for sentence in typical), *sentences]
     plots = {"groups": "Each group's pooled estimate, beside the one from its own rows alone."}

@@ -35,6 +35,7 @@ _FAULTS = {
     "serial": "Correlated rows",
     "spread": "Uneven noise",
     "shape": "Shape of the noise",
+    "cells": "Nested levels",
     "outliers": "Outliers",
     "coverage": "Width of the intervals",
 }
@@ -47,6 +48,7 @@ def coefficient_sentences(layout: Layout, table: "pd.DataFrame", level: float) -
     curves = [any(design.variables[index].basis for index in term) for term in design.terms]
     # The intercept's term is -1. It is a finding only where it stands alone.
     owners = layout.owners[layout.border]
+    owners = owners if len(owners) == len(table) else owners[~layout.is_smooth]
     wanted = ~np.array([*curves, bool(design.terms)])[owners]
     table = table.assign(term=owners)[wanted & np.isfinite(table["upper"] - table["lower"])]
     sentences = [
@@ -99,12 +101,13 @@ def _contrast(layout: Layout, name: str, term: int) -> str | None:
 
 def regress_call(fit: Regression, **options: Any) -> str:
     """Return the call that makes a fit. Weights given as arrays are not kept."""
-    named = {
-        name: each
-        for name, each in vars(fit.model.weighting).items()
-        if isinstance(each, str) and name != "missing"
+    weighting = fit.model.weighting
+    given = {
+        "se" if weighting.are_errors else "weights": weighting.weights,
+        "frequencies": weighting.frequencies,
     }
-    arrays = "".join(f", {name}={name}" for name, each in vars(fit.model.weighting).items() if each is True)
+    named = {name: column for name, column in given.items() if isinstance(column, str)}
+    arrays = "".join(f", {name}={name}" for name, column in given.items() if column is True)
     if fit.model.is_matrix:
         call = call_text("", intercept=fit.design.intercept, prior=fit.prior)
         return f"cj.regress_arrays(X, y, {call[1:-1]}{arrays})"
@@ -113,7 +116,7 @@ def regress_call(fit: Regression, **options: Any) -> str:
 
 def _fit_sentences(fit: Regression, description: Description) -> list[str]:
     sentences = coefficient_sentences(fit.layout, description.table, description.level)
-    if fit.design.terms and (explained := description.data["r_squared"]) >= 0:
+    if fit.design.terms and (explained := description.data.get("r_squared", np.nan)) >= 0:
         share = f"{explained:.0%}" if explained < 0.995 else "over 99%"
         sentences.append(f"The model accounts for {share} of the variation in {fit.design.response.name}.")
     if fit.design.terms and sentences:

@@ -12,16 +12,18 @@ from conjugant.presentation.export import Observations, Quantity, Trace, check_l
 from conjugant.provenance import refuse_copies, sign_of_copies
 from conjugant.regression.fit import Regression
 from conjugant.regression.posteriors import RowDraws
-from conjugant.regression.posteriors.pooled import PooledPosterior
+from conjugant.regression.posteriors.multilevel import SampledPosterior
 from conjugant.regression.statistics import table_cases
 from conjugant.regression.statistics.matrices import as_table
-from conjugant.regression.terms import Features
+from conjugant.regression.terms import POPULATION, Features
 from conjugant.regression.terms.features import end_to_end
-from conjugant.regression.views.group_description import population_draws
+from conjugant.regression.views.multilevel_description import level_names, levels_of, population_draws
 from conjugant.support.arrays import Floats, Integers
 from conjugant.support.parallel import in_threads, spans
 
 _BLOCK_CELLS = 2**17
+# A grouping with more draws of its effects than this is left to `deviations`.
+_MOST_EFFECT_CELLS = 2**25
 
 
 class _Observed(NamedTuple):
@@ -47,14 +49,31 @@ def trace(fit: Regression, data: Any, draws: int, generator: np.random.Generator
     quantities = {"coefficients": Quantity(coefficients, {**groups, "coefficient": fit.names})}
     if not posterior.known_noise:
         quantities["noise_sd"] = Quantity(drawn.noise_sd.copy(), groups)
-    if isinstance(posterior, PooledPosterior):
-        population = population_draws(posterior)
+    if isinstance(
+        sampled := posterior.of_group(POPULATION) if fit.model.pooling else posterior, SampledPosterior
+    ):
+        population = population_draws(sampled)
         values = np.column_stack([chains.ravel() for chains in population.values()])
         quantities["population"] = Quantity(values, {"quantity": list(population)})
+        for number, effects in enumerate(sampled.structure.effects if fit.design.groupings else ()):
+            if count * effects.levels * len(effects.names) <= _MOST_EFFECT_CELLS:
+                levels, name = levels_of(fit, number), effects.grouping.replace("/", "÷")
+                axes = {
+                    f"{name}_level": np.array(level_names(levels))[levels.order].tolist(),
+                    f"{name}_effect": effects.names,
+                }
+                quantities[f"deviations_{name}"] = Quantity(
+                    sampled.level_draws(number, levels.order).transpose(2, 0, 1), axes
+                )
     observations = None
     if rows is not None:
         # A row's mean is identified where the coefficients need not be.
-        means = drawn.at(rows.features)
+        if isinstance(posterior, SampledPosterior):
+            means = RowDraws(
+                posterior.draw_values(rows.features, np.arange(count), generator), drawn.noise_sd
+            )
+        else:
+            means = drawn.at(rows.features)
         means.means[~posterior.identifies(rows.features)] = np.nan
         densities = _log_densities(rows, means).T
         observations = Observations(

@@ -1,230 +1,165 @@
-"""The hierarchical model's inputs in standard units, and the way back to the user's."""
+"""Pooled groups as a multilevel problem: one grouping, in which every feature that can vary does."""
 
 from dataclasses import dataclass, replace
-from typing import NamedTuple, Self
+from typing import Self
 
 import numpy as np
 
 from conjugant.errors import DataError, counted, listing
-from conjugant.linalg import diagonal, squared_norms, triangular_factor
+from conjugant.linalg import squared_norms, triangular_factor
+from conjugant.mcmc import Run, Sampling
+from conjugant.priors import Prior
+from conjugant.regression.posteriors.multilevel.draws import Draws
+from conjugant.regression.posteriors.multilevel.problem import (
+    Effects,
+    LevelRows,
+    MultilevelProblem,
+    NoisePrior,
+)
+from conjugant.regression.posteriors.multilevel.sampler import sample
+from conjugant.regression.posteriors.multilevel.structure import (
+    ChosenScales,
+    Structure,
+    default_scales,
+    working_columns_of,
+)
 from conjugant.regression.posteriors.problem import Problem
-from conjugant.regression.statistics import RowCounts
-from conjugant.regression.terms.level_features import level_features
-from conjugant.statistics.groups import all_groups
 from conjugant.support.arrays import Floats, Integers
 
 # The least noise variance that a group is taken to show, as a share of the response's variance within groups.
-# It keeps the posterior proper where groups fit perfectly. It gives way to rows that show less noise, for as
-# long as the sampler's cross-products can tell that from rounding.
+# It keeps the posterior proper where groups fit perfectly, and gives way to rows that show less noise.
 _NOISE_FLOOR, _LOWEST_FLOOR = 1e-6, 1e-13
 # The prior on the typical variance ends this many times below that, since chains mix slowly against a bound.
 _HEADROOM = 10
-# The bounds on the degrees of freedom of the groups' noise variances.
-LEAST_DF, MOST_DF = 3.0, 1000.0
-
-
-class SweepInputs(NamedTuple):
-    """What a sweep reads, for G groups and p coefficients, of which the first k vary.
-
-    `roots` (p + 1, p + 1, G) are triangular factors of [features, response], and `counts` (G,) their rows.
-    Each of the distinct `sizes` is the count of `tallies` groups. `scales` (k,) are the prior sds of the
-    spreads' multipliers. The typical noise variance lies between `floor` and `ceiling`, and the
-    population's coefficients have prior `precision`. Users' fits have no ceiling and no precision.
-    """
-
-    roots: Floats
-    counts: Floats
-    sizes: Floats
-    tallies: Floats
-    scales: Floats
-    shared_noise: bool
-    floor: float
-    ceiling: float = np.inf
-    precision: float = 0.0
-
-    @classmethod
-    def of(cls, roots: Floats, counts: Floats, scales: Floats, shared_noise: bool, floor: float) -> Self:
-        """With the counts tallied, and every array as compiled code expects it."""
-        arrays = (roots, counts, *np.unique(counts, return_counts=True), scales)
-        roots, counts, sizes, tallies, scales = (np.array(each, float, order="C") for each in arrays)
-        return cls(roots, counts, sizes, tallies, scales, shared_noise, floor)
-
-
-class State(NamedTuple):
-    """Views of one array, `values` (..., cells), in standard units.
-
-    `mean` (p,) is the population's. `root` (k, k) times its transpose is the covariance of the groups'
-    `deviations` (k, G) from it. `noise` is the typical noise variance and its degrees of freedom.
-    """
-
-    values: Floats
-    mean: Floats
-    root: Floats
-    multipliers: Floats
-    noise: Floats
-    deviations: Floats
-    variances: Floats
-
-    @classmethod
-    def zeros(cls, model: SweepInputs, *leading: int) -> Self:
-        """A state of the model's size."""
-        groups, width, varying = len(model.counts), len(model.roots) - 1, len(model.scales)
-        shapes = [(width,), (varying, varying), (varying,), (2,), (varying, groups), (groups,)]
-        edges = np.cumsum([np.prod(shape) for shape in shapes])
-        values = np.zeros((*leading, edges[-1]))
-        parts = zip(np.split(values, edges[:-1], axis=-1), shapes, strict=True)
-        return cls(values, *(part.reshape(*leading, *shape) for part, shape in parts))
-
-
-class Workspace(NamedTuple):
-    """What a sweep works in. `residuals` (p + 1, G) are what the state leaves of each group's rows."""
-
-    residuals: Floats
-    loadings: Floats
-    factors: Floats
-    lines: Floats
-    first: Floats
-    second: Floats
-    matrix: Floats
-    spare: Floats
-    vector: Floats
-
-    @classmethod
-    def zeros(cls, model: SweepInputs) -> Self:
-        """Workspace for the model's size."""
-        (size, _, groups), varying = model.roots.shape, len(model.scales)
-        by_group = [
-            (size,),
-            (varying, varying),
-            (varying, varying),
-            (size, size - 1),
-            (max(varying, 4),),
-            (varying,),
-        ]
-        shapes = [*((*each, groups) for each in by_group), (size, size), (varying, varying), (varying,)]
-        return cls(*(np.zeros(shape) for shape in shapes))
+_DEFAULT_CELLS = 6_000_000
 
 
 @dataclass(frozen=True)
 class Hierarchy:
-    """A `model`, whose coefficients w are `offset + w @ units` for the user, in the user's order.
+    """Each group's `rows`, with its `counts` (G,) of them, in working columns: the features times `coding`.
 
-    `varying` (k,) are the user's positions of those that differ between groups. `noise_unit` is the
-    response's unit, and `noise_guess` a noise variance for chains to start from. The rows show no noise at
-    all if `is_perfect`.
+    The user's coefficients are `coding` (p, p) times the working ones, plus `offset`. Those at the positions
+    `varying` differ between groups. `guess` is a noise variance for chains to start from, and `floor` the
+    least that is allowed. The rows show no noise at all if `is_perfect`.
     """
 
-    model: SweepInputs
-    units: Floats
+    rows: LevelRows
+    counts: Floats
+    coding: Floats
     offset: Floats
     varying: Integers
-    noise_unit: float
-    noise_guess: float
+    guess: float
+    floor: float
     is_perfect: bool
 
+    @property
+    def structure(self) -> Structure:
+        """The prior, whose effects are on the `varying` features."""
+        return Structure.plain(len(self.coding), [self.rows.effects])
+
     def is_at_floor(self, noise_sds: Floats) -> bool:
-        """Whether draws of the typical noise sd are as low as groups with no noise would leave them."""
-        return bool((np.median(noise_sds) / self.noise_unit) ** 2 < 3 * _HEADROOM * self.model.floor)
+        """Return whether draws of the typical noise sd are as low as groups with none would leave them."""
+        return bool(np.median(noise_sds) ** 2 < 3 * _HEADROOM * self.floor)
 
     @classmethod
-    def of(cls, problem: Problem, shared_noise: bool) -> Self:
-        """Standardise every column over all the rows. Refuses rows that leave the posterior improper."""
-        problem, coding = _recoded(problem)
-        moments, names, ones = problem.moments, np.array(problem.layout.names, object), int(problem.intercept)
-        total, width = all_groups(moments), problem.layout.width
-        roots = moments.root()
-        centre = total.mean * ones
-        gaps = (moments.origin - total.origin) - total.offset if ones else moments.origin
-        roots[:, 0, 1:] += roots[:, 0, :1] * gaps
-        roots = roots[..., 1 - ones :]
-        sds = np.sqrt(np.einsum("grc,grc->c", roots, roots) / total.weight)
+    def of(cls, problem: Problem, shared_noise: bool, prior: Prior) -> Self:
+        """Centre every column over all the rows. Refuses rows that leave the posterior improper."""
+        layout, moments, total = problem.layout, problem.moments, problem.together()
+        ones, width, (origin, constant) = int(problem.intercept), layout.width, vars(total.centering).values()
+        ties = np.einsum("gr,grp->gp", moments.factor[..., -1], moments.factor[..., :-1])
+        coding, owners = working_columns_of(layout, total.moments, np.pad(ties, [(0, 0), (ones, 0)]))
+        within = triangular_factor(moments.factor.reshape(-1, moments.width))
+        rounding = np.linalg.norm(
+            np.column_stack([problem.rounding @ np.abs(coding), moments.rounding()[:, -1]]), axis=0
+        )
+        varies = (
+            np.sqrt(squared_norms(np.column_stack([within[:, :-1] @ coding[ones:], within[:, -1]]).T))
+            > rounding
+        )
+        order = np.argsort(~(is_varying := varies[:-1] | (owners < 0)), kind="stable")
+        coding, owners, size = coding[:, order], owners[order][: is_varying.sum()], int(is_varying.sum())
+        varying = np.flatnonzero(coding[:, :size].any(axis=1))
 
-        within = np.append(np.zeros(ones), np.sqrt(squared_norms(moments.spread.T)))
-        rounding = np.column_stack([problem.rounding, moments.rounding()[:, -1]])
-        varies = within > np.sqrt(squared_norms(rounding.T))
-        varies[:ones] = True
-        varying, shared = np.flatnonzero(varies[:-1]), np.flatnonzero(~varies[:-1])
-        differs = coding[:, varying].any(axis=1)
-        weight, df = problem.counts.residual_size(len(varying))
         # After forgetting, a group's residuals stand for as many whole rows as they have degrees of freedom.
-        problem = replace(problem, counts=RowCounts.of(np.where(df > 0, df + len(varying), problem.count)))
-        _require_proper(problem, bool(varies[-1]), len(varying), names[~differs].tolist())
+        weight, df = problem.counts.residual_size(size)
+        counts = np.where(df > 0, df + size, problem.count)
+        _require_proper(counts, width, bool(varies[-1]), size, np.delete(layout.names, varying).tolist())
 
-        order = np.concatenate([varying, shared, [width]])
-        roots = _unique_factors((roots / sds)[..., order])
-        roots[df > 0, len(varying) :, -1] *= np.sqrt(df[df > 0] / weight[df > 0])[:, None]
-        within /= sds
-        scales = np.append(np.ones(ones), within[-1] / within[varying[ones:]])
-        variance = within[-1] ** 2 / np.maximum(problem.count - 1, 0).sum().clip(1)
-        spare, squares = np.maximum(problem.count - width, 0), roots[:, -1, -1] ** 2
-        roomy = spare >= 1
+        chosen = ChosenScales(prior)
+        defaults = default_scales(
+            total.moments, within, coding[ones:, :size], rounding[order[:size]], chosen.unit
+        )
+        scales = np.array(chosen.for_columns("", layout, owners, defaults))
+        chosen.refuse_unknown()
+        effects = Effects(
+            "", len(counts), [layout.names[at] for at in varying], coding[varying, :size], [size], scales
+        )
+
+        roots = moments.root()
+        roots[:, 0, 1:] += roots[:, 0, :1] * (moments.origin - origin[ones:])
+        working = np.pad(coding + np.outer(constant, origin[:-1] @ coding), [(0, 1), (0, 1)])
+        working[-1, -1] = 1
+        rows = LevelRows.of(
+            effects, (roots[..., 1 - ones :] @ working).transpose(1, 2, 0).copy(), within[:0], keeps_all=True
+        ).rows
+        rows[size:, -1, df > 0] *= np.sqrt(df[df > 0] / weight[df > 0])
+
+        variance = squared_norms(within[:, -1]) / np.maximum(counts - 1, 0).sum().clip(1)
+        spare, squares = np.maximum(counts - width, 0), rows[-1, -1] ** 2
         pooled = guess = variance
-        if roomy.any():
+        if (roomy := spare >= 1).any():
             pooled = squares[roomy].sum() / spare[roomy].sum()
             guess = pooled if shared_noise else np.median(squares[roomy] / spare[roomy])
         floor = float(np.clip(guess / 100, _LOWEST_FLOOR * variance, _NOISE_FLOOR * variance))
-        roots[:, -1, -1] = np.sqrt(np.maximum(squares, floor * spare))
-        model = SweepInputs.of(
-            roots.transpose(1, 2, 0), problem.count, scales, shared_noise, floor / _HEADROOM
+        rows[-1, -1] = np.sqrt(np.maximum(squares, floor * spare))
+        levels = LevelRows(effects, np.hstack([rows[:, :size], rows]), np.zeros((0, width + 1)))
+        return cls(
+            levels,
+            counts,
+            coding,
+            constant * origin[-1],
+            varying,
+            float(max(guess, floor)),
+            floor / _HEADROOM,
+            bool(pooled < floor),
         )
 
-        units, offset = np.diag(sds[-1] / sds[:-1]), np.zeros(width)
-        if ones:
-            units[1:, 0], offset[0] = -diagonal(units)[1:] * centre[:-1], centre[-1]
-        units, offset, start = units[order[:-1]] @ coding.T, coding @ offset, float(max(guess, floor))
-        return cls(model, units, offset, np.flatnonzero(differs), float(sds[-1]), start, bool(pooled < floor))
+    def groups(self, draws: Draws) -> Floats:
+        """Return the draws (G, p + 1, S) of each group's coefficients and then its noise sd."""
+        effects = draws.effects[0].of(np.arange(len(self.counts)), np.arange(draws.count)).mean
+        groups = np.empty((len(self.counts), len(self.coding) + 1, draws.count))
+        np.matmul(self.coding[:, : len(effects)], effects.swapaxes(0, 1), out=groups[:, :-1])
+        groups[:, :-1] += draws.coefficients
+        groups[:, -1] = draws.noise_sd if draws.level_noise_sds is None else draws.level_noise_sds
+        return groups
+
+    def draw(self, shared_noise: bool, sampling: Sampling) -> tuple[Draws, Run]:
+        """Run the chains, watching the population's coefficients, noise and spreads, and then `groups`."""
+        levels, width, structure = self.rows, len(self.coding), self.structure
+        noise = NoisePrior("group", self.counts, self.guess, self.floor)
+        root = levels.border_root()
+        if shared_noise:
+            rest = levels.rows[levels.size :, levels.size :].mT.reshape(-1, width + 1)
+            levels = LevelRows(levels.effects, levels.rows[: levels.size], triangular_factor(rest))
+            noise = noise._replace(kind="shared", counts=self.counts.sum(keepdims=True))
+
+        def for_users(draws: Draws) -> Draws:
+            return replace(draws, coefficients=self.coding @ draws.coefficients + self.offset[:, None])
+
+        def watched(raw: Draws) -> Floats:
+            draws = for_users(raw)
+            spreads = structure.spreads(draws.roots, draws.smooth_sds)
+            groups = self.groups(draws)[:, : width + (not shared_noise)].reshape(-1, draws.count)
+            return np.vstack([draws.coefficients, np.asarray(draws.noise_sd), *spreads, groups])
+
+        count = min(max(200 * round(_DEFAULT_CELLS / len(self.counts) / (width + 1) / 200), 1000), 8000)
+        draws, run = sample(MultilevelProblem(root, np.eye(width), noise, [levels]), sampling, watched, count)
+        return for_users(draws), run
 
 
-def _unique_factors(rows: Floats) -> Floats:
-    """Return triangular factors (G, c, c) of `rows` that depend on nothing but their cross-products.
-
-    So a seed gives the same draws however the rows arrived. That takes a positive diagonal, and where a
-    group lacks a level, a ridge far below the noise.
-    """
-    roots = triangular_factor(rows)
-    pivots = np.abs(diagonal(roots))
-    if len(lacking := np.flatnonzero(pivots[:, :-1].min(axis=1) < 1e-10)):
-        ridge = max(1e-6 * pivots[:, -1].max(), 1e-11) * np.eye(roots.shape[-1])
-        ridges = np.broadcast_to(ridge, roots[lacking].shape)
-        roots[lacking] = triangular_factor(np.concatenate([roots[lacking], ridges], axis=1))
-    return roots * np.where(diagonal(roots) < 0, -1.0, 1.0)[..., None]
-
-
-def _recoded(problem: Problem) -> tuple[Problem, Floats]:
-    """Return the problem in features that owe nothing to the levels' names, and their directions (p, p).
-
-    The rows put each factor's levels in order, from the rarest, and the commonest is the one left out. A
-    factor that stands in for the intercept gives it back, so that the groups' means can differ.
-    """
-    width, ones = problem.layout.width, int(problem.intercept)
-    if not (problem.layout.levels and problem.layout.design.levels_alike):
-        return problem, np.eye(width)
-    directions, _, starts = level_features(problem.layout)
-    # Centring takes care of the intercept's part in the other features.
-    directions[:ones, ones:] = 0
-    if restored := not ones and bool(problem.layout.constant.any()):
-        directions, starts = np.column_stack([problem.layout.constant, directions]), np.append(-1, starts)
-    moments, total = problem.moments, all_groups(problem.moments)
-    spreads = squared_norms((total.factor[:, :-1] @ directions[ones:]).T)
-    # Levels that are equally common are told apart by their responses, over all the rows and within groups.
-    overall = total.factor[:, -1] @ total.factor[:, :-1] @ directions[ones:]
-    within = np.einsum("gr,grp->gp", moments.factor[..., -1], moments.factor[..., :-1]) @ directions[ones:]
-    unit = total.spread[-1] * np.sqrt(spreads) + 1e-300
-    keys = [squared_norms((within / unit).T), overall / unit, np.log(spreads + 1e-300)]
-    chosen: list[int] = []
-    for column in np.lexsort([*np.round(keys, 8), starts]).tolist():
-        if np.linalg.matrix_rank(directions[:, [*chosen, column]]) > len(chosen):
-            chosen.append(column)
-    coding, columns = directions[:, chosen], np.eye(width + 1 - ones)
-    columns[:-1, :-1] = coding[ones:, ones:]
-    moments, rounding = moments.combine(columns[:, int(restored) :]), problem.rounding @ abs(coding)
-    return replace(
-        problem, intercept=problem.intercept or restored, moments=moments, rounding=rounding
-    ), coding
-
-
-def _require_proper(problem: Problem, response_varies: bool, varying: int, shared: list[str]) -> None:
-    groups = len(problem.count)
+def _require_proper(
+    counts: Floats, width: int, response_varies: bool, varying: int, shared: list[str]
+) -> None:
     if not response_varies:
         raise DataError(
             "The response never varies within a group, so the noise cannot be told from the differences "
@@ -234,10 +169,10 @@ def _require_proper(problem: Problem, response_varies: bool, varying: int, share
         raise DataError(
             "Every feature is constant within groups and there is no intercept: nothing can vary."
         )
-    if groups <= len(shared):
+    if len(counts) <= len(shared):
         raise DataError(
             f"{listing(shared)} never varies within a group. Pooling needs more groups than there are such "
-            f"features, and there are {counted(groups, 'group')}."
+            f"features, and there are {counted(len(counts), 'group')}."
         )
-    if problem.count.sum() <= problem.layout.width:
-        raise DataError(f"Pooling needs more rows than the {counted(problem.layout.width, 'coefficient')}.")
+    if counts.sum() <= width:
+        raise DataError(f"Pooling needs more rows than the {counted(width, 'coefficient')}.")

@@ -7,8 +7,8 @@ from scipy import special
 
 from conjugant.errors import listing
 from conjugant.regression.posteriors.conjugate import ConjugatePosterior
+from conjugant.regression.posteriors.multilevel.draws import Draws
 from conjugant.regression.posteriors.pooled.hierarchy import Hierarchy
-from conjugant.regression.posteriors.pooled.sampler import PooledDraws
 from conjugant.regression.posteriors.problem import Problem
 from conjugant.support.arrays import Floats
 
@@ -22,19 +22,20 @@ _LEAST_QUIET_DF = 8
 _HARMFUL_SHIFT = 1.5
 
 
-def collapse(problem: Problem, hierarchy: Hierarchy, draws: PooledDraws) -> str | None:
+def collapse(problem: Problem, hierarchy: Hierarchy, draws: Draws) -> str | None:
     """Return why `draws` under a noise for each group cannot be trusted, or None if they can.
 
     That model weighs a group by its precision. Where a group's mean and its noise rise and fall together,
     as they do by chance in a skewed or tied response, it follows the groups that happen to be quiet.
     """
-    if hierarchy.is_at_floor(draws.population[-1]):
+    if hierarchy.is_at_floor(np.asarray(draws.noise_sd)):
         tied = "the groups whose values are tied, and so have no noise, take all the weight"
         return None if hierarchy.is_perfect else tied
     moments, ones = problem.moments, int(problem.intercept)
     features = np.column_stack([np.ones((len(moments.weight), ones)), moments.mean[:, :-1]])
-    fitted = np.einsum("gp,gpcd->gcd", features, draws.groups[:, :-1]).reshape(len(features), -1)
-    errors, noise = moments.mean[:, -1] - fitted.mean(axis=1), draws.groups[:, -1].mean(axis=(1, 2))
+    groups = hierarchy.groups(draws)
+    fitted = np.einsum("gp,gpd->gd", features, groups[:, :-1])
+    errors, noise = moments.mean[:, -1] - fitted.mean(axis=1), groups[:, -1].mean(axis=1)
     shift = moments.weight @ errors / (moments.weight @ fitted).std()
     # With symmetric noise, the side on which a group's mean falls says nothing about its noise.
     lean = np.sign(shift) * _rank_correlation(errors * np.sqrt(moments.weight) / noise, noise)

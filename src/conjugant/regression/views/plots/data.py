@@ -30,9 +30,10 @@ class Points(NamedTuple):
 
 
 def chosen_coefficients(fit: Regression, names: Sequence[str] | None) -> list[int]:
-    """The positions of `names`. If unset, all but the intercept and a large factor's."""
+    """The positions of `names`. If unset, all but the intercept, a smooth's and a large factor's."""
     if names is None:
-        return fit.layout.border[int(fit.design.intercept) :].tolist() or [0]
+        slopes = fit.layout.border[int(fit.design.intercept) :]
+        return slopes[~fit.layout.is_smooth[slopes]].tolist() or [0]
     return list(map(fit.names.index, names_as_typed(fit.design, fit.names, names)))
 
 
@@ -154,4 +155,6 @@ def typical_rows(
         else:
             columns[other] = value.repeat(len(grid))
             held[other] = str(as_dates(value)[0])[:10] if kind == "date" else f"{value[0]:.4g}"
-    return Batch(columns, len(grid), lambda row: "a point of the curve"), held
+    return Batch(columns, len(grid), lambda row: "a point of the curve"), {
+        name: text for name, text in held.items() if text
+    }

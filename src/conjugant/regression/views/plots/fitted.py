@@ -1,6 +1,7 @@
 """A regression's plots: its coefficients, and its curve along one predictor."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -27,7 +28,7 @@ from conjugant.support.randomness import Seed, generator_from
 from conjugant.tables import Batch, as_dates
 
 _GRID_POINTS = 300
-_MOST_POINTS = 5000
+MOST_POINTS = 5000
 
 
 def plot_coefficients(
@@ -52,14 +53,17 @@ def plot_curve(
     span: tuple[Any, Any] | None = None,
     level: float = 0.95,
     samples: int | None = None,
+    new_rows: bool = True,
     rng: Seed = None,
 ) -> Axes:
     """The fitted curve along the column `x`, with bands for the mean and for a new row, and sampled curves.
 
-    There is a curve for each level of `by`, which is the first factor with few levels if unset. Other
-    columns are held at their values in `at`, or else at their means and reference levels. `data` adds
-    points, and `span` is the stretch of `x` to show. In a weighted fit a new row's band needs its weight.
-    That is in `at`, under the column's name or else "weights"; or it is that of the average noise in `data`.
+    There is a curve for each level of `by`, which is the first factor with few levels if unset. Other columns
+    are held at their values in `at`, or else at their means and reference levels. `data` adds points, and
+    `span` is the stretch of `x` to show. In a weighted fit a new row's band needs its weight. That is in
+    `at`, under the column's name or else "weights"; or it is that of the average noise in `data`. Without
+    `new_rows` there is no such band. A multilevel curve is the population's, and its new row is of a new
+    level, unless `at` names a level.
     """
     choices, at = numeric_columns(fit), dict(at or {})
     if not choices:
@@ -72,10 +76,11 @@ def plot_curve(
     position = as_dates if fit.design.kinds[x] == "date" else np.asarray
     samples = (6 if len(groups) == 1 else 0) if samples is None else samples
     ax, generator = new_axes(ax), generator_from(rng)
-    points = None if data is None else observed(fit, data, _MOST_POINTS)
+    points = data if data is None or isinstance(data, Points) else observed(fit, data, MOST_POINTS)
     weight_name = "weights" if fit.model.weighting.weights is True else fit.model.weighting.weights
     weight = None
-    if weight_name not in (None, *choices):
+    new_rows = new_rows and not fit.model.known_noise
+    if new_rows and weight_name not in (None, *choices):
         weights = points.columns.get(weight_name, ()) if points else ()
         weight = at.pop(weight_name, 1 / np.mean(1 / np.asarray(weights)) if len(weights) else np.nan)
 
@@ -83,7 +88,7 @@ def plot_curve(
     for number, group in enumerate(groups):
         colour = COLOURS[number % len(COLOURS)]
         rows, held = typical_rows(fit, {x: grid}, at | ({by: group} if by else {}))
-        noise = noise_shares("observation", rows.columns.get(weight_name, weight))
+        noise = noise_shares("observation", rows.columns.get(weight_name, weight)) if new_rows else np.nan
         _draw_curve(fit, ax, position(grid), rows, noise, level, colour, samples, generator)
         if points is not None:
             _draw_points(ax, points, x, position, by, group, colour if by else INK)
@@ -93,9 +98,9 @@ def plot_curve(
 
     shade = GREY if by else COLOURS[0]
     handles += [Patch(color=shade, alpha=0.4, linewidth=0, label=f"{100 * level:g}% for the mean")]
-    if np.isnan(noise).all():
+    if new_rows and np.isnan(noise).all():
         handles += [Patch(visible=False, label="No band for a new row:\nit depends on the weight")]
-    else:
+    elif new_rows:
         new_row = "a new row" if weight is None else f"a new row of weight {float(weight):.3g}"
         handles += [Patch(color=shade, alpha=0.14, linewidth=0, label=f"{100 * level:g}% for {new_row}")]
     handles += [Line2D([], [], color=shade, linewidth=0.6, label="Sampled curves")] * bool(samples)
@@ -118,7 +123,7 @@ def _groups(fit: Regression, by: str | None, at: Mapping[str, Any]) -> tuple[str
     }
     if by is None:
         by = next((name for name, levels in factors.items() if 0 < len(levels) <= 6 and name not in at), None)
-    elif by not in factors:
+    elif by and by not in factors:
         raise InputError(unknown_name("factor", by, factors))
     return by, factors[by] if by else [""]
 
@@ -135,9 +140,12 @@ def _draw_curve(
     generator: np.random.Generator,
 ) -> None:
     posterior, (features, extra) = fit.posterior, fit.predictor.encode(rows).with_blanks()
-    for share, opacity in ((noise, 0.14), (0.0, 0.3)):
+    levels = fit.layout.groupings
+    known = {number: rows for number, rows in features.effects.items() if rows.codes[0] < len(levels[number])}
+    new_row, features = features, replace(features, effects=known)
+    for line, share, opacity in ((new_row, noise, 0.14), (features, 0.0, 0.3)):
         if not np.isnan(share).all():
-            band = posterior.marginals(features, share, extra).interval(level)
+            band = posterior.marginals(line, share, extra).interval(level)
             ax.fill_between(grid, *band, color=colour, alpha=opacity, linewidth=0)
     if samples:
         curves = posterior.draw_rows(features, samples, generator, extra).means

@@ -1,6 +1,5 @@
-"""Each group's coefficients, pooled beside unpooled, and the traces of a pooled fit's chains."""
+"""Each group's coefficients, pooled beside unpooled."""
 
-import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -11,36 +10,47 @@ from conjugant.errors import listing
 from conjugant.presentation.plots import COLOURS, GREY, INK, label, panels
 from conjugant.regression.fit import Regression
 from conjugant.regression.posteriors.pooled import PooledPosterior
-from conjugant.regression.views.group_description import population_draws
 from conjugant.regression.views.plots.data import names_as_typed
 from conjugant.support.arrays import Floats, Integers
 
-_MOST_PANELS, _MOST_NAMED, _MOST_SHOWN = 4, 60, 150
+MOST_PANELS, _MOST_NAMED, MOST_SHOWN = 4, 60, 150
 
 
-def _lay_out(fit: Regression, ax: Any, names: list[str], centres: Floats) -> tuple[Any, Integers]:
-    """A panel for each name, and the groups to show, in the order of their `centres` in the last."""
-    groups, order = fit.grouping, np.argsort(centres, kind="stable")
-    assert groups is not None
-    order = order[np.linspace(0, len(order) - 1, min(len(order), _MOST_SHOWN)).round().astype(int)]
-    named = len(order) <= _MOST_NAMED
-    height = 1.7 + len(order) * (0.28 if len(order) <= 25 else 0.16) if named else 7.0
+def evenly_ranked(centres: Floats) -> Integers:
+    """Return the places of as many as can be shown, in order of their `centres` and evenly spread."""
+    order = np.argsort(centres, kind="stable")
+    return order.take(np.linspace(0, len(order) - 1, min(len(order), MOST_SHOWN)).round().astype(int))
+
+
+def lay_out(ax: Any, names: Sequence[str], lines: Sequence[str], count: int, by: str) -> Any:
+    """Return a panel for each of `names`, with some `lines` from among `count` groups."""
+    named = len(lines) <= _MOST_NAMED
+    height = 1.7 + len(lines) * (0.28 if len(lines) <= 25 else 0.16) if named else 7.0
     axes = panels(ax, 1, len(names), 6.5 if len(names) == 1 else 3.8, height)[0]
     for number, (panel, name) in enumerate(zip(axes, names, strict=True)):
-        ticks = [label(groups.names[at], 24) if not number else "" for at in order] if named else []
-        panel.set_yticks(range(len(ticks)), ticks, size=10 if len(order) <= 25 else 7)
-        panel.set_ylim(len(order) - 0.3, -0.7)
+        ticks = [label(line, 24) if not number else "" for line in lines] if named else []
+        panel.set_yticks(range(len(ticks)), ticks, size=10 if len(lines) <= 25 else 7)
+        panel.set_ylim(len(lines) - 0.3, -0.7)
         panel.set_xlabel(label(name))
         panel.tick_params(axis="y", length=0)
         panel.spines["left"].set_visible(False)
-    shown = f"{len(order):,} of {len(centres):,} groups by " if len(order) < len(centres) else ""
-    axes[0].set_ylabel(label(shown + listing(list(groups.by)), 70))
-    return axes, order
+    axes[0].set_ylabel(label(f"{len(lines):,} of {count:,} groups by {by}" if len(lines) < count else by, 70))
+    return axes
 
 
-def _draw(
+def _lay_out(fit: Regression, ax: Any, names: list[str], centres: Floats) -> tuple[Any, Integers]:
+    """Return a panel for each name, and the groups to show, in the order of their `centres`."""
+    groups, order = fit.grouping, evenly_ranked(centres)
+    assert groups is not None
+    return lay_out(
+        ax, names, [groups.names[at] for at in order], len(centres), listing(list(groups.by))
+    ), order
+
+
+def draw_means(
     panel: Axes, columns: Mapping[str, Floats], cells: Any, shift: float, colour: str, text: str
 ) -> Floats:
+    """Draw the mean and interval of some `cells` of a summary, one a line, and return the means."""
     centre, lower, upper = (columns[name][cells] for name in ("mean", "lower", "upper"))
     # With one degree of freedom there is no mean, but the interval has a middle.
     centre, places = np.where(np.isnan(centre), (lower + upper) / 2, centre), np.arange(len(centre)) + shift
@@ -52,11 +62,11 @@ def _draw(
 
 def plot_groups(fit: Regression, ax: Any, *, level: float = 0.95, names: Sequence[str] | None = None) -> Any:
     """Each group's interval, with a panel for each of `names`: the first few coefficients if unset."""
-    chosen = names_as_typed(fit.design, fit.names, fit.names[:_MOST_PANELS] if names is None else names)
+    chosen = names_as_typed(fit.design, fit.names, fit.names[:MOST_PANELS] if names is None else names)
     columns = fit.posterior.summary(level)
     axes, order = _lay_out(fit, ax, chosen, columns["mean"][:, fit.names.index(chosen[-1])])
     for panel, name in zip(axes, chosen, strict=True):
-        centres = _draw(panel, columns, (order, fit.names.index(name)), 0.0, COLOURS[0], "")
+        centres = draw_means(panel, columns, (order, fit.names.index(name)), 0.0, COLOURS[0], "")
         for place in np.flatnonzero(np.isnan(centres)) if len(order) <= _MOST_NAMED else ():
             panel.text(
                 0.02,
@@ -76,13 +86,13 @@ def plot_pooled(fit: Regression, ax: Any, *, level: float = 0.95, names: Sequenc
     posterior = fit.posterior
     assert isinstance(posterior, PooledPosterior)
     varying = [fit.names[position] for position in posterior.hierarchy.varying]
-    chosen = names_as_typed(fit.design, fit.names, varying[:_MOST_PANELS] if names is None else names)
+    chosen = names_as_typed(fit.design, fit.names, varying[:MOST_PANELS] if names is None else names)
     pooled, alone = posterior.summary(level), posterior.unpooled.summary(level)
     axes, order = _lay_out(fit, ax, chosen, pooled["mean"][:, fit.names.index(chosen[-1])])
     for panel, name in zip(axes, chosen, strict=True):
         cells = (order, fit.names.index(name))
-        centres = _draw(panel, alone, cells, -0.18, COLOURS[4], "unpooled")
-        _draw(panel, pooled, cells, 0.18, COLOURS[0], "pooled")
+        centres = draw_means(panel, alone, cells, -0.18, COLOURS[4], "unpooled")
+        draw_means(panel, pooled, cells, 0.18, COLOURS[0], "pooled")
         panel.axvline(
             posterior.population[cells[1]].mean(), color=INK, linewidth=0.8, zorder=0, label="population"
         )
@@ -100,20 +110,4 @@ def plot_pooled(fit: Regression, ax: Any, *, level: float = 0.95, names: Sequenc
         handletextpad=0.3,
         borderaxespad=0,
     )
-    return axes
-
-
-def plot_trace(fit: Regression, ax: Any, *, names: Sequence[str] | None = None) -> Any:
-    """Each chain's draws of some rows of `population()`: the first eight if unset."""
-    assert isinstance(fit.posterior, PooledPosterior)
-    draws = population_draws(fit.posterior)
-    chosen = names_as_typed(fit.design, list(draws), list(draws)[:8] if names is None else names)
-    axes = panels(ax, len(chosen), 1, 7.0, 1.3)[:, 0]
-    for panel, name in zip(axes, chosen, strict=True):
-        step = math.ceil(draws[name].shape[1] / 1000)
-        panel.plot(
-            np.arange(0, draws[name].shape[1], step), draws[name][:, ::step].T, linewidth=0.4, alpha=0.7
-        )
-        panel.set_title(label(name))
-    axes[-1].set_xlabel("Draw")
     return axes
