@@ -86,6 +86,13 @@ KINDS = {
     "some-rows": lambda data: cj.regress(
         "y ~ x + w", cj.read(data, where="g != 'c'", types={"w": "text"}, missing_text={"x": 999})
     ),
+    "ab-units": lambda data: cj.ab(
+        data, arm="g", outcome="w", unit="day", crossovers="first", by="flag", better="lower", split="even"
+    ),
+    "ab-rates": lambda data: cj.ab(data, arm="g", outcome="y", exposure="w", adjust=["holed", "store"]),
+    "imputed-poll": lambda data: cj.counts(
+        cj.impute(data[["x", "g"]].assign(won=data["won"].where(data["late"].notna())), m=3, rng=1), "won"
+    ),
     "ab-values": lambda data: cj.ab(data, arm="won", outcome="g", value={"a": 0, "b": 1, "c": 5}, rng=1),
 }
 

@@ -22,6 +22,7 @@ SAMPLED = (
     "normal-shrinkage",
     "normal-semiconjugate",
     "ab-values",
+    "ab-units",
 )
 
 

@@ -13,8 +13,8 @@ from conjugant.distributions import Beta
 from conjugant.distributions.beta_pairs import Between, Ratio
 from conjugant.distributions.largest import _shares_on_lattices, _shares_on_panels, largest_beta
 from conjugant.distributions.ratio_intervals import _on_lattices
-from conjugant.multinomial.draws import condensed
-from conjugant.multinomial.prediction import BetaBinomial
+from conjugant.multinomial.posteriors.draws import condensed
+from conjugant.multinomial.posteriors.prediction import BetaBinomial
 
 
 def close(expected, tolerance=1e-9):

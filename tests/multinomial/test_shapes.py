@@ -267,7 +267,7 @@ def test_groups_of_several_columns_never_share_a_name(cli):
     fit = cj.counts(rows[:1], "vote", by=["a", "b"], categories="B").update(rows[1:])
     assert len(fit.groups) == 4
     assert fit["p", "q, r"].counts["A"] == fit["p, q", "r"].counts["B"] == fit["p, 2"].counts["B"] == 1
-    assert fit.prob('A[p, "q, r"] > A["p, q", r]') == pytest.approx(5 / 6)
+    assert fit.prob("A['p', 'q, r'] > A['p, q', 'r']") == pytest.approx(5 / 6)
     assert cj.counts(rows[2:], "vote", by=("a", "b")).groups == ["p, 2", "p, 10"]
     rows.to_csv("rows.csv", index=False)
     cli("counts", "rows.csv", "--by", "a", "--by", "b", "-o", "poll.cj")

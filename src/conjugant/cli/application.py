@@ -30,7 +30,7 @@ _MODULES = {
     "regress": "regression",
     **dict.fromkeys(["compare", "select", "check"], "choosing"),
     **dict.fromkeys(["mvnormal", "impute"], "normal"),
-    **dict.fromkeys(["counts", "ab"], "counts"),
+    **dict.fromkeys(["counts", "crosstab", "ab", "plan"], "counts"),
     **dict.fromkeys(["predict", "update", "merge", "show"], "models"),
 }
 _commands: dict[str, typer.Typer] = {}

@@ -4,7 +4,7 @@ import os
 import re
 import shlex
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any
@@ -108,12 +108,22 @@ class Showing(Output):
             raise InputError("--deviations is for a regression with multilevel terms, such as (1 | group).")
         return fit.deviations(self.deviations, self.level)
 
-    def show(self, fit: Inference, output: Path | None = None, source: Source | None = None) -> None:
+    def show(
+        self,
+        fit: Inference,
+        output: Path | None = None,
+        source: Source | None = None,
+        further: Mapping[str, tuple[str, Any]] = {},
+    ) -> None:
         """Print the fit, and save it last, so that a mistake in any option leaves the model file alone.
 
-        `source` has the fit's rows and can be read again, for plots that show them.
+        `source` has the fit's rows and can be read again, for plots that show them. `further` results have a
+        name in JSON, their text, and their data.
         """
-        text = self._json(fit) if self.json else self._text(fit)
+        if self.json:
+            text = as_json(self._json(fit) | {name: data for name, (_, data) in further.items()})
+        else:
+            text = "\n\n".join([self._text(fit), *(words for words, _ in further.values())])
         if output is not None:
             _refuse_replacing_other_files(output)
         self.write_files(fit, lambda: self._table(fit), source, prob=self.prob, estimate=self.estimate)
@@ -131,7 +141,7 @@ class Showing(Output):
             description = replace(description, tables=[*description.tables, levels])
         return as_text(description, None, answers)
 
-    def _json(self, fit: Inference) -> str:
+    def _json(self, fit: Inference) -> dict[str, Any]:
         data = json_of(fit, self.level)
         if self.deviations is not None:
             data["deviations"] = table_records(self._table(fit))
@@ -157,7 +167,7 @@ class Showing(Output):
                 for each in self.estimate
                 for found in [fit.estimate(each, rng=self.seed)]
             ]
-        return as_json(data)
+        return data
 
 
 def json_of(fit: Inference, level: float) -> dict[str, Any]:

@@ -16,9 +16,9 @@ from conjugant.cli.showing import emit, json_of
 from conjugant.errors import InputError, counted
 from conjugant.fit import Fit
 from conjugant.multinomial import ABFit, CountsFit
-from conjugant.multinomial.columns import MissingOutcome
-from conjugant.multinomial.posterior import as_dirichlet
-from conjugant.multinomial.values import success_and_failure
+from conjugant.multinomial.posteriors.dirichlet import as_dirichlet
+from conjugant.multinomial.statistics.columns import Crossovers, MissingOutcome
+from conjugant.multinomial.statistics.values import success_and_failure
 from conjugant.presentation.printing import as_json, table_records
 from conjugant.tables import write_table
 
@@ -27,7 +27,11 @@ _NUMBER = re.compile(
 )
 
 # The options of `update` that suit only one kind of counts.
-_ONLY_FOR = {"weights": "polls", "successes": "tests", "trials": "tests", "value": "tests"}
+_ONLY_FOR = {
+    "weights": "polls",
+    "successes": "tests",
+    **dict.fromkeys(["trials", "value", "split", "crossovers"], "tests"),
+}
 
 CountColumn = Annotated[
     str | None,
@@ -49,15 +53,22 @@ OutcomeValues = Annotated[
     list[str] | None,
     typer.Option("--value", metavar="OUTCOME=NUMBER", help="An outcome's worth. Repeat, or use commas."),
 ]
+IntendedSplit = Annotated[
+    str | None,
+    typer.Option("--split", metavar="even|ARM=SHARE,...", help="A test's intended shares, to check."),
+]
+CrossedUnits = Annotated[
+    Crossovers | None, typer.Option("--crossovers", help="What to do about a unit that is in two arms.")
+]
 
 
 def number_in(text: str) -> float | str:
-    """The number that `text` spells; or else the text, for the model to refuse by name."""
+    """Return the number that `text` spells; or else the text, for the model to refuse by name."""
     return float(text.replace(",", "")) if _NUMBER.fullmatch(text.strip()) else text
 
 
 def named_numbers(texts: Sequence[str], what: str) -> dict[str, Any]:
-    """`A=1`, `B=2` or `A=1,B=2` as a mapping."""
+    """Return `A=1`, `B=2` or `A=1,B=2` as a mapping."""
     numbers: dict[str, Any] = {}
     for text in texts:
         # A comma ends a pair only after a number, so that a name may hold one.
@@ -72,8 +83,13 @@ def named_numbers(texts: Sequence[str], what: str) -> dict[str, Any]:
     return numbers
 
 
+def split_in(text: str | None) -> Any:
+    """Return what `--split` gives: `even`, or shares by arm."""
+    return named_numbers([text.replace("%", "")], "share") if text and "=" in text else text
+
+
 def _is_tally(argument: str) -> bool:
-    """Whether an argument is `NAME=COUNT`, and not a path such as `day=3/part.csv`."""
+    """Say whether an argument is `NAME=COUNT`, and not a path such as `day=3/part.csv`."""
     if "=" not in argument or glob.glob(glob.escape(argument)) or glob.glob(argument):  # noqa: PTH207
         return False
     return not Path(argument.rpartition("=")[2]).suffix[1:].isalpha()
@@ -82,7 +98,7 @@ def _is_tally(argument: str) -> bool:
 def tally_in(
     arguments: Sequence[str], grouped: bool, values: Mapping[str, float] | None = None
 ) -> dict[str, Any] | None:
-    """The counts that the arguments spell, or None if they are files.
+    """Return the counts that the arguments spell, or None if they are files.
 
     By group they are `GROUP:NAME=COUNT`, or `GROUP=120/1000` for the successes out of a total, in a
     test whose outcomes have these `values`.
@@ -124,7 +140,7 @@ def _out_of(name: str, text: str) -> tuple[float, float]:
 
 
 def dirichlet_in(text: str | None) -> priors.Dirichlet:
-    """The prior that `--prior` gives: a number, `A=2,B=1`, or a name or file as for any model."""
+    """Return the prior that `--prior` gives: a number, `A=2,B=1`, or a name or file as for any model."""
     if text is not None and _is_tally(text) and not text.endswith(")"):
         return priors.Dirichlet(named_numbers([text], "concentration"))
     return as_dirichlet(None if text is None else number_in(text))
@@ -149,10 +165,12 @@ class Tallying:
     successes: Successes = None
     trials: Trials = None
     value: OutcomeValues = None
+    split: IntendedSplit = None
+    crossovers: CrossedUnits = None
     missing: BlankOutcomes = None
 
     def update(self, fit: Fit, data: Sequence[str], reading: Reading, again: bool, **more: Any) -> Fit:
-        """`fit` with the rows of some files or, if it takes them, with counts that were typed."""
+        """Return `fit` with the rows of some files or, if it takes them, with counts that were typed."""
         options = {name: given for name, given in asdict(self).items() if given is not None}
         kind = "tests" if isinstance(fit, ABFit) else "polls" if isinstance(fit, CountsFit) else None
         for name in options:
@@ -161,11 +179,12 @@ class Tallying:
         tally = None
         if isinstance(fit, ABFit):
             options |= {"outcome": options.pop("column", None), "arm": options.pop("by", None)}
+            options["split"] = split_in(self.split)
             if self.value is not None:
                 options["value"] = named_numbers(self.value, "value")
             tally = tally_in(data, True, fit.value)
         elif isinstance(fit, CountsFit):
-            tally = tally_in(data, fit.words.group is not None)
+            tally = tally_in(data, fit.option_names.group is not None)
         if tally is not None:
             return fit.update(tally, **options)
         with reading.open(data) as source:
@@ -175,7 +194,7 @@ class Tallying:
 def predict_counts(
     fit: CountsFit | ABFit, size: str, level: float, target: str, output: str, json: bool
 ) -> None:
-    """`predict` for counts, whose DATA is the number of new observations."""
+    """Run `predict` for counts, whose DATA is the number of new observations."""
     if target != "observation":
         raise InputError("The means of counts are their shares, which the command show prints.")
     number: Any = number_in(size)

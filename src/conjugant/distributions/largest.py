@@ -1,4 +1,4 @@
-"""Which of several quantities is the largest: shares of one whole, or independent Beta variables.
+"""Which of several quantities is the largest: shares of one whole, or independent Betas or Gammas.
 
 The i-th is the largest with probability ∫ fᵢ ∏ Fⱼ over the other j. Equal quantities are computed once, so
 their answers are equal to the last bit.
@@ -12,10 +12,14 @@ from scipy import special
 
 from conjugant.distributions.log_scale import LogOdds, gamma_cdf, gamma_log_density, ladder
 from conjugant.distributions.quadrature import MOST_NODES, integrate, integrate_evenly, lattice_suffices
+from conjugant.distributions.shifted_gamma import ShiftedGamma
 from conjugant.support.arrays import Floats
 
 _LEAST_FLOAT = 5e-324
 _FEW_SHARES, _FEW_BETAS, _GROUPS_AT_ONCE = 32, 8, 64
+
+# The grid for shifted Gammas has these normal quantiles of each of so many contenders.
+_SCORES, _CONTENDERS = np.linspace(-6, 6, 301), 8
 
 
 def _leading(log_densities: Floats, log_cdfs: Floats, copies: Floats) -> Floats:
@@ -36,14 +40,14 @@ def largest_share(concentration: Floats) -> Floats:
         [known.setdefault(row.tobytes(), at) for at, row in enumerate(ordered)], return_inverse=True
     )
     shapes = ordered[firsts]
-    found, chances = np.full(shapes.shape, np.nan), np.empty_like(concentration)
+    integrals, chances = np.full(shapes.shape, np.nan), np.empty_like(concentration)
     if shapes.shape[1] <= _FEW_SHARES:
         # Groups of like size need like numbers of nodes.
         for rows in np.array_split(np.argsort(shapes[:, -1]), len(shapes) // _GROUPS_AT_ONCE + 1):
-            found[rows] = _shares_on_lattices(shapes[rows])
-    for row in np.flatnonzero(np.isnan(found[:, 0])):
-        found[row] = _shares_on_panels(shapes[row])
-    np.put_along_axis(chances, order, found[back], 1)
+            integrals[rows] = _shares_on_lattices(shapes[rows])
+    for row in np.flatnonzero(np.isnan(integrals[:, 0])):
+        integrals[row] = _shares_on_panels(shapes[row])
+    np.put_along_axis(chances, order, integrals[back], 1)
     return chances
 
 
@@ -86,8 +90,8 @@ def _shares_on_panels(concentration: Floats) -> Floats:
         return _leading(gamma_log_density(shapes, gaps), log_cdfs, copies)
 
     marks = ladder(0.0, top**-0.5, lambda points: gamma_log_density(top, points))
-    found = integrate(integrand, marks, len(shapes)) if len(shapes) > 1 else np.ones(1)
-    chances[rivals] = found / (copies @ found)
+    integrals = integrate(integrand, marks, len(shapes)) if len(shapes) > 1 else np.ones(1)
+    chances[rivals] = integrals / (copies @ integrals)
     return chances[positions]
 
 
@@ -125,14 +129,30 @@ def largest_beta(a: Floats, b: Floats) -> tuple[Floats, Floats]:
         start = min(max(start, hopeless), starts[best, 0])
     # The largest of many is narrower than any one of them.
     step = 0.42 * min(odds.scale.min(), 0.4) / math.sqrt(1 + math.log(len(pairs)))
-    found = integrate_evenly(integrand, start, stop, step)
-    if found is None:
+    integrals = integrate_evenly(integrand, start, stop, step)
+    if integrals is None:
         ladders = [LogOdds(*pair).marks() for pair in repeats]
         # Below the start of the favourite's ladder, it is surely above the node.
         marks = np.append(np.maximum(np.concatenate(ladders), max(ladders[best][0], hopeless)), ladders[best])
-        found = integrate(integrand, marks, len(a) + 1)
+        integrals = integrate(integrand, marks, len(a) + 1)
     # This little is only what the floor under the CDFs left behind.
-    found[found < 1e-320] = 0
+    integrals[integrals < 1e-320] = 0
     # Any other loses the favourite's loss and the gap between their means: a sum, which keeps its digits.
     gaps = (a[best] * b - a * b[best]) / ((a + b) * (a[best] + b[best]))
-    return (found[:-1] / (copies @ found[:-1]))[positions], (found[-1] + np.maximum(gaps, 0))[positions]
+    return (integrals[:-1] / (copies @ integrals[:-1]))[positions], (integrals[-1] + np.maximum(gaps, 0))[
+        positions
+    ]
+
+
+def largest_gamma(values: ShiftedGamma) -> tuple[Floats, float]:
+    """For independent shifted Gammas (n,): P(each is the largest), and E[the largest - the favourite]."""
+    by_mean, by_reach = np.argsort(-values.centre), np.argsort(-values.at_score(_SCORES[-1]))
+    contenders = np.union1d(by_mean[:_CONTENDERS], by_reach[:_CONTENDERS])
+    points = np.unique(values[contenders].at_score(_SCORES[:, None]))
+    log_cdfs = np.asarray(special.log_ndtr(np.maximum(values.score_of(points[:, None]), -37)))
+    log_all = log_cdfs.sum(axis=1)
+    # Each takes the part of a step in the largest's CDF that it has of the step in that CDF's logarithm.
+    steps = np.diff(np.exp(log_all)) / np.maximum(np.diff(log_all), 1e-300)
+    chances: Floats = (steps[:, None] * np.diff(log_cdfs, axis=0)).sum(axis=0)
+    favourite = log_cdfs[:, by_mean[0]]
+    return chances / chances.sum(), float(np.trapezoid(np.exp(favourite) - np.exp(log_all), points))

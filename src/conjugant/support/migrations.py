@@ -6,7 +6,18 @@ from typing import Any
 
 def migrated(record: dict[str, Any]) -> dict[str, Any]:
     """The record in today's format. A key that format 1 lacked means, by its absence, what it meant then."""
-    return _with_schemas(record) if record["version"] == 1 else record
+    if record["version"] > 1:
+        return record
+    if record["family"] in ("counts", "grouped counts", "ab"):
+        earlier = record["earlier"] and _with_group_keys(record["earlier"])
+        record = {**record, "statistics": [_with_group_keys(record["statistics"])], "earlier": earlier}
+    return _with_schemas(record)
+
+
+def _with_group_keys(counts: dict[str, Any]) -> dict[str, Any]:
+    """Counts in format 1 had a name for each group, where format 2 has a label for each grouping column."""
+    keys = [[name] if name else [] for name in counts["groups"]]
+    return {**counts, "groups": {"keys": keys, "orders": [counts["group_order"]]}}
 
 
 def _with_schemas(record: dict[str, Any]) -> dict[str, Any]:

@@ -1,0 +1,34 @@
+"""Survey weights: what a weighted poll is worth, as a whole and for each answer."""
+
+import numpy as np
+
+from conjugant.multinomial.statistics.counts import Counts
+from conjugant.support.arrays import Floats
+
+# A few heavy rows understate their own variance. So the excess in their dispersion is raised by this many
+# rows' worth, which brought a 3% share under fivefold weights from 92% to 95% in simulation.
+_DOUBTFUL_ROWS = 3
+
+
+def _typical_weights(weights: Floats) -> Floats:
+    """Return the weight (groups, 1) that counts as one answer in Kish's size: Σw² / Σw."""
+    sums, squares = weights.sum(axis=2, keepdims=True)
+    typical: Floats = np.divide(squares, sums, out=np.ones(sums.shape), where=sums > 0)
+    return typical
+
+
+def effective_counts(counts: Counts) -> Floats:
+    """Return the weights (groups, k), scaled to sum to Kish's size (Σw)² / Σw²; or the plain counts."""
+    return counts.table if counts.weights is None else counts.weights[0] / _typical_weights(counts.weights)
+
+
+def dispersions(weights: Floats, prior: Floats) -> Floats:
+    """Return the variance over the mean (groups, k) of each answer's effective count, with the `prior`'s.
+
+    Kish's size takes it to be 1. It is more for an answer whose rows have larger weights than the rest.
+    """
+    typical = _typical_weights(weights)
+    masses = weights[0] / typical + prior
+    dispersion = (weights[1] / typical**2 + prior) / masses
+    raised: Floats = dispersion * (1 + _DOUBTFUL_ROWS * np.maximum(dispersion - 1, 0) / masses)
+    return raised
