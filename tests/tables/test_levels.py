@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 import conjugant as cj
+from conjugant.tables import open_source
 
 STORES = "store,y\n01,1\n01,2\n01,3\n01,2\n02,11\n02,12\n02,13\n02,12\n"
 ANSWERS = {"v": ["yes"] * 25 + ["Yes"] * 30 + ["No"] * 45}
@@ -96,3 +97,9 @@ def test_partitions_agree_on_their_labels():
     assert cj.counts(cj.read(lazy, lookalikes="merge"), column="v").counts.to_dict() == {"No": 45, "Yes": 55}
     versions = dd.from_pandas(pd.DataFrame({"v": ["1.1", "1.10", "1.10", "1.9"]}), npartitions=4)
     assert cj.counts(versions, column="v").counts.to_dict() == {"1.1": 1, "1.10": 2, "1.9": 1}
+
+
+def test_identifiers_may_look_alike(load):
+    source = open_source({"user": ["aB3", "Ab3", " aB3", "NA"]})
+    source.read_as_identifiers("user")
+    assert load(source)["user"] == ["aB3", "Ab3", "aB3", None]

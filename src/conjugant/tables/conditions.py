@@ -1,17 +1,21 @@
 """The conditions of `where=`."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from conjugant.errors import FormulaError, unknown_name
+from conjugant.errors import DataError, FormulaError, unknown_name
 from conjugant.expressions import Call, Constant, Name, Node, apply, evaluate, names_in, parse, unparse, walk
 from conjugant.support.arrays import Booleans, Floats
 from conjugant.tables.batches import Batch, Column, Kind, Labels
+from conjugant.tables.inference import Inference
 from conjugant.tables.levels import Levels
-from conjugant.tables.options import column_option
+from conjugant.tables.options import column_option, option
+from conjugant.tables.reader import Reader
+from conjugant.tables.selection import SomeRows
+from conjugant.tables.table import Table
 from conjugant.tables.values.dates import parse_date
 from conjugant.tables.values.labels import number_labels
 from conjugant.tables.values.numerals import BOOLEANS, read_number
@@ -22,39 +26,54 @@ _MOST_CHOICES = 1000
 
 
 class Condition:
-    """What `where=` says of a table with these `columns`. A missing cell meets no comparison."""
+    """What `where` says of tables like the `first`. A missing cell meets no comparison.
 
-    def __init__(self, text: str, columns: Sequence[str]) -> None:
-        self._tree = parse(text, columns)
+    It is the user's own if it `is_given`, and otherwise one that a fit remembers.
+    """
+
+    def __init__(self, where: str, first: Table, is_given: bool) -> None:
+        self._where, self._tree = where, parse(where, first.names)
         self.names = names_in(self._tree)
+        try:
+            for name in self.names:
+                first.position(name)
+        except DataError as error:
+            problem = f"This fit takes the rows where {where}. {error} For all, give {option('where', '')}."
+            if is_given:
+                problem = f"In where, a label goes in quotes, and any other word names a column. {error}"
+            raise DataError(problem) from None
         # The labels that it names, by column.
-        self.labels: dict[str, list[str]] = {name: [] for name in self.names}
+        self._labels: dict[str, list[str]] = {name: [] for name in self.names}
         for node in walk(self._tree):
             if (equality := _equality(node)) and isinstance(equality[1], str):
-                self.labels[equality[0]].append(equality[1].strip())
+                self._labels[equality[0]].append(equality[1].strip())
         # Some of the labels that rows have had, by column. They include all that it names.
         self._met: dict[str, set[str]] = {name: set() for name in self.names}
         if not self.names or (isinstance(self._tree, Call) and self._tree.function not in _CONDITIONS):
-            raise FormulaError(
-                f"where must be a condition on columns, such as \"country == 'US'\"; not {text!r}."
-            )
+            raise FormulaError(f"where must be a condition, such as \"country == 'US'\"; not {where!r}.")
 
-    def holds(self, batch: Batch, kinds: Mapping[str, Kind]) -> Booleans:
-        """Whether it holds in each row (rows,) of a batch with columns of these kinds."""
+    def rows_of(self, table: Table, inference: Inference, kinds: Mapping[str, Kind]) -> Table:
+        """The rows of a table that meet it, where the columns that it names have these `kinds`."""
+        levels = {name: Levels(self._labels[name], name, table.options.lookalikes, True) for name in kinds}
+        reader = Reader(table, kinds, inference, levels.__getitem__)
+        table.notes.append(f"Only the rows where {self._where} are read.")
+        return SomeRows(
+            table, reader.positions.values(), lambda chunk, _: self._holds(reader.batch(chunk), kinds)
+        )
+
+    def _holds(self, batch: Batch, kinds: Mapping[str, Kind]) -> Booleans:
         if isinstance(self._tree, Name) and kinds[self._tree.name] != "boolean":
-            raise FormulaError(
-                f"where must compare {self._tree.name!r} with something, since it is not true or false."
-            )
+            raise FormulaError(f"where must compare {self._tree.name!r}, which is not true or false.")
         for name, column in batch.columns.items():
             if isinstance(column, Labels):
-                self._met[name].update({*self.labels[name]}.intersection(column.levels))
+                self._met[name].update({*self._labels[name]}.intersection(column.levels))
                 self._met[name].update(column.levels[: max(_MOST_CHOICES - len(self._met[name]), 0)])
         return np.asarray(np.nan_to_num(evaluate(self._tree, partial(self._lookup, batch, kinds))) != 0)
 
     def absent_label(self) -> str:
         """A sentence on the first label that it names and no row has had, if there is one."""
         for name, met in self._met.items():
-            if met and (absent := [label for label in self.labels[name] if label not in met]):
+            if met and (absent := [label for label in self._labels[name] if label not in met]):
                 return f"In where: {unknown_name(name, absent[0], sorted(met))}"
         return ""
 
@@ -85,7 +104,7 @@ class Condition:
             case Call(function, (Name(name), other) | (other, Name(name))) if (
                 function in _RELATIONS and kinds[name] == "date" and not names_in(other)
             ):
-                raise FormulaError(f"In where, {name!r} has dates, so put the date in quotes: '2024-01-31'.")
+                raise FormulaError(f"In where, {name!r} holds dates, so put the date in quotes: '2024-01-31'.")
         return None
 
 

@@ -167,6 +167,13 @@ class Levels:
         return changed
 
 
+class Identifiers(Levels):
+    """Labels that are each themselves, however alike they look."""
+
+    def match(self, labels: Sequence[str], stored: bool = False, declared: bool = False) -> Sequence[str]:
+        return labels
+
+
 # Given a column's name, some labels and the known ones, it says which of those labels become which.
 Respelling: TypeAlias = Callable[[str, Collection[str], Collection[str]], dict[str, str]]
 

@@ -139,7 +139,7 @@ class Parts:
         options = replace(self._options, **(alone.given | self._options.binding)) if alone else self._options
         return open_table(item, options, "" if self._is_one else f"table {number + 1}")
 
-    def ahead(self) -> Iterator[Table]:
+    def ahead(self, most_open: int = _MOST_OPEN) -> Iterator[Table]:
         """The tables that have not been used up, without using them up."""
         for at in count():
             if at >= len(self._held) and not self._pull():
@@ -147,14 +147,14 @@ class Parts:
             part = self._held[at]
             table = part.table or self._open(part.item, part.options, self._taken + at)
             # The first stays open, since it answers most questions. All together may not fit.
-            if at == 0 or (at < _MOST_OPEN and table.file and table.file.size < _SMALL_BYTES):
+            if at == 0 or (at < most_open and table.file and table.file.size < _SMALL_BYTES):
                 part.table = table
             yield table
 
     def tables(self, spool: bool = False) -> Iterator[Table]:
         """Every table from the first."""
         if not self.one_shot:
-            yield from self.ahead()
+            yield from self.ahead(most_open=1)
             return
         if self._taken > len(self._spooled):
             raise DataError("This iterator of tables is used up. Give a list of tables, or a new iterator.")

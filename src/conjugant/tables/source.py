@@ -18,12 +18,12 @@ from conjugant.tables.contents import describe
 from conjugant.tables.files import DataFile
 from conjugant.tables.formats import open_table
 from conjugant.tables.inference import Inference, KnownLabels, Texts, cells_in, texts_in
-from conjugant.tables.levels import Levels
-from conjugant.tables.options import NO_OPTIONS, ReadOptions, option
+from conjugant.tables.levels import Identifiers
+from conjugant.tables.options import NO_OPTIONS, ReadOptions
 from conjugant.tables.parts import COPY_COLUMN, ROW_COLUMN, Parts
 from conjugant.tables.reader import Reader
 from conjugant.tables.schema import NO_SCHEMA, ColumnSchema, Schema
-from conjugant.tables.selection import SomeRows, refusing_totals, without_totals
+from conjugant.tables.selection import refusing_totals, without_totals
 from conjugant.tables.table import Table
 from conjugant.tables.values.names import name_key
 
@@ -110,18 +110,8 @@ class Source:
 
     @cached_property
     def _condition(self) -> Condition | None:
-        if not (where := self.options.where):
-            return None
-        condition = Condition(where, self.names)
-        try:
-            for name in condition.names:
-                self._first.position(name)
-        except DataError as error:
-            problem = f"This fit takes the rows where {where}. {error} For all, give {option('where', '')}."
-            if self._given.where:
-                problem = f"In where, a label goes in quotes, and any other word names a column. {error}"
-            raise DataError(problem) from None
-        return condition
+        where = self.options.where
+        return Condition(where, self._first, is_given=bool(self._given.where)) if where else None
 
     def _forget(self, *cached: str) -> None:
         for name in cached:
@@ -241,6 +231,10 @@ class Source:
         if self.kind(name) == "number":
             self._inference.columns[name] = self._inference.columns[name]._replace(as_written=False)
 
+    def read_as_identifiers(self, name: str) -> None:
+        """Give a column's labels as they stand. They are many, and aB3 is not Ab3. Call it before reading."""
+        self._inference.levels[name] = Identifiers()
+
     def _ahead(self, name: str) -> Iterator[Table]:
         """The tables, with at least this column, that can be looked into without using them up."""
         tables = (table for table in self._parts.ahead() if table.names)
@@ -255,12 +249,11 @@ class Source:
         missing_text = self._inference.column(name).missing_text
         return chain.from_iterable(texts_in(table, name, missing_text) for table in self._judged_by(name))
 
-    def _reader(
-        self, table: Table, wanted: Mapping[str, Kind], levels: Callable[[str], Levels] | None = None
-    ) -> Reader:
-        self._read_names |= dict.fromkeys(wanted)
-        levels = levels or partial(self._inference.levels_of, known=self._known_labels)
-        return Reader(table, wanted, self._inference, levels)
+    def _reader(self, table: Table, wanted: Mapping[str, Kind]) -> Reader:
+        self._read_names |= dict.fromkeys(self._with_deciding(wanted))
+        return Reader(
+            table, wanted, self._inference, partial(self._inference.levels_of, known=self._known_labels)
+        )
 
     def _some_rows(self, table: Table) -> Table:
         """The table without the rows that the options leave out."""
@@ -268,13 +261,7 @@ class Source:
             table = without_totals(table)
         if (condition := self._condition) is None:
             return table
-        kinds = {name: self.kind(name) for name in condition.names}
-        levels = {name: Levels(condition.labels[name], name, self.options.lookalikes, True) for name in kinds}
-        reader = self._reader(table, kinds, levels.__getitem__)
-        table.notes.append(f"Only the rows where {self.options.where} are read.")
-        return SomeRows(
-            table, reader.positions.values(), lambda chunk, _: condition.holds(reader.batch(chunk), kinds)
-        )
+        return condition.rows_of(table, self._inference, {name: self.kind(name) for name in condition.names})
 
     def _with_deciding(self, columns: Iterable[str]) -> list[str]:
         """The columns, and those that decide which rows are kept."""

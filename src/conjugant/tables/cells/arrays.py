@@ -2,7 +2,7 @@
 
 import sys
 from contextlib import suppress
-from datetime import date, timedelta
+from datetime import date, datetime, timedelta
 from decimal import Decimal
 from numbers import Real
 from typing import TYPE_CHECKING, Any
@@ -93,7 +93,8 @@ def _object_raw(values: NDArray[Any]) -> RawColumn:
                 return RawColumn("number", numbers)
     # Durations and long integers are numbers, though no float holds them as they are.
     has_numbers = any(issubclass(cls, timedelta) or cls is int for cls in types)
-    return RawColumn("number" if has_numbers and types.isdisjoint([str, bool]) else None, _factorize(values))
+    is_mixed = not types.isdisjoint([str, bool, date, datetime])
+    return RawColumn("number" if has_numbers and not is_mixed else None, _factorize(values))
 
 
 def array_raw(values: NDArray[Any]) -> RawColumn:

@@ -62,12 +62,20 @@ def _plain(cell: Any) -> Any:
     return cell / timedelta(days=1) if type(cell) is timedelta else cell
 
 
+def _stored(cells: list[Any]) -> StoredColumn:
+    """A column's cells, as an array of numbers where they are all that and some are not whole."""
+    types = set(map(type, cells)) - {type(None)}
+    if types == {float} and ((numbers := np.array(cells, float)) > np.floor(numbers)).any():
+        return StoredColumn(numbers)
+    return StoredColumn(np.array(cells if types == {str} else list(map(_plain, cells)), object))
+
+
 def _text(cell: Any) -> str:
     return number_text(cell) if type(cell) is float else spell(_plain(cell)).strip()
 
 
-def _is_filled(cell: Any) -> bool:
-    return cell is not None and (type(cell) is not str or bool(cell.strip()))
+def _is_filled(row: list[Any]) -> bool:
+    return type(row[0]) is float or any(map(_text, row))
 
 
 class WorkbookTable(Table):
@@ -89,7 +97,7 @@ class WorkbookTable(Table):
             self.advice = f"The sheets are {listing(names)}; choose one with {option('sheet', names[-1])}."
             if options.sheet is None:
                 self.notes.append(f"The data are from {title}. {self.advice}")
-        self._filled = np.flatnonzero([any(map(_is_filled, row)) for row in self._cells])
+        self._filled = np.flatnonzero(list(map(_is_filled, self._cells)))
         self._margins = Margins(self, head, header, self._with_totals, "row")
         self._columns: dict[int, StoredColumn] = {}
 
@@ -119,20 +127,19 @@ class WorkbookTable(Table):
         return self._filled[(self._filled >= start) & (self._filled < stop)]
 
     def _column(self, rows: Any, position: int) -> StoredColumn:
-        return StoredColumn(np.array([_plain(self._cells[row][position]) for row in rows.tolist()], object))
+        return _stored([self._cells[row][position] for row in rows.tolist()])
 
     def _with_totals(self) -> list[Chunk]:
         rows = self._rows_from(self._margins.start, with_totals=True)
         return [Chunk({at: self._column(rows, at) for at in range(len(self.names))}, len(rows), str)]
 
     def chunks(self, positions: Sequence[int], marks: Marks = NO_MARKS, tally: bool = False) -> Chunks:
-        for position in (position for position in positions if position not in self._columns):
-            if len(
-                rows := np.intersect1d(self._rows, self._scan.uncalculated.get(position + self._left, []))
-            ):
+        for position in sorted(set(positions) - self._columns.keys()):
+            formulas = self._rows[np.isin(self._rows, self._scan.uncalculated.get(position + self._left, []))]
+            if len(formulas):
                 raise DataError(
                     f"Column {self.names[position]!r} has a formula that was never calculated, in row "
-                    f"{rows[0]} of {self.title}. Open the workbook in a spreadsheet program, and save it."
+                    f"{formulas[0]} of {self.title}. Open the workbook in a spreadsheet program, and save it."
                 )
             self._columns[position] = self._column(self._rows, position)
         columns = {position: self._columns[position] for position in positions}

@@ -58,7 +58,8 @@ class DelimitedTable(Table):
             is_last = block.is_last or block.first_line + block.lines >= stop
             block = some_lines(block._replace(is_last=is_last), start, stop)
             if is_last:
-                foot = partial(ends.foot_rows, self._without_empty_end(block), self._layout.separator)
+                block = self._without_empty_end(block)
+                foot = partial(ends.foot_rows, block, self._layout.separator)
                 block = self._without_empty_end(
                     some_lines(block, start, self._margins.stop(foot, with_totals))
                 )
@@ -76,7 +77,9 @@ class DelimitedTable(Table):
 
     def _without_headers(self, block: Block) -> Block:
         """The block with an empty line for each that repeats the header, as where files were joined."""
-        if len(self.names) == 1 or self._header_text not in block.data:
+        # Looking for one byte is many times as fast as looking for the line, and most blocks lack some.
+        has_letters = all(byte in block.data for byte in set(self._header_text))
+        if len(self.names) == 1 or not has_letters or self._header_text not in block.data:
             return block
         data, repeats = re.subn(b"(?m)^(?:\xef\xbb\xbf)?" + re.escape(self._header_text), b"\n", block.data)
         note = f"Skipped the lines of {self.title} that repeat its header."

@@ -22,8 +22,7 @@ _FEWEST_LINES = 10
 _SNIFFED_ROWS = 10
 _SEPARATORS = "\t;|,"
 _SEPARATOR_LINE = re.compile(r'"?sep=([ -~\t])"?[,;\t]*\r?\n', re.I)
-# A line with any that its quotes join to it.
-_ROW = re.compile(r'(?:[^"\n]++|"[^"]*+"|")++')
+_QUOTED = re.compile(r'"[^"]*"')
 
 
 def first_lines(text: TextFile, options: ReadOptions, title: str) -> tuple[str, str]:
@@ -44,8 +43,9 @@ def first_lines(text: TextFile, options: ReadOptions, title: str) -> tuple[str, 
 def _guess_separator(head: str, options: ReadOptions, title: str) -> str:
     from clevercsv import Detector
 
-    table = head.split("\n", (options.header_line or 1) - 1)[-1].replace("\r", "")
-    rows = [row for row in _ROW.findall(table) if not row.startswith("# ")]
+    # What is in quotes separates nothing, and may span lines.
+    table = _QUOTED.sub("text", head.split("\n", (options.header_line or 1) - 1)[-1])
+    rows = [row for row in table.splitlines() if row and not row.startswith("# ")]
     sample = "\n".join(rows[:: len(rows) // _SNIFFED_ROWS + 1])
     usual = (options.earlier and options.earlier.separator) or ""
     dialect = Detector().detect(sample, delimiters=_SEPARATORS + usual)
@@ -58,7 +58,7 @@ def _guess_separator(head: str, options: ReadOptions, title: str) -> str:
 
 
 def _lines(split: list[tuple[list[str], int]], first_line: int) -> Lines:
-    rows = [list(map(str.strip, row)) for row, _ in split]
+    rows = [tuple(map(str.strip, row)) for row, _ in split]
     return Lines(rows, [first_line, *(first_line + used for _, used in split)])
 
 
