@@ -66,6 +66,24 @@ def test_every_form_gives_the_same_labels(form, load):
     }
 
 
+@pytest.mark.parametrize("form", FORMS.values(), ids=FORMS)
+def test_every_form_gives_some_of_its_rows(form, load):
+    assert load(form(COLUMNS), where="x > 2") == {name: cells[2:] for name, cells in VALUES.items()}
+
+
+def test_rows_are_taken_from_arrow_string_views(load):
+    assert load(pa.table({"g": pa.array(["a", "b"], pa.string_view())}), where="g == 'b'") == {"g": ["b"]}
+
+
+@pytest.mark.parametrize("dtype", [object, "string"])
+def test_a_large_pandas_column_is_tallied_to_the_same_counts(dtype):
+    frame = pd.DataFrame({"g": ["a", " a", None, "b", "NA"] * 20_000}, dtype=dtype)
+    (batch,) = open_source(frame).batches({"g": "text"}, tallied=True)
+    labels = batch.columns["g"]
+    counts = np.bincount(labels.codes + 1, batch.repeats)
+    assert dict(zip((None, *labels.levels), counts, strict=True)) == {None: 40_000, "a": 40_000, "b": 20_000}
+
+
 def test_spellings_of_one_value_share_a_label(load, save):
     cells = [1, 1.0, " 1", "2", f"{BIG}", np.float32(0.1)]
     assert load({"x": cells}, {"x": "text"})["x"] == ["1", "1", "1", "2", str(BIG), "0.1"]

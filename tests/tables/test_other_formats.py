@@ -163,12 +163,13 @@ def sheet_of(path, fill):
     return path
 
 
-def test_durations_in_a_workbook_are_days(tmp_path, load):
+@pytest.mark.parametrize(("style", "days"), [("[h]:mm:ss", [0.25, 1.5, 100]), ("h:mm", [0.25, 1.5, 2])])
+def test_durations_in_a_workbook_are_days(style, days, tmp_path, load):
     def fill(book, sheet):
-        spans = [dt.timedelta(hours=hours) for hours in (6, 36, 2400)]
-        sheet.write_column(1, 1, spans, book.add_format({"num_format": "[h]:mm:ss"}))
+        spans = list(map(dt.timedelta, days))
+        sheet.write_column(1, 1, spans, book.add_format({"num_format": style}))
 
-    assert load(sheet_of(tmp_path / "a.xlsx", fill))["y"] == [0.25, 1.5, 100]
+    assert load(sheet_of(tmp_path / "a.xlsx", fill))["y"] == days
 
 
 def test_formulas_that_were_never_calculated_are_refused_where_they_are_used(tmp_path, load):

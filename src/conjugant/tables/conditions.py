@@ -104,7 +104,9 @@ class Condition:
             case Call(function, (Name(name), other) | (other, Name(name))) if (
                 function in _RELATIONS and kinds[name] == "date" and not names_in(other)
             ):
-                raise FormulaError(f"In where, {name!r} holds dates, so put the date in quotes: '2024-01-31'.")
+                raise FormulaError(
+                    f"In where, {name!r} holds dates, so put the date in quotes: '2024-01-31'."
+                )
         return None
 
 

@@ -38,11 +38,11 @@ class Texts(NamedTuple):
     separator: str | None = None
 
 
-def present_texts(raw: RawColumn, missing_text: Sequence[str]) -> Counter[str]:
+def present_texts(raw: RawColumn, missing_text: Sequence[str]) -> dict[str, int]:
     """How many cells have each stripped text that is not missing."""
     labels = without_missing(raw, missing_text).labels()
     rows = np.bincount(labels.codes + 1, minlength=len(labels.levels) + 1)[1:]
-    counts: Counter[str] = Counter()
+    counts: dict[str, int] = {}
     for code in np.flatnonzero(rows).tolist():
         if (text := labels.levels[code].strip()).lower() not in MISSING_WORDS:
             counts[text] = counts.get(text, 0) + rows.item(code)

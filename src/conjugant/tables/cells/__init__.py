@@ -59,7 +59,10 @@ class StoredColumn:
             )
         if isinstance(data, np.ndarray) or (is_a(data, "polars", "Series") and not helper.is_needed):
             return StoredColumn(data[rows], self.untyped)
-        return StoredColumn((data if is_a(data, "pandas", "Series") else self.series()).iloc[rows])
+        series: Any = data if is_a(data, "pandas", "Series") else self.series()
+        if str(series.dtype) == "string_view[pyarrow]":  # Arrow cannot take rows of this type.
+            series = StoredColumn(series.array.__arrow_array__().cast("large_string")).series()
+        return StoredColumn(series.iloc[rows])
 
     def series(self) -> "pd.Series[Any]":
         """The column in pandas with its values untouched, on a default index."""

@@ -4,7 +4,7 @@ import errno
 import io
 import tempfile
 from collections.abc import Sequence
-from datetime import datetime, time, timedelta
+from datetime import date, datetime, time, timedelta
 from itertools import chain
 from typing import Any, BinaryIO
 
@@ -27,6 +27,7 @@ from conjugant.tables.values.numerals import number_text
 _SHEET_ROWS, _SHEET_COLUMNS, _CELL_CHARACTERS = 1_048_575, 16_384, 32_767
 # Spreadsheets keep 15 digits of a number.
 _SHEET_INTEGERS = 10**15
+_DAY_ZERO = datetime(1899, 12, 31)
 
 
 def _load(file: DataFile, options: ReadOptions) -> tuple[CalamineSheet, SheetScan, list[str], str]:
@@ -67,6 +68,12 @@ def _stored(cells: list[Any]) -> StoredColumn:
     types = set(map(type, cells)) - {type(None)}
     if types == {float} and ((numbers := np.array(cells, float)) > np.floor(numbers)).any():
         return StoredColumn(numbers)
+    # A duration past a day that is shown as a time of day comes as a date in the calendar's first weeks.
+    if datetime in types and all(spell(cell) < "1900-03" for cell in cells if isinstance(cell, date)):
+        cells = [
+            datetime.fromisoformat(spell(cell)) - _DAY_ZERO if isinstance(cell, date) else cell
+            for cell in cells
+        ]
     return StoredColumn(np.array(cells if types == {str} else list(map(_plain, cells)), object))
 
 

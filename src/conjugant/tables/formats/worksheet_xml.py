@@ -14,7 +14,8 @@ _BLOCK_BYTES = 2**22
 # A sheet is loaded as the whole rectangle around its cells. Past the limit, it must have some in so many.
 _SPARSEST = 20
 _FILLED = re.compile(rb'<(?:\w+:)?c [^>]*?\br="([A-Z]{1,3})(\d{1,9})"[^>]*(?<!/)>(?!</)')
-_FAR = re.compile(rb'r="[A-Z](?:[A-Z]|\d{6})')
+# Signs of a formula, a hidden row and a far-off cell. Most sheets have none, and need no closer look.
+_SIGNS = [re.compile(sign) for sign in (rb"f(?<=[<:]f)[ >/]", rb"hidden=", rb'r="[A-Z](?:[A-Z]|\d{6})')]
 _HIDDEN = re.compile(rb'<(?:\w+:)?row (?=[^>]*\bhidden="(?:1|true)")[^>]*?\br="(\d{1,9})"')
 _FORMULA = re.compile(
     rb'\br="([A-Z]{1,3})(\d{1,9})"([^>]*)><(?:\w+:)?f\b(?:[^>]*/>|[^>]*>[^<]*</[^>]*>)(?:<(?:\w+:)?v>([^<]*))?'
@@ -43,7 +44,7 @@ def scan_sheet(path: Path, sheet: str, title: str) -> SheetScan:
         links = ElementTree.fromstring(archive.read("xl/_rels/workbook.xml.rels"))
         target = next(node.attrib["Target"] for node in links if node.get("Id") == link)
         with archive.open(posixpath.join("xl", target).lstrip("/")) as xml:
-            if not any(map(_needs_scan, _whole_rows(xml))):
+            if not any(sign.search(block) for block in _whole_rows(xml) for sign in _SIGNS):
                 return SheetScan([], {})
             xml.seek(0)
             return _scan(xml, bool(_AWAITS_CALCULATION.search(book)), title)
@@ -57,11 +58,6 @@ def _whole_rows(xml: IO[bytes]) -> Iterator[bytes]:
         yield block[:cut]
         rest = block[cut:]
     yield rest
-
-
-def _needs_scan(block: bytes) -> bool:
-    """Whether some rows may have a formula, a hidden row or a far-off cell. Most have none."""
-    return b"<f" in block or b":f" in block or b"hidden=" in block or bool(_FAR.search(block))
 
 
 def _column_number(letters: bytes) -> int:
@@ -80,7 +76,7 @@ def _scan(xml: IO[bytes], awaits_calculation: bool, title: str) -> SheetScan:
         last_rows.update(filled)
         if b'hidden="' in block:
             scan.hidden_rows.extend(map(int, _HIDDEN.findall(block)))
-        has_formulas = re.search(rb"[<:]f[ >/]", block)
+        has_formulas = _SIGNS[0].search(block)
         for letters, row, attributes, value in _FORMULA.findall(block) if has_formulas else ():
             # Libraries that write formulas store no value, or a zero and a request to calculate.
             if value == b"0" and awaits_calculation:

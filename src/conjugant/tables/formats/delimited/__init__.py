@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property, partial
 from itertools import chain, islice
-from typing import Any
+from typing import TypeAlias
 
 from conjugant.support.parallel import begun
 from conjugant.tables.cells import StoredColumn
@@ -26,7 +26,9 @@ from conjugant.tables.table import NO_MARKS, Chunk, Chunks, Marks, Table, sample
 __all__ = ["read", "write"]
 
 _BLOCKS_AHEAD = 3
-_SAMPLE_BYTES = 2**18
+_SAMPLE_BYTES, _COLUMN_BYTES = 2**18, 2**11
+# A block's rows without their bytes, and its chunks.
+_Parsed: TypeAlias = tuple[Records, list[Chunk]]
 
 
 class DelimitedTable(Table):
@@ -50,7 +52,7 @@ class DelimitedTable(Table):
         self._layout = Layout(title, separator, len(names), named, options.keep_empty_rows)
         self._parser = BlockParser(self._layout, self.first_rows, options.decimal)
 
-    def _blocks(self, size: int | None, with_totals: bool) -> Iterator[Block]:
+    def _blocks(self, size: int | None = None, with_totals: bool = False) -> Iterator[Block]:
         """The table's lines, without what lies around it."""
         start = self._margins.start if with_totals else self._margins.first_line
         stop = self.options.last_line + 1 if self.options.last_line else sys.maxsize
@@ -87,19 +89,20 @@ class DelimitedTable(Table):
             self.notes.append(note)
         return block._replace(data=data)
 
-    def _texts(self, size: int | None, with_totals: bool) -> Iterator[Chunk]:
+    def _texts(self, blocks: Iterator[Block]) -> Chunks:
         """Every cell as it is spelled."""
-        for records in whole_rows(self._blocks(size, with_totals), self._layout):
+        for records in whole_rows(blocks, self._layout):
             yield from self._parser.parse(records(), range(len(self.names)), NO_MARKS, tally=False)
 
-    def _with_totals(self) -> Iterator[Chunk]:
-        return self._texts(None, with_totals=True)
+    def _with_totals(self) -> Chunks:
+        return self._texts(self._blocks(with_totals=True))
 
     @cached_property
     def _sample(self) -> tuple[list[Chunk], bool]:
         """Enough of the first rows to judge each column by, and whether they are all the rows."""
         chunks, rows = [], 0
-        for chunk in self._texts(_SAMPLE_BYTES, with_totals=False):
+        # polars pays for each column of each block, so even a wide table's blocks have many rows.
+        for chunk in self._texts(self._blocks(max(_SAMPLE_BYTES, _COLUMN_BYTES * len(self.names)))):
             chunks.append(chunk)
             if (rows := rows + chunk.rows) >= sample_rows(len(self.names)):
                 return chunks, False
@@ -112,13 +115,14 @@ class DelimitedTable(Table):
             yield from self.samples_past(position, sum(chunk.rows for chunk in chunks))
 
     def chunks(self, positions: Sequence[int], marks: Marks = NO_MARKS, tally: bool = False) -> Chunks:
-        def parse(pending: Callable[[], Records]) -> tuple[Records, list[Chunk]]:
-            records = pending()
+        def parse(rows: Callable[[], Records]) -> _Parsed:
+            records = rows()
             return records._replace(data=b""), self._parser.parse(records, positions, dict(marks), tally)
 
         empty = 0
-        blocks = whole_rows(self._blocks(None, with_totals=False), self._layout)
-        for records, chunks in _read_ahead(parse, blocks):
+        for records, chunks in _ahead(
+            partial(parse, rows) for rows in whole_rows(self._blocks(), self._layout)
+        ):
             empty += records.empty
             if len(records.lines):
                 self.location["last_line"] = int(records.lines[-1])
@@ -127,15 +131,15 @@ class DelimitedTable(Table):
         self._margins.note_empty_rows(empty)
 
 
-def _read_ahead(parse: Callable[[Any], Any], blocks: Iterator[Any]) -> Iterator[Any]:
-    """The blocks in order, parsed on other threads while this one reads the file and uses the results."""
-    if len(first := list(islice(blocks, 2))) < 2:  # A small file needs no thread.
-        yield from map(parse, first)
+def _ahead(tasks: Iterator[Callable[[], _Parsed]]) -> Iterator[_Parsed]:
+    """The tasks' results in order, from other threads, while this one reads the file and uses them."""
+    if len(first := list(islice(tasks, 2))) < 2:  # One block needs no thread.
+        yield from (task() for task in first)
         return
-    pending: deque[Callable[[], Any]] = deque()
+    pending: deque[Callable[[], _Parsed]] = deque()
     with ThreadPoolExecutor(_BLOCKS_AHEAD) as pool:
-        for block in chain(first, blocks):
-            pending.append(begun(pool, partial(parse, block)))
+        for task in chain(first, tasks):
+            pending.append(begun(pool, task))
             if len(pending) >= _BLOCKS_AHEAD:
                 yield pending.popleft()()
         while pending:

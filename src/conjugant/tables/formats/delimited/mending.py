@@ -29,11 +29,15 @@ class Layout(NamedTuple):
 
 
 class Records(NamedTuple):
-    """Rows of the right width, which start on these `lines`. So many rows of `empty` cells were taken out."""
+    """Rows of the right width, which start on these `lines`. So many rows of `empty` cells were taken out.
+
+    Unless it `is_quoted`, a quote in the `data` is a mere character.
+    """
 
     data: bytes
     lines: Sequence[int]
     empty: int = 0
+    is_quoted: bool = True
 
 
 def _csv_rows(lines: Iterable[str], separator: str, is_padded: bool, strict: bool) -> _Split:

@@ -36,23 +36,24 @@ class BlockParser:
         place = places("line", records.lines, title)
         if not positions or not data:
             return list(Chunk({}, len(records.lines), place).split())
-        if (frame := self._typed(data, positions, marks, tally)) is None:
+        if (frame := self._typed(records, positions, marks, tally)) is None:
             decode(data, title, records.lines[0])
             with reading(title):
-                frame = self._read(data, positions, NO_MARKS, tally)
+                frame = self._read(records, positions, NO_MARKS, tally)
             frame = frame.with_columns(self._numbers(frame[str(at)], *marks[at]) for at in marks)
         chunk = chunk_of(positions, frame, place)
         for position, column in chunk.columns.items():
             column.untyped = self._has_points and position not in marks
         return list(chunk.split())
 
-    def _read(self, data: bytes, positions: Sequence[int], marks: Marks, tally: bool) -> pl.DataFrame:
+    def _read(self, records: Records, positions: Sequence[int], marks: Marks, tally: bool) -> pl.DataFrame:
         # Until a mark is known, only whole numbers can be read.
         numbers = {at: pl.Float64 if mark else pl.Int64 for at, (mark, _) in marks.items()}
-        shield = b"\n" if data.startswith(_PACKED_STARTS) else b""
+        shield = b"\n" if records.data.startswith(_PACKED_STARTS) else b""
         query = pl.scan_csv(
-            shield + data,
+            shield + records.data,
             has_header=False,
+            quote_char='"' if records.is_quoted else None,
             skip_lines=len(shield),
             separator=self._layout.separator,
             schema={str(at): numbers.get(at, pl.String) for at in range(self._layout.width)},
@@ -62,21 +63,24 @@ class BlockParser:
         )
         if len(positions) < self._layout.width:
             query = query.select(pl.nth(positions))
-        if len(marks) < len(positions) and b"'" in data:
+        if len(marks) < len(positions) and b"'" in records.data:
             query = query.with_columns(pl.col(pl.String).str.replace(DEFUSED, "$1"))
         return (tallied(query, len(positions)) if tally else query).collect()
 
-    def _typed(self, data: bytes, positions: Sequence[int], marks: Marks, tally: bool) -> pl.DataFrame | None:
+    def _typed(
+        self, records: Records, positions: Sequence[int], marks: Marks, tally: bool
+    ) -> pl.DataFrame | None:
         """The columns, if polars can parse all the numbers as they stand."""
-        known = {mark for mark, _ in marks.values() if mark}
+        data, known = records.data, {mark for mark, _ in marks.values() if mark}
         if len(known) > 1 or any(unit for _, unit in marks.values()):
             return None
         with suppress(*POLARS_ERRORS):
             if "," not in known or b"." not in data:
-                return self._read(data, positions, marks, tally)
+                return self._read(records, positions, marks, tally)
             # polars reads 1.234 as a fraction even among decimal commas, so it must not see the point.
             if _MASK.encode() not in data:
-                frame = self._read(data.replace(b".", _MASK.encode()), positions, marks, tally)
+                masked = records._replace(data=data.replace(b".", _MASK.encode()))
+                frame = self._read(masked, positions, marks, tally)
                 return frame.with_columns(pl.col(pl.String).str.replace_all(_MASK, ".", literal=True))
         return None
 

@@ -36,9 +36,9 @@ def whole_rows(blocks: Iterable[Block], layout: Layout) -> Iterator[Callable[[],
     for block in blocks:
         if rest:
             block = Block(rest.data + block.data, rest.first_line, rest.lines + block.lines, block.is_last)
-        if _QUOTE not in block.data or _quotes_pair_up(block.data, layout.separator):
+        if check := _check_for(block, layout):
             rest = None
-            yield partial(_checked, block, layout)
+            yield check
             continue
         records, used = mend(block.data, block.first_line, layout, block.is_last)
         rest = some_lines(block, block.first_line + used, block.first_line + block.lines)
@@ -47,20 +47,31 @@ def whole_rows(blocks: Iterable[Block], layout: Layout) -> Iterator[Callable[[],
         yield partial(Records, *records)
 
 
-def _quotes_pair_up(data: bytes, separator: str) -> bool:
-    """Whether quotes open and close at the edges of cells only, and so the block ends outside them."""
-    raw = np.frombuffer(data, dtype=np.uint8)
+def _check_for(block: Block, layout: Layout) -> Callable[[], Records] | None:
+    """What checks a block that is sure to end with a row. None if its quotes are odd."""
+    if _QUOTE not in block.data:
+        return partial(_checked, block, layout, is_quoted=False)
+    raw, edges = np.frombuffer(block.data, dtype=np.uint8), f'\n\r"{layout.separator}'.encode()
     quotes = np.flatnonzero(raw == _QUOTE)
     # The block ends with a newline, so a quote at its very start finds one before it too.
-    neighbours = raw.take(quotes[::2] - 1).tobytes() + raw.take(quotes[1::2] + 1).tobytes()
-    return len(quotes) % 2 == 0 and not neighbours.translate(None, f'\n\r"{separator}'.encode())
+    if not np.isin(raw.take(quotes - 1), list(f"\n {layout.separator}".encode())).any():
+        return partial(_checked, block, layout, is_quoted=False)  # None could open a cell: they are inches.
+    # Some programs put a space between a separator and an opening quote.
+    before, after = quotes[::2] - 1, quotes[1::2] + 1
+    is_padded = (raw.take(before) == ord(" ")) & (raw.take(before - 1, mode="wrap") == ord(layout.separator))
+    neighbours = raw.take(before[~is_padded]).tobytes() + raw.take(after).tobytes()
+    if len(quotes) % 2 or neighbours.translate(None, edges):
+        return None
+    if is_padded.any():
+        block = block._replace(data=np.delete(raw, before[is_padded]).tobytes())
+    return partial(_checked, block, layout, is_quoted=True)
 
 
-def _checked(block: Block, layout: Layout) -> Records:
-    return _trimmed(block, layout) or mend(block.data, block.first_line, layout)[0]
+def _checked(block: Block, layout: Layout, is_quoted: bool) -> Records:
+    return _trimmed(block, layout, is_quoted) or mend(block.data, block.first_line, layout)[0]
 
 
-def _trimmed(block: Block, layout: Layout) -> Records | None:
+def _trimmed(block: Block, layout: Layout, is_quoted: bool) -> Records | None:
     """The rows without empty ones, and without a separator too many at their ends.
 
     None if some row still lacks the right width. Quotes must pair up.
@@ -68,14 +79,14 @@ def _trimmed(block: Block, layout: Layout) -> Records | None:
     raw, width, first = np.frombuffer(block.data, dtype=np.uint8), layout.width, block.first_line
     is_mark = raw == ord(layout.separator)
     is_mark |= raw == _NEWLINE
-    if is_quoted := _QUOTE in block.data:
+    if is_quoted:
         is_mark |= raw == _QUOTE
     places = np.flatnonzero(is_mark)
     # Nearly always, each line has the right number of separators and something between them.
     if not is_quoted and len(places) == width * block.lines:
         ends = places[width - 1 :: width]
         if (raw.take(ends) == _NEWLINE).all() and (ends - places[::width] >= width + 1).all():
-            return Records(block.data, range(first, first + block.lines))
+            return Records(block.data, range(first, first + block.lines), is_quoted=False)
     marks, lines = raw.take(places), np.arange(first, first + block.lines)
     if is_quoted:
         is_quote = marks == _QUOTE
@@ -104,4 +115,4 @@ def _trimmed(block: Block, layout: Layout) -> Records | None:
         is_wanted = np.repeat(is_kept, lengths)
         is_wanted[spares] = False
         data = raw[is_wanted].tobytes()
-    return Records(data, lines[is_kept], int((~is_kept & (cells >= width)).sum()))
+    return Records(data, lines[is_kept], int((~is_kept & (cells >= width)).sum()), is_quoted)
