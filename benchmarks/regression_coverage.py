@@ -2,6 +2,7 @@
 
 import warnings
 from collections import Counter
+from itertools import product
 
 import numpy as np
 from scipy import signal
@@ -39,19 +40,26 @@ def pooling(repeats=200):
 
 def forgetting(repeats=200):
     """The noise sd that a learner finds where it is 1, and how often its 90% interval covers."""
-    for half_life, width in [(10, 10), (10, 14), (10, 30), (5, 10), (5, 14)]:
+    priors = [
+        None,
+        cj.priors.NormalGamma(0, 1, 1, 1),
+        cj.priors.NormalGamma(0, 1e4, 1e-3, 1e-3),
+        cj.priors.Shrinkage(),
+    ]
+    for prior, (half_life, width) in product(priors, [(10, 10), (10, 14), (10, 30), (5, 10), (5, 14)]):
         rng, answers = np.random.default_rng(0), []
         for _ in range(repeats):
             matrix = rng.normal(size=(300, width))
             response = matrix.sum(axis=1) + rng.normal(size=300)
-            learner = cj.regress_arrays(matrix[:40], response[:40]).online(half_life)
+            learner = cj.regress_arrays(matrix[:40], response[:40], prior=prior).online(half_life)
             for row, value in zip(matrix[40:], response[40:], strict=True):
                 learner.update(row, value)
             noise = learner.snapshot().noise_sd
             answers.append([noise.median(), *noise.interval(0.9)])
         median, lower, upper = np.transpose(answers)
         covered = np.mean((lower < 1) & (upper > 1))
-        print(f"Half-life {half_life}, {width} predictors: sd {np.median(median):.2f}; covers {covered:.0%}")
+        setting = f"{learner.snapshot().prior}, half-life {half_life}, {width} predictors"
+        print(f"{setting}: sd {np.median(median):.2f}; covers {covered:.0%}")
 
 
 def checking(repeats=400, rows=200):

@@ -284,6 +284,8 @@ def test_a_mixture_prior_learns_and_forgets_too(prior):
         (None, 10, 14),
         (None, 5, 14),
         (Shrinkage(), 10, 14),
+        (cj.priors.NormalGamma(0, 1, 1, 1), 10, 14),
+        (cj.priors.NormalGamma(0, 1e4, 1e-3, 1e-3), 5, 8),
         (cj.priors.Semiconjugate(0, 4, 1, 1), 10, 14),
     ],
     ids=repr,
@@ -340,3 +342,15 @@ class TestSnapshot(FitContract):
         for row in data[15:].to_dict("records"):
             online.update(row)
         return online.snapshot()
+
+
+def test_a_learner_keeps_to_the_rows_that_its_fit_would():
+    data = table()
+    online = cj.regress("y ~ x", cj.read(data[:60], where="z > 0")).online()
+    for row in data[60:].to_dict("records"):
+        online.update(row)
+    pd.testing.assert_frame_equal(
+        online.snapshot().summary(), cj.regress("y ~ x", data[data["z"] > 0]).summary()
+    )
+    with pytest.raises(cj.InputError, match="'z'"):
+        online.update({"x": 1.0, "y": 2.0})

@@ -30,7 +30,10 @@ def solve_full_rank(factor: Floats) -> Solution:
     """Solve from a factor (..., p or p + 1, p + 1) whose features are known to be independent."""
     width = factor.shape[-1] - 1
     features, response = factor[..., :width, :width], factor[..., :width, width:]
-    coefficients, root = np.asarray(np.linalg.solve(features, response)[..., 0]), invert_upper(features)
+    root = invert_upper(features)
+    coefficients = root @ response
+    # One step of refinement gives the digits of back substitution.
+    coefficients = (coefficients + root @ (response - features @ coefficients))[..., 0]
     return Solution(
         coefficients=coefficients,
         root=root,
@@ -57,12 +60,14 @@ def solve_identified(factor: Floats, rounding: Floats) -> Solution:
     if height < width:
         factor = np.pad(factor, [*((0, 0) for _ in groups), (0, width - height), (0, 0)])
     sound = np.asarray((np.abs(diagonal(factor)[..., :width]) > rounding).all(axis=-1))
-    if not sound.any():
+    if not (count := np.count_nonzero(sound)):
         return _solve_pivoted(factor, rounding)
-    solution = solve_full_rank(factor if sound.all() else _standing_in(factor, sound[..., None, None]))
-    with np.errstate(over="ignore"):
-        doubtful = ~(sound & (squared_norms(solution.root * rounding[..., None]).sum(axis=-1) < 1))
-    if not doubtful.any():
+    solution = solve_full_rank(
+        factor if count == sound.size else _standing_in(factor, sound[..., None, None])
+    )
+    scaled = solution.root * rounding[..., None]
+    doubtful = ~(sound & (np.einsum("...ij,...ij->...", scaled, scaled) < 1))
+    if not np.count_nonzero(doubtful):
         return solution
     if doubtful.all():
         return _solve_pivoted(factor, rounding)

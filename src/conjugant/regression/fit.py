@@ -52,11 +52,7 @@ class Regression(SampledFit):
     ) -> None:
         self.model, self.design, self.prior, self.sampling = model, model.design, model.prior, model.sampling
         self.provenance, self.grouping = provenance, None
-        if (
-            not np.any(statistics.count)
-            and isinstance(model.prior, Reference)
-            and not np.any(statistics.rows)
-        ):
+        if isinstance(model.prior, Reference) and not np.count_nonzero(statistics.rows):
             raise DataError(
                 f"There are no usable rows: {provenance.rows_text(0)}."
                 if provenance.dropped or model.by

@@ -41,7 +41,10 @@ def reduce_rows(rows: Rows) -> Moments:
     if rows.count * rows.width <= _DIRECT_CELLS or rows.count <= rows.width:
         root = _householder(rows)
     else:
-        products = cross_products(rows)
+        unshifted = None if is_large_and_narrow(rows.parts[0]) else rows.in_place()
+        rows, products = (
+            (unshifted, _products_in_place(unshifted)) if unshifted else (rows, cross_products(rows))
+        )
         guarded = guarded_cholesky(products)
         root = _mend_weak_columns(rows, products) if guarded is None else guarded
     if not rows.cells:
@@ -116,6 +119,20 @@ def cross_products(rows: Rows) -> Floats:
         places = np.arange(columns.start, columns.stop).reshape(-1, each.width, 1)
         products[places, places.mT] = products[places, each.sources]
         products[: columns.start, columns] = products[columns, : columns.start].T
+    return products
+
+
+def _products_in_place(rows: Rows) -> Floats:
+    """Return `cross_products` for rows whose first part needs no copy. BLAS uses the cores by itself."""
+    matrix, first = rows.parts[0], slice(1, 1 + rows.parts[0].shape[1])
+    others, products = [0, *range(first.stop, rows.width)], np.empty((rows.width, rows.width))
+    with np.errstate(invalid="ignore", over="ignore"):
+        block = Rows([matrix[:, :0], *rows.parts[1:]], origin=rows.origin[first.stop - 1 :]).dense(
+            slice(0, rows.count)
+        )
+        products[first, first], products[others, first] = matrix.T @ matrix, block.T @ matrix
+        products[first, others], products[np.ix_(others, others)] = products[others, first].T, block.T @ block
+    require_finite(diagonal(products), LARGEST_VALUE**2)
     return products
 
 

@@ -66,15 +66,35 @@ class Rows:
         self.origin = self._typical_row() if origin is None else origin
         self._omitted = [int(np.bincount(each.codes, weights).argmax()) for each in cells]
 
-    def _typical_row(self) -> Floats:
-        """Medians of a few rows. Being a column's own values, they shift a constant to exactly zero."""
+    def _sample(self) -> Floats:
+        """Return a few of the rows that count, with each column sorted."""
         chosen: slice | Integers = slice(None, None, self.count // _SAMPLE_ROWS + 1)
         if self.weights is not None and not self.weights[chosen].all():
             present = np.flatnonzero(self.weights)
             chosen = present[:: len(present) // _SAMPLE_ROWS + 1]
         sample = np.concatenate([part[chosen] for part in self.parts], axis=1, dtype=np.float64)
         sample.sort(axis=0)
+        return sample
+
+    def _typical_row(self) -> Floats:
+        """Return the sample's medians. Being a column's own values, they shift a constant to exactly zero."""
+        sample = self._sample()
         return np.array(sample[len(sample) // 2])
+
+    def in_place(self) -> "Rows | None":
+        """Return the same rows with the first part unshifted, if BLAS can read that as it stands.
+
+        That takes columns within a few sds of zero, so that leaving them there costs about a digit.
+        """
+        matrix, width = self.parts[0], self.parts[0].shape[1]
+        is_plain = matrix.dtype == np.float64 and matrix.flags.forc and matrix.flags.aligned
+        if self.weights is not None or self.cells or not is_plain or 2 * width < self.dense_width:
+            return None
+        sample = self._sample()[:, :width]
+        spread = sample[-1 - len(sample) // 10] - sample[len(sample) // 10]
+        if not (np.abs(self.origin[:width]) <= 2 * spread).all():
+            return None
+        return Rows(self.parts, origin=np.concatenate([np.zeros(width), self.origin[width:]]))
 
     def values(self, chosen: Integers | slice) -> Floats:
         """Return some rows (m, p) as they stand: the dense columns, and then those of every cell."""

@@ -6,6 +6,7 @@ afresh from those, so rounding never builds up. Any unusual row takes that way a
 """
 
 import math
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -31,7 +32,7 @@ from conjugant.rows.weighting import CleanRows, Missing, refuse_fractions, weigh
 from conjugant.support.arrays import Floats
 from conjugant.support.parallel import one_blas_thread, spans
 from conjugant.support.randomness import Seed, generator_from
-from conjugant.tables import Batch, name_key, open_source
+from conjugant.tables import Batch, Source, name_key, open_source
 
 _LOG_ROWS, _LOG_CELLS, _FIRST_LOG_ROWS = 16_384, 2**19, 32
 # The batch code judges what is still identified at least this often.
@@ -53,6 +54,12 @@ def _numbers(x: Any) -> Floats:
 def _is_usual(state: Floats) -> bool:
     """Whether a row can wait in the log, where there is no factor to rotate it into."""
     return bool(np.abs(state).max() < 1e120 and 0 < state[0, -2:].min() <= state[0, -2:].max() < 1e15)
+
+
+def _meets_condition(source_of: Callable[[Any], Source], x: Any) -> bool:
+    """Return whether a row is among those that a fit's `where` keeps."""
+    source = source_of({name: [cell] for name, cell in dict(x).items()})
+    return any(batch.rows for batch in source.batches({source.names[0]: "text"}))
 
 
 def _is_named(x: Any) -> bool:
@@ -91,6 +98,7 @@ class Online:
         self._simple_response = [*self._responses.kinds.values()] == ["number"]
         self._weight_readers = {name: RowReader({name: "number"}, source_of) for name in weighting.columns}
         self._log, self._provenance, self._warned = np.empty((0, 0)), fit.provenance, False
+        self._condition = partial(_meets_condition, fit.source_of) if fit.schema.options.where else None
         self._adopt(fit, fit.statistics)
 
     def _adopt(self, fit: Regression, statistics: Statistics) -> None:
@@ -172,7 +180,7 @@ class Online:
         """Add one row, whose response column holds `y`. If `y` is unset, `x` has that column too.
 
         `weight` scales the row's precision. A row with a missing value is dropped and counted, as in a
-        batch. A refused row changes nothing.
+        batch. One that fails the fit's `where` is passed over. A refused row changes nothing.
         """
         # Written out here and in `predict`, since one more call would be a twentieth of the time.
         if type(x) is _ARRAY:
@@ -182,6 +190,8 @@ class Online:
                 self._read(x)
         else:
             self._read(x)
+        if self._condition and not self._condition(x):
+            return
         cells = self._cells
         if isinstance(y, float) and self._simple_response:
             cells[-3] = y
@@ -343,13 +353,10 @@ class Online:
     def sample(self, rng: Seed = None) -> Floats:
         """One draw of the coefficients (p,), in the order of `names`: what Thompson sampling acts on."""
         generator = generator_from(rng)
-        if self._rotating and not self._deficient:
-            at = self._compiled
-            df = self._state[at.SCALARS, at.DF] + self._state[at.SCALARS, at.PRIOR_DF]
-            if df > 0:
-                values = generator.standard_normal(len(self._row) - 3)
-                at.draw(self._state, values, generator.chisquare(df) if df < math.inf else 1.0)
-                return values
+        if self._rotating and not self._deficient and (df := self._compiled.settle(self._state)) > 0:
+            values = generator.standard_normal(len(self._row) - 3)
+            self._compiled.draw(self._state, values, generator.chisquare(df) if df < math.inf else 1.0)
+            return values
         posterior = self.snapshot().posterior
         return np.where(posterior.identified, posterior.draw_coefficients(1, generator).values[0], np.nan)
 

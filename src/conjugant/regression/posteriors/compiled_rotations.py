@@ -5,7 +5,7 @@ The cross-products of [features, response] are held as Uᵀ diag(d) U, with U un
 
 import numpy as np
 
-from conjugant.regression.statistics.forgetting import residual_size
+from conjugant.regression.statistics.forgetting import noise_evidence, residual_size
 from conjugant.support.arrays import Floats
 from conjugant.support.compiler import compiled, compiled_part
 
@@ -13,15 +13,16 @@ from conjugant.support.compiler import compiled, compiled_part
 ROW, ORIGIN, CONSTANT, KEPT, WORK, DIAGONAL, SCALARS, FACTOR = range(8)
 # The cells of the row of scalars.
 WIDTH, DF, SQUARES, VARIANCE, DECAY, PRIOR_SHARE, NULLITY, PRIOR_DF = range(8)
-# And those for forgetting under the reference prior: the sums of the discounts' first three powers, and what
-# turns the residual sum of squares into one of DF + PRIOR_DF degrees of freedom.
-DISCOUNTED, FIRST, SECOND, THIRD, RESCALE = range(8, 13)
+# And those for forgetting: whether there is any, the sums of the discounts' first three powers, the rows
+# seen, and what turns the factor's sum of squares into one of DF + PRIOR_DF degrees of freedom. That is NaN
+# until `_count_noise` has worked it out for the rows so far.
+DISCOUNTED, FIRST, SECOND, THIRD, SEEN, RESCALE = range(8, 14)
 # Rows are padded to a multiple of this, so that inner loops are whole vectors.
 LANES = 16
 # Beyond this a row is left to the batch code, which knows what can be squared and summed.
 _LARGEST = 1e120
 
-_residual_size = compiled_part(residual_size)
+_residual_size, _noise_evidence = compiled_part(residual_size), compiled_part(noise_evidence)
 
 
 @compiled_part
@@ -89,13 +90,58 @@ def _keep_identified(state: Floats) -> float:
 
 @compiled_part
 def _discount(state: Floats, decay: float, frequency: float) -> None:
-    """Count the new row, and find the degrees of freedom as `RowCounts.residual_size` does."""
-    first = state[SCALARS, FIRST] = decay * state[SCALARS, FIRST] + frequency
-    second = state[SCALARS, SECOND] = decay * decay * state[SCALARS, SECOND] + frequency
-    third = state[SCALARS, THIRD] = decay * decay * decay * state[SCALARS, THIRD] + frequency
-    rank = -state[SCALARS, PRIOR_DF]
-    weight, df = _residual_size(first, second, third, rank)
-    state[SCALARS, DF], state[SCALARS, RESCALE] = rank + df * (weight > 0), df / weight
+    """Count the new row beside the discounted ones."""
+    state[SCALARS, FIRST] = decay * state[SCALARS, FIRST] + frequency
+    state[SCALARS, SECOND] = decay * decay * state[SCALARS, SECOND] + frequency
+    state[SCALARS, THIRD] = decay * decay * decay * state[SCALARS, THIRD] + frequency
+    state[SCALARS, SEEN] += frequency
+    state[SCALARS, RESCALE] = np.nan
+
+
+@compiled_part
+def _substitute(state: Floats) -> float:
+    """Return the work row's leverage, and leave its residual in the place of its response."""
+    width, padded, leverage = int(state[SCALARS, WIDTH]), np.uintp(state.shape[1]), 0.0
+    for pivot in range(width):
+        value = state[WORK, pivot]
+        if value != 0:
+            leverage += value * value / state[DIAGONAL, pivot]
+            row = np.uintp(FACTOR + pivot)
+            for column in range(np.uintp(pivot // LANES * LANES), padded):
+                state[WORK, column] -= value * state[row, column]
+    return leverage
+
+
+@compiled_part
+def _count_noise(state: Floats) -> None:
+    """Find what discounted rows say about the noise, as `solve` does. The reference prior has no penalty."""
+    width, is_proper = int(state[SCALARS, WIDTH]), state[SCALARS, PRIOR_DF] > 0
+    in_use, penalty = float(width) if is_proper else -state[SCALARS, PRIOR_DF], 0.0
+    for row in range(FACTOR + width + 1, len(state) if is_proper else 0):
+        for column in range(state.shape[1]):
+            state[WORK, column] = state[row, column]
+        in_use -= _substitute(state)
+        penalty += state[WORK, width] * state[WORK, width]
+    total, first = state[DIAGONAL, width], state[SCALARS, FIRST]
+    residuals = _residual_size(first, state[SCALARS, SECOND], state[SCALARS, THIRD], in_use)
+    remembered = first / state[SCALARS, SEEN] if is_proper else 1.0
+    squares, state[SCALARS, DF] = _noise_evidence(total - penalty, penalty, in_use, residuals, remembered)
+    state[SCALARS, RESCALE] = squares / total if total > 0 else 0.0
+
+
+@compiled_part
+def _settle(state: Floats) -> float:
+    """Make the factor ready to answer, and return its degrees of freedom."""
+    _restore_prior(state)
+    if np.isnan(state[SCALARS, RESCALE]):
+        _count_noise(state)
+    return float(state[SCALARS, DF] + state[SCALARS, PRIOR_DF])
+
+
+@compiled
+def settle(state: Floats) -> float:
+    """Do that before a `draw`."""
+    return _settle(state)
 
 
 @compiled
@@ -126,24 +172,16 @@ def _squares(state: Floats, width: int) -> float:
 @compiled
 def predict(state: Floats, noise: float) -> tuple[float, float]:
     """The row's mean and sd, with `noise` times the noise variance added. NaN where it has to be judged."""
-    _restore_prior(state)
+    df = _settle(state)
     if not _load(state, 0.0):
         return np.nan, np.nan
-    outside = _keep_identified(state)
-    width, padded, leverage = int(state[SCALARS, WIDTH]), np.uintp(state.shape[1]), 0.0
+    outside, width = _keep_identified(state), int(state[SCALARS, WIDTH])
     # The response is left shifted, and so comes out as minus the prediction.
-    for pivot in range(width):
-        value = state[WORK, pivot]
-        if value != 0:
-            leverage += value * value / state[DIAGONAL, pivot]
-            row = np.uintp(FACTOR + pivot)
-            for column in range(np.uintp(pivot // LANES * LANES), padded):
-                state[WORK, column] -= value * state[row, column]
+    leverage = _substitute(state)
     if not outside <= leverage:
         return np.nan, np.nan
     variance = state[SCALARS, VARIANCE]
     if not variance:
-        df = state[SCALARS, DF] + state[SCALARS, PRIOR_DF]
         variance = _squares(state, width) / (df - 2) if df > 2 else np.nan
     return -state[WORK, width], np.sqrt(variance * (leverage + noise))
 
@@ -151,7 +189,6 @@ def predict(state: Floats, noise: float) -> tuple[float, float]:
 @compiled
 def draw(state: Floats, normals: Floats, chi_square: float) -> None:
     """Turn standard `normals` (p,) into a draw of the coefficients, in the user's coordinates."""
-    _restore_prior(state)
     width = len(normals)
     variance = state[SCALARS, VARIANCE] or _squares(state, width) / chi_square
     moved = state[ORIGIN, width]

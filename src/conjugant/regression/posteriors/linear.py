@@ -46,7 +46,7 @@ class LinearPosterior(Posterior):
     ) -> None:
         self.problem, self.solution, self.centering = problem, solution, problem.centering
         self.df, self.scale, self.log_evidence = np.asarray(df), np.asarray(scale), log_evidence
-        self.known_noise, self.remainder = bool(np.isinf(df).all()), remainder
+        self.known_noise, self.remainder = np.count_nonzero(self.df < np.inf) == 0, remainder
 
     @abstractmethod
     def distribution(self, projection: Projection, noise: Any = 0.0, extra: Any = 0.0) -> Distribution:
@@ -235,6 +235,8 @@ class LinearPosterior(Posterior):
 
     @cached_property
     def condition(self) -> Any:
+        if not self.df.ndim and self.df > 2 and self.scale:
+            return Condition.SOUND
         lacking = (self.df <= 2).astype(int) + (self.df <= 1) + (self.df == 0)
         return np.where(self.scale == 0, Condition.PERFECT.value, lacking)[()]
 

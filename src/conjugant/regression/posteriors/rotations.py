@@ -52,14 +52,8 @@ def state_of(prior: Prior, posterior: LinearPosterior, decay: float) -> Floats:
         scalars[[at.PRIOR_DF, at.VARIANCE]] = np.inf, prior.noise_sd**2
     else:
         scalars[at.PRIOR_DF] = -solution.rank
-        if decay < 1 or problem.counts.is_discounted:
-            df, scale = float(posterior.df), float(posterior.scale)
-            scalars[at.DF] = solution.rank + df
-            scalars[at.RESCALE] = df * (scale / solution.residual) ** 2 if scale > 0 else 0
-            scalars[at.DISCOUNTED : at.RESCALE] = (
-                1,
-                problem.count,
-                problem.counts.squares,
-                problem.counts.cubes,
-            )
+    counts = problem.counts
+    if (decay < 1 or counts.is_discounted) and not posterior.known_noise:
+        scalars[at.DISCOUNTED : at.RESCALE] = 1, counts.count, counts.squares, counts.cubes, counts.seen
+        scalars[at.RESCALE] = np.nan if counts.is_discounted else 1
     return state

@@ -26,6 +26,7 @@ from conjugant.regression.posteriors.linear import LinearPosterior
 from conjugant.regression.posteriors.mixture import solve_mixture
 from conjugant.regression.posteriors.problem import AbsorbedProblem, Problem
 from conjugant.regression.posteriors.remainder import Remainder
+from conjugant.regression.statistics.forgetting import noise_evidence
 from conjugant.support.arrays import Floats
 
 # Under any other prior the posterior is a mixture, which has no group axis and which no rotation updates.
@@ -60,7 +61,7 @@ def require_regression_prior(prior: object) -> None:
 
 @solve.register
 def _reference(prior: Reference, problem: Problem) -> LinearPosterior:
-    if not problem.count.any():
+    if not np.count_nonzero(problem.counts.count):
         raise DataError("There are no usable rows, and the reference prior says nothing without them.")
     solution = solve_identified(problem.rows, problem.rounding)
     residual = np.where(problem.is_perfect(solution.coefficients, solution.residual), 0.0, solution.residual)
@@ -93,9 +94,24 @@ def _unknown_noise(prior: NormalGamma, problem: Problem) -> LinearPosterior:
     some = np.where(half_count > 0, half_count, 1.0)
     gammas = np.where(half_count > 0, special.gammaln(some) - special.betaln(prior.shape, some), 0.0)
     rates = -prior.shape * np.log1p(half_square / prior.rate) - half_count * np.log(rate)
+    if problem.counts.is_discounted:
+        squares, df = _after_forgetting(problem, solution)
+        shape, rate = prior.shape + df / 2, prior.rate + squares / 2
     return ConjugatePosterior(
         problem, solution, 2 * shape, np.sqrt(rate / shape), log_evidence + gammas + rates, remainder
     )
+
+
+def _after_forgetting(problem: Problem, solution: Solution) -> tuple[Floats, Floats]:
+    """Return `noise_evidence` for a solution under a normal prior."""
+    features, counts = problem.rows[..., :-1], problem.counts
+    rss = squared_norms(problem.rows[..., -1] - (features @ solution.coefficients[..., None])[..., 0])
+    in_use, penalty = (
+        squared_norms(features @ solution.root).sum(axis=-1),
+        np.maximum(solution.residual**2 - rss, 0),
+    )
+    remembered = counts.count / np.maximum(counts.seen, 1e-300)
+    return noise_evidence(rss, penalty, in_use, counts.residual_size(in_use), remembered)
 
 
 def prior_rows(prior: Gaussian | NormalGamma, names: Sequence[str], unit: float) -> Floats:

@@ -19,3 +19,17 @@ def residual_size(total: Any, squares: Any, cubes: Any, rank: Any) -> tuple[Any,
     reach = np.minimum(2 * rank * taper / kish, 700.0) + 1e-300
     weight = total * (reach / np.expm1(reach) - (1 - taper) * rank / kish)
     return weight, kish - rank * taper / np.arctanh(taper)
+
+
+def noise_evidence(
+    rss: Any, penalty: Any, in_use: Any, residuals: tuple[Any, Any], remembered: Any
+) -> tuple[Any, Any]:
+    """Return the sum of squares that discounted rows give the noise under a normal prior, and its degrees.
+
+    Two things speak of the noise: the `rss`, of the size `residuals`, and the coefficients' distance from
+    the prior, the `penalty`, which is worth a row for each coefficient `in_use`. The second comes once, with
+    the first rows, so it fades with the share of the rows that is `remembered`.
+    """
+    weight, df = residuals
+    df = df * (weight > 0) * (df > 0)
+    return rss * df / np.maximum(weight, 1e-300) + remembered * penalty, df + remembered * in_use

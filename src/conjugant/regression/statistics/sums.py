@@ -152,8 +152,8 @@ class Statistics:
 
     def merge(self, other: "Statistics", model: Model) -> "Statistics":
         """Return the statistics of both sets of rows."""
-        if not np.any(self.rows) or not np.any(other.rows):
-            return self if np.any(self.rows) else other
+        if not np.count_nonzero(self.rows) or not np.count_nonzero(other.rows):
+            return self if np.count_nonzero(self.rows) else other
         design, sizes = model.design, Counter(crossing for crossing, _ in {*self.cells, *other.cells})
         for factor in filter(None, (self.large, other.large)):
             sizes[factor.crossing] = max(sizes[factor.crossing], len(factor.labels))

@@ -155,6 +155,8 @@ class Layout:
 
     def codes_of(self, factor: int, labels: Sequence[str]) -> Integers:
         """Return the place of each label among a factor's `levels`, and -1 for one that is not there."""
+        if labels == self.levels[factor]:
+            return np.arange(len(labels))
         return np.fromiter(map(self.level_codes[factor].get, labels, repeat(-1)), np.intp, len(labels))
 
     @cached_property

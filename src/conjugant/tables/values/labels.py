@@ -94,6 +94,10 @@ def number_labels(values: NDArray[Any], kind: Kind) -> Labels:
 def sorted_levels(levels: Iterable[str]) -> list[str]:
     """Levels in numerical order where all are numbers, and otherwise in the order of their text."""
     ordered = sorted(levels)
+    # Identifiers are mostly plain whole numbers, and of those the longer is the greater.
+    is_padded = any(level != "0" and level[:1] in ("", "0") for level in ordered[:2])
+    if (digits := "".join(ordered)).isascii() and digits.isdigit() and not is_padded:
+        return sorted(ordered, key=len)
     if all(read_number(level, ".") is not None for level in ordered):
         try:
             return sorted(ordered, key=Decimal)  # Exact, for identifiers too long for a float.
