@@ -40,11 +40,10 @@ def reduce_rows(rows: Rows) -> Moments:
     require_finite(rows.origin, LARGEST_VALUE)
     if rows.count * rows.width <= _DIRECT_CELLS or rows.count <= rows.width:
         root = _householder(rows)
+    elif (moments := _reduce_in_place(rows)) is not None:
+        return moments
     else:
-        unshifted = None if is_large_and_narrow(rows.parts[0]) else rows.in_place()
-        rows, products = (
-            (unshifted, _products_in_place(unshifted)) if unshifted else (rows, cross_products(rows))
-        )
+        products = cross_products(rows)
         guarded = guarded_cholesky(products)
         root = _mend_weak_columns(rows, products) if guarded is None else guarded
     if not rows.cells:
@@ -122,8 +121,10 @@ def cross_products(rows: Rows) -> Floats:
     return products
 
 
-def _products_in_place(rows: Rows) -> Floats:
-    """Return `cross_products` for rows whose first part needs no copy. BLAS uses the cores by itself."""
+def _reduce_in_place(given: Rows) -> Moments | None:
+    """Return the moments with no copy of the first part, unless that cannot be done or loses digits."""
+    if is_large_and_narrow(given.parts[0]) or (rows := given.in_place()) is None:
+        return None
     matrix, first = rows.parts[0], slice(1, 1 + rows.parts[0].shape[1])
     others, products = [0, *range(first.stop, rows.width)], np.empty((rows.width, rows.width))
     with np.errstate(invalid="ignore", over="ignore"):
@@ -133,7 +134,8 @@ def _products_in_place(rows: Rows) -> Floats:
         products[first, first], products[others, first] = matrix.T @ matrix, block.T @ matrix
         products[first, others], products[np.ix_(others, others)] = products[others, first].T, block.T @ block
     require_finite(diagonal(products), LARGEST_VALUE**2)
-    return products
+    root = guarded_cholesky(products)
+    return None if root is None else Moments.from_root(root, rows.origin)
 
 
 def _add_cell_products(sparse: list[tuple[slice, Any]], block: Floats, products: Floats) -> None:

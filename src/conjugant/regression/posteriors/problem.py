@@ -39,7 +39,7 @@ class Centering:
         return directions - self._absorbed(directions)
 
     def _absorbed(self, directions: Floats) -> Floats:
-        moved = -np.einsum("...p,...pk->...k", self.origin[..., :-1], directions)[..., None, :]
+        moved: Floats = -np.einsum("...p,...pk->...k", self.origin[..., :-1], directions)[..., None, :]
         moved[..., 0, 0] += self.origin[..., -1]
         return self.constant[:, None] * moved
 

@@ -53,7 +53,7 @@ class Remainder:
         if weights is not None:
             # However many coefficients the rows involve, they span no more directions than they number.
             root = np.linalg.qr(self.rows(weights).T, mode="r")
-            return generator.standard_normal((n, len(root))) @ root
+            return np.asarray(generator.standard_normal((n, len(root))) @ root)
         limits.enforce(n * len(self.sds), limits.DRAW_CELLS, "The size of the draws", "Take fewer.")
         normals = self._unseen(generator.standard_normal((n, len(self.sds))))
         return normals * self.sds + (normals @ self.right.T) @ self.left.T
