@@ -102,4 +102,4 @@ def printable(text: str) -> str:
     """Users' text with control characters spelled out, so that it cannot steer a terminal."""
     if text.isprintable():
         return text
-    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
+    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)

@@ -36,7 +36,7 @@ def load(path: str | os.PathLike[str]) -> Fit:
     """The fit that `save` wrote. A damaged, cut or newer file raises `ModelFileError`."""
 
     def build(record: storage.Record, lineage: Lineage) -> Fit:
-        family, prior = {each.family: each for each in FAMILIES}.get(record["family"]), record["prior"]
+        family, prior = {kind.family: kind for kind in FAMILIES}.get(record["family"]), record["prior"]
         if family is None or prior["prior"] not in priors.Prior.kinds:
             raise ModelFileError(
                 f"{os.fspath(path)} holds a kind of model from a newer Conjugant. Upgrade to open it."

@@ -63,9 +63,9 @@ class Inference(Result):
         return self.provenance.files
 
     def answers(self, prob: Questions, estimate: Questions, level: float, rng: Seed) -> dict[str, str]:
-        statements, expressions = (_listed(each) for each in (prob, estimate))
-        return {f"P({each})": self.prob(each, rng=rng).text() for each in statements} | {
-            each: estimate_text(self.estimate(each, rng=rng), level) for each in expressions
+        statements, expressions = (_listed(questions) for questions in (prob, estimate))
+        return {f"P({statement})": self.prob(statement, rng=rng).text() for statement in statements} | {
+            expression: estimate_text(self.estimate(expression, rng=rng), level) for expression in expressions
         }
 
 

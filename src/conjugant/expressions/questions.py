@@ -77,7 +77,7 @@ class ExpressionScope(ABC):
         node = self.parse(text)
         if not _is_statement(node):
             raise FormulaError(f"{text!r} is not a statement. Write a comparison, such as '{text} > 0'.")
-        if any(isinstance(each, Call) and each.function in ("==", "!=") for each in walk(node)):
+        if any(isinstance(part, Call) and part.function in ("==", "!=") for part in walk(node)):
             raise FormulaError(
                 "A continuous quantity is never exactly equal to another. Ask whether they are close, "
                 "as in 'abs(a - b) < 0.1'."
@@ -99,7 +99,7 @@ class ExpressionScope(ABC):
         inside = (
             float(distribution.sf(lower)) - above if below > above else float(distribution.cdf(upper)) - below
         )
-        inside, outside = (float(each) for each in np.clip([inside, below + above], 0, 1))
+        inside, outside = (float(share) for share in np.clip([inside, below + above], 0, 1))
         return Probability(inside, complement=outside) if within else Probability(outside, complement=inside)
 
 

@@ -79,7 +79,7 @@ def _check_size(tree: Node) -> None:
     """A long product is deep without brackets, and `a < b < c` holds b twice."""
     level, height, size = [tree], 0, 0
     while calls := [node for node in level if isinstance(node, Call)]:
-        level = [each for call in calls for each in (*call.arguments, *dict(call.keywords).values())]
+        level = [child for call in calls for child in (*call.arguments, *dict(call.keywords).values())]
         height, size = height + 1, size + len(level)
         limits.enforce(height, 2 * limits.NESTING, "The nesting of the expression's operations")
         limits.enforce(size, 2 * limits.FORMULA_LENGTH, "The expression's length, written out")
@@ -116,7 +116,7 @@ def tokenize(
     """The tokens from `start`. A known name is taken whole, and so is a term spelled in some other way."""
     odd = sorted(filter(_ODD_NAME.fullmatch, known), key=lambda name: (-len(name), name not in text))
     patterns = (r"\s*".join(map(re.escape, name.split())).replace("'", "['\"]") for name in odd)
-    whole = "".join(rf"(?P<known{index}>{each})(?![\w\[]|\s*:)|" for index, each in enumerate(patterns))
+    whole = "".join(rf"(?P<known{index}>{pattern})(?![\w\[]|\s*:)|" for index, pattern in enumerate(patterns))
     pattern, end = re.compile(whole + _TOKEN), start
     is_plain = not any(map(text.__contains__, "([:`"))
     while match := pattern.search(text, end):
@@ -244,7 +244,9 @@ def _joined(signs: list[str], operands: list[Node]) -> Node:
     pairs = zip(signs, others, strict=True)
     if signs[0] in ("+", "-"):
         first = node.arguments if isinstance(node, Call) and node.function == "+" else (node,)
-        return Call("+", (*first, *(Call("-", (each,)) if sign == "-" else each for sign, each in pairs)))
-    for sign, each in pairs:
-        node = Call(sign, (node, each))
+        return Call(
+            "+", (*first, *(Call("-", (operand,)) if sign == "-" else operand for sign, operand in pairs))
+        )
+    for sign, operand in pairs:
+        node = Call(sign, (node, operand))
     return node

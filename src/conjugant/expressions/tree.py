@@ -58,7 +58,7 @@ def walk(node: Node) -> Iterator[Node]:
 
 def names_in(node: Node) -> list[str]:
     """The distinct names that a tree uses, in order."""
-    return list(dict.fromkeys(each.name for each in walk(node) if isinstance(each, Name)))
+    return list(dict.fromkeys(part.name for part in walk(node) if isinstance(part, Name)))
 
 
 def rewrite(node: Node, change: Callable[[Node], Node]) -> Node:
@@ -66,7 +66,7 @@ def rewrite(node: Node, change: Callable[[Node], Node]) -> Node:
     if isinstance(node, Call):
         arguments = tuple(rewrite(argument, change) for argument in node.arguments)
         node = Call(
-            node.function, arguments, tuple((key, rewrite(each, change)) for key, each in node.keywords)
+            node.function, arguments, tuple((key, rewrite(value, change)) for key, value in node.keywords)
         )
     return change(node)
 
@@ -85,7 +85,7 @@ def unparse(node: Node, outer: int = 0) -> str:
     if node.function not in BINDING:
         parts = [
             *map(unparse, node.arguments),
-            *(f"{_spelled(key)}={unparse(each)}" for key, each in node.keywords),
+            *(f"{_spelled(key)}={unparse(value)}" for key, value in node.keywords),
         ]
         if node.function == LIST:
             return f"({', '.join(parts)}{',' if len(parts) == 1 else ''})"

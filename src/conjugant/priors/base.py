@@ -32,7 +32,7 @@ class Prior:
         values = {field.name: _plain(getattr(self, field.name)) for field in in_order if field.init}
         return {
             "prior": type(self).__name__,
-            **{key: each for key, each in values.items() if each is not None},
+            **{key: value for key, value in values.items() if value is not None},
         }
 
     def _set(self, **values: Any) -> None:
@@ -80,7 +80,9 @@ def numbers(name: str, value: Any, dimensions: int) -> Any:
     if hasattr(value, "to_dict") and type(getattr(value, "index", None)).__name__ != "RangeIndex":
         value = value.to_dict()
     if isinstance(value, Mapping) and dimensions:
-        items = {str(key): numbers(f"{name} for {key}", each, dimensions - 1) for key, each in value.items()}
+        items = {
+            str(key): numbers(f"{name} for {key}", entry, dimensions - 1) for key, entry in value.items()
+        }
         return MappingProxyType(items)
     try:
         array = np.array(unmasked(value), dtype=float)
@@ -101,20 +103,22 @@ def _rebuild(kind: type[Prior], values: dict[str, Any]) -> Prior:
 
 
 def _plain(value: Any) -> Any:
-    return {key: _plain(each) for key, each in value.items()} if isinstance(value, Mapping) else value
+    return {key: _plain(entry) for key, entry in value.items()} if isinstance(value, Mapping) else value
 
 
 def _same(first: Any, second: Any) -> bool:
     if isinstance(first, dict) and isinstance(second, dict):
-        return first.keys() == second.keys() and all(_same(each, second[key]) for key, each in first.items())
+        return first.keys() == second.keys() and all(
+            _same(entry, second[key]) for key, entry in first.items()
+        )
     return np.array_equal(first, second) if np.ndarray in (type(first), type(second)) else first == second
 
 
 def _brief(value: Any) -> str:
     if isinstance(value, dict):
-        return "{" + listing([f"{key!r}: {_brief(each)}" for key, each in value.items()], 4) + "}"
+        return "{" + listing([f"{key!r}: {_brief(entry)}" for key, entry in value.items()], 4) + "}"
     if isinstance(value, np.ndarray):
         if value.ndim == 2 and len(value) > 2:
             return f"<{len(value)} x {value.shape[1]} matrix>"
-        return f"[{listing([_brief(each) for each in value], 6)}]"
+        return f"[{listing([_brief(entry) for entry in value], 6)}]"
     return f"{value:.6g}" if isinstance(value, float) else repr(value)

@@ -40,7 +40,7 @@ def covariance_for(field: str, value: Any, names: Sequence[str]) -> Floats:
 def check_covariance(field: str, value: Any) -> None:
     """Refuse anything that `covariance_for` could not turn into a positive definite matrix."""
     if isinstance(value, Mapping):
-        if any(isinstance(each, np.ndarray) for each in value.values()):
+        if any(isinstance(entry, np.ndarray) for entry in value.values()):
             raise PriorError(
                 f"The prior's {field} must map each name to a variance, or to covariances by name."
             )
@@ -70,7 +70,7 @@ def whitening(field: str, covariance: Floats) -> Floats:
 
 
 def _is_nested(value: Mapping[str, Any]) -> bool:
-    nested = [isinstance(each, Mapping) for each in value.values()]
+    nested = [isinstance(entry, Mapping) for entry in value.values()]
     if any(nested) and not all(nested):
         raise PriorError("A covariance by name must give all variances, or all rows of covariances.")
     return any(nested)

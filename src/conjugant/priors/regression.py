@@ -84,7 +84,7 @@ class Semiconjugate(_NormalCoefficients):
 
     def __repr__(self) -> str:
         by_name = self.flat_elsewhere and self.shape == 0 and isinstance(self.cov, Mapping)
-        if not (by_name and all(isinstance(self.cov.get(each), float) for each in self.mean)):
+        if not (by_name and all(isinstance(self.cov.get(name), float) for name in self.mean)):
             return super().__repr__()
         pairs = [f"{name!r}: ({mean:.6g}, {self.cov[name] ** 0.5:.6g})" for name, mean in self.mean.items()]
         return f"Semiconjugate.on({{{listing(pairs)}}})"

@@ -79,7 +79,9 @@ def clean_batches(
         "se" if weighting.are_errors else "weights": weighting.weights,
         "frequencies": weighting.frequencies,
     }
-    arrays = {key: as_numbers(key, each) for key, each in given.items() if not isinstance(each, str | None)}
+    arrays = {
+        key: as_numbers(key, values) for key, values in given.items() if not isinstance(values, str | None)
+    }
     start = 0
     for batch in small_batches(source, {**kinds, **weighting.columns}, most, rereadable):
         span = slice(start, start + batch.rows)
@@ -87,8 +89,8 @@ def clean_batches(
         if any(len(array) < start for array in arrays.values()):
             continue  # Count the remaining rows for the message below.
         weights, frequencies = (
-            arrays[key][span] if key in arrays else None if each is None else batch.columns[each]
-            for key, each in given.items()
+            arrays[key][span] if key in arrays else None if values is None else batch.columns[values]
+            for key, values in given.items()
         )
         holes, extents = holes_in(batch, kinds)
         if weighting.are_errors:

@@ -34,12 +34,12 @@ class Weighting:
     @property
     def columns(self) -> dict[str, Kind]:
         """The columns that it reads."""
-        return {each: "number" for each in (self.weights, self.frequencies) if isinstance(each, str)}
+        return {name: "number" for name in (self.weights, self.frequencies) if isinstance(name, str)}
 
     def columns_in(self, source: Source) -> list[str]:
         """Those columns' names. An array is refused where it cannot be lined up with partitions."""
         if isinstance(source, Partitioned) and any(
-            not isinstance(each, str | None) for each in (self.weights, self.frequencies)
+            not isinstance(given, str | None) for given in (self.weights, self.frequencies)
         ):
             raise InputError("With Dask, weights and frequencies must be columns, given by name.")
         return list(self.columns)
@@ -47,7 +47,7 @@ class Weighting:
     def habit(self) -> "Weighting":
         """What a fit remembers for `update`: column names, and True in place of an array."""
         given = (self.weights, self.frequencies)
-        weights, frequencies = (each if isinstance(each, str | None) else True for each in given)
+        weights, frequencies = (values if isinstance(values, str | None) else True for values in given)
         return Weighting(weights, frequencies, self.missing, self.are_errors)
 
     def as_before(self, weights: Any, frequencies: Any) -> "Weighting":
@@ -103,10 +103,10 @@ def as_numbers(name: str, values: Any) -> Floats:
 
 def refuse_shuffled(name: str, values: Any, index: Any) -> None:
     """Refuse a pandas Series with the labels of `index` in another order, since it is taken by position."""
-    own = values.index if hasattr(values, "iloc") else None
-    if own is None or index is None or len(own) != len(index) or own.equals(index):
+    labels = values.index if hasattr(values, "iloc") else None
+    if labels is None or index is None or len(labels) != len(index) or labels.equals(index):
         return
-    if own.is_unique and own.isin(index).all():
+    if labels.is_unique and labels.isin(index).all():
         raise DataError(
             f"The index of {name} is in another order than the data's. Align it, or pass its .to_numpy()."
         )

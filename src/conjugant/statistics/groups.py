@@ -31,7 +31,7 @@ def check_group_size(groups: int, width: int) -> None:
 
 def reduce_groups(rows: Rows, codes: Integers, count: int) -> Moments:
     """As `reduce_rows`, for each of `count` groups. Every group has a row, and every row a weight above 0."""
-    width = rows.dense_width - 1 + sum(each.count * each.width for each in rows.cells)
+    width = rows.dense_width - 1 + sum(cells.count * cells.width for cells in rows.cells)
     check_group_size(count, width)
     # One of its own rows shifts a column that is constant within a group to exactly zero.
     member = np.empty(count, np.intp)

@@ -113,10 +113,10 @@ def cross_products(rows: Rows) -> Floats:
         return products
 
     products: Floats = _over_rows(rows, checked, operator.iadd)
-    for each, columns in zip(rows.cells, rows.cell_columns(), strict=True):
+    for cells, columns in zip(rows.cells, rows.cell_columns(), strict=True):
         # No row is in two cells of one partition, and within a cell its columns are dense ones.
-        places = np.arange(columns.start, columns.stop).reshape(-1, each.width, 1)
-        products[places, places.mT] = products[places, each.sources]
+        places = np.arange(columns.start, columns.stop).reshape(-1, cells.width, 1)
+        products[places, places.mT] = products[places, cells.sources]
         products[: columns.start, columns] = products[columns, : columns.start].T
     return products
 
@@ -141,15 +141,15 @@ def _reduce_in_place(given: Rows) -> Moments | None:
 def _add_cell_products(sparse: list[tuple[slice, Any]], block: Floats, products: Floats) -> None:
     """Add each partition's products with the dense `block`, and with the partitions before it."""
     for number, (columns, matrix) in enumerate(sparse):
-        transposed, own = matrix.T, products[columns]
+        transposed, target = matrix.T, products[columns]
         if block.flags.c_contiguous:
-            own[:, : block.shape[1]] += transposed @ block
+            target[:, : block.shape[1]] += transposed @ block
         else:
             for index, column in enumerate(block.T):
-                own[:, index] += transposed @ column
+                target[:, index] += transposed @ column
         for earlier, other in sparse[:number]:
             pairs = (transposed @ other).tocoo()
-            own[:, earlier][pairs.coords] += pairs.data
+            target[:, earlier][pairs.coords] += pairs.data
 
 
 def is_large_and_narrow(matrix: NDArray[Any]) -> bool:
@@ -170,7 +170,7 @@ def _compiled_work(rows: Rows) -> Callable[[slice], Floats] | None:
     def work(task: slice) -> Floats:
         weights = np.empty(0) if rows.weights is None else rows.weights[task]
         target, weights = (
-            read_only_view(np.ascontiguousarray(each, float)) for each in (response[task, 0], weights)
+            read_only_view(np.ascontiguousarray(array, float)) for array in (response[task, 0], weights)
         )
         return narrow_products(read_only_view(matrix[task]), target, weights, rows.origin)
 

@@ -86,8 +86,8 @@ class Moments:
         )
         # Each side's distance from the new origin is small, so the offset is found to full precision.
         origin = self.mean + share * gap
-        own, others = (self.origin - origin) + self.offset, (other.origin - origin) + other.offset
-        return Moments(weight, origin, (1 - share) * own + share * others, factor)
+        ours, others = (self.origin - origin) + self.offset, (other.origin - origin) + other.offset
+        return Moments(weight, origin, (1 - share) * ours + share * others, factor)
 
     def combine(self, matrix: Any) -> "Moments":
         """The moments of `columns @ matrix`, for a dense or sparse `matrix` (p, q)."""
@@ -101,7 +101,7 @@ class Moments:
 
         The factor is left as a square root that need not be triangular, since a merge makes it so.
         """
-        spread = [np.zeros((*each.shape[:-1], width)) for each in (self.origin, self.offset, self.factor)]
+        spread = [np.zeros((*array.shape[:-1], width)) for array in (self.origin, self.offset, self.factor)]
         for target, source in zip(spread, (self.origin, self.offset, self.factor), strict=True):
             target[..., positions] = source
         return Moments(self.weight, *spread)
@@ -123,8 +123,8 @@ class Moments:
             moments.origin.shape == moments.offset.shape == (*groups, width)
             and moments.factor.shape == (*groups, moments.factor.shape[-2], width)
             and all(
-                (np.abs(each) <= LARGEST_MOMENT).all()
-                for each in (moments.origin, moments.offset, moments.factor)
+                (np.abs(array) <= LARGEST_MOMENT).all()
+                for array in (moments.origin, moments.offset, moments.factor)
             )
             and ((moments.weight >= 0) & (moments.weight <= LARGEST_MOMENT**2)).all()
         ):

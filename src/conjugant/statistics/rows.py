@@ -62,9 +62,9 @@ class Rows:
         self.parts, self.weights, self.cells = parts, weights, cells
         self.count = len(parts[0])
         self.dense_width = 1 + sum(part.shape[1] for part in parts)
-        self.width = self.dense_width + sum((each.count - 1) * each.width for each in cells)
+        self.width = self.dense_width + sum((partition.count - 1) * partition.width for partition in cells)
         self.origin = self._typical_row() if origin is None else origin
-        self._omitted = [int(np.bincount(each.codes, weights).argmax()) for each in cells]
+        self._omitted = [int(np.bincount(partition.codes, weights).argmax()) for partition in cells]
 
     def _sample(self) -> Floats:
         """Return a few of the rows that count, with each column sorted."""
@@ -123,7 +123,7 @@ class Rows:
         # The copy is fastest in the layout that most of the input has.
         by_rows = self.parts[0].shape[1] > 24 and self.parts[0].flags.c_contiguous
         # A sparse product with several entries a row reads whole rows fastest.
-        by_rows = by_rows or any(each.width > 2 for each in self.cells)
+        by_rows = by_rows or any(cells.width > 2 for cells in self.cells)
         shape = (span.stop - span.start, self.dense_width)
         fits = spare is not None and spare.shape == shape
         block = spare if spare is not None and fits else np.empty(shape, order="C" if by_rows else "F")
@@ -149,32 +149,34 @@ class Rows:
         from scipy.sparse import csr_array
 
         matrices = []
-        for each, omitted, columns in zip(self.cells, self._omitted, self.cell_columns(), strict=True):
-            if each.count == 1:
+        for cells, omitted, columns in zip(self.cells, self._omitted, self.cell_columns(), strict=True):
+            if cells.count == 1:
                 continue
             # Rows of the omitted cell put zeros in the first, so that all rows have as many entries.
             firsts = np.insert(
-                np.arange(0, columns.stop - columns.start, each.width, dtype=np.int32), omitted, 0
+                np.arange(0, columns.stop - columns.start, cells.width, dtype=np.int32), omitted, 0
             )
-            codes = each.codes[span]
-            positions = (firsts[:, None] + np.arange(each.width, dtype=np.int32)).take(codes, axis=0)
-            entries = np.multiply(dense[:, each.sources], (codes != omitted)[:, None], order="C")
-            starts = np.arange(0, entries.size + 1, each.width, dtype=np.int32)
+            codes = cells.codes[span]
+            positions = (firsts[:, None] + np.arange(cells.width, dtype=np.int32)).take(codes, axis=0)
+            entries = np.multiply(dense[:, cells.sources], (codes != omitted)[:, None], order="C")
+            starts = np.arange(0, entries.size + 1, cells.width, dtype=np.int32)
             shape = len(dense), columns.stop - columns.start
             matrices.append((columns, csr_array((entries.ravel(), positions.ravel(), starts), shape=shape)))
         return matrices
 
     def cell_columns(self) -> list[slice]:
         """Each partition's columns in the working matrix."""
-        edges = accumulate(((each.count - 1) * each.width for each in self.cells), initial=self.dense_width)
+        edges = accumulate(
+            ((cells.count - 1) * cells.width for cells in self.cells), initial=self.dense_width
+        )
         return [slice(*ends) for ends in pairwise(edges)]
 
     def restore(self, root: Floats) -> Floats:
         """Turn a square root (r, width) of the working matrix into one with every cell, unshifted."""
         columns = [root[:, : self.dense_width]]
-        for each, omitted, own in zip(self.cells, self._omitted, self.cell_columns(), strict=True):
-            others = root[:, own].reshape(len(root), each.count - 1, each.width)
-            whole = np.insert(others, omitted, root[:, each.sources] - others.sum(axis=1), axis=1)
-            whole[..., 1:] += whole[..., :1] * self.origin[list(each.slopes)]
+        for cells, omitted, span in zip(self.cells, self._omitted, self.cell_columns(), strict=True):
+            others = root[:, span].reshape(len(root), cells.count - 1, cells.width)
+            whole = np.insert(others, omitted, root[:, cells.sources] - others.sum(axis=1), axis=1)
+            whole[..., 1:] += whole[..., :1] * self.origin[list(cells.slopes)]
             columns.append(whole.reshape(len(root), -1))
         return np.hstack(columns)

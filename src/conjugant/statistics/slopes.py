@@ -68,10 +68,10 @@ class SlopeMoments:
         """Return the moments of both sets of rows. The other's levels are at `places`, new ones last."""
         levels, varying = self.levels.merge(other.levels, places), sorted({*self.varying, *other.varying})
         slopes = np.zeros((len(levels.weights), len(varying), len(levels.origin)))
-        for part, own in ((self, np.arange(len(self.slopes))), (other, places)) if varying else ():
-            gaps = (part.levels.origin - levels.origin) + part.levels.offsets - levels.offsets[own]
-            slopes[own] += (part.levels.weights[:, None] * gaps[:, varying])[..., None] * gaps[:, None]
-            slopes[np.ix_(own, np.searchsorted(varying, part.varying))] += part.slopes
+        for part, positions in ((self, np.arange(len(self.slopes))), (other, places)) if varying else ():
+            gaps = (part.levels.origin - levels.origin) + part.levels.offsets - levels.offsets[positions]
+            slopes[positions] += (part.levels.weights[:, None] * gaps[:, varying])[..., None] * gaps[:, None]
+            slopes[np.ix_(positions, np.searchsorted(varying, part.varying))] += part.slopes
         return SlopeMoments(levels, varying, slopes)
 
     def recoding(self, merged: "SlopeMoments") -> Floats:

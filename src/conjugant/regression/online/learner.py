@@ -115,10 +115,12 @@ class Online:
             self._state, self._learn = np.zeros((1, width + 3)), _is_usual
         # [features, response, weight, frequency], and [predictors, the response's columns, the same two].
         self._row = self._state[0, : width + 3]
-        self._row[: design.intercept] = 1
+        self._row[: int(design.intercept)] = 1
         count = len(self._predictors.kinds)
         self._inputs = (
-            self._row[design.intercept :] if self._plain else np.zeros(count + len(self._response_names) + 2)
+            self._row[int(design.intercept) :]
+            if self._plain
+            else np.zeros(count + len(self._response_names) + 2)
         )
         self._x, self._y = self._inputs[:count], self._inputs[count:-2]
         # Copying through a memoryview is quicker than NumPy's assignment, and checks the type and the shape.
@@ -269,7 +271,7 @@ class Online:
         )
         holes, extents = holes_in(batch, self._fit.design.kinds)
         weights, repeats = (
-            None if (each == 1).all() else each for each in (log[:, -2], log[:, -1] * discounts)
+            None if (column == 1).all() else column for column in (log[:, -2], log[:, -1] * discounts)
         )
         clean = weigh_rows(len(log), holes, weights, repeats, missing, batch.place)
         refuse_infinite_extents(batch, extents)

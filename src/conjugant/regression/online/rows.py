@@ -109,11 +109,11 @@ def value_of(node: Node, cells: Mapping[str, float]) -> float:
     if isinstance(node, Name):
         return cells[node.name]
 
-    def lookup(each: Node) -> Any:
-        if isinstance(each, Name):
-            return cells[each.name]
-        if isinstance(each, Call) and each.function in STANDARDISERS:
-            return _standardiser(each)(evaluate(each.arguments[0], lookup))
+    def lookup(part: Node) -> Any:
+        if isinstance(part, Name):
+            return cells[part.name]
+        if isinstance(part, Call) and part.function in STANDARDISERS:
+            return _standardiser(part)(evaluate(part.arguments[0], lookup))
         return None
 
     return float(evaluate(node, lookup))

@@ -149,7 +149,9 @@ class _ScoredRun:
                 self.doubtful.append((span.start + row, combined, float(rows_of(precision, row))))
             self.store(span, scores)
 
-        posterior.visit_rows(layout.features(cases.values)[0], visit, self.columns["observed"], own=True)
+        posterior.visit_rows(
+            layout.features(cases.values)[0], visit, self.columns["observed"], are_fitted=True
+        )
 
     def store(self, span: slice, scores: Columns) -> None:
         """Keep the scores of some of the rows."""

@@ -91,19 +91,23 @@ class LinearPosterior(Posterior):
         return combined
 
     def visit_rows(
-        self, features: Features, visit: Callable[[slice, Block], None], less: Any = None, own: bool = False
+        self,
+        features: Features,
+        visit: Callable[[slice, Block], None],
+        less: Any = None,
+        are_fitted: bool = False,
     ) -> None:
         """Call `visit(span, block)` on runs of rows, from several threads.
 
-        A block is of the rows' values, less `less` (n,) if that is given. The fit's `own` rows are known to
+        A block is of the rows' values, less `less` (n,) if that is given. Rows that `are_fitted` are known to
         be identified.
         """
         if self.remainder and self.remainder.seen.size:
-            return self._visit_wide_rows(features, visit, less, own)
+            return self._visit_wide_rows(features, visit, less, are_fitted)
         directions, origin = self._directions, self.centering.origin
         if not features.intercept:
             directions, origin = self._combined(), np.zeros_like(origin)
-        directions = directions[:, : 1 + self.root_width] if own else directions
+        directions = directions[:, : 1 + self.root_width] if are_fitted else directions
         products = RowProducts.of(features, directions, origin[:-1], self.root_width)
         block_of = products.combined if self.components else products.projector()
         # The response's origin may be large, so it is cancelled before it meets the small part.
@@ -119,7 +123,7 @@ class LinearPosterior(Posterior):
         return products.each_task(work, self.rows_at_once // 4 + 1)
 
     def _visit_wide_rows(
-        self, features: Features, visit: Callable[[slice, Block], None], less: Any, own: bool
+        self, features: Features, visit: Callable[[slice, Block], None], less: Any, are_fitted: bool
     ) -> None:
         shifts = (0.0 if features.offset is None else features.offset) - (0.0 if less is None else less)
         width = self.problem.layout.width
@@ -128,7 +132,7 @@ class LinearPosterior(Posterior):
             with np.errstate(all="ignore"):
                 combined = self._combined(features.take(span).matrix(width))
                 combined[:, 0] += rows_of(shifts, span)
-                combined = combined[:, : 1 + self.root_width] if own else combined
+                combined = combined[:, : 1 + self.root_width] if are_fitted else combined
                 visit(span, combined if self.components else self.projection(combined))
 
         in_threads(work, spans(0, len(features), min(_PROJECTION_CELLS // width, self.rows_at_once // 4) + 1))

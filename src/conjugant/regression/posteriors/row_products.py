@@ -121,10 +121,10 @@ class RowProducts:
             return columns
 
         tasks = spans(0, cells, _CELL_TABLE_CELLS // (len(factors.sources) * width) + 1)
-        columns = [np.concatenate(each) for each in zip(*in_threads(tabulate, tasks), strict=True)]
+        columns = [np.concatenate(blocks) for blocks in zip(*in_threads(tabulate, tasks), strict=True)]
         dense = [self.dense[:, :1]]
-        for part, basis, own in zip(parts, reached, columns[2::2], strict=True):
-            dense += [self.dense[:, part] @ basis, np.zeros((len(self.dense), own.shape[-1]))]
+        for part, basis, rest in zip(parts, reached, columns[2::2], strict=True):
+            dense += [self.dense[:, part] @ basis, np.zeros((len(self.dense), rest.shape[-1]))]
         positions = np.arange(cells * depth).reshape(cells, depth)
         return RowProducts(
             self.rows,

@@ -81,14 +81,16 @@ class AveragedPosterior(LinearPosterior):
         blocks, width = [], len(space.base)
         for fitted in fit_models(space, models):
             count, size = fitted.columns.shape
-            each = explored.scores.shrinkage(np.full(count, size), fitted.shares)
+            shrinkage = explored.scores.shrinkage(np.full(count, size), fitted.shares)
             directions = space.directions.T[fitted.columns]
-            slopes, noise = fitted.slopes[:, None] @ directions, space.total * each.noise
-            own = fitted.root.mT @ directions * np.sqrt(each.spread / noise)[:, None, None]
+            slopes, noise = fitted.slopes[:, None] @ directions, space.total * shrinkage.noise
+            within = fitted.root.mT @ directions * np.sqrt(shrinkage.spread / noise)[:, None, None]
             # Doubt about g moves the coefficients along the line to zero.
-            doubt = slopes * np.sqrt(np.maximum(each.square - each.mean**2, 0) / noise)[:, None, None]
-            root = np.hstack([own, doubt]).reshape(-1, width)
-            means = space.base + each.mean[:, None] * slopes[:, 0]
+            doubt = (
+                slopes * np.sqrt(np.maximum(shrinkage.square - shrinkage.mean**2, 0) / noise)[:, None, None]
+            )
+            root = np.hstack([within, doubt]).reshape(-1, width)
+            means = space.base + shrinkage.mean[:, None] * slopes[:, 0]
             blocks.append((weights[fitted.places], noise, means, root, np.full(count, size + 1)))
         self.weights, noise, means, roots, sizes = map(np.concatenate, zip(*blocks, strict=True))
         self.components, self.scales = (len(noise),), np.sqrt(noise * (1 - 2 / space.df))
@@ -125,7 +127,7 @@ class AveragedPosterior(LinearPosterior):
         return SpikeAndSlab(np.where(some, share, 1.0)[()], slab, np.where(some, spike, 0.0)[()])
 
     def _draw(self, combined: Floats, n: int, generator: np.random.Generator, rest: Any = 0.0) -> Draws:
-        location, own = self.projection(combined[:, : self._own.stop]).location.T, combined[:, self._own]
+        location, within = self.projection(combined[:, : self._own.stop]).location.T, combined[:, self._own]
         chosen = generator.choice(len(self.weights), n, p=self.weights)
         noise = NoiseScale(self.df / 2, self.df / 2 * self.scales[chosen] ** 2).rvs((n,), generator)
         flat = combined[:, self._flat].T
@@ -133,7 +135,7 @@ class AveragedPosterior(LinearPosterior):
         for step in range(sizes.max(initial=0)):
             rows = np.flatnonzero(sizes > step)
             changes[rows] += (
-                generator.standard_normal((len(rows), 1)) * own.T[self._edges[chosen[rows]] + step]
+                generator.standard_normal((len(rows), 1)) * within.T[self._edges[chosen[rows]] + step]
             )
         return Draws(location[chosen] + noise[:, None] * changes, noise)
 
@@ -150,8 +152,8 @@ class AveragedScope(CoefficientScope):
         self._included = dict(zip(layout.names, zip(layout.owners, included, strict=True), strict=True))
 
     def exact(self, node: Node) -> Distribution | None:
-        found = super().exact(node)
+        distribution = super().exact(node)
         terms = {self._included[name] for name in names_in(node) if name in self._included}
-        if isinstance(found, SpikeAndSlab) and len(terms) == 1 and found.share > 0:
-            return replace(found, share=terms.pop()[1])
-        return found
+        if isinstance(distribution, SpikeAndSlab) and len(terms) == 1 and distribution.share > 0:
+            return replace(distribution, share=terms.pop()[1])
+        return distribution

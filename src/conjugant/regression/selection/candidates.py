@@ -51,10 +51,10 @@ class CandidateTerms:
             raise FormulaError("select needs an intercept, which every model keeps. Take out 0 + or - 1.")
         sets = [frozenset(term) for term in design.terms]
         within = [
-            [other for other in range(term) if sets[other] < own] if len(own) > 1 else []
-            for term, own in enumerate(sets)
+            [other for other in range(term) if sets[other] < variables] if len(variables) > 1 else []
+            for term, variables in enumerate(sets)
         ]
-        kept = sorted({each for term in always for each in [term, *within[term]]})
+        kept = sorted({member for term in always for member in [term, *within[term]]})
         terms = [term for term in range(len(sets)) if term not in kept]
         _require_shared_parts(design, terms)
 
@@ -67,14 +67,16 @@ class CandidateTerms:
         flat = span_of([])
         rest, columns, nulls = flat.residual(problem.rows), [], [flat.null]
         for term in list(terms):
-            own = np.flatnonzero(owner == term)
+            positions = np.flatnonzero(owner == term)
             # An empty cell, or a constant, leaves a term with fewer columns than it has names.
-            left = span_of(within[term]).residual(features[:, own]) if within[term] else rest[:, own]
-            usable = _independent(left, problem.rounding[own])
+            left = (
+                span_of(within[term]).residual(features[:, positions]) if within[term] else rest[:, positions]
+            )
+            usable = _independent(left, problem.rounding[positions])
             if not usable.any() or not set(within[term]) <= {*terms, *kept}:
                 terms.remove(term)
                 continue
-            columns.append(own[usable])
+            columns.append(positions[usable])
             if not usable.all():
                 nulls.append(span_of([*within[term], term]).null)
 
@@ -93,8 +95,10 @@ class CandidateTerms:
         directions = (axes_at(width, used) - flat.root @ (flat.basis.T @ features[:, used])) * (
             norms[-1] / norms[:-1]
         )
-        needs = [[terms.index(each) for each in within[term] if each not in kept] for term in terms]
-        parts = np.array([each + [-1] * (max(map(len, needs)) + 1 - len(each)) for each in needs], np.intp)
+        needs = [[terms.index(part) for part in within[term] if part not in kept] for term in terms]
+        parts = np.array(
+            [needed + [-1] * (max(map(len, needs)) + 1 - len(needed)) for needed in needs], np.intp
+        )
         least = float(fit.posterior.residual_norm / norms[-1]) ** 2
         starts = np.cumsum([0, *map(len, columns)])
         return cls(
@@ -170,7 +174,7 @@ def named_terms(design: Design, always: str | Sequence[str]) -> list[int]:
             chosen.append(names[text])
             continue
         for term in expand(f"`the response` ~ {text}", ()).terms:
-            written = [each.name if isinstance(each, Name) else unparse(each) for each in term]
+            written = [node.name if isinstance(node, Name) else unparse(node) for node in term]
             if frozenset(written) not in by_parts:
                 raise FormulaError(f"In always: {unknown_name('term', ':'.join(written), names)}")
             chosen.append(by_parts[frozenset(written)])

@@ -60,7 +60,7 @@ def compare(
     }
     if data is not None:
         columns |= _left_out_scores(named, data, y, notes, weights=weights, frequencies=frequencies)
-    return Comparison.of({**columns, "prior": [repr(each) for each in priors]}, named, notes)
+    return Comparison.of({**columns, "prior": [repr(prior) for prior in priors]}, named, notes)
 
 
 def _named(fits: Any) -> dict[str, RegressionFit]:
@@ -82,7 +82,7 @@ def _require_same_rows(fits: Mapping[str, RegressionFit]) -> None:
     for other_name, other in others:
         pair, response = f"{name!r} and {other_name!r}", first.design.response
         if response.node != other.design.response.node and not any(
-            each.model.is_matrix for each in (first, other)
+            fit.model.is_matrix for fit in (first, other)
         ):
             raise InputError(
                 f"{pair} have different responses, {response.name} and {other.design.response.name}, so "
@@ -90,28 +90,34 @@ def _require_same_rows(fits: Mapping[str, RegressionFit]) -> None:
             )
         if not np.isclose(first.statistics.count, other.statistics.count, rtol=1e-12, atol=0):
             lost = dict.fromkeys(first.provenance.incomplete + other.provenance.incomplete)
-            cause = (
-                f" Rows with missing {listing(list(lost))} were dropped: drop them before fitting any."
-                * bool(lost)
-            )
+            cause = f" Rows with missing {listing(list(lost))} were dropped: drop them before fitting any."
             raise InputError(
-                f"{pair} were fitted to different rows, {first.rows:,} and {other.rows:,} of them.{cause}"
+                f"{pair} were fitted to different rows, {first.rows:,} and {other.rows:,} of them."
+                + (cause if lost else "")
             )
         weights = [
-            (float(each.posterior.problem.moments.weight), each.statistics.counts.log_precision)
-            for each in (first, other)
+            (float(fit.posterior.problem.moments.weight), fit.statistics.counts.log_precision)
+            for fit in (first, other)
         ]
         if not np.allclose(weights[0], weights[1], rtol=SAME, atol=SAME * first.statistics.count):
             raise InputError(f"{pair} weight their rows differently, so they cannot be compared.")
         columns = [
             dict(
-                zip([*each.layout.border_names[each.design.intercept :], None], signatures(each), strict=True)
+                zip(
+                    [*fit.layout.border_names[int(fit.design.intercept) :], None],
+                    signatures(fit),
+                    strict=True,
+                )
             )
-            for each in (first, other)
+            for fit in (first, other)
         ]
         by_name = not first.model.is_matrix and not other.model.is_matrix
-        plain = [each for each in first.design.kinds if by_name and each in columns[0] and each in columns[1]]
-        if not all(alike(columns[0][each], columns[1][each]) for each in [None, *plain]):
+        plain = [
+            column
+            for column in first.design.kinds
+            if by_name and column in columns[0] and column in columns[1]
+        ]
+        if not all(alike(columns[0][column], columns[1][column]) for column in [None, *plain]):
             raise InputError(
                 f"{pair} were fitted to different rows: there are as many, but their values differ."
             )
@@ -191,12 +197,14 @@ def _left_out_scores(
     if each_its_own and (absent := [name for name in fits if name not in data]):
         raise InputError(f"There is no X for {listing(absent)}.")
     scores = [fit.loo(data[name] if each_its_own else source, y, **options) for name, fit in fits.items()]
-    densities = np.array([each["log_density"] for each in scores])
+    densities = np.array([rows["log_density"] for rows in scores])
     if (lost := np.isnan(densities).any(axis=0)).any():
         notes.append(
             f"elpd leaves out {counted(lost.sum(), 'row')} that some fit cannot predict from the others."
         )
         densities[:, lost] = np.nan
-    elpd, error = np.transpose([scores[0].total(each) for each in densities])
-    gap, gap_error = np.transpose([scores[0].total(each - densities[elpd.argmax()]) for each in densities])
+    elpd, error = np.transpose([scores[0].total(values) for values in densities])
+    gap, gap_error = np.transpose(
+        [scores[0].total(values - densities[elpd.argmax()]) for values in densities]
+    )
     return {"elpd": elpd, "elpd_se": error, "elpd_difference": gap, "elpd_difference_se": gap_error}

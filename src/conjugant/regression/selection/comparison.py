@@ -32,13 +32,13 @@ class Ranking(Result):
     def describe(self, level: float = 0.95) -> Description:
         table, priors = self.table, dict.fromkeys(self.table["prior"])
         texts: dict[str, Any] = {
-            str(name): [f"{each:z.2f}" for each in table[name]]
+            str(name): [f"{value:z.2f}" for value in table[name]]
             for name in table
             if name not in ("prior", "probability")
         }
         texts["probability"] = [
-            Probability(each, complement=table["probability"].drop(name).sum()).text()
-            for name, each in table["probability"].items()
+            Probability(chance, complement=table["probability"].drop(name).sum()).text()
+            for name, chance in table["probability"].items()
         ]
         facts = {"Rows": self.fit.provenance.rows_text(self.fit.rows)}
         if len(priors) == 1:

@@ -9,13 +9,13 @@ import math
 import numpy as np
 
 from conjugant.regression.selection.models import Models
-from conjugant.regression.selection.scores import Table
+from conjugant.regression.selection.scores import ScoreTable
 from conjugant.support.arrays import Floats, Integers
 from conjugant.support.compiler import compiled, compiled_part
 
 
 @compiled_part
-def _log_bayes_factor(table: Table, factor: Floats, size: int) -> float:
+def _log_bayes_factor(table: ScoreTable, factor: Floats, size: int) -> float:
     """As `Scores.log_bayes_factors`."""
     share = 1.0
     for column in range(size):
@@ -81,7 +81,7 @@ def search(
     parts: Integers,
     partners: Integers,
     log_priors: Floats,
-    table: Table,
+    table: ScoreTable,
     collinear: float,
     heat: float,
     uniforms: Floats,

@@ -87,7 +87,7 @@ class _Tree:
             both = (np.concatenate(pair, axis=-1) for pair in zip(without[1:], within[1:], strict=True))
             if (below := self._descend(_Nodes(nodes.first, *both), level + 1, visit, wanted)) is None:
                 return None
-            first, second = (_Below(*(each[..., half] for each in below)) for half in spans(0, 2 * bit, bit))
+            first, second = (_Below(*(sums[..., half] for sums in below)) for half in spans(0, 2 * bit, bit))
             return _joined(first, second, rows)
         sides = [
             self._descend(side, level + 1, visit, wanted)
@@ -105,10 +105,10 @@ class _Tree:
         term, earlier, parts = self._order[level], self._order[:level], self._space.parts
         if parts.shape[1] == 1:
             return False, False
-        own = (1 << self.bits[earlier[(earlier[:, None] == parts[term]).any(axis=1)]]).sum()
+        needed = (1 << self.bits[earlier[(earlier[:, None] == parts[term]).any(axis=1)]]).sum()
         wholes = (1 << self.bits[earlier[(parts[earlier] == term).any(axis=1)]]).sum()
         numbers = nodes.first + np.arange(len(nodes.columns))
-        return numbers & own != own, numbers & wholes != 0
+        return numbers & needed != needed, numbers & wholes != 0
 
 
 def _joined(without: _Below, within: _Below, rows: Floats) -> _Below:
@@ -143,10 +143,10 @@ class Enumerated(Explored):
         def visit(leaves: _Nodes) -> _Below:
             weights = self.probabilities[leaves.first : leaves.first + len(leaves.columns)]
             columns = np.where(weights > 0, leaves.columns, 0)
-            each = self.scores.shrinkage(columns, leaves.unexplained[0, 0])
-            noises.append(np.einsum("n,n->", weights, each.noise))
+            means = self.scores.shrinkage(columns, leaves.unexplained[0, 0])
+            noises.append(np.einsum("n,n->", weights, means.noise))
             return _Below(
-                -(weights * each.mean)[None], (weights * each.square)[None, None], weights * each.spread
+                -(weights * means.mean)[None], (weights * means.square)[None, None], weights * means.spread
             )
 
         below = self.tree.walk(visit, lambda run: self.probabilities[run].max() > NEGLIGIBLE)

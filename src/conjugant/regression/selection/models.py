@@ -73,14 +73,16 @@ class Explored(ABC):
         weights = self.probabilities[top]
         left = 1 - np.cumsum(weights) + weights
         if len(top) == most and left[-1] - weights[-1] > 1e-12:
-            own = int(np.argmax(weights * np.arange(most, 0, -1) <= left))
+            kept_whole = int(np.argmax(weights * np.arange(most, 0, -1) <= left))
             rest = self.probabilities.copy()
-            rest[top[:own]] = 0
+            rest[top[:kept_whole]] = 0
             np.cumsum(rest, out=rest)
             # Jittered, since an even step could keep time with a term that comes and goes in the numbering.
-            places = np.arange(most - own) + (np.arange(1, most - own + 1) * (5**0.5 - 1) / 2) % 1
-            step = rest[-1] / (most - own)
-            top[own:], weights[own:] = np.searchsorted(rest, places * step), step
+            places = (
+                np.arange(most - kept_whole) + (np.arange(1, most - kept_whole + 1) * (5**0.5 - 1) / 2) % 1
+            )
+            step = rest[-1] / (most - kept_whole)
+            top[kept_whole:], weights[kept_whole:] = np.searchsorted(rest, places * step), step
         kept = weights > NEGLIGIBLE
         return self.models(top[kept]), weights[kept] / weights[kept].sum()
 

@@ -56,7 +56,7 @@ def plot_models(selection: "Selection", ax: Axes | None, *, top: int = 12) -> Ax
     for position, chosen in enumerate(models["terms"]):
         rows = [terms.index(term) for term in chosen]
         ax.plot([position] * len(rows), rows, "s", color=COLOURS[0], markersize=10)
-    ax.set_xticks(range(len(models)), [probability_text(each) for each in models["probability"]], size=8)
+    ax.set_xticks(range(len(models)), [probability_text(chance) for chance in models["probability"]], size=8)
     ax.set_yticks(range(len(terms)), [label(term) for term in terms])
     ax.set(
         xlim=(-0.6, len(models) - 0.4),
@@ -87,8 +87,8 @@ def plot_evidence(ranking: "Ranking", ax: Axes | None) -> Axes:
         title="Evidence, and each model's probability",
     )
     side = ax.secondary_yaxis("right")
-    side.set_yticks(rows, [probability_text(each) for each in table["probability"]])
+    side.set_yticks(rows, [probability_text(chance) for chance in table["probability"]])
     side.spines["right"].set_visible(False)
-    for each in (ax, side):
-        each.tick_params(axis="y", length=0)
+    for axes in (ax, side):
+        axes.tick_params(axis="y", length=0)
     return ax

@@ -46,5 +46,6 @@ def account_of_ranking(ranking: "Ranking") -> ReportContent:
         best = table["elpd"].idxmax()
         close = table.index[table["elpd_difference"].abs() < 2 * table["elpd_difference_se"]].tolist()
         sentences.append(f"When each row is left out in turn, {best} predicts it best.")
-        sentences[-1] += f" Within two standard errors of it: {listing(close)}." * bool(close)
+        if close:
+            sentences[-1] += f" Within two standard errors of it: {listing(close)}."
     return ReportContent(sentences, plots)

@@ -103,14 +103,14 @@ class Selection(Inference):
         models = self._explored.models(numbers)
         sizes, shares = measure(space, models)
         evidence = self._explored.scores.log_bayes_factors(sizes, shares)
-        chosen = [np.flatnonzero(each).tolist() for each in self._by_term(models)]
+        chosen = [np.flatnonzero(model).tolist() for model in self._by_term(models)]
         columns = {
             "probability": self._explored.probabilities[numbers],
             "log_bayes_factor": evidence - evidence[:1],
             "r_squared": 1 - shares * space.total / self._whole.posterior.problem.moments.spread[-1] ** 2,
-            "size": [len(each) for each in chosen],
-            "terms": [tuple(self.terms[term] for term in each) for each in chosen],
-            "formula": [design.formula_of(each) for each in chosen],
+            "size": [len(terms) for terms in chosen],
+            "terms": [tuple(self.terms[term] for term in terms) for terms in chosen],
+            "formula": [design.formula_of(terms) for terms in chosen],
         }
         return pd.DataFrame(columns, index=pd.RangeIndex(1, len(numbers) + 1, name="rank"))
 
@@ -137,10 +137,10 @@ class Selection(Inference):
         `prob_included`."""
         import pandas as pd
 
-        each = self._summary_mixture.coefficients()
-        ends = SpikeAndSlab(self._included, getattr(each, "slab", each), 0.0).interval(level)
+        mixture = self._summary_mixture.coefficients()
+        ends = SpikeAndSlab(self._included, getattr(mixture, "slab", mixture), 0.0).interval(level)
         values = np.array([self._moments.mean, np.sqrt(self._moments.variance), *ends])
-        values[:, np.isnan(each.mean())] = np.nan
+        values[:, np.isnan(mixture.mean())] = np.nan
         columns = dict(zip(COLUMNS, values, strict=True))
         index = pd.Index(self._whole.names, name="coefficient")
         included = np.append(self.inclusion, 1.0).take(self._whole.layout.owners)

@@ -21,7 +21,7 @@ _KNOT_SPACING = 0.06
 _TO_CUBIC = np.array([[-1, 3, -3, 1], [3, -6, 3, 0], [-2, -3, 6, -1], [0, 6, 0, 0]]) / 6
 
 
-class Table(NamedTuple):
+class ScoreTable(NamedTuple):
     """The log Bayes factor against the flat model.
 
     With a fixed `g` it is a formula. With `g` zero it is (df - k)·u/2 plus a piecewise cubic in
@@ -36,7 +36,7 @@ class Table(NamedTuple):
     cubics: Floats
 
 
-class Shrinkage(NamedTuple):
+class ShrinkageMeans(NamedTuple):
     """With s = g/(1 + g), each model's posterior means of s, s², the noise variance, and s times that."""
 
     mean: Floats
@@ -54,11 +54,11 @@ class Scores:
     space: CandidateTerms
 
     @cached_property
-    def table(self) -> Table:
+    def table(self) -> ScoreTable:
         """All that a log Bayes factor takes."""
         df, least = self.space.df, max(self.space.least_share, LEAST_SHARE)
         if g := self.prior.fixed(self.count):
-            return Table(df, g, least, 0.0, np.zeros((3, 4, 1, 1)))
+            return ScoreTable(df, g, least, 0.0, np.zeros((3, 4, 1, 1)))
         spacing = _KNOT_SPACING / max(1.0, (self.space.most_columns / 20) ** 0.25)
         # One knot more at each end than the shares need.
         knots = np.expm1(spacing * np.arange(-1, np.log1p(-df * np.log(least)) / spacing + 3)) / df
@@ -66,7 +66,7 @@ class Scores:
         logs[1:] -= logs[0]
         logs[0, 0] = 0
         windows = np.lib.stride_tricks.sliding_window_view(logs, 4, axis=-1)
-        return Table(df, 0.0, least, spacing, np.einsum("cw,fkpw->fckp", _TO_CUBIC, windows, order="C"))
+        return ScoreTable(df, 0.0, least, spacing, np.einsum("cw,fkpw->fckp", _TO_CUBIC, windows, order="C"))
 
     def _log_integrals(self, knots: Floats) -> Floats:
         """log ∫ prior · Bayes factor · (1 + g)^-j dg for j = 0, 1, 2, less the linear part: (3, k + 1, u)."""
@@ -98,12 +98,12 @@ class Scores:
         along -= blocks
         blocks += columns * cubics.shape[-1]
         values, *lower = (
-            each.take(blocks, axis=-1, mode="clip")
-            for each in np.moveaxis(cubics.reshape(*cubics.shape[:-2], -1), -2, 0)
+            coefficients.take(blocks, axis=-1, mode="clip")
+            for coefficients in np.moveaxis(cubics.reshape(*cubics.shape[:-2], -1), -2, 0)
         )
-        for each in lower:
+        for coefficients in lower:
             values *= along
-            values += each
+            values += coefficients
         return np.asarray(values)
 
     def log_bayes_factors(self, columns: Integers, shares: Floats) -> Floats:
@@ -115,7 +115,7 @@ class Scores:
         gains = -np.log(shares)
         return np.asarray(half * gains + self._interpolated(cubics[0], columns, gains))
 
-    def shrinkage(self, columns: Integers, shares: Floats) -> Shrinkage:
+    def shrinkage(self, columns: Integers, shares: Floats) -> ShrinkageMeans:
         """How far each model trusts its least-squares slopes."""
         df, g, least, _, cubics = self.table
         shares = np.clip(shares, least, 1)
@@ -126,4 +126,4 @@ class Scores:
         )
         misfit = shares + first * (1 - shares)
         spread = misfit - first * shares - second * (1 - shares)
-        return Shrinkage(1 - first, 1 - 2 * first + second, misfit / (df - 2), spread / (df - 2))
+        return ShrinkageMeans(1 - first, 1 - 2 * first + second, misfit / (df - 2), spread / (df - 2))

@@ -50,12 +50,12 @@ class Searched(Explored):
         mean, square, noise = np.zeros(width), np.zeros(width * width), 0.0
         for fitted in fit_models(self.space, self.models(np.arange(len(self.visited)))):
             columns, slopes, weights = fitted.columns, fitted.slopes, self.probabilities[fitted.places]
-            each = self.scores.shrinkage(np.full(len(columns), columns.shape[1]), fitted.shares)
-            products = (weights * each.square)[:, None, None] * slopes[:, None] * slopes[..., None]
-            products += (weights * each.spread)[:, None, None] * (fitted.root @ fitted.root.mT)
-            np.add.at(mean, columns.ravel(), ((weights * each.mean)[:, None] * slopes).ravel())
+            means = self.scores.shrinkage(np.full(len(columns), columns.shape[1]), fitted.shares)
+            products = (weights * means.square)[:, None, None] * slopes[:, None] * slopes[..., None]
+            products += (weights * means.spread)[:, None, None] * (fitted.root @ fitted.root.mT)
+            np.add.at(mean, columns.ravel(), ((weights * means.mean)[:, None] * slopes).ravel())
             np.add.at(square, (columns[..., None] * width + columns[:, None]).ravel(), products.ravel())
-            noise += float(weights @ each.noise)
+            noise += float(weights @ means.noise)
         return Sums(mean, square.reshape(width, width), noise)
 
 

@@ -42,19 +42,20 @@ def shared_directions(fits: list[RegressionFit]) -> list[Floats]:
     if any(isinstance(fit.prior, Semiconjugate) for fit in fits):
         return _flat_by_belief(fits)
     constants = [fit.posterior.problem.centering.constant for fit in fits]
-    if len({bool(each.any()) for each in constants}) > 1:
+    if len({bool(constant.any()) for constant in constants}) > 1:
         raise UndefinedError(
             "A flat intercept in only some fits leaves their odds undefined. Give all an intercept, or "
             "proper priors."
         )
-    least = [each[:, None][:, : int(each.any())] for each in constants]
+    least = [constant[:, None][:, : int(constant.any())] for constant in constants]
     arrays = any(fit.model.is_matrix for fit in fits)
-    found = [dict(_by_statistics(fit, fits[0]) if arrays else _by_terms(fit)) for fit in fits]
-    shared = [key for key in found[0] if key and all(key in each for each in found)]
+    parts = [dict(_by_statistics(fit, fits[0]) if arrays else _by_terms(fit)) for fit in fits]
+    shared = [key for key in parts[0] if key and all(key in directions for directions in parts)]
     # x:g and scale(x):g are the same only beside g, so a match is kept only if it fits alike in all.
     for keys in (shared, [key for key in shared if len(key) == 1]):
         flats = [
-            np.hstack([first, *(each[key] for key in keys)]) for first, each in zip(least, found, strict=True)
+            np.hstack([first, *(directions[key] for key in keys)])
+            for first, directions in zip(least, parts, strict=True)
         ]
         if not keys or flats[0].shape[1] > fits[0].statistics.count - 3 or _only_priors_differ(fits, flats):
             break
@@ -85,31 +86,29 @@ def _by_statistics(fit: RegressionFit, first: RegressionFit) -> Iterator[tuple[K
 
 def _by_terms(fit: RegressionFit) -> Iterator[tuple[Key, Floats]]:
     """Each block of coefficients split into its smallest parts: x:g is x, and x times g's contrasts."""
-    start = int(fit.design.intercept)
-    for piece in fit.design.blocks:
-        for parts in product(*(_parts(fit, piece, index) for index in piece.variables)):
-            # The first variable varies fastest among a block's coefficients.
+    for term in fit.layout.terms:
+        for parts in product(*(_parts(fit, term.block, number) for number in term.block.variables)):
+            # The first variable varies fastest among a term's coefficients.
             matrices: list[Any] = [matrix for _, matrix in reversed(parts)]
-            block = reduce(np.kron, matrices)
-            directions = np.zeros((len(fit.names), block.shape[1]))
-            directions[start : start + len(block)] = block
+            combinations = reduce(np.kron, matrices)
+            directions = np.zeros((fit.layout.width, combinations.shape[1]))
+            directions[term.columns] = combinations
             yield frozenset(key for key, _ in parts if key is not None), directions
-        start += len(block)
 
 
-def _parts(fit: RegressionFit, piece: CoefficientBlock, index: int) -> list[tuple[Hashable, Floats]]:
+def _parts(fit: RegressionFit, block: CoefficientBlock, index: int) -> list[tuple[Hashable, Floats]]:
     """Combinations that together span one variable's columns, each under a key. None is a constant."""
     variable = fit.design.variables[index]
     if variable.factor:
         levels = np.eye(len(fit.layout.levels[index]))
-        if index in piece.reduced:
+        if index in block.reduced:
             return [(variable.argument, levels[1:, 1:])]
         return [(None, levels.sum(axis=1, keepdims=True)), (variable.argument, levels[:, 1:])]
     # x is part of poly(x, 3) and of spline(x, 5), and a dominant slope must be flat in all of them.
     powers = [np.ones(1)] if variable.basis is None else variable.basis.powers()
     argument, rest = without_standardising(variable.argument), variable.width - len(powers)
     parts: list[tuple[Hashable, Floats]] = [
-        ((argument, degree), each[:, None]) for degree, each in enumerate(powers)
+        ((argument, degree), power[:, None]) for degree, power in enumerate(powers)
     ]
     return (
         [*parts, ((variable.argument, repr(variable.basis)), np.eye(variable.width, rest))] if rest else parts

@@ -59,7 +59,7 @@ def _with_origin(provenance: Provenance, origin: Origin | None, parts: Sequence[
     """So that the next data are read as the table with the holes was, and its files count once."""
     if origin is None:
         return provenance
-    is_whole = all(statistics.count + own.dropped == origin.rows for statistics, own in parts)
+    is_whole = all(statistics.count + read.dropped == origin.rows for statistics, read in parts)
     stamps = {stamp.digest: stamp for stamp in origin.stamps if is_whole}
     return replace(
         provenance,

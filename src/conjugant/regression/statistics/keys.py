@@ -111,7 +111,9 @@ class Groups:
         if key not in self.positions:
             source = open_source({name: [cell] for name, cell in zip(self.by, cells, strict=True)})
             (batch,) = source.batches(dict.fromkeys(self.by, "text"))
-            labels = ("".join(each.levels) for each in batch.columns.values() if isinstance(each, Labels))
+            labels = (
+                "".join(column.levels) for column in batch.columns.values() if isinstance(column, Labels)
+            )
             known = zip(*self.keys, strict=True)
             key = tuple(
                 Levels(others).match([label])[0] for label, others in zip(labels, known, strict=False)

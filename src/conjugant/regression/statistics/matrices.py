@@ -96,7 +96,7 @@ def frame_names(data: Any) -> tuple[str, ...]:
         return ()
     if len(set(columns)) < len(columns):
         raise DataError(
-            f"X has two columns called {next(each for each in columns if columns.count(each) > 1)!r}."
+            f"X has two columns called {next(name for name in columns if columns.count(name) > 1)!r}."
         )
     return columns
 
@@ -139,13 +139,13 @@ def as_numeric(name: str, data: Any) -> NDArray[Any]:
     except (TypeError, ValueError) as error:
         raise DataError(f"{name} must be a rectangular array of numbers ({error}).") from None
     if array.dtype.kind not in "fiub" or not 1 <= array.ndim <= 2:
-        found = (
+        problem = (
             f"has the shape {array.shape}"
             if array.dtype.kind in "fiub"
             else f"holds {array.dtype.name} values"
         )
         raise DataError(
-            f"{name} must be a dense array of real numbers with one row for each case, and it {found}."
+            f"{name} must be a dense array of real numbers with one row for each case, and it {problem}."
         )
     return array
 

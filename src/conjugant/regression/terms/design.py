@@ -102,7 +102,7 @@ class Design:
     def slopes(self) -> list[tuple[int, ...]]:
         """For each crossing, the dense columns that it keeps cell by cell."""
         return [
-            tuple(each for numeric in crossing.slopes for each in self.products[numeric])
+            tuple(column for numeric in crossing.slopes for column in self.products[numeric])
             for crossing in self.crossings
         ]
 
@@ -171,7 +171,7 @@ class Design:
         """
         marks, group = {}, ""
         for node, texts in parts:
-            matches = [index for index, each in enumerate(self.variables) if each.is_typed_as(node)]
+            matches = [index for index, candidate in enumerate(self.variables) if candidate.is_typed_as(node)]
             if len(matches) != 1 or group:
                 return None
             variable = self.variables[matches[0]]
@@ -189,16 +189,18 @@ class Design:
         """Refuse to merge statistics whose columns mean different things."""
         if self == other:
             return
-        own, others = (self.response, *self.variables), (other.response, *other.variables)
-        same_names = [each.name for each in own] == [each.name for each in others]
+        ours, others = (self.response, *self.variables), (other.response, *other.variables)
+        same_names = [variable.name for variable in ours] == [variable.name for variable in others]
         if not same_names or (self.terms, self.intercept, self.groupings) != (
             other.terms,
             other.intercept,
             other.groupings,
         ):
-            first_text, second_text = (each.formula_of(range(len(each.terms))) for each in (self, other))
+            first_text, second_text = (
+                design.formula_of(range(len(design.terms))) for design in (self, other)
+            )
             raise MergeError(f"The fits have different terms: {first_text!r} and {second_text!r}.")
-        for first, second in zip(own, others, strict=True):
+        for first, second in zip(ours, others, strict=True):
             if first != second and is_smooth(first.node):
                 raise MergeError(
                     f"The fits placed the knots of {first.name} differently, each by its own rows. "
@@ -235,7 +237,7 @@ class Design:
 
     def to_record(self) -> dict[str, Any]:
         """The design as plain data."""
-        variables = [[each.name, unparse(each.node)] for each in (self.response, *self.variables)]
+        variables = [[variable.name, unparse(variable.node)] for variable in (self.response, *self.variables)]
         groupings = [
             {
                 "factors": [[factor.name, unparse(factor.node)] for factor in grouping.factors],
@@ -279,8 +281,11 @@ class Design:
             numbered(record["terms"]),
             [factor for grouping in groupings for factor in grouping.factors],
         )
-        unplaced = any(each.basis and each.basis.needs_range and not each.basis.range for each in variables)
-        used = {name for each in (response, *variables, *factors) for name in names_in(each.argument)}
+        unplaced = any(
+            variable.basis and variable.basis.needs_range and not variable.basis.range
+            for variable in variables
+        )
+        used = {name for variable in (response, *variables, *factors) for name in names_in(variable.argument)}
         known = used == set(kinds) and set(kinds.values()) <= set(get_args(Kind))
         if unplaced or not known or response.factor or response.basis:
             raise ValueError("its design is incomplete")

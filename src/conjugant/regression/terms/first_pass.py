@@ -54,12 +54,12 @@ def design_for(text: str, source: Source, weighting: Weighting, by: Sequence[str
     groupings = _groupings(formula.bars, numbering, kinds, source)
 
     # A term such as spline(scale(x), 4) learns from the inside out, one pass a layer.
-    while pending := [each for node in nodes for each in walk(node) if _ready_to_learn(each)]:
+    while pending := [part for node in nodes for part in walk(node) if _ready_to_learn(part)]:
         read: dict[str, Kind] = {**dict.fromkeys(by, "text"), **kinds}
         work = partial(_tally, pending, read, weighting)
         tallies = source.fold([*read, *weighting.columns_in(source)], work, _merge_tallies)
         learned = {call: tally.fill(call) for call, tally in tallies.items()}
-        nodes = [rewrite(node, lambda each, learned=learned: learned.get(each, each)) for node in nodes]  # type: ignore[misc]
+        nodes = [rewrite(node, lambda part, learned=learned: learned.get(part, part)) for node in nodes]  # type: ignore[misc]
 
     names = [node.name if isinstance(node, Name) else unparse(node) for node in written]
     response, *variables = (Variable.of(node, kinds, name) for node, name in zip(nodes, names, strict=True))
@@ -126,7 +126,7 @@ def _check_smooths(formula: Formula, variables: dict[Node, Variable]) -> None:
 def _with_pi(node: Node, source: Source) -> Node:
     if isinstance(node, Name) or "pi" in source.names:
         return node
-    return rewrite(node, lambda each: Constant(math.pi) if each in _PI else each)
+    return rewrite(node, lambda part: Constant(math.pi) if part in _PI else part)
 
 
 def _with_dates(kinds: dict[str, Kind], node: Node) -> Node:
@@ -209,7 +209,7 @@ def _unlearned(node: Node) -> list[str]:
 
 
 def _ready_to_learn(node: Node) -> bool:
-    return bool(_unlearned(node)) and sum(bool(_unlearned(each)) for each in walk(node)) == 1
+    return bool(_unlearned(node)) and sum(bool(_unlearned(part)) for part in walk(node)) == 1
 
 
 @dataclass
@@ -244,11 +244,11 @@ class _Tally:
         """`call` with its learned options written in."""
         wanted = _unlearned(call)
         if self.least > self.greatest or (self.least == self.greatest and call.function in BASES):
-            found = (
+            cause = (
                 "there are no usable rows" if self.least > self.greatest else f"every value is {self.least:g}"
             )
             raise DataError(
-                f"{unparse(call)} cannot learn its {wanted[0]}, since {found}. Pass {wanted[0]}=."
+                f"{unparse(call)} cannot learn its {wanted[0]}, since {cause}. Pass {wanted[0]}=."
             )
         count, spread = float(self.moments.weight), float(self.moments.spread[0])
         options: dict[str, Node] = {

@@ -260,10 +260,10 @@ class Layout:
             }
             columns = design.products.get(term.block.numeric, ())
             slots = [1 + design.slopes[crossing].index(column) for column in columns] or [0]
-            own = term.positions(codes, len(members), self.width)
-            parents[own] = [column + 1 for column in columns] or 0
+            places = term.positions(codes, len(members), self.width)
+            parents[places] = [column + 1 for column in columns] or 0
             sources.append((starts[members, None] + slots).ravel())
-            targets.append(own.ravel())
+            targets.append(places.ravel())
 
         source, target = np.concatenate(sources), np.concatenate(targets)
         is_kept = target < self.width

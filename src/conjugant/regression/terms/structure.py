@@ -40,19 +40,19 @@ def blocks_of(
     spanned: set[tuple[tuple[int, ...], frozenset[int]]] = {((), frozenset())} if intercept else set()
     blocks = []
     for index, term in enumerate(terms):
-        numeric = tuple(sorted(each for each in term if each not in factors))
-        crossed = [each for each in term if each in factors]
+        numeric = tuple(sorted(number for number in term if number not in factors))
+        crossed = [number for number in term if number in factors]
         limits.enforce(
             len(spanned) + 2 ** min(len(crossed), 64), 2 * limits.TERMS, "The number of interactions"
         )
         subsets = (
-            frozenset(each) for size in range(len(crossed) + 1) for each in combinations(crossed, size)
+            frozenset(subset) for size in range(len(crossed) + 1) for subset in combinations(crossed, size)
         )
         new = [subset for subset in subsets if (numeric, subset) not in spanned]
         spanned.update((numeric, subset) for subset in new)
         for reduced, full in _joined(new):
             used = reduced | full
-            variables = tuple(each for each in term if each in numeric or each in used)
+            variables = tuple(number for number in term if number in numeric or number in used)
             blocks.append(CoefficientBlock(index, variables, numeric, tuple(sorted(used)), reduced))
     return blocks
 
@@ -63,7 +63,7 @@ def _joined(subsets: list[frozenset[int]]) -> list[tuple[frozenset[int], frozens
     for reduced in subsets:
         full: frozenset[int] = frozenset()
         while partners := [
-            each for each in sorted(reduced, reverse=True) if (reduced - {each}, full) in blocks
+            factor for factor in sorted(reduced, reverse=True) if (reduced - {factor}, full) in blocks
         ]:
             del blocks[reduced - {partners[0]}, full]
             reduced, full = reduced - {partners[0]}, full | {partners[0]}
@@ -75,10 +75,10 @@ def crossings_of(blocks: Sequence[CoefficientBlock]) -> list[Crossing]:
     """The fewest crossings from which every block's columns can be summed."""
     slopes: dict[tuple[int, ...], list[tuple[int, ...]]] = {}
     for block in sorted(blocks, key=lambda block: (-len(block.factors), not block.numeric)):
-        known = [Crossing(factors, tuple(each)) for factors, each in slopes.items()]
+        known = [Crossing(factors, tuple(numeric)) for factors, numeric in slopes.items()]
         if block.factors and crossing_for(block, known) is None:
             slopes.setdefault(block.factors, []).extend([block.numeric] if block.numeric else [])
-    return [Crossing(factors, tuple(each)) for factors, each in slopes.items()]
+    return [Crossing(factors, tuple(numeric)) for factors, numeric in slopes.items()]
 
 
 def crossing_for(block: CoefficientBlock, crossings: Sequence[Crossing]) -> int | None:

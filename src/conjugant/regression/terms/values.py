@@ -105,8 +105,8 @@ def crossed(factors: list[Labels]) -> tuple[Integers, Integers]:
             occurs = np.bincount(codes, minlength=possible) > 0
             used = np.flatnonzero(occurs)
             codes = codes if len(used) == possible else (np.cumsum(occurs) - 1)[codes]
-        earlier, own = np.divmod(used, size or 1)
-        members = np.column_stack([members[earlier], own])
+        earlier, latest = np.divmod(used, size or 1)
+        members = np.column_stack([members[earlier], latest])
     assert codes is not None
     return codes, members
 

@@ -45,7 +45,8 @@ class Center:
 
     def __post_init__(self) -> None:
         if not all(
-            each is None or (isinstance(each, float) and math.isfinite(each)) for each in vars(self).values()
+            option is None or (isinstance(option, float) and math.isfinite(option))
+            for option in vars(self).values()
         ):
             raise FormulaError("its options must be finite numbers")
 
@@ -227,36 +228,36 @@ def _level_test(node: Node, kinds: Mapping[str, Kind] | None = None) -> tuple[st
 
 
 def _check_arithmetic(node: Node, kinds: Mapping[str, Kind], name: str) -> None:
-    for each in walk(rewrite(node, lambda part: Constant(0.0) if _level_test(part, kinds) else part)):
-        if isinstance(each, Name) and kinds[each.name] == "text":
-            raise FormulaError(f"{name} needs numbers, and the column {each.name!r} holds text.")
+    for child in walk(rewrite(node, lambda part: Constant(0.0) if _level_test(part, kinds) else part)):
+        if isinstance(child, Name) and kinds[child.name] == "text":
+            raise FormulaError(f"{name} needs numbers, and the column {child.name!r} holds text.")
         if (
-            not isinstance(each, Call)
-            or not each.function[0].isalpha()
-            or each.function in ("and", "or", "not")
+            not isinstance(child, Call)
+            or not child.function[0].isalpha()
+            or child.function in ("and", "or", "not")
         ):
             continue
-        if each.function in BASES or each.function == "C":
-            raise FormulaError(f"In {name}: {each.function}() must be outermost in its term.")
-        if each.function in STANDARDISERS:
-            options_of(each, STANDARDISERS[each.function])
-        elif each.function not in FUNCTIONS:
+        if child.function in BASES or child.function == "C":
+            raise FormulaError(f"In {name}: {child.function}() must be outermost in its term.")
+        if child.function in STANDARDISERS:
+            options_of(child, STANDARDISERS[child.function])
+        elif child.function not in FUNCTIONS:
             raise FormulaError(
-                unknown_name("function", each.function, [*BASES, "C", *STANDARDISERS, *FUNCTIONS])
+                unknown_name("function", child.function, [*BASES, "C", *STANDARDISERS, *FUNCTIONS])
             )
     if not names_in(node):
         raise FormulaError(f"{name} uses no column. A column's name goes in backticks, not quotes.")
 
 
-def _lookup(batch: Batch, each: Node) -> Any:
+def _lookup(batch: Batch, node: Node) -> Any:
     # Not a closure: one that calls itself is a cycle, and would keep each batch until the next collection.
-    if isinstance(each, Name):
-        return batch.columns[each.name]
-    if (test := _level_test(each)) and isinstance(labels := batch.columns[test[0]], Labels):
+    if isinstance(node, Name):
+        return batch.columns[node.name]
+    if (test := _level_test(node)) and isinstance(labels := batch.columns[test[0]], Labels):
         return np.array([(level == test[1]) == test[2] for level in labels.levels], float)[labels.codes]
-    if isinstance(each, Call) and each.function in STANDARDISERS:
-        return options_of(each, STANDARDISERS[each.function])(
-            evaluate(each.arguments[0], partial(_lookup, batch))
+    if isinstance(node, Call) and node.function in STANDARDISERS:
+        return options_of(node, STANDARDISERS[node.function])(
+            evaluate(node.arguments[0], partial(_lookup, batch))
         )
     return None
 

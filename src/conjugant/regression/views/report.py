@@ -78,7 +78,7 @@ def _sentence(layout: Layout, name: str, row: "pd.Series[Any]", level: float) ->
         size, interval = span_text(abs(centre), *((lower, upper) if centre >= 0 else (-upper, -lower)), level)
         sentence = f"{response} is {size} {way} {contrast} {interval}."
     doubt = f" The direction is uncertain: it is {way} with probability {probability_text(chance)}."
-    return sentence + doubt * bool(lower < 0 < upper)
+    return sentence + doubt if lower < 0 < upper else sentence
 
 
 def _contrast(layout: Layout, name: str, term: int) -> str | None:
@@ -86,13 +86,18 @@ def _contrast(layout: Layout, name: str, term: int) -> str | None:
     design = layout.design
     index, *others = design.terms[term]
     variable = design.variables[index]
-    rest = (design.variables[at] for number, each in enumerate(design.terms) if number != term for at in each)
-    if others or any(set(names_in(variable.node)) & set(names_in(each.node)) for each in rest):
+    rest = (
+        design.variables[at]
+        for number, numbers in enumerate(design.terms)
+        if number != term
+        for at in numbers
+    )
+    if others or any(set(names_in(variable.node)) & set(names_in(other.node)) for other in rest):
         return None
     if variable.factor:
-        baseline, own = layout.levels[index][0], name[len(variable.name) + 1 : -1]
+        baseline, level = layout.levels[index][0], name[len(variable.name) + 1 : -1]
         compared = f"{variable.name}[{baseline}]" in layout.reference_levels()
-        return f"where {variable.name} is {own} than where it is {baseline}" if compared else None
+        return f"where {variable.name} is {level} than where it is {baseline}" if compared else None
     kind = design.kinds.get(variable.name)
     if kind == "boolean":
         return f"where {variable.name} is true than where it is false"
@@ -120,7 +125,7 @@ def _fit_sentences(fit: Regression, description: Description) -> list[str]:
         share = f"{explained:.0%}" if explained < 0.995 else "over 99%"
         sentences.append(f"The model accounts for {share} of the variation in {fit.design.response.name}.")
     if fit.design.terms and sentences:
-        held = "Each effect holds the other terms equal. " * (len(fit.design.terms) > 1)
+        held = "Each effect holds the other terms equal. " if len(fit.design.terms) > 1 else ""
         sentences.append(f"{held}These are associations, which need not be causes.")
     return sentences
 
@@ -136,7 +141,8 @@ def report_content(fit: Regression, description: Description, data: Any) -> Repo
         with suppress(InputError):  # A constant column has no curve.
             span_of(fit, columns[0], None)
             caption = f"{fit.design.response.name} along {columns[0]}"
-            caption += ", with the other columns held fixed" * (len(fit.design.predictor_kinds) > 1)
+            if len(fit.design.predictor_kinds) > 1:
+                caption += ", with the other columns held fixed"
             plots["curve"] = caption + (". Points are rows as observed." if data is not None else ".")
     checks = [
         Check("Noise and outliers", None, "Not checked, as that needs the rows, with any weights as columns.")

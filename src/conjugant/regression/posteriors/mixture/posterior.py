@@ -141,25 +141,25 @@ class MixturePosterior(LinearPosterior):
         A row is done when two rules in turn agree in every column that has `units`. The error of the longer
         one is then about the square of their difference. Rows that never settle get the whole lattice.
         """
-        found: Columns = {}
+        columns: Columns = {}
         pending = np.arange(count)
         for rule in self._on_gauss_rules if count * len(self.scales) > _FEW_CELLS else ():
             rows = slice(None) if len(pending) == count else pending
             better = evaluate(rule, rows)
-            if found:
+            if columns:
                 close = [
-                    np.abs(better[name] - found[name][rows]) <= _AGREEMENT * unit
+                    np.abs(better[name] - columns[name][rows]) <= _AGREEMENT * unit
                     for name, unit in units(better).items()
                 ]
                 pending = pending[~np.all(close, axis=0)]
             for name, values in better.items():
-                found.setdefault(name, np.empty(count, values.dtype))[rows] = values
+                columns.setdefault(name, np.empty(count, values.dtype))[rows] = values
             if not len(pending):
-                return found
+                return columns
         for span in spans(0, len(pending), _LATTICE_CELLS // len(self.scales) + 1):
             for name, values in evaluate(self, pending[span]).items():
-                found.setdefault(name, np.empty(count, values.dtype))[pending[span]] = values
-        return found
+                columns.setdefault(name, np.empty(count, values.dtype))[pending[span]] = values
+        return columns
 
     def block_summary(self, block: Any, noise: Any, extra: Any, level: float) -> Columns:
         def evaluate(rule: MixturePosterior, rows: Any) -> Columns:
@@ -167,7 +167,7 @@ class MixturePosterior(LinearPosterior):
                 rule, block[rows], rows_of(noise, rows), rows_of(extra, rows), level
             )
 
-        return self.refine(len(block), evaluate, lambda found: dict.fromkeys(found, found["sd"]))
+        return self.refine(len(block), evaluate, lambda columns: dict.fromkeys(columns, columns["sd"]))
 
     def summary(self, level: float, chosen: Integers | slice = slice(None)) -> Columns:
         combined = self._combined()[chosen]

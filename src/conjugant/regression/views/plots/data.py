@@ -55,7 +55,9 @@ def names_as_typed(design: Design, known: Sequence[str], texts: Sequence[str]) -
 def numeric_columns(fit: Regression) -> list[str]:
     """The columns that a curve can run along, those under a basis first."""
     curved = [
-        each.argument.name for each in fit.design.variables if each.basis and isinstance(each.argument, Name)
+        variable.argument.name
+        for variable in fit.design.variables
+        if variable.basis and isinstance(variable.argument, Name)
     ]
     kinds = fit.design.predictor_kinds
     return list(
@@ -127,9 +129,9 @@ def typical_rows(
 ) -> tuple[Batch, dict[str, str]]:
     """Rows with the `varying` column, and the others held fixed; and those held values, for reading."""
     kinds, ((name, grid),) = fit.design.predictor_kinds, varying.items()
-    for each in at:
-        if each not in kinds:
-            raise InputError(unknown_name("predictor", each, kinds))
+    for column in at:
+        if column not in kinds:
+            raise InputError(unknown_name("predictor", column, kinds))
     references = {
         variable.argument.name: levels[0]
         for index, levels in fit.layout.levels.items()

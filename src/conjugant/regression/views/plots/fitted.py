@@ -103,7 +103,8 @@ def plot_curve(
     elif new_rows:
         new_row = "a new row" if weight is None else f"a new row of weight {float(weight):.3g}"
         handles += [Patch(color=shade, alpha=0.14, linewidth=0, label=f"{100 * level:g}% for {new_row}")]
-    handles += [Line2D([], [], color=shade, linewidth=0.6, label="Sampled curves")] * bool(samples)
+    if samples:
+        handles.append(Line2D([], [], color=shade, linewidth=0.6, label="Sampled curves"))
     ax.legend(handles=handles, title=label(by) if by else None, alignment="left")
     held.pop(by or "", None)
     ax.set_title(
