@@ -47,7 +47,9 @@ def test_other_intercepts(formula):
 
 
 @quiet
-def test_the_compiled_path_keeps_the_digits_of_awkward_groups():
+@pytest.mark.parametrize("least_run", [1e-9, 1e9], ids=["sorted", "as they come"])
+def test_the_compiled_path_keeps_the_digits_of_awkward_groups(least_run, monkeypatch):
+    monkeypatch.setattr("conjugant.statistics.groups._LEAST_RUN", least_run)
     rng = np.random.default_rng(0)
     data = pd.DataFrame(rng.normal(size=(720_000, 3)), columns=["x", "z", "y"])
     data["store"] = rng.integers(4, 3000, size=len(data))

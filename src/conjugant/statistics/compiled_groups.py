@@ -28,6 +28,37 @@ def add_products(
 
 
 @compiled
+def add_sorted_products(
+    columns: Floats, weights: Floats, codes: Integers, origins: Floats, products: Floats
+) -> None:
+    """Do the same for a few groups. With each group's rows side by side, a sum runs over whole vectors."""
+    width, count = columns.shape
+    ends, places = np.zeros(len(products) + 1, np.uintp), np.empty(count, np.uintp)
+    for row in range(count):
+        ends[np.uintp(codes[row] + 1)] += np.uintp(1)
+    for group in range(len(products)):
+        ends[group + 1] += ends[group]
+    values, sorted_weights = np.ones((width + 1, count)), np.empty(count)
+    for row in range(count):
+        code = np.uintp(codes[row])
+        places[row] = ends[code]
+        ends[code] += np.uintp(1)
+        sorted_weights[places[row]] = weights[row]
+    for column in range(width):
+        for row in range(count):
+            values[column + 1, places[row]] = columns[column, row] - origins[np.uintp(codes[row]), column]
+    for group in range(len(products)):
+        start, cell = ends[group - 1] if group else np.uintp(0), 0
+        for left in range(width + 1):
+            for right in range(left + 1):
+                total = 0.0
+                for row in range(start, ends[group]):
+                    total += sorted_weights[row] * values[left, row] * values[right, row]
+                products[group, cell + right] += total
+            cell += left + 1
+
+
+@compiled
 def factorise(products: Floats, roots: Floats, safe: Booleans, largest_inflation: float) -> None:
     """Fill `roots` (groups, w, w) with upper Cholesky factors, and mark those that kept their digits.
 

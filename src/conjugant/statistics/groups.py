@@ -21,6 +21,8 @@ _COMPILED_CELLS = 2**21
 _COMPILED_WIDTH = 32
 # Each task sums its own cross-products of every group. Their number must not depend on the machine.
 _MOST_TASKS = 4
+# Sorting a block by group pays where it leaves runs of this many rows.
+_LEAST_RUN = 32
 
 
 def check_group_size(groups: int, width: int) -> None:
@@ -50,9 +52,10 @@ def reduce_groups(rows: Rows, codes: Integers, count: int) -> Moments:
 
 
 def _by_cholesky(rows: Rows, codes: Integers, origins: Floats, roots: Floats, safe: Booleans) -> None:
-    from conjugant.statistics.compiled_groups import add_products, factorise
+    from conjugant.statistics.compiled_groups import add_products, add_sorted_products, factorise
 
     count, width = origins.shape
+    add = add_sorted_products if count * _LEAST_RUN <= _BLOCK_CELLS // width else add_products
 
     def work(task: slice) -> Floats:
         products = np.zeros((count, (width + 1) * (width + 2) // 2))
@@ -61,7 +64,7 @@ def _by_cholesky(rows: Rows, codes: Integers, origins: Floats, roots: Floats, sa
             np.concatenate([part[span].T for part in rows.parts], out=columns)
             # Copies, since Numba would compile again for read-only or strided arrays.
             weights = np.ones(columns.shape[1]) if rows.weights is None else rows.weights[span].copy()
-            add_products(columns, weights, codes[span].copy(), origins, products)
+            add(columns, weights, codes[span].copy(), origins, products)
         return products
 
     tasks = min(2 * math.ceil(rows.count / count / (16 * width)), _MOST_TASKS)

@@ -21,7 +21,7 @@ from conjugant.rows.weighting import CleanRows, Weighting
 from conjugant.statistics import Cells, NotFiniteError, Rows, reduce_rows
 from conjugant.statistics.groups import reduce_groups
 from conjugant.statistics.levels import LevelMoments
-from conjugant.support.arrays import Integers
+from conjugant.support.arrays import Floats, Integers
 from conjugant.tables import Source
 
 Gathered: TypeAlias = tuple[Statistics, Provenance]
@@ -88,7 +88,8 @@ def reduce_cases(model: Model, cases: Cases) -> Statistics:
     if model.by:
         codes, labels = occupied(cases.labels)
         keys = list(zip(*labels, strict=True))
-        moments, counts = reduce_groups(rows, codes, len(keys)), _counts_by_group(clean, codes)
+        moments = reduce_groups(rows, codes, len(keys))
+        counts = _counts_by_group(clean, codes, moments.weight)
     elif absorbed is not None:
         codes, (levels,) = crossings[absorbed]
         large = LargeFactor(absorbed, levels, LevelMoments.of(rows, codes, len(levels)))
@@ -107,9 +108,9 @@ def reduce_cases(model: Model, cases: Cases) -> Statistics:
     )
 
 
-def _counts_by_group(clean: CleanRows, codes: Integers) -> RowCounts:
-    count = np.bincount(codes, clean.frequencies).astype(float)
+def _counts_by_group(clean: CleanRows, codes: Integers, weights: Floats) -> RowCounts:
     if clean.weights is None:
-        return RowCounts.of(count, np.zeros(len(count)))
+        return RowCounts.of(np.rint(weights), np.zeros(len(weights)))
+    count = np.bincount(codes, clean.frequencies).astype(float)
     repeats = 1.0 if clean.frequencies is None else clean.frequencies
     return RowCounts.of(count, np.bincount(codes, repeats * np.log(clean.weights / repeats)))
