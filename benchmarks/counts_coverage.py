@@ -104,7 +104,7 @@ def unrelated(spread, shares):
     return lambda rng, size: (
         rng.choice(len(shares), size, p=shares),
         rng.lognormal(7, spread, size),
-        shares[0],
+        shares,
     )
 
 
@@ -117,7 +117,7 @@ def undersampled(factor, inside, outside):
             is_inside, *(rng.choice(len(inside), size, p=shares) for shares in (inside, outside))
         )
         weights = np.where(is_inside, factor, 1) * rng.lognormal(0, 0.3, size)
-        return answers, weights, 0.3 * inside[0] + 0.7 * outside[0]
+        return answers, weights, 0.3 * np.array(inside) + 0.7 * np.array(outside)
 
     return draw
 
@@ -127,17 +127,20 @@ POLLS = {
     "Log sd 0.8, a share of 10%": unrelated(0.8, [0.1, 0.5, 0.4]),
     "Extreme weights (log sd 2), a tie": unrelated(2, [0.5, 0.5]),
     "Log sd 2, a share of 20%": unrelated(2, [0.2, 0.4, 0.3, 0.1]),
+    "Log sd 3, a tie": unrelated(3, [0.5, 0.5]),
+    "Log sd 3, a share of 20%": unrelated(3, [0.2, 0.4, 0.3, 0.1]),
     "A group with 3 times the weight, 60% against 40%": undersampled(3, [0.6, 0.4], [0.4, 0.6]),
     "10 times the weight, 60% against 40%": undersampled(10, [0.6, 0.4], [0.4, 0.6]),
     "5 times the weight, 40% against 2%": undersampled(5, [0.4, 0.6], [0.02, 0.98]),
     "The same, with three answers": undersampled(5, [0.4, 0.3, 0.3], [0.02, 0.49, 0.49]),
+    "5 times the weight, 9% against 0.4%": undersampled(5, [0.09, 0.455, 0.455], [0.004, 0.498, 0.498]),
     "5 times the weight, 2% against 30%": undersampled(5, [0.02, 0.98], [0.3, 0.7]),
 }
 
 
 def weights(repeats=4000, size=500):
     """All the polls of a setting are fitted at once, as groups."""
-    print("| Setting | Median effective size | Covered | Under Kish's size alone |")
+    print("| Setting | Median effective size | Each answer covered | Under Kish's size alone |")
     for name, draw in POLLS.items():
         answers, row_weights, truth = draw(np.random.default_rng(0), repeats * size)
         polls = np.repeat(np.arange(repeats), size)
@@ -146,8 +149,10 @@ def weights(repeats=4000, size=500):
         scaled = (by_poll * (by_poll.sum(axis=1) / (by_poll**2).sum(axis=1))[:, None]).ravel()
         sums = {at: np.bincount(polls, scaled * (answers == at)) for at in range(answers.max() + 1)}
         kish = cj.counts({poll: {at: sums[at][poll] for at in sums} for poll in range(repeats)})
-        firsts = (poll.summary().xs("0", level="category") for poll in (fit, kish))
-        coverages = [percent((first["lower"] <= truth) & (truth <= first["upper"])) for first in firsts]
+        coverages = []
+        for poll in (fit, kish):
+            lower, upper = (poll.summary()[end].unstack().to_numpy() for end in ("lower", "upper"))
+            coverages.append(", ".join(map(percent, ((lower <= truth) & (truth <= upper)).T)))
         print(f"| {name} | {fit.effective_size.median():.0f} | {' | '.join(coverages)} |")
 
 

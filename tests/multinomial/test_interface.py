@@ -45,3 +45,17 @@ class TestRatings(TestConversions):
 class TestWeightedAnswers(TestCounts):
     def fit(self, data):
         return cj.counts(data, column="answer", by=["arm", "bought"], weights="stars")
+
+
+class TestRates(TestConversions):
+    plots = ("lift", "update")
+
+    def fit(self, data):
+        return cj.ab(data, arm="arm", outcome="bought", exposure="stars")
+
+
+class TestAdjustedSegments(TestConversions):
+    plots = ("segments", "difference")
+
+    def fit(self, data):
+        return cj.ab(data, arm="arm", outcome="stars", adjust="answer", by="bought")

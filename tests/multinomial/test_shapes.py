@@ -131,6 +131,7 @@ def test_ordinary_rows_are_not_taken_for_a_tally(tmp_path):
         {"arm": ["a", "b"] * 20, "seconds": rng.gamma(9, size=40), "age": rng.integers(18, 80, 40)}
     )
     assert cj.ab(people, arm="arm", outcome="seconds").rows == 40
+    assert cj.ab(people.assign(seconds=rng.permutation(900)[:40]), arm="arm", outcome="seconds").rows == 40
     assert (
         cj.counts({"id": [1, 2], "member": [1, 0], "score": [2.5, 3], "vote": list("AB")}, "vote").rows == 2
     )

@@ -67,7 +67,7 @@ def test_each_group_has_its_own_size():
         assert re.search(rf"{region} A .* {fit.effective_size[region]:.1f} ", repr(fit))
 
 
-@pytest.mark.parametrize("spread", [0.3, 2])
+@pytest.mark.parametrize("spread", [0.3, 3])
 def test_intervals_cover(spread):
     rng, polls = np.random.default_rng(0), np.repeat(np.arange(10_000), 500)
     rows = {"yes": rng.random(len(polls)) < 0.4, "poll": polls, "w": rng.lognormal(0, spread, len(polls))}
@@ -75,15 +75,22 @@ def test_intervals_cover(spread):
     assert 0.93 < ((shares["lower"] < 0.4) & (shares["upper"] > 0.4)).mean() < 0.97
 
 
-@pytest.mark.parametrize("others", [1, 5])
-def test_a_rare_answer_with_large_weights_has_its_bootstrap_error(others):
+def test_every_question_has_its_own_bootstrap_error():
     rng = np.random.default_rng(0)
     weights = np.where(rng.random(3000) < 0.1, 5.0, 1.0)
-    answers = rng.random(3000) < np.where(weights > 1, 0.4, 0.02)
-    resampled = rng.poisson(1, (1000, 3000)) * weights
-    error = (resampled @ answers / resampled.sum(axis=1)).std()
-    poll = cj.counts(np.where(answers, others, rng.integers(others, size=3000)), weights=weights)
-    assert poll.summary()["sd"].iloc[-1] == pytest.approx(error, rel=0.06)
+    is_rare = rng.random(3000) < np.where(weights > 1, 0.4, 0.02)
+    answers = np.where(is_rare, "C", rng.choice(["A", "B"], 3000))
+    sums = (rng.exponential(size=(2000, 3000)) * weights) @ (answers[:, None] == ["A", "B", "C"])
+    draws, poll = (
+        pd.DataFrame(sums / sums.sum(axis=1, keepdims=True), columns=list("ABC")),
+        cj.counts(answers, weights=weights),
+    )
+    for sds in (poll.summary()["sd"], poll.sample(4000, rng=0).std(), poll.posterior.cov.diagonal() ** 0.5):
+        np.testing.assert_allclose(sds, draws.std(), rtol=0.06)
+    for question in ("A - B", "A + B - C", "C / A", "A / (A + B)", "A * C"):
+        assert poll.estimate(question, rng=0).std() == pytest.approx(draws.eval(question).std(), rel=0.06)
+    assert poll.prob("A > B") == pytest.approx((draws["A"] > draws["B"]).mean(), abs=0.03)
+    assert poll.prob_best()["A"] == pytest.approx(poll.prob("A > B"))
 
 
 @pytest.mark.parametrize(

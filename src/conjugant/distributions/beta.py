@@ -19,7 +19,7 @@ def distinct(*arrays: Values) -> tuple[Values, Values]:
 
     Among many categories or groups, most have the counts of another.
     """
-    stacked = np.array([each.ravel() for each in arrays])
+    stacked = np.array([array.ravel() for array in arrays])
     order = np.lexsort(stacked[::-1])
     ordered, first, back = stacked[:, order], np.ones(len(order), bool), np.empty_like(order)
     first[1:] = (ordered[:, 1:] != ordered[:, :-1]).any(axis=0)
@@ -65,8 +65,8 @@ class Beta(_TwoShapes):
         cases = np.broadcast_arrays(self.a, self.b, points(probability, self.a, self.b))
         if cases[0].size < _MANY_CASES:
             return _quantiles(*cases)[()]
-        each, back = distinct(*cases)
-        return _quantiles(*each)[back]
+        cases, back = distinct(*cases)
+        return _quantiles(*cases)[back]
 
     def interval(self, level: float = 0.95) -> tuple[Values, Values]:
         lower, upper = self.ppf(self.both_ends(level))

@@ -216,7 +216,8 @@ class GammaArms(Arms):
     """Each arm is a shifted Gamma, with the three moments that its Dirichlet's `masses` (arms,) give it.
 
     After an adjustment, `loadings` (arms, r) move the arms together with r standard normals. What they share
-    with the `control`, in proportion to their values, is in each arm's interval but in no comparison.
+    with the `control`, in proportion to their values, is in each arm's interval but in no comparison. The
+    answers are as accurate as `worth` draws would be.
     """
 
     def __init__(
@@ -224,17 +225,14 @@ class GammaArms(Arms):
         masses: ValueMoments,
         compared: Booleans,
         sign: int,
-        control: int,
+        control: int = 0,
         loadings: Floats | None = None,
+        worth: float = _MOST_DRAWS,
     ) -> None:
         super().__init__(np.column_stack(masses), compared, sign)
         self._alone = self._marginals = self._rivals = masses.expected_value()
         self._loadings = np.zeros((len(compared), 0)) if loadings is None else loadings
-        self.worth_draws, self.means, self.sds = (
-            worth_draws(masses.take(compared)),
-            masses.mean,
-            self._alone.sd,
-        )
+        self.means, self.sds, self._worth = masses.mean, self._alone.sd, worth
         if self._loadings.any():
             ratios = self.means[:, None] / self.means[control] if self.has_one_sign(control) else 1.0
             self._marginals = self._widened(self._loadings)
@@ -263,12 +261,12 @@ class GammaArms(Arms):
             ShiftedGamma(self.sign * values.centre, values.sd, self.sign * values.skew)
         )
         # The approximation says nothing of so far a tail.
-        chances[chances < 1 / self.worth_draws] = 0
+        chances[chances < 1 / self._worth] = 0
         return {
             "prob_best": chances / chances.sum(),
             "expected_loss": self._losses(rivals, loss if chances.max() < chances.sum() else 0.0),
-            "mcse_prob_best": _error_of(chances, self.worth_draws),
-            "mcse_expected_loss": np.full(len(rivals), values.sd.max() / math.sqrt(self.worth_draws)),
+            "mcse_prob_best": _error_of(chances, self._worth),
+            "mcse_expected_loss": np.full(len(rivals), values.sd.max() / math.sqrt(self._worth)),
         }
 
     def _lift_quantiles(self, others: list[int], control: int, level: float) -> Floats:
@@ -287,7 +285,7 @@ def _lattice_scores() -> tuple[Floats, Floats]:
     return scores, scores[steps * _LATTICE_STEP % _LATTICE_POINTS]
 
 
-def worth_draws(masses: ValueMoments) -> float:
+def _worth_in_draws(masses: ValueMoments) -> float:
     """Return how many draws would be as accurate as shifted Gammas, for Dirichlets with these `masses`.
 
     A Gamma misses the fourth cumulant by 6 (kurtosis - 2 - skew²) / size, which moves a probability by up to
@@ -303,6 +301,6 @@ def arms_of(values: Floats, concentration: Floats, compared: Booleans, sign: int
     if len(distinct) == 2:
         return BetaArms(distinct, masses, compared, sign, rng)
     moments = ValueMoments.of_counts(masses, distinct)
-    if worth_draws(moments.take(compared)) >= _ENOUGH_DRAWS and moments.sd.all():
-        return GammaArms(moments, compared, sign, 0)
+    if (worth := _worth_in_draws(moments.take(compared))) >= _ENOUGH_DRAWS and moments.sd.all():
+        return GammaArms(moments, compared, sign, worth=worth)
     return SimulatedArms(distinct, masses, compared, sign, rng)

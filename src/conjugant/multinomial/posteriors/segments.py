@@ -10,7 +10,7 @@ from conjugant.support.arrays import Floats
 
 # The spread of the segments' effects is half-Cauchy with this scale: in the log of the ratio to the control
 # or, where values may be negative, in sds of the outcome.
-_USUAL_SPREAD = 0.1
+_USUAL_SPREAD = 0.3
 _SPREADS = 200
 # A segment's variance borrows this many observations from the whole test, since a few may agree by chance.
 _BORROWED_OBSERVATIONS = 10

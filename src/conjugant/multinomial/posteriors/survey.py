@@ -5,8 +5,9 @@ import numpy as np
 from conjugant.multinomial.statistics.counts import Counts
 from conjugant.support.arrays import Floats
 
-# A few heavy rows understate their own variance. So the excess in their dispersion is raised by this many
-# rows' worth, which brought a 3% share under fivefold weights from 92% to 95% in simulation.
+# A few rows understate their own variance. So a dispersion's excess over 1 is raised by this many rows'
+# worth, and its shortfall is reduced by half an answer's. In simulation, that brought a 3% share under
+# fivefold weights from 92% coverage to 94%.
 _DOUBTFUL_ROWS = 3
 
 
@@ -30,5 +31,8 @@ def dispersions(weights: Floats, prior: Floats) -> Floats:
     typical = _typical_weights(weights)
     masses = weights[0] / typical + prior
     dispersion = (weights[1] / typical**2 + prior) / masses
-    raised: Floats = dispersion * (1 + _DOUBTFUL_ROWS * np.maximum(dispersion - 1, 0) / masses)
+    excess, shortfall = np.maximum(dispersion - 1, 0), np.maximum(1 - dispersion, 0)
+    raised: Floats = dispersion * (1 + _DOUBTFUL_ROWS * excess / masses) + shortfall / (
+        2 * np.maximum(masses, 1)
+    )
     return raised

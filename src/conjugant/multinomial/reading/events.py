@@ -27,6 +27,10 @@ _MOST_WAITING_ROWS = 2**24
 _WHOLE_NUMBER = re.compile(r"0|-?[1-9][0-9]{0,17}")
 
 
+class LongIdentifierError(DataError):
+    """Identifiers were read as numbers, and have more digits than a float."""
+
+
 class SummedRows(NamedTuple):
     """The statistics `kept` of some rows, and for each arm the rows that were `answered` or `blank`.
 
@@ -96,7 +100,9 @@ def _rows_of(
     is_placed = places >= 0
     if columns.unit is not None:
         is_placed &= ~blank_cells(batch.columns[columns.unit])
-    is_whole = is_placed & ~np.isnan(sum(amounts.values()))
+    is_whole = is_placed.copy()
+    for amount in amounts.values():
+        is_whole &= ~np.isnan(amount)
     incomplete: tuple[str, ...] = ()
     blanks = np.zeros(len(groups), np.intp)
     if not is_whole.all():
@@ -175,7 +181,7 @@ def _keys_of(identifiers: Column, name: str) -> Integers:
         ]
         return np.array(keys, np.intp)[identifiers.codes]
     if max(identifiers.max(initial=0), -identifiers.min(initial=0)) >= LARGEST_COUNT:
-        raise DataError(
+        raise LongIdentifierError(
             f"The column {name!r} has identifiers too long to be told apart as numbers. Give "
             f"{column_option('types', name, 'text')}."
         )

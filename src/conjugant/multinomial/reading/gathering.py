@@ -1,6 +1,6 @@
 """The statistics of whatever a user gives: a tally, a list of answers, a table or its imputations."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, TypeVar
@@ -16,7 +16,7 @@ from conjugant.multinomial.reading.ambiguity import (
     refuse_totals_as_outcomes,
 )
 from conjugant.multinomial.reading.counting import SUCCESS_AND_FAILURE, CountedRows, count_rows
-from conjugant.multinomial.reading.events import SummedRows, kinds_for, sum_rows
+from conjugant.multinomial.reading.events import LongIdentifierError, SummedRows, kinds_for, sum_rows
 from conjugant.multinomial.reading.imputed import as_one_table, refuse_left_out
 from conjugant.multinomial.reading.tallies import (
     BLANK,
@@ -34,7 +34,7 @@ from conjugant.multinomial.statistics.values import outcomes_worth_nothing, succ
 from conjugant.provenance import Provenance
 from conjugant.rows.weighting import Weighting, as_numbers, refuse_shuffled
 from conjugant.support import limits
-from conjugant.tables import COPY_COLUMN, Source, name_key, open_source
+from conjugant.tables import COPY_COLUMN, Kind, Source, name_key, open_source
 
 Rows = TypeVar("Rows", CountedRows, SummedRows)
 
@@ -160,6 +160,8 @@ def _expect_labels(source: Source, columns: CountColumns, expected: Expectation)
     else:
         for name, labels in zip(columns.groups, expected.groups.labels, strict=False):
             source.expect(name, labels)
+    if columns.unit is not None:
+        source.read_as_identifiers(columns.unit)
     if columns.category:
         source.expect(columns.category, categories)
         if expected.options.is_test:
@@ -193,8 +195,18 @@ def _from_units(
     source: Source, columns: CountColumns, expected: Expectation, again: bool
 ) -> tuple[CountHistory, Provenance]:
     kinds = kinds_for(source, columns, bool(expected.values))
-    work = partial(sum_rows, columns=columns, kinds=kinds, values=expected.values)
-    copies, provenance = _fold_copies(source, columns, work, again)
+
+    def fold(kinds: Mapping[str, Kind]) -> tuple[list[SummedRows], Provenance]:
+        work = partial(sum_rows, columns=columns, kinds=kinds, values=expected.values)
+        return _fold_copies(source, columns, work, again)
+
+    try:
+        copies, provenance = fold(kinds)
+    except LongIdentifierError:
+        # Numbers are tried first, since they are read many times faster. An iterator has no second try.
+        if isinstance(source.data, Iterator):
+            raise
+        copies, provenance = fold(kinds | {columns.unit or "": "text"})
     if not copies:
         return CountHistory((), columns), provenance
     _, answered, blank, zeros = copies[0]

@@ -117,7 +117,7 @@ class PowerSums:
         empty = _no_root(len(columns) + 1)
         roots = tuple(stacked([empty, *(next(parts) for _ in group)]) for group in blocks)
         sums = cls(groups, sizes.astype(float), roots, shift, tuple(covariates))
-        if sums._needs_only_outcomes() and len(np.unique(amounts[0][: 10 * _MOST_COUNTED])) <= _MOST_COUNTED:
+        if sums._needs_only_outcomes() and len(np.unique(amounts[0])) <= _MOST_COUNTED:
             return sums._with_outcomes(_counted(groups, places, amounts[0]))
         return sums
 

@@ -51,14 +51,14 @@ def _decision(test: Experiment, table: Any, level: float) -> list[str]:
         return ["Go on: there is nothing to compare until two arms have rows."]
     if (winner := test.winner(level)) is not None:
         name, chance = test.arms[winner], _chance(table["prob_best"].iloc[winner])
-        action = f"Keep {control}." if winner == test.control else f"Ship {name}."
-        return [action, f"The probability that {name} is the best arm is {chance}."]
+        action = f"Keep “{control}”." if winner == test.control else f"Ship “{name}”."
+        return [action, f"The probability that “{name}” is the best arm is {chance}."]
     ranked = table["prob_best"].sort_values(ascending=False, kind="stable")
-    chances = listing([f"{_chance(chance)} for {name}" for name, chance in ranked.items()], 4)
+    chances = listing([f"{_chance(chance)} for “{name}”" for name, chance in ranked.items()], 4)
     reasons = [f"The test is undecided. The probability of being the best arm is {chances}."]
     even, likely = (test.plan(None, chance, level).needed for chance in (0.5, 0.8))
     if math.isinf(even):
-        return [f"Keep {control}: no more data are likely to settle this test.", *reasons]
+        return [f"Keep “{control}”: no more data are likely to settle this test.", *reasons]
     noun = "more unit" if test.columns.are_units else "more observation"
     if math.isfinite(likely):
         reasons.append(
@@ -92,12 +92,13 @@ def _lift_sentences(test: Experiment, table: Any, level: float) -> list[str]:
         if base["lower"] > 0 and np.isfinite([lift, lower, upper]).all():
             change, interval = span_text(lift, lower, upper, level, "%")
             sentences.append(
-                f"Against {control}, {name} changes {subject} by {'+' if lift > 0 else ''}{change} "
+                f"Against “{control}”, “{name}” changes {subject} by {'+' if lift > 0 else ''}{change} "
                 f"{interval}, from {before} to {after}."
             )
         else:
             sentences.append(
-                f"For {name}, {subject} is {after} {after_span}. For {control} it is {before} {before_span}."
+                f"For “{name}”, {subject} is {after} {after_span}. For “{control}” it is {before} "
+                f"{before_span}."
             )
     return [*dict.fromkeys(sentences), *rest_sentence(len(others), "arms")]
 
@@ -113,18 +114,18 @@ def _risk_sentence(test: Experiment, table: Any) -> str:
             return (
                 "next to nothing"
                 if share < 1e-4
-                else f"{float(f'{100 * share:.2g}'):,g}% of {control}'s value"
+                else f"{float(f'{100 * share:.2g}'):,g}% of the control's value"
             )
         return f"{losses[arm]:.2g}" if losses[arm] else "next to nothing"
 
     risk = (
-        f"At risk: if you choose {favourite} now, the chance that another arm is better is "
+        f"At risk: if you choose “{favourite}” now, the chance that another arm is better is "
         f"{_chance(1 - table['prob_best'][favourite])}. Weighed by that chance, it costs {cost(favourite)}."
     )
     return (
         risk
         if favourite == control or not base["count"]
-        else f"{risk} Keeping {control} costs {cost(control)}."
+        else f"{risk} Keeping “{control}” costs {cost(control)}."
     )
 
 
@@ -136,7 +137,7 @@ def _segment_sentence(test: Experiment, segments: Any, level: float) -> str:
             names = list(clear.index.get_level_values("segment")[clear])
             if names:
                 parts.append(
-                    f"{arm} is clearly {word} in {'every segment' if clear.all() else listing(names, 4)}"
+                    f"“{arm}” is clearly {word} in {'every segment' if clear.all() else listing(names, 4)}"
                 )
     finding = "; ".join(parts[:MOST_SENTENCES]) or "no segment has a clear winner"
     return f"By {' and '.join(test.columns.segments)}: {finding}."
@@ -211,8 +212,8 @@ def decision_report(test: Experiment, provenance: Provenance, description: Descr
             *(_segment_sentence(test, part.table, level) for part in description.tables),
         ]
     if 1 < table["lift"].count() <= MOST_LINES:
-        plots["lift"] = f"Each arm's relative change from {control}."
+        plots["lift"] = f"Each arm's relative change from “{control}”."
     if any(0 < part.table["lift"].count() <= MOST_LINES for part in description.tables):
-        plots["segments"] = f"The relative change from {control} in each segment, pooled and raw."
+        plots["segments"] = f"The relative change from “{control}” in each segment, pooled and raw."
     plots["arms"] = "How plausible each value of each arm is."
     return ReportContent(sentences, plots, _checks(test, level), _call(test, provenance), decision)

@@ -20,6 +20,8 @@ from conjugant.support.arrays import Floats
 
 # Each group takes a quadrature, and describing a fit should not take long.
 _MOST_RANKED_GROUPS = 5000
+# So does each distinct count in the groups that are shown, however few of their rows are.
+_MOST_RANKED_COUNTS = 2000
 _UNIT_NAME = re.compile(r"(?i)(user|visitor|customer|account|member|client|patient|player|device)[ _.]?(id)")
 _LIFT_HIDDEN: dict[str, None] = dict.fromkeys(["lift_lower", "lift_upper"])
 
@@ -96,7 +98,9 @@ def describe_poll(poll: Poll, provenance: Provenance, level: float, most: int | 
         if is_grouped:
             table["effective_size"] = sizes[np.arange(len(table)) // width]
             texts["effective_size"] = [f"{size:,.1f}" for size in table["effective_size"]]
-    if (groups := math.ceil(len(table) / width)) <= _MOST_RANKED_GROUPS:
+    groups = math.ceil(len(table) / width)
+    is_slow = most and len(np.unique(poll.shares.masses[:groups])) > _MOST_RANKED_COUNTS
+    if groups <= _MOST_RANKED_GROUPS and not is_slow:
         chances = poll.shares.prob_best(groups)
         table["prob_best"], texts["prob_best"] = chances.ravel()[:most], chance_texts(chances, most=most)
     else:
@@ -144,8 +148,10 @@ def measure_text(test: Experiment) -> str:
 
 def split_text(split: SplitCheck) -> str:
     """Word the arms' shares beside those intended."""
-    shares = [f"{arm} has {share:.1%} for {split.intended[arm]:.1%}" for arm, share in split.seen.items()]
-    return f"Against the intended shares, {listing(shares)}."
+    shares = [
+        f"{arm} has {share:.1%} ({split.intended[arm]:.1%} intended)" for arm, share in split.seen.items()
+    ]
+    return f"{listing(shares)}."
 
 
 def fault_texts(test: Experiment) -> dict[str, str]:
@@ -153,7 +159,7 @@ def fault_texts(test: Experiment) -> dict[str, str]:
     faults = {}
     if test.split and test.split.is_mismatch:
         faults["Split"] = (
-            f"Sample ratio mismatch. {split_text(test.split)} Chance does not explain that, so some were "
+            f"Sample ratio mismatch: {split_text(test.split)} Chance does not explain that, so some were "
             "lost or misassigned, and the arms may differ for that reason alone."
         )
     if test.unbalanced:
@@ -216,7 +222,7 @@ def _method_notes(test: Experiment, table: Any) -> list[str]:
                 f"With more than two values, the comparison is simulated from {arms.draw_count:,} draws. "
                 f"The Monte Carlo error is up to {errors} in the loss."
             )
-        else:
+        elif test.shares:
             notes.append(
                 f"The arms are compared by their first three moments, to within {errors} in the loss."
             )
