@@ -40,13 +40,14 @@ def job_conversions():
 
 
 def job_many_values():
-    """The peer takes 20,000 draws unless told otherwise, and we take 100,000."""
+    """The peer takes 20,000 draws unless told otherwise. Where we simulate, we take 100,000."""
     from bayesian_testing.experiments import DiscreteDataTest
 
     rng = np.random.default_rng(0)
     for noun, values, each, draws in (
         ("ratings", [1, 2, 3, 4, 5], 600, 20_000),
-        ("ratings", [1, 2, 3, 4, 5], 600, 100_000),
+        ("ratings", [1, 2, 3, 4, 5], 10, 20_000),
+        ("ratings", [1, 2, 3, 4, 5], 10, 100_000),
         ("prices", np.unique(rng.lognormal(3, 1, 500)).tolist(), 1, 20_000),
     ):
         arms = {name: rng.poisson(each, len(values)).tolist() for name in "ABC"}
@@ -67,7 +68,14 @@ def job_many_values():
             return [row["prob_being_best"] for row in test.evaluate(draws, seed=0)]
 
         peer = f"bayesian-testing, {draws:,} draws"
-        yield race(f"3 arms, {len(values):,} {noun}", ours, {peer: theirs}, 2, 0.03, rounds=3)
+        yield race(
+            f"3 arms of {each * len(values):,}, {len(values):,} {noun}",
+            ours,
+            {peer: theirs},
+            2,
+            0.03,
+            rounds=3,
+        )
 
 
 def job_largest_of_many():
@@ -111,6 +119,31 @@ def _survey(rows):
 
 def _tally(query):
     return query.group_by("answer").len().collect().sort("answer")["len"]
+
+
+def job_event_log():
+    """The peer only sums each user's events."""
+    rng, events, users = np.random.default_rng(0), 10_000_000, 1_000_000
+    visitors = rng.integers(0, users, events)
+    arms = pl.Series(["control", "new"]).gather(rng.integers(0, 2, users)[visitors])
+    revenue = np.where(rng.random(events) < 0.05, rng.lognormal(3, 1, events).round(2), 0)
+    scattered = rng.integers(0, 2**50, users)
+    for kind, names in (
+        ("consecutive", pl.Series(np.arange(users))),
+        ("scattered", pl.Series(scattered)),
+        ("text", pl.Series([f"{number:016x}" for number in scattered.tolist()])),
+    ):
+        log = pl.DataFrame({"user": names.gather(visitors), "arm": arms, "revenue": revenue})
+
+        def ours(log=log):
+            table = cj.ab(log, arm="arm", outcome="revenue", unit="user").summary()
+            return table["mean"] @ table["count"]
+
+        def theirs(log=log):
+            return log.group_by("user").agg(pl.col("revenue").sum())["revenue"].sum()
+
+        job = f"10,000,000 events of 1,000,000 units, {kind} identifiers"
+        yield race(job, ours, {"polars": theirs}, 0.5, 1e-6, rounds=3)
 
 
 def job_count_a_column():

@@ -55,11 +55,12 @@ def test_no_name_of_the_users_is_taken_over(tmp_path):
     assert table[["count", "(count)"]].T.to_dict("list") == {"All": [3, 4], "some": [1, 6], "(All)": [4, 10]}
 
 
+@pytest.mark.filterwarnings("ignore:The default load_merged_cells")
 def test_the_command_line_writes_a_spreadsheet(cli):
     SURVEY.to_csv("survey.csv", index=False)
     options = ("survey.csv", "--column", "vote", "--weights", "w")
     cli("counts", *options, "--by", "region", "--by", "age", "--crosstab", "table.xlsx", "-o", "poll.cj")
-    sheet = pd.read_excel("table.xlsx", index_col=[0, 1], engine="openpyxl")
+    sheet = pd.read_excel("table.xlsx", index_col=[0, 1], engine="calamine")
     np.testing.assert_allclose(sheet.loc[POLL.crosstab().index], POLL.crosstab())
     assert cli("crosstab", "poll.cj", "--show", "count").stdout.splitlines()[-1].startswith("All,All,")
     assert "--by" in cli.error("counts", *options, "--crosstab", "table.csv")

@@ -78,6 +78,14 @@ def test_identifiers_too_long_for_a_float_stay_apart(tmp_path):
     assert_same(cj.ab(cj.read(iter([events]), types={"user": "text"}), **BY_USER), cj.ab(USERS, **CLICKS))
 
 
+def test_many_identifiers_in_polars_are_those_of_pandas():
+    numbers = np.random.default_rng(0).integers(0, 6000, 12_000)
+    users = [None if number == numbers[7] else f"u{number}" for number in numbers]
+    rows = {"user": users, "arm": numbers % 2, "clicks": np.arange(12_000) % 3}
+    with pytest.warns(cj.ConjugantWarning, match="missing values in user"):
+        assert_same(cj.ab(pl.DataFrame(rows), **BY_USER), cj.ab(pd.DataFrame(rows), **BY_USER))
+
+
 def test_labelled_events_are_summed_by_their_values():
     events = EVENTS.assign(kind=np.where(EVENTS["clicks"] > 3, "buy", "view"), won=EVENTS["clicks"] > 3)
     expected = cj.ab(events.groupby(["user", "arm"], as_index=False)["won"].sum(), arm="arm", outcome="won")

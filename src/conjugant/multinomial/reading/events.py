@@ -175,7 +175,7 @@ def _keys_of(identifiers: Column, name: str) -> Integers:
     if isinstance(identifiers, Labels):
         keys = [
             int(label)
-            if _WHOLE_NUMBER.fullmatch(label)
+            if label.lstrip("-").isdigit() and _WHOLE_NUMBER.fullmatch(label)
             else xxhash.xxh3_64_intdigest(label.encode(errors="replace")) - 2**63
             for label in identifiers.levels
         ]

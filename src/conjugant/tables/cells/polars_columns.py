@@ -32,6 +32,8 @@ def _categorical_labels(series: pl.Series) -> Labels:
 def _text_labels(series: pl.Series) -> Labels:
     if len(series) <= MANY_ROWS or helper.is_needed:
         return text_labels([text or "" for text in series.to_list()])
+    if series.head(5000).n_unique() > 2500:
+        return _identifier_labels(series)
     # Most columns show all their levels early, and looking levels up is quicker than collecting them.
     for shown in (series.head(5000), series):
         levels = shown.drop_nulls().unique(maintain_order=True)
@@ -41,6 +43,16 @@ def _text_labels(series: pl.Series) -> Labels:
         if coded.null_count() == series.null_count():
             break
     return relabel(_codes(coded), levels.to_list())
+
+
+def _identifier_labels(series: pl.Series) -> Labels:
+    """Number texts that are very many by their 64-bit hashes, since looking each one up takes far longer."""
+    import pandas as pd
+
+    codes, _ = pd.factorize(series.hash().to_numpy())
+    # The codes count up from 0 as new texts appear.
+    firsts = np.flatnonzero(np.diff(np.maximum.accumulate(codes), prepend=-1))
+    return relabel(codes, series.gather(firsts).fill_null("").to_list())
 
 
 def polars_raw(series: pl.Series) -> RawColumn:
