@@ -10,7 +10,7 @@ from conjugant.distributions import Probability
 from conjugant.presentation.export import ReportContent
 from conjugant.presentation.printing import Description
 from conjugant.regression.public import RegressionFit
-from conjugant.regression.selection.report import account_of_ranking
+from conjugant.regression.selection.report import content_of_comparison
 from conjugant.result import Result
 
 _HEADINGS = {
@@ -58,7 +58,7 @@ class Ranking(Result):
         return self.fit.data_files()
 
     def _account(self, description: Description, data: Any) -> ReportContent:
-        return account_of_ranking(self)
+        return content_of_comparison(self.table)
 
     def _plots(self) -> Mapping[str, Callable[..., Any]]:
         from conjugant.regression.selection.plots import plot_evidence

@@ -1,9 +1,10 @@
 """Plots of which terms and which models the data favour."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
 
 from conjugant.errors import UndefinedError
@@ -11,9 +12,23 @@ from conjugant.presentation.plots import COLOURS, GREY, INK, label, new_axes
 from conjugant.presentation.printing.numbers import probability_text
 from conjugant.support.arrays import Floats
 
-if TYPE_CHECKING:
-    from conjugant.regression.selection.comparison import Ranking
-    from conjugant.regression.selection.result import Selection
+
+class WeighedTerms(Protocol):
+    """What the plots read of a selection."""
+
+    terms: list[str]
+    always: list[str]
+
+    @property
+    def inclusion(self) -> "pd.Series[float]": ...
+
+    def models(self, top: int) -> pd.DataFrame: ...
+
+
+class RankedModels(Protocol):
+    """What the plot reads of a comparison."""
+
+    table: pd.DataFrame
 
 
 def _bars(ax: Axes | None, names: Sequence[str], chances: Floats, texts: Sequence[str]) -> Axes:
@@ -27,7 +42,7 @@ def _bars(ax: Axes | None, names: Sequence[str], chances: Floats, texts: Sequenc
     return ax
 
 
-def plot_inclusion(selection: "Selection", ax: Axes | None, *, top: int = 40) -> Axes:
+def plot_inclusion(selection: WeighedTerms, ax: Axes | None, *, top: int = 40) -> Axes:
     """The `top` terms by their probability of being in the model."""
     shown = selection.inclusion.sort_values(ascending=False, kind="stable").head(top)
     texts = [
@@ -45,7 +60,7 @@ def plot_inclusion(selection: "Selection", ax: Axes | None, *, top: int = 40) ->
     return ax
 
 
-def plot_models(selection: "Selection", ax: Axes | None, *, top: int = 12) -> Axes:
+def plot_models(selection: WeighedTerms, ax: Axes | None, *, top: int = 12) -> Axes:
     """Which terms each of the `top` models has, with the models' probabilities."""
     models = selection.models(top)
     used = {term for terms in models["terms"] for term in terms}
@@ -70,7 +85,7 @@ def plot_models(selection: "Selection", ax: Axes | None, *, top: int = 12) -> Ax
     return ax
 
 
-def plot_evidence(ranking: "Ranking", ax: Axes | None) -> Axes:
+def plot_evidence(ranking: RankedModels, ax: Axes | None) -> Axes:
     """Each compared model's log Bayes factor against the best, with its probability."""
     table = ranking.table.sort_values("log_bayes_factor", ascending=False, kind="stable")
     if table["probability"].isna().any():

@@ -9,16 +9,15 @@ from conjugant.presentation.export import Check, ReportContent
 from conjugant.presentation.printing.numbers import probability_text
 
 if TYPE_CHECKING:
-    from conjugant.regression.selection.comparison import Ranking
-    from conjugant.regression.selection.result import Selection
+    import pandas as pd
 
 # Odds of 3 to 1 are where evidence starts to be worth a mention.
 _LIKELY = 0.75
 
 
-def account_of_selection(selection: "Selection") -> ReportContent:
-    """Which terms the data favour, which they leave open, and which they count against."""
-    chances = selection.inclusion.drop(selection.always).sort_values(ascending=False, kind="stable")
+def content_of_selection(inclusion: "pd.Series[float]", cautions: list[str]) -> ReportContent:
+    """Return which terms the data favour, which they leave open, and which they count against."""
+    chances = inclusion.sort_values(ascending=False, kind="stable")
     sentences = [
         f"{verdict}: {listing([f'{term} ({probability_text(chance)})' for term, chance in terms.items()])}."
         for verdict, terms in [
@@ -32,12 +31,12 @@ def account_of_selection(selection: "Selection") -> ReportContent:
         "inclusion": "How likely each term is to matter.",
         "models": "The terms of the likeliest models.",
     }
-    return ReportContent(sentences, plots, [Check("Selection", False, text) for text in selection.cautions()])
+    return ReportContent(sentences, plots, [Check("Selection", False, text) for text in cautions])
 
 
-def account_of_ranking(ranking: "Ranking") -> ReportContent:
-    """The best model by the evidence, and by prediction, as far as each is known."""
-    table, sentences, plots = ranking.table, [], {}
+def content_of_comparison(table: "pd.DataFrame") -> ReportContent:
+    """Return the best model by the evidence, and by prediction, as far as each is known."""
+    sentences, plots = [], {}
     if table["probability"].notna().all():
         best, chance = table["probability"].idxmax(), probability_text(table["probability"].max())
         sentences.append(f"Of these models, the data favour {best}, with probability {chance}.")

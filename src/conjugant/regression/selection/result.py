@@ -24,7 +24,7 @@ from conjugant.regression.selection.averaging import (
     SpikeAndSlab,
 )
 from conjugant.regression.selection.models import Explored, measure
-from conjugant.regression.selection.report import account_of_selection
+from conjugant.regression.selection.report import content_of_selection
 from conjugant.regression.selection.search import Searched
 from conjugant.support.arrays import Floats
 from conjugant.tables import Data
@@ -243,7 +243,7 @@ class Selection(Inference):
         )
 
     def _account(self, description: Description, data: Any) -> ReportContent:
-        return account_of_selection(self)
+        return content_of_selection(self.inclusion.drop(self.always), self.cautions())
 
     def _plots(self) -> Mapping[str, Callable[..., Any]]:
         from conjugant.regression.selection.plots import plot_inclusion, plot_models
