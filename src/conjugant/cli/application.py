@@ -19,7 +19,7 @@ import typer
 from typer.core import TyperCommand, TyperGroup
 
 from conjugant import __version__
-from conjugant.errors import ConjugantError, ConjugantWarning, InputError
+from conjugant.errors import ConjugantError, ConjugantWarning, InputError, printable
 
 if TYPE_CHECKING:
     from conjugant.tables import Source
@@ -105,8 +105,6 @@ def _root(
 
 def say(message: str) -> None:
     """Write a line that is not a result, to standard error."""
-    from conjugant.errors import printable
-
     print(printable(message), file=sys.stderr)
 
 
@@ -159,7 +157,7 @@ def command(function: Callable[..., None]) -> Callable[..., None]:
                 refuse_overwriting(options.get("table"), *(data if isinstance(data, list) else [data]))
                 for name, group in groups.items():
                     options[name] = group(
-                        **{each.name: options.pop(each.name) for each in dataclasses.fields(group)}
+                        **{field.name: options.pop(field.name) for field in dataclasses.fields(group)}
                     )
                 function(**options)
                 sys.stdout.flush()

@@ -11,7 +11,7 @@ import typer
 
 from conjugant.cli.application import command, say, say_notes
 from conjugant.cli.reading import Again, DataArgument, Reading, refuse_overwriting
-from conjugant.cli.showing import AsJson, Level, ModelOutput, Showing, emit, json_of
+from conjugant.cli.showing import AsJson, Level, ModelOutput, Showing, TableOutput, emit, json_of
 from conjugant.cli.tallies import Tallying, predict_counts
 from conjugant.errors import InputError, counted
 from conjugant.families import load
@@ -35,12 +35,7 @@ def predict(
     model: Model,
     data: DataArgument,
     reading: Reading,
-    output: Annotated[
-        str,
-        typer.Option(
-            "--output", "-o", metavar="OUT", help="A table to write; CSV on standard output if unset."
-        ),
-    ] = "-",
+    output: TableOutput = "-",
     level: Level = 0.95,
     target: Annotated[
         Target, typer.Option(help="A new row, or the mean, which leaves out the noise.")

@@ -10,7 +10,7 @@ import typer
 from conjugant import imputation, normal, priors
 from conjugant.cli.application import command, say
 from conjugant.cli.reading import Again, DataArgument, Reading, refuse_overwriting
-from conjugant.cli.showing import ModelOutput, PriorText, Showing
+from conjugant.cli.showing import ModelOutput, PriorText, Showing, TableOutput
 from conjugant.completion import ImputationModel, WholeTable
 from conjugant.errors import InputError, counted, listing
 from conjugant.families import load
@@ -86,12 +86,7 @@ def impute(
     reading: Reading,
     fitting: Fitting,
     m: Annotated[int, typer.Option("-m", "--imputations", min=1, help="How many completed tables.")] = 20,
-    output: Annotated[
-        str,
-        typer.Option(
-            "--output", "-o", metavar="OUT", help="A table to write; CSV on standard output if unset."
-        ),
-    ] = "-",
+    output: TableOutput = "-",
     bounds: Annotated[
         list[str] | None,
         typer.Option(

@@ -128,9 +128,9 @@ def refuse_overwriting(output: os.PathLike[str] | str | None, *inputs: os.PathLi
     """Refuse to write over a file that the same command reads."""
     if not output or not (target := resolved(output)).is_file():
         return
-    for name in (os.path.expanduser(each) for each in inputs if each):  # noqa: PTH111
+    for name in (os.path.expanduser(given) for given in inputs if given):  # noqa: PTH111
         matches = map(Path, [name, *glob.glob(name, recursive=True)])  # noqa: PTH207
-        if any(each.is_file() and each.samefile(target) for each in matches):
+        if any(given.is_file() and given.samefile(target) for given in matches):
             raise InputError(
                 f"{os.fspath(output)} is an input of this command, so it will not be overwritten."
             )

@@ -32,6 +32,10 @@ PriorText = Annotated[
 ReportPath = Annotated[
     Path | None, typer.Option(metavar="FILE.html", help="Write a page to send to someone.")
 ]
+TableOutput = Annotated[
+    str,
+    typer.Option("--output", "-o", metavar="OUT", help="A table to write; CSV on standard output if unset."),
+]
 ModelOutput = Annotated[
     Path | None, typer.Option("--output", "-o", metavar="MODEL", help="Save the fit here.")
 ]
@@ -145,28 +149,15 @@ class Showing(Output):
         data = json_of(fit, self.level)
         if self.deviations is not None:
             data["deviations"] = table_records(self._table(fit))
-        if self.prob:
-            answers = ((each, fit.prob(each, rng=self.seed)) for each in self.prob)
-            data["prob"] = [
-                {
-                    "expression": each,
-                    "probability": float(answer),
-                    "complement": answer.complement,
-                    "mcse": answer.mcse,
-                }
-                for each, answer in answers
-            ]
-        if self.estimate:
-            data["estimates"] = [
-                {
-                    "name": each,
-                    "median": found.median(),
-                    **found.summary(self.level),
-                    "mcse": getattr(found, "mcse", 0.0),
-                }
-                for each in self.estimate
-                for found in [fit.estimate(each, rng=self.seed)]
-            ]
+        for statement in self.prob or ():
+            chance = fit.prob(statement, rng=self.seed)
+            answer = {"probability": float(chance), "complement": chance.complement, "mcse": chance.mcse}
+            data.setdefault("prob", []).append({"expression": statement, **answer})
+        for expression in self.estimate or ():
+            estimate = fit.estimate(expression, rng=self.seed)
+            answer = {"median": estimate.median(), **estimate.summary(self.level)}
+            mcse = getattr(estimate, "mcse", 0.0)
+            data.setdefault("estimates", []).append({"name": expression, **answer, "mcse": mcse})
         return data
 
 

@@ -59,7 +59,8 @@ def draw_shape(size: Size, shape: tuple[int, ...]) -> tuple[int, ...]:
 def _require_size(size: Any) -> None:
     lengths = () if size is None else size if isinstance(size, tuple | list) else (size,)
     if not all(
-        isinstance(each, Integral) and not isinstance(each, bool) and int(each) >= 0 for each in lengths
+        isinstance(length, Integral) and not isinstance(length, bool) and int(length) >= 0
+        for length in lengths
     ):
         raise InputError(f"The size must be a whole number, or a tuple of them, not {size!r}.")
     limits.enforce(math.prod(map(int, lengths)), limits.DRAW_CELLS, "The size of the draws", "Take fewer.")

@@ -99,7 +99,7 @@ class Bilinear(ByTails):
         return float(self.corners.min()), float(self.corners.max())
 
     def _mean_weights(self) -> tuple[Floats, Floats]:
-        x, y = (np.array([each.b, each.a]) / (each.a + each.b) for each in (self.x, self.y))
+        x, y = (np.array([beta.b, beta.a]) / (beta.a + beta.b) for beta in (self.x, self.y))
         return x, y
 
     def mean(self) -> Values:
@@ -108,7 +108,7 @@ class Bilinear(ByTails):
 
     def std(self) -> Values:
         x, y = self._mean_weights()
-        along_x, along_y = (np.array([-1.0, 1.0]) * each.std() for each in (self.x, self.y))
+        along_x, along_y = (np.array([-1.0, 1.0]) * part.std() for part in (self.x, self.y))
         return np.float64(
             math.hypot(
                 along_x @ self.corners @ y, x @ self.corners @ along_y, along_x @ self.corners @ along_y
@@ -198,8 +198,8 @@ class Ratio(ByTails):
         if not math.isfinite(variance):
             return np.float64(np.inf if math.isfinite(mean) else np.nan)
         share, low, high = self.top
-        own = ((high - low) * share.std()) ** 2
-        return np.sqrt(own * (variance + mean**2) + self.top.at(share.mean()) ** 2 * variance)
+        within = ((high - low) * share.std()) ** 2
+        return np.sqrt(within * (variance + mean**2) + self.top.at(share.mean()) ** 2 * variance)
 
     def _guess(self, score: float) -> float:
         share, low, high = self.top
@@ -216,11 +216,11 @@ class Ratio(ByTails):
         if self.top.low == self.bottom.low == 0:
             # Both may be too small for a float while their ratio is not.
             top, bottom = (
-                special.log_expit(each.share.log_odds_draws(size, generator)) + math.log(each.high)
-                for each in (self.top, self.bottom)
+                special.log_expit(part.share.log_odds_draws(size, generator)) + math.log(part.high)
+                for part in (self.top, self.bottom)
             )
             with np.errstate(over="ignore"):
                 return np.exp(top - bottom)
-        top, bottom = (each.at(each.share.rvs(size, generator)) for each in (self.top, self.bottom))
+        top, bottom = (part.at(part.share.rvs(size, generator)) for part in (self.top, self.bottom))
         with np.errstate(divide="ignore", over="ignore"):
             return top / bottom

@@ -118,8 +118,8 @@ class Correlation(Distribution):
         nodes = chebyshev.chebpts1(_CURVE_DEGREE + 1)
         _, sd, *ends = Correlation(nodes, self.df).summary(level).values()
         curves = np.column_stack([sd / (1 - nodes**2), *(np.arctanh(ends) - np.arctanh(nodes))])
-        found: Values = chebyshev.chebval(self.centre, chebyshev.chebfit(nodes, curves, _CURVE_DEGREE))
-        sd, (lower, upper) = found[0], np.tanh(self._middle + found[1:])
+        fitted: Values = chebyshev.chebval(self.centre, chebyshev.chebfit(nodes, curves, _CURVE_DEGREE))
+        sd, (lower, upper) = fitted[0], np.tanh(self._middle + fitted[1:])
         return {"mean": self.mean(), "sd": sd * (1 - self.centre**2), "lower": lower, "upper": upper}
 
     def _draw(self, size: Size, generator: np.random.Generator) -> Values:

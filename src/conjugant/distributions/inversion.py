@@ -14,7 +14,7 @@ from conjugant.distributions.base import Distribution, Values, points
 _TINY, _HUGE = 1e-300, 1e300
 
 
-def _each(answer: Callable[[float], float], values: ArrayLike) -> Values:
+def _point_by_point(answer: Callable[[float], float], values: ArrayLike) -> Values:
     array = points(values)
     return np.reshape([answer(point) for point in array.ravel().tolist()], array.shape).astype(float)[()]
 
@@ -41,13 +41,13 @@ class ByTails(Distribution):
         return math.nan if math.isnan(value) else float((value <= least) == upper)
 
     def cdf(self, value: ArrayLike) -> Values:
-        return _each(lambda point: self._any_tail(point, False), value)
+        return _point_by_point(lambda point: self._any_tail(point, False), value)
 
     def sf(self, value: ArrayLike) -> Values:
-        return _each(lambda point: self._any_tail(point, True), value)
+        return _point_by_point(lambda point: self._any_tail(point, True), value)
 
     def ppf(self, probability: ArrayLike) -> Values:
-        return _each(self._quantile, probability)
+        return _point_by_point(self._quantile, probability)
 
     def _quantile(self, probability: float) -> float:
         from scipy.optimize import brentq
@@ -60,8 +60,8 @@ class ByTails(Distribution):
         @cache
         def overshoot(value: float) -> float:
             # As normal scores, tails are nearly straight lines.
-            found = float(np.clip(special.ndtri(self._any_tail(value, upper)), -40, 40))
-            return (-found if upper else found) - score
+            reached = float(np.clip(special.ndtri(self._any_tail(value, upper)), -40, 40))
+            return (-reached if upper else reached) - score
 
         guesses = [self._guess(score - 0.3), self._guess(score + 0.3), 0.0]
         while True:

@@ -54,7 +54,7 @@ def beta_tails(a: Values, b: Values, share: Values, rest: Values) -> tuple[Value
 def _mended(below: Values, a: Values, b: Values, share: Values, rest: Values) -> Values:
     """With the deepest values from the hypergeometric series, whose terms there fall tenfold each."""
     if (deep := (below < _DEEP_TAIL) & (b < _SMALL_SHAPE) & (share > 0) & (rest > 0)).any():
-        a, b, share, rest = (np.broadcast_to(each, deep.shape)[deep] for each in (a, b, share, rest))
+        a, b, share, rest = (np.broadcast_to(array, deep.shape)[deep] for array in (a, b, share, rest))
         steps = np.arange(1, 15)[:, None]
         series = 1 + np.cumprod((b - steps) / (a + steps) * (share / rest), axis=0).sum(axis=0)
         below[deep] = np.exp(LogOdds(a, b).log_density(np.log(share / rest)) - np.log(a * rest)) * series

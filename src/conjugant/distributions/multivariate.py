@@ -185,10 +185,10 @@ class MultivariateT:
 
         def fill(number: int) -> None:
             block = rows[blocks[number]]
-            own = np.random.Generator(np.random.SFC64(seeds[number])) if number else generator
-            np.matmul(own.standard_normal(block.shape), self.factor, out=block)
+            stream = np.random.Generator(np.random.SFC64(seeds[number])) if number else generator
+            np.matmul(stream.standard_normal(block.shape), self.factor, out=block)
             if math.isfinite(self.df):
-                block /= np.sqrt(own.chisquare(self.df, (len(block), 1)) / self.df)
+                block /= np.sqrt(stream.chisquare(self.df, (len(block), 1)) / self.df)
             block += self.location
 
         in_threads(fill, range(len(blocks)))
@@ -227,8 +227,8 @@ class MultivariateNormal(MultivariateT):
         self._require_like(other)
         # Least squares about this mean, so that a large offset costs no digits.
         blocks = (
-            np.column_stack([each._inverse.T, (each.location - self.location) @ each._inverse])
-            for each in (self, other)
+            np.column_stack([normal._inverse.T, (normal.location - self.location) @ normal._inverse])
+            for normal in (self, other)
         )
         factor = stack_factors(*blocks)[: self.dimension]
         root = invert_upper(factor[:, :-1])

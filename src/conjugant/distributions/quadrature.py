@@ -67,17 +67,17 @@ def integrate(integrand: Integrand, marks: Floats, functions: int = 1) -> Floats
     if len(edges) < 2:
         return np.zeros(functions)
     starts, widths = edges[:-1], np.diff(edges)
-    found = measure(starts, widths)
+    panels = measure(starts, widths)
     for _ in range(_MOST_ROUNDS):
-        allowed = _TOLERANCE * found[..., 0].sum(axis=1, keepdims=True) + _FLOOR
-        rough = (np.abs(found[..., 1]) > allowed).any(axis=0)
+        allowed = _TOLERANCE * panels[..., 0].sum(axis=1, keepdims=True) + _FLOOR
+        rough = (np.abs(panels[..., 1]) > allowed).any(axis=0)
         if not rough.any() or len(starts) > len(edges) + _MOST_PANELS:
             break
         halves = np.tile(widths[rough] / 2, 2)
         firsts = np.concatenate([starts[rough], starts[rough] + widths[rough] / 2])
-        found = np.concatenate([found[:, ~rough], measure(firsts, halves)], axis=1)
+        panels = np.concatenate([panels[:, ~rough], measure(firsts, halves)], axis=1)
         starts, widths = np.concatenate([starts[~rough], firsts]), np.concatenate([widths[~rough], halves])
-    totals: Floats = found[..., 0].sum(axis=1)
+    totals: Floats = panels[..., 0].sum(axis=1)
     return totals
 
 

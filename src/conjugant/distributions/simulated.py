@@ -31,13 +31,13 @@ class Simulated(Distribution):
 
     @cached_property
     def _ordered(self) -> Floats:
-        return np.sort(self.draws)
+        return np.sort(self.draws, axis=0)
 
     def mean(self) -> Values:
-        return self.draws.mean()
+        return self.draws.mean(axis=0)
 
     def std(self) -> Values:
-        return self.draws.std(ddof=1)
+        return self.draws.std(axis=0, ddof=1)
 
     def cdf(self, value: ArrayLike) -> Values:
         values, ordered = points(value), self._ordered
@@ -48,9 +48,14 @@ class Simulated(Distribution):
         return 1 - self.cdf(value)
 
     def ppf(self, probability: ArrayLike) -> Values:
-        chance, ordered = points(probability), self._ordered
-        found = np.interp(chance * (len(ordered) - 1), np.arange(len(ordered)), ordered, np.nan, np.nan)
-        return np.where(np.isnan(ordered[-1]), np.nan, found)[()]
+        chances, ordered = points(probability, self.draws[0]), self._ordered
+        valid, columns = (chances >= 0) & (chances <= 1), np.indices(ordered.shape[1:])
+        places, shares = np.divmod(np.where(valid, chances, 0) * (len(ordered) - 1), 1)
+        places = places.astype(np.intp)
+        low, high = ordered[places, *columns], ordered[np.minimum(places + 1, len(ordered) - 1), *columns]
+        with np.errstate(invalid="ignore"):
+            between = np.where((shares == 0) | np.isinf(low), low, low + shares * (high - low))
+        return np.where(valid & ~np.isnan(ordered[-1]), between, np.nan)[()]
 
     def _draw(self, size: Size, generator: np.random.Generator) -> Values:
         shape = self.draws.shape[1:]
@@ -67,9 +72,6 @@ class Simulated(Distribution):
 class SimulatedArray(Simulated):
     """An array (k,) of distributions, known through joint `draws` (n, k)."""
 
-    def mean(self) -> Values:
-        return self.draws.mean(axis=0)
-
     def std(self) -> Values:
         return (self.draws - self.draws[0]).std(axis=0, ddof=1)
 
@@ -78,22 +80,11 @@ class SimulatedArray(Simulated):
         shares = (np.moveaxis(self.draws, 0, -1) <= values[..., None]).mean(axis=-1)
         return np.where(np.isnan(values) | np.isnan(self.draws).any(axis=0), np.nan, shares)[()]
 
-    def ppf(self, probability: ArrayLike) -> Values:
-        chances = points(probability, self.draws[0])
-        valid = (chances >= 0) & (chances <= 1)
-        places, shares = np.divmod(np.where(valid, chances, 0) * (len(self.draws) - 1), 1)
-        ordered = np.sort(self.draws, axis=0)
-        low, high = (
-            ordered[np.minimum(each, len(ordered) - 1).astype(np.intp), *np.indices(ordered.shape[1:])]
-            for each in (places, places + 1)
-        )
-        return np.where(valid & ~np.isnan(ordered[-1]), low + shares * (high - low), np.nan)[()]
-
     def interval(self, level: float = 0.95) -> tuple[Values, Values]:
         # One sort along rows is several times quicker than the selections of `np.quantile`.
         ordered = np.array(self.draws.T, order="C")
         ordered.sort()
         place, share = divmod(tail_of(level) * (len(self.draws) - 1), 1)
-        ends = (each[..., int(place) : int(place) + 2].T for each in (ordered, ordered[..., ::-1]))
-        lower, upper = (each[0] + share * (each[-1] - each[0]) for each in ends)
+        ends = (way[..., int(place) : int(place) + 2].T for way in (ordered, ordered[..., ::-1]))
+        lower, upper = (pair[0] + share * (pair[-1] - pair[0]) for pair in ends)
         return lower, upper

@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from conjugant.errors import PriorError, listing
+from conjugant.distributions.factors import factor_of
+from conjugant.errors import InputError, PriorError, listing
 from conjugant.linalg import diagonal, invert_upper
 from conjugant.support.arrays import Floats
 
@@ -53,20 +54,13 @@ def whitening(field: str, covariance: Floats) -> Floats:
     variances = covariance if covariance.ndim == 1 else diagonal(covariance)
     if not (variances > 0).all():
         raise PriorError(f"The prior's {field} must hold positive variances.")
-    sds = np.sqrt(variances)
     if covariance.ndim == 1:
-        return 1 / sds
-    if covariance.shape[0] != covariance.shape[1]:
-        raise PriorError(f"The prior's {field} must be a square matrix.")
-    correlation = covariance / sds / sds[:, None]
-    if not np.allclose(correlation, correlation.T, rtol=0, atol=1e-7):
-        raise PriorError(f"The prior's {field} must be symmetric.")
+        return 1 / np.sqrt(variances)
     try:
-        # Cholesky from the last row up gives the upper triangular U with UUᵀ = correlation.
-        upper = np.linalg.cholesky((correlation + correlation.T)[::-1, ::-1] / 2)[::-1, ::-1]
-    except np.linalg.LinAlgError:
-        raise PriorError(f"The prior's {field} must be positive definite.") from None
-    return invert_upper(np.asarray(upper)) / sds
+        # Cholesky from the last row up gives the upper triangular U with UUᵀ = covariance.
+        return invert_upper(factor_of(f"prior's {field}", covariance[::-1, ::-1]).T[::-1, ::-1])
+    except InputError as error:
+        raise PriorError(str(error)) from None
 
 
 def _is_nested(value: Mapping[str, Any]) -> bool:

@@ -62,7 +62,7 @@ def check_page_path(path: str | os.PathLike[str]) -> None:
 
 def span_text(centre: float, lower: float, upper: float, level: float, unit: str = "") -> tuple[str, str]:
     """`12.3` and `(95% interval 11.1 to 13.6)`, with a digit less than a table has."""
-    middle, low, high = (to_precision(each, 5 * (upper - lower)) + unit for each in (centre, lower, upper))
+    middle, low, high = (to_precision(value, 5 * (upper - lower)) + unit for value in (centre, lower, upper))
     return middle, "(exactly)" if lower == upper else f"({100 * level:.6g}% interval {low} to {high})"
 
 

@@ -60,22 +60,22 @@ def write_report(
     description, offered = fit.describe(level), {"level": level, "rng": rng, "data": data}
     # Warnings were given when the data were first read, and the page repeats them.
     with DRAWING, unwarned(), plt.ioff():
-        account = fit._account(description, data)
+        content = fit._account(description, data)
         pictures = [
             _picture(plot() if callable(plot) else fit.plot_with(plot, offered), caption)
-            for plot, caption in account.plots.items()
+            for plot, caption in content.plots.items()
         ]
     files = fit.data_files()
     page = _TEMPLATES.get_template("page.html").render(
         title=title or description.title,
         description=description,
-        account=account,
+        content=content,
         answers=answers,
         most_rows=_MOST_ROWS,
-        notes=[note for note in description.remarks(_MOST_ROWS) if note not in account.sentences],
+        notes=[note for note in description.remarks(_MOST_ROWS) if note not in content.sentences],
         pictures=pictures,
         command=command,
-        code=_python_code(account.call, sorted(files.values()), data) if account.call else None,
+        code=_python_code(content.call, sorted(files.values()), data) if content.call else None,
         files=sorted(f"{name}: {digest}" for digest, name in files.items()),
         version=metadata.version("conjugant"),
     )
@@ -124,4 +124,5 @@ def _python_code(call: str, files: list[str], data: Any) -> list[str]:
     paths = files[0] if len(files) == 1 else files
     given = data.options.given if isinstance(data, Source) else {}
     source = call_text("cj.read", paths, **given) if given else repr(paths)
-    return ["import conjugant as cj", "", *[f"data = {source}"] * bool(files), f"fit = {call}"]
+    reading = [f"data = {source}"] if files else []
+    return ["import conjugant as cj", "", *reading, f"fit = {call}"]

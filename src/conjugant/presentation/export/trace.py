@@ -48,18 +48,18 @@ def as_arviz(trace: Trace, chains: int) -> Any:
         import xarray
 
     def labelled(values: Any, axes: Mapping[str, Any]) -> Any:
-        return xarray.DataArray(values, {name: np.asarray(each) for name, each in axes.items()}, list(axes))
+        return xarray.DataArray(values, {name: np.asarray(ticks) for name, ticks in axes.items()}, list(axes))
 
     def by_chain(values: Floats, axes: Mapping[str, Any]) -> Any:
         shaped = values.reshape(chains, len(values) // chains, *values.shape[1:])
         return labelled(shaped, {"chain": range(chains), "draw": range(shaped.shape[1]), **axes})
 
-    groups = {"posterior": {name: by_chain(*each) for name, each in trace.posterior.items()}}
+    groups = {"posterior": {name: by_chain(*quantity) for name, quantity in trace.posterior.items()}}
     if trace.observations is not None:
         name, log_likelihood, (values, axes), positions = trace.observations
         rows = {"row": range(len(values)) if positions is None else positions}
         # xarray keeps / for paths, and a variable cannot share the name of an axis.
-        name = name.replace("/", "÷") + "_" * (name in ("chain", "draw", "row"))
+        name = f"{name}_" if name in ("chain", "draw", "row") else name.replace("/", "÷")
         groups["log_likelihood"] = {name: by_chain(log_likelihood, rows)}
         groups["observed_data"] = {name: labelled(values, {**rows, **axes})}
     made_by = {"inference_library": "conjugant"}

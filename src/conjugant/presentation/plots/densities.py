@@ -44,7 +44,7 @@ def draw_densities(
     earlier: Sequence[Distribution] = (),
 ) -> None:
     """A curve for each, shaded over its interval. `earlier` ones are dashed, in the same colours."""
-    curves = [density_curve(each) for each in distributions]
+    curves = [density_curve(estimate) for estimate in distributions]
     peaks = [heights.max() for _, heights in curves if np.isfinite(heights.max())] or [1.0]
     top = 1.08 * min(max(peaks), _TALLEST * min(peaks))
     for number, (distribution, (points, heights)) in enumerate(zip(distributions, curves, strict=True)):

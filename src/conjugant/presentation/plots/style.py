@@ -68,7 +68,7 @@ def draw(plot: Callable[..., Any], fit: Any, ax: Any, options: Mapping[str, Any]
         ) from None
     if "level" in options:
         tail_of(options["level"])
-    if ax is not None and not all(isinstance(each, Axes) for each in np.ravel(np.array(ax, object))):
+    if ax is not None and not all(isinstance(panel, Axes) for panel in np.ravel(np.array(ax, object))):
         raise InputError(f"ax must be Matplotlib axes, or an array of them, not a {type(ax).__name__}.")
     fonts = [*mpl.rcParams["font.family"], *sorted(_WIDE_FONTS.intersection(fontManager.get_font_names()))]
     with DRAWING, mpl.rc_context(_STYLE | {"font.family": fonts}):
@@ -79,8 +79,8 @@ def draw(plot: Callable[..., Any], fit: Any, ax: Any, options: Mapping[str, Any]
             for unfinished in set(plt.get_fignums()) - opened:
                 plt.close(unfinished)
             raise
-        for each in np.ravel(axes):
-            _keep_to_calendar(each)
+        for panel in np.ravel(axes):
+            _keep_to_calendar(panel)
         if ax is None:
             _make_room(np.ravel(axes)[0].figure)
     return axes
@@ -118,14 +118,14 @@ def _make_room(figure: Figure) -> None:
     """Widen a figure for long names beside its lines, and wrap the texts that would run off its edge."""
     names = figure.axes[0].get_yticklabels() if figure.axes[0].yaxis.get_visible() else []
     inches = max(
-        (_LETTER_INCHES * len(each.get_text()) * float(each.get_fontsize()) for each in names), default=0
+        (_LETTER_INCHES * len(name.get_text()) * float(name.get_fontsize()) for name in names), default=0
     )
     figure.set_figwidth(figure.get_figwidth() + max(inches - _NAME_INCHES, 0))
-    for each in figure.axes:
+    for panel in figure.axes:
         titles = [
-            child for child in each.get_children() if isinstance(child, Text) and child not in each.texts
+            child for child in panel.get_children() if isinstance(child, Text) and child not in panel.texts
         ]
-        for text in (each.xaxis.label, each.yaxis.label, *titles):
+        for text in (panel.xaxis.label, panel.yaxis.label, *titles):
             text.set_wrap(True)
 
 
@@ -152,9 +152,9 @@ def shortened(text: str, most: int) -> str:
 def labels(names: Sequence[object]) -> list[str]:
     """A `label` for each, left longer where shortening would make two alike."""
     for most in (48, 72, 96):
-        if len(set(found := [label(name, most) for name in names])) == len(set(names)):
+        if len(set(texts := [label(name, most) for name in names])) == len(set(names)):
             break
-    return found
+    return texts
 
 
 def label(text: object, most: int = 48) -> str:

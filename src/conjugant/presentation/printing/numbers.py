@@ -39,5 +39,5 @@ def estimate_text(distribution: Distribution, level: float) -> str:
     if not typical or isinstance(distribution, Simulated):
         centre, prefix = float(distribution.median()), "median "
     width = min(upper - centre, centre - lower) if lower < centre < upper else upper - lower
-    middle, low, high = (to_precision(each, width) for each in (centre, lower, upper))
+    middle, low, high = (to_precision(value, width) for value in (centre, lower, upper))
     return middle if lower == upper else f"{prefix}{middle} ({100 * level:.6g}% interval {low} to {high})"
