@@ -119,7 +119,9 @@ def _term_arrays(
     terms, count = problem.terms, len(problem.terms)
     levels = np.array([term.levels for term in terms], np.intp)
     sizes = np.array([term.size for term in terms], np.intp)
-    classes = [None if keeps_effects else _classes(term) for term in terms]
+    # The weights of a term that lies above others change with their spreads.
+    is_classed = (lines.sum(axis=0) == 1) & (not keeps_effects)
+    classes = [_classes(term) if is_classed[number] else None for number, term in enumerate(terms)]
     if count == 1 and rows is not None and classes[0] is not None:
         rows, codes = _summed(rows, classes[0][0])
         classes[0], levels[0] = (codes, classes[0][1]), len(codes)
