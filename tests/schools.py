@@ -28,4 +28,4 @@ def assert_alike(first, second, sds=1e-6):
     """Two summaries, or predictions, agree to so many of their sds."""
     columns = ["mean", "sd", "lower", "upper"]
     gaps = np.abs(first[columns].to_numpy() - second[columns].to_numpy()) / second[["sd"]].to_numpy()
-    assert gaps.max() <= sds
+    assert gaps.max() <= sds, pd.DataFrame(gaps, first.index, columns)

@@ -48,7 +48,7 @@ class DenseModel:
         return mean, np.sqrt(self.weights @ ((means - mean) ** 2 + variances))
 
     def value(self, features, covariances, variance):
-        """The mean and sd of a value with these features, covariances (nodes, n) with the rows, and variance."""
+        """The mean and sd of a value with these features, covariances with the rows, and variance."""
         weights = features @ self.solver + np.einsum("kn,knm->km", covariances, self.projection)
         errors = variance - 2 * (weights * covariances).sum(axis=1)
         return self.moments(

@@ -88,6 +88,7 @@ def test_labels_that_join_alike_are_different_levels():
             "no variation",
         ),
         ("(1 | school)", DATA.assign(y=3.0), cj.DataError, "never varies"),
+        ("(x * z | school)", DATA.assign(x=DATA["x"] + 1e8), cj.DataError, "Subtract a typical value"),
         ("smooth(x)", DATA.assign(y=2 * DATA["x"]), cj.DataError, "no variation is left"),
         ("smooth(k)", DATA.assign(k=DATA["room"] % 2), cj.DataError, "three distinct values"),
         ("smooth(k)", DATA.assign(k=1.0), cj.DataError, "every value is 1"),
@@ -135,6 +136,7 @@ def test_a_level_for_each_row_is_accepted_with_standard_errors():
 EVERY_TERM = "x + track + (x + track | school) + (1 | school:room) + (z || rater)"
 
 
+@pytest.mark.filterwarnings("ignore:.*converge")
 def test_merged_and_updated_fits_have_the_batch_fits_statistics():
     # The first part lacks a track and some levels of every grouping, and the origins are far off.
     data = DATA.assign(x=DATA["x"] + 1e6, y=DATA["y"] + 1e8)
@@ -154,11 +156,6 @@ def test_merged_and_updated_fits_have_the_batch_fits_statistics():
             assert sums[0] == pytest.approx(sums[1], abs=1e-6)
 
 
-test_merged_and_updated_fits_have_the_batch_fits_statistics = pytest.mark.filterwarnings("ignore:.*converge")(
-    test_merged_and_updated_fits_have_the_batch_fits_statistics
-)
-
-
 def test_frequencies_repeat_rows():
     terms = "x + (x | school) + (1 | rater)"
     assert_alike(
@@ -171,7 +168,7 @@ def test_frequencies_repeat_rows():
 def test_units_names_order_and_origins_change_no_prediction():
     terms, names = "x * z + track + (x * z + track | school) + (1 | rater)", {"a": "q", "b": "c", "c": "a"}
     other = DATA.assign(
-        y=1e-6 * DATA["y"], x=1e3 * DATA["x"] + 2e9, z=DATA["z"] + 2000, track=DATA["track"].map(names)
+        y=1e-6 * DATA["y"], x=1e5 * DATA["x"] + 2e9, z=DATA["z"] + 2000, track=DATA["track"].map(names)
     )
     other = other.assign(school=[f"s{20 - school}" for school in DATA["school"]])
     again = fitted("(1 | rater) + (track + z * x | school) + track + z * x", other[::-1], draws=1500)
@@ -182,6 +179,13 @@ def test_units_names_order_and_origins_change_no_prediction():
             for each, rows in ((fit, DATA), (again, other))
         )
         assert_alike(theirs.iloc[:, :4] * 1e6, ours, 0.15)
+
+
+def test_a_predictor_near_a_billion_keeps_its_digits():
+    terms, far = "x * track + (x | school) + (1 | rater)", DATA.assign(x=DATA["x"] + 1e9, y=DATA["y"] + 1e9)
+    near = far.assign(x=far["x"] - 1e9, y=far["y"] - 1e9)
+    ours, theirs = (fitted(terms, data).predict(data[::10], level=0.8) for data in (far, near))
+    assert_alike(ours.iloc[:, :4] - [1e9, 0, 1e9, 1e9], theirs, 0.05)
 
 
 def test_a_seed_gives_the_same_draws_whatever_the_levels_are_called():
@@ -206,7 +210,7 @@ def test_pooling_is_the_model_with_every_coefficient_varying():
 
 def test_what_the_rows_do_not_identify_is_nan_and_the_rest_is_answered():
     data = DATA.assign(twice=2 * DATA["x"])
-    with pytest.warns(cj.ConjugantWarning, match="Not identified.*x and twice"):
+    with pytest.warns(cj.ConjugantWarning, match="Not identified.*x, twice"):
         fit = fitted("x + twice + z + (1 | school)", data)
     assert fit.population()["mean"].isna().tolist() == [False, True, True, False, False, False]
     plain = fitted("x + z + (1 | school)")

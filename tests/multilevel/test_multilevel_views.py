@@ -55,7 +55,7 @@ def test_the_rows_of_a_new_level_share_one_draw_and_keep_their_known_levels(fit)
 
 
 def test_the_population_needs_no_grouping_columns(fit):
-    with pytest.raises(cj.InputError, match="school.*population=True"):
+    with pytest.raises(cj.InputError, match=r"school.*population=True"):
         fit.predict(DATA[["x", "z"]])
     assert fit.predict(DATA[["x", "z"]], population=True).equals(fit.predict(DATA, population=True))
     with pytest.warns(cj.ConjugantWarning, match="missing input"):

@@ -319,7 +319,7 @@ class Regression(SampledFit):
 
     def forget(self, factor: float) -> Self:
         """The fit in which the rows so far count `factor` (0 to 1) times as much. The prior stays whole."""
-        if self.model.imputed:
+        if self.model.imputed or self.model.is_multilevel:
             self.require_single("forget")
         return self.with_statistics(self.statistics.forget(factor), self.provenance).emit_warnings(
             Provenance()

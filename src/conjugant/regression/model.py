@@ -39,7 +39,7 @@ class Model:
         if self.pooling not in (None, "group", "shared"):
             raise InputError(f"noise must be 'group' or 'shared', not {self.pooling!r}.")
         if self.is_multilevel and (self.by or self.imputed or self.dense):
-            what = "by=" if self.by else "imputations" if self.imputed else "this"
+            what = "by=" if self.by else "imputations" if self.imputed else "select"
             instead = (
                 " Write the groups into the formula: x * g, (1 + x | g) or smooth(x, by=g)."
                 if self.by

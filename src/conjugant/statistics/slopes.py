@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from conjugant.linalg import level_cholesky
+from conjugant.linalg import level_cholesky, squared_norms
 from conjugant.statistics.levels import LevelMoments
 from conjugant.statistics.moments import LARGEST_MOMENT
 from conjugant.statistics.rows import Rows
@@ -95,11 +95,8 @@ class SlopeMoments:
             # A column that is constant in a level is left with the rounding of that level's mean.
             least = (1e-14 * rows[0, 1:][varying]) ** 2
             rows[1:, 1:] = level_cholesky(self.slopes.transpose(1, 2, 0), varying, least)
-            products = within.T @ within
-            left = products - sum(row @ row.T for row in rows[1:, 1:])
-            within = level_cholesky(left[..., None], range(len(left)), 1e-14 * np.diag(products)[:, None])[
-                ..., 0
-            ]
+            within = _without(within, rows[1:, 1:])
+            within[:, varying] = 0
         return rows, np.pad(within, [(0, 0), (1, 0)])
 
     def to_record(self) -> dict[str, Any]:
@@ -173,6 +170,21 @@ class PairSums:
             if not (is_whole and len(levels) == sums.shape[-1] and np.isfinite(sums).all()):
                 raise ValueError("the statistics of its pairs of levels are inconsistent")
         return cls(codes[0], codes[1], sums)
+
+
+def _without(root: Floats, rows: Floats) -> Floats:
+    """Return a root of the cross-products of `root` (r, p), less those of `rows` (k, p, L) that it holds.
+
+    They are subtracted where the first are the identity, so that columns that are all but collinear keep
+    their digits.
+    """
+    norms = np.sqrt(squared_norms(root.T))
+    norms[norms == 0] = 1
+    _, sizes, axes = np.linalg.svd(root / norms, full_matrices=False)
+    sizes, axes = sizes[sizes > 1e-13], axes[sizes > 1e-13]
+    whitened = axes / norms / sizes[:, None] @ rows
+    shares, turns = np.linalg.eigh(np.eye(len(sizes)) - sum(row @ row.T for row in whitened))
+    return np.asarray((turns * np.sqrt(np.where(shares > 1e-13, shares, 0))).T * sizes @ axes * norms)
 
 
 def _distinct_pairs(

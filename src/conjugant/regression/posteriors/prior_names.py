@@ -6,11 +6,13 @@ from typing import Any
 import numpy as np
 
 from conjugant.errors import PriorError, listing, unknown_name
-from conjugant.priors import Prior
+from conjugant.priors import Prior, Spreads
 from conjugant.regression.terms import Layout
 
 
 def _entries(prior: Prior) -> list[Any]:
+    if isinstance(prior, Spreads):  # Its names are those of spreads, and its own posterior checks them.
+        return []
     return [value for value in vars(prior).values() if isinstance(value, Mapping | np.ndarray)]
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from conjugant.distributions import Distribution, tail_of
+from conjugant.errors import DataError
 from conjugant.regression.model import Model
 from conjugant.regression.posteriors import COLUMNS, Condition, Posterior
 from conjugant.regression.prediction.extrapolation import far_from_the_mean, range_notes, variance_beyond
@@ -159,6 +160,17 @@ class Predictor:
             blocks = (self._of_matrix(span.start, block) for span, block in dense_blocks(matrix))
             return blocks, lambda: index_of(data, matrix)
         source = self.source_of(data)
+        for name in (
+            self.kinds.keys() - self.model.design.population.predictor_kinds.keys()
+            if self.layout.groupings
+            else ()
+        ):
+            try:
+                source.position(name)
+            except DataError as error:
+                raise DataError(
+                    f"{error} For no level in particular, pass population=True (--population)."
+                ) from None
         return self._of_table(source, weights), lambda: source.index
 
     def _of_table(self, source: Source, weights: Any) -> Iterator[NewRows]:

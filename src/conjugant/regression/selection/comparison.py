@@ -40,6 +40,8 @@ class Ranking(Result):
             Probability(chance, complement=table["probability"].drop(name).sum()).text()
             for name, chance in table["probability"].items()
         ]
+        if table["probability"].isna().all():
+            texts |= dict.fromkeys(["log_bayes_factor", "probability"])
         facts = {"Rows": self.fit.provenance.rows_text(self.fit.rows)}
         if len(priors) == 1:
             facts["Prior"], texts["prior"] = next(iter(priors)), None

@@ -48,8 +48,8 @@ def design_for(text: str, source: Source, weighting: Weighting, by: Sequence[str
     # These refuse a mistake before any pass over the data.
     unlearned = {key: Variable.of(node, kinds) for key, node in zip(written, nodes, strict=True)}
     _check_response(formula, unlearned[formula.response])
-    _check_heights(formula, unlearned)
     _check_smooths(formula, unlearned)
+    _check_heights(formula, unlearned)
     numbering = {node: index for index, node in enumerate(written[1:])}
     groupings = _groupings(formula.bars, numbering, kinds, source)
 

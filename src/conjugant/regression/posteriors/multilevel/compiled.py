@@ -95,7 +95,7 @@ def _factorise(matrix: Floats, size: int) -> None:
         line = matrix[row]
         for column in range(row):
             line[column] = (line[column] - _dot(column, line, matrix[column])) / matrix[column, column]
-        line[row] = math.sqrt(max(line[row] - _dot(row, line, line), 1e-16 * line[row]))
+        line[row] = math.sqrt(max(line[row] - _dot(row, line, line), 1e-16 * abs(line[row])))
 
 
 @compiled_part

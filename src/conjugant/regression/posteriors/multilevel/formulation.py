@@ -17,7 +17,7 @@ from conjugant.regression.posteriors.multilevel.problem import (
     NoisePrior,
     PairProducts,
 )
-from conjugant.regression.posteriors.multilevel.sampler import sample
+from conjugant.regression.posteriors.multilevel.sampler import NO_VARIATION, sample
 from conjugant.regression.posteriors.multilevel.structure import Structure, spread_name
 from conjugant.regression.posteriors.problem import Problem
 from conjugant.regression.statistics import Statistics
@@ -25,12 +25,10 @@ from conjugant.statistics import Moments
 from conjugant.statistics.slopes import SlopeMoments
 from conjugant.support.arrays import Floats, Integers
 
-# The least share of the response's variance that can be told from rounding, in squares found by subtraction.
-_LEAST_NOISE_SHARE = 1e-14
-_NO_VARIATION = (
-    "The model fits every row exactly, so no variation is left from which to learn the noise. Check that no "
-    "row is repeated, and that the response is not made from the predictors."
-)
+# Squares that are found by subtraction are out by this share of those that one level's effect explains.
+_SUBTRACTION_ERROR = 2e-14
+# A column with less than this share of its norm left within levels is taken to have none.
+_LEAST_SHARE_WITHIN = 1e-7
 
 
 class Formulation(NamedTuple):
@@ -48,7 +46,7 @@ class Formulation(NamedTuple):
 
     def draw(self, sampling: Sampling) -> tuple[Draws, Convergence]:
         """Run the chains until the population's coefficients, the noise and the spreads have converged."""
-        layout, noise = self.problem.layout, self.multilevel.noise
+        layout = self.problem.layout
 
         def watched(raw: Draws) -> Floats:
             draws = self._for_users(raw)
@@ -58,8 +56,6 @@ class Formulation(NamedTuple):
             )
 
         draws, run = sample(self.multilevel, sampling, watched)
-        if draws.noise_sd is not None and self.order and np.median(draws.noise_sd) ** 2 < 4 * noise.least:
-            raise DataError(_NO_VARIATION)
         return self._for_users(draws), run.convergence(
             [*layout.names, *self.structure.spread_names, "noise_sd"]
         )
@@ -94,6 +90,7 @@ def formulate(
         working, border = _columns_of(problem, statistics, structure, number)
         rows = np.hstack([working, border]).T @ rows.take(order, axis=2)
         terms.append(LevelRows.of(structure.effects[number], rows, within @ border))
+        _require_digits(terms[-1], statistics.moments, moments, working)
         codings.append(working[[0, *(1 + at for at in moments.varying)]])
         places.append(np.empty_like(order))
         places[-1][order] = np.arange(len(order))
@@ -139,6 +136,21 @@ def _columns_of(
     return np.hstack([bar[:, :-1] for bar in bars]) @ structure.effects[number].coding, border
 
 
+def _require_digits(term: LevelRows, total: Moments, moments: SlopeMoments, working: Floats) -> None:
+    """Refuse working columns whose squares, summed over the levels, are not those of all the rows."""
+    root = total.root()
+    root[0, 1:] += root[0, 0] * (total.origin - moments.levels.origin)
+    summed = np.square(term.rows[:, : term.size]).sum(axis=(0, 2))
+    rounding = total.rounding() @ np.abs(working)
+    if not np.allclose(summed, squared_norms((root @ working).T), rtol=1e-3, atol=rounding**2):
+        raise DataError(
+            f"The columns that vary with {term.effects.grouping} are almost combinations of one "
+            "another, as a "
+            "product is where one of its numbers lies far from zero. Subtract a typical value from "
+            "that number."
+        )
+
+
 def _refuse_unsupported(multilevel: MultilevelProblem) -> None:
     """Refuse a spread of which the rows say nothing, or that they cannot tell from another."""
     flat = multilevel.flat
@@ -174,6 +186,10 @@ def _noise_prior(problem: Problem, multilevel: MultilevelProblem) -> NoisePrior:
     """Return the prior on a noise that all rows share, with a guess at its variance."""
     count, terms, guesses = float(problem.count), multilevel.terms, []
     rounding = np.append(problem.rounding, problem.moments.rounding()[-1])
+    if terms:
+        rounding[:-1] = np.maximum(
+            rounding[:-1], _LEAST_SHARE_WITHIN * np.sqrt(squared_norms(multilevel.root.T))[:-1]
+        )
     for term in terms:
         if term.rank >= count:
             name, effects = term.effects.grouping, counted(term.size, "effect")
@@ -188,7 +204,7 @@ def _noise_prior(problem: Problem, multilevel: MultilevelProblem) -> NoisePrior:
         solution = solve_identified(triangular_factor(root[:, is_used]), rounding[is_used][:-1])
         if (df := count - spent - solution.rank) > 0:
             if solution.residual <= rounding[-1] / 8:
-                raise DataError(_NO_VARIATION)
+                raise DataError(NO_VARIATION)
             guesses.append(float(solution.residual**2 / df))
     if count <= multilevel.flat.shape[1] + 1:
         raise DataError(
@@ -198,7 +214,7 @@ def _noise_prior(problem: Problem, multilevel: MultilevelProblem) -> NoisePrior:
     variance = float(problem.moments.spread[-1]) ** 2 / count
     # Where the model could fit every row, p(σ²) ∝ 1/σ² has no finite total near 0. One flat in σ does.
     could_fit_all = count <= multilevel.root.shape[1] - 1 + sum(term.rank for term in terms)
-    least = _LEAST_NOISE_SHARE * variance
+    least = _SUBTRACTION_ERROR * variance * count / (terms[0].levels if terms else 1)
     return NoisePrior(
         "shared", np.array([count - could_fit_all]), min(guesses, default=variance / 4), least=least
     )

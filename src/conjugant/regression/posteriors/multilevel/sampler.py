@@ -32,6 +32,11 @@ _EFFECT_CELLS = 30_000_000
 _FEWEST_DRAWS, _USUAL_DRAWS, _MOST_DRAWS = 1000, 4000, 8000
 # A small model gets more draws than it needs, for as long as that takes no longer than this.
 _SPARE_SECONDS = 0.02
+NO_VARIATION = (
+    "The model fits every row exactly, or all but, so no variation is left from which to learn the "
+    "noise. Check "
+    "that no row is repeated, and that the response is not made from the predictors."
+)
 
 
 class MultilevelChain:
@@ -132,4 +137,11 @@ def sample(
         first_draws=count or first,
         most_draws=count or most,
     )
-    return unpacked(run.draws), run
+    draws = unpacked(run.draws)
+    if (
+        not model.is_rooted
+        and draws.noise_sd is not None
+        and np.median(draws.noise_sd) ** 2 < 30 * problem.noise.least
+    ):
+        raise DataError(NO_VARIATION)
+    return draws, run

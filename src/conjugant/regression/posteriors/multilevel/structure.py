@@ -9,7 +9,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from conjugant.errors import DataError, PriorError, unknown_name
-from conjugant.linalg import Solution, solve_identified, squared_norms, triangular_factor
+from conjugant.linalg import Solution, level_cholesky, solve_identified, squared_norms, triangular_factor
 from conjugant.priors import Prior, Spreads
 from conjugant.regression.posteriors.multilevel.problem import Effects, Smooth
 from conjugant.regression.posteriors.problem import Problem
@@ -278,6 +278,8 @@ def _smooths(
     Together they have a mean square of 1, once the flat directions are taken out.
     """
     layout, number = problem.layout, term.axes[axis].number
+    if not term.size:
+        return []
     directions, _, starts = level_features(layout)
     numbers = sorted(term.block.variables)
     labels = [layout.labels_along(other) for other in numbers]
@@ -294,6 +296,16 @@ def _smooths(
             "that fits each of them."
         )
     curves *= (float(problem.moments.weight) / squares) ** 0.5
+    if term.block.reduced:
+        # These are departures from a common curve, and sum to zero. They have one spread, on independent
+        # contrasts.
+        cells = curves[..., 0]
+        rows = level_cholesky(
+            (np.linalg.pinv(cells) @ cells)[..., None], range(cells.shape[1]), np.full(cells.shape[1], 1e-9)
+        )[..., 0]
+        name = layout.design.term_name(term.block.term)
+        contrasts = (rows[rows.any(axis=1)] @ curves).reshape(layout.width, -1)
+        return [Smooth(name, contrasts, scales.get([f"sd({name})"], typical))]
     others = [names for other, names in zip(numbers, labels, strict=True) if other != number]
     names = [":".join([name, *map(list.__getitem__, others, cell)]) for cell in np.ndindex(*map(len, others))]
     return [
