@@ -25,6 +25,11 @@ CASES = {
     "vector": ([(CLASSES, [Z, ONE, X], [1, 2])], "shared", 0),
     "noise by level": ([(CLASSES, [ONE, X], [2])], "group", 0),
     "nested with known noise": ([(SCHOOLS, [ONE], [1]), (CLASSES, [ONE], [1])], "known", 0),
+    "nested in two": (
+        [(SCHOOLS, [ONE], [1]), (RATERS, [ONE], [1]), (3 * SCHOOLS + RATERS, [ONE], [1])],
+        "shared",
+        0,
+    ),
     "crossed and nested": ([(SCHOOLS, [ONE, X], [2]), (RATERS, [Z], [1]), (PAIRS, [ONE], [1])], "shared", 0),
 }
 

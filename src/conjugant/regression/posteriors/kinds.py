@@ -12,6 +12,7 @@ from conjugant.regression.posteriors.separate import ConjugateByGroup, SolvedInT
 from conjugant.regression.posteriors.solve import CONJUGATE, solve
 from conjugant.regression.statistics import Statistics
 from conjugant.regression.terms import Layout
+from conjugant.support.parallel import one_blas_thread
 
 
 def posterior_of(model: Model, layout: Layout, statistics: Statistics) -> Posterior:
@@ -20,8 +21,10 @@ def posterior_of(model: Model, layout: Layout, statistics: Statistics) -> Poster
     if model.pooling:
         return PooledPosterior(problem, model.pooling == "shared", prior, model.sampling)
     if model.is_multilevel:
-        structure = Structure.of(problem, statistics, prior)
-        formulation = formulate(problem, statistics, structure, model.known_noise)
+        # Waking BLAS's threads would cost more than these many small factors do.
+        with one_blas_thread():
+            structure = Structure.of(problem, statistics, prior)
+            formulation = formulate(problem, statistics, structure, model.known_noise)
         return SampledPosterior(problem, structure, partial(formulation.draw, model.sampling))
     if model.by:
         return (

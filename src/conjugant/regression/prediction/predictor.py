@@ -160,18 +160,21 @@ class Predictor:
             blocks = (self._of_matrix(span.start, block) for span, block in dense_blocks(matrix))
             return blocks, lambda: index_of(data, matrix)
         source = self.source_of(data)
-        for name in (
-            self.kinds.keys() - self.model.design.population.predictor_kinds.keys()
-            if self.layout.groupings
-            else ()
-        ):
+        if self.layout.groupings:
+            self._require_levels(source)
+        return self._of_table(source, weights), lambda: source.index
+
+    def _require_levels(self, source: Source) -> None:
+        """Refuse a table that lacks a column which only the multilevel terms need, with the way round."""
+        for name in self.kinds:
             try:
                 source.position(name)
             except DataError as error:
+                if name in self.model.design.population.predictor_kinds:
+                    raise
                 raise DataError(
                     f"{error} For no level in particular, pass population=True (--population)."
                 ) from None
-        return self._of_table(source, weights), lambda: source.index
 
     def _of_table(self, source: Source, weights: Any) -> Iterator[NewRows]:
         # A column of weights is read in the same pass, since a lazy query's rows have no fixed order.

@@ -4,8 +4,8 @@ There are T terms in rising order of their number of levels, so a term comes aft
 Arrays are padded to the most columns, k, and the most levels, G, of any term; padding is never touched. The
 levels are the last axis, so that each innermost loop runs over them.
 
-A term's `width` columns are its own, those of the terms that it is nested in, the p of the border, and the
-response. They end together, so a column has the same place for every term that involves it.
+The `width` columns are each term's, from the last to the first, then the p of the border, and the response. A
+term uses those from its own onwards.
 """
 
 from typing import Any, NamedTuple, Self

@@ -61,10 +61,11 @@ def in_working_columns(problem: MultilevelProblem, matrix: Floats) -> Multilevel
 def pack(problem: MultilevelProblem, keeps_effects: bool) -> SweepModel:
     """Return the arrays of a problem in its working columns. No levels are summed if it `keeps_effects`."""
     terms, noise = problem.terms, problem.noise
-    lines = _lines_of_descent(problem)
-    rows = _rooted_rows(problem, lines)
+    nesting = _nesting(problem)
+    turns = _turns(nesting)
+    rows = _rooted_rows(problem) if terms and len(turns) == 1 else None
     is_rooted = rows is not None or not terms
-    arrays = _term_arrays(problem, lines, rows, keeps_effects)
+    arrays = _term_arrays(problem, nesting, rows, keeps_effects)
 
     root = terms[-1].within if rows is not None else problem.root
     if not is_rooted:
@@ -75,32 +76,50 @@ def pack(problem: MultilevelProblem, keeps_effects: bool) -> SweepModel:
     tallies = np.array(np.unique(noise.counts, return_counts=True), float)
     counts = np.array(noise.counts, float)
     noises = NoiseArrays(_NOISE_KINDS[noise.kind], float(counts.sum()), noise.floor, np.inf, counts, tallies)
-    # A term that lies above none has a turn, with all the terms that it lies in.
-    turns = lines[lines.sum(axis=0) == 1] if terms else np.zeros((1, 0), bool)
     pairs = _pair_arrays(problem, arrays, is_rooted)
     return SweepModel(arrays, pairs, border, noises, turns, is_rooted, 0 if rows is None else len(rows))
 
 
-def _lines_of_descent(problem: MultilevelProblem) -> Booleans:
-    """Return which terms (T, T) each is drawn with: itself, the finest that it is nested in, and so on up."""
-    lines = np.eye(len(problem.terms), dtype=bool)
-    for term, line in enumerate(lines):
-        if parents := [other for other in range(term) if problem.is_nested(term, other)]:
-            line |= lines[parents[-1]]
-    return lines
+def _nesting(problem: MultilevelProblem) -> Booleans:
+    """Return which earlier terms (T, T) each is nested in."""
+    nesting = np.zeros((len(problem.terms),) * 2, bool)
+    for numbers in problem.pairs:
+        nesting[numbers] = problem.is_nested(*numbers)
+    return nesting
 
 
-def _products_above(problem: MultilevelProblem, term: int, lines: Booleans) -> list[Floats]:
-    """Return each level's cross-products (k, k', L) with the columns of each term above, the finest first."""
-    pairs = (problem.pairs[term, other] for other in reversed(range(term)) if lines[term, other])
-    return [pair.products[..., np.argsort(pair.first)] for pair in pairs]
+def _turns(nesting: Booleans) -> Booleans:
+    """Return every longest run of terms (n, T) in which each is nested in the next.
+
+    A term that is drawn while one nested in it stands still can hardly move, so each such pair shares a run.
+    """
+    parents, units = nesting & ~(nesting @ nesting), np.eye(len(nesting), dtype=bool)
+    runs: list[list[Booleans]] = []
+    for term, unit in enumerate(units):
+        runs.append(
+            [unit | run for parent in np.flatnonzero(parents[term]) for run in runs[parent]] or [unit]
+        )
+    turns = [run for term in np.flatnonzero(~nesting.any(axis=0)) for run in runs[term]]
+    return np.array(turns) if turns else np.zeros((1, 0), bool)
 
 
-def _rooted_rows(problem: MultilevelProblem, lines: Booleans) -> Floats | None:
+def _products_above(problem: MultilevelProblem, term: int) -> list[Floats]:
+    """Return each level's cross-products (k, k', L) with each earlier term's columns, the latest first.
+
+    They are zero for a term that this one is not nested in.
+    """
+    blocks = []
+    for other in reversed(range(term)):
+        pair = problem.pairs[term, other]
+        blocks.append(np.zeros((*pair.products.shape[:2], problem.terms[term].levels)))
+        if problem.is_nested(term, other):
+            blocks[-1][..., pair.first] = pair.products
+    return blocks
+
+
+def _rooted_rows(problem: MultilevelProblem) -> Floats | None:
     """Return the last term's rows with all the others' columns, or None if its own do not span those."""
-    if not problem.terms or not lines[-1].all():
-        return None
-    last, above = problem.terms[-1], _products_above(problem, len(lines) - 1, lines)
+    last, above = problem.terms[-1], _products_above(problem, len(problem.terms) - 1)
     if not above:
         return last.rows
     own, shares = last.rows[:, : last.size], np.concatenate(above, axis=1)
@@ -114,19 +133,18 @@ def _rooted_rows(problem: MultilevelProblem, lines: Booleans) -> Floats | None:
 
 
 def _term_arrays(
-    problem: MultilevelProblem, lines: Booleans, rows: Floats | None, keeps_effects: bool
+    problem: MultilevelProblem, nesting: Booleans, rows: Floats | None, keeps_effects: bool
 ) -> TermArrays:
     terms, count = problem.terms, len(problem.terms)
     levels = np.array([term.levels for term in terms], np.intp)
     sizes = np.array([term.size for term in terms], np.intp)
     # The weights of a term that lies above others change with their spreads.
-    is_classed = (lines.sum(axis=0) == 1) & (not keeps_effects)
+    is_classed = ~nesting.any(axis=0) & (not keeps_effects)
     classes = [_classes(term) if is_classed[number] else None for number, term in enumerate(terms)]
     if count == 1 and rows is not None and classes[0] is not None:
         rows, codes = _summed(rows, classes[0][0])
         classes[0], levels[0] = (codes, classes[0][1]), len(codes)
-    spans = lines @ sizes
-    size, width = sizes.max(initial=1), spans.max(initial=0) + problem.root.shape[1]
+    size, width = sizes.max(initial=1), sizes.sum() + problem.root.shape[1]
     advice = "Use fewer features beside a term of so many levels."
     cells = width * int(levels @ sizes)
     limits.enforce(cells, limits.GROUP_CELLS // 4, "The number of effects times that of features", advice)
@@ -136,7 +154,7 @@ def _term_arrays(
     arrays = TermArrays(
         levels,
         sizes,
-        spans.max(initial=0) - spans,
+        sizes.sum() - sizes.cumsum(),
         products=np.zeros((count, height, width, most)),
         above=np.zeros((count, count, most), np.uint32),
         blocks=np.zeros((count, size, 2), np.intp),
@@ -149,7 +167,7 @@ def _term_arrays(
         blocks = np.array(term.effects.blocks)
         arrays.blocks[number, : term.size] = np.repeat([blocks.cumsum() - blocks, blocks], blocks, axis=1).T
         arrays.scales[number, : term.size] = term.effects.scales
-        for other in np.flatnonzero(lines[number, :number]).tolist():
+        for other in np.flatnonzero(nesting[number]).tolist():
             pair = problem.pairs[number, other]
             arrays.above[number, other, pair.first] = pair.second
         if sorting is not None:
@@ -158,7 +176,7 @@ def _term_arrays(
             arrays.tallies[number, :, : tallies.shape[1]] = tallies
         if rows is None:
             own, border = np.split(level_products(term), [term.size], axis=1)
-            products = np.concatenate([own, *_products_above(problem, number, lines), border], axis=1)
+            products = np.concatenate([own, *_products_above(problem, number), border], axis=1)
             arrays.products[number, : term.size, arrays.first[number] :, : term.levels] = products
     if rows is not None:
         arrays.products[-1, : len(rows), :, : levels[-1]] = rows

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -24,6 +25,7 @@ from conjugant.regression.posteriors.multilevel.draws import (
 from conjugant.regression.posteriors.multilevel.packing import in_working_columns, pack, working_columns
 from conjugant.regression.posteriors.multilevel.problem import MultilevelProblem
 from conjugant.support.arrays import Floats
+from conjugant.support.parallel import one_blas_thread
 
 # The last term's effects are kept up to this many. Past it they are found when asked for.
 _MOST_KEPT_EFFECTS = 2500
@@ -42,8 +44,13 @@ NO_VARIATION = (
 class MultilevelChain:
     """One chain, which starts from spreads and a noise that are scattered about a guess."""
 
-    def __init__(self, model: SweepModel, guess: float, kept: int, generator: np.random.Generator) -> None:
-        self._model, self._kept, self._generator = model, kept, generator
+    def __init__(
+        self, model: SweepModel, guess: float, kept: int, number: int, generator: np.random.Generator
+    ) -> None:
+        # The first turn takes all that crossed terms could share. Chains differ in that, so that R-hat can
+        # tell.
+        model = model._replace(turns=np.roll(model.turns, number, axis=0))
+        self._model, self._guess, self._kept, self._generator = model, guess, kept, generator
         self.state, self._work = State.zeros(model), Workspace.zeros(model)
         state, scales = self.state, model.terms.scales
         state.multipliers[:] = scales * generator.lognormal(-1, 1, scales.shape)
@@ -62,6 +69,8 @@ class MultilevelChain:
         draws = np.empty((count, first + self._cells))
         sweep(self._model, self.state, self._work, self._generator, spacing, self._kept, draws)
         if not np.isfinite(draws[:, :first]).all():
+            if self.state.noise[0] < 1e-6 * self._guess:
+                raise DataError(NO_VARIATION)
             raise DataError("The sampler met features that are almost combinations of others. Drop a term.")
         return {"population": draws[:, :first], "levels": draws[:, first:]}
 
@@ -71,10 +80,9 @@ def _sweep_seconds(model: SweepModel) -> float:
     terms, border = model.terms, len(model.border.products)
     widths = terms.products.shape[2] - terms.first
     rows = np.maximum(terms.sizes, model.height * (np.arange(len(widths)) == len(widths) - 1))
-    per_level = rows * widths**2 / (14 if model.is_rooted else 7) + terms.sizes * (
-        10 + 25 * (terms.sizes > 1)
-    )
-    work = (model.turns @ ((terms.levels + 40) * (per_level + terms.sizes**3 / 3))).sum()
+    draws = terms.sizes * np.where(terms.sizes > 1, 35 + terms.sizes**2 / 3, 10)
+    per_level = rows * widths**2 / (14 if model.is_rooted else 7) + draws
+    work = (model.turns @ ((terms.levels + 40) * per_level)).sum()
     work += len(model.turns) * (500 + 6 * border**2 + border**3 / 50 + 60_000 * len(model.border.scales))
     return float(work + 0.7 * model.pairs.products.size) * 1e-9
 
@@ -90,9 +98,11 @@ def sample(
     The coefficients are those of the problem's border. Given a first `count` of draws, every level's are
     kept.
     """
-    matrix, keeps_effects = working_columns(problem), count is not None
-    working = in_working_columns(problem, matrix)
-    model, terms = pack(working, keeps_effects), problem.terms
+    terms, keeps_effects = problem.terms, count is not None
+    with one_blas_thread():
+        matrix = working_columns(problem)
+        working = in_working_columns(problem, matrix)
+        model = pack(working, keeps_effects)
     cells = [term.levels * term.size for term in terms]
     is_lazy = terms and not keeps_effects and (cells[-1] > _MOST_KEPT_EFFECTS or model.terms.class_counts[-1])
     kept = len(terms) - 1 if is_lazy else len(terms)
@@ -127,13 +137,16 @@ def sample(
     seconds, size = _sweep_seconds(model), model.terms.scales.shape[1]
     most = min(max(_EFFECT_CELLS // (sum(cells[:kept]) + 1), _FEWEST_DRAWS), _MOST_DRAWS)
     first = min(max(200 * int(_SPARE_SECONDS / seconds / 200), _FEWEST_DRAWS), _USUAL_DRAWS)
-    is_slow_to_settle = size > 1 or problem.noise.kind == "group"
+    warm_up = 50 + 25 * math.isqrt(size) if size > 1 or problem.noise.kind == "group" else 30
+    if len(model.turns) > 1:
+        # Crossed terms can be slow to settle, and a run of a given length cannot go on until they have.
+        warm_up += (sampling.draws or 0) // 5
     run = run_chains(
-        lambda _, generator: MultilevelChain(model, problem.noise.guess, kept, generator),
+        partial(MultilevelChain, model, problem.noise.guess, kept),
         lambda raw: watched(unpacked(raw)).reshape(-1, *raw["population"].shape[:2]),
         sampling,
         sweep_seconds=seconds,
-        warm_up=[50 + 25 * math.isqrt(size) if is_slow_to_settle else 30],
+        warm_up=[warm_up],
         first_draws=count or first,
         most_draws=count or most,
     )
