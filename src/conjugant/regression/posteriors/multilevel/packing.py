@@ -139,7 +139,7 @@ def _term_arrays(
     levels = np.array([term.levels for term in terms], np.intp)
     sizes = np.array([term.size for term in terms], np.intp)
     # The weights of a term that lies above others change with their spreads.
-    is_classed = ~nesting.any(axis=0) & (not keeps_effects)
+    is_classed = [not (column.any() or keeps_effects) for column in nesting.T]
     classes = [_classes(term) if is_classed[number] else None for number, term in enumerate(terms)]
     if count == 1 and rows is not None and classes[0] is not None:
         rows, codes = _summed(rows, classes[0][0])
