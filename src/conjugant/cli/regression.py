@@ -30,6 +30,10 @@ def regress(
         str | None, typer.Option(metavar="COLUMN", help="Each row's known noise sd, as in a meta-analysis.")
     ] = None,
     frequencies: Frequencies = None,
+    cluster: Annotated[
+        str | None, typer.Option(metavar="COLUMN", help="Allow for dependence within its groups.")
+    ] = None,
+    robust: Annotated[bool, typer.Option("--robust", help="Allow for unequal noise.")] = False,
     missing: MissingRows = "drop",
     again: Again = False,
     by: Annotated[
@@ -56,6 +60,8 @@ def regress(
             weights=weights,
             se=se,
             frequencies=frequencies,
+            cluster=cluster,
+            robust=robust,
             missing=missing,
             again=again,
             by=by or None,

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, Literal, TypedDict, Unpack, overload
 
 from numpy.typing import ArrayLike
@@ -12,6 +13,7 @@ from conjugant.mcmc import Sampling
 from conjugant.priors import Prior, Reference, Spreads
 from conjugant.regression.model import Model, Noise
 from conjugant.regression.posteriors.solve import require_regression_prior
+from conjugant.regression.posteriors.whitening import with_sandwich
 from conjugant.regression.public import (
     ArrayFit,
     GroupedFit,
@@ -20,7 +22,8 @@ from conjugant.regression.public import (
     MultilevelFit,
     RegressionFit,
 )
-from conjugant.regression.statistics import gather, gather_matrix
+from conjugant.regression.statistics import gather, gather_matrix, matrix_cases, table_cases
+from conjugant.regression.statistics.clusters import cluster_column, cluster_labels
 from conjugant.regression.statistics.imputations import gather_copies, shared_design
 from conjugant.regression.statistics.matrices import as_numeric, frame_names, layout_for, require_aligned
 from conjugant.regression.terms import Design, design_for
@@ -39,6 +42,8 @@ class _Options(TypedDict, total=False):
     weights: Any
     se: Any
     frequencies: Any
+    cluster: str | None
+    robust: bool
     missing: Missing
     again: bool
     noise: Noise | None
@@ -71,6 +76,8 @@ def regress(
     weights: Any = None,
     se: Any = None,
     frequencies: Any = None,
+    cluster: str | None = None,
+    robust: bool = False,
     missing: Missing = "drop",
     again: bool = False,
     by: str | Sequence[str] | None = None,
@@ -86,6 +93,9 @@ def regress(
     each is a column's name or one number a row. A row with a missing cell is dropped with a warning, or
     refused if `missing="error"`. `again` allows the same file twice among the data. An `Imputations`,
     or the file that one wrote, gives a fit to each completed table, pooled by Rubin's rules.
+
+    `cluster` names a column within whose groups the rows may depend on each other, and `robust` allows for
+    unequal noise. Either changes only the intervals, and gives a fit that cannot be updated.
 
     `by` names the column, or columns, whose every value gets a fit of its own. With `pool=True` those
     groups come from one population, and share one noise unless `noise="group"`.
@@ -111,18 +121,22 @@ def regress(
         raise InputError("se= already says how precise each row is, so leave out weights=.")
     weighting = Weighting(weights if se is None else se, frequencies, missing, are_errors=se is not None)
     source = open_source(data)
+    cluster = cluster_column(cluster, source)
+    model_of = partial(Model, prior=prior, weighting=weighting.habit(), cluster=cluster, robust=robust)
     if are_imputations(data, source):
         if by is not None:
             raise DataError("by= does not take imputations. Fit each completed table, or use x * group.")
-        model = Model(shared_design(formula, data, source, weighting), prior, weighting.habit(), imputed=True)
+        model = model_of(shared_design(formula, data, source, weighting), imputed=True)
         _sampled_as_asked(model, draws, chains, rng)
         statistics, provenance = gather_copies(model, data, source, weighting, again)
         return ImputedFit(model, statistics, provenance).emit_warnings(provenance)
     groups = _group_columns(by, source)
-    design = design_for(formula, source, weighting, list(groups))
+    design = design_for(formula, source, weighting, [*groups, *filter(None, [cluster])])
     _refuse_groups_as_terms(design, groups, source)
-    model = _sampled_as_asked(Model(design, prior, weighting.habit(), groups, noise), draws, chains, rng)
+    model = _sampled_as_asked(model_of(design, by=groups, pooling=noise), draws, chains, rng)
     statistics, provenance = gather(model, source, weighting, again)
+    if model.sandwich_option:
+        statistics = with_sandwich(model, statistics, partial(table_cases, model, source, weighting, True))
     kind = (
         HierarchicalFit
         if pool
@@ -143,20 +157,33 @@ def regress_arrays(
     prior: Prior | None = None,
     weights: ArrayLike | None = None,
     frequencies: ArrayLike | None = None,
+    cluster: ArrayLike | None = None,
+    robust: bool = False,
     missing: Missing = "drop",
 ) -> ArrayFit:
     """Fit `y` (n,) on the columns of `X` (n, p), named `x0, x1, ...` or as a data frame names them.
 
-    Any numeric type and memory layout will do, sparse too; only a block at a time is copied. The other
-    arguments are those of `regress`.
+    Any numeric type and memory layout will do, sparse too; only a block at a time is copied. `cluster`
+    has a label for each row. The other arguments are those of `regress`.
     """
     prior, matrix = _checked_prior(prior), as_numeric("X", X)
     matrix = matrix[:, None] if matrix.ndim == 1 else matrix
     layout = layout_for(frame_names(X) or matrix.shape[1], bool(intercept))
     weighting = Weighting(weights, frequencies, missing)
     require_aligned(X, y, weighting)
-    model = Model(layout.design, prior, weighting.habit(), is_matrix=True)
-    statistics, provenance = gather_matrix(model, matrix, y, weighting)
+    labels = cluster_labels(cluster, X, matrix)
+    model = Model(
+        layout.design,
+        prior,
+        weighting.habit(),
+        is_matrix=True,
+        cluster=True if labels else None,
+        robust=robust,
+    )
+    statistics, provenance = gather_matrix(model, matrix, y, weighting, labels)
+    if model.sandwich_option:
+        runs = partial(matrix_cases, model.design, matrix, y, weighting, bool(provenance.dropped), labels)
+        statistics = with_sandwich(model, statistics, runs)
     return ArrayFit(model, statistics, provenance, layout).emit_warnings(provenance)
 
 

@@ -130,6 +130,14 @@ class Regression(SampledFit):
                 "it on fit[group]. New rows can be added with update."
             )
 
+    def require_independent(self, what: str) -> None:
+        """Refuse `what` for a fit whose intervals come from the sandwich, which needs all its rows."""
+        if option := self.model.sandwich_option:
+            raise UndefinedError(
+                f"{what} is not for a fit with {option}, whose intervals come from every row's residual "
+                "about the final fit. Call regress again on all the rows that you want."
+            )
+
     def _index(self, names: list[str]) -> "pd.Index[Any]":
         import pandas as pd
 
@@ -139,7 +147,7 @@ class Regression(SampledFit):
         """For each coefficient, or (group, coefficient): `mean, sd, lower, upper`, and `prob_positive`.
 
         A sampled fit adds `rhat` and `ess`. One on imputations adds the pooled `df`, and `fmi`, the fraction
-        of missing information.
+        of missing information. One with `cluster` or `robust` adds the `scale` and `df` of each one's t.
         """
         import pandas as pd
 
@@ -241,7 +249,7 @@ class Regression(SampledFit):
             data, y = data
         if y is None:
             source = self.source_of(data).in_fixed_order(
-                [*self.model.by, *self.design.kinds, *weighting.columns]
+                [*self.model.label_columns, *self.design.kinds, *weighting.columns]
             )
             return CaseSource(partial(table_cases, self.model, source, weighting, True), lambda: source.index)
         matrix = self._matrix(data, y, weighting)
@@ -278,6 +286,7 @@ class Regression(SampledFit):
         file already in the fit is refused, unless `again`. So are rows that would leave many past the range
         that a spline learned, unless `extrapolate`.
         """
+        self.require_independent("update")
         fit = self.resampled(draws=draws, chains=chains, rng=rng)
         more, new_rows = self._gather(
             data,
@@ -309,6 +318,8 @@ class Regression(SampledFit):
         return self.statistics.merge(more, self.model)
 
     def _merged(self, other: Self, provenance: Provenance) -> Self:
+        self.require_independent("merge")
+        other.require_independent("merge")
         self.model.require_same(other.model)
         more = other.statistics.spelled_like(
             self.statistics, self.model, respelling(self.schema, other.schema)
@@ -319,6 +330,7 @@ class Regression(SampledFit):
 
     def forget(self, factor: float) -> Self:
         """The fit in which the rows so far count `factor` (0 to 1) times as much. The prior stays whole."""
+        self.require_independent("forget")
         if self.model.imputed or self.model.is_multilevel:
             self.require_single("forget")
         return self.with_statistics(self.statistics.forget(factor), self.provenance).emit_warnings(

@@ -4,7 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, Self, TypeAlias, get_args
 
-from conjugant.errors import InputError, MergeError, listing
+import numpy as np
+
+from conjugant.errors import InputError, MergeError, PriorError, listing
 from conjugant.mcmc import Sampling
 from conjugant.priors import Prior, Reference
 from conjugant.regression.terms import Design
@@ -23,6 +25,9 @@ class Model:
     `by` are the columns that name a row's group. `pooling` is set where those groups come from one
     population, and says whose noise they have. The rows of an `imputed` model come as several completed
     tables, and those of one that `is_matrix` as arrays. A `dense` model gives every level a column.
+
+    `cluster` is the column whose rows may depend on each other, or True for an array of labels. With that, or
+    if it is `robust`, the intervals come from the sandwich.
     """
 
     design: Design
@@ -34,10 +39,16 @@ class Model:
     imputed: bool = False
     is_matrix: bool = False
     dense: bool = False
+    cluster: str | Literal[True] | None = None
+    robust: bool = False
 
     def __post_init__(self) -> None:
         if self.pooling not in (None, "group", "shared"):
             raise InputError(f"noise must be 'group' or 'shared', not {self.pooling!r}.")
+        if not isinstance(self.robust, bool | np.bool_):
+            raise InputError(f"robust must be True or False, not {self.robust!r}. It gives HC2.")
+        if self.sandwich_option:
+            self._check_sandwich()
         if self.is_multilevel and (self.by or self.imputed or self.dense):
             what = "by=" if self.by else "imputations" if self.imputed else "select"
             instead = (
@@ -48,6 +59,30 @@ class Model:
             raise InputError(
                 f"A model with multilevel terms, smooths or se= cannot be used with {what}.{instead}"
             )
+
+    def _check_sandwich(self) -> None:
+        option = self.sandwich_option
+        if self.by:
+            raise InputError(f"{option} is for one regression. In place of by=, write x * g in the formula.")
+        if self.imputed:
+            raise InputError(f"{option} does not take imputations. Fit each completed table.")
+        if self.is_multilevel:
+            raise InputError(
+                f"{option} cannot be used with multilevel terms, smooths or se=, which model the noise "
+                "themselves. Leave it out, or write plain factors, spline() and weights= in their place."
+            )
+        if not isinstance(self.prior, Reference):
+            raise PriorError(f"{option} takes only the default prior, so leave out {self.prior}.")
+
+    @property
+    def sandwich_option(self) -> str | None:
+        """The option that asks for the sandwich, as a message names it. `cluster` implies the other."""
+        return "cluster=" if self.cluster is not None else "robust=True" if self.robust else None
+
+    @property
+    def label_columns(self) -> Mapping[str, Kind]:
+        """The columns that name a row's group, or its cluster."""
+        return {self.cluster: "number"} if isinstance(self.cluster, str) else self.by
 
     @property
     def is_single(self) -> bool:
@@ -76,7 +111,7 @@ class Model:
 
     def kinds_with_groups(self, kinds: Mapping[str, Kind]) -> dict[str, Kind]:
         """Return how to read these columns and those of the groups, which a formula may use as numbers."""
-        return {**dict.fromkeys(self.by, "text"), **kinds}
+        return {**dict.fromkeys(self.label_columns, "text"), **kinds}
 
     def require_same(self, other: "Model") -> None:
         """Refuse to merge the statistics of another model."""
@@ -96,9 +131,11 @@ class Model:
 
     def to_record(self) -> dict[str, Any]:
         """Return it as plain data, without the prior and what the kind of fit implies."""
-        record = {"design": self.design.to_record(), "weighting": vars(self.weighting)}
+        record: dict[str, Any] = {"design": self.design.to_record(), "weighting": vars(self.weighting)}
         if self.by:
             record["by"] = dict(self.by)
+        if self.sandwich_option:
+            record |= {"cluster": self.cluster, "robust": self.robust}
         if self.is_sampled:
             return {**record, "noise": self.pooling, "sampling": vars(self.sampling)}
         return record
@@ -110,4 +147,6 @@ class Model:
         if not set(by.values()) <= set(get_args(Kind)):
             raise ValueError("its groups are not named")
         design, weighting = Design.from_record(record["design"]), Weighting(**record["weighting"]).habit()
-        return cls(design, prior, weighting, by, record.get("noise"), Sampling(**record.get("sampling", {})))
+        sampling = Sampling(**record.get("sampling", {}))
+        sandwich = {name: record[name] for name in ("cluster", "robust") if name in record}
+        return cls(design, prior, weighting, by, record.get("noise"), sampling, **sandwich)

@@ -80,6 +80,7 @@ class PublicRegression(Regression):
         `extrapolate` is as in `update`.
         """
         self.require_single("online")
+        self.require_independent("online")
         return Online(self, half_life, extrapolate)
 
     def nan_reasons(self) -> list[str]:

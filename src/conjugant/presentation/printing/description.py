@@ -64,6 +64,6 @@ def _cell(column: str, value: Any, width: float) -> str:
         return probability_text(value)
     if column in ("rhat", "fmi"):
         return f"{value:z.3f}"
-    if column in ("mean", "sd", "lower", "upper", "median"):
+    if column in ("mean", "sd", "lower", "upper", "median", "scale"):
         return to_precision(value, width)
     return f"{value:.4g}" if abs(value) < 1e3 else f"{value:,.0f}" if abs(value) < 1e15 else f"{value:.3e}"

@@ -8,6 +8,7 @@ from conjugant.regression.posteriors.pooled import PooledPosterior
 from conjugant.regression.posteriors.problem import Problem
 from conjugant.regression.posteriors.protocol import Posterior
 from conjugant.regression.posteriors.rubin import RubinPosterior
+from conjugant.regression.posteriors.sandwich import SandwichPosterior
 from conjugant.regression.posteriors.separate import ConjugateByGroup, SolvedInTurn
 from conjugant.regression.posteriors.solve import CONJUGATE, solve
 from conjugant.regression.statistics import Statistics
@@ -32,4 +33,6 @@ def posterior_of(model: Model, layout: Layout, statistics: Statistics) -> Poster
         )
     if model.imputed:
         return RubinPosterior([solve(prior, problem.of_group(copy)) for copy in range(len(problem.count))])
+    if statistics.sandwich:
+        return SandwichPosterior(solve(prior, problem), statistics.sandwich, model.cluster is not None)
     return solve(prior, problem)

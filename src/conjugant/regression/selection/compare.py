@@ -127,6 +127,11 @@ def _evidence(fits: list[RegressionFit]) -> tuple[Floats, list[Any], list[str]]:
     """Each fit's log evidence up to one constant, the priors that it is under, and notes on the method."""
     if any(fit.model.is_multilevel for fit in fits):
         raise UndefinedError(_NO_EVIDENCE)
+    if any(fit.model.sandwich_option for fit in fits):
+        raise UndefinedError(
+            "Bayes factors take the rows to be independent and equally noisy, so a fit with cluster= or "
+            "robust=True has none. Use prob or estimate on the larger fit."
+        )
     proper = [fit.posterior.log_evidence is not None for fit in fits]
     if all(proper):
         return np.array([fit.log_evidence for fit in fits]), [fit.prior for fit in fits], []

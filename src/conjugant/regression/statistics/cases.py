@@ -25,7 +25,7 @@ class Cases:
     """A run of n rows: the predictors' `values`, the `response` (n,), and what each row counts for.
 
     `place` words a row's position for a message. A table's rows also have their numeric columns' `extents`,
-    as (least, greatest, sum), and in a fit by group the `labels` of each column that names the groups.
+    as (least, greatest, sum), and the `labels` of each column that names their groups or clusters.
     """
 
     values: VariableValues
@@ -39,7 +39,7 @@ class Cases:
     def of(cls, model: Model, batch: Batch, clean: CleanRows, extents: Mapping[str, Floats]) -> "Cases":
         """Evaluate a batch of complete rows."""
         values, response = evaluate_batch(model.design, batch), numbers(model.design.response.node, batch)
-        return cls(values, response, clean, batch.place, extents, group_labels(batch, model.by))
+        return cls(values, response, clean, batch.place, extents, group_labels(batch, model.label_columns))
 
     @property
     def precisions(self) -> Any:
@@ -91,20 +91,24 @@ def table_cases(
         yield Cases.of(model, batch, clean, extents)
 
 
-def matrix_cases(design: Design, matrix: Any, y: Any, weighting: Weighting, search: bool) -> Iterator[Cases]:
-    """Yield a matrix's rows, which are viewed and not copied. Only a `search` finds missing cells."""
+def matrix_cases(
+    design: Design, matrix: Any, y: Any, weighting: Weighting, search: bool, clusters: Labels | None = None
+) -> Iterator[Cases]:
+    """Yield a matrix's rows, which are viewed and not copied. Only a `search` finds its missing cells."""
     response, rows = response_for(matrix, y), matrix.shape[0]
     given = [_for_each_row("weights", weighting.weights, rows)]
     given.append(_for_each_row("frequencies", weighting.frequencies, rows))
     for span, block in dense_blocks(matrix):
         place = partial(row_place, span.start)
         weights, frequencies = (None if values is None else values[span] for values in given)
-        clean = weigh_rows(len(block), {}, weights, frequencies, weighting.missing, place)
+        labels = [] if clusters is None else [replace(clusters, codes=clusters.codes[span])]
+        blanks = {"cluster": labels[0].codes < 0} if labels and labels[0].codes.min(initial=0) < 0 else {}
+        clean = weigh_rows(len(block), blanks, weights, frequencies, weighting.missing, place)
         refuse_fractions(frequencies, place)
         if search and (holes := find_holes(design, [block, response[span, None]], place, clean.keep)):
-            clean = weigh_rows(len(block), holes, weights, frequencies, weighting.missing, place)
+            clean = weigh_rows(len(block), holes | blanks, weights, frequencies, weighting.missing, place)
         clean = replace(clean, positions=range(span.start, span.stop))
-        yield Cases(VariableValues(len(block), {}, {}, [block]), response[span], clean, place)
+        yield Cases(VariableValues(len(block), {}, {}, [block]), response[span], clean, place, labels=labels)
 
 
 def _for_each_row(name: str, given: Any, rows: int) -> Floats | None:

@@ -22,29 +22,31 @@ from conjugant.statistics import Cells, NotFiniteError, Rows, reduce_rows
 from conjugant.statistics.groups import reduce_groups
 from conjugant.statistics.levels import LevelMoments
 from conjugant.support.arrays import Floats, Integers
-from conjugant.tables import Source
+from conjugant.tables import Labels, Source
 
 Gathered: TypeAlias = tuple[Statistics, Provenance]
 
 
 def gather(model: Model, source: Source, weighting: Weighting, again: bool) -> Gathered:
     """Read a table once, a batch at a time."""
-    columns = [*model.by, *model.design.kinds, *weighting.columns_in(source)]
+    columns = [*model.label_columns, *model.design.kinds, *weighting.columns_in(source)]
     work, merge = partial(_gather_part, model, weighting), partial(Statistics.merge, model=model)
     return fold_rows(source, columns, work, merge, again)
 
 
 def _gather_part(model: Model, weighting: Weighting, source: Source) -> Gathered:
-    return gather_cases(model, table_cases(model, source, weighting))
+    return gather_cases(model, table_cases(model, source, weighting, model.sandwich_option is not None))
 
 
-def gather_matrix(model: Model, matrix: Any, y: Any, weighting: Weighting) -> Gathered:
+def gather_matrix(
+    model: Model, matrix: Any, y: Any, weighting: Weighting, clusters: Labels | None = None
+) -> Gathered:
     """Reduce a matrix's rows. They are searched only if the kernel meets a value that is not finite."""
     try:
-        return gather_cases(model, matrix_cases(model.design, matrix, y, weighting, search=False))
+        return gather_cases(model, matrix_cases(model.design, matrix, y, weighting, False, clusters))
     except NotFiniteError:
         pass
-    return gather_cases(model, matrix_cases(model.design, matrix, y, weighting, search=True))
+    return gather_cases(model, matrix_cases(model.design, matrix, y, weighting, True, clusters))
 
 
 def gather_cases(model: Model, runs: Iterable[Cases]) -> Gathered:

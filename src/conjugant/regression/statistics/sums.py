@@ -10,6 +10,7 @@ import numpy as np
 
 from conjugant.errors import InputError
 from conjugant.regression.model import Model
+from conjugant.regression.sandwich import Sandwich
 from conjugant.regression.statistics.counts import RowCounts
 from conjugant.regression.statistics.groupings import GroupingSums
 from conjugant.regression.statistics.keys import Key
@@ -53,6 +54,8 @@ class Statistics:
     With `keys`, the `moments` and `counts` have a leading axis over those groups, or imputations.
     `key_orders` are the orders that the groups' columns declared, by the column's position.
 
+    A `sandwich` is about the fit to just these rows, so statistics that have one do not merge.
+
     A design with multilevel terms or smooths has `groupings`.
     """
 
@@ -66,6 +69,7 @@ class Statistics:
     keys: Sequence[Key] | None = None
     key_orders: Orders = field(default_factory=dict)
     groupings: GroupingSums | None = None
+    sandwich: Sandwich | None = None
 
     @classmethod
     def empty(cls, model: Model) -> "Statistics":
@@ -102,6 +106,8 @@ class Statistics:
 
     def holds_rows(self) -> bool:
         """Return whether some of the rows can be recovered."""
+        if self.sandwich and self.sandwich.holds_rows(float(self.count)):
+            return True
         levels = [part.levels for part in self.groupings.moments] if self.groupings else []
         levels += [self.large.moments] if self.large else []
         has_lone_rows = any(singles_out_rows(part.weights, self.count) for part in levels)
@@ -277,6 +283,8 @@ class Statistics:
             record["large"] = self.large.to_record()
         if self.groupings:
             record["multilevel"] = self.groupings.to_record()
+        if self.sandwich:
+            record["sandwich"] = self.sandwich.to_record()
         if self.keys is not None:
             record["groups"] = list(zip(*self.keys, strict=True))
             record["group_orders"] = sorted(self.key_orders.items())
@@ -310,7 +318,10 @@ class Statistics:
         groupings = None
         if model.is_multilevel:
             groupings = GroupingSums.from_record(record["multilevel"], design, cells, model.known_noise)
-        return cls(moments, counts, cells, orders, extents, outside, large, keys, key_orders, groupings)
+        sandwich = Sandwich.from_record(record["sandwich"]) if model.sandwich_option else None
+        return cls(
+            moments, counts, cells, orders, extents, outside, large, keys, key_orders, groupings, sandwich
+        )
 
 
 def _columns(design: Design, cells: Sequence[CellKey]) -> dict[CellKey, range]:

@@ -13,6 +13,7 @@ from conjugant.regression.posteriors.confounding import advice_on_confounding
 from conjugant.regression.posteriors.prior_names import awaited_names
 from conjugant.regression.terms import Term
 from conjugant.regression.terms.bases import Localised, Spline
+from conjugant.regression.views import sandwich_description
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -41,7 +42,7 @@ def facts_about(fit: Regression) -> dict[str, str]:
             facts[f"Knots of {variable.name}"] = listing(knots, 12)
     if fit.model.imputed:
         facts["Imputations"] = f"{len(statistics.count)}, pooled by Rubin's rules"
-    return facts
+    return facts | sandwich_description.facts(fit)
 
 
 def references_of(fit: Regression) -> dict[str, str]:
@@ -63,7 +64,12 @@ def describe(fit: Regression, level: float) -> Description:
         "noise_sd": fit.noise_sd.summary(level),
         "r_squared": r_squared,
     }
-    notes = [*nan_reasons(fit), *_remarks(fit), *fit.provenance.notes]
+    notes = [
+        *nan_reasons(fit),
+        *_remarks(fit),
+        *sandwich_description.remarks(fit, table),
+        *fit.provenance.notes,
+    ]
     if fit.model.imputed:
         data["imputations"] = m = len(fit.statistics.count)
         notes.append("FMI is the fraction of the information about a coefficient that is missing.")
@@ -122,7 +128,7 @@ def nan_reasons(fit: Regression) -> list[str]:
             "With so few degrees of freedom the posterior has no mean and no sd, so they are NaN. Its "
             "intervals and its centre, posterior.mean, stand."
         )
-    return reasons
+    return reasons + sandwich_description.nan_reasons(fit)
 
 
 def _remarks(fit: Regression) -> list[str]:

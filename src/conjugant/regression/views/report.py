@@ -110,11 +110,13 @@ def regress_call(fit: Regression, **options: Any) -> str:
     given = {
         "se" if weighting.are_errors else "weights": weighting.weights,
         "frequencies": weighting.frequencies,
+        "cluster": fit.model.cluster,
     }
+    options = {"robust": fit.model.robust or None, **options}
     named = {name: column for name, column in given.items() if isinstance(column, str)}
     arrays = "".join(f", {name}={name}" for name, column in given.items() if column is True)
     if fit.model.is_matrix:
-        call = call_text("", intercept=fit.design.intercept, prior=fit.prior)
+        call = call_text("", intercept=fit.design.intercept, prior=fit.prior, **options)
         return f"cj.regress_arrays(X, y, {call[1:-1]}{arrays})"
     return f"{call_text('cj.regress', fit.formula, DATA, prior=fit.prior, **named, **options)[:-1]}{arrays})"
 

@@ -1,0 +1,40 @@
+"""What users pass as `cluster=`: a column's name, or beside a matrix a label for each row."""
+
+from typing import Any
+
+import numpy as np
+
+from conjugant.errors import DataError, InputError
+from conjugant.regression.statistics.matrices import index_of
+from conjugant.rows.weighting import refuse_shuffled
+from conjugant.tables import Labels, Source, open_source
+
+
+def cluster_column(cluster: Any, source: Source) -> str | None:
+    """Return the name of the clusters' column as the table spells it, or None if there are no clusters."""
+    if isinstance(cluster, list | tuple) and len(cluster) == 1:
+        (cluster,) = cluster
+    if cluster is not None and not isinstance(cluster, str):
+        raise InputError(
+            'cluster must be the name of one column, such as cluster="state". Where groups are nested, name '
+            "the widest. Where they cross, name the one that the predictors vary least within, and make the "
+            "other a term of the formula."
+        )
+    return None if cluster is None else source.names[source.position(cluster)]
+
+
+def cluster_labels(cluster: Any, data: Any, matrix: Any) -> Labels | None:
+    """Return the label of each row of a `matrix`, which was made from `data`."""
+    if cluster is None:
+        return None
+    if np.shape(cluster) != matrix.shape[:1]:
+        raise DataError(f"cluster must have one label for each of X's {matrix.shape[0]:,} rows.")
+    refuse_shuffled("cluster", cluster, index_of(data, matrix))
+    numbers: dict[str, int] = {}
+    codes = [np.zeros(0, np.intp)]
+    for batch in open_source({"cluster": cluster}, for_fitting=False).batches({"cluster": "text"}):
+        labels = batch.columns["cluster"]
+        assert isinstance(labels, Labels)
+        places = [numbers.setdefault(label, len(numbers)) for label in labels.levels]
+        codes.append(np.array([*places, -1])[labels.codes])
+    return Labels(np.concatenate(codes), tuple(numbers))
