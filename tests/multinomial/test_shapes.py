@@ -135,6 +135,10 @@ def test_ordinary_rows_are_not_taken_for_a_tally(tmp_path):
     assert (
         cj.counts({"id": [1, 2], "member": [1, 0], "score": [2.5, 3], "vote": list("AB")}, "vote").rows == 2
     )
+    measured = people[:12].assign(**{name: rng.integers(2, 90, 12) for name in "pqrs"})
+    assert cj.ab(measured, arm="arm", outcome="seconds").rows == 12
+    with pytest.raises(cj.DataError, match="look tallied"):
+        cj.ab(measured[:2], arm="arm", outcome="p")
     cj.counts(people, "arm").save(tmp_path / "poll.cj")
     poll = cj.load(tmp_path / "poll.cj")
     assert poll.update(people[:2]).update(people[:1]).rows == 43

@@ -16,6 +16,8 @@ from conjugant.tables import Labels, Source
 
 # With this many rows a group, numbers that hardly recur are measurements, and no tally's categories.
 _MANY_MEASUREMENTS = 10
+# A tally has its counts, and perhaps a day, a share and a sum. Rows with more numbers describe subjects.
+_MOST_NUMBERS_IN_A_TALLY = 4
 # Fewer counts than this are often consecutive by chance, in some order.
 _MANY_NUMBERED = 6
 # Arms of one test are alike in all else, so a column is their traffic if its means differ by this ratio, or
@@ -44,7 +46,7 @@ def refuse_tallied(
     is_grid = options.is_test and min(table.shape) > 1 and table.min() == table.max()
     names = COUNT_NAMES if never_repeat else PLAIN_COUNT_NAMES
     suspects = [name for name in unused if name.casefold() in names and source.kind(name) == "number"]
-    if not suspects and (never_repeat or is_grid):
+    if not suspects and (never_repeat or is_grid) and not _are_subjects(source, unused, counts):
         of_measurements = _are_measurements(counts)
         suspects = [name for name in unused if _could_be_counts(source, name, of_measurements)]
     is_daily = options.is_test and not suspects and _could_be_daily_totals(counts)
@@ -57,7 +59,7 @@ def refuse_tallied(
         f"If {name!r} says how many each row stands for, pass count={name!r} (--count {shlex.quote(name)})."
     ]
     if options.is_test and columns.category:
-        has_one_row_an_arm, are_whole = table.sum(axis=1).max() == 1, _are_whole(counts.categories)
+        has_one_row_an_arm, are_whole = counts.sizes.max() == 1, _are_whole(counts.categories)
         # Only the readings that could be right are offered.
         if is_daily or (_share_no_number(counts) and (are_whole or has_one_row_an_arm)):
             readings = []
@@ -75,6 +77,20 @@ def refuse_tallied(
     )
 
 
+def _holds_numbers(source: Source, name: str) -> bool:
+    try:
+        return source.kind(name) == "number"
+    except DataError:  # An unused column may share its name with another.
+        return False
+
+
+def _are_subjects(source: Source, unused: list[str], counts: Counts) -> bool:
+    """Say whether groups have several rows, with too many numbers for a tally. Totals may have any number."""
+    if len(counts.groups) < 2 or counts.sizes.max() < 2 or len(unused) <= _MOST_NUMBERS_IN_A_TALLY:
+        return False
+    return sum(_holds_numbers(source, name) for name in unused) > _MOST_NUMBERS_IN_A_TALLY
+
+
 def _are_whole(categories: tuple[str, ...]) -> bool:
     return all(name.isdigit() for name in categories)
 
@@ -90,25 +106,26 @@ def _could_be_daily_totals(counts: Counts) -> bool:
     """Say whether the arms have the same few rows each, of several whole numbers."""
     if min(counts.table.shape) < 2 or len(counts.categories) < 3:
         return False
-    rows = counts.table.sum(axis=1)
+    rows = counts.sizes
     return bool(rows.min() == rows.max() <= _MOST_PERIODS) and _are_whole(counts.categories)
 
 
 def _could_be_trials(source: Source, name: str, columns: CountColumns) -> bool:
     """Say whether a column of whole numbers is never below the outcome, and is plainly larger in some arm."""
     arm, outcome = columns.groups[0], columns.category or ""
+    if not _holds_numbers(source, name):
+        return False
     try:
-        if source.kind(name) != "number":
-            return False
         with unwarned():
             cells = next(iter(source.batches({arm: "text", outcome: "number", name: "number"}))).columns
     except DataError:
         return False
     arms, trials = cells[arm], np.asarray(cells[name])
     assert isinstance(arms, Labels)
-    if not ((trials >= np.asarray(cells[outcome])) & (trials == np.round(trials))).all():
+    successes = np.asarray(cells[outcome])
+    if not ((trials >= successes) & (trials == np.round(trials))).all():
         return False
-    if _is_numbering(trials):
+    if _is_numbering(trials) or (len(successes) >= _MANY_NUMBERED and _is_numbering(successes)):
         return False
     by_arm = [trials[arms.codes == code] for code in np.unique(arms.codes[arms.codes >= 0])]
     least, most = min(by_arm, key=np.mean), max(by_arm, key=np.mean)
@@ -131,10 +148,7 @@ def _is_numbering(numbers: Floats) -> bool:
 
 def _could_be_counts(source: Source, name: str, of_measurements: bool) -> bool:
     """Say whether a column starts with whole numbers that are neither flags nor a numbering."""
-    try:
-        if source.kind(name) != "number":
-            return False
-    except DataError:  # An unused column may share its name with another.
+    if not _holds_numbers(source, name):
         return False
     try:
         with unwarned():
