@@ -91,6 +91,7 @@ def test_labels_that_join_alike_are_different_levels():
         ("(x * z | school)", DATA.assign(x=DATA["x"] + 1e8), cj.DataError, "Subtract a typical value"),
         ("smooth(x)", DATA.assign(y=2 * DATA["x"]), cj.DataError, "no variation is left"),
         ("smooth(k)", DATA.assign(k=DATA["room"] % 2), cj.DataError, "three distinct values"),
+        ("smooth(room)", DATA.assign(y=DATA["room"] ** 2), cj.DataError, "no variation is left"),
         ("smooth(k)", DATA.assign(k=1.0), cj.DataError, "every value is 1"),
         ("smooth(x, 10)", DATA, cj.FormulaError, "need not be chosen"),
         ("s(x):s(z)", DATA, cj.FormulaError, "two smooths"),
@@ -240,6 +241,15 @@ def test_curves_by_level_have_their_own_heights_and_shapes():
     data = pd.DataFrame({"x": x, "g": np.array(["p", "q"])[g], "y": truth + rng.normal(0, 0.1, 300)})
     for terms in ("smooth(x, by=g)", "s(x) + s(x, by=g)"):
         assert np.abs(fitted(terms, data).predict(data)["mean"] - truth).max() < 0.12
+
+
+def test_curves_by_level_go_with_slopes_where_all_are_measured_at_the_same_few_times():
+    rng, (chick, time) = np.random.default_rng(0), np.divmod(np.arange(160), 8)
+    y = (1 + chick % 2) * time**2 / 8 + rng.normal(size=20)[chick] * time + rng.normal(size=160)
+    fit = fitted(
+        "s(time, by=C(diet)) + (time | chick)", {"y": y, "time": time, "chick": chick, "diet": chick % 2}
+    )
+    assert fit.noise_sd.mean() == pytest.approx(1, abs=0.15)
 
 
 def test_a_smooth_takes_three_values_or_few_rows_or_no_noise_and_widens_past_its_range():

@@ -13,6 +13,7 @@ from conjugant.regression.posteriors.confounding import advice_on_confounding
 from conjugant.regression.posteriors.prior_names import awaited_names
 from conjugant.regression.terms import Term
 from conjugant.regression.terms.bases import Localised, Spline
+from conjugant.regression.terms.variables import is_smooth
 from conjugant.regression.views import sandwich_description
 
 if TYPE_CHECKING:
@@ -37,7 +38,7 @@ def facts_about(fit: Regression) -> dict[str, str]:
         if given is not None:
             facts[label] = given if isinstance(given, str) else "given as an array"
     for variable in fit.design.variables:
-        if isinstance(variable.basis, Spline) and variable.reach:
+        if isinstance(variable.basis, Spline) and variable.reach and not is_smooth(variable.node):
             knots = fit.design.positions_text(variable, variable.basis.all_knots)
             facts[f"Knots of {variable.name}"] = listing(knots, 12)
     if fit.model.imputed:

@@ -139,7 +139,7 @@ def smooth_findings(fit: Regression) -> dict[str, str]:
             variable = fit.design.variables[term.axes[axis].number]
             assert variable.basis is not None
             ends = " to ".join(fit.design.positions_text(variable, np.array(variable.basis.ends)))
-            curves = counted(term.size // variable.width, "curve")
+            curves = "a curve" if len(term.axes) == 1 else "curves"
             findings[fit.design.term_name(term.block.term)] = (
                 f"{curves} from {ends}, which the plot 'smooths' draws"
             )
@@ -164,6 +164,10 @@ def describe(fit: Regression, posterior: SampledPosterior, level: float) -> Desc
         names = dict.fromkeys(factor.name for grouping in fit.design.groupings for factor in grouping.factors)
         findings[f"Mean of a new {' and '.join(names)}"] = _interval_text(summary, level)
     notes = [*convergence.problems(), *nan_reasons(fit), *spread_notes(posterior), *fit.provenance.notes]
+    if layout.is_smooth.any():
+        notes.append(
+            "A smooth is zero at the lower end of its range, so the other coefficients are for rows there."
+        )
     population["ess"] = population["ess"].round()
     spreads = population.iloc[layout.width :].drop(columns="prob_positive")
     kind = (

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from conjugant.errors import DataError, counted
-from conjugant.linalg import solve_identified, squared_norms, triangular_factor
+from conjugant.linalg import squared_norms, triangular_factor
 from conjugant.mcmc import Convergence, Sampling
 from conjugant.regression.posteriors.multilevel.draws import Draws, Renumbered
 from conjugant.regression.posteriors.multilevel.problem import (
@@ -25,8 +25,6 @@ from conjugant.statistics import Moments
 from conjugant.statistics.slopes import SlopeMoments
 from conjugant.support.arrays import Floats, Integers
 
-# Squares that are found by subtraction are out by this share of those that one level's effect explains.
-_SUBTRACTION_ERROR = 2e-14
 # A column with less than this share of its norm left within levels is taken to have none.
 _LEAST_SHARE_WITHIN = 1e-7
 
@@ -106,9 +104,10 @@ def formulate(
     noise = NoisePrior("known", np.zeros(1), 1.0)
     terms = [terms[number] for number in ranked]
     multilevel = MultilevelProblem(problem.rows, structure.flat, noise, terms, pairs, structure.smooths)
-    _refuse_unsupported(multilevel)
+    flat = structure.flat @ np.linalg.inv(triangular_factor(problem.rows[:, :-1] @ structure.flat))
+    _refuse_unsupported(multilevel, flat)
     if not known_noise:
-        multilevel = replace(multilevel, noise=_noise_prior(problem, multilevel))
+        multilevel = replace(multilevel, noise=_noise_prior(problem, multilevel, flat))
     return Formulation(problem, structure, multilevel, ranked, places)
 
 
@@ -151,10 +150,8 @@ def _require_digits(term: LevelRows, total: Moments, moments: SlopeMoments, work
         )
 
 
-def _refuse_unsupported(multilevel: MultilevelProblem) -> None:
+def _refuse_unsupported(multilevel: MultilevelProblem, flat: Floats) -> None:
     """Refuse a spread of which the rows say nothing, or that they cannot tell from another."""
-    flat = multilevel.flat
-    inverse = np.linalg.inv(triangular_factor(multilevel.root[:, :-1] @ flat))
     for term in multilevel.terms:
         name, own = term.effects.grouping, term.rows[:, : term.size]
         if term.levels < 2:
@@ -163,7 +160,7 @@ def _refuse_unsupported(multilevel: MultilevelProblem) -> None:
             )
         if term.levels > flat.shape[1] and own.any(axis=(0, 2)).all():
             continue
-        shared = np.einsum("rkl,rcl->klc", own, term.rows[:, term.size : -1]) @ flat @ inverse
+        shared = np.einsum("rkl,rcl->klc", own, term.rows[:, term.size : -1]) @ flat
         is_spent = np.square(shared).sum(axis=(1, 2)) >= (1 - 1e-9) * np.square(own).sum(axis=(0, 2))
         for column in np.flatnonzero(is_spent):
             effect = term.effects.names[np.flatnonzero(term.effects.coding[:, column])[-1]]
@@ -182,39 +179,34 @@ def _refuse_unsupported(multilevel: MultilevelProblem) -> None:
             )
 
 
-def _noise_prior(problem: Problem, multilevel: MultilevelProblem) -> NoisePrior:
-    """Return the prior on a noise that all rows share, with a guess at its variance."""
+def _noise_prior(problem: Problem, multilevel: MultilevelProblem, flat: Floats) -> NoisePrior:
+    """Return the prior on a noise that all rows share. The `flat` directions give orthonormal columns.
+
+    The guess is what those leave within the levels of any one grouping.
+    """
     count, terms, guesses = float(problem.count), multilevel.terms, []
-    rounding = np.append(problem.rounding, problem.moments.rounding()[-1])
-    if terms:
-        rounding[:-1] = np.maximum(
-            rounding[:-1], _LEAST_SHARE_WITHIN * np.sqrt(squared_norms(multilevel.root.T))[:-1]
-        )
     for term in terms:
         if term.rank >= count:
             name, effects = term.effects.grouping, counted(term.size, "effect")
             raise DataError(
-                f"No level of {name} has more rows than its {effects}, so the spread between levels "
-                "cannot be "
-                "told from the noise. Drop or simplify the term; or, if each row's standard error is "
+                f"No level of {name} has more rows than its {effects}, so the spread between levels cannot "
+                "be told from the noise. Drop or simplify the term; or, if each row's standard error is "
                 "known, give se=."
             )
+    if count <= flat.shape[1] + 1:
+        raise DataError(f"There are too few rows: {count:g}, for {counted(flat.shape[1], 'coefficient')}.")
     for root, spent in [(term.within, term.rank) for term in terms] or [(multilevel.root, 0)]:
-        is_used = np.append(np.sqrt(squared_norms(root.T))[:-1] > rounding[:-1], True)
-        solution = solve_identified(triangular_factor(root[:, is_used]), rounding[is_used][:-1])
-        if (df := count - spent - solution.rank) > 0:
-            if solution.residual <= rounding[-1] / 8:
+        axes, shares, _ = np.linalg.svd(root[:, :-1] @ flat, full_matrices=False)
+        axes = axes[:, shares > _LEAST_SHARE_WITHIN]
+        residual = float(np.linalg.norm(root[:, -1] - axes @ (root[:, -1] @ axes)))
+        if (df := count - spent - axes.shape[1]) > 0:
+            if residual <= problem.moments.rounding()[-1] / 8:
                 raise DataError(NO_VARIATION)
-            guesses.append(float(solution.residual**2 / df))
-    if count <= multilevel.flat.shape[1] + 1:
-        raise DataError(
-            f"There are too few rows: {count:g}, for {counted(multilevel.flat.shape[1], 'coefficient')}."
-        )
+            guesses.append(residual**2 / df)
 
     variance = float(problem.moments.spread[-1]) ** 2 / count
     # Where the model could fit every row, p(σ²) ∝ 1/σ² has no finite total near 0. One flat in σ does.
     could_fit_all = count <= multilevel.root.shape[1] - 1 + sum(term.rank for term in terms)
-    least = _SUBTRACTION_ERROR * variance * count / (terms[0].levels if terms else 1)
     return NoisePrior(
-        "shared", np.array([count - could_fit_all]), min(guesses, default=variance / 4), least=least
+        "shared", np.array([count - could_fit_all]), min(guesses, default=variance / 4), variance=variance
     )

@@ -22,6 +22,10 @@ from conjugant.support.arrays import Booleans, Floats, Integers
 
 # Past this many levels, it pays to sum those of equal weight.
 _FEWEST_CLASSED_LEVELS = 200
+# Squares that are found by subtraction are out by this share of those that one level's effect explains.
+_SUBTRACTION_ERROR = 2e-14
+# A noise variance below this share of the response's leaves a smooth's prior no weight beside rounding.
+_SMOOTH_ERROR = 1e-15
 _NOISE_KINDS = {"shared": SHARED_NOISE, "group": NOISE_BY_LEVEL, "known": KNOWN_NOISE}
 
 
@@ -68,8 +72,9 @@ def pack(problem: MultilevelProblem, keeps_effects: bool) -> SweepModel:
     arrays = _term_arrays(problem, nesting, rows, keeps_effects)
 
     root = terms[-1].within if rows is not None else problem.root
-    if not is_rooted:
-        root = np.vstack([root, np.eye(root.shape[1])[-1] * np.sqrt(noise.least * noise.counts.sum())])
+    root = np.vstack(
+        [root, np.eye(root.shape[1])[-1] * np.sqrt(least_noise(problem, is_rooted) * noise.counts.sum())]
+    )
     edges = np.cumsum([problem.flat.shape[1], *(smooth.directions.shape[1] for smooth in problem.smooths)])
     scales = np.array([smooth.scale for smooth in problem.smooths], float)
     border = BorderArrays(np.ascontiguousarray(root), root.T @ root, edges, scales, 0.0)
@@ -78,6 +83,18 @@ def pack(problem: MultilevelProblem, keeps_effects: bool) -> SweepModel:
     noises = NoiseArrays(_NOISE_KINDS[noise.kind], float(counts.sum()), noise.floor, np.inf, counts, tallies)
     pairs = _pair_arrays(problem, arrays, is_rooted)
     return SweepModel(arrays, pairs, border, noises, turns, is_rooted, 0 if rows is None else len(rows))
+
+
+def least_noise(problem: MultilevelProblem, is_rooted: bool) -> float:
+    """Return the noise variance that the sweep's rounding could hide. The squares are raised by that."""
+    if not is_rooted:
+        return (
+            _SUBTRACTION_ERROR
+            * problem.noise.variance
+            * float(problem.noise.counts.sum())
+            / problem.terms[0].levels
+        )
+    return _SMOOTH_ERROR * problem.noise.variance if problem.smooths else 0.0
 
 
 def _nesting(problem: MultilevelProblem) -> Booleans:

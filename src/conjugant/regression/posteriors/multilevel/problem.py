@@ -119,15 +119,15 @@ class NoisePrior(NamedTuple):
     """Whose the noise is, with a `guess` at its variance and the `floor` below which it is taken not to lie.
 
     `counts` (L,) are the rows of each level where the noise is "group", and otherwise one number: the degrees
-    of freedom of all the squares. A "known" variance is the guess. Where the squares are found by
-    subtraction, they are raised by a variance that is the `least` that rounding allows.
+    of freedom of all the squares. A "known" variance is the guess. The response's own `variance` says how
+    small a noise can be told from rounding.
     """
 
     kind: Literal["shared", "group", "known"]
     counts: Floats
     guess: float
     floor: float = 0.0
-    least: float = 0.0
+    variance: float = 0.0
 
 
 @dataclass(frozen=True, eq=False)

@@ -22,7 +22,12 @@ from conjugant.regression.posteriors.multilevel.draws import (
     LevelDraws,
     StoredEffects,
 )
-from conjugant.regression.posteriors.multilevel.packing import in_working_columns, pack, working_columns
+from conjugant.regression.posteriors.multilevel.packing import (
+    in_working_columns,
+    least_noise,
+    pack,
+    working_columns,
+)
 from conjugant.regression.posteriors.multilevel.problem import MultilevelProblem
 from conjugant.support.arrays import Floats
 from conjugant.support.parallel import one_blas_thread
@@ -34,6 +39,8 @@ _EFFECT_CELLS = 30_000_000
 _FEWEST_DRAWS, _USUAL_DRAWS, _MOST_DRAWS = 1000, 4000, 8000
 # A small model gets more draws than it needs, for as long as that takes no longer than this.
 _SPARE_SECONDS = 0.02
+# The noise must be this many times the least that can be told, which then adds 3% to it at most.
+_CLEAR_OF_ROUNDING = 30
 NO_VARIATION = (
     "The model fits every row exactly, or all but, so no variation is left from which to learn the "
     "noise. Check "
@@ -151,10 +158,7 @@ def sample(
         most_draws=count or most,
     )
     draws = unpacked(run.draws)
-    if (
-        not model.is_rooted
-        and draws.noise_sd is not None
-        and np.median(draws.noise_sd) ** 2 < 30 * problem.noise.least
-    ):
+    least = least_noise(problem, model.is_rooted)
+    if draws.noise_sd is not None and np.median(draws.noise_sd) ** 2 < _CLEAR_OF_ROUNDING * least:
         raise DataError(NO_VARIATION)
     return draws, run
