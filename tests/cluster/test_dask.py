@@ -161,8 +161,8 @@ def test_the_command_line_sends_files_to_the_workers(cli, client, data):
 
 def test_workers_share_a_large_file_and_take_small_ones_together(cli, client, data, monkeypatch):
     data.to_parquet("large.parquet", row_group_size=50)
-    for row in range(240):
-        data[row : row + 1].to_csv(f"row{row:03}.csv", index=False)
+    for row in range(0, 240, 2):
+        data[row : row + 2].to_csv(f"row{row:03}.csv", index=False)
     monkeypatch.setattr("conjugant.tables.partitions.TASK_BYTES", 1000)
     remote, expected = ("--scheduler", client.scheduler.address), cj.regress("y ~ x", data)
     for path in ("row*.csv", "large.parquet"):

@@ -7,7 +7,7 @@ import pytest
 import conjugant as cj
 
 
-@pytest.fixture
+@pytest.fixture(scope="module")
 def copies():
     frame = pd.DataFrame(np.random.default_rng(0).normal(size=(60, 2)), columns=["x", "y"])
     frame.loc[:8, "x"] = np.nan

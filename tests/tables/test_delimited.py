@@ -197,7 +197,8 @@ def test_kinds(cells, kind, save):
     assert open_source(save("x,y\n" + "".join(f"{cell},1\n" for cell in cells))).kind("x") == kind
 
 
-def test_an_ambiguous_mark_is_refused_until_something_settles_it(save, load, small_blocks):
+def test_an_ambiguous_mark_is_refused_until_something_settles_it(save, load, monkeypatch):
+    monkeypatch.setattr(decoding, "BLOCK_BYTES", 8192)
     for cell, point, comma in [("1,234", 1234, 1.234), ("1.234", 1.234, 1234)]:
         text = "x;y\n" + f"{cell};1\n" * 6000
         with pytest.raises(DataError, match=r"line 2 .*--decimal.*cj\.read\(\.\.\., decimal="):

@@ -270,17 +270,17 @@ def test_libraries_load_only_when_needed(save):
     script = """
 import sys
 from conjugant.tables import open_source
-source = open_source(eval(sys.argv[1]))
-list(source.batches({name: source.kind(name) for name in source.names}))
-print(sorted({"pandas", "polars", "python_calamine"} & set(sys.modules)))
+for data in sys.argv[1:]:
+    source = open_source(eval(data))
+    list(source.batches({name: source.kind(name) for name in source.names}))
+    print(sorted({"pandas", "polars", "python_calamine"} & set(sys.modules)))
 """
-    cases = {
-        "{'x': [1], 'g': ['a']}": [],
-        "__import__('pandas').DataFrame({'g': ['a'] * 3000})": ["pandas"],
-        repr(str(save("x,g\n" + "1,a\n" * 10_000, "large.csv"))): ["polars"],
-    }
-    for data, loaded in cases.items():
+    file = repr(str(save("x,g\n" + "1,a\n" * 10_000, "large.csv")))
+    for cases in (
+        {"{'x': [1], 'g': ['a']}": [], file: ["polars"]},
+        {"__import__('pandas').DataFrame({'g': ['a'] * 3000})": ["pandas"]},
+    ):
         result = subprocess.run(
-            [sys.executable, "-c", script, data], capture_output=True, text=True, check=True
+            [sys.executable, "-c", script, *cases], capture_output=True, text=True, check=True
         )
-        assert result.stdout.strip() == str(loaded)
+        assert result.stdout.splitlines() == list(map(str, cases.values()))

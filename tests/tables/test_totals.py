@@ -31,7 +31,8 @@ def test_a_row_that_adds_up_is_skipped_with_a_note(last, table, load):
 
 
 def test_totals_under_numbers_with_decimal_commas_in_many_blocks(save, load, small_blocks):
-    for count in range(60, 140):
+    # A block holds 47 of these rows or fewer, so the totals fall at every place in one.
+    for count in range(60, 108):
         text = "id;x\n" + "".join(f"{row};1.000,5\n" for row in range(count))
         total = f"{1000.5 * count:_.1f}".replace(".", ",").replace("_", ".")
         columns = load(save(f"{text}Total;{total}\n;\n;\n"))
