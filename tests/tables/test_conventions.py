@@ -3,6 +3,7 @@
 import json
 
 import pandas as pd
+import polars as pl
 import pytest
 
 import conjugant as cj
@@ -145,3 +146,14 @@ def test_each_table_in_a_list_has_its_own_options(save, load):
 def test_a_fit_on_stored_prices_knows_them_with_their_currency(save):
     fit = cj.regress("y ~ C(price)", {"price": [9.9, 9.9, 12.5, 12.5], "y": [1, 2, 5, 6]})
     assert fit.predict(save("price\n$9.90\n$12.50\n"))["mean"].tolist() == pytest.approx([1.5, 5.5])
+
+
+def test_a_list_from_read_is_fitted_updated_and_left_out(save):
+    rows = pd.DataFrame({"x": [1.5, 2, 3, 4, 6, 7, 8, 9.5], "y": [2.0, 5, 5, 9, 12, 17, 15, 21]})
+    german = read(save(rows[:4].to_csv(sep=";", decimal=",", index=False)), decimal=",", where="x > 1")
+    data = [german, read(pl.from_pandas(rows[4:]).lazy(), where="x > 1")]
+    fit, expected = cj.regress("y ~ x", data), cj.regress("y ~ x", rows)
+    pd.testing.assert_frame_equal(fit.summary(), expected.summary())
+    assert fit.schema.options.where == "x > 1"
+    pd.testing.assert_frame_equal(fit.loo(data), expected.loo(rows))
+    assert fit.update(data, again=True).rows == cj.mvnormal(data).rows + 8 == 16

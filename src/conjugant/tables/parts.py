@@ -47,7 +47,9 @@ class _Part:
 
 
 def _is_one(data: Any) -> bool:
-    return isinstance(data, str | bytes | IOBase) or is_table(data) or not isinstance(data, Iterable)
+    # Some things can be iterated, but not as tables: a Dask frame gives its columns' names.
+    is_whole = isinstance(data, str | bytes | IOBase) or is_a(data, "dask.dataframe", "DataFrame", "Series")
+    return is_whole or is_table(data) or not isinstance(data, Iterable)
 
 
 def _flatten(data: Any, options: ReadOptions | None = None) -> Iterator[_Part]:

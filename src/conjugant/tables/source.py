@@ -1,5 +1,6 @@
 """One face for every kind of data that users pass."""
 
+import operator
 import os
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
@@ -369,8 +370,11 @@ class Source:
         return self
 
     def _run_once(self, data: Any, columns: Sequence[str]) -> Any:
-        if isinstance(data, list | tuple) and any(is_a(part, "polars", "LazyFrame") for part in data):
-            return [self._run_once(part, columns) for part in data]
+        if isinstance(data, list | tuple):
+            parts = [self._run_once(part, columns) for part in data]
+            return data if all(map(operator.is_, parts, data)) else parts
+        if isinstance(data, Source) and (rows := self._run_once(data.data, columns)) is not data.data:
+            return type(data)(rows, data.options)
         if not is_a(data, "polars", "LazyFrame"):
             return data
         keys, names = set(map(name_key, columns)), data.collect_schema().names()
