@@ -10,7 +10,7 @@ from conjugant.errors import DataError, FormulaError, unknown_name
 from conjugant.expressions import Call, Constant, Name, Node, apply, evaluate, names_in, parse, unparse, walk
 from conjugant.support.arrays import Booleans, Floats
 from conjugant.tables.batches import Batch, Column, Kind, Labels
-from conjugant.tables.inference import Inference
+from conjugant.tables.inference import SchemaInference
 from conjugant.tables.levels import Levels
 from conjugant.tables.options import column_option, option
 from conjugant.tables.reader import Reader
@@ -25,7 +25,7 @@ _CONDITIONS = (*_RELATIONS, "and", "or", "not")
 _MOST_CHOICES = 1000
 
 
-class Condition:
+class RowCondition:
     """What `where` says of tables like the `first`. A missing cell meets no comparison.
 
     It is the user's own if it `is_given`, and otherwise one that a fit remembers.
@@ -52,7 +52,7 @@ class Condition:
         if not self.names or (isinstance(self._tree, Call) and self._tree.function not in _CONDITIONS):
             raise FormulaError(f"where must be a condition, such as \"country == 'US'\"; not {where!r}.")
 
-    def rows_of(self, table: Table, inference: Inference, kinds: Mapping[str, Kind]) -> Table:
+    def rows_of(self, table: Table, inference: SchemaInference, kinds: Mapping[str, Kind]) -> Table:
         """The rows of a table that meet it, where the columns that it names have these `kinds`."""
         levels = {name: Levels(self._labels[name], name, table.options.lookalikes, True) for name in kinds}
         reader = Reader(table, kinds, inference, levels.__getitem__)

@@ -71,7 +71,7 @@ def texts_in(table: Table, name: str, missing_text: Sequence[str]) -> Iterator[T
     return (Texts(present_texts(raw, missing_text), table.separator) for raw in runs)
 
 
-class Inference:
+class SchemaInference:
     """Decides about the columns of one source, whose `first` table names them.
 
     A fit's `earlier` schema stands for what its own data showed. `tables(name)` gives all the tables that a

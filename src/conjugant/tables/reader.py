@@ -8,7 +8,7 @@ from conjugant.errors import DataError, unknown_name
 from conjugant.support.arrays import Floats
 from conjugant.tables.batches import Batch, Column, Kind, Labels
 from conjugant.tables.conversion import as_labels, as_values
-from conjugant.tables.inference import Inference, as_text
+from conjugant.tables.inference import SchemaInference, as_text
 from conjugant.tables.levels import Levels
 from conjugant.tables.options import column_option
 from conjugant.tables.spelling import Spelling
@@ -20,7 +20,11 @@ class Reader:
     """Gives the `wanted` columns of a table in the wanted kinds. `levels(name)` holds a column's labels."""
 
     def __init__(
-        self, table: Table, wanted: Mapping[str, Kind], inference: Inference, levels: Callable[[str], Levels]
+        self,
+        table: Table,
+        wanted: Mapping[str, Kind],
+        inference: SchemaInference,
+        levels: Callable[[str], Levels],
     ) -> None:
         self.table, self._wanted, self._inference, self._levels = table, wanted, inference, levels
         self.positions = {name: table.position(name) for name in wanted}

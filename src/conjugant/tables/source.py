@@ -14,11 +14,11 @@ from conjugant.errors import DataError, warn
 from conjugant.tables import passing
 from conjugant.tables.batches import Batch, Kind, Labels, coalesced, copied, take_rows
 from conjugant.tables.cells.arrays import is_a
-from conjugant.tables.conditions import Condition
+from conjugant.tables.conditions import RowCondition
 from conjugant.tables.contents import describe
 from conjugant.tables.files import DataFile
 from conjugant.tables.formats import open_table
-from conjugant.tables.inference import Inference, KnownLabels, Texts, cells_in, texts_in
+from conjugant.tables.inference import KnownLabels, SchemaInference, Texts, cells_in, texts_in
 from conjugant.tables.levels import Identifiers
 from conjugant.tables.options import NO_OPTIONS, ReadOptions
 from conjugant.tables.parts import COPY_COLUMN, ROW_COLUMN, Parts
@@ -106,13 +106,13 @@ class Source:
         return first
 
     @cached_property
-    def _inference(self) -> Inference:
-        return Inference(self.options, self._earlier, self._first, self._judged_by, self._survey)
+    def _inference(self) -> SchemaInference:
+        return SchemaInference(self.options, self._earlier, self._first, self._judged_by, self._survey)
 
     @cached_property
-    def _condition(self) -> Condition | None:
+    def _condition(self) -> RowCondition | None:
         where = self.options.where
-        return Condition(where, self._first, is_given=bool(self._given.where)) if where else None
+        return RowCondition(where, self._first, is_given=bool(self._given.where)) if where else None
 
     def _forget(self, *cached: str) -> None:
         for name in cached:

@@ -12,7 +12,7 @@ from itertools import chain
 from conjugant.errors import DataError
 from conjugant.tables.batches import Kind
 from conjugant.tables.conversion import MARK_ADVICE
-from conjugant.tables.inference import Inference, Texts, texts_in
+from conjugant.tables.inference import SchemaInference, Texts, texts_in
 from conjugant.tables.options import column_option, option
 from conjugant.tables.schema import ColumnSchema
 from conjugant.tables.table import Table
@@ -41,7 +41,7 @@ class Spelling:
     `marks` are those of its numbers. A format is given this very mapping, and so learns of a late decision.
     """
 
-    def __init__(self, inference: Inference, table: Table, wanted: Mapping[str, Kind]) -> None:
+    def __init__(self, inference: SchemaInference, table: Table, wanted: Mapping[str, Kind]) -> None:
         self._inference, self._table, self._wanted, self._options = inference, table, wanted, table.options
         self._asked: set[tuple[str, str]] = set()
         self._first_cells = list(zip(*table.first_rows, strict=True))

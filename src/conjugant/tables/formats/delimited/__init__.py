@@ -14,7 +14,7 @@ from conjugant.tables.cells import StoredColumn
 from conjugant.tables.files import DataFile
 from conjugant.tables.formats.decoding import Block, TextFile
 from conjugant.tables.formats.delimited import ends
-from conjugant.tables.formats.delimited.mending import Layout, Records
+from conjugant.tables.formats.delimited.mending import Records, RowLayout
 from conjugant.tables.formats.delimited.parsing import BlockParser
 from conjugant.tables.formats.delimited.records import some_lines, whole_rows
 from conjugant.tables.formats.delimited.writing import write
@@ -49,7 +49,7 @@ class DelimitedTable(Table):
         self._margins = Margins(self, head, header, self._with_totals, "line")
         self._header_text = text[: text.find("\n") + 1].encode()
         named = max(position + 1 for position, name in enumerate(names) if name)
-        self._layout = Layout(title, separator, len(names), named, options.keep_empty_rows)
+        self._layout = RowLayout(title, separator, len(names), named, options.keep_empty_rows)
         self._parser = BlockParser(self._layout, self.first_rows, options.decimal)
 
     def _blocks(self, size: int | None = None, with_totals: bool = False) -> Iterator[Block]:

@@ -18,7 +18,7 @@ _Split: TypeAlias = Iterator[tuple[list[str], int]]
 _ENCLOSED = re.compile(r'"(?:[^"]|"")*"')
 
 
-class Layout(NamedTuple):
+class RowLayout(NamedTuple):
     """The shape of a file's rows: `width` cells, of which those past `named` may be left off."""
 
     title: str
@@ -59,7 +59,7 @@ def split_rows(text: str, separator: str, strict: bool = False) -> _Split:
     return _csv_rows(_lines_of(text, separator), separator, ' "' in text, strict)
 
 
-def _checked_rows(text: str, first: int, layout: Layout, last: bool) -> _Split:
+def _checked_rows(text: str, first: int, layout: RowLayout, last: bool) -> _Split:
     """As `split_rows`, for text from line `first`. Unless it is the `last`, it may stop inside a cell.
 
     Many programs write tabs with no quoting, so there a quote that spoils a row is a mere character.
@@ -88,7 +88,7 @@ def _checked_rows(text: str, first: int, layout: Layout, last: bool) -> _Split:
         yield [cell[1:-1].replace('""', '"') if _ENCLOSED.fullmatch(cell) else cell for cell in cells], used
 
 
-def _are_whole_rows(lines: Sequence[str], layout: Layout) -> bool:
+def _are_whole_rows(lines: Sequence[str], layout: RowLayout) -> bool:
     """Whether lines that quotes join are each a row: of the right width, and with a number in one column."""
     rows = [line.split(layout.separator) for line in lines]
     if layout.width == 1 or any(len(row) != layout.width for row in rows):
@@ -103,7 +103,7 @@ def unclosed_quote(line: int, title: str) -> DataError:
     return DataError(f"There is an unclosed quote, or text after a closing quote, in line {line} of {title}.")
 
 
-def _ragged(row: Sequence[str], line: int, layout: Layout) -> DataError:
+def _ragged(row: Sequence[str], line: int, layout: RowLayout) -> DataError:
     return DataError(
         f"There is a ragged row in line {line} of {layout.title}: it has {counted(len(row), 'field')}, "
         f"and the header has {layout.named}. If the separator is not {layout.separator!r}, give it as in "
@@ -112,7 +112,7 @@ def _ragged(row: Sequence[str], line: int, layout: Layout) -> DataError:
     )
 
 
-def mend(data: bytes, first: int, layout: Layout, last: bool = True) -> tuple[Records, int]:
+def mend(data: bytes, first: int, layout: RowLayout, last: bool = True) -> tuple[Records, int]:
     """The whole rows in `data`, rewritten as regular ones, and the number of lines that they took."""
     mended = io.StringIO()
     writer = csv.writer(mended, delimiter=layout.separator)

@@ -7,7 +7,7 @@ from itertools import chain
 import polars as pl
 
 from conjugant.tables.formats.decoding import decode
-from conjugant.tables.formats.delimited.mending import Layout, Records
+from conjugant.tables.formats.delimited.mending import Records, RowLayout
 from conjugant.tables.formats.delimited.writing import DEFUSED
 from conjugant.tables.formats.polars_tables import POLARS_ERRORS, chunk_of, tallied
 from conjugant.tables.table import NO_MARKS, Chunk, Marks, Rows, places, reading
@@ -22,7 +22,7 @@ _PACKED_STARTS = (b"x", b"\x1f", b"(")
 class BlockParser:
     """Gives numbers for the columns with `marks` that hold nothing else, and text for the rest."""
 
-    def __init__(self, layout: Layout, first_rows: Rows, decimal: str | None) -> None:
+    def __init__(self, layout: RowLayout, first_rows: Rows, decimal: str | None) -> None:
         self._layout = layout
         # polars takes one word for missing per column. A file rarely has two, so the last one seen is used.
         self._missing_word = "NA"

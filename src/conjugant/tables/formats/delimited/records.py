@@ -11,7 +11,7 @@ import numpy as np
 
 from conjugant.support import limits
 from conjugant.tables.formats.decoding import Block
-from conjugant.tables.formats.delimited.mending import Layout, Records, mend, unclosed_quote
+from conjugant.tables.formats.delimited.mending import Records, RowLayout, mend, unclosed_quote
 
 _NEWLINE, _RETURN, _QUOTE = b'\n\r"'
 
@@ -27,7 +27,7 @@ def some_lines(block: Block, start: int, stop: int) -> Block:
     )
 
 
-def whole_rows(blocks: Iterable[Block], layout: Layout) -> Iterator[Callable[[], Records]]:
+def whole_rows(blocks: Iterable[Block], layout: RowLayout) -> Iterator[Callable[[], Records]]:
     """For each block, what gives its rows on any thread.
 
     Quotes decide where rows end, so a block with odd ones is mended here, and may leave lines to the next.
@@ -47,7 +47,7 @@ def whole_rows(blocks: Iterable[Block], layout: Layout) -> Iterator[Callable[[],
         yield partial(Records, *records)
 
 
-def _check_for(block: Block, layout: Layout) -> Callable[[], Records] | None:
+def _check_for(block: Block, layout: RowLayout) -> Callable[[], Records] | None:
     """What checks a block that is sure to end with a row. None if its quotes are odd."""
     if _QUOTE not in block.data:
         return partial(_checked, block, layout, is_quoted=False)
@@ -67,11 +67,11 @@ def _check_for(block: Block, layout: Layout) -> Callable[[], Records] | None:
     return partial(_checked, block, layout, is_quoted=True)
 
 
-def _checked(block: Block, layout: Layout, is_quoted: bool) -> Records:
+def _checked(block: Block, layout: RowLayout, is_quoted: bool) -> Records:
     return _trimmed(block, layout, is_quoted) or mend(block.data, block.first_line, layout)[0]
 
 
-def _trimmed(block: Block, layout: Layout, is_quoted: bool) -> Records | None:
+def _trimmed(block: Block, layout: RowLayout, is_quoted: bool) -> Records | None:
     """The rows without empty ones, and without a separator too many at their ends.
 
     None if some row still lacks the right width. Quotes must pair up.
