@@ -149,6 +149,7 @@ def job_event_log():
 def job_count_a_column():
     survey = _survey(10_000_000)
     frame = survey.to_pandas()
+    objects = frame.astype({"answer": object})
     with tempfile.TemporaryDirectory() as folder:
         survey.write_csv(csv := Path(folder, "survey.csv"))
         survey.write_parquet(parquet := Path(folder, "survey.parquet"))
@@ -157,6 +158,7 @@ def job_count_a_column():
             ("Parquet", parquet, {"polars": lambda: _tally(pl.scan_parquet(parquet))}),
             ("polars", survey, {"polars": lambda: _tally(survey.lazy())}),
             ("pandas", frame, {"pandas": lambda: frame["answer"].value_counts().sort_index()}),
+            ("pandas objects", objects, {"pandas": lambda: objects["answer"].value_counts().sort_index()}),
         ):
             job = f"Count 10,000,000 rows, {form}"
             yield race(job, lambda data=data: cj.counts(data, column="answer").counts, peer, 1 / 1.3, 0)

@@ -39,6 +39,7 @@ def job_formats():
             ("Parquet, 1,000,000 x 6", "a.parquet", pl.read_parquet),
             ("JSON Lines, 1,000,000 x 6", "a.jsonl", pl.read_ndjson),
             ("xlsx, 20,000 x 6", "a.xlsx", pl.read_excel),
+            ("one CSV file of 200 rows", "small0.csv", pl.read_csv),
             ("200 CSV files of 200 rows", "small*.csv", pl.read_csv),
         ]:
             peers = {"polars, reading alone": lambda path=folder / file, read=read: len(read(path))}
@@ -46,7 +47,7 @@ def job_formats():
                 f"Fit from {job}",
                 lambda path=folder / file: cj.regress("y ~ .", path).rows,
                 peers,
-                None,
+                0.3 if "*" in file else None,
                 0,
                 3,
             )

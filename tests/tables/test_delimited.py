@@ -3,6 +3,7 @@
 import csv
 import gzip
 import io
+import threading
 from pathlib import Path
 
 import pytest
@@ -293,6 +294,15 @@ def test_an_overlong_line_is_refused(save, load, monkeypatch):
     assert len(load(save(rows(2000)))["x"]) == 2000
     with pytest.raises(LimitError, match="length in bytes of a line"):
         load(save(rows(2000, "1," + "9" * 2000 + "\n1,2\n")))
+
+
+def test_a_read_that_is_left_part_way_leaves_no_thread(save, small_blocks):
+    before = set(threading.enumerate())
+    batches = open_source(save(rows(2000))).batches({"x": "number"})
+    assert next(batches).rows < 2000
+    for thread in set(threading.enumerate()) - before:
+        thread.join(30)
+        assert not thread.is_alive()
 
 
 def test_frames_keep_the_spelling(save):

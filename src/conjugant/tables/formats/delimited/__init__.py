@@ -20,6 +20,7 @@ from conjugant.tables.formats.delimited.records import some_lines, whole_rows
 from conjugant.tables.formats.delimited.writing import write
 from conjugant.tables.margins import Margins
 from conjugant.tables.margins.header import find_header
+from conjugant.tables.margins.totals import END_ROWS
 from conjugant.tables.options import ReadOptions
 from conjugant.tables.table import NO_MARKS, Chunk, Chunks, Marks, Table, sample_rows
 
@@ -110,7 +111,9 @@ class DelimitedTable(Table):
 
     def samples(self, position: int) -> Iterator[StoredColumn]:
         chunks, is_whole = self._sample
-        yield from (chunk.columns[position] for chunk in chunks)
+        for column in (chunk.columns[position] for chunk in chunks):
+            # Most callers stop after the first few cells, so the rest are not converted with them.
+            yield from (column.take(slice(END_ROWS)), column.take(slice(END_ROWS, None)))
         if not is_whole:
             yield from self.samples_past(position, sum(chunk.rows for chunk in chunks))
 
@@ -137,13 +140,14 @@ def _ahead(tasks: Iterator[Callable[[], _Parsed]]) -> Iterator[_Parsed]:
         yield from (task() for task in first)
         return
     pending: deque[Callable[[], _Parsed]] = deque()
-    with ThreadPoolExecutor(_BLOCKS_AHEAD) as pool:
-        for task in chain(first, tasks):
-            pending.append(begun(pool, task))
-            if len(pending) >= _BLOCKS_AHEAD:
-                yield pending.popleft()()
-        while pending:
+    for task in chain(first, tasks):
+        # Each thread ends with its task. A pool's would wait for ever where the caller stops part-way.
+        pending.append(begun(pool := ThreadPoolExecutor(1), task))
+        pool.shutdown(wait=False)
+        if len(pending) >= _BLOCKS_AHEAD:
             yield pending.popleft()()
+    while pending:
+        yield pending.popleft()()
 
 
 read = DelimitedTable
