@@ -53,6 +53,8 @@ class ConjugantWarning(UserWarning):
     """The answer stands, but something about it needs the user's attention."""
 
 
+# Among the columns for whose missing cells rows were dropped, this stands for an exposure of 0.
+NO_EXPOSURE = "an exposure of 0"
 _NOT_THE_USER = ("conjugant.", "functools", "contextlib")
 _unwarned = ContextVar("unwarned", default=False)
 

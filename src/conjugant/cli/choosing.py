@@ -9,7 +9,7 @@ import typer
 from conjugant import priors, regression
 from conjugant.cli.application import command
 from conjugant.cli.reading import DataArgument, Reading
-from conjugant.cli.regression import Frequencies, MissingRows, Weights
+from conjugant.cli.regression import Frequencies, MissingRows, Trials, Weights
 from conjugant.cli.showing import Output, PriorText, Showing, emit, json_of
 from conjugant.errors import InputError
 from conjugant.families import load
@@ -38,17 +38,32 @@ def compare(
     reading: Reading,
     prior: PriorText = None,
     weights: Weights = None,
+    family: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="As in regress. Repeat it to compare families.")
+    ] = None,
+    trials: Trials = None,
     frequencies: Frequencies = None,
     missing: MissingRows = "drop",
+    seed: Annotated[int | None, typer.Option(help="Makes sampled fits repeatable.")] = None,
 ) -> None:
     """Compare regressions by Bayes factors and leave-one-out."""
+    families: list[Any] = family or ["normal"]
     chosen = None if prior is None else priors.from_text(prior)
     with reading.open(data) as source:
         fits = {
-            formula: regression.regress(
-                formula, source, prior=chosen, weights=weights, frequencies=frequencies, missing=missing
+            f"{formula} ({name})" if len(families) > 1 else formula: regression.regress(
+                formula,
+                source,
+                prior=chosen,
+                weights=weights,
+                family=name,
+                trials=trials,
+                frequencies=frequencies,
+                missing=missing,
+                rng=seed,
             )
             for formula in formulas
+            for name in families
         }
         comparison = selection.compare(fits, source)
     best = fits[str(comparison["probability"].fillna(0).idxmax())]

@@ -21,6 +21,7 @@ from conjugant.normal import NormalFit
 from conjugant.presentation.printing import as_json
 from conjugant.regression.fit import Regression
 from conjugant.regression.prediction import Target
+from conjugant.regression.prediction.responses import Scale
 from conjugant.support.atomic import one_writer, resolved
 from conjugant.tables import Source, check_writable, write_table
 
@@ -50,6 +51,10 @@ def predict(
     se: Annotated[
         str | None, typer.Option(metavar="COLUMN|NUMBER", help="For a meta-analysis: the new rows' noise sd.")
     ] = None,
+    trials: Annotated[
+        str | None, typer.Option(metavar="COLUMN|NUMBER", help="For a binomial: the new rows' trials.")
+    ] = None,
+    scale: Annotated[Scale | None, typer.Option(help="The response itself, or the linear predictor.")] = None,
     population: Annotated[
         bool, typer.Option("--population", help="Leave out the effects of levels and groups.")
     ] = False,
@@ -85,7 +90,9 @@ def predict(
             target=target,
             weights=_weights_in(source, weights),
             se=_weights_in(source, se),
+            trials=_weights_in(source, trials),
             population=population,
+            scale=scale,
         )
     say_notes(source)
     return _write_predictions(fit, predictions, source.beside(predictions), output, level, target, json)

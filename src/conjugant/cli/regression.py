@@ -9,10 +9,13 @@ from conjugant.cli.application import command
 from conjugant.cli.reading import Again, DataArgument, Reading
 from conjugant.cli.showing import ModelOutput, PriorText, Showing
 from conjugant.errors import InputError
+from conjugant.regression.likelihoods import Family
 from conjugant.regression.model import Noise
 from conjugant.rows.weighting import Missing
 
 Weights = Annotated[str | None, typer.Option(metavar="COLUMN", help="Scales each row's precision.")]
+FamilyName = Annotated[Family, typer.Option(help="The distribution of the response.")]
+Trials = Annotated[str | None, typer.Option(metavar="COLUMN", help="What a binomial count is out of.")]
 Frequencies = Annotated[str | None, typer.Option(metavar="COLUMN", help="Repeats each row.")]
 MissingRows = Annotated[Missing, typer.Option(help="What to do about a row with a missing cell.")]
 
@@ -29,6 +32,8 @@ def regress(
     se: Annotated[
         str | None, typer.Option(metavar="COLUMN", help="Each row's known noise sd, as in a meta-analysis.")
     ] = None,
+    family: FamilyName = "normal",
+    trials: Trials = None,
     frequencies: Frequencies = None,
     cluster: Annotated[
         str | None, typer.Option(metavar="COLUMN", help="Allow for dependence within its groups.")
@@ -59,6 +64,8 @@ def regress(
             prior=chosen,
             weights=weights,
             se=se,
+            family=family,
+            trials=trials,
             frequencies=frequencies,
             cluster=cluster,
             robust=robust,

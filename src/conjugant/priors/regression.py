@@ -27,13 +27,14 @@ class _NormalCoefficients(Prior):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Gaussian(_NormalCoefficients):
-    """Coefficients ~ N(mean, cov), with noise of a known standard deviation."""
+    """Coefficients ~ N(mean, cov), with normal noise of a known sd. Other families need no `noise_sd`."""
 
-    noise_sd: float
+    noise_sd: float | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self._set(noise_sd=positive("noise_sd", self.noise_sd))
+        if self.noise_sd is not None:
+            self._set(noise_sd=positive("noise_sd", self.noise_sd))
 
     @classmethod
     def isotropic(cls, weight_precision: float, noise_precision: float) -> Self:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Self
 
-from conjugant.errors import DataError, MergeError, counted, listing, warn
+from conjugant.errors import NO_EXPOSURE, DataError, MergeError, counted, listing, warn
 from conjugant.provenance.agreement import sign_of_copies
 from conjugant.provenance.completed import COPIES_ADVICE, refuse_copies
 from conjugant.provenance.stamps import Overlaps, Stamp, stamps_of
@@ -100,13 +100,18 @@ class Provenance:
 
     def rows_text(self, used: float) -> str:
         """The rows used and dropped, for the printed result."""
-        dropped = f", {self.dropped:,.12g} dropped (missing {listing(self.incomplete)})"
+        dropped = f", {self.dropped:,.12g} dropped ({self._causes('missing')})"
         return f"{used:,.12g} used{dropped if self.dropped else ''}"
 
     def warn_of_dropped(self) -> None:
         """The one warning about rows with missing cells."""
         if self.dropped:
-            warn(f"Dropped {counted(self.dropped, 'row')} with missing values in {listing(self.incomplete)}.")
+            warn(f"Dropped {counted(self.dropped, 'row')} with {self._causes('missing values in')}.")
+
+    def _causes(self, words: str) -> str:
+        columns = [name for name in self.incomplete if name != NO_EXPOSURE]
+        causes = [f"{words} {listing(columns)}"] if columns else []
+        return ", or ".join([*causes, NO_EXPOSURE] if NO_EXPOSURE in self.incomplete else causes)
 
     def to_record(self) -> storage.Record:
         """As plain data."""

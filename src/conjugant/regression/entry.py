@@ -11,7 +11,10 @@ from conjugant.completion import Imputations, are_imputations
 from conjugant.errors import DataError, FormulaError, InputError, PriorError
 from conjugant.mcmc import Sampling
 from conjugant.priors import Prior, Reference, Spreads
-from conjugant.regression.model import Model, Noise
+from conjugant.provenance import Provenance
+from conjugant.regression.likelihoods import Family, likelihood_named
+from conjugant.regression.model import Model, Noise, weights_or_trials
+from conjugant.regression.posteriors.generalized import require_coefficient_prior, solve_rows
 from conjugant.regression.posteriors.solve import require_regression_prior
 from conjugant.regression.posteriors.whitening import with_sandwich
 from conjugant.regression.public import (
@@ -22,18 +25,27 @@ from conjugant.regression.public import (
     MultilevelFit,
     RegressionFit,
 )
-from conjugant.regression.statistics import gather, gather_matrix, matrix_cases, table_cases
+from conjugant.regression.statistics import Statistics, gather, gather_matrix, matrix_cases, table_cases
 from conjugant.regression.statistics.clusters import cluster_column, cluster_labels
 from conjugant.regression.statistics.imputations import gather_copies, shared_design
-from conjugant.regression.statistics.matrices import as_numeric, frame_names, layout_for, require_aligned
+from conjugant.regression.statistics.matrices import (
+    as_numeric,
+    frame_names,
+    layout_for,
+    require_aligned,
+    response_for,
+    row_place,
+)
+from conjugant.regression.statistics.rereading import held_reader, table_reader
+from conjugant.regression.statistics.responses import check_trials
 from conjugant.regression.terms import Design, design_for
-from conjugant.rows.weighting import Missing, Weighting
+from conjugant.rows.weighting import Missing, Weighting, as_numbers
 from conjugant.support.randomness import Seed
 from conjugant.tables import Data, Kind, Source, open_source
 
 _ONLY_SAMPLED = (
     "noise, draws and chains apply only with pool=True (--pool on the command line); the last two also with "
-    "multilevel terms and smooths."
+    "multilevel terms, smooths and other families."
 )
 
 
@@ -41,6 +53,8 @@ class _Options(TypedDict, total=False):
     prior: Prior | None
     weights: Any
     se: Any
+    family: Family
+    trials: Any
     frequencies: Any
     cluster: str | None
     robust: bool
@@ -75,6 +89,8 @@ def regress(
     prior: Prior | None = None,
     weights: Any = None,
     se: Any = None,
+    family: Family = "normal",
+    trials: Any = None,
     frequencies: Any = None,
     cluster: str | None = None,
     robust: bool = False,
@@ -87,7 +103,7 @@ def regress(
     chains: int | None = None,
     rng: Seed = None,
 ) -> RegressionFit | ImputedFit | GroupedFit | HierarchicalFit:
-    """Fit a linear regression such as `"y ~ x + spline(z, 5) + group"`, reading the data in batches.
+    """Fit a regression such as `"y ~ x + spline(z, 5) + group"`, reading the data in batches.
 
     `prior` is `Reference()` if unset. `weights` scale each row's precision and `frequencies` repeat it;
     each is a column's name or one number a row. A row with a missing cell is dropped with a warning, or
@@ -103,8 +119,13 @@ def regress(
     Terms such as `(1 + x | g)` and `smooth(x)` give a `MultilevelFit`, and so does `se`: each row's known
     noise sd, as in a meta-analysis. Those fits and pooled ones are sampled, by 4 `chains` of `draws` each;
     with `draws` unset they run on until they have converged.
+
+    `family` is "normal", "binomial", "poisson", "negative_binomial" or "student". A binomial response is 0
+    and 1, booleans or two labels, or else a count out of `trials`. The last four families are sampled too,
+    and read the rows several times, so they cannot be updated or merged.
     """
-    prior = prior if isinstance(prior, Spreads) else _checked_prior(prior)
+    prior = _checked_prior(prior, family)
+    weights = weights_or_trials(family, weights, trials)
     if not isinstance(pool, Hashable) or pool not in (True, False):
         raise InputError(f"pool must be True or False, not {pool!r}.")
     if pool:
@@ -122,7 +143,9 @@ def regress(
     weighting = Weighting(weights if se is None else se, frequencies, missing, are_errors=se is not None)
     source = open_source(data)
     cluster = cluster_column(cluster, source)
-    model_of = partial(Model, prior=prior, weighting=weighting.habit(), cluster=cluster, robust=robust)
+    model_of = partial(
+        Model, prior=prior, weighting=weighting.habit(), cluster=cluster, robust=robust, family=family
+    )
     if are_imputations(data, source):
         if by is not None:
             raise DataError("by= does not take imputations. Fit each completed table, or use x * group.")
@@ -131,7 +154,7 @@ def regress(
         statistics, provenance = gather_copies(model, data, source, weighting, again)
         return ImputedFit(model, statistics, provenance).emit_warnings(provenance)
     groups = _group_columns(by, source)
-    design = design_for(formula, source, weighting, [*groups, *filter(None, [cluster])])
+    design = design_for(formula, source, weighting, [*groups, *filter(None, [cluster])], family == "binomial")
     _refuse_groups_as_terms(design, groups, source)
     model = _sampled_as_asked(model_of(design, by=groups, pooling=noise), draws, chains, rng)
     statistics, provenance = gather(model, source, weighting, again)
@@ -146,7 +169,14 @@ def regress(
         if model.is_multilevel
         else RegressionFit
     )
-    return kind(model, statistics, provenance).emit_warnings(provenance)
+    if model.likelihood is None:
+        return kind(model, statistics, provenance).emit_warnings(provenance)
+    _require_rows(statistics, provenance)
+    layout = statistics.layout(design)
+    solved = solve_rows(
+        model, layout, statistics, *table_reader(model, layout, source, weighting, statistics.count)
+    )
+    return kind(model, statistics, provenance, layout, solved).emit_warnings(provenance)
 
 
 def regress_arrays(
@@ -160,16 +190,21 @@ def regress_arrays(
     cluster: ArrayLike | None = None,
     robust: bool = False,
     missing: Missing = "drop",
+    family: Family = "normal",
+    trials: ArrayLike | None = None,
+    draws: int | None = None,
+    chains: int | None = None,
+    rng: Seed = None,
 ) -> ArrayFit:
     """Fit `y` (n,) on the columns of `X` (n, p), named `x0, x1, ...` or as a data frame names them.
 
     Any numeric type and memory layout will do, sparse too; only a block at a time is copied. `cluster`
     has a label for each row. The other arguments are those of `regress`.
     """
-    prior, matrix = _checked_prior(prior), as_numeric("X", X)
+    prior, matrix = _checked_prior(prior, family), as_numeric("X", X)
     matrix = matrix[:, None] if matrix.ndim == 1 else matrix
     layout = layout_for(frame_names(X) or matrix.shape[1], bool(intercept))
-    weighting = Weighting(weights, frequencies, missing)
+    weighting = Weighting(weights_or_trials(family, weights, trials), frequencies, missing)
     require_aligned(X, y, weighting)
     labels = cluster_labels(cluster, X, matrix)
     model = Model(
@@ -179,36 +214,52 @@ def regress_arrays(
         is_matrix=True,
         cluster=True if labels else None,
         robust=robust,
+        family=family,
     )
+    model = _sampled_as_asked(model, draws, chains, rng)
+    if trials is not None and len(counts := as_numbers("trials", trials)) == matrix.shape[0]:
+        check_trials(model, counts, response_for(matrix, y), partial(row_place, 0))
     statistics, provenance = gather_matrix(model, matrix, y, weighting, labels)
+    runs = partial(matrix_cases, model.design, matrix, y, weighting, bool(provenance.incomplete), labels)
     if model.sandwich_option:
-        runs = partial(matrix_cases, model.design, matrix, y, weighting, bool(provenance.dropped), labels)
         statistics = with_sandwich(model, statistics, runs)
-    return ArrayFit(model, statistics, provenance, layout).emit_warnings(provenance)
+    solved = None
+    if model.likelihood:
+        _require_rows(statistics, provenance)
+        solved = solve_rows(model, layout, statistics, *held_reader(model, layout, runs()))
+    return ArrayFit(model, statistics, provenance, layout, solved).emit_warnings(provenance)
+
+
+def _require_rows(statistics: Statistics, provenance: Provenance) -> None:
+    if not statistics.count:
+        raise DataError(f"There are no usable rows: {provenance.rows_text(0)}.")
 
 
 def _sampled_as_asked(model: Model, draws: int | None, chains: int | None, rng: Seed) -> Model:
     """Return the model with its sampler's options. Those, and a prior, that it cannot take are refused."""
-    if model.is_multilevel and not isinstance(model.prior, Reference | Spreads):
+    if model.is_multilevel and not model.likelihood and not isinstance(model.prior, Reference | Spreads):
         raise PriorError(
             "With multilevel terms, smooths or se= the coefficients have a flat prior, so "
             f"{model.prior} has no "
             "place. Spreads(...) gives the spreads other scales."
         )
-    if model.is_sampled:
-        return replace(model, sampling=Sampling().with_options(draws, chains, rng).seeded())
-    if isinstance(model.prior, Spreads):
+    if isinstance(model.prior, Spreads) and not (model.is_multilevel or model.pooling):
         raise PriorError(
             "Spreads is a prior for multilevel terms, smooths or pooled groups, and this model has none."
         )
+    if model.is_sampled:
+        return replace(model, sampling=Sampling().with_options(draws, chains, rng).seeded())
     if draws is not None or chains is not None:
         raise InputError(_ONLY_SAMPLED)
     return model
 
 
-def _checked_prior(prior: Prior | None) -> Prior:
+def _checked_prior(prior: Prior | None, family: Family) -> Prior:
     prior = Reference() if prior is None else prior
-    require_regression_prior(prior)
+    if likelihood_named(family):
+        require_coefficient_prior(prior, family)
+    elif not isinstance(prior, Spreads):
+        require_regression_prior(prior)
     return prior
 
 

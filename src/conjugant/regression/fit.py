@@ -10,14 +10,17 @@ import numpy as np
 from conjugant.completion import are_imputations
 from conjugant.distributions import Distribution
 from conjugant.errors import DataError, InputError, UndefinedError, warn
+from conjugant.expressions import names_in
 from conjugant.fit import SampledFit, draw_count, whole
 from conjugant.mcmc import Sampling
 from conjugant.priors import Prior, Reference
 from conjugant.provenance import Provenance
-from conjugant.regression.model import Model
+from conjugant.regression.likelihoods import Solved
+from conjugant.regression.model import Model, weights_or_trials
 from conjugant.regression.posteriors.kinds import posterior_of
 from conjugant.regression.posteriors.prior_names import check_named_coefficients, check_new_coefficients
 from conjugant.regression.prediction import Predictor, Target
+from conjugant.regression.prediction.responses import ResponseScale, Scale
 from conjugant.regression.scope import CoefficientScope, noise_name
 from conjugant.regression.statistics import (
     CaseSource,
@@ -45,13 +48,21 @@ if TYPE_CHECKING:
 
 
 class Regression(SampledFit):
-    """A `model`, the `statistics` of its rows, and their `posterior`. `grouping` names any groups."""
+    """A `model`, the `statistics` of its rows, and their `posterior`. `grouping` names any groups.
+
+    Under another likelihood than the normal the statistics do not settle the posterior, which is `solved`.
+    """
 
     def __init__(
-        self, model: Model, statistics: Statistics, provenance: Provenance, layout: Layout | None = None
+        self,
+        model: Model,
+        statistics: Statistics,
+        provenance: Provenance,
+        layout: Layout | None = None,
+        solved: Solved | None = None,
     ) -> None:
         self.model, self.design, self.prior, self.sampling = model, model.design, model.prior, model.sampling
-        self.provenance, self.grouping = provenance, None
+        self.provenance, self.grouping, self.solved = provenance, None, solved
         if isinstance(model.prior, Reference) and not np.count_nonzero(statistics.rows):
             raise DataError(
                 f"There are no usable rows: {provenance.rows_text(0)}."
@@ -67,7 +78,7 @@ class Regression(SampledFit):
                 self.grouping, statistics = self.grouping.in_order(), statistics.take(order)
             check_group_size(len(order), self.layout.width)
         check_named_coefficients(model.prior, self.layout)
-        self.statistics, self.posterior = statistics, posterior_of(model, self.layout, statistics)
+        self.statistics, self.posterior = statistics, posterior_of(model, self.layout, statistics, solved)
 
     @property
     def formula(self) -> str:
@@ -86,18 +97,25 @@ class Regression(SampledFit):
     @property
     def noise_sd(self) -> Distribution:
         """The distribution of the noise's sd at a weight of 1: each group's, or if pooled the typical one."""
+        if (likelihood := self.model.likelihood) and likelihood.is_count:
+            raise UndefinedError(f"A {likelihood.title} regression has no noise sd to learn.")
         return self.posterior.noise_sd
 
     @property
     def r_squared(self) -> float:
         """The share of the response's variation about its mean that the posterior-mean curve explains."""
-        return self.posterior.r_squared
+        return np.nan if self.solved else self.posterior.r_squared
 
     @property
     def log_evidence(self) -> float:
         if self.model.imputed:
             raise UndefinedError(
                 "Imputed cells are not evidence, so this fit has none. Compare fits to complete rows."
+            )
+        if self.solved:
+            raise UndefinedError(
+                f"A fit with family={self.model.family!r} has no evidence. Given the data, conjugant.compare "
+                "ranks fits by leave-one-out."
             )
         if self.model.is_multilevel:
             raise UndefinedError(
@@ -137,6 +155,20 @@ class Regression(SampledFit):
                 f"{what} is not for a fit with {option}, whose intervals come from every row's residual "
                 "about the final fit. Call regress again on all the rows that you want."
             )
+
+    def require_sufficient(self, what: str) -> None:
+        """Refuse `what` for a fit whose rows no statistics can stand for."""
+        if self.solved:
+            raise UndefinedError(
+                f"{what} is not possible with family={self.model.family!r}, which has no sufficient "
+                "statistic: it needs the rows, and a fit keeps none. Fit again on all the rows; a list of "
+                "files will do."
+            )
+
+    def misfits(self) -> list[str]:
+        """Return how the rows plainly reject the fit's family, if they do."""
+        dispersion, likelihood = self.solved and self.solved.dispersion, self.model.likelihood
+        return [dispersion.text(likelihood)] if dispersion and likelihood and dispersion.is_excessive else []
 
     def _index(self, names: list[str]) -> "pd.Index[Any]":
         import pandas as pd
@@ -179,7 +211,27 @@ class Regression(SampledFit):
     def predictor(self) -> Predictor:
         """What makes the fit's predictions."""
         source_of = partial(self.source_of, for_fitting=False)
-        return Predictor(self.model, self.layout, self.statistics, self.posterior, source_of, self.grouping)
+        likelihood = self.model.likelihood
+        scale = ResponseScale(likelihood, self.posterior, self.solved) if likelihood and self.solved else None
+        return Predictor(
+            self.model, self.layout, self.statistics, self.posterior, source_of, self.grouping, scale
+        )
+
+    def _predictor_on(self, scale: Scale | None, population: bool) -> Predictor:
+        """Return what makes predictions on a scale."""
+        if scale not in (None, "response", "link"):
+            raise InputError(f"scale must be 'response' or 'link', not {scale!r:.80}.")
+        if not self.solved:
+            return self._predictor_for(population)
+        if scale == "link":
+            return replace(self._predictor_for(population), response_scale=None)
+        predictor, averages = self.predictor, bool(population and self.design.groupings)
+        assert predictor.response_scale is not None
+        return replace(predictor, response_scale=replace(predictor.response_scale, population=averages))
+
+    def _target_on(self, scale: Scale | None, target: Target) -> Target:
+        """Return the target in force. A linear predictor has no noise."""
+        return "mean" if self.solved and scale == "link" and target == "observation" else target
 
     def _predictor_for(self, population: bool) -> Predictor:
         """Return what makes predictions, for the `population` without the effects of any levels or groups."""
@@ -195,8 +247,9 @@ class Regression(SampledFit):
             layout=self.layout.population,
         )
 
-    def _weights_or_errors(self, weights: Any, se: Any) -> Any:
-        """Return whichever of the two this fit's rows came with, and refuse the other."""
+    def _weights_or_errors(self, weights: Any, se: Any, trials: Any = None) -> Any:
+        """Return whichever of these this fit's rows came with, and refuse the others."""
+        weights = weights_or_trials(self.model.family, weights, trials)
         if (weights if self.model.known_noise else se) is not None:
             had, other = ("se", "weights") if self.model.known_noise else ("no se", "se")
             raise InputError(f"This fit's rows came with {had}=, so these cannot have {other}=.")
@@ -210,7 +263,9 @@ class Regression(SampledFit):
         target: Target = "observation",
         weights: Any = None,
         se: Any = None,
+        trials: Any = None,
         population: bool = False,
+        scale: Scale | None = None,
     ) -> "pd.DataFrame":
         """One row out for each row in: `mean, sd, lower, upper, note`.
 
@@ -222,10 +277,13 @@ class Regression(SampledFit):
 
         So is a new level of a multilevel term. `population` leaves all such effects out, and their columns
         are then not needed. In a fit with `se`, a row that has none gets its true value, without noise.
+
+        Another family predicts on the response's scale, or with `scale="link"` its linear predictor. A
+        binomial's mean is a probability, and its observation a count out of `trials`: the fit's column if the
+        rows have it, and otherwise 1. Under a link the `population` is the average over levels.
         """
-        return self._predictor_for(population).predict(
-            data, level, target, self._weights_or_errors(weights, se)
-        )
+        weights, target = self._weights_or_errors(weights, se, trials), self._target_on(scale, target)
+        return self._predictor_on(scale, population).predict(data, level, target, weights)
 
     def predictive(
         self,
@@ -234,13 +292,16 @@ class Regression(SampledFit):
         target: Target = "observation",
         weights: Any = None,
         se: Any = None,
+        trials: Any = None,
         population: bool = False,
+        scale: Scale | None = None,
     ) -> Distribution:
         """The distributions behind `predict`, one for each row, with `logpdf`, `cdf` and the rest.
 
         `rvs` draws the rows jointly: they share each draw of the coefficients.
         """
-        return self._predictor_for(population).predictive(data, target, self._weights_or_errors(weights, se))
+        weights, target = self._weights_or_errors(weights, se, trials), self._target_on(scale, target)
+        return self._predictor_on(scale, population).predictive(data, target, weights)
 
     def cases(self, data: Any, y: Any = None, weights: Any = None, frequencies: Any = None) -> CaseSource:
         """Return rows with their responses, weighed as the fit's own were, to score the fit against."""
@@ -286,6 +347,7 @@ class Regression(SampledFit):
         file already in the fit is refused, unless `again`. So are rows that would leave many past the range
         that a spline learned, unless `extrapolate`.
         """
+        self.require_sufficient("update")
         self.require_independent("update")
         fit = self.resampled(draws=draws, chains=chains, rng=rng)
         more, new_rows = self._gather(
@@ -317,6 +379,11 @@ class Regression(SampledFit):
             require_as_many(self.statistics, more)
         return self.statistics.merge(more, self.model)
 
+    def _require_same_prior(self, other: Self) -> None:
+        for fit in (self, other):
+            fit.require_sufficient("merge")
+        super()._require_same_prior(other)
+
     def _merged(self, other: Self, provenance: Provenance) -> Self:
         self.require_independent("merge")
         other.require_independent("merge")
@@ -330,6 +397,7 @@ class Regression(SampledFit):
 
     def forget(self, factor: float) -> Self:
         """The fit in which the rows so far count `factor` (0 to 1) times as much. The prior stays whole."""
+        self.require_sufficient("forget")
         self.require_independent("forget")
         if self.model.imputed or self.model.is_multilevel:
             self.require_single("forget")
@@ -357,6 +425,7 @@ class Regression(SampledFit):
             raise InputError("This fit is exact, so it takes no draws or chains.")
         if not self.model.is_sampled or sampling == self.sampling:
             return self
+        self.require_sufficient("Sampling afresh")
         return type(self)(
             replace(self.model, sampling=sampling), self.statistics, self.provenance, self.layout
         )
@@ -369,11 +438,13 @@ class Regression(SampledFit):
         columns |= zip(self.model.by, zip(*(self.statistics.keys or ()), strict=True), strict=False)
         for grouping, levels in zip(self.design.groupings, self.layout.groupings, strict=True):
             columns |= zip((factor.column for factor in grouping.factors), levels.labels, strict=True)
+        if self.design.labels:
+            columns[names_in(self.design.response.node)[0]] = list(self.design.labels)
         return {name: dict.fromkeys(labels) for name, labels in columns.items() if name}
 
     def emit_warnings(self, new_rows: Provenance) -> Self:
         """Warn of new rows that were dropped, and of answers that need attention."""
-        cautions = [*self.posterior.cautions(), *self.nan_reasons()]
+        cautions = [*self.misfits(), *self.posterior.cautions(), *self.nan_reasons()]
         new_rows.warn_of_dropped()
         if cautions:
             warn(" ".join(cautions))
@@ -387,7 +458,8 @@ class Regression(SampledFit):
         return self.statistics.holds_rows()
 
     def to_record(self) -> Record:
-        return {**self.model.to_record(), "statistics": self.statistics.to_record()}
+        record = {**self.model.to_record(), "statistics": self.statistics.to_record()}
+        return {**record, "solved": self.solved.to_record()} if self.solved else record
 
     @classmethod
     def from_record(cls, record: Record, prior: Prior, provenance: Provenance) -> Self:
@@ -396,4 +468,9 @@ class Regression(SampledFit):
             raise ValueError("its terms do not suit its kind")
         if bool(model.by) != (cls.family in ("grouped regression", "hierarchical regression")):
             raise ValueError("its groups do not suit its kind")
-        return cls(model, Statistics.from_record(record["statistics"], model), provenance)
+        statistics = Statistics.from_record(record["statistics"], model)
+        if model.likelihood is None:
+            return cls(model, statistics, provenance)
+        layout = statistics.layout(model.design)
+        solved = Solved.from_record(record["solved"], layout.width, model.likelihood.parameter_names)
+        return cls(model, statistics, provenance, layout, solved)

@@ -9,6 +9,7 @@ import numpy as np
 from conjugant.errors import InputError, MergeError, PriorError, listing
 from conjugant.mcmc import Sampling
 from conjugant.priors import Prior, Reference
+from conjugant.regression.likelihoods import Family, Likelihood, likelihood_named
 from conjugant.regression.terms import Design
 from conjugant.rows.weighting import Weighting
 from conjugant.tables import Kind
@@ -25,6 +26,7 @@ class Model:
     `by` are the columns that name a row's group. `pooling` is set where those groups come from one
     population, and says whose noise they have. The rows of an `imputed` model come as several completed
     tables, and those of one that `is_matrix` as arrays. A `dense` model gives every level a column.
+    In the binomial `family`, the rows' weights are their trials.
 
     `cluster` is the column whose rows may depend on each other, or True for an array of labels. With that, or
     if it is `robust`, the intervals come from the sandwich.
@@ -41,6 +43,7 @@ class Model:
     dense: bool = False
     cluster: str | Literal[True] | None = None
     robust: bool = False
+    family: Family = "normal"
 
     def __post_init__(self) -> None:
         if self.pooling not in (None, "group", "shared"):
@@ -59,9 +62,27 @@ class Model:
             raise InputError(
                 f"A model with multilevel terms, smooths or se= cannot be used with {what}.{instead}"
             )
+        if self.likelihood and (self.by or self.imputed or self.known_noise):
+            what = "by=" if self.by else "se=" if self.known_noise else "imputations"
+            instead = " Write the groups into the formula: x * g, or (1 + x | g)." if self.by else ""
+            raise InputError(f"family={self.family!r} cannot be used with {what}.{instead}")
+
+    @property
+    def likelihood(self) -> Likelihood | None:
+        """The likelihood of its family, or None for the normal, whose rows reduce to statistics."""
+        return likelihood_named(self.family)
+
+    @property
+    def is_yes_or_no(self) -> bool:
+        """Whether each row is one trial."""
+        return self.family == "binomial" and self.weighting.weights is None
 
     def _check_sandwich(self) -> None:
         option = self.sandwich_option
+        if self.likelihood:
+            raise InputError(
+                f"{option} is for family='normal'. For dependent rows, add a term such as (1 | g)."
+            )
         if self.by:
             raise InputError(f"{option} is for one regression. In place of by=, write x * g in the formula.")
         if self.imputed:
@@ -92,7 +113,7 @@ class Model:
     @property
     def is_sampled(self) -> bool:
         """Whether its posterior needs a sampler."""
-        return self.pooling is not None or self.is_multilevel
+        return self.pooling is not None or self.is_multilevel or self.family != "normal"
 
     @property
     def is_multilevel(self) -> bool:
@@ -132,6 +153,8 @@ class Model:
     def to_record(self) -> dict[str, Any]:
         """Return it as plain data, without the prior and what the kind of fit implies."""
         record: dict[str, Any] = {"design": self.design.to_record(), "weighting": vars(self.weighting)}
+        if self.likelihood:
+            record["likelihood"] = self.family
         if self.by:
             record["by"] = dict(self.by)
         if self.sandwich_option:
@@ -147,6 +170,21 @@ class Model:
         if not set(by.values()) <= set(get_args(Kind)):
             raise ValueError("its groups are not named")
         design, weighting = Design.from_record(record["design"]), Weighting(**record["weighting"]).habit()
-        sampling = Sampling(**record.get("sampling", {}))
+        sampling, family = Sampling(**record.get("sampling", {})), record.get("likelihood", "normal")
         sandwich = {name: record[name] for name in ("cluster", "robust") if name in record}
-        return cls(design, prior, weighting, by, record.get("noise"), sampling, **sandwich)
+        return cls(design, prior, weighting, by, record.get("noise"), sampling, family=family, **sandwich)
+
+
+def weights_or_trials(family: str, weights: Any, trials: Any) -> Any:
+    """Return whichever of the two a family's rows may have, and refuse the other."""
+    if trials is not None and family != "binomial":
+        raise InputError(
+            "trials= is for family='binomial'. For a count's exposure, add offset(log(exposure))."
+        )
+    if weights is not None and family != "normal":
+        instead = {
+            "binomial": "In place of a proportion, give the number of events, and its trials with trials=.",
+            "student": "It finds each row's weight by itself.",
+        }.get(family, "For an exposure, add offset(log(exposure)) to the formula.")
+        raise InputError(f"family={family!r} takes no weights=. {instead} To repeat rows, use frequencies=.")
+    return trials if family == "binomial" else weights

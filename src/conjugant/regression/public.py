@@ -16,7 +16,7 @@ from conjugant.presentation.printing import Description, as_text
 from conjugant.priors import Prior, Reference
 from conjugant.provenance import Provenance
 from conjugant.regression.fit import Regression
-from conjugant.regression.model import Model
+from conjugant.regression.model import Model, weights_or_trials
 from conjugant.regression.online import Online
 from conjugant.regression.posteriors import Posterior
 from conjugant.regression.posteriors.multilevel import SampledPosterior
@@ -34,6 +34,7 @@ from conjugant.regression.views import (
     multilevel_report,
     report,
 )
+from conjugant.regression.views.generalized import with_likelihood
 from conjugant.regression.views.level_scope import LevelScope
 from conjugant.regression.views.trace import trace
 from conjugant.support.arrays import Floats
@@ -53,7 +54,9 @@ Plots = Mapping[str, Callable[..., Any]]
 class PublicRegression(Regression):
     """A regression with what is built on it: checks, online learning, and the views of a single one."""
 
-    def loo(self, data: Data, y: Any = None, *, weights: Any = None, frequencies: Any = None) -> "RowScores":
+    def loo(
+        self, data: Data, y: Any = None, *, weights: Any = None, trials: Any = None, frequencies: Any = None
+    ) -> "RowScores":
         """Leave-one-out: each of the fit's rows, predicted from the others. `.elpd` is the total score.
 
         It is exact, but for a sampled fit, whose draws are reweighted.
@@ -62,9 +65,13 @@ class PublicRegression(Regression):
         from conjugant.regression.checking.loo import leave_one_out
 
         self.require_single("loo")
-        return leave_one_out(self, self.cases(data, y, weights, frequencies))
+        return leave_one_out(
+            self, self.cases(data, y, weights_or_trials(self.model.family, weights, trials), frequencies)
+        )
 
-    def check(self, data: Data, y: Any = None, *, weights: Any = None, frequencies: Any = None) -> "Check":
+    def check(
+        self, data: Data, y: Any = None, *, weights: Any = None, trials: Any = None, frequencies: Any = None
+    ) -> "Check":
         """Whether the intervals can be trusted: coverage, the noise, missed curves, and odd rows.
 
         The fit's own rows are each predicted from the others. Any other rows count as held out.
@@ -72,13 +79,16 @@ class PublicRegression(Regression):
         from conjugant.regression.checking.check import Check
 
         self.require_single("check")
-        return Check(self, self.cases(data, y, weights, frequencies))
+        return Check(
+            self, self.cases(data, y, weights_or_trials(self.model.family, weights, trials), frequencies)
+        )
 
     def online(self, half_life: float | None = None, *, extrapolate: bool = False) -> Online:
         """A mutable copy that learns a row at a time. A row counts half as much `half_life` rows later.
 
         `extrapolate` is as in `update`.
         """
+        self.require_sufficient("online")
         self.require_single("online")
         self.require_independent("online")
         return Online(self, half_life, extrapolate)
@@ -87,7 +97,7 @@ class PublicRegression(Regression):
         return description.nan_reasons(self)
 
     def describe(self, level: float = 0.95) -> Description:
-        return description.describe(self, level)
+        return with_likelihood(self, description.describe(self, level))
 
     def _account(self, description: Description, data: Any) -> ReportContent:
         return report.report_content(self, description, data)
@@ -101,6 +111,10 @@ class PublicRegression(Regression):
         from conjugant.regression.views.plots.prior import plot_prior
 
         plots: Plots = {"coefficients": plot_coefficients, "curve": plot_curve}
+        if self.solved:
+            from conjugant.regression.views.plots.multilevel import plot_trace
+
+            return {**plots, "trace": plot_trace} if self.solved.convergence else plots
         return plots if self.model.imputed else {**plots, "prior": plot_prior, "learning": plot_learning}
 
     def _single(self, position: int) -> "RegressionFit":
@@ -167,7 +181,7 @@ class MultilevelFit(RegressionFit):
         return LevelScope(self, self.posterior)
 
     def describe(self, level: float = 0.95) -> Description:
-        return multilevel_description.describe(self, self.posterior, level)
+        return with_likelihood(self, multilevel_description.describe(self, self.posterior, level))
 
     def _account(self, description: Description, data: Any) -> ReportContent:
         return multilevel_report.report_content(self, self.posterior, description, data)

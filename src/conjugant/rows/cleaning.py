@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from conjugant.errors import DataError
+from conjugant.errors import NO_EXPOSURE, DataError
 from conjugant.rows.weighting import (
     CleanRows,
     Weighting,
@@ -72,9 +72,17 @@ def small_batches(
 
 
 def clean_batches(
-    source: Source, kinds: Mapping[str, Kind], weighting: Weighting, most: int, rereadable: bool = False
+    source: Source,
+    kinds: Mapping[str, Kind],
+    weighting: Weighting,
+    most: int,
+    rereadable: bool = False,
+    unexposed: Callable[[Batch, Any], Booleans | None] | None = None,
 ) -> Iterator[tuple[Batch, CleanRows, dict[str, Floats]]]:
-    """Each batch cut down to the rows that count, with their weights and the numeric columns' extents."""
+    """Each batch cut down to the rows that count, with their weights and the numeric columns' extents.
+
+    `unexposed(batch, weights)` may mark rows in which nothing could be counted, which are dropped too.
+    """
     given = {
         "se" if weighting.are_errors else "weights": weighting.weights,
         "frequencies": weighting.frequencies,
@@ -93,6 +101,8 @@ def clean_batches(
             for key, values in given.items()
         )
         holes, extents = holes_in(batch, kinds)
+        if unexposed and (is_unexposed := unexposed(batch, weights)) is not None:
+            holes[NO_EXPOSURE] = is_unexposed
         if weighting.are_errors:
             weights = precisions_of(weights, batch.place)
             if (lacking := np.isnan(weights)).any():

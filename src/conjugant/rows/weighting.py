@@ -6,7 +6,7 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
-from conjugant.errors import DataError, InputError
+from conjugant.errors import NO_EXPOSURE, DataError, InputError
 from conjugant.statistics import LARGEST_VALUE
 from conjugant.support.arrays import Booleans, Floats, Integers
 from conjugant.tables import Kind, Partitioned, Source
@@ -175,7 +175,7 @@ def weigh_rows(
     keep = present
     holes = {name: hole for name, mask in holes.items() if (hole := mask & present).any()}
     for name, hole in holes.items():
-        if missing == "error":
+        if missing == "error" and name != NO_EXPOSURE:
             raise DataError(f"The column {name!r} is missing at {place(int(hole.argmax()))}.")
         keep = keep & ~hole
     lost, everything = present & ~keep, keep.all()

@@ -70,7 +70,9 @@ class BayesianRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         try:
             if afresh:
                 intercept = self.fit_intercept
-                fit = regress_arrays(self._named(X), y, intercept=intercept, prior=self.prior, **options)
+                fit = regress_arrays(
+                    with_feature_names(self, X), y, intercept=intercept, prior=self.prior, **options
+                )
             else:
                 fit = self.fit_.update(X, y, **options)
         except DataError:
@@ -83,13 +85,6 @@ class BayesianRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         self._shortest = _shortest_solution(fit) if np.isnan(mean).any() else None
         self._weight_unit: float | None = unit
         return self
-
-    def _named(self, matrix: Any) -> Any:
-        if not hasattr(self, "feature_names_in_") or is_sparse(matrix):
-            return matrix
-        import pandas as pd
-
-        return pd.DataFrame(matrix, columns=self.feature_names_in_, copy=False)
 
     def _new_rows(self, X: ArrayLike) -> Any:
         check_is_fitted(self, "fit_")
@@ -128,6 +123,15 @@ class BayesianRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
     def _new_weight(self) -> float | None:
         statistics = self.fit_.statistics
         return None if self._weight_unit is None else float(statistics.moments.weight / statistics.count)
+
+
+def with_feature_names(estimator: Any, matrix: Any) -> Any:
+    """Return a dense matrix as a frame, if the estimator has been given its columns' names."""
+    if not hasattr(estimator, "feature_names_in_") or is_sparse(matrix):
+        return matrix
+    import pandas as pd
+
+    return pd.DataFrame(matrix, columns=estimator.feature_names_in_, copy=False)
 
 
 def _shortest_solution(fit: ArrayFit) -> tuple[Floats, float]:

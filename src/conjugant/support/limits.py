@@ -22,6 +22,9 @@ NORMAL_COLUMNS = 5_000
 # A sampled multivariate normal keeps a columns x columns matrix for each draw: 2 GB at this limit.
 DRAW_CELLS = 252_000_000
 CHAINS = 1_000
+# Where rows cannot be folded, a sampler holds rows x (features + 10) numbers: 2 GB at this limit.
+SAMPLED_ROW_CELLS = 250_000_000
+SAMPLED_COEFFICIENTS = 3_000
 # A fit by group holds about six arrays of groups x features² numbers: 480 MB each at this limit.
 GROUP_CELLS = 60_000_000
 # A worksheet is loaded as the rectangle around its cells, however few they are.

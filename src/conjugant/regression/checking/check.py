@@ -15,10 +15,12 @@ from conjugant.regression.checking.cells import cell_faults
 from conjugant.regression.checking.faults import FEWEST_ROWS, FITTED, Fault, Residuals, noise_faults
 from conjugant.regression.checking.loo import score_rows
 from conjugant.regression.checking.order import sorted_by_response
+from conjugant.regression.checking.outcome_faults import normal_scores, outcome_faults
 from conjugant.regression.fit import Regression
 from conjugant.regression.posteriors.leaving_out import OtherRowsError
 from conjugant.regression.statistics import Cases, CaseSource
 from conjugant.regression.terms import Layout
+from conjugant.regression.terms.features import end_to_end
 from conjugant.result import Result
 from conjugant.support.arrays import Floats, Integers
 
@@ -64,17 +66,39 @@ class Check(Result):
         with np.errstate(divide="ignore", invalid="ignore"):
             influence = standard**2 * leverage / (1 - leverage) / parameters
         score = np.copysign(special.ndtri(np.maximum(tail, 1e-300)), below - above)
+        self.is_count = bool(fit.model.likelihood and fit.model.likelihood.is_count)
+        if self.is_count:
+            score, tail = normal_scores(below, above), tail + np.exp(scores["log_density"].to_numpy())
         self.rows = pd.DataFrame(scores).assign(score=score, influence=influence)
+        self.sample = self._even_sample()
 
         inside = [self._counts[tail > (1 - level) / 2].sum() / self.count for level in LEVELS]
+        self._sample_scores = score[self.sample]
+        if self.is_count:
+            # Each repeat of a row is randomised afresh.
+            self._sample_scores = normal_scores(below[self.sample], above[self.sample])
+            inside = [
+                np.mean(np.abs(self._sample_scores) < special.ndtri((1 + level) / 2)) for level in LEVELS
+            ]
         self.coverage = pd.Series(inside, pd.Index(LEVELS, name="level"), name="coverage")
         self._outlying = _worst(np.abs(score), 2 * tail * self.count < _OUTLIER_ALARM)
         # Among few rows, each has some influence.
         self._influential = _worst(influence, influence > max(_INFLUENTIAL, 40 / self.count))
         self.outliers, self.influential = self.rows.iloc[self._outlying], self.rows.iloc[self._influential]
 
-        self.sample = self._even_sample()
         self.inputs = self._inputs(source)
+        if self.is_count:
+            runs = [
+                (
+                    fit.layout.features(cases.values)[0].take(chosen),
+                    np.broadcast_to(cases.precisions, cases.values.rows)[chosen],
+                )
+                for cases, chosen in _sampled(source, self.sample)
+            ]
+            self.features, self.trials = (
+                end_to_end([run[0] for run in runs]),
+                np.concatenate([run[1] for run in runs]),
+            )
         self.untested = ["clusters whose rows are not next to each other"]
         self.faults = self._faults(source, standard, parameters / self.count * (not self.held_out))
 
@@ -103,13 +127,16 @@ class Check(Result):
             fitted = self.fit.layout.features(cases.values)[0].dot(centre)
             for name, values in {FITTED: fitted, **_predictors(self.fit.layout, cases)}.items():
                 columns.setdefault(name, []).append(values[chosen])
-        return {name: np.concatenate(parts) for name, parts in columns.items()}
+        inputs = {name: np.concatenate(parts) for name, parts in columns.items()}
+        if likelihood := self.fit.model.likelihood:
+            inputs[FITTED] = likelihood.mean(inputs[FITTED])
+        return inputs
 
     def _residuals(self, source: CaseSource, wild: Integers, leverage: float) -> Residuals:
         """What the tests of the noise look at. Adds what they cannot look for to `untested`."""
         tame = ~np.isin(self.sample, wild)
         sample, inputs = self.sample[tame], {name: values[tame] for name, values in self.inputs.items()}
-        scores = self.rows["score"].to_numpy()[sample]
+        scores = self._sample_scores[tame]
         if len(wild) and not self.held_out:
             scores, inputs[FITTED] = self._refitted(source, sample)
         observed, predictors = self.rows["observed"].to_numpy(), dict(list(inputs.items())[1:])
@@ -159,7 +186,7 @@ class Check(Result):
         faults, spacing, squares = list[Fault](), 1, np.nan_to_num(standard**2) * self._counts
         # A few wild rows bend every other residual, so the tests of the noise go without them.
         wild = self._outlying[:3]
-        if squares[wild].sum() <= max(squares.sum() / 2, 50):
+        if self.fit.solved or squares[wild].sum() <= max(squares.sum() / 2, 50):
             wild = wild[:0]
         if (~np.isin(self.sample, wild)).sum() < FEWEST_ROWS:
             self.untested.insert(0, f"{_NOISE_TESTS}, since there are too few rows")
@@ -169,6 +196,13 @@ class Check(Result):
             self.untested.insert(0, f"{_NOISE_TESTS}, since a wild row bends every residual")
         elif np.ptp((residuals := self._residuals(source, wild, leverage)).scores):
             faults, spacing = noise_faults(residuals)
+        if self.fit.solved:
+            faults = [
+                fault
+                for fault in faults
+                if fault.kind != "shape" and (fault.kind != "spread" or not self.is_count)
+            ]
+            faults[:0] = outcome_faults(self.fit, self.rows, self._counts)
         if cells := cell_faults(self.fit.layout, source, self.rows["score"].to_numpy(), self._counts):
             # Rows of one cell tend to be neighbours, so that would be the same fault twice.
             faults = [*cells, *(fault for fault in faults if fault.kind != "serial")]
@@ -246,17 +280,34 @@ class Check(Result):
             texts,
         )
 
+    @property
+    def count_captions(self) -> dict[str, str]:
+        """The kinds of plot that are for counts and events, each with what it shows."""
+        captions = {"calibration": "What was observed, against what was predicted."} if self.is_count else {}
+        if self.is_count and not self.fit.model.is_yes_or_no:
+            captions["counts"] = "How often each count occurs, beside what the model expects."
+        return captions
+
     def _account(self, description: Description, data: Any) -> ReportContent:
         calibration = "How many rows lie inside their intervals, at each level."
-        return ReportContent(description.notes, {"residuals": RESIDUALS_CAPTION, "calibration": calibration})
+        return ReportContent(
+            description.notes,
+            {"residuals": RESIDUALS_CAPTION, "calibration": calibration, **self.count_captions},
+        )
 
     def plots_rows(self, kind: str | None, data: Any) -> bool:
-        return kind != "calibration"
+        return (kind or next(iter(self._plots()))) == "residuals"
 
     def _plots(self) -> Mapping[str, Callable[..., Any]]:
         from conjugant.regression.checking.plots import plot_calibration, plot_residuals
 
-        return {"residuals": plot_residuals, "calibration": plot_calibration}
+        plots = {"residuals": plot_residuals, "calibration": plot_calibration}
+        if not self.is_count:
+            return plots
+        from conjugant.regression.checking import outcome_plots
+
+        kinds = {"calibration": outcome_plots.plot_calibration, "counts": outcome_plots.plot_counts}
+        return {**{kind: kinds[kind] for kind in self.count_captions}, "residuals": plot_residuals}
 
 
 def _sampled(source: CaseSource, sample: Integers) -> Iterator[tuple[Cases, Integers]]:

@@ -8,9 +8,15 @@ import pandas as pd
 
 from conjugant.errors import DataError, UndefinedError, counted, listing, warn
 from conjugant.mcmc.importance import RELIABLE_K
+from conjugant.regression.checking.reweighting import reweighted_scores
 from conjugant.regression.fit import Regression
 from conjugant.regression.posteriors import Condition
-from conjugant.regression.posteriors.leaving_out import OtherRowsError, left_out, observed_columns
+from conjugant.regression.posteriors.leaving_out import (
+    OtherRowsError,
+    left_out,
+    observed_columns,
+    require_same_sums,
+)
 from conjugant.regression.posteriors.left_out_formulas import scores_of
 from conjugant.regression.prediction.notes import Note, noted_frame
 from conjugant.regression.statistics import Cases, CaseSource
@@ -28,6 +34,7 @@ _COLUMNS = (
     "above",
     "frequency",
     "pareto_k",
+    "zero",
 )
 
 
@@ -93,13 +100,19 @@ def score_rows(fit: Regression, source: CaseSource, own: bool, tails: bool) -> t
         raise OtherRowsError(
             "This fit has forgotten part of its rows, so none of them can be left out whole."
         )
-    if own:
+    if fit.model.likelihood:
+        if own:
+            require_same_sums(fit.posterior, fit.model, source)
+        runs = [(cases.clean.positions, reweighted_scores(fit, cases, own, tails)) for cases in source]
+    elif own:
         runs = left_out(fit.posterior, fit.model, source, tails)
     else:
         runs = [(cases.clean.positions, _held_out(fit, cases, tails)) for cases in source]
     if not runs:
         raise DataError("There are no complete rows to score.")
     columns = {name: joined([scores[name] for _, scores in runs]) for name in runs[0][1]}
+    if "offset" in columns:
+        columns["observed"] = columns["observed"] + columns["offset"]
     columns["mean"] = columns["observed"] + columns["error"]
     columns["residual"] = np.negative(columns["error"], out=columns["error"])
     notes = np.isnan(columns["log_density"]) * np.int8(Note.NOT_IDENTIFIED)

@@ -83,6 +83,10 @@ class Online:
             isinstance(half_life, bool) or not isinstance(half_life, Real) or not half_life > 0
         ):
             raise InputError(f"half_life must be a positive number of rows, or None; it was {half_life!r}.")
+        if fit.design.offset:
+            raise InputError(
+                "online takes no offset. Subtract it in the response instead, as in I(y - t) ~ x."
+            )
         self.half_life, self._extrapolate = half_life, extrapolate
         self._decay = 0.5 ** (1 / float(min(half_life or math.inf, 1e300)))
         fit, self._model = fit.dense(), replace(fit.model, dense=True)

@@ -2,7 +2,9 @@
 
 from functools import partial
 
+from conjugant.regression.likelihoods import Solved
 from conjugant.regression.model import Model
+from conjugant.regression.posteriors.generalized import generalized_posterior
 from conjugant.regression.posteriors.multilevel import SampledPosterior, Structure, formulate
 from conjugant.regression.posteriors.pooled import PooledPosterior
 from conjugant.regression.posteriors.problem import Problem
@@ -16,9 +18,16 @@ from conjugant.regression.terms import Layout
 from conjugant.support.parallel import one_blas_thread
 
 
-def posterior_of(model: Model, layout: Layout, statistics: Statistics) -> Posterior:
-    """Return the posterior of a model's coefficients, given the statistics of its rows."""
+def posterior_of(
+    model: Model, layout: Layout, statistics: Statistics, solved: Solved | None = None
+) -> Posterior:
+    """Return the posterior of a model's coefficients, given the statistics of its rows.
+
+    Under another likelihood than the normal, that has been `solved` from the rows themselves.
+    """
     prior, problem = model.prior, Problem.of(layout, statistics)
+    if solved is not None:
+        return generalized_posterior(model, problem, statistics, solved)
     if model.pooling:
         return PooledPosterior(problem, model.pooling == "shared", prior, model.sampling)
     if model.is_multilevel:

@@ -45,6 +45,8 @@ def left_out(
 def observed_columns(cases: Cases) -> Columns:
     """Return the scores that come from the rows alone."""
     columns = {"observed": np.array(cases.response, float)}
+    if cases.subtracted is not None:
+        columns["offset"] = cases.subtracted
     return (
         columns
         if cases.clean.frequencies is None
@@ -78,7 +80,7 @@ def _exactly(
 def _by_reweighting(
     posterior: SampledPosterior, model: Model, source: CaseSource, tails: bool
 ) -> list[tuple[Any, Columns]]:
-    _require_same_sums(posterior, model, source)
+    require_same_sums(posterior, model, source)
     runs = []
     for cases in source:
         columns, (features, _) = observed_columns(cases), posterior.problem.layout.features(cases.values)
@@ -92,7 +94,7 @@ def _by_reweighting(
     return runs
 
 
-def _require_same_sums(posterior: SampledPosterior, model: Model, source: CaseSource) -> None:
+def require_same_sums(posterior: Posterior, model: Model, source: CaseSource) -> None:
     """Reduce the rows again, and compare their cross-products and their levels with the fit's."""
     (statistics, _), problem = gather_cases(model, source), posterior.problem
     if not np.isclose(statistics.count, problem.count, rtol=1e-12):

@@ -23,7 +23,7 @@ def state_of(prior: Prior, posterior: LinearPosterior, decay: float) -> Floats:
     problem, solution = posterior.problem, posterior.solution
     width = problem.layout.width
     if isinstance(prior, Gaussian | NormalGamma):
-        unit = prior.noise_sd if isinstance(prior, Gaussian) else 1.0
+        unit = (prior.noise_sd or 1.0) if isinstance(prior, Gaussian) else 1.0
         extra = problem.centering.shift(prior_rows(prior, problem.layout.names, unit))
         rows = stack_factors(extra, problem.rows)
     else:
@@ -49,7 +49,7 @@ def state_of(prior: Prior, posterior: LinearPosterior, decay: float) -> Floats:
     if isinstance(prior, NormalGamma):
         scalars[[at.PRIOR_DF, at.SQUARES]] = 2 * prior.shape, 2 * prior.rate
     elif isinstance(prior, Gaussian):
-        scalars[[at.PRIOR_DF, at.VARIANCE]] = np.inf, prior.noise_sd**2
+        scalars[[at.PRIOR_DF, at.VARIANCE]] = np.inf, (prior.noise_sd or 1.0) ** 2
     else:
         scalars[at.PRIOR_DF] = -solution.rank
     counts = problem.counts

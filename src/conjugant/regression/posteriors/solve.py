@@ -57,6 +57,10 @@ def require_regression_prior(prior: object) -> None:
     """Refuse anything that `solve` would, before the data are read."""
     if not _can_solve(type(prior)):
         raise _unsuitable(prior)
+    if isinstance(prior, Gaussian) and prior.noise_sd is None:
+        raise PriorError(
+            "With normal noise, Gaussian needs its noise_sd. If that is unknown, use Semiconjugate."
+        )
 
 
 @solve.register
@@ -78,6 +82,7 @@ solve.register(Semiconjugate | LearnedScale, solve_mixture)
 
 @solve.register
 def _known_noise(prior: Gaussian, problem: Problem) -> LinearPosterior:
+    assert prior.noise_sd is not None
     solution, log_evidence, remainder = _with_normal_prior(prior, problem, prior.noise_sd)
     misfit = (solution.residual / prior.noise_sd) ** 2
     log_evidence = log_evidence - problem.count * np.log(prior.noise_sd) - misfit / 2

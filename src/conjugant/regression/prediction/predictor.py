@@ -23,6 +23,7 @@ from conjugant.regression.prediction.new_weights import (
 )
 from conjugant.regression.prediction.notes import Note, noted_frame, warn_of_gaps
 from conjugant.regression.prediction.predictive import Predictive
+from conjugant.regression.prediction.responses import ResponseScale
 from conjugant.regression.statistics import Groups, Statistics
 from conjugant.regression.statistics.keys import Key, group_labels
 from conjugant.regression.statistics.matrices import (
@@ -48,7 +49,7 @@ if TYPE_CHECKING:
 class Predictor:
     """The parts of a fit that predictions need. `source_of` opens a table as the fit's own was read.
 
-    With `groups`, each row names its own.
+    With `groups`, each row names its own. A `response_scale` answers in the posterior's place.
     """
 
     model: Model
@@ -57,12 +58,23 @@ class Predictor:
     posterior: Posterior
     source_of: Callable[[Data], Source]
     groups: Groups | None = None
+    response_scale: ResponseScale | None = None
 
     @property
     def kinds(self) -> Mapping[str, Kind]:
         """The columns that it reads."""
-        kinds = self.model.design.predictor_kinds
+        design = self.model.design
+        kinds = (replace(design, groupings=()) if self._averages_levels else design).predictor_kinds
         return self.model.kinds_with_groups(kinds) if self.groups else kinds
+
+    @property
+    def _averages_levels(self) -> bool:
+        return self.response_scale is not None and self.response_scale.population
+
+    @property
+    def answering(self) -> Posterior | ResponseScale:
+        """What gives the rows' `marginals` and `intervals`."""
+        return self.response_scale or self.posterior
 
     def predict(self, data: Data, level: float, target: Target, weights: Any) -> "pd.DataFrame":
         """Return `mean, sd, lower, upper, note` for each row."""
@@ -90,7 +102,7 @@ class Predictor:
         """Return the `COLUMNS` (n,), the notes, whether some rows lack moments, and which have no weight."""
         unweighted = np.isnan(noise)
         noise = np.where(unweighted, 0.0, noise)[()] if unweighted.any() else noise
-        columns = self.posterior.intervals(rows.features, rows_of(noise, rows.complete), rows.extra, level)
+        columns = self.answering.intervals(rows.features, rows_of(noise, rows.complete), rows.extra, level)
         if self.model.is_matrix:
             far = far_from_the_mean(self.statistics.moments, rows.features, columns.get("leverage"))
             rows.notes[far if isinstance(rows.complete, slice) else rows.complete[far]] = Note.EXTRAPOLATED
@@ -112,6 +124,10 @@ class Predictor:
         # Draws come later, when the user may have changed the arrays that the features view.
         runs, extras = zip(*(rows.with_blanks() for rows in batches), strict=True)
         features = end_to_end(runs)
+        if self.response_scale:
+            return Predictive(
+                marginals, len(features), 0.0, partial(self.response_scale.draw, features, noise)
+            )
         draw = partial(self.posterior.draw_rows, features, extra=np.concatenate(extras))
         return Predictive(marginals, len(features), noise, draw)
 
@@ -123,7 +139,7 @@ class Predictor:
         """Return the distributions of all the rows of some batches, with one warning for those with none."""
         runs, extras = zip(*(rows.with_blanks() for rows in batches), strict=True)
         features: Features = runs[0] if len(runs) == 1 else end_to_end(runs)
-        distribution = self.posterior.marginals(features, noise, joined(extras))
+        distribution = self.answering.marginals(features, noise, joined(extras))
         edges = np.cumsum([len(rows.notes) for rows in batches])
         for rows, sds in zip(batches, np.split(distribution.std(), edges), strict=False):
             rows.note_failures(self.posterior, sds[rows.complete])
@@ -151,7 +167,12 @@ class Predictor:
             is_error = self.model.known_noise and not isinstance(weights, str)
             return data, precisions_of(np.atleast_1d(weights), partial(row_place, 0)) if is_error else weights
         source = self.source_of(data) if isinstance(self.model.weighting.weights, str) else None
-        return data if source is None else source, usual_weights(self.model.weighting, source)
+        weights = usual_weights(self.model.weighting, source)
+        # A row that does not say how many trials it has is one trial.
+        return (
+            data if source is None else source,
+            None if self.model.likelihood and weights is np.nan else weights,
+        )
 
     def _read(self, data: Data, weights: Any) -> tuple[Iterable[NewRows], Callable[[], Any]]:
         """Return one or more batches of bounded size, and what gives the index once they have been read."""
@@ -206,12 +227,16 @@ class Predictor:
         all_notes = np.full(batch.rows, Note.MISSING_INPUT, np.int8)
         complete = np.flatnonzero(~np.any(list(holes.values()), axis=0)) if holes else slice(None)
         batch = take_rows(batch, complete) if holes else batch
+        if self._averages_levels:
+            batch = _with_any_levels(batch, self.model.design.predictor_kinds)
         values = evaluate_batch(self.model.design, batch)
         features, is_unseen = self.layout.features(values)
         notes = range_notes(self.model.design, self.statistics.extents, values, batch, extents)
         is_remote = notes == Note.EXTRAPOLATED
         for number, (codes, _) in features.effects.items():
             notes[(codes >= len(self.layout.groupings[number])) & ~is_remote] = Note.NEW_GROUP
+        if self._averages_levels:
+            features, notes[notes == Note.NEW_GROUP] = _in_new_levels(features, self.layout), Note.NONE
         if self.groups:
             groups = self.groups.locate(
                 group_labels(batch, self.model.by), {} if new_groups is None else new_groups
@@ -226,6 +251,25 @@ class Predictor:
         all_notes[complete] = notes
         extra = variance_beyond(self.posterior, self.model.prior, values, features, is_remote & ~is_unseen)
         return NewRows(features, all_notes, complete, extra)
+
+
+def _with_any_levels(batch: Batch, kinds: Mapping[str, Kind]) -> Batch:
+    """Return the batch with a made-up column for each of these that it lacks."""
+    labels = Labels(np.zeros(batch.rows, np.intp), ("",))
+    made_up: dict[str, Any] = {
+        name: labels if kind == "text" else np.ones(batch.rows) for name, kind in kinds.items()
+    }
+    return replace(batch, columns={**made_up, **batch.columns})
+
+
+def _in_new_levels(features: Features, layout: Layout) -> Features:
+    """Return the features with each row in a new level of every grouping."""
+    rows = np.arange(len(features))
+    effects = {
+        number: part._replace(codes=len(layout.groupings[number]) + rows)
+        for number, part in features.effects.items()
+    }
+    return replace(features, effects=effects)
 
 
 def _no_rows(kinds: Mapping[str, Kind]) -> Batch:

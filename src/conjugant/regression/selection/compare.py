@@ -13,7 +13,6 @@ from conjugant.priors import Reference, ZellnerSiow
 from conjugant.regression.posteriors.mixture import log_marginal
 from conjugant.regression.public import RegressionFit
 from conjugant.regression.selection.shared import SAME, alike, shared_directions, signatures
-from conjugant.rows.weighting import Weighting
 from conjugant.support.arrays import Floats
 from conjugant.tables import open_source
 
@@ -22,7 +21,7 @@ if TYPE_CHECKING:
 
 # Log Bayes factors this small are rounding, as between two spellings of one model.
 _TIE = 1e-6
-_NO_EVIDENCE = "A fit with multilevel terms, smooths or se= has no evidence, and so no Bayes factor."
+_NO_EVIDENCE = "A fit with multilevel terms, smooths, se= or family= has no evidence, and so no Bayes factor."
 
 
 def compare(
@@ -31,6 +30,7 @@ def compare(
     y: Any = None,
     *,
     weights: Any = None,
+    trials: Any = None,
     frequencies: Any = None,
 ) -> "Comparison":
     """A frame by name: `log_bayes_factor` against the best, and `probability` from equal prior odds.
@@ -59,7 +59,9 @@ def compare(
         "probability": special.softmax(evidence),
     }
     if data is not None:
-        columns |= _left_out_scores(named, data, y, notes, weights=weights, frequencies=frequencies)
+        columns |= _left_out_scores(
+            named, data, y, notes, weights=weights, trials=trials, frequencies=frequencies
+        )
     return Comparison.of({**columns, "prior": [repr(prior) for prior in priors]}, named, notes)
 
 
@@ -71,7 +73,9 @@ def _named(fits: Any) -> dict[str, RegressionFit]:
         raise InputError(
             "compare takes two or more plain regressions by name, as in {'line': fit, 'curve': other}."
         )
-    named = dict(fits) if isinstance(fits, Mapping) else {fit.formula: fit for fit in listed}
+    is_mixed = len({fit.model.family for fit in listed}) > 1
+    by_formula = {f"{fit.formula} ({fit.model.family})" if is_mixed else fit.formula: fit for fit in listed}
+    named = dict(fits) if isinstance(fits, Mapping) else by_formula
     if len(named) < len(listed):
         raise InputError("Some of the fits have the same formula, so give them names: {'first': fit, ...}.")
     return named
@@ -87,6 +91,11 @@ def _require_same_rows(fits: Mapping[str, RegressionFit]) -> None:
             raise InputError(
                 f"{pair} have different responses, {response.name} and {other.design.response.name}, so "
                 "their densities cannot be compared."
+            )
+        if len({bool(fit.model.likelihood and fit.model.likelihood.is_count) for fit in (first, other)}) > 1:
+            raise InputError(
+                f"Of {pair}, one gives probabilities to counts and the other a density to any number, so "
+                "their scores cannot be compared. Use check on each."
             )
         if not np.isclose(first.statistics.count, other.statistics.count, rtol=1e-12, atol=0):
             lost = dict.fromkeys(first.provenance.incomplete + other.provenance.incomplete)
@@ -117,7 +126,12 @@ def _require_same_rows(fits: Mapping[str, RegressionFit]) -> None:
             for column in first.design.kinds
             if by_name and column in columns[0] and column in columns[1]
         ]
-        if not all(alike(columns[0][column], columns[1][column]) for column in [None, *plain]):
+        # A normal fit's statistics are of the response less its offset.
+        subtracted = {None if fit.solved else fit.design.offset for fit in (first, other)}
+        if not all(
+            alike(columns[0][column], columns[1][column])
+            for column in [*plain, *([None] if len(subtracted) == 1 else [])]
+        ):
             raise InputError(
                 f"{pair} were fitted to different rows: there are as many, but their values differ."
             )
@@ -125,7 +139,7 @@ def _require_same_rows(fits: Mapping[str, RegressionFit]) -> None:
 
 def _evidence(fits: list[RegressionFit]) -> tuple[Floats, list[Any], list[str]]:
     """Each fit's log evidence up to one constant, the priors that it is under, and notes on the method."""
-    if any(fit.model.is_multilevel for fit in fits):
+    if any(fit.model.is_sampled for fit in fits):
         raise UndefinedError(_NO_EVIDENCE)
     if any(fit.model.sandwich_option for fit in fits):
         raise UndefinedError(
@@ -140,6 +154,8 @@ def _evidence(fits: list[RegressionFit]) -> tuple[Floats, list[Any], list[str]]:
             "Some of these priors are proper and some are partly flat, so their odds are undefined. Fit "
             "all under one kind."
         )
+    if len({fit.design.offset for fit in fits}) > 1:
+        raise UndefinedError("Under a prior that is partly flat, fits with different offsets have no odds.")
     try:
         fits = [fit.dense() for fit in fits]
     except LimitError:
@@ -197,7 +213,9 @@ def _left_out_scores(
         columns = [
             name for fit in fits.values() for name in (*fit.design.kinds, *fit.model.weighting.columns)
         ]
-        source = open_source(data).in_fixed_order([*columns, *Weighting(**options).columns])
+        source = open_source(data).in_fixed_order(
+            [*columns, *(name for name in options.values() if isinstance(name, str))]
+        )
     each_its_own = y is not None and isinstance(data, Mapping)
     if each_its_own and (absent := [name for name in fits if name not in data]):
         raise InputError(f"There is no X for {listing(absent)}.")

@@ -9,9 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from conjugant.errors import DataError
+from conjugant.regression.likelihoods import Outcomes
 from conjugant.regression.model import Model
 from conjugant.regression.statistics.keys import group_labels
 from conjugant.regression.statistics.matrices import dense_blocks, find_holes, response_for, row_place
+from conjugant.regression.statistics.responses import checked_outcomes, unexposed_rows
 from conjugant.regression.terms import Design, VariableValues, evaluate_batch, rows_at_once
 from conjugant.regression.terms.variables import numbers
 from conjugant.rows.cleaning import clean_batches
@@ -34,12 +36,31 @@ class Cases:
     place: Callable[[int], str]
     extents: Mapping[str, Floats] = field(default_factory=dict)
     labels: list[Labels] = field(default_factory=list)
+    # Under normal noise, an offset is taken from the `response` and kept here. Otherwise it is in `values`.
+    subtracted: Floats | None = None
 
     @classmethod
     def of(cls, model: Model, batch: Batch, clean: CleanRows, extents: Mapping[str, Floats]) -> "Cases":
         """Evaluate a batch of complete rows."""
         values, response = evaluate_batch(model.design, batch), numbers(model.design.response.node, batch)
-        return cls(values, response, clean, batch.place, extents, group_labels(batch, model.label_columns))
+        subtracted = None if model.likelihood else values.offset
+        if subtracted is not None:
+            values, response = replace(values, offset=None), response - subtracted
+        return cls(
+            values,
+            response,
+            clean,
+            batch.place,
+            extents,
+            group_labels(batch, model.label_columns),
+            subtracted,
+        )
+
+    def outcomes(self, model: Model) -> Outcomes:
+        """Return the responses as a model's likelihood takes them. One that it cannot have is refused."""
+        frequencies = 1.0 if self.clean.frequencies is None else self.clean.frequencies
+        rows = Outcomes(np.ascontiguousarray(self.response, float), self.precisions, frequencies)
+        return checked_outcomes(model, rows, self.place)
 
     @property
     def precisions(self) -> Any:
@@ -62,7 +83,10 @@ class Cases:
         clean = replace(self.clean, keep=None, weights=weights, frequencies=frequencies, positions=positions)
         labels = [replace(column, codes=column.codes[kept]) for column in self.labels]
         values, response = self.values.take(kept), self.response[kept]
-        return Cases(values, response, clean, lambda row: self.place(int(kept[row])), self.extents, labels)
+        subtracted = None if self.subtracted is None else self.subtracted[kept]
+        return Cases(
+            values, response, clean, lambda row: self.place(int(kept[row])), self.extents, labels, subtracted
+        )
 
     def reweighted(self, frequencies: Floats) -> "Cases":
         """Return the rows that count under other `frequencies` (n,)."""
@@ -87,7 +111,10 @@ def table_cases(
 ) -> Iterator[Cases]:
     """Yield a table's complete rows, in runs of bounded size."""
     kinds, most = model.kinds_with_groups(model.design.kinds), rows_at_once(model.design)
-    for batch, clean, extents in clean_batches(source, kinds, weighting, most, rereadable):
+    unexposed = None
+    if model.likelihood:
+        unexposed, rereadable = partial(unexposed_rows, model), True
+    for batch, clean, extents in clean_batches(source, kinds, weighting, most, rereadable, unexposed):
         yield Cases.of(model, batch, clean, extents)
 
 

@@ -45,6 +45,10 @@ class Design:
     groupings: tuple[Grouping, ...] = ()
     levels_alike: bool = field(default=True, compare=False)
     whole: "Design | None" = field(default=None, compare=False, repr=False)
+    # The sum of the terms whose coefficient is 1.
+    offset: Variable | None = None
+    # The two labels of a response that has them, the event last.
+    labels: tuple[str, ...] = ()
 
     @cached_property
     def is_multilevel(self) -> bool:
@@ -143,6 +147,7 @@ class Design:
     def predictor_kinds(self) -> dict[str, Kind]:
         """The columns that a prediction needs."""
         variables = (*self.variables, *(factor for grouping in self.groupings for factor in grouping.factors))
+        variables += (self.offset,) if self.offset else ()
         return {name: self.kinds[name] for variable in variables for name in names_in(variable.argument)}
 
     def term_name(self, term: int) -> str:
@@ -191,11 +196,10 @@ class Design:
             return
         ours, others = (self.response, *self.variables), (other.response, *other.variables)
         same_names = [variable.name for variable in ours] == [variable.name for variable in others]
-        if not same_names or (self.terms, self.intercept, self.groupings) != (
-            other.terms,
-            other.intercept,
-            other.groupings,
-        ):
+        first_form, second_form = (
+            (design.terms, design.intercept, design.groupings, design.offset) for design in (self, other)
+        )
+        if not same_names or first_form != second_form:
             first_text, second_text = (
                 design.formula_of(range(len(design.terms))) for design in (self, other)
             )
@@ -229,6 +233,7 @@ class Design:
             return ":".join(spelled(self.variables[index]) for index in term)
 
         parts = [product(self.terms[term]) for term in terms]
+        parts += [self.offset.name] if self.offset else []
         for grouping in self.groupings:
             for bar in grouping.bars:
                 before = " + ".join([str(int(bar.intercept)), *map(product, bar.terms)])
@@ -255,6 +260,8 @@ class Design:
             "intercept": self.intercept,
             "levels_alike": self.levels_alike,
             **({"groupings": groupings} if groupings else {}),
+            **({"offset": [self.offset.name, unparse(self.offset.node)]} if self.offset else {}),
+            **({"labels": self.labels} if self.labels else {}),
         }
 
     @classmethod
@@ -285,7 +292,15 @@ class Design:
             variable.basis and variable.basis.needs_range and not variable.basis.range
             for variable in variables
         )
-        used = {name for variable in (response, *variables, *factors) for name in names_in(variable.argument)}
+        written_offset = [record["offset"]] if "offset" in record else []
+        offsets = [Variable.of(parse(text), kinds, str(name)) for name, text in written_offset]
+        if len(labels := tuple(map(str, record.get("labels", ())))) not in (0, 2):
+            raise ValueError("its response does not have two labels")
+        used = {
+            name
+            for variable in (response, *variables, *factors, *offsets)
+            for name in names_in(variable.argument)
+        }
         known = used == set(kinds) and set(kinds.values()) <= set(get_args(Kind))
         if unplaced or not known or response.factor or response.basis:
             raise ValueError("its design is incomplete")
@@ -299,4 +314,6 @@ class Design:
             intercept,
             groupings,
             levels_alike,
+            offset=offsets[0] if offsets else None,
+            labels=labels,
         )

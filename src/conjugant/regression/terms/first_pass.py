@@ -4,13 +4,15 @@ import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import partial
+from functools import partial, reduce
+from itertools import repeat
 
 from conjugant.errors import DataError, FormulaError
 from conjugant.expressions import Call, Constant, Name, Node, names_in, rewrite, unparse, walk
 from conjugant.expressions.tree import LIST
 from conjugant.regression.terms.bases import BASES, SmoothBasis, Spline
 from conjugant.regression.terms.design import Design
+from conjugant.regression.terms.events import two_labels
 from conjugant.regression.terms.formula import Formula, WrittenBar, expand
 from conjugant.regression.terms.groupings import Bar, Grouping
 from conjugant.regression.terms.histogram import Histogram
@@ -32,21 +34,35 @@ _ROWS_AT_ONCE = 2**22
 _PI = (Name("pi"), Name("np.pi"), Name("math.pi"))
 
 
-def design_for(text: str, source: Source, weighting: Weighting, by: Sequence[str] = ()) -> Design:
+def design_for(
+    text: str, source: Source, weighting: Weighting, by: Sequence[str] = (), takes_labels: bool = False
+) -> Design:
     """The design of a formula. Ranges, knots, means and sds come from all the rows that the fit will use.
 
-    `by` are the columns that name a row's group.
+    `by` are the columns that name a row's group. A response that `takes_labels` may be two of them.
     """
     taken = {*weighting.columns, *(source.names[source.position(name)] for name in by)}
     formula = expand(text, source.default_names, sorted(taken))
     all_terms = [*formula.terms, *(term for bar in formula.bars for term in bar.terms)]
     written = list(dict.fromkeys([formula.response, *(node for term in all_terms for node in term)]))
-    nodes = [_with_pi(node, source) for node in written]
+    offsets = (
+        [Call("I", (reduce(_sum, (call.arguments[0] for call in formula.offsets)),))]
+        if formula.offsets
+        else []
+    )
+    nodes = [_with_pi(node, source) for node in (*written, *offsets)]
     kinds = _kinds([*nodes, *(_as_factor(node) for bar in formula.bars for node in bar.factors)], source)
     if "date" in kinds.values():
         nodes = [rewrite(node, partial(_with_dates, kinds)) for node in nodes]
     # These refuse a mistake before any pass over the data.
-    unlearned = {key: Variable.of(node, kinds) for key, node in zip(written, nodes, strict=True)}
+    offset_names = [" + ".join(map(unparse, formula.offsets))] if offsets else []
+    names = [*(node.name if isinstance(node, Name) else unparse(node) for node in written), *offset_names]
+    unlearned = dict(zip([*written, *offsets], map(Variable.of, nodes, repeat(kinds), names), strict=True))
+    labels: tuple[str, ...] = ()
+    if takes_labels and (response := unlearned[formula.response]).factor and response.column:
+        labels = two_labels(response, source)
+        nodes[0], kinds[response.column] = Call("==", (response.argument, Constant(labels[1]))), "text"
+        unlearned[formula.response] = Variable.of(nodes[0], kinds, names[0])
     _check_response(formula, unlearned[formula.response])
     _check_smooths(formula, unlearned)
     _check_heights(formula, unlearned)
@@ -61,12 +77,24 @@ def design_for(text: str, source: Source, weighting: Weighting, by: Sequence[str
         learned = {call: tally.fill(call) for call, tally in tallies.items()}
         nodes = [rewrite(node, lambda part, learned=learned: learned.get(part, part)) for node in nodes]  # type: ignore[misc]
 
-    names = [node.name if isinstance(node, Name) else unparse(node) for node in written]
-    response, *variables = (Variable.of(node, kinds, name) for node, name in zip(nodes, names, strict=True))
+    response, *variables = map(Variable.of, nodes, repeat(kinds), names)
+    offset = variables.pop() if offsets else None
     terms = tuple(tuple(numbering[node] for node in term) for term in formula.terms)
     return Design(
-        " ".join(text.split()), kinds, response, tuple(variables), terms, formula.intercept, groupings
+        " ".join(text.split()),
+        kinds,
+        response,
+        tuple(variables),
+        terms,
+        formula.intercept,
+        groupings,
+        offset=offset,
+        labels=labels,
     )
+
+
+def _sum(first: Node, second: Node) -> Node:
+    return Call("+", (first, second))
 
 
 def _as_factor(node: Node) -> Node:
@@ -164,7 +192,8 @@ def _kinds(nodes: list[Node], source: Source) -> dict[str, Kind]:
 def _check_response(formula: Formula, response: Variable) -> None:
     if response.factor or response.basis:
         problem = "holds text" if isinstance(formula.response, Name) else "is several columns"
-        raise FormulaError(f"The response must be one number a row, and {response.name} {problem}.")
+        advice = " For two labels, use family='binomial'." if response.factor else ""
+        raise FormulaError(f"The response must be one number a row, and {response.name} {problem}.{advice}")
 
 
 def _check_heights(formula: Formula, variables: dict[Node, Variable]) -> None:

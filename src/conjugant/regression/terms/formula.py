@@ -49,6 +49,7 @@ class Formula:
     intercept: bool
     subtracted: frozenset[frozenset[Node]]
     bars: tuple[WrittenBar, ...] = ()
+    offsets: tuple[Call, ...] = ()
 
 
 def expand(text: str, columns: Collection[str], taken: Collection[str] = ()) -> Formula:
@@ -71,6 +72,7 @@ def _expand(text: str, columns: tuple[str, ...], taken: tuple[str, ...]) -> Form
     dot_columns = _dot_columns(response, written, columns, taken) if DOT in written else []
     _check_size(right, len(dot_columns))
     terms = _Algebra(dot_columns, subtracts=True).of_chain(right, outermost=True)
+    offsets = _take_offsets(terms, bars)
     if not terms:
         shared = " that all levels share" if bars else ""
         raise FormulaError(
@@ -84,7 +86,21 @@ def _expand(text: str, columns: tuple[str, ...], taken: tuple[str, ...]) -> Form
         _Algebra(dot_columns, subtracts=False).of_chain(right, outermost=True) if "-" in text else terms
     )
     ordered = tuple(sorted(filter(None, terms.values()), key=len))
-    return Formula(response, ordered, _INTERCEPT in terms, frozenset(mentioned.keys() - terms.keys()), bars)
+    subtracted = frozenset(mentioned.keys() - terms.keys())
+    return Formula(response, ordered, _INTERCEPT in terms, subtracted, bars, offsets)
+
+
+def _take_offsets(terms: _TermSet, bars: tuple[WrittenBar, ...]) -> tuple[Call, ...]:
+    """Take each `offset(...)` out of the terms, and return them."""
+    offsets = []
+    for term in [*terms.values(), *((*term, *bar.factors) for bar in bars for term in bar.terms)]:
+        for node in term:
+            if isinstance(node, Call) and node.function == "offset":
+                if len(term) > 1 or len(node.arguments) != 1 or node.keywords:
+                    raise FormulaError("An offset is a term of its own with one argument: + offset(log(t)).")
+                offsets.append(node)
+                del terms[frozenset(term)]
+    return tuple(offsets)
 
 
 def _bars(tree: Multilevel) -> list[WrittenBar]:

@@ -175,6 +175,8 @@ class Layout:
     def features(self, values: VariableValues) -> tuple[Features, Booleans]:
         """Return the features of n rows, and which of them (n,) have a level that the fit has not seen."""
         features, unseen = self._shared_features(values)
+        if values.offset is not None:
+            features = replace(features, offset=values.offset)
         if not self.groupings:
             return features, unseen
         effects = {}

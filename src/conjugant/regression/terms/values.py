@@ -36,6 +36,7 @@ class VariableValues:
     labels: Mapping[int, Labels]
     dense: Sequence[NDArray[Any]]
     groupings: Sequence[list[Labels]] = ()
+    offset: Floats | None = None
 
     def take(self, rows: Integers) -> "VariableValues":
         """Return the values of some of the rows."""
@@ -44,7 +45,10 @@ class VariableValues:
         groupings = [
             [replace(column, codes=column.codes[rows]) for column in factors] for factors in self.groupings
         ]
-        return VariableValues(len(rows), arguments, labels, [part[rows] for part in self.dense], groupings)
+        offset = None if self.offset is None else self.offset[rows]
+        return VariableValues(
+            len(rows), arguments, labels, [part[rows] for part in self.dense], groupings, offset
+        )
 
 
 def rows_at_once(design: Design) -> int:
@@ -71,7 +75,8 @@ def evaluate_batch(design: Design, batch: Batch) -> VariableValues:
     groupings = [
         [factor.labels(batch, design.kinds) for factor in grouping.factors] for grouping in design.groupings
     ]
-    return VariableValues(batch.rows, arguments, labels, dense, groupings)
+    offset = numbers(design.offset.node, batch) if design.offset else None
+    return VariableValues(batch.rows, arguments, labels, dense, groupings, offset)
 
 
 def _expand(basis: Basis, values: Floats) -> Floats:

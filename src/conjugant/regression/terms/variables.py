@@ -262,10 +262,15 @@ def _lookup(batch: Batch, node: Node) -> Any:
     return None
 
 
+def unchecked_numbers(node: Node, batch: Batch) -> Floats:
+    """Return an expression's value (rows,), which may be NaN or infinite."""
+    with np.errstate(all="ignore"):
+        return np.broadcast_to(evaluate(node, partial(_lookup, batch)), batch.rows)
+
+
 def numbers(node: Node, batch: Batch) -> Floats:
     """An expression's value (rows,) on complete rows. A result such as log(0) is refused, by row."""
-    with np.errstate(all="ignore"):
-        values: Floats = np.broadcast_to(evaluate(node, partial(_lookup, batch)), batch.rows)
+    values = unchecked_numbers(node, batch)
     if not isinstance(node, Name):
         require_finite(values, node, batch)
     return values

@@ -55,17 +55,18 @@ def describe(fit: Regression, level: float) -> Description:
     """Return the printed result. A large factor has one line, in place of its rows of the table."""
     posterior, table, r_squared = fit.posterior, _table(fit, level), fit.r_squared
     findings = {} if fit.layout.large is None else _folded(fit, fit.layout.large)
-    findings["Noise sd"] = estimate_text(fit.noise_sd, level) + (" (known)" if posterior.known_noise else "")
+    data: dict[str, Any] = {"formula": fit.formula}
+    if not fit.solved:
+        findings["Noise sd"] = estimate_text(fit.noise_sd, level) + (
+            " (known)" if posterior.known_noise else ""
+        )
+        data |= {"noise_sd": fit.noise_sd.summary(level), "r_squared": r_squared}
     if not np.isnan(r_squared):
         findings["R-squared"] = f"{r_squared:z.{3 if r_squared < 0.999 else 6}f}"
     if posterior.log_evidence is not None:
         findings["Log evidence"] = f"{fit.log_evidence:z.2f}"
-    data: dict[str, Any] = {
-        "formula": fit.formula,
-        "noise_sd": fit.noise_sd.summary(level),
-        "r_squared": r_squared,
-    }
     notes = [
+        *(posterior.cautions() if fit.solved else ()),
         *nan_reasons(fit),
         *_remarks(fit),
         *sandwich_description.remarks(fit, table),

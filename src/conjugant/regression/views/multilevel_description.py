@@ -91,7 +91,7 @@ def deviations_table(
 def new_level(posterior: SampledPosterior) -> Distribution | None:
     """Return the mean response of a new level of every grouping, in a model with only intercepts."""
     layout, effects = posterior.problem.layout, posterior.structure.effects
-    if layout.design.variables or not effects:
+    if layout.design.variables or layout.design.offset or not effects:
         return None
     rows = {
         number: EffectFeatures(np.array([prior.levels]), np.ones((1, 1)))
@@ -159,7 +159,7 @@ def describe(fit: Regression, posterior: SampledPosterior, level: float) -> Desc
         "sampler": convergence.data(),
     }
     data["levels"] = {effects.grouping: effects.levels for effects in posterior.structure.effects}
-    if (new := new_level(posterior)) is not None:
+    if not fit.solved and (new := new_level(posterior)) is not None:
         data["new_level"] = summary = {name: float(values[0]) for name, values in new.summary(level).items()}
         names = dict.fromkeys(factor.name for grouping in fit.design.groupings for factor in grouping.factors)
         findings[f"Mean of a new {' and '.join(names)}"] = _interval_text(summary, level)

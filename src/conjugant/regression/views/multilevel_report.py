@@ -11,18 +11,23 @@ from conjugant.regression.posteriors.multilevel import SampledPosterior
 from conjugant.regression.posteriors.multilevel.structure import spread_name
 from conjugant.regression.terms.layout import INTERCEPT
 from conjugant.regression.views import report
+from conjugant.regression.views.generalized import linear_name
 
 _MOST_LEVEL_PLOTS = 3
 
 
 def spread_sentences(fit: Regression, posterior: SampledPosterior, description: Description) -> list[str]:
     """Return a sentence on how far the levels differ in each of their effects."""
-    sentences, response = [], fit.design.response.name
+    sentences, response = [], linear_name(fit)
     for effects in posterior.structure.effects:
         for name in effects.names:
             row: Any = description.tables[0].table.loc[spread_name("sd", effects.grouping, name)]
             size = " ".join(span_text(row["mean"], row["lower"], row["upper"], description.level))
-            what = f"The coefficient of {name}" if name != INTERCEPT else response
+            what = (
+                f"The coefficient of {name}"
+                if name != INTERCEPT
+                else response.replace("the log", "The log", 1)
+            )
             if name == INTERCEPT and len(effects.names) > 1:
                 what = f"The intercept of {response}"
             sentences.append(f"{what} differs from one {effects.grouping} to another, with an sd of {size}.")

@@ -23,6 +23,7 @@ from conjugant.presentation.printing.numbers import probability_text
 from conjugant.regression.fit import Regression
 from conjugant.regression.statistics.matrices import as_table
 from conjugant.regression.terms import Layout
+from conjugant.regression.views.generalized import ratio_sentence
 from conjugant.regression.views.plots.data import numeric_columns, span_of
 
 if TYPE_CHECKING:
@@ -37,13 +38,20 @@ _FAULTS = {
     "shape": "Shape of the noise",
     "cells": "Nested levels",
     "outliers": "Outliers",
+    "dispersion": "Overdispersion",
+    "zeros": "Too many zeros",
     "coverage": "Width of the intervals",
 }
 _COEFFICIENTS = {"coefficients": "Each coefficient, with its intervals."}
 
 
-def coefficient_sentences(layout: Layout, table: "pd.DataFrame", level: float) -> list[str]:
-    """A sentence for each of the surest coefficients in a summary. A curve's own mean little, one by one."""
+def coefficient_sentences(
+    layout: Layout, table: "pd.DataFrame", level: float, ratios: Regression | None = None
+) -> list[str]:
+    """A sentence for each of the surest coefficients in a summary. A curve's own mean little, one by one.
+
+    Those of a fit whose coefficients are logarithms are worded as its `ratios`.
+    """
     design = layout.design
     curves = [any(design.variables[index].basis for index in term) for term in design.terms]
     # The intercept's term is -1. It is a finding only where it stands alone.
@@ -52,7 +60,8 @@ def coefficient_sentences(layout: Layout, table: "pd.DataFrame", level: float) -
     wanted = ~np.array([*curves, bool(design.terms)])[owners]
     table = table.assign(term=owners)[wanted & np.isfinite(table["upper"] - table["lower"])]
     sentences = [
-        _sentence(layout, str(name), row, level) for name, row in _surest(table, MOST_SENTENCES).iterrows()
+        _sentence(layout, str(name), row, level, ratios)
+        for name, row in _surest(table, MOST_SENTENCES).iterrows()
     ] + rest_sentence(len(table), "coefficients, whose signs are less certain")
     if curved := [variable.name for variable in design.variables if variable.basis]:
         sentences.append(f"{design.response.name} follows a curve in {listing(curved)}.")
@@ -65,12 +74,23 @@ def _surest(table: "pd.DataFrame", most: int) -> "pd.DataFrame":
     return table[table.index.isin(sureness.fillna(0).nlargest(most).index)]
 
 
-def _sentence(layout: Layout, name: str, row: "pd.Series[Any]", level: float) -> str:
+def _sentence(
+    layout: Layout, name: str, row: "pd.Series[Any]", level: float, ratios: Regression | None
+) -> str:
     response, lower, upper = layout.design.response.name, row["lower"], row["upper"]
     centre = row["mean"] if np.isfinite(row["mean"]) else (lower + upper) / 2
+    if row["term"] < 0 and ratios:
+        return ratio_sentence(ratios, name, row, None, level)
     if row["term"] < 0:
         return f"The mean of {response} is {' '.join(span_text(centre, lower, upper, level))}."
-    if (contrast := _contrast(layout, name, int(row["term"]))) is None:
+    contrast = _contrast(layout, name, int(row["term"]))
+    if ratios:
+        sentence, way, chance = (
+            ratio_sentence(ratios, name, row, contrast, level),
+            "above 1",
+            row["prob_positive"],
+        )
+    elif contrast is None:
         sentence = f"The coefficient of {name} is {' '.join(span_text(centre, lower, upper, level))}."
         way, chance = "positive", row["prob_positive"]
     else:
@@ -108,13 +128,15 @@ def regress_call(fit: Regression, **options: Any) -> str:
     """Return the call that makes a fit. Weights given as arrays are not kept."""
     weighting = fit.model.weighting
     given = {
-        "se" if weighting.are_errors else "weights": weighting.weights,
+        "se" if weighting.are_errors else "trials" if fit.solved else "weights": weighting.weights,
         "frequencies": weighting.frequencies,
         "cluster": fit.model.cluster,
     }
     options = {"robust": fit.model.robust or None, **options}
     named = {name: column for name, column in given.items() if isinstance(column, str)}
     arrays = "".join(f", {name}={name}" for name, column in given.items() if column is True)
+    if fit.solved:
+        options = {"family": fit.model.family, **fit.sampling.options()}
     if fit.model.is_matrix:
         call = call_text("", intercept=fit.design.intercept, prior=fit.prior, **options)
         return f"cj.regress_arrays(X, y, {call[1:-1]}{arrays})"
@@ -122,7 +144,11 @@ def regress_call(fit: Regression, **options: Any) -> str:
 
 
 def _fit_sentences(fit: Regression, description: Description) -> list[str]:
-    sentences = coefficient_sentences(fit.layout, description.table, description.level)
+    ratios = fit if fit.model.likelihood and fit.model.likelihood.ratio else None
+    sentences = [
+        *fit.misfits(),
+        *coefficient_sentences(fit.layout, description.table, description.level, ratios),
+    ]
     if fit.design.terms and (explained := description.data.get("r_squared", np.nan)) >= 0:
         share = f"{explained:.0%}" if explained < 0.995 else "over 99%"
         sentences.append(f"The model accounts for {share} of the variation in {fit.design.response.name}.")
@@ -167,8 +193,13 @@ def report_content(fit: Regression, description: Description, data: Any) -> Repo
             along = next((fault.along for fault in check.faults if fault.along in check.inputs), None)
             along = along if along and check.inputs[along].dtype.kind == "f" else None
             plots[partial(check.plot, "residuals", x=along)] = RESIDUALS_CAPTION
+            plots |= {partial(check.plot, kind): caption for kind, caption in check.count_captions.items()}
     checks += [Check("Missing estimates", False, reason) for reason in fit.nan_reasons()]
-    return ReportContent(_fit_sentences(fit, description), plots, checks, regress_call(fit))
+    if data is None:
+        checks += [Check(_FAULTS["dispersion"], False, text) for text in fit.misfits()]
+    content = ReportContent(_fit_sentences(fit, description), plots, checks, regress_call(fit))
+    convergence = None if fit.model.is_multilevel else fit.posterior.convergence
+    return content.with_chains(convergence) if convergence else content
 
 
 def _checks(check: "RowCheck") -> list[Check]:

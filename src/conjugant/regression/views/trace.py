@@ -11,6 +11,7 @@ from conjugant.fit import draw_count
 from conjugant.presentation.export import Observations, Quantity, Trace, check_likelihood_size
 from conjugant.provenance import refuse_copies, sign_of_copies
 from conjugant.regression.fit import Regression
+from conjugant.regression.likelihoods import Outcomes
 from conjugant.regression.posteriors import RowDraws
 from conjugant.regression.posteriors.multilevel import SampledPosterior
 from conjugant.regression.statistics import table_cases
@@ -65,8 +66,15 @@ def trace(fit: Regression, data: Any, draws: int, generator: np.random.Generator
                 quantities[f"deviations_{name}"] = Quantity(
                     sampled.level_draws(number, levels.order).transpose(2, 0, 1), axes
                 )
+    quantities |= {
+        name: Quantity(drawn.parameters[name])
+        for name in ("shape", "tail_df")
+        if fit.solved and name in drawn.parameters
+    }
     observations = None
     if rows is not None:
+        if fit.solved and fit.solved.stride > 1:
+            raise UndefinedError("This fit has too many levels to keep their effects in every draw. Use loo.")
         # A row's mean is identified where the coefficients need not be.
         if isinstance(posterior, SampledPosterior):
             means = RowDraws(
@@ -75,7 +83,11 @@ def trace(fit: Regression, data: Any, draws: int, generator: np.random.Generator
         else:
             means = drawn.at(rows.features)
         means.means[~posterior.identifies(rows.features)] = np.nan
-        densities = _log_densities(rows, means).T
+        if fit.solved and (likelihood := fit.model.likelihood):
+            outcomes = Outcomes(rows.response[:, None], rows.precision[:, None])
+            densities = likelihood.log_density(outcomes, means.means, tuple(fit.solved.parameters.values())).T
+        else:
+            densities = _log_densities(rows, means).T
         observations = Observations(
             fit.design.response.name, densities, Quantity(rows.response), rows.positions
         )
@@ -107,7 +119,7 @@ def _observed(fit: Regression, data: Any, draws: int) -> _Observed:
         repeats = 1 if cases.clean.frequencies is None else np.rint(cases.clean.frequencies).astype(np.intp)
         chosen = np.repeat(np.arange(rows), repeats)
         columns = (
-            cases.response,
+            cases.outcomes(fit.model).values if fit.solved else cases.response,
             np.broadcast_to(cases.precisions, rows),
             np.asarray(cases.clean.positions, np.intp),
         )

@@ -15,6 +15,7 @@ from conjugant.presentation.plots import COLOURS, GREY, INK, draw_intervals, lab
 from conjugant.regression.fit import Regression
 from conjugant.regression.prediction.new_weights import noise_shares
 from conjugant.regression.terms import Features
+from conjugant.regression.views.generalized import event_of, linear_name
 from conjugant.regression.views.plots.data import (
     Points,
     chosen_coefficients,
@@ -38,7 +39,7 @@ def plot_coefficients(
     chosen, known = chosen_coefficients(fit, names), fit.names
     names = [known[position] for position in chosen]
     ax = draw_intervals(ax, names, fit.posterior.marginals(Features.of_coefficients(np.array(chosen))), level)
-    ax.set_xlabel(f"Coefficient, in units of {label(fit.design.response.name)}")
+    ax.set_xlabel(f"Coefficient, in units of {label(linear_name(fit), 60)}")
     return ax
 
 
@@ -78,8 +79,10 @@ def plot_curve(
     ax, generator = new_axes(ax), generator_from(rng)
     points = data if data is None or isinstance(data, Points) else observed(fit, data, MOST_POINTS)
     weight_name = "weights" if fit.model.weighting.weights is True else fit.model.weighting.weights
-    weight = None
-    new_rows = new_rows and not fit.model.known_noise
+    weight, is_chance = None, fit.model.family == "binomial"
+    if is_chance and points:
+        points = points._replace(response=points.response / points.columns.get(str(weight_name), 1.0))
+    new_rows = new_rows and not (fit.model.known_noise or is_chance)
     if new_rows and weight_name not in (None, *choices):
         weights = points.columns.get(weight_name, ()) if points else ()
         weight = at.pop(weight_name, 1 / np.mean(1 / np.asarray(weights)) if len(weights) else np.nan)
@@ -110,7 +113,10 @@ def plot_curve(
     ax.set_title(
         label("At " + ", ".join(f"{name} = {value}" for name, value in held.items()), 80) if held else ""
     )
-    ax.set(xlabel=label(x), ylabel=label(fit.design.response.name))
+    ax.set(
+        xlabel=label(x),
+        ylabel=label(f"Chance that {event_of(fit)}" if is_chance else fit.design.response.name, 60),
+    )
     ax.margins(x=0.01)
     return ax
 
@@ -140,18 +146,22 @@ def _draw_curve(
     samples: int,
     generator: np.random.Generator,
 ) -> None:
-    posterior, (features, extra) = fit.posterior, fit.predictor.encode(rows).with_blanks()
+    predictor = fit.predictor
+    features, extra = predictor.encode(rows).with_blanks()
     levels = fit.layout.groupings
     known = {number: rows for number, rows in features.effects.items() if rows.codes[0] < len(levels[number])}
     new_row, features = features, replace(features, effects=known)
     for line, share, opacity in ((new_row, noise, 0.14), (features, 0.0, 0.3)):
         if not np.isnan(share).all():
-            band = posterior.marginals(line, share, extra).interval(level)
+            band = predictor.answering.marginals(line, share, extra).interval(level)
             ax.fill_between(grid, *band, color=colour, alpha=opacity, linewidth=0)
     if samples:
-        curves = posterior.draw_rows(features, samples, generator, extra).means
+        if predictor.response_scale:
+            curves = predictor.response_scale.draw(features, 0.0, samples, generator).means
+        else:
+            curves = predictor.posterior.draw_rows(features, samples, generator, extra).means
         ax.plot(grid, curves, color=colour, linewidth=0.6, alpha=0.7)
-    ax.plot(grid, posterior.marginals(features, 0.0, extra).median(), color=colour, linewidth=2)
+    ax.plot(grid, predictor.answering.marginals(features, 0.0, extra).median(), color=colour, linewidth=2)
 
 
 def _draw_points(

@@ -1,0 +1,130 @@
+"""Predictions on the scale of the response, under another likelihood than the normal."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+from scipy import special
+
+from conjugant.distributions import Distribution
+from conjugant.distributions.simulated import SimulatedArray
+from conjugant.errors import DataError
+from conjugant.regression.likelihoods import Likelihood, Solved
+from conjugant.regression.likelihoods.families import Parameters
+from conjugant.regression.likelihoods.predictive import ExpectedResponses, Responses, draw_responses
+from conjugant.regression.posteriors import COLUMNS, Posterior, RowDraws
+from conjugant.regression.posteriors.multilevel import SampledPosterior
+from conjugant.regression.posteriors.multilevel.posterior import pick
+from conjugant.regression.terms import Features
+from conjugant.rows.weighting import are_fractions
+from conjugant.support import limits
+from conjugant.support.arrays import Floats, rows_of
+from conjugant.support.parallel import in_threads, spans
+
+Scale: TypeAlias = Literal["response", "link"]
+
+_BLOCK_CELLS = 2**18
+
+
+@dataclass(frozen=True)
+class ResponseScale:
+    """Answers a `posterior`'s questions about rows, for the response in place of its linear predictor.
+
+    As there, `noise` is 0 for the mean, which is of one trial. For a new row it is 1 over its trials. For
+    the `population`, the mean is the average over new levels.
+    """
+
+    likelihood: Likelihood
+    posterior: Posterior
+    solved: Solved
+    population: bool = False
+    most_draws: int = 4000
+
+    @property
+    def is_drawn(self) -> bool:
+        """Whether the posterior is known through draws. Otherwise it is normal."""
+        return isinstance(self.posterior, SampledPosterior)
+
+    def responses(
+        self, features: Features, trials: Any = 1.0, extra: Any = 0.0, averaged: bool = False
+    ) -> Responses:
+        """Return the distributions of some rows' responses. A new level's effect may be `averaged` out."""
+        posterior = self.posterior
+        if not isinstance(posterior, SampledPosterior):
+            normals = posterior.marginals(features, 0.0, extra)
+            return Responses.of_normals(self.likelihood, normals.mean(), normals.std(), trials)
+        usable = posterior.usable_draws(features)
+        chosen = usable[:: math.ceil(len(usable) / self.most_draws)]
+        advice = "Ask about fewer rows at a time, or use predict."
+        limits.enforce(
+            3 * len(features) * len(chosen), limits.DRAW_CELLS, "The size of the predictions", advice
+        )
+        eta, variances = posterior.normals(features, chosen)
+        if averaged:
+            eta, variances = self._averaged(eta, variances), 0 * variances
+        if np.any(extra) or variances.any():
+            # Evenly spread deviates stand in for a new level's effect, so that no prediction is random.
+            deviates = special.ndtri((np.arange(len(chosen)) * 0.6180339887 + 0.5) % 1)
+            eta += np.sqrt(variances + np.reshape(extra, (-1, 1))) * deviates
+        eta[~posterior.identifies(features)] = np.nan
+        parameters = tuple(draws[chosen] for draws in self.solved.parameters.values())
+        return Responses(self.likelihood, eta, np.full(len(chosen), 1 / len(chosen)), parameters, trials)
+
+    def _averaged(self, eta: Floats, variances: Floats) -> Floats:
+        with np.errstate(over="ignore", divide="ignore"):
+            return self.likelihood.linked(self.likelihood.average_mean(eta, variances))
+
+    def marginals(self, features: Features, noise: Any = 0.0, extra: Any = 0.0) -> Distribution:
+        """Return the distributions (m,) of some rows' responses, or of their means."""
+        if np.any(noise):
+            return self.responses(features, _trials(noise), extra)
+        responses = self.responses(features, 1.0, extra, self.population)
+        if isinstance(self.posterior, SampledPosterior):
+            return ExpectedResponses(responses, SimulatedArray(responses.eta.T))
+        return ExpectedResponses(responses, self.posterior.marginals(features, 0.0, extra))
+
+    def intervals(self, features: Features, noise: Any, extra: Any, level: float) -> dict[str, Floats]:
+        """Return the `COLUMNS` (m,) of the `marginals`, in bounded memory."""
+        columns = dict(zip(COLUMNS, np.empty((len(COLUMNS), len(features))), strict=True))
+
+        def work(span: slice) -> None:
+            rows = features.take(span), rows_of(noise, span), rows_of(extra, span)
+            for name, values in self.marginals(*rows).summary(level).items():
+                columns[name][span] = values
+
+        nodes = min(max(len(self.solved.coefficients), 48), self.most_draws)
+        in_threads(work, spans(0, len(features), _BLOCK_CELLS // nodes))
+        return columns
+
+    def draw_predictors(
+        self, features: Features, n: int, generator: np.random.Generator, averaged: bool = False
+    ) -> tuple[Floats, Parameters]:
+        """Return joint draws of some rows' η (m, n), and of the likelihood's parameters (n,)."""
+        posterior = self.posterior
+        if not isinstance(posterior, SampledPosterior):
+            return posterior.draw_rows(features, n, generator).means, ()
+        usable = posterior.usable_draws(features)
+        chosen = usable[pick(len(usable), n, generator)]
+        if averaged:
+            eta = self._averaged(*posterior.normals(features, chosen))
+        else:
+            eta = posterior.draw_values(features, chosen, generator)
+        eta[~posterior.identifies(features)] = np.nan
+        return eta, tuple(draws[chosen] for draws in self.solved.parameters.values())
+
+    def draw(self, features: Features, noise: Any, n: int, generator: np.random.Generator) -> RowDraws:
+        """Return `n` joint draws of some rows' responses, or of their means."""
+        eta, parameters = self.draw_predictors(features, n, generator, self.population and not np.any(noise))
+        if not np.any(noise):
+            return RowDraws(self.likelihood.mean(eta), np.zeros(n))
+        trials = np.reshape(_trials(noise), (-1, 1))
+        return RowDraws(draw_responses(self.likelihood, trials, eta, parameters, generator), np.zeros(n))
+
+
+def _trials(noise: Any) -> Any:
+    """Return the trials of new rows. One that has none is given one, since only its note will be read."""
+    trials = 1 / np.where(noise > 0, noise, 1.0)
+    if are_fractions(trials).any():
+        raise DataError("The trials of new rows must be whole numbers.")
+    return np.rint(trials)
