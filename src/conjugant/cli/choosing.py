@@ -44,7 +44,6 @@ def compare(
     trials: Trials = None,
     frequencies: Frequencies = None,
     missing: MissingRows = "drop",
-    seed: Annotated[int | None, typer.Option(help="Makes sampled fits repeatable.")] = None,
 ) -> None:
     """Compare regressions by Bayes factors and leave-one-out."""
     families: list[Any] = family or ["normal"]
@@ -60,7 +59,7 @@ def compare(
                 trials=trials,
                 frequencies=frequencies,
                 missing=missing,
-                rng=seed,
+                rng=printing.seed,
             )
             for formula in formulas
             for name in families

@@ -61,7 +61,7 @@ def _listed(rows: ResponseRows) -> list[ResponseRows]:
 
 def _mode_of(target: Density) -> tuple[Mode, Floats]:
     if "shape" in target.likelihood.parameter_names:
-        positive = round(target.observed.repeats @ (target.observed.values > 0))
+        positive = round(float(target.observed.repeats[target.observed.values > 0].sum()))
         if positive <= target.flat:
             raise DataError(
                 f"The negative binomial cannot learn its shape, with {counted(positive, 'count')} not zero "
