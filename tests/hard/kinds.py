@@ -47,6 +47,9 @@ KINDS = {
     "transforms": _regression("y ~ center(x) + scale(z) + I(x * z) + log(w)"),
     "weighted": _regression(weights="w", frequencies="w"),
     "forgotten": lambda data: cj.regress("y ~ x + g", data).forget(0.5),
+    "large-factor": lambda data: cj.regress(
+        "y ~ x + C(w)", pd.concat([data] * 15).assign(w=np.arange(900) // 3), again=True
+    ),
     "poly": _regression("y ~ poly(x, 3) + poly(z, 2, raw=True)"),
     "spline": _regression("y ~ spline(x, 4) + spline(z, knots=(-1, 0, 1), range=(-3, 3))"),
     "rbf": _regression("y ~ rbf(x, 3)"),

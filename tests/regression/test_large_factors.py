@@ -126,6 +126,8 @@ def test_two_large_factors():
     slope = np.linalg.lstsq(dummies.assign(one=1.0), table["y"])[0][0]
     fit = cj.regress("y ~ x + firm + worker", table)
     assert fit.summary().loc["x", "mean"] == pytest.approx(slope, abs=1e-9)
+    assert "worker: 280 levels" in repr(fit)
+    assert list(fit.describe().table.index) == ["Intercept", "x"]
     many = {"y": np.zeros(60_000), "a": np.arange(60_000) // 2, "b": np.arange(60_000) % 4000}
     with pytest.raises(cj.LimitError, match=r"Beside the 30,000 levels of C\(a\).* limit of 1,666"):
         cj.regress("y ~ C(a) + C(b)", many)

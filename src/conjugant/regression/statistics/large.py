@@ -12,7 +12,7 @@ from conjugant.statistics.levels import LevelMoments
 from conjugant.support import limits
 
 # Past this, a column for each level is slower than the levels' means.
-_MOST_DENSE_LEVELS = 256
+MOST_DENSE_LEVELS = 256
 # With more levels than this for each row, a factor only names the rows.
 _IDENTIFIER_SHARE = 0.9
 _IF_IDENTIFIER = "If it identifies rows, leave it out of the formula."
@@ -57,7 +57,7 @@ class LargeFactor:
 def large_crossing(model: Model, sizes: Mapping[int, int]) -> int | None:
     """Return which crossing is the large factor, given the number of cells in each. Too many are refused."""
     design = model.design
-    lone = [number for number in design.lone_crossings if sizes.get(number, 0) > _MOST_DENSE_LEVELS]
+    lone = [number for number in design.lone_crossings if sizes.get(number, 0) > MOST_DENSE_LEVELS]
     large = max(reversed(lone), key=sizes.__getitem__) if lone and model.absorbs else None
     for crossing, size in sizes.items():
         what = f"The number of levels of {design.crossing_name(crossing)}"

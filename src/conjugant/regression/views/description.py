@@ -11,6 +11,7 @@ from conjugant.regression.fit import Regression
 from conjugant.regression.posteriors import Condition
 from conjugant.regression.posteriors.confounding import advice_on_confounding
 from conjugant.regression.posteriors.prior_names import awaited_names
+from conjugant.regression.statistics.large import MOST_DENSE_LEVELS
 from conjugant.regression.terms import Term
 from conjugant.regression.terms.bases import Localised, Spline
 from conjugant.regression.terms.variables import is_smooth
@@ -53,8 +54,12 @@ def references_of(fit: Regression) -> dict[str, str]:
 
 def describe(fit: Regression, level: float) -> Description:
     """Return the printed result. A large factor has one line, in place of its rows of the table."""
-    posterior, table, r_squared = fit.posterior, _table(fit, level), fit.r_squared
-    findings = {} if fit.layout.large is None else _folded(fit, fit.layout.large)
+    posterior, r_squared = fit.posterior, fit.r_squared
+    folded = [term for term in fit.layout.terms if fit.layout.large and _is_large_factor(term)]
+    table = _table(fit, level).drop(
+        [name for term in folded if term is not fit.layout.large for name in term.names]
+    )
+    findings = dict(_one_line(fit, term) for term in folded)
     data: dict[str, Any] = {"formula": fit.formula}
     if not fit.solved:
         findings["Noise sd"] = estimate_text(fit.noise_sd, level) + (
@@ -80,7 +85,7 @@ def describe(fit: Regression, level: float) -> Description:
     else:
         data["log_evidence"] = posterior.log_evidence
     title, findings = f"Bayesian linear regression: {fit.formula}", findings | references_of(fit)
-    is_whole = fit.layout.large is None
+    is_whole = not folded
     return Description(
         title, facts_about(fit), table, level, findings, notes, HEADINGS, data, is_whole=is_whole
     )
@@ -98,13 +103,17 @@ def _table(fit: Regression, level: float) -> "pd.DataFrame":
     return table
 
 
-def _folded(fit: Regression, term: Term) -> dict[str, str]:
+def _is_large_factor(term: Term) -> bool:
+    return len(term.axes) == len(term.block.factors) == 1 and term.size >= MOST_DENSE_LEVELS
+
+
+def _one_line(fit: Regression, term: Term) -> tuple[str, str]:
     (factor,), means = term.block.factors, fit.posterior.mean[term.columns]
     text = counted(len(fit.layout.levels[factor]), "level")
-    if len(known := means[~np.isnan(means)]):
+    if 2 * len(known := means[~np.isnan(means)]) > len(means):
         low, high = (to_precision(end, float(np.std(known))) for end in np.quantile(known, [0.05, 0.95]))
         text += f", with nine in ten of their coefficients from {low} to {high}"
-    return {fit.design.variables[factor].name: f"{text}; summary() has them all"}
+    return fit.design.variables[factor].name, f"{text}; summary() has them all"
 
 
 def nan_reasons(fit: Regression) -> list[str]:

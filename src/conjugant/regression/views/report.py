@@ -55,8 +55,7 @@ def coefficient_sentences(
     design = layout.design
     curves = [any(design.variables[index].basis for index in term) for term in design.terms]
     # The intercept's term is -1. It is a finding only where it stands alone.
-    owners = layout.owners[layout.border]
-    owners = owners if len(owners) == len(table) else owners[~layout.is_smooth]
+    owners = layout.owners[[layout.positions[name] for name in table.index]]
     wanted = ~np.array([*curves, bool(design.terms)])[owners]
     table = table.assign(term=owners)[wanted & np.isfinite(table["upper"] - table["lower"])]
     sentences = [
