@@ -55,6 +55,10 @@ class Result(ABC):
         """What a report says besides the printed result. `data` is None, or has the fit's rows."""
         return ReportContent(plots={kind: f"The {kind} plot." for kind in self._plots()})
 
+    def main_answers(self, data: Any, level: float) -> Sequence[Description]:
+        """Return the tables with which a report answers the usual questions about a model's terms."""
+        return ()
+
     def data_files(self) -> Mapping[str, str]:
         """The name of each file behind the result, by a hash of its content."""
         return {}

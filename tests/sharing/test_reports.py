@@ -135,5 +135,5 @@ def test_a_browser_shows_users_text_as_text_with_no_network(width, browser, bird
     # On paper nothing scrolls, so the whole table must fit the width of A4.
     page.set_viewport_size({"width": 657, "height": 986})
     page.emulate_media(media="print")
-    assert page.locator("table").bounding_box()["width"] <= 657
+    assert max(table.bounding_box()["width"] for table in page.locator("table").all()) <= 657
     assert page.pdf(format="A4").startswith(b"%PDF")

@@ -28,6 +28,7 @@ if TYPE_CHECKING:
 _MODULES = {
     "columns": "columns",
     "regress": "regression",
+    **dict.fromkeys(["means", "contrasts", "slopes"], "questions"),
     **dict.fromkeys(["compare", "select", "check"], "choosing"),
     **dict.fromkeys(["mvnormal", "impute"], "normal"),
     **dict.fromkeys(["counts", "crosstab", "ab", "plan"], "counts"),

@@ -27,7 +27,7 @@ from conjugant.expressions.syntax import (
     tokenize,
     tree_of,
 )
-from conjugant.expressions.tree import Call, Constant, Name, Node, unparse
+from conjugant.expressions.tree import Call, Constant, Name, Node, rewrite, unparse
 from conjugant.support import limits
 
 
@@ -80,7 +80,9 @@ def parse_formula(
     tokens = [token for word in words for token in word]
     refuse_misreading(text, tokens, possible_names(text, columns), with_options)
     values = [
-        tree_of(text[word[0].start : word[-1].end], word) if len(word) > 1 else word[0].value
+        rewrite(tree_of(text[word[0].start : word[-1].end], word), _unquoted)
+        if len(word) > 1
+        else word[0].value
         for word in words
     ]
     if values.count("~") != 1 or values[0] == "~":
@@ -99,6 +101,14 @@ def parse_formula(
         refuse_bar()
     parser.expect("")
     return response, terms
+
+
+def _unquoted(node: Node) -> Node:
+    """Return patsy's `Q("unit price")` as the name that it is."""
+    match node:
+        case Call("Q", (Constant(str() as name),), ()):
+            return Name(name)
+    return node
 
 
 def refuse_bar() -> NoReturn:
@@ -142,6 +152,8 @@ class _Parser(Cursor):
     """A method for each rule of the grammar. `depth` counts the brackets that are open."""
 
     def unreadable(self) -> FormulaError:
+        if "%in%" in self.text:
+            return FormulaError("For b nested in a, write a / b, or a:b for R's b %in% a alone.")
         return FormulaError(
             f"Cannot read the formula {self.text[:200]!r}. Join terms with + - : * or /, put arithmetic "
             "inside I(...), and put a name with spaces or signs in backticks: y ~ `unit price` + I(x / 2)."

@@ -22,6 +22,7 @@ from conjugant.regression.posteriors import Posterior
 from conjugant.regression.posteriors.multilevel import SampledPosterior
 from conjugant.regression.posteriors.pooled import PooledPosterior
 from conjugant.regression.prediction import Predictor, Target
+from conjugant.regression.questions import Answering
 from conjugant.regression.scope import CoefficientScope, noise_name
 from conjugant.regression.statistics import Groups, Statistics
 from conjugant.regression.statistics.imputations import as_copies
@@ -51,7 +52,7 @@ if TYPE_CHECKING:
 Plots = Mapping[str, Callable[..., Any]]
 
 
-class PublicRegression(Regression):
+class PublicRegression(Answering, Regression):
     """A regression with what is built on it: checks, online learning, and the views of a single one."""
 
     def loo(
@@ -92,6 +93,9 @@ class PublicRegression(Regression):
         self.require_single("online")
         self.require_independent("online")
         return Online(self, half_life, extrapolate)
+
+    def _asked(self) -> tuple[Regression, Posterior]:
+        return self, self.posterior
 
     def nan_reasons(self) -> list[str]:
         return description.nan_reasons(self)

@@ -21,6 +21,8 @@ COUNT_CELLS = 20_000_000
 NORMAL_COLUMNS = 5_000
 # A sampled multivariate normal keeps a columns x columns matrix for each draw: 2 GB at this limit.
 DRAW_CELLS = 252_000_000
+# Means, contrasts and slopes hold a few arrays of answers x coefficients, or x draws: 240 MB each here.
+ANSWER_CELLS = 30_000_000
 CHAINS = 1_000
 # Where rows cannot be folded, a sampler holds rows x (features + 10) numbers: 2 GB at this limit.
 SAMPLED_ROW_CELLS = 250_000_000

@@ -4,6 +4,7 @@ import base64
 import io
 import os
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from importlib import metadata
 from typing import Any, NamedTuple
 
@@ -61,6 +62,7 @@ def write_report(
     # Warnings were given when the data were first read, and the page repeats them.
     with DRAWING, unwarned(), plt.ioff():
         content = fit._account(description, data)
+        content = replace(content, tables=[*content.tables, *fit.main_answers(data, level)])
         pictures = [
             _picture(plot() if callable(plot) else fit.plot_with(plot, offered), caption)
             for plot, caption in content.plots.items()

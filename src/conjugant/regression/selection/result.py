@@ -17,6 +17,7 @@ from conjugant.presentation.printing.numbers import probability_text
 from conjugant.regression.posteriors import COLUMNS
 from conjugant.regression.prediction import Predictor, Target
 from conjugant.regression.public import RegressionFit
+from conjugant.regression.questions import Answering
 from conjugant.regression.selection.averaging import (
     AveragedMoments,
     AveragedPosterior,
@@ -38,7 +39,7 @@ _SUMMARY_MODELS = 4096
 _PREDICTION_MODELS = 256
 
 
-class Selection(Inference):
+class Selection(Answering, Inference):
     """The posterior over models, and answers averaged over it. Plots: "inclusion" and "models".
 
     In `prob` and `estimate` a coefficient is 0 in the models without it, so `x > 0` and `x >= 0` differ.
@@ -148,6 +149,9 @@ class Selection(Inference):
 
     def _unknowns(self) -> AveragedScope:
         return AveragedScope(self._whole.layout, self._summary_mixture, self._included)
+
+    def _asked(self) -> tuple[RegressionFit, AveragedPosterior]:
+        return self._whole, self._mixture(_SUMMARY_MODELS, self._moments.centre)
 
     @cached_property
     def _predictor(self) -> Predictor:

@@ -43,6 +43,11 @@ class Basis(ABC):
         return []
 
     @property
+    def unplaced_knots(self) -> int:
+        """The number of inner knots that go at the rows' quantiles, if the range is learned too."""
+        return 0
+
+    @property
     def ends(self) -> Range:
         """The range, once it is fixed."""
         assert self.range is not None, "the first pass fixes the range"
@@ -108,6 +113,10 @@ class Spline(Basis):
     @property
     def size(self) -> int:
         return self.df or 0
+
+    @property
+    def unplaced_knots(self) -> int:
+        return self.size - 1 if self.knots is None else 0
 
     def powers(self) -> list[Floats]:
         return [np.asarray(self._curves.x[1:])]
@@ -181,6 +190,53 @@ class SmoothBasis(Spline):
         """
         knots = np.append(0, self.line)
         return np.asarray(np.maximum(knots[1:, None] - knots[1:-1], 0) / (knots[2:] - knots[:-2]))
+
+
+@dataclass
+class BSpline(Basis):
+    """B-splines of a `degree`, without the first, as in R's `bs`. Past the range the end pieces continue.
+
+    `knots` are the inner ones, which are placed as a `Spline`'s are. There are `df - degree` of them.
+    """
+
+    df: int | None = None
+    knots: tuple[float, ...] | None = None
+    degree: int = 3
+    range: Range | None = None
+
+    def __post_init__(self) -> None:
+        self.degree, self.range = _count("degree", self.degree), _range(self.range)
+        if self.knots is not None:
+            self.knots = Spline(None, self.knots, self.range).knots or ()
+            if self.df not in (None, df := len(self.knots) + self.degree):
+                raise FormulaError(f"{len(self.knots)} distinct inner knots give df={df}")
+        self.df = _count("df", len(self.knots or ()) + self.degree if self.df is None else self.df)
+        if self.df < self.degree:
+            raise FormulaError(f"df must be at least the degree, {self.degree}")
+
+    @property
+    def size(self) -> int:
+        return self.df or 0
+
+    @property
+    def unplaced_knots(self) -> int:
+        return self.size - self.degree if self.knots is None else 0
+
+    @cached_property
+    def _curves(self) -> Any:
+        from scipy import interpolate
+
+        lower, upper = self.ends
+        inner = np.linspace(lower, upper, self.unplaced_knots + 2)[1:-1] if self.knots is None else self.knots
+        knots = np.pad(np.r_[lower, inner, upper] - lower, self.degree, "edge")
+        return interpolate.BSpline(knots, np.eye(self.size + 1)[:, 1:], self.degree)
+
+    def powers(self) -> list[Floats]:
+        # A line's coefficients are the averages of successive knots.
+        return [np.convolve(self._curves.t[2:-1], np.ones(self.degree), "valid")]
+
+    def features(self, values: Floats) -> Floats:
+        return np.asarray(self._curves(values - self.ends[0]))
 
 
 @dataclass
@@ -267,6 +323,7 @@ BASES: dict[str, type[Basis]] = {
     "spline": Spline,
     "smooth": SmoothBasis,
     "s": SmoothBasis,
+    "bs": BSpline,
     "rbf": Radial,
     "sigmoid": Sigmoid,
     "fourier": Fourier,

@@ -10,12 +10,13 @@ from itertools import repeat
 from conjugant.errors import DataError, FormulaError
 from conjugant.expressions import Call, Constant, Name, Node, names_in, rewrite, unparse, walk
 from conjugant.expressions.tree import LIST
-from conjugant.regression.terms.bases import BASES, SmoothBasis, Spline
+from conjugant.regression.terms.bases import BASES, SmoothBasis
 from conjugant.regression.terms.design import Design
 from conjugant.regression.terms.events import two_labels
 from conjugant.regression.terms.formula import Formula, WrittenBar, expand
 from conjugant.regression.terms.groupings import Bar, Grouping
 from conjugant.regression.terms.histogram import Histogram
+from conjugant.regression.terms.spellings import in_our_spelling
 from conjugant.regression.terms.variables import (
     STANDARDISERS,
     WITH_OPTIONS,
@@ -50,7 +51,7 @@ def design_for(
         if formula.offsets
         else []
     )
-    nodes = [_with_pi(node, source) for node in (*written, *offsets)]
+    nodes = [_with_pi(in_our_spelling(node), source) for node in (*written, *offsets)]
     kinds = _kinds([*nodes, *(_as_factor(node) for bar in formula.bars for node in bar.factors)], source)
     if "date" in kinds.values():
         nodes = [rewrite(node, partial(_with_dates, kinds)) for node in nodes]
@@ -98,6 +99,7 @@ def _sum(first: Node, second: Node) -> Node:
 
 
 def _as_factor(node: Node) -> Node:
+    node = in_our_spelling(node)
     return node if isinstance(node, Call) and node.function == "C" else Call("C", (node,))
 
 
@@ -232,8 +234,7 @@ def _unlearned(node: Node) -> list[str]:
         if isinstance(basis, SmoothBasis):
             return [] if basis.range else ["knots"]
         if basis.needs_range and basis.range is None:
-            is_unplaced = isinstance(basis, Spline) and basis.knots is None and basis.size > 1
-            return ["range", "knots"] if is_unplaced else ["range"]
+            return ["range", "knots"] if basis.unplaced_knots else ["range"]
     return []
 
 
@@ -290,7 +291,7 @@ class _Tally:
             if is_smooth(call):
                 knots = self.histogram.spread_knots(SmoothBasis.KNOTS)
             else:
-                knots = self.histogram.knots(options_of(call, Spline).size)
+                knots = self.histogram.knots(options_of(call, BASES[call.function]).unplaced_knots + 1)
             options["knots"] = Call(LIST, tuple(map(Constant, knots.tolist())))
         return Call(
             call.function, call.arguments, (*call.keywords, *((name, options[name]) for name in wanted))

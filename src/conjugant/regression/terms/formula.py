@@ -19,6 +19,7 @@ from conjugant.expressions.formulas import (
     parse_formula,
     refuse_bar,
 )
+from conjugant.regression.terms.spellings import FOREIGN_WITH_OPTIONS, in_our_spelling
 from conjugant.regression.terms.variables import WITH_OPTIONS, is_smooth
 from conjugant.support import limits
 from conjugant.tables import name_key
@@ -63,7 +64,7 @@ def expand(text: str, columns: Collection[str], taken: Collection[str] = ()) -> 
 
 @lru_cache(maxsize=64)
 def _expand(text: str, columns: tuple[str, ...], taken: tuple[str, ...]) -> Formula:
-    response, right = parse_formula(text, columns, WITH_OPTIONS)
+    response, right = parse_formula(text, columns, [*WITH_OPTIONS, *FOREIGN_WITH_OPTIONS])
     written = list(leaves(right))
     multilevel = [tree for sign, tree in right.links if sign == "+" and isinstance(tree, Multilevel)]
     right = Chain(tuple((sign, tree) for sign, tree in right.links if sign != "+" or tree not in multilevel))
@@ -135,6 +136,7 @@ def _dot_columns(
     response: Node, written: list[Node], columns: tuple[str, ...], taken: tuple[str, ...]
 ) -> list[Node]:
     """What `.` stands for, spelled as the formula spells it where the reader takes the two for one."""
+    response, *written = map(in_our_spelling, (response, *written))
     typed = [name for node in (response, *written) for name in names_in(node) if name not in columns]
     spelling = {name_key(name): name for name in typed}
     names = [spelling.get(name_key(column), column) for column in columns]

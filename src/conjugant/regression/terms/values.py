@@ -71,7 +71,7 @@ def evaluate_batch(design: Design, batch: Batch) -> VariableValues:
             features[index] = _expand(variable.basis, values) if variable.basis else values[:, None]
             if variable.basis:
                 require_finite(features[index], variable.node, batch)
-        dense = [reduce(_cross, (features[index] for index in numeric)) for numeric in design.products]
+        dense = [reduce(cross_columns, (features[index] for index in numeric)) for numeric in design.products]
     groupings = [
         [factor.labels(batch, design.kinds) for factor in grouping.factors] for grouping in design.groupings
     ]
@@ -91,7 +91,7 @@ def _expand(basis: Basis, values: Floats) -> Floats:
     return features
 
 
-def _cross(left: Floats, right: Floats) -> Floats:
+def cross_columns(left: Floats, right: Floats) -> Floats:
     """Every product of a left and a right column, the left varying fastest."""
     return (right.T[:, None] * left.T).reshape(left.shape[1] * right.shape[1], -1).T
 

@@ -27,6 +27,7 @@ from conjugant.expressions import (
 )
 from conjugant.expressions.tree import LIST
 from conjugant.regression.terms.bases import BASES, Basis, Polynomial, Range, SmoothBasis, Spline
+from conjugant.regression.terms.spellings import in_our_spelling
 from conjugant.statistics import LARGEST_VALUE
 from conjugant.support.arrays import Floats
 from conjugant.tables import Batch, Column, Kind, Labels, number_labels
@@ -167,6 +168,8 @@ class Variable:
 
     def is_typed_as(self, node: Node) -> bool:
         """Whether `node` is a way to write this variable. A factor may go by its column, with no options."""
+        with suppress(FormulaError):
+            node = in_our_spelling(node)
         if self.factor and node in (self.argument, Call("C", (self.argument,))):
             return True
         return _meaning(node) == _meaning(self.written)
@@ -174,7 +177,7 @@ class Variable:
     @cached_property
     def written(self) -> Node:
         """The `node` without what was learned."""
-        return self.node if isinstance(self.node, Name) else parse(self.name)
+        return self.node if isinstance(self.node, Name) else in_our_spelling(parse(self.name))
 
     @cached_property
     def reach(self) -> Range | None:

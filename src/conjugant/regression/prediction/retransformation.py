@@ -1,0 +1,177 @@
+"""From a model of `log(y)` or `sqrt(y)` back to y, whose mean depends on the noise as well."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple, Self
+
+import numpy as np
+
+from conjugant.errors import UndefinedError
+from conjugant.expressions import Call, Constant, Name, Node, constant_of, names_in, unparse
+from conjugant.regression.posteriors import Posterior
+from conjugant.regression.terms import Features
+from conjugant.regression.terms.variables import STANDARDISERS, Variable, options_of
+from conjugant.support.arrays import Floats, rows_of
+
+_LOG_OF_BASE = {"log": 1.0, "log1p": 1.0, "log2": math.log(2), "log10": math.log(10)}
+# A function of one column that is none of these could be undone, but would have no mean in closed form.
+_NEVER_UNDONE = ("<", "<=", ">", ">=", "==", "!=", "and", "or", "not", "abs", "min", "max")
+# The probability within one sd of a normal's mean.
+ONE_SD = math.erf(math.sqrt(0.5))
+
+
+class Line(NamedTuple):
+    """The function `height + slope * value`."""
+
+    slope: float = 1.0
+    height: float = 0.0
+
+    def __call__(self, values: Any) -> Any:
+        return values if self == (1.0, 0.0) else self.height + self.slope * values
+
+
+@dataclass(frozen=True)
+class Retransformation:
+    """The `response` is `last(curve(first(z)))` of the modelled z, which has normal noise.
+
+    The curve is the exponential, the square, or none.
+    """
+
+    response: Node
+    first: Line
+    curve: Literal["exp", "square"] | None
+    last: Line
+
+    @classmethod
+    def of(cls, modelled: Variable, advice: str) -> Self:
+        """Return what undoes the left side of a formula. A refusal ends with the `advice`."""
+        node, first = _straightened(modelled.node)
+        match node:
+            case Call(function, (inner,)) if function in _LOG_OF_BASE:
+                node, last = _straightened(Call("+", (inner, Constant(float(function == "log1p")))))
+                undone = cls(node, Line(*(_LOG_OF_BASE[function] * part for part in first)), "exp", last)
+            case Call("sqrt", (inner,)) | Call("**", (inner, Constant(0.5))):
+                node, last = _straightened(inner)
+                undone = cls(node, first, "square", last)
+            case _:
+                undone = cls(node, Line(), None, first)
+        if isinstance(node, Call) and len(names_in(node)) == 1 and node.function not in _NEVER_UNDONE:
+            raise UndefinedError(
+                f"A model of {modelled.name} does not give the mean of {names_in(node)[0]}: only one "
+                f"logarithm or square root can be undone. {advice}"
+            )
+        return undone
+
+    @property
+    def name(self) -> str:
+        """The response, for reading."""
+        return self.response.name if isinstance(self.response, Name) else unparse(self.response)
+
+    def quantile(self, values: Floats) -> Floats:
+        """Return the response at some values of z. A negative square root counts as 0."""
+        return self.mean(values, 0.0, clipped=True)
+
+    def mean(self, centre: Floats, variance: Any, clipped: bool = False) -> Floats:
+        """Return the response's mean, where z is normal about `centre`."""
+        inner, spread = self.first(centre), self.first.slope**2 * variance
+        with np.errstate(over="ignore"):
+            if self.curve == "exp":
+                inner = np.exp(inner + spread / 2)
+            elif self.curve == "square":
+                inner = (np.maximum(inner, 0) if clipped else inner) ** 2 + spread
+        return np.asarray(self.last(inner))
+
+    def sd(self, centre: Floats, variance: Floats) -> Floats:
+        """Return the response's sd, where z is normal about `centre`."""
+        inner, spread = self.first(centre), self.first.slope**2 * variance
+        with np.errstate(over="ignore"):
+            if self.curve == "exp":
+                spread = np.expm1(spread) * np.exp(2 * inner + spread)
+            elif self.curve == "square":
+                spread = 2 * spread * (2 * inner**2 + spread)
+        return np.asarray(abs(self.last.slope) * np.sqrt(spread))
+
+    def intervals(
+        self, posterior: Posterior, features: Features, noise: Any, extra: Any, level: float, of_mean: bool
+    ) -> dict[str, Floats]:
+        """Return the `COLUMNS` (m,) and the `median` of some rows' responses, or `of_mean` of their means.
+
+        Under a logarithm no posterior mean exists, since the noise's variance has too long a tail. So `mean`
+        is the mean response at the centre of the curve and the median noise.
+        """
+        curve = posterior.intervals(features, 0.0, extra, level)
+        whole = posterior.intervals(features, noise, extra, level) if self.curve or not of_mean else curve
+        centre, (least, typical, most) = curve["mean"], _noise_variances(posterior, features, level)
+        # The difference holds each row's weight, and its group's own noise.
+        with np.errstate(invalid="ignore"):
+            variance = np.maximum(whole["sd"] ** 2 - curve["sd"] ** 2, 0) * typical
+        mean = self.mean(centre, variance)
+        if of_mean:
+            shifts = (variance * (share / typical - 1) for share in (least, most))
+            ends, sd = self._mean_interval(curve, variance, *shifts)
+        else:
+            ends = [self.quantile(whole[end]) for end in ("lower", "upper")]
+            sd = self.sd(centre, whole["sd"] ** 2)
+        lower, upper = np.sort(ends, axis=0)
+        return {"mean": mean, "sd": sd, "lower": lower, "upper": upper, "median": self.quantile(centre)}
+
+    def _mean_interval(
+        self, curve: Mapping[str, Floats], variance: Floats, less: Floats, more: Floats
+    ) -> tuple[list[Floats], Floats]:
+        """Return the ends and the sd of the mean, where the noise's `variance` may be so much less or more.
+
+        The doubts about the curve and the noise add in squares on each side, as in Zou, Taleban and Huo
+        (2009). They do so on the scale where the two parts add: that of the logarithm, or of the square.
+        """
+        points = np.sort([self.first(curve[name]) for name in ("lower", "mean", "upper")], axis=0)
+        share = self.first.slope**2 * {"exp": 0.5, "square": 1.0, None: 0.0}[self.curve]
+        if self.curve == "square":
+            points = np.maximum(points, 0) ** 2
+        below, centre, above = points
+        middle = centre + share * variance
+        ends = [
+            middle - np.hypot(centre - below, share * less),
+            middle + np.hypot(above - centre, share * more),
+        ]
+        with np.errstate(over="ignore", invalid="ignore"):
+            ends = [self.last(np.exp(end) if self.curve == "exp" else end) for end in ends]
+            widening = np.abs(ends[1] - ends[0]) / (curve["upper"] - curve["lower"])
+        return ends, np.where(curve["sd"] == 0, 0.0, curve["sd"] * widening)
+
+
+def _noise_variances(posterior: Posterior, features: Features, level: float) -> list[Any]:
+    """Return the lower end, the median and the upper end of the noise's variance, as shares of its mean."""
+    if posterior.known_noise:
+        return [1.0, 1.0, 1.0]
+    noise_sd = posterior.noise_sd
+    (lower, upper), mean = noise_sd.interval(level), noise_sd.mean() ** 2 + noise_sd.var()
+    with np.errstate(invalid="ignore"):
+        shares = [np.where(mean == 0, 1.0, sd**2 / mean)[()] for sd in (lower, noise_sd.median(), upper)]
+    return [rows_of(share, features.groups) for share in shares]
+
+
+def _straightened(node: Node) -> tuple[Node, Line]:
+    """Return what `node` is a straight-line function of, and the line that leads back to that."""
+    slope, height = 1.0, 0.0
+    while isinstance(node, Call) and (step := _line_of(node)) and step[1].slope:
+        node, line = step
+        slope, height = slope / line.slope, (height - line.height) / line.slope
+    return node, Line(slope, height)
+
+
+def _line_of(call: Call) -> tuple[Node, Line] | None:
+    """Return a call's one varying argument and the line that it applies to it, if it is a line."""
+    if call.function in STANDARDISERS:
+        standardise = options_of(call, STANDARDISERS[call.function])
+        sd = getattr(standardise, "sd", None) or 1.0
+        return call.arguments[0], Line(1 / sd, -(standardise.mean or 0.0) / sd)
+    varying = [argument for argument in call.arguments if names_in(argument)]
+    if len(varying) != 1 or call.function not in ("I", "+", "-", "*", "/"):
+        return None
+    constant = sum(constant_of(argument) for argument in call.arguments if not names_in(argument))
+    if call.function == "/":
+        return (varying[0], Line(1 / constant)) if varying[0] == call.arguments[0] else None
+    return varying[0], {"I": Line(), "+": Line(1.0, constant), "-": Line(-1.0), "*": Line(constant)}[
+        call.function
+    ]

@@ -1,0 +1,54 @@
+"""The scale of an answer: how the mean response follows from the linear predictor."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Literal, TypeAlias
+
+from conjugant.errors import InputError
+from conjugant.regression.model import Model
+from conjugant.regression.prediction.retransformation import Line, Retransformation
+from conjugant.support.arrays import Floats
+
+ScaleName: TypeAlias = Literal["response", "link"]
+
+# Central differences over this step of a logarithm, or of log odds, keep eight digits of both derivatives.
+_STEP = 1e-4
+_ADVICE = "For the model's own scale, pass scale='link' (--scale link on the command line)."
+
+
+@dataclass(frozen=True)
+class AnswerScale:
+    """`mean(eta, variance)` is the mean of the quantity `name`, where the linear predictor is normal.
+
+    That is a `line` on a linear scale. With a `rate` it is a multiple of exp(rate x eta), so that other
+    terms cancel in a ratio. With `noise` the variance includes the noise's. `unit` is the change in eta over
+    which the mean bends.
+    """
+
+    name: str
+    mean: Callable[[Floats, Any], Floats]
+    line: Line | None = None
+    rate: float | None = None
+    noise: bool = False
+    unit: float = 1.0
+
+    def derivatives(self, eta: Floats, variance: Any, order: int) -> list[Floats]:
+        """Return the first derivative of `mean` in eta, and for an `order` of 2 the second too."""
+        step = _STEP * self.unit
+        above, below = self.mean(eta + step, variance), self.mean(eta - step, variance)
+        slope = (above - below) / (2 * step)
+        return [slope] if order == 1 else [slope, (above + below - 2 * self.mean(eta, variance)) / step**2]
+
+
+def scale_of(model: Model, scale: ScaleName) -> AnswerScale:
+    """Return the response's scale, or the one on which the model is linear."""
+    if scale not in ("response", "link"):
+        raise InputError(f"scale must be 'response' or 'link', not {scale!r:.60}.")
+    modelled = model.design.response
+    if scale == "link":
+        return AnswerScale(modelled.name, lambda eta, _: eta, Line())
+    undone = Retransformation.of(modelled, _ADVICE)
+    if undone.curve is None:
+        return AnswerScale(undone.name, undone.mean, undone.last)
+    rate = undone.first.slope if undone.curve == "exp" and not undone.last.height else None
+    return AnswerScale(undone.name, undone.mean, None, rate, True, 1 / abs(undone.first.slope))

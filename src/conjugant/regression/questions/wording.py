@@ -1,0 +1,174 @@
+"""The table of an answer, and the words around it."""
+
+import itertools
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from conjugant.errors import listing
+from conjugant.expressions import Call, names_in, walk
+from conjugant.expressions.tree import COMPARISONS
+from conjugant.presentation.printing import Description
+from conjugant.regression.questions.answering import Estimates
+from conjugant.regression.questions.question import Question
+from conjugant.regression.questions.rows import own_kind
+from conjugant.regression.statistics import Groups
+from conjugant.support.arrays import Booleans
+from conjugant.tables import Labels
+
+_SIGNS = {False: "-", True: "/"}
+
+
+def _values(question: Question, name: str) -> "pd.Index[Any]":
+    """Return a column's value in each setting, of the type that it has in the data."""
+    labels = question.labels(name)
+    distinct = {label: place for place, label in enumerate(dict.fromkeys(labels))}
+    index = Groups({name: own_kind(question, name)}, [(label,) for label in distinct], {}).index
+    return index[[distinct[label] for label in labels]]
+
+
+def _lines(question: Question) -> "list[pd.Index[Any]]":
+    """Return the levels of the index within one subgroup."""
+    levels = [_values(question, name) for name in question.at if name not in question.held]
+    if question.quantity != "contrasts":
+        return levels
+    labels, (later, earlier) = question.labels(question.column), question.compared
+    names = [
+        f"{labels[one]} {_SIGNS[question.ratio]} {labels[other]}"
+        for one, other in zip(later, earlier, strict=True)
+    ]
+    return [*(level[later] for level in levels[:-1]), pd.Index(names, name="contrast")]
+
+
+def described(question: Question, estimates: Estimates, level: float) -> tuple[Description, list[str]]:
+    """Return the printed form of an answer, and the reasons for any NaN in it."""
+    subgroups, width = estimates.subgroups, estimates.unknown.shape[1]
+    levels, order = [], np.zeros(1, np.intp)
+    if question.by:
+        groups = Groups(
+            subgroups.kinds, list(itertools.compress(subgroups.keys, estimates.occupied)), subgroups.orders
+        )
+        order = groups.order
+        levels = [
+            groups.index.get_level_values(place)[order].repeat(width) for place in range(len(question.by))
+        ]
+    levels += [line[np.tile(np.arange(width), len(order))] for line in _lines(question)]
+    levels = levels or [pd.Index([question.column], name="slope")]
+    index = pd.MultiIndex.from_arrays(levels) if len(levels) > 1 else levels[0]
+    columns = {name: column[order].ravel() for name, column in estimates.columns.items()}
+    chance = columns.pop("prob_positive")
+    if question.quantity != "means":
+        columns["prob_above_one" if question.ratio else "prob_positive"] = chance
+    reasons = _nan_reasons(
+        question, index, estimates.unknown[order].ravel(), estimates.unsigned[order].ravel()
+    )
+    data = {"formula": question.fit.formula, "quantity": question.quantity, "column": question.column}
+    data["response"] = question.scale.name
+    description = Description(
+        _title(question),
+        _facts(question, estimates),
+        pd.DataFrame(columns, index),
+        level,
+        notes=[*reasons, *_notes(question)],
+        headings={"prob_positive": "P(>0)", "prob_above_one": "P(>1)"},
+        data=data,
+    )
+    return description, reasons
+
+
+def _title(question: Question) -> str:
+    response, column = question.scale.name, question.column
+    if question.quantity == "slopes":
+        unit = "day" if question.kinds[column] == "date" else "unit"
+        return f"Change in {response} for each {unit} of {column}"
+    if question.quantity == "means":
+        return f"Mean {response} by {column}"
+    return f"{'Ratios of' if question.ratio else 'Differences in'} mean {response} by {column}"
+
+
+def _facts(question: Question, estimates: Estimates) -> dict[str, str]:
+    facts = {"Model": question.fit.formula}
+    if question.needed - set(question.by) or estimates.subgroups.rows is not None:
+        facts["Averaged over"] = estimates.subgroups.text
+    if question.by:
+        facts["Within each"] = listing(question.by)
+    chosen = [name for name in question.at if name not in question.held]
+    if chosen := chosen if question.quantity == "slopes" else chosen[:-1]:
+        facts["At chosen values of"] = listing(chosen)
+    if held := [f"{name} = {question.labels(name)[0]}" for name in question.at if name in question.held]:
+        facts["Holding"] = listing(held)
+    if question.population and (question.fit.design.groupings or question.fit.grouping):
+        facts["Groups"] = "averaged over their population"
+    elif question.groupings:
+        facts["Groups"] = "these rows' own, and not the population that they come from"
+    if estimates.draws:
+        facts["Draws"] = f"{estimates.draws:,}"
+    return facts
+
+
+def _notes(question: Question) -> list[str]:
+    fit, notes = question.fit, []
+    if question.scale.noise and not question.others_cancel:
+        notes.append(
+            f"These are of the mean of {question.scale.name}, not its median. They take the noise in "
+            f"{fit.design.response.name} to be normal, with one spread."
+        )
+    for name, values in question.at.items():
+        extent = fit.statistics.extents.get(name)
+        if (
+            extent
+            and not isinstance(values, Labels)
+            and (values.min() < extent.least or values.max() > extent.greatest)
+        ):
+            notes.append(
+                f"Some chosen values of {name} lie outside the fitted rows, so they are extrapolated."
+            )
+    calls = (
+        node
+        for variable in fit.design.variables
+        for node in walk(variable.argument)
+        if isinstance(node, Call)
+    )
+    steps = (call for call in calls if call.function in COMPARISONS and question.column in names_in(call))
+    if question.quantity == "slopes" and any(steps):
+        notes.append(f"A slope leaves out any jump in {question.column}. For that, use contrasts with at=.")
+    return [*notes, *(fit.posterior.convergence.problems() if fit.posterior.convergence else ())]
+
+
+def _nan_reasons(
+    question: Question, index: "pd.Index[Any]", unknown: Booleans, unsigned: Booleans
+) -> list[str]:
+    def named(lines: Booleans) -> str:
+        return listing(
+            [" ".join(map(str, line)) if isinstance(line, tuple) else line for line in index[lines]]
+        )
+
+    reasons = []
+    if unknown.any():
+        cause = "The model's terms are confounded in the rows that it was fitted to."
+        if cells := _empty_cells(question):
+            cause = f"The fit has no rows in {listing(cells, 4)}. Keep to other cells with by= or at=."
+        reasons.append(f"Not identified, and so NaN: {named(unknown)}. {cause}")
+    if unsigned.any():
+        reasons.append(
+            f"NaN, since the mean that it divides by may be zero: {named(unsigned)}. Ask for differences."
+        )
+    return reasons
+
+
+def _empty_cells(question: Question) -> list[str]:
+    """Return the first few combinations of levels that an interaction has no rows for."""
+    fit, texts = question.fit, []
+    for number, crossing in enumerate(fit.design.crossings):
+        if fit.statistics.large and fit.statistics.large.crossing == number:
+            continue
+        present = {labels for owner, labels in fit.statistics.cells if owner == number}
+        names = [
+            fit.design.variables[factor].column or fit.design.variables[factor].name
+            for factor in crossing.factors
+        ]
+        cells = itertools.product(*(fit.layout.levels[factor] for factor in crossing.factors))
+        for cell in itertools.islice((cell for cell in cells if cell not in present), 100):
+            texts.append(":".join(f"{name}[{label}]" for name, label in zip(names, cell, strict=True)))
+    return texts
