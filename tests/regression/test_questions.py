@@ -386,3 +386,22 @@ def test_answers_print_plot_and_fill_the_report(tmp_path):
     assert all(
         title in page for title in ("Mean y by a", "Differences in mean y by a", "Average change in y")
     )
+
+
+def test_clustered_answers_take_the_sandwich():
+    rows = DATA.assign(s=np.exp(DATA.y / 10))
+    fit = cj.regress("log(s) ~ b + x", rows, cluster="g")
+    coefficient = fit.summary().loc["b[v]", ENDS]
+    assert_allclose(fit.contrasts("b", scale="link")[ENDS].iloc[0], coefficient)
+    assert_allclose(fit.contrasts("b", ratio=True)[ENDS].iloc[0], np.exp(coefficient))
+    # So small a difference is the coefficient times the mean.
+    for data in (rows, pd.concat([rows] * 10)):
+        difference = fit.contrasts("b", data).iloc[0]
+        assert_allclose(
+            difference[ENDS], coefficient * fit.means("b", rows)["mean"].mean(), atol=0.05 * difference["sd"]
+        )
+    plain = cj.regress("y ~ b", rows, cluster="g")
+    ratio = plain.estimate("1 + b[v] / Intercept", rng=0)
+    assert_allclose(
+        plain.contrasts("b", ratio=True)[ENDS].iloc[0], ratio.ppf([0.5, 0.025, 0.975]), atol=0.2 * ratio.std()
+    )

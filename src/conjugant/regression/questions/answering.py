@@ -11,6 +11,7 @@ from conjugant.distributions.simulated import SimulatedArray
 from conjugant.errors import InputError, UndefinedError, listing
 from conjugant.regression.posteriors import COLUMNS, Posterior
 from conjugant.regression.posteriors.protocol import rows_by_group
+from conjugant.regression.posteriors.sandwich import SandwichPosterior
 from conjugant.regression.prediction.retransformation import ONE_SD, Line
 from conjugant.regression.questions.averaging import Totals, total_runs
 from conjugant.regression.questions.draws import JointDraws
@@ -83,7 +84,7 @@ def estimate(
         unknown = np.isnan(columns["mean"]) & np.isnan(columns["lower"])
         return Estimates(columns, subgroups, occupied, unknown, np.zeros_like(unknown), count)
     unknown = _unidentified(question, features, groups)
-    columns, unsigned = _drawn_columns(question, values, level)
+    columns, unsigned = _drawn_columns(question, values, features, level, generator)
     columns = {name: np.where(unknown | unsigned, np.nan, column) for name, column in columns.items()}
     return Estimates(columns, subgroups, occupied, unknown, unsigned & ~unknown, draws.count)
 
@@ -186,12 +187,9 @@ def _unidentified(question: Question, features: Floats, groups: Integers) -> Boo
     """Return which lines (S, lines) the data do not determine."""
 
     def is_unknown(weights: Floats, owners: Integers) -> Booleans:
-        rows = Features.of_matrix(
-            weights.reshape(owners.size, -1)[:, :-1], owners.ravel() if question.groups else None
-        )
-        posterior = question.posterior if question.groups else _part(question, POPULATION)
-        assert posterior is not None
-        return ~posterior.identifies(rows).reshape(owners.shape)
+        matrix = np.nan_to_num(weights.reshape(owners.size, -1)[:, :-1])
+        rows = Features.of_matrix(matrix, owners.ravel() if question.groups else None)
+        return np.asarray(~question.identifies(rows).reshape(owners.shape) | np.isnan(weights[..., 0]))
 
     if question.quantity != "contrasts":
         return is_unknown(features, groups)
@@ -202,21 +200,31 @@ def _unidentified(question: Question, features: Floats, groups: Integers) -> Boo
     return np.asarray(unknown[:, later] | unknown[:, earlier])
 
 
-def _drawn_columns(question: Question, values: Floats, level: float) -> tuple[dict[str, Floats], Booleans]:
+def _drawn_columns(
+    question: Question, values: Floats, gradients: Floats, level: float, generator: np.random.Generator
+) -> tuple[dict[str, Floats], Booleans]:
     """Return the columns (S, lines) from draws (S, K, D), and which ratios divide by what may be zero.
 
     A ratio has no posterior mean, and nor has a mean under a logarithm. Their centres and sds come from
     quantiles. A contrast's centre is always that of its two means, so that the tables agree.
     """
-    has_tails = question.scale.noise
+    has_tails, is_sandwich = question.scale.noise, isinstance(question.posterior, SandwichPosterior)
     centres = (np.median if has_tails else np.mean)(values, axis=-1)
     unsigned = np.zeros(centres.shape, bool)
     with np.errstate(all="ignore"):
         if question.quantity == "contrasts":
             (later, earlier), compare = question.compared, np.divide if question.ratio else np.subtract
+            if question.ratio:
+                gradients = gradients / centres[..., None]
+            relative, gradients = gradients, gradients[:, later] - gradients[:, earlier]
             doubt = np.minimum((values >= 0).mean(axis=-1), (values <= 0).mean(axis=-1))
+            if question.ratio and is_sandwich:
+                doubt = (_errors(question, relative, values.shape[-1], generator) < -1).mean(axis=-1)
             unsigned = (doubt[:, earlier] > _DOUBTFUL_SIGN) & question.ratio
             values, centres = (compare(part[:, later], part[:, earlier]) for part in (values, centres))
+        if is_sandwich:
+            errors = _errors(question, gradients, values.shape[-1], generator)
+            values = values * np.exp(errors) if question.ratio else values + errors
         answers = SimulatedArray(values.reshape(centres.size, -1).T)
         lower, upper = answers.interval(level)
         sd = (
@@ -225,3 +233,16 @@ def _drawn_columns(question: Question, values: Floats, level: float) -> tuple[di
     columns = {"mean": centres, "sd": sd, "lower": lower, "upper": upper}
     columns["prob_positive"] = answers.sf(float(question.ratio))
     return {name: column.reshape(centres.shape) for name, column in columns.items()}, unsigned
+
+
+def _errors(question: Question, gradients: Floats, count: int, generator: np.random.Generator) -> Floats:
+    """Return the errors (..., D) of answers with these gradients (..., p + 1), each from its own t.
+
+    They are its evenly spread quantiles, in a random order.
+    """
+    answers = question.posterior.combination(
+        np.nan_to_num(gradients.reshape(-1, gradients.shape[-1])[:, :-1])
+    )
+    assert answers is not None
+    errors = answers.ppf((generator.permutation(count)[:, None] + 0.5) / count) - answers.median()
+    return np.asarray(errors.T.reshape(*gradients.shape[:-1], count))

@@ -18,6 +18,7 @@ _EXACT_ROWS = 2048
 # Past that, a sample of a subgroup's rows starts at this size, and grows until its error is this share of an
 # sd. That widens an interval by about one part in two thousand.
 _FIRST_SAMPLE, _GROWTH, _TOLERANCE = 128, 4, 0.03
+_ROUNDING = 1e-9
 _BLOCK_CELLS = 2**16
 
 
@@ -25,7 +26,8 @@ class Totals(NamedTuple):
     """Sums over the rows of S subgroups in K settings. `counts` (S,) are those of their weights.
 
     `features` (S, K, p + 1) end in the offset, and `groups` (S, K) say whose coefficients they are for.
-    `draws` (S, K, D) are of the answer itself; D is 0 where the features give it.
+    `draws` (S, K, D) are of the answer itself; D is 0 where the features give it. On a scale that is not
+    linear, the features are the answer's gradient in the coefficients.
     """
 
     counts: Floats
@@ -57,21 +59,18 @@ def total_runs(
             totals = more
         totals.counts[:] += weight_totals(run.weights, run.subgroups, count)
         curved = _CurvedSums(question, draws, run, count) if draws and is_curved else None
-        weights = run.weights
-        if curved and not question.others_cancel:
-            # Here the features only show whether every row is identified, so no two may cancel.
-            weights = weights * (1 + curved.ranks)
         for setting in range(question.count):
             features, slopes = features_of(question, run.batch, setting)
             if features.groups is not None:
                 totals.groups[run.subgroups, setting] = features.groups
-            summed = features if slopes is None or curved else slopes
-            if not (curved and question.posterior.identified.all()):
-                totals.features[:, setting] += feature_totals(summed, width, weights, run.subgroups, count)
             if curved:
-                curved.add(features, slopes)
-            elif draws:
-                totals.draws[:, setting] += draws.totals(summed, run.weights, run.subgroups, count)
+                totals.features[:, setting] += curved.add(features, slopes)
+                continue
+            rows = features if slopes is None else slopes
+            shared = feature_totals(rows, width, run.weights, run.subgroups, count)
+            totals.features[:, setting] += shared
+            if draws:
+                totals.draws[:, setting] += draws.totals(shared, rows, run.weights, run.subgroups)
         if curved:
             totals.draws[:] += curved.totals()
     return totals
@@ -88,21 +87,26 @@ class _CurvedSums:
     def __init__(self, question: Question, draws: JointDraws, run: Run, count: int) -> None:
         self.question, self.draws, self.run, self.count = question, draws, run, count
         self.central = draws.central()
-        self.ranks = np.random.default_rng(0).random(run.batch.rows)
         self.is_exact = run.batch.rows <= _EXACT_ROWS
         self.sums: list[Floats] = []
 
-    def add(self, features: Features, slopes: Features | None) -> None:
-        """Take the next setting: its exact sums, or those of its tangent."""
-        run, count = self.run, self.count
-        if self.is_exact:
-            self.sums.append(self._row_by_row(run, features, slopes, run.weights[None])[0])
-            return
-        constant, *gradients = self._tangent(features, slopes, run.noise)
-        total: Any = weight_totals(run.weights * constant[:, 0], run.subgroups, count)[:, None]
-        for rows, gradient in zip(filter(None, (features, slopes)), gradients, strict=True):
-            total = total + self.draws.totals(rows, run.weights * gradient[:, 0], run.subgroups, count)
-        self.sums.append(total)
+    def add(self, features: Features, slopes: Features | None) -> Floats:
+        """Take the next setting, and return its gradient (S, p + 1): NaN where a row is not identified."""
+        question, run, count = self.question, self.run, self.count
+        constant, *factors = (run.weights * part[:, 0] for part in self._tangent(features, slopes, run.noise))
+        sums: Any = weight_totals(constant, run.subgroups, count)[:, None]
+        gradient = np.zeros((count, question.fit.layout.width + 1))
+        for rows, weights in zip(filter(None, (features, slopes)), factors, strict=True):
+            shared = feature_totals(rows, question.fit.layout.width, weights, run.subgroups, count)
+            gradient += shared
+            sums = sums + self.draws.totals(shared, rows, weights, run.subgroups)
+        self.sums.append(
+            self._row_by_row(run, features, slopes, run.weights[None])[0] if self.is_exact else sums
+        )
+        if not (question.others_cancel or question.posterior.identified.all()):
+            for rows in filter(None, (features, slopes)):
+                gradient[run.subgroups[~question.identifies(rows)]] = np.nan
+        return gradient
 
     def totals(self) -> Floats:
         """Return the sums, once every setting has been added."""
@@ -110,9 +114,10 @@ class _CurvedSums:
         if self.is_exact:
             return sums
         sizes = weight_totals(run.weights, run.subgroups, self.count)
+        ranks = np.random.default_rng(0).random(run.batch.rows)
         while True:
             chances = run.weights * (size / sizes).take(run.subgroups)
-            chosen = np.flatnonzero(self.ranks < chances)
+            chosen = np.flatnonzero(ranks < chances)
             sample, chances = run.take(chosen), np.minimum(chances[chosen], 1)
             # With random signs, the same sum has the size of the sample's error.
             signs = np.random.default_rng(size).choice([-1.0, 1.0], (4, len(chosen))) * np.sqrt(1 - chances)
@@ -123,7 +128,8 @@ class _CurvedSums:
             rest, *errors = np.stack([self._row_by_row(sample, *rows, weights) for rows in settings], axis=2)
             with np.errstate(over="ignore", invalid="ignore"):
                 error, sd = np.sqrt(np.mean(np.square(errors), axis=(0, -1))), (sums + rest).std(axis=-1)
-            if not (error > _TOLERANCE * sd).any():
+            # Draws that hold the coefficients still leave only rounding to compare.
+            if not (error > _TOLERANCE * sd + _ROUNDING * np.abs(sums).max(axis=-1)).any():
                 return np.asarray(sums + rest)
             size *= _GROWTH
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from conjugant.regression.posteriors.multilevel import SampledPosterior
 from conjugant.regression.posteriors.pooled import PooledPosterior
+from conjugant.regression.posteriors.sandwich import SandwichPosterior
 from conjugant.regression.questions.question import Question
 from conjugant.regression.terms import EffectFeatures, Features
 from conjugant.support import limits
@@ -75,6 +76,10 @@ class JointDraws:
             )
         if isinstance(posterior, SampledPosterior) and question.groupings:
             return cls._with_effects(posterior, question, generator)
+        if isinstance(posterior, SandwichPosterior):
+            # Each answer has degrees of freedom of its own, so the coefficients' errors are added to it last.
+            noise = posterior.independent.draw_coefficients(_affordable(width), generator).noise_sd
+            return cls(np.repeat(posterior.centre()[:, None], len(noise), axis=1), noise**2)
         count = _affordable(width * (len(question.groups.keys) if question.groups else 1))
         run = posterior.convergence
         values, noise_sd, _ = posterior.draw_coefficients(
@@ -137,11 +142,11 @@ class JointDraws:
                 values += column[:, None] * effect[codes]
         return values
 
-    def totals(self, features: Features, weights: Floats, subgroups: Integers, count: int) -> Floats:
-        """Return the weighted sums (S, D) of those in each of `count` subgroups."""
+    def totals(self, shared: Floats, features: Features, weights: Floats, subgroups: Integers) -> Floats:
+        """Return the weighted sums (S, D) of those in each subgroup, given their `feature_totals`."""
         from scipy.sparse import coo_array
 
-        shared = feature_totals(features, len(self.coefficients), weights, subgroups, count)
+        count = len(shared)
         totals = shared[:, :-1] @ self.coefficients + shared[:, -1:]
         for number, effects in self.effects.items():
             codes, columns = self._columns(features, number)

@@ -10,6 +10,7 @@ from conjugant.errors import listing
 from conjugant.expressions import Call, names_in, walk
 from conjugant.expressions.tree import COMPARISONS
 from conjugant.presentation.printing import Description
+from conjugant.regression.posteriors.sandwich import SandwichPosterior
 from conjugant.regression.questions.answering import Estimates
 from conjugant.regression.questions.question import Question
 from conjugant.regression.questions.rows import own_kind
@@ -63,6 +64,11 @@ def described(question: Question, estimates: Estimates, level: float) -> tuple[D
     reasons = _nan_reasons(
         question, index, estimates.unknown[order].ravel(), estimates.unsigned[order].ravel()
     )
+    bare = []
+    if isinstance(posterior := question.posterior, SandwichPosterior):
+        # The posterior has warned of these itself.
+        is_bare = np.isnan(columns["lower"]) & ~np.isnan(columns["mean"])
+        bare = [f"Some answers have no interval. {posterior.why_unknown}"] if is_bare.any() else []
     data = {"formula": question.fit.formula, "quantity": question.quantity, "column": question.column}
     data["response"] = question.scale.name
     description = Description(
@@ -70,7 +76,7 @@ def described(question: Question, estimates: Estimates, level: float) -> tuple[D
         _facts(question, estimates),
         pd.DataFrame(columns, index),
         level,
-        notes=[*reasons, *_notes(question)],
+        notes=[*reasons, *bare, *_notes(question)],
         headings={"prob_positive": "P(>0)", "prob_above_one": "P(>1)"},
         data=data,
     )
