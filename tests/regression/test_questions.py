@@ -405,3 +405,55 @@ def test_clustered_answers_take_the_sandwich():
     assert_allclose(
         plain.contrasts("b", ratio=True)[ENDS].iloc[0], ratio.ppf([0.5, 0.025, 0.975]), atol=0.2 * ratio.std()
     )
+
+
+@pytest.mark.parametrize("rows", [600, 30_000])
+def test_logistic_answers_are_statsmodels_margins(rows):
+    data = unbalanced(rows).assign(won=lambda frame: (frame.y > 9.3) * 1)
+    fit, peer = (
+        cj.regress("won ~ b + x + z", data, family="binomial", rng=0),
+        smf.logit("won ~ b + x + z", data),
+    )
+    margins = peer.fit(disp=False).get_margeff(dummy=True)
+    ours = pd.concat([fit.contrasts("b", data), fit.slopes("x", data), fit.slopes("z", data)])
+    assert (np.abs(ours["mean"] - margins.margeff) < 0.15 * margins.margeff_se).all()
+    assert_allclose(ours["sd"], margins.margeff_se, rtol=0.06)
+
+
+def test_trials_frequencies_and_single_rows_give_the_same_answers():
+    single = unbalanced(900).assign(won=lambda frame: frame.y > 9.3, x=lambda frame: frame.x.round())
+    totals = single.groupby(["a", "x"], as_index=False).won.agg(events="sum", n="size")
+    tallied = single.groupby(["a", "x", "won"], as_index=False).size()
+    answers = []
+    for formula, rows, options in (
+        ("won ~ a + x", single, {}),
+        ("events ~ a + x", totals, {"trials": "n"}),
+        ("won ~ a + x", tallied, {"frequencies": "size"}),
+    ):
+        fit = cj.regress(formula, rows, family="binomial", rng=0, **options)
+        answers.append(pd.concat([fit.means("a", rows), fit.contrasts("a", rows), fit.slopes("x", rows)]))
+    for other in answers[1:]:
+        assert ((other["mean"] - answers[0]["mean"]).abs() < 0.1 * other["sd"]).all()
+
+
+def test_doubling_the_exposure_doubles_the_means_and_slopes():
+    rows = DATA.assign(n=np.random.default_rng(4).poisson(DATA.w * np.exp(DATA.y / 8)))
+    fit = cj.regress("n ~ a + x + offset(log(w))", rows, family="poisson", rng=0)
+    doubled = pd.concat([rows.assign(w=2 * rows.w), rows[:5].assign(w=0.0)])
+    assert_allclose(fit.means("a", doubled), 2 * fit.means("a", rows))
+    assert_allclose(fit.slopes("x", doubled)[ENDS], 2 * fit.slopes("x", rows)[ENDS])
+    rate = fit.predict(rows.assign(w=1.0), target="mean")["mean"].mean()
+    assert fit.slopes("w", rows)["mean"].item() == pytest.approx(rate, rel=1e-3)
+    assert_allclose(fit.contrasts("a", ratio=True)[ENDS], np.exp(fit.summary().loc[["a[q]", "a[r]"], ENDS]))
+    with pytest.raises(DataError, match="'w'"):
+        fit.means("a", rows.drop(columns="w"))
+
+
+def test_a_multilevel_probability_is_that_of_the_predictions():
+    rows = DATA.assign(won=DATA.y + DATA.g / 4 > 10.5)
+    fit = cj.regress("won ~ b + x + (1 | g)", rows, family="binomial", rng=0)
+    few = rows[:20].assign(b="v")
+    for population in (False, True):
+        expected = fit.predict(few, target="mean", population=population)["mean"].mean()
+        found = fit.means("b", few, at=["v"], population=population)
+        assert found["mean"].item() == pytest.approx(expected, abs=0.1 * found["sd"].item())

@@ -89,3 +89,14 @@ def test_a_coefficient_is_named_as_typed_and_found_either_way():
 def test_what_has_no_exact_match_is_refused_with_our_spelling(terms, advice):
     with pytest.raises(FormulaError, match=advice):
         cj.regress(f"y ~ {terms}", DATA)
+
+
+def test_cbind_gives_the_trials():
+    rows = DATA.assign(n=DATA.k + 3, events=(DATA.k * DATA["unit price"]).round())[["events", "n", "x"]]
+    typed = cj.regress("cbind(events, n - events) ~ .", rows, family="binomial", rng=0)
+    ours = cj.regress("events ~ x", rows, family="binomial", trials="n", rng=0)
+    pd.testing.assert_frame_equal(typed.summary(), ours.summary())
+    with pytest.raises(FormulaError, match="family='binomial'"):
+        cj.regress("cbind(events, n - events) ~ x", rows)
+    with pytest.raises(FormulaError, match="trials='n'"):
+        cj.regress("cbind(events, n) ~ x", rows, family="binomial")

@@ -39,6 +39,7 @@ from conjugant.regression.statistics.matrices import (
 from conjugant.regression.statistics.rereading import held_reader, table_reader
 from conjugant.regression.statistics.responses import check_trials
 from conjugant.regression.terms import Design, design_for
+from conjugant.regression.terms.formula import trials_in
 from conjugant.rows.weighting import Missing, Weighting, as_numbers
 from conjugant.support.randomness import Seed
 from conjugant.tables import Data, Kind, Source, open_source
@@ -125,6 +126,7 @@ def regress(
     and read the rows several times, so they cannot be updated or merged.
     """
     prior = _checked_prior(prior, family)
+    trials = trials_in(formula) if trials is None and family == "binomial" else trials
     weights = weights_or_trials(family, weights, trials)
     if not isinstance(pool, Hashable) or pool not in (True, False):
         raise InputError(f"pool must be True or False, not {pool!r}.")

@@ -9,9 +9,10 @@ import numpy as np
 
 from conjugant.errors import UndefinedError
 from conjugant.expressions import Call, Constant, Name, Node, constant_of, names_in, unparse
+from conjugant.regression.model import Model
 from conjugant.regression.posteriors import Posterior
 from conjugant.regression.terms import Features
-from conjugant.regression.terms.variables import STANDARDISERS, Variable, options_of
+from conjugant.regression.terms.variables import STANDARDISERS, options_of
 from conjugant.support.arrays import Floats, rows_of
 
 _LOG_OF_BASE = {"log": 1.0, "log1p": 1.0, "log2": math.log(2), "log10": math.log(10)}
@@ -44,8 +45,9 @@ class Retransformation:
     last: Line
 
     @classmethod
-    def of(cls, modelled: Variable, advice: str) -> Self:
+    def of(cls, model: Model, advice: str) -> Self:
         """Return what undoes the left side of a formula. A refusal ends with the `advice`."""
+        modelled = model.design.response
         node, first = _straightened(modelled.node)
         match node:
             case Call(function, (inner,)) if function in _LOG_OF_BASE:
@@ -60,6 +62,10 @@ class Retransformation:
             raise UndefinedError(
                 f"A model of {modelled.name} does not give the mean of {names_in(node)[0]}: only one "
                 f"logarithm or square root can be undone. {advice}"
+            )
+        if undone.curve and model.likelihood:
+            raise UndefinedError(
+                f"With Student-t noise in {modelled.name}, the mean of {undone.name} may be infinite. {advice}"
             )
         return undone
 

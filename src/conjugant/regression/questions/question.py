@@ -108,6 +108,7 @@ class Question:
         """The terms that the answer depends on. A multilevel one includes the factors that it varies with."""
         design = self.fit.design
         products = [Product([design.variables[number] for number in term]) for term in design.terms]
+        products += [Product([design.offset])] if design.offset else []
         for number, grouping in enumerate(() if self.population and self.scale.line else design.groupings):
             factors = () if self.population else grouping.factors
             terms = [(), *(term for bar in grouping.bars for term in bar.terms)]
@@ -148,6 +149,11 @@ class Question:
 def columns_in(variables: Iterable[Variable]) -> list[str]:
     """Return the columns that some variables are made from."""
     return list(dict.fromkeys(name for variable in variables for name in names_in(variable.argument)))
+
+
+def row_variables(fit: Regression) -> list[Variable]:
+    """Return the variables of a fit's terms, and its offset. They leave out the factors after a bar."""
+    return [*fit.design.variables, *filter(None, [fit.design.offset])]
 
 
 def taken(column: Column, rows: Any) -> Column:
@@ -267,7 +273,7 @@ def _is_indicator(fit: Regression, column: str) -> bool:
 
 
 def _require_slope(fit: Regression, column: str) -> None:
-    users = [variable for variable in fit.design.variables if column in names_in(variable.argument)]
+    users = [variable for variable in row_variables(fit) if column in names_in(variable.argument)]
     if _kinds(fit)[column] == "text" or any(variable.factor for variable in users):
         raise UndefinedError(f"{column} is a factor here, so it has no slope. Use contrasts.")
     if all(derivative(variable.argument, column) == ZERO for variable in users):
@@ -284,7 +290,7 @@ def checked(question: Question) -> Question:
             raise InputError(f"{name} is set to chosen values, so it cannot be in by= too.")
     if question.population and question.fit.model.by and not question.fit.model.pooling:
         raise InputError("Groups that are fitted separately have no population. Fit them with pool=True.")
-    if question.population and set(question.at) - set(columns_in(question.fit.design.variables)):
+    if question.population and set(question.at) - set(columns_in(row_variables(question.fit))):
         raise InputError("The population has no levels or groups to choose. Leave out population=True.")
     if question.quantity == "contrasts" and question.sizes[-1] < 2:
         raise InputError(f"A contrast needs two or more values of {question.column}.")

@@ -62,4 +62,8 @@ def _are_coefficients(fit: Regression, numbers: list[str]) -> bool:
     design = fit.design
     terms = ([design.variables[number] for number in term] for term in design.terms)
     users = [term for term in terms if set(numbers) & set(columns_in(term))]
-    return bool(design.response.column) and all(len(term) == 1 and term[0].name in numbers for term in users)
+    return (
+        bool(design.response.column)
+        and fit.model.family in ("normal", "student")
+        and all(len(term) == 1 and term[0].name in numbers for term in users)
+    )

@@ -9,13 +9,22 @@ import numpy as np
 
 from conjugant.completion import Imputations
 from conjugant.errors import DataError, InputError, counted
+from conjugant.expressions import names_in
 from conjugant.regression.questions.derivatives import slope_features
-from conjugant.regression.questions.question import Question, columns_in, known_levels, labelled, taken
+from conjugant.regression.questions.question import (
+    Question,
+    columns_in,
+    known_levels,
+    labelled,
+    row_variables,
+    taken,
+)
 from conjugant.regression.statistics import Groups
 from conjugant.regression.statistics.keys import Key, group_labels
 from conjugant.regression.statistics.matrices import dense_blocks, is_table, matrix_for
 from conjugant.regression.terms import Features, evaluate_batch, rows_at_once
 from conjugant.regression.terms.values import declared_orders
+from conjugant.regression.terms.variables import unchecked_numbers
 from conjugant.rows.cleaning import clean_batches
 from conjugant.rows.weighting import Weighting
 from conjugant.support.arrays import Floats, Integers, rows_of
@@ -109,7 +118,7 @@ def _has(source: Source, name: Any) -> bool:
 
 def read_runs(question: Question, source: Source, weights: Any, subgroups: Subgroups) -> Iterator[Run]:
     """Yield the rows that have every predictor. A column that is set, or does not matter, may be absent."""
-    fit, habit = question.fit, question.fit.model.weighting
+    fit = question.fit
     wanted = {*question.needed, *question.by}
     kinds: dict[str, Kind] = {
         **dict.fromkeys(question.by, "text"),
@@ -119,25 +128,25 @@ def read_runs(question: Question, source: Source, weights: Any, subgroups: Subgr
             if name in wanted or (name in _used(question) and _has(source, name))
         },
     }
-    if weights is None and habit.frequencies is True:
-        raise InputError("The fit's rows came with an array of frequencies, so pass that as weights=.")
-    frequencies = habit.frequencies if weights is None and _has(source, habit.frequencies) else None
+    weighting = _usual_weighting(question, source) if weights is None else Weighting(weights)
     precisions = _noise_column(question, source)
     copies = COPY_COLUMN if fit.model.imputed and _has(source, COPY_COLUMN) else None
     kinds |= dict.fromkeys(filter(None, [precisions, copies]), "number")
-    subgroups.rows, fillers = 0.0, _fillers(question)
-    for batch, clean, _ in clean_batches(
-        source, kinds, Weighting(weights, frequencies), rows_at_once(fit.design)
-    ):
+    subgroups.rows, fillers, is_read = 0.0, _fillers(question), False
+    for batch, clean, _ in clean_batches(source, kinds, weighting, rows_at_once(fit.design)):
         subgroups.rows, subgroups.dropped = subgroups.rows + clean.count, subgroups.dropped + clean.dropped
         shares = np.ones(batch.rows) if clean.weights is None else clean.weights
         if copies:  # R's mice numbers the table with the holes 0.
             shares = shares * (np.asarray(batch.columns[copies]) != 0)
         if precisions:
             shares = shares * (np.asarray(batch.columns[precisions]) > 0)
+        if (offset := fit.design.offset) and set(names_in(offset.node)) <= set(kinds):
+            # The fit leaves out the rows that have no exposure.
+            shares = shares * (unchecked_numbers(offset.node, batch) != -np.inf)
         if not shares.all():
             batch, shares = take_rows(batch, np.flatnonzero(shares)), shares[shares > 0]
         if batch.rows:
+            is_read = True
             noise = (
                 1 / np.asarray(batch.columns[precisions]) if precisions else float(not fit.model.known_noise)
             )
@@ -147,12 +156,24 @@ def read_runs(question: Question, source: Source, weights: Any, subgroups: Subgr
             yield Run(
                 replace(batch, columns={**batch.columns, **absent}), subgroups.codes(batch), shares, noise
             )
-    if not subgroups.rows:
+    if not is_read:
         raise DataError("There are no rows to average over: none has a value of every predictor.")
 
 
+def _usual_weighting(question: Question, source: Source) -> Weighting:
+    """Return the fit's columns of trials and of frequencies, where the rows have them."""
+    model = question.fit.model
+    trials = model.weighting.weights if model.family == "binomial" else None
+    habits = {"trials": trials, "frequencies": model.weighting.frequencies}
+    if arrays := [name for name, habit in habits.items() if habit is True]:
+        raise InputError(
+            f"The fit's rows came with an array of {arrays[0]}, so say what each counts for with weights=."
+        )
+    return Weighting(*(habit if _has(source, habit) else None for habit in habits.values()))
+
+
 def _used(question: Question) -> list[str]:
-    return columns_in(question.fit.design.variables) if question.population else list(question.kinds)
+    return columns_in(row_variables(question.fit)) if question.population else list(question.kinds)
 
 
 def has_weighted_noise(question: Question) -> bool:

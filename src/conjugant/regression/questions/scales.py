@@ -4,7 +4,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
 
+import numpy as np
+
 from conjugant.errors import InputError
+from conjugant.regression.likelihoods import Likelihood
 from conjugant.regression.model import Model
 from conjugant.regression.prediction.retransformation import Line, Retransformation
 from conjugant.support.arrays import Floats
@@ -44,11 +47,25 @@ def scale_of(model: Model, scale: ScaleName) -> AnswerScale:
     """Return the response's scale, or the one on which the model is linear."""
     if scale not in ("response", "link"):
         raise InputError(f"scale must be 'response' or 'link', not {scale!r:.60}.")
-    modelled = model.design.response
+    modelled, likelihood = model.design.response, model.likelihood
+    if likelihood and likelihood.link != "identity":
+        return _linked(model, likelihood, scale)
     if scale == "link":
         return AnswerScale(modelled.name, lambda eta, _: eta, Line())
-    undone = Retransformation.of(modelled, _ADVICE)
+    undone = Retransformation.of(model, _ADVICE)
     if undone.curve is None:
         return AnswerScale(undone.name, undone.mean, undone.last)
     rate = undone.first.slope if undone.curve == "exp" and not undone.last.height else None
     return AnswerScale(undone.name, undone.mean, None, rate, True, 1 / abs(undone.first.slope))
+
+
+def _linked(model: Model, likelihood: Likelihood, scale: ScaleName) -> AnswerScale:
+    design, is_log = model.design, likelihood.link == "log"
+    name = f"{design.response.name} = {design.labels[1]}" if design.labels else design.response.name
+    if scale == "link":
+        return AnswerScale(f"log {'mean' if is_log else 'odds'} of {name}", lambda eta, _: eta, Line())
+
+    def mean(eta: Floats, variance: Any) -> Floats:
+        return likelihood.average_mean(eta, variance) if np.ndim(variance) else likelihood.mean(eta)
+
+    return AnswerScale(name if is_log else f"probability of {name}", mean, rate=1.0 if is_log else None)

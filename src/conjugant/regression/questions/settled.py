@@ -123,6 +123,8 @@ def settled_totals(question: Question, keys: Sequence[Key], run: Run) -> tuple[F
 
     `run` has a row for each of the `keys`. Raises `UnsettledError` where the rows themselves are needed.
     """
+    if any(product.variables == [question.fit.design.offset] for product in question.products):
+        raise UnsettledError
     layout, sums, batch = question.fit.layout, SubgroupSums(question, keys), all_settings(question, run)
     counts = np.where(sums.sums[:, -1] < sums.least, 0.0, sums.sums[:, -1])
     totals = np.zeros((len(keys), question.count, layout.width + 1))

@@ -139,7 +139,11 @@ def _notes(question: Question) -> list[str]:
     steps = (call for call in calls if call.function in COMPARISONS and question.column in names_in(call))
     if question.quantity == "slopes" and any(steps):
         notes.append(f"A slope leaves out any jump in {question.column}. For that, use contrasts with at=.")
-    return [*notes, *(fit.posterior.convergence.problems() if fit.posterior.convergence else ())]
+    return [
+        *notes,
+        *fit.misfits(),
+        *(fit.posterior.convergence.problems() if fit.posterior.convergence else ()),
+    ]
 
 
 def _nan_reasons(

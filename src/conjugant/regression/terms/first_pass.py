@@ -44,6 +44,12 @@ def design_for(
     """
     taken = {*weighting.columns, *(source.names[source.position(name)] for name in by)}
     formula = expand(text, source.default_names, sorted(taken))
+    if formula.trials and not (
+        takes_labels and isinstance(weighting.weights, str) and weighting.weights == formula.trials
+    ):
+        raise FormulaError(
+            f"cbind() gives events out of {formula.trials} trials, so it needs family='binomial' and no other trials=."
+        )
     all_terms = [*formula.terms, *(term for bar in formula.bars for term in bar.terms)]
     written = list(dict.fromkeys([formula.response, *(node for term in all_terms for node in term)]))
     offsets = (

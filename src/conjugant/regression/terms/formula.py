@@ -19,7 +19,7 @@ from conjugant.expressions.formulas import (
     parse_formula,
     refuse_bar,
 )
-from conjugant.regression.terms.spellings import FOREIGN_WITH_OPTIONS, in_our_spelling
+from conjugant.regression.terms.spellings import FOREIGN_WITH_OPTIONS, events_and_trials, in_our_spelling
 from conjugant.regression.terms.variables import WITH_OPTIONS, is_smooth
 from conjugant.support import limits
 from conjugant.tables import name_key
@@ -51,6 +51,8 @@ class Formula:
     subtracted: frozenset[frozenset[Node]]
     bars: tuple[WrittenBar, ...] = ()
     offsets: tuple[Call, ...] = ()
+    # The column n of a response that was written as cbind(k, n - k).
+    trials: str | None = None
 
 
 def expand(text: str, columns: Collection[str], taken: Collection[str] = ()) -> Formula:
@@ -62,10 +64,15 @@ def expand(text: str, columns: Collection[str], taken: Collection[str] = ()) -> 
     return _expand(text, tuple(columns), tuple(taken))
 
 
+def trials_in(text: object) -> str | None:
+    """Return the column of trials that a formula's response names, as `cbind(k, n - k)` does."""
+    return events_and_trials(parse_formula(text)[0])[1] if isinstance(text, str) and "cbind" in text else None
+
+
 @lru_cache(maxsize=64)
 def _expand(text: str, columns: tuple[str, ...], taken: tuple[str, ...]) -> Formula:
     response, right = parse_formula(text, columns, [*WITH_OPTIONS, *FOREIGN_WITH_OPTIONS])
-    written = list(leaves(right))
+    (response, trials), written = events_and_trials(response), list(leaves(right))
     multilevel = [tree for sign, tree in right.links if sign == "+" and isinstance(tree, Multilevel)]
     right = Chain(tuple((sign, tree) for sign, tree in right.links if sign != "+" or tree not in multilevel))
     bars = tuple(bar for tree in multilevel for bar in _bars(tree))
@@ -88,7 +95,7 @@ def _expand(text: str, columns: tuple[str, ...], taken: tuple[str, ...]) -> Form
     )
     ordered = tuple(sorted(filter(None, terms.values()), key=len))
     subtracted = frozenset(mentioned.keys() - terms.keys())
-    return Formula(response, ordered, _INTERCEPT in terms, subtracted, bars, offsets)
+    return Formula(response, ordered, _INTERCEPT in terms, subtracted, bars, offsets, trials)
 
 
 def _take_offsets(terms: _TermSet, bars: tuple[WrittenBar, ...]) -> tuple[Call, ...]:

@@ -34,6 +34,22 @@ def in_our_spelling(node: Node) -> Node:
     return rewrite(node, _translated)
 
 
+def events_and_trials(response: Node) -> tuple[Node, str | None]:
+    """Return `k` and the column `n` for the response `cbind(k, n - k)`. Any other response has no trials."""
+    match response:
+        case Call("cbind", (events, Call("+", (Name(trials), Call("-", (subtracted,))))), ()) if (
+            events == subtracted
+        ):
+            return events, trials
+        case Call("cbind"):
+            _refuse(
+                response,
+                "For events and failures, give the rows a column n that is their sum, and write k ~ ... with "
+                "family='binomial' and trials='n'. For several responses, fit each by itself.",
+            )
+    return response, None
+
+
 def _translated(node: Node) -> Node:
     if not isinstance(node, Call):
         return node
