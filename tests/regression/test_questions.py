@@ -421,7 +421,8 @@ def test_logistic_answers_are_statsmodels_margins(rows):
 
 
 def test_trials_frequencies_and_single_rows_give_the_same_answers():
-    single = unbalanced(900).assign(won=lambda frame: frame.y > 9.3, x=lambda frame: frame.x.round())
+    single = unbalanced(900).assign(x=lambda frame: frame.x.round())
+    single["won"] = np.random.default_rng(5).logistic(size=900) < single.x / 2 - 2 + (single.a == "q")
     totals = single.groupby(["a", "x"], as_index=False).won.agg(events="sum", n="size")
     tallied = single.groupby(["a", "x", "won"], as_index=False).size()
     answers = []

@@ -65,7 +65,7 @@ class Retransformation:
             )
         if undone.curve and model.likelihood:
             raise UndefinedError(
-                f"With Student-t noise in {modelled.name}, the mean of {undone.name} may be infinite. {advice}"
+                f"With Student-t noise in {modelled.name}, {undone.name} may have no mean. {advice}"
             )
         return undone
 

@@ -169,7 +169,8 @@ def _usual_weighting(question: Question, source: Source) -> Weighting:
         raise InputError(
             f"The fit's rows came with an array of {arrays[0]}, so say what each counts for with weights=."
         )
-    return Weighting(*(habit if _has(source, habit) else None for habit in habits.values()))
+    trials, frequencies = (habit if _has(source, habit) else None for habit in habits.values())
+    return Weighting(trials, frequencies)
 
 
 def _used(question: Question) -> list[str]:

@@ -48,7 +48,7 @@ def design_for(
         takes_labels and isinstance(weighting.weights, str) and weighting.weights == formula.trials
     ):
         raise FormulaError(
-            f"cbind() gives events out of {formula.trials} trials, so it needs family='binomial' and no other trials=."
+            f"cbind() makes {formula.trials} the trials, so it needs family='binomial' and no other trials=."
         )
     all_terms = [*formula.terms, *(term for bar in formula.bars for term in bar.terms)]
     written = list(dict.fromkeys([formula.response, *(node for term in all_terms for node in term)]))
