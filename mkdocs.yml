@@ -31,9 +31,13 @@ nav:
       - multivariate-normal.md
       - imputation.md
       - counts.md
+      - experiments.md
       - files.md
       - columns.md
       - reports.md
+  - Recipes:
+      - recipes/weighted-poll.md
+      - recipes/ab-test-from-events.md
   - With other tools:
       - dask.md
       - scikit-learn.md
