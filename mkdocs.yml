@@ -21,11 +21,16 @@ plugins:
             members_order: source
 nav:
   - index.md
+  - Recipes:
+      - recipes/pupils-in-schools.md
+      - recipes/meta-analysis.md
+      - recipes/curve.md
   - How to:
       - regression.md
       - formulas.md
       - priors.md
       - choosing.md
+      - multilevel.md
       - groups.md
       - online.md
       - multivariate-normal.md
