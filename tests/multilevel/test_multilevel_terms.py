@@ -94,6 +94,8 @@ def test_labels_that_join_alike_are_different_levels():
         ("smooth(room)", DATA.assign(y=DATA["room"] ** 2), cj.DataError, "no variation is left"),
         ("smooth(k)", DATA.assign(k=1.0), cj.DataError, "every value is 1"),
         ("smooth(x, 10)", DATA, cj.FormulaError, "need not be chosen"),
+        ("s(x, k=10)", DATA, cj.FormulaError, "need not be chosen"),
+        ("s(x, z)", DATA, cj.FormulaError, "two predictors"),
         ("s(x):s(z)", DATA, cj.FormulaError, "two smooths"),
         ("0 + s(x)", DATA, cj.FormulaError, "needs the intercept"),
         ("(s(x) | school)", DATA, cj.FormulaError, "by=g"),

@@ -17,7 +17,7 @@ from conjugant.regression.likelihoods.solve import solve, with_dispersion, with_
 from conjugant.regression.model import Model
 from conjugant.regression.posteriors.conjugate import ConjugatePosterior
 from conjugant.regression.posteriors.multilevel import SampledPosterior, Structure
-from conjugant.regression.posteriors.multilevel.draws import Draws, StoredEffects
+from conjugant.regression.posteriors.multilevel.draws import MultilevelDraws, StoredEffects
 from conjugant.regression.posteriors.problem import Problem
 from conjugant.regression.posteriors.protocol import Posterior
 from conjugant.regression.statistics import Statistics
@@ -133,7 +133,7 @@ def generalized_posterior(
             problem, Solution(mean[:, 0], root, null, np.zeros(()), np.array(root.shape[1])), np.inf, 1.0
         )
     extras = dict(solved.parameters)
-    draws = Draws(
+    draws = MultilevelDraws(
         solved.convergence.sampling.chains,
         np.ascontiguousarray(solved.coefficients.T),
         [np.moveaxis(root, 0, -1) for root in solved.roots],

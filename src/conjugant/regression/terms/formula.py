@@ -202,6 +202,8 @@ class _Algebra:
             return reduce(_cross, [base] * tree.order)
         if tree in (ZERO, ONE):
             return {_INTERCEPT: ()}
+        if isinstance(tree, Call) and is_smooth(tree):
+            _check_smooth(tree)
         if isinstance(tree, Call) and is_smooth(tree) and (by := dict(tree.keywords).get("by")):
             # Each level has a curve, and with it a height of its own.
             by = Name(by.value) if isinstance(by, Constant) and isinstance(by.value, str) else by
@@ -231,6 +233,20 @@ class _Algebra:
                 for term in right:
                     terms.pop(term, None)
         return terms
+
+
+def _check_smooth(call: Call) -> None:
+    """Refuse the options that other programs give a smooth, with the reason that it has none of them."""
+    if any(map(names_in, call.arguments[1:])):
+        raise FormulaError(
+            f"{unparse(call)} has two predictors, and a smooth takes one. Add a smooth of each."
+        )
+    if any(name not in ("by", "knots", "range") for name, _ in call.keywords):
+        raise FormulaError(
+            f"In {unparse(call)}: a smooth takes only by=, knots= and range=. It learns how much to "
+            "bend, so its "
+            "basis need not be chosen."
+        )
 
 
 def _add(terms: _TermSet, more: _TermSet) -> None:

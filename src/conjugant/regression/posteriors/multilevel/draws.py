@@ -113,7 +113,7 @@ class ConditionalEffects:
 
 
 @dataclass(frozen=True, eq=False)
-class Draws:
+class MultilevelDraws:
     """S draws, from `chains` of equal length, one chain after another.
 
     `coefficients` are (p, S). Each grouping has `effects`, and one of `roots` (k, k, S) whose product with

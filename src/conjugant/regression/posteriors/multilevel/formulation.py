@@ -10,7 +10,7 @@ import numpy as np
 from conjugant.errors import DataError, counted
 from conjugant.linalg import squared_norms, triangular_factor
 from conjugant.mcmc import Convergence, Sampling
-from conjugant.regression.posteriors.multilevel.draws import Draws, Renumbered
+from conjugant.regression.posteriors.multilevel.draws import MultilevelDraws, Renumbered
 from conjugant.regression.posteriors.multilevel.problem import (
     LevelRows,
     MultilevelProblem,
@@ -42,11 +42,11 @@ class Formulation(NamedTuple):
     order: Sequence[int]
     places: Sequence[Integers]
 
-    def draw(self, sampling: Sampling) -> tuple[Draws, Convergence]:
+    def draw(self, sampling: Sampling) -> tuple[MultilevelDraws, Convergence]:
         """Run the chains until the population's coefficients, the noise and the spreads have converged."""
         layout = self.problem.layout
 
-        def watched(raw: Draws) -> Floats:
+        def watched(raw: MultilevelDraws) -> Floats:
             draws = self._for_users(raw)
             spreads = self.structure.spreads(draws.roots, draws.smooth_sds)
             return np.vstack(
@@ -58,7 +58,7 @@ class Formulation(NamedTuple):
             [*layout.names, *self.structure.spread_names, "noise_sd"]
         )
 
-    def _for_users(self, draws: Draws) -> Draws:
+    def _for_users(self, draws: MultilevelDraws) -> MultilevelDraws:
         """Return the draws with the user's coefficients, and the design's order of groupings and levels."""
         centering, terms = self.problem.centering, np.argsort(self.order).tolist()
         shifts = centering.origin[-1] - centering.origin[:-1] @ draws.coefficients

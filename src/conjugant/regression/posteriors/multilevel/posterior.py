@@ -14,7 +14,7 @@ from conjugant.errors import UndefinedError
 from conjugant.linalg import squared_norms
 from conjugant.mcmc import Convergence, Diagnostics, diagnose, effective_size
 from conjugant.regression.posteriors import protocol
-from conjugant.regression.posteriors.multilevel.draws import Draws, LevelDraws
+from conjugant.regression.posteriors.multilevel.draws import LevelDraws, MultilevelDraws
 from conjugant.regression.posteriors.multilevel.structure import Structure
 from conjugant.regression.posteriors.problem import Problem
 from conjugant.regression.posteriors.protocol import Posterior, RowDraws
@@ -24,10 +24,11 @@ from conjugant.support.arrays import Booleans, Floats, Integers, rows_of
 from conjugant.support.parallel import in_threads, spans
 from conjugant.support.randomness import generator_from
 
-Sampled: TypeAlias = tuple[Draws, Convergence]
+Sampled: TypeAlias = tuple[MultilevelDraws, Convergence]
 
 _BLOCK_ROWS = 64
 _COMPONENTS = 1000
+_MANY_LEVELS = 2500
 # This share of the regression function's variance smooths its draws, so that the mixture has a density.
 _SMOOTHING = 0.1
 
@@ -49,7 +50,7 @@ class SampledPosterior(Posterior):
         return self._draw() if callable(self._draw) else self._draw
 
     @property
-    def draws(self) -> Draws:
+    def draws(self) -> MultilevelDraws:
         """All the draws."""
         return self._sampled[0]
 
@@ -138,6 +139,21 @@ class SampledPosterior(Posterior):
         """Return the places of the draws that have all that these rows need."""
         return np.arange(0, self.draws.count, self.draws.stride if features.effects else 1)
 
+    def _mixed_draws(self, features: Features) -> Integers:
+        """Return the draws that some rows' marginals are mixed over: all, unless a grouping is large.
+
+        Effects that were not kept are known exactly in each draw, so by themselves they need few.
+        """
+        usable, effects = self.usable_draws(features), self.structure.effects
+        if not any(effects[number].levels > _MANY_LEVELS for number in features.effects):
+            return usable
+        is_alone = not (features.intercept or len(features.positions) or features.factors)
+        is_exact = all(
+            self.draws.effects[number].of(usable[:1], usable[:1]).root is not None
+            for number in features.effects
+        )
+        return usable[:: max(len(usable) // (_COMPONENTS // 4 if is_alone and is_exact else _COMPONENTS), 1)]
+
     def normals(
         self, features: Features, chosen: Integers, effects: dict[int, LevelDraws] | None = None
     ) -> Floats:
@@ -189,7 +205,7 @@ class SampledPosterior(Posterior):
         return sds[places]
 
     def marginals(self, features: Features, noise: Any = 0.0, extra: Any = 0.0) -> Distribution:
-        chosen = self.usable_draws(features)
+        chosen = self._mixed_draws(features)
         step = math.ceil(len(chosen) / _COMPONENTS)
         shape, advice = (
             (2, len(features), len(chosen[::step])),

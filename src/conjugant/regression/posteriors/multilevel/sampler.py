@@ -18,8 +18,8 @@ from conjugant.regression.posteriors.multilevel.arrays import (
 )
 from conjugant.regression.posteriors.multilevel.draws import (
     ConditionalEffects,
-    Draws,
     LevelDraws,
+    MultilevelDraws,
     StoredEffects,
 )
 from conjugant.regression.posteriors.multilevel.packing import (
@@ -97,9 +97,9 @@ def _sweep_seconds(model: SweepModel) -> float:
 def sample(
     problem: MultilevelProblem,
     sampling: Sampling,
-    watched: Callable[[Draws], Floats],
+    watched: Callable[[MultilevelDraws], Floats],
     count: int | None = None,
-) -> tuple[Draws, Run]:
+) -> tuple[MultilevelDraws, Run]:
     """Draw until the quantities (k, S) that `watched` makes of the draws have converged.
 
     The coefficients are those of the problem's border. Given a first `count` of draws, every level's are
@@ -114,7 +114,7 @@ def sample(
     is_lazy = terms and not keeps_effects and (cells[-1] > _MOST_KEPT_EFFECTS or model.terms.class_counts[-1])
     kept = len(terms) - 1 if is_lazy else len(terms)
 
-    def unpacked(raw: ChainDraws) -> Draws:
+    def unpacked(raw: ChainDraws) -> MultilevelDraws:
         chains, length, _ = raw["population"].shape
         coefficients, noise, sds, roots = population_parts(
             model, raw["population"].reshape(chains * length, -1)
@@ -128,7 +128,7 @@ def sample(
         own_roots = [
             roots[:, number, : term.size, : term.size].transpose(1, 2, 0) for number, term in enumerate(terms)
         ]
-        draws = Draws(chains, matrix[:-1] @ coefficients.T, own_roots, effects, sds.T)
+        draws = MultilevelDraws(chains, matrix[:-1] @ coefficients.T, own_roots, effects, sds.T)
         variances = noise[:, 0] * ratios.T if ratios.size else noise[None, :, 0]
         if problem.noise.kind != "known":
             draws = replace(draws, noise_sd=np.sqrt(noise[:, 0]))

@@ -9,7 +9,7 @@ from conjugant.errors import DataError, counted, listing
 from conjugant.linalg import squared_norms, triangular_factor
 from conjugant.mcmc import Run, Sampling
 from conjugant.priors import Prior
-from conjugant.regression.posteriors.multilevel.draws import Draws
+from conjugant.regression.posteriors.multilevel.draws import MultilevelDraws
 from conjugant.regression.posteriors.multilevel.problem import (
     Effects,
     LevelRows,
@@ -124,7 +124,7 @@ class Hierarchy:
             bool(pooled < floor),
         )
 
-    def groups(self, draws: Draws) -> Floats:
+    def groups(self, draws: MultilevelDraws) -> Floats:
         """Return the draws (G, p + 1, S) of each group's coefficients and then its noise sd."""
         effects = draws.effects[0].of(np.arange(len(self.counts)), np.arange(draws.count)).mean
         groups = np.empty((len(self.counts), len(self.coding) + 1, draws.count))
@@ -133,7 +133,7 @@ class Hierarchy:
         groups[:, -1] = draws.noise_sd if draws.level_noise_sds is None else draws.level_noise_sds
         return groups
 
-    def draw(self, shared_noise: bool, sampling: Sampling) -> tuple[Draws, Run]:
+    def draw(self, shared_noise: bool, sampling: Sampling) -> tuple[MultilevelDraws, Run]:
         """Run the chains, watching the population's coefficients, noise and spreads, and then `groups`."""
         levels, width, structure = self.rows, len(self.coding), self.structure
         noise = NoisePrior("group", self.counts, self.guess, self.floor)
@@ -143,10 +143,10 @@ class Hierarchy:
             levels = LevelRows(levels.effects, levels.rows[: levels.size], triangular_factor(rest))
             noise = noise._replace(kind="shared", counts=self.counts.sum(keepdims=True))
 
-        def for_users(draws: Draws) -> Draws:
+        def for_users(draws: MultilevelDraws) -> MultilevelDraws:
             return replace(draws, coefficients=self.coding @ draws.coefficients + self.offset[:, None])
 
-        def watched(raw: Draws) -> Floats:
+        def watched(raw: MultilevelDraws) -> Floats:
             draws = for_users(raw)
             spreads = structure.spreads(draws.roots, draws.smooth_sds)
             groups = self.groups(draws)[:, : width + (not shared_noise)].reshape(-1, draws.count)

@@ -7,7 +7,7 @@ from scipy import special
 
 from conjugant.errors import listing
 from conjugant.regression.posteriors.conjugate import ConjugatePosterior
-from conjugant.regression.posteriors.multilevel.draws import Draws
+from conjugant.regression.posteriors.multilevel.draws import MultilevelDraws
 from conjugant.regression.posteriors.pooled.hierarchy import Hierarchy
 from conjugant.regression.posteriors.problem import Problem
 from conjugant.support.arrays import Floats
@@ -22,7 +22,7 @@ _LEAST_QUIET_DF = 8
 _HARMFUL_SHIFT = 1.5
 
 
-def collapse(problem: Problem, hierarchy: Hierarchy, draws: Draws) -> str | None:
+def collapse(problem: Problem, hierarchy: Hierarchy, draws: MultilevelDraws) -> str | None:
     """Return why `draws` under a noise for each group cannot be trusted, or None if they can.
 
     That model weighs a group by its precision. Where a group's mean and its noise rise and fall together,

@@ -13,7 +13,7 @@ from conjugant.priors import Prior, Reference
 from conjugant.regression.posteriors import protocol
 from conjugant.regression.posteriors.confounding import advice_on_confounding
 from conjugant.regression.posteriors.multilevel import SampledPosterior, Structure
-from conjugant.regression.posteriors.multilevel.draws import Draws
+from conjugant.regression.posteriors.multilevel.draws import MultilevelDraws
 from conjugant.regression.posteriors.multilevel.posterior import pick, summarise
 from conjugant.regression.posteriors.pooled.hierarchy import Hierarchy
 from conjugant.regression.posteriors.pooled.noise import collapse
@@ -41,7 +41,7 @@ class PooledPosterior(Posterior):
         self.hierarchy = Hierarchy.of(problem, shared_noise, prior)
 
     @cached_property
-    def _sampled(self) -> tuple[Draws, Run, str | None]:
+    def _sampled(self) -> tuple[MultilevelDraws, Run, str | None]:
         draws, run = self.hierarchy.draw(self._shared_noise, self._sampling)
         cause = None if self._shared_noise else collapse(self.problem, self.hierarchy, draws)
         return (
@@ -119,7 +119,7 @@ class PooledPosterior(Posterior):
         if group == POPULATION:
             return self.multilevel
         values = self.groups[group].reshape(self.groups.shape[1], -1)
-        draws = Draws(self._sampling.chains, values[:-1], noise_sd=values[-1])
+        draws = MultilevelDraws(self._sampling.chains, values[:-1], noise_sd=values[-1])
         return SampledPosterior(self.problem, Structure.plain(len(values) - 1), (draws, self.convergence))
 
     def guide(self, group: int) -> Posterior:
