@@ -43,6 +43,7 @@ nav:
   - Recipes:
       - recipes/weighted-poll.md
       - recipes/ab-test-from-events.md
+      - recipes/missing-cells.md
   - With other tools:
       - dask.md
       - scikit-learn.md

@@ -1,17 +1,20 @@
 """The `regress` command."""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from conjugant import priors, regression
 from conjugant.cli.application import command
-from conjugant.cli.reading import Again, DataArgument, Reading
+from conjugant.cli.reading import Again, DataArgument, Reading, refuse_overwriting
 from conjugant.cli.showing import ModelOutput, PriorText, Showing
 from conjugant.errors import InputError
+from conjugant.regression.entry import MissingCells
 from conjugant.regression.likelihoods import Family
 from conjugant.regression.model import Noise
 from conjugant.rows.weighting import Missing
+from conjugant.tables import check_writable
 
 Weights = Annotated[str | None, typer.Option(metavar="COLUMN", help="Scales each row's precision.")]
 FamilyName = Annotated[Family, typer.Option(help="The distribution of the response.")]
@@ -39,7 +42,16 @@ def regress(
         str | None, typer.Option(metavar="COLUMN", help="Allow for dependence within its groups.")
     ] = None,
     robust: Annotated[bool, typer.Option("--robust", help="Allow for unequal noise.")] = False,
-    missing: MissingRows = "drop",
+    missing: Annotated[MissingCells, typer.Option(help="What to do about a missing cell.")] = "drop",
+    m: Annotated[
+        int | None, typer.Option("-m", "--m", help="With --missing impute: how many tables.")
+    ] = None,
+    auxiliary: Annotated[
+        list[str] | None, typer.Option(metavar="COLUMN", help="Helps only to impute. Repeatable.")
+    ] = None,
+    imputations: Annotated[
+        Path | None, typer.Option(metavar="OUT", help="With --missing impute: write the completed tables.")
+    ] = None,
     again: Again = False,
     by: Annotated[
         list[str] | None, typer.Option(metavar="COLUMN", help="Fit each group of rows. Repeatable.")
@@ -56,6 +68,11 @@ def regress(
     """
     if "~" in data and "~" not in formula:
         raise InputError("The data come before the formula: conjugant regress DATA FORMULA.")
+    if imputations is not None:
+        if missing != "impute":
+            raise InputError("--imputations writes the tables that --missing impute makes.")
+        check_writable(imputations)
+        refuse_overwriting(imputations, data)
     chosen = None if prior is None else priors.from_text(prior)
     with reading.open(data) as source:
         fit = regression.regress(
@@ -70,6 +87,8 @@ def regress(
             cluster=cluster,
             robust=robust,
             missing=missing,
+            m=m,
+            auxiliary=auxiliary or None,
             again=again,
             by=by or None,
             pool=pool,
@@ -79,3 +98,5 @@ def regress(
             rng=showing.seed,
         )
     showing.show(fit, output, source)
+    if imputations is not None:
+        fit.imputations.save(imputations)

@@ -1,7 +1,7 @@
 """Draw the holes of a factor, a boolean or a code, from each level's probability given the other cells."""
 
 from itertools import combinations
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -36,9 +36,7 @@ class Classifier:
     def __init__(self, category: Category, target: HoledColumn, features: CompletedFeatures) -> None:
         self._category, self._target = category, target
         levels, width = len(category.levels), len(target.predictors)
-        self._codes = category.codes(target.values)
-        # Where each row's own level lies in an array (levels, n).
-        self._cells = self._codes * len(self._codes) + np.arange(len(self._codes))
+        self._take_levels(target.values)
         self._precision = np.full(width, target.prior_precision / _SLOPE_SD**2)
         self._precision[0] = 1 / _INTERCEPT_SD**2
         self._start: Logit | None = None
@@ -50,8 +48,24 @@ class Classifier:
             odds = np.exp(self._scores(coefficients, matrix))
             self._start = Logit(coefficients, self._curvature(odds / odds.sum(axis=0), matrix, weights))
 
+    def _take_levels(self, values: Floats) -> None:
+        # Where each row's level lies in an array (levels, n).
+        self._cells = self._category.codes(values) * len(values) + np.arange(len(values))
+
+    def log_odds(
+        self, values: Floats, features: CompletedFeatures, generator: np.random.Generator
+    ) -> _Coarse:
+        """Each level's log odds (levels, holes), under a draw of a fit to all the completed `values` (n,)."""
+        if self._start is None:
+            coefficients = self._discriminants(features.products, generator)
+        else:
+            self._take_levels(values)
+            weights = generator.standard_exponential(len(values), np.float32)
+            coefficients = self._fit(self._start, features.coarse, weights).coefficients
+        return self._scores(coefficients, features.coarse.take(self._target.holes, axis=1))
+
     def draw(self, features: CompletedFeatures, generator: np.random.Generator) -> Floats:
-        """Levels (holes,), given the rows' other features."""
+        """Levels (holes,), given the rows' other features, from a fit to the rows where it is observed."""
         target = self._target
         if self._start is None:
             coefficients = self._discriminants(features.observed_products(target), generator)
@@ -61,9 +75,7 @@ class Classifier:
             weights[target.holes] = 0.0
             coefficients = self._fit(self._start, features.coarse, weights).coefficients
         scores = self._scores(coefficients, features.coarse.take(target.holes, axis=1))
-        totals = np.tri(len(scores), dtype=np.float32) @ np.exp(scores)
-        chosen: Integers = (totals[:-1] < generator.random(len(target.holes)) * totals[-1]).sum(axis=0)
-        return self._category.levels[chosen]
+        return self._category.levels[pick(scores, generator)]
 
     def _scores(self, coefficients: Floats, matrix: _Coarse) -> _Coarse:
         """Each level's log odds (levels, n) against the row's likeliest."""
@@ -121,7 +133,7 @@ class Classifier:
         Each mean is drawn, under a prior worth one row at the centre of all rows.
         """
         target, shares = self._target, self._category.shares
-        others, count = target.predictors[1:], len(target.observed)
+        others, count = target.predictors[1:], products[0, 0]
         sums = products[target.span] / LEVEL_SCALE + np.outer(shares[1:], products[0])
         sums = np.vstack([products[0] - sums.sum(axis=0), sums])[:, others]
         sizes = shares[:, None] * count + 1
@@ -132,6 +144,12 @@ class Classifier:
         slopes = linalg.cho_solve((root, True), means.T).T
         heights = np.log(generator.standard_gamma(shares * count)) - (slopes * means).sum(axis=1) / 2
         return np.column_stack([heights, slopes])
+
+
+def pick(scores: NDArray[np.floating[Any]], generator: np.random.Generator) -> Integers:
+    """For each column of log odds (k, n), whose largest is 0, one of its k places."""
+    totals = np.tri(len(scores), dtype=scores.dtype) @ np.exp(scores)
+    return np.asarray((totals[:-1] < generator.random(scores.shape[1]) * totals[-1]).sum(axis=0))
 
 
 def _solve(factor: Floats, gradient: Floats) -> Floats:

@@ -8,11 +8,11 @@ from typing import TypeVar
 import numpy as np
 
 from conjugant.imputation.categories import Classifier
-from conjugant.imputation.features import CompletedFeatures, HoledColumn
+from conjugant.imputation.features import CompletedFeatures, HoledColumn, feature_matrix
 from conjugant.imputation.numbers import draw_numbers
 from conjugant.imputation.variables import Category, Variable
 from conjugant.normal.posteriors.filling import rough_fills
-from conjugant.support.arrays import Floats, Integers
+from conjugant.support.arrays import Floats
 from conjugant.support.parallel import in_threads
 
 Result = TypeVar("Result")
@@ -27,20 +27,15 @@ def draw_holes(
     variables: Sequence[Variable], columns: Sequence[Floats], m: int, generator: np.random.Generator
 ) -> dict[int, Floats]:
     """m draws (m, holes) of the holes of each of `columns` (n,) that has any, by its position."""
-    ends = np.cumsum([1, *(variable.width for variable in variables)])
-    matrix = np.ones((ends[-1], len(columns[0])))
-    targets: dict[int, HoledColumn] = {}
-    for position, (variable, values) in enumerate(zip(variables, columns, strict=True)):
-        span, missing = slice(ends[position], ends[position + 1]), np.isnan(values)
-        matrix[span] = np.where(missing, 0.0, variable.features(values))
-        if missing.any():
-            predictors = np.delete(np.arange(ends[-1]), span)
-            targets[position] = HoledColumn(
-                values, np.flatnonzero(~missing), np.flatnonzero(missing), span, predictors
-            )
+    matrix, spans = feature_matrix(variables, columns)
+    targets = {
+        position: HoledColumn.of(values, spans[position], np.arange(len(matrix)))
+        for position, values in enumerate(columns)
+        if np.isnan(values).any()
+    }
     # The joint normal's indicators are not levels, so categories go first, the widest before the rest.
     order = sorted(targets, key=lambda at: (not isinstance(variables[at], Category), -variables[at].width))
-    start = _starts(matrix, ends, list(targets.values()), m, generator)
+    start = _starts(matrix, [variable.width for variable in variables], list(targets.values()), m, generator)
     first = start(0)
 
     def run(work: Callable[[int], Result], tasks: Sequence[int]) -> list[Result]:
@@ -48,7 +43,7 @@ def draw_holes(
 
     categories = {at: variable for at in order if isinstance(variable := variables[at], Category)}
     fitted = run(lambda at: Classifier(categories[at], targets[at], first), list(categories))
-    classifiers, sweeps = dict(zip(categories, fitted, strict=True)), _sweeps(list(targets.values()))
+    classifiers, sweeps = dict(zip(categories, fitted, strict=True)), sweeps_to_forget(list(targets.values()))
     filled = {position: np.empty((m, len(target.holes))) for position, target in targets.items()}
     seeds = generator.integers(2**63, size=m)
 
@@ -67,7 +62,7 @@ def draw_holes(
     return filled
 
 
-def _sweeps(targets: Sequence[HoledColumn]) -> int:
+def sweeps_to_forget(targets: Sequence[HoledColumn]) -> int:
     """A chain forgets its start more slowly the more is missing. A lone column with holes has no start."""
     if len(targets) < 2:
         return 1
@@ -75,14 +70,17 @@ def _sweeps(targets: Sequence[HoledColumn]) -> int:
 
 
 def _starts(
-    matrix: Floats, ends: Integers, targets: Sequence[HoledColumn], m: int, generator: np.random.Generator
+    matrix: Floats,
+    widths: Sequence[int],
+    targets: Sequence[HoledColumn],
+    m: int,
+    generator: np.random.Generator,
 ) -> Callable[[int], CompletedFeatures]:
     """What gives each chain's first features, from a `matrix` (p, n) that has zeros in the holes.
 
     A joint draw matters where columns are nearly dependent: redrawn one at a time, those hardly move.
     """
-    widths = np.diff(ends)
-    joint = 1 + np.flatnonzero(np.repeat(widths <= _WIDEST_AT_THE_START, widths))
+    joint = 1 + np.flatnonzero(np.repeat(np.array(widths) <= _WIDEST_AT_THE_START, widths))
     holed = matrix.copy()
     for target in targets:
         holed[target.span, target.holes] = np.nan

@@ -1,9 +1,12 @@
 """The features of one completed table, and the regression of each column on all the others."""
 
-from typing import NamedTuple
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import NamedTuple, Self
 
 import numpy as np
 
+from conjugant.imputation.variables import Variable
 from conjugant.support.arrays import Floats, Integers
 
 
@@ -19,6 +22,12 @@ class HoledColumn(NamedTuple):
     span: slice
     predictors: Integers
 
+    @classmethod
+    def of(cls, values: Floats, span: slice, among: Integers) -> Self:
+        """For `values` with NaN for holes, predicted by the features `among` these places but its own."""
+        missing, is_other = np.isnan(values), (among < span.start) | (among >= span.stop)
+        return cls(values, np.flatnonzero(~missing), np.flatnonzero(missing), span, among[is_other])
+
     @property
     def prior_precision(self) -> float:
         """The precision of each standardised slope's prior.
@@ -27,6 +36,15 @@ class HoledColumn(NamedTuple):
         """
         count = len(self.predictors) - 1
         return 1 + count * min(3 * count / len(self.observed), 1.0) ** 2
+
+
+def feature_matrix(variables: Sequence[Variable], columns: Sequence[Floats]) -> tuple[Floats, list[slice]]:
+    """A row of ones and then the features (p, n) of some `columns`, with zeros in holes; and their places."""
+    ends = np.cumsum([1, *(variable.width for variable in variables)]).tolist()
+    matrix, spans = np.ones((ends[-1], len(columns[0]))), [slice(*pair) for pair in pairwise(ends)]
+    for variable, values, span in zip(variables, columns, spans, strict=True):
+        matrix[span] = np.where(np.isnan(values), 0.0, variable.features(values))
+    return matrix, spans
 
 
 class CompletedFeatures:

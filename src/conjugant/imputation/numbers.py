@@ -68,15 +68,7 @@ def _predict(
 
     Predictions lack the intercept, since only their differences are used.
     """
-    products, count, others = features.observed_products(target), len(target.observed), target.predictors[1:]
-    centred = products - np.outer(products[0], products[0]) / count
-    sizes, axes = np.linalg.eigh(centred[np.ix_(others, others)])
-    fitted, drawn = np.zeros((2, number.width, len(products)))
-    for scale, place in enumerate(range(target.span.start, target.span.stop)):
-        line = _line(
-            np.maximum(sizes, 0.0), centred[place, others] @ axes, centred[place, place], target, generator
-        )
-        fitted[scale, others], drawn[scale, others] = number.sds[scale] * np.array(line) @ axes.T
+    fitted, drawn = slopes_on_scales(number, target, features.observed_products(target), generator)
     if number.width > 1:
         # Both are judged on the column's own scale, where a line in logarithms can overshoot wildly.
         straight, logged = (fitted @ features.matrix).take(target.observed, axis=1)
@@ -86,6 +78,27 @@ def _predict(
     return False, drawn[0] @ features.matrix
 
 
+def slopes_on_scales(
+    number: Number, target: HoledColumn, products: Floats, generator: np.random.Generator
+) -> Floats:
+    """The mean and one draw (2, width, p) of the slopes on each of a column's scales, from cross-products."""
+    count, others = products[0, 0], target.predictors[1:]
+    centred = products - np.outer(products[0], products[0]) / count
+    sizes, axes = np.linalg.eigh(centred[np.ix_(others, others)])
+    fitted, drawn = np.zeros((2, number.width, len(products)))
+    for scale, place in enumerate(range(target.span.start, target.span.stop)):
+        line = _line(
+            np.maximum(sizes, 0.0),
+            centred[place, others] @ axes,
+            centred[place, place],
+            count,
+            target,
+            generator,
+        )
+        fitted[scale, others], drawn[scale, others] = number.sds[scale] * np.array(line) @ axes.T
+    return np.array([fitted, drawn])
+
+
 def _explained(values: Floats, predictions: Floats) -> float:
     """The sum of squares of `values` (n,) that a line in `predictions` (n,) accounts for."""
     gaps = predictions - predictions.mean()
@@ -93,13 +106,18 @@ def _explained(values: Floats, predictions: Floats) -> float:
 
 
 def _line(
-    sizes: Floats, pulls: Floats, total: float, target: HoledColumn, generator: np.random.Generator
+    sizes: Floats,
+    pulls: Floats,
+    total: float,
+    count: float,
+    target: HoledColumn,
+    generator: np.random.Generator,
 ) -> _Line:
     """A ridge regression along the eigenvectors of XᵀX, from its eigenvalues `sizes`, Xᵀy and yᵀy.
 
     The slopes' prior does not scale with the noise, so the ridge vanishes as the fit becomes exact.
     """
-    count, variance = len(target.observed), 1.0
+    variance = 1.0
     for _ in range(_RIDGE_STEPS):
         ridge = target.prior_precision * variance + _LEAST_VARIANCE * count
         slopes = pulls / (sizes + ridge)

@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any, Literal, TypedDict, Unpack, overload
+from typing import Any, Literal, TypeAlias, TypedDict, Unpack, get_args, overload
 
 from numpy.typing import ArrayLike
 
@@ -12,6 +12,7 @@ from conjugant.errors import DataError, FormulaError, InputError, PriorError
 from conjugant.mcmc import Sampling
 from conjugant.priors import Prior, Reference, Spreads
 from conjugant.provenance import Provenance
+from conjugant.regression.imputing import fit_imputations, fit_in_step
 from conjugant.regression.likelihoods import Family, likelihood_named
 from conjugant.regression.model import Model, Noise, weights_or_trials
 from conjugant.regression.posteriors.generalized import require_coefficient_prior, solve_rows
@@ -27,7 +28,7 @@ from conjugant.regression.public import (
 )
 from conjugant.regression.statistics import Statistics, gather, gather_matrix, matrix_cases, table_cases
 from conjugant.regression.statistics.clusters import cluster_column, cluster_labels
-from conjugant.regression.statistics.imputations import gather_copies, shared_design
+from conjugant.regression.statistics.imputations import shared_design
 from conjugant.regression.statistics.matrices import (
     as_numeric,
     frame_names,
@@ -44,6 +45,8 @@ from conjugant.rows.weighting import Missing, Weighting, as_numbers
 from conjugant.support.randomness import Seed
 from conjugant.tables import Data, Kind, Source, open_source
 
+MissingCells: TypeAlias = Literal["drop", "error", "impute"]
+
 _ONLY_SAMPLED = (
     "noise, draws and chains apply only with pool=True (--pool on the command line); the last two also with "
     "multilevel terms, smooths and other families."
@@ -59,7 +62,9 @@ class _Options(TypedDict, total=False):
     frequencies: Any
     cluster: str | None
     robust: bool
-    missing: Missing
+    missing: MissingCells
+    m: int | None
+    auxiliary: str | Sequence[str] | None
     again: bool
     noise: Noise | None
     draws: int | None
@@ -95,7 +100,9 @@ def regress(
     frequencies: Any = None,
     cluster: str | None = None,
     robust: bool = False,
-    missing: Missing = "drop",
+    missing: MissingCells = "drop",
+    m: int | None = None,
+    auxiliary: str | Sequence[str] | None = None,
     again: bool = False,
     by: str | Sequence[str] | None = None,
     pool: bool = False,
@@ -110,6 +117,8 @@ def regress(
     each is a column's name or one number a row. A row with a missing cell is dropped with a warning, or
     refused if `missing="error"`. `again` allows the same file twice among the data. An `Imputations`,
     or the file that one wrote, gives a fit to each completed table, pooled by Rubin's rules.
+    `missing="impute"` makes `m` such tables (20 if unset) in step with the formula, helped by any `auxiliary`
+    columns, and keeps them as the fit's `imputations`.
 
     `cluster` names a column within whose groups the rows may depend on each other, and `robust` allows for
     unequal noise. Either changes only the intervals, and gives a fit that cannot be updated.
@@ -142,23 +151,29 @@ def regress(
         raise InputError(_ONLY_SAMPLED)
     if se is not None and weights is not None:
         raise InputError("se= already says how precise each row is, so leave out weights=.")
-    weighting = Weighting(weights if se is None else se, frequencies, missing, are_errors=se is not None)
+    if missing not in get_args(MissingCells):
+        raise InputError(f"missing must be 'drop', 'error' or 'impute', not {missing!r}.")
+    left_over: Missing = "drop" if missing == "impute" else missing
+    weighting = Weighting(weights if se is None else se, frequencies, left_over, are_errors=se is not None)
     source = open_source(data)
     cluster = cluster_column(cluster, source)
     model_of = partial(
         Model, prior=prior, weighting=weighting.habit(), cluster=cluster, robust=robust, family=family
     )
+    if missing != "impute" and (m is not None or auxiliary is not None):
+        raise InputError("m and auxiliary apply only with missing='impute' (--missing impute).")
+    if by is not None and (missing == "impute" or are_imputations(data, source)):
+        raise DataError("by= does not take imputations. Fit each completed table, or use x * group.")
     if are_imputations(data, source):
-        if by is not None:
-            raise DataError("by= does not take imputations. Fit each completed table, or use x * group.")
-        model = model_of(shared_design(formula, data, source, weighting), imputed=True)
-        _sampled_as_asked(model, draws, chains, rng)
-        statistics, provenance = gather_copies(model, data, source, weighting, again)
-        return ImputedFit(model, statistics, provenance).emit_warnings(provenance)
+        design = shared_design(formula, data, source, weighting, family == "binomial")
+        model = _sampled_as_asked(model_of(design), draws, chains, rng)
+        return fit_imputations(model, data, source, weighting, again)
     groups = _group_columns(by, source)
     design = design_for(formula, source, weighting, [*groups, *filter(None, [cluster])], family == "binomial")
     _refuse_groups_as_terms(design, groups, source)
     model = _sampled_as_asked(model_of(design, by=groups, pooling=noise), draws, chains, rng)
+    if missing == "impute":
+        return fit_in_step(model, source, weighting, again, 20 if m is None else m, auxiliary, rng)
     statistics, provenance = gather(model, source, weighting, again)
     if model.sandwich_option:
         statistics = with_sandwich(model, statistics, partial(table_cases, model, source, weighting, True))

@@ -95,6 +95,13 @@ class Regression(SampledFit):
         return whole((np.mean if self.model.imputed else np.sum)(self.statistics.rows))
 
     @property
+    def imputation_count(self) -> int:
+        """The number of completed tables that it pools, or 0."""
+        if self.solved:
+            return self.solved.imputations
+        return len(self.statistics.count) if self.model.imputed else 0
+
+    @property
     def noise_sd(self) -> Distribution:
         """The distribution of the noise's sd at a weight of 1: each group's, or if pooled the typical one."""
         if (likelihood := self.model.likelihood) and likelihood.is_count:
@@ -104,11 +111,11 @@ class Regression(SampledFit):
     @property
     def r_squared(self) -> float:
         """The share of the response's variation about its mean that the posterior-mean curve explains."""
-        return np.nan if self.solved else self.posterior.r_squared
+        return np.nan if self.model.likelihood else self.posterior.r_squared
 
     @property
     def log_evidence(self) -> float:
-        if self.model.imputed:
+        if self.imputation_count:
             raise UndefinedError(
                 "Imputed cells are not evidence, so this fit has none. Compare fits to complete rows."
             )
@@ -142,6 +149,11 @@ class Regression(SampledFit):
                 f"{len(self.statistics.count)} imputations. Use it on its fits[0], fits[1], ..., or add rows "
                 "with update."
             )
+        if self.imputation_count:
+            raise UndefinedError(
+                f"{what} is for one regression, and this fit pools {self.imputation_count} imputations. "
+                "Use it on a fit to one completed table, or to the complete rows."
+            )
         if self.model.by:
             raise UndefinedError(
                 f"{what} is for one regression, and this fit has one for each group. Without pool=True, use "
@@ -158,6 +170,10 @@ class Regression(SampledFit):
 
     def require_sufficient(self, what: str) -> None:
         """Refuse `what` for a fit whose rows no statistics can stand for."""
+        if self.solved and not self.model.likelihood:
+            raise UndefinedError(
+                f"{what} is not possible for a sampled fit to imputations. Fit again on all the rows."
+            )
         if self.solved:
             raise UndefinedError(
                 f"{what} is not possible with family={self.model.family!r}, which has no sufficient "
@@ -221,7 +237,7 @@ class Regression(SampledFit):
         """Return what makes predictions on a scale."""
         if scale not in (None, "response", "link"):
             raise InputError(f"scale must be 'response' or 'link', not {scale!r:.80}.")
-        if not self.solved:
+        if not self.model.likelihood:
             return self._predictor_for(population)
         if scale == "link":
             return replace(self._predictor_for(population), response_scale=None)
@@ -231,7 +247,7 @@ class Regression(SampledFit):
 
     def _target_on(self, scale: Scale | None, target: Target) -> Target:
         """Return the target in force. A linear predictor has no noise."""
-        return "mean" if self.solved and scale == "link" and target == "observation" else target
+        return "mean" if self.model.likelihood and scale == "link" and target == "observation" else target
 
     def _predictor_for(self, population: bool) -> Predictor:
         """Return what makes predictions, for the `population` without the effects of any levels or groups."""
@@ -469,8 +485,10 @@ class Regression(SampledFit):
         if bool(model.by) != (cls.family in ("grouped regression", "hierarchical regression")):
             raise ValueError("its groups do not suit its kind")
         statistics = Statistics.from_record(record["statistics"], model)
-        if model.likelihood is None:
+        if model.likelihood is None and "solved" not in record:
             return cls(model, statistics, provenance)
         layout = statistics.layout(model.design)
-        solved = Solved.from_record(record["solved"], layout.width, model.likelihood.parameter_names)
+        noise = () if model.known_noise else ("noise_sd",)
+        names = model.likelihood.parameter_names if model.likelihood else noise
+        solved = Solved.from_record(record["solved"], layout.width, names)
         return cls(model, statistics, provenance, layout, solved)

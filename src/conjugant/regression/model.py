@@ -44,6 +44,8 @@ class Model:
     cluster: str | Literal[True] | None = None
     robust: bool = False
     family: Family = "normal"
+    # Where its rows were imputed in step with it: the options `m`, `auxiliary` and `rng` that do that again.
+    imputing: Mapping[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if self.pooling not in (None, "group", "shared"):
@@ -155,6 +157,8 @@ class Model:
         record: dict[str, Any] = {"design": self.design.to_record(), "weighting": vars(self.weighting)}
         if self.likelihood:
             record["likelihood"] = self.family
+        if self.imputing:
+            record["imputing"] = dict(self.imputing)
         if self.by:
             record["by"] = dict(self.by)
         if self.sandwich_option:
@@ -172,7 +176,11 @@ class Model:
         design, weighting = Design.from_record(record["design"]), Weighting(**record["weighting"]).habit()
         sampling, family = Sampling(**record.get("sampling", {})), record.get("likelihood", "normal")
         sandwich = {name: record[name] for name in ("cluster", "robust") if name in record}
-        return cls(design, prior, weighting, by, record.get("noise"), sampling, family=family, **sandwich)
+        imputing = {
+            name: record["imputing"][name] for name in ("m", "auxiliary", "rng") if "imputing" in record
+        }
+        options = {"family": family, "imputing": imputing, **sandwich}
+        return cls(design, prior, weighting, by, record.get("noise"), sampling, **options)
 
 
 def weights_or_trials(family: str, weights: Any, trials: Any) -> Any:

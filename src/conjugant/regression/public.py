@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
+from conjugant.completion import Imputations
 from conjugant.distributions import Distribution, Probability
 from conjugant.errors import UndefinedError
 from conjugant.fit import draw_count, whole
@@ -55,6 +56,8 @@ Plots = Mapping[str, Callable[..., Any]]
 class PublicRegression(Answering, Regression):
     """A regression with what is built on it: checks, online learning, and the views of a single one."""
 
+    completed_tables: Imputations | None = None
+
     def loo(
         self, data: Data, y: Any = None, *, weights: Any = None, trials: Any = None, frequencies: Any = None
     ) -> "RowScores":
@@ -96,6 +99,13 @@ class PublicRegression(Answering, Regression):
 
     def _asked(self) -> tuple[Regression, Posterior]:
         return self, self.posterior
+
+    @property
+    def imputations(self) -> Imputations:
+        """The completed tables that `missing="impute"` made. A fit that was loaded or updated has none."""
+        if self.completed_tables is None:
+            raise UndefinedError("Only a fit that has just been made with missing='impute' has imputations.")
+        return self.completed_tables
 
     def nan_reasons(self) -> list[str]:
         return description.nan_reasons(self)
@@ -176,6 +186,7 @@ class MultilevelFit(RegressionFit):
         return multilevel_description.deviations_table(self, self.posterior, number, level)
 
     def require_single(self, what: str) -> None:
+        super().require_single(what)
         if what in ("forget", "online"):
             raise UndefinedError(
                 f"{what} is not for a fit that is sampled. New rows can be added with update."

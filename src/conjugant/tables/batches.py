@@ -94,6 +94,12 @@ def copied(batch: Batch) -> Batch:
     return Batch(columns, batch.rows, batch.place)
 
 
+def whole_batch(batches: Iterable[Batch]) -> Batch | None:
+    """All the rows as one batch, or None if there are none."""
+    run = [copied(batch) for batch in batches if batch.rows]
+    return _joined(run) if run else None
+
+
 def _joined(run: Sequence[Batch]) -> Batch:
     starts = [0, *accumulate(batch.rows for batch in run)]
     places = [batch.place for batch in run]

@@ -31,6 +31,9 @@ class Solved:
     root: Floats | None = None
     dispersion: Dispersion | None = None
     skew: float = 0.0
+    # Draws pooled from so many completed tables have each coefficient's fraction of missing information.
+    imputations: int = 0
+    fmi: Floats | None = None
 
     def to_record(self) -> dict[str, Any]:
         """Return it as plain data and arrays."""
@@ -69,6 +72,8 @@ class Solved:
             root,
             record["dispersion"] and Dispersion(*map(float, record["dispersion"])),
             float(record["skew"]),
+            int(record.get("imputations", 0)),
+            _finite(record["fmi"], width) if record.get("imputations") else None,
         )
 
 

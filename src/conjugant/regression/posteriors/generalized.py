@@ -118,7 +118,10 @@ def generalized_posterior(
     model: Model, problem: Problem, statistics: Statistics, solved: Solved
 ) -> Posterior:
     """Return the posterior that was solved for. Raises `ValueError` if it is of another model."""
-    _, structure = _generalized_model(model, problem, statistics)
+    if model.likelihood:
+        _, structure = _generalized_model(model, problem, statistics)
+    else:
+        structure = Structure.of(problem, statistics, model.prior)
     shapes = [(len(effects.scales), effects.levels) for effects in structure.effects]
     if shapes != [values.shape[1:] for values in solved.effects] or solved.smooth_sds.shape[1] != len(
         structure.smooths
@@ -143,4 +146,6 @@ def generalized_posterior(
         extras=extras,
         stride=solved.stride,
     )
-    return SampledPosterior(problem, structure, (draws, solved.convergence))
+    posterior = SampledPosterior(problem, structure, (draws, solved.convergence))
+    posterior.fmi = solved.fmi
+    return posterior

@@ -15,6 +15,7 @@ from conjugant.regression.terms import Features
 from conjugant.support.arrays import Booleans, Floats, Integers
 
 _POOLED_CELLS = 2**20
+_ROUNDING = 1e-18
 
 
 class Pooled(NamedTuple):
@@ -130,7 +131,10 @@ def pool(answers: Iterable[Distribution], mixture_df: float) -> Pooled:
     locations, scales, dfs = np.array(parts).swapaxes(0, 1)
     count, gaps, complete_df = len(parts), locations - locations[0], dfs.min(axis=0)
     between = (1 + 1 / count) * gaps.var(axis=0, ddof=1)
-    total = (scales**2).mean(axis=0) + between
+    within = (scales**2).mean(axis=0)
+    # Tables that agree can still differ in their last digits.
+    between = np.where(between < _ROUNDING * within, 0.0, between)
+    total = within + between
     with np.errstate(divide="ignore", invalid="ignore"):
         lost = np.where(between == 0, 0.0, between / total)
         observed_df = _efficiency(complete_df) * complete_df * np.maximum(1 - lost, 1e-300)

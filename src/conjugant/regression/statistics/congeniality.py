@@ -19,7 +19,8 @@ def refuse_left_out_terms(design: Design, data: Any, source: Source) -> None:
             (term, advice), share = fault, model.filled_share(columns.values())
             raise DataError(
                 f"The imputations left out {term}, and filled up to {share:.0%} of these rows, so its "
-                f"effect would come out too weak. {advice} To fit it anyway, {way_out}."
+                f"effect would come out too weak. Fit the table with its holes, with missing='impute' "
+                f"(--missing impute). Or else: {advice} To fit it anyway, {way_out}."
             )
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import reduce
+from functools import partial, reduce
 from typing import Any, cast
 
 import numpy as np
@@ -18,10 +18,13 @@ from conjugant.regression.terms import Design, design_for, rows_at_once
 from conjugant.rows.cleaning import small_batches
 from conjugant.rows.weighting import Weighting
 from conjugant.tables import COPY_COLUMN, Batch, Kind, ReadOptions, Source, open_source, take_rows
+from conjugant.tables.batches import whole_batch
 
 
-class _OneBatch(Source):
+class OneBatch(Source):
     """Rows that have been read already."""
+
+    index = None
 
     def __init__(self, batch: Batch) -> None:
         super().__init__([], ReadOptions())
@@ -34,11 +37,11 @@ class _OneBatch(Source):
         return False
 
 
-class _FirstCopy:
-    """A long table's source, but for its batches, which have only the rows of the first completed table."""
+class _OtherRows:
+    """A source's columns and their kinds, with the rows that `batches` gives in place of its own."""
 
-    def __init__(self, source: Source) -> None:
-        self._source = source
+    def __init__(self, source: Source, batches: Callable[..., Iterator[Batch]]) -> None:
+        self._source, self.batches = source, batches
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._source, name)
@@ -46,13 +49,20 @@ class _FirstCopy:
     def fold(self, columns: Any, work: Callable[[Any], Any], merge: Any) -> Any:
         return work(self)
 
-    def batches(self, wanted: Mapping[str, Kind], **options: Any) -> Iterator[Batch]:
-        first = None
-        for batch in self._source.batches({**wanted, COPY_COLUMN: "number"}, **options):
-            numbers = np.asarray(batch.columns[COPY_COLUMN])
-            if first is None and (numbers > 0).any():
-                first = numbers[numbers > 0][0]
-            yield take_rows(batch, np.flatnonzero(numbers == first))
+
+def with_rows(source: Source, batch: Batch) -> Source:
+    """Return the source with these rows in place of its own, for a design to be learned from."""
+    return cast(Source, _OtherRows(source, OneBatch(batch).batches))
+
+
+def _first_copy(source: Source, wanted: Mapping[str, Kind], **options: Any) -> Iterator[Batch]:
+    """Yield the rows of the first completed table in a long one."""
+    first = None
+    for batch in source.batches({**wanted, COPY_COLUMN: "number"}, **options):
+        numbers = np.asarray(batch.columns[COPY_COLUMN])
+        if first is None and (numbers > 0).any():
+            first = numbers[numbers > 0][0]
+        yield take_rows(batch, np.flatnonzero(numbers == first))
 
 
 def _with_origin(provenance: Provenance, origin: Origin | None, parts: Sequence[Gathered]) -> Provenance:
@@ -76,21 +86,43 @@ def _open_copy(frame: Any) -> Source:
     return source
 
 
-def shared_design(formula: str, data: Any, source: Source, weighting: Weighting) -> Design:
+def shared_design(formula: str, data: Any, source: Source, weighting: Weighting, is_binomial: bool) -> Design:
     """One design for all the tables, learned from the first, so that a coefficient means one thing."""
     if (origin := known_origin(data, source)) and not isinstance(data, Imputations):
         source.recall(origin.of_copies(source.names), {})
-    first = _open_copy(data[0]) if isinstance(data, Imputations) else cast(Source, _FirstCopy(source))
-    return design_for(formula, first, weighting)
+    first = (
+        _open_copy(data[0])
+        if isinstance(data, Imputations)
+        else _OtherRows(source, partial(_first_copy, source))
+    )
+    return design_for(formula, cast(Source, first), weighting, (), is_binomial)
 
 
 def gather_copies(model: Model, data: Any, source: Source, weighting: Weighting, again: bool) -> Gathered:
     """Return statistics with a group for each completed table, and where the tables came from."""
     refuse_left_out_terms(model.design, data, source)
     if isinstance(data, Imputations):
-        parts, files = [gather(model, _open_copy(frame), weighting, again) for frame in data], Provenance()
+        parts = [gather(model, _open_copy(frame), weighting, again) for frame in data]
     else:
-        parts, files = _gather_long(model, source, weighting), Provenance().of_files(source, again)
+        parts = _gather_long(model, source, weighting)
+    provenance = provenance_of_copies(data, source, parts, again)
+    return as_copies(model, [statistics for statistics, _ in parts]), provenance
+
+
+def copies_of(model: Model, data: Any, source: Source, weighting: Weighting) -> list[Source]:
+    """Return a source for each completed table, for a model that must read it several times."""
+    refuse_left_out_terms(model.design, data, source)
+    if isinstance(data, Imputations):
+        return list(map(_open_copy, data))
+    pieces: dict[float, list[Batch]] = {}
+    for number, batch in _pieces_of_copies(model, source, weighting):
+        pieces.setdefault(number, []).append(batch)
+    return [OneBatch(copy) for number in sorted(pieces) if (copy := whole_batch(pieces[number]))]
+
+
+def provenance_of_copies(data: Any, source: Source, parts: Sequence[Gathered], again: bool) -> Provenance:
+    """Return where the completed tables came from, once they are known to be fit for pooling."""
+    files = Provenance() if isinstance(data, Imputations) else Provenance().of_files(source, again)
     if len(parts) < 2:
         raise DataError(
             f"Pooling needs two or more imputations, and the data hold {len(parts)}. One alone hides the "
@@ -99,16 +131,15 @@ def gather_copies(model: Model, data: Any, source: Source, weighting: Weighting,
     if len({statistics.count + rows.dropped for statistics, rows in parts}) > 1:
         warn("The completed tables differ in their number of rows. Is one of them cut short?")
     most_dropped = max((rows for _, rows in parts), key=lambda rows: rows.dropped)
-    provenance = _with_origin(files.merge(most_dropped), known_origin(data, source), parts)
-    return as_copies(model, [statistics for statistics, _ in parts]), provenance
+    return _with_origin(files.merge(most_dropped), known_origin(data, source), parts)
 
 
-def _gather_long(model: Model, source: Source, weighting: Weighting) -> list[Gathered]:
+def _pieces_of_copies(model: Model, source: Source, weighting: Weighting) -> Iterator[tuple[float, Batch]]:
+    """Yield runs of a long table's rows, each with the number of the completed table that it is part of."""
     if not all(isinstance(given, str | None) for given in (weighting.weights, weighting.frequencies)):
         raise DataError(
             "For a long table of imputations, give weights and frequencies as the names of columns."
         )
-    copies: dict[float, Gathered] = {}
     kinds: dict[str, Kind] = {**model.design.kinds, **weighting.columns, COPY_COLUMN: "number"}
     for batch in small_batches(source, kinds, rows_at_once(model.design)):
         numbers = np.asarray(batch.columns[COPY_COLUMN])
@@ -118,11 +149,16 @@ def _gather_long(model: Model, source: Source, weighting: Weighting) -> list[Gat
             )
         # R's mice numbers the table with the holes 0.
         for number in np.unique(numbers[numbers != 0]):
-            rows = _OneBatch(take_rows(batch, np.flatnonzero(numbers == number)))
-            statistics, provenance = gather(model, rows, weighting, again=False)
-            if before := copies.get(number):
-                statistics, provenance = before[0].merge(statistics, model), before[1].merge(provenance)
-            copies[number] = statistics, provenance
+            yield number, take_rows(batch, np.flatnonzero(numbers == number))
+
+
+def _gather_long(model: Model, source: Source, weighting: Weighting) -> list[Gathered]:
+    copies: dict[float, Gathered] = {}
+    for number, batch in _pieces_of_copies(model, source, weighting):
+        statistics, provenance = gather(model, OneBatch(batch), weighting, again=False)
+        if before := copies.get(number):
+            statistics, provenance = before[0].merge(statistics, model), before[1].merge(provenance)
+        copies[number] = statistics, provenance
     return [copies[number] for number in sorted(copies)]
 
 

@@ -42,8 +42,9 @@ def facts_about(fit: Regression) -> dict[str, str]:
         if isinstance(variable.basis, Spline) and variable.reach and not is_smooth(variable.node):
             knots = fit.design.positions_text(variable, variable.basis.all_knots)
             facts[f"Knots of {variable.name}"] = listing(knots, 12)
-    if fit.model.imputed:
-        facts["Imputations"] = f"{len(statistics.count)}, pooled by Rubin's rules"
+    if fit.imputation_count:
+        rule = "Rubin's rules" if fit.model.imputed else "putting their draws together"
+        facts["Imputations"] = f"{fit.imputation_count}, pooled by {rule}"
     return facts | sandwich_description.facts(fit)
 
 
@@ -77,8 +78,8 @@ def describe(fit: Regression, level: float) -> Description:
         *sandwich_description.remarks(fit, table),
         *fit.provenance.notes,
     ]
-    if fit.model.imputed:
-        data["imputations"] = m = len(fit.statistics.count)
+    if m := fit.imputation_count:
+        data["imputations"] = m
         notes.append("FMI is the fraction of the information about a coefficient that is missing.")
         if (wanted := 100 * table["fmi"].max()) > 2 * m:
             notes.append(f"About {10 * round(wanted / 10)} imputations would give steadier intervals.")

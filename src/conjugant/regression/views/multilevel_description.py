@@ -159,7 +159,7 @@ def describe(fit: Regression, posterior: SampledPosterior, level: float) -> Desc
         "sampler": convergence.data(),
     }
     data["levels"] = {effects.grouping: effects.levels for effects in posterior.structure.effects}
-    if not fit.solved and (new := new_level(posterior)) is not None:
+    if not fit.model.likelihood and (new := new_level(posterior)) is not None:
         data["new_level"] = summary = {name: float(values[0]) for name, values in new.summary(level).items()}
         names = dict.fromkeys(factor.name for grouping in fit.design.groupings for factor in grouping.factors)
         findings[f"Mean of a new {' and '.join(names)}"] = _interval_text(summary, level)

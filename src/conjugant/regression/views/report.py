@@ -127,15 +127,17 @@ def regress_call(fit: Regression, **options: Any) -> str:
     """Return the call that makes a fit. Weights given as arrays are not kept."""
     weighting = fit.model.weighting
     given = {
-        "se" if weighting.are_errors else "trials" if fit.solved else "weights": weighting.weights,
+        "se" if weighting.are_errors else "trials" if fit.model.likelihood else "weights": weighting.weights,
         "frequencies": weighting.frequencies,
         "cluster": fit.model.cluster,
     }
     options = {"robust": fit.model.robust or None, **options}
     named = {name: column for name, column in given.items() if isinstance(column, str)}
     arrays = "".join(f", {name}={name}" for name, column in given.items() if column is True)
-    if fit.solved:
+    if fit.model.likelihood:
         options = {"family": fit.model.family, **fit.sampling.options()}
+    if fit.model.imputing and fit.imputation_count:
+        options |= {"missing": "impute", **fit.model.imputing}
     if fit.model.is_matrix:
         call = call_text("", intercept=fit.design.intercept, prior=fit.prior, **options)
         return f"cj.regress_arrays(X, y, {call[1:-1]}{arrays})"
@@ -174,8 +176,8 @@ def report_content(fit: Regression, description: Description, data: Any) -> Repo
     checks = [
         Check("Noise and outliers", None, "Not checked, as that needs the rows, with any weights as columns.")
     ]
-    if fit.model.imputed:
-        most = description.table["fmi"].max()
+    if fit.imputation_count:
+        most = fit.summary()["fmi"].max()
         text = f"Up to {most:.0%} of the information about a coefficient is missing, "
         text += "which its interval allows for."
         checks = [Check("Missing information", None, text)] if most >= 0 else []

@@ -41,6 +41,8 @@ class SampledPosterior(Posterior):
     """
 
     predicts_new_groups = True
+    # Each coefficient's fraction of missing information, where the draws come from several completed tables.
+    fmi: Floats | None = None
 
     def __init__(self, problem: Problem, structure: Structure, draw: Sampled | Callable[[], Sampled]) -> None:
         self.problem, self.structure, self._draw = problem, structure, draw
@@ -99,6 +101,10 @@ class SampledPosterior(Posterior):
 
     def summary(self, level: float, chosen: Integers | slice = slice(None)) -> dict[str, Any]:
         columns = summarise(self.draws.coefficients[chosen], self.draws.chains, level)
+        if self.fmi is not None:
+            # The tables' draws are mixed, so only each table's own chains could be diagnosed.
+            del columns["rhat"], columns["ess"]
+            columns["fmi"] = self.fmi[chosen]
         return {name: np.where(self.identified[chosen], values, np.nan) for name, values in columns.items()}
 
     def deviations(self, grouping: int, levels: Integers, level: float) -> dict[str, Floats]:

@@ -1,0 +1,5 @@
+"""Regression on a table with holes: imputing in step with the formula, and pooling sampled fits."""
+
+from conjugant.regression.imputing.entry import fit_imputations, fit_in_step
+
+__all__ = ["fit_imputations", "fit_in_step"]
