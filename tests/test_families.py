@@ -193,6 +193,17 @@ class TestHierarchy(FamilyContract):
         return cj.regress("y ~ . - answer", data, by="group", pool=True, rng=0)
 
 
+class TestLogistic(FamilyContract):
+    """It has no sufficient statistic, so it refuses more rows."""
+
+    kind, tolerance = cj.RegressionFit, 0.25
+    test_update_and_merge_equal_the_batch_fit = test_column_order_does_not_matter_to_an_update = None
+    test_a_file_is_counted_once = None
+
+    def fit(self, data):
+        return cj.regress("answer ~ . - y", data, family="binomial", rng=0)
+
+
 class TestMultilevel(FamilyContract):
     kind, tolerance = cj.MultilevelFit, 0.25
 

@@ -70,6 +70,17 @@ KINDS = {
     "multilevel": _regression("y ~ x + (1 + x | store) + (1 | g/w)", rng=1),
     "multilevel-smooths": _regression("y ~ smooth(x) + s(z, by=flag)", rng=1),
     "multilevel-errors": _regression("y ~ x + (1 | store:g)", se="w", prior=priors.Spreads(2), rng=1),
+    "offset": _regression("y ~ x + offset(z)"),
+    "binomial": _regression("won ~ x + g", family="binomial", draws=250, chains=3, rng=1),
+    "binomial-multilevel": _regression(
+        "flag ~ x + (1 | store)", family="binomial", trials="w", draws=500, chains=3, rng=1
+    ),
+    "negative-binomial": _regression(
+        "I(w ** 2) ~ x + offset(z / 9)", family="negative_binomial", draws=400, chains=3, rng=1
+    ),
+    "student": _regression(
+        family="student", prior=priors.Semiconjugate.on({"x": (1, 0.5)}), draws=400, chains=3, rng=1
+    ),
     "imputed": _imputed,
     "normal": _normal(),
     "normal-holes": _normal(("x", "holed", "late")),
@@ -106,10 +117,16 @@ def predictions(fit, data):
     if isinstance(fit, cj.NormalFit):
         return fit.predict(data.assign(x=np.nan))
     rows = data[["x", "z"]].to_numpy() if isinstance(fit, cj.ArrayFit) else data.dropna()
-    return fit.predict(rows) if isinstance(fit, cj.MultilevelFit) else fit.predict(rows, weights=1)
+    return (
+        fit.predict(rows)
+        if isinstance(fit, cj.MultilevelFit) or getattr(fit, "solved", None)
+        else fit.predict(rows, weights=1)
+    )
 
 
 def updated(fit, data):
+    if getattr(fit, "solved", None):
+        return fit
     if isinstance(fit, cj.ArrayFit):
         return fit.update(data[["x", "z"]].to_numpy(), data["y"].to_numpy())
     return fit.update(data.dropna())

@@ -287,7 +287,7 @@ def test_the_printed_result_speaks_in_users_terms(fits, table):
         return " ".join(repr(fit).split())
 
     ratio = fits["binomial"].estimate("exp(x)").median()
-    assert f"Odds ratios median 2.5% 97.5% x {ratio:.3g}" in words(fits["binomial"])
+    assert f"Odds ratios median 2.5% 97.5% x {ratio:#.3g}" in words(fits["binomial"])
     assert "Rate ratios" in words(fits["poisson"])
     assert "may well be Poisson" in words(
         cj.regress(MODELS["poisson"][0], table, family="negative_binomial", rng=0)
@@ -295,6 +295,9 @@ def test_the_printed_result_speaks_in_users_terms(fits, table):
     assert "skewed" not in words(fits["student"])
     skewed = {"y": stats.lognorm(1).ppf(np.linspace(0.001, 0.999, 300))}
     assert "typical y and not its mean" in words(cj.regress("y ~ 1", skewed, family="student", rng=0))
+    assert "family='binomial'" in words(cj.regress("yes ~ x", table))
+    assert "family='negative_binomial'" in words(cj.regress("count ~ x", table[:60]).update(table[60:]))
+    assert "family=" not in words(cj.regress("amount ~ x", table)) + words(cj.regress("size ~ x", table))
 
 
 def test_reports_have_ratios_checks_and_plots(fits, table, tmp_path):

@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from conjugant.errors import DataError, InputError, listing
 from conjugant.priors import Prior
 from conjugant.regression import ArrayFit, regress_arrays
-from conjugant.regression.statistics.matrices import dense_blocks
+from conjugant.regression.statistics.matrices import dense_blocks, is_sparse
 from conjugant.regression.terms import Features
 from conjugant.rows.weighting import are_fractions, as_numbers
 from conjugant.sklearn.regressor import with_feature_names
@@ -21,6 +21,7 @@ from conjugant.support.parallel import in_threads, spans
 
 _BLOCK_CELLS = 2**17
 _MOST_DRAWS = 1000
+_TALLIED_CELLS = 10_000
 
 
 class BayesianClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
@@ -60,14 +61,17 @@ class BayesianClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
                 else listing(self.classes_.tolist())
             )
             raise DataError(f"Only binary classification is supported, and y has {held}.")
-        seed = self.random_state
+        seed, events = self.random_state, labels == self.classes_[1]
+        frequencies = _frequencies(sample_weight, len(labels))
+        if (len(labels) if frequencies is None else frequencies.sum()) * matrix.shape[1] <= _TALLIED_CELLS:
+            matrix, events, frequencies = _tallied(matrix, events, frequencies)
         self.fit_ = regress_arrays(
             with_feature_names(self, matrix),
-            labels == self.classes_[1],
+            events,
             family="binomial",
             intercept=self.fit_intercept,
             prior=self.prior,
-            frequencies=_frequencies(sample_weight, len(labels)),
+            frequencies=frequencies,
             rng=int(seed.randint(2**31)) if isinstance(seed, np.random.RandomState) else seed,
         )
         mean, first = self.fit_.posterior.mean, int(self.fit_intercept)
@@ -126,12 +130,22 @@ class BayesianClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return self.fit_.predict(matrix, level=level, target="mean")[["lower", "upper"]].to_numpy(copy=True)
 
 
+def _tallied(matrix: Any, events: Any, frequencies: Floats | None) -> tuple[Floats, Floats, Floats]:
+    """Return a small table's distinct rows in order, so that neither order nor repeats change the draws."""
+    rows = np.column_stack([matrix.toarray() if is_sparse(matrix) else matrix, events]).astype(float)
+    distinct, places = np.unique(rows, axis=0, return_inverse=True)
+    counts = np.bincount(places, frequencies).astype(float)
+    return distinct[counts > 0, :-1], distinct[counts > 0, -1], counts[counts > 0]
+
+
 def _frequencies(sample_weight: Any, rows: int) -> Floats | None:
     if sample_weight is None:
         return None
     weights = as_numbers(
         "sample_weight", np.full(rows, sample_weight) if np.isscalar(sample_weight) else sample_weight
     )
+    if len(weights) != rows or not (weights >= 0).all():
+        raise DataError(f"sample_weight must have a number for each of the {rows:,} rows, and none negative.")
     if not weights.any():
         raise DataError("Every sample weight is zero, so there are no rows to fit.")
     if are_fractions(weights).any():

@@ -25,6 +25,7 @@ _MOST_JUMPS = 8
 _MANY_LEAVES = 2000
 # One minus the share of Hamiltonian moves that should be accepted.
 _REJECTIONS = 0.15
+_LEAF_REJECTIONS = 0.11
 
 
 @dataclass
@@ -41,6 +42,8 @@ class Tuning:
     stages: int
     steps: int = 1
     keeps_leaves: bool = False
+    leaf_moves: int = 1
+    scale_step: float = 0.0
 
     def whitened(self, steps: Floats) -> Floats:
         """Return steps (..., d) in θ in units of the `root`."""
@@ -71,6 +74,7 @@ class HamiltonianChains:
         # Sums over the warm-up: of a point's parts, and the rows' working weights and scores.
         self.sums: list[Any] = [0.0] * 5
         self.rejections: list[float] = []
+        self.leaf_rejections: list[float] = [0.0]
 
     def advance(self, count: int, spacing: int, /) -> ChainDraws:
         """Return every `spacing`-th of the next states, as arrays (count, chains, ...)."""
@@ -87,13 +91,15 @@ class HamiltonianChains:
         return Point(*(np.array(parts) for parts in zip(*kept, strict=True))).chain_draws()
 
     def _sweep(self) -> None:
-        if self._leaf_z.size:
+        for _ in range(self._tuning.leaf_moves if self._leaf_z.size else 0):
             self._move_leaves()
         self._move_border()
         for _ in range(min(2 * len(self._tuning.jumps), _MOST_JUMPS)):
             self._jump()
         if len(self._tuning.centre):
             self._move_theta()
+        if self._tuning.scale_step:
+            self._rescale()
 
     def _density(self, whitening: Whitening, z: Floats, leaf_z: Floats) -> tuple[Floats, Floats]:
         working = self._tuning.working
@@ -116,6 +122,8 @@ class HamiltonianChains:
         by_leaf, _ = self._density(self._whitening, self._z, proposed)
         correction = (logistic_log_density(self._leaf_z) - logistic_log_density(proposed)).sum(axis=1)
         accepted = self._accepts(by_leaf - self._by_leaf + correction)
+        if self._tuning.stages:
+            self.leaf_rejections.append(1 - accepted.mean())
         self._leaf_z = np.where(accepted[:, None], proposed, self._leaf_z)
         self._by_leaf = np.where(accepted, by_leaf, self._by_leaf)
 
@@ -156,6 +164,26 @@ class HamiltonianChains:
             (self._whitening, self._z, self._by_leaf, self._rest),
         )
         return np.asarray(log_ratios)
+
+    def _rescale(self) -> None:
+        """Multiply the coefficients and the leaves' spreads by one number.
+
+        Where most groups are all events or none, the rows say little against that, yet a fixed z resists it.
+        """
+        working, old = self._tuning.working, self._whitening
+        logs = self._tuning.scale_step * self._generator.standard_normal((self._chains, 1))
+        border, leaves = working.coefficients(old, self._z, self._leaf_z)
+        theta, first = old.theta.copy(), working.target.places[-2].start
+        theta[:, first : first + leaves.shape[1]] += logs
+        new = working.whitening(theta)
+        z, leaf_z = working.whitened(new, border * np.exp(logs), leaves * np.exp(logs[..., None]))
+        density = self._density(new, z, leaf_z)
+        volume = (border[0].size + leaves[0].size) * logs[:, 0] + old.log_jacobian - new.log_jacobian
+        self._whitening, self._z, self._leaf_z, self._by_leaf, self._rest = _chosen(
+            self._accepts(self._gain(*density) + volume),
+            (new, z, leaf_z, *density),
+            (old, self._z, self._leaf_z, self._by_leaf, self._rest),
+        )
 
     def _move_theta(self) -> None:
         """Make an elliptical slice step about the t of the tuning (Nishihara, Murray and Adams, 2014)."""
@@ -235,6 +263,11 @@ def adapt(tuning: Tuning, chains: Sequence[HamiltonianChains], draws: ChainDraws
         tuning.centre, share = thetas.mean(axis=0), len(thetas) / (len(thetas) + 5 * size)
         covariance = share * np.cov(thetas.T) + (1 - share) * tuning.root @ tuning.root.T
         tuning.root = np.linalg.cholesky(covariance)
+    # Leaves that often refuse a proposal are far from normal, and then z is far from independent of θ.
+    if (refusals := np.mean([chain.leaf_rejections for chain in chains])) > _LEAF_REJECTIONS:
+        tuning.leaf_moves = 2 if refusals < 2 * _LEAF_REJECTIONS else 4
+        if old.target.likelihood.link == "logit":
+            tuning.scale_step = 1.5 * float(np.linalg.norm(tuning.root[old.target.places[-2].start]))
     # Rejections fall as the square of the step.
     rejections = np.mean([chain.rejections for chain in chains])
     tuning.steps = min(

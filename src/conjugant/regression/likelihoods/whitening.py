@@ -117,6 +117,14 @@ class WorkingModel:
         white += leaf_z * whitening.stretch[:, None, None]
         return border, self.point.leaves + _upper(whitening.leaf_root, white)
 
+    def whitened(self, whitening: Whitening, border: Floats, leaves: Floats) -> tuple[Floats, Floats]:
+        """Return the z that `coefficients` turns into this border (C, q) and these leaves (C, k, G)."""
+        stretch = whitening.stretch[:, None]
+        z = np.linalg.solve(whitening.root, (border - whitening.centre)[..., None])[..., 0] / stretch
+        steps = leaves - self.coefficients(whitening, z, 0 * leaves)[1]
+        precisions = self._blocks + (whitening.given.precisions[-1] * stretch[..., None] ** 2)[..., None]
+        return z, _lower(whitening.leaf_root, _lower(precisions, steps)) / stretch[..., None]
+
     def log_density(self, whitening: Whitening, z: Floats, leaf_z: Floats) -> Floats:
         """Return the target's log density (C,) in the coordinates (θ, z)."""
         density = self.target.total_density(*self.coefficients(whitening, z, leaf_z), whitening.given)

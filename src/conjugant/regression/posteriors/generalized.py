@@ -50,7 +50,11 @@ def _generalized_model(
     named, equations, targets = _prior_equations(model.prior, problem.layout)
     if named:
         flat, basis, free = _with_prior(problem, structure, named, equations)
-        structure, root = replace(structure, settled=basis, free=free), equations @ basis
+        structure = replace(structure, settled=basis, free=free)
+    # A factor's signs depend on how the rows arrived, and a seed's draws must not.
+    basis = basis * [np.sign(column[column != 0][-1]) for column in basis.T]
+    if named:
+        root = equations @ basis
         prior = Quadratic(np.zeros(basis.shape[1]), targets @ root, root.T @ root)
     if not basis.size:
         raise DataError("Every feature is zero in every row, so there is nothing to estimate.")

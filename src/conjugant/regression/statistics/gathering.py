@@ -106,8 +106,30 @@ def reduce_cases(model: Model, cases: Cases) -> Statistics:
     outside = rows_outside(design, values, clean.frequencies)
     orders, key_orders = declared_orders(values.labels), declared_orders(dict(enumerate(cases.labels)))
     return Statistics(
-        moments, counts, tuple(cells), orders, extents, outside, large, keys, key_orders, groupings
+        moments,
+        counts,
+        tuple(cells),
+        orders,
+        extents,
+        outside,
+        large,
+        keys,
+        key_orders,
+        groupings,
+        counts_reach_zero=None if model.likelihood else _counts_reach_zero(cases),
     )
+
+
+def _counts_reach_zero(cases: Cases) -> bool | None:
+    """Return whether some response is 0, or None if they are not all counts."""
+    values = cases.response if cases.clean.keep is None else cases.response[cases.clean.keep]
+    if (
+        not float(values[0]).is_integer()
+        or not (least := values.min()) >= 0
+        or (values.dtype.kind == "f" and (values != np.rint(values)).any())
+    ):
+        return None
+    return bool(least == 0)
 
 
 def _counts_by_group(clean: CleanRows, codes: Integers, weights: Floats) -> RowCounts:

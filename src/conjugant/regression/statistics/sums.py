@@ -70,6 +70,8 @@ class Statistics:
     key_orders: Orders = field(default_factory=dict)
     groupings: GroupingSums | None = None
     sandwich: Sandwich | None = None
+    # Whether some response is 0, so long as all of them are counts. Otherwise None.
+    counts_reach_zero: bool | None = None
 
     @classmethod
     def empty(cls, model: Model) -> "Statistics":
@@ -174,6 +176,7 @@ class Statistics:
         if first.large and second.large:
             large = first.large.merge(second.large)
             large_crossing(model, {**sizes, large.crossing: len(large.labels)})
+        reach_zero = self.counts_reach_zero, other.counts_reach_zero
         return Statistics(
             large.moments.total() if large else first.moments.merge(second.moments),
             first.counts.merge(second.counts),
@@ -185,6 +188,7 @@ class Statistics:
             keys,
             _both_orders(self.key_orders, other.key_orders),
             first.groupings and second.groupings and first.groupings.merge(second.groupings, design),
+            counts_reach_zero=None if None in reach_zero else any(reach_zero),
         )
 
     def absorbing(self, design: Design, crossing: int | None) -> "Statistics":
@@ -279,6 +283,8 @@ class Statistics:
             "extents": {name: list(map(float, extent)) for name, extent in self.extents.items()},
             "outside": {name: list(map(float, extent)) for name, extent in self.outside.items()},
         }
+        if self.counts_reach_zero is not None:
+            record["counts_reach_zero"] = self.counts_reach_zero
         if self.large:
             record["large"] = self.large.to_record()
         if self.groupings:
@@ -320,7 +326,18 @@ class Statistics:
             groupings = GroupingSums.from_record(record["multilevel"], design, cells, model.known_noise)
         sandwich = Sandwich.from_record(record["sandwich"]) if model.sandwich_option else None
         return cls(
-            moments, counts, cells, orders, extents, outside, large, keys, key_orders, groupings, sandwich
+            moments,
+            counts,
+            cells,
+            orders,
+            extents,
+            outside,
+            large,
+            keys,
+            key_orders,
+            groupings,
+            sandwich,
+            record.get("counts_reach_zero"),
         )
 
 

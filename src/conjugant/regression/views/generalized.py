@@ -69,7 +69,7 @@ def with_likelihood(fit: Regression, description: Description) -> Description:
     """Return a description of the coefficients with all that the fit's likelihood adds to it."""
     likelihood, solved, level = fit.model.likelihood, fit.solved, description.level
     if likelihood is None or solved is None:
-        return description
+        return replace(description, notes=[*description.notes, *_family_to_try(fit)])
     facts = {"Rows": description.facts["Rows"]}
     if likelihood.name == "binomial":
         facts["Event"] = (
@@ -123,6 +123,18 @@ def with_likelihood(fit: Regression, description: Description) -> Description:
         alerts=[*fit.misfits(), *description.alerts],
         tables=tables,
     )
+
+
+def _family_to_try(fit: Regression) -> list[str]:
+    """Return a note for a normal fit to a response that is 0 and 1, or that is counts with some zeros."""
+    name, moments, column = fit.design.response.name, fit.statistics.moments, fit.design.dense_width - 1
+    if not (fit.statistics.counts_reach_zero and fit.model.is_single and moments.weight):
+        return []
+    mean, variance = moments.mean[column], moments.spread[column] ** 2 / moments.weight
+    # Of all counts, only 0 and 1 are their own squares.
+    if np.isclose(variance + mean**2, mean, rtol=1e-10, atol=0):
+        return [f"{name} is always 0 or 1. For probabilities that stay between those, try family='binomial'."]
+    return [f"{name} looks like a count. If it is one, try family='negative_binomial' or family='poisson'."]
 
 
 def _without(description: Description, names: Sequence[str]) -> Description:
@@ -188,6 +200,6 @@ def ratio_text(ratio: float, width: float) -> str:
         to_precision(ratio, width / 2)
         if width < ratio / 5
         else f"{ratio:,.0f}"
-        if 1e3 <= ratio < 1e9
-        else f"{ratio:.3g}"
+        if 99.95 <= ratio < 1e9
+        else f"{ratio:#.3g}"
     )
