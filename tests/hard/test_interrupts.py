@@ -1,5 +1,6 @@
 """Ctrl-C stops long work promptly. Time is the process's own, so a loaded machine does not matter."""
 
+import gc
 import os
 import signal
 import threading
@@ -76,6 +77,7 @@ def interrupt_once(job):
     with pytest.raises(KeyboardInterrupt):
         job(5000)
     finger.join()
+    gc.collect()  # The traceback may hold a read that was under way, whose idle threads end with it.
     for thread in set(threading.enumerate()) - threads:
         thread.join()
     assert threadpoolctl.threadpool_info() == blas

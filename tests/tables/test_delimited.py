@@ -300,9 +300,8 @@ def test_a_read_that_is_left_part_way_leaves_no_thread(save, small_blocks):
     before = set(threading.enumerate())
     batches = open_source(save(rows(2000))).batches({"x": "number"})
     assert next(batches).rows < 2000
-    for thread in set(threading.enumerate()) - before:
-        thread.join(30)
-        assert not thread.is_alive()
+    del batches
+    assert set(threading.enumerate()) <= before
 
 
 def test_frames_keep_the_spelling(save):

@@ -63,9 +63,8 @@ class DelimitedTable(Table):
             if is_last:
                 block = self._without_empty_end(block)
                 foot = partial(ends.foot_rows, block, self._layout.separator)
-                block = self._without_empty_end(
-                    some_lines(block, start, self._margins.stop(foot, with_totals))
-                )
+                stop = self._margins.stop(foot, with_totals)
+                block = self._without_empty_end(some_lines(block, start, stop))
             if block.lines or is_last:
                 yield self._without_headers(block)
             if is_last:
@@ -122,10 +121,8 @@ class DelimitedTable(Table):
             records = rows()
             return records._replace(data=b""), self._parser.parse(records, positions, dict(marks), tally)
 
-        empty = 0
-        for records, chunks in _ahead(
-            partial(parse, rows) for rows in whole_rows(self._blocks(), self._layout)
-        ):
+        empty, blocks = 0, whole_rows(self._blocks(), self._layout)
+        for records, chunks in _ahead(partial(parse, rows) for rows in blocks):
             empty += records.empty
             if len(records.lines):
                 self.location["last_line"] = int(records.lines[-1])
@@ -136,18 +133,16 @@ class DelimitedTable(Table):
 
 def _ahead(tasks: Iterator[Callable[[], _Parsed]]) -> Iterator[_Parsed]:
     """The tasks' results in order, from other threads, while this one reads the file and uses them."""
-    if len(first := list(islice(tasks, 2))) < 2:  # One block needs no thread.
-        yield from (task() for task in first)
-        return
+    first = list(islice(tasks, 2))
     pending: deque[Callable[[], _Parsed]] = deque()
-    for task in chain(first, tasks):
-        # Each thread ends with its task. A pool's would wait for ever where the caller stops part-way.
-        pending.append(begun(pool := ThreadPoolExecutor(1), task))
-        pool.shutdown(wait=False)
-        if len(pending) >= _BLOCKS_AHEAD:
+    # The threads last as long as this generator, since one for each block takes far more memory.
+    with ThreadPoolExecutor(_BLOCKS_AHEAD) as pool:
+        for task in chain(first, tasks):
+            pending.append(begun(pool, task) if len(first) > 1 else task)  # One block needs no thread.
+            if len(pending) >= _BLOCKS_AHEAD:
+                yield pending.popleft()()
+        while pending:
             yield pending.popleft()()
-    while pending:
-        yield pending.popleft()()
 
 
 read = DelimitedTable

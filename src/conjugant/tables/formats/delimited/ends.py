@@ -70,9 +70,8 @@ def head_rows(head: str, separator: str, options: ReadOptions) -> Lines:
 
 def foot_rows(block: Block, separator: str) -> Lines:
     """The last rows of a file's last block. Where their quotes are stray, each line is a row."""
-    lines = [
-        line.decode(errors="replace") for line in block.data.rsplit(b"\n", END_ROWS + 1)[-END_ROWS - 1 : -1]
-    ]
+    last = block.data.rsplit(b"\n", END_ROWS + 1)[-END_ROWS - 1 : -1]
+    lines = [line.decode(errors="replace") for line in last]
     # With an odd number of quotes below it, a line lies inside a cell.
     quotes = "".join(lines).count('"')
     while len(lines) < block.lines and quotes % 2:
@@ -91,12 +90,9 @@ def column_names(text: str, head: Lines, header: int, separator: str, title: str
     """
     line, spanned = head.starts[header], head.starts[header + 1] - head.starts[header]
     lines = text.split("\n", spanned + 2)
+    may_be_unclosed = spanned > 1 or lines[0].count('"') % 2 == 1
     try:
-        list(
-            split_rows(
-                "\n".join(lines[:spanned]), separator, strict=spanned > 1 or lines[0].count('"') % 2 == 1
-            )
-        )
+        list(split_rows("\n".join(lines[:spanned]), separator, strict=may_be_unclosed))
     except csv.Error:
         raise unclosed_quote(line, title) from None
     names = [re.sub(DEFUSED, r"\1", name) if name[:1] == "'" else name for name in head.rows[header]]
@@ -107,6 +103,5 @@ def column_names(text: str, head: Lines, header: int, separator: str, title: str
     # Between commas, one cell too many is as likely a decimal comma.
     are_numbers = separator != "," and all(map(str.isdecimal, firsts)) and sorted(firsts, key=int) == firsts
     are_quoted = all(line[:1] == '"' for line in lines[:3])
-    return (
-        ["", *names] if are_quoted or are_numbers or (len(names) > 1 and all(map(is_word, firsts))) else names
-    )
+    are_words = len(names) > 1 and all(map(is_word, firsts))
+    return ["", *names] if are_quoted or are_numbers or are_words else names
