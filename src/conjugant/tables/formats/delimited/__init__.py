@@ -119,7 +119,12 @@ class DelimitedTable(Table):
     def chunks(self, positions: Sequence[int], marks: Marks = NO_MARKS, tally: bool = False) -> Chunks:
         def parse(rows: Callable[[], Records]) -> _Parsed:
             records = rows()
-            return records._replace(data=b""), self._parser.parse(records, positions, dict(marks), tally)
+            chunks = self._parser.parse(records, positions, dict(marks), tally)
+            # Columns that are read, and not just passed through, are converted on this thread too.
+            for chunk in chunks if marks is not NO_MARKS else ():
+                for column in chunk.columns.values():
+                    column.raw  # noqa: B018
+            return records._replace(data=b""), chunks
 
         empty, blocks = 0, whole_rows(self._blocks(), self._layout)
         for records, chunks in _ahead(partial(parse, rows) for rows in blocks):
