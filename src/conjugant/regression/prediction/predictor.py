@@ -194,7 +194,9 @@ class Predictor:
                 if name in self.model.design.population.predictor_kinds:
                     raise
                 raise DataError(
-                    f"{error} For no level in particular, pass population=True (--population)."
+                    f"{error} For a new level, give a label that the fit has not seen. For a typical "
+                    "one, whose "
+                    "effects are all zero, pass population=True (--population)."
                 ) from None
 
     def _of_table(self, source: Source, weights: Any) -> Iterator[NewRows]:
