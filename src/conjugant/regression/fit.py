@@ -235,10 +235,11 @@ class Regression(SampledFit):
 
     def _predictor_on(self, scale: Scale | None, population: bool) -> Predictor:
         """Return what makes predictions on a scale."""
-        if scale not in (None, "response", "link"):
-            raise InputError(f"scale must be 'response' or 'link', not {scale!r:.80}.")
+        predictor = self._predictor_for(population).on_scale(scale)
+        if predictor.retransformed and predictor.retransformed.undone.curve:
+            return self.predictor.on_scale(scale, population and bool(self.model.by or self.design.groupings))
         if not self.model.likelihood:
-            return self._predictor_for(population)
+            return predictor
         if scale == "link":
             return replace(self._predictor_for(population), response_scale=None)
         predictor, averages = self.predictor, bool(population and self.design.groupings)
@@ -293,6 +294,9 @@ class Regression(SampledFit):
 
         So is a new level of a multilevel term. `population` leaves all such effects out, and their columns
         are then not needed. In a fit with `se`, a row that has none gets its true value, without noise.
+
+        `scale="response"` undoes `log(y)` or `sqrt(y)`. Then `mean` is that of y under both targets, and a
+        further column has its `median`.
 
         Another family predicts on the response's scale, or with `scale="link"` its linear predictor. A
         binomial's mean is a probability, and its observation a count out of `trials`: the fit's column if the

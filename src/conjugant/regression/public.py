@@ -23,6 +23,7 @@ from conjugant.regression.posteriors import Posterior
 from conjugant.regression.posteriors.multilevel import SampledPosterior
 from conjugant.regression.posteriors.pooled import PooledPosterior
 from conjugant.regression.prediction import Predictor, Target
+from conjugant.regression.prediction.responses import Scale
 from conjugant.regression.questions import Answering
 from conjugant.regression.scope import CoefficientScope, noise_name
 from conjugant.regression.statistics import Groups, Statistics
@@ -404,10 +405,16 @@ class Member:
         return replace(self.fit.predictor, posterior=self.posterior, groups=None)
 
     def predict(
-        self, data: Data, *, level: float = 0.95, target: Target = "observation", weights: Any = None
+        self,
+        data: Data,
+        *,
+        level: float = 0.95,
+        target: Target = "observation",
+        weights: Any = None,
+        scale: Scale | None = None,
     ) -> "pd.DataFrame":
         """Predictions for rows that all belong to this group, and need not say so."""
-        return self._predictor.predict(data, level, target, weights)
+        return self._predictor.on_scale(scale).predict(data, level, target, weights)
 
     def predictive(self, data: Data, *, target: Target = "observation", weights: Any = None) -> Distribution:
         """The distributions behind `predict`."""

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from conjugant.distributions import Distribution, tail_of
-from conjugant.errors import DataError
+from conjugant.errors import DataError, InputError, UndefinedError
 from conjugant.regression.model import Model
 from conjugant.regression.posteriors import COLUMNS, Condition, Posterior
 from conjugant.regression.prediction.extrapolation import far_from_the_mean, range_notes, variance_beyond
@@ -23,7 +23,8 @@ from conjugant.regression.prediction.new_weights import (
 )
 from conjugant.regression.prediction.notes import Note, noted_frame, warn_of_gaps
 from conjugant.regression.prediction.predictive import Predictive
-from conjugant.regression.prediction.responses import ResponseScale
+from conjugant.regression.prediction.responses import ResponseScale, Scale
+from conjugant.regression.prediction.retransformed import Retransformed, undoing
 from conjugant.regression.statistics import Groups, Statistics
 from conjugant.regression.statistics.keys import Key, group_labels
 from conjugant.regression.statistics.matrices import (
@@ -49,7 +50,8 @@ if TYPE_CHECKING:
 class Predictor:
     """The parts of a fit that predictions need. `source_of` opens a table as the fit's own was read.
 
-    With `groups`, each row names its own. A `response_scale` answers in the posterior's place.
+    With `groups`, each row names its own. A `response_scale` answers in the posterior's place, and so
+    does `retransformed` for a response such as `log(y)`.
     """
 
     model: Model
@@ -59,6 +61,17 @@ class Predictor:
     source_of: Callable[[Data], Source]
     groups: Groups | None = None
     response_scale: ResponseScale | None = None
+    retransformed: Retransformed | None = None
+
+    def on_scale(self, scale: Scale | None, population: bool = False) -> "Predictor":
+        """Return what predicts the response itself if that is the `scale`, for all levels if `population`."""
+        if scale not in (None, "response", "link"):
+            raise InputError(f"scale must be 'response' or 'link', not {scale!r:.80}.")
+        if scale != "response" or (undone := undoing(self.model)) is None:
+            return self
+        retransformed = Retransformed(undone, self.posterior, population)
+        groups = None if population else self.groups
+        return replace(self, groups=groups, response_scale=None, retransformed=retransformed)
 
     @property
     def kinds(self) -> Mapping[str, Kind]:
@@ -69,7 +82,12 @@ class Predictor:
 
     @property
     def _averages_levels(self) -> bool:
-        return self.response_scale is not None and self.response_scale.population
+        scale = self.response_scale or self.retransformed
+        return scale is not None and scale.population
+
+    @property
+    def _is_curved(self) -> bool:
+        return self.retransformed is not None and self.retransformed.undone.curve is not None
 
     @property
     def answering(self) -> Posterior | ResponseScale:
@@ -79,18 +97,21 @@ class Predictor:
     def predict(self, data: Data, level: float, target: Target, weights: Any) -> "pd.DataFrame":
         """Return `mean, sd, lower, upper, note` for each row."""
         tail_of(level)
-        given, (data, weights) = weights, self._opened(partitioned(data) or data, target, weights)
+        # The mean of y depends on the noise in log(y), and so on the rows' weights.
+        noisy: Target = "observation" if self._is_curved and target == "mean" else target
+        given, (data, weights) = weights, self._opened(partitioned(data) or data, noisy, weights)
         if parts := partitioned(data):
             kinds = {**self.kinds, **Weighting(weights).columns}
             weights = given if self.model.known_noise else weights
             return parts.map_rows(self.predict, kinds, level=level, target=target, weights=weights)
         batches, index = self._read(data, weights)
         answers = [
-            self._answer(rows, noise, level) for rows, noise in with_noise(batches, target, weights, index)
+            self._answer(rows, noise, level, target)
+            for rows, noise in with_noise(batches, noisy, weights, index)
         ]
         values, notes, lacks_moments, unweighted = zip(*answers, strict=True)
         warn_of_gaps(all_notes := joined(notes), any(lacks_moments))
-        columns, no_weight = dict(zip(COLUMNS, map(joined, zip(*values, strict=True)), strict=True)), None
+        columns, no_weight = {name: joined([part[name] for part in values]) for name in values[0]}, None
         if weights is not None:
             no_weight = joined(list(map(np.broadcast_to, unweighted, map(len, notes))))
             no_weight = no_weight & (all_notes <= Note.EXTRAPOLATED)
@@ -98,19 +119,26 @@ class Predictor:
         has_population = self.posterior.predicts_new_groups or self.model.pooling is not None
         return noted_frame(columns, all_notes, index(), has_population, no_weight)
 
-    def _answer(self, rows: NewRows, noise: Any, level: float) -> tuple[list[Floats], Any, bool, Any]:
+    def _answer(
+        self, rows: NewRows, noise: Any, level: float, target: Target
+    ) -> tuple[dict[str, Floats], Any, bool, Any]:
         """Return the `COLUMNS` (n,), the notes, whether some rows lack moments, and which have no weight."""
         unweighted = np.isnan(noise)
         noise = np.where(unweighted, 0.0, noise)[()] if unweighted.any() else noise
-        columns = self.answering.intervals(rows.features, rows_of(noise, rows.complete), rows.extra, level)
+        asked = rows.features, rows_of(noise, rows.complete), rows.extra, level
+        if self.retransformed:
+            columns = self.retransformed.intervals(*asked, of_mean=target == "mean")
+        else:
+            columns = self.answering.intervals(*asked)
         if self.model.is_matrix:
             far = far_from_the_mean(self.statistics.moments, rows.features, columns.get("leverage"))
             rows.notes[far if isinstance(rows.complete, slice) else rows.complete[far]] = Note.EXTRAPOLATED
         rows.note_failures(self.posterior, columns["lower"])
-        mean, *spreads = (rows.placed(columns[name]) for name in COLUMNS)
+        placed = {name: rows.placed(columns[name]) for name in (*COLUMNS, "median") if name in columns}
         if unweighted.any():
-            spreads = [np.where(unweighted, np.nan, values) for values in spreads]
-        return [mean, *spreads], rows.notes, self._lacks_moments(rows), unweighted
+            for name in COLUMNS if self._is_curved else COLUMNS[1:]:
+                placed[name] = np.where(unweighted, np.nan, placed[name])
+        return placed, rows.notes, self._lacks_moments(rows), unweighted
 
     def _lacks_moments(self, rows: NewRows) -> bool:
         condition = self.posterior.condition
@@ -119,6 +147,11 @@ class Predictor:
 
     def predictive(self, data: Data, target: Target, weights: Any) -> Predictive:
         """Return the distributions behind `predict`."""
+        if self.retransformed:
+            raise UndefinedError(
+                f"The predictive distributions are those of {self.model.design.response.name}. Leave scale "
+                "unset, and transform the values that you ask about or draw."
+            )
         batches, noise = self._read_all(data, target, weights)
         marginals = self.distribution(batches, noise)
         # Draws come later, when the user may have changed the arrays that the features view.

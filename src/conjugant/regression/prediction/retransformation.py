@@ -1,7 +1,6 @@
 """From a model of `log(y)` or `sqrt(y)` back to y, whose mean depends on the noise as well."""
 
 import math
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, Self
 
@@ -10,16 +9,12 @@ import numpy as np
 from conjugant.errors import UndefinedError
 from conjugant.expressions import Call, Constant, Name, Node, constant_of, names_in, unparse
 from conjugant.regression.model import Model
-from conjugant.regression.posteriors import Posterior
-from conjugant.regression.terms import Features
 from conjugant.regression.terms.variables import STANDARDISERS, options_of
-from conjugant.support.arrays import Floats, rows_of
+from conjugant.support.arrays import Floats
 
 _LOG_OF_BASE = {"log": 1.0, "log1p": 1.0, "log2": math.log(2), "log10": math.log(10)}
 # A function of one column that is none of these could be undone, but would have no mean in closed form.
 _NEVER_UNDONE = ("<", "<=", ">", ">=", "==", "!=", "and", "or", "not", "abs", "min", "max")
-# The probability within one sd of a normal's mean.
-ONE_SD = math.erf(math.sqrt(0.5))
 
 
 class Line(NamedTuple):
@@ -97,64 +92,6 @@ class Retransformation:
             elif self.curve == "square":
                 spread = 2 * spread * (2 * inner**2 + spread)
         return np.asarray(abs(self.last.slope) * np.sqrt(spread))
-
-    def intervals(
-        self, posterior: Posterior, features: Features, noise: Any, extra: Any, level: float, of_mean: bool
-    ) -> dict[str, Floats]:
-        """Return the `COLUMNS` (m,) and the `median` of some rows' responses, or `of_mean` of their means.
-
-        Under a logarithm no posterior mean exists, since the noise's variance has too long a tail. So `mean`
-        is the mean response at the centre of the curve and the median noise.
-        """
-        curve = posterior.intervals(features, 0.0, extra, level)
-        whole = posterior.intervals(features, noise, extra, level) if self.curve or not of_mean else curve
-        centre, (least, typical, most) = curve["mean"], _noise_variances(posterior, features, level)
-        # The difference holds each row's weight, and its group's own noise.
-        with np.errstate(invalid="ignore"):
-            variance = np.maximum(whole["sd"] ** 2 - curve["sd"] ** 2, 0) * typical
-        mean = self.mean(centre, variance)
-        if of_mean:
-            shifts = (variance * (share / typical - 1) for share in (least, most))
-            ends, sd = self._mean_interval(curve, variance, *shifts)
-        else:
-            ends = [self.quantile(whole[end]) for end in ("lower", "upper")]
-            sd = self.sd(centre, whole["sd"] ** 2)
-        lower, upper = np.sort(ends, axis=0)
-        return {"mean": mean, "sd": sd, "lower": lower, "upper": upper, "median": self.quantile(centre)}
-
-    def _mean_interval(
-        self, curve: Mapping[str, Floats], variance: Floats, less: Floats, more: Floats
-    ) -> tuple[list[Floats], Floats]:
-        """Return the ends and the sd of the mean, where the noise's `variance` may be so much less or more.
-
-        The doubts about the curve and the noise add in squares on each side, as in Zou, Taleban and Huo
-        (2009). They do so on the scale where the two parts add: that of the logarithm, or of the square.
-        """
-        points = np.sort([self.first(curve[name]) for name in ("lower", "mean", "upper")], axis=0)
-        share = self.first.slope**2 * {"exp": 0.5, "square": 1.0, None: 0.0}[self.curve]
-        if self.curve == "square":
-            points = np.maximum(points, 0) ** 2
-        below, centre, above = points
-        middle = centre + share * variance
-        ends = [
-            middle - np.hypot(centre - below, share * less),
-            middle + np.hypot(above - centre, share * more),
-        ]
-        with np.errstate(over="ignore", invalid="ignore"):
-            ends = [self.last(np.exp(end) if self.curve == "exp" else end) for end in ends]
-            widening = np.abs(ends[1] - ends[0]) / (curve["upper"] - curve["lower"])
-        return ends, np.where(curve["sd"] == 0, 0.0, curve["sd"] * widening)
-
-
-def _noise_variances(posterior: Posterior, features: Features, level: float) -> list[Any]:
-    """Return the lower end, the median and the upper end of the noise's variance, as shares of its mean."""
-    if posterior.known_noise:
-        return [1.0, 1.0, 1.0]
-    noise_sd = posterior.noise_sd
-    (lower, upper), mean = noise_sd.interval(level), noise_sd.mean() ** 2 + noise_sd.var()
-    with np.errstate(invalid="ignore"):
-        shares = [np.where(mean == 0, 1.0, sd**2 / mean)[()] for sd in (lower, noise_sd.median(), upper)]
-    return [rows_of(share, features.groups) for share in shares]
 
 
 def _straightened(node: Node) -> tuple[Node, Line]:

@@ -1,5 +1,6 @@
 """From a question to the columns of its answer: exactly where it is linear, and otherwise from draws."""
 
+import math
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -12,7 +13,7 @@ from conjugant.errors import InputError, UndefinedError, listing
 from conjugant.regression.posteriors import COLUMNS, Posterior
 from conjugant.regression.posteriors.protocol import rows_by_group
 from conjugant.regression.posteriors.sandwich import SandwichPosterior
-from conjugant.regression.prediction.retransformation import ONE_SD, Line
+from conjugant.regression.prediction.retransformation import Line
 from conjugant.regression.questions.averaging import Totals, total_runs
 from conjugant.regression.questions.draws import JointDraws
 from conjugant.regression.questions.question import Question, enforce_size
@@ -33,6 +34,8 @@ from conjugant.support.arrays import Booleans, Floats, Integers
 
 # A ratio means nothing where the mean that it divides by has the other sign in more of the draws than this.
 _DOUBTFUL_SIGN = 0.005
+# The probability within one sd of a normal's mean.
+ONE_SD = math.erf(math.sqrt(0.5))
 
 
 class Estimates(NamedTuple):

@@ -11,15 +11,15 @@ from conjugant.regression.questions.question import Question, enforce_size
 from conjugant.regression.questions.rows import Run, Subgroups, features_of
 from conjugant.regression.terms import Features
 from conjugant.support.arrays import Floats, Integers, rows_of
-from conjugant.support.parallel import fold_threads, spans
+from conjugant.support.parallel import fold_threads, in_threads, spans
 
 # Up to so many rows, each is worked out in every draw.
-_EXACT_ROWS = 2048
+_EXACT_ROWS = 512
 # Past that, a sample of a subgroup's rows starts at this size, and grows until its error is this share of an
 # sd. That widens an interval by about one part in two thousand.
 _FIRST_SAMPLE, _GROWTH, _TOLERANCE = 128, 4, 0.03
 _ROUNDING = 1e-9
-_BLOCK_CELLS = 2**16
+_BLOCK_CELLS, _BLOCK_ROWS = 2**17, 2**15
 
 
 class Totals(NamedTuple):
@@ -93,7 +93,14 @@ class _CurvedSums:
     def add(self, features: Features, slopes: Features | None) -> Floats:
         """Take the next setting, and return its gradient (S, p + 1): NaN where a row is not identified."""
         question, run, count = self.question, self.run, self.count
-        constant, *factors = (run.weights * part[:, 0] for part in self._tangent(features, slopes, run.noise))
+        constant, *factors = tangent = np.empty((2 if slopes is None else 3, len(features)))
+
+        def work(span: slice) -> None:
+            rows = features.take(span), None if slopes is None else slopes.take(span)
+            for target, part in zip(tangent, self._tangent(*rows, rows_of(run.noise, span)), strict=True):
+                np.multiply(run.weights[span], part[:, 0], out=target[span])
+
+        in_threads(work, spans(0, len(features), _BLOCK_ROWS))
         sums: Any = weight_totals(constant, run.subgroups, count)[:, None]
         gradient = np.zeros((count, question.fit.layout.width + 1))
         for rows, weights in zip(filter(None, (features, slopes)), factors, strict=True):

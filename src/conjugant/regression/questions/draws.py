@@ -27,11 +27,15 @@ def feature_totals(
     """Return the weighted sums (S, p + 1) of the features in each of `count` subgroups, and of the offset."""
 
     def summed(values: Floats) -> Any:
-        return weights @ values if count == 1 else np.bincount(subgroups, weights * values, count)
+        return (
+            np.einsum("n,n->", weights, values)
+            if count == 1
+            else np.bincount(subgroups, weights * values, count)
+        )
 
     totals = np.zeros((count, width + 1))
     if (factors := features.factors) is not None:
-        starts = subgroups * (width + 1)
+        starts = subgroups * (width + 1) if count > 1 else 0
         for positions, source in zip(factors.positions.T, factors.sources, strict=True):
             if (positions < width).any():
                 values = weights * factors.slopes[source - 1] if source else weights
@@ -135,7 +139,14 @@ class JointDraws:
 
     def values(self, features: Features) -> Floats:
         """Return some rows' linear predictors (n, D)."""
-        values = features.dot(self.coefficients)
+        if self.count == 1:
+            values = features.dot(self.coefficients[:, 0])[:, None]
+        else:
+            # These come a few rows at a time, which use few of a large factor's levels.
+            matrix = features.matrix(len(self.coefficients))
+            used = np.flatnonzero(matrix.any(axis=0))
+            values = matrix[:, used] @ self.coefficients[used]
+            values += 0.0 if features.offset is None else features.offset[:, None]
         for number, effects in self.effects.items():
             codes, columns = self._columns(features, number)
             for column, effect in zip(columns.T, effects, strict=True):

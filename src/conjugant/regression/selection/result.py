@@ -16,6 +16,7 @@ from conjugant.presentation.printing import Description
 from conjugant.presentation.printing.numbers import probability_text
 from conjugant.regression.posteriors import COLUMNS
 from conjugant.regression.prediction import Predictor, Target
+from conjugant.regression.prediction.responses import Scale
 from conjugant.regression.public import RegressionFit
 from conjugant.regression.questions import Answering
 from conjugant.regression.selection.averaging import (
@@ -160,10 +161,16 @@ class Selection(Answering, Inference):
         )
 
     def predict(
-        self, data: Data, *, level: float = 0.95, target: Target = "observation", weights: Any = None
+        self,
+        data: Data,
+        *,
+        level: float = 0.95,
+        target: Target = "observation",
+        weights: Any = None,
+        scale: Scale | None = None,
     ) -> "pd.DataFrame":
         """Predictions averaged over the models, as a fit gives them: `mean, sd, lower, upper, note`."""
-        return self._predictor.predict(data, level, target, weights)
+        return self._predictor.on_scale(scale).predict(data, level, target, weights)
 
     def predictive(self, data: Data, *, target: Target = "observation", weights: Any = None) -> Distribution:
         """The distributions behind `predict`."""

@@ -125,18 +125,19 @@ class PooledPosterior(Posterior):
     def guide(self, group: int) -> Posterior:
         return self._ungrouped
 
-    def _with_effects(self, features: Features) -> Features:
+    def with_effects(self, features: Features) -> Features:
+        """Return some rows as the `multilevel` posterior takes them."""
         values = features.matrix(self.problem.layout.width)[:, self.hierarchy.varying]
         return replace(features, effects={0: EffectFeatures(groups_of(features), values)})
 
     def marginals(self, features: Features, noise: Any = 0.0, extra: Any = 0.0) -> Distribution:
-        return self.multilevel.marginals(self._with_effects(features), noise, extra)
+        return self.multilevel.marginals(self.with_effects(features), noise, extra)
 
     def intervals(self, features: Features, noise: Any, extra: Any, level: float) -> dict[str, Floats]:
-        return self.multilevel.intervals(self._with_effects(features), noise, extra, level)
+        return self.multilevel.intervals(self.with_effects(features), noise, extra, level)
 
     def _draw_rows(self, features: Features, n: int, generator: np.random.Generator) -> RowDraws:
-        return self.multilevel.draw_rows(self._with_effects(features), n, generator)
+        return self.multilevel.draw_rows(self.with_effects(features), n, generator)
 
     def draw_coefficients(self, n: int | None, generator: np.random.Generator) -> protocol.Draws:
         groups = self.groups.reshape(*self.groups.shape[:2], -1)

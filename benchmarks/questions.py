@@ -1,0 +1,75 @@
+"""Average slopes and contrasts, with their sds."""
+
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+import conjugant as cj
+from benchmarks.harness import race
+
+ROWS = 1_000_000
+TERMS = "g + x0 + x1 + x2 + x3 + x4 + x5 + x6 + x7"
+
+
+def table(rows):
+    rng = np.random.default_rng(16)
+    frame = pd.DataFrame({f"x{number}": rng.normal(size=rows) for number in range(8)})
+    eta = frame.to_numpy() @ np.linspace(0.5, -0.3, 8)
+    frame["g"] = (rng.random(rows) < 0.3) * 1
+    eta += 0.4 * frame.g
+    return frame.assign(y=eta + rng.normal(size=rows), won=(rng.logistic(size=rows) < eta) * 1)
+
+
+def ours(ask, column, frame):
+    # The sd is scaled to the mean's size, so that agreement is asked of both.
+    return ask(column, frame).iloc[0][["mean", "sd"]] * [1, 100]
+
+
+def by_marginaleffects(name, peer, column):
+    import marginaleffects
+
+    answer = getattr(marginaleffects, name)(peer, variables=column)
+    return answer["estimate"][0], 100 * answer["std_error"][0]
+
+
+def by_statsmodels(peer, column, place):
+    # It has no way to ask about one column alone.
+    margins = peer.get_margeff(dummy=column == "g")
+    return margins.margeff[place], 100 * margins.margeff_se[place]
+
+
+def job_linear():
+    import statsmodels.formula.api as smf
+
+    frame, formula = table(ROWS), f"y ~ {TERMS} + g:x0"
+    fit, peer = cj.regress(formula, frame), smf.ols(formula, frame).fit()
+    for what, ask, name, column in [
+        ("slope", fit.slopes, "avg_slopes", "x0"),
+        ("contrast", fit.contrasts, "avg_comparisons", "g"),
+    ]:
+        peers = {"marginaleffects": partial(by_marginaleffects, name, peer, column)}
+        yield race(
+            f"Average {what}, linear, 1,000,000 x 10", partial(ours, ask, column, frame), peers, 5, 1e-3, 2
+        )
+
+
+def job_logistic():
+    import statsmodels.formula.api as smf
+
+    frame, formula = table(ROWS), f"won ~ {TERMS}"
+    fit, peer = (
+        cj.regress(formula, frame, family="binomial", rng=0),
+        smf.logit(formula, frame).fit(disp=False),
+    )
+    for what, ask, name, column, place in [
+        ("slope", fit.slopes, "avg_slopes", "x0", 1),
+        ("contrast", fit.contrasts, "avg_comparisons", "g", 0),
+    ]:
+        peers = {
+            "marginaleffects": partial(by_marginaleffects, name, peer, column),
+            "statsmodels": partial(by_statsmodels, peer, column, place),
+        }
+        yield race(
+            f"Average {what}, logistic, 1,000,000 x 9", partial(ours, ask, column, frame), peers, 5, 0.03, 2
+        )
