@@ -171,7 +171,7 @@ def test_a_row_of_extreme_leverage_is_refitted():
 @pytest.mark.parametrize("rows", [30, 400])
 def test_false_alarms_are_rare(rows):
     tables = (make_table(rows, seed) for seed in range(100))
-    assert np.mean([not cj.regress("y ~ x + z + g", each).check(each).ok for each in tables]) <= 0.1
+    assert np.mean([not cj.regress("y ~ x + z + g", each).check(each).ok for each in tables]) <= 0.05
 
 
 @pytest.mark.parametrize(
@@ -179,7 +179,7 @@ def test_false_alarms_are_rare(rows):
 )
 def test_tied_fitted_values_and_small_groups_raise_no_more(formula, rows):
     tables = (make_table(rows, seed).assign(small=np.arange(rows) // 5) for seed in range(50))
-    assert np.mean([not cj.regress(formula, each).check(each).ok for each in tables]) <= 0.1
+    assert np.mean([not cj.regress(formula, each).check(each).ok for each in tables]) <= 0.06
 
 
 FAULTS = {
@@ -303,3 +303,62 @@ def test_an_influential_row_is_listed_and_plots_draw():
     assert np.interp(0.9, *check.plot("calibration").lines[0].get_data()) == pytest.approx(
         check.coverage[0.9]
     )
+
+
+def make_panel(seed=0):
+    rng, (firm, year) = np.random.default_rng(seed), np.divmod(np.arange(600), 20)
+    table = make_table(600, seed).assign(firm=firm, year=year, late=(year >= 10) & (firm % 2 == 0))
+    return table.assign(
+        effect=rng.normal(size=30)[firm], walk=rng.normal(size=(30, 20)).cumsum(axis=1).ravel()
+    )
+
+
+MENDED = {
+    "shared noise": ("x + z", "groups", "cluster='firm'", lambda table: table["effect"] / 2),
+    "own slopes": ("x + z + C(firm)", "groups", "cluster='firm'", lambda table: table["effect"] * table["z"]),
+    "series": ("x + z + late + C(firm) + C(year)", "groups", "cluster='firm'", lambda table: table["walk"]),
+    "left out": ("x + z", "omitted", "x + z + g", lambda table: table["g"] == "b"),
+    "trend": ("x + z", "omitted", "x + z + year", lambda table: table["year"] / 10),
+    "fan": ("x + z", "spread", "robust=True", lambda table: table["noise"] * table["x"]),
+    "bend": ("x + z", "curve", "spline(x, 6) + z", lambda table: (table["x"] - 5) ** 2 / 10),
+    "steps": ("x + z + year", "curve", "spline(year, 6)", lambda table: (table["year"] - 9) ** 2 / 50),
+    "product": ("x + z", "interaction", "x:z", lambda table: table["x"] * table["z"] / 5),
+    "by level": ("x + z + g", "interaction", "z:g", lambda table: table["z"] * (table["g"] == "b")),
+    "far row": ("x + z + far", "influence", "data.drop([7])", lambda table: 8 * (table.index == 7)),
+}
+
+
+@pytest.mark.parametrize("fault", MENDED)
+def test_each_finding_gives_the_call_that_mends_it(fault):
+    (terms, kind, words, added), table = MENDED[fault], make_panel()
+    table = table.assign(y=table["y"] + added(table), far=table["w"] + 30 * (table.index == 7))
+    data = table.drop(columns=["effect", "walk", "noise"]).sample(frac=1, random_state=0)
+    (found,) = cj.regress(f"y ~ {terms}", data).check(data).faults
+    assert (found.kind, found.text.endswith(found.mend)) == (kind, True)
+    assert words in found.mend
+    mended = eval(found.mend, {"cj": cj, "data": data})
+    assert mended.check(data.drop([7]) if kind == "influence" else data).ok
+
+
+def test_a_matrix_is_mended_in_its_own_terms():
+    table = make_table(400)
+    matrix, response = table[["x", "z"]].to_numpy(), table["y"] + table["x"] * table["z"] / 4
+    check = cj.regress_arrays(matrix, response).check(matrix, response)
+    assert "dependence within groups" in check.untested[0]
+    mended = eval(check.faults[0].mend, {"cj": cj, "np": np, "X": matrix, "y": response})
+    assert mended.posterior.mean[-1] == pytest.approx(0.25, abs=0.05)
+
+
+def test_clusters_that_are_too_small_or_that_miss_a_crossing_are_found():
+    table = make_panel().assign(half=lambda rows: rows.index // 5)
+    data = table.assign(y=table["y"] + table["effect"]).drop(columns=["effect", "walk", "noise", "late"])
+    assert "cluster='firm'" in cj.regress("y ~ x + z", data, cluster="half").check(data).findings[0]
+    data["y"] += np.random.default_rng(5).normal(size=20)[data["year"]]
+    assert "+ C(year)" in cj.regress("y ~ x + z", data, cluster="firm").check(data).findings[0]
+
+
+def test_columns_that_restate_the_response_or_cannot_be_read_are_passed_over(cli):
+    table = make_table(300).assign(high=lambda rows: rows["y"] > 5, rounded=lambda rows: rows["y"].round())
+    table.assign(blank=None, stray=["1"] * 299 + ["oops"], twice=np.arange(300) // 2).to_csv("rows.csv")
+    cli("regress", "rows.csv", "y ~ x + z", "-o", "fit.cj")
+    assert cli.json("check", "fit.cj", "rows.csv")["ok"]

@@ -323,16 +323,22 @@ class Regression(SampledFit):
         weights, target = self._weights_or_errors(weights, se, trials), self._target_on(scale, target)
         return self._predictor_on(scale, population).predictive(data, target, weights)
 
-    def cases(self, data: Any, y: Any = None, weights: Any = None, frequencies: Any = None) -> CaseSource:
-        """Return rows with their responses, weighed as the fit's own were, to score the fit against."""
+    def cases(
+        self, data: Any, y: Any = None, weights: Any = None, frequencies: Any = None, with_table: bool = False
+    ) -> CaseSource:
+        """Return rows with their responses, weighed as the fit's own were, to score the fit against.
+
+        `with_table` keeps their table's other columns within reach.
+        """
         weighting = self.model.weighting.as_before(weights, frequencies)
         if y is None and self.model.is_matrix and isinstance(data, tuple) and len(data) == 2:
             data, y = data
         if y is None:
-            source = self.source_of(data).in_fixed_order(
-                [*self.model.label_columns, *self.design.kinds, *weighting.columns]
-            )
-            return CaseSource(partial(table_cases, self.model, source, weighting, True), lambda: source.index)
+            source, with_table = self.source_of(data), with_table and not self.model.is_matrix
+            used = [*self.model.label_columns, *self.design.kinds, *weighting.columns]
+            source = source.in_fixed_order(source.names if with_table else used)
+            runs = partial(table_cases, self.model, source, weighting, True)
+            return CaseSource(runs, lambda: source.index, source if with_table else None)
         matrix = self._matrix(data, y, weighting)
         # As many rows as the fit used are its own, and complete; if not, their residuals will show it.
         search = matrix.shape[0] != self.statistics.count or bool(self.provenance.dropped)

@@ -77,16 +77,15 @@ class PublicRegression(Answering, Regression):
     def check(
         self, data: Data, y: Any = None, *, weights: Any = None, trials: Any = None, frequencies: Any = None
     ) -> "Check":
-        """Whether the intervals can be trusted: coverage, the noise, missed curves, and odd rows.
+        """Whether the intervals can be trusted: dependent rows, the noise, missed curves, and odd rows.
 
         The fit's own rows are each predicted from the others. Any other rows count as held out.
         """
         from conjugant.regression.checking.check import Check
 
         self.require_single("check")
-        return Check(
-            self, self.cases(data, y, weights_or_trials(self.model.family, weights, trials), frequencies)
-        )
+        weights = weights_or_trials(self.model.family, weights, trials)
+        return Check(self, self.cases(data, y, weights, frequencies, with_table=True))
 
     def online(self, half_life: float | None = None, *, extrapolate: bool = False) -> Online:
         """A mutable copy that learns a row at a time. A row counts half as much `half_life` rows later.

@@ -1,41 +1,28 @@
 """Plots of a check of counts or events: what was observed, beside what the model expects."""
 
 from itertools import pairwise
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
-import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 
 from conjugant.presentation.plots import COLOURS, GREY, INK, label, new_axes
 from conjugant.regression.checking.faults import FITTED
-from conjugant.regression.fit import Regression
-from conjugant.regression.terms import Features
-from conjugant.support.arrays import Floats, Integers
+from conjugant.regression.checking.plots import PlottedCheck
+from conjugant.support.arrays import Floats
 
 _MOST_BINS, _ROWS_PER_BIN = 12, 20
 _EXACT_COUNTS, _WIDE_BINS = 10, 8
 _REPLICATES = 100
 
 
-class CheckedOutcomes(Protocol):
-    """What the plots read of a check. All but the `rows` are of those in `sample`."""
-
-    fit: Regression
-    rows: pd.DataFrame
-    sample: Integers
-    features: Features
-    trials: Floats
-    inputs: dict[str, Any]
-
-
-def plot_calibration(check: CheckedOutcomes, ax: Axes | None) -> Axes:
+def plot_calibration(check: PlottedCheck, ax: Axes | None) -> Axes:
     """The observed share of events, or mean count, against the predicted, in bins of the fitted values."""
-    rows, fitted = check.rows.iloc[check.sample], check.inputs[FITTED]
+    rows, fitted = check.rows.iloc[check.sample.places], check.sample.inputs[FITTED]
     shares = np.linspace(0, 1, int(np.clip(len(rows) // _ROWS_PER_BIN, 2, _MOST_BINS)) + 1)[1:-1]
     bins = np.unique(np.searchsorted(np.quantile(fitted, shares), fitted), return_inverse=True)[1]
-    trials = np.bincount(bins, check.trials)
+    trials = np.bincount(bins, check.sample.precisions)
     predicted, observed = (np.bincount(bins, rows[name]) / trials for name in ("mean", "observed"))
     margins = 1.96 * np.sqrt(np.bincount(bins, rows["sd"] ** 2)) / trials
     ax, is_share = new_axes(ax, 5.0, 4.8), check.fit.model.family == "binomial"
@@ -52,11 +39,16 @@ def plot_calibration(check: CheckedOutcomes, ax: Axes | None) -> Axes:
     return ax
 
 
-def plot_counts(check: CheckedOutcomes, ax: Axes | None) -> Axes:
+def plot_counts(check: PlottedCheck, ax: Axes | None) -> Axes:
     """The share of the rows with each count, beside its range in tables that are drawn from the model."""
-    observed, scale = check.rows["observed"].to_numpy()[check.sample], check.fit.predictor.response_scale
+    observed, scale = (
+        check.rows["observed"].to_numpy()[check.sample.places],
+        check.fit.predictor.response_scale,
+    )
     assert scale is not None
-    replicates = scale.draw(check.features, 1 / check.trials, _REPLICATES, np.random.default_rng(0)).means.T
+    replicates = scale.draw(
+        check.sample.features, 1 / check.sample.precisions, _REPLICATES, np.random.default_rng(0)
+    ).means.T
     top = max(np.quantile(observed, 0.98), np.quantile(replicates, 0.98), 2)
     least = min(observed.min(), replicates.min())
     first = least if least >= _EXACT_COUNTS else _EXACT_COUNTS

@@ -1,6 +1,6 @@
 """Plots of a check: residuals, and how often the intervals hold their rows."""
 
-from typing import Any, Protocol
+from typing import Protocol
 
 import numpy as np
 import pandas as pd
@@ -11,28 +11,27 @@ from scipy import special, stats
 from conjugant.errors import InputError, unknown_name
 from conjugant.presentation.plots import COLOURS, GREY, INK, label, new_axes
 from conjugant.regression.checking.faults import FITTED
+from conjugant.regression.checking.rows import Sample
 from conjugant.regression.fit import Regression
-from conjugant.support.arrays import Integers
 
 _MOST_POINTS = 5000
 
 
-class CheckedRows(Protocol):
-    """What the plots read of a check. `inputs` are the predictors of the rows in `sample`."""
+class PlottedCheck(Protocol):
+    """What the plots read of a check."""
 
     fit: Regression
     rows: pd.DataFrame
     outliers: pd.DataFrame
-    sample: Integers
-    inputs: dict[str, Any]
+    sample: Sample
 
 
-def plot_residuals(check: CheckedRows, ax: Axes | None, *, x: str | None = None) -> Axes:
+def plot_residuals(check: PlottedCheck, ax: Axes | None, *, x: str | None = None) -> Axes:
     """Residual scores against the fitted values or the predictor `x`, with their running mean and sd."""
-    choices = [name for name, values in check.inputs.items() if values.dtype.kind == "f"]
+    choices = [name for name, values in check.sample.inputs.items() if values.dtype.kind == "f"]
     if x is not None and x not in choices:
         raise InputError(unknown_name("numeric predictor", x, choices[1:]))
-    along, scores = check.inputs[x or FITTED], check.rows["score"].to_numpy()[check.sample]
+    along, scores = check.sample.inputs[x or FITTED], check.sample.scores
     ax, step = new_axes(ax), len(scores) // _MOST_POINTS + 1
     ax.axhspan(-1, 1, color=GREY, alpha=0.12, linewidth=0, label="Expected: mean 0, sd 1")
     many = len(scores) > 500
@@ -44,16 +43,10 @@ def plot_residuals(check: CheckedRows, ax: Axes | None, *, x: str | None = None)
         color=INK,
         linewidths=0,
     )
-    if (
-        len(
-            groups := np.array_split(
-                np.argsort(along), int(np.clip(len(scores) // 30, 1 + (len(scores) > 20), 20))
-            )
-        )
-        > 1
-    ):
+    if len(scores) > 20:
+        bins = np.array_split(np.argsort(along), int(np.clip(len(scores) // 30, 2, 20)))
         centres, means, sds = np.transpose(
-            [(np.median(along[each]), scores[each].mean(), scores[each].std()) for each in groups]
+            [(np.median(along[places]), scores[places].mean(), scores[places].std()) for places in bins]
         )
         ax.plot(centres, means, color=COLOURS[0], linewidth=2, label="Running mean")
         ax.plot(centres, means + sds, color=COLOURS[0], linewidth=1, linestyle="--", label="One sd each way")
@@ -68,9 +61,9 @@ def plot_residuals(check: CheckedRows, ax: Axes | None, *, x: str | None = None)
     return ax
 
 
-def plot_calibration(check: CheckedRows, ax: Axes | None) -> Axes:
+def plot_calibration(check: PlottedCheck, ax: Axes | None) -> Axes:
     """The share of rows inside their intervals at each level, beside the range that chance allows."""
-    levels, sizes = np.linspace(0, 1, 201), np.sort(np.abs(check.rows["score"].to_numpy()[check.sample]))
+    levels, sizes = np.linspace(0, 1, 201), np.sort(np.abs(check.sample.scores))
     inside = np.searchsorted(sizes, special.ndtri((1 + levels) / 2)) / len(sizes)
     chance = np.array(stats.binom.interval(0.95, len(sizes), levels)) / len(sizes)
     ax = new_axes(ax, 5.0, 4.8)

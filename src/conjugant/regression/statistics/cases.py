@@ -97,10 +97,14 @@ class Cases:
 
 @dataclass(frozen=True)
 class CaseSource:
-    """Rows that can be gone through any number of times. `index()` is the data's own, or None."""
+    """Rows that can be gone through any number of times. `index()` is the data's own, or None.
+
+    Where they come from a `table`, its other columns can be read too.
+    """
 
     runs: Callable[[], Iterator[Cases]]
     index: Callable[[], Any]
+    table: Source | None = None
 
     def __iter__(self) -> Iterator[Cases]:
         return (cases.counted() for cases in self.runs() if cases.clean.count)

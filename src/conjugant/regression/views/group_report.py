@@ -5,11 +5,12 @@ import numpy as np
 from conjugant.errors import counted
 from conjugant.presentation.export import MOST_SENTENCES, Check, ReportContent
 from conjugant.presentation.printing import Description, to_precision
+from conjugant.regression.call import regress_call
 from conjugant.regression.fit import Regression
 from conjugant.regression.posteriors.pooled import PooledPosterior
 from conjugant.regression.statistics import Groups
 from conjugant.regression.views.multilevel_description import population_table
-from conjugant.regression.views.report import coefficient_sentences, regress_call
+from conjugant.regression.views.report import coefficient_sentences
 
 _NOISE_UNCHECKED = Check(
     "Noise", None, "It is taken as normal, and even within a group. This is not checked."

@@ -6,6 +6,7 @@ from typing import Any
 
 from conjugant.presentation.export import MOST_SENTENCES, ReportContent, span_text
 from conjugant.presentation.printing import Description
+from conjugant.regression.call import regress_call
 from conjugant.regression.fit import Regression
 from conjugant.regression.posteriors.multilevel import SampledPosterior
 from conjugant.regression.posteriors.multilevel.structure import spread_name
@@ -57,5 +58,5 @@ def report_content(
         *spread_sentences(fit, posterior, description),
         *content.sentences[closing:],
     ]
-    call = report.regress_call(fit, **fit.sampling.options())
+    call = regress_call(fit, **fit.sampling.options())
     return replace(content, sentences=sentences, plots=plots, call=call).with_chains(posterior.convergence)

@@ -9,17 +9,16 @@ import numpy as np
 from conjugant.errors import InputError, UndefinedError, listing
 from conjugant.expressions import names_in
 from conjugant.presentation.export import (
-    DATA,
     MOST_LINES,
     MOST_SENTENCES,
     Check,
     ReportContent,
-    call_text,
     rest_sentence,
     span_text,
 )
 from conjugant.presentation.printing import Description
 from conjugant.presentation.printing.numbers import probability_text
+from conjugant.regression.call import regress_call
 from conjugant.regression.fit import Regression
 from conjugant.regression.statistics.matrices import as_table
 from conjugant.regression.terms import Layout
@@ -33,6 +32,10 @@ if TYPE_CHECKING:
 
 _FAULTS = {
     "curve": "Missed curve",
+    "interaction": "Missed interaction",
+    "groups": "Dependent rows",
+    "omitted": "Omitted column",
+    "influence": "Influential rows",
     "serial": "Correlated rows",
     "spread": "Uneven noise",
     "shape": "Shape of the noise",
@@ -123,27 +126,6 @@ def _contrast(layout: Layout, name: str, term: int) -> str | None:
     return f"for each extra {'day' if kind == 'date' else 'unit'} of {variable.name}"
 
 
-def regress_call(fit: Regression, **options: Any) -> str:
-    """Return the call that makes a fit. Weights given as arrays are not kept."""
-    weighting = fit.model.weighting
-    given = {
-        "se" if weighting.are_errors else "trials" if fit.model.likelihood else "weights": weighting.weights,
-        "frequencies": weighting.frequencies,
-        "cluster": fit.model.cluster,
-    }
-    options = {"robust": fit.model.robust or None, **options}
-    named = {name: column for name, column in given.items() if isinstance(column, str)}
-    arrays = "".join(f", {name}={name}" for name, column in given.items() if column is True)
-    if fit.model.likelihood:
-        options = {"family": fit.model.family, **fit.sampling.options()}
-    if fit.model.imputing and fit.imputation_count:
-        options |= {"missing": "impute", **fit.model.imputing}
-    if fit.model.is_matrix:
-        call = call_text("", intercept=fit.design.intercept, prior=fit.prior, **options)
-        return f"cj.regress_arrays(X, y, {call[1:-1]}{arrays})"
-    return f"{call_text('cj.regress', fit.formula, DATA, prior=fit.prior, **named, **options)[:-1]}{arrays})"
-
-
 def _fit_sentences(fit: Regression, description: Description) -> list[str]:
     ratios = fit if fit.model.likelihood and fit.model.likelihood.ratio else None
     sentences = [
@@ -186,19 +168,24 @@ def report_content(fit: Regression, description: Description, data: Any) -> Repo
         from conjugant.regression.checking.check import Check as RowCheck
 
         try:
-            check = RowCheck(fit, fit.cases(as_table(fit.design, data)))
+            check = RowCheck(fit, fit.cases(as_table(fit.design, data), with_table=True))
         except UndefinedError as error:
             checks = [Check("Noise and outliers", None, f"Not checked. {error}")]
         else:
             checks = _checks(check)
-            along = next((fault.along for fault in check.faults if fault.along in check.inputs), None)
-            along = along if along and check.inputs[along].dtype.kind == "f" else None
+            numbers = [name for name, values in check.sample.inputs.items() if values.dtype.kind == "f"]
+            along = next((fault.along for fault in check.faults if fault.along in numbers), None)
             plots[partial(check.plot, "residuals", x=along)] = RESIDUALS_CAPTION
             plots |= {partial(check.plot, kind): caption for kind, caption in check.count_captions.items()}
     checks += [Check("Missing estimates", False, reason) for reason in fit.nan_reasons()]
     if data is None:
         checks += [Check(_FAULTS["dispersion"], False, text) for text in fit.misfits()]
-    content = ReportContent(_fit_sentences(fit, description), plots, checks, regress_call(fit))
+    content = ReportContent(
+        _fit_sentences(fit, description),
+        plots,
+        checks,
+        regress_call(fit, **fit.sampling.options() if fit.model.likelihood else {}),
+    )
     convergence = None if fit.model.is_multilevel else fit.posterior.convergence
     return content.with_chains(convergence) if convergence else content
 
@@ -212,7 +199,9 @@ def _checks(check: "RowCheck") -> list[Check]:
     if check.ok and check.count >= FEWEST_ROWS:
         faults = [
             Check(
-                "Noise and outliers", True, "No missed curve, uneven or skewed noise, or outlier was found."
+                "Noise and outliers",
+                True,
+                "No missed curve, dependent, uneven or skewed noise, or odd row was found.",
             )
         ]
     elif check.ok:

@@ -1,0 +1,192 @@
+"""The tests of a check, in an order in which one fault is seldom named twice.
+
+A wild row bends every residual. Dependent rows pass for a curve, a missed curve for dependent or unequal
+noise, and unequal noise for heavy tails and outliers. So each test allows for what the earlier ones found.
+"""
+
+import math
+from dataclasses import dataclass, field
+
+import numpy as np
+from scipy import stats
+
+from conjugant.regression.checking import curves, groups, noise, order, outliers
+from conjugant.regression.checking.cells import cell_faults
+from conjugant.regression.checking.faults import ALARMS, FEWEST_ROWS, FITTED, Fault, mended
+from conjugant.regression.checking.group_columns import MOST_COLUMNS, group_columns
+from conjugant.regression.checking.mends import Mends
+from conjugant.regression.checking.outcome_faults import outcome_faults
+from conjugant.regression.checking.rows import CheckedRows, Sample
+from conjugant.support.arrays import Floats, Integers
+from conjugant.support.parallel import one_blas_thread
+
+# Past this mean leverage, fitted values lean so far towards their own rows that they cannot be tested.
+_MOST_LEVERAGE = 0.25
+_MOST_REFIT_CELLS = 5_000_000
+_LEAST_MISCOVERAGE = 0.03
+# A series is tested for a curve in at most this many stretches, which are nearly independent.
+_MOST_STRETCHES = 40
+# A curve that leaves less than this share of the residuals' variance is too clean for even a random walk.
+_PLAIN_CURVE = 0.03
+_NOISE_TESTS = "curves, and dependent, uneven or skewed noise"
+
+
+@dataclass
+class Diagnosis:
+    """The `faults` found in some `rows` so far, and what has been left `untested`.
+
+    The noise `is_ordinary` until it is found, or allowed, to be dependent or unequal.
+    """
+
+    rows: CheckedRows
+    odd: outliers.OddRows
+    mends: Mends
+    faults: list[Fault] = field(default_factory=list)
+    untested: list[str] = field(default_factory=list)
+    is_ordinary: bool = True
+
+    @staticmethod
+    def of(rows: CheckedRows, sample: Sample, odd: outliers.OddRows, covered: float) -> "Diagnosis":
+        """Run all the tests. The 90% intervals have `covered` this share of the rows."""
+        diagnosis = Diagnosis(rows, odd, Mends(rows.fit))
+        if rows.fit.model.likelihood:
+            diagnosis.faults += outcome_faults(rows.fit, rows.table, rows.counts)
+        if (tame := diagnosis._tamed(sample)) is not None:
+            # Waking BLAS's threads would cost more than these narrow products do.
+            with one_blas_thread():
+                diagnosis._test_noise(tame)
+        diagnosis._add_odd_rows()
+        diagnosis._test_coverage(covered)
+        return diagnosis
+
+    def _tamed(self, sample: Sample) -> Sample | None:
+        """Return the sample as it would be without the worst rows, or None if it cannot be tested."""
+        fit, odd = self.rows.fit, self.odd
+        can_refit = not fit.model.is_sampled and len(sample.places) * fit.layout.width <= _MOST_REFIT_CELLS
+        aside = np.union1d(odd.wild, odd.misleading) if can_refit else odd.wild
+        if len(aside):
+            sample = sample.take(np.flatnonzero(~np.isin(sample.places, aside)))
+        if fit.model.cluster is True:
+            self.untested.append(f"{_NOISE_TESTS}, since the fit keeps no array of clusters")
+            self.is_ordinary = False
+            return None
+        if len(sample.places) < FEWEST_ROWS:
+            self.untested.append(f"{_NOISE_TESTS}, since there are too few rows")
+            return None
+        if len(aside) and not self.rows.held_out:
+            if not can_refit:
+                self.untested.append(f"{_NOISE_TESTS}, since a wild row bends every residual")
+                return None
+            sample = outliers.refitted(sample, self.rows)
+        return sample if np.ptp(sample.scores) else None
+
+    def _test_noise(self, sample: Sample) -> None:
+        rows, mends = self.rows, self.mends
+        neighbours, why_not = order.neighbours_in(sample, rows)
+        if why_not:
+            self.untested.append(f"correlation between neighbouring rows, since {why_not}")
+        inputs = dict(sample.inputs)
+        if rows.parameters > _MOST_LEVERAGE * rows.count:
+            self.untested.append("patterns along the fitted values, since there are few rows a coefficient")
+            del inputs[FITTED]
+        ranks, reliance = curves.ranks_of(inputs), {} if len(self.odd.wild) else groups.reliance_of(rows)
+        candidates = curves.Candidates.of(sample, ranks, rows)
+        if len(sample.inputs) > curves.MOST_INTERACTING + 1:
+            self.untested.append(f"interactions beyond the {curves.MOST_INTERACTING} strongest predictors")
+
+        dependences, allowed = self._dependences(reliance)
+        # A lack of fit along a predictor shows in its groups too, so those cannot excuse a curve.
+        numbers = {variable.column for variable in rows.fit.design.variables if not variable.factor}
+        apart = [item for item in dependences if item.column.name not in numbers]
+        clusters = next((item.column.codes for item in apart if not item.is_predictor), allowed)
+        missed = curves.missed_curves(
+            sample, candidates, rows, mends, None if clusters is None else clusters[sample.places]
+        )
+        dependences = apart if missed.faults else dependences
+        cells = cell_faults(rows.fit.layout, rows.source, rows.column("score"), rows.counts)
+        self.faults += cells or groups.group_faults(dependences, allowed, mends)
+        if cells or clusters is not None or any(not item.is_predictor for item in dependences):
+            self.faults += missed.faults
+            self.untested.append("serial, uneven or skewed noise, since the rows come in groups")
+            self.is_ordinary = False
+            return
+
+        correlation = order.serial_correlation(missed, neighbours, rows)
+        is_doubtful = missed.faults and missed.scores.var() > _PLAIN_CURVE * sample.scores.var()
+        if (
+            is_doubtful
+            and correlation > 0
+            and order.serial_correlation(curves.Curves([], sample.scores, 0.0), neighbours, rows)
+        ):
+            # A series wanders, which passes for a curve unless whole stretches of it are tested.
+            stretches = np.arange(len(sample.places)) // max(
+                order.spacing(correlation), len(sample.places) // _MOST_STRETCHES
+            )
+            missed = curves.missed_curves(sample, candidates, rows, mends, stretches)
+            correlation = order.serial_correlation(missed, neighbours, rows)
+        self.faults += [*order.serial_faults(correlation, sample, rows, mends), *missed.faults]
+        step = min(order.spacing(correlation), math.ceil(len(sample.places) / (3 * FEWEST_ROWS)))
+        if step > 1:
+            self.untested.append("uneven or skewed noise, except among a few rows that lie far apart")
+            self.is_ordinary, inputs, ranks = (
+                False,
+                {name: values[::step] for name, values in inputs.items()},
+                {},
+            )
+        if not rows.are_counts:
+            self._test_size_and_shape(*noise.uneven_noise(missed.scores[::step], inputs, ranks), reliance)
+
+    def _dependences(self, reliance: dict[str, Floats]) -> tuple[list[groups.Dependence], Integers | None]:
+        """Return the columns that the rows depend within, and the clusters (n,) that the fit allows for."""
+        table, cluster = self.rows.source.table, self.rows.fit.model.cluster
+        if table is None:
+            self.untested.append("dependence within groups, which takes a table with their column")
+            return [], None
+        if len(table.names) > MOST_COLUMNS:
+            self.untested.append(f"dependence within groups, beyond {MOST_COLUMNS} of the columns")
+        columns = group_columns(self.rows, table)
+        allowed = next((column.codes for column in columns if column.name == cluster), None)
+        if not reliance:
+            self.untested.append("dependence within groups, since a wild row bends every residual")
+            return [], allowed
+        return groups.dependences(self.rows, columns, reliance, allowed), allowed
+
+    def _test_size_and_shape(
+        self, varying: noise.Evidence | None, evened: Floats, reliance: dict[str, Floats]
+    ) -> None:
+        model = self.rows.fit.model
+        # Any other fault makes the residuals of some rows larger.
+        louder = (
+            None
+            if varying or self.faults
+            else noise.louder_rows(self.rows, reliance, self.odd.misleading[:1])
+        )
+        if varying or louder:
+            self.is_ordinary = False
+            if not model.robust:
+                self.faults.append(noise.spread_fault(varying, louder, self.rows, self.mends))
+        if not (model.likelihood or louder or (varying and model.robust)):
+            self.faults += noise.shape_faults(evened, self.rows, self.mends)
+
+    def _add_odd_rows(self) -> None:
+        odd = self.odd
+        # Among rows of unequal or shared noise, some are bound to look odd.
+        outlying = odd.outlying if self.is_ordinary else odd.wild
+        misleading = odd.misleading if self.is_ordinary else np.intersect1d(odd.misleading, odd.wild)
+        faults = outliers.influence_faults(self.rows, misleading, self.mends)
+        faults += outliers.outlier_faults(self.rows, outlying[~np.isin(outlying, misleading)], self.mends)
+        # Rows that bend the fit come first, unless they are just the far end of a skewed or heavy tail.
+        is_first = (len(odd.wild) or len(misleading)) and all(fault.kind != "shape" for fault in self.faults)
+        self.faults = faults + self.faults if is_first else self.faults + faults
+
+    def _test_coverage(self, covered: float) -> None:
+        count = round(self.rows.count)
+        if not self.is_ordinary or not count or abs(covered - 0.9) <= _LEAST_MISCOVERAGE:
+            return
+        if stats.binomtest(round(covered * count), count, 0.9).pvalue < ALARMS["coverage"]:
+            how = "narrow" if covered < 0.9 else "wide"
+            text = f"The intervals are too {how}: the 90% ones hold {covered:.0%} of the rows."
+            mend = self.mends.with_other_prior()
+            self.faults.append(
+                mended("coverage", f"{text} Try the default prior", mend) if mend else Fault("coverage", text)
+            )
