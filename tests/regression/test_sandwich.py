@@ -245,7 +245,65 @@ def test_what_needs_independent_rows_is_refused():
         ("y ~ x", {"robust": "HC3"}, "True or False"),
         ("y ~ x", {"robust": True, "by": "g"}, "one regression"),
         ("y ~ x", {"robust": True, "prior": cj.priors.Shrinkage()}, "default prior"),
+        ("y ~ x", {"cluster": "firm", "missing": "impute"}, "imputations"),
         ("y ~ x + (1 | g)", {"cluster": "firm"}, "multilevel"),
     ]:
         with pytest.raises(cj.InputError, match=words):
             cj.regress(formula, table, **options)
+
+
+def make_outcomes(rows=400):
+    table, rng = make_table(rows, 25), np.random.default_rng(1)
+    eta = 0.2 * table["x"] + 0.3 * table["z"] + rng.normal(0, 0.5, 25)[table["firm"]]
+    return table.assign(
+        won=rng.random(rows) < stats.logistic.cdf(eta), count=rng.poisson(np.exp(eta) * table["w"])
+    )
+
+
+@pytest.mark.parametrize("cluster", ["firm", None])
+@pytest.mark.parametrize("family", ["binomial", "poisson"])
+def test_another_family_has_the_sandwich_of_its_working_rows(family, cluster, tmp_path):
+    table, is_binomial = make_outcomes(), family == "binomial"
+    formula = "won ~ x + z" if is_binomial else "count ~ x + z + offset(log(w))"
+    fit = cj.regress(formula, table, family=family, rng=0, **options_for(cluster))
+    matrix, summary = model_matrix("x + z", table).to_numpy(), fit.summary()
+    eta = matrix @ summary["mean"]
+    mean = stats.logistic.cdf(eta) if is_binomial else np.exp(eta) * table["w"].to_numpy()
+    weights = mean * (1 - mean) if is_binomial else mean
+    response = eta + (table["won" if is_binomial else "count"] - mean) / weights
+    expected = by_definition(matrix, response, table[cluster] if cluster else table.index, np.eye(3), weights)
+    np.testing.assert_allclose(summary[["scale", "df"]].T, expected, rtol=1e-7)
+    row, inverse_link = {"x": [0], "z": [0], "w": [1]}, stats.logistic.cdf if is_binomial else np.exp
+    fit.save(tmp_path / "fit.cj")
+    means = cj.load(tmp_path / "fit.cj").predict(row, target="mean")
+    np.testing.assert_allclose(means.loc[0, "lower"], inverse_link(summary.loc["Intercept", "lower"]))
+
+
+def test_frequencies_stand_for_repeated_rows_in_another_family():
+    table = make_outcomes()
+    fits = [
+        cj.regress("won ~ x", rows, family="binomial", robust=True, frequencies=frequencies, rng=0).summary()
+        for rows, frequencies in [(table, "n"), (table.loc[table.index.repeat(table["n"])], None)]
+    ]
+    np.testing.assert_allclose(fits[0]["scale"], fits[1]["scale"], rtol=0.01)
+
+
+def test_a_level_with_no_events_keeps_a_wide_interval():
+    table = make_outcomes().assign(won=lambda rows: rows["won"] & (rows["g"] != "c"))
+    plain, clustered = (
+        cj.regress("won ~ x + g", table, family="binomial", rng=0, **options).summary()["sd"]
+        for options in ({}, {"cluster": "firm"})
+    )
+    assert clustered["g[c]"] > 0.7 * plain["g[c]"]
+
+
+def test_a_t_with_unequal_noise_has_the_scale_of_its_resamples():
+    rng = np.random.default_rng(0)
+    loud = np.arange(3000) < 600
+    noise = rng.standard_t(4, (101, 3000)) * np.where(loud, 3, 1)
+    fit = cj.regress("y ~ loud", {"y": noise[0], "loud": loud}, family="student", robust=True, rng=0)
+    scale, df, centres = fit.noise_sd.median(), fit.estimate("tail_df").median(), np.zeros((100, 1))
+    for _ in range(50):
+        weights = 1 / (df + ((noise[1:, loud] - centres) / scale) ** 2)
+        centres = np.average(noise[1:, loud], 1, weights, keepdims=True)
+    assert fit.estimate("Intercept + loud").scale == pytest.approx(centres.std(), rel=0.2)

@@ -13,11 +13,12 @@ from conjugant.mcmc import Sampling
 from conjugant.priors import Prior, Reference, Spreads
 from conjugant.provenance import Provenance
 from conjugant.regression.imputing import fit_imputations, fit_in_step
-from conjugant.regression.likelihoods import Family, likelihood_named
+from conjugant.regression.likelihoods import Family, Solved, likelihood_named
 from conjugant.regression.model import Model, Noise, weights_or_trials
 from conjugant.regression.posteriors.generalized import require_coefficient_prior, solve_rows
 from conjugant.regression.posteriors.solve import require_regression_prior
 from conjugant.regression.posteriors.whitening import with_sandwich
+from conjugant.regression.posteriors.working import with_working_sandwich
 from conjugant.regression.public import (
     ArrayFit,
     GroupedFit,
@@ -164,6 +165,8 @@ def regress(
         raise InputError("m and auxiliary apply only with missing='impute' (--missing impute).")
     if by is not None and (missing == "impute" or are_imputations(data, source)):
         raise DataError("by= does not take imputations. Fit each completed table, or use x * group.")
+    if (cluster is not None or robust) and (missing == "impute" or are_imputations(data, source)):
+        raise InputError("cluster= and robust= do not take imputations. Fit each completed table.")
     if are_imputations(data, source):
         design = shared_design(formula, data, source, weighting, family == "binomial")
         model = _sampled_as_asked(model_of(design), draws, chains, rng)
@@ -175,8 +178,6 @@ def regress(
     if missing == "impute":
         return fit_in_step(model, source, weighting, again, 20 if m is None else m, auxiliary, rng)
     statistics, provenance = gather(model, source, weighting, again)
-    if model.sandwich_option:
-        statistics = with_sandwich(model, statistics, partial(table_cases, model, source, weighting, True))
     kind = (
         HierarchicalFit
         if pool
@@ -186,13 +187,15 @@ def regress(
         if model.is_multilevel
         else RegressionFit
     )
-    if model.likelihood is None:
-        return kind(model, statistics, provenance).emit_warnings(provenance)
-    _require_rows(statistics, provenance)
-    layout = statistics.layout(design)
-    solved = solve_rows(
-        model, layout, statistics, *table_reader(model, layout, source, weighting, statistics.count)
-    )
+    layout, solved = None, None
+    if model.likelihood:
+        _require_rows(statistics, provenance)
+        layout = statistics.layout(design)
+        reader = table_reader(model, layout, source, weighting, statistics.count)
+        solved = solve_rows(model, layout, statistics, *reader)
+    if model.sandwich_option:
+        runs = partial(table_cases, model, source, weighting, True)
+        statistics = _with_sandwich(model, statistics, solved, runs)
     return kind(model, statistics, provenance, layout, solved).emit_warnings(provenance)
 
 
@@ -238,13 +241,19 @@ def regress_arrays(
         check_trials(model, counts, response_for(matrix, y), partial(row_place, 0))
     statistics, provenance = gather_matrix(model, matrix, y, weighting, labels)
     runs = partial(matrix_cases, model.design, matrix, y, weighting, bool(provenance.incomplete), labels)
-    if model.sandwich_option:
-        statistics = with_sandwich(model, statistics, runs)
     solved = None
     if model.likelihood:
         _require_rows(statistics, provenance)
         solved = solve_rows(model, layout, statistics, *held_reader(model, layout, runs()))
+    if model.sandwich_option:
+        statistics = _with_sandwich(model, statistics, solved, runs)
     return ArrayFit(model, statistics, provenance, layout, solved).emit_warnings(provenance)
+
+
+def _with_sandwich(model: Model, statistics: Statistics, solved: Solved | None, runs: Any) -> Statistics:
+    if solved is None:
+        return with_sandwich(model, statistics, runs)
+    return with_working_sandwich(model, statistics, solved, runs)
 
 
 def _require_rows(statistics: Statistics, provenance: Provenance) -> None:

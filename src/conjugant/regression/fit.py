@@ -160,19 +160,16 @@ class Regression(SampledFit):
                 "it on fit[group]. New rows can be added with update."
             )
 
-    def require_independent(self, what: str) -> None:
-        """Refuse `what` for a fit whose intervals come from the sandwich, which needs all its rows."""
-        if option := self.model.sandwich_option:
-            raise UndefinedError(
-                f"{what} is not for a fit with {option}, whose intervals come from every row's residual "
-                "about the final fit. Call regress again on all the rows that you want."
-            )
-
     def require_sufficient(self, what: str) -> None:
         """Refuse `what` for a fit whose rows no statistics can stand for."""
         if self.solved and not self.model.likelihood:
             raise UndefinedError(
                 f"{what} is not possible for a sampled fit to imputations. Fit again on all the rows."
+            )
+        if option := self.model.sandwich_option:
+            raise UndefinedError(
+                f"{what} is not possible with {option}, whose intervals come from every row's residual about "
+                "the final fit. Fit again on all the rows; a list of files will do."
             )
         if self.solved:
             raise UndefinedError(
@@ -182,7 +179,9 @@ class Regression(SampledFit):
             )
 
     def misfits(self) -> list[str]:
-        """Return how the rows plainly reject the fit's family, if they do."""
+        """Return how the rows plainly reject the family's variance, unless a sandwich allows for that."""
+        if self.model.sandwich_option:
+            return []
         dispersion, likelihood = self.solved and self.solved.dispersion, self.model.likelihood
         return [dispersion.text(likelihood)] if dispersion and likelihood and dispersion.is_excessive else []
 
@@ -374,7 +373,6 @@ class Regression(SampledFit):
         that a spline learned, unless `extrapolate`.
         """
         self.require_sufficient("update")
-        self.require_independent("update")
         fit = self.resampled(draws=draws, chains=chains, rng=rng)
         more, new_rows = self._gather(
             data,
@@ -411,8 +409,6 @@ class Regression(SampledFit):
         super()._require_same_prior(other)
 
     def _merged(self, other: Self, provenance: Provenance) -> Self:
-        self.require_independent("merge")
-        other.require_independent("merge")
         self.model.require_same(other.model)
         more = other.statistics.spelled_like(
             self.statistics, self.model, respelling(self.schema, other.schema)
@@ -424,7 +420,6 @@ class Regression(SampledFit):
     def forget(self, factor: float) -> Self:
         """The fit in which the rows so far count `factor` (0 to 1) times as much. The prior stays whole."""
         self.require_sufficient("forget")
-        self.require_independent("forget")
         if self.model.imputed or self.model.is_multilevel:
             self.require_single("forget")
         return self.with_statistics(self.statistics.forget(factor), self.provenance).emit_warnings(

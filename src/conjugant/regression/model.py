@@ -81,14 +81,8 @@ class Model:
 
     def _check_sandwich(self) -> None:
         option = self.sandwich_option
-        if self.likelihood:
-            raise InputError(
-                f"{option} is for family='normal'. For dependent rows, add a term such as (1 | g)."
-            )
         if self.by:
             raise InputError(f"{option} is for one regression. In place of by=, write x * g in the formula.")
-        if self.imputed:
-            raise InputError(f"{option} does not take imputations. Fit each completed table.")
         if self.is_multilevel:
             raise InputError(
                 f"{option} cannot be used with multilevel terms, smooths or se=, which model the noise "

@@ -94,7 +94,6 @@ class PublicRegression(Answering, Regression):
         """
         self.require_sufficient("online")
         self.require_single("online")
-        self.require_independent("online")
         return Online(self, half_life, extrapolate)
 
     def _asked(self) -> tuple[Regression, Posterior]:
@@ -128,7 +127,7 @@ class PublicRegression(Answering, Regression):
         if self.solved:
             from conjugant.regression.views.plots.multilevel import plot_trace
 
-            return {**plots, "trace": plot_trace} if self.solved.convergence else plots
+            return {**plots, "trace": plot_trace} if self.posterior.convergence else plots
         return plots if self.model.imputed else {**plots, "prior": plot_prior, "learning": plot_learning}
 
     def _single(self, position: int) -> "RegressionFit":

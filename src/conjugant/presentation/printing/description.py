@@ -1,5 +1,6 @@
 """What a fit has to say, before it is laid out for any medium."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
@@ -46,6 +47,9 @@ class Description:
         for name, row in zip(shown.index, shown.to_dict("records"), strict=True):
             width = row.get("upper", 0.0) - row.get("lower", 0.0)
             width = min(row["sd"], width / 2 or row["sd"]) if row.get("sd", -1) >= 0 else width
+            if math.isnan(row.get("scale", 0.0)):
+                # An estimate with no spread shows four figures.
+                width = abs(row["mean"]) / 10
             label = " ".join(map(str, name)) if isinstance(name, tuple) else str(name)
             row |= {column: texts[len(lines) - 1] for column, texts in self.texts.items() if texts}
             lines.append([label, *(_cell(str(column), value, width) for column, value in row.items())])
@@ -60,7 +64,7 @@ class Description:
 def _cell(column: str, value: Any, width: float) -> str:
     if not isinstance(value, float):
         return f"{value:,}" if isinstance(value, int) else str(value)
-    if column.startswith("prob"):
+    if column.startswith("prob") or math.isnan(value):
         return probability_text(value)
     if column in ("rhat", "fmi"):
         return f"{value:z.3f}"

@@ -10,7 +10,8 @@ from conjugant.support.arrays import Floats
 
 FITTED = "the fitted values"
 FEWEST_ROWS = 12
-# The chance that a true model is found to have each kind of fault. They sum to under 1 in 25.
+# The chance that a true model is found to have each kind of fault. These are bounds, and about 1 true
+# model in 40 has a finding.
 ALARMS = {
     "curve": 0.005,
     "interaction": 0.005,
@@ -20,7 +21,7 @@ ALARMS = {
     "spread of a coefficient": 0.001,
     "shape": 0.003,
     "outliers": 0.003,
-    "influence": 0.002,
+    "influence": 0.01,
     "coverage": 0.001,
 }
 

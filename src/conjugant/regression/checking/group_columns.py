@@ -52,8 +52,11 @@ class GroupColumn:
         """Return whether the groups only cut the `response` (n,) into ranges, as a rounded copy does."""
         ranges = pd.Series(response).groupby(self.codes).agg(["min", "max"]).drop(self.count, errors="ignore")
         lows, highs = ranges.sort_values(["min", "max"]).to_numpy().T
+        if (highs[:-1] >= lows[1:]).any():
+            return False
+        # Groups with huge effects do not overlap either, but they leave wide gaps.
         covered = np.sum(highs - lows)
-        return bool((highs[:-1] < lows[1:]).all() and not 0 < covered < 0.8 * (highs[-1] - lows[0]))
+        return bool(covered > (highs[-1] - lows[0]) / 2 or (not covered and not np.any(lows % 1)))
 
     def has_trend(self, residuals: Floats) -> bool:
         """Return whether a line in the values explains most of how the groups' `residuals` (n,) differ."""

@@ -105,7 +105,7 @@ def score_rows(fit: Regression, source: CaseSource, own: bool, tails: bool) -> t
             require_same_sums(fit.posterior, fit.model, source)
         runs = [(cases.clean.positions, reweighted_scores(fit, cases, own, tails)) for cases in source]
     elif own:
-        runs = left_out(fit.posterior, fit.model, source, tails)
+        runs = left_out(fit.posterior.independent, fit.model, source, tails)
     else:
         runs = [(cases.clean.positions, _held_out(fit, cases, tails)) for cases in source]
     if not runs:

@@ -96,7 +96,7 @@ def spread_fault(varying: Evidence | None, louder: Evidence | None, rows: Checke
     text += "Weights would model that" + (
         ", and so may the response's logarithm." if rows.takes_logarithm else "."
     )
-    if not mends.takes_sandwich or rows.fit.model.likelihood:
+    if not mends.takes_sandwich:
         return Fault("spread", text, along)
     text += " The coefficients' intervals can allow for it (--robust on the command line)"
     return mended("spread", text, mends.with_options(robust=True), along)
@@ -120,7 +120,7 @@ def shape_faults(scores: Floats, rows: CheckedRows, mends: Mends) -> list[Fault]
         how = f"its tails are {'heavier' if kurtosis > 0 else 'lighter'} than a normal's"
     text = f"The noise is not normal: {how}. Intervals for new rows suffer more than those for coefficients."
     model, observed = rows.fit.model, rows.column("observed")
-    if model.weighting.weights is None and np.isin(observed, (0, 1)).all():
+    if model.weighting.weights is None and not model.known_noise and np.isin(observed, (0, 1)).all():
         return [mended("shape", f"{text} The response is yes or no", mends.with_options(family="binomial"))]
     if is_skewed and skew > 0 and rows.takes_logarithm:
         return [mended("shape", f"{text} Try the response's logarithm", mends.with_logarithm())]

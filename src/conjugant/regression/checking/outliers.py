@@ -37,9 +37,11 @@ class OddRows(NamedTuple):
         chances, leverage, influence = rows.chances(), rows.column("leverage"), rows.column("influence")
         outlying = _worst(np.abs(rows.column("score")), chances * rows.count < ALARMS["outliers"])
         # A far row of a true model has influence too. So the rows share the chance of a false alarm by their
-        # leverage, and one must also move some combination of the coefficients by a whole sd.
+        # pull, and one must also move some combination of the coefficients by a whole sd.
         parameters = max(rows.parameters, 1.0)
-        is_misleading = (chances * parameters < ALARMS["influence"] * leverage) & (influence * parameters > 1)
+        shares = (leverage.clip(0, 0.5) / (1 - leverage.clip(0, 0.5))) ** 2
+        is_misleading = chances * np.nansum(shares * rows.counts) < ALARMS["influence"] * shares
+        is_misleading &= influence * parameters > 1
         is_misleading &= leverage > min(_FAR_LEVERAGE * parameters / rows.count, 0.5)
         is_influential = is_misleading | (influence > max(_INFLUENTIAL, _INFLUENTIAL_ROWS / rows.count))
         squares = np.nan_to_num((rows.column("residual") / rows.column("sd")) ** 2) * rows.counts

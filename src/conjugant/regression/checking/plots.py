@@ -52,7 +52,8 @@ def plot_residuals(check: PlottedCheck, ax: Axes | None, *, x: str | None = None
         ax.plot(centres, means + sds, color=COLOURS[0], linewidth=1, linestyle="--", label="One sd each way")
         ax.plot(centres, means - sds, color=COLOURS[0], linewidth=1, linestyle="--")
     if len(outliers := check.outliers[:200]) and x is None:
-        fitted = outliers["mean"] + outliers["leverage"] * outliers["residual"]
+        pulls = 0.0 if check.fit.design.groupings else outliers["leverage"] * outliers["residual"]
+        fitted = outliers["mean"] + pulls
         ax.scatter(fitted, outliers["score"], s=45, facecolors="none", edgecolors=COLOURS[1], label="Outlier")
     ax.set(
         xlabel=label(x or f"Fitted {check.fit.design.response.name}"), ylabel="Residual, as a normal score"

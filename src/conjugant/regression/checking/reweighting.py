@@ -30,7 +30,11 @@ def reweighted_scores(fit: Regression, cases: Cases, own: bool, tails: bool) -> 
     scale, outcomes = fit.predictor.response_scale, cases.outcomes(fit.model)
     assert scale is not None
     features, is_unseen = fit.layout.features(cases.values)
-    scale = replace(scale, most_draws=max(int(_SCORE_CELLS / fit.rows), _FEWEST_DRAWS))
+    scale = replace(
+        scale,
+        posterior=fit.posterior.independent,
+        most_draws=max(int(_SCORE_CELLS / fit.rows), _FEWEST_DRAWS),
+    )
     tail_draws = max(int(_TAIL_CELLS / fit.rows), _FEWEST_TAIL_DRAWS) if tails else 0
 
     def work(span: slice) -> dict[str, Floats]:

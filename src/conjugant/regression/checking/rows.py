@@ -158,11 +158,15 @@ class CheckedRows:
             runs.append(_sampled(fit.layout, cases, places[(start <= places) & (places < stop)] - start))
             start = stop
         all_features, *columns, predictors = zip(*runs, strict=True)
+        response, precisions = map(np.concatenate, columns)
         features = end_to_end(all_features)
         fitted = features.dot(fit.posterior.centre())
         inputs = {FITTED: fit.model.likelihood.mean(fitted) if fit.model.likelihood else fitted}
+        if fit.design.groupings:
+            # The centre lacks the levels' effects. A row's prediction has them, and does not lean on the row.
+            inputs[FITTED] = self.column("mean")[places] / (precisions if self.are_counts else 1)
         inputs |= {name: np.concatenate([run[name] for run in predictors]) for name in predictors[0]}
-        return Sample(places, self.scores(places), inputs, features, *map(np.concatenate, columns))
+        return Sample(places, self.scores(places), inputs, features, response, precisions)
 
 
 def _sampled(

@@ -35,6 +35,11 @@ class Solved:
     imputations: int = 0
     fmi: Floats | None = None
 
+    @property
+    def typical_parameters(self) -> tuple[Floats, ...]:
+        """The median (1,) of each of the likelihood's parameters."""
+        return tuple(np.median(draws, keepdims=True) for draws in self.parameters.values())
+
     def to_record(self) -> dict[str, Any]:
         """Return it as plain data and arrays."""
         chains = self.convergence and {**vars(self.convergence), "sampling": vars(self.convergence.sampling)}

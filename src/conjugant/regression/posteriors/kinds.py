@@ -25,7 +25,18 @@ def posterior_of(
 
     Under another likelihood than the normal, that has been `solved` from the rows themselves.
     """
-    prior, problem = model.prior, Problem.of(layout, statistics)
+    posterior = _of_independent_rows(model, Problem.of(layout, statistics), statistics, solved)
+    if statistics.sandwich is None:
+        return posterior
+    # The working rows of another likelihood are weighted so that their noise has an sd of 1.
+    scale = 1.0 if solved else posterior.scale
+    return SandwichPosterior(posterior, statistics.sandwich, scale, model.cluster is not None)
+
+
+def _of_independent_rows(
+    model: Model, problem: Problem, statistics: Statistics, solved: Solved | None
+) -> Posterior:
+    prior = model.prior
     if solved is not None:
         return generalized_posterior(model, problem, statistics, solved)
     if model.pooling:
@@ -42,6 +53,4 @@ def posterior_of(
         )
     if model.imputed:
         return RubinPosterior([solve(prior, problem.of_group(copy)) for copy in range(len(problem.count))])
-    if statistics.sandwich:
-        return SandwichPosterior(solve(prior, problem), statistics.sandwich, model.cluster is not None)
     return solve(prior, problem)

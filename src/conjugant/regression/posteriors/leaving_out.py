@@ -17,7 +17,6 @@ from conjugant.regression.posteriors.multilevel.leaving_out import left_out_scor
 from conjugant.regression.posteriors.problem import Problem
 from conjugant.regression.posteriors.protocol import Posterior
 from conjugant.regression.posteriors.row_products import Projection
-from conjugant.regression.posteriors.sandwich import SandwichPosterior
 from conjugant.regression.statistics import Cases, CaseSource
 from conjugant.regression.statistics.gathering import gather_cases
 from conjugant.support.arrays import rows_of
@@ -115,13 +114,6 @@ def require_same_sums(posterior: Posterior, model: Model, source: CaseSource) ->
         is_same = bool((gaps <= bounds).all() and (shifts <= allowed).all())
     if not is_same:
         _refuse_other_rows("there are as many, but their values, levels or weights differ")
-
-
-@left_out.register
-def _as_independent(
-    posterior: SandwichPosterior, model: Model, source: CaseSource, tails: bool
-) -> list[tuple[Any, Columns]]:
-    return left_out(posterior.independent, model, source, tails)
 
 
 class _ScoredRun:

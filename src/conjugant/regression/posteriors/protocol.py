@@ -184,6 +184,11 @@ class Posterior(ABC):
         total = float(np.linalg.norm(self.problem.moments.spread[..., -1]))
         return 1 - (self.residual_norm / total) ** 2 if total else np.nan
 
+    @property
+    def independent(self) -> "Posterior":
+        """The posterior that takes the rows to be independent, as leaving one of them out must."""
+        return self
+
     def of_group(self, group: int) -> "Posterior":
         """Return the posterior of the group at this position, or of the `POPULATION`."""
         raise UndefinedError("This fit has no groups.")

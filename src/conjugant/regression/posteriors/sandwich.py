@@ -1,5 +1,6 @@
 """The posterior whose curvature is the sandwich's, for rows that are dependent or unequally noisy."""
 
+from collections.abc import Mapping
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -41,12 +42,16 @@ class SandwichPosterior(Posterior):
     Where one cluster alone decides a part of it, the centre stands and the scale is NaN.
     """
 
-    def __init__(self, independent: Posterior, sandwich: Sandwich, is_clustered: bool) -> None:
-        self.independent, self.sandwich, self.is_clustered = independent, sandwich, is_clustered
-        self.problem, self.scale = independent.problem, independent.scale
+    def __init__(self, independent: Posterior, sandwich: Sandwich, scale: Any, is_clustered: bool) -> None:
+        self._independent, self.sandwich, self.is_clustered = independent, sandwich, is_clustered
+        self.problem, self.scale = independent.problem, scale
         self.known_noise, layout = independent.known_noise, self.problem.layout
         if (len(sandwich.root), len(sandwich.level_sds)) != (layout.width, layout.width - len(layout.border)):
             raise ValueError("its sandwich does not suit its design")
+
+    @property
+    def independent(self) -> Posterior:
+        return self._independent
 
     @cached_property
     def _directions(self) -> Floats:
@@ -163,9 +168,16 @@ class SandwichPosterior(Posterior):
         return np.asarray(errors)
 
     def _with_noise(self, values: Floats, generator: np.random.Generator) -> Draws:
-        if self.known_noise:
-            return Draws(values, np.ones(len(values)))
-        return Draws(values, self.noise_sd.rvs(len(values), generator))
+        """Return these draws (n, m) with those of the noise sd and any other parameters."""
+        nothing = np.zeros((1, len(self._directions)))
+        return self.independent.draw_combinations(nothing, len(values), generator)._replace(values=values)
+
+    @property
+    def parameters(self) -> Mapping[str, Floats]:
+        return self.independent.parameters
+
+    def cautions(self) -> list[str]:
+        return self.independent.cautions()
 
     def identifies(self, features: Features) -> Booleans:
         return self.independent.identifies(features)

@@ -1,7 +1,7 @@
 """Predictions on the scale of the response, under another likelihood than the normal."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -11,7 +11,7 @@ from conjugant.distributions import Distribution
 from conjugant.distributions.simulated import SimulatedArray
 from conjugant.errors import DataError
 from conjugant.regression.likelihoods import Likelihood, Solved
-from conjugant.regression.likelihoods.families import Parameters
+from conjugant.regression.likelihoods.families import NODES, Parameters
 from conjugant.regression.likelihoods.predictive import ExpectedResponses, Responses, draw_responses
 from conjugant.regression.posteriors import COLUMNS, Posterior, RowDraws
 from conjugant.regression.posteriors.multilevel import SampledPosterior
@@ -19,7 +19,7 @@ from conjugant.regression.posteriors.multilevel.posterior import pick
 from conjugant.regression.terms import Features
 from conjugant.rows.weighting import are_fractions
 from conjugant.support import limits
-from conjugant.support.arrays import Floats, rows_of
+from conjugant.support.arrays import EPSILON, Floats, rows_of
 from conjugant.support.parallel import in_threads, spans
 
 Scale: TypeAlias = Literal["response", "link"]
@@ -43,7 +43,7 @@ class ResponseScale:
 
     @property
     def is_drawn(self) -> bool:
-        """Whether the posterior is known through draws. Otherwise it is normal."""
+        """Whether the posterior is known through draws. Otherwise it is normal, or a sandwich's t."""
         return isinstance(self.posterior, SampledPosterior)
 
     def responses(
@@ -52,8 +52,12 @@ class ResponseScale:
         """Return the distributions of some rows' responses. A new level's effect may be `averaged` out."""
         posterior = self.posterior
         if not isinstance(posterior, SampledPosterior):
-            normals = posterior.marginals(features, 0.0, extra)
-            return Responses.of_normals(self.likelihood, normals.mean(), normals.std(), trials)
+            # Under a t the responses may have no moments, so the normal with its 95% interval stands in. The
+            # trace of noise asks a sandwich for an answer even where one cluster decides it.
+            lower, upper = posterior.marginals(features, EPSILON**2, extra).interval(0.95)
+            means, sds = (lower + upper) / 2, (upper - lower) / (2 * special.ndtri(0.975))
+            parameters = tuple(values.repeat(len(NODES)) for values in self.solved.typical_parameters)
+            return replace(Responses.of_normals(self.likelihood, means, sds, trials), parameters=parameters)
         usable = posterior.usable_draws(features)
         chosen = usable[:: math.ceil(len(usable) / self.most_draws)]
         advice = "Ask about fewer rows at a time, or use predict."
@@ -95,6 +99,7 @@ class ResponseScale:
 
         nodes = min(max(len(self.solved.coefficients), 48), self.most_draws)
         in_threads(work, spans(0, len(features), _BLOCK_CELLS // nodes))
+        columns["sd"][np.isnan(columns["lower"])] = np.nan
         return columns
 
     def draw_predictors(
@@ -103,7 +108,7 @@ class ResponseScale:
         """Return joint draws of some rows' η (m, n), and of the likelihood's parameters (n,)."""
         posterior = self.posterior
         if not isinstance(posterior, SampledPosterior):
-            return posterior.draw_rows(features, n, generator).means, ()
+            return posterior.draw_rows(features, n, generator).means, self.solved.typical_parameters
         usable = posterior.usable_draws(features)
         chosen = usable[pick(len(usable), n, generator)]
         if averaged:

@@ -14,6 +14,8 @@ from conjugant.support.arrays import Floats
 
 # A direction is lost when the other clusters hold less than this share of what is known about it.
 LEAST_OUTSIDE = 1e-6
+# The levels' weights cancel to about this share in a contrast that is averaged over the rows.
+_ROUNDING = 1e-12
 # At exactly 1 a t has no mean, though its centre is as sure as ever.
 _LEAST_DF = 1 + 1e-9
 
@@ -93,7 +95,7 @@ class Sandwich:
         variances all err the same way.
         """
         df, in_levels = np.empty(len(combinations)), combinations.level_squares()
-        is_dense = in_levels == 0
+        is_dense = in_levels <= _ROUNDING * squared_norms(combinations.dense)
         df[is_dense] = self.dense_df(combinations.dense[is_dense])
         if not is_dense.all():
             (axes, axis_dfs), others = self.axes, combinations.take(np.flatnonzero(~is_dense))

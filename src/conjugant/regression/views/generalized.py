@@ -79,7 +79,7 @@ def with_likelihood(fit: Regression, description: Description) -> Description:
     facts["Prior"] = _prior_text(fit)
     if solved.convergence:
         facts |= solved.convergence.facts()
-    else:
+    elif not fit.model.sandwich_option:
         facts["Method"] = "a normal posterior, since every row's linear predictor is known closely"
     estimates = {name: fit.estimate(name) for name in likelihood.parameter_names}
     findings = dict(_parameter_line(name, estimate, level) for name, estimate in estimates.items())
@@ -191,7 +191,7 @@ def _ratios(fit: Regression, table: "pd.DataFrame", level: float) -> Description
 def coefficient_medians(fit: Regression) -> Any:
     """Return the coefficients' medians (p,), whose exponentials are the medians of the ratios."""
     assert fit.solved is not None
-    return np.median(fit.solved.coefficients, axis=0)
+    return fit.posterior.mean if fit.model.sandwich_option else np.median(fit.solved.coefficients, axis=0)
 
 
 def ratio_text(ratio: float, width: float) -> str:

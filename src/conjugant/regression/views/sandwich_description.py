@@ -7,6 +7,7 @@ import numpy as np
 from conjugant.errors import counted, listing
 from conjugant.regression.fit import Regression
 from conjugant.regression.posteriors.sandwich import SandwichPosterior
+from conjugant.regression.terms.layout import INTERCEPT
 from conjugant.support.arrays import Booleans
 
 if TYPE_CHECKING:
@@ -42,8 +43,9 @@ def remarks(fit: Regression, table: "pd.DataFrame") -> list[str]:
     notes, design = [], fit.design
     unknown = posterior.identified & ~posterior.has_scale & _are_fixed_effects(fit, posterior)
     if terms := np.unique(fit.layout.owners[unknown]).tolist():
-        names = [design.term_name(term) if term >= 0 else "the intercept" for term in terms]
-        notes.append(f"Some coefficients have no interval, among {listing(names)}. {posterior.why_unknown}")
+        names = [design.term_name(term) if term >= 0 else INTERCEPT for term in terms]
+        count = counted(int(unknown.sum()), "coefficient")
+        notes.append(f"There is no interval for {count} of {listing(names)}. {posterior.why_unknown}")
     if few := table.index[table["df"] < _FEW_DF].tolist():
         notes.append(
             f"A few {'clusters' if posterior.is_clustered else 'rows'} decide {listing(few)}, so the "

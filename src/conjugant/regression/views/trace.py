@@ -85,7 +85,9 @@ def trace(fit: Regression, data: Any, draws: int, generator: np.random.Generator
         means.means[~posterior.identifies(rows.features)] = np.nan
         if fit.solved and (likelihood := fit.model.likelihood):
             outcomes = Outcomes(rows.response[:, None], rows.precision[:, None])
-            densities = likelihood.log_density(outcomes, means.means, tuple(fit.solved.parameters.values())).T
+            named = {"noise_sd": drawn.noise_sd, **drawn.parameters}
+            parameters = tuple(named[name] for name in likelihood.parameter_names)
+            densities = likelihood.log_density(outcomes, means.means, parameters).T
         else:
             densities = _log_densities(rows, means).T
         observations = Observations(
