@@ -324,7 +324,7 @@ MENDED = {
     "steps": ("x + z + year", "curve", "spline(year, 6)", lambda table: (table["year"] - 9) ** 2 / 50),
     "product": ("x + z", "interaction", "x:z", lambda table: table["x"] * table["z"] / 5),
     "by level": ("x + z + g", "interaction", "z:g", lambda table: table["z"] * (table["g"] == "b")),
-    "far row": ("x + z + far", "influence", "data.drop([7])", lambda table: 12 * (table.index == 7)),
+    "far row": ("x + z + far", "influence", "data.drop([7])", lambda table: 16 * (table.index == 7)),
 }
 
 

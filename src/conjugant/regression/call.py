@@ -6,7 +6,9 @@ from conjugant.presentation.export import call_text
 from conjugant.regression.fit import Regression
 
 
-def regress_call(fit: Regression, formula: str | None = None, data: str | None = None, **changes: Any) -> str:
+def regress_call(
+    fit: Regression, formula: str | None = None, data: str | None = None, /, **changes: Any
+) -> str:
     """Return the call, with any other `formula`, code for the `data`, or options. None leaves an option out.
 
     What was given as an array is not kept, so its option's name stands for it.

@@ -119,7 +119,7 @@ def missed_curves(
 ) -> Curves:
     """Return what is missed. Rows in one of the `clusters` (m,) may share their noise."""
     faults, scores, absorbed = list[Fault](), sample.scores - sample.scores.mean(), 0.0
-    bends, products = map(dict, candidates)
+    bends, products = dict(candidates.bends), dict(candidates.products)
     adding = None if clusters is None else membership(clusters, clusters.max() + 1)
     while True:
         # A plain bend, a few turns, or many.
@@ -162,8 +162,13 @@ def _score_tests(
     for width in widths:
         statistic = sums[:width] @ np.linalg.lstsq(covariance[:width, :width], sums[:width])[0]
         # Each column explains a little by chance.
-        share = max(sums[:width] @ sums[:width] / (scores @ scores or 1) - 2 * width / len(scores), 0)
-        yield Evidence(float(special.chdtrc(width, statistic)), share**0.5, about)
+        share = max(float(sums[:width] @ sums[:width] / (scores @ scores or 1)) - 2 * width / len(scores), 0)
+        # This is Hotelling's test, whose statistic here is at most the number of terms in its sums.
+        spare = len(products) - width
+        chance = (
+            special.betaincc(width / 2, spare / 2, min(statistic / len(products), 1)) if spare > 1 else 1.0
+        )
+        yield Evidence(float(chance), share**0.5, about)
 
 
 def _curve_fault(name: str, tests: list[Evidence], sample: Sample, rows: CheckedRows, mends: Mends) -> Fault:

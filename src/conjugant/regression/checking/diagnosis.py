@@ -12,7 +12,7 @@ from scipy import stats
 
 from conjugant.regression.checking import curves, groups, noise, order, outliers
 from conjugant.regression.checking.cells import cell_faults
-from conjugant.regression.checking.faults import ALARMS, FEWEST_ROWS, FITTED, Fault, mended
+from conjugant.regression.checking.faults import ALARMS, FEWEST_ROWS, FITTED, Evidence, Fault, mended
 from conjugant.regression.checking.group_columns import MOST_COLUMNS, group_columns
 from conjugant.regression.checking.mends import Mends
 from conjugant.regression.checking.outcome_faults import outcome_faults
@@ -28,6 +28,8 @@ _LEAST_MISCOVERAGE = 0.03
 _MOST_STRETCHES = 40
 # A curve that leaves less than this share of the residuals' variance is too clean for even a random walk.
 _PLAIN_CURVE = 0.03
+# A curve must show in most of the clusters, which among fewer than this is little evidence.
+_FEW_CLUSTERS = 30
 _NOISE_TESTS = "curves, and dependent, uneven or skewed noise"
 
 
@@ -107,7 +109,9 @@ class Diagnosis:
         self.faults += cells or groups.group_faults(dependences, allowed, mends)
         if cells or clusters is not None or any(not item.is_predictor for item in dependences):
             self.faults += missed.faults
-            self.untested.append("serial, uneven or skewed noise, since the rows come in groups")
+            is_few = clusters is not None and clusters.max() < _FEW_CLUSTERS
+            what = "all but the plainest curves, and " if is_few else ""
+            self.untested.append(f"{what}serial, uneven or skewed noise, since the rows come in groups")
             self.is_ordinary = False
             return
 
@@ -152,7 +156,7 @@ class Diagnosis:
         return groups.dependences(self.rows, columns, reliance, allowed), allowed
 
     def _test_size_and_shape(
-        self, varying: noise.Evidence | None, evened: Floats, reliance: dict[str, Floats]
+        self, varying: Evidence | None, evened: Floats, reliance: dict[str, Floats]
     ) -> None:
         model = self.rows.fit.model
         # Any other fault makes the residuals of some rows larger.

@@ -88,9 +88,9 @@ def group_columns(rows: CheckedRows, table: Source) -> list[GroupColumn]:
                 kinds[name] = table.kind(name)
         read = _repeating(table, kinds)
     for name, column in read.items():
-        values = None if isinstance(column, Labels) else column[rows.positions]
-        keys = column.codes[rows.positions] if isinstance(column, Labels) else values
-        codes, distinct = pd.factorize(np.where(keys < 0, np.nan, keys) if values is None else values)
+        if isinstance(column, Labels):
+            column = np.where(column.codes < 0, np.nan, column.codes)
+        codes, distinct = pd.factorize(values := column[rows.positions])
         if 2 <= (count := len(distinct)) <= _MOST_GROUPS * rows.count or name in needed:
             is_number = kinds[name] in ("number", "date")
             columns.append(

@@ -31,6 +31,8 @@ _LEAST_RATIO = 1.3
 # So many coefficients are tested, and fewer among millions of rows.
 _MOST_TESTED, _FEWEST_TESTED, _MOST_CELLS = 12, 3, 4_000_000
 _FEWEST_WITHIN_DF = 5
+# A column with fewer values than this makes a better term than it does clusters.
+_FEWEST_CLUSTERS = 10
 _MOST_SCORE = 4
 
 
@@ -107,9 +109,7 @@ def dependences(
     surest: dict[str, Dependence] = {}
     for _, ratio, (_, column, name) in passed:
         if column.name not in surest and not column.restates(rows.column("observed")):
-            is_predictor = column.count <= MOST_INTERACTING_LEVELS or (
-                name == _MEAN and column.has_trend(residuals)
-            )
+            is_predictor = column.count < _FEWEST_CLUSTERS or (name == _MEAN and column.has_trend(residuals))
             surest[column.name] = Dependence(column, name, ratio, is_predictor and not column.in_formula)
     return list(surest.values())
 
@@ -140,8 +140,8 @@ def _among_rows(
     sizes = np.bincount(column.codes, rows.counts, column.count + 1)[:-1]
     errors, even, uneven = ((adding @ part)[:-1][sizes > 1] for part in parts[:3])
     squares, total_df = parts.residuals**2, rows.count - rows.parameters
-    total = rows.counts @ squares
-    kurtosis = max(rows.count * (rows.counts @ squares**2) / (total**2 or 1) - 3, 0)
+    total = float(rows.counts @ squares)
+    kurtosis = max(rows.count * float(rows.counts @ squares**2) / (total**2 or 1) - 3, 0)
     # Small groups keep some of the rows' heavy tails.
     excess = 1 + kurtosis * np.sum(1 / sizes[sizes > 1]) / max(2 * len(errors), 1)
     for error, variance, observed in zip(errors.T, even.T, uneven.T, strict=True):
@@ -194,11 +194,11 @@ def group_faults(dependences: list[Dependence], clusters: Integers | None, mends
     predictors = [
         dependence.column
         for dependence in dependences
-        if dependence.is_predictor and (not groups or dependence.column.count > MOST_INTERACTING_LEVELS)
+        if dependence.is_predictor and (not groups or dependence.column.count >= _FEWEST_CLUSTERS)
     ]
     if predictors:
         column, surest = predictors[0], next(item for item in dependences if item.column is predictors[0])
-        term = column.as_factor if column.count <= MOST_INTERACTING_LEVELS else unparse(Name(column.name))
+        term = column.as_factor if column.count < _FEWEST_CLUSTERS else unparse(Name(column.name))
         text = f"The residuals depend on {column.name}, which is not in the formula.{_others(predictors)} "
         text += "Unless it is itself a result of the response or of a treatment, add it"
         if surest.coefficient != _MEAN:
