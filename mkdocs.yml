@@ -22,12 +22,15 @@ plugins:
 nav:
   - index.md
   - Recipes:
+      - recipes/trial-with-covariates.md
+      - recipes/two-way-design.md
       - recipes/pupils-in-schools.md
       - recipes/meta-analysis.md
       - recipes/curve.md
   - How to:
       - regression.md
       - formulas.md
+      - questions.md
       - priors.md
       - choosing.md
       - multilevel.md

@@ -1,9 +1,10 @@
-"""Average slopes and contrasts, with their sds."""
+"""Average slopes and contrasts, with their sds. marginaleffects 0.6 joins the race only beside polars 1."""
 
 from functools import partial
 
 import numpy as np
 import pandas as pd
+import polars as pl
 
 import conjugant as cj
 from benchmarks.harness import race
@@ -26,11 +27,25 @@ def ours(ask, column, frame):
     return ask(column, frame).iloc[0][["mean", "sd"]] * [1, 100]
 
 
-def by_marginaleffects(name, peer, column):
-    import marginaleffects
+def marginaleffects_on(name, peer, column):
+    def answer():
+        import marginaleffects
 
-    answer = getattr(marginaleffects, name)(peer, variables=column)
-    return answer["estimate"][0], 100 * answer["std_error"][0]
+        table = getattr(marginaleffects, name)(peer, variables=column)
+        return table["estimate"][0], 100 * table["std_error"][0]
+
+    return {"marginaleffects": answer} if pl.__version__.startswith("1.") else {}
+
+
+def by_t_test(peer, frame, column):
+    # statsmodels has no margins for a linear model, so this is what its users write. Both columns are linear.
+    from patsy import dmatrix
+
+    above, below = (
+        dmatrix(f"{TERMS} + g:x0", frame.assign(**{column: value})).mean(axis=0) for value in (1, 0)
+    )
+    test = peer.t_test(above - below)
+    return test.effect.item(), 100 * test.sd.item()
 
 
 def by_statsmodels(peer, column, place):
@@ -48,7 +63,10 @@ def job_linear():
         ("slope", fit.slopes, "avg_slopes", "x0"),
         ("contrast", fit.contrasts, "avg_comparisons", "g"),
     ]:
-        peers = {"marginaleffects": partial(by_marginaleffects, name, peer, column)}
+        peers = {
+            "statsmodels' t_test": partial(by_t_test, peer, frame, column),
+            **marginaleffects_on(name, peer, column),
+        }
         yield race(
             f"Average {what}, linear, 1,000,000 x 10", partial(ours, ask, column, frame), peers, 5, 1e-3, 2
         )
@@ -67,7 +85,7 @@ def job_logistic():
         ("contrast", fit.contrasts, "avg_comparisons", "g", 0),
     ]:
         peers = {
-            "marginaleffects": partial(by_marginaleffects, name, peer, column),
+            **marginaleffects_on(name, peer, column),
             "statsmodels": partial(by_statsmodels, peer, column, place),
         }
         yield race(

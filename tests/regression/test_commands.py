@@ -1,4 +1,5 @@
 import io
+import json
 import subprocess
 import sys
 
@@ -245,3 +246,31 @@ def test_an_update_past_a_splines_range_needs_insisting_on(cli, table):
     assert cj.load("fit.cj").rows == small.sum()
     assert cli("update", "fit.cj", "large.csv", "--extrapolate").exit_code == 0
     assert cj.load("fit.cj").rows == len(table)
+
+
+def test_means_contrasts_and_slopes_are_commands(cli, table):
+    table = table.dropna().assign(day=pd.Timestamp("2024-01-01") + pd.to_timedelta(table.year - 2007, "D"))
+    table.to_csv("rows.csv", index=False)
+    formula = "log(body_mass_g) ~ flipper_length_mm * species + day"
+    assert cli("regress", "rows.csv", formula, "-o", "fit.cj").exit_code == 0
+    fit = cj.regress(formula, table)
+    for arguments, expected in [
+        (["means", "fit.cj", "species", "rows.csv", "--by", "sex"], fit.means("species", table, by="sex")),
+        (
+            ["contrasts", "fit.cj", "species", "--pairs", "--ratio", "--at", "flipper_length_mm=190, 200"],
+            fit.contrasts("species", pairs=True, ratio=True, at={"flipper_length_mm": [190, 200]}),
+        ),
+        (
+            ["means", "fit.cj", "day", "--at", "2024-01-01,2024-01-03", "--scale", "link"],
+            fit.means("day", at=list(pd.to_datetime(["2024-01-01", "2024-01-03"])), scale="link"),
+        ),
+        (["slopes", "fit.cj", "day", "rows.csv", "--level", "0.5"], fit.slopes("day", table, level=0.5)),
+    ]:
+        result = cli(*arguments, "--json", "--table", "answer.csv")
+        assert result.exit_code == 0, result.stderr
+        for found in (pd.DataFrame(json.loads(result.stdout)["summary"]), pd.read_csv("answer.csv")):
+            np.testing.assert_allclose(found[list(expected)], expected, rtol=1e-7)
+    assert "Pass the data" in cli("means", "fit.cj", "species").stderr
+    assert "not be overwritten" in cli("means", "fit.cj", "species", "rows.csv", "--table", "rows.csv").stderr
+    predicted = pd.read_csv(io.StringIO(cli("predict", "fit.cj", "rows.csv", "--scale", "response").stdout))
+    np.testing.assert_allclose(predicted["median"], np.exp(fit.predict(table)["mean"]))

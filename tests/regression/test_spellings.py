@@ -83,6 +83,8 @@ def test_a_coefficient_is_named_as_typed_and_found_either_way():
         ("bs(x, df=2)", "at least the degree"),
         ("cr(x, df=4)", r"spline\(x, 4\)"),
         ("ifelse(x > 2, 1, 0)", r"I\(x > 5\)"),
+        ("s(g, bs='re')", r"\(1 \| g\)"),
+        ("mi(x)", "impute"),
         ("g %in% k", "a / b"),
     ],
 )

@@ -88,6 +88,10 @@ def parse_formula(
     if values.count("~") != 1 or values[0] == "~":
         raise FormulaError(f"A formula has a response, one ~, and terms, as in 'y ~ x'; {text!r} does not.")
     response, tilde, *right = values
+    if tilde == "|":
+        raise FormulaError(
+            "Nothing follows the response before ~. Pass se=, trials= or weights= as an option."
+        )
     if tilde != "~" or not isinstance(response, Name | Call):
         raise FormulaError(
             "The left of ~ must be one response. Put arithmetic inside I(...), and a name with spaces "

@@ -104,7 +104,7 @@ def ask(
     ratio: bool = False,
     pairs: bool = False,
 ) -> "Answer":
-    """Return the answer to one question, after a warning if some of it is NaN."""
+    """Return the answer to one question, after a warning if it needs attention."""
     from conjugant.regression.questions.result import Answer, PrintedAnswer
     from conjugant.regression.questions.wording import described
 

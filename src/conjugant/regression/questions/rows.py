@@ -94,7 +94,8 @@ def own_kind(question: Question, name: str) -> Kind:
     fit = question.fit
     if name in fit.model.by:
         return fit.model.by[name]
-    return "number" if question.kinds[name] == "text" else question.kinds[name]
+    column = fit.schema.find(name)
+    return (column and column.kind) or question.kinds[name]
 
 
 def opened(question: Question, data: Any) -> Source:
@@ -130,7 +131,7 @@ def read_runs(question: Question, source: Source, weights: Any, subgroups: Subgr
     }
     weighting = _usual_weighting(question, source) if weights is None else Weighting(weights)
     precisions = _noise_column(question, source)
-    copies = COPY_COLUMN if fit.model.imputed and _has(source, COPY_COLUMN) else None
+    copies = COPY_COLUMN if fit.imputation_count and _has(source, COPY_COLUMN) else None
     kinds |= dict.fromkeys(filter(None, [precisions, copies]), "number")
     subgroups.rows, fillers, is_read = 0.0, _fillers(question), False
     for batch, clean, _ in clean_batches(source, kinds, weighting, rows_at_once(fit.design)):

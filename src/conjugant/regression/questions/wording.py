@@ -43,7 +43,7 @@ def _lines(question: Question) -> "list[pd.Index[Any]]":
 
 
 def described(question: Question, estimates: Estimates, level: float) -> tuple[Description, list[str]]:
-    """Return the printed form of an answer, and the reasons for any NaN in it."""
+    """Return the printed form of an answer, and those of its notes that call for a warning."""
     subgroups, width = estimates.subgroups, estimates.unknown.shape[1]
     levels, order = [], np.zeros(1, np.intp)
     if question.by:
@@ -69,6 +69,11 @@ def described(question: Question, estimates: Estimates, level: float) -> tuple[D
         # The posterior has warned of these itself.
         is_bare = np.isnan(columns["lower"]) & ~np.isnan(columns["mean"])
         bare = [f"Some answers have no interval. {posterior.why_unknown}"] if is_bare.any() else []
+    if question.fit.imputation_count and subgroups.dropped and question.needed - set(question.by):
+        reasons.append(
+            "These answers leave out the rows with holes, which may differ from the rest. To average over all "
+            "the rows, pass the completed tables, such as the fit's imputations."
+        )
     data = {"formula": question.fit.formula, "quantity": question.quantity, "column": question.column}
     data["response"] = question.scale.name
     description = Description(

@@ -23,6 +23,7 @@ _ADVICE = {
     "cut": "For a curve, write spline(x, 4); for steps, I(x > 5) + I(x > 10).",
     "interaction": "For every combination of two factors, write a:b.",
     "standardize": "Write scale(x), whose sd divides by n - 1.",
+    "mi": "To impute a column's missing cells, write it plainly and pass missing='impute'.",
     "Q": "Put a name with spaces or signs in backticks.",
     "Error": "For repeated measures, write a multilevel term such as (1 | subject).",
 }
@@ -135,6 +136,12 @@ def _spline(call: Call) -> Node:
     return Call(ours, (options.pop("x"),), tuple(options.items()))
 
 
+def _smooth(call: Call) -> Node:
+    if dict(call.keywords).get("bs") == Constant("re"):
+        _refuse(call, "For an effect of each level, write (1 | g).")
+    return call
+
+
 def _logarithm(call: Call) -> Node:
     if len(call.arguments) == 1 and not call.keywords:
         return call
@@ -153,6 +160,7 @@ def _power(call: Call) -> Node:
 _TRANSLATIONS: dict[str, Callable[[Call], Node]] = {
     **dict.fromkeys(["factor", "as.factor", "as.character"], _factor),
     **dict.fromkeys(["ns", "bs"], _spline),
+    "s": _smooth,
     "relevel": _relevel,
     "C": _coded_factor,
     "log": _logarithm,
