@@ -52,6 +52,7 @@ KINDS = {
     ),
     "poly": _regression("y ~ poly(x, 3) + poly(z, 2, raw=True)"),
     "spline": _regression("y ~ spline(x, 4) + spline(z, knots=(-1, 0, 1), range=(-3, 3))"),
+    "bs": _regression("y ~ bs(x, df=5) + ns(z, df=2)"),
     "rbf": _regression("y ~ rbf(x, 3)"),
     "sigmoid": _regression("y ~ sigmoid(x, 3, width=2)"),
     "fourier": _regression("y ~ fourier(x, 7, 2)"),

@@ -20,8 +20,8 @@ def table_records(table: "pd.DataFrame") -> list[dict[Any, Any]]:
 
 
 def as_json(data: Mapping[str, Any]) -> str:
-    """JSON has no NaN or infinity, so each of those is `null`."""
-    return json.dumps(_finite(data), indent=2, allow_nan=False)
+    """JSON has no NaN or infinity, so each of those is `null`. A date is text."""
+    return json.dumps(_finite(data), indent=2, allow_nan=False, default=str)
 
 
 def _finite(value: Any) -> Any:

@@ -68,11 +68,12 @@ def described(question: Question, estimates: Estimates, level: float) -> tuple[D
     if isinstance(posterior := question.posterior, SandwichPosterior):
         # The posterior has warned of these itself.
         is_bare = np.isnan(columns["lower"]) & ~np.isnan(columns["mean"])
-        bare = [f"Some answers have no interval. {posterior.why_unknown}"] if is_bare.any() else []
+        advice = "" if question.others_cancel else " A contrast on the model's own scale may have one."
+        bare = [f"Some answers have no interval. {posterior.why_unknown}{advice}"] if is_bare.any() else []
     if question.fit.imputation_count and subgroups.dropped and question.needed - set(question.by):
         reasons.append(
-            "These answers leave out the rows with holes, which may differ from the rest. To average over all "
-            "the rows, pass the completed tables, such as the fit's imputations."
+            "These answers leave out the rows with holes, which may differ from the rest. To average over "
+            "all the rows, pass the completed tables, such as the fit's imputations."
         )
     data = {"formula": question.fit.formula, "quantity": question.quantity, "column": question.column}
     data["response"] = question.scale.name

@@ -244,8 +244,7 @@ def _check_smooth(call: Call) -> None:
     if any(name not in ("by", "knots", "range") for name, _ in call.keywords):
         raise FormulaError(
             f"In {unparse(call)}: a smooth takes only by=, knots= and range=. It learns how much to "
-            "bend, so its "
-            "basis need not be chosen."
+            "bend, so its basis need not be chosen. For an effect of each level, write (1 | g)."
         )
 
 

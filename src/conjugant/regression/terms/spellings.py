@@ -136,12 +136,6 @@ def _spline(call: Call) -> Node:
     return Call(ours, (options.pop("x"),), tuple(options.items()))
 
 
-def _smooth(call: Call) -> Node:
-    if dict(call.keywords).get("bs") == Constant("re"):
-        _refuse(call, "For an effect of each level, write (1 | g).")
-    return call
-
-
 def _logarithm(call: Call) -> Node:
     if len(call.arguments) == 1 and not call.keywords:
         return call
@@ -160,7 +154,6 @@ def _power(call: Call) -> Node:
 _TRANSLATIONS: dict[str, Callable[[Call], Node]] = {
     **dict.fromkeys(["factor", "as.factor", "as.character"], _factor),
     **dict.fromkeys(["ns", "bs"], _spline),
-    "s": _smooth,
     "relevel": _relevel,
     "C": _coded_factor,
     "log": _logarithm,
