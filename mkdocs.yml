@@ -21,6 +21,8 @@ plugins:
             members_order: source
 nav:
   - index.md
+  - tutorial.md
+  - which-model.md
   - Recipes:
       - recipes/trial-with-covariates.md
       - recipes/two-way-design.md
