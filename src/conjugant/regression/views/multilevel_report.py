@@ -9,7 +9,7 @@ from conjugant.presentation.printing import Description
 from conjugant.regression.call import regress_call
 from conjugant.regression.fit import Regression
 from conjugant.regression.posteriors.multilevel import SampledPosterior
-from conjugant.regression.posteriors.multilevel.structure import spread_name
+from conjugant.regression.posteriors.multilevel.scales import spread_name
 from conjugant.regression.terms.layout import INTERCEPT
 from conjugant.regression.views import report
 from conjugant.regression.views.generalized import linear_name

@@ -400,22 +400,24 @@ def _draw_dependence(
     work: Workspace,
     generator: Generator,
 ) -> float:
-    """Draw one of a block's effects' slopes on the others, its own sd and its multiplier, with its values
-    integrated out: held fixed, they would pin a small spread and its correlations. Return its sd."""
+    """Draw one effect's slopes on the rest of its block, its residual sd and its multiplier. Return its sd.
+
+    Its values are integrated out: held fixed, they would pin a small spread and its correlations.
+    """
     lines, matrix, slopes, search, evidence = work.lines, work.matrix, work.vector, work.search, work.evidence
     size, multiplier, weights = len(multipliers), multipliers[at], work.evidence[_SPARE]
     for place in range(size):
         row = (at + 1 + place) % size
         _copy(count, lines[place], effects[row], 1 / multipliers[row])
     _scatter_factor(count, lines, size, 2.0, matrix)
-    own_sd = matrix[size - 1, size - 1] / math.sqrt(_chi_squared(size + 1.0 + count, generator))
+    residual_sd = matrix[size - 1, size - 1] / math.sqrt(_chi_squared(size + 1.0 + count, generator))
 
     for level in range(count):
-        weights[level] = 1 / math.sqrt(own_sd**2 + 1 / (multiplier**2 * evidence[_PRECISION, level]))
+        weights[level] = 1 / math.sqrt(residual_sd**2 + 1 / (multiplier**2 * evidence[_PRECISION, level]))
     _copy(count, lines[size - 1], evidence[_ESTIMATE], 1 / multiplier)
     for place in range(size):
         _multiply(count, lines[place], weights)
-    _scatter_factor(count, lines, size, 2 / own_sd**2, matrix)
+    _scatter_factor(count, lines, size, 2 / residual_sd**2, matrix)
     _draw_solution(matrix, size - 1, 1.0, slopes, generator)
     for place in range(size - 1):
         row = (at + 1 + place) % size
@@ -423,21 +425,21 @@ def _draw_dependence(
 
     squares = 1 + _dot(size - 1, slopes, slopes)
     for moves_multiplier in (False, True):
-        search[_POINT] = math.log(multiplier if moves_multiplier else own_sd)
+        search[_POINT] = math.log(multiplier if moves_multiplier else residual_sd)
         search[_HEIGHT], is_searching = math.nan, True
         while is_searching:
             if moves_multiplier:
                 multiplier = math.exp(search[_POINT])
                 density = search[_POINT] - (multiplier / scale) ** 2 / 2
             else:
-                own_sd = math.exp(search[_POINT])
-                density = -2 * size * search[_POINT] - squares / own_sd**2
-            density += _log_likelihood(count, evidence, multiplier, multiplier * own_sd, count < 0)
+                residual_sd = math.exp(search[_POINT])
+                density = -2 * size * search[_POINT] - squares / residual_sd**2
+            density += _log_likelihood(count, evidence, multiplier, multiplier * residual_sd, False)
             is_searching = _is_searching(search, density, generator)
     multipliers[at] = multiplier
     for level in range(count):
         evidence[_CENTRE, level] *= multiplier
-    return float(multiplier * own_sd)
+    return float(multiplier * residual_sd)
 
 
 @compiled_part
@@ -478,7 +480,7 @@ def _draw_covariance(
 
 @compiled_part
 def _draw_by_class(
-    terms: TermArrays, term: int, first: int, state: State, work: Workspace, generator: Generator
+    terms: TermArrays, term: int, state: State, work: Workspace, generator: Generator
 ) -> float:
     """Draw a scalar term's spread from its classes of levels of equal weight.
 
@@ -502,7 +504,7 @@ def _draw_by_class(
         )
         evidence[_CENTRE, at], evidence[_TALLY, at] = 0.0, tallies[at]
     sd = _draw_sd(
-        count, evidence, state.roots[term, 0, 0], terms.scales[term, 0], count > 0, work.search, generator
+        count, evidence, state.roots[term, 0, 0], terms.scales[term, 0], True, work.search, generator
     )
     state.roots[term, 0, 0], total = sd, 0.0
     _fill_normal(count, evidence[_CENTRE], generator)
@@ -531,7 +533,7 @@ def _draw_term(
     for row in range(height):
         _find_residuals(terms, turn, term, rows[row], state, residuals[row])
     if terms.class_counts[term]:
-        total = _draw_by_class(terms, term, first, state, work, generator)
+        total = _draw_by_class(terms, term, state, work, generator)
         if has_rows:
             return total
     if size > 1:
@@ -540,7 +542,12 @@ def _draw_term(
         _fill(count, effects[0], 0.0)
 
     for at in range(size):
-        estimates, precisions, centres, changes = evidence[0], evidence[1], evidence[2], evidence[_SPARE]
+        estimates, precisions, centres, changes = (
+            evidence[_ESTIMATE],
+            evidence[_PRECISION],
+            evidence[_CENTRE],
+            evidence[_SPARE],
+        )
         _fill(count, estimates, 0.0)
         _fill(count, precisions, 1e-100)
         _fill(count, centres, 0.0)
@@ -558,7 +565,7 @@ def _draw_term(
             multipliers = state.multipliers[term, start : start + length]
             sd = _draw_dependence(count, effects[start:], multipliers, at - start, scale, work, generator)
         elif not terms.class_counts[term]:
-            sd = _draw_sd(count, evidence, sd, scale, count < 0, work.search, generator)
+            sd = _draw_sd(count, evidence, sd, scale, False, work.search, generator)
             state.roots[term, at, at] = sd
 
         _fill_normal(count, changes, generator)

@@ -18,7 +18,8 @@ from conjugant.regression.posteriors.multilevel.problem import (
     PairProducts,
 )
 from conjugant.regression.posteriors.multilevel.sampler import NO_VARIATION, sample
-from conjugant.regression.posteriors.multilevel.structure import Structure, spread_name
+from conjugant.regression.posteriors.multilevel.scales import spread_name
+from conjugant.regression.posteriors.multilevel.structure import Structure
 from conjugant.regression.posteriors.problem import Problem
 from conjugant.regression.statistics import Statistics
 from conjugant.statistics import Moments
@@ -44,19 +45,16 @@ class Formulation(NamedTuple):
 
     def draw(self, sampling: Sampling) -> tuple[MultilevelDraws, Convergence]:
         """Run the chains until the population's coefficients, the noise and the spreads have converged."""
-        layout = self.problem.layout
+        names = [*self.problem.layout.names, *self.structure.spread_names, "noise_sd"]
 
         def watched(raw: MultilevelDraws) -> Floats:
             draws = self._for_users(raw)
             spreads = self.structure.spreads(draws.roots, draws.smooth_sds)
-            return np.vstack(
-                [draws.coefficients, *spreads, *([] if draws.noise_sd is None else [draws.noise_sd])]
-            )
+            noise = [] if draws.noise_sd is None else [draws.noise_sd]
+            return np.vstack([draws.coefficients, *spreads, *noise])
 
         draws, run = sample(self.multilevel, sampling, watched)
-        return self._for_users(draws), run.convergence(
-            [*layout.names, *self.structure.spread_names, "noise_sd"]
-        )
+        return self._for_users(draws), run.convergence(names)
 
     def _for_users(self, draws: MultilevelDraws) -> MultilevelDraws:
         """Return the draws with the user's coefficients, and the design's order of groupings and levels."""
@@ -67,9 +65,7 @@ class Formulation(NamedTuple):
             draws,
             coefficients=draws.coefficients + np.outer(centering.constant, shifts),
             roots=[draws.roots[term] for term in terms],
-            effects=[
-                Renumbered(draws.effects[term], own) for term, own in zip(terms, self.places, strict=True)
-            ],
+            effects=list(map(Renumbered, (draws.effects[term] for term in terms), self.places)),
             last=last,
         )
 
@@ -98,7 +94,10 @@ def formulate(
     pairs = {}
     for (one, other), pair in sums.pairs.items() if sums else ():
         recoded = pair.recoded(codings[one], codings[other]).renumbered(places[one], places[other])
-        products, numbers = PairProducts(*vars(recoded).values()), (ranked.index(one), ranked.index(other))
+        products, numbers = (
+            PairProducts(recoded.first, recoded.second, recoded.sums),
+            (ranked.index(one), ranked.index(other)),
+        )
         pairs[max(numbers), min(numbers)] = products if numbers[0] > numbers[1] else products.swapped()
 
     noise = NoisePrior("known", np.zeros(1), 1.0)
@@ -121,8 +120,10 @@ def _level_order(moments: SlopeMoments, total: Moments, dense_width: int) -> Int
 def _columns_of(
     problem: Problem, statistics: Statistics, structure: Structure, number: int
 ) -> tuple[Floats, Floats]:
-    """Return the matrices from a grouping's [1, columns less their origin] to its working columns, and to the
-    centred [features, response]."""
+    """Return what turns a grouping's [1, columns less their origin] into its working columns.
+
+    A second matrix turns them into the centred [features, response].
+    """
     assert statistics.groupings is not None
     layout, origin = problem.layout, statistics.groupings.moments[number].levels.origin
     matrices = []
@@ -143,39 +144,35 @@ def _require_digits(term: LevelRows, total: Moments, moments: SlopeMoments, work
     rounding = total.rounding() @ np.abs(working)
     if not np.allclose(summed, squared_norms((root @ working).T), rtol=1e-3, atol=rounding**2):
         raise DataError(
-            f"The columns that vary with {term.effects.grouping} are almost combinations of one "
-            "another, as a "
-            "product is where one of its numbers lies far from zero. Subtract a typical value from "
-            "that number."
+            f"The columns that vary with {term.effects.grouping} are almost combinations of one another, "
+            "as a product is where one of its numbers lies far from zero. Subtract a typical value from that."
         )
 
 
 def _refuse_unsupported(multilevel: MultilevelProblem, flat: Floats) -> None:
     """Refuse a spread of which the rows say nothing, or that they cannot tell from another."""
     for term in multilevel.terms:
-        name, own = term.effects.grouping, term.rows[:, : term.size]
+        name, columns = term.effects.grouping, term.rows[:, : term.size]
         if term.levels < 2:
             raise DataError(
                 f"{name} has only one level, so there is no spread between levels to learn. Drop its term."
             )
-        if term.levels > flat.shape[1] and own.any(axis=(0, 2)).all():
+        if term.levels > flat.shape[1] and columns.any(axis=(0, 2)).all():
             continue
-        shared = np.einsum("rkl,rcl->klc", own, term.rows[:, term.size : -1]) @ flat
-        is_spent = np.square(shared).sum(axis=(1, 2)) >= (1 - 1e-9) * np.square(own).sum(axis=(0, 2))
+        shared = np.einsum("rkl,rcl->klc", columns, term.rows[:, term.size : -1]) @ flat
+        is_spent = np.square(shared).sum(axis=(1, 2)) >= (1 - 1e-9) * np.square(columns).sum(axis=(0, 2))
         for column in np.flatnonzero(is_spent):
             effect = term.effects.names[np.flatnonzero(term.effects.coding[:, column])[-1]]
             raise DataError(
-                f"The rows say nothing of {spread_name('sd', name, effect)}, since the other terms "
-                "already fit "
-                f"each level of {name} by itself, or that column never varies. Drop one or the other."
+                f"The rows say nothing of {spread_name('sd', name, effect)}, since the other terms already "
+                f"fit each level of {name} by itself, or that column never varies. Drop one or the other."
             )
     for (first, one), (second, other) in combinations(enumerate(multilevel.terms), 2):
         is_alias = one.levels == other.levels and multilevel.is_nested(second, first)
         if is_alias and (shared_names := set(one.effects.names) & set(other.effects.names)):
             raise DataError(
-                f"{one.effects.grouping} and {other.effects.grouping} divide the rows in the same "
-                "way, so their "
-                f"spreads in {min(shared_names)} cannot be told apart. Drop one of the two terms."
+                f"{one.effects.grouping} and {other.effects.grouping} divide the rows in the same way, so "
+                f"their spreads in {min(shared_names)} cannot be told apart. Drop one of the two terms."
             )
 
 
@@ -207,6 +204,5 @@ def _noise_prior(problem: Problem, multilevel: MultilevelProblem, flat: Floats) 
     variance = float(problem.moments.spread[-1]) ** 2 / count
     # Where the model could fit every row, p(σ²) ∝ 1/σ² has no finite total near 0. One flat in σ does.
     could_fit_all = count <= multilevel.root.shape[1] - 1 + sum(term.rank for term in terms)
-    return NoisePrior(
-        "shared", np.array([count - could_fit_all]), min(guesses, default=variance / 4), variance=variance
-    )
+    counts = np.array([count - 1 if could_fit_all else count])
+    return NoisePrior("shared", counts, min(guesses, default=variance / 4), variance=variance)

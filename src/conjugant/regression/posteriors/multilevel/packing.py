@@ -139,14 +139,14 @@ def _rooted_rows(problem: MultilevelProblem) -> Floats | None:
     last, above = problem.terms[-1], _products_above(problem, len(problem.terms) - 1)
     if not above:
         return last.rows
-    own, shares = last.rows[:, : last.size], np.concatenate(above, axis=1)
+    columns, shares = last.rows[:, : last.size], np.concatenate(above, axis=1)
     for row in range(last.size):
-        shares[row] -= np.einsum("rl,rcl->cl", own[:row, row], shares[:row])
-        shares[row] /= np.where(own[row, row] > 0, own[row, row], np.inf)
+        shares[row] -= np.einsum("rl,rcl->cl", columns[:row, row], shares[:row])
+        shares[row] /= np.where(columns[row, row] > 0, columns[row, row], np.inf)
     squares = [np.square(term.rows[:, : term.size]).sum(axis=(0, 2)) for term in problem.terms[-2::-1]]
     if not np.allclose(np.square(shares).sum(axis=(0, 2)), np.concatenate(squares), rtol=1e-12, atol=0):
         return None
-    return np.concatenate([own, shares, last.rows[:, last.size :]], axis=1)
+    return np.concatenate([columns, shares, last.rows[:, last.size :]], axis=1)
 
 
 def _term_arrays(
@@ -192,8 +192,8 @@ def _term_arrays(
             arrays.classes[number, : len(codes)], arrays.class_counts[number] = codes, tallies.shape[1]
             arrays.tallies[number, :, : tallies.shape[1]] = tallies
         if rows is None:
-            own, border = np.split(level_products(term), [term.size], axis=1)
-            products = np.concatenate([own, *_products_above(problem, number), border], axis=1)
+            block, border = np.split(level_products(term), [term.size], axis=1)
+            products = np.concatenate([block, *_products_above(problem, number), border], axis=1)
             arrays.products[number, : term.size, arrays.first[number] :, : term.levels] = products
     if rows is not None:
         arrays.products[-1, : len(rows), :, : levels[-1]] = rows

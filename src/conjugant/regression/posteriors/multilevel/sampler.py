@@ -42,9 +42,8 @@ _SPARE_SECONDS = 0.02
 # The noise must be this many times the least that can be told, which then adds 3% to it at most.
 _CLEAR_OF_ROUNDING = 30
 NO_VARIATION = (
-    "The model fits every row exactly, or all but, so no variation is left from which to learn the "
-    "noise. Check "
-    "that no row is repeated, and that the response is not made from the predictors."
+    "The model fits every row exactly, or all but, so no variation is left from which to learn the noise. "
+    "Check that no row is repeated, and that the response is not made from the predictors."
 )
 
 
@@ -54,8 +53,7 @@ class MultilevelChain:
     def __init__(
         self, model: SweepModel, guess: float, kept: int, number: int, generator: np.random.Generator
     ) -> None:
-        # The first turn takes all that crossed terms could share. Chains differ in that, so that R-hat can
-        # tell.
+        # The first turn takes all that crossed terms could share. Chains differ in that, so R-hat can tell.
         model = model._replace(turns=np.roll(model.turns, number, axis=0))
         self._model, self._guess, self._kept, self._generator = model, guess, kept, generator
         self.state, self._work = State.zeros(model), Workspace.zeros(model)
@@ -102,8 +100,7 @@ def sample(
 ) -> tuple[MultilevelDraws, Run]:
     """Draw until the quantities (k, S) that `watched` makes of the draws have converged.
 
-    The coefficients are those of the problem's border. Given a first `count` of draws, every level's are
-    kept.
+    The coefficients are those of the problem's border. Given a `count` of draws, all the effects are kept.
     """
     terms, keeps_effects = problem.terms, count is not None
     with one_blas_thread():
@@ -125,10 +122,10 @@ def sample(
             StoredEffects(values.reshape(len(values), term.size, -1))
             for term, values in zip(terms, stored, strict=False)
         ]
-        own_roots = [
+        term_roots = [
             roots[:, number, : term.size, : term.size].transpose(1, 2, 0) for number, term in enumerate(terms)
         ]
-        draws = MultilevelDraws(chains, matrix[:-1] @ coefficients.T, own_roots, effects, sds.T)
+        draws = MultilevelDraws(chains, matrix[:-1] @ coefficients.T, term_roots, effects, sds.T)
         variances = noise[:, 0] * ratios.T if ratios.size else noise[None, :, 0]
         if problem.noise.kind != "known":
             draws = replace(draws, noise_sd=np.sqrt(noise[:, 0]))
@@ -137,7 +134,7 @@ def sample(
         if not terms:
             return draws
         last = ConditionalEffects(
-            working, coefficients.T, own_roots[-1], variances, effects[: len(terms) - 1]
+            working, coefficients.T, term_roots[-1], variances, effects[: len(terms) - 1]
         )
         return replace(draws, effects=[*effects, last][: len(terms)], last=(len(terms) - 1, last))
 

@@ -10,6 +10,7 @@ from conjugant.linalg import squared_norms, triangular_factor
 from conjugant.mcmc import Run, Sampling
 from conjugant.priors import Prior
 from conjugant.regression.posteriors.multilevel.draws import MultilevelDraws
+from conjugant.regression.posteriors.multilevel.effects import working_columns_of
 from conjugant.regression.posteriors.multilevel.problem import (
     Effects,
     LevelRows,
@@ -17,13 +18,9 @@ from conjugant.regression.posteriors.multilevel.problem import (
     NoisePrior,
 )
 from conjugant.regression.posteriors.multilevel.sampler import sample
-from conjugant.regression.posteriors.multilevel.structure import (
-    ChosenScales,
-    Structure,
-    default_scales,
-    working_columns_of,
-)
-from conjugant.regression.posteriors.problem import Problem
+from conjugant.regression.posteriors.multilevel.scales import ChosenScales, default_scales
+from conjugant.regression.posteriors.multilevel.structure import Structure
+from conjugant.regression.posteriors.problem import Centering, Problem
 from conjugant.support.arrays import Floats, Integers
 
 # The least noise variance that a group is taken to show, as a share of the response's variance within groups.
@@ -65,64 +62,39 @@ class Hierarchy:
     def of(cls, problem: Problem, shared_noise: bool, prior: Prior) -> Self:
         """Centre every column over all the rows. Refuses rows that leave the posterior improper."""
         layout, moments, total = problem.layout, problem.moments, problem.together()
-        ones, width, (origin, constant) = int(problem.intercept), layout.width, vars(total.centering).values()
+        ones, width = int(problem.intercept), layout.width
         ties = np.einsum("gr,grp->gp", moments.factor[..., -1], moments.factor[..., :-1])
         coding, owners = working_columns_of(layout, total.moments, np.pad(ties, [(0, 0), (ones, 0)]))
         within = triangular_factor(moments.factor.reshape(-1, moments.width))
-        rounding = np.linalg.norm(
-            np.column_stack([problem.rounding @ np.abs(coding), moments.rounding()[:, -1]]), axis=0
-        )
-        varies = (
-            np.sqrt(squared_norms(np.column_stack([within[:, :-1] @ coding[ones:], within[:, -1]]).T))
-            > rounding
-        )
-        order = np.argsort(~(is_varying := varies[:-1] | (owners < 0)), kind="stable")
-        coding, owners, size = coding[:, order], owners[order][: is_varying.sum()], int(is_varying.sum())
+        rounding = np.linalg.norm(problem.rounding @ np.abs(coding), axis=0)
+        is_varying = (np.linalg.norm(within[:, :-1] @ coding[ones:], axis=0) > rounding) | (owners < 0)
+        coding, size = coding[:, np.argsort(~is_varying, kind="stable")], int(is_varying.sum())
         varying = np.flatnonzero(coding[:, :size].any(axis=1))
 
         # After forgetting, a group's residuals stand for as many whole rows as they have degrees of freedom.
         weight, df = problem.counts.residual_size(size)
-        counts = np.where(df > 0, df + size, problem.count)
-        _require_proper(counts, width, bool(varies[-1]), size, np.delete(layout.names, varying).tolist())
+        counts, squares = np.where(df > 0, df + size, problem.count), float(squared_norms(within[:, -1]))
+        response_varies = bool(squares > squared_norms(moments.rounding()[:, -1]))
+        _require_proper(counts, width, response_varies, size, np.delete(layout.names, varying).tolist())
 
-        chosen = ChosenScales(prior)
+        chosen, names = ChosenScales(prior), [layout.names[at] for at in varying]
         defaults = default_scales(
-            total.moments, within, coding[ones:, :size], rounding[order[:size]], chosen.unit
+            total.moments, within, coding[ones:, :size], rounding[is_varying], chosen.unit
         )
-        scales = np.array(chosen.for_columns("", layout, owners, defaults))
+        scales = np.array(chosen.for_columns("", layout, owners[is_varying], defaults))
         chosen.refuse_unknown()
-        effects = Effects(
-            "", len(counts), [layout.names[at] for at in varying], coding[varying, :size], [size], scales
-        )
+        effects = Effects("", len(counts), names, coding[varying, :size], [size], scales)
 
-        roots = moments.root()
-        roots[:, 0, 1:] += roots[:, 0, :1] * (moments.origin - origin[ones:])
-        working = np.pad(coding + np.outer(constant, origin[:-1] @ coding), [(0, 1), (0, 1)])
-        working[-1, -1] = 1
         rows = LevelRows.of(
-            effects, (roots[..., 1 - ones :] @ working).transpose(1, 2, 0).copy(), within[:0], keeps_all=True
+            effects, _rows_of(problem, total.centering, coding), within[:0], keeps_all=True
         ).rows
         rows[size:, -1, df > 0] *= np.sqrt(df[df > 0] / weight[df > 0])
-
-        variance = squared_norms(within[:, -1]) / np.maximum(counts - 1, 0).sum().clip(1)
-        spare, squares = np.maximum(counts - width, 0), rows[-1, -1] ** 2
-        pooled = guess = variance
-        if (roomy := spare >= 1).any():
-            pooled = squares[roomy].sum() / spare[roomy].sum()
-            guess = pooled if shared_noise else np.median(squares[roomy] / spare[roomy])
-        floor = float(np.clip(guess / 100, _LOWEST_FLOOR * variance, _NOISE_FLOOR * variance))
-        rows[-1, -1] = np.sqrt(np.maximum(squares, floor * spare))
+        variance, spare = squares / np.maximum(counts - 1, 0).sum().clip(1), np.maximum(counts - width, 0)
+        guess, floor, is_perfect = _noise_bounds(rows[-1, -1] ** 2, spare, variance, shared_noise)
+        rows[-1, -1] = np.maximum(rows[-1, -1], np.sqrt(floor * spare))
         levels = LevelRows(effects, np.hstack([rows[:, :size], rows]), np.zeros((0, width + 1)))
-        return cls(
-            levels,
-            counts,
-            coding,
-            constant * origin[-1],
-            varying,
-            float(max(guess, floor)),
-            floor / _HEADROOM,
-            bool(pooled < floor),
-        )
+        offset = total.centering.constant * total.centering.origin[-1]
+        return cls(levels, counts, coding, offset, varying, guess, floor / _HEADROOM, is_perfect)
 
     def groups(self, draws: MultilevelDraws) -> Floats:
         """Return the draws (G, p + 1, S) of each group's coefficients and then its noise sd."""
@@ -149,12 +121,35 @@ class Hierarchy:
         def watched(raw: MultilevelDraws) -> Floats:
             draws = for_users(raw)
             spreads = structure.spreads(draws.roots, draws.smooth_sds)
-            groups = self.groups(draws)[:, : width + (not shared_noise)].reshape(-1, draws.count)
+            groups = self.groups(draws)[:, : width if shared_noise else None].reshape(-1, draws.count)
             return np.vstack([draws.coefficients, np.asarray(draws.noise_sd), *spreads, groups])
 
         count = min(max(200 * round(_DEFAULT_CELLS / len(self.counts) / (width + 1) / 200), 1000), 8000)
         draws, run = sample(MultilevelProblem(root, np.eye(width), noise, [levels]), sampling, watched, count)
         return for_users(draws), run
+
+
+def _rows_of(problem: Problem, centering: Centering, coding: Floats) -> Floats:
+    """Return a root (r, p + 1, G) of each group's working columns and centred response."""
+    moments, ones, origin = problem.moments, int(problem.intercept), centering.origin
+    roots = moments.root()
+    roots[:, 0, 1:] += roots[:, 0, :1] * (moments.origin - origin[ones:])
+    matrix = np.pad(coding + np.outer(centering.constant, origin[:-1] @ coding), [(0, 1), (0, 1)])
+    matrix[-1, -1] = 1
+    return np.ascontiguousarray((roots[..., 1 - ones :] @ matrix).transpose(1, 2, 0))
+
+
+def _noise_bounds(squares: Floats, df: Floats, variance: float, is_shared: bool) -> tuple[float, float, bool]:
+    """Return a guess at the noise variance, its floor, and whether the groups together show less than that.
+
+    `squares` (G,) are the groups' residual ones, and `variance` is the response's within groups.
+    """
+    pooled = guess = variance
+    if (roomy := df >= 1).any():
+        pooled = squares[roomy].sum() / df[roomy].sum()
+        guess = pooled if is_shared else float(np.median(squares[roomy] / df[roomy]))
+    floor = float(np.clip(guess / 100, _LOWEST_FLOOR * variance, _NOISE_FLOOR * variance))
+    return max(guess, floor), floor, bool(pooled < floor)
 
 
 def _require_proper(

@@ -146,7 +146,9 @@ class PooledPosterior(Posterior):
 
     def summary(self, level: float, chosen: Integers | slice = slice(None)) -> dict[str, Any]:
         count, width = len(self.groups), self.problem.layout.width
-        watched = self.groups[:, : width + (not self._shared_noise)].reshape(-1, self.multilevel.draws.count)
+        watched = self.groups[:, : width if self._shared_noise else None].reshape(
+            -1, self.multilevel.draws.count
+        )
         diagnostics = Diagnostics(*(values[-len(watched) :] for values in self._sampled[1].diagnostics))
         columns = summarise(watched, self._sampling.chains, level, diagnostics)
         return {name: values.reshape(count, -1)[:, :width][:, chosen] for name, values in columns.items()}

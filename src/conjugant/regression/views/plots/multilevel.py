@@ -205,11 +205,13 @@ def _adjusted(fit: Regression, points: Points, x: str, by: str | None, at: Mappi
     }
     typical, _ = typical_rows(fit, {x: points.columns[x]}, at)
     moved = {**typical.columns, **({by: columns[by]} if by else {})}
-    own, held = (predictor.encode(Batch(values, typical.rows, str)).features for values in (columns, moved))
-    chosen = posterior.usable_draws(own)[
+    actual, held = (
+        predictor.encode(Batch(values, typical.rows, str)).features for values in (columns, moved)
+    )
+    chosen = posterior.usable_draws(actual)[
         :: posterior.draws.count // posterior.draws.stride // _RANKING_DRAWS + 1
     ]
-    shifts = (posterior.normals(held, chosen)[0] - posterior.normals(own, chosen)[0]).mean(axis=1)
+    shifts = (posterior.normals(held, chosen)[0] - posterior.normals(actual, chosen)[0]).mean(axis=1)
     return Points(points.columns, points.response + shifts)
 
 
