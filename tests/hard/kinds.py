@@ -83,6 +83,7 @@ KINDS = {
         family="student", prior=priors.Semiconjugate.on({"x": (1, 0.5)}), draws=400, chains=3, rng=1
     ),
     "imputed": _imputed,
+    "imputed-in-step": _regression("y ~ holed * g", missing="impute", m=2, auxiliary="late", rng=1),
     "normal": _normal(),
     "normal-holes": _normal(("x", "holed", "late")),
     "normal-shrinkage": _normal(prior=priors.Shrinkage()),

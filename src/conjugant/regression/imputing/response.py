@@ -144,6 +144,10 @@ class DrawnRegression:
     def _predict_candidates(
         self, columns: Mapping[str, Floats], name: str, rows: Integers, candidates: Floats
     ) -> Floats:
+        if len(candidates) > 2 and self._is_straight_in(name):
+            start, unit = candidates[0], np.ptp(columns[name])
+            first, second = self._predict_candidates(columns, name, rows, np.array([start, start + unit]))
+            return np.asarray(first + (second - first) / unit * (candidates - start))
         count, eta = len(candidates), np.empty(candidates.shape)
         for span in spans(0, len(rows), _BLOCK_CELLS // (count * self._model.design.dense_width) + 1):
             block = rows[span]
@@ -151,6 +155,13 @@ class DrawnRegression:
             batch = self._table.batch({**tiled, name: candidates[:, span].ravel()}, np.tile(block, count))
             eta[:, span] = self._predict(batch)[0].reshape(count, -1)
         return eta
+
+    def _is_straight_in(self, name: str) -> bool:
+        """Return whether a column enters only as it stands, so that each row's predictor is a line in it."""
+        design = self._model.design
+        variables = [*design.variables, *([design.offset] if design.offset else [])]
+        using = [variable for variable in variables if name in names_in(variable.argument)]
+        return all(isinstance(variable.node, Name) and not variable.factor for variable in using)
 
     def _predict(self, batch: Batch) -> tuple[Floats, Features]:
         """Return some rows' linear predictor (n,), and their features."""

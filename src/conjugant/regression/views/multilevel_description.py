@@ -168,8 +168,14 @@ def describe(fit: Regression, posterior: SampledPosterior, level: float) -> Desc
         notes.append(
             "A smooth is zero at the lower end of its range, so the other coefficients are for rows there."
         )
-    population["ess"] = population["ess"].round()
-    spreads = population.iloc[layout.width :].drop(columns="prob_positive")
+    if fit.imputation_count:
+        # The tables' draws are mixed, so only each table's own chains could be diagnosed.
+        data["imputations"] = fit.imputation_count
+        population = population.drop(columns=["rhat", "ess"])
+        population["fmi"] = fit.summary(level)["fmi"]
+    else:
+        population["ess"] = population["ess"].round()
+    spreads = population.iloc[layout.width :].drop(columns=["prob_positive", "fmi"], errors="ignore")
     kind = (
         "meta-analysis"
         if fit.model.known_noise
