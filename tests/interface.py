@@ -114,6 +114,7 @@ class FitContract:
             axes = np.ravel(fitted.plot(kind))
             assert all(isinstance(each, Axes) for each in axes)
             assert any(each.has_data() for each in axes)
-            axes[0].figure.canvas.draw()
+            if kind is not None or not self.plots:  # The default is one of the named kinds.
+                axes[0].figure.canvas.draw()
         with pytest.raises(cj.InputError, match="no plot"):
             fitted.plot("nonesuch")

@@ -140,7 +140,7 @@ COMMANDS = {
     "arms": ["ab", "people.csv", "--arm", "id", "--outcome", "won"],
     "groups x categories": ["counts", "people.csv", "--column", "id", "--by", "order"],
     "features": ["regress", "wide.csv", "y ~ ."],
-    "columns": ["mvnormal", "wide.csv"],
+    "columns": ["mvnormal", "less_wide.csv"],
     "statistics": ["regress", "people.csv", "y ~ town * rbf(x, 999)"],
     "basis": ["regress", "rows.csv", "y ~ poly(x, 1e9)"],
     "terms": ["regress", "rows.csv", product("*", 40)],
@@ -160,6 +160,7 @@ def write_inputs():
     pd.DataFrame(people()).to_csv("people.csv", index=False)
     pd.DataFrame(people()).rename(columns={"id": "g"}).to_csv("renamed.csv", index=False)
     pd.DataFrame(wide(10_001)).to_csv("wide.csv", index=False)
+    pd.DataFrame(wide(5001)).to_csv("less_wide.csv", index=False)
     table()[["x", "y", "g", "holed"]].to_csv("rows.csv", index=False)
     cj.regress("y ~ x + g", table()).save("fit.cj")
     table()[["x", "y"]].to_csv("pair.csv", index=False)

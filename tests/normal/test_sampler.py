@@ -88,19 +88,19 @@ def test_geweke(prior):
         drawn = NormalDraws(
             **NormalChain(problem, state, np.random.Generator(np.random.SFC64(number))).advance(1, 8)
         )
-        for found, location, root, last in (
-            (before, mean, factor, ridge),
-            (after, centre + unit * drawn.mean[0], drawn.factor[0] * unit, state.ridge),
-        ):
-            matrix = root.T @ root
-            sds = np.sqrt(matrix.diagonal())
-            scores = (rows - location) / sds
-            own = np.log(last) if beliefs.learns_ridge else location
-            correlations = (matrix / np.outer(sds, sds))[np.triu_indices(3, 1)]
-            found.append(
-                [*own, *np.log(sds), *correlations, *np.nanmean(scores, 0), *np.nanmean(scores**2, 0)]
-            )
-    before, after = np.array(before), np.array(after)
+        before.append((rows, mean, factor, ridge))
+        after.append((rows, centre + unit * drawn.mean[0], drawn.factor[0] * unit, state.ridge))
+
+    def functions_of(states):
+        rows, locations, roots, ridges = map(np.array, zip(*states, strict=True))
+        matrices = roots.mT @ roots
+        sds = np.sqrt(matrices.diagonal(axis1=1, axis2=2))
+        scores = (rows - locations[:, None]) / sds[:, None]
+        correlations = (matrices / sds[:, None] / sds[..., None])[:, *np.triu_indices(3, 1)]
+        first = np.log(ridges) if beliefs.learns_ridge else locations
+        return np.hstack([first, np.log(sds), correlations, np.nanmean(scores, 1), np.nanmean(scores**2, 1)])
+
+    before, after = functions_of(before), functions_of(after)
     for power in (1, 2):
         change = (after - before.mean(axis=0)) ** power - (before - before.mean(axis=0)) ** power
         assert (np.abs(change.mean(axis=0)) <= 3.7 * change.std(axis=0) / np.sqrt(count) + 1e-9).all()

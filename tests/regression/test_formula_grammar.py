@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 import conjugant as cj
 from conjugant.expressions import Name, parse, unparse
-from conjugant.expressions.formulas import ONE, Chain, Multilevel, parse_formula
+from conjugant.expressions.formulas import ONE, Multilevel, TermChain, parse_formula
 from conjugant.regression.terms.formula import expand
 from conjugant.support import limits
 
@@ -97,7 +97,7 @@ def test_mistakes_are_refused(right, message):
 
 def chain(first, **others):
     signs = {"plus": "+", "within": "/", "by": ":"}
-    return Chain((("+", first), *((signs[sign], operand) for sign, operand in others.items())))
+    return TermChain((("+", first), *((signs[sign], operand) for sign, operand in others.items())))
 
 
 @pytest.mark.parametrize(

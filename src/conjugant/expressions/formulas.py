@@ -32,7 +32,7 @@ from conjugant.support import limits
 
 
 @dataclass(frozen=True)
-class Chain:
+class TermChain:
     """Operands, each after its sign, applied from left to right. The first sign is + or -."""
 
     links: tuple[tuple[str, "Terms"], ...]
@@ -50,12 +50,12 @@ class Power:
 class Multilevel:
     """`(terms | groups)`, or `(terms || groups)` where the terms' deviations are not `correlated`."""
 
-    terms: Chain
-    groups: Chain
+    terms: TermChain
+    groups: TermChain
     correlated: bool
 
 
-Terms: TypeAlias = Node | Chain | Power | Multilevel
+Terms: TypeAlias = Node | TermChain | Power | Multilevel
 
 DOT = Call(".", ())
 ZERO, ONE = Constant(0.0), Constant(1.0)
@@ -69,7 +69,7 @@ _TOKEN = re.compile(
 
 def parse_formula(
     text: str, columns: Collection[str] = (), with_options: Collection[str] = ()
-) -> tuple[Node, Chain]:
+) -> tuple[Node, TermChain]:
     """The response and the right side of `text`.
 
     One of `columns` that the text spells, but that would be read as terms or a number, is refused. The
@@ -99,7 +99,7 @@ def parse_formula(
         )
     if not right:
         raise FormulaError("The formula has nothing after ~. For the mean alone, write 'y ~ 1'.")
-    parser = _Parser(text, right)
+    parser = _FormulaParser(text, right)
     terms = parser.sum(0)
     if parser.next in ("|", "||"):
         refuse_bar()
@@ -125,7 +125,7 @@ def refuse_bar() -> NoReturn:
 
 def leaves(tree: Terms) -> Iterator[Node]:
     """The variables, numbers and dots of a tree, as written."""
-    if isinstance(tree, Chain):
+    if isinstance(tree, TermChain):
         for _, operand in tree.links:
             yield from leaves(operand)
     elif isinstance(tree, Power):
@@ -152,7 +152,7 @@ def _words(text: str) -> Iterator[list[Token]]:
         end = word[-1].end
 
 
-class _Parser(Cursor):
+class _FormulaParser(Cursor):
     """A method for each rule of the grammar. `depth` counts the brackets that are open."""
 
     def unreadable(self) -> FormulaError:
@@ -163,7 +163,7 @@ class _Parser(Cursor):
             "inside I(...), and put a name with spaces or signs in backticks: y ~ `unit price` + I(x / 2)."
         )
 
-    def sum(self, depth: int) -> Chain:
+    def sum(self, depth: int) -> TermChain:
         limits.enforce(depth, limits.NESTING, "The formula's nesting")
         links: list[tuple[str, Terms]] = []
         while not links or self.next in ("+", "-"):
@@ -171,7 +171,7 @@ class _Parser(Cursor):
             while self.next in ("+", "-"):
                 subtract ^= self.take() == "-"
             links.append(("-" if subtract else "+", self.product(depth)))
-        return Chain(tuple(links))
+        return TermChain(tuple(links))
 
     def product(self, depth: int) -> Terms:
         return self.chain(("*", "/"), self.interaction, depth)
@@ -183,7 +183,7 @@ class _Parser(Cursor):
         links = [("+", operand(depth))]
         while self.next in signs:
             links.append((str(self.take()), operand(depth)))
-        return Chain(tuple(links)) if len(links) > 1 else links[0][1]
+        return TermChain(tuple(links)) if len(links) > 1 else links[0][1]
 
     def power(self, depth: int) -> Terms:
         base = self.operand(depth)

@@ -155,7 +155,7 @@ class InStepImputer:
         seeds = self._generator.integers(2**63, size=_CHAINS)
 
         def run(number: int) -> None:
-            chain = _Chain(self, self.starts[number], new_model(), np.random.default_rng(seeds[number]))
+            chain = _InStepChain(self, self.starts[number], new_model(), np.random.default_rng(seeds[number]))
             heights = [chain.advance() for _ in range(_FEWEST_STRETCHES)]
             while heights[-1] > max(heights[:-1]) and len(heights) < _MOST_STRETCHES:
                 heights.append(chain.advance())
@@ -172,7 +172,7 @@ class InStepImputer:
         return filled
 
 
-class _Chain:
+class _InStepChain:
     """The completed `columns`, whose holes are redrawn in turn."""
 
     def __init__(

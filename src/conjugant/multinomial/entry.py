@@ -22,7 +22,7 @@ from conjugant.support.randomness import Seed, generator_from
 from conjugant.tables import label_of
 
 
-class _Options(TypedDict, total=False):
+class _CountOptions(TypedDict, total=False):
     count: str | None
     weights: Any
     categories: Sequence[Any] | None
@@ -33,11 +33,11 @@ class _Options(TypedDict, total=False):
 
 @overload
 def counts(
-    data: Any, column: str | None = ..., *, by: str | Sequence[str], **options: Unpack[_Options]
+    data: Any, column: str | None = ..., *, by: str | Sequence[str], **options: Unpack[_CountOptions]
 ) -> GroupedCountsFit: ...
 @overload
 def counts(
-    data: Any, column: str | None = ..., *, by: str | None = ..., **options: Unpack[_Options]
+    data: Any, column: str | None = ..., *, by: str | None = ..., **options: Unpack[_CountOptions]
 ) -> CountsFit: ...
 def counts(
     data: Any,

@@ -48,7 +48,7 @@ from conjugant.tables import Data
 if TYPE_CHECKING:
     import pandas as pd
 
-    from conjugant.regression.checking.check import Check
+    from conjugant.regression.checking.check import FitCheck
     from conjugant.regression.checking.loo import RowScores
 
 Plots = Mapping[str, Callable[..., Any]]
@@ -76,16 +76,16 @@ class PublicRegression(Answering, Regression):
 
     def check(
         self, data: Data, y: Any = None, *, weights: Any = None, trials: Any = None, frequencies: Any = None
-    ) -> "Check":
+    ) -> "FitCheck":
         """Whether the intervals can be trusted: dependent rows, the noise, missed curves, and odd rows.
 
         The fit's own rows are each predicted from the others. Any other rows count as held out.
         """
-        from conjugant.regression.checking.check import Check
+        from conjugant.regression.checking.check import FitCheck
 
         self.require_single("check")
         weights = weights_or_trials(self.model.family, weights, trials)
-        return Check(self, self.cases(data, y, weights, frequencies, with_table=True))
+        return FitCheck(self, self.cases(data, y, weights, frequencies, with_table=True))
 
     def online(self, half_life: float | None = None, *, extrapolate: bool = False) -> Online:
         """A mutable copy that learns a row at a time. A row counts half as much `half_life` rows later.

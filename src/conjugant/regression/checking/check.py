@@ -21,7 +21,7 @@ LEVELS = (0.5, 0.8, 0.9, 0.95, 0.99)
 RESIDUALS_CAPTION = "Each row's error, which should show no pattern."
 
 
-class Check(Result):
+class FitCheck(Result):
     """`findings` say what is wrong, and are empty when `ok`. `untested` says what was not looked for.
 
     `faults` are the same findings, each with its `kind` and the call that would `mend` it. `rows` has each

@@ -20,7 +20,7 @@ from conjugant.expressions import names_in
 from conjugant.fit import whole
 from conjugant.provenance import Provenance
 from conjugant.regression.fit import Regression
-from conjugant.regression.online.rows import Encoder, RowReader, as_batch, is_plain, value_of
+from conjugant.regression.online.rows import Encoder, RowEncoder, as_batch, is_plain, value_of
 from conjugant.regression.posteriors.linear import LinearPosterior
 from conjugant.regression.posteriors.rotations import state_of
 from conjugant.regression.posteriors.solve import CONJUGATE
@@ -93,14 +93,14 @@ class Online:
         design, weighting = fit.design, fit.model.weighting
         self._plain, self._rotating = is_plain(design), isinstance(fit.prior, CONJUGATE)
         source_of = partial(open_source, schema=fit.schema, labels=fit._labels, for_fitting=False)
-        self._predictors = RowReader(design.predictor_kinds, source_of)
+        self._predictors = RowEncoder(design.predictor_kinds, source_of)
         self._shape = (len(design.predictor_kinds),) if fit.model.is_matrix else None
         # What an update needs beside the predictors: the response's own columns, and the weights'.
         self._response_names = names_in(design.response.node)
-        self._responses = RowReader({name: design.kinds[name] for name in self._response_names}, source_of)
+        self._responses = RowEncoder({name: design.kinds[name] for name in self._response_names}, source_of)
         self._weighted = bool(weighting.columns or weighting.weights)
         self._simple_response = [*self._responses.kinds.values()] == ["number"]
-        self._weight_readers = {name: RowReader({name: "number"}, source_of) for name in weighting.columns}
+        self._weight_readers = {name: RowEncoder({name: "number"}, source_of) for name in weighting.columns}
         self._log, self._provenance, self._warned = np.empty((0, 0)), fit.provenance, False
         self._condition = partial(_meets_condition, fit.source_of) if fit.schema.options.where else None
         self._adopt(fit, fit.statistics)

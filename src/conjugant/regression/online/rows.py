@@ -20,7 +20,7 @@ from conjugant.tables import Batch, Column, Kind, Labels, Source, is_row, number
 _MOST_REMEMBERED = 20_000
 
 
-class RowReader:
+class RowEncoder:
     """Turns a mapping's cells into one number for each of `kinds`. Text becomes its place in `levels`."""
 
     def __init__(self, kinds: Mapping[str, Kind], source_of: Callable[[Any], Source]) -> None:
@@ -122,7 +122,7 @@ def value_of(node: Node, cells: Mapping[str, float]) -> float:
 class Encoder:
     """The features of one row, in the order of a layout's coefficients."""
 
-    def __init__(self, layout: Layout, reader: RowReader) -> None:
+    def __init__(self, layout: Layout, reader: RowEncoder) -> None:
         self._design, self._reader = layout.design, reader
         self._levels, self._terms = layout.level_codes, layout.terms
         self._codes: dict[tuple[int, float], int] = {}

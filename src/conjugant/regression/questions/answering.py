@@ -14,7 +14,7 @@ from conjugant.regression.posteriors import COLUMNS, Posterior
 from conjugant.regression.posteriors.protocol import rows_by_group
 from conjugant.regression.posteriors.sandwich import SandwichPosterior
 from conjugant.regression.prediction.retransformation import Line
-from conjugant.regression.questions.averaging import Totals, total_runs
+from conjugant.regression.questions.averaging import RowTotals, total_runs
 from conjugant.regression.questions.draws import JointDraws
 from conjugant.regression.questions.question import Question, enforce_size
 from conjugant.regression.questions.rows import (
@@ -102,7 +102,7 @@ def _is_exponentiated(question: Question) -> bool:
 
 def _without_data(
     question: Question, keys: list[Key], subgroups: Subgroups, draws: JointDraws | None
-) -> Totals | None:
+) -> RowTotals | None:
     """Return the sums over the fit's own rows, or None where its statistics do not settle them."""
     if has_weighted_noise(question) and not question.others_cancel:
         return None
@@ -119,7 +119,7 @@ def _without_data(
         features, counts = settled_totals(question, keys, run)
     except UnsettledError:
         return None
-    totals = Totals.zeros(question, len(keys), draws.count if draws else 0)
+    totals = RowTotals.zeros(question, len(keys), draws.count if draws else 0)
     totals.counts[run.subgroups], totals.features[run.subgroups] = counts, features
     if (groups := features_of(question, run.batch, 0)[0].groups) is not None:
         totals.groups[run.subgroups] = groups[:, None]

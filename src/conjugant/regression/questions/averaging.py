@@ -8,7 +8,7 @@ import numpy as np
 
 from conjugant.regression.questions.draws import JointDraws, feature_totals, weight_totals
 from conjugant.regression.questions.question import Question, enforce_size
-from conjugant.regression.questions.rows import Run, Subgroups, features_of
+from conjugant.regression.questions.rows import RunOfRows, Subgroups, features_of
 from conjugant.regression.terms import Features
 from conjugant.support.arrays import Floats, Integers, rows_of
 from conjugant.support.parallel import fold_threads, in_threads, spans
@@ -22,7 +22,7 @@ _ROUNDING = 1e-9
 _BLOCK_CELLS, _BLOCK_ROWS = 2**17, 2**15
 
 
-class Totals(NamedTuple):
+class RowTotals(NamedTuple):
     """Sums over the rows of S subgroups in K settings. `counts` (S,) are those of their weights.
 
     `features` (S, K, p + 1) end in the offset, and `groups` (S, K) say whose coefficients they are for.
@@ -36,7 +36,7 @@ class Totals(NamedTuple):
     draws: Floats
 
     @classmethod
-    def zeros(cls, question: Question, subgroups: int, draws: int) -> "Totals":
+    def zeros(cls, question: Question, subgroups: int, draws: int) -> "RowTotals":
         """Return the sums of no rows."""
         enforce_size(question, subgroups, draws)
         shape = subgroups, question.count
@@ -45,15 +45,15 @@ class Totals(NamedTuple):
 
 
 def total_runs(
-    question: Question, runs: Iterable[Run], subgroups: Subgroups, draws: JointDraws | None
-) -> Totals:
+    question: Question, runs: Iterable[RunOfRows], subgroups: Subgroups, draws: JointDraws | None
+) -> RowTotals:
     """Return the sums over all the rows, whose `subgroups` become known as they are read."""
     width = question.fit.layout.width
-    totals = Totals.zeros(question, 0, draws.count if draws else 0)
+    totals = RowTotals.zeros(question, 0, draws.count if draws else 0)
     is_curved = question.scale.line is None
     for run in runs:
         if (count := len(subgroups.keys)) > len(totals.counts):
-            more = Totals.zeros(question, count, totals.draws.shape[-1])
+            more = RowTotals.zeros(question, count, totals.draws.shape[-1])
             for new, old in zip(more, totals, strict=True):
                 new[: len(old)] = old
             totals = more
@@ -84,7 +84,7 @@ class _CurvedSums:
     from a sample of the rows, the same in every setting.
     """
 
-    def __init__(self, question: Question, draws: JointDraws, run: Run, count: int) -> None:
+    def __init__(self, question: Question, draws: JointDraws, run: RunOfRows, count: int) -> None:
         self.question, self.draws, self.run, self.count = question, draws, run, count
         self.central = draws.central()
         self.is_exact = run.batch.rows <= _EXACT_ROWS
@@ -155,7 +155,9 @@ class _CurvedSums:
         gradient = second * self.central.values(slopes)
         return [-gradient * eta, gradient, first]
 
-    def _row_by_row(self, run: Run, features: Features, slopes: Features | None, weights: Floats) -> Floats:
+    def _row_by_row(
+        self, run: RunOfRows, features: Features, slopes: Features | None, weights: Floats
+    ) -> Floats:
         """Return sums (w, S, D) under w sets of `weights`: of the answers, or what the tangent leaves."""
         order, draws = np.argsort(run.subgroups, kind="stable"), self.draws
         tangent = None if self.is_exact else self._tangent(features, slopes, run.noise)

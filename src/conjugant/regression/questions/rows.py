@@ -31,7 +31,7 @@ from conjugant.support.arrays import Floats, Integers, rows_of
 from conjugant.tables import COPY_COLUMN, Batch, Column, Kind, Labels, Source, take_rows
 
 
-class Run(NamedTuple):
+class RunOfRows(NamedTuple):
     """A `batch` of n rows, with their `subgroups` (n,), their `weights` in the average, and their `noise`.
 
     That last is the share of the noise variance: one number, or one for each row.
@@ -42,9 +42,9 @@ class Run(NamedTuple):
     weights: Floats
     noise: Any = 1.0
 
-    def take(self, rows: Integers) -> "Run":
+    def take(self, rows: Integers) -> "RunOfRows":
         """Return some of the rows."""
-        return Run(
+        return RunOfRows(
             take_rows(self.batch, rows), self.subgroups[rows], self.weights[rows], rows_of(self.noise, rows)
         )
 
@@ -117,7 +117,7 @@ def _has(source: Source, name: Any) -> bool:
         return False
 
 
-def read_runs(question: Question, source: Source, weights: Any, subgroups: Subgroups) -> Iterator[Run]:
+def read_runs(question: Question, source: Source, weights: Any, subgroups: Subgroups) -> Iterator[RunOfRows]:
     """Yield the rows that have every predictor. A column that is set, or does not matter, may be absent."""
     fit = question.fit
     wanted = {*question.needed, *question.by}
@@ -154,7 +154,7 @@ def read_runs(question: Question, source: Source, weights: Any, subgroups: Subgr
             absent = {
                 name: _repeated(value, 0, batch.rows) for name, value in fillers.items() if name not in kinds
             }
-            yield Run(
+            yield RunOfRows(
                 replace(batch, columns={**batch.columns, **absent}), subgroups.codes(batch), shares, noise
             )
     if not is_read:
@@ -234,13 +234,15 @@ def known_subgroups(question: Question) -> list[Key] | None:
     return [tuple(cell[name] for name in question.by) for cell in cells]
 
 
-def made_up_run(question: Question, keys: Sequence[Key], subgroups: Subgroups) -> Run:
+def made_up_run(question: Question, keys: Sequence[Key], subgroups: Subgroups) -> RunOfRows:
     """Return one row for each subgroup, with any value in the columns that do not matter."""
     columns = {name: _repeated(value, 0, len(keys)) for name, value in _fillers(question).items()}
     for name, labels in zip(question.by, zip(*keys, strict=True), strict=True):
         columns[name] = labelled(question.fit, name, labels)
     batch = Batch(columns, len(keys), lambda _: "a row that stands in for the data, which were left out")
-    return Run(batch, subgroups.codes(batch), np.ones(len(keys)), float(not question.fit.model.known_noise))
+    return RunOfRows(
+        batch, subgroups.codes(batch), np.ones(len(keys)), float(not question.fit.model.known_noise)
+    )
 
 
 def _repeated(column: Column, place: int, rows: int) -> Column:
@@ -250,7 +252,7 @@ def _repeated(column: Column, place: int, rows: int) -> Column:
     return np.broadcast_to(column[place], rows)
 
 
-def all_settings(question: Question, run: Run) -> Batch:
+def all_settings(question: Question, run: RunOfRows) -> Batch:
     """Return each of a run's n rows in each setting: n x K rows, with the settings varying fastest."""
     rows, settings = np.divmod(np.arange(run.batch.rows * question.count), question.count)
     batch = take_rows(run.batch, rows)

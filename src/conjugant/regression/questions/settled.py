@@ -9,7 +9,7 @@ import numpy as np
 from conjugant.expressions import names_in
 from conjugant.regression.questions.derivatives import columns_of, has_constant_slope, slopes_of
 from conjugant.regression.questions.question import Question
-from conjugant.regression.questions.rows import Run, all_settings
+from conjugant.regression.questions.rows import RunOfRows, all_settings
 from conjugant.regression.statistics.keys import Key
 from conjugant.regression.terms import Term
 from conjugant.regression.terms.structure import CoefficientBlock, crossing_for
@@ -118,7 +118,7 @@ class SubgroupSums:
         return np.asarray(self.starts[np.searchsorted(self.starts, columns[:, 0], side="right") - 1])
 
 
-def settled_totals(question: Question, keys: Sequence[Key], run: Run) -> tuple[Floats, Floats]:
+def settled_totals(question: Question, keys: Sequence[Key], run: RunOfRows) -> tuple[Floats, Floats]:
     """Return the sums (S, K, p + 1) of the features, or of their slopes, and each subgroup's count (S,).
 
     `run` has a row for each of the `keys`. Raises `UnsettledError` where the rows themselves are needed.

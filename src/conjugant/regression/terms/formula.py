@@ -11,9 +11,9 @@ from conjugant.expressions.formulas import (
     DOT,
     ONE,
     ZERO,
-    Chain,
     Multilevel,
     Power,
+    TermChain,
     Terms,
     leaves,
     parse_formula,
@@ -74,7 +74,9 @@ def _expand(text: str, columns: tuple[str, ...], taken: tuple[str, ...]) -> Form
     response, right = parse_formula(text, columns, [*WITH_OPTIONS, *FOREIGN_WITH_OPTIONS])
     (response, trials), written = events_and_trials(response), list(leaves(right))
     multilevel = [tree for sign, tree in right.links if sign == "+" and isinstance(tree, Multilevel)]
-    right = Chain(tuple((sign, tree) for sign, tree in right.links if sign != "+" or tree not in multilevel))
+    right = TermChain(
+        tuple((sign, tree) for sign, tree in right.links if sign != "+" or tree not in multilevel)
+    )
     bars = tuple(bar for tree in multilevel for bar in _bars(tree))
     taken += tuple(name for bar in bars for factor in bar.factors for name in names_in(factor))
     dot_columns = _dot_columns(response, written, columns, taken) if DOT in written else []
@@ -164,7 +166,7 @@ def _check_size(tree: Terms, dot_size: int) -> tuple[int, int]:
     if isinstance(tree, Power):
         size, degree = _check_size(tree.base, dot_size)
         return max(size, 2) ** min(tree.order, 64), degree * tree.order
-    if not isinstance(tree, Chain):
+    if not isinstance(tree, TermChain):
         return max(dot_size, 1) if tree == DOT else 1, 1
     size = degree = 0
     for sign, operand in tree.links:
@@ -189,7 +191,7 @@ class _Algebra:
         self.dot_columns, self.subtracts = dot_columns, subtracts
 
     def of(self, tree: Terms) -> _TermSet:
-        if isinstance(tree, Chain):
+        if isinstance(tree, TermChain):
             return self.of_chain(tree)
         if isinstance(tree, Multilevel):
             refuse_bar()
@@ -211,7 +213,7 @@ class _Algebra:
             return {frozenset([by]): (by,), frozenset([curve, by]): (curve, by)}
         return {frozenset([node]): (node,) for node in (self.dot_columns if tree == DOT else [tree])}
 
-    def of_chain(self, chain: Chain, outermost: bool = False) -> _TermSet:
+    def of_chain(self, chain: TermChain, outermost: bool = False) -> _TermSet:
         terms: _TermSet = {_INTERCEPT: ()} if outermost else {}
         for sign, operand in chain.links:
             right = self.of(operand)

@@ -28,7 +28,7 @@ from conjugant.regression.views.plots.data import numeric_columns, span_of
 if TYPE_CHECKING:
     import pandas as pd
 
-    from conjugant.regression.checking.check import Check as RowCheck
+    from conjugant.regression.checking.check import FitCheck
 
 _FAULTS = {
     "curve": "Missed curve",
@@ -164,11 +164,10 @@ def report_content(fit: Regression, description: Description, data: Any) -> Repo
         text += "which its interval allows for."
         checks = [Check("Missing information", None, text)] if most >= 0 else []
     elif data is not None and True not in (fit.model.weighting.weights, fit.model.weighting.frequencies):
-        from conjugant.regression.checking.check import RESIDUALS_CAPTION
-        from conjugant.regression.checking.check import Check as RowCheck
+        from conjugant.regression.checking.check import RESIDUALS_CAPTION, FitCheck
 
         try:
-            check = RowCheck(fit, fit.cases(as_table(fit.design, data), with_table=True))
+            check = FitCheck(fit, fit.cases(as_table(fit.design, data), with_table=True))
         except UndefinedError as error:
             checks = [Check("Noise and outliers", None, f"Not checked. {error}")]
         else:
@@ -190,7 +189,7 @@ def report_content(fit: Regression, description: Description, data: Any) -> Repo
     return content.with_chains(convergence) if convergence else content
 
 
-def _checks(check: "RowCheck") -> list[Check]:
+def _checks(check: "FitCheck") -> list[Check]:
     from conjugant.regression.checking.faults import FEWEST_ROWS
 
     rows = "are new to the fit" if check.held_out else "are each predicted from the others"

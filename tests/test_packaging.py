@@ -10,7 +10,7 @@ import pytest
 
 import conjugant as cj
 
-ROOT = Path(__file__).parents[2]
+ROOT = Path(__file__).parents[1]
 
 
 @pytest.mark.parametrize("module", ["conjugant", "conjugant.cli"])
