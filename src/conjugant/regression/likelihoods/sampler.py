@@ -24,7 +24,7 @@ _FEWEST_LEAF_DRAWS = 200
 _ABREAST_SECONDS = 3e-3
 
 
-class Sample(NamedTuple):
+class GeneralizedSample(NamedTuple):
     """S `points`, chain by chain, from a `run` of some `method`. Every `stride`-th has its leaves."""
 
     points: Point
@@ -33,7 +33,7 @@ class Sample(NamedTuple):
     method: str
 
 
-def sample(mode: Mode, jumps: Floats, watched: Floats, sampling: Sampling) -> Sample:
+def sample(mode: Mode, jumps: Floats, watched: Floats, sampling: Sampling) -> GeneralizedSample:
     """Run chains until θ and the combinations `watched` (m, q) of the border have converged."""
 
     def quantities(draws: ChainDraws) -> Floats:
@@ -61,7 +61,7 @@ def sample(mode: Mode, jumps: Floats, watched: Floats, sampling: Sampling) -> Sa
             abreast=True,
         )
         if run.converged or sampling.draws:
-            return Sample(_points(run.draws), 1, run, "independence Metropolis")
+            return GeneralizedSample(_points(run.draws), 1, run, "independence Metropolis")
 
     seconds = 7 * pass_seconds + 2 * theta_seconds
     together = sampling.chains if seconds < _ABREAST_SECONDS else 1
@@ -100,7 +100,7 @@ def sample(mode: Mode, jumps: Floats, watched: Floats, sampling: Sampling) -> Sa
         border, leaves, theta = (part[:wanted] for part in _points(more))
         points.border[::stride], points.theta[::stride] = border, theta
         points = points._replace(leaves=leaves)
-    return Sample(points, stride, run, "Hamiltonian Monte Carlo")
+    return GeneralizedSample(points, stride, run, "Hamiltonian Monte Carlo")
 
 
 def _points(draws: ChainDraws) -> Point:

@@ -13,7 +13,7 @@ from conjugant.regression.likelihoods.dispersion import Dispersion, dispersion_s
 from conjugant.regression.likelihoods.folding import RowReader, first_target, fold
 from conjugant.regression.likelihoods.mode import Mode, find_mode
 from conjugant.regression.likelihoods.model import GeneralizedModel, ResponseRows, over_blocks, predictor_of
-from conjugant.regression.likelihoods.sampler import Sample, sample
+from conjugant.regression.likelihoods.sampler import GeneralizedSample, sample
 from conjugant.regression.likelihoods.solved import Solved
 from conjugant.regression.likelihoods.student import heaviest_mode
 from conjugant.support.arrays import Floats, Integers
@@ -71,7 +71,7 @@ def _mode_of(target: Density) -> tuple[Mode, Floats]:
 
 
 def _unpacked(
-    model: GeneralizedModel, target: Density, leaf: int | None, drawn: Sample, names: Sequence[str]
+    model: GeneralizedModel, target: Density, leaf: int | None, drawn: GeneralizedSample, names: Sequence[str]
 ) -> Solved:
     points, smooths, likelihood = drawn.points, len(model.smooths), model.likelihood
     thetas, roots, effects = [points.theta[:, place] for place in target.places], [], []
