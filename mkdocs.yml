@@ -29,12 +29,15 @@ nav:
       - recipes/pupils-in-schools.md
       - recipes/meta-analysis.md
       - recipes/curve.md
+      - recipes/yes-or-no-outcome.md
+      - recipes/counts-with-exposure.md
   - How to:
       - regression.md
       - formulas.md
       - questions.md
       - priors.md
       - choosing.md
+      - families.md
       - multilevel.md
       - groups.md
       - online.md
@@ -56,6 +59,7 @@ nav:
       - coming-from.md
   - Mathematics:
       - mathematics.md
+      - families-mathematics.md
       - normal-mathematics.md
       - counts-mathematics.md
   - Reference:

@@ -271,6 +271,7 @@ def test_overdispersion_leads_the_result_with_its_size_and_its_remedy(fits, tabl
         warnings.simplefilter("ignore")
         ranking = cj.compare([fit, fits["negative binomial"]], table)
     assert ranking["elpd"].idxmax().endswith("(negative_binomial)")
+    assert "elpd" in ranking.plot().get_xlabel()
     with pytest.warns(cj.ConjugantWarning, match=r"overdispersed.*\(1 \| id\)"):
         cj.regress("I(size * yes) ~ x", table, family="binomial", trials="size", rng=0)
     with pytest.raises(cj.InputError, match="density"):
@@ -305,7 +306,9 @@ def test_reports_have_ratios_checks_and_plots(fits, table, tmp_path):
     page = (tmp_path / "page.html").read_text(encoding="utf-8")
     for text in ("times as high for each extra unit of x", "How often each count", "trials=", "Convergence"):
         assert text in page
-    lines = fits["poisson"].plot("curve", at={"t": 2.0}, samples=0).lines
+    axes = fits["poisson"].plot("curve", at={"t": 2.0}, samples=0, data=table)
+    assert_allclose(axes.collections[-1].get_offsets()[:, 1], 2 * table["count"] / table["t"])
+    lines = axes.lines
     predicted = fits["poisson"].predictive({"x": lines[-1].get_xdata()[:1], "t": [2.0]}, target="mean")
     assert lines[-1].get_ydata()[0] == pytest.approx(predicted.median()[0])
     pyplot.close("all")

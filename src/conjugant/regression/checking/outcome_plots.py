@@ -68,7 +68,7 @@ def plot_counts(check: PlottedCheck, ax: Axes | None) -> Axes:
     names = [
         f"{start:.0f}" + ("" if end - start == 1 else f"–{end - 1:.0f}") for start, end in pairwise(starts)
     ]
-    ax.set_xticks(places, [*names, f"{starts[-1]:.0f}+"], rotation=45 if len(wide) else 0)
+    ax.set_xticks(places, [*names, f"{starts[-1]:.0f}+"], rotation=90 if len(wide) else 0)
     ax.yaxis.set_major_formatter(PercentFormatter(1))
     ax.set(xlabel=label(check.fit.design.response.name), ylabel="Share of the rows")
     ax.legend()

@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from conjugant.errors import UndefinedError
 from conjugant.presentation.plots import COLOURS, GREY, INK, label, new_axes
 from conjugant.presentation.printing.numbers import probability_text
 from conjugant.support.arrays import Floats
@@ -86,10 +85,13 @@ def plot_models(selection: WeighedTerms, ax: Axes | None, *, top: int = 12) -> A
 
 
 def plot_evidence(ranking: RankedModels, ax: Axes | None) -> Axes:
-    """Each compared model's log Bayes factor against the best, with its probability."""
+    """Each compared model's log Bayes factor against the best, with its probability.
+
+    Fits that have none show their leave-one-out scores.
+    """
     table = ranking.table.sort_values("log_bayes_factor", ascending=False, kind="stable")
     if table["probability"].isna().any():
-        raise UndefinedError("These fits have no Bayes factors to plot.")
+        return _plot_scores(ranking.table.sort_values("elpd", ascending=False, kind="stable"), ax)
     evidence, rows = table["log_bayes_factor"].to_numpy(), np.arange(len(table))
     ax = new_axes(ax, height=1.4 + 0.4 * len(table))
     ax.hlines(rows, evidence, 0, color=COLOURS[0], linewidth=1.2)
@@ -106,4 +108,16 @@ def plot_evidence(ranking: RankedModels, ax: Axes | None) -> Axes:
     side.spines["right"].set_visible(False)
     for axes in (ax, side):
         axes.tick_params(axis="y", length=0)
+    return ax
+
+
+def _plot_scores(table: pd.DataFrame, ax: Axes | None) -> Axes:
+    ax, rows = new_axes(ax, height=1.4 + 0.4 * len(table)), np.arange(len(table))
+    ax.errorbar(
+        table["elpd_difference"], rows, xerr=2 * table["elpd_difference_se"], fmt="o", color=COLOURS[0]
+    )
+    ax.axvline(0, color=GREY, linewidth=0.8, zorder=0)
+    ax.set_yticks(rows, [label(name) for name in table.index])
+    ax.set(ylim=(len(table) - 0.4, -0.6), xlabel="elpd against the best, with two standard errors")
+    ax.set_title("Leave-one-out scores")
     return ax

@@ -10,11 +10,12 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
 from conjugant.errors import InputError, unknown_name
-from conjugant.expressions import Name
+from conjugant.expressions import Name, names_in
 from conjugant.presentation.plots import COLOURS, GREY, INK, draw_intervals, label, new_axes
 from conjugant.regression.fit import Regression
 from conjugant.regression.prediction.new_weights import noise_shares
 from conjugant.regression.terms import Features
+from conjugant.regression.terms.variables import unchecked_numbers
 from conjugant.regression.views.generalized import event_of, linear_name
 from conjugant.regression.views.plots.data import (
     Points,
@@ -94,7 +95,9 @@ def plot_curve(
         noise = noise_shares("observation", rows.columns.get(weight_name, weight)) if new_rows else np.nan
         _draw_curve(fit, ax, position(grid), rows, noise, level, colour, samples, generator)
         if points is not None:
-            _draw_points(ax, points, x, position, by, group, colour if by else INK)
+            _draw_points(
+                ax, _at_one_exposure(fit, points, rows, x), x, position, by, group, colour if by else INK
+            )
         handles.append(
             Line2D([], [], color=colour, linewidth=2, label=label(group) if by else "Fitted curve")
         )
@@ -162,6 +165,20 @@ def _draw_curve(
             curves = predictor.posterior.draw_rows(features, samples, generator, extra).means
         ax.plot(grid, curves, color=colour, linewidth=0.6, alpha=0.7)
     ax.plot(grid, predictor.answering.marginals(features, 0.0, extra).median(), color=colour, linewidth=2)
+
+
+def _at_one_exposure(fit: Regression, points: Points, rows: Batch, x: str) -> Points:
+    """Return counts scaled to the exposure at which the curve's `rows` are held, as its title says."""
+    offset, likelihood = fit.design.offset, fit.model.likelihood
+    if offset is None or likelihood is None or likelihood.link != "log" or x in names_in(offset.node):
+        return points
+    if any(fit.design.kinds[name] == "text" for name in names_in(offset.node)):
+        return points
+    exposures = unchecked_numbers(offset.node, Batch(points.columns, len(points.response), str))
+    with np.errstate(all="ignore"):
+        return points._replace(
+            response=points.response * np.exp(unchecked_numbers(offset.node, rows)[0] - exposures)
+        )
 
 
 def _draw_points(
