@@ -114,7 +114,7 @@ def segments(repeats=400, size=20_000, count=20):
             )
 
 
-def plans(repeats=2000):
+def plans(repeats=1000):
     """The rest of each test is drawn from its posterior, and the whole is fitted afresh."""
     print("| Test so far | More an arm | plan | Simulated |")
     prices = {0: 0, 10: 10, 30: 30, 200: 200}
@@ -138,7 +138,7 @@ def plans(repeats=2000):
         print(f"| {name} | {more:,} | {test.plan(more):.1%} | {percent(settled)} |", flush=True)
 
 
-def imputations(repeats=300, size=600):
+def imputations(repeats=150, size=600):
     """A third of the answers are missing, more often among the young."""
     covered = []
     for seed in range(repeats):

@@ -139,7 +139,7 @@ class ABFit(DirichletFit):
             return super().predictive(n)
         if not trial_count(n):
             raise InputError("predict takes at least one new unit.")
-        return self._model.masses.future_mean(n)
+        return self._model.posterior.masses.future_mean(n)
 
     def predict(self, n: int, level: float = 0.95) -> "pd.DataFrame":
         """Return each outcome's count among the next `n` observations of each arm: `mean, sd, lower, upper`.
@@ -156,7 +156,7 @@ class ABFit(DirichletFit):
         """Return `n` joint draws of the arms' expected values."""
         import pandas as pd
 
-        draws = self._model.draw(draw_count(n, len(self.arms)), generator_from(rng))
+        draws = self._model.posterior.draw(draw_count(n, len(self.arms)), generator_from(rng))
         return pd.DataFrame(draws, columns=self._model.index())
 
     def update(
@@ -244,7 +244,7 @@ class ABFit(DirichletFit):
         if self._model.columns.are_units:
             return Trace({"value": Quantity(self.sample(draws, generator).to_numpy(), axes)})
         trace = trace_of_shares(self._shares(), observed, draws, generator)
-        value = Quantity(trace.posterior["shares"].values @ self._model.values, axes)
+        value = Quantity(trace.posterior["shares"].values @ list(self.value.values()), axes)
         return replace(trace, posterior={"value": value, **trace.posterior})
 
     def _plots(self) -> Mapping[str, Callable[..., Any]]:

@@ -7,32 +7,22 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from conjugant.distributions import tail_of
-from conjugant.errors import DataError, InputError, PriorError, UndefinedError, counted, listing
+from conjugant.errors import DataError, PriorError, UndefinedError, counted
 from conjugant.expressions import ExpressionScope
-from conjugant.multinomial.posteriors.adjusting import (
-    Adjustment,
-    no_adjustment,
-    regressions,
-    unbalanced_covariates,
-    unit_moments,
-)
-from conjugant.multinomial.posteriors.arms import Arms, GammaArms, arms_of
+from conjugant.multinomial.posteriors.adjusting import unbalanced_covariates
+from conjugant.multinomial.posteriors.arm_values import ArmValues, CountedValues, UnitValues
+from conjugant.multinomial.posteriors.arms import Arms
 from conjugant.multinomial.posteriors.criteria import Criteria, SplitCheck, check_split, usual_control
-from conjugant.multinomial.posteriors.dirichlet import DirichletShares, named_by, prior_concentration
-from conjugant.multinomial.posteriors.draws import value_draws
-from conjugant.multinomial.posteriors.moments import ValueMoments, imputation_inflation
+from conjugant.multinomial.posteriors.dirichlet import DirichletShares
+from conjugant.multinomial.posteriors.moments import ValueMoments
 from conjugant.multinomial.posteriors.planning import Futures, Plan
-from conjugant.multinomial.posteriors.pooled import pooled_concentration, with_pooled_prior
-from conjugant.multinomial.posteriors.questions import ArmScope, Place, ShareScope
 from conjugant.multinomial.posteriors.segments import pooled_lifts
 from conjugant.multinomial.statistics.counts import IDENTIFIERS, Counts
 from conjugant.multinomial.statistics.history import CountHistory
-from conjugant.multinomial.statistics.names import position_of, positions_among
+from conjugant.multinomial.statistics.names import position_of
 from conjugant.multinomial.statistics.sums import PowerSums
-from conjugant.multinomial.statistics.values import evident_values, values_of
 from conjugant.priors import Dirichlet
 from conjugant.support import limits
-from conjugant.support.arrays import Booleans, Floats
 from conjugant.support.randomness import Seed, generator_from
 
 if TYPE_CHECKING:
@@ -40,179 +30,59 @@ if TYPE_CHECKING:
 
 
 class Experiment:
-    """The `arms`, with their `sizes` (arms,) in rows or units, and the place of the `control` among them.
-
-    Where the outcomes were counted, `shares` has each arm's Dirichlet over outcomes worth `values` (k,).
-    Otherwise it is None, and the arms are known by the moments of their units' numbers.
-    """
+    """The `arms`, with their `sizes` (arms,) in rows or units, the `control`'s place, and a `posterior`."""
 
     def __init__(self, prior: Dirichlet, history: CountHistory, criteria: Criteria) -> None:
         self.prior, self.history, self.columns, self.criteria = prior, history, history.columns, criteria
         _refuse_crossovers(history)
         cells = history.average
-        self.totals = cells.by_columns([0]) if self.columns.segments or self.columns.are_units else cells
-        self.arms = self.totals.groups.names
+        self._totals = cells.by_columns([0]) if self.columns.segments or self.columns.are_units else cells
+        self.arms, self.sizes = self._totals.groups.names, self._totals.sizes
         limits.enforce(len(self.arms), limits.ARMS, "The number of arms", IDENTIFIERS)
-        self.sizes: Floats = self.totals.sizes
-        self.compared: Booleans = self.sizes > 0 if self.sizes.any() else self.sizes == 0
-        self.shares: DirichletShares | None = None
-        self.values = np.zeros(0)
         if not self.arms or (self.columns.are_units and not self.sizes.any()):
             raise DataError("There is nothing to count.")
         control = criteria.kept if criteria.control is None else criteria.control
         self.control = usual_control(self.arms) if control is None else position_of("arm", control, self.arms)
-        if counts := self.totals if isinstance(self.totals, Counts) else self.totals.outcomes:
-            self.shares = self._shares_of(counts)
-        else:
-            self._check_units()
+        self.posterior = self._solved(self._totals)
+        self.shares, self.compared = self.posterior.shares, self.posterior.compared
 
-    def _shares_of(self, counts: Counts) -> DirichletShares:
-        stated = None if self.columns.are_units else self.criteria.values
-        worth = stated or evident_values([*counts.categories, *named_by(self.prior)])
-        tally = counts.with_categories([*worth, *named_by(self.prior)])
-        if not tally.categories:
-            raise DataError("There is nothing to count.")
-        self.values = values_of(tally.categories, worth)
-        if self.values.min() == self.values.max():
-            raise InputError(
-                f"Every outcome ({listing(tally.categories)}) is worth the same, so no arm can be better. "
-                "Give value= (--value) for all possible outcomes, including those not yet seen."
-            )
-        if self.is_pooled:
-            prior = pooled_concentration(tally.table, self.values)
-        else:
-            prior = prior_concentration(self.prior, tally.categories)
-        masses = tally.table + prior
-        if len(self.history.copies) > 1:
-            variances = ValueMoments.of_counts(masses, self.values).expected_value().var()
-            masses /= self._imputation_inflation(variances, tally.categories)[:, None]
-        return DirichletShares(tally, prior, masses, levels=("arm", "outcome"))
-
-    def _check_units(self) -> None:
-        if not self.is_pooled:
+    def _solved(self, totals: Counts | PowerSums) -> ArmValues:
+        copies, sign = self.history.reduced, self.criteria.sign
+        if isinstance(totals, Counts):
+            return CountedValues(totals, copies, sign, self.prior, self.criteria.values)
+        if totals.outcomes:
+            return CountedValues(totals.outcomes, copies, sign, self.prior, None)
+        if self.prior.concentration is not None:
             raise PriorError(
                 "A stated prior is for outcomes that are counted. Leave it out for a rate, an adjusted "
                 "test, or units with very many different sums."
             )
-        moments, _ = self._units
-        if bare := [
-            arm for arm, size, kept in zip(self.arms, self.sizes, moments.size, strict=True) if size > kept
-        ]:
-            raise DataError(f"A rate needs some exposure in every arm, and there is none in {listing(bare)}.")
-        whole = moments.together()
-        if not whole.sd > 1e-12 * abs(whole.mean):
-            raise DataError(
-                f"Every unit has the value {whole.mean:z.6g}, so nothing says how much they can vary."
-            )
-        if self.columns.is_rate and self.sizes.max() < 2:
-            raise DataError(
-                "A rate's uncertainty comes from how its units vary, and each arm has only one. Give a row "
-                "for each unit, or successes= and trials= (--successes and --trials) without unit=."
-            )
+        return UnitValues(totals, copies, sign, self.control)
 
     @cached_property
     def value(self) -> dict[str, float]:
         """What each outcome of a row is worth. For a test of units, that is only what the user has stated."""
-        if self.columns.are_units:
+        if self.columns.are_units or not isinstance(self.posterior, CountedValues):
             return self.criteria.values or {}
-        return dict(zip(self.counted_shares().tally.categories, self.values.tolist(), strict=True))
-
-    def prior_sizes(self) -> Floats:
-        """Return how many observations the prior is worth to each arm (arms,)."""
-        if self.shares is None:
-            return self.masses.size - self.sizes
-        return np.broadcast_to(self.shares.prior_masses.sum(axis=-1), self.sizes.shape)
-
-    @property
-    def is_pooled(self) -> bool:
-        """Whether the prior is the default, which is centred on the arms' pooled outcomes."""
-        return self.prior.concentration is None
+        return dict(zip(self.posterior.shares.tally.categories, self.posterior.values.tolist(), strict=True))
 
     @property
     def without_evidence(self) -> str | None:
         """Why the test has no evidence, or None if it has."""
-        if not self.is_pooled:
+        if self.prior.concentration is not None:
             return self.history.without_likelihood
         return (
             "The default prior of a test is centred on its data, so it has no evidence. State a prior, "
             "such as prior='jeffreys' (--prior jeffreys)."
         )
 
-    @cached_property
-    def _adjustment(self) -> Adjustment:
-        assert isinstance(self.totals, PowerSums)
-        return regressions(self.totals)
-
-    @cached_property
-    def _units(self) -> tuple[ValueMoments, Floats]:
-        assert isinstance(self.totals, PowerSums)
-        return unit_moments(self.totals, self._adjustment.slopes)
-
-    def _imputation_inflation(self, variances: Floats, categories: tuple[str, ...] = ()) -> Floats:
-        """Return what the imputations' disagreement multiplies the arms' `variances` (arms,) by."""
-        estimates = np.full((len(self.history.copies), len(self.arms)), np.nan)
-        for row, cells in zip(estimates, self.history.reduced, strict=True):
-            arms = cells.by_columns([0])
-            if isinstance(arms, Counts):
-                moments = ValueMoments.of_counts(arms.laid_out(arms.groups, categories).table, self.values)
-            else:
-                moments, _ = unit_moments(arms, regressions(arms).slopes)
-            row[positions_among(arms.groups.names, self.arms)] = moments.mean
-        return imputation_inflation(
-            np.where(np.isnan(estimates), np.nanmean(estimates, axis=0), estimates), variances
-        )
-
-    @cached_property
-    def _inflation(self) -> Floats:
-        """(arms,) what estimated slopes and imputed cells multiply the variances by."""
-        if self.shares:
-            return np.asarray((self.sizes + self.prior_sizes()) / self.shares.masses.sum(axis=1))
-        inflation = self._adjustment.inflation
-        if len(self.history.copies) == 1:
-            return inflation
-        variances = with_pooled_prior(self._units[0]).expected_value().var()
-        return inflation * self._imputation_inflation(inflation * variances)
-
-    @cached_property
-    def masses(self) -> ValueMoments:
-        """The moments (arms,) of the values under each arm's Dirichlet masses, the prior's included."""
-        if self.shares:
-            return ValueMoments.of_counts(self.shares.masses, self.values)
-        masses = with_pooled_prior(self._units[0])
-        return masses._replace(sd=masses.sd * np.sqrt(self._inflation))
-
-    @cached_property
-    def narrowing(self) -> float:
-        """The part of the comparisons' width that the adjustment has taken away."""
-        if self.shares or not isinstance(self.totals, PowerSums):
-            return 0.0
-        plain = with_pooled_prior(unit_moments(self.totals, no_adjustment(self.totals).slopes)[0])
-        adjusted = with_pooled_prior(self._units[0]).expected_value().var() * self._adjustment.inflation
-        ratio = adjusted[self.compared].sum() / plain.expected_value().var()[self.compared].sum()
-        return float(1 - ratio**0.5)
-
     def comparison(self, rng: Seed = None) -> Arms:
         """Return the arms' expected values. Without `rng`, all callers share one simulation."""
-        return (
-            self._comparison if rng is None or not self.shares else self._arms_under(self.shares.masses, rng)
-        )
+        return self._comparison if rng is None else self.posterior.comparison(rng)
 
     @cached_property
     def _comparison(self) -> Arms:
-        if self.shares:
-            return self._arms_under(self.shares.masses, None)
-        return GammaArms(self.masses, self.compared, self.criteria.sign, self.control, self._units[1])
-
-    def prior_comparison(self, rng: Seed = None) -> Arms:
-        """Return the arms under their priors alone."""
-        if (shares := self.shares) is None:
-            pool = np.broadcast_arrays(*self._units[0].together()._replace(size=self.prior_sizes()))
-            return GammaArms(ValueMoments(*pool), self.compared, self.criteria.sign, self.control)
-        return self._arms_under(np.broadcast_to(shares.prior_masses, shares.masses.shape), rng)
-
-    def _arms_under(self, masses: Floats, rng: Seed) -> Arms:
-        seed = self.criteria.seed if rng is None else rng
-        return arms_of(self.values, masses, self.compared, self.criteria.sign, seed)
+        return self.posterior.comparison(self.criteria.seed)
 
     def counted_shares(self) -> DirichletShares:
         """Return `shares`, or say why there are none."""
@@ -240,20 +110,9 @@ class Experiment:
         values[~arms.compared, :4] = np.nan
         return pd.DataFrame(values, self.index(), _headings(tuple(columns)).copy(), copy=False)
 
-    def draw(self, draws: int, generator: np.random.Generator) -> Floats:
-        """Return joint draws (draws, arms) of the arms' values."""
-        if self.shares:
-            return np.array([value_draws(self.values, row, draws, generator) for row in self.shares.masses]).T
-        assert isinstance(self._comparison, GammaArms)
-        return self._comparison.draw(list(range(len(self.arms))), draws, generator)
-
     def scope(self) -> ExpressionScope:
         """Return what expressions can name: each arm's value, and the shares of counted outcomes."""
-        if self.shares is None:
-            assert isinstance(self._comparison, GammaArms)
-            return ArmScope(self.arms, self._comparison)
-        arms: dict[str, Place] = {name: (row, None) for row, name in enumerate(self.arms)}
-        return ShareScope("arm", arms | self.shares.places | arms, self.shares, self.values)
+        return self.posterior.scope()
 
     @cached_property
     def split(self) -> SplitCheck | None:
@@ -265,7 +124,7 @@ class Experiment:
     @cached_property
     def unbalanced(self) -> list[str]:
         """The covariates in which the arms differ too much for a randomised test."""
-        return unbalanced_covariates(self.totals) if isinstance(self.totals, PowerSums) else []
+        return unbalanced_covariates(self._totals) if isinstance(self._totals, PowerSums) else []
 
     @property
     def is_sound(self) -> bool:
@@ -292,7 +151,7 @@ class Experiment:
             )
         if np.count_nonzero(self.sizes) < 2:
             raise UndefinedError("A plan needs two arms with rows.")
-        masses, sign = self.masses.take(self.compared), self.criteria.sign
+        masses, sign = self.posterior.masses.take(self.compared), self.criteria.sign
         masses = masses._replace(mean=sign * masses.mean, skew=sign * masses.skew)
         futures = Futures(masses, level, generator_from(self.criteria.seed if rng is None else rng))
         arms = [self.arms[at] for at in np.flatnonzero(self.compared)]
@@ -307,19 +166,16 @@ class Experiment:
         cells = self.history.average
         segments, places = cells.groups.by_columns(range(1, len(self.columns.groups)))
         _, arms = cells.groups.by_columns([0])
-        if isinstance(cells, PowerSums):
-            by_cell, _ = unit_moments(cells, self._adjustment.slopes[arms], places)
-        else:
-            table = cells.laid_out(cells.groups, self.counted_shares().tally.categories).table
-            by_cell = ValueMoments.of_counts(table, self.values)
-        grid = np.zeros((len(by_cell), len(self.arms), len(segments)))
-        grid[:, arms, places] = by_cell
+        grid = np.zeros((len(ValueMoments._fields), len(self.arms), len(segments)))
+        grid[:, arms, places] = self.posterior.cell_moments(cells, places)
         moments, others = ValueMoments(*grid), [arm for arm in range(len(self.arms)) if arm != self.control]
         names = ["lift", "lift_lower", "lift_upper", "prob_better", "raw_lift", "count", "control_count"]
         values = np.empty((len(segments), len(others), len(names)))
         for at, arm in enumerate(others):
             pair = [self.control, arm]
-            columns = pooled_lifts(moments.take(pair), self._inflation[pair], level, self.criteria.sign)
+            columns = pooled_lifts(
+                moments.take(pair), self.posterior.inflation[pair], level, self.criteria.sign
+            )
             values[:, at] = np.column_stack([*columns.values(), *moments.size[pair[::-1]]])
         codes: Any = list(np.indices(values.shape[:2]).reshape(2, -1))
         index = pd.MultiIndex(

@@ -59,8 +59,8 @@ class CountColumns:
         if self.crossovers not in (None, *get_args(Crossovers)):
             raise InputError(f"crossovers must be 'drop' or 'first', not {self.crossovers!r}.")
         named = self.named
-        for name in (self.count, *named, *self.covariates, *self.passed_over):
-            if not isinstance(name, str | None):
+        for name in (*named, *self.groups, *self.covariates, *self.passed_over):
+            if not isinstance(name, str):
                 raise InputError(f"A column is given by its name, not by a {type(name).__name__}.")
         for name in named:
             if named.count(name) > 1:

@@ -142,6 +142,6 @@ NO_COUNTS = Counts(GroupKeys(), (), np.zeros((0, 0)))
 
 def _checked(saved: Any, shape: tuple[int, ...]) -> Floats:
     sums = np.asarray(saved, dtype=float)
-    if sums.shape != shape or not (np.isfinite(sums) & (sums >= 0)).all():
+    if sums.shape != shape or not ((sums >= 0) & (sums <= 1e300)).all():
         raise ValueError("its counts do not suit their names")
     return sums

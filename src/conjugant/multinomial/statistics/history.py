@@ -107,10 +107,14 @@ class CountHistory:
         """Invert `to_record`."""
         (kind,) = (kind for key, kind in _KINDS.items() if key in record["statistics"][0])
         columns = CountColumns.from_record(record["columns"])
-        if columns.are_units == (kind is Counts):
+        copies: tuple[Kept, ...] = tuple(kind.from_record(copy) for copy in record["statistics"])
+        # A tally has groups, and no columns.
+        widths = {len(columns.groups)} if columns.named else {0, 1}
+        if columns.are_units == (kind is Counts) or any(
+            len(key) not in widths for copy in copies for key in copy.groups.keys
+        ):
             raise ValueError("its statistics do not suit its columns")
-        earlier = Counts.from_record(record["earlier"]) if record["earlier"] else None
-        return cls(tuple(map(kind.from_record, record["statistics"])), columns, earlier)
+        return cls(copies, columns, Counts.from_record(record["earlier"]) if record["earlier"] else None)
 
 
 def _renamed(kept: Kept, changes: Sequence[Mapping[str, str]]) -> Kept:

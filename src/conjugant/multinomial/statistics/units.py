@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from conjugant.errors import DataError
+from conjugant.multinomial.statistics.counts import LARGEST_COUNT
 from conjugant.multinomial.statistics.names import GroupKeys, positions_among
 from conjugant.multinomial.statistics.sums import LARGEST_AMOUNT, Covariate, PowerSums, check_covariates
 from conjugant.support.arrays import Booleans, Floats, Integers
@@ -175,6 +176,7 @@ class UnitRows:
         levels = {name: tuple(map(str, labels)) for name, labels in record["levels"].items()}
         if not (
             len(amounts) in (1, 2)
+            and len(keys) <= record["events"] <= LARGEST_COUNT
             and all(column.shape == (len(keys),) for column in (places, keys, *amounts, *covariates.values()))
             and crossed.ndim == moved.ndim == 1
             and ((places >= 0) & (places < len(groups))).all()

@@ -33,7 +33,7 @@ def _chance(probability: float) -> str:
 
 def _is_share(test: Experiment) -> bool:
     """Say whether the arms' values are shares, to be shown as percentages."""
-    return test.columns.trials is not None if test.columns.are_units else set(test.values) == {0, 1}
+    return test.columns.trials is not None if test.columns.are_units else set(test.value.values()) == {0, 1}
 
 
 def _longer(test: Experiment, more: float) -> str:
@@ -165,7 +165,7 @@ def _checks(test: Experiment, level: float) -> list[Check]:
     if columns.covariates:
         text = faults.get("Covariates", f"The arms are alike in {listing(columns.covariates)}.")
         checks.append(Check("Covariates", "Covariates" not in faults, text))
-    prior_sizes = test.prior_sizes()[test.compared]
+    prior_sizes = test.posterior.prior_sizes[test.compared]
     places = [f" in the arm {test.arms[at]}" for at in np.flatnonzero(test.compared)]
     looks = (
         f"A winner needs a probability of {100 - 100 * tail_of(level):.6g}%. Looking every day, and stopping "

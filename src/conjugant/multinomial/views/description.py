@@ -194,11 +194,8 @@ def _test_facts(test: Experiment, provenance: Provenance) -> dict[str, str]:
     if columns.unit is not None:
         facts["Units"] = f"{test.sizes.sum():,.0f}, by {columns.unit}"
     if columns.covariates:
-        effect = (
-            f"makes the comparison {test.narrowing:.0%} narrower"
-            if test.narrowing >= 0.005
-            else "does not help"
-        )
+        narrowing = test.posterior.narrowing
+        effect = f"makes the comparison {narrowing:.0%} narrower" if narrowing >= 0.005 else "does not help"
         facts["Adjusted for"] = f"{listing(columns.covariates)}, which {effect}"
     if test.split:
         facts["Split"] = "not as intended" if test.split.is_mismatch else "as intended"

@@ -164,7 +164,11 @@ def plot_arm_update(
         raise InputError(
             f"The earlier test had only the arms {listing(earlier.arms)}. Choose some with names=."
         )
-    then = earlier.comparison(rng) if earlier else test.prior_comparison(rng)
+    then = (
+        earlier.comparison(rng)
+        if earlier
+        else test.posterior.prior_comparison(test.criteria.seed if rng is None else rng)
+    )
     curves = [then.distribution((earlier or test).arms.index(name)) for name in shown]
     ax = _draw_arms(test, ax, level, names, rng, curves)
     _legend(
