@@ -186,11 +186,10 @@ class _CurvedSums:
         scale, variance = self.question.scale, self._variance(self.draws, rows, noise)
         if moved is None:
             return scale.mean(parts[0], variance)
-        first, *second = scale.derivatives(parts[0], variance, 2 if self.draws.roots else 1)
         # Where the levels' slopes differ, their spread changes along the column, and the mean with it.
-        return np.asarray(
-            first * parts[1] + (second[0] * self.draws.covariances(rows, moved) if second else 0.0)
-        )
+        widening = self.draws.covariances(rows, moved)
+        first, *second = scale.derivatives(parts[0], variance, 2 if np.any(widening) else 1)
+        return np.asarray(first * parts[1] + (second[0] * widening if second else 0.0))
 
 
 def _add_to(totals: Floats, parts: Iterable[tuple[Integers, Floats]]) -> None:

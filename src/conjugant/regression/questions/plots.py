@@ -48,6 +48,7 @@ def _lines(table: pd.DataFrame, ax: Axes | None) -> Axes:
             transform=ax.get_yaxis_transform(),
             va="center",
             color=GREY,
+            backgroundcolor="white",
             size=8,
         )
     return ax

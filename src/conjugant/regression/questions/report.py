@@ -11,6 +11,10 @@ from conjugant.regression.fit import Regression
 from conjugant.regression.questions.question import Quantity, columns_in, known_levels
 
 _MOST_FACTORS, _MOST_LEVELS, _MOST_SLOPES = 3, 12, 8
+_ADJUSTED = (
+    "Each mean is what the model expects of all the rows, had they all been of that level. So it allows for "
+    "the other terms, and is not the level's plain average."
+)
 
 
 def main_answers(fit: Regression, ask: Callable[..., Any], data: Any) -> list[Description]:
@@ -44,11 +48,13 @@ def main_answers(fit: Regression, ask: Callable[..., Any], data: Any) -> list[De
         for table in (*answers("means", [column]), *answers("contrasts", [column]))
     ]
     if not _are_coefficients(fit, numbers) and (slopes := list(answers("slopes", numbers[:_MOST_SLOPES]))):
-        title = f"Average change in {slopes[0].data['response']} for each unit of"
+        title = f"Average change in {slopes[0].data['response']} for each unit of a predictor"
         notes = list(dict.fromkeys(note for part in slopes for note in part.notes))
         tables.append(
             replace(slopes[0], title=title, table=pd.concat([part.table for part in slopes]), notes=notes)
         )
+    if tables and tables[0].data["quantity"] == "means" and len(design.terms) > 1:
+        tables[0] = replace(tables[0], notes=[_ADJUSTED, *tables[0].notes])
     # Each of the notes that several tables share is said once.
     said: set[str] = set()
     for place, table in enumerate(tables):
