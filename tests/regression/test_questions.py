@@ -193,6 +193,16 @@ def test_a_transformed_response_is_answered_in_its_own_units(response, undo):
     assert_allclose(fit.contrasts("b", scale="link")[ENDS].iloc[0], fit.summary().loc["b[v]", ENDS])
 
 
+def test_skewed_noise_under_a_logarithm_is_reported_with_its_bias():
+    rows = unbalanced(3000)
+    rows["s"] = np.exp(rows.z + 0.4 * (4 - np.random.default_rng(6).gamma(4, 1, 3000)))
+    fit = cj.regress("log(s) ~ b + z", rows)
+    # The noise's exponential has the mean exp(1.6) / 1.4 ** 4, where a normal's would have exp(0.32).
+    with pytest.warns(cj.ConjugantWarning, match="about [5-9]% too large"):
+        warned = fit.means("b", iter([rows[:1500], rows[1500:]]))
+    assert_allclose(fit.means("b", rows.drop(columns="s"))["mean"], warned["mean"], rtol=1e-3)
+
+
 def test_a_ratio_under_a_logarithm_is_exact_and_needs_no_rows():
     fit = cj.regress("log2(y) ~ a + spline(x, 3)", DATA)
     ratios = fit.contrasts("a", ratio=True)
