@@ -76,9 +76,10 @@ def described(question: Question, estimates: Estimates, level: float) -> tuple[D
             "all the rows, pass the completed tables, such as the fit's imputations."
         )
     if estimates.bias != 1:
+        way = "large" if estimates.bias > 1 else "small"
         reasons.append(
             f"The noise in {question.fit.design.response.name} is not normal in these rows, which makes "
-            f"the answers about {abs(estimates.bias - 1):.0%} too {'large' if estimates.bias > 1 else 'small'}. "
+            f"the answers about {abs(estimates.bias - 1):.0%} too {way}. "
             f"Ratios are not affected. For the rest, model {question.scale.name} itself, with robust=True."
         )
     data = {"formula": question.fit.formula, "quantity": question.quantity, "column": question.column}
