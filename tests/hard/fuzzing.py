@@ -34,8 +34,8 @@ NUMBERS = [
     "'a'",
 ]
 JUNK = [*"()[]{}`'\"+-*/:~|&^<>=%,.\\#$@; \n\0é²−\ud800", "**", "==", " not ", " in ", "lambda", "%in%", ""]
-BASES = ["C", "I", "center", "scale", "poly", "spline", "rbf", "sigmoid", "fourier", "log", "c"]
-OPTIONS = ["range", "knots", "width", "raw", "df", "k", "degree", "period", "levels", "reference"]
+BASES = ["C", "I", "center", "scale", "poly", "spline", "rbf", "sigmoid", "fourier", "s", "log", "c"]
+OPTIONS = ["range", "knots", "width", "raw", "df", "k", "degree", "period", "levels", "reference", "by"]
 SIGNS = ["+", "-", "*", "/", "**", "<", ">", "<=", "==", " and ", " or "]
 VALUES = [
     *(None, True, 0, 1, -1, 2, 7, 0.5, 10**6, 10**30, 10**400, 1e-320, 1e-200, 1e139, 1e308, np.nan, np.inf),
@@ -88,9 +88,9 @@ def formula_text(pick):
 
     right = variable()
     for _ in range(pick(range(3))):
-        right = pick(["{} + {}", "{} - {}", "{}:{}", "{} * {}", "({}) / {}", "({})^{}"]).format(
-            right, variable()
-        )
+        right = pick(
+            ["{} + {}", "{} - {}", "{}:{}", "{} * {}", "({}) / {}", "({})^{}", "({} | {})", "({} || {})"]
+        ).format(right, variable())
     return _spoiled(pick, f"{'y' if pick([True, True, True, False]) else variable()} ~ {right}")
 
 

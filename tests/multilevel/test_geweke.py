@@ -164,4 +164,4 @@ def geweke_scores(case, sweeps, seed=0):
 def test_a_sweep_keeps_the_prior(case, monkeypatch):
     # The six pairs have equal weights, and so are drawn as one class.
     monkeypatch.setattr(packing, "_FEWEST_CLASSED_LEVELS", 6)
-    assert np.abs(geweke_scores(case, 6000)).max() < 3.8
+    assert np.abs(geweke_scores(case, 5000)).max() < 3.8

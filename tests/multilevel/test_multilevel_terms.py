@@ -224,16 +224,20 @@ def test_what_the_rows_do_not_identify_is_nan_and_the_rest_is_answered():
     assert "nan" in repr(fit).lower()
 
 
-def test_smooths_merge_on_the_knots_that_the_refusal_prints():
-    first, second = fitted("smooth(z)", DATA[:70]), fitted("smooth(z)", DATA[70:])
-    with pytest.raises(cj.MergeError, match="knots=") as refusal:
+@pytest.mark.parametrize(("is_first", "advice"), [(DATA["z"].abs() > 0.5, "update"), (DATA["z"] < 0, "both")])
+def test_smooths_merge_on_the_knots_that_the_refusal_prints(is_first, advice):
+    first, second = fitted("smooth(z)", DATA[is_first]), fitted("smooth(z)", DATA[~is_first])
+    with pytest.raises(cj.MergeError, match=advice) as refusal:
         first.merge(second)
     term = re.search(r"smooth\(z, knots=.*\)", str(refusal.value))[0]
-    merged = first.merge(fitted(term, DATA[70:]))
+    first = fitted(term, DATA[is_first]) if advice == "both" else first
+    merged = first.merge(fitted(term, DATA[~is_first]))
     assert_alike(merged.predict(DATA[:9]), fitted(term).predict(DATA[:9]), 1e-4)
-    assert (
-        fitted("s(z, range=(-4, 4))", DATA[:70]).merge(fitted("s(z, range=(-4, 4))", DATA[70:])).rows == 120
-    )
+
+
+def test_smooths_over_a_given_range_merge():
+    term = "s(z, range=(-4, 4))"
+    assert fitted(term, DATA[:70]).merge(fitted(term, DATA[70:])).rows == 120
 
 
 def test_curves_by_level_have_their_own_heights_and_shapes():

@@ -9,7 +9,8 @@ from typing import Any, Self, get_args
 import numpy as np
 
 from conjugant.errors import MergeError
-from conjugant.expressions import Name, Node, names_in, parse, unparse
+from conjugant.expressions import Call, Name, Node, names_in, parse, unparse
+from conjugant.regression.terms.bases import Spline
 from conjugant.regression.terms.groupings import Bar, Grouping
 from conjugant.regression.terms.structure import (
     CoefficientBlock,
@@ -18,7 +19,7 @@ from conjugant.regression.terms.structure import (
     crossing_for,
     crossings_of,
 )
-from conjugant.regression.terms.variables import Variable, is_smooth
+from conjugant.regression.terms.variables import Variable, is_smooth, with_knots
 from conjugant.support import limits
 from conjugant.support.arrays import Floats
 from conjugant.tables import Kind, as_dates
@@ -206,11 +207,7 @@ class Design:
             raise MergeError(f"The fits have different terms: {first_text!r} and {second_text!r}.")
         for first, second in zip(ours, others, strict=True):
             if first != second and is_smooth(first.node):
-                raise MergeError(
-                    f"The fits placed the knots of {first.name} differently, each by its own rows. "
-                    "Add the rows "
-                    f"with update, or fit them with the first one's knots: {unparse(first.node)}"
-                )
+                raise MergeError(_advice_on_knots(first, second))
             if first != second:
                 raise MergeError(
                     f"The fits learned different bases from their own rows: {unparse(first.node)} and "
@@ -317,3 +314,16 @@ class Design:
             offset=offsets[0] if offsets else None,
             labels=labels,
         )
+
+
+def _advice_on_knots(first: Variable, second: Variable) -> str:
+    """Return why two smooths cannot merge, with the term under which they would."""
+    assert isinstance(first.node, Call)
+    assert isinstance(first.basis, Spline)
+    assert isinstance(second.basis, Spline)
+    cause, knots = f"The fits placed the knots of {first.name} differently.", first.basis.all_knots
+    others = second.basis.all_knots
+    if first.reach and first.reach[0] <= others[0] and others[-1] <= first.reach[1]:
+        return f"{cause} Add the second one's rows with update, or fit them under {unparse(first.node)}"
+    both = np.unique(np.quantile(np.append(knots, others), np.linspace(0, 1, max(len(knots), len(others)))))
+    return f"{cause} Fit both under knots that cover all their rows: {unparse(with_knots(first.node, both))}"

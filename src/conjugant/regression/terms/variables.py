@@ -88,6 +88,13 @@ def is_smooth(node: Node) -> bool:
     return isinstance(node, Call) and BASES.get(node.function) is SmoothBasis
 
 
+def with_knots(smooth: Call, knots: Floats) -> Call:
+    """Return a smooth with these knots, its ends among them, as its only option."""
+    return Call(
+        smooth.function, smooth.arguments[:1], (("knots", Call(LIST, tuple(map(Constant, knots.tolist())))),)
+    )
+
+
 def _label(value: Any) -> str:
     if isinstance(value, tuple):
         raise FormulaError("a level must be a number or a quoted text")
@@ -143,11 +150,11 @@ class Variable:
             if isinstance(basis, SmoothBasis):
                 # Its knots are no part of its name, and however they were given they are kept in one way.
                 written = parse(name)
-                assert isinstance(written, Call)
-                name = unparse(Call(node.function, written.arguments[:1]))
+                name = unparse(
+                    Call(node.function, (written if isinstance(written, Call) else node).arguments[:1])
+                )
                 if basis.range:
-                    knots = Call(LIST, tuple(map(Constant, basis.all_knots.tolist())))
-                    node = Call(node.function, node.arguments[:1], (("knots", knots),))
+                    node = with_knots(node, basis.all_knots)
                     basis = options_of(node, SmoothBasis)
             variable = cls(name, node, node.arguments[0], basis=basis)
         else:
