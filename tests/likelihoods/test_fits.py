@@ -163,6 +163,8 @@ def test_any_two_labels_give_the_same_signs_in_any_order(fits, table, labels, re
         ("count ~ x", {}, {"family": "poisson", "prior": Shrinkage()}, r"Gaussian\(mean, cov\)"),
         ("count ~ x", {}, {"prior": Gaussian(0, 1)}, "needs its noise_sd"),
         ("count ~ x:offset(t)", {}, {"family": "poisson"}, "a term of its own"),
+        ("amount ~ (1 | x)", {}, {"family": "student"}, "no noise is left"),
+        ("hits ~ x", {}, {"family": "binomial", "trials": 9}, "trials must be a column"),
         ("I(count > 6) ~ x", {}, {"family": "student"}, "same value.*'binomial'"),
         ("I(2 * x + (t > 2.5) * amount) ~ x", {}, {"family": "student"}, "exactly on one fit"),
         ("I((t > 2.96) * 3) ~ x + g", {}, {"family": "negative_binomial"}, "not zero.*'poisson'"),
@@ -247,6 +249,21 @@ def test_aliased_coefficients_are_nan_and_a_prior_settles_them(table):
     assert settled.estimate("x + 2 * twin").mean() == pytest.approx(
         fit.estimate("x + 2 * twin").mean(), abs=0.03
     )
+
+
+def test_a_column_may_be_called_shape(fits, table):
+    fit = cj.regress(
+        "wild ~ shape + offset(log(t))", table.assign(shape=table["x"]), family="negative_binomial", rng=1
+    )
+    assert_allclose(
+        fit.sample(9, rng=0)[["shape", "shape_"]], fits["negative binomial"].sample(9, rng=0)[["x", "shape"]]
+    )
+
+
+def test_new_rows_with_no_trials_get_no_count(fits):
+    with pytest.warns(cj.ConjugantWarning, match="1 row with no trials"):
+        predicted = fits["trials"].predict({"x": [0, 0], "site": [1, 1], "size": [4, None]})
+    assert list(predicted["mean"].isna()) == [False, True]
 
 
 def test_units_and_origins_do_not_matter(fits, table):

@@ -67,7 +67,7 @@ def test_terms_and_their_order_equal_formulaics(formula):
         ("I(a == ':)') + I(b == '~(')", ["I(a == ':)')", "I(b == '~(')"]),
         ("I(a > 1 | b > 1):c", ["I(a > 1 or b > 1):c"]),
         ("a + b\n − a", ["b"]),
-        ("(1 + a) + offset(log(b))", ["a", "offset(log(b))"]),
+        ("(1 + a) + offset(log(b))", ["a"]),
         ("b:a + a:b + a:a", ["a", "b:a"]),
         ("(a - a) / b + c", ["c"]),
     ],

@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, Literal, TypeAlias, TypedDict, Unpack, get_args, overload
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from conjugant.completion import Imputations, are_imputations
@@ -138,6 +139,8 @@ def regress(
     prior = _checked_prior(prior, family)
     trials = trials_in(formula) if trials is None and family == "binomial" else trials
     weights = weights_or_trials(family, weights, trials)
+    if not isinstance(trials, str | None) and not np.ndim(trials):
+        raise InputError(f"trials must be a column's name, or a number for each row; it was {trials!r:.60}.")
     if not isinstance(pool, Hashable) or pool not in (True, False):
         raise InputError(f"pool must be True or False, not {pool!r}.")
     if pool:

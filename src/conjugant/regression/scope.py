@@ -22,6 +22,7 @@ from conjugant.expressions import (
 )
 from conjugant.mcmc import effective_size
 from conjugant.regression.posteriors import Posterior
+from conjugant.regression.posteriors.generalized import unused_name
 from conjugant.regression.terms import POPULATION, Layout
 from conjugant.support.arrays import Floats
 
@@ -31,10 +32,7 @@ _SUGGESTED_GROUPS = 50
 
 def noise_name(names: Collection[str]) -> str:
     """Return what expressions and draws call the noise sd: `noise_sd`, unless a coefficient has that."""
-    name = "noise_sd"
-    while name in names:
-        name += "_"
-    return name
+    return unused_name("noise_sd", names)
 
 
 class CoefficientScope(ExpressionScope):

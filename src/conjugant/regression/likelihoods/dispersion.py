@@ -39,7 +39,7 @@ class Dispersion(NamedTuple):
 
     def text(self, likelihood: Likelihood) -> str:
         """Return what is wrong, by how much, and the model to use."""
-        remedy = "Use family='negative_binomial' (--family negative_binomial on the command line)."
+        remedy = "Use family='negative_binomial' (--family on the command line), or robust=True."
         if likelihood.name == "binomial":
             remedy = (
                 "Give each row an effect of its own: add (1 | id) to the formula, with id numbering the rows."

@@ -100,10 +100,12 @@ def _other_modes(working: WorkingModel, residuals: Floats) -> tuple[Floats, Floa
     far = np.flatnonzero(distances > _FAR_SDS**2)
     # The cheapest for their size come first: those along which the other rows say least.
     far = far[np.argsort(-squared_norms(whitened[far]))[:_MOST_CANDIDATES]]
-    moves, gains = np.vstack([0 * point.border, moves[far]]), np.empty(len(far) + 1)
+    moves, gains = np.vstack([0 * point.border, moves[far], moves[far] / 2]), np.empty(2 * len(far) + 1)
     for span in spans(0, len(moves), TILE_CELLS // len(residuals) + 1):
         z = moves[span]
         repeated = working.whitening(point.theta.repeat(len(z), axis=0))
         gains[span] = working.log_density(repeated, z, np.zeros((len(z), *point.leaves.shape[1:])))
-    likely = np.flatnonzero(gains[1:] > gains[0] - _NEAR_NATS) + 1
-    return moves[likely] @ root.T, gains[likely] - gains[0]
+    at_ends, halfway = np.split(gains[1:] - gains[0], 2)
+    # With no valley on the way it is only a long tail, which needs no jump.
+    likely = np.flatnonzero((at_ends > -_NEAR_NATS) & (halfway < at_ends - 0.5))
+    return moves[likely + 1] @ root.T, at_ends[likely]

@@ -1,5 +1,6 @@
 """The posterior under another likelihood than the normal. Its values are on the link's scale."""
 
+from collections.abc import Collection
 from dataclasses import replace
 
 import numpy as np
@@ -45,6 +46,12 @@ def _generalized_model(
     likelihood = model.likelihood
     assert likelihood is not None
     structure = Structure.of(problem, statistics, model.prior, _LINK_SCALE if likelihood.is_count else None)
+    for effects in () if likelihood.is_count else structure.effects:
+        if effects.levels * len(effects.scales) >= problem.count:
+            raise DataError(
+                f"The effects of {effects.grouping} could fit every row exactly, so no noise is left to "
+                "learn. Drop that term: Student's t already allows for rows that stand out."
+            )
     basis = structure.settled[:, structure.settled.any(axis=0)]
     flat, prior = basis.shape[1], None
     named, equations, targets = _prior_equations(model.prior, problem.layout)
@@ -118,6 +125,13 @@ def solve_rows(model: Model, layout: Layout, statistics: Statistics, read: RowRe
     return with_dispersion(solved, generalized, read, count)
 
 
+def unused_name(name: str, names: Collection[str]) -> str:
+    """Return what to call a parameter: its `name`, unless a coefficient is called that."""
+    while name in names:
+        name += "_"
+    return name
+
+
 def generalized_posterior(
     model: Model, problem: Problem, statistics: Statistics, solved: Solved
 ) -> Posterior:
@@ -139,14 +153,18 @@ def generalized_posterior(
         return ConjugatePosterior(
             problem, Solution(mean[:, 0], root, null, np.zeros(()), np.array(root.shape[1])), np.inf, 1.0
         )
-    extras = dict(solved.parameters)
+    extras = {
+        unused_name(name, problem.layout.positions): draws
+        for name, draws in solved.parameters.items()
+        if name != "noise_sd"
+    }
     draws = MultilevelDraws(
         solved.convergence.sampling.chains,
         np.ascontiguousarray(solved.coefficients.T),
         [np.moveaxis(root, 0, -1) for root in solved.roots],
         [StoredEffects(values, solved.stride) for values in solved.effects],
         solved.smooth_sds.T,
-        extras.pop("noise_sd", None),
+        solved.parameters.get("noise_sd"),
         extras=extras,
         stride=solved.stride,
     )

@@ -63,9 +63,11 @@ def with_noise(
         refuse_shuffled("weights", weights, index_of())
 
 
-def warn_of_no_weight(rows: int) -> None:
+def warn_of_no_weight(rows: int, are_trials: bool = False) -> None:
     """Give the one warning about rows whose noise is unknown."""
-    if rows:
+    if rows and are_trials:
+        warn(f"No count for {counted(rows, 'row')} with no trials. For the probability, use target='mean'.")
+    elif rows:
         warn(
             f"No sd or interval for {counted(rows, 'row')} with no weight, since the noise depends on it. "
             "Give the weights (weights=, or --weights on the command line), or ask for the mean "

@@ -115,7 +115,7 @@ class Predictor:
         if weights is not None:
             no_weight = joined(list(map(np.broadcast_to, unweighted, map(len, notes))))
             no_weight = no_weight & (all_notes <= Note.EXTRAPOLATED)
-            warn_of_no_weight(int(no_weight.sum()))
+            warn_of_no_weight(int(no_weight.sum()), self.model.family == "binomial")
         has_population = self.posterior.predicts_new_groups or self.model.pooling is not None
         return noted_frame(columns, all_notes, index(), has_population, no_weight)
 
@@ -136,7 +136,8 @@ class Predictor:
         rows.note_failures(self.posterior, columns["lower"])
         placed = {name: rows.placed(columns[name]) for name in (*COLUMNS, "median") if name in columns}
         if unweighted.any():
-            for name in COLUMNS if self._is_curved else COLUMNS[1:]:
+            # A count has no mean without its trials.
+            for name in COLUMNS if self._is_curved or self.model.family == "binomial" else COLUMNS[1:]:
                 placed[name] = np.where(unweighted, np.nan, placed[name])
         return placed, rows.notes, self._lacks_moments(rows), unweighted
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from conjugant.distributions import Distribution
+from conjugant.distributions import Distribution, Simulated
 from conjugant.presentation.printing import Description, estimate_text, to_precision
 from conjugant.priors import Gaussian, Reference, Semiconjugate, Spreads
 from conjugant.regression.fit import Regression
@@ -81,7 +81,7 @@ def with_likelihood(fit: Regression, description: Description) -> Description:
         facts |= solved.convergence.facts()
     elif not fit.model.sandwich_option:
         facts["Method"] = "a normal posterior, since every row's linear predictor is known closely"
-    estimates = {name: fit.estimate(name) for name in likelihood.parameter_names}
+    estimates = {name: Simulated(draws) for name, draws in solved.parameters.items()}
     findings = dict(_parameter_line(name, estimate, level) for name, estimate in estimates.items())
     data: dict[str, Any] = {**description.data, "likelihood": likelihood.name}
     data |= {

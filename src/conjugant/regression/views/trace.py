@@ -67,9 +67,7 @@ def trace(fit: Regression, data: Any, draws: int, generator: np.random.Generator
                     sampled.level_draws(number, levels.order).transpose(2, 0, 1), axes
                 )
     quantities |= {
-        name: Quantity(drawn.parameters[name])
-        for name in ("shape", "tail_df")
-        if fit.solved and name in drawn.parameters
+        name: Quantity(draws.copy()) for name, draws in (fit.solved.parameters if fit.solved else {}).items()
     }
     observations = None
     if rows is not None:
