@@ -18,9 +18,9 @@ if TYPE_CHECKING:
 _COMPARED_ROWS, _COMPARED_BLOCKS = 200, 8
 
 COPIES_ADVICE = (
-    "To pool a regression, give regress the Imputations itself, cj.Imputations(frames), or the file that "
-    f"impute wrote (with its column {COPY_COLUMN}). For any other fit, use the table with its holes, or one "
-    "imputation."
+    "To pool them, give regress, counts or ab the Imputations itself, cj.Imputations(frames), or the file "
+    f"that impute wrote (with its column {COPY_COLUMN}). For any other fit, use the table with its holes, or "
+    "one imputation."
 )
 
 
