@@ -33,7 +33,7 @@ FITS = {
     "plain": lambda: cj.regress("y ~ 0 + f + x:f", DATA),
     "mixture": lambda: cj.regress("y ~ x + f", DATA, prior=Shrinkage()),
     "separate": lambda: cj.regress("y ~ x + f", DATA, by="g"),
-    "pooled": lambda: cj.regress("y ~ x + f", DATA, by="g", pool=True, draws=100, rng=0),
+    "pooled": lambda: cj.regress("y ~ x + f", DATA, by="g", pool=True, draws=250, rng=0),
     "imputed": lambda: cj.regress("y ~ x + f", imputations(), prior=Shrinkage()),
     "averaged": lambda: cj.select("y ~ x + z + f", DATA),
 }
