@@ -28,6 +28,7 @@ nav:
       - recipes/two-way-design.md
       - recipes/pupils-in-schools.md
       - recipes/meta-analysis.md
+      - recipes/difference-in-differences.md
       - recipes/curve.md
       - recipes/yes-or-no-outcome.md
       - recipes/counts-with-exposure.md
@@ -38,6 +39,7 @@ nav:
       - priors.md
       - choosing.md
       - families.md
+      - clusters.md
       - multilevel.md
       - groups.md
       - online.md

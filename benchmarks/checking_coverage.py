@@ -51,7 +51,7 @@ FAULTS = {
         "groups",
         lambda d, rng: rng.normal(0, 0.5, (30, 12)).cumsum(axis=1)[d.firm, d.year] + d.noise / 2,
     ),
-    "a series": ("x + z", "serial", lambda d, rng: signal.lfilter([1], [1, -0.45], d.noise)),
+    "a series": ("x + z + time", "serial", lambda d, rng: signal.lfilter([1], [1, -0.45], d.noise)),
     "a loud rare group": ("x + z + rare", "spread", lambda d, rng: d.noise * np.where(d.rare, 2.5, 1)),
     "noise grows with income": ("x + z + income", "spread", lambda d, rng: d.noise * (1 + d.income / 2)),
     "a bend": ("x + z", "curve", lambda d, rng: 0.05 * (d.x - 5) ** 2 + d.noise),
@@ -81,23 +81,37 @@ def false_alarms(rows, repeats):
         )
 
 
+def coverage(fit, table, kind):
+    """Whether the 95% intervals hold the rows' true means where the curve is wrong, or else each slope."""
+    if kind in ("curve", "interaction"):
+        means, truth = fit.predict(table, target="mean"), table["y"] - table["noise"]
+        return [np.mean((means["lower"] < truth) & (truth < means["upper"]))]
+    slopes = fit.summary().iloc[1:4]
+    truth = slopes.index.isin(["x", "z"])
+    return (
+        (slopes["lower"] < truth) & (truth < slopes["upper"]) | slopes.index.str.startswith("C(")
+    ).tolist()
+
+
 def planted(rows, repeats):
     for name, (terms, kind, added) in FAULTS.items():
-        rng, kinds = np.random.default_rng(1), Counter()
+        rng, kinds, covered = np.random.default_rng(1), Counter(), []
         for _ in range(repeats):
             table = make_table(rng, rows)
             table["late"] = (table["year"] >= 6) & (table["firm"] % 2 == 0)
             table["far"] = rng.normal(size=rows) + 20 * (table.index == 7)
+            table["time"] = np.arange(rows)
             table["y"] = table["x"] + table["z"] + added(table, rng)
             found = kinds_found(terms, table.drop(columns="noise"))
             kinds.update([*found, "any"] if found else [])
+            covered.append(coverage(cj.regress(f"y ~ {terms}", table), table, kind))
         shares = (
             f"{kinds.pop('any', 0) / repeats:.0%} with a finding, {kinds.pop(kind, 0) / repeats:.0%} named"
         )
-        print(f"Planted {name}, {rows} rows: {shares}; besides", dict(kinds))
+        print(f"Planted {name}: covers {np.mean(covered, axis=0).min():.0%}, {shares}; besides", dict(kinds))
 
 
 if __name__ == "__main__":
-    for size in (40, 400, 4000):
-        false_alarms(size, 200)
     planted(400, 100)
+    for size, repeats in [(40, 300), (400, 200), (4000, 100)]:
+        false_alarms(size, repeats)

@@ -1,11 +1,9 @@
 """Seeded studies of the regression's defaults: `python -m benchmarks.regression_coverage` prints them."""
 
 import warnings
-from collections import Counter
 from itertools import product
 
 import numpy as np
-from scipy import signal
 
 import conjugant as cj
 
@@ -62,20 +60,7 @@ def forgetting(repeats=200):
         print(f"{setting}: sd {np.median(median):.2f}; covers {covered:.0%}")
 
 
-def checking(repeats=400, rows=200):
-    """What `check` finds along time, by the noise's lag-1 correlation."""
-    for correlation in (0, 0.3, 0.7):
-        rng, kinds = np.random.default_rng(0), Counter()
-        for _ in range(repeats):
-            noise = signal.lfilter([1], [1, -correlation], rng.normal(size=rows + 50))[50:]
-            data = {"t": np.arange(rows), "y": noise}
-            kinds.update({fault.kind for fault in cj.regress("y ~ t", data).check(data).faults} or ["none"])
-        shares = ", ".join(f"{kind} {count / repeats:.1%}" for kind, count in kinds.most_common())
-        print(f"Check, correlation {correlation}: {shares}")
-
-
 if __name__ == "__main__":
     warnings.simplefilter("ignore", cj.ConjugantWarning)
     pooling()
     forgetting()
-    checking()

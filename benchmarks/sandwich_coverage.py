@@ -57,6 +57,7 @@ STUDIES = {
     ),
     "20 clusters of 3 to 500 rows": trial(np.geomspace(3, 500, 20).astype(int), range(0, 20, 2)),
     "One cluster of 500 rows among 29 of 10": trial([500] + [10] * 29, range(0, 30, 2)),
+    "One cluster of 100 rows among 29 of 10": trial([100] + [10] * 29, range(0, 30, 2)),
     "Difference in differences, 15 of 30 states": panel(30, 15),
     "Difference in differences, 3 of 30 states": panel(30, 3),
     "5 rows of 60 with three times the noise": ("y ~ t", loud_few, {"robust": True}),

@@ -204,6 +204,20 @@ class TestLogistic(FamilyContract):
         return cj.regress("answer ~ . - y", data, family="binomial", rng=0)
 
 
+class TestClusters(FamilyContract):
+    """Its intervals come from all its rows at once, so it refuses more."""
+
+    kind, plots_refused = cj.RegressionFit, ("learning",)
+    test_update_and_merge_equal_the_batch_fit = test_column_order_does_not_matter_to_an_update = None
+    test_a_file_is_counted_once = None
+
+    def table(self, **names):
+        return rows(**names).assign(firm=np.arange(90) // 2)
+
+    def fit(self, data):
+        return cj.regress("y ~ . - answer", data, cluster="firm")
+
+
 class TestMultilevel(FamilyContract):
     kind, tolerance = cj.MultilevelFit, 0.25
 

@@ -65,6 +65,9 @@ KINDS = {
     "zellner-siow": _regression(prior=priors.ZellnerSiow()),
     "hyper-g": _regression(prior=priors.HyperG(4)),
     "arrays": lambda data: cj.regress_arrays(data[["x", "z"]].to_numpy(), data["y"].to_numpy()),
+    "clustered": _regression(cluster="day", weights="w"),
+    "clustered-poisson": _regression("w ~ x + g", family="poisson", cluster="store", rng=1),
+    "robust": _regression("y ~ x + g", robust=True),
     "grouped": _regression("y ~ x + g", by="store"),
     "hierarchical": _regression("y ~ x", by="store", pool=True, noise="group", rng=1),
     "hierarchical-shared": _regression("y ~ x", by="store", pool=True, noise="shared", rng=1),
@@ -127,7 +130,7 @@ def predictions(fit, data):
 
 
 def updated(fit, data):
-    if getattr(fit, "solved", None):
+    if getattr(fit, "solved", None) or getattr(getattr(fit, "statistics", None), "sandwich", None):
         return fit
     if isinstance(fit, cj.ArrayFit):
         return fit.update(data[["x", "z"]].to_numpy(), data["y"].to_numpy())

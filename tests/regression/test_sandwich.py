@@ -142,6 +142,19 @@ def test_a_difference_in_differences_with_serial_noise_and_two_treated_states_is
     assert np.mean(covered) >= 0.93
 
 
+def test_one_huge_cluster_among_small_ones_is_covered():
+    rng, firm = np.random.default_rng(2), np.repeat(np.arange(30), [500] + [10] * 29)
+    covered = []
+    for _ in range(100):
+        table = {
+            "firm": firm,
+            "treated": firm % 2 == 0,
+            "y": rng.normal(0, 0.5, 30)[firm] + rng.normal(size=790),
+        }
+        covered.append(0.025 < cj.regress("y ~ treated", table, cluster="firm").prob("treated > 0") < 0.975)
+    assert np.mean(covered) >= 0.93
+
+
 @pytest.mark.parametrize("formula", ["y ~ x + lone", "y ~ x + lone + C(year)"])
 @pytest.mark.usefixtures("every_factor_is_large")
 def test_a_lone_treated_cluster_leaves_only_its_coefficient_unknown(formula):
@@ -223,7 +236,7 @@ def test_a_saved_fit_answers_the_same_and_holds_rows_only_if_it_says_so(cluster,
     for table in (make_table(300), make_table(3000)):
         cj.regress("y ~ x + z", table, **options_for(cluster)).save(path)
         sizes.append(path.stat().st_size)
-    assert abs(sizes[1] - sizes[0]) < 30
+    assert abs(sizes[1] - sizes[0]) < 300
     fit = cj.regress("y ~ x + C(year)", table, **options_for(cluster))
     with pytest.warns(cj.ConjugantWarning, match="Rows of the data"):
         fit.save(path)

@@ -25,6 +25,7 @@ Result = TypeVar("Result")
 # The sandwich costs the cube of the dense features for each cluster. So a factor is kept as its levels'
 # means from fewer levels than usual, and from very few if it names the clusters, where that is exact.
 _MOST_DENSE_LEVELS, _MOST_DENSE_CLUSTERS = 100, 12
+_CACHE_CELLS = 2**16
 
 
 def with_sandwich(model: Model, statistics: Statistics, runs: Callable[[], Iterator[Cases]]) -> Statistics:
@@ -63,7 +64,10 @@ def _absorbing_early(model: Model, statistics: Statistics) -> Statistics:
 def dense_products(features: Features, directions: Floats) -> Floats:
     """Return the features (m, p) times `directions` (p, w), without their offset."""
     products = RowProducts.of(features, directions, np.zeros(len(directions)), directions.shape[1])
-    return products.combined(slice(0, len(features)))
+    result = np.empty((len(features), directions.shape[1]), order="F")
+    for span in spans(0, len(features), max(_CACHE_CELLS // max(products.dense.shape), 256)):
+        result[span] = products.combined(span)
+    return result
 
 
 def level_coordinates(features: Features, layout: Layout, level_sds: Floats) -> Any:
@@ -138,8 +142,9 @@ class _Whitening:
         levels = level_coordinates(features, self.layout, self.level_sds)
         # A row's repeats are all in its cluster, or else each is a cluster of its own.
         repeats = 1.0 if cases.labels or frequencies is None else frequencies[span]
+        roots: Any = 1.0
         if cases.clean.weights is not None:
             roots = np.sqrt(cases.clean.weights[span] / repeats)
             values *= roots[:, None]
             levels.data *= np.repeat(roots, np.diff(levels.indptr))
-        return work(WhitenedRows(values, levels, clusters[span], repeats))
+        return work(WhitenedRows(values, levels, clusters[span], roots, repeats))

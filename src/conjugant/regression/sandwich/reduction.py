@@ -13,6 +13,7 @@ from conjugant.regression.sandwich.adjustment import (
     adjust_crossed,
     adjust_rows,
 )
+from conjugant.regression.sandwich.dominance import SharedNoise
 from conjugant.regression.sandwich.freedom import ClusterParts
 from conjugant.regression.sandwich.sums import LEAST_OUTSIDE, Sandwich
 from conjugant.regression.sandwich.vectors import Vectors, membership, square_root
@@ -29,7 +30,7 @@ _BLOCK_CELLS = 2**20
 
 
 class WhitenedRows(NamedTuple):
-    """n rows times the roots of their weights: `values` (n, 1 + r) are [residual, features], beside `levels`.
+    """n rows times the `roots` of their weights: `values` (n, 1 + r), [residual, features], and `levels`.
 
     `clusters` (n,) number their clusters, or else the rows themselves, which may have `frequencies` (n,).
     """
@@ -37,7 +38,8 @@ class WhitenedRows(NamedTuple):
     values: Floats
     levels: Any
     clusters: Integers
-    frequencies: Any = 1.0
+    roots: Any
+    frequencies: Any
 
 
 class WhitenedSource(Protocol):
@@ -54,6 +56,13 @@ class WhitenedSource(Protocol):
         """Yield the result of `work` on each run of rows, of about so many `cells`."""
 
 
+class _Levels(NamedTuple):
+    """How a large factor's levels lie among the clusters, as a `Sandwich` keeps that."""
+
+    concentrations: Any
+    concentration: float
+
+
 def sandwich_of_rows(source: WhitenedSource, count: float) -> Sandwich:
     """Return the sandwich in which each of `count` rows is a cluster."""
     rate, concentrations = _sampling_rate(count, source), np.zeros(len(source.level_sds))
@@ -64,25 +73,36 @@ def sandwich_of_rows(source: WhitenedSource, count: float) -> Sandwich:
         repeats = np.broadcast_to(rows.frequencies, len(features))
         return adjusted, rows.levels.power(4).T @ repeats if rows.levels.nnz else 0.0
 
-    runs, scores = [], list[Vectors]()
+    runs = list[Adjusted]()
     for adjusted, squared_shares in source.map(work, _BLOCK_CELLS):
         concentrations += squared_shares
-        scores = [Vectors.joined([*scores, adjusted.scores]).compact()]
-        runs.append((adjusted.lost, adjusted.parts))
-    lost, parts = zip(*runs, strict=True)
-    return _sandwich(source, count, scores[0], lost, parts, concentrations, 0.0)
+        if runs:
+            # The last run holds the scores of all, so a level is never kept more than once.
+            adjusted = adjusted._replace(scores=Vectors.joined([runs[-1].scores, adjusted.scores]).compact())
+            runs[-1] = runs[-1]._replace(scores=adjusted.scores.take(np.zeros(0, np.intp)))
+        runs.append(adjusted)
+    return _sandwich(
+        source, count, runs, _Levels(concentrations, 0.0), SharedNoise.none(source.root.shape[1])
+    )
 
 
 def sandwich_of_clusters(source: WhitenedSource) -> Sandwich:
     """Return the sandwich of the rows' clusters."""
-    level_count = len(source.level_sds)
-    owners, is_nested = np.full(level_count, -1), True
+    level_count, width = len(source.level_sds), 1 + source.root.shape[1]
+    owners, is_nested, totals = np.full(level_count, -1), True, np.zeros((0, 2 + width))
+
+    def work(rows: WhitenedRows) -> tuple[WhitenedRows, Floats, tuple[Floats, Integers]]:
+        values, roots = np.ascontiguousarray(rows.values), np.broadcast_to(rows.roots, len(rows.values))
+        sizes = np.bincount(rows.clusters)
+        sums = membership(rows.clusters, len(sizes), roots) @ values
+        sums = np.column_stack([sizes, np.bincount(rows.clusters, roots**2), sums])
+        return rows, sums, _shortened(values, rows.clusters)
 
     def shortened_runs() -> Iterator[tuple[Floats, Integers]]:
-        nonlocal is_nested
-        for rows, shortened in source.map(
-            lambda rows: (rows, _shortened(rows.values, rows.clusters)), 4 * _BLOCK_CELLS
-        ):
+        nonlocal is_nested, totals
+        for rows, sums, shortened in source.map(work, 4 * _BLOCK_CELLS):
+            totals = np.pad(totals, [(0, max(len(sums) - len(totals), 0)), (0, 0)])
+            totals[: len(sums)] += sums
             levels, clusters = rows.levels.indices, np.repeat(rows.clusters, np.diff(rows.levels.indptr))
             owners[levels] = np.where(owners[levels] < 0, clusters, owners[levels])
             is_nested = is_nested and bool((owners[levels] == clusters).all())
@@ -90,28 +110,27 @@ def sandwich_of_clusters(source: WhitenedSource) -> Sandwich:
 
     values, clusters = _folded(shortened_runs(), _shortened)
     sizes = np.bincount(clusters)
-    count, present = int(np.count_nonzero(sizes)), np.flatnonzero(sizes)
-    rate, rows_of = _sampling_rate(count, source), partial(_stacked, values, sizes, np.cumsum(sizes))
-    if is_nested:
-        runs = in_threads(
-            lambda keys: adjust_clusters(rows_of(keys), level_count, keys, rate),
-            _like_sizes(present, sizes, values.shape[1]),
-        )
-        scores, lost, parts = zip(*runs, strict=True)
-        return _sandwich(
-            source, count, Vectors.joined(scores).compact(), lost, parts, np.ones(level_count), 1.0
-        )
+    present, rows_of = np.flatnonzero(sizes), partial(_stacked, values, sizes, np.cumsum(sizes))
+    rate, shared = _sampling_rate(len(present), source), SharedNoise.of(totals[present])
+    if not is_nested:
+        return _sandwich(source, len(present), *_crossed_runs(source, rows_of, sizes, rate), shared)
+    tasks = _like_sizes(present, sizes, width)
+    runs = in_threads(lambda keys: adjust_clusters(rows_of(keys), level_count, keys, rate), tasks)
+    return _sandwich(source, len(present), runs, _Levels(np.ones(level_count), 1.0), shared)
 
+
+def _crossed_runs(
+    source: WhitenedSource, rows_of: Callable[[Integers], Floats], sizes: Integers, rate: float
+) -> tuple[list[Adjusted], _Levels]:
+    """Adjust clusters that share a large factor's levels, which takes another pass over the rows."""
+    level_count, width = len(source.level_sds), 1 + source.root.shape[1]
     sums, pairs = _folded(source.map(_level_sums, 4 * _BLOCK_CELLS), _summed)
-    pair_clusters, codes = np.divmod(pairs, level_count)
-    concentrations, totals = (
-        np.bincount(codes, sums[:, 0] ** 2, level_count),
-        np.bincount(pair_clusters, sums[:, 0]),
-    )
+    (clusters, codes), shares = np.divmod(pairs, level_count), sums[:, 0]
+    concentrations, totals = np.bincount(codes, shares**2, level_count), np.bincount(clusters, shares)
     # A level that is wholly in one cluster has been taken out of its rows already.
     is_shared = concentrations[codes] <= 1 - LEAST_OUTSIDE
-    table = np.column_stack([codes, sums[:, 0], sums[:, 1:] / np.sqrt(sums[:, :1])])[is_shared]
-    level_sizes = np.bincount(pair_clusters[is_shared], minlength=len(sizes))
+    table = np.column_stack([codes, shares, sums[:, 1:] / np.sqrt(sums[:, :1])])[is_shared]
+    level_sizes = np.bincount(clusters[is_shared], minlength=len(sizes))
     levels_of = partial(_stacked, table, level_sizes, np.cumsum(level_sizes))
 
     def adjust(keys: Integers) -> Adjusted:
@@ -119,10 +138,8 @@ def sandwich_of_clusters(source: WhitenedSource) -> Sandwich:
         levels = SharedLevels(block[..., 0].astype(np.intp), block[..., 1], block[..., 2:], level_count)
         return adjust_crossed(rows_of(keys), levels, keys, rate)
 
-    runs = in_threads(adjust, _like_sizes(present, level_sizes + values.shape[1], 4 * values.shape[1]))
-    scores, lost, parts = zip(*runs, strict=True)
-    concentration = float(totals @ totals / totals.sum() ** 2)
-    return _sandwich(source, count, Vectors.joined(scores), lost, parts, concentrations, concentration)
+    runs = in_threads(adjust, _like_sizes(np.flatnonzero(sizes), level_sizes + width, 4 * width))
+    return runs, _Levels(concentrations, float(totals @ totals / totals.sum() ** 2))
 
 
 def _sampling_rate(count: float, source: WhitenedSource) -> float:
@@ -131,25 +148,15 @@ def _sampling_rate(count: float, source: WhitenedSource) -> float:
 
 
 def _sandwich(
-    source: WhitenedSource,
-    count: float,
-    scores: Vectors,
-    lost: Sequence[Vectors],
-    parts: Sequence[ClusterParts],
-    concentrations: Any,
-    concentration: float,
+    source: WhitenedSource, count: float, runs: Sequence[Adjusted], levels: _Levels, shared: SharedNoise
 ) -> Sandwich:
-    scores, freedom = scores.scaled(np.full(len(scores), source.unit)), ClusterParts.joined(parts).condensed()
-    return Sandwich(
-        source.root,
-        source.level_sds,
-        count,
-        scores,
-        Vectors.joined(lost),
-        freedom,
-        concentrations,
-        concentration,
+    scores, lost = Vectors.joined([run.scores for run in runs]), Vectors.joined([run.lost for run in runs])
+    scores = scores if scores.levels.nnz else scores.compact()
+    scores, parts = (
+        scores.scaled(np.full(len(scores), source.unit)),
+        ClusterParts.joined([run.parts for run in runs]),
     )
+    return Sandwich(source.root, source.level_sds, count, scores, lost, parts.condensed(), *levels, shared)
 
 
 def _folded(
@@ -171,7 +178,7 @@ def _shortened(values: Floats, clusters: Integers) -> tuple[Floats, Integers]:
     sizes, width = np.bincount(clusters), values.shape[1]
     # NumPy sorts narrow integers in linear time.
     order = np.argsort(clusters.astype(np.min_scalar_type(len(sizes))), kind="stable")
-    values, ends, is_long = np.ascontiguousarray(values).take(order, axis=0), np.cumsum(sizes), sizes > width
+    values, ends, is_long = values.take(order, axis=0), np.cumsum(sizes), sizes > width
     products = np.empty((np.count_nonzero(is_long), width, width))
     for product, end, size in zip(products, ends[is_long].tolist(), sizes[is_long].tolist(), strict=True):
         block = values[end - size : end]

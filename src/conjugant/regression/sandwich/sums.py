@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from conjugant.linalg import squared_norms
+from conjugant.regression.sandwich.dominance import SharedNoise
 from conjugant.regression.sandwich.freedom import Freedom, freedom_from_record
 from conjugant.regression.sandwich.vectors import Vectors
 from conjugant.support.arrays import Floats
@@ -29,7 +30,8 @@ class Sandwich:
 
     Along the orthonormal `lost` directions one cluster is fitted exactly, and leaves no residual to learn a
     variance from. `concentrations` (L,) sum the squares of the clusters' shares in each level, so a level
-    with 1 is lost too. `concentration` is the same for all the levels together.
+    with 1 is lost too. `concentration` is the same for all the levels together. The `shared` noise
+    bounds the degrees of freedom that `freedom` gives.
     """
 
     root: Floats
@@ -40,6 +42,7 @@ class Sandwich:
     freedom: Freedom
     concentrations: Floats
     concentration: float
+    shared: SharedNoise
 
     @cached_property
     def _score_products(self) -> tuple[Floats, Floats, Any]:
@@ -70,7 +73,7 @@ class Sandwich:
         """Return the degrees of freedom (m,) of combinations (m, r) that involve no level."""
         with np.errstate(divide="ignore", invalid="ignore"):
             traces, norms = self.freedom.moments(dense / np.sqrt(squared_norms(dense))[:, None])
-            return self._bounded(traces**2 / np.abs(norms))
+            return self._bounded(np.fmin(traces**2 / np.abs(norms), self.shared.most_df(dense)))
 
     def _bounded(self, df: Floats) -> Floats:
         return np.asarray(np.fmax(np.fmin(df, self.count - 1), _LEAST_DF))
@@ -128,4 +131,5 @@ class Sandwich:
             freedom_from_record(record["freedom"], *shape),
             np.reshape(record["concentrations"], len(level_sds)),
             float(record["concentration"]),
+            SharedNoise(*(np.reshape(part, (len(part), shape[0])) for part in record["shared"])),
         )
