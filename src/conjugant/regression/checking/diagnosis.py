@@ -174,9 +174,10 @@ class Diagnosis:
 
     def _add_odd_rows(self) -> None:
         odd = self.odd
-        # Among rows of unequal or shared noise, some are bound to look odd.
+        # Among rows of unequal or shared noise some are bound to look odd, as far ones do beside a curve.
+        is_straight = self.is_ordinary and all(fault.kind != "curve" for fault in self.faults)
         outlying = odd.outlying if self.is_ordinary else odd.wild
-        misleading = odd.misleading if self.is_ordinary else np.intersect1d(odd.misleading, odd.wild)
+        misleading = odd.misleading if is_straight else np.intersect1d(odd.misleading, odd.wild)
         faults = outliers.influence_faults(self.rows, misleading, self.mends)
         faults += outliers.outlier_faults(self.rows, outlying[~np.isin(outlying, misleading)], self.mends)
         # Rows that bend the fit come first, unless they are just the far end of a skewed or heavy tail.

@@ -11,16 +11,16 @@ from conjugant.support.arrays import Floats
 FITTED = "the fitted values"
 FEWEST_ROWS = 12
 # The chance that a true model is found to have each kind of fault. These are bounds, and about 1 true
-# model in 40 has a finding.
+# model in 50 has a finding.
 ALARMS = {
     "curve": 0.005,
-    "interaction": 0.005,
-    "groups": 0.01,
-    "serial": 0.004,
+    "interaction": 0.004,
+    "groups": 0.007,
+    "serial": 0.003,
     "spread": 0.004,
     "spread of a coefficient": 0.001,
-    "shape": 0.003,
-    "outliers": 0.003,
+    "shape": 0.002,
+    "outliers": 0.002,
     "influence": 0.01,
     "coverage": 0.001,
 }

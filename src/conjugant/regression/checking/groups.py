@@ -6,6 +6,7 @@ shares, and on each coefficient's, which shows slopes that differ and series wit
 """
 
 from collections.abc import Iterator, Mapping
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -34,6 +35,8 @@ _FEWEST_WITHIN_DF = 5
 # A column with fewer values than this makes a better term than it does clusters.
 _FEWEST_CLUSTERS = 10
 _MOST_SCORE = 4
+# Where `cluster=` would mend either fault, a test that allows for unequal noise may miss by this factor.
+_LENIENCE = 10
 
 
 class Dependence(NamedTuple):
@@ -144,6 +147,7 @@ def _among_rows(
     kurtosis = max(rows.count * float(rows.counts @ squares**2) / (total**2 or 1) - 3, 0)
     # Small groups keep some of the rows' heavy tails.
     excess = 1 + kurtosis * np.sum(1 / sizes[sizes > 1]) / max(2 * len(errors), 1)
+    lenience = _LENIENCE if column.count >= _FEWEST_CLUSTERS else 1
     for error, variance, observed in zip(errors.T, even.T, uneven.T, strict=True):
         is_used = variance > 1e-9 * variance.max(initial=0)
         if (count := np.count_nonzero(is_used)) < 2 or total_df - count < _FEWEST_WITHIN_DF or not total:
@@ -151,20 +155,27 @@ def _among_rows(
             continue
         # Heavy groups show the most, but the fit leans towards them, so their weight is tempered.
         shares, squares = np.sqrt(variance[is_used]), error[is_used] ** 2 / variance[is_used]
-        # Noise that is larger where the weights are is a fault of another kind.
-        squares /= max(
+        # The errors of all the groups sum to zero.
+        chance_of = partial(
+            _chance, shares=shares, lost=int(count == len(sizes)), excess=excess, total=(total, total_df)
+        )
+        # Noise that is larger where the weights are is a fault of another kind, so the test must nearly pass
+        # with that allowed for too. Slopes that differ also make it look so.
+        loudness = max(
             np.average(observed[is_used] / variance[is_used], weights=shares) * total_df / total, 1
         )
-        within = max(total - squares.sum(), 1e-12 * total) / (total_df - count + 1)
-        statistic, df = as_chi_squared(shares @ squares / within, shares)
-        # The errors of all the groups sum to zero.
-        df = max(df - (count == len(sizes)), 1.0)
-        chance = special.fdtrc(df / excess, total_df - count + 1, statistic / df)
-        yield (
-            float(chance),
-            float(np.average(squares, weights=shares) * total_df / total * count / (count - 1)),
-            df,
-        )
+        chance = max(chance_of(squares), chance_of(squares / loudness) / lenience)
+        ratio = np.average(squares, weights=shares) / loudness * total_df / total * count / (count - 1)
+        yield chance, float(ratio), float(count - 1)
+
+
+def _chance(squares: Floats, shares: Floats, lost: int, excess: float, total: tuple[float, float]) -> float:
+    """Return the chance of so large a weighted sum of the groups' `squares`, given the `total` and its df."""
+    within_df = total[1] - len(squares) + 1
+    within = max(total[0] - squares.sum(), 1e-12 * total[0]) / within_df
+    statistic, df = as_chi_squared(float(shares @ squares) / within, shares)
+    df = max(df - lost, 1.0)
+    return float(special.fdtrc(df / excess, within_df, statistic / df))
 
 
 def _among_clusters(

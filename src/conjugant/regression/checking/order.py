@@ -42,7 +42,8 @@ def serial_correlation(missed: Curves, neighbours: Booleans | None, rows: Checke
     scores = (ordinary - ordinary.mean()) / (ordinary.std() or 1)
     products = (scores[1:] * scores[:-1])[neighbours]
     # Fitting leaves independent noise a correlation in this range.
-    by_fitting = np.clip(products.mean(), -rows.parameters / rows.count - missed.absorbed, -missed.absorbed)
+    lowest = -rows.parameters / max(rows.count - rows.parameters, 1)
+    by_fitting = np.clip(products.mean(), lowest - missed.absorbed, -missed.absorbed)
     correlation = float(np.clip(products.mean() - by_fitting, -0.99, 0.99))
     # Noise whose size drifts along the rows makes the products vary more.
     chance = 2 * special.ndtr(-abs(correlation) / np.sqrt(max(products.var(), 1) / len(products)))
