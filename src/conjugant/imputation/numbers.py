@@ -35,11 +35,11 @@ def draw_numbers(
     is_kept: bool,
 ) -> Floats:
     """Possible values (holes,), given the rows' other features. `is_kept` says that no sweep will follow."""
-    possible, (is_logarithmic, predictions) = number.possible, _predict(number, target, features, generator)
-    count = len(target.observed)
+    possible, count = number.possible, len(target.observed)
     pool = target.observed.take(
         generator.integers(count, size=count if is_kept else min(count, _PASSING_POOL))
     )
+    is_logarithmic, predictions = _predict(number, target, features, pool, generator)
     nearest, donors = _donors(predictions, pool, target.holes, generator)
     lent, gaps = target.values[donors], predictions[target.holes] - predictions[donors]
     if is_logarithmic:
@@ -62,7 +62,11 @@ def draw_numbers(
 
 
 def _predict(
-    number: Number, target: HoledColumn, features: CompletedFeatures, generator: np.random.Generator
+    number: Number,
+    target: HoledColumn,
+    features: CompletedFeatures,
+    pool: Integers,
+    generator: np.random.Generator,
 ) -> tuple[bool, Floats]:
     """Whether the column is predicted on the log scale, and every row's prediction (n,) on that scale.
 
@@ -71,8 +75,9 @@ def _predict(
     fitted, drawn = slopes_on_scales(number, target, features.observed_products(target), generator)
     if number.width > 1:
         # Both are judged on the column's own scale, where a line in logarithms can overshoot wildly.
-        straight, logged = (fitted @ features.matrix).take(target.observed, axis=1)
-        values = target.values[target.observed]
+        # The bootstrap `pool` judges, so that the copies differ where the choice is in doubt.
+        straight, logged = (fitted @ features.matrix).take(pool, axis=1)
+        values = target.values[pool]
         if _explained(values, np.exp(logged - logged.max())) > _explained(values, straight):
             return True, drawn[1] @ features.matrix
     return False, drawn[0] @ features.matrix
