@@ -28,7 +28,7 @@ def job_arrays():
     peer = BayesianRidge().fit(matrix[:200], response[:200])
     fit = cj.regress_arrays(matrix[:200], response[:200], prior=cj.priors.Shrinkage())
     peers = {"BayesianRidge": lambda: peer.predict(matrix, return_std=True)}
-    yield race("Predict 100,000 x 10, under Shrinkage on 200 rows", moments(fit, matrix), peers, None, 0.05)
+    yield race("Predict 100,000 x 10, under Shrinkage on 200 rows", moments(fit, matrix), peers, 0.15, 0.05)
 
 
 def job_formula():

@@ -101,10 +101,6 @@ class InStepImputer:
         if not np.ptp(observed):
             values[:] = observed[0]
             return
-        is_category = name in self.roles.categorical
-        self.variables[name] = (
-            Category.of(observed) if is_category else Number.of(observed, PossibleValues.of(observed))
-        )
         # The coarsest grouping comes first: a property of schools is constant within classes too.
         for number, codes in sorted(enumerate(self.roles.groupings), key=lambda pair: pair[1].max()):
             by_group = np.full(codes.max() + 1, np.nan)
@@ -113,7 +109,12 @@ class InStepImputer:
             is_constant = repeats >= _LEAST_REPEATS and np.array_equal(by_group[codes[is_seen]], observed)
             if is_constant and name not in self.roles.responses:
                 values[:], self.grouping_of[name] = by_group[codes], number
-                return
+                observed = by_group[~np.isnan(by_group)]
+                break
+        is_category = name in self.roles.categorical
+        self.variables[name] = (
+            Category.of(observed) if is_category else Number.of(observed, PossibleValues.of(observed))
+        )
 
     def _group_means(self) -> dict[tuple[str, int], Floats]:
         """By (predictor, grouping): the shrunken means (width, n) of its features in a group's other rows."""
@@ -153,22 +154,25 @@ class InStepImputer:
         """m draws (m, holes) for each column. Each chain gets a model of the response from `new_model`."""
         filled = {name: np.tile(self.starts[0][name][holes], (m, 1)) for name, holes in self.holes.items()}
         seeds = self._generator.integers(2**63, size=_CHAINS)
+        if not any(np.isnan(values).any() for values in self.columns.values()):
+            return filled
 
-        def run(number: int) -> None:
-            chain = _InStepChain(self, self.starts[number], new_model(), np.random.default_rng(seeds[number]))
-            heights = [chain.advance() for _ in range(_FEWEST_STRETCHES)]
-            while heights[-1] > max(heights[:-1]) and len(heights) < _MOST_STRETCHES:
-                heights.append(chain.advance())
-            for copy in range(number, m, _CHAINS):
-                if copy >= _CHAINS:
-                    chain.advance()
-                for name, holes in self.holes.items():
-                    filled[name][copy] = chain.columns[name][holes]
+        def advance(chains: Sequence[_InStepChain]) -> None:
+            # A stretch at a time, since a thread cannot be interrupted.
+            list((in_threads if self._is_threaded else map)(_InStepChain.advance, chains))
 
-        if any(np.isnan(values).any() for values in self.columns.values()):
-            # A last digit can change which candidate is drawn, so no sum may depend on the cores.
-            with one_blas_thread():
-                list((in_threads if self._is_threaded else map)(run, range(_CHAINS)))
+        # A last digit can change which candidate is drawn, so no sum may depend on the cores.
+        with one_blas_thread():
+            starts = zip(self.starts, map(np.random.default_rng, seeds), strict=True)
+            chains = [_InStepChain(self, start, new_model(), generator) for start, generator in starts]
+            while cold := [chain for chain in chains if not chain.is_warm]:
+                advance(cold)
+            for first in range(0, m, _CHAINS):
+                if first:
+                    advance(chains[: m - first])
+                for copy, chain in enumerate(chains[: m - first], first):
+                    for name, holes in self.holes.items():
+                        filled[name][copy] = chain.columns[name][holes]
         return filled
 
 
@@ -204,7 +208,7 @@ class _InStepChain:
             matrix = np.vstack([matrix, *means]) if means else matrix
             if np.isnan(imputer.columns[name]).any():
                 self._targets[name] = HoledColumn.of(imputer.columns[name], span, among)
-        self._features = CompletedFeatures(matrix)
+        self._features, self._heights = CompletedFeatures(matrix), list[float]()
         self._sweeps = max(sweeps_to_forget(list(self._targets.values())) - 1, 3)
         self._classifiers = {
             name: Classifier(variable, target, self._features)
@@ -212,8 +216,15 @@ class _InStepChain:
             if isinstance(variable := variables[name], Category) and name not in roles.responses
         }
 
-    def advance(self) -> float:
-        """Sweep until little is remembered of the present cells. Returns the last log likelihood."""
+    @property
+    def is_warm(self) -> bool:
+        """Whether the likelihood has stopped rising from one stretch of sweeps to the next."""
+        heights = self._heights
+        has_settled = len(heights) >= _FEWEST_STRETCHES and not heights[-1] > max(heights[:-1])
+        return has_settled or len(heights) >= _MOST_STRETCHES
+
+    def advance(self) -> None:
+        """Make one stretch of sweeps, after which little is remembered of the present cells."""
         for _ in range(self._sweeps):
             height = self._model.redraw(self.columns, self._generator)
             for name, target in self._targets.items():
@@ -221,7 +232,7 @@ class _InStepChain:
                 self._features.put(target, self._imputer.variables[name].features(drawn))
                 if name in self._imputer.grouping_of:
                     self._model.redraw(self.columns, self._generator)
-        return height
+        self._heights.append(height)
 
     def _draw(self, name: str, target: HoledColumn) -> Floats:
         """New values (h,) for a column's holes."""

@@ -39,7 +39,8 @@ def fit_in_step(
     model: Model, source: Source, weighting: Weighting, again: bool, m: int, auxiliary: Any, rng: Seed
 ) -> ImputedFit | RegressionFit:
     """Impute a table m times in step with a single regression, and pool the fits."""
-    replace(model, imputed=not model.is_sampled)  # This refuses, before any work, what cannot be pooled.
+    # `Model` refuses what cannot be pooled, and here that is before any work.
+    replace(model, imputed=not model.is_sampled)
     table, batches, model, note = complete_in_step(model, source, weighting, m, auxiliary, rng)
     copies, read = list(map(OneBatch, batches)), Provenance(notes=(note,)).read_from(source, again)
     # Every copy drops the same rows.
