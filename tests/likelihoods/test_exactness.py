@@ -166,6 +166,21 @@ def test_huge_counts_agree_with_the_normal_model_of_their_logarithms(monkeypatch
     assert (np.abs(ours["mean"] - theirs["mean"]) < 0.5 * theirs["sd"]).all()
 
 
+def test_a_border_that_is_factored_once_gives_the_same_posterior(monkeypatch):
+    generator, g, h = np.random.default_rng(0), np.arange(240) % 24, np.arange(240) // 24
+    rows = {
+        "g": g,
+        "h": h,
+        "y": generator.poisson(np.exp(2 + generator.normal(size=24)[g] + generator.normal(size=10)[h])),
+    }
+    exact = cj.regress("y ~ (1 | g) + (1 | h)", rows, family="poisson", rng=0)
+    monkeypatch.setattr(sampler, "tuned_proposal", lambda *_: None)
+    monkeypatch.setattr(sampler, "_FROZEN_SECONDS", -1)
+    frozen = cj.regress("y ~ (1 | g) + (1 | h)", rows, family="poisson", rng=0)
+    for name in ("sd(Intercept | g)", "sd(Intercept | h)"):
+        assert_quantiles(frozen.estimate(f"log({name})"), exact.estimate(f"log({name})").ppf(CHANCES))
+
+
 def test_both_clumps_of_a_level_get_their_share():
     x, y = np.arange(34) >= 30, np.random.default_rng(1).normal(size=34)
     y[30:] += [10, 10, -10, -10]

@@ -39,6 +39,8 @@ _NEGLIGIBLE_SKEW = 0.02
 # How far, in nats, the likelihood may be from its quadratic in the extras.
 _EXTRAS_TOLERANCE = 0.1
 _FIRST_ROWS = 16_000
+# Below this mean count, an even sample has too few events.
+_COMMON_MEAN = 0.2
 _MOST_PASSES = 25
 _BLOCK_CELLS = 2**21
 
@@ -106,9 +108,12 @@ def _first_sample(share: float, favours_rare: bool, rows: ResponseRows) -> list[
     values = rows.outcomes.values
     if share >= 1:
         return [rows]
-    chances = np.full(len(values), share)
-    if favours_rare and (distances := np.abs(values - values.mean())).any():
-        chances = np.minimum(share / 2 + distances * (share / 2 / distances.mean()), 1.0)
+    # Of yes or no, it may be the no that is rare.
+    values = 1 - values if values.max() == 1 and values.mean() > 0.5 else values
+    chosen = np.arange(0, len(values), 1 / share).astype(np.intp).clip(max=len(values) - 1)
+    if not favours_rare or values[chosen].mean() > _COMMON_MEAN or not values.any():
+        return [rows.take(chosen).repeated(np.full(len(chosen), 1 / share))]
+    chances = np.minimum(share / 2 + values * (share / 2 / values.mean()), 1.0)
     chosen = _systematic(chances, 0.5)
     return [rows.take(chosen).repeated(1 / chances[chosen])]
 
@@ -208,7 +213,10 @@ def _fold_batch(place: _Place, rows: ResponseRows) -> _Sums:
 
 
 def _fold_rows(place: _Place, rows: ResponseRows, whitened: Floats, eta: Floats) -> _Sums:
-    """Return the sums of rows with these `whitened` columns (q, n) and this predictor (1, n)."""
+    """Return the sums of rows with these `whitened` columns (q, n) and this predictor (1, n).
+
+    The columns are written over.
+    """
     likelihood, flat, outcomes = place.model.likelihood, place.model.flat, rows.outcomes
     parameters = likelihood.parameters(place.extras[:1])
     unit = likelihood.unit(parameters)
@@ -240,7 +248,11 @@ def _fold_rows(place: _Place, rows: ResponseRows, whitened: Floats, eta: Floats)
         scores, weights = (np.where(shares != 0, values * shares, 0.0) for values in (scores, weights))
         weights[sds > _CORRECTED_SD] = 0
     values, slopes = _at_extras(place, outcomes, eta, shares, whitened)
-    return _Sums(whitened @ scores, (whitened * weights) @ whitened.T, values, slopes, skews, held)
+    gradient = whitened @ scores
+    # A matrix times its own transpose takes half the time of any other product.
+    whitened *= np.sqrt(np.abs(weights))
+    negative = whitened[:, weights < 0]
+    return _Sums(gradient, whitened @ whitened.T - 2 * negative @ negative.T, values, slopes, skews, held)
 
 
 def _start_for(rows: ResponseRows) -> float:

@@ -44,6 +44,7 @@ class Tuning:
     keeps_leaves: bool = False
     leaf_moves: int = 1
     scale_step: float = 0.0
+    freezes: bool = False
 
     def whitened(self, steps: Floats) -> Floats:
         """Return steps (..., d) in θ in units of the `root`."""
@@ -252,6 +253,8 @@ def adapt(tuning: Tuning, chains: Sequence[HamiltonianChains], draws: ChainDraws
         variance = old.relative_variance(old.target.given(theta[None]).parameters)
         point = Point(border[None], leaves[None], theta[None])
         tuning.working = WorkingModel(old.target, point, weights / variance, scores / variance)
+        if tuning.freezes:
+            tuning.working.freeze()
     # With very many leaves, Laplace's θ is dozens of sds from the posterior's, which is too far to walk.
     step = chains[0].theta_step() if leaves.size > _MANY_LEAVES else np.zeros(size)
     if squared_norms(tuning.whitened(step)) > 9 * size:
@@ -266,7 +269,7 @@ def adapt(tuning: Tuning, chains: Sequence[HamiltonianChains], draws: ChainDraws
     # Leaves that often refuse a proposal are far from normal, and then z is far from independent of θ.
     if (refusals := np.mean([chain.leaf_rejections for chain in chains])) > _LEAF_REJECTIONS:
         tuning.leaf_moves = 2 if refusals < 2 * _LEAF_REJECTIONS else 4
-        if old.target.likelihood.link == "logit":
+        if old.target.likelihood.link == "logit" and not tuning.freezes:
             tuning.scale_step = 1.5 * float(np.linalg.norm(tuning.root[old.target.places[-2].start]))
     # Rejections fall as the square of the step.
     rejections = np.mean([chain.rejections for chain in chains])

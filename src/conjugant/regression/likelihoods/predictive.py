@@ -42,7 +42,7 @@ class Responses(Distribution):
     @cached_property
     def mean_moments(self) -> tuple[Floats, Floats]:
         """The mean and the variance (m,) of one trial's expected value."""
-        with np.errstate(over="ignore", invalid="ignore"):
+        with np.errstate(all="ignore"):
             means = self.likelihood.mean(self.eta)
             centre = means @ self.weights
             return centre, (means - centre[:, None]) ** 2 @ self.weights
@@ -51,7 +51,7 @@ class Responses(Distribution):
         return self.trials * self.mean_moments[0]
 
     def std(self) -> Values:
-        with np.errstate(over="ignore", invalid="ignore"):
+        with np.errstate(all="ignore"):
             noise = self.likelihood.variance(self.eta, self.parameters) @ self.weights
             return np.sqrt(self.trials * noise + self.trials**2 * self.mean_moments[1])
 

@@ -22,6 +22,9 @@ _LEAF_CELLS = 2**24
 _FEWEST_LEAF_DRAWS = 200
 # A sweep this short is mostly Python's overhead, which chains that move together pay once.
 _ABREAST_SECONDS = 3e-3
+# A border that takes this long to factor is left out of θ's moves. Its spreads then mix well if the rows
+# say much about each of its levels, as they do where there are two large groupings.
+_FROZEN_SECONDS = 0.015
 
 
 class GeneralizedSample(NamedTuple):
@@ -63,10 +66,12 @@ def sample(mode: Mode, jumps: Floats, watched: Floats, sampling: Sampling) -> Ge
         if run.converged or sampling.draws:
             return GeneralizedSample(_points(run.draws), 1, run, "independence Metropolis")
 
-    seconds = 7 * pass_seconds + 2 * theta_seconds
+    if freezes := theta_seconds > _FROZEN_SECONDS + 5 * pass_seconds:
+        working.freeze()
+    seconds = 12 * pass_seconds if freezes else 7 * pass_seconds + 2 * theta_seconds
     together = sampling.chains if seconds < _ABREAST_SECONDS else 1
     leaf_draws = max(_LEAF_CELLS // max(working.point.leaves.size, 1), _FEWEST_LEAF_DRAWS)
-    tuning = Tuning(working, working.point.theta[0], mode.theta_root, jumps, len(_WARM_UP))
+    tuning = Tuning(working, working.point.theta[0], mode.theta_root, jumps, len(_WARM_UP), freezes=freezes)
     tuning.keeps_leaves = leaf_draws >= (sampling.draws or _MOST_DRAWS // sampling.chains) * sampling.chains
     chains: list[HamiltonianChains] = []
 
@@ -116,4 +121,6 @@ def _costs(working: WorkingModel) -> tuple[float, float]:
     whitening = leaves * (20 + width + width**2 / 20) + (
         width**3 / 20 + 30 * width**2 if target.places[-1].start else 0
     )
-    return 1e-9 * (500 + per_row * len(target.observed.values) + leaves * width / 4), 1e-9 * whitening
+    return 1e-9 * (
+        500 + per_row * len(target.observed.values) + (leaves + width) * width / 2
+    ), 1e-9 * whitening

@@ -8,6 +8,7 @@ import numpy as np
 
 from conjugant.mcmc import Convergence, Sampling
 from conjugant.regression.likelihoods.dispersion import Dispersion
+from conjugant.statistics import LARGEST_VALUE
 from conjugant.support.arrays import Floats
 
 
@@ -63,10 +64,13 @@ class Solved:
         if (stride := int(record["stride"])) < 1 or count < 1:
             raise ValueError("it has no draws")
         roots = [_finite(part, count, part.shape[-1], part.shape[-1]) for part in record["roots"]]
+        parameters = {name: _finite(record["parameters"][name], count) for name in names}
+        if any(draws.min() < 1 / LARGEST_VALUE for draws in parameters.values()):
+            raise ValueError("its parameters are not positive")
         return cls(
             _finite(record["coefficients"], count, width),
             _finite(record["smooth_sds"], count, record["smooth_sds"].shape[-1]),
-            {name: _finite(record["parameters"][name], count) for name in names},
+            parameters,
             roots,
             [
                 _finite(part, -(-count // stride), len(covariance_root[0]), -1)
@@ -93,6 +97,6 @@ _CONVERGENCE_FIELDS: dict[str, Any] = {
 
 def _finite(values: Any, *shape: int) -> Floats:
     array = np.asarray(values, float).reshape(shape)
-    if not np.isfinite(array).all():
+    if not (np.abs(array) <= LARGEST_VALUE).all():
         raise ValueError("its draws are not numbers")
     return array

@@ -53,6 +53,7 @@ class WorkingModel:
             values = np.hstack([point.border, target.likelihood.regular(extras)])
             self._gradient += target.quadratic.slope(values)[:, :width]
         self.precision[np.diag_indices(width)] *= 1 + _RIDGE
+        self._frozen: tuple[Floats, Floats] | None = None
         self._typical = np.zeros((1, 1))
         if extras.size and len(weights):
             self._typical += target.rows.predictor(point.border, point.leaves).mean()
@@ -80,32 +81,47 @@ class WorkingModel:
 
     def whitening(self, theta: Floats) -> Whitening:
         """Return the map at each θ (C, d), by eliminating the leaves and factoring what is left."""
-        target, point, given = self.target, self.point, self.target.given(theta)
+        point, given = self.point, self.target.given(theta)
         variance = np.broadcast_to(self.relative_variance(given.parameters), len(theta))
-        priors = [precision * variance[:, None, None] for precision in given.precisions]
-        precision, gradient = self.precision[None], self._gradient
-        if target.penalties:
-            precision = precision.repeat(len(theta), axis=0)
-            gradient = gradient - target.pull(point.border, given) * variance[:, None]
-            for penalty, columns, prior in zip(target.penalties, target.columns, priors, strict=False):
-                places = np.arange(columns.start, columns.stop).reshape(-1, penalty.width, 1)
-                precision[:, places, places.mT] += prior[:, None]
-        leaf_root = _inverse_roots(self._blocks + priors[-1][..., None])
-        leaf_gradient = self._leaf_gradient - np.einsum("cij,jg->cig", priors[-1], point.leaves[0])
-        if leaf_root.size:
-            eliminated = np.einsum("cijg,jgq->cigq", leaf_root, self._coupling)
-            eliminated = eliminated.reshape(len(theta), point.leaves.size, -1)
-            precision = precision - eliminated.mT @ eliminated
-            gradient = (
-                gradient - (_lower(leaf_root, leaf_gradient).reshape(len(theta), 1, -1) @ eliminated)[:, 0]
-            )
-        root = invert_upper(_cholesky(precision))
-        centre = point.border + (root @ (gradient[:, None] @ root).mT)[..., 0]
+        leaf_prior = given.precisions[-1] * variance[:, None, None]
+        leaf_root = _inverse_roots(self._blocks + leaf_prior[..., None])
+        leaf_gradient = self._leaf_gradient - np.einsum("cij,jg->cig", leaf_prior, point.leaves[0])
+        centre, root = self._frozen or self._border_map(given, variance, leaf_root, leaf_gradient)
         log_jacobian = log_determinant(root) + np.log(np.einsum("ciig->cig", leaf_root)).sum(axis=(1, 2))
         log_jacobian += (point.border.size + point.leaves.size) / 2 * np.log(variance)
         return Whitening(
             theta, given, centre, root, leaf_root, leaf_gradient, np.sqrt(variance), log_jacobian
         )
+
+    def _border_map(
+        self, given: GivenTheta, variance: Floats, leaf_root: Floats, leaf_gradient: Floats
+    ) -> tuple[Floats, Floats]:
+        """Return the border's centre (C, q) and root (C, q, q), with the leaves eliminated."""
+        target, point = self.target, self.point
+        precision, gradient = self.precision[None], self._gradient
+        if target.penalties:
+            precision = precision.repeat(len(variance), axis=0)
+            gradient = gradient - target.pull(point.border, given) * variance[:, None]
+            for penalty, columns, prior in zip(
+                target.penalties, target.columns, given.precisions, strict=False
+            ):
+                places = np.arange(columns.start, columns.stop).reshape(-1, penalty.width, 1)
+                precision[:, places, places.mT] += (prior * variance[:, None, None])[:, None]
+        if leaf_root.size:
+            eliminated = np.einsum("cijg,jgq->cigq", leaf_root, self._coupling)
+            eliminated = eliminated.reshape(len(variance), point.leaves.size, -1)
+            precision = precision - eliminated.mT @ eliminated
+            gradient = (
+                gradient - (_lower(leaf_root, leaf_gradient).reshape(len(variance), 1, -1) @ eliminated)[:, 0]
+            )
+        root = invert_upper(_cholesky(precision))
+        centre = point.border + (root @ (gradient[:, None] @ root).mT)[..., 0]
+        return centre, root
+
+    def freeze(self) -> None:
+        """Keep the border's map as it is at this model's own θ, where factoring it afresh is too slow."""
+        whitening = self.whitening(self.point.theta)
+        self._frozen = whitening.centre, whitening.root
 
     def coefficients(self, whitening: Whitening, z: Floats, leaf_z: Floats) -> tuple[Floats, Floats]:
         """Return the border (C, q) and the leaves (C, k, G) that `z` and `leaf_z` stand for."""
