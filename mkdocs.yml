@@ -20,45 +20,49 @@ plugins:
             heading_level: 3
             members_order: source
 nav:
-  - index.md
-  - tutorial.md
-  - which-model.md
+  - Start:
+      - index.md
+      - tutorial.md
+      - which-model.md
+      - coming-from.md
   - Recipes:
       - recipes/trial-with-covariates.md
       - recipes/two-way-design.md
       - recipes/pupils-in-schools.md
       - recipes/meta-analysis.md
       - recipes/difference-in-differences.md
-      - recipes/curve.md
       - recipes/yes-or-no-outcome.md
       - recipes/counts-with-exposure.md
-  - How to:
-      - regression.md
-      - formulas.md
-      - questions.md
-      - priors.md
-      - choosing.md
-      - families.md
-      - clusters.md
-      - multilevel.md
-      - groups.md
-      - online.md
-      - multivariate-normal.md
-      - imputation.md
-      - counts.md
-      - experiments.md
-      - files.md
-      - columns.md
-      - reports.md
-  - Recipes:
+      - recipes/curve.md
       - recipes/weighted-poll.md
       - recipes/ab-test-from-events.md
       - recipes/missing-cells.md
-  - With other tools:
+  - Fit a regression:
+      - regression.md
+      - formulas.md
+      - families.md
+      - multilevel.md
+      - clusters.md
+      - groups.md
+      - priors.md
+  - Ask, check and share:
+      - questions.md
+      - choosing.md
+      - reports.md
+  - Count answers and run tests:
+      - counts.md
+      - experiments.md
+  - Fill holes and find correlations:
+      - imputation.md
+      - multivariate-normal.md
+  - Read data:
+      - files.md
+      - columns.md
+  - Stream, scale and connect:
+      - online.md
       - dask.md
       - scikit-learn.md
       - arviz.md
-      - coming-from.md
   - Mathematics:
       - mathematics.md
       - families-mathematics.md
