@@ -18,7 +18,7 @@ from conjugant.regression.sandwich.vectors import membership, sparse
 from conjugant.regression.statistics import Cases, CaseSource, Statistics
 from conjugant.regression.terms import Features, Layout
 from conjugant.support.arrays import Floats, Integers
-from conjugant.support.parallel import core_count, in_threads, spans
+from conjugant.support.parallel import core_count, in_threads, one_blas_thread, spans
 
 Result = TypeVar("Result")
 
@@ -40,9 +40,12 @@ def sandwich_of(model: Model, statistics: Statistics, rows: Iterable[Cases]) -> 
     """Return the sandwich about the least-squares fit to some rows, given their statistics."""
     problem = Problem.of(statistics.layout(model.design), statistics)
     source = _Whitening.of(solve(model.prior, problem), rows)
-    if model.cluster is None:
-        return sandwich_of_rows(source, float(statistics.count))
-    if (sandwich := sandwich_of_clusters(source)).count < 2:
+    # Waking BLAS's threads would cost more than these narrow products do.
+    with one_blas_thread():
+        if model.cluster is None:
+            return sandwich_of_rows(source, float(statistics.count))
+        sandwich = sandwich_of_clusters(source)
+    if sandwich.count < 2:
         raise DataError(
             "All the rows are in one cluster, which shows nothing of how clusters differ. Cluster by a "
             "column with more values, or use robust=True if the rows are independent."
@@ -66,7 +69,10 @@ def dense_products(features: Features, directions: Floats) -> Floats:
     products = RowProducts.of(features, directions, np.zeros(len(directions)), directions.shape[1])
     result = np.empty((len(features), directions.shape[1]), order="F")
     for span in spans(0, len(features), max(_CACHE_CELLS // max(products.dense.shape), 256)):
-        result[span] = products.combined(span)
+        if products.factors is None:
+            np.matmul(products.dense.T, products.rows.dense(span).T, out=result.T[:, span])
+        else:
+            result[span] = products.combined(span)
     return result
 
 

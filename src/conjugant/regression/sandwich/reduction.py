@@ -22,7 +22,7 @@ from conjugant.support.parallel import in_threads, spans
 
 Result = TypeVar("Result")
 
-# The degrees of freedom come from all the clusters up to this number, and past it from a sample as large.
+# The degrees of freedom come from all the clusters up to this number, and past it from a quarter as many.
 _MOST_EXACT = 10_000
 # That sample has every cluster with this leverage. Lighter ones leave over 100 degrees of freedom.
 _HEAVY = 0.01
@@ -144,7 +144,7 @@ def _crossed_runs(
 
 def _sampling_rate(count: float, source: WhitenedSource) -> float:
     """Return a cluster's chance of being in the sample, for each unit of leverage. All of them have r."""
-    return 1e300 if count <= _MOST_EXACT else max(_MOST_EXACT / max(source.root.shape[1], 1), 1 / _HEAVY)
+    return 1e300 if count <= _MOST_EXACT else max(_MOST_EXACT / 4 / max(source.root.shape[1], 1), 1 / _HEAVY)
 
 
 def _sandwich(
