@@ -5,20 +5,27 @@ noise, and unequal noise for heavy tails and outliers. So each test allows for w
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
+from typing import TypeAlias
 
 import numpy as np
 from scipy import stats
 
 from conjugant.regression.checking import curves, groups, noise, order, outliers
 from conjugant.regression.checking.cells import cell_faults
+from conjugant.regression.checking.curves import Curves
 from conjugant.regression.checking.faults import ALARMS, FEWEST_ROWS, FITTED, Evidence, Fault, mended
 from conjugant.regression.checking.group_columns import MOST_COLUMNS, group_columns
 from conjugant.regression.checking.mends import Mends
 from conjugant.regression.checking.outcome_faults import outcome_faults
 from conjugant.regression.checking.rows import CheckedRows, Sample
-from conjugant.support.arrays import Floats, Integers
+from conjugant.support.arrays import Booleans, Floats, Integers
 from conjugant.support.parallel import one_blas_thread
+
+# From the sample's clusters, if it has any, to the curves that are missed.
+CurveFinder: TypeAlias = Callable[[Integers | None], Curves]
 
 # Past this mean leverage, fitted values lean so far towards their own rows that they cannot be tested.
 _MOST_LEVERAGE = 0.25
@@ -83,62 +90,69 @@ class Diagnosis:
         return sample if np.ptp(sample.scores) else None
 
     def _test_noise(self, sample: Sample) -> None:
-        rows, mends = self.rows, self.mends
+        rows, inputs = self.rows, dict(sample.inputs)
         neighbours, why_not = order.neighbours_in(sample, rows)
         if why_not:
             self.untested.append(f"correlation between neighbouring rows, since {why_not}")
-        inputs = dict(sample.inputs)
         if rows.parameters > _MOST_LEVERAGE * rows.count:
             self.untested.append("patterns along the fitted values, since there are few rows a coefficient")
             del inputs[FITTED]
-        ranks, reliance = curves.ranks_of(inputs), {} if len(self.odd.wild) else groups.reliance_of(rows)
-        candidates = curves.Candidates.of(sample, ranks, rows)
         if len(sample.inputs) > curves.MOST_INTERACTING + 1:
             self.untested.append(f"interactions beyond the {curves.MOST_INTERACTING} strongest predictors")
+        ranks, reliance = curves.ranks_of(inputs), {} if len(self.odd.wild) else groups.reliance_of(rows)
+        find_curves = partial(
+            curves.missed_curves, sample, curves.Candidates.of(sample, ranks, rows), rows, self.mends
+        )
 
-        dependences, allowed = self._dependences(reliance)
+        missed = self._test_groups(sample, reliance, find_curves)
+        if not self.is_ordinary:
+            self.faults += missed.faults
+            return
+        missed, step = self._test_series(sample, neighbours, missed, find_curves)
+        self.faults += missed.faults
+        if step > 1:
+            self.untested.append("uneven or skewed noise, except among a few rows that lie far apart")
+            self.is_ordinary, ranks = False, {}
+            inputs = {name: values[::step] for name, values in inputs.items()}
+        if not rows.are_counts:
+            self._test_size_and_shape(*noise.uneven_noise(missed.scores[::step], inputs, ranks), reliance)
+
+    def _test_groups(self, sample: Sample, reliance: dict[str, Floats], find_curves: CurveFinder) -> Curves:
+        """Look for dependence within groups, and return the curves that are missed beyond that."""
+        rows, (dependences, allowed) = self.rows, self._dependences(reliance)
         # A lack of fit along a predictor shows in its groups too, so those cannot excuse a curve.
         numbers = {variable.column for variable in rows.fit.design.variables if not variable.factor}
-        apart = [item for item in dependences if item.column.name not in numbers]
-        clusters = next((item.column.codes for item in apart if not item.is_predictor), allowed)
-        missed = curves.missed_curves(
-            sample, candidates, rows, mends, None if clusters is None else clusters[sample.places]
+        apart = [dependence for dependence in dependences if dependence.column.name not in numbers]
+        clusters = next(
+            (dependence.column.codes for dependence in apart if not dependence.is_predictor), allowed
         )
+        missed = find_curves(None if clusters is None else clusters[sample.places])
         dependences = apart if missed.faults else dependences
         cells = cell_faults(rows.fit.layout, rows.source, rows.column("score"), rows.counts)
-        self.faults += cells or groups.group_faults(dependences, allowed, mends)
-        if cells or clusters is not None or any(not item.is_predictor for item in dependences):
-            self.faults += missed.faults
+        self.faults += cells or groups.group_faults(dependences, allowed, self.mends)
+        if cells or clusters is not None or not all(dependence.is_predictor for dependence in dependences):
             is_few = clusters is not None and clusters.max() < _FEW_CLUSTERS
             what = "all but the plainest curves, and " if is_few else ""
             self.untested.append(f"{what}serial, uneven or skewed noise, since the rows come in groups")
             self.is_ordinary = False
-            return
+        return missed
 
-        correlation = order.serial_correlation(missed, neighbours, rows)
+    def _test_series(
+        self, sample: Sample, neighbours: Booleans | None, missed: Curves, find_curves: CurveFinder
+    ) -> tuple[Curves, int]:
+        """Look for serial noise. Return the curves beyond that, and the step between independent rows."""
+        correlation_in, size = (
+            partial(order.serial_correlation, neighbours=neighbours, rows=self.rows),
+            len(sample.places),
+        )
+        correlation = correlation_in(missed)
         is_doubtful = missed.faults and missed.scores.var() > _PLAIN_CURVE * sample.scores.var()
-        if (
-            is_doubtful
-            and correlation > 0
-            and order.serial_correlation(curves.Curves([], sample.scores, 0.0), neighbours, rows)
-        ):
+        if is_doubtful and correlation > 0 and correlation_in(Curves([], sample.scores, 0.0)):
             # A series wanders, which passes for a curve unless whole stretches of it are tested.
-            stretches = np.arange(len(sample.places)) // max(
-                order.spacing(correlation), len(sample.places) // _MOST_STRETCHES
-            )
-            missed = curves.missed_curves(sample, candidates, rows, mends, stretches)
-            correlation = order.serial_correlation(missed, neighbours, rows)
-        self.faults += [*order.serial_faults(correlation, sample, rows, mends), *missed.faults]
-        step = min(order.spacing(correlation), math.ceil(len(sample.places) / (3 * FEWEST_ROWS)))
-        if step > 1:
-            self.untested.append("uneven or skewed noise, except among a few rows that lie far apart")
-            self.is_ordinary, inputs, ranks = (
-                False,
-                {name: values[::step] for name, values in inputs.items()},
-                {},
-            )
-        if not rows.are_counts:
-            self._test_size_and_shape(*noise.uneven_noise(missed.scores[::step], inputs, ranks), reliance)
+            missed = find_curves(np.arange(size) // max(order.spacing(correlation), size // _MOST_STRETCHES))
+            correlation = correlation_in(missed)
+        self.faults += order.serial_faults(correlation, sample, self.rows, self.mends)
+        return missed, min(order.spacing(correlation), math.ceil(size / (3 * FEWEST_ROWS)))
 
     def _dependences(self, reliance: dict[str, Floats]) -> tuple[list[groups.Dependence], Integers | None]:
         """Return the columns that the rows depend within, and the clusters (n,) that the fit allows for."""
