@@ -33,11 +33,15 @@ def test_a_new_term(monkeypatch, tmp_path):
         def features(self, values):
             return np.column_stack([values, np.maximum(values - sum(self.range) / 2, 0)])
 
+        def slopes(self, values):
+            return np.column_stack([np.ones(len(values)), values > sum(self.range) / 2])
+
     monkeypatch.setitem(BASES, "hinge", Hinge)
     cj.regress("y ~ hinge(x)", DATA).save(tmp_path / "model.cj")
     fit, matrix = cj.load(tmp_path / "model.cj"), np.column_stack([np.ones(40), X, np.maximum(X - 2, 0)])
     np.testing.assert_allclose(fit.summary()["mean"], np.linalg.lstsq(matrix, DATA["y"])[0])
     assert list(fit.predict({"x": [1, 5]})["note"]) == ["", "extrapolated"]
+    np.testing.assert_allclose(fit.slopes("x", DATA, at=[1])["mean"], fit.summary()["mean"].iloc[1])
     assert_grows_and_predicts("y ~ hinge(x, range=(0, 4))", matrix, np.linalg.lstsq(matrix, DATA["y"])[0])
 
 

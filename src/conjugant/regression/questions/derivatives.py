@@ -10,15 +10,12 @@ import numpy as np
 from conjugant.errors import DataError
 from conjugant.expressions import Call, Constant, Node, names_in
 from conjugant.regression.terms import EffectFeatures, Features, Layout, VariableValues
-from conjugant.regression.terms.bases import Basis, Fourier, Localised
 from conjugant.regression.terms.values import cross_columns
 from conjugant.regression.terms.variables import STANDARDISERS, Variable, numbers, options_of
 from conjugant.support.arrays import Floats
 from conjugant.tables import Batch
 
 ZERO, ONE = Constant(0.0), Constant(1.0)
-# Central differences over this share of a basis's range keep about ten digits.
-_BASIS_STEP = 1e-6
 
 
 def derivative(node: Node, column: str) -> Node:
@@ -99,20 +96,7 @@ def slopes_of(variable: Variable, batch: Batch, column: str) -> Floats:
         raise DataError(f"{variable.name} has no slope in {column} at one of the rows: {error}") from None
     if variable.basis is None:
         return inner
-    values = numbers(variable.argument, batch)
-    step = _BASIS_STEP * _stretch(variable.basis, values)
-    above, below = values + step, values - step
-    rises = variable.basis.features(above) - variable.basis.features(below)
-    return np.asarray(rises * (inner / (above - below)[:, None]))
-
-
-def _stretch(basis: Basis, values: Floats) -> Floats | float:
-    """Return the distance over which a basis changes, or enough of one to show beside large `values`."""
-    if isinstance(basis, Fourier | Localised):
-        stretch = 10 * (basis.period / basis.k if isinstance(basis, Fourier) else basis.reach)
-    else:
-        stretch = basis.range[1] - basis.range[0] if basis.range else float(np.abs(values).max()) or 1.0
-    return np.maximum(stretch, 1e-8 * np.abs(values))
+    return variable.basis.slopes(numbers(variable.argument, batch)) * inner
 
 
 def product_slopes(variables: Sequence[Variable], batch: Batch, column: str) -> Floats | None:

@@ -38,6 +38,10 @@ class Basis(ABC):
     def features(self, values: Floats) -> Floats:
         """The features (n, size) of finite values."""
 
+    @abstractmethod
+    def slopes(self, values: Floats) -> Floats:
+        """The derivatives (n, size) of those features."""
+
     def powers(self) -> list[Floats]:
         """Combinations (size,) of the features that, with a constant, span x, then x and x², and so on."""
         return []
@@ -81,6 +85,14 @@ class Polynomial(Basis):
         lower, upper = self.ends
         unit = ((values - lower) - (upper - values)) / (upper - lower)
         return np.asarray(np.polynomial.legendre.legvander(unit, self.degree), dtype=np.float64)[:, 1:]
+
+    def slopes(self, values: Floats) -> Floats:
+        if self.raw:
+            return np.asarray([power * values ** (power - 1) for power in range(1, self.degree + 1)]).T
+        lower, upper = self.ends
+        # The derivative of each polynomial is a combination of those below it.
+        below = np.polynomial.legendre.legder(np.eye(self.degree + 1)[:, 1:], scl=2 / (upper - lower))
+        return np.asarray(below[0] + self.features(values)[:, :-1] @ below[1:])
 
 
 @dataclass
@@ -155,6 +167,11 @@ class Spline(Basis):
         if len(beyond := np.flatnonzero(unit != inside)):
             features[beyond] += self._curves(inside[beyond], 1) * (unit - inside)[beyond, None]
         return features
+
+    def slopes(self, values: Floats) -> Floats:
+        lower, upper = self.ends
+        inside = np.clip((values - lower) / (upper - lower), 0, 1)
+        return np.asarray(self._curves(inside, 1) / (upper - lower))
 
 
 class SmoothBasis(Spline):
@@ -238,6 +255,11 @@ class BSpline(Basis):
     def features(self, values: Floats) -> Floats:
         return np.asarray(self._curves(values - self.ends[0]))
 
+    def slopes(self, values: Floats) -> Floats:
+        # Straight pieces meet in corners, where the slope is the average of those on the two sides.
+        shifted = values - self.ends[0]
+        return np.asarray((self._curves(shifted, 1) + self._curves(np.nextafter(shifted, -np.inf), 1)) / 2)
+
 
 @dataclass
 class Localised(Basis):
@@ -283,12 +305,19 @@ class Radial(Localised):
         distances *= -0.5
         return np.exp(distances, out=distances)
 
+    def slopes(self, values: Floats) -> Floats:
+        return -self._distances(values) * self.features(values) / self.reach
+
 
 class Sigmoid(Localised):
     """Logistic steps."""
 
     def features(self, values: Floats) -> Floats:
         return np.asarray(special.expit(2 * self._distances(values)))
+
+    def slopes(self, values: Floats) -> Floats:
+        steps = self.features(values)
+        return 2 * steps * (1 - steps) / self.reach
 
 
 @dataclass
@@ -316,6 +345,11 @@ class Fourier(Basis):
         # A harmonic that the sampling hides, like sin(πx) on whole numbers, is zero and not rounding noise.
         features[np.abs(features) < 1e-11] = 0
         return features.T
+
+    def slopes(self, values: Floats) -> Floats:
+        features, rates = self.features(values), 2 * np.pi * np.arange(1, self.k + 1) / self.period
+        sines, cosines = features[:, 0::2], features[:, 1::2]
+        return np.stack([rates * cosines, -rates * sines], axis=-1).reshape(features.shape)
 
 
 BASES: dict[str, type[Basis]] = {
