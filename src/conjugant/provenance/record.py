@@ -100,15 +100,16 @@ class Provenance:
 
     def rows_text(self, used: float) -> str:
         """The rows used and dropped, for the printed result."""
-        dropped = f", {self.dropped:,.12g} dropped ({self._causes('missing')})"
+        dropped = f", {self.dropped:,.12g} dropped ({self.causes('missing')})"
         return f"{used:,.12g} used{dropped if self.dropped else ''}"
 
     def warn_of_dropped(self) -> None:
         """The one warning about rows with missing cells."""
         if self.dropped:
-            warn(f"Dropped {counted(self.dropped, 'row')} with {self._causes('missing values in')}.")
+            warn(f"Dropped {counted(self.dropped, 'row')} with {self.causes('missing values in')}.")
 
-    def _causes(self, words: str) -> str:
+    def causes(self, words: str) -> str:
+        """Return why rows were dropped, with these `words` before the columns that had holes."""
         columns = [name for name in self.incomplete if name != NO_EXPOSURE]
         causes = [f"{words} {listing(columns)}"] if columns else []
         return ", or ".join([*causes, NO_EXPOSURE] if NO_EXPOSURE in self.incomplete else causes)

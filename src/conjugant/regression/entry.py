@@ -13,7 +13,7 @@ from conjugant.errors import DataError, FormulaError, InputError, PriorError
 from conjugant.mcmc import Sampling
 from conjugant.priors import Prior, Reference, Spreads
 from conjugant.provenance import Provenance
-from conjugant.regression.imputing import fit_imputations, fit_in_step
+from conjugant.regression.imputing import auxiliary_columns, fit_imputations, fit_in_step
 from conjugant.regression.likelihoods import Family, Solved, likelihood_named
 from conjugant.regression.model import Model, Noise, weights_or_trials
 from conjugant.regression.posteriors.generalized import require_coefficient_prior, solve_rows
@@ -139,6 +139,8 @@ def regress(
     prior = _checked_prior(prior, family)
     trials = trials_in(formula) if trials is None and family == "binomial" else trials
     weights = weights_or_trials(family, weights, trials)
+    if not isinstance(trials, str | None):
+        as_numbers("trials", trials)  # From here on they are called weights, so refuse them by their name.
     if not isinstance(trials, str | None) and not np.ndim(trials):
         raise InputError(f"trials must be a column's name, or a number for each row; it was {trials!r:.60}.")
     if not isinstance(pool, Hashable) or pool not in (True, False):
@@ -175,7 +177,8 @@ def regress(
         model = _sampled_as_asked(model_of(design), draws, chains, rng)
         return fit_imputations(model, data, source, weighting, again)
     groups = _group_columns(by, source)
-    design = design_for(formula, source, weighting, [*groups, *filter(None, [cluster])], family == "binomial")
+    labels, helpers = [*groups, *filter(None, [cluster])], auxiliary_columns(source, auxiliary)
+    design = design_for(formula, source, weighting, labels, family == "binomial", helpers)
     _refuse_groups_as_terms(design, groups, source)
     model = _sampled_as_asked(model_of(design, by=groups, pooling=noise), draws, chains, rng)
     if missing == "impute":

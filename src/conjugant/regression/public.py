@@ -17,7 +17,7 @@ from conjugant.presentation.printing import Description, as_text
 from conjugant.priors import Prior, Reference
 from conjugant.provenance import Provenance
 from conjugant.regression.fit import Regression
-from conjugant.regression.model import Model, weights_or_trials
+from conjugant.regression.model import Model
 from conjugant.regression.online import Online
 from conjugant.regression.posteriors import Posterior
 from conjugant.regression.posteriors.multilevel import SampledPosterior
@@ -60,7 +60,14 @@ class PublicRegression(Answering, Regression):
     completed_tables: Imputations | None = None
 
     def loo(
-        self, data: Data, y: Any = None, *, weights: Any = None, trials: Any = None, frequencies: Any = None
+        self,
+        data: Data,
+        y: Any = None,
+        *,
+        weights: Any = None,
+        se: Any = None,
+        trials: Any = None,
+        frequencies: Any = None,
     ) -> "RowScores":
         """Leave-one-out: each of the fit's rows, predicted from the others. `.elpd` is the total score.
 
@@ -71,11 +78,18 @@ class PublicRegression(Answering, Regression):
 
         self.require_single("loo")
         return leave_one_out(
-            self, self.cases(data, y, weights_or_trials(self.model.family, weights, trials), frequencies)
+            self, self.cases(data, y, self._weights_or_errors(weights, se, trials), frequencies)
         )
 
     def check(
-        self, data: Data, y: Any = None, *, weights: Any = None, trials: Any = None, frequencies: Any = None
+        self,
+        data: Data,
+        y: Any = None,
+        *,
+        weights: Any = None,
+        se: Any = None,
+        trials: Any = None,
+        frequencies: Any = None,
     ) -> "FitCheck":
         """Whether the intervals can be trusted: dependent rows, the noise, missed curves, and odd rows.
 
@@ -84,7 +98,7 @@ class PublicRegression(Answering, Regression):
         from conjugant.regression.checking.check import FitCheck
 
         self.require_single("check")
-        weights = weights_or_trials(self.model.family, weights, trials)
+        weights = self._weights_or_errors(weights, se, trials)
         return FitCheck(self, self.cases(data, y, weights, frequencies, with_table=True))
 
     def online(self, half_life: float | None = None, *, extrapolate: bool = False) -> Online:

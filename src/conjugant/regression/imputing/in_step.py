@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -66,21 +67,34 @@ def complete_in_step(
     seed = (model.sampling if model.is_sampled else Sampling().with_options(None, None, rng).seeded()).seed
     imputer = InStepImputer(table.columns, roles, generator_from(seed))
 
+    if model.family == "binomial" and (trials := table.weighting.weights) is not None:
+        # The starting values know nothing of each row's trials.
+        for start, name in product(imputer.starts, responses):
+            holes = imputer.holes[name]
+            start[name][holes] = np.minimum(start[name][holes], trials[holes])
+
     # Knots and centres are learned again, from all the rows.
     started = table.completed({name: imputer.starts[0][name][holes] for name, holes in imputer.holes.items()})
-    design = design_for(design.formula, with_rows(source, started), weighting, (), model.family == "binomial")
+    design = design_for(
+        design.formula, with_rows(source, started), weighting, (), model.family == "binomial", auxiliary
+    )
     model = replace(model, design=design, imputing={"m": int(m), "auxiliary": auxiliary or None, "rng": seed})
     fills = imputer.draw(partial(DrawnRegression, model, table), m)
     copies = [table.completed({name: cells[copy] for name, cells in fills.items()}) for copy in range(m)]
     return CompletedCopies(table, copies, model, _note(imputer, auxiliary))
 
 
-def _auxiliary_names(model: Model, source: Source, auxiliary: Any) -> list[str]:
-    """Return the columns that help only to impute. One that the model reads anyway is not among them."""
+def auxiliary_columns(source: Source, auxiliary: Any) -> list[str]:
+    """Return the columns that the option `auxiliary` names."""
     if auxiliary is None or (isinstance(auxiliary, Sequence) and not auxiliary):
         return []
+    return list(distinct_columns(source, auxiliary))
+
+
+def _auxiliary_names(model: Model, source: Source, auxiliary: Any) -> list[str]:
+    """Return the columns that help only to impute. One that the model reads anyway is not among them."""
     taken = {source.position(name) for name in (*model.design.kinds, *model.weighting.columns)}
-    return [name for name in distinct_columns(source, auxiliary) if source.position(name) not in taken]
+    return [name for name in auxiliary_columns(source, auxiliary) if source.position(name) not in taken]
 
 
 def _note(imputer: InStepImputer, auxiliary: Sequence[str]) -> str:

@@ -10,6 +10,7 @@ from scipy import special
 from conjugant.errors import InputError, LimitError, UndefinedError, counted, listing, warn
 from conjugant.fit import Fit
 from conjugant.priors import Reference, ZellnerSiow
+from conjugant.provenance import Provenance
 from conjugant.regression.posteriors.mixture import log_marginal
 from conjugant.regression.public import RegressionFit
 from conjugant.regression.selection.shared import SAME, alike, shared_directions, signatures
@@ -30,6 +31,7 @@ def compare(
     y: Any = None,
     *,
     weights: Any = None,
+    se: Any = None,
     trials: Any = None,
     frequencies: Any = None,
 ) -> "Comparison":
@@ -60,7 +62,7 @@ def compare(
     }
     if data is not None:
         columns |= _left_out_scores(
-            named, data, y, notes, weights=weights, trials=trials, frequencies=frequencies
+            named, data, y, notes, weights=weights, se=se, trials=trials, frequencies=frequencies
         )
     return Comparison.of({**columns, "prior": [repr(prior) for prior in priors]}, named, notes)
 
@@ -73,6 +75,8 @@ def _named(fits: Any) -> dict[str, RegressionFit]:
         raise InputError(
             "compare takes two or more plain regressions by name, as in {'line': fit, 'curve': other}."
         )
+    for fit in listed:
+        fit.require_single("compare")
     is_mixed = len({fit.model.family for fit in listed}) > 1
     by_formula = {f"{fit.formula} ({fit.model.family})" if is_mixed else fit.formula: fit for fit in listed}
     named = dict(fits) if isinstance(fits, Mapping) else by_formula
@@ -98,8 +102,9 @@ def _require_same_rows(fits: Mapping[str, RegressionFit]) -> None:
                 "their scores cannot be compared. Use check on each."
             )
         if not np.isclose(first.statistics.count, other.statistics.count, rtol=1e-12, atol=0):
-            lost = dict.fromkeys(first.provenance.incomplete + other.provenance.incomplete)
-            cause = f" Rows with missing {listing(list(lost))} were dropped: drop them before fitting any."
+            lost = tuple(dict.fromkeys(first.provenance.incomplete + other.provenance.incomplete))
+            causes = Provenance(incomplete=lost).causes("missing")
+            cause = f" Rows with {causes} were dropped: drop them before fitting any."
             raise InputError(
                 f"{pair} were fitted to different rows, {first.rows:,} and {other.rows:,} of them."
                 + (cause if lost else "")
@@ -126,12 +131,13 @@ def _require_same_rows(fits: Mapping[str, RegressionFit]) -> None:
             for column in first.design.kinds
             if by_name and column in columns[0] and column in columns[1]
         ]
-        # A normal fit's statistics are of the response less its offset.
-        subtracted = {None if fit.solved else fit.design.offset for fit in (first, other)}
-        if not all(
-            alike(columns[0][column], columns[1][column])
-            for column in [*plain, *([None] if len(subtracted) == 1 else [])]
-        ):
+        # A normal fit's statistics are of the response less its offset, so then only the columns' own
+        # means and spreads need agree.
+        if len({None if fit.solved else fit.design.offset for fit in (first, other)}) == 1:
+            pairs = [(columns[0][column], columns[1][column]) for column in [*plain, None]]
+        else:
+            pairs = [(columns[0][column][:2], columns[1][column][:2]) for column in plain]
+        if not all(alike(*both) for both in pairs):
             raise InputError(
                 f"{pair} were fitted to different rows: there are as many, but their values differ."
             )

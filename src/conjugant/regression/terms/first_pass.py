@@ -36,13 +36,19 @@ _PI = (Name("pi"), Name("np.pi"), Name("math.pi"))
 
 
 def design_for(
-    text: str, source: Source, weighting: Weighting, by: Sequence[str] = (), takes_labels: bool = False
+    text: str,
+    source: Source,
+    weighting: Weighting,
+    by: Sequence[str] = (),
+    takes_labels: bool = False,
+    auxiliary: Sequence[str] = (),
 ) -> Design:
     """The design of a formula. Ranges, knots, means and sds come from all the rows that the fit will use.
 
     `by` are the columns that name a row's group. A response that `takes_labels` may be two of them.
+    `auxiliary` columns only help to impute, so `.` leaves them out.
     """
-    taken = {*weighting.columns, *(source.names[source.position(name)] for name in by)}
+    taken = {*weighting.columns, *(source.names[source.position(name)] for name in (*by, *auxiliary))}
     formula = expand(text, source.default_names, sorted(taken))
     if formula.trials and not (
         takes_labels and isinstance(weighting.weights, str) and weighting.weights == formula.trials

@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 from functools import lru_cache, reduce
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias, TypeGuard
 
 from conjugant.errors import FormulaError, unknown_name
 from conjugant.expressions import Call, Constant, Name, Node, names_in, unparse
@@ -79,6 +79,7 @@ def _expand(text: str, columns: tuple[str, ...], taken: tuple[str, ...]) -> Form
     )
     bars = tuple(bar for tree in multilevel for bar in _bars(tree))
     taken += tuple(name for bar in bars for factor in bar.factors for name in names_in(factor))
+    taken += tuple(name for node in filter(_is_offset, written) for name in names_in(node))
     dot_columns = _dot_columns(response, written, columns, taken) if DOT in written else []
     _check_size(right, len(dot_columns))
     terms = _Algebra(dot_columns, subtracts=True).of_chain(right, outermost=True)
@@ -96,8 +97,17 @@ def _expand(text: str, columns: tuple[str, ...], taken: tuple[str, ...]) -> Form
         _Algebra(dot_columns, subtracts=False).of_chain(right, outermost=True) if "-" in text else terms
     )
     ordered = tuple(sorted(filter(None, terms.values()), key=len))
+    for node in filter(_is_offset, written):
+        if node not in offsets:
+            raise FormulaError(
+                f"{unparse(node)} cannot be subtracted. Put the sign inside it, as in + offset(-log(t))."
+            )
     subtracted = frozenset(mentioned.keys() - terms.keys())
     return Formula(response, ordered, _INTERCEPT in terms, subtracted, bars, offsets, trials)
+
+
+def _is_offset(node: Node) -> TypeGuard[Call]:
+    return isinstance(node, Call) and node.function == "offset"
 
 
 def _take_offsets(terms: _TermSet, bars: tuple[WrittenBar, ...]) -> tuple[Call, ...]:
@@ -105,7 +115,7 @@ def _take_offsets(terms: _TermSet, bars: tuple[WrittenBar, ...]) -> tuple[Call, 
     offsets = []
     for term in [*terms.values(), *((*term, *bar.factors) for bar in bars for term in bar.terms)]:
         for node in term:
-            if isinstance(node, Call) and node.function == "offset":
+            if _is_offset(node):
                 if len(term) > 1 or len(node.arguments) != 1 or node.keywords:
                     raise FormulaError("An offset is a term of its own with one argument: + offset(log(t)).")
                 offsets.append(node)

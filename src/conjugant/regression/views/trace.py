@@ -119,7 +119,7 @@ def _observed(fit: Regression, data: Any, draws: int) -> _Observed:
         repeats = 1 if cases.clean.frequencies is None else np.rint(cases.clean.frequencies).astype(np.intp)
         chosen = np.repeat(np.arange(rows), repeats)
         columns = (
-            cases.outcomes(fit.model).values if fit.solved else cases.response,
+            cases.outcomes(fit.model).values if fit.model.likelihood else cases.response,
             np.broadcast_to(cases.precisions, rows),
             np.asarray(cases.clean.positions, np.intp),
         )

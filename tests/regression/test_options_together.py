@@ -1,0 +1,98 @@
+"""Options that are each tested elsewhere, where they meet."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+
+import conjugant as cj
+from conjugant.errors import DataError, FormulaError, UndefinedError
+
+pytestmark = pytest.mark.filterwarnings("ignore::conjugant.errors.ConjugantWarning")
+BRIEFLY = {"draws": 40, "chains": 2, "rng": 1}
+
+
+@pytest.fixture(scope="module")
+def rows():
+    rng = np.random.default_rng(1)
+    x, z, t, n = rng.normal(size=80), rng.uniform(0, 5, 80), rng.uniform(0.5, 3, 80), rng.integers(1, 20, 80)
+    y, k = x + np.sin(z) + t + rng.normal(size=80), rng.binomial(n, 0.6)
+    return pd.DataFrame({"y": y, "x": x, "z": z, "t": t, "n": n, "k": k, "g": np.arange(80) % 8})
+
+
+def with_holes(rows, name):
+    return rows.assign(**{name: rows[name].mask(rows.index % 3 == 0)})
+
+
+@pytest.mark.parametrize("curve", ["spline(z, 4)", "poly(z, 3)", "bs(z, 5)"])
+def test_a_line_beside_its_curve_leaves_the_slope_identified(rows, curve):
+    twice, once = (cj.regress(f"y ~ {terms} + {curve}", rows) for terms in ("x * z", "x + x:z"))
+    assert_allclose(twice.slopes("z", rows), once.slopes("z", rows), rtol=1e-8, equal_nan=False)
+
+
+@pytest.mark.parametrize(
+    "curve",
+    [
+        "poly(z, 1)",
+        "poly(z, 4)",
+        "poly(z, 3, raw=True)",
+        "spline(z, 4)",
+        "bs(z, 5)",
+        "bs(z, knots=[2], degree=1)",
+        "rbf(z, 4)",
+        "sigmoid(z, 4)",
+        "fourier(z, 7, 2)",
+    ],
+)
+def test_each_basis_has_the_slope_of_its_predictions(rows, curve):
+    fit, places = cj.regress(f"y ~ {curve}", rows), np.array([-0.5, 0.7, 2.0, 4.1, 5.5])
+    above, below = (fit.predict({"z": places + step}, target="mean")["mean"] for step in (1e-6, -1e-6))
+    assert_allclose(fit.slopes("z", rows, at=list(places))["mean"], (above - below) / 2e-6, atol=1e-6)
+
+
+def test_a_subtracted_offset_is_refused(rows):
+    with pytest.raises(FormulaError, match="sign inside"):
+        cj.regress("y ~ x - offset(t)", rows)
+    assert_allclose(
+        cj.regress("y ~ x + offset(-t)", rows).summary(), cj.regress("I(y + t) ~ x", rows).summary()
+    )
+
+
+def test_the_dot_leaves_out_offsets_and_auxiliary_columns(rows):
+    table = rows[["y", "x", "t"]]
+    assert cj.regress("y ~ . + offset(log(t))", table).names == ["Intercept", "x"]
+    fit = cj.regress("y ~ .", with_holes(table, "x"), missing="impute", auxiliary="t", m=2, rng=1)
+    assert fit.names == ["Intercept", "x"]
+    assert "helped by t" in str(fit)
+
+
+def test_fits_with_different_offsets_are_compared_by_their_left_out_rows(rows):
+    fits = [cj.regress(formula, rows) for formula in ("y ~ x + offset(t)", "y ~ x")]
+    expected = [cj.regress(formula, rows).loo(rows).elpd for formula in ("I(y - t) ~ x", "y ~ x")]
+    assert_allclose(cj.compare(fits, rows)["elpd"], expected)
+
+
+def test_imputed_events_stay_within_their_trials(rows):
+    fit = cj.regress(
+        "k ~ x", with_holes(rows, "k"), family="binomial", trials="n", missing="impute", m=2, **BRIEFLY
+    )
+    assert all(table["k"].between(0, rows["n"]).all() for table in fit.imputations)
+
+
+def test_one_number_of_trials_is_refused_by_that_name(rows):
+    with pytest.raises(DataError, match="trials must be one number for each row"):
+        cj.regress("k ~ x", rows, family="binomial", trials=20)
+
+
+def test_a_multilevel_fit_to_imputations_goes_to_arviz_and_is_not_compared(rows):
+    fit = cj.regress("y ~ x + (1 | g)", with_holes(rows, "x"), missing="impute", m=2, **BRIEFLY)
+    with pytest.raises(UndefinedError, match="pools 2 imputations"):
+        cj.compare({"one": fit, "other": fit}, rows)
+    pytest.importorskip("arviz")
+    assert_allclose(fit.to_arviz(rows).observed_data["y"], rows["y"])
+
+
+def test_an_array_of_standard_errors_is_given_again_to_loo(rows):
+    errors = rows["t"].to_numpy()
+    by_array, by_name = (cj.regress("y ~ x + (1 | g)", rows, se=se, **BRIEFLY) for se in (errors, "t"))
+    assert by_array.loo(rows, se=errors).elpd == pytest.approx(by_name.loo(rows).elpd)
