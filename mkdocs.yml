@@ -3,6 +3,13 @@ strict: true
 theme:
   name: readthedocs
   highlightjs: false
+hooks:
+  - docs/theme/hooks.py
+extra_css:
+  - theme/tables.css
+exclude_docs: |
+  *.py
+  __pycache__/
 validation:
   omitted_files: warn
   anchors: warn
