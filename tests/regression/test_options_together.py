@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import conjugant as cj
-from conjugant.errors import DataError, FormulaError, UndefinedError
+from conjugant.errors import DataError, FormulaError, InputError, UndefinedError
 
 pytestmark = pytest.mark.filterwarnings("ignore::conjugant.errors.ConjugantWarning")
 BRIEFLY = {"draws": 40, "chains": 2, "rng": 1}
@@ -96,3 +96,25 @@ def test_an_array_of_standard_errors_is_given_again_to_loo(rows):
     errors = rows["t"].to_numpy()
     by_array, by_name = (cj.regress("y ~ x + (1 | g)", rows, se=se, **BRIEFLY) for se in (errors, "t"))
     assert by_array.loo(rows, se=errors).elpd == pytest.approx(by_name.loo(rows).elpd)
+
+
+def test_imputations_are_not_imputed_again(rows):
+    tables = cj.Imputations([rows, rows.assign(x=rows["x"] + 0.1 * (rows.index == 0))])
+    with pytest.raises(InputError, match="imputed already"):
+        cj.regress("y ~ x", tables, missing="impute", m=7)
+
+
+def test_rows_without_exposure_are_not_counted_in_an_average(rows):
+    table = rows.assign(k=rows["k"] * (rows.index > 3), t=rows["t"] * (rows.index > 3))
+    fit = cj.regress("k ~ x + offset(log(t))", table, family="poisson", **BRIEFLY)
+    assert "Averaged over: 76 rows" in str(fit.slopes("x", table))
+    table = with_holes(table, "x")
+    fit = cj.regress("k ~ x + offset(log(t))", table, family="poisson", frequencies="n", **BRIEFLY)
+    assert f"Averaged over: {table[4:].dropna()['n'].sum()} rows" in str(fit.slopes("x", table))
+
+
+def test_a_regression_s_options_are_refused_for_other_predictions(cli):
+    cj.counts({"a": 3, "b": 4}).save("counts.cj")
+    result = cli("predict", "counts.cj", "10", "--population")
+    assert result.exit_code == 1
+    assert "--population is for regressions" in result.stderr

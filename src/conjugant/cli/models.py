@@ -70,6 +70,9 @@ def predict(
     check_writable(output)
     refuse_overwriting(output, model, data)
     fit = load(model)
+    given = {"weights": weights, "se": se, "trials": trials, "scale": scale, "population": population}
+    if not isinstance(fit, Regression) and (option := next(filter(given.get, given), None)):
+        raise InputError(f"--{option} is for regressions, and this is a fit of the kind {fit.family!r}.")
     if isinstance(fit, CountsFit | ABFit):
         predict_counts(fit, data, level, target, output, json)
         return None

@@ -173,6 +173,10 @@ def regress(
     if (cluster is not None or robust) and (missing == "impute" or are_imputations(data, source)):
         raise InputError("cluster= and robust= do not take imputations. Fit each completed table.")
     if are_imputations(data, source):
+        if missing == "impute":
+            raise InputError(
+                "These tables are imputed already. Leave out missing='impute', or give the one with holes."
+            )
         design = shared_design(formula, data, source, weighting, family == "binomial")
         model = _sampled_as_asked(model_of(design), draws, chains, rng)
         return fit_imputations(model, data, source, weighting, again)

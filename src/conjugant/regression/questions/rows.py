@@ -147,6 +147,8 @@ def read_runs(question: Question, source: Source, weights: Any, subgroups: Subgr
             # The fit leaves out the rows that have no exposure.
             shares = shares * (unchecked_numbers(offset.node, batch) != -np.inf)
         if not shares.all():
+            repeats = np.ones(batch.rows) if clean.frequencies is None else clean.frequencies
+            subgroups.rows -= float(repeats[shares == 0].sum())
             batch, shares = take_rows(batch, np.flatnonzero(shares)), shares[shares > 0]
         if batch.rows:
             is_read = True
