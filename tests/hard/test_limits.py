@@ -225,7 +225,7 @@ def refuse_false_claims():
     for number, shape in enumerate([[HUGE], [HUGE, 0], [0, HUGE], [10**5] * 3]):
         contents = dict(members("counts"))
         record = json.loads(contents["model.json"])
-        record["statistics"]["categories"] = {"$array": ["empty", "<f8", shape]}
+        record["statistics"][0]["categories"] = {"$array": ["empty", "<f8", shape]}
         contents |= {"model.json": json.dumps(record), "empty": b""}
         paths.append(path := Path(f"{number}.cj"))
         path.write_bytes(archived(contents))

@@ -73,6 +73,8 @@ def summaries(fits):
     return [numbers(fit.summary()) for fit in fits]
 
 
+# The kinds run short chains.
+@pytest.mark.filterwarnings("ignore:The sampler has not converged")
 def test_every_kind_of_fit_travels_to_another_process():
     fits = [make(table()) for make in KINDS.values()]
     fits.append(cj.select("y ~ x + z + g", table()))
