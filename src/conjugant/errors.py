@@ -92,7 +92,7 @@ def counted(number: float, noun: str) -> str:
 
 
 def unknown_name(what: str, name: str, known: Iterable[str]) -> str:
-    """A message for a name that is not among `known`, with the nearest match or the choices."""
+    """Return a message for a name that is not among `known`, with the nearest match or the choices."""
     by_folded = {choice.casefold(): choice for choice in known}
     message = f"There is no {what} {name!r}."
     if nearest := difflib.get_close_matches(name.casefold(), by_folded, n=1):

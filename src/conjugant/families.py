@@ -33,7 +33,7 @@ FAMILIES: list[type[Fit]] = [
 
 
 def load(path: str | os.PathLike[str]) -> Fit:
-    """The fit that `save` wrote. A damaged, cut or newer file raises `ModelFileError`."""
+    """Return the fit that `save` wrote. A damaged, cut or newer file raises `ModelFileError`."""
 
     def build(record: storage.Record, lineage: Lineage) -> Fit:
         family, prior = {kind.family: kind for kind in FAMILIES}.get(record["family"]), record["prior"]

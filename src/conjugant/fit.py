@@ -45,18 +45,20 @@ class Inference(Result):
 
     @abstractmethod
     def summary(self, level: float = 0.95) -> "pd.DataFrame":
-        """One row for each unknown: `mean, sd, lower, upper`, then the family's own columns."""
+        """Return one row for each unknown: `mean, sd, lower, upper`, then the family's own columns."""
 
     @abstractmethod
     def _unknowns(self) -> ExpressionScope:
-        """What expressions can name."""
+        """Return what expressions can name."""
 
     def estimate(self, expression: str, *, rng: Seed = None) -> Distribution:
-        """The posterior distribution of an expression such as `"a - b"`. Odd names go in backticks."""
+        """Return the posterior distribution of an expression such as `"a - b"`. Odd names go in backticks."""
         return self._unknowns().estimate(expression, rng)
 
     def prob(self, statement: str, *, rng: Seed = None) -> Probability:
-        """The posterior probability of a statement such as `"a > b"`: exact, or simulated with its `mcse`."""
+        """Return the posterior probability of a statement such as `"a > b"`: exact, or simulated with its
+        `mcse`.
+        """
         return self._unknowns().prob(statement, rng)
 
     def data_files(self) -> Mapping[str, str]:
@@ -83,26 +85,26 @@ class Fit(Inference):
 
     @abstractmethod
     def update(self, data: Any, *, again: bool = False) -> Self:
-        """The fit to the rows so far and these too.
+        """Return the fit to the rows so far and these too.
 
         A file already in it is refused, and one that has grown gives only its new rows, unless `again`.
         """
 
     @abstractmethod
     def to_record(self) -> storage.Record:
-        """All that `from_record` needs, but for the prior and the provenance."""
+        """Return all that `from_record` needs, but for the prior and the provenance."""
 
     @classmethod
     @abstractmethod
     def from_record(cls, record: storage.Record, prior: Prior, provenance: Provenance) -> Self:
-        """The fit in a model file."""
+        """Return the fit in a model file."""
 
     @abstractmethod
     def _merged(self, other: Self, provenance: Provenance) -> Self:
-        """The fit to both sets of statistics. The family and the prior are known to agree."""
+        """Return the fit to both sets of statistics. The family and the prior are known to agree."""
 
     def _trace(self, data: Any, draws: int, generator: np.random.Generator) -> Trace:
-        """Joint draws with named axes, and the log likelihood of `data` unless that is None."""
+        """Return joint draws with named axes, and the log likelihood of `data` unless that is None."""
         if data is not None:
             raise UndefinedError(f"A {self.family} has no log likelihood for each row, so leave out data.")
         sample = self.sample(draws, generator)
@@ -119,11 +121,14 @@ class Fit(Inference):
         return {}
 
     def source_of(self, data: Data, for_fitting: bool = True) -> Source:
-        """More data for this fit, to be read as its own were. `where` holds only for rows `for_fitting`."""
+        """Return more data for this fit, to be read as its own were.
+
+        `where` holds only for rows `for_fitting`.
+        """
         return open_source(data, schema=self.schema, labels=self._labels, for_fitting=for_fitting)
 
     def new_rows_of(self, data: Data, again: bool) -> Source:
-        """The source for an update. Unless `again`, a file that has grown gives only its new rows."""
+        """Return the source for an update. Unless `again`, a file that has grown gives only its new rows."""
         source = self.source_of(data)
         if self.provenance.files and not again:
             rows = self.rows + self.provenance.dropped
@@ -131,7 +136,7 @@ class Fit(Inference):
         return source
 
     def merge(self, other: Self, *, again: bool = False) -> Self:
-        """The fit to the rows of both. The prior counts once."""
+        """Return the fit to the rows of both. The prior counts once."""
         if not isinstance(other, Fit):
             raise MergeError(
                 f"merge takes another fit, not a {type(other).__name__}. To add rows, use update."
@@ -147,7 +152,7 @@ class Fit(Inference):
             raise MergeError(f"The fits have different priors: {self.prior} and {other.prior}.")
 
     def _holds_rows(self) -> bool:
-        """Whether some of the data's rows can be recovered from `to_record()`."""
+        """Return whether some of the data's rows can be recovered from `to_record()`."""
         return False
 
     def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
@@ -189,10 +194,10 @@ class SampledFit(Fit):
 
     @abstractmethod
     def _with_sampling(self, sampling: Sampling) -> Self:
-        """The same fit, whose sampler has not run."""
+        """Return the same fit, whose sampler has not run."""
 
     def resampled(self, *, draws: int | None = None, chains: int | None = None, rng: Seed = None) -> Self:
-        """The same fit with other sampler options, such as more draws. It needs no data."""
+        """Return the same fit with other sampler options, such as more draws. It needs no data."""
         return self._with_sampling(self.sampling.with_options(draws, chains, rng))
 
     def merge(
@@ -204,7 +209,7 @@ class SampledFit(Fit):
         chains: int | None = None,
         rng: Seed = None,
     ) -> Self:
-        """The fit to the rows of both. The prior counts once. Unset sampler options are this fit's."""
+        """Return the fit to the rows of both. The prior counts once. Unset sampler options are this fit's."""
         return super(SampledFit, self.resampled(draws=draws, chains=chains, rng=rng)).merge(
             other, again=again
         )
@@ -217,7 +222,9 @@ def fold_rows(
     merge: Callable[[Summary, Summary], Summary],
     again: bool,
 ) -> tuple[Summary, Provenance]:
-    """The one pass over a source: `work` reduces the rows of these columns, or those of each partition."""
+    """Return the one pass over a source: `work` reduces the rows of these columns, or those of each
+    partition.
+    """
     summary, provenance = source.fold(columns, work, partial(_merge_pairs, merge))
     return summary, provenance.read_from(source, again)
 
@@ -243,7 +250,7 @@ def whole(count: float) -> float:
 
 
 def draw_count(n: Any, width: int = 1) -> int:
-    """A number of draws, each of `width` values, checked."""
+    """Return a number of draws, each of `width` values, checked."""
     if isinstance(n, bool) or not isinstance(n, Integral) or int(n) < 0:
         raise InputError(f"The number of draws must be a whole number, not {n!r}.")
     limits.enforce(int(n) * width, limits.DRAW_CELLS, "The size of the draws", "Take fewer.")

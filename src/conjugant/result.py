@@ -20,7 +20,7 @@ class Result(ABC):
 
     @abstractmethod
     def describe(self, level: float = 0.95) -> Description:
-        """The content of the printed result."""
+        """Return the content of the printed result."""
 
     @abstractmethod
     def _plots(self) -> Mapping[str, Callable[..., Any]]:
@@ -37,7 +37,7 @@ class Result(ABC):
         return list(inspect.signature(self._plot_of(kind)).parameters)[2:]
 
     def plots_rows(self, kind: str | None, data: Any) -> bool:
-        """Whether a kind of plot shows single rows, when it is offered these `data`."""
+        """Return whether a kind of plot shows single rows, when it is offered these `data`."""
         return data is not None and "data" in self.plot_options(kind)
 
     def _plot_of(self, kind: str | None) -> Callable[..., Any]:
@@ -52,7 +52,7 @@ class Result(ABC):
         return self.plot(kind, **{name: offered[name] for name in taken if offered.get(name) is not None})
 
     def _account(self, description: Description, data: Any) -> ReportContent:
-        """What a report says besides the printed result. `data` is None, or has the fit's rows."""
+        """Return what a report says besides the printed result. `data` is None, or has the fit's rows."""
         return ReportContent(plots={kind: f"The {kind} plot." for kind in self._plots()})
 
     def main_answers(self, data: Any, level: float) -> Sequence[Description]:
@@ -60,11 +60,13 @@ class Result(ABC):
         return ()
 
     def data_files(self) -> Mapping[str, str]:
-        """The name of each file behind the result, by a hash of its content."""
+        """Return the name of each file behind the result, by a hash of its content."""
         return {}
 
     def answers(self, prob: Questions, estimate: Questions, level: float, rng: Seed) -> dict[str, str]:
-        """The probability of each statement in `prob` and the estimate of each expression, for reading."""
+        """Return the probability of each statement in `prob` and the estimate of each expression, for
+        reading.
+        """
         if prob or estimate:
             raise InputError("Only a fit answers prob and estimate.")
         return {}

@@ -179,7 +179,7 @@ def merge(
 
 
 def _matching(model: Path) -> list[Path]:
-    """The files that a pattern stands for, since Windows' shells pass it on as it is."""
+    """Return the files that a pattern stands for, since Windows' shells pass it on as it is."""
     matches = [] if resolved(model).exists() else sorted(glob.glob(str(model)))  # noqa: PTH207
     return list(map(Path, matches)) or [model]
 

@@ -34,7 +34,7 @@ class Fitting:
     again: Again = False
 
     def fit(self, source: Source, seed: int | None) -> normal.NormalFit:
-        """The fit to a source."""
+        """Return the fit to a source."""
         prior = None if self.prior is None else priors.from_text(self.prior)
         return normal.mvnormal(
             source,
@@ -145,7 +145,7 @@ def impute(
 
 
 def _fit_as_usual(fitting: Fitting, reading: Reading, source: Source, seed: int | None) -> normal.NormalFit:
-    """The fit that `mvnormal` gives, which skips the rows of empty cells that `source` keeps."""
+    """Return the fit that `mvnormal` gives, which skips the rows of empty cells that `source` keeps."""
     # A pipe can be read only once, so the reader's copy of it stands in.
     if (data := str(source.data)) == "-" or Path(data).is_fifo():
         return fitting.fit(Source(source.files, replace(source.options, keep_empty_rows=False)), seed)
@@ -154,7 +154,7 @@ def _fit_as_usual(fitting: Fitting, reading: Reading, source: Source, seed: int 
 
 
 def _names(options: list[str] | None, source: Source) -> list[str] | None:
-    """The columns in options such as `a,b`, though a name may have a comma of its own."""
+    """Return the columns in options such as `a,b`, though a name may have a comma of its own."""
     names = [name for text in options or () for name in ([text] if text in source.names else text.split(","))]
     return names or None
 

@@ -162,7 +162,7 @@ class Showing(Output):
 
 
 def json_of(fit: Inference, level: float) -> dict[str, Any]:
-    """What `--json` says of any fit."""
+    """Return what `--json` says of any fit."""
     description = fit.describe(level)
     return {
         "family": fit.family,
@@ -187,7 +187,10 @@ def emit(text: str) -> None:
 
 
 def _without_folders(argument: str) -> str:
-    """An argument for a report, which names files by their base names. Formulas and tallies have / too."""
+    """Return an argument for a report, which names files by their base names.
+
+    Formulas and tallies have / too.
+    """
     flag = re.match(r"--[\w-]+=|-[a-zA-Z]|", argument)
     start = flag.end() if flag else 0
     parts = Path(os.path.expanduser(argument[start:])).parts  # noqa: PTH111

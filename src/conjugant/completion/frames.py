@@ -63,7 +63,7 @@ class Completion:
     model: ImputationModel
 
     def imputations(self, as_polars: bool = False) -> Imputations:
-        """All the completed frames: of pandas, unless `as_polars` and the table was a polars frame."""
+        """Return all the completed frames: of pandas, unless `as_polars` and the table was a polars frame."""
         frames = self._polars_frames() if as_polars and self.table.polars_frame is not None else self.frames()
         return Imputations.of(frames, self.model, self._origin(), self._holes())
 
@@ -98,7 +98,9 @@ class Completion:
         return Origin.of(self.table.source, values, complete)
 
     def _passed_with_commas(self) -> dict[int, Filled]:
-        """A file's other columns of numbers with a decimal comma, which would be misread beside points."""
+        """Return a file's other columns of numbers with a decimal comma, which would be misread beside
+        points.
+        """
         from pandas import StringDtype
 
         table, source, columns = self.table, self.table.source, {}
@@ -117,7 +119,10 @@ class Completion:
         return columns
 
     def frames(self, as_text: bool = False) -> "Iterator[pd.DataFrame]":
-        """The completed frames, one at a time. A text file's numbers become numbers, unless `as_text`."""
+        """Return the completed frames, one at a time.
+
+        A text file's numbers become numbers, unless `as_text`.
+        """
         import pandas as pd
 
         table, given = self.table, self.table.frame.reset_index(drop=True)
@@ -149,7 +154,7 @@ class Completion:
 
 
 def _completed(column: "pd.Series[Any]", filled: Filled, retype: bool) -> Iterator[Any]:
-    """The column under each draw. `retype` says that text is only how a file stored it."""
+    """Return the column under each draw. `retype` says that text is only how a file stored it."""
     if filled.kind == "number" or (filled.kind == "boolean" and retype and filled.leaves_no_hole):
         return _with_numbers(
             column, filled, bool if filled.kind == "boolean" else _number_type(column, filled)
@@ -159,7 +164,7 @@ def _completed(column: "pd.Series[Any]", filled: Filled, retype: bool) -> Iterat
 
 
 def _completed_in_polars(column: "pl.Series", filled: Filled) -> "Iterator[pl.Series]":
-    """The column under each draw. It keeps its type, unless only floats can hold the draws."""
+    """Return the column under each draw. It keeps its type, unless only floats can hold the draws."""
     import polars as pl
 
     if filled.kind != "number" or _are_observed(filled):
@@ -189,12 +194,15 @@ def _are_few_amounts(filled: Filled, spelling: ColumnSchema) -> bool:
 
 
 def _are_observed(filled: Filled) -> bool:
-    """Whether every draw is a value that the column has."""
+    """Return whether every draw is a value that the column has."""
     return filled.kind == "number" and bool(np.isin(filled.draws, filled.values).all())
 
 
 def _number_type(column: "pd.Series[Any]", filled: Filled) -> Any:
-    """The column's own type where it can hold the draws. Numbers that were text become integers or floats."""
+    """Return the column's own type where it can hold the draws.
+
+    Numbers that were text become integers or floats.
+    """
     import pandas as pd
 
     dtype, whole = column.dtype, _are_whole(filled.draws)
@@ -233,7 +241,9 @@ def _are_whole(values: Floats) -> bool:
 
 
 def _typed(column: "pd.Series[Any]", filled: Filled | None) -> Any:
-    """A file's column of text as the numbers or booleans that it holds, and otherwise as ordinary text."""
+    """Return a file's column of text as the numbers or booleans that it holds, and otherwise as ordinary
+    text.
+    """
     import pandas as pd
 
     if column.dtype.kind == "O" and filled is not None and filled.kind in ("number", "boolean"):

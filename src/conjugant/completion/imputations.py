@@ -47,7 +47,9 @@ class Imputations(Sequence["pd.DataFrame"]):
         origin: Origin | None = None,
         holes: Holes | None = None,
     ) -> Self:
-        """The frames, known to have come from `model`, and from a table of this `origin` with these holes."""
+        """Return the frames, known to have come from `model`, and from a table of this `origin` with these
+        holes.
+        """
         imputations = cls(frames)
         record = {key: part.to_text() for key, part in ((_MODEL, model), (_ORIGIN, origin)) if part}
         for frame in imputations:
@@ -61,7 +63,7 @@ class Imputations(Sequence["pd.DataFrame"]):
         return model_of(self[0]) if self else None
 
     def unchecked(self) -> Self:
-        """The same frames, on which `regress` fits even a term that the imputations left out."""
+        """Return the same frames, on which `regress` fits even a term that the imputations left out."""
         return self.of(self, None, holes=self._holes)
 
     def __len__(self) -> int:
@@ -81,7 +83,7 @@ class Imputations(Sequence["pd.DataFrame"]):
         return some
 
     def to_frame(self) -> CompletedFrame:
-        """One long frame, whose columns `.imp` and `.id` number the tables and their rows from 1."""
+        """Return one long frame, whose columns `.imp` and `.id` number the tables and their rows from 1."""
         long = long_frame(self)
         if self:
             long.attrs = {key: text for key, text in self[0].attrs.items() if key in (_MODEL, _ORIGIN)}
@@ -103,7 +105,9 @@ class Imputations(Sequence["pd.DataFrame"]):
 
 
 def _shallow_copy(frame: CompletedFrame) -> CompletedFrame:
-    """A frame with `attrs` of its own. polars has none, so ours last only until the frame is changed."""
+    """Return a frame with `attrs` of its own. polars has none, so ours last only until the frame is
+    changed.
+    """
     if is_a(frame, "pandas", "DataFrame"):
         return frame.copy(deep=False)
     copy = frame.clone()
@@ -117,23 +121,25 @@ def _attrs(data: Any) -> Mapping[Any, Any]:
 
 
 def model_of(frame: Any) -> ImputationModel | None:
-    """What a completed frame, or a long frame of them, is known to have been imputed from."""
+    """Return what a completed frame, or a long frame of them, is known to have been imputed from."""
     return ImputationModel.from_text(_attrs(frame).get(_MODEL))
 
 
 def origin_of(frame: Any) -> Origin | None:
-    """How the table behind a completed frame, or a long frame of them, is known to have been read."""
+    """Return how the table behind a completed frame, or a long frame of them, is known to have been read."""
     origin = Origin.from_text(_attrs(frame).get(_ORIGIN))
     return origin.as_seen_in(frame) if origin and is_a(frame, "pandas", "DataFrame") else origin
 
 
 def are_imputations(data: Any, source: Source) -> bool:
-    """Whether the data are m completed tables that can be told apart."""
+    """Return whether the data are m completed tables that can be told apart."""
     return isinstance(data, Imputations) or COPY_COLUMN in source.names
 
 
 def known_models(data: Any, source: Source) -> Iterator[tuple[ImputationModel, str]]:
-    """Each model that the data are known to come from, and how a user who knows better sets it aside."""
+    """Yield each model that the data are known to come from, and how a user who knows better sets it
+    aside.
+    """
     if isinstance(data, Imputations) and data.model:
         yield data.model, "pass imputations.unchecked()"
     elif model := model_of(data):
@@ -144,7 +150,7 @@ def known_models(data: Any, source: Source) -> Iterator[tuple[ImputationModel, s
 
 
 def known_origin(data: Any, source: Source) -> Origin | None:
-    """How the table was read that these copies complete, if that is known."""
+    """Return how the table was read that these copies complete, if that is known."""
     if isinstance(data, Imputations):
         return origin_of(data[0]) if data else None
     return origin_of(data) or next((origin for path in source.paths if (origin := beside(path)[1])), None)

@@ -16,7 +16,7 @@ Holes: TypeAlias = Mapping[int, Integers]
 
 
 def long_frame(frames: Sequence[Any]) -> Any:
-    """One frame of the same library, with the tables numbered from 1."""
+    """Return one frame of the same library, with the tables numbered from 1."""
     numbered = [_numbered(frame, number) for number, frame in enumerate(frames, 1)]
     if frames and is_a(frames[0], "polars", "DataFrame"):
         import polars as pl
@@ -41,7 +41,10 @@ def write_long_table(frames: Iterable[Any], holes: Holes, path: str | os.PathLik
 
 
 def varying_cells(frames: Sequence[Any]) -> Holes:
-    """The cells that differ among frames whose holes are not known. Frames of unequal lengths have none."""
+    """Return the cells that differ among frames whose holes are not known.
+
+    Frames of unequal lengths have none.
+    """
     if len(set(map(len, frames))) != 1:
         return {}
     holes = {}
@@ -70,7 +73,7 @@ def _columns(frame: Any) -> Any:
 
 
 def _with_holes(frame: Any, holes: Holes, is_text_file: bool) -> Any:
-    """A completed frame with its filled cells missing again.
+    """Return a completed frame with its filled cells missing again.
 
     In a text file those among labels and booleans are spelled NA, since R takes an empty one for a label.
     """

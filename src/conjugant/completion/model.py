@@ -37,7 +37,7 @@ class ImputationModel:
         left_out: Mapping[str, str],
         by: Sequence[str] = (),
     ) -> Self:
-        """For the modelled `columns` (n,), with NaN for their holes."""
+        """Return the model of the `columns` (n,), with NaN for their holes."""
         missing = np.array([np.isnan(values) for values in columns.values()])
         filled = dict(zip(columns, np.count_nonzero(missing, axis=1).tolist(), strict=True))
         incomplete = int(np.count_nonzero(missing.any(axis=0)))
@@ -48,21 +48,21 @@ class ImputationModel:
         return min(sum(self.filled.get(name, 0) for name in names), self.incomplete) / max(self.rows, 1)
 
     def matters_to(self, names: Collection[str]) -> bool:
-        """Whether enough was filled in these columns to weaken a relation that was left out."""
+        """Return whether enough was filled in these columns to weaken a relation that was left out."""
         return self.filled_share(names) > _HARMLESS_SHARE
 
     def left_out_text(self) -> str:
-        """A sentence that names the columns that were passed through."""
+        """Return a sentence that names the columns that were passed through."""
         shown = listing([f"{name} ({reason})" for name, reason in self.left_out.items()], 12)
         return f"Left out of the imputation model, and passed through as they are: {shown}."
 
     def to_text(self) -> str:
-        """As JSON."""
+        """Return the model as JSON."""
         return json.dumps(vars(self))
 
     @classmethod
     def from_text(cls, text: object) -> Self | None:
-        """The inverse of `to_text`; None for anything else."""
+        """Return the inverse of `to_text`; None for anything else."""
         try:
             record = json.loads(str(text))
             filled = {str(name): int(count) for name, count in record["filled"].items()}

@@ -21,7 +21,10 @@ def imputation_count(m: object) -> int:
 
 
 def limits_of(bounds: Any, names: Sequence[str]) -> Floats:
-    """The lower and upper bounds (2, p), from pairs by name or one pair for all. None is an open end."""
+    """Return the lower and upper bounds (2, p), from pairs by name or one pair for all.
+
+    None is an open end.
+    """
     ends = np.tile([[-np.inf], [np.inf]], len(names))
     by_name = (
         bounds if isinstance(bounds, Mapping) else {} if bounds is None else dict.fromkeys(names, bounds)

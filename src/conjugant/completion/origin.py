@@ -68,7 +68,9 @@ class Origin:
         return replace(self, largest=kept)
 
     def of_copies(self, names: Collection[str]) -> Schema:
-        """How to read the copies, whose columns have these `names`: the rows are chosen, the units gone."""
+        """Return how to read the copies, whose columns have these `names`: the rows are chosen, the units
+        gone.
+        """
         missing_text = tuple(
             (name, text)
             for column, text in self.schema.options.missing_text or ()
@@ -79,7 +81,7 @@ class Origin:
         return Schema(options, {name: column._replace(unit=None) for name, column in self.schema.items()})
 
     def of_fit(self, decided: Schema) -> Schema:
-        """The schema of a fit that read the copies as was `decided`."""
+        """Return the schema of a fit that read the copies as was `decided`."""
         units = {name_key(name): column.unit for name, column in self.schema.items() if name in self.largest}
         columns = {
             name: column._replace(unit=column.unit or units.get(name_key(name)))
@@ -91,13 +93,13 @@ class Origin:
         return Schema(replace(now, missing_text=missing_text or None, where=where or now.where), columns)
 
     def to_text(self) -> str:
-        """As JSON."""
+        """Return the origin as JSON."""
         stamps = [stamp._asdict() for stamp in self.stamps]
         return json.dumps([self.schema.to_record(), self.largest, list(self.complete), stamps, self.rows])
 
     @classmethod
     def from_text(cls, text: object) -> Self | None:
-        """The inverse of `to_text`; None for anything else."""
+        """Return the inverse of `to_text`; None for anything else."""
         try:
             schema, largest, complete, records, rows = json.loads(str(text))
             sizes = {str(name): float(size) for name, size in largest.items()}

@@ -25,7 +25,7 @@ def save_beside(path: str | os.PathLike[str], model: ImputationModel | None, ori
 
 
 def beside(path: Path) -> tuple[ImputationModel | None, Origin | None]:
-    """What was saved beside a table, unless the table has changed since."""
+    """Return what was saved beside a table, unless the table has changed since."""
     table = atomic.resolved(path)
     try:
         digest, model, origin = Path(f"{table}{SUFFIX}").read_text("ascii").splitlines()

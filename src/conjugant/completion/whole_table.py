@@ -41,7 +41,7 @@ class WholeTable:
 
     @classmethod
     def of(cls, data: Any, names: Sequence[str] = (), schema: Schema = NO_SCHEMA) -> Self:
-        """Of any table. `names` and `schema` are those of a fit that is to read it."""
+        """Read any table whole. `names` and `schema` are those of a fit that is to read it."""
         if is_a(data, "polars", "LazyFrame"):
             from conjugant.tables.table import reading
 
@@ -66,13 +66,13 @@ class WholeTable:
         return cls(source, frame, frame.columns, is_file, polars_frame=data if is_polars else None)
 
     def column(self, position: int) -> "pd.Series[Any]":
-        """The source's column at a position. The last ones may be levels of the frame's index."""
+        """Return the source's column at a position. The last ones may be levels of the frame's index."""
         if position < self.frame.shape[1]:
             return self.frame.iloc[:, position]
         return self.frame.index.get_level_values(self.source.names[position]).to_series()
 
     def read(self, kinds: Mapping[str, Kind]) -> dict[str, Floats]:
-        """These columns (n,), with NaN for holes. A column of text has a number for each level."""
+        """Return these columns (n,), with NaN for holes. A column of text has a number for each level."""
         parts: dict[str, list[Floats]] = {name: [np.empty(0)] for name in kinds}
         numbers: dict[str, dict[str, int]] = {name: {} for name in kinds}
         for batch in self.source.batches(kinds) if kinds else ():
@@ -97,7 +97,9 @@ def _whole(source: Source) -> "pd.DataFrame":
 
 
 def rows_to_keep(source: Source, columns: Sequence[Floats] | Floats) -> Booleans:
-    """A file's row with nothing in the modelled `columns` (p, n) is a case, unless it lacks even a label."""
+    """A file's row with nothing in the modelled `columns` (p, n) is a case, unless it lacks even a
+    label.
+    """
     kept = np.ones(len(columns[0]), bool)
     if len(source.names) > len(columns) and source.paths and (blank := np.isnan(columns).all(axis=0)).any():
         cells = _whole(source).iloc[np.flatnonzero(blank)]

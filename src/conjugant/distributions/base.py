@@ -19,14 +19,14 @@ Size: TypeAlias = int | tuple[int, ...] | None
 
 
 def tail_of(level: float) -> float:
-    """The probability in each tail of a central interval."""
+    """Return the probability in each tail of a central interval."""
     if not isinstance(level, Real) or not 0 < level < 1:
         raise InputError(f"The level must lie between 0 and 1, such as 0.95; it was {level!r}.")
     return (1 - float(level)) / 2
 
 
 def floats(name: str, values: ArrayLike, copy: bool | None = True) -> Floats:
-    """`values` as float64. With `copy=None` they are copied only if they must be."""
+    """Return `values` as float64. With `copy=None` they are copied only if they must be."""
     try:
         return np.array(unmasked(values), dtype=float, copy=copy)
     except (TypeError, ValueError, OverflowError):
@@ -36,7 +36,7 @@ def floats(name: str, values: ArrayLike, copy: bool | None = True) -> Floats:
 
 
 def points(values: ArrayLike, *parameters: Any) -> Floats:
-    """Where to evaluate distributions with these `parameters`, as floats that broadcast with them."""
+    """Return where to evaluate distributions with these `parameters`, as floats that broadcast with them."""
     array = floats("values", values, None)
     try:
         np.broadcast(array, *parameters)
@@ -84,12 +84,12 @@ class Probability(float):
 
     @classmethod
     def simulated(cls, share: float, draws: float) -> Self:
-        """The `share` of so many independent draws in which something held."""
+        """Return the `share` of so many independent draws in which something held."""
         # Where no draw disagreed, the error is still about one draw's worth.
         return cls(share, math.sqrt(max(share * (1 - share), 1 / draws) / draws))
 
     def digits(self) -> str:
-        """For a table: never rounded to 0 or 1."""
+        """Return the digits for a table, never rounded to 0 or 1."""
         if math.isnan(self):
             return "not identified"
         smaller = min(float(self), self.complement)
@@ -103,7 +103,7 @@ class Probability(float):
         return words
 
     def text(self) -> str:
-        """For reading: the `digits`, with the error of a simulation."""
+        """Return the `digits`, with the error of a simulation."""
         if not self.mcse or math.isnan(self):
             return self.digits()
         error = f", +/- {self.mcse:.1g}" if min(float(self), self.complement) else ""
@@ -128,7 +128,7 @@ class Distribution(ABC):
 
     @abstractmethod
     def std(self) -> Values:
-        """The standard deviation."""
+        """Return the standard deviation."""
 
     @abstractmethod
     def cdf(self, value: ArrayLike) -> Values:
@@ -140,35 +140,35 @@ class Distribution(ABC):
 
     @abstractmethod
     def ppf(self, probability: ArrayLike) -> Values:
-        """The quantile: the inverse of `cdf`."""
+        """Return the quantile: the inverse of `cdf`."""
 
     @abstractmethod
     def _draw(self, size: Size, generator: np.random.Generator) -> Values: ...
 
     def tails(self, value: ArrayLike) -> tuple[Values, Values]:
-        """`cdf` and `sf` together."""
+        """Return `cdf` and `sf` together."""
         return self.cdf(value), self.sf(value)
 
     def var(self) -> Values:
-        """The variance."""
+        """Return the variance."""
         return self.std() ** 2
 
     def median(self) -> Values:
-        """The median."""
+        """Return the median."""
         return self.ppf(0.5)
 
     def interval(self, level: float = 0.95) -> tuple[Values, Values]:
-        """The central interval that holds `level` of the probability."""
+        """Return the central interval that holds `level` of the probability."""
         tail = tail_of(level)
         return self.ppf(tail), self.ppf(1 - tail)
 
     def rvs(self, size: Size = None, rng: Seed = None, *, random_state: Seed = None) -> Values:
-        """Random draws. `random_state` is SciPy's name for `rng`."""
+        """Return random draws. `random_state` is SciPy's name for `rng`."""
         _require_size(size)
         return self._draw(size, generator_from(random_state if rng is None else rng))
 
     def summary(self, level: float = 0.95) -> dict[str, Values]:
-        """The four columns that every table of results begins with."""
+        """Return the four columns that every table of results begins with."""
         lower, upper = self.interval(level)
         return {"mean": self.mean(), "sd": self.std(), "lower": lower, "upper": upper}
 

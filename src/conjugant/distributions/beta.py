@@ -15,7 +15,7 @@ _MANY_CASES = 50
 
 
 def distinct(*arrays: Values) -> tuple[Values, Values]:
-    """The distinct cases (arrays, cases) among arrays of one shape, and each element's case.
+    """Return the distinct cases (arrays, cases) among arrays of one shape, and each element's case.
 
     Among many categories or groups, most have the counts of another.
     """
@@ -42,7 +42,7 @@ class _TwoShapes(Distribution):
         return self._tails(value)[1][()]
 
     def log_odds_draws(self, size: Size, generator: np.random.Generator) -> Values:
-        """Draws of log(X / (1 - X)), which no small shape rounds to an end."""
+        """Return draws of log(X / (1 - X)), which no small shape rounds to an end."""
         shape = draw_shape(size, np.broadcast(self.a, self.b).shape)
         return log_gamma_draws(self.a, shape, generator) - log_gamma_draws(self.b, shape, generator)
 
@@ -73,12 +73,12 @@ class Beta(_TwoShapes):
         return lower, upper
 
     def both_ends(self, level: float) -> Values:
-        """The probabilities at an interval's ends, shaped so that one call of a `ppf` answers both."""
+        """Return the probabilities at an interval's ends, shaped so that one call of a `ppf` answers both."""
         tail = tail_of(level)
         return np.reshape([tail, 1 - tail], (2,) + (1,) * np.broadcast(self.a, self.b).ndim)
 
     def logpdf(self, value: ArrayLike) -> Values:
-        """The log density."""
+        """Return the log density."""
         share = points(value, self.a, self.b)
         with np.errstate(divide="ignore", invalid="ignore"):
             odds = LogOdds(*np.broadcast_arrays(self.a, self.b))
@@ -89,7 +89,7 @@ class Beta(_TwoShapes):
         return np.select([outside, at_an_end], [-np.inf, ends], inside)[()]
 
     def pdf(self, value: ArrayLike) -> Values:
-        """The density."""
+        """Return the density."""
         return np.exp(self.logpdf(value))
 
     def _draw(self, size: Size, generator: np.random.Generator) -> Values:
@@ -108,7 +108,7 @@ def _quantiles(a: Values, b: Values, chance: Values) -> Values:
 
 
 def _bisected(a: Values, b: Values, chance: Values) -> Values:
-    """The quantile to the last bit. Positive floats are in the order of their bits as integers."""
+    """Return the quantile to the last bit. Positive floats are in the order of their bits as integers."""
     low, high = np.zeros(len(a), np.int64), np.ones(len(a)).view(np.int64)
     for _ in range(_BISECTIONS):
         middle = (low + high) // 2

@@ -23,7 +23,7 @@ _AROUND_AN_END = np.array([-256.0, -64, -32, -16, -8, -4, 0, 4, 8, 16, 32, 64, 2
 
 
 def _positive_odds(at_zero: float, at_one: float) -> tuple[float, float]:
-    """The range of the odds of Y over which a line through these values is positive."""
+    """Return the range of the odds of Y over which a line through these values is positive."""
     if min(at_zero, at_one) >= 0 < max(at_zero, at_one):
         return 0.0, math.inf
     if max(at_zero, at_one) <= 0:
@@ -137,7 +137,7 @@ class Between(NamedTuple):
     high: float
 
     def at(self, share: Values) -> Values:
-        """The quantity at some value of the share."""
+        """Return the quantity at some value of the share."""
         return self.low + (self.high - self.low) * share
 
     def negated(self) -> "Between":

@@ -15,7 +15,7 @@ _LEAST_VARIANCE_RATIO = 1e-5
 
 
 def factor_of(name: str, matrix: ArrayLike) -> Floats:
-    """Upper triangular U (..., p, p) with UᵀU = `matrix`, which is judged on a unit diagonal."""
+    """Return upper triangular U (..., p, p) with UᵀU = `matrix`, which is judged on a unit diagonal."""
     square = np.atleast_2d(floats(name, matrix, None))
     if square.shape[-1] != square.shape[-2] or not square.size or not np.isfinite(square).all():
         raise InputError(f"The {name} must be a square matrix of finite numbers.")
@@ -32,7 +32,9 @@ def factor_of(name: str, matrix: ArrayLike) -> Floats:
 
 
 def square_factor(root: ArrayLike) -> Floats:
-    """The triangular factor (p, p), with a positive diagonal, of any `root` (r, p) of full column rank."""
+    """Return the triangular factor (p, p), with a positive diagonal, of any `root` (r, p) of full column
+    rank.
+    """
     rows = floats("factor", root)
     if rows.ndim == 2 and len(rows) >= rows.shape[1] > 0 and np.isfinite(rows).all():
         factor = triangular_factor(rows)
@@ -42,7 +44,7 @@ def square_factor(root: ArrayLike) -> Floats:
 
 
 def positions_in(width: int, indices: Any) -> Integers:
-    """Distinct positions among `width` columns. Negative ones count from the end."""
+    """Return distinct positions among `width` columns. Negative ones count from the end."""
     chosen = np.atleast_1d(indices) if floats("indices", indices).size else np.empty(0)
     if chosen.ndim == 1 and chosen.dtype.kind in "iu" and ((-width <= chosen) & (chosen < width)).all():
         positions: Integers = chosen.astype(np.intp) % width
@@ -52,14 +54,15 @@ def positions_in(width: int, indices: Any) -> Integers:
 
 
 def shape_of(size: Any, width: int) -> tuple[int, ...]:
-    """The checked shape of `size` draws, each of `width` numbers."""
+    """Return the checked shape of `size` draws, each of `width` numbers."""
     # A tuple that ended in `width` would be taken to span it.
     lengths: Any = list(size) if isinstance(size, tuple) else size
     return draw_shape(lengths, (width,))[:-1]
 
 
 def principal_axes(factor: Floats) -> tuple[Floats, Floats]:
-    """The lengths (..., p), longest first, and the unit directions (..., p, p), one a row, of factorᵀ factor.
+    """Return the lengths (..., p), longest first, and the unit directions (..., p, p), one a row, of factorᵀ
+    factor.
 
     Each direction's largest entry is positive.
     """

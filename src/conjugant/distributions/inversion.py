@@ -24,11 +24,11 @@ class ByTails(Distribution):
 
     @abstractmethod
     def support(self) -> tuple[float, float]:
-        """The least and the greatest value."""
+        """Return the least and the greatest value."""
 
     @abstractmethod
     def _tail(self, value: float, upper: bool) -> float:
-        """The probability above or below a value that lies inside the support."""
+        """Return the probability above or below a value that lies inside the support."""
 
     def _guess(self, score: float) -> float:
         """Roughly the quantile at a standard normal score."""

@@ -52,7 +52,10 @@ def largest_share(concentration: Floats) -> Floats:
 
 
 def _shares_on_lattices(shapes: Floats) -> Floats:
-    """For (groups, k) rising shapes, all at once. A group is NaN where its lattice does not suffice."""
+    """Return the chances for (groups, k) rising shapes, all at once.
+
+    A group is NaN where its lattice does not suffice.
+    """
     top, total = shapes[:, -1:], shapes.sum(axis=1, keepdims=True)
     # A share far behind leads only where it and those ahead of it meet, which is never below their mean.
     start = (

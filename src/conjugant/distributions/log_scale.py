@@ -52,7 +52,7 @@ def beta_tails(a: Values, b: Values, share: Values, rest: Values) -> tuple[Value
 
 
 def _mended(below: Values, a: Values, b: Values, share: Values, rest: Values) -> Values:
-    """With the deepest values from the hypergeometric series, whose terms there fall tenfold each."""
+    """Take the deepest values from the hypergeometric series, whose terms there fall tenfold each."""
     if (deep := (below < _DEEP_TAIL) & (b < _SMALL_SHAPE) & (share > 0) & (rest > 0)).any():
         a, b, share, rest = (np.broadcast_to(array, deep.shape)[deep] for array in (a, b, share, rest))
         steps = np.arange(1, 15)[:, None]
@@ -100,7 +100,7 @@ class LogOdds:
         return self._log_peak - _decline(self.a, self.b, -gap) - _decline(self.b, self.a, gap)
 
     def tails(self, points: Values) -> tuple[Values, Values]:
-        """The probabilities below and above."""
+        """Return the probabilities below and above."""
         within = np.clip(points, _POWER_LAW, -_POWER_LAW)
         below, above = beta_tails(self.a, self.b, special.expit(within), special.expit(-within))
         if np.any(beyond := points - within):
@@ -109,7 +109,7 @@ class LogOdds:
         return below, above
 
     def marks(self) -> Floats:
-        """The `ladder` of one variable."""
+        """Return the `ladder` of one variable."""
         return ladder(self.mode, self.scale, self.log_density)
 
     def span(self) -> tuple[Values, Values]:
@@ -131,7 +131,7 @@ def _continued(thin: Values, thick: Values, log_factor: Values) -> tuple[Values,
 
 
 def gamma_log_density(shape: Values, gap: Floats) -> Values:
-    """The log density of log(G / shape) at `gap`, for G ~ Gamma(shape)."""
+    """Return the log density of log(G / shape) at `gap`, for G ~ Gamma(shape)."""
     return np.log(shape / (2 * math.pi)) / 2 - stirling_remainder(shape) - shape * _excess(gap)
 
 
@@ -149,7 +149,7 @@ def gamma_cdf(shape: Values, gap: Floats) -> Values:
 
 
 def _large_gamma_tail(shape: Floats, gap: Floats) -> Values:
-    """Two terms of Temme's uniform expansion, which leave a relative error of about 1e-3 / shape²."""
+    """Return two terms of Temme's uniform expansion, which leave a relative error of about 1e-3 / shape²."""
     excess, step = _excess(gap), np.expm1(gap)
     signed = -np.sqrt(2 * excess)
     first = 1 / step - 1 / signed

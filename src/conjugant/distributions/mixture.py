@@ -44,7 +44,9 @@ class Mixture(Distribution):
         return average(values, self.weights)
 
     def _moment(self, values: Floats) -> Values:
-        """The average of values that are not negative, or infinity where the lattice only cuts it short."""
+        """Return the average of values that are not negative, or infinity where the lattice only cuts it
+        short.
+        """
         total = self._average(values)
         if not self._lattice or self._shape[-1] == 1:
             return total
@@ -70,11 +72,11 @@ class Mixture(Distribution):
         return np.minimum(self._average(below), 1), np.minimum(self._average(above), 1)
 
     def logpdf(self, value: ArrayLike) -> Values:
-        """The log density."""
+        """Return the log density."""
         return special.logsumexp(self.components.logpdf(self._points(value)[..., None]), -1, self.weights)
 
     def pdf(self, value: ArrayLike) -> Values:
-        """The density."""
+        """Return the density."""
         return np.exp(self.logpdf(value))
 
     def ppf(self, probability: ArrayLike) -> Values:
@@ -89,7 +91,9 @@ class Mixture(Distribution):
         return lower, upper
 
     def _quantiles(self, chances: Floats, shape: tuple[int, ...]) -> Floats:
-        """The quantiles (c, *shape) at `chances` (c, 1), or (c, n) with one for each of the n mixtures."""
+        """Return the quantiles (c, *shape) at `chances` (c, 1), or (c, n) with one for each of the n
+        mixtures.
+        """
         count = self._shape[-1]
 
         def by_row(values: Any) -> Any:

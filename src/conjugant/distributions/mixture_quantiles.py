@@ -34,7 +34,7 @@ def average(values: Any, weights: Floats) -> Any:
 def quantiles(
     kind: Callable[..., Any], weights: Floats, parameters: Sequence[Any], chances: Floats, tolerance: float
 ) -> Floats:
-    """The quantiles (c, n) of n mixtures, to about `tolerance` of their spread.
+    """Return the quantiles (c, n) of n mixtures, to about `tolerance` of their spread.
 
     The components are `kind(*parameters)`, where the first parameter is (n, K) and the others are too, or are
     numbers. `weights` are (K,) or (n, K), and `chances` (c, 1) or (c, n).
@@ -93,7 +93,7 @@ def _weights_of(weights: Floats, rows: Any) -> Floats:
 
 
 def _by_series(components: StudentT, weights: Floats, chances: list[float]) -> tuple[Floats, Floats]:
-    """The quantiles (c, n), and a bound on the error of each in units of the components' scale."""
+    """Return the quantiles (c, n), and a bound on the error of each in units of the components' scale."""
     centre = average(components.location, weights)
     inverse = np.broadcast_to(1 / components.scale, components.location.shape)
     offsets = components.location - centre[:, None]
@@ -138,7 +138,7 @@ def _polynomial(coefficients: Sequence[float], points: Floats, out: Floats) -> F
 
 @lru_cache(maxsize=64)
 def _tail_series(df: float, chance: float) -> tuple[float, tuple[float, ...]]:
-    """The quantile q of Student's t, and the power series in d of (cdf(q + d) - cdf(q)) / pdf(q)."""
+    """Return the quantile q of Student's t, and the power series in d of (cdf(q + d) - cdf(q)) / pdf(q)."""
     score = float(StudentT(0.0, 1.0, df).ppf(chance))
     if not math.isfinite(score):
         return math.nan, (math.nan,) * 12

@@ -85,7 +85,7 @@ class MultivariateT:
         return self.location + (0.0 if self.df > 1 else np.nan)
 
     def cov(self) -> Floats:
-        """The covariance (p, p): infinite for `df` up to 2, and NaN up to 1."""
+        """Return the covariance (p, p): infinite for `df` up to 2, and NaN up to 1."""
         with np.errstate(invalid="ignore"):
             return np.asarray(self.scale * StudentT(0.0, 1.0, self.df).var())
 
@@ -112,11 +112,13 @@ class MultivariateT:
         return np.concatenate(in_threads(work, blocks)).reshape(values.shape[:-1])[()]
 
     def mahalanobis(self, points: ArrayLike) -> Values:
-        """The distance (not its square) of each point from the centre, in the metric of the scale matrix."""
+        """Return the distance (not its square) of each point from the centre, in the metric of the scale
+        matrix.
+        """
         return np.sqrt(self._squared_distance(points))
 
     def logpdf(self, points: ArrayLike) -> Values:
-        """The log density at each point."""
+        """Return the log density at each point."""
         square, half = self._squared_distance(points), self.dimension / 2
         volume = log_determinant(self.factor) + half * math.log(2 * math.pi)
         if math.isinf(self.df):
@@ -125,27 +127,29 @@ class MultivariateT:
         return gammas - volume - (self.df / 2 + half) * np.log1p(square / self.df)
 
     def pdf(self, points: ArrayLike) -> Values:
-        """The density at each point."""
+        """Return the density at each point."""
         return np.exp(self.logpdf(points))
 
     def radius(self, level: float) -> float:
-        """The Mahalanobis distance of the contour that holds `level` of the probability."""
+        """Return the Mahalanobis distance of the contour that holds `level` of the probability."""
         tail_of(level)
         if math.isinf(self.df):
             return math.sqrt(special.chdtri(self.dimension, 1 - level))
         return math.sqrt(self.dimension * special.fdtri(self.dimension, self.df, level))
 
     def axes(self) -> Axes:
-        """The principal axes: the square roots of the scale matrix's eigenvalues, and its eigenvectors."""
+        """Return the principal axes: the square roots of the scale matrix's eigenvalues, and its
+        eigenvectors.
+        """
         return Axes(*principal_axes(self.factor))
 
     def marginal(self, indices: Any) -> Self:
-        """The distribution of the columns at `indices`, in that order."""
+        """Return the distribution of the columns at `indices`, in that order."""
         chosen = positions_in(self.dimension, indices)
         return self.from_factor(self.location[chosen], self.factor[:, chosen], self.df)
 
     def combination(self, weights: ArrayLike, constant: ArrayLike = 0.0) -> StudentT:
-        """The one-dimensional distribution of `weights` (..., p) · y + `constant`."""
+        """Return the one-dimensional distribution of `weights` (..., p) · y + `constant`."""
         rows = floats("weights", weights)
         if rows.shape[-1:] != (self.dimension,) or not np.isfinite(rows).all():
             raise InputError(
@@ -157,7 +161,7 @@ class MultivariateT:
         return StudentT(location, np.sqrt(squared_norms(rows @ self.factor.T)), self.df)
 
     def conditional(self, given: Mapping[int, float]) -> Self:
-        """The distribution of the other columns, in order, where those in `given` have its values."""
+        """Return the distribution of the other columns, in order, where those in `given` have its values."""
         if not isinstance(given, Mapping):
             raise InputError("given must map the positions of columns to their values, as in {0: 60.0}.")
         if not given:
@@ -175,7 +179,7 @@ class MultivariateT:
         return self.from_factor(location, widening * factor[count:, count:], self.df + count)
 
     def rvs(self, size: Size = None, rng: Seed = None, *, random_state: Seed = None) -> Floats:
-        """Random points (*size, p). `random_state` is SciPy's name for `rng`."""
+        """Return random points (*size, p). `random_state` is SciPy's name for `rng`."""
         generator = generator_from(random_state if rng is None else rng)
         points = np.empty((*shape_of(size, self.dimension), self.dimension))
         rows = points.reshape(-1, self.dimension)
@@ -207,14 +211,16 @@ class MultivariateNormal(MultivariateT):
 
     @classmethod
     def from_information(cls, precision: ArrayLike, shift: ArrayLike) -> Self:
-        """The normal proportional to exp(-½ yᵀ precision y + yᵀ shift)."""
+        """Return the normal proportional to exp(-½ yᵀ precision y + yᵀ shift)."""
         inverse, vector = invert_upper(factor_of("precision", precision)), floats("shift", shift).ravel()
         if inverse.shape != 2 * vector.shape:
             raise InputError(f"The shift must be {inverse.shape[-1]} numbers, to suit the precision.")
         return cls.from_factor(inverse @ (vector @ inverse), inverse.T)
 
     def information(self) -> Information:
-        """The precision (p, p), which is the inverse covariance, and the shift: precision times mean."""
+        """Return the precision (p, p), which is the inverse covariance, and the shift: precision times
+        mean.
+        """
         inverse = self._inverse
         return Information(inverse @ inverse.T, inverse @ (self.location @ inverse))
 
@@ -223,7 +229,7 @@ class MultivariateNormal(MultivariateT):
             raise InputError(f"{self} can be multiplied only by a normal of the same dimension.")
 
     def product(self, other: "MultivariateNormal") -> Self:
-        """The normal proportional to the product of the two densities, whose information forms add."""
+        """Return the normal proportional to the product of the two densities, whose information forms add."""
         self._require_like(other)
         # Least squares about this mean, so that a large offset costs no digits.
         blocks = (
@@ -237,7 +243,7 @@ class MultivariateNormal(MultivariateT):
     __mul__ = product
 
     def log_overlap(self, other: "MultivariateNormal") -> float:
-        """The log of the integral of the product of the two densities."""
+        """Return the log of the integral of the product of the two densities."""
         self._require_like(other)
         both = self.from_factor(self.location, stack_factors(self.factor, other.factor))
         return float(both.logpdf(other.location))

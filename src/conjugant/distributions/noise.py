@@ -46,14 +46,14 @@ class NoiseScale(Distribution):
             )
 
     def logpdf(self, value: ArrayLike) -> Values:
-        """The log density."""
+        """Return the log density."""
         sd, gamma = points(value, self.shape, self.rate), self._precision_over_rate(value)
         with np.errstate(divide="ignore", invalid="ignore"):
             density = np.log(2 / sd) + self.shape * np.log(gamma) - gamma - special.gammaln(self.shape)
         return np.where(sd <= 0, -np.inf, density)[()]
 
     def pdf(self, value: ArrayLike) -> Values:
-        """The density."""
+        """Return the density."""
         return np.exp(self.logpdf(value))
 
     def _draw(self, size: Size, generator: np.random.Generator) -> Values:

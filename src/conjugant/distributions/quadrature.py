@@ -96,7 +96,7 @@ def integrate_evenly(integrand: Integrand, start: float, stop: float, step: floa
 
 
 def lattice_suffices(values: Floats) -> NDArray[np.bool_]:
-    """Whether each sum of `values` (..., n), taken at even steps, is its integral to ten digits.
+    """Return whether each sum of `values` (..., n), taken at even steps, is its integral to ten digits.
 
     For bell-shaped integrands of like width, such a sum needs a tenth of the nodes that panels do.
     """

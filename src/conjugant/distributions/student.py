@@ -78,7 +78,7 @@ class StudentT(Distribution):
         return self.location - reach, self.location + reach
 
     def logpdf(self, value: ArrayLike) -> Values:
-        """The log density."""
+        """Return the log density."""
         square = np.square(self._standardised(value))
         with np.errstate(divide="ignore", invalid="ignore"):
             # At 1e30 degrees of freedom this is the normal density to every digit.
@@ -92,7 +92,7 @@ class StudentT(Distribution):
         )[()]
 
     def pdf(self, value: ArrayLike) -> Values:
-        """The density."""
+        """Return the density."""
         if self.df.ndim == 0 and np.isinf(self.df) and self.scale.all():
             return np.exp(np.square(self._standardised(value)) / -2) / (self.scale * np.sqrt(2 * np.pi))
         return np.exp(self.logpdf(value))
@@ -123,7 +123,7 @@ def _lower_tail_by_normal(df: float, scores: Floats) -> Floats:
 
 @lru_cache(maxsize=16)
 def _deviate_series(df: float) -> Floats:
-    """That function's polynomial through Chebyshev's points, highest power first."""
+    """Return that function's polynomial through Chebyshev's points, highest power first."""
     squares = _SERIES_REACH * np.sin(np.pi * (np.arange(10) + 0.5) / 20) ** 2
     deviates = -special.ndtri(special.stdtr(df, -np.sqrt(df * np.expm1(squares / df))))
     return np.asarray(np.polyfit(squares, deviates / np.sqrt(squares), len(squares) - 1))

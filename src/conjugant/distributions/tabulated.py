@@ -44,12 +44,12 @@ class LogTabulated(Distribution):
         return 1 - self.cdf(value)
 
     def pdf(self, value: ArrayLike) -> Values:
-        """The density."""
+        """Return the density."""
         position = self._position(value)
         return np.maximum(self._density(position), 0) * np.exp(-position)
 
     def logpdf(self, value: ArrayLike) -> Values:
-        """The log density."""
+        """Return the log density."""
         with np.errstate(divide="ignore"):
             return np.log(self.pdf(value))
 

@@ -48,23 +48,25 @@ class _MatrixDistribution(ABC):
 
     @abstractmethod
     def logpdf(self, matrices: ArrayLike) -> Values:
-        """The log density at positive definite matrices (..., p, p)."""
+        """Return the log density at positive definite matrices (..., p, p)."""
 
     @abstractmethod
     def factors(self, size: Size = None, rng: Seed = None) -> Floats:
-        """Random matrices as their upper triangular factors (*size, p, p), by Bartlett's decomposition."""
+        """Return random matrices as their upper triangular factors (*size, p, p), by Bartlett's
+        decomposition.
+        """
 
     def pdf(self, matrices: ArrayLike) -> Values:
-        """The density at positive definite matrices (..., p, p)."""
+        """Return the density at positive definite matrices (..., p, p)."""
         return np.exp(self.logpdf(matrices))
 
     def rvs(self, size: Size = None, rng: Seed = None, *, random_state: Seed = None) -> Floats:
-        """Random matrices (*size, p, p). `random_state` is SciPy's name for `rng`."""
+        """Return random matrices (*size, p, p). `random_state` is SciPy's name for `rng`."""
         factors = self.factors(size, random_state if rng is None else rng)
         return factors.mT @ factors
 
     def _bartlett(self, dfs: Floats, size: Size, rng: Seed) -> Floats:
-        """Upper triangles of standard normals, with a chi of `dfs` (p,) down the diagonal."""
+        """Return upper triangles of standard normals, with a chi of `dfs` (p,) down the diagonal."""
         generator, width = generator_from(rng), self.dimension
         shape = shape_of(size, width**2)
         triangles, above = np.zeros((*shape, width, width)), np.triu_indices(width, 1)
@@ -102,7 +104,7 @@ class Wishart(_MatrixDistribution):
         return (self.df - self.dimension - 1) * self.scale
 
     def marginal(self, indices: Any) -> Self:
-        """The distribution of the block at `indices`."""
+        """Return the distribution of the block at `indices`."""
         return self.from_factor(self.df, self.factor[:, positions_in(self.dimension, indices)])
 
     def logpdf(self, matrices: ArrayLike) -> Values:
@@ -127,7 +129,7 @@ class InverseWishart(_MatrixDistribution):
         return self.scale / (self.df + self.dimension + 1)
 
     def marginal(self, indices: Any) -> Self:
-        """The distribution of the block at `indices`."""
+        """Return the distribution of the block at `indices`."""
         chosen = positions_in(self.dimension, indices)
         return self.from_factor(self.df - self.dimension + len(chosen), self.factor[:, chosen])
 

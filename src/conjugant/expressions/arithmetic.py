@@ -43,7 +43,7 @@ _OPERATORS: dict[str, np.ufunc] = {
 
 
 def apply(call: Call, arguments: Sequence[Any]) -> Any:
-    """One call on computed arguments. Truth is 0 or 1, and NaN in gives NaN out."""
+    """Return one call on computed arguments. Truth is 0 or 1, and NaN in gives NaN out."""
     if call.function == LIST:
         raise FormulaError(f"{unparse(call)} is a list, where one value is needed.")
     function = _OPERATORS.get(call.function) or FUNCTIONS.get(call.function)
@@ -63,7 +63,7 @@ def apply(call: Call, arguments: Sequence[Any]) -> Any:
 
 
 def _as_typed(values: Any, bound: Node) -> Any:
-    """`values`, with a literal `bound` in place of its rounding to single precision.
+    """Return `values`, with a literal `bound` in place of its rounding to single precision.
 
     A float32 column's 0.2 is 0.20000000298 once it is widened, and must not count as more than 0.2.
     """
@@ -76,7 +76,7 @@ def _as_typed(values: Any, bound: Node) -> Any:
 
 
 def evaluate(node: Node, lookup: Callable[[Node], Any]) -> Any:
-    """The value of a tree. `lookup` gives the value of every name, and may take over any call.
+    """Return the value of a tree. `lookup` gives the value of every name, and may take over any call.
 
     It returns None for a call that it leaves to the usual arithmetic.
     """
@@ -91,7 +91,7 @@ def evaluate(node: Node, lookup: Callable[[Node], Any]) -> Any:
 
 
 def constant_of(node: Node) -> Any:
-    """The value of an option: a number, a text, True or False, or a tuple of those."""
+    """Return the value of an option: a number, a text, True or False, or a tuple of those."""
     if isinstance(node, Constant):
         return node.value
     if isinstance(node, Call) and node.function in (LIST, "c"):
@@ -109,14 +109,14 @@ class Linear:
     constant: float = 0.0
 
     def times(self, factor: float) -> "Linear":
-        """This form scaled."""
+        """Return this form scaled."""
         return Linear(
             {name: weight * factor for name, weight in self.weights.items()}, self.constant * factor
         )
 
 
 def linear_form(node: Node) -> Linear | None:
-    """The tree as a linear combination of its names, or None where it is not one."""
+    """Return the tree as a linear combination of its names, or None where it is not one."""
     if isinstance(node, Name):
         return Linear({node.name: 1.0})
     if isinstance(node, Constant):

@@ -70,7 +70,7 @@ _TOKEN = re.compile(
 def parse_formula(
     text: str, columns: Collection[str] = (), with_options: Collection[str] = ()
 ) -> tuple[Node, TermChain]:
-    """The response and the right side of `text`.
+    """Return the response and the right side of `text`.
 
     One of `columns` that the text spells, but that would be read as terms or a number, is refused. The
     functions `with_options` take no column after their first comma.
@@ -124,7 +124,7 @@ def refuse_bar() -> NoReturn:
 
 
 def leaves(tree: Terms) -> Iterator[Node]:
-    """The variables, numbers and dots of a tree, as written."""
+    """Yield the variables, numbers and dots of a tree, as written."""
     if isinstance(tree, TermChain):
         for _, operand in tree.links:
             yield from leaves(operand)
@@ -137,7 +137,7 @@ def leaves(tree: Terms) -> Iterator[Node]:
 
 
 def _words(text: str) -> Iterator[list[Token]]:
-    """Each sign, number or name as one token, and each call as all of its tokens."""
+    """Yield each sign, number or name as one token, and each call as all of its tokens."""
     end = 0
     while match := _TOKEN.search(text, end):
         value = Name(match["name"]) if match["name"] else match["bar"] or token_value(match)

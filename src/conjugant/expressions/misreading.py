@@ -54,7 +54,7 @@ def _ends_operand(value: str | Node) -> bool:
 
 
 def _operand_places(tokens: Sequence[Token], with_options: Collection[str]) -> Iterable[int]:
-    """The tokens at which a name could start."""
+    """Return the tokens at which a name could start."""
     # For each open bracket: whether options follow its first comma, and whether they have begun.
     brackets = [(False, False)]
     before: str | Node = ""
@@ -72,7 +72,7 @@ def _operand_places(tokens: Sequence[Token], with_options: Collection[str]) -> I
 
 
 def _as_arithmetic(tokens: Sequence[Token], names: Collection[str], pattern: str) -> str | None:
-    """A spelling of the tokens that matches no name, or None if they make no sense as arithmetic."""
+    """Return a spelling of the tokens that matches no name, or None if they make no sense as arithmetic."""
     values = [token.value for token in tokens]
     if not _ends_operand(values[-1]) or (isinstance(values[0], str) and values[0] not in ("+", "-", "(")):
         return None

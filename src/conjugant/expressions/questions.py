@@ -37,14 +37,14 @@ class ExpressionScope(ABC):
 
     @abstractmethod
     def exact(self, node: Node) -> Distribution | None:
-        """The distribution of an expression, or None where it has no closed form."""
+        """Return the distribution of an expression, or None where it has no closed form."""
 
     @abstractmethod
     def simulate(self, node: Node, draws: int, generator: np.random.Generator) -> Simulated:
-        """The expression on joint posterior draws."""
+        """Return the expression on joint posterior draws."""
 
     def parse(self, text: str) -> Node:
-        """The tree of `text`, all of whose names are known."""
+        """Return the tree of `text`, all of whose names are known."""
         node = parse(text, self.names, self.find_term)
         # Only a call can be a term that was read as arithmetic.
         node = rewrite(node, self._as_term) if "(" in text else node
@@ -54,7 +54,7 @@ class ExpressionScope(ABC):
         return node
 
     def _as_term(self, node: Node) -> Node:
-        """`sd(b:a)` as the name `sd(a:b)`. `I(...)` always means a term, so it is never computed."""
+        """Return `sd(b:a)` as the name `sd(a:b)`. `I(...)` always means a term, so it is never computed."""
         if self.find_term is None or not isinstance(node, Call):
             return node
         if node.function == "I":
@@ -64,7 +64,7 @@ class ExpressionScope(ABC):
         return Name(name) if len(inner) == len(node.arguments) and name in self.names else node
 
     def estimate(self, text: str, rng: Seed = None) -> Distribution:
-        """The distribution of a quantity."""
+        """Return the distribution of a quantity."""
         node = self.parse(text)
         if _is_statement(node):
             raise FormulaError(
@@ -73,7 +73,7 @@ class ExpressionScope(ABC):
         return self.exact(node) or self.simulate(node, DRAWS, generator_from(rng))
 
     def prob(self, text: str, rng: Seed = None) -> Probability:
-        """The probability of a statement."""
+        """Return the probability of a statement."""
         node = self.parse(text)
         if not _is_statement(node):
             raise FormulaError(f"{text!r} is not a statement. Write a comparison, such as '{text} > 0'.")
@@ -88,7 +88,9 @@ class ExpressionScope(ABC):
         return Probability.simulated(float(truth.mean()), truth.effective_size)
 
     def exact_probability(self, node: Node) -> Probability | None:
-        """The probability of a statement that confines one exact quantity to an interval, or excludes it."""
+        """Return the probability of a statement that confines one exact quantity to an interval, or excludes
+        it.
+        """
         if (bounds := _as_bounds(node)) is None:
             return None
         quantity, lower, upper, within = bounds
@@ -122,7 +124,9 @@ def _number(node: Node) -> float | None:
 
 
 def _as_bounds(node: Node) -> tuple[Node, float, float, bool] | None:
-    """A statement as (quantity, lower, upper, within): whether lower < quantity ≤ upper is `within`."""
+    """Return a statement as (quantity, lower, upper, within): whether lower < quantity ≤ upper is
+    `within`.
+    """
     match node:
         case Call("not", (inner,)) if bounds := _as_bounds(inner):
             return *bounds[:3], not bounds[3]

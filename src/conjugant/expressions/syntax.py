@@ -53,9 +53,10 @@ _INFIX = {**{sign: binding for sign, binding in BINDING.items() if sign != "not"
 
 
 def parse(text: str, known: Iterable[str] = (), find_term: TermFinder | None = None) -> Node:
-    """The tree of `text`. Names in `known`, such as `spline(x, 6)[1]`, are recognised without backticks.
+    """Return the tree of `text`.
 
-    One that would be arithmetic too, such as `a-b` or `0`, is refused without them.
+    Names in `known`, such as `spline(x, 6)[1]`, are recognised without backticks. One that would be
+    arithmetic too, such as `a-b` or `0`, is refused without them.
     """
     if not isinstance(text, str):
         raise FormulaError(f"An expression must be text, not {type(text).__name__}.")
@@ -67,7 +68,7 @@ def parse(text: str, known: Iterable[str] = (), find_term: TermFinder | None = N
 
 
 def tree_of(text: str, tokens: Iterable[Token]) -> Node:
-    """The tree of an expression's `tokens`. Its `text` is for messages."""
+    """Return the tree of an expression's `tokens`. Its `text` is for messages."""
     parser = _Parser(text, (token.value for token in tokens))
     tree = parser.expression(0, 0)
     parser.expect("")
@@ -90,14 +91,14 @@ def _compact(text: str) -> str:
 
 
 def possible_names(text: str, names: Iterable[str]) -> dict[str, None]:
-    """Those of `names` that the text may spell, give or take spaces and the kind of quotes."""
+    """Return those of `names` that the text may spell, give or take spaces and the kind of quotes."""
     # There may be a million names, so most are ruled out by a character that the text lacks.
     compact, possible = _compact(text), filter({*text, *_IGNORED}.issuperset, names)
     return {name: None for name in possible if _compact(name) in compact}
 
 
 def token_value(match: re.Match[str]) -> str | Node:
-    """A sign as text, and a name or a constant as a tree. What is neither stays as it was written."""
+    """Return a sign as text, and a name or a constant as a tree. What is neither stays as it was written."""
     kind, token = match.lastgroup, match[0]
     if kind == "word":
         return Constant(_TRUTH[token]) if token in _TRUTH else token if token in WORDS else Name(token)
@@ -113,7 +114,10 @@ def token_value(match: re.Match[str]) -> str | Node:
 def tokenize(
     text: str, known: Collection[str] = (), find_term: TermFinder | None = None, start: int = 0
 ) -> Iterator[Token]:
-    """The tokens from `start`. A known name is taken whole, and so is a term spelled in some other way."""
+    """Yield the tokens from `start`.
+
+    A known name is taken whole, and so is a term spelled in some other way.
+    """
     odd = sorted(filter(_ODD_NAME.fullmatch, known), key=lambda name: (-len(name), name not in text))
     patterns = (r"\s*".join(map(re.escape, name.split())).replace("'", "['\"]") for name in odd)
     whole = "".join(rf"(?P<known{index}>{pattern})(?![\w\[]|\s*:)|" for index, pattern in enumerate(patterns))
@@ -173,11 +177,11 @@ class _Parser(Cursor):
     """Precedence climbing. `depth` counts the brackets, signs and powers that are open."""
 
     def binding(self) -> int:
-        """How tightly the next token joins two operands; 0 if it does not."""
+        """Return how tightly the next token joins two operands; 0 if it does not."""
         return _INFIX.get(self.next, 0) if isinstance(self.next, str) else 0
 
     def expression(self, outer: int, depth: int) -> Node:
-        """All that binds more tightly than `outer`."""
+        """Return all that binds more tightly than `outer`."""
         limits.enforce(depth, limits.NESTING, "The expression's nesting")
         node = self.operand(outer, depth)
         while (binding := self.binding()) > outer:
@@ -217,7 +221,7 @@ class _Parser(Cursor):
         raise self.unreadable()
 
     def call(self, function: str, closing: str, depth: int) -> Call:
-        """The values and then the options, up to the closing bracket."""
+        """Return the values and then the options, up to the closing bracket."""
         arguments: list[Node] = []
         options: dict[str, Node] = {}
         while not self.accept(closing):
@@ -234,7 +238,7 @@ class _Parser(Cursor):
 
 
 def _joined(signs: list[str], operands: list[Node]) -> Node:
-    """The tree of a run of operators that bind alike."""
+    """Return the tree of a run of operators that bind alike."""
     node, *others = operands
     if signs[0] in COMPARISONS:
         links = tuple(map(Call, signs, pairwise(operands)))

@@ -49,7 +49,7 @@ BINDING = {
 
 
 def walk(node: Node) -> Iterator[Node]:
-    """Every node of a tree, parents first. Keywords hold options, not data, and are left out."""
+    """Yield every node of a tree, parents first. Keywords hold options, not data, and are left out."""
     yield node
     if isinstance(node, Call):
         for argument in node.arguments:
@@ -57,12 +57,12 @@ def walk(node: Node) -> Iterator[Node]:
 
 
 def names_in(node: Node) -> list[str]:
-    """The distinct names that a tree uses, in order."""
+    """Return the distinct names that a tree uses, in order."""
     return list(dict.fromkeys(part.name for part in walk(node) if isinstance(part, Name)))
 
 
 def rewrite(node: Node, change: Callable[[Node], Node]) -> Node:
-    """A tree with `change` applied to every node, children first."""
+    """Return a tree with `change` applied to every node, children first."""
     if isinstance(node, Call):
         arguments = tuple(rewrite(argument, change) for argument in node.arguments)
         node = Call(
@@ -76,7 +76,7 @@ def _spelled(name: str) -> str:
 
 
 def unparse(node: Node, outer: int = 0) -> str:
-    """Text that parses back to `node`, in brackets if it binds less tightly than `outer`."""
+    """Return text that parses back to `node`, in brackets if it binds less tightly than `outer`."""
     if isinstance(node, Name):
         return _spelled(node.name)
     if isinstance(node, Constant):

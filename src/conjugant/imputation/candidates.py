@@ -48,7 +48,9 @@ class NumberModel:
         return np.asarray(np.exp(scaled) - self._shift if self._is_logarithmic else scaled)
 
     def far(self, present: Floats) -> tuple[Floats, Floats]:
-        """Draws from the model: the prediction, plus the blurred residual of a row with a like prediction."""
+        """Return draws from the model: the prediction, plus the blurred residual of a row with a like
+        prediction.
+        """
         possible, count, generator = self._number.possible, len(self._values), self._generator
         pool = generator.integers(count, size=count)
         pool = pool[np.argsort(self._fitted.take(pool))]

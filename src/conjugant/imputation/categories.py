@@ -55,7 +55,9 @@ class Classifier:
     def log_odds(
         self, values: Floats, features: CompletedFeatures, generator: np.random.Generator
     ) -> _Coarse:
-        """Each level's log odds (levels, holes), under a draw of a fit to all the completed `values` (n,)."""
+        """Return each level's log odds (levels, holes), under a draw of a fit to all the completed `values`
+        (n,).
+        """
         if self._start is None:
             coefficients = self._discriminants(features.products, generator)
         else:
@@ -65,7 +67,9 @@ class Classifier:
         return self._scores(coefficients, features.coarse.take(self._target.holes, axis=1))
 
     def draw(self, features: CompletedFeatures, generator: np.random.Generator) -> Floats:
-        """Levels (holes,), given the rows' other features, from a fit to the rows where it is observed."""
+        """Return levels (holes,), given the rows' other features, from a fit to the rows where it is
+        observed.
+        """
         target = self._target
         if self._start is None:
             coefficients = self._discriminants(features.observed_products(target), generator)
@@ -78,7 +82,7 @@ class Classifier:
         return self._category.levels[pick(scores, generator)]
 
     def _scores(self, coefficients: Floats, matrix: _Coarse) -> _Coarse:
-        """Each level's log odds (levels, n) against the row's likeliest."""
+        """Return each level's log odds (levels, n) against the row's likeliest."""
         padded = np.zeros((len(coefficients), len(matrix)), np.float32)
         padded[:, self._target.predictors] = coefficients
         scores = padded @ matrix
@@ -86,7 +90,9 @@ class Classifier:
         return scores
 
     def _fit(self, start: Logit, matrix: _Coarse, weights: _Coarse) -> Logit:
-        """The mode under these `weights` (n,), by Newton steps that reuse a curvature while it serves."""
+        """Return the mode under these `weights` (n,), by Newton steps that reuse a curvature while it
+        serves.
+        """
         (coefficients, curvature), step = start, np.zeros_like(start.coefficients)
         best, distance = -np.inf, np.inf
         for _ in range(_NEWTON_STEPS):
@@ -128,7 +134,7 @@ class Classifier:
         return np.asarray(np.linalg.cholesky(whole))
 
     def _discriminants(self, products: Floats, generator: np.random.Generator) -> Floats:
-        """Coefficients (levels, predictors) from normal features with a mean for each level.
+        """Return coefficients (levels, predictors) from normal features with a mean for each level.
 
         Each mean is drawn, under a prior worth one row at the centre of all rows.
         """

@@ -76,7 +76,7 @@ def _starts(
     m: int,
     generator: np.random.Generator,
 ) -> Callable[[int], CompletedFeatures]:
-    """What gives each chain's first features, from a `matrix` (p, n) that has zeros in the holes.
+    """Return what gives each chain's first features, from a `matrix` (p, n) that has zeros in the holes.
 
     A joint draw matters where columns are nearly dependent: redrawn one at a time, those hardly move.
     """

@@ -28,7 +28,7 @@ _RELATED = 3.5
 def choose_columns(
     source: Source, frame: "pd.DataFrame", columns: Any
 ) -> tuple[dict[str, Kind], dict[str, str]]:
-    """The columns to read, with their kinds, and the reason for leaving out each of the others."""
+    """Return the columns to read, with their kinds, and the reason for leaving out each of the others."""
     if columns is not None:
         names = [source.names[source.position(name)] for name in distinct_columns(source, columns)]
         others = {name: "not among the columns asked for" for name in source.names if name not in names}
@@ -50,7 +50,9 @@ def choose_columns(
 
 
 def _kind(source: Source, name: str) -> Kind:
-    """An identifier that is asked for is a factor, since the number between two of them means nothing."""
+    """An identifier that is asked for is a factor, since the number between two of them means
+    nothing.
+    """
     return "text" if is_named_as_identifier(name) else source.kind(name)
 
 
@@ -69,7 +71,10 @@ def _why_no_factor(texts: "pd.Series[Any]") -> str | None:
 
 
 def unusable_columns(columns: dict[str, Floats], kinds: dict[str, Kind], asked: bool) -> dict[str, str]:
-    """Why some columns that have been read cannot be modelled after all. If they were `asked` for, refuse."""
+    """Return why some columns that have been read cannot be modelled after all.
+
+    If they were `asked` for, refuse.
+    """
     reasons, holed = {}, {name: values for name, values in columns.items() if np.isnan(values).any()}
     for name, values in holed.items():
         if (seen := np.count_nonzero(~np.isnan(values))) < 2:
@@ -91,7 +96,7 @@ def unusable_columns(columns: dict[str, Floats], kinds: dict[str, Kind], asked: 
 
 
 def _counts_rows(values: Floats) -> bool:
-    """Whether the values are 0 or 1 and the whole numbers that follow, each once."""
+    """Return whether the values are 0 or 1 and the whole numbers that follow, each once."""
     first = values.min(initial=np.inf)
     if len(values) <= 20 or first not in (0, 1) or values.max() - first != len(values) - 1:
         return False
@@ -99,7 +104,7 @@ def _counts_rows(values: Floats) -> bool:
 
 
 def _is_related(values: Floats, other: Floats) -> bool:
-    """Whether a count of the rows tells anything about another column, as a time does."""
+    """Return whether a count of the rows tells anything about another column, as a time does."""
     seen = ~np.isnan(other)
     if seen.sum() < 3 or not np.ptp(other[seen]):
         return False
@@ -108,7 +113,7 @@ def _is_related(values: Floats, other: Floats) -> bool:
 
 
 def categorical_columns(columns: dict[str, Floats], kinds: dict[str, Kind], bounded: set[str]) -> set[str]:
-    """The columns to model by level: factors, booleans, and numbers that are or may be codes.
+    """Return the columns to model by level: factors, booleans, and numbers that are or may be codes.
 
     Numbers that are `bounded` away from some of their own values stay numbers.
     """

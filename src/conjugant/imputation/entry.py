@@ -56,7 +56,7 @@ def impute(
 
 
 def completion_of(data: Data, m: int, columns: Any, bounds: Bounds, by: Any, rng: Seed) -> Completion:
-    """What `impute` draws, before it is made into frames."""
+    """Return what `impute` draws, before it is made into frames."""
     m, generator, table = imputation_count(m), generator_from(rng), WholeTable.of(data)
     source = table.source
     refuse_copies(isinstance(data, Imputations) or source.holds_copies())
@@ -108,7 +108,7 @@ def completion_of(data: Data, m: int, columns: Any, bounds: Bounds, by: Any, rng
 
 
 def _bounds(bounds: Bounds, kinds: Mapping[str, Kind]) -> dict[str, tuple[float, float]]:
-    """The ends that the user gives, for each column that has any."""
+    """Return the ends that the user gives, for each column that has any."""
     numeric = [name for name, kind in kinds.items() if kind == "number"]
     for name in bounds if isinstance(bounds, Mapping) else ():
         if [*kinds.values()][position_of(name, [*kinds], "modelled column")] != "number":
@@ -118,7 +118,7 @@ def _bounds(bounds: Bounds, kinds: Mapping[str, Kind]) -> dict[str, tuple[float,
 
 
 def _groups(keys: Mapping[str, Floats], known: Integers, table: WholeTable) -> Iterator[tuple[Integers, str]]:
-    """Each group among the rows whose `keys` are `known`, and words for it."""
+    """Yield each group among the rows whose `keys` are `known`, and words for it."""
     if not keys:
         yield known, ""
         return

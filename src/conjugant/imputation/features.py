@@ -24,7 +24,9 @@ class HoledColumn(NamedTuple):
 
     @classmethod
     def of(cls, values: Floats, span: slice, among: Integers) -> Self:
-        """For `values` with NaN for holes, predicted by the features `among` these places but its own."""
+        """Describe `values` with NaN for holes, predicted by the features `among` these places but its
+        own.
+        """
         missing, is_other = np.isnan(values), (among < span.start) | (among >= span.stop)
         return cls(values, np.flatnonzero(~missing), np.flatnonzero(missing), span, among[is_other])
 
@@ -39,7 +41,9 @@ class HoledColumn(NamedTuple):
 
 
 def feature_matrix(variables: Sequence[Variable], columns: Sequence[Floats]) -> tuple[Floats, list[slice]]:
-    """A row of ones and then the features (p, n) of some `columns`, with zeros in holes; and their places."""
+    """Return a row of ones and then the features (p, n) of some `columns`, with zeros in holes; and their
+    places.
+    """
     ends = np.cumsum([1, *(variable.width for variable in variables)]).tolist()
     matrix, spans = np.ones((ends[-1], len(columns[0]))), [slice(*pair) for pair in pairwise(ends)]
     for variable, values, span in zip(variables, columns, spans, strict=True):
@@ -57,7 +61,7 @@ class CompletedFeatures:
         self.matrix, self.coarse, self.products = matrix, matrix.astype(np.float32), matrix @ matrix.T
 
     def observed_products(self, target: HoledColumn) -> Floats:
-        """The cross-products (p, p) over the rows where the target is observed."""
+        """Return the cross-products (p, p) over the rows where the target is observed."""
         filled = self.matrix.take(target.holes, axis=1)
         return self.products - filled @ filled.T
 

@@ -16,7 +16,7 @@ _FEWEST_OBSERVED = 10
 
 
 def possible_completion(fit: NormalFit, source: Source, m: int, bounds: Bounds, rng: Seed) -> Completion:
-    """The normal's draws, kept within each column's ends and moved to its nearest possible value."""
+    """Return the normal's draws, kept within each column's ends and moved to its nearest possible value."""
     ends = dict(zip(fit.columns, limits_of(bounds, fit.columns).T.tolist(), strict=True))
     columns = WholeTable.of(source, schema=fit.schema).read(dict.fromkeys(fit.columns, "number"))
     possible = {}

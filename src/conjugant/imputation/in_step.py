@@ -144,7 +144,9 @@ class InStepImputer:
         return starts
 
     def units(self, name: str, holes: Integers) -> tuple[Integers, Integers]:
-        """One hole (u,) for each value that is to be drawn, and which of those each hole (h,) takes."""
+        """Return one hole (u,) for each value that is to be drawn, and which of those each hole (h,)
+        takes.
+        """
         if name not in self.grouping_of:
             return np.arange(len(holes)), np.arange(len(holes))
         codes = self.roles.groupings[self.grouping_of[name]][holes]
@@ -235,7 +237,7 @@ class _InStepChain:
         self._heights.append(height)
 
     def _draw(self, name: str, target: HoledColumn) -> Floats:
-        """New values (h,) for a column's holes."""
+        """Return new values (h,) for a column's holes."""
         imputer, features, generator = self._imputer, self._features, self._generator
         variable, holes, values = imputer.variables[name], target.holes, self.columns[name]
         leaders, owners = imputer.units(name, holes)
@@ -260,7 +262,9 @@ class _InStepChain:
         return self._choose(name, target, *model.far(present))
 
     def _choose(self, name: str, target: HoledColumn, candidates: Floats, log_weights: Any) -> Floats:
-        """One of each hole's `candidates` (k, h), by its weight times the likelihood of the row's cells."""
+        """Return one of each hole's `candidates` (k, h), by its weight times the likelihood of the row's
+        cells.
+        """
         imputer, (leaders, owners) = self._imputer, self._imputer.units(name, target.holes)
         if (grouping := imputer.grouping_of.get(name)) is not None:
             candidates = candidates[:, leaders[owners]]
@@ -275,7 +279,9 @@ class _InStepChain:
         return np.asarray(candidates[chosen[owners], np.arange(len(owners))])
 
     def _auxiliary_evidence(self, variable: Variable, target: HoledColumn, candidates: Floats) -> Floats:
-        """The log likelihoods (k, h) of the auxiliary cells, under a drawn normal regression on the rest."""
+        """Return the log likelihoods (k, h) of the auxiliary cells, under a drawn normal regression on the
+        rest.
+        """
         if not self._effects:
             return np.zeros(candidates.shape)
         causes, effects, generator = self._causes, self._effects, self._generator

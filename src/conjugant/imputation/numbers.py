@@ -68,7 +68,7 @@ def _predict(
     pool: Integers,
     generator: np.random.Generator,
 ) -> tuple[bool, Floats]:
-    """Whether the column is predicted on the log scale, and every row's prediction (n,) on that scale.
+    """Return whether the column is predicted on the log scale, and every row's prediction (n,) on that scale.
 
     Predictions lack the intercept, since only their differences are used.
     """
@@ -105,7 +105,7 @@ def slopes_on_scales(
 
 
 def _explained(values: Floats, predictions: Floats) -> float:
-    """The sum of squares of `values` (n,) that a line in `predictions` (n,) accounts for."""
+    """Return the sum of squares of `values` (n,) that a line in `predictions` (n,) accounts for."""
     gaps = predictions - predictions.mean()
     return float((values @ gaps) ** 2 / (gaps @ gaps or 1.0))
 
@@ -118,7 +118,7 @@ def _line(
     target: HoledColumn,
     generator: np.random.Generator,
 ) -> _Line:
-    """A ridge regression along the eigenvectors of XᵀX, from its eigenvalues `sizes`, Xᵀy and yᵀy.
+    """Return a ridge regression along the eigenvectors of XᵀX, from its eigenvalues `sizes`, Xᵀy and yᵀy.
 
     The slopes' prior does not scale with the noise, so the ridge vanishes as the fit becomes exact.
     """

@@ -29,7 +29,10 @@ class PossibleValues:
 
     @classmethod
     def of(cls, observed: Floats, lower: float = -np.inf, upper: float = np.inf) -> Self:
-        """From a column's `observed` cells (n,). An end that the user gives replaces the one they suggest."""
+        """Return the possible values, from a column's `observed` cells (n,).
+
+        An end that the user gives replaces the one they suggest.
+        """
         distinct, counts = np.unique(observed, return_counts=True)
         least, most, decimals = distinct[0], distinct[-1], _decimals(distinct)
         special = (distinct == least) | (distinct == most) | (distinct == 0)
@@ -53,11 +56,11 @@ class PossibleValues:
         )
 
     def allows(self, values: Floats) -> Booleans:
-        """Which of `values` lie between the ends."""
+        """Return which of `values` lie between the ends."""
         return (self.lower <= values) & (values <= self.upper)
 
     def nearest(self, values: Floats) -> Floats:
-        """The possible value that is nearest to each of `values`."""
+        """Return the possible value that is nearest to each of `values`."""
         if len(self.listed):
             return self.listed[np.searchsorted((self.listed[1:] + self.listed[:-1]) / 2, values)]
         values = np.clip(values, self.lower, self.upper)
@@ -66,7 +69,7 @@ class PossibleValues:
 
 
 def _decimals(distinct: Floats) -> int | None:
-    """The decimal places to which the values were recorded, if they are few."""
+    """Return the decimal places to which the values were recorded, if they are few."""
     with np.errstate(over="ignore"):
         stored = np.float32 if (distinct.astype(np.float32) == distinct).all() else np.float64
     for places in range(_MOST_DECIMALS + 1):
@@ -76,7 +79,7 @@ def _decimals(distinct: Floats) -> int | None:
 
 
 def _inside(lower: float, decimals: int, distinct: Floats) -> float:
-    """The first rounded value above a lower bound; or the bound itself, if a cell has it."""
+    """Return the first rounded value above a lower bound; or the bound itself, if a cell has it."""
     rounded = float(np.round(lower, decimals))
     return (
         rounded

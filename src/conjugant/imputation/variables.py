@@ -39,7 +39,7 @@ class Number:
         return len(self.sds)
 
     def features(self, values: Floats) -> Floats:
-        """The features (width, n) of values (n,)."""
+        """Return the features (width, n) of values (n,)."""
         features = np.empty((self.width, len(values)))
         features[0] = (values - self.centres[0]) / self.sds[0]
         if self.log_shift is not None:
@@ -58,7 +58,10 @@ class Category:
 
     @classmethod
     def of(cls, observed: Floats) -> Self:
-        """From observed cells (n,). Levels are ordered by count and then by row, never by their spelling."""
+        """Return the category that has these observed cells (n,).
+
+        Levels are ordered by count and then by row, never by their spelling.
+        """
         levels, firsts, counts = np.unique(observed, return_index=True, return_counts=True)
         order = np.lexsort((firsts, -counts))
         return cls(levels[order], counts[order] / len(observed))
@@ -69,12 +72,12 @@ class Category:
         return len(self.levels) - 1
 
     def codes(self, values: Floats) -> Integers:
-        """The position among `levels` of each of `values` (n,); any position for a hole."""
+        """Return the position among `levels` of each of `values` (n,); any position for a hole."""
         order = np.argsort(self.levels)
         return order.take(np.searchsorted(self.levels[order], values), mode="clip")
 
     def features(self, values: Floats) -> Floats:
-        """The features (width, n) of values (n,)."""
+        """Return the features (width, n) of values (n,)."""
         return np.asarray(LEVEL_SCALE * ((values == self.levels[1:, None]) - self.shares[1:, None]))
 
 
@@ -82,7 +85,9 @@ Variable: TypeAlias = Number | Category
 
 
 def _log_shift(observed: Floats) -> float:
-    """What makes a column positive: nothing, its least step above zero, or more than its negative tail."""
+    """Return what makes a column positive: nothing, its least step above zero, or more than its negative
+    tail.
+    """
     least = float(observed.min())
     if least < 0:
         return float(observed.std()) / 2 - least

@@ -100,12 +100,12 @@ def _solve_wide(factor: Floats, rounding: Floats) -> Solution:
 
 
 def _standing_in(factor: Floats, kept: Booleans) -> Floats:
-    """The identity in place of what is not `kept`, so that every group can be solved."""
+    """Return the identity in place of what is not `kept`, so that every group can be solved."""
     return np.where(kept, factor, np.eye(*factor.shape[-2:]))
 
 
 def _solve_pivoted(factor: Floats, rounding: Floats) -> Solution:
-    """By QR with column pivoting, in units of each feature's rounding. `factor` has at least p rows."""
+    """Solve by QR with column pivoting, in units of each feature's rounding. `factor` has at least p rows."""
     width = rounding.shape[-1]
     scaled = np.concatenate([factor[..., :width] / rounding[..., None, :], factor[..., width:]], axis=-1)
     triangle, order = _pivot_one(scaled) if factor.ndim == 2 else _pivot_together(scaled)
@@ -129,7 +129,9 @@ def _solve_pivoted(factor: Floats, rounding: Floats) -> Solution:
 
 
 def _pivot_one(rows: Floats) -> tuple[Floats, Integers]:
-    """Rows (r, p + 1) rotated so that the features are triangular in some order (p,), and that order."""
+    """Return rows (r, p + 1) rotated so that the features are triangular in some order (p,), and that
+    order.
+    """
     from scipy.linalg import qr
 
     rotation, triangle, order = qr(rows[:, :-1], pivoting=True)
@@ -137,7 +139,9 @@ def _pivot_one(rows: Floats) -> tuple[Floats, Integers]:
 
 
 def _pivot_together(factors: Floats) -> tuple[Floats, Integers]:
-    """The same for many groups, which LAPACK cannot do at once: one Householder step on all at a time."""
+    """Return the same for many groups, which LAPACK cannot do at once: one Householder step on all at a
+    time.
+    """
     rows, width = factors.reshape(-1, *factors.shape[-2:]), factors.shape[-1] - 1
     every, order = np.arange(len(rows)), np.tile(np.arange(width), (len(rows), 1))
     for step in range(width):

@@ -20,7 +20,7 @@ def triangular_factor(rows: Floats) -> Floats:
 
 
 def stack_factors(*blocks: Floats) -> Floats:
-    """The triangular factor of several blocks of rows (..., n_k, p), which may differ greatly in size.
+    """Return the triangular factor of several blocks of rows (..., n_k, p), which may differ greatly in size.
 
     Heavy rows go first: Householder QR then keeps the digits of the light ones.
     """
@@ -30,12 +30,12 @@ def stack_factors(*blocks: Floats) -> Floats:
 
 
 def diagonal(matrix: Floats) -> Floats:
-    """The diagonal (..., p) of each matrix."""
+    """Return the diagonal (..., p) of each matrix."""
     return matrix.diagonal(axis1=-2, axis2=-1)
 
 
 def squared_norms(rows: Floats) -> Floats:
-    """The sum of squares along the last axis."""
+    """Return the sum of squares along the last axis."""
     norms: Floats = np.einsum("...i,...i->...", rows, rows)
     return norms
 

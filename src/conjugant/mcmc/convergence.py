@@ -17,7 +17,7 @@ _MANY_QUANTITIES = 1000
 
 
 def has_converged(diagnostics: Diagnostics, chains: int, length: int) -> bool:
-    """Whether every quantity is well mixed, in `chains` of this `length`."""
+    """Return whether every quantity is well mixed, in `chains` of this `length`."""
     good_rhat, count, df = GOOD_RHAT, len(diagnostics.rhat), 2 * chains - 1
     if count > _MANY_QUANTITIES:
         by_chance = math.sqrt(1 + 3 * (special.chdtri(df, 0.01 / count) / df - 1) / length)
@@ -42,7 +42,7 @@ class Convergence:
     method: str = "Gibbs sampling"
 
     def facts(self) -> dict[str, str]:
-        """How the draws were made, and whether they can be trusted."""
+        """Return how the draws were made, and whether they can be trusted."""
         chains = f"{counted(self.sampling.chains, 'chain')} of {self.length:,} draws"
         spacing = f", one every {self.spacing} sweeps" if self.spacing > 1 else ""
         figures = f"largest R-hat {self.rhat:.3f}, smallest ESS {self.ess:,.0f}"
@@ -52,7 +52,7 @@ class Convergence:
         }
 
     def data(self) -> dict[str, Any]:
-        """The same for JSON. The seed is text, since many readers would round it."""
+        """Return the same for JSON. The seed is text, since many readers would round it."""
         return {
             "chains": self.sampling.chains,
             "draws": self.length,
@@ -63,7 +63,7 @@ class Convergence:
         }
 
     def problems(self) -> list[str]:
-        """A warning, if the chains need one."""
+        """Return a warning, if the chains need one."""
         if self.converged:
             return []
         first, second = (f", for {name}" for name in self.worst) if self.worst else ("", "")

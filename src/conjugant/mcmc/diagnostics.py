@@ -25,7 +25,7 @@ class Diagnostics(NamedTuple):
 
 
 def diagnose(draws: Floats) -> Diagnostics:
-    """The diagnostics (k,) of draws (k, chains, n). One chain is enough, as each is split in two."""
+    """Return the diagnostics (k,) of draws (k, chains, n). One chain is enough, as each is split in two."""
     size = draws.shape[1] * 2 * (draws.shape[2] // 2)
     scores = special.ndtri((np.arange(size) + 0.625) / (size + 0.25)).astype(np.float32)
 
@@ -54,7 +54,7 @@ def diagnose(draws: Floats) -> Diagnostics:
 
 
 def effective_size(draws: Floats) -> float:
-    """How many independent draws would give the mean of these (chains, n) as precisely."""
+    """Return how many independent draws would give the mean of these (chains, n) as precisely."""
     if not 0 < (spread := draws.std()) < np.inf:
         return float(draws.size)
     return float(_effective_size(_split((draws[None] - draws.mean()) / spread))[0])
@@ -71,7 +71,7 @@ def _rhat(halves: Floats) -> Floats:
 
 
 def _effective_size(halves: Floats) -> Floats:
-    """By Geyer's initial monotone sequence of the autocorrelations, pooled over chains."""
+    """Return the effective size, by Geyer's initial monotone sequence of the pooled autocorrelations."""
     _, chains, length = halves.shape
     # Zeros keep the lags from wrapping round. Lengths of 4, 5, 6 or 8 times a power of two transform fastest.
     unit = 2 ** max((2 * length - 1).bit_length() - 3, 0)

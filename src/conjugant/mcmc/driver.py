@@ -62,7 +62,7 @@ class Run:
     spare_seed: np.random.SeedSequence
 
     def convergence(self, names: Sequence[str] = (), method: str = "Gibbs sampling") -> Convergence:
-        """The verdict to print. With the `names` of the watched quantities it says which are worst."""
+        """Return the verdict to print. With the `names` of the watched quantities it says which are worst."""
         rhat, ess, _ = self.diagnostics
         worst = (names[int(rhat.argmax())], names[int(ess.argmin())]) if len(names) else None
         figures = float(rhat.max()), float(ess.min())
@@ -138,7 +138,9 @@ class _Team:
         self.sweeps = 0
 
     def extend(self, earlier: ChainDraws, length: int, spacing: int, stage: str) -> ChainDraws:
-        """Arrays (chains, length, ...) that begin with the `earlier` draws, if any, and end with new ones."""
+        """Return arrays (chains, length, ...) that begin with the `earlier` draws, if any, and end with new
+        ones.
+        """
         draws = self._room_for(earlier, length)
         done = max((values.shape[1] for values in earlier.values()), default=0)
         for name, values in earlier.items():

@@ -41,5 +41,5 @@ class Sampling:
         return replace(self, seed=secrets.randbits(63)) if self.seed is None else self
 
     def options(self) -> dict[str, int | None]:
-        """The arguments of a call that would sample in this way."""
+        """Return the arguments of a call that would sample in this way."""
         return {"draws": self.draws, "chains": self.chains, "rng": self.seed}

@@ -39,7 +39,7 @@ def mvnormal(
 
 
 def gather_fit(data: Data, columns: Any, prior: Prior | None, sampling: Sampling, again: bool) -> NormalFit:
-    """The fit that `mvnormal` gives, before its posterior has been found."""
+    """Return the fit that `mvnormal` gives, before its posterior has been found."""
     if prior is not None:
         require_normal_prior(prior)
     source = as_source(data)
@@ -51,7 +51,7 @@ def gather_fit(data: Data, columns: Any, prior: Prior | None, sampling: Sampling
 
 
 def _choose_columns(source: Source, columns: Any) -> tuple[tuple[str, ...], tuple[str, ...]]:
-    """The columns to model, and notes on those left out. By default: numbers, but for identifiers."""
+    """Return the columns to model, and notes on those left out. By default: numbers, but for identifiers."""
     refuse_copies(source.holds_copies())
     notes: tuple[str, ...] = ()
     if columns is None:

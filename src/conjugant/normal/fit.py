@@ -84,7 +84,8 @@ class NormalFit(NormalModel, SampledFit):
         return summaries.diagnostics(self)
 
     def axes(self, level: float = 0.95, *, standardize: bool = False, rng: Seed = None) -> "pd.DataFrame":
-        """The principal axes, longest first, of the covariance; or of the correlation, if `standardize`.
+        """Return the principal axes, longest first, of the covariance; or of the correlation, if
+        `standardize`.
 
         For each: `mean, sd, lower, upper` of the sd along it, its `share` of the variance with `share_lower`
         and `share_upper`, the `angle` in degrees that bounds its direction, and that direction by column.
@@ -92,7 +93,8 @@ class NormalFit(NormalModel, SampledFit):
         return summaries.axes(self, level, standardize, generator_from(rng))
 
     def estimate(self, expression: str, *, target: Target = "mean", rng: Seed = None) -> Distribution:
-        """The distribution of an expression such as `"b - a"`, `"sd(a)"`, `"cov(a, b)"` or `"corr(a, b)"`.
+        """Return the distribution of an expression such as `"b - a"`, `"sd(a)"`, `"cov(a, b)"` or `"corr(a,
+        b)"`.
 
         A column's name stands for its mean, or for its value in a new row if `target="observation"`.
         """
@@ -107,7 +109,8 @@ class NormalFit(NormalModel, SampledFit):
         return summaries.sample(self, n, target, generator_from(rng))
 
     def predict(self, data: Data, *, level: float = 0.95) -> "pd.DataFrame":
-        """Each missing cell given its row's observed cells: `mean, sd, lower, upper`, by (row, column).
+        """Return each missing cell given its row's observed cells: `mean, sd, lower, upper`, by (row,
+        column).
 
         A Dask frame gives a lazy one, where `column` is a column, since Dask has no index of two levels.
         """
@@ -144,7 +147,10 @@ class NormalFit(NormalModel, SampledFit):
     def completed(
         self, data: Data, m: int, *, bounds: Bounds = None, rng: Seed = None, as_text: bool = False
     ) -> "Iterator[pd.DataFrame]":
-        """The frames of `impute`, one at a time. With `as_text`, a text file's cells keep their spelling."""
+        """Return the frames of `impute`, one at a time.
+
+        With `as_text`, a text file's cells keep their spelling.
+        """
         return completion_from(self, data, m, bounds, rng).frames(as_text)
 
     def update(
@@ -156,7 +162,10 @@ class NormalFit(NormalModel, SampledFit):
         chains: int | None = None,
         rng: Seed = None,
     ) -> Self:
-        """The fit to the rows so far and these too. Unset sampler options and the seed are this fit's."""
+        """Return the fit to the rows so far and these too.
+
+        Unset sampler options and the seed are this fit's.
+        """
         sampling = self.sampling.with_options(draws, chains, rng)
         source = self.new_rows_of(as_source(data, self.columns, self.schema), again)
         statistics, provenance = gather(source, self.columns, again)

@@ -59,5 +59,5 @@ class NormalModel:
         return self.statistics.count
 
     def read(self, data: Data) -> ModelledRows:
-        """The modelled columns of all rows of `data`, for questions about each."""
+        """Return the modelled columns of all rows of `data`, for questions about each."""
         return read_table(data, self.columns, self.provenance.schema)

@@ -28,7 +28,7 @@ _BATCH_CELLS, _BLOCK_CELLS = 2**22, 2**16
 
 
 def number_batches(source: Source, names: Sequence[str], rereadable: bool = False) -> Iterator[Batch]:
-    """These columns as numbers, in batches of a bounded size that are not empty."""
+    """Return these columns as numbers, in batches of a bounded size that are not empty."""
     kinds: dict[str, Kind] = dict.fromkeys(names, "number")
     return (
         batch for batch in small_batches(source, kinds, _BATCH_CELLS // len(names), rereadable) if batch.rows
@@ -36,7 +36,7 @@ def number_batches(source: Source, names: Sequence[str], rereadable: bool = Fals
 
 
 def columns_of(batch: Batch, names: Sequence[str]) -> list[Floats]:
-    """An array (n,) for each name."""
+    """Return an array (n,) for each name."""
     return [np.asarray(batch.columns[name]) for name in names]
 
 
@@ -69,7 +69,7 @@ class ModelledRows:
 
 
 def _matrix(batches: Sequence[Batch], names: Sequence[str]) -> Floats:
-    """The rows (n, p) side by side in memory, turned about in blocks that stay in cache."""
+    """Return the rows (n, p) side by side in memory, turned about in blocks that stay in cache."""
     ends = np.cumsum([0, *(batch.rows for batch in batches)])
     values = np.empty((ends[-1], len(names)))
 
@@ -86,7 +86,7 @@ def _matrix(batches: Sequence[Batch], names: Sequence[str]) -> Floats:
 
 
 def read_table(data: Any, names: Sequence[str], schema: Schema) -> ModelledRows:
-    """All rows, in one pass."""
+    """Return all rows, in one pass."""
     source = as_source(data, names, schema, keep_empty_rows=True)
     values = _matrix(list(number_batches(source, names, rereadable=True)), names)
     kept = rows_to_keep(source, values.T)

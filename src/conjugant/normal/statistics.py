@@ -26,7 +26,9 @@ LEVERAGE_ROUNDING = 1e-7
 
 
 def group_rows(masks: Booleans) -> tuple[Integers, Integers]:
-    """An order (n,) that brings equal rows of `masks` (n, p) together, and where each run of them starts."""
+    """Return an order (n,) that brings equal rows of `masks` (n, p) together, and where each run of them
+    starts.
+    """
     if not masks.any():
         return np.arange(len(masks)), np.zeros(min(len(masks), 1), np.intp)
     # NumPy sorts 16-bit keys by radix, and is quick along long axes only.
@@ -56,13 +58,13 @@ class Patterns:
 
     @classmethod
     def empty(cls, width: int) -> Self:
-        """The statistics of no rows."""
+        """Return the statistics of no rows."""
         none = np.zeros(0, np.intp)
         return cls(np.zeros((0, width), bool), none, none, np.zeros((0, width + 1)), np.zeros(width))
 
     @classmethod
     def of_complete(cls, columns: Sequence[Floats]) -> Self:
-        """From p columns (n,) without holes, which are not copied."""
+        """Return the patterns of p columns (n,) without holes, which are not copied."""
         moments, count = reduce_rows(Rows([column[:, None] for column in columns])), len(columns[0])
         root = _positive(moments.root())
         observed = np.ones((1, len(columns)), bool)
@@ -158,7 +160,7 @@ class Patterns:
         return np.repeat(self.observed, self.heights, axis=0)
 
     def about(self, offset: Floats) -> Floats:
-        """`rows`, for values less `origin + offset`."""
+        """Return `rows`, for values less `origin + offset`."""
         return np.column_stack([self.rows[:, 0], self.rows[:, 1:] - self.rows[:, :1] * offset * self.masks])
 
     @cached_property
@@ -187,7 +189,7 @@ class Patterns:
         return shares
 
     def merge(self, other: "Patterns") -> "Patterns":
-        """The statistics of both sets of rows."""
+        """Return the statistics of both sets of rows."""
         if not self.count or not other.count:
             return self if self.count else other
         origin = np.where(self.observed.any(axis=0), self.origin, other.origin)
@@ -199,7 +201,7 @@ class Patterns:
         )
 
     def has_means(self, counts: Integers, means: Floats) -> bool:
-        """Whether the observed cells have these `counts` and `means` (p,), as other rows would not."""
+        """Return whether the observed cells have these `counts` and `means` (p,), as other rows would not."""
         fitted = self.origin + self.offset
         tolerance = 1e-9 * self.sds + 1e-12 * np.abs(fitted)
         return np.array_equal(counts, self.together.diagonal()) and bool(
@@ -207,14 +209,17 @@ class Patterns:
         )
 
     def leverages(self, values: Floats) -> Floats:
-        """Each row's leverage (n,) in its own pattern. That is at most 1 for a row that is among these."""
+        """Return each row's leverage (n,) in its own pattern.
+
+        That is at most 1 for a row that is among these.
+        """
         leverages, (order, starts) = np.empty(len(values)), group_rows(np.isnan(values))
         for rows in np.split(order, starts[1:]):
             leverages[rows] = squared_norms(self._as_sums(values[rows])[1])
         return leverages
 
     def without(self, row: Floats) -> "Patterns":
-        """The statistics of all rows but this one (p,)."""
+        """Return the statistics of all rows but this one (p,)."""
         places, (weights,) = self._as_sums(row[None])
         if not (leverage := weights @ weights) <= 1 + LEVERAGE_ROUNDING:
             raise DataError("The row is not among those that were fitted.")
@@ -227,7 +232,7 @@ class Patterns:
         return self._reduced(self.masks[kept], shares[kept], rows[kept], self.origin)
 
     def _as_sums(self, values: Floats) -> tuple[Integers, Floats]:
-        """For rows (n, p) of one pattern: its k `rows`, and the least weights (n, k) that sum those to each.
+        """Return one pattern's k `rows`, and the least weights (n, k) that sum them to `values` (n, p).
 
         The weights are infinite where there are none.
         """
@@ -242,19 +247,19 @@ class Patterns:
         return places, weights
 
     def select(self, columns: Integers) -> "Patterns":
-        """The statistics of these columns alone, in this order."""
+        """Return the statistics of these columns alone, in this order."""
         if np.array_equal(columns, np.arange(self.width)):
             return self
         rows = self.rows[:, np.append(0, columns + 1)]
         return self._reduced(self.masks[:, columns], self._shares(), rows, self.origin[columns])
 
     def to_record(self) -> dict[str, Any]:
-        """The arrays, for a model file."""
+        """Return the arrays, for a model file."""
         return {name: getattr(self, name) for name in self.__dataclass_fields__}
 
     @classmethod
     def from_record(cls, record: dict[str, Any], width: int) -> Self:
-        """The inverse of `to_record`. Compiled code trusts the shapes, so they are all checked."""
+        """Return the inverse of `to_record`. Compiled code trusts the shapes, so they are all checked."""
         types = {"observed": bool, "counts": np.intp, "heights": np.intp, "rows": float, "origin": float}
         patterns = cls(**{name: np.asarray(record[name], dtype=dtype) for name, dtype in types.items()})
         if not (

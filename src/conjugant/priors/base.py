@@ -27,7 +27,7 @@ class Prior:
             Prior.kinds[cls.__name__] = cls
 
     def to_record(self) -> dict[str, Any]:
-        """The prior as text, numbers, arrays and dicts, in the layout of a prior file."""
+        """Return the prior as text, numbers, arrays and dicts, in the layout of a prior file."""
         in_order = sorted(fields(self), key=lambda field: bool(field.kw_only))
         values = {field.name: _plain(getattr(self, field.name)) for field in in_order if field.init}
         return {
@@ -64,7 +64,7 @@ class Reference(Prior):
 
 
 def positive(name: str, value: Any) -> float:
-    """`value` as a positive finite number."""
+    """Return `value` as a positive finite number."""
     if isinstance(value, bool) or not isinstance(value, Real) or value <= 0:
         raise PriorError(f"The prior's {name} must be a positive number; it was {value!r:.80}.")
     if value < _SMALLEST or not value < _LARGEST:
@@ -73,7 +73,8 @@ def positive(name: str, value: Any) -> float:
 
 
 def numbers(name: str, value: Any, dimensions: int) -> Any:
-    """A frozen copy of finite numbers, up to `dimensions` deep: a float, an array, or a mapping by name.
+    """Return a frozen copy of finite numbers, up to `dimensions` deep: a float, an array, or a mapping by
+    name.
 
     A pandas Series or DataFrame counts as a mapping, unless it only has the default row numbers.
     """

@@ -43,12 +43,12 @@ class Dirichlet(Prior):
 
     @classmethod
     def uniform(cls) -> Self:
-        """A concentration of 1: all sets of shares are equally likely."""
+        """Return a concentration of 1: all sets of shares are equally likely."""
         return cls(1.0)
 
     @classmethod
     def jeffreys(cls) -> Self:
-        """A concentration of ½."""
+        """Return a concentration of ½."""
         return cls(0.5)
 
 

@@ -15,7 +15,7 @@ class LearnedScale(Prior, ABC):
 
     @abstractmethod
     def log_density(self, nodes: Floats, rows: float, slopes: int) -> Floats:
-        """The prior density of log λ, at the values `nodes`."""
+        """Return the prior density of log λ, at the values `nodes`."""
 
     def fixed(self, rows: float) -> float | None:
         """λ, where it is not learned after all."""

@@ -56,7 +56,7 @@ class Beliefs:
         return not self.learns_ridge and (self.mean_factor is None or self.known_covariance)
 
     def in_units(self, centre: Floats, unit: Floats) -> "Beliefs":
-        """The same beliefs about (values - centre) / unit. A flat prior stays centred on zero."""
+        """Return the same beliefs about (values - centre) / unit. A flat prior stays centred on zero."""
         flat = self.mean_factor is None and not self.weight
         return replace(
             self,
@@ -78,7 +78,7 @@ def require_normal_prior(prior: object) -> None:
 
 
 def beliefs_of(prior: Prior, names: Sequence[str]) -> Beliefs:
-    """A prior lined up with the columns."""
+    """Return a prior lined up with the columns."""
     require_normal_prior(prior)
     if isinstance(prior, _NormalPrior):
         return prior.beliefs(names)
@@ -109,14 +109,14 @@ class _NormalPrior(Prior):
                 check_covariance(name, getattr(self, name))
 
     def beliefs(self, names: Sequence[str]) -> Beliefs:
-        """The prior for these columns, in the one form that the closed forms and the sampler take."""
+        """Return the prior for these columns, in the one form that the closed forms and the sampler take."""
         raise NotImplementedError
 
     def _mean(self, names: Sequence[str]) -> Floats:
         return vector_for("mean", self.mean, names)
 
     def _factor(self, field: str, names: Sequence[str]) -> Floats:
-        """The triangular factor (p, p) of one of the prior's matrices."""
+        """Return the triangular factor (p, p) of one of the prior's matrices."""
         matrix = covariance_for(field, getattr(self, field), names)
         return factor_of(field, np.diag(matrix) if matrix.ndim == 1 else matrix)
 
@@ -129,7 +129,7 @@ class _WishartPrior(_NormalPrior):
     cov_mode: Any = None
 
     def _scale_factor(self, names: Sequence[str]) -> Floats:
-        """That of the inverse Wishart's scale matrix, however it was given."""
+        """Return that of the inverse Wishart's scale matrix, however it was given."""
         values, width = vars(self), len(names)
         df, field = values["df"], next(name for name in _SCALES if values[name] is not None)
         least = width + 1 if field == "cov_mean" else width - 1

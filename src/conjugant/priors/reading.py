@@ -14,7 +14,7 @@ from conjugant.support.atomic import resolved
 
 
 def from_record(record: Mapping[str, Any]) -> Prior:
-    """The prior named under the key `prior`, with the other keys as its arguments."""
+    """Return the prior named under the key `prior`, with the other keys as its arguments."""
     arguments = dict(record)
     if not isinstance(name := arguments.pop("prior", None), str):
         raise PriorError(
@@ -24,7 +24,7 @@ def from_record(record: Mapping[str, Any]) -> Prior:
 
 
 def from_toml(path: str | os.PathLike[str]) -> Prior:
-    """The prior in a TOML file."""
+    """Return the prior in a TOML file."""
     try:
         with resolved(path).open("rb") as file:
             content = file.read(limits.PRIOR_FILE_BYTES + 1)
@@ -39,7 +39,7 @@ def from_toml(path: str | os.PathLike[str]) -> Prior:
 
 
 def from_text(text: str) -> Prior:
-    """A prior as the command line names it: a `.toml` file, a name, or a name with its arguments."""
+    """Return a prior as the command line names it: a `.toml` file, a name, or a name with its arguments."""
     if text.lower().endswith(".toml"):
         return from_toml(text)
     if "(" in text and isinstance(call := parse(text), Call):
@@ -49,7 +49,7 @@ def from_text(text: str) -> Prior:
 
 
 def _constructors() -> dict[str, Callable[..., Prior]]:
-    """Each prior, and each of its own other constructors such as `Gaussian.isotropic`."""
+    """Return each prior, and each of its own other constructors such as `Gaussian.isotropic`."""
     constructors: dict[str, Callable[..., Prior]] = {}
     for name, kind in Prior.kinds.items():
         constructors[name] = kind

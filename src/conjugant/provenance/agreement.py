@@ -44,7 +44,7 @@ class _Head(NamedTuple):
 
 
 def _are_measured(values: Floats) -> Booleans:
-    """Which columns (columns, rows) have many values in no order, unlike codes or a grid of doses."""
+    """Return which columns (columns, rows) have many values in no order, unlike codes or a grid of doses."""
     rows = (values == values).sum(axis=1)
     ordered = np.sort(values, axis=1)
     distinct = 1 + (ordered[:, 1:] > ordered[:, :-1]).sum(axis=1)
@@ -57,7 +57,7 @@ def _are_measured(values: Floats) -> Booleans:
 
 
 def _are_tied(values: Floats) -> Booleans:
-    """Which columns have one value, or none, in a quarter of their rows, and so agree by chance."""
+    """Return which columns have one value, or none, in a quarter of their rows, and so agree by chance."""
     ordered, run = np.sort(values.view(np.uint64), axis=1), values.shape[1] // 4 + 1
     tied: Booleans = (ordered[:, run:] == ordered[:, :-run]).any(axis=1)
     return tied
@@ -99,7 +99,7 @@ def _head(opening: Opening) -> _Head:
 
 
 def _agreeing_column(first: _Head, second: _Head) -> str | None:
-    """A continuous column that the fit uses, and in which two tables agree.
+    """Return a continuous column that the fit uses, and in which two tables agree.
 
     Where they agree in all their numbers, an unused one will do, or two used columns of whole measurements.
     """
@@ -129,7 +129,9 @@ def _agreeing_column(first: _Head, second: _Head) -> str | None:
 
 
 def _stacked_rows(batch: Batch) -> int | None:
-    """The rows in each of three or more copies that lie end to end in one batch, if it is such a stack."""
+    """Return the rows in each of three or more copies that lie end to end in one batch, if it is such a
+    stack.
+    """
     columns = [column for column in batch.columns.values() if not isinstance(column, Labels)][:_COLUMNS]
     if not columns or batch.repeats is not None:
         return None
@@ -148,7 +150,8 @@ def _stacked_rows(batch: Batch) -> int | None:
 
 
 def _are_copies(first: Floats, second: Floats, third: Floats) -> bool:
-    """Whether three blocks (columns, rows) share many values of a measurement, and each fills its holes anew.
+    """Return whether three blocks (columns, rows) share many values of a measurement, and each fills its
+    holes anew.
 
     Zeros and rounded values agree by chance, but are few values. Exact repeats have no holes. A panel's waves
     differ in a whole column, or in other cells each time.
@@ -164,7 +167,7 @@ def _are_copies(first: Floats, second: Floats, third: Floats) -> bool:
 
 @np.errstate(all="ignore")
 def sketch_of(opening: Opening) -> Sketch:
-    """What is kept of the measurements that a fit read at the start of a file."""
+    """Return what is kept of the measurements that a fit read at the start of a file."""
     head = _head(opening._replace(table=None))
     values = head.values
     measured = _are_measured(values) & ~_are_tied(values)
@@ -184,7 +187,7 @@ def sketch_of(opening: Opening) -> Sketch:
 
 
 def sketches_match(first: Sketch, second: Sketch) -> bool:
-    """Whether all the measurements that two files both have agree in most rows."""
+    """Return whether all the measurements that two files both have agree in most rows."""
     others = {column: (rows, bits) for column, rows, bits in second}
     total = differing = 0
     for column, rows, bits in first:
@@ -199,7 +202,7 @@ def sketches_match(first: Sketch, second: Sketch) -> bool:
 
 
 def sign_of_copies(source: Source) -> str:
-    """Why the tables that have been read seem to hold the same rows, if they do."""
+    """Return why the tables that have been read seem to hold the same rows, if they do."""
     if source.first_batch and (rows := _stacked_rows(source.first_batch)):
         return f"most cells recur every {rows:,} rows"
     if len(source.openings) > 1 and (finding := _first_agreement(source.openings)):

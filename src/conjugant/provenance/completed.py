@@ -44,18 +44,18 @@ def refuse_copies(are_copies: bool) -> None:
 
 
 def _marks(frames: "Iterable[pd.DataFrame]") -> "Iterator[tuple[pd.DataFrame, str, int]]":
-    """Each marked frame that has rows, its mark, and how many rows one copy has."""
+    """Return each marked frame that has rows, its mark, and how many rows one copy has."""
     marks = ((frame, frame.attrs.get(COPY_MARK)) for frame in frames if len(frame))
     return ((frame, mark, int(mark.split()[1])) for frame, mark in marks if mark)
 
 
 def marks_of_whole_copies(frames: "Iterable[pd.DataFrame]") -> set[str]:
-    """The marks that stand in for files' hashes, so that a fit to one copy refuses another."""
+    """Return the marks that stand in for files' hashes, so that a fit to one copy refuses another."""
     return {mark for frame, mark, rows in _marks(frames) if len(frame) == rows}
 
 
 def are_several_copies(frames: "Iterable[pd.DataFrame]") -> bool:
-    """Whether the marked frames hold more than one copy. Pieces of one do not outnumber its rows."""
+    """Return whether the marked frames hold more than one copy. Pieces of one do not outnumber its rows."""
     seen: Counter[str] = Counter()
     for frame, mark, rows in _marks(frames):
         if 0 < seen[mark] > rows - len(frame) or (hasattr(frame, "index") and _is_stack(frame, max(rows, 1))):
@@ -65,7 +65,9 @@ def are_several_copies(frames: "Iterable[pd.DataFrame]") -> bool:
 
 
 def _is_stack(table: "pd.DataFrame", rows: int) -> bool:
-    """Whether a frame holds several copies of so many rows, as against one that was resampled or melted."""
+    """Return whether a frame holds several copies of so many rows, as against one that was resampled or
+    melted.
+    """
     if (repeated := table.index.duplicated()).any():
         later = table[repeated].iloc[:_COMPARED_ROWS]
         alike = _alike(table[~repeated].loc[later.index], later)
@@ -80,7 +82,7 @@ def _is_stack(table: "pd.DataFrame", rows: int) -> bool:
 
 
 def _alike(first: "pd.DataFrame", second: "pd.DataFrame") -> Booleans:
-    """Which cells (rows, columns) of two frames are the same."""
+    """Return which cells (rows, columns) of two frames are the same."""
     alike: Booleans = first.to_numpy(object).astype(str) == second.to_numpy(object).astype(str)
     return alike
 

@@ -64,7 +64,7 @@ class HeldFiles:
         self._names[stamp.digest], self._stamps[stamp.digest] = stamp.name, stamp
 
     def _matches(self, file: DataFile, lengths: Iterable[int]) -> Iterator[tuple[int, str, bool]]:
-        """For each held file among these rising lengths: its length, its hash, and whether it ends a line."""
+        """Yield each held file among these rising lengths: its length, hash, and whether it ends a line."""
         pending = iter(lengths)
         if (length := next(pending, None)) is None:
             return
@@ -86,7 +86,7 @@ class HeldFiles:
 
 
 def _line_ends(file: DataFile) -> Iterator[int]:
-    """Every length that the file may once have had: up to each line end, and past it."""
+    """Yield every length that the file may once have had: up to each line end, and past it."""
 
     def steps() -> Iterator[int]:
         for block in file.blocks(_BLOCK_BYTES):

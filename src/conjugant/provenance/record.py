@@ -69,7 +69,10 @@ class Provenance:
         return self.merge(read, again)
 
     def merge(self, other: "Provenance", again: bool = False) -> "Provenance":
-        """Of both sets of rows. A file whose rows are in both is refused, unless `again`."""
+        """Return the provenance of both sets of rows.
+
+        A file whose rows are in both is refused, unless `again`.
+        """
         if not again and self.files and other.files:
             self._refuse_shared_rows(other)
         return Provenance(
@@ -99,7 +102,7 @@ class Provenance:
                 _refuse_overlap(stamp, ours)
 
     def rows_text(self, used: float) -> str:
-        """The rows used and dropped, for the printed result."""
+        """Return the rows used and dropped, for the printed result."""
         dropped = f", {self.dropped:,.12g} dropped ({self.causes('missing')})"
         return f"{used:,.12g} used{dropped if self.dropped else ''}"
 
@@ -115,7 +118,7 @@ class Provenance:
         return ", or ".join([*causes, NO_EXPOSURE] if NO_EXPOSURE in self.incomplete else causes)
 
     def to_record(self) -> storage.Record:
-        """As plain data."""
+        """Return the provenance as plain data."""
         return {
             "dropped": self.dropped,
             "incomplete": self.incomplete,
@@ -127,7 +130,7 @@ class Provenance:
 
     @classmethod
     def from_record(cls, record: storage.Record, lineage: Lineage = NO_LINEAGE) -> Self:
-        """The inverse of `to_record`."""
+        """Return the inverse of `to_record`."""
         files = {digest: str(name) for digest, name in record["files"].items()}
         incomplete, notes = (tuple(map(str, record[key])) for key in ("incomplete", "notes"))
         if "stamps" not in record:
@@ -158,7 +161,7 @@ def _refuse_overlap(stamp: Stamp, others: Overlaps) -> None:
 
 
 def _without_folders(note: str, names: Iterable[str]) -> str:
-    """A note from a model file of format 1, which named files by their paths."""
+    """Return a note from a model file of format 1, which named files by their paths."""
     for name in names:
         if (end := max(note.find(f"/{name}"), note.find(f"\\{name}"))) >= 0:
             start = re.search(r"(?<!\S)(?!')\S*[/\\]", note[: end + 1])

@@ -40,7 +40,7 @@ class Stamp(NamedTuple):
 
     @classmethod
     def from_record(cls, record: Mapping[str, Any]) -> Self:
-        """The inverse of `_asdict`."""
+        """Return the inverse of `_asdict`."""
         sketch = tuple((str(column), int(rows), int(bits)) for column, rows, bits in record["sketch"])
         if not all(0 <= rows <= HEAD_BYTES for _, rows, _ in sketch) or record["length"] < 0:
             raise ValueError("a file's stamp is impossible")
@@ -56,7 +56,7 @@ class Stamp(NamedTuple):
 
 
 def stamps_of(source: Source, sketched: bool = False) -> list[Stamp]:
-    """The stamp of each file that a source has read, and of each whole imputation."""
+    """Return the stamp of each file that a source has read, and of each whole imputation."""
     openings = source.openings[:CLOSELY_COMPARED] if sketched else []
     sketches = {opening.file.path: sketch_of(opening) for opening in reversed(openings) if opening.file}
     files = [stamp_of(file, sketches.get(file.path, ())) for file in source.files]
@@ -65,7 +65,7 @@ def stamps_of(source: Source, sketched: bool = False) -> list[Stamp]:
 
 
 def stamp_of(file: DataFile, sketch: Sketch = ()) -> Stamp:
-    """The stamp of a file, as far as it was read."""
+    """Return the stamp of a file, as far as it was read."""
     digest, length = file.fingerprint(), file.length or 0
     head = file.start(min(length, HEAD_BYTES))
     covered = max((size for size in _CHECKPOINTS if size <= len(head)), default=0)
@@ -76,14 +76,14 @@ def stamp_of(file: DataFile, sketch: Sketch = ()) -> Stamp:
 
 
 def checkpoints_of(head: bytes) -> str:
-    """The hashes of a file's starts, end to end."""
+    """Return the hashes of a file's starts, end to end."""
     view = memoryview(head)
     hashes = (xxhash.xxh3_64_hexdigest(view[:size]) for size in _CHECKPOINTS if size <= len(head))
     return "".join(digest[:_CHECKPOINT_DIGITS] for digest in hashes)
 
 
 def is_distinctive(text: bytes) -> bool:
-    """Whether a text's rows are too varied to recur by chance, as a day of nothing but "no" may."""
+    """Return whether a text's rows are too varied to recur by chance, as a day of nothing but "no" may."""
     last = text.rstrip().rpartition(b"\n")[2].translate(None, _NOT_SEPARATORS)
     # Lines of another shape than the last are titles, and the first of that shape is the header.
     rows = (line for line in BytesIO(text) if line.translate(None, _NOT_SEPARATORS) == last)
@@ -116,7 +116,9 @@ class Overlaps:
             self._sketched.append(stamp)
 
     def find(self, stamp: Stamp) -> Stamp | None:
-        """A file that agrees with this one to the shorter's last checkpoint, or in its measurements."""
+        """Return a file that agrees with this one to the shorter's last checkpoint, or in its
+        measurements.
+        """
         if stamp.distinctive and stamp.checkpoints in self._by_start:
             return self._by_start[stamp.checkpoints]
         for start in _starts(stamp):

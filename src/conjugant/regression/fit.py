@@ -283,7 +283,7 @@ class Regression(SampledFit):
         population: bool = False,
         scale: Scale | None = None,
     ) -> "pd.DataFrame":
-        """One row out for each row in: `mean, sd, lower, upper, note`.
+        """Return one row out for each row in: `mean, sd, lower, upper, note`.
 
         `target="mean"` leaves the noise out. `weights` are the new rows' precisions. A weighted fit takes its
         own column if they are unset, and a row with `no weight` has only a mean. `note` is otherwise
@@ -315,7 +315,7 @@ class Regression(SampledFit):
         population: bool = False,
         scale: Scale | None = None,
     ) -> Distribution:
-        """The distributions behind `predict`, one for each row, with `logpdf`, `cdf` and the rest.
+        """Return the distributions behind `predict`, one for each row, with `logpdf`, `cdf` and the rest.
 
         `rvs` draws the rows jointly: they share each draw of the coefficients.
         """
@@ -366,7 +366,7 @@ class Regression(SampledFit):
         chains: int | None = None,
         rng: Seed = None,
     ) -> Self:
-        """The fit to the rows so far and these too, with the first fit's knots and ranges.
+        """Return the fit to the rows so far and these too, with the first fit's knots and ranges.
 
         An array fit takes `update(X, y)`. Unset options are those of the first fit, a sampler's seed too. A
         file already in the fit is refused, unless `again`. So are rows that would leave many past the range
@@ -418,7 +418,10 @@ class Regression(SampledFit):
         return merged.emit_warnings(Provenance())
 
     def forget(self, factor: float) -> Self:
-        """The fit in which the rows so far count `factor` (0 to 1) times as much. The prior stays whole."""
+        """Return the fit in which the rows so far count `factor` (0 to 1) times as much.
+
+        The prior stays whole.
+        """
         self.require_sufficient("forget")
         if self.model.imputed or self.model.is_multilevel:
             self.require_single("forget")

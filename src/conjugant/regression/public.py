@@ -91,7 +91,8 @@ class PublicRegression(Answering, Regression):
         trials: Any = None,
         frequencies: Any = None,
     ) -> "FitCheck":
-        """Whether the intervals can be trusted: dependent rows, the noise, missed curves, and odd rows.
+        """Return whether the intervals can be trusted: dependent rows, the noise, missed curves, and odd
+        rows.
 
         The fit's own rows are each predicted from the others. Any other rows count as held out.
         """
@@ -102,9 +103,9 @@ class PublicRegression(Answering, Regression):
         return FitCheck(self, self.cases(data, y, weights, frequencies, with_table=True))
 
     def online(self, half_life: float | None = None, *, extrapolate: bool = False) -> Online:
-        """A mutable copy that learns a row at a time. A row counts half as much `half_life` rows later.
+        """Return a mutable copy that learns a row at a time.
 
-        `extrapolate` is as in `update`.
+        A row counts half as much `half_life` rows later. `extrapolate` is as in `update`.
         """
         self.require_sufficient("online")
         self.require_single("online")
@@ -187,11 +188,12 @@ class MultilevelFit(RegressionFit):
         return multilevel_description.population_draws(self.posterior)
 
     def population(self, level: float = 0.95) -> "pd.DataFrame":
-        """The rows of `summary`, then the noise sd, and the sds and correlations of the effects."""
+        """Return the rows of `summary`, then the noise sd, and the sds and correlations of the effects."""
         return multilevel_description.population_table(self.posterior, level)
 
     def deviations(self, grouping: str | None = None, level: float = 0.95) -> "pd.DataFrame":
-        """Each level's departure from the population: `mean, sd, lower, upper`, by (level, coefficient).
+        """Return each level's departure from the population: `mean, sd, lower, upper`, by (level,
+        coefficient).
 
         `grouping` is what stands after the bar, such as "school" or "school:class".
         """
@@ -316,7 +318,7 @@ class GroupedFit(FitByGroup):
     family = "grouped regression"
 
     def member(self, position: int) -> RegressionFit:
-        """The regression of the group at this position among `groups`."""
+        """Return the regression of the group at this position among `groups`."""
         return self._single(position)
 
     def __getitem__(self, group: Any) -> RegressionFit:
@@ -358,7 +360,9 @@ class HierarchicalFit(FitByGroup):
         return multilevel_description.population_draws(self.posterior.multilevel)
 
     def population(self, level: float = 0.95) -> "pd.DataFrame":
-        """The population's coefficients, its typical noise, and the sds and correlations between groups."""
+        """Return the population's coefficients, its typical noise, and the sds and correlations between
+        groups.
+        """
         return multilevel_description.population_table(self.posterior.multilevel, level)
 
     def __getitem__(self, group: Any) -> "Member":
@@ -388,7 +392,7 @@ class Member:
         return self.posterior.noise_sd
 
     def summary(self, level: float = 0.95) -> "pd.DataFrame":
-        """This group's rows of the fit's summary."""
+        """Return this group's rows of the fit's summary."""
         import pandas as pd
 
         return pd.DataFrame(self.posterior.summary(level), pd.Index(self.fit.names, name="coefficient"))
@@ -405,11 +409,11 @@ class Member:
         return CoefficientScope(self.fit.layout, self.fit.posterior, self.fit.grouping.names, self.position)
 
     def estimate(self, expression: str, *, rng: Seed = None) -> Distribution:
-        """The distribution of an expression, in which a bare name is this group's coefficient."""
+        """Return the distribution of an expression, in which a bare name is this group's coefficient."""
         return self._scope.estimate(expression, rng)
 
     def prob(self, statement: str, *, rng: Seed = None) -> Probability:
-        """The probability of a statement, in which a bare name is this group's coefficient."""
+        """Return the probability of a statement, in which a bare name is this group's coefficient."""
         return self._scope.prob(statement, rng)
 
     @property
@@ -425,11 +429,11 @@ class Member:
         weights: Any = None,
         scale: Scale | None = None,
     ) -> "pd.DataFrame":
-        """Predictions for rows that all belong to this group, and need not say so."""
+        """Return predictions for rows that all belong to this group, and need not say so."""
         return self._predictor.on_scale(scale).predict(data, level, target, weights)
 
     def predictive(self, data: Data, *, target: Target = "observation", weights: Any = None) -> Distribution:
-        """The distributions behind `predict`."""
+        """Return the distributions behind `predict`."""
         return self._predictor.predictive(data, target, weights)
 
     def __repr__(self) -> str:

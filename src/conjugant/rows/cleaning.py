@@ -30,7 +30,8 @@ def _each_column(work: Callable[[Column], Any], columns: list[Column], rows: int
 
 
 def holes_in(batch: Batch, names: Mapping[str, Kind]) -> tuple[dict[str, Booleans], dict[str, Floats]]:
-    """The missing cells of the columns that have any, and each numeric column's (least, greatest, sum).
+    """Return the missing cells of the columns that have any, and each numeric column's (least, greatest,
+    sum).
 
     A column with a NaN has NaN for those three.
     """
@@ -64,7 +65,7 @@ def refuse_infinite_extents(batch: Batch, extents: Mapping[str, Floats]) -> None
 def small_batches(
     source: Source, kinds: Mapping[str, Kind], most: int, rereadable: bool = False
 ) -> Iterator[Batch]:
-    """The source's batches, cut to at most `most` rows."""
+    """Yield the source's batches, cut to at most `most` rows."""
     for batch in source.batches(kinds, rereadable=rereadable):
         yield from (
             [batch] if batch.rows <= most else (take_rows(batch, span) for span in spans(0, batch.rows, most))
@@ -79,7 +80,7 @@ def clean_batches(
     rereadable: bool = False,
     unexposed: Callable[[Batch, Any], Booleans | None] | None = None,
 ) -> Iterator[tuple[Batch, CleanRows, dict[str, Floats]]]:
-    """Each batch cut down to the rows that count, with their weights and the numeric columns' extents.
+    """Yield each batch cut down to the rows that count, with their weights and the numeric columns' extents.
 
     `unexposed(batch, weights)` may mark rows in which nothing could be counted, which are dropped too.
     """

@@ -26,7 +26,7 @@ _IDENTIFIER = re.compile(r"(?i:(.*[\W_])?id|id[\W_].*)|.*[a-z](Id|ID)")
 def as_source(
     data: Any, names: Sequence[str] = (), schema: Schema = NO_SCHEMA, keep_empty_rows: bool = False
 ) -> Source:
-    """Any table. The columns of a bare matrix are `names`, or else `x0, x1, ...`."""
+    """Return any table. The columns of a bare matrix are `names`, or else `x0, x1, ...`."""
     if isinstance(data, np.ndarray) and data.dtype.names is None:
         matrix = unmasked(data)
         if matrix.ndim == 1:
@@ -41,13 +41,15 @@ def as_source(
 
 
 def column_names(columns: Any) -> list[str]:
-    """What `columns=` names: one column, or several."""
+    """Return what `columns=` names: one column, or several."""
     single = isinstance(columns, str) or not isinstance(columns, Iterable)
     return [str(name).strip() for name in ([columns] if single else columns)]
 
 
 def position_of(name: object, names: Sequence[str], noun: str) -> int:
-    """Where a name is among `names`: as it is, or else ignoring letter case and how words are joined."""
+    """Return where a name is among `names`: as it is, or else ignoring letter case and how words are
+    joined.
+    """
     if str(name) in names:
         return names.index(str(name))
     alike = [at for at, known in enumerate(names) if name_key(known) == name_key(str(name))]
@@ -57,12 +59,12 @@ def position_of(name: object, names: Sequence[str], noun: str) -> int:
 
 
 def is_named_as_identifier(name: str) -> bool:
-    """Whether a name is such as `id`, `patient_id` or `caseID`."""
+    """Return whether a name is such as `id`, `patient_id` or `caseID`."""
     return bool(_IDENTIFIER.fullmatch(name))
 
 
 def distinct_columns(source: Source, columns: Any) -> list[str]:
-    """The names in `columns=`, once they are known to mean different columns of the source."""
+    """Return the names in `columns=`, once they are known to mean different columns of the source."""
     names = column_names(columns)
     if not names or len(set(map(source.position, names))) < len(names):
         raise InputError(f"columns must name one or more distinct columns, not {names}.")

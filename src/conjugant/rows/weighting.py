@@ -37,7 +37,7 @@ class Weighting:
         return {name: "number" for name in (self.weights, self.frequencies) if isinstance(name, str)}
 
     def columns_in(self, source: Source) -> list[str]:
-        """Those columns' names. An array is refused where it cannot be lined up with partitions."""
+        """Return those columns' names. An array is refused where it cannot be lined up with partitions."""
         if isinstance(source, Partitioned) and any(
             not isinstance(given, str | None) for given in (self.weights, self.frequencies)
         ):
@@ -45,19 +45,19 @@ class Weighting:
         return list(self.columns)
 
     def habit(self) -> "Weighting":
-        """What a fit remembers for `update`: column names, and True in place of an array."""
+        """Return what a fit remembers for `update`: column names, and True in place of an array."""
         given = (self.weights, self.frequencies)
         weights, frequencies = (values if isinstance(values, str | None) else True for values in given)
         return Weighting(weights, frequencies, self.missing, self.are_errors)
 
     def as_before(self, weights: Any, frequencies: Any) -> "Weighting":
-        """The weighting of the fit's own rows, given again."""
+        """Return the weighting of the fit's own rows, given again."""
         if frequencies is None and self.frequencies is True:
             raise InputError("The fit's rows came with an array of frequencies, so pass frequencies= again.")
         return self.with_options(weights, frequencies, None)
 
     def with_options(self, weights: Any, frequencies: Any, missing: Missing | None) -> "Weighting":
-        """The weighting of an update, where what is unset follows this habit."""
+        """Return the weighting of an update, where what is unset follows this habit."""
         if weights is None and self.weights is True:
             # Weights have units, so 1 is no safe guess. A frequency of 1 is.
             name = "se" if self.are_errors else "weights"
@@ -89,7 +89,7 @@ class CleanRows:
 
 
 def as_numbers(name: str, values: Any) -> Floats:
-    """One float a row, from whatever array-like the user gave. A masked value is missing."""
+    """Return one float a row, from whatever array-like the user gave. A masked value is missing."""
     try:
         if isinstance(values, np.ma.MaskedArray):
             values = np.ma.filled(values.astype(float), np.nan)

@@ -83,11 +83,11 @@ class BayesianClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return validate_data(self, X, reset=False, accept_sparse="csr")
 
     def decision_function(self, X: ArrayLike) -> Floats:
-        """The log odds (n,) of `classes_[1]`, with the coefficients' uncertainty averaged over."""
+        """Return the log odds (n,) of `classes_[1]`, with the coefficients' uncertainty averaged over."""
         return np.asarray(special.logit(self.predict_proba(X)[:, 1].clip(1e-300, 1 - 2**-53)))
 
     def predict_proba(self, X: ArrayLike) -> Floats:
-        """The probabilities (n, 2) of the classes, averaged over the posterior.
+        """Return the probabilities (n, 2) of the classes, averaged over the posterior.
 
         Where the fit does not identify a row, it uses one of the equally good sets of coefficients.
         """
@@ -120,12 +120,12 @@ class BayesianClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         )
 
     def predict(self, X: ArrayLike) -> NDArray[Any]:
-        """The likelier class (n,) of each row."""
+        """Return the likelier class (n,) of each row."""
         is_event = self.predict_proba(X)[:, 1] > 0.5
         return np.asarray(self.classes_[is_event.astype(np.intp)])
 
     def predict_interval(self, X: ArrayLike, level: float = 0.95) -> Floats:
-        """The lower and upper ends (n, 2) for the probability of `classes_[1]`."""
+        """Return the lower and upper ends (n, 2) for the probability of `classes_[1]`."""
         matrix = self._new_rows(X)
         return self.fit_.predict(matrix, level=level, target="mean")[["lower", "upper"]].to_numpy(copy=True)
 

@@ -62,7 +62,7 @@ class NormalImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # t
         return self
 
     def transform(self, X: ArrayLike) -> Floats:
-        """A copy of `X` with its holes filled. Observed cells are untouched."""
+        """Return a copy of `X` with its holes filled. Observed cells are untouched."""
         check_is_fitted(self, "fit_")
         matrix: Any = validate_data(
             self,
@@ -97,7 +97,7 @@ class NormalImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # t
 
 
 def _sampled_enough(fit: NormalFit) -> NormalFit:
-    """The fit from a short run if that pins the holes down, or else the fit itself."""
+    """Return the fit from a short run if that pins the holes down, or else the fit itself."""
     if not fit.is_sampled or fit.sampling.draws:
         return fit
     short = fit.resampled(draws=max(_FEW_DRAWS // fit.sampling.chains, 25))

@@ -150,7 +150,9 @@ def _shortest_solution(fit: ArrayFit) -> tuple[Floats, float]:
 
 
 def _is_plain(array: Any, dimensions: int) -> bool:
-    """Whether scikit-learn's conversion, which takes as long as a small fit, would leave this as it is."""
+    """Return whether scikit-learn's conversion, which takes as long as a small fit, would leave this as it
+    is.
+    """
     return (
         type(array) is np.ndarray and array.ndim == dimensions and array.dtype.kind == "f" and array.size > 0
     )

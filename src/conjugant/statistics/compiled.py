@@ -43,7 +43,9 @@ def narrow_products(matrix: Floats, response: Floats, weights: Floats, origin: F
 
 @compiled
 def products_and_norms(matrix: Floats, origin: Floats, weights: Floats) -> Floats:
-    """For each row z of [1, matrix - origin]: z · weights[0], and ‖R z‖² for the triangle R below that."""
+    """Return z · weights[0], and ‖R z‖² for the triangle R below it, for each row z of [1, matrix -
+    origin].
+    """
     count, features = matrix.shape
     padded = np.zeros(((len(weights) + 2) // 3 * 3, features + 5))
     for row in range(len(weights)):

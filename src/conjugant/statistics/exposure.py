@@ -19,7 +19,7 @@ def singles_out_rows(weights: Floats, count: float) -> bool:
 
 
 def exposes_rows(moments: Moments, count: ArrayLike) -> bool:
-    """Whether any group has hardly more rows than columns, or a 0/1 column singles out a row or two.
+    """Return whether any group has hardly more rows than columns, or a 0/1 column singles out a row or two.
 
     `count` (...) is each group's number of rows. The levels of factors are among the 0/1 columns.
     """

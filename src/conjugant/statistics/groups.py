@@ -103,12 +103,12 @@ def _by_householder(rows: Rows, codes: Integers, origins: Floats, roots: Floats,
 
 
 def take_groups(moments: Moments, chosen: Any) -> Moments:
-    """Some of the groups; or with a number, that one and no group axis."""
+    """Return some of the groups; or with a number, that one and no group axis."""
     return Moments(*(np.asarray(array[chosen]) for array in vars(moments).values()))
 
 
 def all_groups(moments: Moments) -> Moments:
-    """The moments of the rows of every group together."""
+    """Return the moments of the rows of every group together."""
     origin, root = moments.origin[moments.weight.argmax()], moments.root()
     root[:, 0, 1:] += root[:, 0, :1] * (moments.origin - origin)
     return Moments.from_root(triangular_factor(root.reshape(-1, root.shape[-1])), origin)

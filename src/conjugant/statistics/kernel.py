@@ -34,7 +34,10 @@ _WEAK_PIVOT = 1e-4
 
 
 def reduce_rows(rows: Rows) -> Moments:
-    """The moments of the dense columns and then of each partition's cells. Some row must have weight."""
+    """Return the moments of the dense columns and then of each partition's cells.
+
+    Some row must have weight.
+    """
     cells = min(rows.count, rows.width) * rows.width
     limits.enforce(cells, limits.STATISTICS_CELLS, "The size of the statistics", "Use fewer features.")
     require_finite(rows.origin, LARGEST_VALUE)
@@ -59,7 +62,7 @@ def require_finite(values: Floats, largest: float) -> None:
 
 
 def _householder(rows: Rows) -> Floats:
-    """The triangular factor of the whole working matrix at once."""
+    """Return the triangular factor of the whole working matrix at once."""
     span = slice(0, rows.count)
     with np.errstate(invalid="ignore", over="ignore"):
         block = rows.dense(span)
@@ -153,13 +156,13 @@ def _add_cell_products(sparse: list[tuple[slice, Any]], block: Floats, products:
 
 
 def is_large_and_narrow(matrix: NDArray[Any]) -> bool:
-    """Whether the compiled loops can take a matrix, and are worth loading for it."""
+    """Return whether the compiled loops can take a matrix, and are worth loading for it."""
     suitable = matrix.flags.aligned and matrix.dtype in (np.float64, np.float32)
     return suitable and matrix.size >= _COMPILED_CELLS and 1 < matrix.shape[1] <= _COMPILED_WIDTH
 
 
 def _compiled_work(rows: Rows) -> Callable[[slice], Floats] | None:
-    """The compiled loop, where the rows are a large narrow matrix and a response."""
+    """Return the compiled loop, where the rows are a large narrow matrix and a response."""
     if rows.cells or len(rows.parts) != 2 or rows.parts[1].shape[1] != 1:
         return None
     matrix, response = rows.parts
@@ -200,7 +203,7 @@ def guarded_cholesky(products: Floats, norms: Floats | None = None) -> Floats | 
 
 
 def _mend_weak_columns(rows: Rows, products: Floats) -> Floats:
-    """The triangular factor, with QR for the columns that the others nearly explain.
+    """Return the triangular factor, with QR for the columns that the others nearly explain.
 
     Cholesky is sound for a well-conditioned subset. The weak columns, often just a well-fitted response
     or a duplicate, are regressed on that subset, and what remains of them goes through Householder QR.
@@ -231,7 +234,7 @@ def _mend_weak_columns(rows: Rows, products: Floats) -> Floats:
 
 
 def _remainder(rows: Rows, strong: Integers, weak: Integers, slopes: Floats) -> tuple[Floats, Floats]:
-    """For E = Z[weak] - Z[strong] @ slopes: its triangular factor (k, k), and ZᵀE (width, k)."""
+    """Return the triangular factor (k, k) of E = Z[weak] - Z[strong] @ slopes, and ZᵀE (width, k)."""
     mixing = np.zeros((rows.width, len(weak)))
     mixing[strong], mixing[weak, np.arange(len(weak))] = -slopes, 1
     dense = slice(rows.dense_width)

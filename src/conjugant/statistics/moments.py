@@ -35,12 +35,12 @@ class Moments:
 
     @classmethod
     def empty(cls, width: int) -> Self:
-        """The moments of no rows."""
+        """Return the moments of no rows."""
         return cls(np.zeros(()), np.zeros(width), np.zeros(width), np.zeros((0, width)))
 
     @classmethod
     def from_root(cls, root: Floats, origin: Floats) -> Self:
-        """From the triangular factor (..., r + 1, p + 1) of the columns [1, values - origin]."""
+        """Return the moments, from the triangular factor (..., r + 1, p + 1) of [1, values - origin]."""
         corner = root[..., 0, 0]
         return cls(corner * corner, origin, root[..., 0, 1:] / corner[..., None], root[..., 1:, 1:])
 
@@ -60,7 +60,7 @@ class Moments:
         return np.sqrt(squared_norms(self.factor.mT))
 
     def root(self) -> Floats:
-        """The triangular factor (..., r + 1, p + 1) of the columns [1, values - origin]."""
+        """Return the triangular factor (..., r + 1, p + 1) of the columns [1, values - origin]."""
         *groups, height, width = self.factor.shape
         root = np.zeros((*groups, height + 1, width + 1))
         corner = np.sqrt(self.weight)
@@ -70,13 +70,13 @@ class Moments:
         return root
 
     def rounding(self) -> Floats:
-        """A bound on the norm of the rounding error (..., p + 1) in the columns [1, values]."""
+        """Return a bound on the norm of the rounding error (..., p + 1) in the columns [1, values]."""
         corner = np.sqrt(self.weight)[..., None]
         values = _INPUT_ROUNDING * corner * np.abs(self.mean) + _ARITHMETIC_ROUNDING * self.spread
         return np.concatenate([_ARITHMETIC_ROUNDING * corner, values], axis=-1) + _LEAST_ROUNDING
 
     def merge(self, other: "Moments") -> "Moments":
-        """The moments of both sets of rows."""
+        """Return the moments of both sets of rows."""
         weight = self.weight + other.weight
         share = (other.weight / np.where(weight > 0, weight, 1.0))[..., None]
         gap = (other.origin - self.origin) + (other.offset - self.offset)
@@ -90,14 +90,14 @@ class Moments:
         return Moments(weight, origin, (1 - share) * ours + share * others, factor)
 
     def combine(self, matrix: Any) -> "Moments":
-        """The moments of `columns @ matrix`, for a dense or sparse `matrix` (p, q)."""
+        """Return the moments of `columns @ matrix`, for a dense or sparse `matrix` (p, q)."""
         # A sparse product takes no leading axes.
         rows = self.factor.reshape(-1, self.width) @ matrix
         factor = triangular_factor(rows.reshape(*self.factor.shape[:-1], matrix.shape[1]))
         return Moments(self.weight, self.origin @ matrix, self.offset @ matrix, factor)
 
     def scatter(self, positions: Sequence[int], width: int) -> "Moments":
-        """These columns at `positions` among `width`, and zeros elsewhere. Only `merge` may follow.
+        """Return these columns at `positions` among `width`, and zeros elsewhere. Only `merge` may follow.
 
         The factor is left as a square root that need not be triangular, since a merge makes it so.
         """
@@ -111,12 +111,12 @@ class Moments:
         return Moments(self.weight * share, self.origin, self.offset, self.factor * share**0.5)
 
     def to_record(self) -> dict[str, Any]:
-        """The arrays, for a model file."""
+        """Return the arrays, for a model file."""
         return dict(vars(self))
 
     @classmethod
     def from_record(cls, record: dict[str, Any]) -> Self:
-        """The inverse of `to_record`. Raises `ValueError` where the arrays do not belong together."""
+        """Return the inverse of `to_record`. Raises `ValueError` where the arrays do not belong together."""
         moments = cls(**{name: np.asarray(array, dtype=float) for name, array in record.items()})
         groups, width = moments.weight.shape, moments.width
         if not (

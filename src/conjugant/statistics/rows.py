@@ -116,7 +116,7 @@ class Rows:
         return np.concatenate(kept)
 
     def dense(self, span: slice, spare: Floats | None = None) -> Floats:
-        """The dense columns of the working matrix for some rows: (rows, dense_width).
+        """Return the dense columns of the working matrix for some rows: (rows, dense_width).
 
         A `spare` block of that shape is written over: in a Dask worker, each new one is fresh pages.
         """
@@ -145,7 +145,7 @@ class Rows:
         return block
 
     def sparse(self, span: slice, dense: Floats) -> list[tuple[slice, Any]]:
-        """Each partition's columns in the working matrix, and some rows of them as a sparse matrix."""
+        """Return each partition's columns in the working matrix, and some rows of them as a sparse matrix."""
         from scipy.sparse import csr_array
 
         matrices = []
@@ -165,7 +165,7 @@ class Rows:
         return matrices
 
     def cell_columns(self) -> list[slice]:
-        """Each partition's columns in the working matrix."""
+        """Return each partition's columns in the working matrix."""
         edges = accumulate(
             ((cells.count - 1) * cells.width for cells in self.cells), initial=self.dense_width
         )

@@ -14,12 +14,12 @@ EPSILON = float(np.finfo(np.float64).eps)
 
 
 def rows_of(values: Any, chosen: Any) -> Any:
-    """Some rows' values, from one number for all rows or an array with a value for each."""
+    """Return some rows' values, from one number for all rows or an array with a value for each."""
     return values[chosen] if np.ndim(values) else values
 
 
 def unmasked(values: Any) -> Any:
-    """A masked array as floats, with NaN for what it hides. Anything else is returned as it is."""
+    """Return a masked array as floats, with NaN for what it hides. Anything else is returned as it is."""
     # Only a subclass can be masked, and looking for the others would import numpy.ma.
     if type(values) is not np.ndarray and isinstance(values, np.ndarray) and np.ma.isMaskedArray(values):
         return np.ma.filled(values.astype(float), np.nan)

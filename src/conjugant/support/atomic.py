@@ -22,7 +22,7 @@ _held: ContextVar[tuple[Path, ...]] = ContextVar("held", default=())
 
 
 def resolved(path: str | os.PathLike[str]) -> Path:
-    """The file that a user's path leads to, past `~` and links."""
+    """Return the file that a user's path leads to, past `~` and links."""
     try:
         # Unlike pathlib, these do not raise on an unknown user or a loop of links.
         return Path(os.path.realpath(os.path.expanduser(path)))  # noqa: PTH111
@@ -56,7 +56,7 @@ def one_writer(path: str | os.PathLike[str]) -> Iterator[Path]:
 
 @contextmanager
 def replacing(path: str | os.PathLike[str], holds_rows: bool = False) -> Iterator[BinaryIO]:
-    """A binary file that takes the place of `path` once the block ends without an error.
+    """Return a binary file that takes the place of `path` once the block ends without an error.
 
     One that `holds_rows` of the user's data is kept from other users, with a warning that says so.
     """

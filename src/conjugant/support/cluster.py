@@ -16,14 +16,14 @@ _CONNECT_SECONDS = 5
 
 
 def on_each(items: Sequence[Any], work: Callable[[Any], Any]) -> list[Any]:
-    """A task that gives `work(item)`, for each item."""
+    """Return a task that gives `work(item)`, for each item."""
     import dask
 
     return [dask.delayed(operator.call)(work, item) for item in items]
 
 
 def on_partitions(frame: Any, work: Callable[[Any, int], Any]) -> list[Any]:
-    """A task that gives `work(partition, number)`, for each partition.
+    """Return a task that gives `work(partition, number)`, for each partition.
 
     Dask fuses a map with the reading before it, so rows are not handed from one worker to another.
     """
@@ -44,7 +44,7 @@ def _unboxed(box: Any) -> Any:
 
 
 def fold(tasks: list[Any], merge: Callable[[Result, Result], Result]) -> Result:
-    """The tasks' results, merged in order on the workers. Only the total comes back.
+    """Return the tasks' results, merged in order on the workers. Only the total comes back.
 
     The tree is fixed, and every task is a pure function. So the answer does not depend on the workers,
     and what a lost one held is simply computed again.

@@ -32,7 +32,10 @@ def compiled(function: Function) -> Function:
 
 
 def compiled_part(function: Function) -> Function:
-    """The same for a function that only compiled code calls, and that makes no array. It compiles sooner."""
+    """Return the same for a function that only compiled code calls, and that makes no array.
+
+    It compiles sooner.
+    """
     return cast(Function, register_jitable(_nrt=False, **_ARITHMETIC)(function))
 
 

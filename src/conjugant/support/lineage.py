@@ -22,7 +22,7 @@ class Lineage:
     versions: tuple[set[Checksum], ...] = ()
 
     def merge(self, other: "Lineage") -> "Lineage":
-        """The lineage of a fit that is made from both."""
+        """Return the lineage of a fit that is made from both."""
         if not (paths := self.paths | other.paths):
             return self
         ancestors = self.versions + other.versions
@@ -32,7 +32,7 @@ class Lineage:
         )
 
     def includes(self, checksum: Checksum) -> bool:
-        """Whether the model file with this checksum holds the fit or an ancestor."""
+        """Return whether the model file with this checksum holds the fit or an ancestor."""
         return any(checksum in versions for versions in self.versions)
 
     def add(self, checksum: Checksum) -> None:

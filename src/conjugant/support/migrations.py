@@ -5,7 +5,10 @@ from typing import Any
 
 
 def migrated(record: dict[str, Any]) -> dict[str, Any]:
-    """The record in today's format. A key that format 1 lacked means, by its absence, what it meant then."""
+    """Return the record in today's format.
+
+    A key that format 1 lacked means, by its absence, what it meant then.
+    """
     if record["version"] > 1:
         return record
     if record["family"] in ("counts", "grouped counts", "ab"):

@@ -17,7 +17,7 @@ Total = TypeVar("Total")
 
 
 def core_count() -> int:
-    """The cores that this process may use."""
+    """Return the cores that this process may use."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
@@ -27,7 +27,10 @@ def spans(start: int, stop: int, size: int) -> list[slice]:
 
 
 def begun(pool: ThreadPoolExecutor, work: Callable[[], Result]) -> Callable[[], Result]:
-    """What waits for `work`. Pools refuse work once the main thread has ended, so then the caller does it."""
+    """Return what waits for `work`.
+
+    Pools refuse work once the main thread has ended, so then the caller does it.
+    """
     try:
         return pool.submit(work).result
     except RuntimeError as error:
@@ -37,14 +40,14 @@ def begun(pool: ThreadPoolExecutor, work: Callable[[], Result]) -> Callable[[], 
 
 
 def in_threads(work: Callable[[Task], Result], tasks: Sequence[Task]) -> list[Result]:
-    """`work` on each task, in order. An error or Ctrl-C cancels the tasks not yet begun."""
+    """Return `work` on each task, in order. An error or Ctrl-C cancels the tasks not yet begun."""
     return fold_threads(work, tasks, list)
 
 
 def fold_threads(
     work: Callable[[Task], Result], tasks: Sequence[Task], fold: Callable[[Iterator[Result]], Total]
 ) -> Total:
-    """`fold` of those results as they arrive, so that they are not all held at once."""
+    """Return `fold` of those results as they arrive, so that they are not all held at once."""
     workers = min(core_count(), len(tasks))
     if workers <= 1:
         return fold(map(work, tasks))

@@ -10,7 +10,7 @@ Seed: TypeAlias = int | np.random.Generator | None
 
 
 def generator_from(rng: Seed | np.random.SeedSequence) -> np.random.Generator:
-    """A generator as it is, a new one from a seed, or an unpredictable one from None."""
+    """Return a generator as it is, a new one from a seed, or an unpredictable one from None."""
     try:
         return np.random.default_rng(rng)
     except (TypeError, ValueError):

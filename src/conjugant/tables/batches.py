@@ -50,7 +50,7 @@ class Batch:
 
 
 def take_rows(batch: Batch, chosen: Integers | slice) -> Batch:
-    """Some rows of a batch, which still know their places in the source."""
+    """Return some rows of a batch, which still know their places in the source."""
     positions = range(batch.rows)[chosen] if isinstance(chosen, slice) else chosen
 
     def take(column: Column) -> Column:
@@ -62,7 +62,7 @@ def take_rows(batch: Batch, chosen: Integers | slice) -> Batch:
 
 
 def coalesced(batches: Iterable[Batch]) -> Iterator[Batch]:
-    """The same rows, with runs of small batches as one."""
+    """Yield the same rows, with runs of small batches as one."""
     run: list[Batch] = []
     rows = 0
     for batch in batches:
@@ -80,13 +80,15 @@ def coalesced(batches: Iterable[Batch]) -> Iterator[Batch]:
 
 
 def _declared(batch: Batch) -> list[object]:
-    """What batches must share to be joined, so that no declared order of levels is lost."""
+    """Return what batches must share to be joined, so that no declared order of levels is lost."""
     labels = (column for column in batch.columns.values() if isinstance(column, Labels))
     return [column.levels if column.declared else None for column in labels]
 
 
 def copied(batch: Batch) -> Batch:
-    """The batch with numbers of its own, since a generator may fill its arrays again for its next table."""
+    """Return the batch with numbers of its own, since a generator may fill its arrays again for its next
+    table.
+    """
     columns = {
         name: column if isinstance(column, Labels) else column.copy()
         for name, column in batch.columns.items()
@@ -95,7 +97,7 @@ def copied(batch: Batch) -> Batch:
 
 
 def whole_batch(batches: Iterable[Batch]) -> Batch | None:
-    """All the rows as one batch, or None if there are none."""
+    """Return all the rows as one batch, or None if there are none."""
     run = [copied(batch) for batch in batches if batch.rows]
     return _joined(run) if run else None
 

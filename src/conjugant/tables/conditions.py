@@ -53,7 +53,7 @@ class RowCondition:
             raise FormulaError(f"where must be a condition, such as \"country == 'US'\"; not {where!r}.")
 
     def rows_of(self, table: Table, inference: SchemaInference, kinds: Mapping[str, Kind]) -> Table:
-        """The rows of a table that meet it, where the columns that it names have these `kinds`."""
+        """Return the rows of a table that meet it, where the columns that it names have these `kinds`."""
         levels = {name: Levels(self._labels[name], name, table.options.lookalikes, True) for name in kinds}
         reader = Reader(table, kinds, inference, levels.__getitem__)
         table.notes.append(f"Only the rows where {self._where} are read.")
@@ -71,7 +71,7 @@ class RowCondition:
         return np.asarray(np.nan_to_num(evaluate(self._tree, partial(self._lookup, batch, kinds))) != 0)
 
     def absent_label(self) -> str:
-        """A sentence on the first label that it names and no row has had, if there is one."""
+        """Return a sentence on the first label that it names and no row has had, if there is one."""
         for name, met in self._met.items():
             if met and (absent := [label for label in self._labels[name] if label not in met]):
                 return f"In where: {unknown_name(name, absent[0], sorted(met))}"
@@ -111,7 +111,7 @@ class RowCondition:
 
 
 def _equality(node: Node) -> tuple[str, Any] | None:
-    """The column and the constant, if a node asks whether two such are equal."""
+    """Return the column and the constant, if a node asks whether two such are equal."""
     match node:
         case Call("==" | "!=", (Name(name), Constant(value)) | (Constant(value), Name(name))):
             return name, value

@@ -17,7 +17,7 @@ _EXAMPLE_ROWS, _EXAMPLE_LENGTH = 1000, 24
 
 
 def describe(names: Sequence[str], readers: Iterable[Reader]) -> tuple[int, dict[str, ColumnContent]]:
-    """The number of rows, and each column's content. A column that cannot be read spoils no other."""
+    """Return the number of rows, and each column's content. A column that cannot be read spoils no other."""
     twice = ColumnContent(None, "", "Two columns have this name.")
     contents = {name: ColumnContent(0, "") if names.count(name) == 1 else twice for name in names}
     rows = 0
@@ -42,7 +42,7 @@ def _with_chunk(content: ColumnContent, name: str, chunk: Chunk, reader: Reader)
 
 
 def _example(reader: Reader, name: str) -> str:
-    """A column's first cell that is not missing, as it is spelled."""
+    """Return a column's first cell that is not missing, as it is spelled."""
     runs = (raw.take(slice(_EXAMPLE_ROWS)).texts() for raw in islice(cells_in(reader.table, name), 2))
     text = next((text for texts in runs for text in texts if text.lower() not in MISSING_WORDS), "")
     text = text.removesuffix(EXACT_SUFFIX)

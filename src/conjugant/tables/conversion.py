@@ -45,7 +45,7 @@ class _UnreadableError(Exception):
 def as_values(
     raw: RawColumn, name: str, column: ColumnSchema, kind: Kind, place: Callable[[int], str]
 ) -> Floats:
-    """The cells (rows,) as numbers, booleans or days. One that contradicts the schema is refused."""
+    """Return the cells (rows,) as numbers, booleans or days. One that contradicts the schema is refused."""
     raw = without_missing(raw, column.missing_text)
     if not isinstance(raw.values, Labels) and (raw.kind == kind or (raw.kind, kind) == ("boolean", "number")):
         return raw.values.astype(np.float64, copy=False)
@@ -141,7 +141,7 @@ def _date(text: str, column: ColumnSchema) -> float:
 
 
 def without_missing(raw: RawColumn, missing_text: Sequence[str]) -> RawColumn:
-    """The cells, with those that spell a `missing_text`, or equal it as a number, made missing."""
+    """Return the cells, with those that spell a `missing_text`, or equal it as a number, made missing."""
     if not missing_text:
         return raw
     kind, values = raw
@@ -159,7 +159,7 @@ def without_missing(raw: RawColumn, missing_text: Sequence[str]) -> RawColumn:
 
 
 def as_labels(raw: RawColumn, column: ColumnSchema, is_known: Callable[[str], bool]) -> Labels:
-    """The cells as labels. Text is as it was written, and a value has one label however it is spelled.
+    """Return the cells as labels. Text is as it was written, and a value has one label however it is spelled.
 
     A word such as NA is missing, unless the column has it for a level or it `is_known` as one.
     """

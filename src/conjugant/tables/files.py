@@ -84,7 +84,7 @@ class DataFile:
 
     @contextmanager
     def _open(self) -> Iterator[tuple[BufferedIOBase, BufferedIOBase]]:
-        """The content, and the file it comes from, which differ where it is compressed."""
+        """Return the content, and the file it comes from, which differ where it is compressed."""
         with self._errors(), self.path.open("rb") as raw:
             start = raw.peek(10)[:10]
             if unpack := next((unpack for sign, unpack in _UNPACKERS.items() if re.match(sign, start)), None):
@@ -96,7 +96,7 @@ class DataFile:
                 yield raw, raw
 
     def _only_member(self, archive: zipfile.ZipFile) -> Any:
-        """The one file in a zip archive, opened. None for a workbook."""
+        """Return the one file in a zip archive, opened. None for a workbook."""
         if not _WORKBOOK_PARTS.isdisjoint(archive.namelist()):
             return None
         # macOS adds files of its own.
@@ -108,28 +108,28 @@ class DataFile:
         return archive.open(names[0])
 
     def not_a_table(self) -> DataError:
-        """The error for a file in no format that is known."""
+        """Return the error for a file in no format that is known."""
         return DataError(
             f"{self.title} is not text, nor a table in any known format. Save it as CSV or Parquet."
         )
 
     def partition_keys(self) -> dict[str, str]:
-        """The columns and values that its folders are named for, as in year=2024/month=1."""
+        """Return the columns and values that its folders are named for, as in year=2024/month=1."""
         folders = takewhile(bool, (_PARTITION.fullmatch(folder.name) for folder in self.path.parents))
         return {unquote(folder[1]): unquote(folder[2]) for folder in reversed(list(folders)) if folder}
 
     def start(self, size: int) -> bytes:
-        """The first bytes of the content."""
+        """Return the first bytes of the content."""
         with self._open() as (content, _):
             return content.read(size)
 
     def unpacked(self) -> Path:
-        """A path to the content itself, for formats that need to seek."""
+        """Return a path to the content itself, for formats that need to seek."""
         with self._open() as (content, raw):
             return self.path if content is raw else self._spool(content)
 
     def blocks(self, size: int) -> Iterator[bytes]:
-        """The content in blocks of about `size` bytes, hashed on the way."""
+        """Yield the content in blocks of about `size` bytes, hashed on the way."""
         digest, length = xxhash.xxh3_128(), 0
         with self._open() as (content, raw):
             while block := content.read(_whole_lines(raw, size) if content is raw else size):
@@ -142,20 +142,20 @@ class DataFile:
         self._hash, self.length = digest.hexdigest(), length
 
     def as_counted(self) -> "DataFile":
-        """The file as it was before it grew."""
+        """Return the file as it was before it grew."""
         earlier = copy(self)
         earlier.length = self.counted
         return earlier
 
     def fingerprint(self) -> str:
-        """A hash of the content, whether or not it is compressed."""
+        """Return a hash of the content, whether or not it is compressed."""
         if not self._hash:
             deque(self.blocks(2**20), maxlen=0)
         return xxhash.xxh3_128_hexdigest((self._hash + self.part).encode()) if self.part else self._hash
 
 
 def _whole_lines(file: BufferedIOBase, size: int) -> int:
-    """A little more than `size`, so as to end on a newline: that saves copying the block to cut it."""
+    """Return a little more than `size`, so as to end on a newline: that saves copying the block to cut it."""
     start = file.tell()
     file.seek(start + size)
     size += len(file.readline(2**16))
@@ -164,7 +164,7 @@ def _whole_lines(file: BufferedIOBase, size: int) -> int:
 
 
 def find_files(name: str | os.PathLike[str]) -> list[DataFile]:
-    """The file of this name, a folder's Parquet files, or the files that match a pattern, in order."""
+    """Return the file of this name, a folder's Parquet files, or the files that match a pattern, in order."""
     text = os.fsdecode(name)
     if text == "-":
         return [DataFile(None)]

@@ -25,7 +25,7 @@ _process: Any = None
 
 
 def call(function: Callable[..., Any], *arguments: Any) -> Any:
-    """The function's result in the helper, or its error. The first call starts the helper."""
+    """Return the function's result in the helper, or its error. The first call starts the helper."""
     global _process
     request = pickle.dumps((function, arguments))
     with _turn:

@@ -39,7 +39,7 @@ class Texts(NamedTuple):
 
 
 def present_texts(raw: RawColumn, missing_text: Sequence[str]) -> dict[str, int]:
-    """How many cells have each stripped text that is not missing."""
+    """Return how many cells have each stripped text that is not missing."""
     labels = without_missing(raw, missing_text).labels()
     rows = np.bincount(labels.codes + 1, minlength=len(labels.levels) + 1)[1:]
     counts: dict[str, int] = {}
@@ -55,7 +55,10 @@ def as_text(raw: RawColumn) -> RawColumn:
 
 
 def cells_in(table: Table, name: str) -> Iterator[RawColumn]:
-    """A table's column from its top. A long one is converted whole only if its first rows are not enough."""
+    """Yield a table's column from its top.
+
+    A long one is converted whole only if its first rows are not enough.
+    """
     rows = sample_rows(len(table.names))
     for column in table.samples(table.position(name)):
         if len(column) > 2 * rows:
@@ -66,7 +69,7 @@ def cells_in(table: Table, name: str) -> Iterator[RawColumn]:
 
 
 def texts_in(table: Table, name: str, missing_text: Sequence[str]) -> Iterator[Texts]:
-    """A table's column from its top, where it is stored as text."""
+    """Return a table's column from its top, where it is stored as text."""
     runs = (raw for raw in cells_in(table, name) if raw.kind is None)
     return (Texts(present_texts(raw, missing_text), table.separator) for raw in runs)
 
@@ -101,17 +104,17 @@ class SchemaInference:
         self.by_value = {name for name, column in fitted if column.as_written is False}
 
     def column(self, name: str) -> ColumnSchema:
-        """What holds for a column in all the tables."""
+        """Return what holds for a column in all the tables."""
         if name not in self.columns:
             self.columns[name] = self._judge(name)
         return self.columns[name]
 
     def survey(self, name: str, as_labels: bool = False) -> Iterator[Texts]:
-        """The column's texts in all the tables, which are not gone through until one is wanted."""
+        """Yield the column's texts in all the tables, which are not gone through until one is wanted."""
         yield from self._survey(name, as_labels)
 
     def levels_of(self, name: str, known: KnownLabels) -> Levels:
-        """A column's labels, of which a fit may have some."""
+        """Return a column's labels, of which a fit may have some."""
         if name not in self.levels:
             earlier, lookalikes = self._earlier.find(name), self._options.lookalikes
             levels = Levels(known.get(name, ()), name, lookalikes, earlier.as_written if earlier else True)
@@ -172,18 +175,18 @@ class SchemaInference:
 
 
 def _is(column: str, name: str, table: Table) -> bool:
-    """Whether a name that the user typed is that of this column."""
+    """Return whether a name that the user typed is that of this column."""
     return column == name or (column not in table.names and name_key(column) == name_key(name))
 
 
 def _settings(pairs: ByColumn | None, name: str, table: Table) -> list[str]:
-    """The settings for one column: those for every column, and then its own."""
+    """Return the settings for one column: those for every column, and then its own."""
     chosen = [(column, setting) for column, setting in pairs or () if not column or _is(column, name, table)]
     return [setting for _, setting in sorted(chosen, key=lambda pair: bool(pair[0]))]
 
 
 def _suits(date_format: str, cells: Collection[str]) -> bool:
-    """Whether most cells are dates in this format."""
+    """Return whether most cells are dates in this format."""
     # A number is a date only if it has all the format's digits, and its year is of these times.
     digits = len(datetime(2024, 12, 31).strftime(date_format))
     days = ((text, day) for text in cells for day in date_readings(text, date_format)[0].values())
@@ -198,7 +201,7 @@ def _suits(date_format: str, cells: Collection[str]) -> bool:
 def _sample(
     runs: Iterable[RawColumn], missing_text: Sequence[str], enough: int
 ) -> tuple[Kind | None, Counter[str]]:
-    """The kind that a column is stored as, if it is not text; and the counts of its first texts."""
+    """Return the kind that a column is stored as, if it is not text; and the counts of its first texts."""
     cells: Counter[str] = Counter()
     rows, limit = 0, _FIRST_LOOK
     for raw in runs:
@@ -220,7 +223,7 @@ def _sample(
 
 
 def _is_enough(cells: Collection[str], rows: int, enough: int) -> bool:
-    """Whether the distinct texts of so many rows show what a column holds."""
+    """Return whether the distinct texts of so many rows show what a column holds."""
     are_words = plain_kind(cells) == "text" and not all(map(str.isdigit, cells))
     if rows >= enough:
         return len(cells) > 1 or (bool(cells) and (rows >= _LAST_LOOK or not are_words))

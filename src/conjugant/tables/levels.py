@@ -19,7 +19,7 @@ _ORNATE = re.compile(
 
 
 def _plain(label: str) -> str:
-    """The label that an ornate label's value has where it is stored as a value."""
+    """Return the label that an ornate label's value has where it is stored as a value."""
     if label.isdigit():
         return label.lstrip("0") or "0"
     if label.isalpha():
@@ -28,7 +28,7 @@ def _plain(label: str) -> str:
 
 
 def _look(label: str) -> str:
-    """What is the same in `New York`, `new  york` and `NewYork.`; but 1 2 is not 12."""
+    """Return what is the same in `New York`, `new  york` and `NewYork.`; but 1 2 is not 12."""
     folded = label.lower() if label.isascii() else normalize("NFKC", label).casefold()
     if " " not in folded and "." not in folded:
         return folded
@@ -70,13 +70,14 @@ class Levels:
         return {_look(label): label for label in reversed([*self._known, *self._met])}
 
     def has(self, label: str) -> bool:
-        """Whether a label is one of those known."""
+        """Return whether a label is one of those known."""
         return label in self._known
 
     def match(self, labels: Sequence[str], stored: bool = False, declared: bool = False) -> Sequence[str]:
-        """Distinct labels, each as it is spelled here. They are of `stored` values, or else were written.
+        """Return distinct labels, each as it is spelled here.
 
-        Those that the user `declared` as categories may look alike.
+        They are of `stored` values, or else were written. Those that the user `declared` as categories may
+        look alike.
         """
         labels = self._with_same_truth(labels)
         strangers = [label for label in labels if label not in self._known and label not in self._met]
@@ -121,7 +122,7 @@ class Levels:
                 )
 
     def _same_values(self, strangers: Sequence[str], beside: set[str], stored: bool) -> dict[str, str]:
-        """The label here that each stranger stands for. Two that are `beside` each other are two."""
+        """Return the label here that each stranger stands for. Two that are `beside` each other are two."""
         plain = {label: label for label in self._ornate.keys() & strangers}
         plain |= {} if stored else {label: _plain(label) for label in _ornate_among(strangers)}
         changes = {}
@@ -179,7 +180,7 @@ Respelling: TypeAlias = Callable[[str, Collection[str], Collection[str]], dict[s
 
 
 def respelling(schema: Schema, other: Schema) -> Respelling:
-    """How the labels of a fit with the `other` schema are spelled in one with this."""
+    """Return how the labels of a fit with the `other` schema are spelled in one with this."""
 
     def changes(name: str, labels: Collection[str], known: Collection[str]) -> dict[str, str]:
         ours, theirs = schema.find(name) or ColumnSchema(), other.find(name) or ColumnSchema()

@@ -24,7 +24,7 @@ class Recipe(Source, WithOptions):
 
 
 def is_dask(data: Any) -> bool:
-    """Whether the data are a Dask frame or column."""
+    """Return whether the data are a Dask frame or column."""
     return is_a(data, "dask.dataframe", "DataFrame", "Series")
 
 
@@ -36,7 +36,7 @@ def open_source(
     labels: KnownLabels | None = None,
     for_fitting: bool = True,
 ) -> Source:
-    """A Source for anything that users pass as data. A Source keeps the options that it has.
+    """Return a Source for anything that users pass as data. A Source keeps the options that it has.
 
     Data for a fit that exists are read by its `schema` and `labels`, as `Source.recall` says.
     """
@@ -110,6 +110,6 @@ def read(
 
 
 def partitioned(data: Any) -> Partitioned | None:
-    """The data as a source, if its rows lie with Dask's workers."""
+    """Return the data as a source, if its rows lie with Dask's workers."""
     source = open_source(data) if is_dask(data.data if isinstance(data, Recipe) else data) else data
     return source if isinstance(source, Partitioned) else None

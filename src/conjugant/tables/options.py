@@ -24,7 +24,7 @@ _CHOICES |= {"total_row": get_args(TotalRow), "lookalikes": get_args(Lookalikes)
 
 
 def by_column(setting: Any, column: str = "") -> ByColumn:
-    """One value, a mapping from columns to values, or a list of either, as pairs."""
+    """Return one value, a mapping from columns to values, or a list of either, as pairs."""
     if isinstance(setting, Mapping):
         return tuple(pair for name, value in setting.items() for pair in by_column(value, str(name)))
     if isinstance(setting, Iterable) and not isinstance(setting, str):
@@ -104,7 +104,7 @@ class ReadOptions:
         return {name: value for name in _BINDING + _HINTS if (value := getattr(self, name)) is not None}
 
     def after(self, earlier: "ReadOptions") -> Self:
-        """These options for a fit's next data, where its own were read with the `earlier`."""
+        """Return these options for a fit's next data, where its own were read with the `earlier`."""
         kept = {name: getattr(earlier, name) for name in _BINDING if getattr(self, name) is None}
         if self.types and earlier.types:
             kept["types"] = tuple(dict(earlier.types + self.types).items())
@@ -128,11 +128,11 @@ def _check_date_format(date_format: str) -> None:
 
 
 def option(name: str, example: object) -> str:
-    """An option as both kinds of user would type it."""
+    """Return an option as both kinds of user would type it."""
     return f"--{name} {example!r}, or cj.read(..., {name.replace('-', '_')}={example!r})"
 
 
 def column_option(name: str, column: str, example: str) -> str:
-    """An option for one column, as both kinds of user would type it."""
+    """Return an option for one column, as both kinds of user would type it."""
     in_python = f"{name.replace('-', '_')}={{{column!r}: {example!r}}}"
     return f"--{name} {f'{column}={example}'!r}, or cj.read(..., {in_python})"

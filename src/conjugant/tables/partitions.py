@@ -126,7 +126,10 @@ def _merge(
 
 
 def _texts_of(name: str, as_labels: bool, source: Source) -> list[Texts]:
-    """A partition's answer to a survey. Unless labels are wanted, one number or day stands for its like."""
+    """Return a partition's answer to a survey.
+
+    Unless labels are wanted, one number or day stands for its like.
+    """
     runs, column = list(source._survey(name, as_labels)), source._inference.column(name)
     if as_labels or column.date_format:
         return runs
@@ -141,7 +144,7 @@ def _concatenate(*frames: "pd.DataFrame") -> "pd.DataFrame":
 
 
 def _loads(files: Sequence[DataFile]) -> Iterator[list[DataFile]]:
-    """What each task reads: several small files, one file, or a share of a large Parquet file.
+    """Yield what each task reads: several small files, one file, or a share of a large Parquet file.
 
     They go by size alone, so that the answer does not depend on the workers.
     """
@@ -228,7 +231,7 @@ class Partitioned(Source):
     def map_rows(
         self, function: Callable[..., "pd.DataFrame"], columns: Iterable[str], **options: Any
     ) -> "pd.DataFrame":
-        """The frames that `function(partition, **options)` makes from these columns, end to end."""
+        """Return the frames that `function(partition, **options)` makes from these columns, end to end."""
         return self.fold(columns, partial(function, **options), _concatenate)
 
 
@@ -240,7 +243,7 @@ class DaskFrame(Partitioned):
         super().__init__(self._frame._meta, options)
 
     def _only(self, columns: Iterable[str]) -> Any:
-        """The frame cut to some columns, so that Dask reads no others."""
+        """Return the frame cut to some columns, so that Dask reads no others."""
         # A level of the index comes with every column.
         labels, wanted = self._frame.columns, set(map(self.position, self._with_deciding(columns)))
         return self._frame[[label for at, label in enumerate(labels) if at in wanted] or [labels[0]]]
@@ -273,7 +276,10 @@ class DaskFrame(Partitioned):
     def map_rows(
         self, function: Callable[..., "pd.DataFrame"], columns: Iterable[str], **options: Any
     ) -> Any:
-        """The same as a lazy frame. A try on no rows finds its columns, and any mistake in the options."""
+        """Return the same as a lazy frame.
+
+        A try on no rows finds its columns, and any mistake in the options.
+        """
         if np.size(options.get("weights", 1)) > 1:
             raise InputError("With a Dask frame, the new rows' weights must be one number.")
         wanted = columns if isinstance(columns, Mapping) else {name: self.kind(name) for name in columns}
@@ -286,7 +292,7 @@ class DaskFrame(Partitioned):
         return frame.map_partitions(work, meta=work(frame._meta), enforce_metadata=False)
 
     def _whole_tables(self, columns: Iterable[str], rereadable: bool) -> Iterator[Table]:
-        """Each partition in turn, brought here, for the few jobs that need the rows themselves."""
+        """Return each partition in turn, brought here, for the few jobs that need the rows themselves."""
         parts = enumerate(self._only(columns).to_delayed())
         return (open_table(part.compute(), self.options, f"partition {number}") for number, part in parts)
 

@@ -53,7 +53,7 @@ def _is_one(data: Any) -> bool:
 
 
 def _flatten(data: Any, options: ReadOptions | None = None) -> Iterator[_Part]:
-    """The parts of some data. Paths become files, and runs of single rows become dicts of columns."""
+    """Yield the parts of some data. Paths become files, and runs of single rows become dicts of columns."""
     names: dict[Any, None] = {}
     for are_rows, run in [(False, iter([data]))] if _is_one(data) else groupby(data, is_row):
         # Rows are copied, because a generator may fill the same dict again for its next.
@@ -71,7 +71,7 @@ def _flatten(data: Any, options: ReadOptions | None = None) -> Iterator[_Part]:
 
 
 def _rereadable(item: Any) -> Any:
-    """The item, or its table if it is an Arrow stream, which may give its rows only once."""
+    """Return the item, or its table if it is an Arrow stream, which may give its rows only once."""
     if is_a(item, "pyarrow", "RecordBatchReader"):
         return item.read_all()
     if type(item).__module__.partition(".")[0] in _KNOWN_LIBRARIES or not hasattr(item, "__arrow_c_stream__"):
@@ -142,7 +142,7 @@ class Parts:
         return open_table(item, options, "" if self._is_one else f"table {number + 1}")
 
     def ahead(self, most_open: int = _MOST_OPEN) -> Iterator[Table]:
-        """The tables that have not been used up, without using them up."""
+        """Yield the tables that have not been used up, without using them up."""
         for at in count():
             if at >= len(self._held) and not self._pull():
                 return
@@ -154,7 +154,7 @@ class Parts:
             yield table
 
     def tables(self, spool: bool = False) -> Iterator[Table]:
-        """Every table from the first."""
+        """Yield every table from the first."""
         if not self.one_shot:
             yield from self.ahead(most_open=1)
             return

@@ -20,7 +20,7 @@ def _runs(tables: Iterable[Table], names: Sequence[str]) -> Iterator[tuple[Table
 
 
 def frames(tables: Iterable[Table], names: Sequence[str]) -> "Iterator[pd.DataFrame]":
-    """Each run of rows as a pandas frame, whose names need not be distinct."""
+    """Return each run of rows as a pandas frame, whose names need not be distinct."""
     import pandas as pd
 
     for table, header, columns in _runs(tables, names):
@@ -32,7 +32,7 @@ def frames(tables: Iterable[Table], names: Sequence[str]) -> "Iterator[pd.DataFr
 def beside(
     tables: Iterable[Table], names: Sequence[str], results: "pd.DataFrame"
 ) -> Iterator[dict[str, Any]]:
-    """Each run of rows, and then its rows of the `results`. A name in both gets _input."""
+    """Yield each run of rows, and then its rows of the `results`. A name in both gets _input."""
     start = 0
     runs = (run[1:] for run in _runs(tables, names)) if len(results) else [(names, [[]] * len(names))]
     for header, columns in runs:

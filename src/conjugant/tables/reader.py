@@ -38,16 +38,16 @@ class Reader:
         self._spelling = Spelling(inference, table, wanted)
 
     def chunks(self, tally: bool = False) -> Iterator[Chunk]:
-        """The table's cells in these columns."""
+        """Return the table's cells in these columns."""
         return self.table.chunks(sorted(self.positions.values()), self._spelling.marks, tally)
 
     def batch(self, chunk: Chunk) -> Batch:
-        """One chunk, with its columns by the names wanted."""
+        """Return one chunk, with its columns by the names wanted."""
         columns = {name: self.column(name, chunk) for name in self.positions}
         return Batch(columns, chunk.rows, chunk.place, chunk.repeats)
 
     def column(self, name: str, chunk: Chunk) -> Column:
-        """One of a chunk's columns."""
+        """Return one of a chunk's columns."""
         raw, place = chunk.columns[self.positions[name]].raw, chunk.place
         column, kind = self._spelling.columns[name], self._wanted[name]
         if column.date_format:

@@ -39,7 +39,7 @@ class ColumnSchema(NamedTuple):
     exact_name: bool = False
 
     def merge(self, later: "ColumnSchema", name: str) -> "ColumnSchema":
-        """Both, with the `later` where they differ. Amounts in different units are refused."""
+        """Return both, with the `later` where they differ. Amounts in different units are refused."""
         if later == self:
             return self
         if self.unit and later.unit and self.unit != later.unit:
@@ -57,7 +57,7 @@ class ColumnSchema(NamedTuple):
         )
 
     def remarks(self) -> list[str]:
-        """What is worth saying of the spelling, in words."""
+        """Return what is worth saying of the spelling, in words."""
         remarks = [MARK_NAMES[self.decimal]] if self.decimal else []
         if self.unit:
             remarks.append("percentages as fractions" if self.unit == "%" else f"in {self.unit}")
@@ -120,11 +120,11 @@ class Schema(Mapping[str, ColumnSchema]):
         return {name_key(name): column for name, column in self.columns.items() if not column.exact_name}
 
     def find(self, name: str) -> ColumnSchema | None:
-        """The column of this name, however its words are joined."""
+        """Return the column of this name, however its words are joined."""
         return (self.columns.get(name) or self._by_key.get(name_key(name))) if self.columns else None
 
     def merge(self, later: "Schema") -> "Schema":
-        """The schema of both sets of rows, with the `later` where they differ."""
+        """Return the schema of both sets of rows, with the `later` where they differ."""
         if self is NO_SCHEMA or later is NO_SCHEMA:
             return later if self is NO_SCHEMA else self
         columns = dict(self.columns)
@@ -139,7 +139,10 @@ class Schema(Mapping[str, ColumnSchema]):
         return Schema(ReadOptions(**options), columns)
 
     def of_both_fits(self, other: "Schema") -> "Schema":
-        """As `merge`, for two fits that were read apart. Where one took every row, so does the pair."""
+        """Return what `merge` does, for two fits that were read apart.
+
+        Where one took every row, so does the pair.
+        """
         declared = {name_key(name) for name, _ in (self.options.types or ()) + (other.options.types or ())}
         for name in self.keys() & other.keys():
             units = {self[name].unit, other[name].unit}
@@ -154,7 +157,7 @@ class Schema(Mapping[str, ColumnSchema]):
         return both
 
     def to_record(self) -> dict[str, Any]:
-        """What a fit keeps, as plain data."""
+        """Return what a fit keeps, as plain data."""
         defaults = ColumnSchema._field_defaults
         columns = {
             name: {key: value for key, value in column._asdict().items() if value != defaults[key]}
@@ -164,7 +167,7 @@ class Schema(Mapping[str, ColumnSchema]):
 
     @classmethod
     def from_record(cls, record: Mapping[str, Any]) -> Self:
-        """The inverse of `to_record`. The options are checked as a user's are."""
+        """Return the inverse of `to_record`. The options are checked as a user's are."""
         options = dict(record["options"])
         for name, value in options.items():
             if isinstance(value, list):
@@ -173,7 +176,7 @@ class Schema(Mapping[str, ColumnSchema]):
         return cls(ReadOptions(**ReadOptions(**options).remembered), columns)
 
     def to_dict(self) -> dict[str, Any]:
-        """All that is printed, as plain data."""
+        """Return all that is printed, as plain data."""
         columns = [
             {"name": name, **column._asdict(), "kind": column.kind or "number"}
             | (self.contents[name]._asdict() if self.contents else {})
@@ -205,7 +208,7 @@ NO_SCHEMA = Schema()
 
 
 def _either(first: str, second: str) -> str:
-    """A condition that holds where either does. A chain of them stays flat."""
+    """Return a condition that holds where either does. A chain of them stays flat."""
     return f"{first if first.startswith('(') and first.endswith(')') else f'({first})'} or ({second})"
 
 

@@ -46,7 +46,7 @@ class SomeRows(Table):
 
 
 def without_totals(table: Table) -> Table:
-    """A table with types, without the rows of totals at its ends."""
+    """Return a table with types, without the rows of totals at its ends."""
     first, last, size = _totals_of(table)
 
     def keep(chunk: Chunk, start: int) -> Booleans:
@@ -57,7 +57,7 @@ def without_totals(table: Table) -> Table:
 
 
 def refusing_totals(batches: Iterable[Batch], table: Table) -> Iterator[Batch]:
-    """The batches of a table with types. At their end, it is refused if it has a row of totals."""
+    """Yield the batches of a table with types. At their end, it is refused if it has a row of totals."""
     is_suspect, batch = False, None
     for number, batch in enumerate(batches):
         is_suspect |= number == 0 and _has_suspect(batch, inwards=1)
@@ -73,7 +73,9 @@ def refusing_totals(batches: Iterable[Batch], table: Table) -> Iterator[Batch]:
 
 
 def _has_suspect(batch: Batch, inwards: int) -> bool:
-    """Whether one of two rows at an end of a batch stands out enough to be worth a look at every column."""
+    """Return whether one of two rows at an end of a batch stands out enough to be worth a look at every
+    column.
+    """
     numbers = (column[::inwards] for column in batch.columns.values() if not isinstance(column, Labels))
     cells = (column[row:] for column in islice(numbers, 3) for row in range(min(2, batch.rows)))
     return any(stands_out(partial(_first, column), len(column)) for column in cells)
@@ -84,7 +86,7 @@ def _first(column: Floats, count: int) -> Floats:
 
 
 def _totals_of(table: Table) -> tuple[int, int, int]:
-    """How many rows of totals begin a table, how many end it, and how many rows it has."""
+    """Return how many rows of totals begin a table, how many end it, and how many rows it has."""
     everything = partial(table.chunks, range(len(table.column_names)))
     first: Rows = []
     last: Rows = []

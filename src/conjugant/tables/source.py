@@ -191,7 +191,7 @@ class Source:
         return self._parts.imputed
 
     def holds_copies(self) -> bool:
-        """Whether a column or an index numbers several imputations of the same rows."""
+        """Return whether a column or an index numbers several imputations of the same rows."""
         indexes = (frame.index for frame in self.imputed if hasattr(frame, "index"))
         numbered = (index for index in indexes if COPY_COLUMN in index.names)
         return COPY_COLUMN in self.names or any(len(index.unique(COPY_COLUMN)) > 1 for index in numbered)
@@ -201,7 +201,7 @@ class Source:
         self._parts.resume(mark)
 
     def position(self, name: str) -> int:
-        """Where a column is among `names`."""
+        """Return where a column is among `names`."""
         # A Series is a column, until one of its labels is asked for: then it is a row of some frame.
         series: Any = self.data
         is_other = is_a(series, "pandas", "Series") and str(name) not in self.names
@@ -215,7 +215,7 @@ class Source:
         return self._first.position(name)
 
     def kind(self, name: str) -> Kind:
-        """What the column holds. One with nothing in it counts as numbers."""
+        """Return what the column holds. One with nothing in it counts as numbers."""
         self.position(name)
         if kind := self._inference.column(name).kind:
             return kind
@@ -237,12 +237,12 @@ class Source:
         self._inference.levels[name] = Identifiers()
 
     def _ahead(self, name: str) -> Iterator[Table]:
-        """The tables, with at least this column, that can be looked into without using them up."""
+        """Return the tables, with at least this column, that can be looked into without using them up."""
         tables = (table for table in self._parts.ahead() if table.names)
         return chain(self._current, islice(tables, _MOST_AHEAD)) if self._parts.one_shot else tables
 
     def _judged_by(self, name: str) -> Iterator[Table]:
-        """The rows that a column is judged by: those that are kept, unless it decides which are."""
+        """Return the rows that a column is judged by: those that are kept, unless it decides which are."""
         is_deciding = self._condition is not None and name in self._condition.names
         return self._ahead(name) if is_deciding else map(self._some_rows, self._ahead(name))
 
@@ -257,7 +257,7 @@ class Source:
         )
 
     def _some_rows(self, table: Table) -> Table:
-        """The table without the rows that the options leave out."""
+        """Return the table without the rows that the options leave out."""
         if table.options.total_row == "skip" and table.typed:
             table = without_totals(table)
         if (condition := self._condition) is None:
@@ -265,15 +265,18 @@ class Source:
         return condition.rows_of(table, self._inference, {name: self.kind(name) for name in condition.names})
 
     def _with_deciding(self, columns: Iterable[str]) -> list[str]:
-        """The columns, and those that decide which rows are kept."""
+        """Return the columns, and those that decide which rows are kept."""
         return [*columns, *(self._condition.names if self._condition else ())]
 
     def _whole_tables(self, columns: Iterable[str], rereadable: bool) -> Iterator[Table]:
-        """Every table from the first, with at least these columns."""
+        """Return every table from the first, with at least these columns."""
         return (table for table in self._parts.tables(spool=rereadable) if table.names)
 
     def _tables(self, columns: Iterable[str], rereadable: bool = False) -> Iterator[Table]:
-        """The same with only the rows that are kept. Each table's notes are taken once it has been read."""
+        """Yield the same with only the rows that are kept.
+
+        Each table's notes are taken once it has been read.
+        """
         for name in self._with_deciding([]):
             self.kind(name)
         for table in self._whole_tables(columns, rereadable):
@@ -298,7 +301,7 @@ class Source:
     def batches(
         self, wanted: Mapping[str, Kind], rereadable: bool = False, tallied: bool = False
     ) -> Iterator[Batch]:
-        """The wanted columns in the wanted kinds: Labels for "text", and float64 for the rest.
+        """Return the wanted columns in the wanted kinds: Labels for "text", and float64 for the rest.
 
         `rereadable` keeps what an iterator gives in a temporary file, so that it can be read again.
         `tallied` lets like rows come as one with `repeats`, out of order and with no true `place`.
@@ -360,7 +363,8 @@ class Source:
             counted -= batch.rows
 
     def in_fixed_order(self, columns: Iterable[str]) -> Self:
-        """This source, with rows that are in one order on every pass, so that passes match by position.
+        """Return this source, with rows that are in one order on every pass, so that passes match by
+        position.
 
         A lazy query or a Dask frame promises no order. So it is run once, for these `columns`.
         """
@@ -386,13 +390,19 @@ class Source:
         work: Callable[["Source"], Result],
         merge: Callable[[Result, Result], Result],
     ) -> Result:
-        """`work` on the rows, which reads only `columns`. On a cluster each partition's result is merged."""
+        """Return `work` on the rows, which reads only `columns`.
+
+        On a cluster each partition's result is merged.
+        """
         return work(self)
 
     def frames(self) -> "Iterator[pd.DataFrame]":
-        """Every column as it was given, with the rows of `batches`. Cells of text files stay text."""
+        """Return every column as it was given, with the rows of `batches`. Cells of text files stay text."""
         return passing.frames(self._tables(self.names), self._first.column_names)
 
     def beside(self, results: "pd.DataFrame") -> Iterator[dict[str, Any]]:
-        """For `write_table`: those columns, then their rows' `results`. A name in both gets _input."""
+        """Yield those columns and then their rows' `results`, for `write_table`.
+
+        A name in both gets _input.
+        """
         return passing.beside(self._tables(self.names), self._first.column_names, results)

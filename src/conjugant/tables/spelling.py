@@ -67,7 +67,7 @@ class Spelling:
         return [text for text in cells if text not in missing] if missing else cells
 
     def settle(self, name: str, levels: Sequence[str]) -> ColumnSchema:
-        """The column's schema, with all that these texts depend on decided if it can be."""
+        """Return the column's schema, with all that these texts depend on decided if it can be."""
         column, wanted = self.columns[name], self._wanted[name]
         kind = column.kind if wanted == "text" else wanted
         if kind not in ("number", "date"):
@@ -95,7 +95,10 @@ class Spelling:
         return column
 
     def _is_new(self, name: str, matter: str) -> bool:
-        """Whether this is the first time that a matter is raised. One that nothing settles stays so."""
+        """Return whether this is the first time that a matter is raised.
+
+        One that nothing settles stays so.
+        """
         is_new = (name, matter) not in self._asked
         self._asked.add((name, matter))
         return is_new
@@ -128,7 +131,10 @@ class Spelling:
         return column
 
     def _may_have_unit(self, name: str, column: ColumnSchema, unit: str) -> bool:
-        """Whether the column may be in a unit that is no currency. It may not where earlier rows had none."""
+        """Return whether the column may be in a unit that is no currency.
+
+        It may not where earlier rows had none.
+        """
         inference = self._inference
         if name in inference.declared or inference.columns[name].unit:
             return True
@@ -141,7 +147,9 @@ class Spelling:
         return unit == "%" or column.kind == "number"
 
     def _mark(self, name: str, texts: Sequence[str]) -> str | None:
-        """The decimal mark: as this column shows it, or another that is read with it, or its other tables."""
+        """Return the decimal mark: as this column shows it, or another that is read with it, or its other
+        tables.
+        """
         separator, shared = self._table.separator, self._inference.columns[name]
         if self._options.decimal:
             return self._options.decimal
@@ -162,7 +170,10 @@ class Spelling:
         return next(filter(None, marks), None) or self._usual_mark(name, texts)
 
     def _usual_mark(self, name: str, texts: Sequence[str]) -> str | None:
-        """The separator's usual mark. Unused columns may back it or cast doubt, but never change it."""
+        """Return the separator's usual mark.
+
+        Unused columns may back it or cast doubt, but never change it.
+        """
         separator = self._table.separator
         usual = usual_mark(separator)
         columns = (cells for cells in self._first_cells if not ("," in "".join(cells) and are_choices(cells)))
@@ -201,7 +212,9 @@ class Spelling:
         return column
 
     def _order(self, name: str, dates: list[Mapping[str, Day]]) -> str | None:
-        """The order of day, month and year: as this table shows it, or else as the column's others do."""
+        """Return the order of day, month and year: as this table shows it, or else as the column's others
+        do.
+        """
         if self._options.day_first is not None:
             return "dmy" if self._options.day_first else "mdy"
         column, dates = self._inference.columns[name], list(dates)
@@ -213,7 +226,7 @@ class Spelling:
         return None
 
     def _with_century(self, name: str, column: ColumnSchema, dates: list[Mapping[str, Day]]) -> ColumnSchema:
-        """With the century of its short years, which all the tables and a fit's data decide together."""
+        """Add the century of its short years, which all the tables and a fit's data decide together."""
 
         def years_of(dates: Iterable[Mapping[str, Day]]) -> set[int]:
             days = (readings.get(ONLY) or readings.get(column.date_order or "dmy") for readings in dates)

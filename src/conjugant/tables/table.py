@@ -38,13 +38,13 @@ class Chunk(NamedTuple):
     repeats: Integers | None = None
 
     def take(self, rows: Integers | slice) -> "Chunk":
-        """Some rows of a chunk that is not tallied, which still know their places."""
+        """Return some rows of a chunk that is not tallied, which still know their places."""
         positions = range(self.rows)[rows] if isinstance(rows, slice) else rows
         columns = {position: column.take(rows) for position, column in self.columns.items()}
         return Chunk(columns, len(positions), partial(_place_among, self.place, positions))
 
     def split(self) -> Iterator["Chunk"]:
-        """Its rows in equal chunks, none past the size of a batch."""
+        """Return its rows in equal chunks, none past the size of a batch."""
         count = -(-self.rows // batch_rows(len(self.columns)))
         if count == 1 or self.repeats is not None:
             return iter([self])
@@ -67,12 +67,12 @@ def places(noun: str, numbers: Sequence[int] | Integers, title: str) -> Callable
 
 
 def batch_rows(columns: int) -> int:
-    """How many rows of so many columns make a batch."""
+    """Return how many rows of so many columns make a batch."""
     return max(BATCH_CELLS // max(columns, 1), 1)
 
 
 def sample_rows(columns: int) -> int:
-    """How many rows a column's kind is judged by, in a table of so many columns."""
+    """Return how many rows a column's kind is judged by, in a table of so many columns."""
     return max(min(10_000, 5_000_000 // max(columns, 1)), 1000)
 
 
@@ -122,25 +122,25 @@ class Table(ABC):
 
     @abstractmethod
     def chunks(self, positions: Sequence[int], marks: Marks = NO_MARKS, tally: bool = False) -> Chunks:
-        """These columns, whose positions rise.
+        """Return these columns, whose positions rise.
 
         Where that is quicker, a format may parse those in `marks` as numbers. If it may `tally`, it may give
         like rows as one, in any order.
         """
 
     def samples(self, position: int) -> Iterator[StoredColumn]:
-        """One column from its top, for callers that stop as soon as they have seen enough."""
+        """Return one column from its top, for callers that stop as soon as they have seen enough."""
         return (chunk.columns[position] for chunk in self.chunks([position]))
 
     def samples_past(self, position: int, rows: int) -> Iterator[StoredColumn]:
-        """The rest of a column, for a format that has a quicker way to its first `rows`."""
+        """Yield the rest of a column, for a format that has a quicker way to its first `rows`."""
         for column in Table.samples(self, position):
             if rows < len(column):
                 yield column.take(slice(max(rows, 0), None))
             rows -= len(column)
 
     def facts(self) -> dict[str, Any]:
-        """All that a table which stands in for this one must share with it."""
+        """Return all that a table which stands in for this one must share with it."""
         return {name: value for name, value in vars(self).items() if not name.startswith("_")}
 
     @property
@@ -158,11 +158,15 @@ class Table(ABC):
         return Counter(map(name_key, set(self.names)))
 
     def has_twin(self, name: str) -> bool:
-        """Whether another column's name differs from this only in letter case, or in how words are joined."""
+        """Return whether another column's name differs from this only in letter case, or in how words are
+        joined.
+        """
         return self._key_counts[name_key(name)] > 1
 
     def position(self, name: str) -> int:
-        """Where the column is: by its exact name, or else ignoring letter case and how words are joined."""
+        """Return where the column is: by its exact name, or else ignoring letter case and how words are
+        joined.
+        """
         if name in self._positions:
             return self._positions[name]
         wanted = tidy(str(name))

@@ -25,7 +25,7 @@ Pieces: TypeAlias = "Iterable[pd.DataFrame | Mapping[str, Any]]"
 
 
 def _polars_series(column: "pd.Series[Any]") -> "pl.Series":
-    """The same values in polars, with null for NaN. polars' own conversion needs pyarrow."""
+    """Return the same values in polars, with null for NaN. polars' own conversion needs pyarrow."""
     import numpy as np
     import pandas as pd
     import polars as pl
@@ -63,7 +63,7 @@ def _polars_series(column: "pd.Series[Any]") -> "pl.Series":
 
 
 def _as_numbers(texts: "pl.Series") -> "pl.Series":
-    """A text file's column as numbers, if it has nothing else and no identifier such as 00123."""
+    """Return a text file's column as numbers, if it has nothing else and no identifier such as 00123."""
     import polars as pl
 
     plain = texts.str.contains(r"^-?(?:0|[1-9][0-9]{0,14})(?:\.[0-9]+)?(?:[eE][-+][0-9]+)?$")
@@ -75,7 +75,7 @@ def _as_numbers(texts: "pl.Series") -> "pl.Series":
 
 
 def _stored(column: Any, suffix: str) -> "pl.Series":
-    """Any column, as the format is to store it."""
+    """Return any column, as the format is to store it."""
     import polars as pl
 
     column = column if isinstance(column, StoredColumn) else StoredColumn(column)
@@ -89,7 +89,10 @@ def _stored(column: Any, suffix: str) -> "pl.Series":
 
 
 def _is_kept(dtype: "pl.DataType", suffix: str) -> bool:
-    """Whether the format stores this type as it is. Categories differ from piece to piece, so become text."""
+    """Return whether the format stores this type as it is.
+
+    Categories differ from piece to piece, so become text.
+    """
     import polars as pl
 
     if _formats()[suffix].module == ".columnar":
@@ -102,7 +105,7 @@ def _formats() -> dict[str, Format]:
 
 
 def _aligned(pieces: Pieces, suffix: str) -> "Iterator[pl.DataFrame]":
-    """The pieces in polars, all with the columns of the first."""
+    """Return the pieces in polars, all with the columns of the first."""
     import polars as pl
 
     names: list[str] = []

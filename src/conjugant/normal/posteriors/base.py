@@ -48,7 +48,7 @@ class NormalPosterior(ABC):
         """The distribution of a new row's varying columns."""
 
     def mixtures(self) -> Iterator[tuple[NormalDraws, float]]:
-        """A new row's varying columns as an equal mixture of t's, and their degrees of freedom.
+        """Yield a new row's varying columns as an equal mixture of t's, and their degrees of freedom.
 
         A later mixture has more components, for the rows on which those of the last differ too much.
         """
@@ -60,7 +60,7 @@ class NormalPosterior(ABC):
         return self.varying & self.varying[:, None] & ~self.unidentified
 
     def varying_part(self, values: Floats) -> Floats:
-        """The varying columns of `values` (n, p), which are not copied if that is all of them."""
+        """Return the varying columns of `values` (n, p), which are not copied if that is all of them."""
         return values if self.varying.all() else values[:, self.varying]
 
     @abstractmethod
@@ -69,11 +69,11 @@ class NormalPosterior(ABC):
 
     @abstractmethod
     def sds(self) -> Distribution:
-        """The distribution of each column's sd."""
+        """Return the distribution of each column's sd."""
 
     @abstractmethod
     def correlations(self, first: Integers, second: Integers) -> Distribution:
-        """The distribution of the correlation of each pair of columns, with `first` < `second`."""
+        """Return the distribution of the correlation of each pair of columns, with `first` < `second`."""
 
     @abstractmethod
     def draw(self, n: int, generator: np.random.Generator, columns: Integers) -> NormalDraws:

@@ -48,7 +48,7 @@ class Conditionals:
         self._stable = inflation.max() <= _LARGEST_INFLATION
 
     def map(self, work: Callable[[ConditionalBlock], Result], complete: bool = False) -> list[Result]:
-        """`work` on blocks that cover the rows with holes, and the `complete` ones too if asked."""
+        """Return `work` on blocks that cover the rows with holes, and the `complete` ones too if asked."""
         missing, (draws, width) = np.isnan(self.values), self._means.shape
         order, starts = group_rows(missing)
         masks, sizes = missing[order[starts]], np.diff(starts, append=len(order))
@@ -94,7 +94,7 @@ class Conditionals:
         return in_threads(block, tasks) if missing.size * draws > _BLOCK_CELLS else list(map(block, tasks))
 
     def squared_distances(self, block: ConditionalBlock) -> Floats:
-        """The squared Mahalanobis distance (D, r) of each row's observed cells, under each draw."""
+        """Return the squared Mahalanobis distance (D, r) of each row's observed cells, under each draw."""
         gaps, rows = self.values.take(block.rows, axis=0), np.arange(len(block.rows))[:, None]
         gaps -= self._centre
         squares = np.empty(block.mean.shape[:2])
@@ -108,12 +108,12 @@ class Conditionals:
         return squares
 
     def _precision(self) -> tuple[Floats, Floats]:
-        """The precisions (p, p, D), and each times its mean's gap from the centre (p, D)."""
+        """Return the precisions (p, p, D), and each times its mean's gap from the centre (p, D)."""
         precision = np.ascontiguousarray((self._inverse @ self._inverse.mT).transpose(1, 2, 0))
         return precision, np.einsum("ijd,dj->id", precision, self._means - self._centre)
 
     def _by_rotation(self, gaps: Floats, columns: Integers) -> tuple[Floats, Floats]:
-        """For `columns` (1, m) that all the rows lack, or for each row's own (r, m)."""
+        """Condition by rotation, for `columns` (1, m) that all the rows lack, or each row's own (r, m)."""
         (patterns, count), (draws, width) = columns.shape, self._means.shape
         basis, triangle = np.linalg.qr(self._inverse[:, columns].mT)
         root = invert_upper(triangle)

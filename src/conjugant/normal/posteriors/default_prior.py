@@ -19,7 +19,10 @@ _LARGEST_SAMPLED_INFLATION = 1e11
 
 
 def rows_for_reference(width: int) -> int:
-    """The complete rows from which the reference prior is the default. With fewer its intervals mislead."""
+    """Return the complete rows from which the reference prior is the default.
+
+    With fewer its intervals mislead.
+    """
     return max(10 * width * (width - 1), width + 1)
 
 
@@ -34,7 +37,7 @@ def default_prior(patterns: Patterns, names: Sequence[str]) -> Prior:
 
 
 def reference_obstacle(patterns: Patterns, names: Sequence[str]) -> str | None:
-    """Why the reference prior has no usable posterior, if it has none."""
+    """Return why the reference prior has no usable posterior, if it has none."""
     width, moments = patterns.width, patterns.complete
     if patterns.complete_count <= width:
         return f"it would need {width + 1} complete rows, and there are {patterns.complete_count}"

@@ -25,17 +25,20 @@ class NormalDraws(NamedTuple):
         return self.factor.mT @ self.factor
 
     def flat(self) -> "NormalDraws":
-        """With the chains end to end."""
+        """Return the draws with the chains end to end."""
         return NormalDraws(
             self.mean.reshape(-1, self.mean.shape[-1]), self.factor.reshape(-1, *self.factor.shape[-2:])
         )
 
     def take(self, chosen: Any) -> "NormalDraws":
-        """Some of the draws, along the first axis."""
+        """Return some of the draws, along the first axis."""
         return NormalDraws(self.mean[chosen], self.factor[chosen])
 
     def select(self, columns: Integers) -> "NormalDraws":
-        """For some columns. A triangular factor stays so if only constant ones are left out."""
+        """Return the draws of some columns.
+
+        A triangular factor stays so if only constant ones are left out.
+        """
         if np.array_equal(columns, np.arange(self.mean.shape[-1])):
             return self
         rows = (
@@ -65,7 +68,10 @@ class NormalDraws(NamedTuple):
 
 
 def quantity_names(names: Sequence[str]) -> list[str]:
-    """The names of `NormalDraws.quantities`. The sds and correlations are spelled as for `estimate`."""
+    """Return the names of `NormalDraws.quantities`.
+
+    The sds and correlations are spelled as for `estimate`.
+    """
     spelled = [unparse(Name(name)) for name in names]
     pairs = zip(*np.triu_indices(len(names), 1), strict=True)
     sds = [unparse(Call("sd", (Name(name),))) for name in names]

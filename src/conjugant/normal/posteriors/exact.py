@@ -37,7 +37,7 @@ class ExactNormalPosterior(NormalPosterior):
 
     @abstractmethod
     def sd_of(self, weights: Floats) -> Distribution:
-        """The distribution of the sd of `weights` · row."""
+        """Return the distribution of the sd of `weights` · row."""
 
     @abstractmethod
     def _correlation(self, centre: Floats) -> Distribution: ...
@@ -47,7 +47,7 @@ class ExactNormalPosterior(NormalPosterior):
         self.varying, self.unidentified = np.ones(len(mean), bool), np.zeros(factor.shape, bool)
 
     def correlation_of(self, first: Floats, second: Floats) -> Distribution:
-        """The distribution of the correlation of two combinations of a row."""
+        """Return the distribution of the correlation of two combinations of a row."""
         one, other = (self.factor @ weights for weights in (first, second))
         return self._correlation(np.asarray(one / np.linalg.norm(one) @ other / np.linalg.norm(other)))
 
@@ -167,7 +167,7 @@ class KnownCovariancePosterior(ExactNormalPosterior):
 
 
 def solve(beliefs: Beliefs, moments: Moments) -> ExactNormalPosterior:
-    """The posterior of complete rows under conjugate beliefs."""
+    """Return the posterior of complete rows under conjugate beliefs."""
     if beliefs.mean_factor is not None:
         return _known_covariance(
             MultivariateNormal.from_factor(beliefs.mean, beliefs.mean_factor), beliefs, moments

@@ -71,7 +71,9 @@ def _fill_block(block: ConditionalBlock, slots: Integers, filled: Floats) -> Flo
 
 
 def _truncated(root: Floats, lower: Floats, upper: Floats, generator: np.random.Generator) -> Floats:
-    """Draws (r, k) of `root` (r, k, k) times standard normals, given that they lie within the bounds."""
+    """Return draws (r, k) of `root` (r, k, k) times standard normals, given that they lie within the
+    bounds.
+    """
     noise = np.empty(lower.shape)
     pending = np.arange(len(noise))
     for _ in range(_REJECTION_ROUNDS):

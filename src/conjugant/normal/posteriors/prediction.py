@@ -53,7 +53,7 @@ def predict(posterior: NormalPosterior, table: ModelledRows, level: float) -> "p
 
 
 def expected_cells(posterior: NormalPosterior, table: ModelledRows) -> Floats:
-    """The centre of each hole's distribution, along the rows."""
+    """Return the centre of each hole's distribution, along the rows."""
     cells = posterior.mean[table.holes[1]]
     _answer_holes(posterior, table, lambda given, df, block: [block.mean.mean(axis=0)], cells[None])
     return cells

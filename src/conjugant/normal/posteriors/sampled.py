@@ -74,7 +74,7 @@ class GibbsPosterior(NormalPosterior):
         return int(self.chains * self.length)
 
     def convergence(self, columns: Sequence[str]) -> Convergence:
-        """The verdict on the chains, for columns of these names."""
+        """Return the verdict on the chains, for columns of these names."""
         (rhat, ess, _), worst = self.diagnostics, None
         if not self.converged:
             names = quantity_names(columns)
@@ -155,7 +155,9 @@ class GibbsPosterior(NormalPosterior):
         return self.draws.flat().take(chosen).select(np.flatnonzero(self.varying))
 
     def draw(self, n: int, generator: np.random.Generator, columns: Integers) -> NormalDraws:
-        """Draws that lie evenly, and so as far apart as they can, along the chains; in random order."""
+        """Return draws that lie evenly, and so as far apart as they can, along the chains; in random
+        order.
+        """
         positions = (np.arange(n) + generator.random()) * self.size / max(n, 1)
         return self.draws.flat().take(generator.permutation(positions.astype(np.intp))).select(columns)
 

@@ -18,7 +18,7 @@ _HEADINGS = {"column_sd": "column sd", "rhat": "R-hat", "ess": "ESS", "mcse": "M
 
 
 def describe(model: NormalModel, level: float) -> Description:
-    """The printed result."""
+    """Return the printed result."""
     posterior, table, matrix = model.posterior, summary(model, level), correlation_matrix(model.posterior)
     if table["mean"].isna().any():
         table.insert(0, "median", posterior.mean)
@@ -73,7 +73,7 @@ def _prior_text(model: NormalModel) -> str:
 
 
 def nan_reasons(model: NormalModel) -> list[str]:
-    """Why some answers are NaN, or rest on the prior alone."""
+    """Return why some answers are NaN, or rest on the prior alone."""
     posterior, reasons = model.posterior, []
     columns = np.array(model.columns, object)
     if pairs := pairs_text(model, posterior.unidentified):

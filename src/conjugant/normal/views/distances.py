@@ -58,7 +58,7 @@ class _Scores(NamedTuple):
 
 
 def _tails_by_series(statistics: Floats, df: float, dimensions: int) -> Floats:
-    """The tails of an F distribution at `statistics` / `dimensions`, in a tenth of SciPy's time.
+    """Return the tails of an F distribution at `statistics` / `dimensions`, in a tenth of SciPy's time.
 
     Two more dimensions add one term to the tail, and each term is a multiple of the one before.
     """
@@ -77,7 +77,7 @@ def _tails_by_series(statistics: Floats, df: float, dimensions: int) -> Floats:
 
 
 def mahalanobis(model: NormalModel, table: ModelledRows, fitted: bool | None) -> "pd.DataFrame":
-    """`distance, tail_probability, observed` for each row, from its observed cells.
+    """Return `distance, tail_probability, observed` for each row, from its observed cells.
 
     `fitted` says whether the rows are among the fit's. None leaves that to the rows and the statistics.
     """
@@ -125,7 +125,7 @@ def mahalanobis(model: NormalModel, table: ModelledRows, fitted: bool | None) ->
 
 
 def _scores(posterior: NormalPosterior, values: Floats) -> _Scores:
-    """The scores of `values` (n, p) as new rows."""
+    """Return the scores of `values` (n, p) as new rows."""
     predictive, size = posterior.predictive, len(values)
     both = NormalDraws(
         np.tile(predictive.location, (2, 1)), np.array([posterior.typical_factor, predictive.factor])
@@ -152,7 +152,7 @@ def _scores(posterior: NormalPosterior, values: Floats) -> _Scores:
 
 
 def _leave_a_constant(posterior: NormalPosterior, values: Floats) -> Booleans:
-    """Which rows (n,) have another value in a column that never varied."""
+    """Return which rows (n,) have another value in a column that never varied."""
     if posterior.varying.all():
         return np.zeros(len(values), bool)
     cells, constants = values[:, ~posterior.varying], posterior.mean[~posterior.varying]
@@ -164,7 +164,7 @@ def _leave_a_constant(posterior: NormalPosterior, values: Floats) -> Booleans:
 
 
 def _mean_share(posterior: NormalPosterior) -> float:
-    """The share that one row has in the means: 1/n under a flat prior, and 0 where they are known."""
+    """Return the share that one row has in the means: 1/n under a flat prior, and 0 where they are known."""
     if isinstance(posterior, InverseWishartPosterior):
         return 1 / posterior.weight
     inverse = invert_upper(posterior.typical_factor)
@@ -173,7 +173,7 @@ def _mean_share(posterior: NormalPosterior) -> float:
 
 
 def _left_out(scores: _Scores, leverages: Floats, mean_share: float, chosen: Booleans) -> _Scores:
-    """The scores, with each `chosen` row taken out of a normal-inverse-Wishart posterior."""
+    """Return the scores, with each `chosen` row taken out of a normal-inverse-Wishart posterior."""
     # With one degree of freedom, or one row, nothing would be left to judge by.
     chosen = chosen & (scores.df > 1) & (mean_share < 1)
     if not chosen.any():
@@ -190,7 +190,7 @@ def _left_out(scores: _Scores, leverages: Floats, mean_share: float, chosen: Boo
 
 
 def _refitted(model: NormalModel, row: Floats) -> tuple[float, float]:
-    """The distance and the tail of a fitted `row` (p,), from a short run of the sampler without it."""
+    """Return the distance and the tail of a fitted `row` (p,), from a short run of the sampler without it."""
     patterns = model.statistics.without(row)
     require_proper(model.prior, patterns, model.columns)
     sampling = Sampling(_REFIT_DRAWS, 1, model.sampling.seed)
@@ -202,7 +202,7 @@ def _refitted(model: NormalModel, row: Floats) -> tuple[float, float]:
 
 
 def _fitted_rows(patterns: Patterns, values: Floats, leverages: Floats) -> Booleans:
-    """Which of `values` (n, p) the statistics show to be among their rows."""
+    """Return which of `values` (n, p) the statistics show to be among their rows."""
     known = np.full(len(values), _are_all_rows(patterns, values))
     if not known.any() and len(rows := np.flatnonzero(leverages > _INFLUENTIAL)):
         slack = 1 - patterns.leverages(values[rows])
@@ -211,7 +211,7 @@ def _fitted_rows(patterns: Patterns, values: Floats, leverages: Floats) -> Boole
 
 
 def _are_all_rows(patterns: Patterns, values: Floats) -> bool:
-    """Whether `values` (n, p) are the rows behind the statistics, in any order."""
+    """Return whether `values` (n, p) are the rows behind the statistics, in any order."""
     if len(values) < patterns.count - patterns.blank_count:
         return False
 

@@ -19,7 +19,7 @@ _MOST_POINTS = 3000
 
 
 def chosen_columns(model: NormalModel, columns: Sequence[str] | None, most: int) -> Integers:
-    """The positions of the named columns, or of the first few that vary."""
+    """Return the positions of the named columns, or of the first few that vary."""
     usable = [name for name, varies in zip(model.columns, model.posterior.varying, strict=True) if varies]
     asked = usable[:most] if columns is None else column_names(columns)
     names = list(dict.fromkeys(usable[position_of(name, usable, "varying column")] for name in asked))

@@ -51,11 +51,11 @@ class NormalScope(ExpressionScope):
         self._posterior, self._target = posterior, target
 
     def parse(self, text: str) -> Node:
-        """The tree, with each column of a new row as `new(column)` and nothing else inside `new`."""
+        """Return the tree, with each column of a new row as `new(column)` and nothing else inside `new`."""
         return self._marked(super().parse(text), self._target == "observation")
 
     def _unidentified_pair(self, node: Node) -> tuple[str, str] | None:
-        """Two columns whose covariance the expression needs, though nothing tells it."""
+        """Return two columns whose covariance the expression needs, though nothing tells it."""
         calls = [call for call in walk(node) if isinstance(call, Call)]
         new = [name for call in calls if call.function == _NEW for name in names_in(call)]
         needed = list(combinations(new, 2))
@@ -89,7 +89,7 @@ class NormalScope(ExpressionScope):
         )
 
     def _linear(self, node: Node) -> tuple[Floats, float] | None:
-        """The weights (p,) and the constant of a linear combination of the columns."""
+        """Return the weights (p,) and the constant of a linear combination of the columns."""
         if (form := linear_form(node)) is None:
             return None
         return np.array([form.weights.get(name, 0.0) for name in self._positions]), form.constant
@@ -160,7 +160,7 @@ def _is_call(node: Node, *functions: str) -> bool:
 
 
 def _spread(function: str, first: Floats, second: Floats) -> Floats:
-    """From the covariance's factor times the weights of each argument."""
+    """Return the spread, from the covariance's factor times the weights of each argument."""
     inner: Floats = (first * second).sum(axis=-1)
     if function == "corr":
         with np.errstate(invalid="ignore"):
@@ -169,7 +169,7 @@ def _spread(function: str, first: Floats, second: Floats) -> Floats:
 
 
 def _worth(values: Floats, chained: bool) -> float:
-    """The independent draws that `values` (chains, n, repeats) are worth."""
+    """Return the independent draws that `values` (chains, n, repeats) are worth."""
     averages = values.mean(axis=-1)
     with np.errstate(invalid="ignore", over="ignore"):
         size = effective_size(averages) if chained else averages.size

@@ -60,7 +60,9 @@ def _has_two_values(values: Floats) -> bool:
 
 
 def _is_coded_by(column: "pd.Series[Any]", dummies: list[Floats]) -> bool:
-    """Whether two-valued columns tell all of a factor's levels apart, so that the fit has it after all."""
+    """Return whether two-valued columns tell all of a factor's levels apart, so that the fit has it after
+    all.
+    """
     import pandas as pd
 
     by_level = pd.DataFrame(np.column_stack(dummies)).groupby(

@@ -16,7 +16,8 @@ _MOST_ROWS, _CONCENTRATION_STEPS = 5000, 10
 
 
 def rows_apart(values: Floats) -> Integers:
-    """The complete rows of `values` (n, p) that stay out when a tight core takes in all the rows that fit it.
+    """Return the complete rows of `values` (n, p) that stay out when a tight core takes in all the rows that
+    fit it.
 
     The core is that of the minimum covariance determinant. Of a long table, evenly spaced rows are looked at.
     """
@@ -40,7 +41,9 @@ def rows_apart(values: Floats) -> Integers:
 
 
 def _starts(points: Floats) -> list[Floats]:
-    """Two orders (n,) of the rows that few outliers can bend: from the medians, and along the signs' axes."""
+    """Return two orders (n,) of the rows that few outliers can bend: from the medians, and along the signs'
+    axes.
+    """
     lengths = squared_norms(points)
     signs = points / np.sqrt(np.maximum(lengths, 1e-300))[:, None]
     turned = points @ np.linalg.eigh(signs.T @ signs)[1]
@@ -57,7 +60,9 @@ def _concentrated(points: Floats, squares: Floats) -> Booleans:
 
 
 def _spread(points: Floats, inside: Booleans) -> tuple[Floats, float]:
-    """All rows' squared distances (n,) from those `inside`, and the log determinant of their covariance."""
+    """Return all rows' squared distances (n,) from those `inside`, and the log determinant of their
+    covariance.
+    """
     gaps = points - points[inside].mean(axis=0)
     sizes, axes = np.linalg.eigh(gaps[inside].T @ gaps[inside] / (inside.sum() - 1))
     # Columns that are sums of others must not make rounding look like a distance.
@@ -66,7 +71,7 @@ def _spread(points: Floats, inside: Booleans) -> tuple[Floats, float]:
 
 
 def _tails(points: Floats, inside: Booleans) -> Floats:
-    """Each row's tail probability (n,) as a new one, allowing for the tails cut from those inside."""
+    """Return each row's tail probability (n,) as a new one, allowing for the tails cut from those inside."""
     count, width, share = int(inside.sum()), points.shape[1], inside.mean()
     narrowing = special.chdtr(width + 2, special.chdtri(width, 1 - share)) / share
     # A core was chosen to be tight, so it tells less about the spread than so many rows would.

@@ -41,7 +41,7 @@ def summary(model: NormalModel, level: float) -> "pd.DataFrame":
 
 
 def pairs_text(model: NormalModel, marked: Booleans) -> str:
-    """The pairs of columns that are `marked` (p, p), in words."""
+    """Return the pairs of columns that are `marked` (p, p), in words."""
     return listing(
         [f"{model.columns[one]} and {model.columns[other]}" for one, other in np.argwhere(np.triu(marked))]
     )
@@ -59,7 +59,7 @@ def _warn_of_nans(model: NormalModel, values: Floats, what: str) -> None:
 
 
 def square(model: NormalModel, matrix: Floats, what: str) -> "pd.DataFrame":
-    """A matrix (p, p) with the columns' names, and a warning of any entries that are not answers."""
+    """Return a matrix (p, p) with the columns' names, and a warning of any entries that are not answers."""
     import pandas as pd
 
     _warn_of_nans(model, matrix, what)
@@ -75,13 +75,13 @@ def correlation_matrix(posterior: NormalPosterior) -> Floats:
 
 
 def strongest_pairs(matrix: Floats) -> Integers:
-    """The pairs of columns (k, 2) that have a correlation in `matrix`, the strongest first."""
+    """Return the pairs of columns (k, 2) that have a correlation in `matrix`, the strongest first."""
     pairs = np.argwhere(np.triu(~np.isnan(matrix), 1))
     return pairs[np.argsort(-np.abs(matrix[*pairs.T]).round(9), kind="stable")]
 
 
 def correlations(model: NormalModel, level: float) -> "pd.DataFrame":
-    """One row for each pair of columns that vary."""
+    """Return one row for each pair of columns that vary."""
     import pandas as pd
 
     varying, names = model.posterior.varying, np.array(model.columns, object)
@@ -93,7 +93,7 @@ def correlations(model: NormalModel, level: float) -> "pd.DataFrame":
 
 
 def sampled_posterior(model: NormalModel) -> GibbsPosterior:
-    """The posterior, for questions about its chains."""
+    """Return the posterior, for questions about its chains."""
     if not isinstance(model.posterior, GibbsPosterior):
         raise UndefinedError("This fit is exact, in closed form, so it has no chains to look at.")
     return model.posterior
@@ -108,7 +108,7 @@ def diagnostics(model: NormalModel) -> "pd.DataFrame":
 
 
 def sample(model: NormalModel, n: int, target: Target, generator: np.random.Generator) -> "pd.DataFrame":
-    """Joint draws of the unknowns, or new rows."""
+    """Return joint draws of the unknowns, or new rows."""
     import pandas as pd
 
     check_target(target)
@@ -132,7 +132,7 @@ def sample(model: NormalModel, n: int, target: Target, generator: np.random.Gene
 def axes(
     model: NormalModel, level: float, standardize: bool, generator: np.random.Generator
 ) -> "pd.DataFrame":
-    """One row for each principal axis of the columns that vary."""
+    """Return one row for each principal axis of the columns that vary."""
     import pandas as pd
 
     tail_of(level)

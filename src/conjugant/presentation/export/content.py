@@ -61,18 +61,18 @@ def check_page_path(path: str | os.PathLike[str]) -> None:
 
 
 def span_text(centre: float, lower: float, upper: float, level: float, unit: str = "") -> tuple[str, str]:
-    """`12.3` and `(95% interval 11.1 to 13.6)`, with a digit less than a table has."""
+    """Return `12.3` and `(95% interval 11.1 to 13.6)`, with a digit less than a table has."""
     middle, low, high = (to_precision(value, 5 * (upper - lower)) + unit for value in (centre, lower, upper))
     return middle, "(exactly)" if lower == upper else f"({100 * level:.6g}% interval {low} to {high})"
 
 
 def rest_sentence(count: int, things: str) -> list[str]:
-    """What to say when only the first `MOST_SENTENCES` of so many things had a sentence."""
+    """Return what to say when only the first `MOST_SENTENCES` of so many things had a sentence."""
     return [f"The table has {count - MOST_SENTENCES:,} more {things}."] if count > MOST_SENTENCES else []
 
 
 def call_text(function: str, *arguments: Any, **options: Any) -> str:
-    """A call as Python code, without the options that are None."""
+    """Return a call as Python code, without the options that are None."""
     named = (f"{name}={_code(value)}" for name, value in options.items() if value is not None)
     return f"{function}({', '.join([*map(_code, arguments), *named])})"
 

@@ -87,7 +87,10 @@ def write_report(
 
 
 def _picture(axes: Any, caption: str) -> Picture:
-    """The figure of some axes, which is then closed. A bitmap's size does not grow with the rows drawn."""
+    """Return the figure of some axes, which is then closed.
+
+    A bitmap's size does not grow with the rows drawn.
+    """
     figure = np.ravel(axes)[0].figure
     try:
         image, width = _png(figure), figure.get_figwidth()
@@ -97,7 +100,9 @@ def _picture(axes: Any, caption: str) -> Picture:
 
 
 def _narrowed(figure: Figure) -> str | None:
-    """The figure laid out again for a phone, where it would otherwise shrink until nobody could read it."""
+    """Return the figure laid out again for a phone, where it would otherwise shrink until nobody could read
+    it.
+    """
     width, height = figure.get_size_inches()
     columns = len({round(ax.get_position().x0, 2) for ax in figure.axes})
     labels = min(ax.get_position().x0 for ax in figure.axes) * width
@@ -122,7 +127,7 @@ def _png(figure: Figure) -> str:
 
 
 def _python_code(call: str, files: list[str], data: Any) -> list[str]:
-    """The lines that make the fit again."""
+    """Return the lines that make the fit again."""
     paths = files[0] if len(files) == 1 else files
     given = data.options.given if isinstance(data, Source) else {}
     source = call_text("cj.read", paths, **given) if given else repr(paths)

@@ -42,7 +42,7 @@ def check_likelihood_size(draws: int, rows: float) -> None:
 
 
 def as_arviz(trace: Trace, chains: int) -> Any:
-    """An `InferenceData` for ArviZ 0.x, and an xarray `DataTree` from ArviZ 1."""
+    """Return an `InferenceData` for ArviZ 0.x, and an xarray `DataTree` from ArviZ 1."""
     with needing("arviz"):
         import arviz
         import xarray

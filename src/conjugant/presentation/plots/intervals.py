@@ -32,7 +32,7 @@ def draw_intervals(
     level: float,
     reference: float | None = 0.0,
 ) -> Axes:
-    """A dot at each median, a thick line over the middle half, and a thin one over `level`.
+    """Return a dot at each median, a thick line over the middle half, and a thin one over `level`.
 
     `estimates` holds one distribution for each name.
     """

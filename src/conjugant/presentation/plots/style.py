@@ -136,7 +136,9 @@ def new_axes(ax: Axes | None, width: float = 7.0, height: float = 4.4) -> Axes:
 
 
 def panels(ax: Any, rows: int, columns: int, width: float = 2.8, height: float = 2.6) -> Any:
-    """A (rows, columns) array of axes: the user's, or those of a new figure with panels of this size."""
+    """Return a (rows, columns) array of axes: the user's, or those of a new figure with panels of this
+    size.
+    """
     if ax is None:
         return plt.subplots(rows, columns, figsize=(columns * width, rows * height), squeeze=False)[1]
     if np.size(ax) != rows * columns:
@@ -145,12 +147,12 @@ def panels(ax: Any, rows: int, columns: int, width: float = 2.8, height: float =
 
 
 def shortened(text: str, most: int) -> str:
-    """At most `most` characters, with the middle left out."""
+    """Return at most `most` characters, with the middle left out."""
     return text if len(text) <= most else f"{text[: most // 2]}…{text[-(most // 2 - 1) :]}"
 
 
 def labels(names: Sequence[object]) -> list[str]:
-    """A `label` for each, left longer where shortening would make two alike."""
+    """Return a `label` for each, left longer where shortening would make two alike."""
     for most in (48, 72, 96):
         if len(set(texts := [label(name, most) for name in names])) == len(set(names)):
             break

@@ -35,7 +35,7 @@ class Description:
     is_whole: bool = True
 
     def cells(self, most: int | None) -> list[list[str]]:
-        """The table as text, headings first, cut to `most` rows.
+        """Return the table as text, headings first, cut to `most` rows.
 
         Values are rounded to their row's uncertainty, and columns named `prob...` as probabilities.
         """
@@ -56,7 +56,7 @@ class Description:
         return lines
 
     def remarks(self, most: int | None) -> list[str]:
-        """The notes, after a word on any rows that `cells(most)` leaves out."""
+        """Return the notes, after a word on any rows that `cells(most)` leaves out."""
         hidden = 0 if most is None else len(self.table) - most
         return [*([f"{hidden:,} more rows are in summary()."] if hidden > 0 else []), *self.notes]
 

@@ -9,7 +9,7 @@ from conjugant.presentation.printing.text import MOST_ROWS
 
 
 def as_html(description: Description, most: int | None = MOST_ROWS) -> str:
-    """The printed result as HTML, with all of the user's text escaped."""
+    """Return the printed result as HTML, with all of the user's text escaped."""
     headings, *lines = description.cells(most)
     head = _in_tags("th", headings)
     body = "".join(

@@ -20,7 +20,7 @@ def to_precision(value: float, uncertainty: float) -> str:
 
 
 def probability_text(value: float) -> str:
-    """A probability for a table, never rounded to 0 or 1."""
+    """Return a probability for a table, never rounded to 0 or 1."""
     if math.isnan(value):
         return "NaN"
     return "<0.001" if value < 0.001 else ">0.999" if value > 0.999 else f"{value:.3f}"

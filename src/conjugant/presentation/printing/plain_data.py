@@ -12,7 +12,10 @@ if TYPE_CHECKING:
 
 
 def table_records(table: "pd.DataFrame") -> list[dict[Any, Any]]:
-    """One object a row. The last level of the index is its `name`; earlier levels keep their own names."""
+    """Return one object a row.
+
+    The last level of the index is its `name`; earlier levels keep their own names.
+    """
     keys = [*table.index.names[:-1], "name"]
     labels = (label if isinstance(label, tuple) else (label,) for label in table.index)
     rows = zip(labels, table.to_dict("records"), strict=True)

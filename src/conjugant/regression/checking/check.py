@@ -57,7 +57,7 @@ class FitCheck(Result):
         return not self.faults
 
     def describe(self, level: float = 0.95) -> Description:
-        """The content of the printed result. Its table has the coverage at several levels."""
+        """Return the content of the printed result. Its table has the coverage at several levels."""
         levels = np.array(LEVELS)
         table = pd.DataFrame(
             {"coverage": self.coverage.to_numpy(), "se": np.sqrt(levels * (1 - levels) / self.count)},

@@ -46,11 +46,11 @@ class RowScores(pd.DataFrame):
     """
 
     def counts(self) -> Floats:
-        """Each row's frequency."""
+        """Return each row's frequency."""
         return self["frequency"].to_numpy() if "frequency" in self else np.ones(len(self))
 
     def total(self, values: Floats) -> tuple[float, float]:
-        """The sum of one value a row, where it is a number, and that sum's standard error."""
+        """Return the sum of one value a row, where it is a number, and that sum's standard error."""
         counts, known = self.counts(), ~np.isnan(values)
         counts, values = (counts, values) if known.all() else (counts[known], values[known])
         count, total = counts.sum(), np.einsum("i,i", counts, values)
@@ -71,7 +71,7 @@ class RowScores(pd.DataFrame):
 
 
 def leave_one_out(fit: Regression, source: CaseSource) -> RowScores:
-    """The public result, with one warning for rows that the others cannot predict."""
+    """Return the public result, with one warning for rows that the others cannot predict."""
     scores, _ = score_rows(fit, source, own=True, tails=False)
     if lost := int(np.count_nonzero(scores["note"].cat.codes)):
         warn(
@@ -87,7 +87,7 @@ def leave_one_out(fit: Regression, source: CaseSource) -> RowScores:
 
 
 def score_rows(fit: Regression, source: CaseSource, own: bool, tails: bool) -> tuple[RowScores, Any]:
-    """The scores of the fit's `own` rows, or of new ones, and the rows' positions in their source.
+    """Return the scores of the fit's `own` rows, or of new ones, and the rows' positions in their source.
 
     `tails` adds `below` and `above`: the predictive probability on each side of the observation.
     """

@@ -81,7 +81,9 @@ class HoledTable:
         )
 
     def batch(self, columns: Mapping[str, Floats], places: Integers | None = None) -> Batch:
-        """The usable rows, or those at some `places` among them, with these `columns` in place of theirs."""
+        """Return the usable rows, or those at some `places` among them, with these `columns` in place of
+        theirs.
+        """
         rows = self.rows if places is None else self.rows[places]
         others = {name: cells for name, cells in self.whole.columns.items() if name not in columns}
         batch = take_rows(replace(self.whole, columns=others), rows)
@@ -89,7 +91,7 @@ class HoledTable:
         return replace(batch, columns={**batch.columns, **given})
 
     def completed(self, fills: Mapping[str, Floats]) -> Batch:
-        """The whole table, with these values in each column's holes."""
+        """Return the whole table, with these values in each column's holes."""
         columns = dict(self.whole.columns)
         for name, cells in fills.items():
             if len(cells):
@@ -99,7 +101,10 @@ class HoledTable:
         return replace(self.whole, columns=columns)
 
     def imputations(self, copies: Sequence[Batch]) -> Imputations:
-        """The completed `copies` as frames. They suit the formula, so they refuse none of its terms."""
+        """Return the completed `copies` as frames.
+
+        They suit the formula, so they refuse none of its terms.
+        """
         import pandas as pd
 
         frames = (
@@ -117,7 +122,7 @@ class HoledTable:
 
 
 def _labels(batch: Batch, name: str) -> Labels:
-    """A column as labels, among which a missing cell is one more."""
+    """Return a column as labels, among which a missing cell is one more."""
     column = batch.columns[name]
     labels = column if isinstance(column, Labels) else number_labels(column, "number")
     return Labels(labels.codes + 1, ("", *labels.levels))
@@ -128,14 +133,14 @@ def _level_count(batch: Batch, name: str) -> int:
 
 
 def _numbers(column: Floats | Labels) -> Floats:
-    """A copy of a column's numbers, or of its codes, with NaN for holes."""
+    """Return a copy of a column's numbers, or of its codes, with NaN for holes."""
     if isinstance(column, Labels):
         return np.where(column.codes < 0, np.nan, column.codes)
     return np.array(column, float)
 
 
 def _stored(like: Floats | Labels, values: Floats) -> Floats | Labels:
-    """The inverse of `_numbers`."""
+    """Return the inverse of `_numbers`."""
     if isinstance(like, Labels):
         return replace(like, codes=np.where(np.isnan(values), -1, values).astype(np.intp))
     return values

@@ -70,7 +70,7 @@ class Responses(Distribution):
         return 1 - self.cdf(value)
 
     def logpdf(self, value: ArrayLike) -> Values:
-        """The log density, which for a count is its log probability."""
+        """Return the log density, which for a count is its log probability."""
         rows = self._outcomes(value)
         with np.errstate(all="ignore"):
             densities = self.likelihood.log_density(rows, self.eta, self.parameters)
@@ -79,7 +79,7 @@ class Responses(Distribution):
             return special.logsumexp(densities, -1, self.weights)
 
     def pdf(self, value: ArrayLike) -> Values:
-        """The density, which for a count is its probability."""
+        """Return the density, which for a count is its probability."""
         return np.exp(self.logpdf(value))
 
     logpmf, pmf = logpdf, pdf

@@ -52,7 +52,7 @@ def _numbers(x: Any) -> Floats:
 
 
 def _is_usual(state: Floats) -> bool:
-    """Whether a row can wait in the log, where there is no factor to rotate it into."""
+    """Return whether a row can wait in the log, where there is no factor to rotate it into."""
     return bool(np.abs(state).max() < 1e120 and 0 < state[0, -2:].min() <= state[0, -2:].max() < 1e15)
 
 
@@ -269,7 +269,7 @@ class Online:
             self._adopt(fit, statistics)
 
     def _cleaned(self, log: Floats, discounts: Any, missing: Missing) -> tuple[Batch, CleanRows, Any]:
-        """Rows of the log as a batch, with their weights and their columns' extents."""
+        """Return rows of the log as a batch, with their weights and their columns' extents."""
         batch = as_batch(
             self._predictors.columns(log) | self._responses.columns(log[:, len(self._x) :]), len(log)
         )
@@ -300,7 +300,7 @@ class Online:
         return statistics
 
     def snapshot(self) -> Regression:
-        """The fit to the rows so far, which later updates leave alone."""
+        """Return the fit to the rows so far, which later updates leave alone."""
         fit = self._fit
         if self._count or self._statistics is not fit.statistics or self._provenance is not fit.provenance:
             self._absorb(self._count, solve=True)
@@ -347,7 +347,7 @@ class Online:
         return None if column is None else float(cell[0])
 
     def features(self, x: Any) -> Floats:
-        """The row's features (p,), so that `features(x) @ sample(rng)` is a draw of its mean."""
+        """Return the row's features (p,), so that `features(x) @ sample(rng)` is a draw of its mean."""
         self._read(x)
         if self._encoder is None or self._encode(self._encoder, False):
             return self._row[:-3].copy()
@@ -357,7 +357,9 @@ class Online:
         )
 
     def sample(self, rng: Seed = None) -> Floats:
-        """One draw of the coefficients (p,), in the order of `names`: what Thompson sampling acts on."""
+        """Return one draw of the coefficients (p,), in the order of `names`: what Thompson sampling acts
+        on.
+        """
         generator = generator_from(rng)
         if self._rotating and not self._deficient and (df := self._compiled.settle(self._state)) > 0:
             values = generator.standard_normal(len(self._row) - 3)

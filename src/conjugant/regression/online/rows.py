@@ -76,7 +76,7 @@ class RowEncoder:
         return self._codes[level]
 
     def columns(self, rows: Floats) -> dict[str, Column]:
-        """Rows (n, columns) that `read` filled, as the columns of a batch."""
+        """Return rows (n, columns) that `read` filled, as the columns of a batch."""
         levels = tuple(self.levels)
         return {
             name: Labels(np.nan_to_num(column, nan=-1).astype(np.intp), levels) if kind == "text" else column
@@ -85,12 +85,12 @@ class RowEncoder:
 
 
 def as_batch(columns: Mapping[str, Column], rows: int) -> Batch:
-    """Columns as a batch, whose messages speak of the row just given."""
+    """Return columns as a batch, whose messages speak of the row just given."""
     return Batch(columns, rows, lambda _: "this row")
 
 
 def is_plain(design: Design) -> bool:
-    """Whether the predictors' columns are the features, in order, and the response is a column too."""
+    """Return whether the predictors' columns are the features, in order, and the response is a column too."""
     return (
         [design.variables[term[0]].node for term in design.terms] == list(map(Name, design.predictor_kinds))
         and all(len(term) == 1 for term in design.terms)
@@ -105,7 +105,7 @@ def _standardiser(call: Call) -> Callable[[Any], Any]:
 
 
 def value_of(node: Node, cells: Mapping[str, float]) -> float:
-    """An expression's value on one row."""
+    """Return an expression's value on one row."""
     if isinstance(node, Name):
         return cells[node.name]
 
@@ -159,7 +159,7 @@ class Encoder:
         return True
 
     def _code(self, index: int, value: float) -> int | None:
-        """The place among a factor's levels of its argument's `value`."""
+        """Return the place among a factor's levels of its argument's `value`."""
         if (code := self._codes.get((index, value))) is not None or math.isnan(value):
             return code
         argument = self._design.variables[index].argument

@@ -165,7 +165,7 @@ def learn(state: Floats) -> bool:
 
 @compiled_part
 def _squares(state: Floats, width: int) -> float:
-    """The sum of squares that the noise's posterior rests on."""
+    """Return the sum of squares that the noise's posterior rests on."""
     return float(state[SCALARS, SQUARES] + state[SCALARS, RESCALE] * state[DIAGONAL, width])
 
 

@@ -22,7 +22,9 @@ _EXACT = 1e-14
 
 
 def scores_of(error: Any, tails: bool) -> Columns:
-    """What a row's scores are made from, given the distribution of its prediction less its response."""
+    """Return what a row's scores are made from, given the distribution of its prediction less its
+    response.
+    """
     scores = {"error": error.mean(), "sd": error.std(), "log_density": error.logpdf(0.0)}
     return scores | dict(zip(("below", "above"), error.tails(0.0), strict=True)) if tails else scores
 
@@ -30,7 +32,8 @@ def scores_of(error: Any, tails: bool) -> Columns:
 def conjugate(
     posterior: LinearPosterior, block: Projection, precision: Any, may_be_alone: bool, tails: bool
 ) -> Columns:
-    """The scores of a block of the fit's rows, whose locations are the fitted values less the responses.
+    """Return the scores of a block of the fit's rows, whose locations are the fitted values less the
+    responses.
 
     `leverage` is each row's pull on its own fitted value. `doubtful` marks rows that this calculation cannot
     settle. With `may_be_alone`, a leverage of 1 is taken for a row that is alone in its level.
@@ -50,7 +53,7 @@ def conjugate(
 def _at_nodes(
     posterior: MixturePosterior, nodes: Floats, combined: Floats, precision: Any
 ) -> tuple[tuple[Any, Any, Any], Floats]:
-    """The error's parameters (n, K) at each log λ, and 1 less the leverage there.
+    """Return the error's parameters (n, K) at each log λ, and 1 less the leverage there.
 
     Each quantity is what least squares leaves plus what the prior adds. With as many columns as rows the
     first is zero and the second tiny, which a subtraction from the fitted values could not resolve.
@@ -77,7 +80,10 @@ def _at_nodes(
 
 
 def mixed(posterior: MixturePosterior, combined: Floats, precision: Any, tails: bool) -> Columns:
-    """As `conjugate`. Leaving a row out divides each node's weight by the density that the row had there."""
+    """Return what `conjugate` does, for a mixture.
+
+    Leaving a row out divides each node's weight by the density that the row had there.
+    """
 
     def evaluate(rule: MixturePosterior, rows: Any) -> Columns:
         lattice = rule.lattice
@@ -95,7 +101,8 @@ def mixed(posterior: MixturePosterior, combined: Floats, precision: Any, tails: 
 
 
 def widened(posterior: MixturePosterior, combined: Floats, precision: float) -> tuple[Distribution, float]:
-    """The error of one row (1, ...), on a lattice laid out for the posterior without it, and its log density.
+    """Return the error of one row (1, ...), on a lattice laid out for the posterior without it, and its log
+    density.
 
     The row lies far in that distribution's tail, so its density is found as a ratio of the two integrals.
     """

@@ -17,7 +17,7 @@ def _entries(prior: Prior) -> list[Any]:
 
 
 def awaited_names(prior: Prior, layout: Layout) -> list[str]:
-    """What the prior names that is not a coefficient."""
+    """Return what the prior names that is not a coefficient."""
     named = dict.fromkeys(name for entry in _entries(prior) if isinstance(entry, Mapping) for name in entry)
     coefficients = set(layout.names) if named else set()
     return [name for name in named if name not in coefficients]

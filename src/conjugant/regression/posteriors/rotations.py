@@ -17,7 +17,10 @@ def _aligned_zeros(rows: int, columns: int) -> Floats:
 
 
 def state_of(prior: Prior, posterior: LinearPosterior, decay: float) -> Floats:
-    """The array that the compiled loops work on. Its extra rows are the prior's, or the null directions."""
+    """Return the array that the compiled loops work on.
+
+    Its extra rows are the prior's, or the null directions.
+    """
     from conjugant.regression.posteriors import compiled_rotations as at
 
     problem, solution = posterior.problem, posterior.solution

@@ -27,7 +27,7 @@ class Projection(NamedTuple):
 
 
 def project(combined: Floats, root_width: int) -> Projection:
-    """From combinations (..., 1 + root_width + k) of the columns [coefficients, root, null]."""
+    """Return the projection, from combinations (..., 1 + root_width + k) of [coefficients, root, null]."""
     location, leverage = combined[..., 0], squared_norms(combined[..., 1 : 1 + root_width])
     if combined.shape[-1] == 1 + root_width:
         return Projection(location, leverage)
@@ -49,7 +49,7 @@ class RowProducts:
 
     @classmethod
     def of(cls, features: Features, directions: Floats, origin: Floats, root_width: int) -> "RowProducts":
-        """For `directions` (p, w) that apply to the features less `origin` (p,)."""
+        """Return the products for `directions` (p, w) that apply to the features less `origin` (p,)."""
         elsewhere = origin.copy()
         elsewhere[features.positions] = 0
         constant = features.intercept * directions[0] - elsewhere @ directions
@@ -69,7 +69,7 @@ class RowProducts:
         in_threads(quietly, spans(0, self.rows.count, size))
 
     def combined(self, span: slice) -> Floats:
-        """The products (rows, w) of some rows."""
+        """Return the products (rows, w) of some rows."""
         block = self.rows.dense(span)
         if self.factors is None:
             # Laid out by column, where the rows' norms are quickest to take.
@@ -79,7 +79,7 @@ class RowProducts:
         return combined
 
     def projector(self) -> Callable[[slice], Projection]:
-        """A function that gives `project` of a run of rows' products, without making them all."""
+        """Return a function that gives `project` of a run of rows' products, without making them all."""
         if self.factors:
             return self._narrowed(self.factors)._project
         matrix, *others = self.rows.parts
@@ -100,7 +100,7 @@ class RowProducts:
         return Projection(location, leverage)
 
     def _narrowed(self, factors: FactorFeatures) -> "RowProducts":
-        """The same projections from products whose width does not grow with the number of levels.
+        """Return the same projections from products whose width does not grow with the number of levels.
 
         Only the norms of the root's part and of the null part matter, so each can be rotated, and
         differently in each cell: first onto what the dense features reach, then onto the cell's own rest.

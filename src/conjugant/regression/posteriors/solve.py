@@ -35,7 +35,7 @@ CONJUGATE = (Reference, Gaussian, NormalGamma)
 
 @singledispatch
 def solve(prior: object, problem: Problem) -> LinearPosterior:
-    """The posterior. Each regression prior registers its own solution."""
+    """Return the posterior. Each regression prior registers its own solution."""
     raise _unsuitable(prior)
 
 
@@ -120,7 +120,9 @@ def _after_forgetting(problem: Problem, solution: Solution) -> tuple[Floats, Flo
 
 
 def prior_rows(prior: Gaussian | NormalGamma, names: Sequence[str], unit: float) -> Floats:
-    """A normal prior as triangular rows (p, p + 1) of [features, response], with noise of sd `unit`."""
+    """Return a normal prior as triangular rows (p, p + 1) of [features, response], with noise of sd
+    `unit`.
+    """
     mean = vector_for("mean", prior.mean, names)
     whitener = unit * whitening("cov", covariance_for("cov", prior.cov, names))
     whitener = np.diag(whitener) if whitener.ndim == 1 else whitener

@@ -49,7 +49,10 @@ def noted_frame(
     new_groups: bool = False,
     no_weight: Booleans | None = None,
 ) -> "pd.DataFrame":
-    """A table of `columns`, with the notes last. Rows with `no_weight` have that added to their note."""
+    """Return a table of `columns`, with the notes last.
+
+    Rows with `no_weight` have that added to their note.
+    """
     import pandas as pd
 
     codes = notes % np.int8(len(Note)) if new_groups else notes

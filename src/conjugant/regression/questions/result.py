@@ -63,7 +63,9 @@ class Answer(pd.DataFrame):
         )
 
     def plot(self, kind: str | None = None, ax: Any = None) -> Any:  # type: ignore[override]
-        """Each line with its interval, or a band along chosen values of a number, on Matplotlib axes."""
+        """Return each line with its interval, or a band along chosen values of a number, on Matplotlib
+        axes.
+        """
         return self.printed().plot(kind, ax)
 
     def report(self, path: Any, **options: Any) -> None:

@@ -122,14 +122,14 @@ class CandidateTerms:
         return int(min(self.starts[-1], max(self.df - 2, 1)))
 
     def sizes(self) -> Integers:
-        """The numbers of columns that some of the terms add up to."""
+        """Return the numbers of columns that some of the terms add up to."""
         reached = 1
         for width in np.diff(self.starts).tolist():
             reached |= reached << width
         return np.array([size for size in range(self.most_columns + 1) if reached >> size & 1])
 
     def log_priors(self, model_prior: str) -> Floats:
-        """The log prior of one model with 0 to T of the terms, up to a constant."""
+        """Return the log prior of one model with 0 to T of the terms, up to a constant."""
         sizes = np.arange(len(self.terms) + 1.0)
         return np.asarray(special.betaln(sizes + 1, sizes[::-1] + 1) * (model_prior != "uniform"))
 
@@ -150,7 +150,7 @@ def _require_shared_parts(design: Design, optional: list[int]) -> None:
 
 
 def _independent(columns: Floats, rounding: Floats) -> Booleans:
-    """A mask of as many columns as are independent."""
+    """Return a mask of as many columns as are independent."""
     if columns.shape[1] <= 1:
         return np.sqrt(squared_norms(columns.T)) > rounding
     factor = triangular_factor(np.column_stack([columns, np.zeros(len(columns))]))
@@ -158,7 +158,7 @@ def _independent(columns: Floats, rounding: Floats) -> Booleans:
 
 
 def named_terms(design: Design, always: str | Sequence[str]) -> list[int]:
-    """The terms that `always` names, each as a term's name or as part of a formula."""
+    """Return the terms that `always` names, each as a term's name or as part of a formula."""
     names = {design.term_name(term): term for term in range(len(design.terms))}
     by_parts = {
         frozenset(design.variables[index].name for index in term): number

@@ -35,7 +35,7 @@ def compare(
     trials: Any = None,
     frequencies: Any = None,
 ) -> "Comparison":
-    """A frame by name: `log_bayes_factor` against the best, and `probability` from equal prior odds.
+    """Return a frame by name: `log_bayes_factor` against the best, and `probability` from equal prior odds.
 
     With the fits' `data` (or `X, y`, or a mapping of `X` by name and `y`) it also has the leave-one-out
     `elpd`, its `elpd_se`, and `elpd_difference` from the best with its own standard error. Fits under the
@@ -144,7 +144,9 @@ def _require_same_rows(fits: Mapping[str, RegressionFit]) -> None:
 
 
 def _evidence(fits: list[RegressionFit]) -> tuple[Floats, list[Any], list[str]]:
-    """Each fit's log evidence up to one constant, the priors that it is under, and notes on the method."""
+    """Return each fit's log evidence up to one constant, the priors that it is under, and notes on the
+    method.
+    """
     if any(fit.model.is_sampled for fit in fits):
         raise UndefinedError(_NO_EVIDENCE)
     if any(fit.model.sandwich_option for fit in fits):

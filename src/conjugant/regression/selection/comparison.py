@@ -79,7 +79,7 @@ class Comparison(pd.DataFrame):
     def of(
         cls, columns: Mapping[str, Any], fits: Mapping[str, RegressionFit], notes: Sequence[str]
     ) -> "Comparison":
-        """From its columns. `notes` say how the Bayes factors were found."""
+        """Return the comparison that has these columns. `notes` say how the Bayes factors were found."""
         comparison = cls(dict(columns), index=pd.Index(list(fits), name="model"))
         comparison._fit, comparison.notes = next(iter(fits.values())), tuple(notes)
         return comparison
@@ -90,7 +90,7 @@ class Comparison(pd.DataFrame):
         return Ranking(pd.DataFrame(self), self._fit, self.notes)
 
     def plot(self, kind: str | None = None, ax: Any = None) -> Any:  # type: ignore[override]
-        """The evidence for each model, on Matplotlib axes."""
+        """Return the evidence for each model, on Matplotlib axes."""
         return self.ranking.plot(kind, ax)
 
     def report(self, path: Any, **options: Any) -> None:

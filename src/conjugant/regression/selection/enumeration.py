@@ -101,7 +101,9 @@ class _Tree:
         return _joined(sides[0] or nothing, sides[1] or nothing, rows)
 
     def _hierarchy(self, nodes: _Nodes, level: int) -> tuple[Any, Any]:
-        """Which nodes have left out a part of this level's term, and which have a term that needs it."""
+        """Return which nodes have left out a part of this level's term, and which have a term that needs
+        it.
+        """
         term, earlier, parts = self._order[level], self._order[:level], self._space.parts
         if parts.shape[1] == 1:
             return False, False
@@ -112,7 +114,9 @@ class _Tree:
 
 
 def _joined(without: _Below, within: _Below, rows: Floats) -> _Below:
-    """One level up: back substitution in the term's Cholesky `rows`, on sums and not on single models."""
+    """Return one level up: back substitution in the term's Cholesky `rows`, on sums and not on single
+    models.
+    """
     width, size, count = rows.shape
     mean, square = np.empty((size, count)), np.empty((size, size, count))
     mean[width:], square[width:, width:] = within.mean, within.square
@@ -155,7 +159,7 @@ class Enumerated(Explored):
 
 
 def enumerate_all(scores: Scores, log_priors: Floats) -> Enumerated:
-    """The probability of every model. One whose columns are collinear, or too many, has none."""
+    """Return the probability of every model. One whose columns are collinear, or too many, has none."""
     space = scores.space
     tree, weights, tops = _Tree(space), np.zeros(2 ** len(space.terms)), []
 

@@ -47,14 +47,14 @@ class Explored(ABC):
 
     @abstractmethod
     def models(self, numbers: Integers) -> Models:
-        """These models' terms (m, T)."""
+        """Return these models' terms (m, T)."""
 
     @abstractmethod
     def sums(self) -> Sums:
-        """The moments, averaged over the models."""
+        """Return the moments, averaged over the models."""
 
     def best(self, count: int) -> Integers:
-        """The numbers of the most probable models, the best first."""
+        """Return the numbers of the most probable models, the best first."""
         chances = self.probabilities
         # The best of a sample are no better than the best of all, so most models need no second look.
         sample = np.sort(chances[:: len(chances) // 2**16 * 2 + 1])
@@ -64,7 +64,7 @@ class Explored(ABC):
         return top[np.argsort(-chances[top], kind="stable")]
 
     def representatives(self, most: int) -> tuple[Models, Floats]:
-        """At most `most` models, and weights under which they stand for all.
+        """Return at most `most` models, and weights under which they stand for all.
 
         The probable ones stand for themselves, and an even draw along the cumulative probability for
         the rest.
@@ -115,7 +115,7 @@ class Fitted(NamedTuple):
 
 
 def fit_models(space: CandidateTerms, models: Models) -> Iterator[Fitted]:
-    """In blocks of one size."""
+    """Yield the fitted models, in blocks of one size."""
     widths = np.diff(space.starts)
     sizes = np.einsum("mt,t->m", models, widths)
     for size in np.unique(sizes).tolist():
@@ -131,7 +131,7 @@ def fit_models(space: CandidateTerms, models: Models) -> Iterator[Fitted]:
 
 
 def measure(space: CandidateTerms, models: Models) -> tuple[Integers, Floats]:
-    """Each model's number of columns and unexplained share."""
+    """Return each model's number of columns and unexplained share."""
     shares = np.empty(len(models))
     for fitted in fit_models(space, models):
         shares[fitted.places] = fitted.shares

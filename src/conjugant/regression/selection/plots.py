@@ -31,7 +31,7 @@ class RankedModels(Protocol):
 
 
 def _bars(ax: Axes | None, names: Sequence[str], chances: Floats, texts: Sequence[str]) -> Axes:
-    """A bar for each probability, from the top down, with a text at its end."""
+    """Return a bar for each probability, from the top down, with a text at its end."""
     ax = new_axes(ax, height=1.3 + (0.32 if len(names) <= 25 else 0.2) * len(names))
     bars = ax.barh(np.arange(len(names)), chances, height=0.7, color=COLOURS[0])
     ax.bar_label(bars, list(texts), padding=4, size=9, color=INK)

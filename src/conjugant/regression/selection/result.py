@@ -72,7 +72,9 @@ class Selection(Answering, Inference):
         return self._whole.rows
 
     def _by_term(self, optional: Any) -> Any:
-        """Values (..., T) for the optional terms, in the formula's order, with 1 for those always kept."""
+        """Return values (..., T) for the optional terms, in the formula's order, with 1 for those always
+        kept.
+        """
         values = np.zeros((*optional.shape[:-1], len(self.terms)))
         values[..., self._space.always] = 1
         values[..., self._space.terms] = optional
@@ -95,8 +97,9 @@ class Selection(Answering, Inference):
         return self.inclusion.iloc[self._space.terms].to_frame().assign(**self._search.diagnostics._asdict())
 
     def models(self, top: int = 10) -> "pd.DataFrame":
-        """The most probable models: `probability`, `log_bayes_factor` against the first, `r_squared`, the
-        number of terms as `size`, the `terms`, and a `formula` that `regress` takes."""
+        """Return the most probable models: `probability`, `log_bayes_factor` against the first, `r_squared`,
+        the number of terms as `size`, the `terms`, and a `formula` that `regress` takes.
+        """
         import pandas as pd
 
         if isinstance(top, bool) or not isinstance(top, Integral) or top < 0:
@@ -135,8 +138,9 @@ class Selection(Answering, Inference):
         return np.append(self._by_term(self._explored.inclusion), 1.0).take(self._whole.layout.owners)
 
     def summary(self, level: float = 0.95) -> "pd.DataFrame":
-        """Each coefficient averaged over the models, as 0 where it is left out: `mean, sd, lower, upper`, and
-        `prob_included`."""
+        """Return each coefficient averaged over the models, as 0 where it is left out: `mean, sd, lower,
+        upper`, and `prob_included`.
+        """
         import pandas as pd
 
         mixture = self._summary_mixture.coefficients()
@@ -169,15 +173,17 @@ class Selection(Answering, Inference):
         weights: Any = None,
         scale: Scale | None = None,
     ) -> "pd.DataFrame":
-        """Predictions averaged over the models, as a fit gives them: `mean, sd, lower, upper, note`."""
+        """Return predictions averaged over the models, as a fit gives them: `mean, sd, lower, upper,
+        note`.
+        """
         return self._predictor.on_scale(scale).predict(data, level, target, weights)
 
     def predictive(self, data: Data, *, target: Target = "observation", weights: Any = None) -> Distribution:
-        """The distributions behind `predict`."""
+        """Return the distributions behind `predict`."""
         return self._predictor.predictive(data, target, weights)
 
     def cautions(self) -> list[str]:
-        """What the user should do before relying on the result."""
+        """Return what the user should do before relying on the result."""
         cautions = []
         if hiding := [term for term in self.dominant if term not in self.always]:
             cautions.append(

@@ -92,7 +92,7 @@ class Scores:
         return np.stack([result[2 * power : 2 * power + most + 1] + linear for power in range(3)])
 
     def _interpolated(self, cubics: Floats, columns: Integers, gains: Floats) -> Floats:
-        """The values (..., n) of piecewise `cubics` (..., 4, k + 1, blocks), at u = `gains`."""
+        """Return the values (..., n) of piecewise `cubics` (..., 4, k + 1, blocks), at u = `gains`."""
         along = np.log(1 + self.table.df * gains) / self.table.spacing
         blocks = along.astype(np.intp)
         along -= blocks
@@ -107,7 +107,7 @@ class Scores:
         return np.asarray(values)
 
     def log_bayes_factors(self, columns: Integers, shares: Floats) -> Floats:
-        """Each model's, against the flat one."""
+        """Return each model's log Bayes factor, against the flat one."""
         df, g, least, _, cubics = self.table
         shares, half = np.clip(shares, least, 1), (df - columns) / 2
         if g:
@@ -116,7 +116,7 @@ class Scores:
         return np.asarray(half * gains + self._interpolated(cubics[0], columns, gains))
 
     def shrinkage(self, columns: Integers, shares: Floats) -> ShrinkageMeans:
-        """How far each model trusts its least-squares slopes."""
+        """Return how far each model trusts its least-squares slopes."""
         df, g, least, _, cubics = self.table
         shares = np.clip(shares, least, 1)
         first, second = (

@@ -74,7 +74,7 @@ class _Chain:
         self.model, self._wanted = np.zeros(len(space.terms), np.uint8), np.zeros(len(space.terms), np.intp)
 
     def advance(self, sweeps: int, heat: float) -> tuple[Models, Floats]:
-        """The next models as packed bits, and the terms' chances (sweeps, T)."""
+        """Return the next models as packed bits, and the terms' chances (sweeps, T)."""
         from conjugant.regression.selection.compiled import search
 
         shape = sweeps, len(self.model)

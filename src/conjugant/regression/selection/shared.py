@@ -32,7 +32,7 @@ def signatures(fit: RegressionFit) -> Floats:
 
 
 def alike(first: Floats, second: Floats) -> Any:
-    """Whether two signatures are those of the same column."""
+    """Return whether two signatures are those of the same column."""
     allowed = SAME * first[..., 1:2] + 1e-14 * np.abs(first[..., :1])
     return (np.abs(first - second) <= allowed).all(axis=-1)
 
@@ -85,7 +85,7 @@ def _by_statistics(fit: RegressionFit, first: RegressionFit) -> Iterator[tuple[K
 
 
 def _by_terms(fit: RegressionFit) -> Iterator[tuple[Key, Floats]]:
-    """Each block of coefficients split into its smallest parts: x:g is x, and x times g's contrasts."""
+    """Yield each block of coefficients split into its smallest parts: x:g is x, and x times g's contrasts."""
     for term in fit.layout.terms:
         for parts in product(*(_parts(fit, term.block, number) for number in term.block.variables)):
             # The first variable varies fastest among a term's coefficients.

@@ -25,7 +25,7 @@ def refuse_left_out_terms(design: Design, data: Any, source: Source) -> None:
 
 
 def _faults(design: Design, model: ImputationModel, columns: dict[str, str]) -> Iterator[tuple[str, str]]:
-    """Each thing that was left out, with what to do about it. `columns` give the table's spellings."""
+    """Yield each thing that was left out, with what to do about it. `columns` give the table's spellings."""
     for name in columns.values():
         if name in model.left_out:
             yield (
@@ -65,7 +65,9 @@ def _names(variables: Sequence[Variable]) -> Iterator[str]:
 
 
 def _multiplies(node: Node, modelled: set[str]) -> bool:
-    """Whether an expression has a product or ratio of modelled columns, or a power of one from 2 up."""
+    """Return whether an expression has a product or ratio of modelled columns, or a power of one from 2
+    up.
+    """
     for part in walk(node):
         match part:
             case Call("*" | "/", (left, right)) if all(

@@ -87,7 +87,7 @@ def _open_copy(frame: Any) -> Source:
 
 
 def shared_design(formula: str, data: Any, source: Source, weighting: Weighting, is_binomial: bool) -> Design:
-    """One design for all the tables, learned from the first, so that a coefficient means one thing."""
+    """Return one design for all the tables, learned from the first, so that a coefficient means one thing."""
     if (origin := known_origin(data, source)) and not isinstance(data, Imputations):
         source.recall(origin.of_copies(source.names), {})
     first = (

@@ -90,7 +90,7 @@ class Groups:
         return groups
 
     def crossed(self, names: Sequence[str]) -> "pd.MultiIndex":
-        """An index of (group, coefficient)."""
+        """Return an index of (group, coefficient)."""
         import pandas as pd
 
         levels = [*(values for values, _ in self._levels), pd.Index(names)]
@@ -99,7 +99,9 @@ class Groups:
         return pd.MultiIndex(levels, codes, names=[*self.by, "coefficient"], verify_integrity=False)  # type: ignore[arg-type]
 
     def find(self, group: Any) -> int:
-        """The position of a group, given as it would stand in the data; a tuple for several columns."""
+        """Return the position of a group, given as it would stand in the data; a tuple for several
+        columns.
+        """
         cells = group if isinstance(group, tuple) else (group,)
         if len(cells) != len(self.by) or any(
             isinstance(cell, list | tuple) or np.ndim(cell) for cell in cells
@@ -133,7 +135,9 @@ class Groups:
 
 
 def _typed(labels: list[str], kind: Kind) -> "tuple[pd.Index[Any], Integers]":
-    """Distinct labels as values of their column's kind where that loses nothing, and their sorted order."""
+    """Return distinct labels as values of their column's kind where that loses nothing, and their sorted
+    order.
+    """
     import pandas as pd
 
     values: Any = None

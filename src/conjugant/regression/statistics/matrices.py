@@ -24,7 +24,7 @@ _SPARSE_CELLS = 2**24
 
 
 def matrix_for(design: Design, data: Any) -> NDArray[Any]:
-    """New rows (n, p) in the design's column order. A flat array is one row, or the one column."""
+    """Return new rows (n, p) in the design's column order. A flat array is one row, or the one column."""
     names = [variable.name for variable in design.variables]
     given = frame_names(data)
     absent = [name for name in names if name not in given] if given else []
@@ -56,7 +56,7 @@ def dense_blocks(matrix: Any) -> Iterator[tuple[slice, NDArray[Any]]]:
 
 
 def is_table(data: Any) -> bool:
-    """Whether data are for the table readers, and not a matrix or a frame of one."""
+    """Return whether data are for the table readers, and not a matrix or a frame of one."""
     return isinstance(data, str | dict | Source) or hasattr(data, "__fspath__") or is_dask(data)
 
 
@@ -65,7 +65,7 @@ def _is_arrow(data: Any) -> bool:
 
 
 def index_of(data: Any, matrix: NDArray[Any]) -> Any:
-    """A pandas frame's index, or None."""
+    """Return a pandas frame's index, or None."""
     return data.index if hasattr(data, "iloc") and len(data) == len(matrix) else None
 
 
@@ -90,7 +90,7 @@ def _default_names(width: int) -> list[str]:
 
 
 def frame_names(data: Any) -> tuple[str, ...]:
-    """A frame's column names, if they are all text."""
+    """Return a frame's column names, if they are all text."""
     columns = tuple(data.column_names if _is_arrow(data) else getattr(data, "columns", ()))
     if not all(isinstance(name, str) for name in columns):
         return ()
@@ -103,7 +103,7 @@ def frame_names(data: Any) -> tuple[str, ...]:
 
 @lru_cache(maxsize=32)
 def layout_for(columns: tuple[str, ...] | int, intercept: bool) -> Layout:
-    """The design in which each column is a term. Making it would cost more than a small fit does."""
+    """Return the design in which each column is a term. Making it would cost more than a small fit does."""
     limits.enforce(
         columns if isinstance(columns, int) else len(columns), limits.FEATURES, "The number of features"
     )
@@ -124,7 +124,7 @@ def layout_for(columns: tuple[str, ...] | int, intercept: bool) -> Layout:
 
 
 def as_numeric(name: str, data: Any) -> NDArray[Any]:
-    """A view of `data` where it is a numeric array already. Masked cells and None are NaN.
+    """Return a view of `data` where it is a numeric array already. Masked cells and None are NaN.
 
     A sparse X stays sparse, for `dense_blocks`.
     """
@@ -178,7 +178,9 @@ def find_holes(
 
 
 def _suspect_rows(matrix: NDArray[Any]) -> Integers:
-    """The rows that may hold a NaN, an infinity or a value too large: their sums of squares show it."""
+    """Return the rows that may hold a NaN, an infinity or a value too large: their sums of squares show
+    it.
+    """
 
     def sound(span: slice) -> Booleans:
         with np.errstate(over="ignore", invalid="ignore"):
@@ -189,7 +191,7 @@ def _suspect_rows(matrix: NDArray[Any]) -> Integers:
 
 
 def as_table(design: Design, data: Any) -> Any:
-    """`data`, with a pair `(X, y)` made into the design's named columns."""
+    """Return `data`, with a pair `(X, y)` made into the design's named columns."""
     if not (isinstance(data, tuple) and len(data) == 2 and getattr(data[1], "ndim", 0) == 1):
         return data
     (matrix, response), (_, *names) = data, design.kinds

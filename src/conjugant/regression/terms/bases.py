@@ -36,11 +36,11 @@ class Basis(ABC):
 
     @abstractmethod
     def features(self, values: Floats) -> Floats:
-        """The features (n, size) of finite values."""
+        """Return the features (n, size) of finite values."""
 
     @abstractmethod
     def slopes(self, values: Floats) -> Floats:
-        """The derivatives (n, size) of those features."""
+        """Return the derivatives (n, size) of those features."""
 
     def powers(self) -> list[Floats]:
         """Combinations (size,) of the features that, with a constant, span x, then x and x², and so on."""
@@ -285,7 +285,7 @@ class Localised(Basis):
         return self.width or (upper - lower) / max(self.k - 1, 1)
 
     def _distances(self, values: Floats) -> Floats:
-        """From each centre, in widths: (n, k)."""
+        """Return the distances (n, k) from each centre, in widths."""
         lower, upper = self.ends
         shares = np.linspace(0, 1, self.k) if self.k > 1 else np.array([0.5])
         return ((values - lower) / self.reach - (shares * (upper - lower) / self.reach)[:, None]).T

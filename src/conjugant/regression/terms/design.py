@@ -152,7 +152,7 @@ class Design:
         return {name: self.kinds[name] for variable in variables for name in names_in(variable.argument)}
 
     def term_name(self, term: int) -> str:
-        """A term as a formula would write it."""
+        """Return a term as a formula would write it."""
         return ":".join(self.variables[index].name for index in self.terms[term])
 
     def is_dated(self, variable: Variable) -> bool:
@@ -170,10 +170,11 @@ class Design:
         ]
 
     def coefficient_name(self, parts: Sequence[tuple[Node, Sequence[str]]]) -> str | None:
-        """The name of a coefficient that was typed in any order and spelling, or None if there is none.
+        """Return the name of a coefficient that was typed in any order and spelling, or None if there is
+        none.
 
-        Each part is a variable, with the texts in square brackets after it. Those that follow the last
-        part's level or number name a group, and stay at the end.
+        Each part is a variable, with the texts in square brackets after it. Those that follow the last part's
+        level or number name a group, and stay at the end.
         """
         marks, group = {}, ""
         for node, texts in parts:
@@ -238,7 +239,7 @@ class Design:
         return f"{spelled(self.response)} ~ {' + '.join(parts if self.intercept else ['0', *parts]) or '1'}"
 
     def to_record(self) -> dict[str, Any]:
-        """The design as plain data."""
+        """Return the design as plain data."""
         variables = [[variable.name, unparse(variable.node)] for variable in (self.response, *self.variables)]
         groupings = [
             {
@@ -263,7 +264,7 @@ class Design:
 
     @classmethod
     def from_record(cls, record: Mapping[str, Any]) -> Self:
-        """The inverse of `to_record`. Expressions go through the same parser as a user's formula."""
+        """Return the inverse of `to_record`. Expressions go through the same parser as a user's formula."""
         kinds, written = dict(record["kinds"]), [record["response"], *record["variables"]]
         response, *variables = (Variable.of(parse(text), kinds, str(name)) for name, text in written)
 

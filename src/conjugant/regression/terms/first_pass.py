@@ -43,10 +43,11 @@ def design_for(
     takes_labels: bool = False,
     auxiliary: Sequence[str] = (),
 ) -> Design:
-    """The design of a formula. Ranges, knots, means and sds come from all the rows that the fit will use.
+    """Return the design of a formula.
 
-    `by` are the columns that name a row's group. A response that `takes_labels` may be two of them.
-    `auxiliary` columns only help to impute, so `.` leaves them out.
+    Ranges, knots, means and sds come from all the rows that the fit will use. `by` are the columns that name
+    a row's group. A response that `takes_labels` may be two of them. `auxiliary` columns only help to impute,
+    so `.` leaves them out.
     """
     taken = {*weighting.columns, *(source.names[source.position(name)] for name in (*by, *auxiliary))}
     formula = expand(text, source.default_names, sorted(taken))
@@ -172,7 +173,9 @@ def _with_pi(node: Node, source: Source) -> Node:
 
 
 def _with_dates(kinds: dict[str, Kind], node: Node) -> Node:
-    """An operation on dates, with each quoted text in it as a date too: in days, as the columns are."""
+    """Return an operation on dates, with each quoted text in it as a date too: in days, as the columns
+    are.
+    """
     if not isinstance(node, Call) or node.function in WITH_OPTIONS:
         return node
     if set(map(kinds.get, names_in(node))) & {"date", "text"} != {"date"}:
@@ -190,7 +193,10 @@ def _with_dates(kinds: dict[str, Kind], node: Node) -> Node:
 
 
 def _kinds(nodes: list[Node], source: Source) -> dict[str, Kind]:
-    """How to read each column. One that only ever stands in C() is read as labels, whatever it holds."""
+    """Return how to read each column.
+
+    One that only ever stands in C() is read as labels, whatever it holds.
+    """
     kinds: dict[str, Kind] = {}
     for node in nodes:
         match node:
@@ -237,7 +243,7 @@ def _check_heights(formula: Formula, variables: dict[Node, Variable]) -> None:
 
 
 def _unlearned(node: Node) -> list[str]:
-    """The options of this call that must come from the data."""
+    """Return the options of this call that must come from the data."""
     if isinstance(node, Call) and node.function in STANDARDISERS:
         options = vars(options_of(node, STANDARDISERS[node.function]))
         return [name for name, value in options.items() if value is None]
@@ -283,7 +289,7 @@ class _Tally:
         )
 
     def fill(self, call: Call) -> Call:
-        """`call` with its learned options written in."""
+        """Return `call` with its learned options written in."""
         wanted = _unlearned(call)
         if self.least > self.greatest or (self.least == self.greatest and call.function in BASES):
             cause = (

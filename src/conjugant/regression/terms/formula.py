@@ -56,7 +56,10 @@ class Formula:
 
 
 def expand(text: str, columns: Collection[str], taken: Collection[str] = ()) -> Formula:
-    """The terms of `text`. `.` stands for the `columns` that are neither in the response nor `taken`."""
+    """Return the terms of `text`.
+
+    `.` stands for the `columns` that are neither in the response nor `taken`.
+    """
     if not isinstance(text, str):
         raise FormulaError(
             f"The formula comes first, as text such as 'y ~ x'; this is a {type(text).__name__}."
@@ -154,7 +157,7 @@ def _bars(tree: Multilevel) -> list[WrittenBar]:
 def _dot_columns(
     response: Node, written: list[Node], columns: tuple[str, ...], taken: tuple[str, ...]
 ) -> list[Node]:
-    """What `.` stands for, spelled as the formula spells it where the reader takes the two for one."""
+    """Return what `.` stands for, spelled as the formula spells it where the reader takes the two for one."""
     response, *written = map(in_our_spelling, (response, *written))
     typed = [name for node in (response, *written) for name in names_in(node) if name not in columns]
     spelling = {name_key(name): name for name in typed}
@@ -172,7 +175,9 @@ def _dot_columns(
 
 
 def _check_size(tree: Terms, dot_size: int) -> tuple[int, int]:
-    """Bounds on the number of terms and on the variables in one, held to their limits before any is made."""
+    """Return bounds on the number of terms and on the variables in one, held to their limits before any is
+    made.
+    """
     if isinstance(tree, Power):
         size, degree = _check_size(tree.base, dot_size)
         return max(size, 2) ** min(tree.order, 64), degree * tree.order
@@ -266,7 +271,7 @@ def _add(terms: _TermSet, more: _TermSet) -> None:
 
 
 def _cross(left: _TermSet, right: _TermSet) -> _TermSet:
-    """The product of each term on the left with each on the right."""
+    """Return the product of each term on the left with each on the right."""
     _refuse_intercept(left)
     _refuse_intercept(right)
     products: _TermSet = {}

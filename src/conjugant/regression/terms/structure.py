@@ -32,7 +32,7 @@ class Crossing:
 def blocks_of(
     terms: Sequence[tuple[int, ...]], factors: Collection[int], intercept: bool
 ) -> list[CoefficientBlock]:
-    """Blocks that span each term once, as R, patsy and formulaic code them.
+    """Return blocks that span each term once, as R, patsy and formulaic code them.
 
     A factor with all its levels spans its reduced form and its absence. So a term spans one reduced block
     for each subset of its factors, and adds those that no earlier term did.
@@ -72,7 +72,7 @@ def _joined(subsets: list[frozenset[int]]) -> list[tuple[frozenset[int], frozens
 
 
 def crossings_of(blocks: Sequence[CoefficientBlock]) -> list[Crossing]:
-    """The fewest crossings from which every block's columns can be summed."""
+    """Return the fewest crossings from which every block's columns can be summed."""
     slopes: dict[tuple[int, ...], list[tuple[int, ...]]] = {}
     for block in sorted(blocks, key=lambda block: (-len(block.factors), not block.numeric)):
         known = [Crossing(factors, tuple(numeric)) for factors, numeric in slopes.items()]
@@ -82,7 +82,7 @@ def crossings_of(blocks: Sequence[CoefficientBlock]) -> list[Crossing]:
 
 
 def crossing_for(block: CoefficientBlock, crossings: Sequence[Crossing]) -> int | None:
-    """The number of the first crossing whose cells add up to the block's columns."""
+    """Return the number of the first crossing whose cells add up to the block's columns."""
     for index, crossing in enumerate(crossings):
         if set(block.factors) <= set(crossing.factors) and (
             not block.numeric or block.numeric in crossing.slopes

@@ -52,7 +52,7 @@ class VariableValues:
 
 
 def rows_at_once(design: Design) -> int:
-    """How many rows' computed features fit in bounded memory. Plain columns are only viewed."""
+    """Return how many rows' computed features fit in bounded memory. Plain columns are only viewed."""
     plain = sum(
         len(numeric) == 1 and design.variables[numeric[0]].name in design.kinds for numeric in design.products
     )
@@ -60,7 +60,7 @@ def rows_at_once(design: Design) -> int:
 
 
 def evaluate_batch(design: Design, batch: Batch) -> VariableValues:
-    """The predictors of a batch that has no missing cell."""
+    """Return the predictors of a batch that has no missing cell."""
     arguments, labels, features = {}, {}, {}
     with np.errstate(over="ignore", invalid="ignore"):
         for index, variable in enumerate(design.variables):
@@ -80,7 +80,7 @@ def evaluate_batch(design: Design, batch: Batch) -> VariableValues:
 
 
 def _expand(basis: Basis, values: Floats) -> Floats:
-    """A basis's features, computed on all cores in blocks that stay in cache."""
+    """Return a basis's features, computed on all cores in blocks that stay in cache."""
     features = np.empty((len(values), basis.size), order="F")
 
     def work(span: slice) -> None:
@@ -92,12 +92,14 @@ def _expand(basis: Basis, values: Floats) -> Floats:
 
 
 def cross_columns(left: Floats, right: Floats) -> Floats:
-    """Every product of a left and a right column, the left varying fastest."""
+    """Return every product of a left and a right column, the left varying fastest."""
     return (right.T[:, None] * left.T).reshape(left.shape[1] * right.shape[1], -1).T
 
 
 def crossed(factors: list[Labels]) -> tuple[Integers, Integers]:
-    """Codes (n,) that number the combinations of levels that occur, and each one's levels (C, factors)."""
+    """Return codes (n,) that number the combinations of levels that occur, and each one's levels (C,
+    factors).
+    """
     codes: Integers | None = None
     members = np.zeros((1, 0), np.intp)
     for labels in factors:

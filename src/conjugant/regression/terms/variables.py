@@ -138,7 +138,7 @@ class Variable:
 
     @classmethod
     def of(cls, node: Node, kinds: Mapping[str, Kind], name: str | None = None) -> Self:
-        """The variable that `node` describes, given what each column holds."""
+        """Return the variable that `node` describes, given what each column holds."""
         name = name or (node.name if isinstance(node, Name) else unparse(node))
         if isinstance(node, Name):
             return cls(name, node, node, factor=Factor() if kinds[node.name] == "text" else None)
@@ -174,7 +174,10 @@ class Variable:
         return self.basis.size if self.basis else 1
 
     def is_typed_as(self, node: Node) -> bool:
-        """Whether `node` is a way to write this variable. A factor may go by its column, with no options."""
+        """Return whether `node` is a way to write this variable.
+
+        A factor may go by its column, with no options.
+        """
         with suppress(FormulaError):
             node = in_our_spelling(node)
         if self.factor and node in (self.argument, Call("C", (self.argument,))):
@@ -200,7 +203,7 @@ class Variable:
         return lower - _REACH_SHARE * (upper - lower), upper + _REACH_SHARE * (upper - lower)
 
     def labels(self, batch: Batch, kinds: Mapping[str, Kind]) -> Labels:
-        """A factor's level in each row."""
+        """Return a factor's level in each row."""
         if not isinstance(self.argument, Name):
             return number_labels(numbers(self.argument, batch), "number")
         column = batch.columns[self.argument.name]
@@ -208,7 +211,9 @@ class Variable:
 
 
 def _meaning(node: Node) -> Node:
-    """One tree for the ways to write a variable: with sums and products in any order, and options by name."""
+    """Return one tree for the ways to write a variable: with sums and products in any order, and options by
+    name.
+    """
 
     def plain(part: Node) -> Node:
         match part:
@@ -279,7 +284,7 @@ def unchecked_numbers(node: Node, batch: Batch) -> Floats:
 
 
 def numbers(node: Node, batch: Batch) -> Floats:
-    """An expression's value (rows,) on complete rows. A result such as log(0) is refused, by row."""
+    """Return an expression's value (rows,) on complete rows. A result such as log(0) is refused, by row."""
     values = unchecked_numbers(node, batch)
     if not isinstance(node, Name):
         require_finite(values, node, batch)
@@ -307,7 +312,7 @@ def require_finite(values: Floats, node: Node, batch: Batch) -> None:
 
 
 def without_standardising(node: Node) -> Node:
-    """What an expression is a straight-line function of: x for scale(x), and otherwise itself."""
+    """Return what an expression is a straight-line function of: x for scale(x), and otherwise itself."""
     while isinstance(node, Call) and (node.function in STANDARDISERS or node.function == "I"):
         node = node.arguments[0]
     return node

@@ -18,7 +18,7 @@ _NOISE_UNCHECKED = Check(
 
 
 def _range_sentences(fit: Regression, groups: Groups, description: Description) -> list[str]:
-    """How each coefficient differs between the groups."""
+    """Return how each coefficient differs between the groups."""
     shape, sentences = (len(groups.keys), len(fit.names)), []
     lowers, uppers = (description.table[end].to_numpy().reshape(shape).T for end in ("lower", "upper"))
     means = description.table["mean"].to_numpy().reshape(shape).T

@@ -51,9 +51,10 @@ _COEFFICIENTS = {"coefficients": "Each coefficient, with its intervals."}
 def coefficient_sentences(
     layout: Layout, table: "pd.DataFrame", level: float, ratios: Regression | None = None
 ) -> list[str]:
-    """A sentence for each of the surest coefficients in a summary. A curve's own mean little, one by one.
+    """Return a sentence for each of the surest coefficients in a summary.
 
-    Those of a fit whose coefficients are logarithms are worded as its `ratios`.
+    A curve's own mean little, one by one. Those of a fit whose coefficients are logarithms are worded as its
+    `ratios`.
     """
     design = layout.design
     curves = [any(design.variables[index].basis for index in term) for term in design.terms]
@@ -71,7 +72,7 @@ def coefficient_sentences(
 
 
 def _surest(table: "pd.DataFrame", most: int) -> "pd.DataFrame":
-    """The rows whose intervals are furthest from zero for their width, in the table's order."""
+    """Return the rows whose intervals are furthest from zero for their width, in the table's order."""
     sureness = (table["upper"] + table["lower"]).abs() / (table["upper"] - table["lower"])
     return table[table.index.isin(sureness.fillna(0).nlargest(most).index)]
 
@@ -104,7 +105,10 @@ def _sentence(
 
 
 def _contrast(layout: Layout, name: str, term: int) -> str | None:
-    """What a coefficient compares. None for a column in several terms, which cannot change in one alone."""
+    """Return what a coefficient compares.
+
+    None for a column in several terms, which cannot change in one alone.
+    """
     design = layout.design
     index, *others = design.terms[term]
     variable = design.variables[index]

@@ -49,7 +49,7 @@ class StoredColumn:
         return pandas_raw(self.series())
 
     def take(self, rows: Integers | slice) -> "StoredColumn":
-        """Some rows, with their values untouched."""
+        """Return some rows, with their values untouched."""
         data = self.data
         if isinstance(rows, slice) and len(range(len(data))[rows]) == len(data):
             return self
@@ -65,7 +65,7 @@ class StoredColumn:
         return StoredColumn(series.iloc[rows])
 
     def series(self) -> "pd.Series[Any]":
-        """The column in pandas with its values untouched, on a default index."""
+        """Return the column in pandas with its values untouched, on a default index."""
         import pandas as pd
 
         data = self.data

@@ -37,7 +37,7 @@ def _days(durations: NDArray[np.timedelta64]) -> NDArray[np.float64]:
 
 
 def spell(value: object) -> str:
-    """A Python value as text that reads back as that value; empty if it is missing."""
+    """Return a Python value as text that reads back as that value; empty if it is missing."""
     if isinstance(value, str):
         return str.__str__(value)
     if value is None or type(value).__name__ in ("NAType", "NaTType") or value is np.ma.masked:
@@ -56,7 +56,9 @@ def spell(value: object) -> str:
 
 
 def label_of(value: object) -> str:
-    """The label of a name that a user gave as any Python value, such as a dict's key; empty if missing."""
+    """Return the label of a name that a user gave as any Python value, such as a dict's key; empty if
+    missing.
+    """
     if isinstance(value, float | np.floating) and value == value:
         return number_text(float(str(value)))
     return tidy(str(value) if isinstance(value, Decimal) else spell(value))
@@ -98,7 +100,7 @@ def _object_raw(values: NDArray[Any]) -> RawColumn:
 
 
 def array_raw(values: NDArray[Any]) -> RawColumn:
-    """The cells of an array (rows,), as a view of its memory where they are numbers."""
+    """Return the cells of an array (rows,), as a view of its memory where they are numbers."""
     if isinstance(values, np.ma.MaskedArray):
         stored = values.data.astype("datetime64[us]") if values.dtype.kind == "M" else values.data
         return _object_raw(np.where(np.ma.getmaskarray(values), None, stored.astype(object)))  # type: ignore[call-overload]
@@ -117,7 +119,7 @@ def array_raw(values: NDArray[Any]) -> RawColumn:
 
 
 def pandas_raw(series: "pd.Series[Any]") -> RawColumn:
-    """The cells of a pandas column of any type."""
+    """Return the cells of a pandas column of any type."""
     dtype = series.dtype
     if isinstance(dtype, np.dtype):
         return array_raw(np.asarray(series.values))

@@ -56,7 +56,7 @@ def _identifier_labels(series: pl.Series) -> Labels:
 
 
 def polars_raw(series: pl.Series) -> RawColumn:
-    """The cells of a polars column, in which both null and NaN are missing."""
+    """Return the cells of a polars column, in which both null and NaN are missing."""
     if (dtype := series.dtype).is_float():
         return RawColumn("number", series.to_numpy())
     series = series.alias("")  # polars takes a name such as ^x$ for a pattern.
@@ -81,7 +81,7 @@ def polars_raw(series: pl.Series) -> RawColumn:
 
 
 def pandas_series(series: pl.Series) -> "pd.Series[Any]":
-    """The same values in pandas. polars' own conversion needs pyarrow, which we do not require."""
+    """Return the same values in pandas. polars' own conversion needs pyarrow, which we do not require."""
     import pandas as pd
 
     series, dtype = series.alias(""), series.dtype

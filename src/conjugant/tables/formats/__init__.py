@@ -30,7 +30,7 @@ class Format(NamedTuple):
     strict: bool = False
 
     def load(self) -> Any:
-        """The module, which is imported at its first use, with the library behind it."""
+        """Return the module, which is imported at its first use, with the library behind it."""
         return import_module(self.module, __name__)
 
 
@@ -48,7 +48,7 @@ FORMATS = [
 
 
 def is_table(item: object) -> bool:
-    """Whether this is one table in memory, as against a collection of tables or a stream of them."""
+    """Return whether this is one table in memory, as against a collection of tables or a stream of them."""
     if isinstance(item, np.ndarray):
         return item.dtype.names is not None
     return (
@@ -60,7 +60,7 @@ def is_table(item: object) -> bool:
 
 
 def open_table(item: Any, options: ReadOptions, title: str) -> Table:
-    """The table of one file or object. `title` names an object that is one of several."""
+    """Return the table of one file or object. `title` names an object that is one of several."""
     table = _file_table(item, options) if isinstance(item, DataFile) else _memory_table(item, title)
     if (options.header_line or options.last_line) and "header_line" not in table.location:
         raise DataError("header_line and last_line are for text files and workbooks; these data are neither.")

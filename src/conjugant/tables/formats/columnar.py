@@ -67,7 +67,9 @@ class ParquetTable(LazyTable):
         return int(self._query.select(pl.len()).collect().item())
 
     def _declared_order(self, name: str) -> list[str] | None:
-        """A factor's levels. pandas and R leave them in the dictionary page, which polars does not show."""
+        """Return a factor's levels. pandas and R leave them in the dictionary page, which polars does not
+        show.
+        """
         declared = self._is_from_r or name in self._categoricals
         if not find_spec("pyarrow"):
             if declared:
@@ -124,7 +126,7 @@ def _as_pandas_meant(column: pl.Series, is_categorical: bool = False) -> pl.Seri
 
 
 def _by_pyarrow(file: DataFile, path: Path, module: str) -> Table:
-    """The whole file, with the types that only the library that wrote it knows."""
+    """Return the whole file, with the types that only the library that wrote it knows."""
     if not find_spec("pyarrow"):
         raise DataError(f"{file.title} has a type of column that needs pyarrow. Install it.")
     # pandas makes its own types known to pyarrow in this module.
@@ -133,7 +135,7 @@ def _by_pyarrow(file: DataFile, path: Path, module: str) -> Table:
 
 
 def read(file: DataFile, options: ReadOptions) -> Table:
-    """The table in either format, by how the file starts."""
+    """Return the table in either format, by how the file starts."""
     path = file.unpacked()
     with reading(file.title):
         if not file.start(6).startswith(b"ARROW1"):

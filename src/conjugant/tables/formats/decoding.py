@@ -32,12 +32,15 @@ def _undecodable(title: str, line: int, encoding: str) -> DataError:
 
 
 def count_lines(data: bytes) -> int:
-    """How many lines end in the data. This is several times as fast as `bytes.count`."""
+    """Return how many lines end in the data. This is several times as fast as `bytes.count`."""
     return int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n")))
 
 
 def decode(data: bytes, title: str, first_line: int) -> str:
-    """The text of a block. A file in UTF-8 is passed on unchecked, so this is where its faults show."""
+    """Return the text of a block.
+
+    A file in UTF-8 is passed on unchecked, so this is where its faults show.
+    """
     try:
         return data.decode()
     except UnicodeDecodeError as error:
@@ -108,7 +111,7 @@ class TextFile:
                 yield block
 
     def blocks(self, size: int | None = None) -> Iterator[Block]:
-        """Blocks of about `size` bytes.
+        """Yield blocks of about `size` bytes.
 
         The last is at least half that size, if the file is, so that it holds all that follows the table.
         """
@@ -138,7 +141,7 @@ class TextFile:
 
 
 def _with_line_feeds(block: bytes, lone_return: bytes) -> bytes:
-    """The block with every line ending in LF or CRLF, and with `lone_return` for any other CR."""
+    """Return the block with every line ending in LF or CRLF, and with `lone_return` for any other CR."""
     if b"\r" not in block:
         return block
     raw = np.frombuffer(block, dtype=np.uint8)

@@ -45,7 +45,10 @@ def _filled_lines(block: bytes, first_line: int) -> list[tuple[int, bytes]]:
 
 
 def _fits(block: bytes, schema: pl.Schema) -> bool:
-    """Whether the block has only these keys, with values of these types. Inferring is five times as slow."""
+    """Return whether the block has only these keys, with values of these types.
+
+    Inferring is five times as slow.
+    """
     keys: dict[str | None, list[str]] = {}
     for key, dtype in schema.items():
         keys.setdefault(_VALUES.get(dtype.base_type()), []).append(
@@ -59,7 +62,7 @@ def _fits(block: bytes, schema: pl.Schema) -> bool:
 
 
 def _schema(block: bytes, expected: pl.Schema | None) -> pl.Schema | None:
-    """The block's types; or None where polars cannot parse it, as with the NaN that Python writes."""
+    """Return the block's types; or None where polars cannot parse it, as with the NaN that Python writes."""
     with suppress(*POLARS_ERRORS):
         expected = expected or pl.scan_ndjson(block).collect_schema()
         if _fits(block, expected):
@@ -76,7 +79,7 @@ def _not_rows(title: str) -> DataError:
 
 
 def _array_table(file: DataFile, options: ReadOptions) -> Table:
-    """A JSON array of objects, which has to be read whole."""
+    """Return a JSON array of objects, which has to be read whole."""
     text = TextFile(file, options)
     rows = _load(decode(b"".join(text.utf8()), file.title, 1), file.title, 1)
     if not isinstance(rows, list) or not all(isinstance(row, dict) for row in rows):
@@ -136,7 +139,7 @@ class JsonLinesTable(Table):
 
 
 def read(file: DataFile, options: ReadOptions) -> Table:
-    """The table in either layout, by how the file starts."""
+    """Return the table in either layout, by how the file starts."""
     is_array = file.start(256).translate(None, PADDING).startswith(b"[")
     return _array_table(file, options) if is_array else JsonLinesTable(file, options)
 

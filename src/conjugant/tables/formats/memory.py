@@ -46,7 +46,7 @@ class MemoryTable(Table):
 
 
 def _tallied(chunk: Chunk) -> Chunk:
-    """A chunk of one column, with like rows as one if it holds text in pandas."""
+    """Return a chunk of one column, with like rows as one if it holds text in pandas."""
     ((position, column),) = chunk.columns.items()
     if is_a(column.data, "pandas", "Series") and str(column.data.dtype) in ("object", "str", "string"):
         with suppress(TypeError):  # Lists in cells have no hash.
@@ -57,7 +57,7 @@ def _tallied(chunk: Chunk) -> Chunk:
 
 
 def pandas_table(frame: "pd.DataFrame", title: str) -> Table:
-    """A pandas frame, on its index, whose named levels are columns too."""
+    """Return a pandas frame, on its index, whose named levels are columns too."""
     if not len(frame) and not (objects := frame.dtypes == np.dtype(object)).all():
         # With no rows only the types say what is text, and pandas 2 keeps text as objects.
         frame = frame.astype(dict.fromkeys(frame.columns[objects], "string"))
@@ -78,7 +78,7 @@ def pandas_table(frame: "pd.DataFrame", title: str) -> Table:
 
 
 def arrow_table(table: Any, title: str) -> Table:
-    """A pyarrow table or record batch, in which pandas' own types keep their meaning."""
+    """Return a pyarrow table or record batch, in which pandas' own types keep their meaning."""
     categoricals = pandas_categoricals(table.schema.pandas_metadata)
 
     def fetch(position: int) -> Any:
@@ -91,7 +91,7 @@ def arrow_table(table: Any, title: str) -> Table:
 
 
 def pandas_categoricals(metadata: Mapping[str, Any] | None) -> set[str]:
-    """The columns that were categorical, by the metadata that pandas leaves in Arrow and Parquet."""
+    """Return the columns that were categorical, by the metadata that pandas leaves in Arrow and Parquet."""
     columns = (metadata or {}).get("columns", ())
     return {column["name"] for column in columns if column["pandas_type"] == "categorical"}
 
@@ -101,14 +101,14 @@ def _is_scalar(value: object) -> bool:
 
 
 def is_row(item: object) -> bool:
-    """Whether this is a mapping from names to single values."""
+    """Return whether this is a mapping from names to single values."""
     return isinstance(item, Mapping) and bool(item) and all(map(_is_scalar, item.values()))
 
 
 def rows_as_columns(
     rows: Sequence[Mapping[Any, Any]], names: Iterable[Any] | None = None
 ) -> dict[Any, list[Any]]:
-    """The named columns, or else all that any row has. An absent key is a missing cell."""
+    """Return the named columns, or else all that any row has. An absent key is a missing cell."""
     names = dict.fromkeys(chain.from_iterable(rows)) if names is None else names
     return {name: [row.get(name) for row in rows] for name in names}
 
@@ -123,7 +123,7 @@ def _sequence(name: object, column: Any) -> Any:
 
 
 def dict_table(mapping: Mapping[Any, Any], title: str) -> Table:
-    """A mapping from names to columns. A single value is repeated down its column."""
+    """Return a mapping from names to columns. A single value is repeated down its column."""
     columns = {name: _sequence(name, value) for name, value in mapping.items() if not _is_scalar(value)}
     rows = len(next(iter(columns.values()))) if columns else min(len(mapping), 1)
     index = None

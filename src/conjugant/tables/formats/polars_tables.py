@@ -26,7 +26,7 @@ POLARS_ERRORS = (pl.exceptions.PolarsError, pl.exceptions.PanicException)
 
 
 def polars_table(data: Any, title: str) -> Table:
-    """A polars frame, eager or lazy, or anything else that offers an Arrow stream."""
+    """Return a polars frame, eager or lazy, or anything else that offers an Arrow stream."""
     if isinstance(data, pl.LazyFrame):
         return LazyTable(data, title)
     return FrameTable(polars_frame(data, title), title)
@@ -39,19 +39,19 @@ def polars_frame(data: Any, title: str) -> pl.DataFrame:
 
 
 def stored_kinds(dtypes: Iterable[pl.DataType]) -> dict[int, Kind]:
-    """The kinds that these types settle, by position."""
+    """Return the kinds that these types settle, by position."""
     kinds: dict[type, Kind] = {pl.Date: "date", pl.Datetime: "date", pl.Boolean: "boolean"}
     settled = ("number" if dtype.is_numeric() else kinds.get(dtype.base_type()) for dtype in dtypes)
     return {position: kind for position, kind in enumerate(settled) if kind}
 
 
 def tallied(query: pl.LazyFrame, width: int) -> pl.LazyFrame:
-    """Each distinct row of so many columns, and then its number under a name that no column has."""
+    """Return each distinct row of so many columns, and then its number under a name that no column has."""
     return query.group_by(pl.nth(range(width))).len("\0")
 
 
 def chunk_of(positions: Sequence[int], frame: pl.DataFrame, place: Callable[[int], str]) -> Chunk:
-    """A frame of the columns at these positions, tallied or not, as a chunk."""
+    """Return a frame of the columns at these positions, tallied or not, as a chunk."""
     columns = dict(zip(positions, map(StoredColumn, frame), strict=False))
     is_tallied = 0 < len(positions) < frame.width
     return Chunk(columns, len(frame), place, frame["\0"].to_numpy().astype(np.intp) if is_tallied else None)
@@ -94,7 +94,7 @@ class LazyTable(Table):
         return query.collect_batches(chunk_size=batch_rows(len(positions)))
 
     def _finished(self, position: int, column: pl.Series) -> pl.Series:
-        """A column with what its file says of it beyond polars' type."""
+        """Return a column with what its file says of it beyond polars' type."""
         return column
 
     def samples(self, position: int) -> Iterator[StoredColumn]:

@@ -36,7 +36,7 @@ def _stata(path: Path, title: str) -> tuple[pd.DataFrame, _ValueLabels]:
 
 
 def _load(file: DataFile, encoding: str | None) -> tuple[str, pd.DataFrame, _ValueLabels]:
-    """The program that wrote a file, its codes, and their labels. A SAS file holds no labels."""
+    """Return the program that wrote a file, its codes, and their labels. A SAS file holds no labels."""
     start, path = file.start(16), file.unpacked()
     if start.startswith(b"HEADER"):
         return "SAS", pd.read_sas(path, format="xport", encoding=encoding or "latin-1"), lambda name: {}
@@ -51,7 +51,10 @@ def _load(file: DataFile, encoding: str | None) -> tuple[str, pd.DataFrame, _Val
 
 
 def _labelled(codes: "pd.Series[Any]", labels: Mapping[Any, str]) -> Any:
-    """A column with labels for its codes, in their order. Among many numbers, a label is a stray word."""
+    """Return a column with labels for its codes, in their order.
+
+    Among many numbers, a label is a stray word.
+    """
     present = sorted(codes.dropna().unique())
     names = {code: labels.get(code) or label_of(code) for code in present}
     unlabelled = sum(code not in labels for code in present)
@@ -64,7 +67,7 @@ def _labelled(codes: "pd.Series[Any]", labels: Mapping[Any, str]) -> Any:
 
 
 def read(file: DataFile, options: ReadOptions) -> Table:
-    """The whole file. A labelled column gives its codes where its type is declared to be number."""
+    """Return the whole file. A labelled column gives its codes where its type is declared to be number."""
     with reading(file.title):
         program, frame, labels_of = _load(file, options.encoding)
     numbers = {name_key(name) for name, kind in options.types or () if kind == "number"}

@@ -31,7 +31,7 @@ _DAY_ZERO = datetime(1899, 12, 31)
 
 
 def _load(file: DataFile, options: ReadOptions) -> tuple[CalamineSheet, SheetScan, list[str], str]:
-    """A sheet, its scan, all the sheets' names, and its title.
+    """Return a sheet, its scan, all the sheets' names, and its title.
 
     It is the one asked for, by name or number; or that of the fit's data; or the first visible with cells.
     """
@@ -55,7 +55,7 @@ def _load(file: DataFile, options: ReadOptions) -> tuple[CalamineSheet, SheetSca
 
 
 def _plain(cell: Any) -> Any:
-    """A cell with a whole number as an integer, and with a duration or a time of day in days."""
+    """Return a cell with a whole number as an integer, and with a duration or a time of day in days."""
     if type(cell) is float:
         return int(cell) if cell.is_integer() and abs(cell) < _SHEET_INTEGERS else cell
     if type(cell) is time:
@@ -64,7 +64,7 @@ def _plain(cell: Any) -> Any:
 
 
 def _stored(cells: list[Any]) -> StoredColumn:
-    """A column's cells, as an array of numbers where they are all that and some are not whole."""
+    """Return a column's cells, as an array of numbers where they are all that and some are not whole."""
     types = set(map(type, cells)) - {type(None)}
     if types == {float} and ((numbers := np.array(cells, float)) > np.floor(numbers)).any():
         return StoredColumn(numbers)
@@ -128,7 +128,7 @@ class WorkbookTable(Table):
         return Lines(rows, range(start, start + len(rows) + 1))
 
     def _rows_from(self, start: int, with_totals: bool) -> Any:
-        """The numbers of the table's rows that have cells."""
+        """Return the numbers of the table's rows that have cells."""
         end = int(self._filled[-1]) + 1
         stop = self._margins.stop(lambda: self._lines(max(start, end - END_ROWS), end), with_totals)
         return self._filled[(self._filled >= start) & (self._filled < stop)]

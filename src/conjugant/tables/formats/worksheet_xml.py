@@ -31,7 +31,7 @@ class SheetScan(NamedTuple):
 
 
 def scan_sheet(path: Path, sheet: str, title: str) -> SheetScan:
-    """The scan of an xlsx sheet. One that is mostly the space around a far-off cell is refused."""
+    """Return the scan of an xlsx sheet. One that is mostly the space around a far-off cell is refused."""
     if (
         not (package := zipfile.is_zipfile(path) and zipfile.Path(path, "xl/workbook.xml"))
         or not package.exists()

@@ -63,7 +63,9 @@ class Margins:
         return self._head.starts[self._body[totals - 1] + 1] if totals else self.start
 
     def stop(self, foot: Callable[[], Lines], with_totals: bool) -> int:
-        """The first line past the table, given the last lines of all, which end with one that has cells."""
+        """Return the first line past the table, given the last lines of all, which end with one that has
+        cells.
+        """
         if self._foot is None:
             self._foot = self._without_remarks(foot())
         return self._foot.starts[-1] if with_totals else self._line_of_totals
@@ -96,7 +98,7 @@ class Margins:
 
 
 def body_rows(rows: Rows, header: int, width: int) -> Sequence[int]:
-    """The positions of the first rows under the header that could hold data."""
+    """Return the positions of the first rows under the header that could hold data."""
     fewest = min(width, 2)
     filled = (at for at in range(header + 1, len(rows)) if len(rows[at]) >= fewest and any(rows[at]))
     return list(islice(filled, END_ROWS))

@@ -29,28 +29,33 @@ class Lines(NamedTuple):
 
 
 def filled_cells(row: Sequence[str]) -> int:
-    """How many of a row's stripped cells are not empty."""
+    """Return how many of a row's stripped cells are not empty."""
     return len(row) - row.count("")
 
 
 def is_value(text: str) -> bool:
-    """Whether a stripped cell is a number, a date, a boolean or a word for a missing one."""
+    """Return whether a stripped cell is a number, a date, a boolean or a word for a missing one."""
     return bool(text) and (text_kind(text) != "text" or text.lower() in MISSING_WORDS)
 
 
 def _value_columns(rows: Rows) -> set[int]:
-    """The columns that hold values in these rows, and no words."""
+    """Return the columns that hold values in these rows, and no words."""
     cells = [(position, text) for row in rows for position, text in enumerate(row) if text]
     return {at for at, text in cells if is_value(text)} - {at for at, text in cells if is_word(text)}
 
 
 def is_comment(row: Sequence[str], width: int) -> bool:
-    """Whether a row is a remark. "# of visits" may head a column, so a row of the right width is not."""
+    """Return whether a row is a remark. "# of visits" may head a column, so a row of the right width is
+    not.
+    """
     return 0 < len(row) != width and row[0][:2].strip() in ("#", "##")
 
 
 def _first_full_row(rows: Rows, title: str) -> int:
-    """The first row that could name the columns. Titles above it fill fewer cells than the table's rows."""
+    """Return the first row that could name the columns.
+
+    Titles above it fill fewer cells than the table's rows.
+    """
     filled = {at: count for at, row in enumerate(rows) if (count := filled_cells(row))}
     if not filled:
         raise DataError(f"{title} is empty: line 1 should name the columns.")
@@ -77,7 +82,7 @@ def _first_full_row(rows: Rows, title: str) -> int:
 
 
 def find_header(head: Lines, options: ReadOptions, title: str) -> int:
-    """Which of a file's first rows names the columns: that on the user's line, or else the likeliest.
+    """Return which of a file's first rows names the columns: that on the user's line, or else the likeliest.
 
     Settings above a table may fill their rows too. So a row of names after a break takes over from the
     first full row, unless what lies above it is a table as well.
@@ -112,7 +117,7 @@ def find_header(head: Lines, options: ReadOptions, title: str) -> int:
 
 
 def _is_one_block(rows: Rows) -> bool:
-    """Whether the rows start with a full one and have no break, as in nearly every file."""
+    """Return whether the rows start with a full one and have no break, as in nearly every file."""
     if not rows or set(map(len, rows)) != {len(rows[0])} or not all(rows[0] or [""]) or rows[0][0][0] == "#":
         return False
     return all(map(all, rows)) or min(map(filled_cells, rows)) >= min(len(rows[0]), 3)
@@ -148,7 +153,7 @@ def _is_another_header(rows: Rows, header: int, at: int) -> bool:
 
 
 def count_subheaders(header: Sequence[str], rows: Rows, is_given: bool) -> int:
-    """How many of the `rows` under a header go on describing the columns, as in a survey's export.
+    """Return how many of the `rows` under a header go on describing the columns, as in a survey's export.
 
     Such a row has no value, and no answer that the others give. Where the header's line `is_given`, only a
     row that cannot be data counts.

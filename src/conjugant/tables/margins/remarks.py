@@ -13,7 +13,7 @@ _PROSE = re.compile(rf"{_CAPTION.pattern}|\S+(?: \S+){{3}}", re.S)
 
 
 def count_remarks(last_rows: Rows, first_rows: Rows, width: int) -> int:
-    """How many of a table's `last_rows` are remarks under it, with the empty rows among them."""
+    """Return how many of a table's `last_rows` are remarks under it, with the empty rows among them."""
     remarks = 0
     for count, row in enumerate(reversed(last_rows), 1):
         if not any(row):
@@ -35,7 +35,7 @@ def count_remarks(last_rows: Rows, first_rows: Rows, width: int) -> int:
 
 
 def _is_foreign(row: Sequence[str], first_rows: Rows, width: int) -> bool:
-    """Whether a row that starts with prose is no row of the table, whose own cells may be prose."""
+    """Return whether a row that starts with prose is no row of the table, whose own cells may be prose."""
     position = row.index(next(filter(None, row)))
     if len(row) != width:
         return bool(_CAPTION.match(row[position])) or not any(map(is_value, row[1:]))

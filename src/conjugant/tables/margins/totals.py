@@ -51,7 +51,10 @@ _GLANCE = 12
 
 
 def stands_out(numbers: Callable[[int], Floats], rows: int) -> bool:
-    """Whether the outermost of a column's `rows` could be its total. `numbers(n)` are the n outermost."""
+    """Return whether the outermost of a column's `rows` could be its total.
+
+    `numbers(n)` are the n outermost.
+    """
     if rows >= END_ROWS - _MOST_SUMMARY_ROWS:
         value, *others = numbers(_GLANCE).tolist()
         if abs(value) <= 2 * max(map(abs, others)):
@@ -75,7 +78,7 @@ class Totals:
         self._marks: list[str] = []
 
     def skip(self, rows: Rows, end: End, index: Sequence[str] = ()) -> int:
-        """How many of the `rows` at this end are totals and the like, with a note if any are.
+        """Return how many of the `rows` at this end are totals and the like, with a note if any are.
 
         The rows are given from that end inwards, and may have labels in an `index`. Where it is unclear
         whether one is data, the table is refused.
@@ -122,7 +125,7 @@ class Totals:
         return "." if is_plain else shown_mark(texts) or self._usual_mark
 
     def _standing_out(self, rows: Rows) -> int:
-        """How many of the first row's numbers stand out as totals would, unless too few of them do."""
+        """Return how many of the first row's numbers stand out as totals would, unless too few of them do."""
 
         def numbers(count: int) -> Floats:
             texts = [row[position] for row in rows[:count]]
@@ -175,7 +178,10 @@ class Totals:
                 )
 
     def _is_total(self, rows: Rows, at: int, summaries: int, label: Label, end: End) -> bool | None:
-        """Whether a row holds the totals of those past the first `summaries`. None if it is unclear."""
+        """Return whether a row holds the totals of those past the first `summaries`.
+
+        None if it is unclear.
+        """
         if label == "statistic":
             return False
         if label in _TELLING_DIGITS and self._standing_out(rows[at:]) < (2 if label == "other" else 1):
@@ -207,14 +213,16 @@ class Totals:
 
 
 def _numbers(texts: Sequence[str], mark: str) -> Floats:
-    """The stripped texts (n,) as numbers, with NaN for any that is none."""
+    """Return the stripped texts (n,) as numbers, with NaN for any that is none."""
     if (numbers := plain_numbers(texts, mark)) is not None:
         return numbers
     return np.array([read_number(split_unit(text)[0], mark) for text in texts], float)
 
 
 def _adds_up(totals: Floats, sums: Floats) -> Booleans:
-    """Which numbers in rows (..., 1 + columns) are these sums, where the first of each is a count of rows."""
+    """Return which numbers in rows (..., 1 + columns) are these sums, where the first of each is a count of
+    rows.
+    """
     is_close = np.isclose(sums[..., 1:], totals[..., 1:], rtol=_ROUNDING, atol=0)
     adds_up: Booleans = is_close & (totals[..., 1:] != 0) & (sums[..., :1] > 1)
     return adds_up
@@ -223,7 +231,7 @@ def _adds_up(totals: Floats, sums: Floats) -> Booleans:
 def _unlabelled_verdict(
     sums: list[str], filled: int, shares: Floats, label: Label, rows: float
 ) -> bool | None:
-    """Whether a row with no telling label is one of totals. None if it is unclear.
+    """Return whether a row with no telling label is one of totals. None if it is unclear.
 
     Of its `filled` numbers, the `sums` add up so many other `rows`. `shares` (n, sums) are some of those
     rows, over it.
@@ -249,7 +257,9 @@ def _leading(labels: Sequence[Label], *wanted: Label) -> int:
 
 
 def _labels(rows: Rows, index: Sequence[str], has_totals: bool) -> list[Label]:
-    """The labels of the outermost rows: up to the first that has an ordinary one, or to a Total near it."""
+    """Return the labels of the outermost rows: up to the first that has an ordinary one, or to a Total near
+    it.
+    """
     labels: list[Label] = []
     for at in range(min(_MOST_SUMMARY_ROWS, len(rows) - 1)):
         labels.append(_label_of(rows, at, index))

@@ -19,7 +19,7 @@ _RUN_GAP = 10
 
 
 def shown_mark(texts: Iterable[str]) -> str | None:
-    """The decimal mark of most of the first stripped texts that can be read with only one."""
+    """Return the decimal mark of most of the first stripped texts that can be read with only one."""
     marks = (possible_marks(text) for text in texts if "." in text or "," in text)
     votes = [
         possible[0] for possible in islice(filter(lambda possible: len(possible) == 1, marks), _ENOUGH_VOTES)
@@ -28,7 +28,7 @@ def shown_mark(texts: Iterable[str]) -> str | None:
 
 
 def likely_orders(dates: Collection[Mapping[str, Day]]) -> list[str]:
-    """The orders that suit the most of these readings of dates."""
+    """Return the orders that suit the most of these readings of dates."""
     votes = Counter(order for readings in dates for order in readings if order != ONLY)
     orders = [order for order, count in votes.items() if count == max(votes.values())]
     if "ymd" not in orders or len(orders) == 1:
@@ -53,9 +53,10 @@ def _span(days: Iterable[Day]) -> float:
 
 
 def likely_first_year(short_years: Collection[int]) -> int | None:
-    """The first of the hundred years that two-digit years lie in. None if two centuries are both likely.
+    """Return the first of the hundred years that two-digit years lie in.
 
-    No date lies far in the future, and no run of years is split by a century.
+    None if two centuries are both likely. No date lies far in the future, and no run of years is split by a
+    century.
     """
     latest = date.today().year + _NEAR_FUTURE
     years = sorted({latest - (latest - year) % 100 for year in short_years})

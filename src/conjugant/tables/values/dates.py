@@ -72,7 +72,7 @@ def _day(year: str, month: str, day: str | None = None) -> Day | None:
 
 
 def full_year(short_year: int, first_year: int) -> int:
-    """The year with these last two digits among the hundred from `first_year`."""
+    """Return the year with these last two digits among the hundred from `first_year`."""
     return first_year + (short_year - first_year) % 100
 
 
@@ -120,7 +120,8 @@ def _since_midnight(text: str) -> int | None:
 
 
 def date_readings(text: str, date_format: str | None = None) -> tuple[Mapping[str, Day], int]:
-    """The day that stripped text means in each order that it can have, and its microseconds into that day.
+    """Return the day that stripped text means in each order that it can have, and its microseconds into that
+    day.
 
     The orders are "mdy", "dmy" and "ymd", or `ONLY`. There are none for text that is no date.
     """
@@ -144,12 +145,12 @@ def _only_reading(moment: datetime, short: bool) -> tuple[Mapping[str, Day], int
 
 
 def without_time(text: str) -> str:
-    """The part of a date that names its day."""
+    """Return the part of a date that names its day."""
     return _TIME_START.split(text, 1)[0]
 
 
 def days_since_1970(day: Day, ticks: int = 0, first_year: int = 2000) -> float | None:
-    """That moment in days. None if its century has no such day."""
+    """Return that moment in days. None if its century has no such day."""
     midnight = _midnight(day, first_year)
     return None if midnight is None else (midnight + ticks) / _MICROSECONDS_A_DAY
 
@@ -164,7 +165,10 @@ def parse_date(text: str) -> float:
 
 
 def plain_iso_days(texts: Sequence[str]) -> Floats | None:
-    """The texts as days in one step, if all are ISO in UTC. Timestamps rarely repeat, so there are many."""
+    """Return the texts as days in one step, if all are ISO in UTC.
+
+    Timestamps rarely repeat, so there are many.
+    """
     joined = "\n".join([*texts, ""])
     if _PLAIN_ISO_LINES.fullmatch(joined) and joined.count("\n") == len(texts):
         with suppress(ValueError):
@@ -185,5 +189,5 @@ def as_dates(days: ArrayLike) -> NDArray[np.datetime64]:
 
 
 def date_text(days: float) -> str:
-    """The canonical label of a date: ISO, with a time only where it is not midnight."""
+    """Return the canonical label of a date: ISO, with a time only where it is not midnight."""
     return str(as_dates(days)).removesuffix(".000000").removesuffix("T00:00:00")

@@ -52,7 +52,7 @@ _STATES = re.compile("A[LRZ]|C[AO]|DE|GA|I[DLN]|KY|LA|M[ADENOST]|N[CELOU]|P[AER]
 
 
 def text_kind(text: str) -> Kind:
-    """What one stripped cell is."""
+    """Return what one stripped cell is."""
     if text.lower() in BOOLEANS:
         return "boolean"
     if not _DIGIT.search(text) and "inf" not in text.lower():
@@ -63,14 +63,14 @@ def text_kind(text: str) -> Kind:
 
 
 def is_word(text: str) -> bool:
-    """Whether a stripped cell is text that stands for no value, nor for a missing one."""
+    """Return whether a stripped cell is text that stands for no value, nor for a missing one."""
     return (
         text.lower() not in MISSING_WORDS and text_kind(text) == "text" and not _PLACEHOLDER.fullmatch(text)
     )
 
 
 def plain_kind(texts: Collection[str]) -> Kind | None:
-    """The kind of distinct stripped texts that are all plain words, or all numbers with no frills."""
+    """Return the kind of distinct stripped texts that are all plain words, or all numbers with no frills."""
     if _WORDS.fullmatch("\n".join(texts) + "\n"):
         return "text"
     if plain_numbers(list(texts), ".") is None:
@@ -121,34 +121,38 @@ def column_kind(cells: Mapping[str, int]) -> Kind:
 
 
 def _are_codes(numbers: Collection[str], cells: int) -> bool:
-    """Whether the distinct numbers of so many cells are few and whole, and either small or recurring."""
+    """Return whether the distinct numbers of so many cells are few and whole, and either small or
+    recurring.
+    """
     if len(numbers) > FEW_CODES or not all(map(_WHOLE.fullmatch, numbers)):
         return False
     return cells >= 2 * len(numbers) or all(abs(int(number[:9])) <= FEW_CODES for number in numbers)
 
 
 def _lack_years(dates: Collection[str]) -> bool:
-    """Whether they are like Mar-05 and Mar-06, in which the number is a day and not a year."""
+    """Return whether they are like Mar-05 and Mar-06, in which the number is a day and not a year."""
     matches = [match for match in map(_MONTH_AND_NUMBER.fullmatch, dates) if match]
     months, numbers = ({match[group] for match in matches} for group in (1, 2))
     return len(numbers) > len(months) and max(numbers) <= "31" and (len(months) < 12 or len(numbers) > 27)
 
 
 def _are_identifiers(numbers: Collection[str]) -> bool:
-    """Whether they are whole, and some start with a zero that no count would have; or are bands, as 50-."""
+    """Return whether they are whole, and some start with a zero that no count would have; or are bands, as
+    50-.
+    """
     if all(number.endswith("-") for number in numbers):
         return True
     return all(map(str.isdigit, numbers)) and any(map(_PADDED.match, numbers))
 
 
 def _are_seasons(dates: Collection[str]) -> bool:
-    """Whether they are all like 2010-11 and 2011-12, which only look like months."""
+    """Return whether they are all like 2010-11 and 2011-12, which only look like months."""
     seasons = list(map(_SEASON.fullmatch, dates))
     return all(season and int(season[2]) == (int(season[1]) + 1) % 100 for season in seasons)
 
 
 def _are_measurements(words: Collection[str], cells: Mapping[str, int]) -> bool:
-    """Whether most cells are like 12.5 kg, with too many values to be the doses of a trial."""
+    """Return whether most cells are like 12.5 kg, with too many values to be the doses of a trial."""
     enough = min(FEW_CODES, max(3, sum(cells.values()) / 2))
     if sum(map(bool, map(_ANNOTATED.fullmatch, words))) > max(enough, len(words) / 2):
         return True
@@ -169,12 +173,12 @@ def _are_measurements(words: Collection[str], cells: Mapping[str, int]) -> bool:
 
 
 def are_place_codes(texts: Collection[str]) -> bool:
-    """Whether they are codes among which NA is one more, for Namibia or North America."""
+    """Return whether they are codes among which NA is one more, for Namibia or North America."""
     return all(map(_PLACES.fullmatch, texts)) and not all(map(_STATES.fullmatch, texts))
 
 
 def are_written_codes(texts: Collection[str], stored_as_text: bool) -> bool:
-    """Whether the spelling of these numbers is part of their meaning, so that 1.10 is not 1.1.
+    """Return whether the spelling of these numbers is part of their meaning, so that 1.10 is not 1.1.
 
     A program writes numbers with no final zeros, or all to the same length. So 1.10 beside 1.9 is a version.
     """

@@ -27,25 +27,25 @@ class RawColumn(NamedTuple):
         return len(self.values.codes if isinstance(self.values, Labels) else self.values)
 
     def take(self, rows: slice) -> "RawColumn":
-        """Some of its cells."""
+        """Return some of its cells."""
         if isinstance(self.values, Labels):
             return RawColumn(self.kind, replace(self.values, codes=self.values.codes[rows]))
         return RawColumn(self.kind, self.values[rows])
 
     def labels(self) -> Labels:
-        """Its labels as they are, or else those of its values."""
+        """Return its labels as they are, or else those of its values."""
         if isinstance(self.values, Labels):
             return self.values
         return number_labels(self.values, self.kind or "number")
 
     def texts(self) -> list[str]:
-        """Each cell's stripped label, which is empty where the cell is missing."""
+        """Return each cell's stripped label, which is empty where the cell is missing."""
         labels = self.labels()
         return [labels.levels[code].strip() if code >= 0 else "" for code in labels.codes.tolist()]
 
 
 def relabel(codes: NDArray[np.integer[Any]], names: Sequence[str], declared: bool = False) -> Labels:
-    """Labels from codes into `names`. Equal names become one level, and an empty name is missing."""
+    """Return labels from codes into `names`. Equal names become one level, and an empty name is missing."""
     if "" not in (distinct := set(names)) and len(distinct) == len(names):
         return Labels(codes.astype(np.intp, copy=False), tuple(names), declared)
     merged = text_labels([*names, ""])
@@ -53,14 +53,14 @@ def relabel(codes: NDArray[np.integer[Any]], names: Sequence[str], declared: boo
 
 
 def text_labels(texts: Sequence[str]) -> Labels:
-    """Labels for a sequence of strings."""
+    """Return labels for a sequence of strings."""
     levels = tuple(filter(None, dict.fromkeys(texts)))
     codes = dict(zip(("", *levels), range(-1, len(levels)), strict=True))
     return Labels(np.fromiter(map(codes.__getitem__, texts), np.intp, len(texts)), levels)
 
 
 def _distinct(values: NDArray[Any]) -> tuple[NDArray[Any], Integers]:
-    """The sorted distinct values, and each row's position among them."""
+    """Return the sorted distinct values, and each row's position among them."""
     if len(values) > 1000 and float(values.max()) - (low := float(values.min())) < 1e6 and abs(low) < 2**52:
         # Identifiers are mostly whole numbers close together, which need no sort.
         whole = values.astype(np.intp, copy=False)
@@ -84,7 +84,7 @@ def _label(value: Any, kind: Kind) -> str:
 
 
 def number_labels(values: NDArray[Any], kind: Kind) -> Labels:
-    """Canonical labels for (rows,) numbers, booleans or days since 1970; NaN is missing."""
+    """Return canonical labels for (rows,) numbers, booleans or days since 1970; NaN is missing."""
     distinct, codes = _distinct(values)
     if kind == "number" and distinct.dtype.kind in "iu":
         return Labels(codes, tuple(map(str, distinct.tolist())))
@@ -92,7 +92,7 @@ def number_labels(values: NDArray[Any], kind: Kind) -> Labels:
 
 
 def sorted_levels(levels: Iterable[str]) -> list[str]:
-    """Levels in numerical order where all are numbers, and otherwise in the order of their text."""
+    """Return levels in numerical order where all are numbers, and otherwise in the order of their text."""
     ordered = sorted(levels)
     # Identifiers are mostly plain whole numbers, and of those the longer is the greater.
     is_padded = any(level != "0" and level[:1] in ("", "0") for level in ordered[:2])

@@ -8,12 +8,17 @@ _WORD_BREAK = re.compile(r"[\s_.]+")
 
 
 def encodable(text: str) -> str:
-    """The text with lone surrogates spelled out. Python makes them of stray bytes, and no file holds them."""
+    """Return the text with lone surrogates spelled out.
+
+    Python makes them of stray bytes, and no file holds them.
+    """
     return text if text.isascii() else text.encode(errors="backslashreplace").decode()
 
 
 def tidy(text: str) -> str:
-    """The text without what is invisible around it, and with one spelling for each accent and line end."""
+    """Return the text without what is invisible around it, and with one spelling for each accent and line
+    end.
+    """
     if not text.isascii():
         text = normalize("NFC", encodable(text).strip("\ufeff\u200b").replace("\u00a0", " "))
     return text.strip("\0").strip().replace("\r\n", "\n")
@@ -21,5 +26,5 @@ def tidy(text: str) -> str:
 
 @lru_cache(2**14)
 def name_key(name: str) -> str:
-    """What is the same in `Body Mass`, `body_mass` and R's `body.mass`."""
+    """Return what is the same in `Body Mass`, `body_mass` and R's `body.mass`."""
     return _WORD_BREAK.sub("_", tidy(name).casefold())

@@ -51,12 +51,14 @@ _CHOICES = re.compile(r"[1-9][0-9]?(?:,[1-9][0-9]?)+")
 
 
 def usual_mark(separator: str | None) -> str:
-    """The decimal mark that most files with this separator have."""
+    """Return the decimal mark that most files with this separator have."""
     return "," if separator == ";" else "."
 
 
 def split_unit(text: str) -> tuple[str, str]:
-    """Stripped text without the currency, percent sign or unit of its number; and that unit, if any."""
+    """Return stripped text without the currency, percent sign or unit of its number; and that unit, if
+    any.
+    """
     match = _WITH_UNIT.fullmatch(text)
     if match is None or bool(match["before"]) == bool(match["after"]) or _UNGROUPED.fullmatch(text):
         return text, ""
@@ -64,7 +66,7 @@ def split_unit(text: str) -> tuple[str, str]:
 
 
 def read_number(text: str, mark: str) -> float | None:
-    """The value of stripped text with no unit, under this decimal mark. None if it has none."""
+    """Return the value of stripped text with no unit, under this decimal mark. None if it has none."""
     if _UNGROUPED.fullmatch(text):
         return float(text.replace(",", "."))
     if negative := _NEGATIVE.fullmatch(text):
@@ -74,13 +76,13 @@ def read_number(text: str, mark: str) -> float | None:
 
 
 def possible_marks(text: str) -> list[str]:
-    """The decimal marks under which stripped text is a number, whatever its unit."""
+    """Return the decimal marks under which stripped text is a number, whatever its unit."""
     digits, _ = split_unit(text)
     return [mark for mark in MARKS if read_number(digits, mark) is not None]
 
 
 def needs_mark(text: str) -> bool:
-    """Whether stripped text is a number that cannot be read without knowing the decimal mark."""
+    """Return whether stripped text is a number that cannot be read without knowing the decimal mark."""
     if "." not in text and "," not in text:
         return False
     if _PLAIN_FRACTION.fullmatch(text):
@@ -90,7 +92,7 @@ def needs_mark(text: str) -> bool:
 
 
 def is_number(text: str) -> bool:
-    """Whether stripped text is a number, an amount of money or a percentage."""
+    """Return whether stripped text is a number, an amount of money or a percentage."""
     if _PLAIN_FRACTION.fullmatch(text):
         return True
     digits, unit = split_unit(text)
@@ -100,7 +102,9 @@ def is_number(text: str) -> bool:
 
 
 def are_choices(texts: Iterable[str]) -> bool:
-    """Whether the texts with a comma are ticked boxes, such as 1,3 and 2,4: rising lists, not halves."""
+    """Return whether the texts with a comma are ticked boxes, such as 1,3 and 2,4: rising lists, not
+    halves.
+    """
     lists = [text for text in texts if "," in text]
     if not all(map(_CHOICES.fullmatch, lists)) or all(text.endswith((",5", ",25", ",75")) for text in lists):
         return False
@@ -108,7 +112,9 @@ def are_choices(texts: Iterable[str]) -> bool:
 
 
 def plain_numbers(texts: Sequence[str], mark: str | None) -> Floats | None:
-    """Stripped texts as numbers in one step, if all are missing or have only digits, signs and the `mark`."""
+    """Return stripped texts as numbers in one step, if all are missing or have only digits, signs and the
+    `mark`.
+    """
     allowed, lines = f"0123456789+-eE\n{mark or ''}".encode(), "\n".join(texts)
     if "" in texts or "." in texts or lines.encode(errors="replace").translate(None, allowed):
         lines = "\n".join(["nan" if text.lower() in MISSING_WORDS else text for text in texts])
@@ -121,10 +127,10 @@ def plain_numbers(texts: Sequence[str], mark: str | None) -> Floats | None:
 
 
 def number_text(value: float) -> str:
-    """The canonical label of a number: whole numbers have no decimal point."""
+    """Return the canonical label of a number: whole numbers have no decimal point."""
     return str(int(value)) if value.is_integer() and abs(value) < 1e21 else repr(value)
 
 
 def unambiguous(plain: str) -> str:
-    """A number that a program spelled with a point, respelled so that no decimal mark can alter it."""
+    """Return a number that a program spelled with a point, respelled so that no decimal mark can alter it."""
     return plain + EXACT_SUFFIX if "." in plain and "e" not in plain.lower() else plain

@@ -60,7 +60,7 @@ class GibbsState(NamedTuple):
 
     @classmethod
     def at(cls, mean: Floats, factor: Floats, ridge: float) -> Self:
-        """A new state, from the covariance's upper triangular factor."""
+        """Return a new state, from the covariance's upper triangular factor."""
         inverse = invert_upper(factor)
         return cls(mean.copy(), factor.T.copy(), inverse @ inverse.T, np.full(len(mean), ridge))
 

@@ -81,7 +81,9 @@ def short_run(problem: GibbsProblem, count: int, generator: np.random.Generator)
 
 
 def _default_length(problem: GibbsProblem, chains: int) -> int:
-    """Draws a chain: 10,000 in all where sweeps are cheap, 4,000 where not, and fewer for wide tables."""
+    """Return draws a chain: 10,000 in all where sweeps are cheap, 4,000 where not, and fewer for wide
+    tables.
+    """
     total = min(
         max(4 * _FIRST_WORK / problem.work, 4000), 10_000, max(_DEFAULT_CELLS / problem.width**2, 1000)
     )

@@ -42,7 +42,7 @@ def expectation_maximisation(
 
 
 def starting_states(problem: GibbsProblem, chains: int) -> list[GibbsState]:
-    """One state for each chain."""
+    """Return one state for each chain."""
     beliefs = problem.beliefs
     mean, factor = expectation_maximisation(problem)
     means = [beliefs.mean if beliefs.known_mean else mean]

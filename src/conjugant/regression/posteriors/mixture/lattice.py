@@ -32,7 +32,7 @@ class Lattice:
 
     @classmethod
     def covering(cls, log_weight: LogWeight, lower: float, upper: float, deep: bool = False) -> "Lattice":
-        """The lattice of a function whose peaks lie between `lower` and `upper`.
+        """Return the lattice of a function whose peaks lie between `lower` and `upper`.
 
         A prior in conflict with the data gives two peaks, so every one that a scan finds is refined. A `deep`
         lattice goes on to the least weights that a float holds, since far tails come from those.
@@ -62,10 +62,11 @@ class Lattice:
         )
 
     def gauss_rules(self) -> Iterator["Lattice"]:
-        """Ever longer rules, all much shorter than this, that give nearly its averages of smooth functions.
+        """Yield ever longer rules, all much shorter than this, that give nearly its averages of smooth
+        functions.
 
-        They are Gauss rules for these weights, in a variable that is λ at one end and 1/λ at the other,
-        since what depends on λ levels off at both. They have no `step`.
+        They are Gauss rules for these weights, in a variable that is λ at one end and 1/λ at the other, since
+        what depends on λ levels off at both. They have no `step`.
         """
         centre = self.weights @ self.nodes
         points, vectors = np.tanh((self.nodes - centre) / 2), np.sqrt(self.weights)[None]
@@ -85,7 +86,7 @@ class Lattice:
 
 
 def _peaks(log_weight: LogWeight, lower: float, upper: float) -> tuple[Floats, Floats, Floats]:
-    """Each local maximum's position, height, and width as a standard deviation."""
+    """Return each local maximum's position, height, and width as a standard deviation."""
     grid = np.arange(lower, upper, _SCAN_STEP)
     values = log_weight(grid)
     tops = 1 + np.flatnonzero((values[1:-1] > values[:-2]) & (values[1:-1] >= values[2:]))
@@ -104,7 +105,9 @@ def _peaks(log_weight: LogWeight, lower: float, upper: float) -> tuple[Floats, F
 
 
 def _reach(log_weight: LogWeight, peak: float, step: float, floor: float) -> float:
-    """A point past `peak`, the way that `step` goes, where the function is down to `floor`, or infinity."""
+    """Return a point past `peak`, the way that `step` goes, where the function is down to `floor`, or
+    infinity.
+    """
     points = np.clip(
         peak + step * 1.4 ** np.arange(4, 2 + np.log(2 * _FARTHEST / abs(step)) / np.log(1.4)),
         -_FARTHEST,

@@ -52,13 +52,13 @@ class Hyperprior:
         return np.asarray(total + special.gammaln(half) - half * np.log(misfit / 2))
 
     def noise_scales(self, spectrum: Spectrum, nodes: Floats) -> Floats:
-        """The noise's sd at each log λ, or the scale of its Student t."""
+        """Return the noise's sd at each log λ, or the scale of its Student t."""
         if self.is_noise:
             return np.exp(-nodes / 2)
         return np.sqrt(spectrum.misfit(spectrum.retained(nodes)) / spectrum.df)
 
     def lattice(self, log_weight: Callable[[Floats], Floats], deep: bool = False) -> Lattice:
-        """The nodes for a weight function of this λ."""
+        """Return the nodes for a weight function of this λ."""
         if self.fixed is None:
             return Lattice.covering(log_weight, *self.scan, deep)
         node = np.array([self.fixed])
@@ -136,7 +136,7 @@ class MixturePosterior(LinearPosterior):
         evaluate: Callable[["MixturePosterior", Any], Columns],
         units: Callable[[Columns], Columns],
     ) -> Columns:
-        """`evaluate(posterior, rows)` for `count` rows, each on as few nodes as it needs.
+        """Return `evaluate(posterior, rows)` for `count` rows, each on as few nodes as it needs.
 
         A row is done when two rules in turn agree in every column that has `units`. The error of the longer
         one is then about the square of their difference. Rows that never settle get the whole lattice.

@@ -24,7 +24,7 @@ _COUNT_AGREEMENT, _MOST_ROUNDS = 0.05, 8
 
 
 def solve_mixture(prior: Semiconjugate | LearnedScale, problem: Problem) -> MixturePosterior:
-    """The posterior, in which only the intercept is flat unless the prior says otherwise."""
+    """Return the posterior, in which only the intercept is flat unless the prior says otherwise."""
     if problem.count.ndim:
         raise PriorError(f"{prior} is solved for one group at a time.")
     if not problem.counts.is_discounted:
@@ -66,7 +66,7 @@ def _solve(
     flat: Floats | None = None,
     in_use: float | None = None,
 ) -> MixturePosterior:
-    """The posterior. `flat` (p, q) are directions to leave flat, if not just the intercept."""
+    """Return the posterior. `flat` (p, q) are directions to leave flat, if not just the intercept."""
     if isinstance(prior, Semiconjugate):
         return _semiconjugate(prior, problem, in_use)
     if flat is None:
@@ -88,7 +88,7 @@ def _solve(
 
 
 def _log_gamma(shape: float, rate: float, nodes: Floats) -> Floats:
-    """The density of the logarithm of a Gamma variable. With both parameters zero it is flat."""
+    """Return the density of the logarithm of a Gamma variable. With both parameters zero it is flat."""
     if not rate:
         return np.zeros_like(nodes)
     # From the mode, and with Stirling's series, so that a sharp prior keeps its digits.
@@ -101,7 +101,9 @@ def _log_gamma(shape: float, rate: float, nodes: Floats) -> Floats:
 
 
 def log_marginal(prior: Semiconjugate | LearnedScale, problem: Problem, flat: Floats) -> float:
-    """The log evidence, up to a constant shared by all models of these rows with the same flat part."""
+    """Return the log evidence, up to a constant shared by all models of these rows with the same flat
+    part.
+    """
     return _solve(prior, problem, flat).lattice.log_integral
 
 
@@ -189,7 +191,7 @@ def _semiconjugate(prior: Semiconjugate, problem: Problem, in_use: float | None)
 
 
 def stated_coefficients(prior: Semiconjugate, names: list[str]) -> list[int]:
-    """The positions of the coefficients that the prior does not leave flat."""
+    """Return the positions of the coefficients that the prior does not leave flat."""
     return [index for index, name in enumerate(names) if not prior.flat_elsewhere or name in prior.mean]
 
 

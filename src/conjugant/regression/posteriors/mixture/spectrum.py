@@ -13,7 +13,7 @@ from conjugant.support.arrays import Floats, Integers
 
 
 def axes_at(width: int, positions: ArrayLike) -> Floats:
-    """The columns of the identity (width, len(positions)) at `positions`."""
+    """Return the columns of the identity (width, len(positions)) at `positions`."""
     return np.asarray(np.arange(width)[:, None] == np.asarray(positions), dtype=float)
 
 
@@ -31,7 +31,9 @@ class Span:
 
     @classmethod
     def of(cls, features: Floats, directions: Floats, rounding: Floats) -> "Span":
-        """For the rows' `features` (r, p), whose errors `rounding` (p,) bounds, along `directions` (p, m)."""
+        """Return the span of `features` (r, p), with errors up to `rounding` (p,), along `directions` (p,
+        m).
+        """
         if not directions.size:
             return cls(features[:, :0], directions, directions)
         columns, errors = features @ directions, np.sqrt(squared_norms(directions.T * rounding))
@@ -49,7 +51,7 @@ class Span:
         )
 
     def residual(self, columns: Floats) -> Floats:
-        """What is left of `columns` (r, k) once the span has fitted them."""
+        """Return what is left of `columns` (r, k) once the span has fitted them."""
         return columns - self.basis @ (self.basis.T @ columns)
 
 
@@ -131,7 +133,7 @@ class Spectrum:
             return 1 / (1 + np.exp(nodes)[:, None] * self.singular**2)
 
     def misfit(self, retained: Floats) -> Floats:
-        """The residual sum of squares with the prior's penalty (K,)."""
+        """Return the residual sum of squares with the prior's penalty (K,)."""
         return self.residual_square + retained @ self.response**2
 
     def coordinates(self, nodes: Floats) -> tuple[Floats, Floats]:

@@ -30,7 +30,7 @@ class Points(NamedTuple):
 
 
 def chosen_coefficients(fit: Regression, names: Sequence[str] | None) -> list[int]:
-    """The positions of `names`. If unset, all but the intercept, a smooth's and a large factor's."""
+    """Return the positions of `names`. If unset, all but the intercept, a smooth's and a large factor's."""
     if names is None:
         slopes = fit.layout.border[int(fit.design.intercept) :]
         return slopes[~fit.layout.is_smooth[slopes]].tolist() or [0]
@@ -53,7 +53,7 @@ def names_as_typed(design: Design, known: Sequence[str], texts: Sequence[str]) -
 
 
 def numeric_columns(fit: Regression) -> list[str]:
-    """The columns that a curve can run along, those under a basis first."""
+    """Return the columns that a curve can run along, those under a basis first."""
     curved = [
         variable.argument.name
         for variable in fit.design.variables
@@ -66,7 +66,10 @@ def numeric_columns(fit: Regression) -> list[str]:
 
 
 def observed(fit: Regression, data: Any, most: int, first: bool = False) -> Points:
-    """At most `most` complete rows of `data`, evenly spread or the `first` ones. `(X, y)` will do too."""
+    """Return at most `most` complete rows of `data`, evenly spread or the `first` ones.
+
+    `(X, y)` will do too.
+    """
     design, source = fit.design, fit.source_of(as_table(fit.design, data))
     weights = usual_weights(fit.model.weighting, source)
     weighting = Weighting(weights if isinstance(weights, str) else None)
@@ -92,7 +95,7 @@ def observed(fit: Regression, data: Any, most: int, first: bool = False) -> Poin
 
 
 def _extent(fit: Regression, name: str) -> tuple[float, float, float] | None:
-    """A numeric column's (least, greatest, mean). Without extents, two sds each way stand in."""
+    """Return a numeric column's (least, greatest, mean). Without extents, two sds each way stand in."""
     statistics, design = fit.statistics.take(0) if fit.model.imputed else fit.statistics, fit.design
     if name in statistics.extents:
         least, greatest, total = statistics.extents[name]
@@ -106,7 +109,7 @@ def _extent(fit: Regression, name: str) -> tuple[float, float, float] | None:
 
 
 def span_of(fit: Regression, name: str, span: tuple[Any, Any] | None) -> tuple[float, float]:
-    """The stretch of a column to draw: the user's, or that of the data and of any basis on it."""
+    """Return the stretch of a column to draw: the user's, or that of the data and of any basis on it."""
     if span is not None:
         try:
             lower, upper = (parse_date(end) if isinstance(end, str) else float(end) for end in span)
@@ -127,7 +130,9 @@ def span_of(fit: Regression, name: str, span: tuple[Any, Any] | None) -> tuple[f
 def typical_rows(
     fit: Regression, varying: Mapping[str, Floats], at: Mapping[str, Any]
 ) -> tuple[Batch, dict[str, str]]:
-    """Rows with the `varying` column, and the others held fixed; and those held values, for reading."""
+    """Return rows with the `varying` column, and the others held fixed; and those held values, for
+    reading.
+    """
     kinds, ((name, grid),) = fit.design.predictor_kinds, varying.items()
     for column in at:
         if column not in kinds:

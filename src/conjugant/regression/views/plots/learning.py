@@ -107,7 +107,7 @@ def _posterior_after(fit: Regression, features: Floats, response: Floats) -> Pos
 
 
 def _density(posterior: Posterior, weights: Floats) -> Floats:
-    """The joint density of the two coefficients over a grid (..., 2), as a share of its peak."""
+    """Return the joint density of the two coefficients over a grid (..., 2), as a share of its peak."""
     # The spread of their sum gives their covariance. A conjugate posterior is a mixture of one.
     sums: Any = posterior.marginals(Features.of_matrix(np.array([[1.0, 0], [0, 1], [1, 1]])))
     parts, shares = getattr(sums, "components", sums), getattr(sums, "weights", np.ones(1))

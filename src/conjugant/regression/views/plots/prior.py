@@ -69,7 +69,7 @@ def _peaked(density: Floats) -> Floats:
 
 
 def _prior_of(fit: Regression, position: int) -> Any:
-    """One coefficient's prior distribution, or None where it is flat."""
+    """Return one coefficient's prior distribution, or None where it is flat."""
     posterior = fit.posterior
     if isinstance(posterior, MixturePosterior):
         return posterior.prior_marginal(position)

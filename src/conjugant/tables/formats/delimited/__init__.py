@@ -54,7 +54,7 @@ class DelimitedTable(Table):
         self._parser = BlockParser(self._layout, self.first_rows, options.decimal)
 
     def _blocks(self, size: int | None = None, with_totals: bool = False) -> Iterator[Block]:
-        """The table's lines, without what lies around it."""
+        """Yield the table's lines, without what lies around it."""
         start = self._margins.start if with_totals else self._margins.first_line
         stop = self.options.last_line + 1 if self.options.last_line else sys.maxsize
         for block in self._text.blocks(size):
@@ -71,14 +71,16 @@ class DelimitedTable(Table):
                 return
 
     def _without_empty_end(self, block: Block) -> Block:
-        """The block without the empty rows that end a spreadsheet."""
+        """Return the block without the empty rows that end a spreadsheet."""
         blanks = " \r\n\x1a" + ("" if self.options.keep_empty_rows else self._layout.separator)
         end = len(block.data.rstrip(blanks.encode()))
         empty = block.data.count(b"\n", end) - 1 if end else block.lines
         return some_lines(block, 0, block.first_line + block.lines - empty)
 
     def _without_headers(self, block: Block) -> Block:
-        """The block with an empty line for each that repeats the header, as where files were joined."""
+        """Return the block with an empty line for each that repeats the header, as where files were
+        joined.
+        """
         # Looking for one byte is many times as fast as looking for the line, and most blocks lack some.
         has_letters = all(byte in block.data for byte in set(self._header_text))
         if len(self.names) == 1 or not has_letters or self._header_text not in block.data:
@@ -90,7 +92,7 @@ class DelimitedTable(Table):
         return block._replace(data=data)
 
     def _texts(self, blocks: Iterator[Block]) -> Chunks:
-        """Every cell as it is spelled."""
+        """Return every cell as it is spelled."""
         for records in whole_rows(blocks, self._layout):
             yield from self._parser.parse(records(), range(len(self.names)), NO_MARKS, tally=False)
 
@@ -137,7 +139,7 @@ class DelimitedTable(Table):
 
 
 def _ahead(tasks: Iterator[Callable[[], _Parsed]]) -> Iterator[_Parsed]:
-    """The tasks' results in order, from other threads, while this one reads the file and uses them."""
+    """Yield the tasks' results in order, from other threads, while this one reads the file and uses them."""
     first = list(islice(tasks, 2))
     pending: deque[Callable[[], _Parsed]] = deque()
     # The threads last as long as this generator, since one for each block takes far more memory.

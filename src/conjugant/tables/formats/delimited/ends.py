@@ -26,7 +26,7 @@ _QUOTED = re.compile(r'"[^"]*"')
 
 
 def first_lines(text: TextFile, options: ReadOptions, title: str) -> tuple[str, str]:
-    """The text of a file's first lines, and their separator."""
+    """Return the text of a file's first lines, and their separator."""
     data = b""
     for block in text.blocks(_HEAD_BYTES):
         data += block.data
@@ -63,13 +63,13 @@ def _lines(split: list[tuple[list[str], int]], first_line: int) -> Lines:
 
 
 def head_rows(head: str, separator: str, options: ReadOptions) -> Lines:
-    """The rows among which the header is looked for."""
+    """Return the rows among which the header is looked for."""
     most = HEAD_ROWS + head.count("\n#") + (options.header_line or 0)
     return _lines(list(islice(split_rows(head, separator), most)), 1)
 
 
 def foot_rows(block: Block, separator: str) -> Lines:
-    """The last rows of a file's last block. Where their quotes are stray, each line is a row."""
+    """Return the last rows of a file's last block. Where their quotes are stray, each line is a row."""
     last = block.data.rsplit(b"\n", END_ROWS + 1)[-END_ROWS - 1 : -1]
     lines = [line.decode(errors="replace") for line in last]
     # With an odd number of quotes below it, a line lies inside a cell.
@@ -84,7 +84,7 @@ def foot_rows(block: Block, separator: str) -> Lines:
 
 
 def column_names(text: str, head: Lines, header: int, separator: str, title: str) -> list[str]:
-    """The names in the row at `header`, whose `text` runs on to the end of the head.
+    """Return the names in the row at `header`, whose `text` runs on to the end of the head.
 
     R's write.table starts each row with a name that the header lacks, and that column gets an empty one.
     """

@@ -55,12 +55,14 @@ def _lines_of(text: str, separator: str) -> list[str]:
 
 
 def split_rows(text: str, separator: str, strict: bool = False) -> _Split:
-    """Each row's cells, and how many lines have been used up by its end."""
+    """Return each row's cells, and how many lines have been used up by its end."""
     return _csv_rows(_lines_of(text, separator), separator, ' "' in text, strict)
 
 
 def _checked_rows(text: str, first: int, layout: RowLayout, last: bool) -> _Split:
-    """As `split_rows`, for text from line `first`. Unless it is the `last`, it may stop inside a cell.
+    """Return what `split_rows` does, for text from line `first`.
+
+    Unless it is the `last`, it may stop inside a cell.
 
     Many programs write tabs with no quoting, so there a quote that spoils a row is a mere character.
     """
@@ -89,7 +91,9 @@ def _checked_rows(text: str, first: int, layout: RowLayout, last: bool) -> _Spli
 
 
 def _are_whole_rows(lines: Sequence[str], layout: RowLayout) -> bool:
-    """Whether lines that quotes join are each a row: of the right width, and with a number in one column."""
+    """Return whether lines that quotes join are each a row: of the right width, and with a number in one
+    column.
+    """
     rows = [line.split(layout.separator) for line in lines]
     if layout.width == 1 or any(len(row) != layout.width for row in rows):
         return False
@@ -99,7 +103,7 @@ def _are_whole_rows(lines: Sequence[str], layout: RowLayout) -> bool:
 
 
 def unclosed_quote(line: int, title: str) -> DataError:
-    """The error for a row whose quotes do not pair up."""
+    """Return the error for a row whose quotes do not pair up."""
     return DataError(f"There is an unclosed quote, or text after a closing quote, in line {line} of {title}.")
 
 
@@ -113,7 +117,7 @@ def _ragged(row: Sequence[str], line: int, layout: RowLayout) -> DataError:
 
 
 def mend(data: bytes, first: int, layout: RowLayout, last: bool = True) -> tuple[Records, int]:
-    """The whole rows in `data`, rewritten as regular ones, and the number of lines that they took."""
+    """Return the whole rows in `data`, rewritten as regular ones, and the number of lines that they took."""
     mended = io.StringIO()
     writer = csv.writer(mended, delimiter=layout.separator)
     lines: list[int] = []

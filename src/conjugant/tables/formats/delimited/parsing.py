@@ -31,7 +31,7 @@ class BlockParser:
         self._has_points = decimal == "." or not (decimal or has_commas or layout.separator == ";")
 
     def parse(self, records: Records, positions: Sequence[int], marks: Marks, tally: bool) -> list[Chunk]:
-        """The columns at these positions."""
+        """Return the columns at these positions."""
         data, title = records.data, self._layout.title
         place = places("line", records.lines, title)
         if not positions or not data:
@@ -70,7 +70,7 @@ class BlockParser:
     def _typed(
         self, records: Records, positions: Sequence[int], marks: Marks, tally: bool
     ) -> pl.DataFrame | None:
-        """The columns, if polars can parse all the numbers as they stand."""
+        """Return the columns, if polars can parse all the numbers as they stand."""
         data, known = records.data, {mark for mark, _ in marks.values() if mark}
         if len(known) > 1 or any(unit for _, unit in marks.values()):
             return None
@@ -85,7 +85,9 @@ class BlockParser:
         return None
 
     def _numbers(self, texts: pl.Series, mark: str | None, unit: str | None) -> pl.Series:
-        """The numbers, if they have only spaces, units, grouping and words for missing; or else the text."""
+        """Return the numbers, if they have only spaces, units, grouping and words for missing; or else the
+        text.
+        """
         needs_unit = unit and not is_currency(unit)
         plain = texts.cast(pl.Float64 if mark == "." else pl.Int64, strict=False)
         if not needs_unit and plain.null_count() == texts.null_count():

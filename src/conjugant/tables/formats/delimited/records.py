@@ -17,7 +17,7 @@ _NEWLINE, _RETURN, _QUOTE = b'\n\r"'
 
 
 def some_lines(block: Block, start: int, stop: int) -> Block:
-    """The part of a block from the line `start` up to the line `stop`."""
+    """Return the part of a block from the line `start` up to the line `stop`."""
     first, last = (min(max(line - block.first_line, 0), block.lines) for line in (start, max(start, stop)))
     if last - first == block.lines:
         return block
@@ -48,7 +48,7 @@ def whole_rows(blocks: Iterable[Block], layout: RowLayout) -> Iterator[Callable[
 
 
 def _check_for(block: Block, layout: RowLayout) -> Callable[[], Records] | None:
-    """What checks a block that is sure to end with a row. None if its quotes are odd."""
+    """Return what checks a block that is sure to end with a row. None if its quotes are odd."""
     if _QUOTE not in block.data:
         return partial(_checked, block, layout, is_quoted=False)
     raw, edges = np.frombuffer(block.data, dtype=np.uint8), f'\n\r"{layout.separator}'.encode()
@@ -72,7 +72,7 @@ def _checked(block: Block, layout: RowLayout, is_quoted: bool) -> Records:
 
 
 def _trimmed(block: Block, layout: RowLayout, is_quoted: bool) -> Records | None:
-    """The rows without empty ones, and without a separator too many at their ends.
+    """Return the rows without empty ones, and without a separator too many at their ends.
 
     None if some row still lacks the right width. Quotes must pair up.
     """

@@ -15,12 +15,14 @@ DEFUSED = f"(?s)^'({_LIVE})"
 
 
 def _defused(text: str) -> str:
-    """Text that a spreadsheet will not run: an apostrophe goes before what it would take as a formula."""
+    """Return text that a spreadsheet will not run: an apostrophe goes before what it would take as a
+    formula.
+    """
     return f"'{text}" if re.match(_FORMULA, text) and not is_number(text.strip()) else text
 
 
 def _printable(content: bytes) -> bytes:
-    """The text with control characters spelled out, so that a cell cannot command the terminal."""
+    """Return the text with control characters spelled out, so that a cell cannot command the terminal."""
     return re.sub(r"[^\n -~]", lambda match: repr(match[0])[1:-1], content.decode()).encode()
 
 
