@@ -118,3 +118,20 @@ def test_a_regression_s_options_are_refused_for_other_predictions(cli):
     result = cli("predict", "counts.cj", "10", "--population")
     assert result.exit_code == 1
     assert "--population is for regressions" in result.stderr
+
+
+@pytest.mark.parametrize("entry", [cj.regress, cj.select])
+def test_a_formula_and_data_in_the_wrong_order_are_told_so(entry):
+    with pytest.raises(FormulaError, match="formula comes first"):
+        entry(pd.DataFrame({"x": [1, 2, 3], "y": [2, 1, 4]}), "y ~ x")
+
+
+def test_an_infinite_sd_from_few_imputations_is_explained():
+    x, z, noise = np.random.default_rng(0).normal(size=(3, 100))
+    holed = pd.DataFrame({"x": np.where(np.arange(100) < 60, np.nan, x), "z": z, "y": 2 * x + z + noise / 9})
+    fit = cj.regress("y ~ x + z", holed, missing="impute", m=2, rng=1)
+    table = fit.summary()
+    few = table.index[~np.isfinite(table["sd"])]
+    assert len(few)
+    (note,) = (line for line in str(fit).splitlines() if "say so little" in line)
+    assert all(name in note for name in few)

@@ -24,7 +24,7 @@ class Simulated(Distribution):
         return float(self.std() / np.sqrt(self.effective_size))
 
     def checked(self, expression: str) -> Self:
-        """Return this distribution, after a warning if the `expression` that it is of was NaN in some draws."""
+        """Return this distribution, after a warning if its `expression` was NaN in some draws."""
         if undefined := np.isnan(self.draws).mean():
             warn(f"{expression} is undefined in {100 * undefined:.3g}% of the draws, so the answer is NaN.")
         return self

@@ -42,7 +42,7 @@ from conjugant.regression.statistics.matrices import (
 from conjugant.regression.statistics.rereading import held_reader, table_reader
 from conjugant.regression.statistics.responses import check_trials
 from conjugant.regression.terms import Design, design_for
-from conjugant.regression.terms.formula import trials_in
+from conjugant.regression.terms.formula import require_formula, trials_in
 from conjugant.rows.weighting import Missing, Weighting, as_numbers
 from conjugant.support.randomness import Seed
 from conjugant.tables import Data, Kind, Source, open_source
@@ -136,6 +136,7 @@ def regress(
     and 1, booleans or two labels, or else a count out of `trials`. The last four families are sampled too,
     and read the rows several times, so they cannot be updated or merged.
     """
+    require_formula(formula)
     prior = _checked_prior(prior, family)
     trials = trials_in(formula) if trials is None and family == "binomial" else trials
     weights = weights_or_trials(family, weights, trials)

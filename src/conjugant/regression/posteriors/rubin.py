@@ -144,9 +144,7 @@ def pool(answers: Iterable[Distribution], mixture_df: float) -> Pooled:
 
 
 def _efficiency(df: Values) -> Values:
-    """Return the information in a t, as a share of that in a normal of the same scale: (df + 1) / (df +
-    3).
-    """
+    """Return the information in a t as a share of a normal's of the same scale: (df + 1) / (df + 3)."""
     return 1 - 2 / (df + 3)
 
 

@@ -21,6 +21,7 @@ from conjugant.regression.selection.scores import Scores
 from conjugant.regression.selection.search import search_among
 from conjugant.regression.statistics import gather
 from conjugant.regression.terms import design_for
+from conjugant.regression.terms.formula import require_formula
 from conjugant.rows.weighting import Missing, Weighting
 from conjugant.support import limits
 from conjugant.support.randomness import Seed
@@ -62,6 +63,7 @@ def select(
         raise InputError(f"model_prior must be 'beta-binomial' or 'uniform', not {model_prior!r}.")
     if not isinstance(fix_dominant, bool | np.bool_):
         raise InputError(f"fix_dominant must be True or False, not {fix_dominant!r}.")
+    require_formula(formula)
     sampling = Sampling().with_options(draws, chains, rng)
     weighting, source = Weighting(weights, frequencies, missing), open_source(data)
     design = design_for(formula, source, weighting)

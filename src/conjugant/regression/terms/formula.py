@@ -55,21 +55,26 @@ class Formula:
     trials: str | None = None
 
 
+def require_formula(text: object) -> None:
+    """Refuse what is not text. Call it before the data are opened, since the two may have been swapped."""
+    if not isinstance(text, str):
+        raise FormulaError(
+            f"The formula comes first, as text such as 'y ~ x'; this is a {type(text).__name__}."
+        )
+
+
 def expand(text: str, columns: Collection[str], taken: Collection[str] = ()) -> Formula:
     """Return the terms of `text`.
 
     `.` stands for the `columns` that are neither in the response nor `taken`.
     """
-    if not isinstance(text, str):
-        raise FormulaError(
-            f"The formula comes first, as text such as 'y ~ x'; this is a {type(text).__name__}."
-        )
+    require_formula(text)
     return _expand(text, tuple(columns), tuple(taken))
 
 
-def trials_in(text: object) -> str | None:
+def trials_in(text: str) -> str | None:
     """Return the column of trials that a formula's response names, as `cbind(k, n - k)` does."""
-    return events_and_trials(parse_formula(text)[0])[1] if isinstance(text, str) and "cbind" in text else None
+    return events_and_trials(parse_formula(text)[0])[1] if "cbind" in text else None
 
 
 @lru_cache(maxsize=64)

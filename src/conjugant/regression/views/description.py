@@ -83,6 +83,11 @@ def describe(fit: Regression, level: float) -> Description:
         notes.append("FMI is the fraction of the information about a coefficient that is missing.")
         if (wanted := 100 * table["fmi"].max()) > 2 * m:
             notes.append(f"About {10 * round(wanted / 10)} imputations would give steadier intervals.")
+        if "df" in table and (few := table.index[table["df"] <= 2].tolist()):
+            notes.append(
+                f"The completed tables say so little of {listing(few)} that the sd is infinite, or it and "
+                "the mean are NaN. The interval stands."
+            )
     else:
         data["log_evidence"] = posterior.log_evidence
     title, findings = f"Bayesian linear regression: {fit.formula}", findings | references_of(fit)
