@@ -164,7 +164,7 @@ def test_any_two_labels_give_the_same_signs_in_any_order(fits, table, labels, re
         ("count ~ x", {}, {"prior": Gaussian(0, 1)}, "needs its noise_sd"),
         ("count ~ x:offset(t)", {}, {"family": "poisson"}, "a term of its own"),
         ("amount ~ (1 | x)", {}, {"family": "student"}, "no noise is left"),
-        ("hits ~ x", {}, {"family": "binomial", "trials": 9}, "trials must be a column"),
+        ("hits ~ x", {}, {"family": "binomial", "trials": 9}, "trials must be one number for each row"),
         ("I(count > 6) ~ x", {}, {"family": "student"}, "same value.*'binomial'"),
         ("I(2 * x + (t > 2.5) * amount) ~ x", {}, {"family": "student"}, "exactly on one fit"),
         ("I((t > 2.96) * 3) ~ x + g", {}, {"family": "negative_binomial"}, "not zero.*'poisson'"),

@@ -5,7 +5,6 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, Literal, TypeAlias, TypedDict, Unpack, get_args, overload
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from conjugant.completion import Imputations, are_imputations
@@ -142,8 +141,6 @@ def regress(
     weights = weights_or_trials(family, weights, trials)
     if not isinstance(trials, str | None):
         as_numbers("trials", trials)  # From here on they are called weights, so refuse them by their name.
-    if not isinstance(trials, str | None) and not np.ndim(trials):
-        raise InputError(f"trials must be a column's name, or a number for each row; it was {trials!r:.60}.")
     if not isinstance(pool, Hashable) or pool not in (True, False):
         raise InputError(f"pool must be True or False, not {pool!r}.")
     if pool:
