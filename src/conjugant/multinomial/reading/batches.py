@@ -8,8 +8,8 @@ import numpy as np
 from conjugant.errors import DataError
 from conjugant.multinomial.statistics.columns import CountColumns
 from conjugant.multinomial.statistics.names import UNGROUPED, GroupKeys
-from conjugant.multinomial.statistics.units import numbered
 from conjugant.support.arrays import Booleans, Integers
+from conjugant.support.numbering import numbered
 from conjugant.tables import COPY_COLUMN, Batch, Column, Kind, Labels, Source, take_rows
 
 # A unit with no segment still counts in the test as a whole.

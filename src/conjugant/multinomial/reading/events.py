@@ -2,7 +2,9 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from itertools import compress, count, repeat
 from typing import NamedTuple
 
 import numpy as np
@@ -14,15 +16,15 @@ from conjugant.multinomial.reading.counting import checked_totals
 from conjugant.multinomial.statistics.columns import CountColumns
 from conjugant.multinomial.statistics.counts import IDENTIFIERS, LARGEST_COUNT
 from conjugant.multinomial.statistics.sums import LARGEST_AMOUNT, PowerSums
-from conjugant.multinomial.statistics.units import UnitRows
+from conjugant.multinomial.statistics.units import UnitRows, scrambled
 from conjugant.multinomial.statistics.values import evident_values, values_of
 from conjugant.provenance import Provenance
 from conjugant.support import limits
 from conjugant.support.arrays import Floats, Integers
-from conjugant.tables import Batch, Column, Kind, Labels, Source, take_rows
+from conjugant.tables import Batch, Kind, Labels, Source, take_rows
 from conjugant.tables.options import column_option
 
-# Summing many batches at once is quicker than one at a time. This bounds the memory that they take.
+# Merging many batches at once is quicker than one at a time. This bounds the memory that they take.
 _MOST_WAITING_ROWS = 2**24
 _WHOLE_NUMBER = re.compile(r"0|-?[1-9][0-9]{0,17}")
 
@@ -42,12 +44,11 @@ class SummedRows(NamedTuple):
     blank: Counter[str]
     zeros: int
 
-    def merge(self, other: "SummedRows") -> "SummedRows":
-        """Return the statistics of both sets of rows."""
-        kept = self.kept.merge(other.kept)  # type: ignore[arg-type]
-        return SummedRows(
-            kept, self.answered + other.answered, self.blank + other.blank, self.zeros + other.zeros
-        )
+    def merge(self, *others: "SummedRows") -> "SummedRows":
+        """Return the statistics of all these sets of rows."""
+        (first, *rest), answered, blank, zeros = zip(self, *others, strict=True)
+        kept = first.merge(*rest) if rest else first
+        return SummedRows(kept, sum(answered, Counter()), sum(blank, Counter()), sum(zeros))
 
 
 def kinds_for(source: Source, columns: CountColumns, has_values: bool) -> dict[str, Kind]:
@@ -62,38 +63,23 @@ def sum_rows(
     source: Source, columns: CountColumns, kinds: Mapping[str, Kind], values: Mapping[str, float]
 ) -> tuple[dict[float, SummedRows], Provenance]:
     """Reduce the rows of each copy. `values` are what the outcomes are worth, if the user has said."""
-    copies: dict[float, SummedRows] = {}
-    waiting: dict[float, list[SummedRows]] = defaultdict(list)
-    provenance, rows = Provenance(), 0
-
-    def reduce_waiting() -> None:
-        while waiting:
-            number, parts = waiting.popitem()
-            summed = _reduced(parts, columns)
-            copies[number] = copies[number].merge(summed) if number in copies else summed
-
+    parts: dict[float, list[SummedRows]] = defaultdict(list)
+    provenance, waiting = Provenance(), 0
     for number, batch in copies_in(source, kinds):
-        part, dropped = _rows_of(batch, columns, values)
-        waiting[number].append(part)
-        provenance, rows = provenance.merge(dropped), rows + batch.rows
-        if rows >= _MOST_WAITING_ROWS or columns.unit is None:
-            reduce_waiting()
-            rows = 0
-    reduce_waiting()
-    return copies, provenance
+        part, dropped = _sum_batch(batch, columns, values)
+        parts[number].append(part)
+        provenance, waiting = provenance.merge(dropped), waiting + batch.rows
+        if waiting >= _MOST_WAITING_ROWS or columns.unit is None:
+            for copy in parts.values():
+                copy[:] = [SummedRows.merge(*copy)]
+            waiting = 0
+    return {number: SummedRows.merge(*copy) for number, copy in parts.items()}, provenance
 
 
-def _reduced(parts: list[SummedRows], columns: CountColumns) -> SummedRows:
-    kept, answered, blank, zeros = zip(*parts, strict=True)
-    rows = UnitRows.end_to_end(kept)
-    reduced = rows.power_sums() if columns.unit is None else rows.summed().hashed()
-    return SummedRows(reduced, sum(answered, Counter()), sum(blank, Counter()), sum(zeros))
-
-
-def _rows_of(
+def _sum_batch(
     batch: Batch, columns: CountColumns, values: Mapping[str, float]
 ) -> tuple[SummedRows, Provenance]:
-    """Return a batch's rows that lack nothing, as they are."""
+    """Reduce the rows of a batch that lack nothing, and record the others as dropped."""
     rows, amounts = batch.rows, _amounts_in(batch, columns, values)
     groups, places = groups_in(batch, columns)
     limits.enforce(len(groups), limits.ARMS, "The number of arms x segments", IDENTIFIERS)
@@ -125,9 +111,9 @@ def _rows_of(
             covariates[name], levels[name] = np.where(column.codes < 0, np.nan, column.codes), column.levels
         else:
             covariates[name] = _checked(batch, name, column)
-    keys = places if columns.unit is None else _keys_of(batch.columns[columns.unit], columns.unit)
-    kept = UnitRows(groups, places, keys, tuple(amounts.values()), covariates, levels, batch.rows)
-    zeros = batch.rows - int(np.count_nonzero(kept.amounts[0]))
+    events = UnitRows(groups, places, places, tuple(amounts.values()), covariates, levels, batch.rows)
+    zeros = batch.rows - int(np.count_nonzero(events.amounts[0]))
+    kept = events.power_sums() if columns.unit is None else _units_of(events, batch, columns.unit)
     return SummedRows(kept, answered, blank, zeros), Provenance(rows - batch.rows, incomplete)
 
 
@@ -152,12 +138,12 @@ def _amounts_in(batch: Batch, columns: CountColumns, values: Mapping[str, float]
             )
     amounts = {name: _checked(batch, name, amount) for name, amount in amounts.items()}
     if columns.missing == "zero":
-        return {name: np.nan_to_num(amount, copy=False) for name, amount in amounts.items()}
+        return {name: np.nan_to_num(amount) for name, amount in amounts.items()}
     return amounts
 
 
 def _checked(batch: Batch, name: str, numbers: Floats) -> Floats:
-    """Return a copy, since a generator may fill the same array again for its next table."""
+    """Return a column's numbers, unless one is too large."""
     if (
         np.fmax.reduce(numbers, initial=0) > LARGEST_AMOUNT
         or np.fmin.reduce(numbers, initial=0) < -LARGEST_AMOUNT
@@ -167,27 +153,35 @@ def _checked(batch: Batch, name: str, numbers: Floats) -> Floats:
             f"The column {name!r} has {numbers[row]:g} at {batch.place(row)}. Its numbers must be finite, "
             f"and within {LARGEST_AMOUNT:g}."
         )
-    return numbers.copy()
+    return numbers
 
 
-def _keys_of(identifiers: Column, name: str) -> Integers:
-    """Return a whole number (rows,) for each identifier: itself if it is one, and otherwise its hash."""
-    if isinstance(identifiers, Labels):
-        keys = [
-            int(label)
-            if label.lstrip("-").isdigit() and _WHOLE_NUMBER.fullmatch(label)
-            else xxhash.xxh3_64_intdigest(label.encode(errors="replace")) - 2**63
-            for label in identifiers.levels
-        ]
-        return np.array(keys, np.intp)[identifiers.codes]
+def _units_of(events: UnitRows, batch: Batch, name: str) -> UnitRows:
+    """Sum the events of each identifier in the column `name`, and keep only a hash of it."""
+    if isinstance(identifiers := batch.columns[name], Labels):
+        units = replace(events, keys=identifiers.codes).summed().rekeyed(_label_keys(identifiers.levels).take)
+    else:
+        units = replace(events, keys=_number_keys(identifiers, name)).summed()
+    return units.rekeyed(scrambled)
+
+
+def _number_keys(identifiers: Floats, name: str) -> Integers:
+    """Return a key (rows,) for each identifier: itself if it is whole, and otherwise its bits."""
     if max(identifiers.max(initial=0), -identifiers.min(initial=0)) >= LARGEST_COUNT:
         raise LongIdentifierError(
             f"The column {name!r} has identifiers too long to be told apart as numbers. Give "
             f"{column_option('types', name, 'text')}."
         )
     whole = identifiers.astype(np.intp)
-    return (
-        whole
-        if (whole == identifiers).all()
-        else np.where(whole == identifiers, whole, identifiers.view(np.intp))
-    )
+    is_whole = whole == identifiers
+    return whole if is_whole.all() else np.where(is_whole, whole, identifiers.view(np.intp))
+
+
+def _label_keys(labels: Sequence[str]) -> Integers:
+    """Return each label's hash, or the whole number that it spells, since another file may store it so."""
+    hashes = np.fromiter(map(xxhash.xxh3_64_intdigest, map(str.encode, labels)), np.uint64, len(labels))
+    keys = (hashes - np.uint64(2**63)).view(np.intp)
+    for place in compress(count(), map(str.isdigit, map(str.lstrip, labels, repeat("-")))):
+        if _WHOLE_NUMBER.fullmatch(labels[place]):
+            keys[place] = int(labels[place])
+    return keys

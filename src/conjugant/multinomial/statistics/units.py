@@ -1,6 +1,6 @@
 """Each unit's sums over its events. They are kept whole, since a unit may return on another day."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -11,24 +11,10 @@ from conjugant.multinomial.statistics.counts import LARGEST_COUNT
 from conjugant.multinomial.statistics.names import GroupKeys, positions_among
 from conjugant.multinomial.statistics.sums import LARGEST_AMOUNT, Covariate, PowerSums, check_covariates
 from conjugant.support.arrays import Booleans, Floats, Integers
+from conjugant.support.numbering import numbered
 
 # Two values of a covariate are one if they differ by less than this part, as a float32 copy does.
 _SAME_COVARIATE = 1e-6
-
-
-def numbered(values: Integers) -> tuple[Integers, Integers]:
-    """Number the distinct `values` (n,) from 0. Return each row's number, and each number's first row."""
-    if len(values) and (span := int(values.max()) - (low := int(values.min())) + 1) < 2 * len(values) + 1000:
-        codes = values - low if low else values
-    else:
-        import pandas as pd
-
-        codes, distinct = pd.factorize(values)
-        span = len(distinct)
-    firsts = np.full(span, len(values))
-    np.minimum.at(firsts, codes, np.arange(len(values)))
-    is_used = firsts < len(values)
-    return (codes, firsts) if is_used.all() else ((np.cumsum(is_used) - 1)[codes], firsts[is_used])
 
 
 def scrambled(identifiers: Integers) -> Integers:
@@ -61,11 +47,9 @@ class UnitRows:
     crossed: Integers = field(default_factory=lambda: np.zeros(0, np.intp))
     moved: Integers = field(default_factory=lambda: np.zeros(0, np.intp))
 
-    @staticmethod
-    def end_to_end(parts: Sequence["UnitRows"]) -> "UnitRows":
-        """Return the rows of all the parts, with no unit summed."""
-        if len(parts) == 1:
-            return parts[0]
+    def merge(self, *others: "UnitRows") -> "UnitRows":
+        """Return the units of all. One that is in several is one unit, with the sum of its events."""
+        parts = self, *others
         groups, levels = GroupKeys(), dict[str, tuple[str, ...]]()
         for part in parts:
             groups = groups.merge(part.groups)
@@ -86,7 +70,7 @@ class UnitRows:
             sum(part.events for part in parts),
             np.concatenate([part.crossed for part in parts]),
             np.concatenate([part.moved for part in parts]),
-        )
+        ).summed()
 
     def _coded(self, name: str, levels: Mapping[str, Sequence[str]]) -> Floats:
         """Return a covariate, as places among these `levels` if it has them."""
@@ -124,20 +108,14 @@ class UnitRows:
         if (differs := greatest.take(codes) - values > _SAME_COVARIATE * np.abs(values)).any():
             raise DataError(
                 f"The covariate {name!r} differs between the rows of a unit, for "
-                f"{len(set(codes[differs])):,} of them. adjust= (--adjust) takes what was known before the "
-                "test, which is one value a unit."
+                f"{len(set(codes[differs])):,} of them or more. adjust= (--adjust) takes what was known "
+                "before the test, which is one value a unit."
             )
         return greatest
 
-    def hashed(self) -> "UnitRows":
-        """Return the same rows, with hashes in place of identifiers."""
-        return replace(
-            self, keys=scrambled(self.keys), crossed=scrambled(self.crossed), moved=scrambled(self.moved)
-        )
-
-    def merge(self, other: "UnitRows") -> "UnitRows":
-        """Return the units of both. One that is in both is one unit, with the sum of its events."""
-        return self.end_to_end([self, other]).summed()
+    def rekeyed(self, change: Callable[[Integers], Integers]) -> "UnitRows":
+        """Return the same rows, with a `change` applied to their keys."""
+        return replace(self, keys=change(self.keys), crossed=change(self.crossed), moved=change(self.moved))
 
     def power_sums(self, drop_crossed: bool = False) -> PowerSums:
         """Reduce rows that are units. A blank covariate is zero, with an indicator beside it."""

@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from conjugant.support.numbering import numbered
 from conjugant.tables import helper
 from conjugant.tables.batches import Labels
 from conjugant.tables.cells.arrays import EXACT_INTEGERS, MANY_ROWS, array_raw
@@ -47,11 +48,7 @@ def _text_labels(series: pl.Series) -> Labels:
 
 def _identifier_labels(series: pl.Series) -> Labels:
     """Number texts that are very many by their 64-bit hashes, since looking each one up takes far longer."""
-    import pandas as pd
-
-    codes, _ = pd.factorize(series.hash().to_numpy())
-    # The codes count up from 0 as new texts appear.
-    firsts = np.flatnonzero(np.diff(np.maximum.accumulate(codes), prepend=-1))
+    codes, firsts = numbered(series.hash().to_numpy().view(np.intp))
     return relabel(codes, series.gather(firsts).fill_null("").to_list())
 
 
