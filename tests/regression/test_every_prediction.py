@@ -144,3 +144,21 @@ def test_draws_for_a_large_matrix_outlast_a_change_to_it():
     before = predictive.rvs(rng=0)
     matrix[7] = 0
     np.testing.assert_array_equal(predictive.rvs(rng=0), before)
+
+
+@pytest.mark.parametrize("family", ["poisson", "negative_binomial"])
+@pytest.mark.parametrize(("terms", "options"), [("", {}), ("+ (1 | g)", {}), ("", {"cluster": "g"})])
+def test_a_count_with_no_exposure_is_zero(family, terms, options):
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame({"x": rng.normal(size=200), "t": rng.gamma(3, 1, 200), "g": np.arange(200) % 20})
+    rows["n"] = rng.poisson(rows.t * np.exp(0.3 * rows.x))
+    fit = cj.regress(f"n ~ x + offset(log(t)) {terms}", rows, family=family, rng=0, **options)
+    new = pd.DataFrame({"x": 0.5, "t": [2.0, 0.0], "g": 3})
+    for asked in ({}, {"target": "mean"}, {"population": True}, {"target": "mean", "population": True}):
+        predicted = fit.predict(new, **asked)
+        assert predicted.iloc[1].tolist() == [0, 0, 0, 0, ""]
+        pd.testing.assert_frame_equal(predicted[:1], fit.predict(new[:1], **asked))
+    assert fit.predictive(new).pmf(0)[1] == pytest.approx(1)
+    assert not fit.predictive(new).rvs(50, rng=0)[:, 1].any()
+    with pytest.raises(cj.errors.DataError, match="undefined at row 1"):
+        fit.predict(new.assign(t=[-1.0, 0.0]))

@@ -193,14 +193,73 @@ def test_a_transformed_response_is_answered_in_its_own_units(response, undo):
     assert_allclose(fit.contrasts("b", scale="link")[ENDS].iloc[0], fit.summary().loc["b[v]", ENDS])
 
 
-def test_skewed_noise_under_a_logarithm_is_reported_with_its_bias():
-    rows = unbalanced(3000)
-    rows["s"] = np.exp(rows.z + 0.4 * (4 - np.random.default_rng(6).gamma(4, 1, 3000)))
+def skewed(count=3000, shape=4, size=-0.4):
+    rows = unbalanced(count)
+    return rows.assign(s=np.exp(3 + rows.z / 4 + size * np.random.default_rng(6).gamma(shape, 1, count)))
+
+
+def smeared(rows, shift=0, **values):
+    peer = smf.ols(f"np.log(s + {shift}) ~ b + z", rows).fit()
+    return np.exp(peer.predict(rows.assign(**values))).mean() * np.exp(peer.resid).mean() - shift
+
+
+@pytest.mark.parametrize(("response", "shift"), [("log(s)", 0), ("I(-log10(s))", 0), ("log1p(s)", 1)])
+def test_the_fits_own_rows_give_duans_estimate(response, shift):
+    rows = skewed()
+    fit = cj.regress(f"{response} ~ b + z", rows)
+    means = fit.means("b", iter([rows[:1500], rows[1500:]]))
+    assert_allclose(means["mean"], [smeared(rows, shift, b=level) for level in "uv"], rtol=2e-3)
+    slope = (smeared(rows, shift, z=rows.z + 1e-4) - smeared(rows, shift, z=rows.z - 1e-4)) / 2e-4
+    assert fit.slopes("z", rows)["mean"].item() == pytest.approx(slope, rel=3e-3)
+    assert "residuals" in means.notes[0]
+
+
+def test_a_smeared_mean_has_the_bootstraps_sd():
+    rows, rng = skewed(1000, 6, 0.2), np.random.default_rng(0)
+    matrix = np.column_stack([np.ones(1000), rows.b == "v", rows.z])
+    coefficients = np.linalg.lstsq(matrix, np.log(rows.s))[0]
+    noise = rng.choice(np.log(rows.s) - matrix @ coefficients, (1000, 2000))
+    errors = np.linalg.lstsq(matrix, noise)[0]
+    curves = np.exp(matrix * [1, 0, 1] @ (coefficients[:, None] + errors)).mean(axis=0)
+    expected = (curves * np.exp(noise - matrix @ errors).mean(axis=0)).std()
+    means = cj.regress("log(s) ~ b + z", rows).means("b", rows)
+    assert means["sd"]["u"] == pytest.approx(expected, rel=0.06)
+
+
+def test_each_group_is_smeared_by_its_own_residuals():
+    rows = pd.concat([skewed().assign(h="left"), skewed(size=0.25).assign(h="right")])
+    means = cj.regress("log(s) ~ b + z", rows, by="h").means("b", rows)["mean"]
+    assert_allclose(
+        means.xs("u", level="b"), [smeared(part, b="u") for _, part in rows.groupby("h")], rtol=2e-3
+    )
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"formula": "log(s) ~ b + z + (1 | g)", "rng": 0},
+        {"formula": "log(s) ~ b + z", "by": "g", "pool": True, "rng": 0},
+        {"formula": "log(s) ~ b + z", "cluster": "g"},
+        {"formula": "log(s) ~ b + offset(z / 4)", "frequencies": "k"},
+    ],
+)
+def test_other_kinds_of_fit_are_smeared_too(options):
+    rows = skewed()
+    means = cj.regress(data=rows, **options).means("b", rows, population=True)
+    assert means["mean"].mean() == pytest.approx(np.exp(3 + rows.z / 4).mean() / 1.4**4, rel=0.02)
+
+
+def test_other_rows_are_not_smeared_but_show_the_bias():
+    rows = skewed()
     fit = cj.regress("log(s) ~ b + z", rows)
-    # The noise's exponential has the mean exp(1.6) / 1.4 ** 4, where a normal's would have exp(0.32).
+    normal = fit.means("b", rows.drop(columns="s"))
+    assert "pass the fit's own rows" in normal.notes[0]
+    # The noise's exponential has the mean 1 / 1.4 ** 4, where a normal's would have exp(-1.28).
     with pytest.warns(cj.ConjugantWarning, match="about [5-9]% too large"):
-        warned = fit.means("b", iter([rows[:1500], rows[1500:]]))
-    assert_allclose(fit.means("b", rows.drop(columns="s"))["mean"], warned["mean"], rtol=1e-3)
+        assert_allclose(fit.means("b", pd.concat([rows, rows]))["mean"], normal["mean"], rtol=1e-3)
+    for placeholder in (0.0, 1.0):
+        parts = iter([rows[:1500].assign(s=placeholder), rows[1500:].assign(s=placeholder)])
+        assert_allclose(fit.means("b", parts)["mean"], normal["mean"], rtol=1e-3)
 
 
 def test_a_ratio_under_a_logarithm_is_exact_and_needs_no_rows():

@@ -91,3 +91,12 @@ def test_the_populations_mean_includes_the_spread_between_groups(options):
 def test_a_selection_predicts_the_response_too():
     averaged = cj.select("log(y) ~ x + w", DATA)
     assert_allclose(averaged.predict(NEW, scale="response")["upper"], np.exp(averaged.predict(NEW)["upper"]))
+
+
+def test_standard_errors_are_said_to_be_of_the_logarithm_and_suspected_if_they_are_not():
+    studies = DATA.assign(of_log=0.4, of_y=0.4 * DATA.y)
+    fit = cj.regress("log(y) ~ x + (1 | g)", studies, se="of_log", rng=0)
+    assert "Standard errors: of_log, taken to be those of log(y)" in repr(fit)
+    assert "true value" in fit.means("x", studies, at=[0]).notes[0]
+    with pytest.warns(cj.ConjugantWarning, match="divide each by its y"):
+        assert "divide each" in repr(cj.regress("log(y) ~ x", studies, se="of_y", rng=0)).replace("\n", " ")

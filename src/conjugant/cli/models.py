@@ -56,7 +56,11 @@ def predict(
     ] = None,
     scale: Annotated[Scale | None, typer.Option(help="The response itself, or the linear predictor.")] = None,
     population: Annotated[
-        bool, typer.Option("--population", help="Leave out the effects of levels and groups.")
+        bool,
+        typer.Option(
+            "--population",
+            help="For a typical level or group; under a link or a logarithm that is undone, their average.",
+        ),
     ] = False,
     json: AsJson = False,
 ) -> None:

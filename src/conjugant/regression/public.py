@@ -121,6 +121,9 @@ class PublicRegression(Answering, Regression):
             raise UndefinedError("Only a fit that has just been made with missing='impute' has imputations.")
         return self.completed_tables
 
+    def misfits(self) -> list[str]:
+        return [*super().misfits(), *description.mismatched_errors(self)]
+
     def nan_reasons(self) -> list[str]:
         return description.nan_reasons(self)
 

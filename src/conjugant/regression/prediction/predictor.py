@@ -23,7 +23,7 @@ from conjugant.regression.prediction.new_weights import (
 )
 from conjugant.regression.prediction.notes import Note, noted_frame, warn_of_gaps
 from conjugant.regression.prediction.predictive import Predictive
-from conjugant.regression.prediction.responses import ResponseScale, Scale
+from conjugant.regression.prediction.responses import LOG_OF_ZERO, ResponseScale, Scale
 from conjugant.regression.prediction.retransformed import Retransformed, undoing
 from conjugant.regression.statistics import Groups, Statistics
 from conjugant.regression.statistics.keys import Key, group_labels
@@ -37,6 +37,7 @@ from conjugant.regression.statistics.matrices import (
 )
 from conjugant.regression.terms import Features, Layout, VariableValues, evaluate_batch, rows_at_once
 from conjugant.regression.terms.features import end_to_end
+from conjugant.regression.terms.variables import require_finite, unchecked_numbers
 from conjugant.rows.cleaning import holes_in, refuse_infinite_extents, small_batches
 from conjugant.rows.weighting import Weighting, precisions_of
 from conjugant.support.arrays import Booleans, Floats, Integers, joined, rows_of
@@ -228,9 +229,8 @@ class Predictor:
                 if name in self.model.design.population.predictor_kinds:
                     raise
                 raise DataError(
-                    f"{error} For a new level, give a label that the fit has not seen. For a typical "
-                    "one, whose "
-                    "effects are all zero, pass population=True (--population)."
+                    f"{error} For a new level, give a label that the fit has not seen. For the population "
+                    "of levels, pass population=True (--population)."
                 ) from None
 
     def _of_table(self, source: Source, weights: Any) -> Iterator[NewRows]:
@@ -265,7 +265,7 @@ class Predictor:
         batch = take_rows(batch, complete) if holes else batch
         if self._averages_levels:
             batch = _with_any_levels(batch, self.model.design.predictor_kinds)
-        values = evaluate_batch(self.model.design, batch)
+        values = self._evaluate(batch)
         features, is_unseen = self.layout.features(values)
         notes = range_notes(self.model.design, self.statistics.extents, values, batch, extents)
         is_remote = notes == Note.EXTRAPOLATED
@@ -287,6 +287,18 @@ class Predictor:
         all_notes[complete] = notes
         extra = variance_beyond(self.posterior, self.model.prior, values, features, is_remote & ~is_unseen)
         return NewRows(features, all_notes, complete, extra)
+
+    def _evaluate(self, batch: Batch) -> VariableValues:
+        """Return the predictors of complete rows. A count may have an exposure of 0, and is then 0."""
+        design = self.model.design
+        if design.offset and self.response_scale and self.response_scale.likelihood.is_count:
+            offset = unchecked_numbers(design.offset.node, batch)
+            if (is_unexposed := offset == -np.inf).any():
+                require_finite(
+                    offset := np.where(is_unexposed, LOG_OF_ZERO, offset), design.offset.node, batch
+                )
+                return replace(evaluate_batch(replace(design, offset=None), batch), offset=offset)
+        return evaluate_batch(design, batch)
 
 
 def _with_any_levels(batch: Batch, kinds: Mapping[str, Kind]) -> Batch:

@@ -24,6 +24,8 @@ from conjugant.support.parallel import in_threads, spans
 
 Scale: TypeAlias = Literal["response", "link"]
 
+# Stands for the logarithm of no exposure. Its exponential is exactly 0, and unlike -inf it has differences.
+LOG_OF_ZERO = -1e4
 _BLOCK_CELLS = 2**18
 
 
@@ -77,7 +79,9 @@ class ResponseScale:
 
     def _averaged(self, eta: Floats, variances: Floats) -> Floats:
         with np.errstate(over="ignore", divide="ignore"):
-            return self.likelihood.linked(self.likelihood.average_mean(eta, variances))
+            return np.maximum(
+                self.likelihood.linked(self.likelihood.average_mean(eta, variances)), LOG_OF_ZERO
+            )
 
     def marginals(self, features: Features, noise: Any = 0.0, extra: Any = 0.0) -> Distribution:
         """Return the distributions (m,) of some rows' responses, or of their means."""

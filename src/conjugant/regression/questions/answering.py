@@ -28,7 +28,7 @@ from conjugant.regression.questions.rows import (
 )
 from conjugant.regression.questions.scales import AnswerScale
 from conjugant.regression.questions.settled import UnsettledError, settled_totals
-from conjugant.regression.questions.skew import bias_in, has_one_noise
+from conjugant.regression.questions.smearing import Smearing, can_smear, smeared
 from conjugant.regression.statistics.keys import Key
 from conjugant.regression.terms import POPULATION, Features
 from conjugant.support.arrays import Booleans, Floats, Integers
@@ -43,8 +43,8 @@ class Estimates(NamedTuple):
     """The `columns` (S, lines) of an answer, for the `subgroups` that are `occupied` (S,).
 
     `unknown` lines are not identified, and `unsigned` ones are ratios to a mean that may be zero. `draws` is
-    the number behind them, and 0 where they are exact. `bias` is the factor by which the rows say that
-    a mean under a logarithm is too high.
+    the number behind them, and 0 where they are exact. `smearing` is what the rows said of the noise in a
+    logarithm.
     """
 
     columns: dict[str, Floats]
@@ -53,7 +53,7 @@ class Estimates(NamedTuple):
     unknown: Booleans
     unsigned: Booleans
     draws: int
-    bias: float = 1.0
+    smearing: Smearing
 
 
 def estimate(
@@ -66,7 +66,7 @@ def estimate(
         question = replace(question, scale=logarithm, ratio=False)
     is_drawn = question.scale.line is None or question.groupings or question.compares_groups
     draws = JointDraws.of(question, generator) if is_drawn or question.ratio else None
-    bias = 1.0
+    smearing = Smearing()
     if data is None:
         if weights is not None or (keys := known_subgroups(question)) is None:
             raise UndefinedError(_why_data(question))
@@ -76,9 +76,9 @@ def estimate(
     else:
         source = opened(question, data)
         subgroups = Subgroups.of(question, source)
+        if draws and can_smear(question):
+            draws, smearing = smeared(question, source, draws, generator)
         totals = total_runs(question, read_runs(question, source, weights, subgroups), subgroups, draws)
-        if draws and has_one_noise(question):
-            bias = bias_in(question, source, draws)
     occupied = totals.counts > 0
     features, values = (
         sums[occupied] / totals.counts[occupied, None, None] for sums in (totals.features, totals.draws)
@@ -91,11 +91,11 @@ def estimate(
     if draws is None:
         columns, count = _linear_columns(question, features, groups, level, generator, is_exponentiated)
         unknown = np.isnan(columns["mean"]) & np.isnan(columns["lower"])
-        return Estimates(columns, subgroups, occupied, unknown, np.zeros_like(unknown), count)
+        return Estimates(columns, subgroups, occupied, unknown, np.zeros_like(unknown), count, smearing)
     unknown = _unidentified(question, features, groups)
     columns, unsigned = _drawn_columns(question, values, features, level, generator)
     columns = {name: np.where(unknown | unsigned, np.nan, column) for name, column in columns.items()}
-    return Estimates(columns, subgroups, occupied, unknown, unsigned & ~unknown, draws.count, bias)
+    return Estimates(columns, subgroups, occupied, unknown, unsigned & ~unknown, draws.count, smearing)
 
 
 def _is_exponentiated(question: Question) -> bool:

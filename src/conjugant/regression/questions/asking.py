@@ -53,7 +53,8 @@ class Answering(ABC):
         """For each level of a column, the mean response over the rows had they all been of that level.
 
         The frame has `mean, sd, lower, upper` at the `level`, and prints and plots itself. `data` are the
-        rows to average over, which may be left out where the fit's statistics settle the answer.
+        rows to average over, which may be left out where the fit's statistics settle the answer. Under
+        `log(y)`, the fit's own rows also give the shape of the noise, which is otherwise taken to be normal.
 
         `by` names columns whose every subgroup of the rows is averaged by itself; a fit by group answers for
         each of its groups. `at` sets columns to chosen values, as in `{"age": [30, 60]}`; a plain list is of

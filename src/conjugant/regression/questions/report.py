@@ -27,9 +27,12 @@ def main_answers(fit: Regression, ask: Callable[..., Any], data: Any) -> list[De
     if fit.model.by and not fit.model.pooling:
         return []
 
+    # The statistics are the quicker, but only the rows show the shape of the noise in a logarithm.
+    choices = [None] if data is None else [None, data] if fit.design.response.column else [data, None]
+
     def answers(quantity: Quantity, columns: list[str]) -> Iterator[Description]:
         for column in columns:
-            for rows in (None, *([] if data is None else [data])):
+            for rows in choices:
                 with suppress(InputError):
                     yield ask(quantity, column, rows).printed().description
                     break

@@ -134,9 +134,7 @@ def read_runs(question: Question, source: Source, weights: Any, subgroups: Subgr
     copies = COPY_COLUMN if fit.imputation_count and _has(source, COPY_COLUMN) else None
     kinds |= dict.fromkeys(filter(None, [precisions, copies]), "number")
     subgroups.rows, fillers, is_read = 0.0, _fillers(question), False
-    for batch, clean, _ in clean_batches(
-        source, kinds, weighting, rows_at_once(fit.design), rereadable=question.scale.noise
-    ):
+    for batch, clean, _ in clean_batches(source, kinds, weighting, rows_at_once(fit.design)):
         subgroups.rows, subgroups.dropped = subgroups.rows + clean.count, subgroups.dropped + clean.dropped
         shares = np.ones(batch.rows) if clean.weights is None else clean.weights
         if copies:  # R's mice numbers the table with the holes 0.

@@ -24,8 +24,8 @@ class AnswerScale:
     """`mean(eta, variance)` is the mean of the quantity `name`, where the linear predictor is normal.
 
     That is a `line` on a linear scale. With a `rate` it is a multiple of exp(rate x eta), so that other
-    terms cancel in a ratio. With `noise` the variance includes the noise's. `unit` is the change in eta over
-    which the mean bends.
+    terms cancel in a ratio. With `noise` the variance includes the noise's, which under a logarithm enters
+    as exp(`exponent` x noise). `unit` is the change in eta over which the mean bends.
     """
 
     name: str
@@ -34,6 +34,7 @@ class AnswerScale:
     rate: float | None = None
     noise: bool = False
     unit: float = 1.0
+    exponent: float | None = None
 
     def derivatives(self, eta: Floats, variance: Any, order: int) -> list[Floats]:
         """Return the first derivative of `mean` in eta, and for an `order` of 2 the second too."""
@@ -55,8 +56,9 @@ def scale_of(model: Model, scale: ScaleName) -> AnswerScale:
     undone = Retransformation.of(model, _ADVICE)
     if undone.curve is None:
         return AnswerScale(undone.name, undone.mean, undone.last)
-    rate = undone.first.slope if undone.curve == "exp" and not undone.last.height else None
-    return AnswerScale(undone.name, undone.mean, None, rate, True, 1 / abs(undone.first.slope))
+    exponent = undone.first.slope if undone.curve == "exp" else None
+    rate, unit = None if undone.last.height else exponent, 1 / abs(undone.first.slope)
+    return AnswerScale(undone.name, undone.mean, rate=rate, noise=True, unit=unit, exponent=exponent)
 
 
 def _linked(model: Model, likelihood: Likelihood, scale: ScaleName) -> AnswerScale:

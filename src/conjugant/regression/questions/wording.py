@@ -14,6 +14,7 @@ from conjugant.regression.posteriors.sandwich import SandwichPosterior
 from conjugant.regression.questions.answering import Estimates
 from conjugant.regression.questions.question import Question
 from conjugant.regression.questions.rows import own_kind
+from conjugant.regression.questions.smearing import can_smear
 from conjugant.regression.statistics import Groups
 from conjugant.support.arrays import Booleans
 from conjugant.tables import Labels
@@ -75,12 +76,11 @@ def described(question: Question, estimates: Estimates, level: float) -> tuple[D
             "These answers leave out the rows with holes, which may differ from the rest. To average over "
             "all the rows, pass the completed tables, such as the fit's imputations."
         )
-    if estimates.bias != 1:
-        way = "large" if estimates.bias > 1 else "small"
+    if (bias := estimates.smearing.bias) != 1:
         reasons.append(
             f"The noise in {question.fit.design.response.name} is not normal in these rows, which makes "
-            f"the answers about {abs(estimates.bias - 1):.0%} too {way}. "
-            f"Ratios are not affected. For the rest, model {question.scale.name} itself, with robust=True."
+            f"the answers about {abs(bias - 1):.0%} too {'large' if bias > 1 else 'small'}. To allow for "
+            "that, pass all the fit's own rows, and choose among them with by=, at= or weights=."
         )
     data = {"formula": question.fit.formula, "quantity": question.quantity, "column": question.column}
     data["response"] = question.scale.name
@@ -89,7 +89,7 @@ def described(question: Question, estimates: Estimates, level: float) -> tuple[D
         _facts(question, estimates),
         pd.DataFrame(columns, index),
         level,
-        notes=[*reasons, *bare, *_notes(question)],
+        notes=[*reasons, *bare, *_noise_notes(question, estimates), *_notes(question)],
         headings={"prob_positive": "P(>0)", "prob_above_one": "P(>1)"},
         data=data,
     )
@@ -126,13 +126,29 @@ def _facts(question: Question, estimates: Estimates) -> dict[str, str]:
     return facts
 
 
+def _noise_notes(question: Question, estimates: Estimates) -> list[str]:
+    """Return what the mean of a retransformed response assumes."""
+    fit, scale, modelled = question.fit, question.scale, question.fit.design.response.name
+    if not scale.noise or question.others_cancel:
+        return []
+    if fit.model.known_noise:
+        noise = f"They are of its true value, without the errors in {modelled}."
+    elif estimates.smearing.are_used:
+        noise = (
+            f"They take the noise in {modelled} to have one spread, and the shape of these rows' residuals."
+        )
+    elif scale.exponent is None:
+        noise = f"They take the noise in {modelled} to have one spread."
+    else:
+        noise = f"They take the noise in {modelled} to be normal, with one spread."
+        noise += " To allow for skew, pass the fit's own rows." if can_smear(question) else ""
+    if question.population and scale.exponent and (fit.design.groupings or fit.grouping):
+        noise += " They take the groups' effects to be normal."
+    return [f"These are of the mean of {scale.name}, not its median. {noise}"]
+
+
 def _notes(question: Question) -> list[str]:
     fit, notes = question.fit, []
-    if question.scale.noise and not question.others_cancel:
-        notes.append(
-            f"These are of the mean of {question.scale.name}, not its median. They take the noise in "
-            f"{fit.design.response.name} to be normal, with one spread."
-        )
     for name, values in question.at.items():
         extent = fit.statistics.extents.get(name)
         if (

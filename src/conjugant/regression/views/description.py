@@ -3,8 +3,10 @@
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from scipy import special
 
 from conjugant.errors import counted, listing
+from conjugant.expressions import names_in
 from conjugant.presentation.printing import Description, estimate_text, to_precision
 from conjugant.priors import Reference, Shrinkage
 from conjugant.regression.fit import Regression
@@ -25,6 +27,8 @@ HEADINGS = {"prob_positive": "P(>0)", "rhat": "R-hat", "ess": "ESS", "fmi": "FMI
 _ROWS_PER_CENTRE = 8
 # With more rows than this for each slope, the data outweigh any shrinkage.
 _ROWS_PER_SLOPE = 20
+# Estimates that agree better than their standard errors would let them this often suggest wrong errors.
+_SUSPECT_CHANCE = 0.001
 
 
 def facts_about(fit: Regression) -> dict[str, str]:
@@ -38,6 +42,8 @@ def facts_about(fit: Regression) -> dict[str, str]:
     for label, given in ((weights, weighting.weights), ("Frequencies", weighting.frequencies)):
         if given is not None:
             facts[label] = given if isinstance(given, str) else "given as an array"
+    if weighting.are_errors and _is_rescaled(fit):
+        facts[weights] += f", taken to be those of {fit.design.response.name}"
     for variable in fit.design.variables:
         if isinstance(variable.basis, Spline) and variable.reach and not is_smooth(variable.node):
             knots = fit.design.positions_text(variable, variable.basis.all_knots)
@@ -46,6 +52,27 @@ def facts_about(fit: Regression) -> dict[str, str]:
         rule = "Rubin's rules" if fit.model.imputed else "putting their draws together"
         facts["Imputations"] = f"{fit.imputation_count}, pooled by {rule}"
     return facts | sandwich_description.facts(fit)
+
+
+def _is_rescaled(fit: Regression) -> bool:
+    """Return whether the response is a function of a column, whose standard errors it would not share."""
+    response = fit.design.response
+    return not response.column and len(names_in(response.node)) == 1
+
+
+def mismatched_errors(fit: Regression) -> list[str]:
+    """Return a warning if the standard errors of a response such as `log(y)` look like those of y."""
+    if not (fit.model.known_noise and _is_rescaled(fit)) or fit.model.imputed or fit.rows < 2:
+        return []
+    # Cochran's Q, to which predictors and differences between studies could only add.
+    squares = fit.statistics.moments.spread[fit.design.dense_width - 1] ** 2
+    if special.chdtr(fit.rows - 1, squares) > _SUSPECT_CHANCE:
+        return []
+    modelled, (column,) = fit.design.response.name, names_in(fit.design.response.node)
+    return [
+        f"The standard errors are taken to be those of {modelled}, but that varies far less than they allow. "
+        f"If they are those of {column}, convert them: under log({column}), divide each by its {column}."
+    ]
 
 
 def references_of(fit: Regression) -> dict[str, str]:

@@ -69,7 +69,7 @@ def with_likelihood(fit: Regression, description: Description) -> Description:
     """Return a description of the coefficients with all that the fit's likelihood adds to it."""
     likelihood, solved, level = fit.model.likelihood, fit.solved, description.level
     if likelihood is None or solved is None:
-        return replace(description, notes=[*description.notes, *_family_to_try(fit)])
+        return replace(description, notes=[*description.notes, *_family_to_try(fit)], alerts=fit.misfits())
     facts = {"Rows": description.facts["Rows"]}
     if likelihood.name == "binomial":
         facts["Event"] = (
