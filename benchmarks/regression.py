@@ -97,9 +97,9 @@ def job_wide():
 
 
 def job_between():
-    for rows, width in [(100, 5), (40_000, 12), (20_000, 100)]:
+    for rows, width, target in [(100, 5, 0.25), (40_000, 12, 1), (20_000, 100, 1)]:
         data = arrays(rows, width, seed=1)
-        yield race(f"Fit {rows:,} x {width}", fitted(*data), conjugate_peers(*data), None, 1e-6)
+        yield race(f"Fit {rows:,} x {width}", fitted(*data), conjugate_peers(*data), target, 1e-6)
 
 
 def job_ten_times():

@@ -1,4 +1,7 @@
-"""Reduce rows to `Moments`: cross-products where that is safe, QR where it is not."""
+"""Reduce rows to `Moments`: cross-products where that is safe, QR where it is not.
+
+Threads multiply with `np.dot`, since `@` holds the GIL wherever its result has under 500 cells.
+"""
 
 import math
 import operator
@@ -28,16 +31,15 @@ _COMPILED_CELLS = 2**21
 _COMPILED_WIDTH = 64
 # Past this width BLAS uses every core well, and a cross-product per thread would be large.
 _THREADED_WIDTH = 1500
+# With no copy to share out, BLAS's own threads do as well as ours much sooner.
+_IN_PLACE_THREADED_WIDTH = 128
 # Cholesky loses as many digits as the largest variance inflation factor has.
 LARGEST_INFLATION = 1e5
 _WEAK_PIVOT = 1e-4
 
 
 def reduce_rows(rows: Rows) -> Moments:
-    """Return the moments of the dense columns and then of each partition's cells.
-
-    Some row must have weight.
-    """
+    """Return the moments of the dense columns and then of each partition's cells. Some row has weight."""
     cells = min(rows.count, rows.width) * rows.width
     limits.enforce(cells, limits.STATISTICS_CELLS, "The size of the statistics", "Use fewer features.")
     require_finite(rows.origin, LARGEST_VALUE)
@@ -80,22 +82,20 @@ def _over_rows(
     # With plenty to share out, fewer and longer tasks spend less on setting up.
     size = min(max(size, rows.count // _ENOUGH_TASKS), 4 * size)
     # Equal tasks, and an even number of them, so that no core waits at the end.
-    count = (
-        1 if rows.width > _THREADED_WIDTH or rows.count < size / 2 else 2 * math.ceil(rows.count / size / 2)
-    )
+    count = 1 if rows.width > _THREADED_WIDTH or rows.count < size else 2 * math.ceil(rows.count / size / 2)
     tasks = spans(0, rows.count, math.ceil(rows.count / count))
     return fold_threads(work, tasks, lambda results: reduce(add, results))
 
 
 def _blocks(rows: Rows, task: slice, width: int) -> list[slice]:
-    """Runs of rows that stay in cache, unless the result is so wide that adding to it costs more."""
+    """Return runs of rows that stay in cache, unless the result is so wide that adding to it costs more."""
     # Each sparse product has a large fixed cost, and holds the GIL while paying it.
     cells = 4 * _BLOCK_CELLS if rows.cells else _BLOCK_CELLS
     return spans(task.start, task.stop, max(cells // width, 2048))
 
 
 def cross_products(rows: Rows) -> Floats:
-    """ZᵀZ (width, width) of the working matrix Z."""
+    """Return ZᵀZ (width, width) for the working matrix Z."""
     dense = slice(rows.dense_width)
 
     def by_blas(task: slice) -> Floats:
@@ -103,7 +103,7 @@ def cross_products(rows: Rows) -> Floats:
         with np.errstate(invalid="ignore", over="ignore"):
             for span in _blocks(rows, task, rows.dense_width):
                 block = rows.dense(span, block)
-                products[dense, dense] += block.T @ block
+                products[dense, dense] += np.dot(block.T, block)
                 if rows.width > rows.dense_width:
                     _add_cell_products(rows.sparse(span, block), block, products)
         return products
@@ -129,13 +129,20 @@ def _reduce_in_place(given: Rows) -> Moments | None:
     if is_large_and_narrow(given.parts[0]) or (rows := given.in_place()) is None:
         return None
     matrix, first = rows.parts[0], slice(1, 1 + rows.parts[0].shape[1])
-    others, products = [0, *range(first.stop, rows.width)], np.empty((rows.width, rows.width))
+    rest = Rows([matrix[:, :0], *rows.parts[1:]], origin=rows.origin[first.stop - 1 :])
+    others = np.r_[0, first.stop : rows.width]
+
+    def work(task: slice) -> Floats:
+        products, part, block = np.empty((rows.width, rows.width)), matrix[task], rest.dense(task).T
+        products[first, first], products[others, first] = np.dot(part.T, part), np.dot(block, part)
+        products[first, others] = products[others, first].T
+        # BLAS takes far longer over so thin a product than over its dot products.
+        products[others[:, None], others] = np.vecdot(block[:, None], block)
+        return products
+
     with np.errstate(invalid="ignore", over="ignore"):
-        block = Rows([matrix[:, :0], *rows.parts[1:]], origin=rows.origin[first.stop - 1 :]).dense(
-            slice(0, rows.count)
-        )
-        products[first, first], products[others, first] = matrix.T @ matrix, block.T @ matrix
-        products[first, others], products[np.ix_(others, others)] = products[others, first].T, block.T @ block
+        is_wide = rows.width > _IN_PLACE_THREADED_WIDTH
+        products = work(slice(0, rows.count)) if is_wide else _over_rows(rows, work, operator.iadd)
     require_finite(diagonal(products), LARGEST_VALUE**2)
     root = guarded_cholesky(products)
     return None if root is None else Moments.from_root(root, rows.origin)
@@ -244,15 +251,15 @@ def _remainder(rows: Rows, strong: Integers, weak: Integers, slopes: Floats) -> 
         for span in _blocks(rows, task, rows.dense_width + len(weak)):
             with np.errstate(invalid="ignore"):
                 block = rows.dense(span)
-            remainder = (mixing[dense].T @ block.T).T
+            remainder = np.dot(mixing[dense].T, block.T).T
             sparse = rows.sparse(span, block) if rows.cells else []
             for columns, matrix in sparse:
                 remainder += matrix @ mixing[columns]
             for columns, matrix in sparse:
                 overlap[columns] += matrix.T @ remainder
-            overlap[dense] += block.T @ remainder
+            overlap[dense] += np.dot(block.T, remainder)
             # Remainders are seldom collinear themselves, and then their cross-products are safe.
-            root = guarded_cholesky(remainder.T @ remainder) if len(weak) > 2 else None
+            root = guarded_cholesky(np.dot(remainder.T, remainder)) if len(weak) > 2 else None
             factor = triangular_factor(np.vstack([factor, remainder if root is None else root]))
         return factor, overlap
 

@@ -84,7 +84,7 @@ class Rows:
     def in_place(self) -> "Rows | None":
         """Return the same rows with the first part unshifted, if BLAS can read that as it stands.
 
-        That takes columns within a few sds of zero, so that leaving them there costs about a digit.
+        That takes columns within some 20 sds of zero, so that leaving them there costs under three digits.
         """
         matrix, width = self.parts[0], self.parts[0].shape[1]
         is_plain = matrix.dtype == np.float64 and matrix.flags.forc and matrix.flags.aligned
@@ -92,7 +92,7 @@ class Rows:
             return None
         sample = self._sample()[:, :width]
         spread = sample[-1 - len(sample) // 10] - sample[len(sample) // 10]
-        if not (np.abs(self.origin[:width]) <= 2 * spread).all():
+        if not (np.abs(self.origin[:width]) <= 8 * spread).all():
             return None
         return Rows(self.parts, origin=np.concatenate([np.zeros(width), self.origin[width:]]))
 
