@@ -44,9 +44,7 @@ class Mixture(Distribution):
         return average(values, self.weights)
 
     def _moment(self, values: Floats) -> Values:
-        """Return the average of values that are not negative, or infinity where the lattice only cuts it
-        short.
-        """
+        """Average values that are not negative. A moment that the lattice only cuts short is infinite."""
         total = self._average(values)
         if not self._lattice or self._shape[-1] == 1:
             return total
@@ -91,9 +89,7 @@ class Mixture(Distribution):
         return lower, upper
 
     def _quantiles(self, chances: Floats, shape: tuple[int, ...]) -> Floats:
-        """Return the quantiles (c, *shape) at `chances` (c, 1), or (c, n) with one for each of the n
-        mixtures.
-        """
+        """Return the quantiles (c, *shape) of n mixtures at `chances`, which are (c, 1) or (c, n)."""
         count = self._shape[-1]
 
         def by_row(values: Any) -> Any:

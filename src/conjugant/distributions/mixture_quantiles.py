@@ -25,7 +25,7 @@ DRAWS_TOLERANCE = 5e-3
 
 
 def average(values: Any, weights: Floats) -> Any:
-    """The mean of `values` along their last axis, under `weights` (K,) or (..., K)."""
+    """Return the mean of `values` along their last axis, under `weights` (K,) or (..., K)."""
     if weights.ndim == 1 and np.shape(values)[-1:] == weights.shape:
         return values @ weights
     return np.einsum("...k,...k->...", *np.broadcast_arrays(weights, values))[()]
@@ -53,7 +53,7 @@ def quantiles(
 
 
 def summary_of_normals(means: Floats, variances: Floats, tail: float) -> list[Floats]:
-    """The mean, sd and quantiles (...) that cut off each `tail`, of equal mixtures of normals (..., K).
+    """Return the mean, sd and quantiles (...) at each `tail`, of equal mixtures of normals (..., K).
 
     Cornish and Fisher's expansion serves where it is well within the error of so many draws.
     """
@@ -126,7 +126,7 @@ def _by_series(components: StudentT, weights: Floats, chances: list[float]) -> t
 
 
 def _polynomial(coefficients: Sequence[float], points: Floats, out: Floats) -> Floats:
-    """Horner's rule in place, with the constant first."""
+    """Apply Horner's rule in place. The constant comes first."""
     np.multiply(points, coefficients[-1], out=out)
     for coefficient in coefficients[-2:0:-1]:
         out += coefficient
@@ -154,7 +154,7 @@ def _tail_series(df: float, chance: float) -> tuple[float, tuple[float, ...]]:
 def _by_bracket(
     kind: Callable[..., Any], weights: Floats, parameters: Sequence[Any], chances: Any, tolerance: float
 ) -> Floats:
-    """Newton's method on the normal score of the nearer tail, kept between the components' own quantiles."""
+    """Take Newton's steps on the nearer tail's normal score, between the components' own quantiles."""
     components, count = kind(*parameters), len(parameters[0])
     ends = components.ppf(np.asarray(chances)[..., None])
     value, low, high = average(ends, weights), ends.min(axis=1), ends.max(axis=1)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import TypeAlias
 
 import numpy as np
+from scipy import special
 
 from conjugant.errors import UndefinedError
 from conjugant.support.arrays import Floats
@@ -61,15 +62,19 @@ class Lattice:
             nodes[values > floor], weights / weights.sum(), heights.max() + np.log(step * weights.sum()), step
         )
 
-    def gauss_rules(self) -> Iterator["Lattice"]:
-        """Yield ever longer rules, all much shorter than this, that give nearly its averages of smooth
-        functions.
+    @property
+    def centre(self) -> float:
+        """The mean of log λ."""
+        return float(self.weights @ self.nodes)
 
-        They are Gauss rules for these weights, in a variable that is λ at one end and 1/λ at the other, since
-        what depends on λ levels off at both. They have no `step`.
+    def gauss_rules(self, knee: float) -> Iterator["Lattice"]:
+        """Yield ever longer Gauss rules for these weights, all much shorter than this, and with no `step`.
+
+        Their variable is logistic in log λ, and is 1/2 at the `knee`. They are exact for its polynomials.
         """
-        centre = self.weights @ self.nodes
-        points, vectors = np.tanh((self.nodes - centre) / 2), np.sqrt(self.weights)[None]
+        # Of the variable and its complement, the smaller keeps its digits.
+        sign = 1 if knee > self.centre else -1
+        points, vectors = special.expit(sign * (self.nodes - knee)), np.sqrt(self.weights)[None]
         for size in _RULE_SIZES:
             if 2 * size > len(self.nodes):
                 return
@@ -80,9 +85,9 @@ class Lattice:
                     vector -= (vectors @ vector) @ vectors
                 vectors = np.vstack([vectors, vector / np.linalg.norm(vector)])
             roots, turn = np.linalg.eigh((vectors * points) @ vectors.T)
-            if not np.abs(roots).max() < 1:
+            if not 0 < roots[0] <= roots[-1] < 1:
                 return
-            yield Lattice(centre + 2 * np.arctanh(roots), turn[0] ** 2, self.log_integral, 0.0)
+            yield Lattice(knee + sign * special.logit(roots), turn[0] ** 2, self.log_integral, 0.0)
 
 
 def _peaks(log_weight: LogWeight, lower: float, upper: float) -> tuple[Floats, Floats, Floats]:
@@ -105,9 +110,7 @@ def _peaks(log_weight: LogWeight, lower: float, upper: float) -> tuple[Floats, F
 
 
 def _reach(log_weight: LogWeight, peak: float, step: float, floor: float) -> float:
-    """Return a point past `peak`, the way that `step` goes, where the function is down to `floor`, or
-    infinity.
-    """
+    """Step away from `peak` until the function is down to `floor`. The point is infinite if it never is."""
     points = np.clip(
         peak + step * 1.4 ** np.arange(4, 2 + np.log(2 * _FARTHEST / abs(step)) / np.log(1.4)),
         -_FARTHEST,

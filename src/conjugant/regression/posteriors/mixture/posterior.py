@@ -44,7 +44,7 @@ class Hyperprior:
     fixed: float | None = None
 
     def log_weight(self, spectrum: Spectrum, nodes: Floats) -> Floats:
-        """Prior times likelihood at each log λ, without the factors that all models of these rows share."""
+        """Return log prior plus log likelihood at each log λ, less what all models of these rows share."""
         retained, half = spectrum.retained(nodes), spectrum.df / 2
         misfit, total = spectrum.misfit(retained), self.log_density(nodes) + np.log(retained).sum(axis=1) / 2
         if self.is_noise:
@@ -66,7 +66,7 @@ class Hyperprior:
 
 
 def by_node(rows: Floats, nodes: Floats) -> Floats:
-    """`rows` (n, k) times each of `nodes` (K, k), laid out by node: NumPy is slow along a short last axis."""
+    """Multiply `rows` (n, k) by `nodes` (K, k), laid out by node: NumPy is slow along a short last axis."""
     return (nodes @ rows.T).T
 
 
@@ -117,7 +117,7 @@ class MixturePosterior(LinearPosterior):
 
     @cached_property
     def _on_gauss_rules(self) -> list["MixturePosterior"]:
-        return [self._on(rule) for rule in self.lattice.gauss_rules()]
+        return [self._on(rule) for rule in self.lattice.gauss_rules(self.spectrum.knee(self.lattice.centre))]
 
     @cached_property
     def for_far_tails(self) -> "MixturePosterior":

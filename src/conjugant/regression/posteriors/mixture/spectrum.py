@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from conjugant.linalg import is_wide, solve_identified, squared_norms, triangular_factor
 from conjugant.regression.posteriors.problem import Problem
 from conjugant.regression.posteriors.remainder import Remainder
-from conjugant.support.arrays import Floats, Integers
+from conjugant.support.arrays import EPSILON, Floats, Integers
 
 
 def axes_at(width: int, positions: ArrayLike) -> Floats:
@@ -31,9 +31,7 @@ class Span:
 
     @classmethod
     def of(cls, features: Floats, directions: Floats, rounding: Floats) -> "Span":
-        """Return the span of `features` (r, p), with errors up to `rounding` (p,), along `directions` (p,
-        m).
-        """
+        """Return the span of `features` (r, p) along `directions` (p, m). `rounding` (p,) is their error."""
         if not directions.size:
             return cls(features[:, :0], directions, directions)
         columns, errors = features @ directions, np.sqrt(squared_norms(directions.T * rounding))
@@ -85,7 +83,7 @@ class Spectrum:
         where: Integers | None = None,
         null: Floats | None = None,
     ) -> "Spectrum":
-        """For a prior of `mean` (p,) and `root` (p, m). With `where`, the root is just sds (m,) there."""
+        """Rotate a prior of `mean` (p,) and `root` (p, m). With `where`, the root is just sds (m,) there."""
         features, response = problem.rows[:, :-1], problem.rows[:, -1] - problem.rows[:, :-1] @ mean
         whitened = features @ root if where is None else features[:, where] * root
         errors = (
@@ -128,16 +126,26 @@ class Spectrum:
         )
 
     def retained(self, nodes: Floats) -> Floats:
-        """1 / (1 + λd²) at each log λ, (K, k): the share of each coordinate left to the prior."""
+        """Return 1 / (1 + λd²) at each log λ, (K, k): the share of each coordinate left to the prior."""
         with np.errstate(over="ignore"):
             return 1 / (1 + np.exp(nodes)[:, None] * self.singular**2)
+
+    def knee(self, node: float) -> float:
+        """Return the log λ that halves the coordinates which change fastest at `node`.
+
+        Predictions are nearly linear in the share that those retain, so a Gauss rule in it needs few nodes.
+        """
+        (retained,) = self.retained(np.array([node]))
+        change = retained * (1 - retained)
+        # With no coordinates, or none that change, any knee will do.
+        return node + float(np.log((change @ retained + EPSILON**2) / (change @ (1 - retained) + EPSILON**2)))
 
     def misfit(self, retained: Floats) -> Floats:
         """Return the residual sum of squares with the prior's penalty (K,)."""
         return self.residual_square + retained @ self.response**2
 
     def coordinates(self, nodes: Floats) -> tuple[Floats, Floats]:
-        """The first k coordinates' means at each log λ, and variances in units of the noise's: (K, k)."""
+        """Return the first k coordinates' means (K, k) at each log λ, and variances over the noise's."""
         variances = np.exp(nodes)[:, None] * self.retained(nodes)
         return variances * (self.singular * self.response), variances
 
