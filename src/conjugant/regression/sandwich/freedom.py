@@ -8,6 +8,7 @@ minus the inner products of the clusters' `pulls`: what the fit takes from each 
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -19,6 +20,8 @@ from conjugant.support.parallel import spans
 
 # Up to this many coordinates, fourth moments stand for the clusters. They number about r⁴ / 4.
 _MOST_MOMENT_WIDTH = 32
+# So few combinations are taken one at a time, and so few for each coordinate do not repay fourth moments.
+_FEW_COMBINATIONS = 3
 _BLOCK_CELLS = 2**20
 # Past this share of nonzero entries, a dense product is the quicker.
 _DENSE_SHARE = 0.05
@@ -68,6 +71,8 @@ class ClusterParts:
     @staticmethod
     def joined(runs: Sequence["ClusterParts"]) -> "ClusterParts":
         """Return the clusters of all the runs."""
+        if len(runs) == 1:
+            return runs[0]
         starts = np.cumsum([0, *(len(run.copies.counts) for run in runs)])
         return ClusterParts(
             np.concatenate([run.loadings for run in runs]),
@@ -79,6 +84,12 @@ class ClusterParts:
 
     def moments(self, combinations: Floats) -> tuple[Floats, Floats]:
         """Return tr Ω and ‖Ω‖² (m,) for `combinations` (m, r)."""
+        if len(combinations) > _FEW_COMBINATIONS * self.loadings.shape[1] and self.condensed is not self:
+            return self.condensed.moments(combinations)
+        if self.are_rows and len(combinations) > _FEW_COMBINATIONS:
+            blocks = spans(0, len(combinations), _BLOCK_CELLS // (len(self.owners) + 1) + 1)
+            traces, norms = np.hstack([self._moments_of_rows(combinations[span]) for span in blocks])
+            return traces, norms
         (counts, self_pairs), moments = self.copies, np.empty((2, len(combinations)))
         roots = np.sqrt(counts)[self.owners]
         for number, combination in enumerate(combinations):
@@ -89,8 +100,26 @@ class ClusterParts:
             moments[:, number] = counts @ variances, counts @ variances**2 + between
         return moments[0], moments[1]
 
+    @property
+    def are_rows(self) -> bool:
+        """Whether each cluster has one part, and that involves no level."""
+        return len(self.owners) == len(self.copies.counts) and not self.directions.levels.nnz
+
+    def _moments_of_rows(self, combinations: Floats) -> Floats:
+        """Return the same (2, m) where the clusters `are_rows`, for all the combinations together."""
+        (counts, self_pairs), columns = self.copies, np.ascontiguousarray(self.directions.dense.T)
+        variances = np.square(self.loadings @ combinations.T)
+        norms = (counts - self_pairs * squared_norms(columns.T) ** 2) @ variances**2
+        variances *= counts[:, None]
+        for first, column in enumerate(columns):
+            # One row of the upper triangle of each combination's sum of its pulls' outer products.
+            squares = np.square((column * columns[first:]) @ variances)
+            norms += 2 * squares.sum(axis=0) - squares[0]
+        return np.array([variances.sum(axis=0), norms])
+
+    @cached_property
     def condensed(self) -> "Freedom":
-        """Return fourth moments where they can stand for the clusters: they are quicker, and hold no rows."""
+        """Fourth moments, if they can stand for the clusters. They answer quickly, and hold no rows."""
         if self.directions.levels.nnz or not self.is_own.all() or self.loadings.shape[1] > _MOST_MOMENT_WIDTH:
             return self
         return FourthMoments.of(self)
@@ -101,7 +130,8 @@ class ClusterParts:
 
     def to_record(self) -> dict[str, Any]:
         """Return them as plain arrays."""
-        return {**vars(self), "directions": self.directions.to_record(), "copies": np.array(self.copies)}
+        arrays = {"loadings": self.loadings, "is_own": self.is_own, "owners": self.owners}
+        return {**arrays, "directions": self.directions.to_record(), "copies": np.array(self.copies)}
 
 
 def _squared_inner_products(vectors: Vectors) -> float:
@@ -169,6 +199,11 @@ class FourthMoments:
         repeats = np.where(first == second, 1.0, 2.0)
         norm += (outer.T * repeats) @ outer
         return FourthMoments(trace * repeats, norm * np.outer(repeats, repeats))
+
+    @property
+    def condensed(self) -> "FourthMoments":
+        """These moments themselves."""
+        return self
 
     def moments(self, combinations: Floats) -> tuple[Floats, Floats]:
         """Return tr Ω and ‖Ω‖² (m,) for `combinations` (m, r)."""

@@ -151,12 +151,13 @@ def _sandwich(
     source: WhitenedSource, count: float, runs: Sequence[Adjusted], levels: _Levels, shared: SharedNoise
 ) -> Sandwich:
     scores, lost = Vectors.joined([run.scores for run in runs]), Vectors.joined([run.lost for run in runs])
-    scores = scores if scores.levels.nnz else scores.compact()
-    scores, parts = (
-        scores.scaled(np.full(len(scores), source.unit)),
-        ClusterParts.joined([run.parts for run in runs]),
-    )
-    return Sandwich(source.root, source.level_sds, count, scores, lost, parts.condensed(), *levels, shared)
+    if not scores.levels.nnz and len(scores) != scores.dense.shape[1]:
+        scores = scores.compact()
+    scores = scores.scaled(np.full(len(scores), source.unit))
+    parts = ClusterParts.joined([run.parts for run in runs])
+    # A sample of single rows is small, and answers a summary far sooner than it can be condensed.
+    freedom = parts if parts.are_rows else parts.condensed
+    return Sandwich(source.root, source.level_sds, count, scores, lost, freedom, *levels, shared)
 
 
 def _folded(

@@ -110,12 +110,21 @@ class Sandwich:
 
     def holds_rows(self, rows: float) -> bool:
         """Return whether some of so many `rows` can be recovered. A lost row is kept as a direction."""
-        return self.freedom.holds_rows(rows) or bool(self.count == rows and len(self.lost))
+        return self.freedom.condensed.holds_rows(rows) or bool(self.count == rows and len(self.lost))
 
     def to_record(self) -> dict[str, Any]:
         """Return it as plain data and arrays."""
         arrays = {name: getattr(self, name) for name in self.__dataclass_fields__}
-        return arrays | {name: arrays[name].to_record() for name in ("scores", "lost", "freedom")}
+        parts: dict[str, Vectors | Freedom] = {
+            "scores": self.scores,
+            "lost": self.lost,
+            "freedom": self.freedom.condensed,
+        }
+        return arrays | {name: part.to_record() for name, part in parts.items()}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # A pickle must hold no more of the rows than a model file does.
+        return Sandwich.from_record, (self.to_record(),)
 
     @staticmethod
     def from_record(record: Mapping[str, Any]) -> "Sandwich":

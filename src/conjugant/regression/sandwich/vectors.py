@@ -49,6 +49,8 @@ class Vectors:
         """Return the vectors of all the parts, in order."""
         from scipy.sparse import vstack
 
+        if len(parts) == 1:
+            return parts[0]
         dense = np.concatenate([part.dense for part in parts])
         return Vectors(dense, vstack([part.levels for part in parts], format="csr"))
 
@@ -61,22 +63,25 @@ class Vectors:
         return int(self.levels.shape[1])
 
     def take(self, chosen: Integers) -> "Vectors":
-        """Return some of the vectors."""
+        """Return some of the vectors, whose places are in order."""
+        if len(chosen) == len(self):
+            return self
+        if not self.levels.nnz:
+            return Vectors.of(self.dense[chosen], self.level_count)
         return Vectors(self.dense[chosen], self.levels[chosen])
 
     def scaled(self, factors: Floats) -> "Vectors":
         """Return each vector times its one of `factors` (k,)."""
-        return Vectors(self.dense * factors[:, None], self.scaled_levels(factors))
-
-    def scaled_levels(self, factors: Floats) -> Any:
-        """Return only the sparse part of that."""
-        levels = self.levels.copy()
+        levels = self.levels
         if levels.nnz:
+            levels = levels.copy()
             levels.data *= np.repeat(factors, np.diff(levels.indptr))
-        return levels
+        return Vectors(self.dense * factors[:, None], levels)
 
     def combined(self, matrix: Any) -> "Vectors":
         """Return the sums that a sparse `matrix` (m, k) makes of them."""
+        if not self.levels.nnz:
+            return Vectors.of(matrix @ self.dense, self.level_count)
         return Vectors(matrix @ self.dense, sparse(matrix @ self.levels))
 
     def level_squares(self, weights: Floats | None = None, power: int = 2) -> Any:
