@@ -262,3 +262,13 @@ def test_a_generator_may_refill_its_arrays():
             yield {"x": x}
 
     assert cj.regress("x ~ 1", tables(np.zeros(4))).summary()["mean"].iloc[0] == 2
+
+
+@pytest.mark.parametrize("form", [dict, lambda columns: pd.DataFrame(columns, copy=False)])
+def test_a_generator_may_refill_its_arrays_while_later_tables_are_looked_into(load, form):
+    def tables(x, g):
+        for number, label in enumerate("abc"):
+            x[:], g[:] = number, label
+            yield form({"x": x, "g": g})
+
+    assert load(tables(np.zeros(2), np.empty(2, object))) == {"x": [0, 0, 1, 1, 2, 2], "g": list("aabbcc")}

@@ -5,11 +5,13 @@ import pickle
 import tempfile
 import weakref
 from collections import deque
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from io import IOBase
 from itertools import chain, count, groupby, islice
 from typing import IO, Any
+
+import numpy as np
 
 from conjugant.errors import DataError, listing
 from conjugant.tables.cells.arrays import is_a
@@ -81,6 +83,14 @@ def _rereadable(item: Any) -> Any:
     return polars_frame(item, "")
 
 
+def _snapshot(item: Any) -> Any:
+    """Return a copy of a table that can change, since a generator may fill it again while it is held."""
+    if isinstance(item, Mapping):
+        return {name: _snapshot(column) for name, column in item.items()}
+    can_change = isinstance(item, list | np.ndarray) or is_a(item, "pandas", "DataFrame", "Series")
+    return item.copy() if can_change else item
+
+
 def _is_imputed(item: Any) -> bool:
     return COPY_MARK in getattr(item, "attrs", ()) or (
         hasattr(item, "iloc") and COPY_COLUMN in item.index.names
@@ -117,6 +127,8 @@ class Parts:
                 f"A fit reads all its tables with the same {listing(list(unshared))}. Give that to a cj.read "
                 "around the whole list, or update the fit with each table in turn."
             )
+        if self.one_shot:
+            part.item = _snapshot(part.item)
         if isinstance(part.item, DataFile):
             self.files.append(part.item)
             self._mark(part.item)
