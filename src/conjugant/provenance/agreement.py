@@ -2,7 +2,7 @@
 
 import operator
 from contextlib import suppress
-from itertools import compress
+from itertools import compress, islice
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -86,10 +86,8 @@ def _unused_numbers(table: Table, used: set[str]) -> dict[str, Floats]:
 
 
 def _head(opening: Opening) -> _Head:
-    title, file, batch, table = opening
-    numbers = [(name, column) for name, column in batch.columns.items() if not isinstance(column, Labels)]
-    # Tallied rows are in no order.
-    columns = {name: column[:OPENING_ROWS] for name, column in numbers[:_COLUMNS] if batch.repeats is None}
+    title, file, numbers, table = opening
+    columns = dict(islice(numbers.items(), _COLUMNS))
     used = len(columns)
     if table and not any(_have_fractions(column[None])[0] for column in columns.values()):
         columns |= _unused_numbers(table, set(map(name_key, columns)))

@@ -2,7 +2,7 @@
 
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import accumulate
 from typing import Literal, TypeAlias
 
@@ -30,6 +30,10 @@ class Labels:
     levels: tuple[str, ...]
     declared: bool = False
 
+    def take(self, rows: Integers | slice) -> "Labels":
+        """Return some of its rows, with all its levels."""
+        return Labels(self.codes[rows], self.levels, self.declared)
+
 
 # Numbers are (rows,) with NaN for a missing cell. Booleans are 0 and 1, and dates are days since
 # 1970-01-01 UTC. They may be views of the user's memory, so nothing writes to them.
@@ -54,7 +58,7 @@ def take_rows(batch: Batch, chosen: Integers | slice) -> Batch:
     positions = range(batch.rows)[chosen] if isinstance(chosen, slice) else chosen
 
     def take(column: Column) -> Column:
-        return replace(column, codes=column.codes[chosen]) if isinstance(column, Labels) else column[chosen]
+        return column.take(chosen) if isinstance(column, Labels) else column[chosen]
 
     mapper = in_threads if len(positions) >= _THREADED_ROWS and not isinstance(chosen, slice) else map
     columns = dict(zip(batch.columns, mapper(take, list(batch.columns.values())), strict=True))
@@ -102,16 +106,21 @@ def whole_batch(batches: Iterable[Batch]) -> Batch | None:
     return _joined(run) if run else None
 
 
-def _joined(run: Sequence[Batch]) -> Batch:
-    starts = [0, *accumulate(batch.rows for batch in run)]
-    places = [batch.place for batch in run]
+def places_in_turn(places: Sequence[Callable[[int], str]], rows: Sequence[int]) -> Callable[[int], str]:
+    """Return what words a row's place, where parts with these `places` and so many `rows` lie end to end."""
+    starts = [0, *accumulate(rows)]
 
     def place(row: int) -> str:
         at = bisect_right(starts, row) - 1
         return places[at](row - starts[at])
 
+    return place
+
+
+def _joined(run: Sequence[Batch]) -> Batch:
+    rows = [batch.rows for batch in run]
     columns = {name: _end_to_end([batch.columns[name] for batch in run]) for name in run[0].columns}
-    return Batch(columns, starts[-1], place)
+    return Batch(columns, sum(rows), places_in_turn([batch.place for batch in run], rows))
 
 
 def _end_to_end(parts: Sequence[Column]) -> Column:

@@ -57,6 +57,8 @@ class DataFile:
         self.length: int | None = None
         # How many of those bytes a fit has counted already, and the hash of the file that they then were.
         self.counted, self.grew_from = 0, ""
+        # The separator in each header line that has been seen. Files that are read together share this.
+        self.separators: dict[str, str] = {}
         self._hash = ""
         with self._errors():
             if path is None:

@@ -194,6 +194,11 @@ def respelling(schema: Schema, other: Schema) -> Respelling:
     return changes
 
 
+def have_one_spelling(labels: Sequence[str]) -> bool:
+    """Return whether no label could stand for another that has its value, as 01 does for 1, or 1 for True."""
+    return not _ornate_among(labels) and _AS_DIGITS.keys().isdisjoint(map(str.capitalize, labels))
+
+
 def _ornate_among(labels: Sequence[str]) -> list[str]:
     matches = _ORNATE.findall("\n".join(labels))
     # A label of several lines may hold a line that is no label.

@@ -130,6 +130,8 @@ class Parts:
         if self.one_shot:
             part.item = _snapshot(part.item)
         if isinstance(part.item, DataFile):
+            if self.files:
+                part.item.separators = self.files[0].separators
             self.files.append(part.item)
             self._mark(part.item)
         elif _is_imputed(part.item):

@@ -1,19 +1,20 @@
 """Reading one table's chunks as batches, by its schema."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 import numpy as np
 
 from conjugant.errors import DataError, unknown_name
 from conjugant.support.arrays import Floats
-from conjugant.tables.batches import Batch, Column, Kind, Labels
+from conjugant.tables.batches import Batch, Column, Kind, Labels, places_in_turn
 from conjugant.tables.conversion import as_labels, as_values
 from conjugant.tables.inference import SchemaInference, as_text
-from conjugant.tables.levels import Levels
+from conjugant.tables.levels import Levels, have_one_spelling
 from conjugant.tables.options import column_option
 from conjugant.tables.spelling import Spelling
 from conjugant.tables.table import Chunk, Table
-from conjugant.tables.values.labels import relabel
+from conjugant.tables.values.dates import plain_iso_days
+from conjugant.tables.values.labels import RawColumn, relabel
 
 
 class Reader:
@@ -40,6 +41,33 @@ class Reader:
     def chunks(self, tally: bool = False) -> Iterator[Chunk]:
         """Return the table's cells in these columns."""
         return self.table.chunks(sorted(self.positions.values()), self._spelling.marks, tally)
+
+    def joined(self, run: Sequence[Table]) -> tuple[Batch, list[int]] | None:
+        """Return a run of small tables like this one as one batch, and how many rows each has.
+
+        The result is None where a cell might mean something else in its own table than among them all.
+        """
+        joined = self.table.joined(run, sorted(self.positions.values()), self._spelling.marks)
+        if joined is None:
+            return None
+        columns, parts = joined
+        if not all(self._is_plain(name, columns[at].raw) for name, at in self.positions.items()):
+            return None
+        rows = [part.rows for part in parts]
+        place = places_in_turn([part.place for part in parts], rows)
+        return self.batch(Chunk(columns, sum(rows), place)), rows
+
+    def _is_plain(self, name: str, raw: RawColumn) -> bool:
+        """Return whether the cells are spelled in a way that leaves a table nothing to decide."""
+        column, wanted = self._spelling.columns[name], self._wanted[name]
+        if not isinstance(raw.values, Labels):
+            return not column.date_format
+        texts, kind = raw.values.levels, column.kind if wanted == "text" else wanted
+        if kind == "date":
+            return plain_iso_days(texts) is not None
+        if kind == "boolean" or wanted != "text":
+            return False
+        return have_one_spelling(texts) and (kind != "number" or all(map(str.isdecimal, texts)))
 
     def batch(self, chunk: Chunk) -> Batch:
         """Return one chunk, with its columns by the names wanted."""

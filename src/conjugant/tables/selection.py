@@ -2,13 +2,12 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
-from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from conjugant.errors import DataError
-from conjugant.support.arrays import Booleans, Floats, Integers
+from conjugant.support.arrays import Booleans, Integers
 from conjugant.tables.batches import Batch, Labels
 from conjugant.tables.margins.totals import END_ROWS, Totals, stands_out
 from conjugant.tables.options import option
@@ -58,31 +57,44 @@ def without_totals(table: Table) -> Table:
 
 def refusing_totals(batches: Iterable[Batch], table: Table) -> Iterator[Batch]:
     """Yield the batches of a table with types. At their end, it is refused if it has a row of totals."""
-    is_suspect, batch = False, None
+    begins = ends = False
     for number, batch in enumerate(batches):
-        is_suspect |= number == 0 and _has_suspect(batch, inwards=1)
+        first, ends = _suspect_ends(batch, [batch.rows])[:, 0]
+        begins |= first and number == 0
         yield batch
-    if batch and (is_suspect or _has_suspect(batch, inwards=-1)):
-        first, last, _ = _totals_of(table)
-        if first or last:
-            raise DataError(
-                f"The {'first' if first else 'last'} rows of {table.title or 'the table'} include one that "
-                f"holds the totals of the others. Drop it, or give {option('total-row', 'skip')}; or 'keep' "
-                "if it is data."
-            )
+    if begins or ends:
+        refuse_totals(table)
 
 
-def _has_suspect(batch: Batch, inwards: int) -> bool:
-    """Return whether one of two rows at an end of a batch stands out enough to be worth a look at every
-    column.
-    """
-    numbers = (column[::inwards] for column in batch.columns.values() if not isinstance(column, Labels))
-    cells = (column[row:] for column in islice(numbers, 3) for row in range(min(2, batch.rows)))
-    return any(stands_out(partial(_first, column), len(column)) for column in cells)
+def refuse_totals(table: Table) -> None:
+    """Refuse a table with types if it has a row of totals at either end."""
+    first, last, _ = _totals_of(table)
+    if first or last:
+        raise DataError(
+            f"The {'first' if first else 'last'} rows of {table.title or 'the table'} include one that holds "
+            f"the totals of the others. Drop it, or give {option('total-row', 'skip')}; or 'keep' if it is "
+            "data."
+        )
 
 
-def _first(column: Floats, count: int) -> Floats:
-    return column[:count]
+def may_hold_totals(batch: Batch, rows: Sequence[int]) -> Booleans:
+    """Return which of the tables in a batch, with so many `rows` each, are worth a look at every column."""
+    return np.asarray(_suspect_ends(batch, rows).any(axis=0))
+
+
+def _suspect_ends(batch: Batch, rows: Sequence[int]) -> Booleans:
+    """Return at which of its ends (2, tables) each table in a batch has one of two rows that stands out."""
+    columns = [column for column in batch.columns.values() if not isinstance(column, Labels)][:3]
+    if not columns:
+        return np.zeros((2, len(rows)), bool)
+    # The axes are the step inwards, the row that is judged, the column, the end and the table.
+    sizes, judged = np.array(rows), np.arange(2).reshape(2, 1, 1, 1)
+    steps = np.arange(min(max(rows), END_ROWS)).reshape(-1, 1, 1, 1, 1) + judged
+    stops = sizes.cumsum()
+    positions = np.concatenate([stops - sizes + steps, stops - 1 - steps], axis=3)
+    numbers = np.concatenate([column.take(positions, mode="clip") for column in columns], axis=2)
+    np.copyto(numbers, np.nan, where=steps >= sizes)
+    return np.asarray(stands_out(numbers, sizes - judged).any(axis=(0, 1)))
 
 
 def _totals_of(table: Table) -> tuple[int, int, int]:

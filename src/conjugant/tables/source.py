@@ -6,25 +6,27 @@ import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
-from itertools import chain, islice
+from itertools import accumulate, chain, compress, islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, Self, TypeAlias, TypeVar
 
 from conjugant.errors import DataError, warn
+from conjugant.support.arrays import Floats
 from conjugant.tables import passing
-from conjugant.tables.batches import Batch, Kind, Labels, coalesced, copied, take_rows
+from conjugant.tables.batches import Batch, Kind, Labels, coalesced, take_rows
 from conjugant.tables.cells.arrays import is_a
 from conjugant.tables.conditions import RowCondition
 from conjugant.tables.contents import describe
 from conjugant.tables.files import DataFile
 from conjugant.tables.formats import open_table
 from conjugant.tables.inference import KnownLabels, SchemaInference, Texts, cells_in, texts_in
+from conjugant.tables.joining import runs_of_like
 from conjugant.tables.levels import Identifiers
 from conjugant.tables.options import NO_OPTIONS, ReadOptions
 from conjugant.tables.parts import COPY_COLUMN, ROW_COLUMN, Parts
 from conjugant.tables.reader import Reader
 from conjugant.tables.schema import NO_SCHEMA, ColumnSchema, Schema
-from conjugant.tables.selection import refusing_totals, without_totals
+from conjugant.tables.selection import may_hold_totals, refuse_totals, refusing_totals, without_totals
 from conjugant.tables.table import Table
 from conjugant.tables.values.names import name_key
 
@@ -54,11 +56,11 @@ _UNNAMED = re.compile(r"Unnamed: \d+(\.\d+)?|__index_level_\d+__")
 
 
 class Opening(NamedTuple):
-    """A table's first rows as they were read. Of a few small tables, the `table` itself is kept too."""
+    """The first `numbers` that were read from a table, by column. A few small tables are kept as well."""
 
     title: str
     file: DataFile | None
-    batch: Batch
+    numbers: Mapping[str, Floats]
     table: Table | None
 
 
@@ -313,22 +315,24 @@ class Source:
         return coalesced(batches) if self._parts.several else batches
 
     def _batches(self, wanted: Mapping[str, Kind], rereadable: bool, tallied: bool) -> Iterator[Batch]:
-        indexes, done, rows = [], 0, 0
+        indexes: list[pd.Index[Any] | None] = []
+        done = rows = 0
         measured = set(self._inference.measured)
         self.openings, self.first_batch = [], None
-        for table in self._tables(wanted, rereadable):
-            indexes.append(table.index)
-            for number, batch in enumerate(self._table_batches(table, wanted, tallied)):
-                if number == 0:
-                    self._keep_opening(table, batch)
-                if self.progress and table.file:
-                    self.progress(done + table.file.done, self._parts.total_bytes)
+        for run, batches in self._runs(wanted, rereadable, tallied):
+            files = [table.file for table in run if table.file]
+            for batch in batches:
+                if self.progress and files:
+                    self.progress(done + sum(file.done for file in files), self._parts.total_bytes)
                 rows += batch.rows
                 yield batch
-            if self.progress and table.file:
-                self.progress(done := done + table.file.size, self._parts.total_bytes)
+            if self.progress and files:
+                self.progress(done := done + sum(file.size for file in files), self._parts.total_bytes)
             if rows:
                 self._inference.measured.update(wanted)
+            for table in run:
+                indexes.append(table.index)
+                self._take_notes(table)
         self._indexes, self._inference.measured = indexes, measured
         if self._condition and self._earlier is NO_SCHEMA:
             absent = self._condition.absent_label()
@@ -337,30 +341,62 @@ class Source:
             if absent:
                 self._note(absent, is_caution=True)
 
-    def _keep_opening(self, table: Table, batch: Batch) -> None:
-        self._take_notes(table)
-        self.first_batch = self.first_batch or batch
-        if len(self.openings) < _MOST_OPENINGS:
-            first = copied(take_rows(batch, slice(OPENING_ROWS)))
-            # Tallied rows are in no order, and a place would keep its whole table in memory.
-            first = Batch(first.columns if batch.repeats is None else {}, first.rows, str)
-            is_kept = len(self.openings) < 8 and batch.rows <= 20_000
-            self.openings.append(Opening(table.title, table.file, first, table if is_kept else None))
+    def _runs(
+        self, wanted: Mapping[str, Kind], rereadable: bool, tallied: bool
+    ) -> Iterator[tuple[Sequence[Table], Iterable[Batch]]]:
+        """Yield the tables with their batches: a run of small ones at once, or else each by itself."""
+        tables = self._tables(wanted, rereadable)
+        may_join = wanted and self._parts.several and not self._parts.one_shot
+        for run in runs_of_like(tables) if may_join else ([table] for table in tables):
+            if len(run) > 1 and (joined := self._reader(run[0], wanted).joined(run)):
+                yield run, [self._run_batch(run, *joined, tallied)]
+            else:
+                yield from (([table], self._table_batches(table, wanted, tallied)) for table in run)
+
+    def _run_batch(self, run: Sequence[Table], batch: Batch, rows: Sequence[int], tallied: bool) -> Batch:
+        if self._refuses_totals(run[0]):
+            for table in compress(run, may_hold_totals(batch, rows)):
+                refuse_totals(table)
+        # The rows of a text file would have been tallied, had it been read by itself.
+        ordered = Batch({}, batch.rows, str) if tallied and not run[0].typed else batch
+        for table, size, stop in zip(run, rows, accumulate(rows), strict=True):
+            if size and len(self.openings) < _MOST_OPENINGS:
+                self._keep_opening(table, take_rows(ordered, slice(stop - size, stop)))
+        return batch
 
     def _table_batches(self, table: Table, wanted: Mapping[str, Kind], tallied: bool) -> Iterator[Batch]:
         counted = 0
         if table.file and table.file.counted:
             earlier = self._some_rows(open_table(table.file.as_counted(), table.options, ""))
             counted = sum(chunk.rows for chunk in earlier.chunks([]))
-        reader = self._reader(table, wanted)
+        reader, is_first = self._reader(table, wanted), True
         batches: Iterator[Batch] = map(reader.batch, reader.chunks(tallied and not counted))
-        # A file of text has had its totals skipped. Here they would be a row that the user can see and drop.
-        if table.typed and table.options.total_row is None and self._is_for_fitting:
-            batches = refusing_totals(batches, table)
-        for batch in batches:
+        for batch in refusing_totals(batches, table) if self._refuses_totals(table) else batches:
             if counted < batch.rows:
-                yield take_rows(batch, slice(counted, None)) if counted > 0 else batch
+                new = take_rows(batch, slice(counted, None)) if counted > 0 else batch
+                if is_first:
+                    self._keep_opening(table, new)
+                yield new
+                is_first = False
             counted -= batch.rows
+
+    def _refuses_totals(self, table: Table) -> bool:
+        # A file of text has had its totals skipped. Here they would be a row that the user can see and drop.
+        return table.typed and table.options.total_row is None and self._is_for_fitting
+
+    def _keep_opening(self, table: Table, batch: Batch) -> None:
+        self._take_notes(table)
+        self.first_batch = self.first_batch or batch
+        if len(self.openings) < _MOST_OPENINGS:
+            # Tallied rows are in no order.
+            columns = batch.columns.items() if batch.repeats is None else ()
+            numbers = {
+                name: column[:OPENING_ROWS].copy()
+                for name, column in columns
+                if not isinstance(column, Labels)
+            }
+            is_kept = len(self.openings) < 8 and batch.rows <= 20_000
+            self.openings.append(Opening(table.title, table.file, numbers, table if is_kept else None))
 
     def in_fixed_order(self, columns: Iterable[str]) -> Self:
         """Return this source, with rows that are in one order on every pass, so that passes match by

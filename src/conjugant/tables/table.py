@@ -4,8 +4,8 @@ from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+from functools import cached_property, lru_cache, partial
+from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeAlias
 
 from conjugant.errors import ConjugantError, DataError, listing, unknown_name
 from conjugant.support.arrays import Integers
@@ -54,6 +54,15 @@ class Chunk(NamedTuple):
 
 
 Chunks: TypeAlias = Iterator[Chunk]
+# The columns of several tables end to end, and for each table a chunk with no columns.
+Joined: TypeAlias = tuple[Mapping[int, StoredColumn], list[Chunk]]
+
+
+class SmallTable(NamedTuple):
+    """A table's `size` in cells or bytes, and its `form`, which tables must share to be read as one."""
+
+    form: object
+    size: int
 
 
 def _place_among(place: Callable[[int], str], positions: Any, row: int) -> str:
@@ -90,6 +99,12 @@ def reading(title: str) -> Iterator[None]:
         raise DataError(f"Cannot read {title or 'the table'}: {cause}.") from error
 
 
+@lru_cache(1)
+def _tidy_names(header: tuple[str, ...]) -> tuple[str, ...]:
+    """Return the names stripped. A column with no name is named for its position, as in pandas."""
+    return tuple(tidy(name) or f"Unnamed: {at}" for at, name in enumerate(header))
+
+
 class Table(ABC):
     """One file, or one table in memory. A format need only give its `chunks`."""
 
@@ -111,8 +126,7 @@ class Table(ABC):
     options = NO_OPTIONS
 
     def __init__(self, header: Iterable[object], title: str = "") -> None:
-        # A column with no name is named for its position, as in pandas.
-        self.names = tuple(tidy(str(name)) or f"Unnamed: {at}" for at, name in enumerate(header))
+        self.names = _tidy_names(tuple(map(str, header)))
         self.title = title
         # Where the table lies and how it is stored, by the name of the option that would say so.
         self.location: dict[str, Any] = {}
@@ -127,6 +141,14 @@ class Table(ABC):
         Where that is quicker, a format may parse those in `marks` as numbers. If it may `tally`, it may give
         like rows as one, in any order.
         """
+
+    def as_small(self) -> SmallTable | None:
+        """Return its form and size, if it is small and its format has `joined`."""
+        return None
+
+    def joined(self, run: Sequence[Self], positions: Sequence[int], marks: Marks) -> Joined | None:
+        """Return these columns of a `run` of tables of its form, if those in `marks` are plain numbers."""
+        return None
 
     def samples(self, position: int) -> Iterator[StoredColumn]:
         """Return one column from its top, for callers that stop as soon as they have seen enough."""

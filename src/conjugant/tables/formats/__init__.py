@@ -12,7 +12,7 @@ from conjugant.tables import helper
 from conjugant.tables.cells.arrays import is_a
 from conjugant.tables.files import PADDING, DataFile
 from conjugant.tables.formats.forked import HelpedTable
-from conjugant.tables.formats.memory import arrow_table, dict_table, pandas_table
+from conjugant.tables.formats.memory import PandasTable, arrow_table, dict_table
 from conjugant.tables.options import ReadOptions
 from conjugant.tables.table import Table
 
@@ -80,6 +80,8 @@ def _file_table(file: DataFile, options: ReadOptions) -> Table:
 
 
 def _memory_table(item: Any, title: str) -> Table:
+    if is_a(item, "pandas", "DataFrame", "Series"):
+        return PandasTable(item.to_frame() if item.ndim == 1 else item, title)
     if not is_table(item):
         raise DataError(
             f"Cannot read data of type {type(item).__name__}. Give a path or a pattern of paths, a pandas, "
@@ -89,8 +91,6 @@ def _memory_table(item: Any, title: str) -> Table:
         return dict_table(item, title)
     if isinstance(item, np.ndarray):
         return dict_table({name: item[name] for name in item.dtype.names or ()}, title)
-    if is_a(item, "pandas", "DataFrame", "Series"):
-        return pandas_table(item.to_frame() if item.ndim == 1 else item, title)
     if is_a(item, "pyarrow", "Table", "RecordBatch"):
         return arrow_table(item, title)
     from conjugant.tables.formats.polars_tables import polars_table

@@ -16,6 +16,7 @@ from conjugant.tables.table import reading
 
 BLOCK_BYTES = 4 * 2**20
 _PIECE_BYTES = 2**16
+_KEPT_BYTES = 2**16
 _UNICODE = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be")
 _RETURNS = re.compile(rb"\r+\n")
 # A first line that ends in CR alone, as on an old Mac. In any other file a lone CR is part of a cell.
@@ -64,6 +65,13 @@ class TextFile:
         self._usual = options.earlier and options.earlier.encoding
         self.encoding = options.encoding or "ascii"
         self.notes: list[str] = []
+        # All the text, once it has come in one block. So a small file is read only once.
+        self._only_block: Block | None = None
+
+    def whole(self, size: int | None = None) -> Block | None:
+        """Return all the text, if it has been read and fits a block of this `size`."""
+        block = self._only_block
+        return block if block and len(block.data) <= (size or BLOCK_BYTES) else None
 
     def _guess(self, sample: bytes) -> str:
         import chardet
@@ -115,6 +123,9 @@ class TextFile:
 
         The last is at least half that size, if the file is, so that it holds all that follows the table.
         """
+        if whole := self.whole(size):
+            yield whole
+            return
         size = size or BLOCK_BYTES
         stream = self.utf8(size)
         line, rest, data = 1, b"", next(stream, b"")
@@ -135,8 +146,11 @@ class TextFile:
             if not following and not data.endswith(b"\n"):
                 data += b"\n"
             if cut := data.rfind(b"\n") + 1:
-                yield Block(data[:cut], line, lines := count_lines(data), not following)
-                line += lines
+                block = Block(data[:cut], line, count_lines(data), not following)
+                if line == 1 and block.is_last and cut <= _KEPT_BYTES:
+                    self._only_block = block
+                yield block
+                line += block.lines
             rest, data = data[cut:], following
 
 

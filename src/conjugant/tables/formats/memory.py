@@ -2,21 +2,23 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
 from contextlib import suppress
+from functools import partial
 from itertools import chain
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from conjugant.errors import DataError, counted
 from conjugant.tables.cells import StoredColumn
 from conjugant.tables.cells.arrays import is_a
-from conjugant.tables.table import NO_MARKS, Chunk, Chunks, Marks, Table, places
+from conjugant.tables.table import NO_MARKS, Chunk, Chunks, Joined, Marks, SmallTable, Table, places
 
 if TYPE_CHECKING:
     import pandas as pd
 
 # With fewer rows than this, counting them one by one is quicker than asking their library for a tally.
 WORTH_A_TALLY = 50_000
+_SMALL_CELLS = 2**15
 
 
 class MemoryTable(Table):
@@ -32,15 +34,16 @@ class MemoryTable(Table):
             self._columns[position] = StoredColumn(self._fetch(position))
         return self._columns[position]
 
+    def _place(self, row: int) -> str:
+        place = places("row", range(1, self._rows + 1), self.title)(row)
+        return place if self.index is None else f"{place} (index {self.index[row]})"
+
     def samples(self, position: int) -> Iterator[StoredColumn]:
         yield self._column(position)
 
     def chunks(self, positions: Sequence[int], marks: Marks = NO_MARKS, tally: bool = False) -> Chunks:
-        place, index = places("row", range(1, self._rows + 1), self.title), self.index
         columns = {position: self._column(position) for position in positions}
-        chunk = Chunk(columns, self._rows, place)
-        if index is not None:
-            chunk = chunk._replace(place=lambda row: f"{place(row)} (index {index[row]})")
+        chunk = Chunk(columns, self._rows, self._place)
         if chunk.rows:
             yield _tallied(chunk) if tally and len(columns) == 1 and chunk.rows > WORTH_A_TALLY else chunk
 
@@ -56,25 +59,42 @@ def _tallied(chunk: Chunk) -> Chunk:
     return chunk
 
 
-def pandas_table(frame: "pd.DataFrame", title: str) -> Table:
-    """Return a pandas frame, on its index, whose named levels are columns too."""
-    if not len(frame) and not (objects := frame.dtypes == np.dtype(object)).all():
-        # With no rows only the types say what is text, and pandas 2 keeps text as objects.
-        frame = frame.astype(dict.fromkeys(frame.columns[objects], "string"))
-    labels, distinct = frame.columns.tolist(), frame.columns.is_unique
-    levels = [name for name in frame.index.names if isinstance(name, str) and name not in labels]
-    # A level that numbers imputations is no column: it is how a stack of them is known.
-    levels = [name for name in levels if not name.startswith(".")]
+class PandasTable(MemoryTable):
+    """A pandas frame, on its index, whose named levels are columns too."""
 
-    def fetch(position: int) -> Any:
-        if position >= len(labels):
-            return frame.index.get_level_values(levels[position - len(labels)]).to_series()
-        return frame[labels[position]] if distinct else frame.iloc[:, position]
+    def __init__(self, frame: "pd.DataFrame", title: str) -> None:
+        self.index = index = frame.index
+        if not len(index) and not (objects := frame.dtypes == np.dtype(object)).all():
+            # With no rows only the types say what is text, and pandas 2 keeps text as objects.
+            frame = frame.astype(dict.fromkeys(frame.columns[objects], "string"))
+        labels = frame.columns.tolist()
+        # A level that numbers imputations is no column: it is how a stack of them is known.
+        levels = [name for name in index.names if isinstance(name, str) and not name.startswith(".")]
+        levels = [name for name in levels if name not in labels]
+        super().__init__(labels + levels, len(index), partial(_fetch, frame, labels, levels), title)
+        self._frame, self.index_levels = frame, len(levels)
 
-    table = MemoryTable(labels + levels, len(frame), fetch, title)
-    table.index_levels = len(levels)
-    table.index = frame.index
-    return table
+    def as_small(self) -> SmallTable | None:
+        size = self._rows * len(self.names)
+        if self.index_levels or not 0 < size <= _SMALL_CELLS:
+            return None
+        return SmallTable((type(self._frame), self.names, self._frame.dtypes.tolist(), self.options), size)
+
+    def joined(self, run: Sequence[Self], positions: Sequence[int], marks: Marks) -> Joined | None:
+        import pandas as pd
+
+        frame = pd.concat([table._frame for table in run], ignore_index=True)
+        # Labels that spell the same names may differ, as 1 and "1" do.
+        if not frame.columns.equals(self._frame.columns):
+            return None
+        columns = {position: StoredColumn(frame.iloc[:, position]) for position in positions}
+        return columns, [Chunk({}, table._rows, table._place) for table in run]
+
+
+def _fetch(frame: "pd.DataFrame", labels: Sequence[Any], levels: Sequence[str], position: int) -> Any:
+    if position >= len(labels):
+        return frame.index.get_level_values(levels[position - len(labels)]).to_series()
+    return frame[labels[position]] if frame.columns.is_unique else frame.iloc[:, position]
 
 
 def arrow_table(table: Any, title: str) -> Table:

@@ -99,6 +99,8 @@ class Margins:
 
 def body_rows(rows: Rows, header: int, width: int) -> Sequence[int]:
     """Return the positions of the first rows under the header that could hold data."""
-    fewest = min(width, 2)
+    fewest, following = min(width, 2), rows[header + 1 : header + 1 + END_ROWS]
+    if all(map(any, following)) and min(map(len, following), default=fewest) >= fewest:
+        return range(header + 1, header + 1 + len(following))
     filled = (at for at in range(header + 1, len(rows)) if len(rows[at]) >= fewest and any(rows[at]))
     return list(islice(filled, END_ROWS))

@@ -9,7 +9,7 @@ from typing import Literal, TypeAlias
 import numpy as np
 
 from conjugant.errors import DataError, counted
-from conjugant.support.arrays import Booleans, Floats
+from conjugant.support.arrays import Booleans, Floats, Integers
 from conjugant.tables.batches import Labels
 from conjugant.tables.options import option
 from conjugant.tables.table import Chunk, Rows, Table
@@ -47,25 +47,29 @@ _DIGITS_IN_PART = 6
 # In a wide table some columns add up by chance, but never this share of them.
 _LEAST_SHARE = 0.1
 # In a long column, so many cells beside one nearly always show that it is no total.
-_GLANCE = 12
+_GLANCE, _LONG_ROWS = 12, END_ROWS - _MOST_SUMMARY_ROWS
 
 
-def stands_out(numbers: Callable[[int], Floats], rows: int) -> bool:
-    """Return whether the outermost of a column's `rows` could be its total.
+@np.errstate(all="ignore")
+def stands_out(numbers: Floats, rows: Integers | int) -> Booleans:
+    """Return whether the first of `numbers` (n, ...) could be the total of a column of so many `rows`."""
+    is_candidate: Booleans = (rows < _LONG_ROWS) | ~_is_slight(numbers)
+    if not is_candidate.any():
+        return is_candidate
+    value, others = numbers[0], numbers[1:]
+    least, greatest = np.fmin.reduce(others, initial=np.nan), np.fmax.reduce(others, initial=np.nan)
+    size, largest, total = np.abs(value), np.maximum(greatest, -least), np.nansum(others, axis=0)
+    is_sum = np.abs(value - total) <= _ROUNDING * np.abs(total)
+    is_beyond = size > np.where(least * greatest >= 0, np.abs(total), 2 * largest)
+    is_candidate &= (value != 0) & np.where(is_sum, size != largest, is_beyond)
+    return is_candidate
 
-    `numbers(n)` are the n outermost.
-    """
-    if rows >= END_ROWS - _MOST_SUMMARY_ROWS:
-        value, *others = numbers(_GLANCE).tolist()
-        if abs(value) <= 2 * max(map(abs, others)):
-            return False
-    value, *others = numbers(END_ROWS).tolist()
-    if not value or not (others := [other for other in others if other == other]):
-        return False
-    least, greatest, total = min(others), max(others), sum(others)
-    if abs(value - total) <= _ROUNDING * abs(total):
-        return bool(abs(value) != max(greatest, -least))
-    return bool(abs(value) > (abs(total) if least * greatest >= 0 else 2 * max(greatest, -least)))
+
+def _is_slight(numbers: Floats) -> Booleans:
+    """Return whether the first of `numbers` (n, ...) is of a size with the few that follow it."""
+    sizes = np.abs(numbers[:_GLANCE])
+    is_slight: Booleans = sizes[0] / 2 <= np.fmax.reduce(sizes[1:], initial=np.nan)
+    return is_slight
 
 
 class Totals:
@@ -124,17 +128,21 @@ class Totals:
         is_plain = self._usual_mark == "." and "," not in "".join(texts)
         return "." if is_plain else shown_mark(texts) or self._usual_mark
 
+    def _numbers_at(self, positions: Sequence[int], rows: Rows) -> Floats:
+        """Return the cells (rows, positions) as numbers, with NaN for any that is none."""
+        cells = [row[at] for row in rows for at in positions]
+        if self._usual_mark == "." and (numbers := plain_numbers(cells, ".")) is not None:
+            return numbers.reshape(len(rows), -1)
+        columns = (cells[start :: len(positions)] for start in range(len(positions)))
+        return np.column_stack([_numbers(texts, self._mark(texts)) for texts in columns])
+
     def _standing_out(self, rows: Rows) -> int:
         """Return how many of the first row's numbers stand out as totals would, unless too few of them do."""
-
-        def numbers(count: int) -> Floats:
-            texts = [row[position] for row in rows[:count]]
-            return _numbers(texts, self._mark(texts))
-
-        count = 0
-        for position, text in enumerate(rows[0]):  # noqa: B007 (`numbers` reads it)
-            if text and not text[0].isalpha():
-                count += stands_out(numbers, len(rows))
+        positions = [at for at, text in enumerate(rows[0]) if text and not text[0].isalpha()]
+        is_long = len(rows) >= _LONG_ROWS
+        if not positions or (is_long and _is_slight(self._numbers_at(positions, rows[:_GLANCE])).all()):
+            return 0
+        count = int(stands_out(self._numbers_at(positions, rows[:END_ROWS]), len(rows)).sum())
         return count if count >= _LEAST_SHARE * sum(text[:1].isdigit() for text in rows[0]) else 0
 
     def _sums(self, rows: Rows) -> tuple[Floats, Floats]:
@@ -191,7 +199,9 @@ class Totals:
         runs, totals = self._sums(rows)
         values = np.column_stack([np.ones(len(rows)), *map(_numbers, zip(*rows, strict=True), self._marks)])
         is_named = np.array([any(map(_SUBTOTAL.fullmatch, row)) for row in rows[:summaries]])
-        others = runs.sum(axis=0) - np.nan_to_num(values[:summaries][~is_named]).sum(axis=0)
+        others = runs.sum(axis=0) - np.nan_to_num(values[:summaries][~is_named], posinf=0, neginf=0).sum(
+            axis=0
+        )
         count, numbers = others[0], values[at, 1:]
         adds_up, filled = _adds_up(values[at], others), np.isfinite(numbers) & (numbers != 0)
         adds_up &= adds_up.sum() >= _LEAST_SHARE * filled.sum()

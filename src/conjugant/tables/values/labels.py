@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 from decimal import Decimal
 from typing import Any, NamedTuple
 
@@ -28,9 +27,8 @@ class RawColumn(NamedTuple):
 
     def take(self, rows: slice) -> "RawColumn":
         """Return some of its cells."""
-        if isinstance(self.values, Labels):
-            return RawColumn(self.kind, replace(self.values, codes=self.values.codes[rows]))
-        return RawColumn(self.kind, self.values[rows])
+        kind, values = self
+        return RawColumn(kind, values.take(rows) if isinstance(values, Labels) else values[rows])
 
     def labels(self) -> Labels:
         """Return its labels as they are, or else those of its values."""

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property, partial
 from itertools import chain, islice
-from typing import TypeAlias
+from typing import Self, TypeAlias
 
 from conjugant.support.parallel import begun
 from conjugant.tables.cells import StoredColumn
@@ -22,7 +22,17 @@ from conjugant.tables.margins import Margins
 from conjugant.tables.margins.header import find_header
 from conjugant.tables.margins.totals import END_ROWS
 from conjugant.tables.options import ReadOptions
-from conjugant.tables.table import NO_MARKS, Chunk, Chunks, Marks, Table, sample_rows
+from conjugant.tables.table import (
+    NO_MARKS,
+    Chunk,
+    Chunks,
+    Joined,
+    Marks,
+    SmallTable,
+    Table,
+    places,
+    sample_rows,
+)
 
 __all__ = ["read", "write"]
 
@@ -37,7 +47,7 @@ class DelimitedTable(Table):
 
     def __init__(self, file: DataFile, options: ReadOptions) -> None:
         self._text, title = TextFile(file, options), file.title
-        text, separator = ends.first_lines(self._text, options, title)
+        text, separator = ends.separated(ends.first_lines(self._text, options, title), options, file)
         head = ends.head_rows(text, separator, options)
         header = find_header(head, options, title)
         text = text.split("\n", head.starts[header] - 1)[-1]
@@ -48,7 +58,10 @@ class DelimitedTable(Table):
         if len(names) == 1:
             self.advice = f"It is read as one column; if it has more, give {ends.SEPARATOR_ADVICE}."
         self._margins = Margins(self, head, header, self._with_totals, "line")
-        self._header_text = text[: text.find("\n") + 1].encode()
+        header_line = text.partition("\n")[0]
+        self._header_text = f"{header_line}\n".encode()
+        if len(names) > 1:
+            file.separators[header_line] = separator
         named = max(position + 1 for position, name in enumerate(names) if name)
         self._layout = RowLayout(title, separator, len(names), named, options.keep_empty_rows)
         self._parser = BlockParser(self._layout, self.first_rows, options.decimal)
@@ -82,7 +95,7 @@ class DelimitedTable(Table):
         joined.
         """
         # Looking for one byte is many times as fast as looking for the line, and most blocks lack some.
-        has_letters = all(byte in block.data for byte in set(self._header_text))
+        has_letters = all(map(block.data.__contains__, set(self._header_text)))
         if len(self.names) == 1 or not has_letters or self._header_text not in block.data:
             return block
         data, repeats = re.subn(b"(?m)^(?:\xef\xbb\xbf)?" + re.escape(self._header_text), b"\n", block.data)
@@ -117,6 +130,21 @@ class DelimitedTable(Table):
             yield from (column.take(slice(END_ROWS)), column.take(slice(END_ROWS, None)))
         if not is_whole:
             yield from self.samples_past(position, sum(chunk.rows for chunk in chunks))
+
+    def as_small(self) -> SmallTable | None:
+        if not (whole := self._text.whole()) or (self.file and self.file.counted):
+            return None
+        return SmallTable((self.names, self.separator, self.options), len(whole.data))
+
+    def joined(self, run: Sequence[Self], positions: Sequence[int], marks: Marks) -> Joined | None:
+        blocks, parts = [], []
+        for table in run:
+            (records,) = (rows() for rows in whole_rows(table._blocks(), table._layout))
+            table._margins.note_empty_rows(records.empty)
+            blocks.append(records)
+            parts.append(Chunk({}, len(records.lines), places("line", records.lines, table.title)))
+        columns = self._parser.parse_together(blocks, positions, marks)
+        return None if columns is None else (columns, parts)
 
     def chunks(self, positions: Sequence[int], marks: Marks = NO_MARKS, tally: bool = False) -> Chunks:
         def parse(rows: Callable[[], Records]) -> _Parsed:

@@ -2,10 +2,12 @@
 
 import csv
 import re
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from itertools import islice, takewhile
+from itertools import islice, repeat, takewhile
 
 from conjugant.errors import DataError
+from conjugant.tables.files import DataFile
 from conjugant.tables.formats.decoding import Block, TextFile, decode
 from conjugant.tables.formats.delimited.mending import split_rows, unclosed_quote
 from conjugant.tables.formats.delimited.writing import DEFUSED
@@ -21,31 +23,40 @@ _FEWEST_LINES = 10
 # The separator is guessed from about so many rows, spread over the head: its first may all be titles.
 _SNIFFED_ROWS = 10
 _SEPARATORS = "\t;|,"
+# What `str.strip` takes off in ASCII, but for line ends.
+_SPACES = " \t\v\f\x1c\x1d\x1e\x1f"
 _SEPARATOR_LINE = re.compile(r'"?sep=([ -~\t])"?[,;\t]*\r?\n', re.I)
 _QUOTED = re.compile(r'"[^"]*"')
 
 
-def first_lines(text: TextFile, options: ReadOptions, title: str) -> tuple[str, str]:
-    """Return the text of a file's first lines, and their separator."""
-    data = b""
+def first_lines(text: TextFile, options: ReadOptions, title: str) -> str:
+    """Return the text of a file's first lines."""
+    data, lines = b"", 0
     for block in text.blocks(_HEAD_BYTES):
         data += block.data
-        if data.count(b"\n") - data.count(b"\n#") > _FEWEST_LINES + (options.header_line or 0):
+        lines += block.lines
+        if block.is_last or lines - data.count(b"\n#") > _FEWEST_LINES + (options.header_line or 0):
             break
     if options.last_line:
         data = b"".join(data.splitlines(keepends=True)[: options.last_line])
-    head = decode(data, title, 1)
+    return decode(data, title, 1)
+
+
+def separated(head: str, options: ReadOptions, file: DataFile) -> tuple[str, str]:
+    """Return a file's first lines without any that declares their separator, and that separator."""
     if declared := _SEPARATOR_LINE.match(head):
         return head[declared.end() - 1 :], options.separator or declared[1]
-    return head, options.separator or _guess_separator(head, options, title)
+    table = head.split("\n", (options.header_line or 1) - 1)[-1]
+    line = table.partition("\n")[0]
+    separator = options.separator or file.separators.get(line) or _guess_separator(table, options, file.title)
+    return head, separator
 
 
-def _guess_separator(head: str, options: ReadOptions, title: str) -> str:
+def _guess_separator(table: str, options: ReadOptions, title: str) -> str:
     from clevercsv import Detector
 
     # What is in quotes separates nothing, and may span lines.
-    table = _QUOTED.sub("text", head.split("\n", (options.header_line or 1) - 1)[-1])
-    rows = [row for row in table.splitlines() if row and not row.startswith("# ")]
+    rows = [row for row in _QUOTED.sub("text", table).splitlines() if row and not row.startswith("# ")]
     sample = "\n".join(rows[:: len(rows) // _SNIFFED_ROWS + 1])
     usual = (options.earlier and options.earlier.separator) or ""
     dialect = Detector().detect(sample, delimiters=_SEPARATORS + usual)
@@ -57,30 +68,47 @@ def _guess_separator(head: str, options: ReadOptions, title: str) -> str:
     return dialect.delimiter or ","
 
 
-def _lines(split: list[tuple[list[str], int]], first_line: int) -> Lines:
-    rows = [tuple(map(str.strip, row)) for row, _ in split]
-    return Lines(rows, [first_line, *(first_line + used for _, used in split)])
+def _quoted_rows(split: Iterable[tuple[list[str], int]], first_line: int) -> Lines:
+    rows, starts = [], [first_line]
+    for row, used in split:
+        rows.append(tuple(map(str.strip, row)))
+        starts.append(first_line + used)
+    return Lines(rows, starts)
+
+
+def _plain_rows(lines: Sequence[str], separator: str, first_line: int) -> Lines:
+    # Tuples, because the garbage collector would walk lists again and again while many files are open.
+    rows = [
+        tuple(line.split(separator)) if line else () for line in map(str.removesuffix, lines, repeat("\r"))
+    ]
+    text = "".join(lines)
+    if not text.isascii() or any(space in text for space in _SPACES if space != separator):
+        rows = [tuple(map(str.strip, row)) for row in rows]
+    return Lines(rows, range(first_line, first_line + len(rows) + 1))
 
 
 def head_rows(head: str, separator: str, options: ReadOptions) -> Lines:
     """Return the rows among which the header is looked for."""
-    most = HEAD_ROWS + head.count("\n#") + (options.header_line or 0)
-    return _lines(list(islice(split_rows(head, separator), most)), 1)
+    most = HEAD_ROWS + (head.count("\n#") if "#" in head else 0) + (options.header_line or 0)
+    # A run of spaces is one separator.
+    if '"' in head or separator == " ":
+        return _quoted_rows(islice(split_rows(head, separator), most), 1)
+    return _plain_rows(head.split("\n", most)[:-1], separator, 1)
 
 
 def foot_rows(block: Block, separator: str) -> Lines:
     """Return the last rows of a file's last block. Where their quotes are stray, each line is a row."""
-    last = block.data.rsplit(b"\n", END_ROWS + 1)[-END_ROWS - 1 : -1]
-    lines = [line.decode(errors="replace") for line in last]
+    last = block.data.rsplit(b"\n", END_ROWS + 1)[-END_ROWS - 1 :]
+    *lines, _ = (text := b"\n".join(last).decode(errors="replace")).split("\n")
     # With an odd number of quotes below it, a line lies inside a cell.
-    quotes = "".join(lines).count('"')
+    quotes = text.count('"') if '"' in text else 0
     while len(lines) < block.lines and quotes % 2:
         quotes -= lines.pop(0).count('"')
-    split = [(line.split(separator), used) for used, line in enumerate(lines, 1)]
+    first_line = block.first_line + block.lines - len(lines)
     if quotes:
         with suppress(csv.Error):
-            split = list(split_rows("\n".join([*lines, ""]), separator, strict=True))
-    return _lines(split, block.first_line + block.lines - len(lines))
+            return _quoted_rows(split_rows("\n".join([*lines, ""]), separator, strict=True), first_line)
+    return _plain_rows(lines, separator, first_line)
 
 
 def column_names(text: str, head: Lines, header: int, separator: str, title: str) -> list[str]:
@@ -92,13 +120,16 @@ def column_names(text: str, head: Lines, header: int, separator: str, title: str
     lines = text.split("\n", spanned + 2)
     may_be_unclosed = spanned > 1 or lines[0].count('"') % 2 == 1
     try:
-        list(split_rows("\n".join(lines[:spanned]), separator, strict=may_be_unclosed))
+        if may_be_unclosed:
+            list(split_rows("\n".join(lines[:spanned]), separator, strict=True))
     except csv.Error:
         raise unclosed_quote(line, title) from None
     names = [re.sub(DEFUSED, r"\1", name) if name[:1] == "'" else name for name in head.rows[header]]
-    rows = [head.rows[at] for at in body_rows(head.rows, header, len(names))]
-    firsts = [row[0] for row in takewhile(lambda row: len(row) == len(names) + 1, rows)]
-    if len(set(firsts)) < max(len(rows), 2) or not any(row[-1] for row in rows):
+    body = body_rows(head.rows, header, len(names))
+    firsts = [
+        row[0] for row in takewhile(lambda row: len(row) == len(names) + 1, map(head.rows.__getitem__, body))
+    ]
+    if len(set(firsts)) < max(len(body), 2) or not any(head.rows[at][-1] for at in body):
         return names
     # Between commas, one cell too many is as likely a decimal comma.
     are_numbers = separator != "," and all(map(str.isdecimal, firsts)) and sorted(firsts, key=int) == firsts

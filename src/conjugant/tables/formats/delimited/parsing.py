@@ -6,6 +6,7 @@ from itertools import chain
 
 import polars as pl
 
+from conjugant.tables.cells import StoredColumn
 from conjugant.tables.formats.decoding import decode
 from conjugant.tables.formats.delimited.mending import Records, RowLayout
 from conjugant.tables.formats.delimited.writing import DEFUSED
@@ -45,6 +46,16 @@ class BlockParser:
         for position, column in chunk.columns.items():
             column.untyped = self._has_points and position not in marks
         return list(chunk.split())
+
+    def parse_together(
+        self, blocks: Sequence[Records], positions: Sequence[int], marks: Marks
+    ) -> dict[int, StoredColumn] | None:
+        """Return the columns of several blocks end to end, if polars can parse the numbers as they stand."""
+        data, is_quoted = b"".join(block.data for block in blocks), any(block.is_quoted for block in blocks)
+        if not data or (is_quoted and any(b'"' in block.data for block in blocks if not block.is_quoted)):
+            return None
+        frame = self._typed(Records(data, (), is_quoted=is_quoted), positions, marks, tally=False)
+        return None if frame is None else dict(zip(positions, map(StoredColumn, frame), strict=True))
 
     def _read(self, records: Records, positions: Sequence[int], marks: Marks, tally: bool) -> pl.DataFrame:
         # Until a mark is known, only whole numbers can be read.
