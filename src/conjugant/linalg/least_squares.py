@@ -129,9 +129,7 @@ def _solve_pivoted(factor: Floats, rounding: Floats) -> Solution:
 
 
 def _pivot_one(rows: Floats) -> tuple[Floats, Integers]:
-    """Return rows (r, p + 1) rotated so that the features are triangular in some order (p,), and that
-    order.
-    """
+    """Return the rows (r, p + 1) after QR with pivoting among the features, and the features' order (p,)."""
     from scipy.linalg import qr
 
     rotation, triangle, order = qr(rows[:, :-1], pivoting=True)
@@ -139,9 +137,7 @@ def _pivot_one(rows: Floats) -> tuple[Floats, Integers]:
 
 
 def _pivot_together(factors: Floats) -> tuple[Floats, Integers]:
-    """Return the same for many groups, which LAPACK cannot do at once: one Householder step on all at a
-    time.
-    """
+    """Do as `_pivot_one` for many groups. LAPACK cannot, so each Householder step is taken on them all."""
     rows, width = factors.reshape(-1, *factors.shape[-2:]), factors.shape[-1] - 1
     every, order = np.arange(len(rows)), np.tile(np.arange(width), (len(rows), 1))
     for step in range(width):

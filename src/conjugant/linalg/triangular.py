@@ -11,7 +11,7 @@ _UPPER = np.triu(np.ones((_SMALL_WIDTH, _SMALL_WIDTH), bool))
 
 
 def triangular_factor(rows: Floats) -> Floats:
-    """R (..., min(n, p), p) with the cross-products of `rows` (..., n, p), by Householder QR."""
+    """Return R (..., min(n, p), p) with the cross-products of `rows` (..., n, p), by Householder QR."""
     height, width = min(rows.shape[-2:]), rows.shape[-1]
     if width > _SMALL_WIDTH:
         return np.asarray(np.linalg.qr(rows, mode="r"))
@@ -41,13 +41,13 @@ def squared_norms(rows: Floats) -> Floats:
 
 
 def log_determinant(factor: Floats) -> Floats:
-    """log |det R| of square triangular factors: half the log determinant of RᵀR."""
+    """Return log |det R| of square triangular factors, which is half the log determinant of RᵀR."""
     total: Floats = np.log(np.abs(diagonal(factor))).sum(axis=-1)
     return total
 
 
 def invert_upper(factor: Floats) -> Floats:
-    """R⁻¹ (..., p, p), which is a square root of the covariance (RᵀR)⁻¹.
+    """Return R⁻¹ (..., p, p), which is a square root of the covariance (RᵀR)⁻¹.
 
     NumPy has no triangular routine, and SciPy's would wake a second BLAS thread pool. LU of a triangle
     never pivots, so it is back substitution; halving skips the zeros of a large one.

@@ -1,6 +1,6 @@
 """Cut a source's batches down to their complete rows."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -25,15 +25,10 @@ from conjugant.tables import Batch, Column, Kind, Labels, Source, take_rows
 _THREADED_ROWS = 2**17
 
 
-def _each_column(work: Callable[[Column], Any], columns: list[Column], rows: int) -> Iterable[Any]:
-    return in_threads(work, columns) if rows >= _THREADED_ROWS else map(work, columns)
-
-
 def holes_in(batch: Batch, names: Mapping[str, Kind]) -> tuple[dict[str, Booleans], dict[str, Floats]]:
-    """Return the missing cells of the columns that have any, and each numeric column's (least, greatest,
-    sum).
+    """Return the missing cells (n,) of the columns that have any, and each numeric column's extent.
 
-    A column with a NaN has NaN for those three.
+    An extent is (least, greatest, sum), and all NaN for a column with a missing cell.
     """
 
     def scan(column: Column) -> Floats:
@@ -45,7 +40,7 @@ def holes_in(batch: Batch, names: Mapping[str, Kind]) -> tuple[dict[str, Boolean
             return np.array([least, column.max(initial=-np.inf), np.einsum("i->", column)])
 
     columns = [batch.columns[name] for name in names]
-    scans = _each_column(scan, columns, batch.rows)
+    scans = in_threads(scan, columns) if batch.rows >= _THREADED_ROWS else list(map(scan, columns))
     holes, extents = {}, {}
     for name, column, extent in zip(names, columns, scans, strict=True):
         if not isinstance(column, Labels):

@@ -2,23 +2,13 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from conjugant.errors import DataError, InputError, listing, unknown_name
 from conjugant.support.arrays import unmasked
-from conjugant.tables import (
-    NO_SCHEMA,
-    ReadOptions,
-    Schema,
-    Source,
-    name_key,
-    open_source,
-)
-
-if TYPE_CHECKING:
-    pass
+from conjugant.tables import NO_SCHEMA, ReadOptions, Schema, Source, name_key, open_source
 
 _IDENTIFIER = re.compile(r"(?i:(.*[\W_])?id|id[\W_].*)|.*[a-z](Id|ID)")
 
@@ -47,9 +37,7 @@ def column_names(columns: Any) -> list[str]:
 
 
 def position_of(name: object, names: Sequence[str], noun: str) -> int:
-    """Return where a name is among `names`: as it is, or else ignoring letter case and how words are
-    joined.
-    """
+    """Return where a name is among `names`, if need be ignoring letter case and how words are joined."""
     if str(name) in names:
         return names.index(str(name))
     alike = [at for at, known in enumerate(names) if name_key(known) == name_key(str(name))]

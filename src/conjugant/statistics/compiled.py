@@ -11,13 +11,13 @@ _PADDING = 8
 
 
 def read_only_view(array: Floats) -> Floats:
-    """Numba compiles again for read-only arrays, so it is given no other kind."""
+    """Return the one kind of array that these loops are given, since Numba compiles again for each."""
     return read_only(array.view())
 
 
 @compiled
 def narrow_products(matrix: Floats, response: Floats, weights: Floats, origin: Floats) -> Floats:
-    """ZᵀZ for Z = √weights · [1, matrix - origin, response - origin]. Empty `weights` mean none."""
+    """Return ZᵀZ for Z = √weights · [1, matrix - origin, response - origin]. Empty `weights` mean none."""
     count, features = matrix.shape
     width = features + 2
     padded = (width + 2) // 3 * 3
@@ -43,8 +43,9 @@ def narrow_products(matrix: Floats, response: Floats, weights: Floats, origin: F
 
 @compiled
 def products_and_norms(matrix: Floats, origin: Floats, weights: Floats) -> Floats:
-    """Return z · weights[0], and ‖R z‖² for the triangle R below it, for each row z of [1, matrix -
-    origin].
+    """Return z · w and ‖R z‖² (2, n) for each row z of [1, matrix - origin].
+
+    The first row of `weights` is w, and the others are the upper triangle R.
     """
     count, features = matrix.shape
     padded = np.zeros(((len(weights) + 2) // 3 * 3, features + 5))

@@ -5,57 +5,63 @@ import numpy as np
 from conjugant.support.arrays import Booleans, Floats, Integers
 from conjugant.support.compiler import compiled
 
+# So many rows of a group stay in the fastest cache while their products are summed.
+_RUN_ROWS = 512
+
 
 @compiled
-def add_products(
-    columns: Floats, weights: Floats, codes: Integers, origins: Floats, products: Floats
-) -> None:
-    """Add each row's weight · zzᵀ, for z = [1, columns - its group's origin], to its group's `products`.
+def add_products(columns: Floats, roots: Floats, codes: Integers, origins: Floats, products: Floats) -> None:
+    """Add each row's zzᵀ, for z = √weight · [1, columns - its group's origin], to its group's `products`.
 
-    `columns` is (p, n), and `products` (groups, (p + 1)(p + 2) / 2) are lower triangles, row by row.
+    `columns` is (p, n), the weights' `roots` are (n,), and `products` (groups, (p + 1)(p + 2) / 2) are
+    lower triangles, row by row.
     """
     width = np.uintp(len(columns))
     one, values = np.uintp(1), np.ones(len(columns) + 1)
     for row in range(len(codes)):
         group, cell = np.uintp(codes[row]), np.uintp(0)
+        values[0] = roots[row]
         for column in range(width):
-            values[column + one] = columns[column, row] - origins[group, column]
+            values[column + one] = roots[row] * (columns[column, row] - origins[group, column])
         for left in range(width + one):
-            weighted = weights[row] * values[left]
+            value = values[left]
             for right in range(left + one):
-                products[group, cell + right] += weighted * values[right]
+                products[group, cell + right] += value * values[right]
             cell += left + one
 
 
 @compiled
 def add_sorted_products(
-    columns: Floats, weights: Floats, codes: Integers, origins: Floats, products: Floats
+    columns: Floats, roots: Floats, codes: Integers, origins: Floats, products: Floats
 ) -> None:
     """Do the same for a few groups. With each group's rows side by side, a sum runs over whole vectors."""
     width, count = columns.shape
-    ends, places = np.zeros(len(products) + 1, np.uintp), np.empty(count, np.uintp)
+    ends, order = np.zeros(len(products) + 1, np.uint32), np.empty(count, np.uint32)
     for row in range(count):
-        ends[np.uintp(codes[row] + 1)] += np.uintp(1)
+        ends[np.uintp(codes[row] + 1)] += np.uint32(1)
     for group in range(len(products)):
         ends[group + 1] += ends[group]
-    values, sorted_weights = np.ones((width + 1, count)), np.empty(count)
     for row in range(count):
         code = np.uintp(codes[row])
-        places[row] = ends[code]
-        ends[code] += np.uintp(1)
-        sorted_weights[places[row]] = weights[row]
-    for column in range(width):
-        for row in range(count):
-            values[column + 1, places[row]] = columns[column, row] - origins[np.uintp(codes[row]), column]
+        order[ends[code]] = row
+        ends[code] += np.uint32(1)
+    values = np.empty((width + 1, _RUN_ROWS))
     for group in range(len(products)):
-        start, cell = ends[group - 1] if group else np.uintp(0), 0
-        for left in range(width + 1):
-            for right in range(left + 1):
-                total = 0.0
-                for row in range(start, ends[group]):
-                    total += sorted_weights[row] * values[left, row] * values[right, row]
-                products[group, cell + right] += total
-            cell += left + 1
+        for start in range(ends[group - 1] if group else 0, ends[group], _RUN_ROWS):
+            rows, cell = order[start : min(start + _RUN_ROWS, ends[group])], 0
+            for at in range(len(rows)):
+                values[0, at] = roots[rows[at]]
+            for column in range(width):
+                origin, source, target = origins[group, column], columns[column], values[column + 1]
+                for at in range(len(rows)):
+                    target[at] = (source[rows[at]] - origin) * values[0, at]
+            for left in range(width + 1):
+                for right in range(left + 1):
+                    total = 0.0
+                    for at in range(len(rows)):
+                        total += values[left, at] * values[right, at]
+                    products[group, cell + right] += total
+                cell += left + 1
 
 
 @compiled

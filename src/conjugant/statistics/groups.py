@@ -13,6 +13,7 @@ from conjugant.statistics.moments import Moments
 from conjugant.statistics.rows import LARGEST_VALUE, Rows
 from conjugant.support import limits
 from conjugant.support.arrays import Booleans, Floats, Integers
+from conjugant.support.codes import row_of_each
 from conjugant.support.parallel import fold_threads, in_threads, spans
 
 _BLOCK_CELLS = 2**16
@@ -32,13 +33,11 @@ def check_group_size(groups: int, width: int) -> None:
 
 
 def reduce_groups(rows: Rows, codes: Integers, count: int) -> Moments:
-    """As `reduce_rows`, for each of `count` groups. Every group has a row, and every row a weight above 0."""
+    """Return the moments of each of `count` groups. Every group has a row, and every row a weight above 0."""
     width = rows.dense_width - 1 + sum(cells.count * cells.width for cells in rows.cells)
     check_group_size(count, width)
     # One of its own rows shifts a column that is constant within a group to exactly zero.
-    member = np.empty(count, np.intp)
-    member[codes] = np.arange(len(codes))
-    origins, roots = rows.values(member), np.zeros((count, width + 1, width + 1))
+    origins, roots = rows.values(row_of_each(codes, count)), np.zeros((count, width + 1, width + 1))
     safe = np.zeros(count, bool)
     # A factor's cells add up to the column of ones, which Cholesky cannot take.
     if not rows.cells and rows.count * width >= _COMPILED_CELLS and width <= _COMPILED_WIDTH:
@@ -63,8 +62,8 @@ def _by_cholesky(rows: Rows, codes: Integers, origins: Floats, roots: Floats, sa
             columns = np.empty((width, span.stop - span.start))
             np.concatenate([part[span].T for part in rows.parts], out=columns)
             # Copies, since Numba would compile again for read-only or strided arrays.
-            weights = np.ones(columns.shape[1]) if rows.weights is None else rows.weights[span].copy()
-            add(columns, weights, codes[span].copy(), origins, products)
+            scales = np.ones(columns.shape[1]) if rows.weights is None else np.sqrt(rows.weights[span])
+            add(columns, scales, codes[span].copy(), origins, products)
         return products
 
     tasks = min(2 * math.ceil(rows.count / count / (16 * width)), _MOST_TASKS)

@@ -12,6 +12,7 @@ from conjugant.statistics.kernel import cross_products, guarded_cholesky, reduce
 from conjugant.statistics.moments import LARGEST_MOMENT, Moments
 from conjugant.statistics.rows import LARGEST_VALUE, Cells, Rows
 from conjugant.support.arrays import Floats, Integers
+from conjugant.support.codes import row_of_each
 from conjugant.support.parallel import in_threads, spans
 
 _BLOCK_CELLS = 2**22
@@ -36,8 +37,7 @@ class LevelMoments:
         require_finite(rows.origin, LARGEST_VALUE)
         weights = np.bincount(codes, rows.weights, count).astype(float)
         # One of its own rows shifts a column that is constant within a level to exactly zero.
-        member = np.empty(count, np.intp)
-        member[codes] = np.arange(rows.count)
+        member = row_of_each(codes, count)
         columns = [column for part in rows.parts for column in part.T]
         deviations = np.empty((rows.count, len(columns)), order="F")
 

@@ -309,7 +309,7 @@ class Online:
     def predict(
         self, x: Any, *, target: Target = _OBSERVATION, weight: float | None = None
     ) -> tuple[float, float]:
-        """The (mean, sd) of a new row, as `snapshot().predict` gives them. `target="mean"` has no noise.
+        """Return a new row's (mean, sd), as `snapshot().predict` would. `target="mean"` has no noise.
 
         In a weighted fit the sd needs the row's `weight`, or its cell in the fit's column.
         """
@@ -357,9 +357,7 @@ class Online:
         )
 
     def sample(self, rng: Seed = None) -> Floats:
-        """Return one draw of the coefficients (p,), in the order of `names`: what Thompson sampling acts
-        on.
-        """
+        """Return one draw of the coefficients (p,) in the order of `names`, as for Thompson sampling."""
         generator = generator_from(rng)
         if self._rotating and not self._deficient and (df := self._compiled.settle(self._state)) > 0:
             values = generator.standard_normal(len(self._row) - 3)

@@ -65,9 +65,7 @@ def _names(variables: Sequence[Variable]) -> Iterator[str]:
 
 
 def _multiplies(node: Node, modelled: set[str]) -> bool:
-    """Return whether an expression has a product or ratio of modelled columns, or a power of one from 2
-    up.
-    """
+    """Return whether an expression multiplies or divides modelled columns, or has a square or more of one."""
     for part in walk(node):
         match part:
             case Call("*" | "/", (left, right)) if all(

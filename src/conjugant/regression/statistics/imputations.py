@@ -66,7 +66,7 @@ def _first_copy(source: Source, wanted: Mapping[str, Kind], **options: Any) -> I
 
 
 def _with_origin(provenance: Provenance, origin: Origin | None, parts: Sequence[Gathered]) -> Provenance:
-    """So that the next data are read as the table with the holes was, and its files count once."""
+    """Return the provenance with that of the table with the holes, so that its files count only once."""
     if origin is None:
         return provenance
     is_whole = all(statistics.count + read.dropped == origin.rows for statistics, read in parts)

@@ -99,9 +99,7 @@ class Groups:
         return pd.MultiIndex(levels, codes, names=[*self.by, "coefficient"], verify_integrity=False)  # type: ignore[arg-type]
 
     def find(self, group: Any) -> int:
-        """Return the position of a group, given as it would stand in the data; a tuple for several
-        columns.
-        """
+        """Return the position of a group, given as in the data, or as a tuple for several columns."""
         cells = group if isinstance(group, tuple) else (group,)
         if len(cells) != len(self.by) or any(
             isinstance(cell, list | tuple) or np.ndim(cell) for cell in cells
@@ -135,9 +133,7 @@ class Groups:
 
 
 def _typed(labels: list[str], kind: Kind) -> "tuple[pd.Index[Any], Integers]":
-    """Return distinct labels as values of their column's kind where that loses nothing, and their sorted
-    order.
-    """
+    """Return distinct labels as values of their `kind`, if that loses nothing, and their sorted order."""
     import pandas as pd
 
     values: Any = None

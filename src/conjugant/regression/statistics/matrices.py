@@ -178,9 +178,7 @@ def find_holes(
 
 
 def _suspect_rows(matrix: NDArray[Any]) -> Integers:
-    """Return the rows that may hold a NaN, an infinity or a value too large: their sums of squares show
-    it.
-    """
+    """Return the rows whose sums of squares show a NaN, an infinity or a value that may be too large."""
 
     def sound(span: slice) -> Booleans:
         with np.errstate(over="ignore", invalid="ignore"):
