@@ -1,5 +1,7 @@
 """`cluster=` and `robust=True`, against the definition written out in matrices of rows by rows."""
 
+import pickle
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +14,7 @@ import conjugant as cj
 from conjugant.errors import unwarned
 from conjugant.regression.posteriors import whitening
 from conjugant.regression.sandwich import reduction
+from conjugant.regression.sandwich.freedom import FourthMoments
 
 PETERSEN = Path(__file__).parents[2].parent / "shared" / "reference" / "petersen.csv"
 
@@ -242,6 +245,27 @@ def test_a_saved_fit_answers_the_same_and_holds_rows_only_if_it_says_so(cluster,
         fit.save(path)
     pd.testing.assert_frame_equal(cj.load(path).summary(), fit.summary())
     pd.testing.assert_frame_equal(cj.load(path).sample(5, rng=0), fit.sample(5, rng=0))
+
+
+@pytest.mark.parametrize("weighting", [{}, {"weights": "w", "frequencies": "n"}])
+def test_a_robust_fit_is_stored_without_its_rows_and_answers_the_same(weighting, tmp_path):
+    def answers(fit):
+        # One, a few and many intervals each have a way to their degrees of freedom.
+        predictions = (fit.predict(table[:rows], target="mean").drop(columns="note") for rows in (1, 5, 50))
+        return [fit.summary(), fit.sample(5, rng=0), *predictions]
+
+    path, sizes = tmp_path / "fit.cj", []
+    for table in (make_table(300), make_table(3000)):
+        fit = cj.regress("y ~ x + z", table, robust=True, **weighting)
+        expected, pickled = answers(fit), pickle.dumps(fit)
+        with warnings.catch_warnings(action="error"):
+            fit.save(path)
+        sizes.append([len(pickled), path.stat().st_size])
+        for restored in (pickle.loads(pickled), cj.load(path)):
+            assert isinstance(restored.statistics.sandwich.freedom, FourthMoments)
+            for answer, original in zip(answers(restored), expected, strict=True):
+                pd.testing.assert_frame_equal(answer, original, rtol=1e-10, atol=0)
+    assert np.ptp(sizes, axis=0).max() < 300
 
 
 def test_what_needs_independent_rows_is_refused():
