@@ -85,3 +85,14 @@ def test_what_cannot_be_done_is_refused(birds, az):
     }.items():
         with pytest.raises(cj.ConjugantError, match=words):
             call()
+
+
+def test_an_offset_is_in_the_means_and_not_taken_from_the_observed_data(birds, az):
+    fit = cj.regress("body_mass_g ~ offset(100 * bill_length_mm)", birds)
+    trace = fit.to_arviz(birds, draws=5, chains=2, rng=0)
+    np.testing.assert_allclose(trace["observed_data"]["body_mass_g"], birds["body_mass_g"])
+    means = draws_of(trace, "posterior", "coefficients") + 100 * birds["bill_length_mm"].to_numpy()
+    expected = stats.norm.logpdf(
+        birds["body_mass_g"], means, draws_of(trace, "posterior", "noise_sd")[:, None]
+    )
+    np.testing.assert_allclose(draws_of(trace, "log_likelihood", "body_mass_g"), expected)

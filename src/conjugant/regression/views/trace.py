@@ -116,10 +116,13 @@ def _observed(fit: Regression, data: Any, draws: int) -> _Observed:
             raise DataError(
                 f"There is a {unseen} that the fit has not seen at {cases.place(int(is_unseen.argmax()))}."
             )
+        response = cases.outcomes(fit.model).values if fit.model.likelihood else cases.response
+        if cases.subtracted is not None:
+            features, response = replace(features, offset=cases.subtracted), response + cases.subtracted
         repeats = 1 if cases.clean.frequencies is None else np.rint(cases.clean.frequencies).astype(np.intp)
         chosen = np.repeat(np.arange(rows), repeats)
         columns = (
-            cases.outcomes(fit.model).values if fit.model.likelihood else cases.response,
+            response,
             np.broadcast_to(cases.precisions, rows),
             np.asarray(cases.clean.positions, np.intp),
         )
