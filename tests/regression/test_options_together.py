@@ -135,3 +135,44 @@ def test_an_infinite_sd_from_few_imputations_is_explained():
     assert len(few)
     (note,) = (line for line in str(fit).splitlines() if "say so little" in line)
     assert all(name in note for name in few)
+
+
+def test_the_unpooled_fits_of_a_pooled_one_take_more_rows(rows):
+    first, second = rows[:40], rows[40:]
+    unpooled = cj.regress("y ~ x", first, by="g", pool=True, **BRIEFLY).unpooled
+    whole = cj.regress("y ~ x", rows, by="g")
+    assert_allclose(unpooled.update(second).summary(), whole.summary())
+    assert_allclose(unpooled.merge(cj.regress("y ~ x", second, by="g")).summary(), whole.summary())
+    assert_allclose(unpooled[0].update(second[second["g"] == 0]).summary(), whole[0].summary())
+
+
+@pytest.mark.parametrize("option", ["weights", "se", "trials"])
+def test_a_series_in_another_order_is_refused_in_predicting_and_imputing(rows, option):
+    options = {"weights": {}, "se": BRIEFLY, "trials": {"family": "binomial", **BRIEFLY}}[option]
+    fit, backwards = cj.regress("k ~ x", rows, **{option: "n"}, **options), {option: rows["n"][::-1]}
+    for predict in (fit.predict, fit.predictive):
+        with pytest.raises(DataError, match=f"index of {option} is in another order"):
+            predict(rows, **backwards)
+    with pytest.raises(DataError, match="in another order"):
+        cj.regress("k ~ x", with_holes(rows, "x"), missing="impute", m=2, **backwards, **options)
+
+
+def test_a_row_without_its_trials_has_no_predictive_distribution(rows):
+    fit = cj.regress("k ~ x", rows, family="binomial", trials="n", **BRIEFLY)
+    with pytest.warns(cj.ConjugantWarning, match="2 rows with no trials"):
+        counts = fit.predictive(rows[:3].assign(n=[5, np.nan, 0]))
+    for values in (counts.mean(), counts.cdf(1), *counts.rvs(2, rng=0)):
+        assert np.isnan(values).tolist() == [False, True, True]
+
+
+@pytest.mark.parametrize("along", [None, "x"])
+@pytest.mark.parametrize(
+    ("formula", "options"),
+    [("y ~ x + offset(t)", {}), ("k ~ x", {"family": "binomial", "trials": "n", "rng": 0})],
+)
+def test_an_outlier_is_circled_where_it_is_drawn(rows, formula, options, along):
+    rows = rows.copy()
+    rows.loc[7, ["y", "k", "n"]] = 30, 0, 19
+    axes = cj.regress(formula, rows, **options).check(rows).plot("residuals", x=along)
+    points, circles = (collection.get_offsets() for collection in axes.collections)
+    assert_allclose(circles[0, 0], points[7, 0])

@@ -14,8 +14,8 @@ def regress_call(
     What was given as an array is not kept, so its option's name stands for it.
     """
     model, weighting = fit.model, fit.model.weighting
-    weights = "se" if weighting.are_errors else "trials" if model.likelihood else "weights"
-    columns = {weights: weighting.weights, "frequencies": weighting.frequencies, "cluster": model.cluster}
+    columns = {model.weights_option: weighting.weights}
+    columns |= {"frequencies": weighting.frequencies, "cluster": model.cluster}
     options: dict[str, Any] = {"intercept": fit.design.intercept} if model.is_matrix else {}
     options |= {"prior": fit.prior, "family": model.family if model.likelihood else None, **columns}
     if model.imputing and fit.imputation_count:

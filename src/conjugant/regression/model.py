@@ -79,6 +79,11 @@ class Model:
         """Whether each row is one trial."""
         return self.family == "binomial" and self.weighting.weights is None
 
+    @property
+    def weights_option(self) -> str:
+        """The option that its rows' weights are given by: "se", "trials" or "weights"."""
+        return "se" if self.known_noise else "trials" if self.family == "binomial" else "weights"
+
     def _check_sandwich(self) -> None:
         option = self.sandwich_option
         if self.by:

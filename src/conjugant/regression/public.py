@@ -11,7 +11,7 @@ from conjugant.completion import Imputations
 from conjugant.distributions import Distribution, Probability
 from conjugant.errors import UndefinedError
 from conjugant.fit import draw_count, whole
-from conjugant.mcmc import Convergence
+from conjugant.mcmc import Convergence, Sampling
 from conjugant.presentation.export import ReportContent, Trace
 from conjugant.presentation.printing import Description, as_text
 from conjugant.priors import Prior, Reference
@@ -350,12 +350,8 @@ class HierarchicalFit(FitByGroup):
     @cached_property
     def unpooled(self) -> GroupedFit:
         """The separate regressions on the same rows."""
-        return GroupedFit(
-            replace(self.model, pooling=None, prior=Reference()),
-            self.statistics,
-            self.provenance,
-            self.layout,
-        )
+        model = replace(self.model, pooling=None, prior=Reference(), sampling=Sampling())
+        return GroupedFit(model, self.statistics, self.provenance, self.layout)
 
     @property
     def population_draws(self) -> dict[str, Floats]:

@@ -19,6 +19,8 @@ from conjugant.result import Result
 
 LEVELS = (0.5, 0.8, 0.9, 0.95, 0.99)
 RESIDUALS_CAPTION = "Each row's error, which should show no pattern."
+# The plot of the residuals draws a circle round so many of the outliers.
+_MOST_CIRCLED = 200
 
 
 class FitCheck(Result):
@@ -35,7 +37,8 @@ class FitCheck(Result):
         rows = CheckedRows.of(fit, source)
         self.fit, self.rows, self.count, self.held_out = fit, rows.table, rows.count, rows.held_out
         self.elpd, self.elpd_se, self.is_count = rows.elpd, rows.elpd_se, rows.are_counts
-        self.sample, odd = rows.even_sample(), OddRows.among(rows)
+        odd = OddRows.among(rows)
+        self.sample, self.circled = rows.samples(rows.even_places(), odd.outlying[:_MOST_CIRCLED])
         self.outliers, self.influential = self.rows.iloc[odd.outlying], self.rows.iloc[odd.influential]
         self.coverage = _coverage(rows, self.sample)
         diagnosis = Diagnosis.of(rows, self.sample, odd, self.coverage[0.9])

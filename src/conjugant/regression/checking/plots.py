@@ -22,8 +22,8 @@ class PlottedCheck(Protocol):
 
     fit: Regression
     rows: pd.DataFrame
-    outliers: pd.DataFrame
     sample: Sample
+    circled: Sample
 
 
 def plot_residuals(check: PlottedCheck, ax: Axes | None, *, x: str | None = None) -> Axes:
@@ -51,10 +51,9 @@ def plot_residuals(check: PlottedCheck, ax: Axes | None, *, x: str | None = None
         ax.plot(centres, means, color=COLOURS[0], linewidth=2, label="Running mean")
         ax.plot(centres, means + sds, color=COLOURS[0], linewidth=1, linestyle="--", label="One sd each way")
         ax.plot(centres, means - sds, color=COLOURS[0], linewidth=1, linestyle="--")
-    if len(outliers := check.outliers[:200]) and x is None:
-        pulls = 0.0 if check.fit.design.groupings else outliers["leverage"] * outliers["residual"]
-        fitted = outliers["mean"] + pulls
-        ax.scatter(fitted, outliers["score"], s=45, facecolors="none", edgecolors=COLOURS[1], label="Outlier")
+    if len(check.circled.places):
+        outliers = check.circled.inputs[x or FITTED], check.circled.scores
+        ax.scatter(*outliers, s=45, facecolors="none", edgecolors=COLOURS[1], label="Outlier")
     ax.set(
         xlabel=label(x or f"Fitted {check.fit.design.response.name}"), ylabel="Residual, as a normal score"
     )

@@ -142,16 +142,17 @@ class CheckedRows:
         ]
         return listing(names + [""] * (len(places) - len(names)), _MOST_NAMED)
 
-    def even_sample(self) -> Sample:
-        """Return rows spread evenly through the table, in pairs so that neighbours can be compared."""
-        fit = self.fit
-        size = int(
-            min(self.count, _MOST_ROWS, max(_MOST_CELLS // (len(fit.design.variables) + 1), _FEWEST_ROWS))
-        )
+    def even_places(self) -> Integers:
+        """Return places spread evenly through the table, in pairs so that neighbours can be compared."""
+        affordable = max(_MOST_CELLS // (len(self.fit.design.variables) + 1), _FEWEST_ROWS)
+        size = int(min(self.count, _MOST_ROWS, affordable))
         pairs, second = np.divmod(np.arange(size), 2)
-        places = np.searchsorted(
-            np.cumsum(self.counts), 2 * pairs * self.count // max(size, 1) + second + 0.5
-        )
+        ranks = 2 * pairs * self.count // max(size, 1) + second
+        return np.asarray(np.searchsorted(np.cumsum(self.counts), ranks + 0.5))
+
+    def samples(self, *wanted: Integers) -> list[Sample]:
+        """Return the rows at each array of places, from one pass over the source."""
+        fit, places = self.fit, np.unique(np.concatenate(wanted))
         runs, start = [], 0
         for cases in self.source:
             stop = start + len(cases.response)
@@ -166,7 +167,10 @@ class CheckedRows:
             # The centre lacks the levels' effects. A row's prediction has them, and does not lean on the row.
             inputs[FITTED] = self.column("mean")[places] / (precisions if self.are_counts else 1)
         inputs |= {name: np.concatenate([run[name] for run in predictors]) for name in predictors[0]}
-        return Sample(places, self.scores(places), inputs, features, response, precisions)
+        whole = Sample(places, np.zeros(len(places)), inputs, features, response, precisions)
+        return [
+            whole.take(np.searchsorted(places, part))._replace(scores=self.scores(part)) for part in wanted
+        ]
 
 
 def _sampled(

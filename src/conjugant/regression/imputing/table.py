@@ -12,7 +12,7 @@ from conjugant.regression.terms import Design
 from conjugant.regression.terms.values import crossed
 from conjugant.regression.terms.variables import unchecked_numbers
 from conjugant.rows.cleaning import holes_in
-from conjugant.rows.weighting import Weighting, as_numbers, refuse_infinite
+from conjugant.rows.weighting import Weighting, as_numbers, refuse_infinite, refuse_shuffled
 from conjugant.support.arrays import Floats, Integers
 from conjugant.tables import Batch, Kind, Labels, Source, as_dates, number_labels, take_rows
 from conjugant.tables.batches import whole_batch
@@ -55,6 +55,7 @@ class HoledTable:
 
         is_usable = ~np.any([np.zeros(whole.rows, bool), *holes_in(whole, needed)[0].values()], axis=0)
         if (weights := weighting.weights) is not None:
+            refuse_shuffled("se" if weighting.are_errors else "weights", weights, source.index)
             weights = as_numbers("weights", whole.columns[weights] if isinstance(weights, str) else weights)
             if len(weights) != whole.rows:
                 raise DataError(f"There are {len(weights):,} weights for {whole.rows:,} rows.")

@@ -1,13 +1,13 @@
 """The weights of new rows, which say how much of the noise is in their predictions."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
 from conjugant.errors import DataError, InputError, counted, warn
 from conjugant.regression.prediction.new_rows import NewRows
-from conjugant.rows.weighting import Weighting, as_numbers, refuse_shuffled
+from conjugant.rows.weighting import Weighting, as_numbers
 from conjugant.support.arrays import rows_of
 from conjugant.tables import Source
 
@@ -46,9 +46,7 @@ def noise_shares(target: Target, weights: Any = None, rows: int | None = None) -
     return shares[0] if len(shares) == 1 else shares
 
 
-def with_noise(
-    batches: Iterable[NewRows], target: Target, weights: Any, index_of: Callable[[], Any]
-) -> Iterator[tuple[NewRows, Any]]:
+def with_noise(batches: Iterable[NewRows], target: Target, weights: Any) -> Iterator[tuple[NewRows, Any]]:
     """Yield each batch with its `noise_shares`. Whether an array matches the rows shows only at the end."""
     if isinstance(weights, str):
         yield from ((rows, noise_shares(target, rows.weights)) for rows in batches)
@@ -60,7 +58,6 @@ def with_noise(
             yield rows, rows_of(noise, slice(start, stop))
     if np.ndim(noise):
         noise_shares(target, weights, stop)
-        refuse_shuffled("weights", weights, index_of())
 
 
 def warn_of_no_weight(rows: int, are_trials: bool = False) -> None:

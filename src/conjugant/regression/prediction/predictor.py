@@ -39,7 +39,7 @@ from conjugant.regression.terms import Features, Layout, VariableValues, evaluat
 from conjugant.regression.terms.features import end_to_end
 from conjugant.regression.terms.variables import require_finite, unchecked_numbers
 from conjugant.rows.cleaning import holes_in, refuse_infinite_extents, small_batches
-from conjugant.rows.weighting import Weighting, precisions_of
+from conjugant.rows.weighting import Weighting, precisions_of, refuse_shuffled
 from conjugant.support.arrays import Booleans, Floats, Integers, joined, rows_of
 from conjugant.tables import Batch, Data, Kind, Labels, Source, partitioned, take_rows
 
@@ -106,10 +106,8 @@ class Predictor:
             weights = given if self.model.known_noise else weights
             return parts.map_rows(self.predict, kinds, level=level, target=target, weights=weights)
         batches, index = self._read(data, weights)
-        answers = [
-            self._answer(rows, noise, level, target)
-            for rows, noise in with_noise(batches, noisy, weights, index)
-        ]
+        answers = [self._answer(*batch, level, target) for batch in with_noise(batches, noisy, weights)]
+        self._refuse_shuffled(given, weights, index)
         values, notes, lacks_moments, unweighted = zip(*answers, strict=True)
         warn_of_gaps(all_notes := joined(notes), any(lacks_moments))
         columns, no_weight = {name: joined([part[name] for part in values]) for name in values[0]}, None
@@ -183,16 +181,22 @@ class Predictor:
 
     def _read_all(self, data: Data, target: Target, weights: Any) -> tuple[Sequence[NewRows], Any]:
         """Return all the batches, and the share of the noise variance in their rows."""
-        data, weights = self._opened(data, target, weights)
+        given, (data, weights) = weights, self._opened(data, target, weights)
         batches, index = self._read(data, weights)
-        read = [rows for rows, _ in with_noise(batches, target, weights, index)]
+        read = [rows for rows, _ in with_noise(batches, target, weights)]
+        self._refuse_shuffled(given, weights, index)
         if isinstance(weights, str):
             weights = joined([rows.weights for rows in read])
         noise = noise_shares(target, weights)
         if weights is not None:
-            count = sum(len(rows.notes) for rows in read)
-            warn_of_no_weight(int(np.isnan(np.broadcast_to(noise, count)).sum()))
+            no_weight = np.broadcast_to(np.isnan(noise), sum(len(rows.notes) for rows in read))
+            warn_of_no_weight(int(no_weight.sum()), self.model.family == "binomial")
         return read, noise
+
+    def _refuse_shuffled(self, given: Any, in_force: Any, index: Callable[[], Any]) -> None:
+        """Refuse an array of weights, errors or trials that was `given` in another order than the rows."""
+        if np.ndim(in_force):
+            refuse_shuffled(self.model.weights_option, given, index())
 
     def _opened(self, data: Data, target: Target, weights: Any) -> tuple[Data, Any]:
         """Return the data, opened if their columns had to be looked at, and the weights in force."""

@@ -86,7 +86,7 @@ class ResponseScale:
     def marginals(self, features: Features, noise: Any = 0.0, extra: Any = 0.0) -> Distribution:
         """Return the distributions (m,) of some rows' responses, or of their means."""
         if np.any(noise):
-            return self.responses(features, _trials(noise), extra)
+            return self.responses(*_with_trials(features, noise), extra)
         responses = self.responses(features, 1.0, extra, self.population)
         if isinstance(self.posterior, SampledPosterior):
             return ExpectedResponses(responses, SimulatedArray(responses.eta.T))
@@ -124,16 +124,21 @@ class ResponseScale:
 
     def draw(self, features: Features, noise: Any, n: int, generator: np.random.Generator) -> RowDraws:
         """Return `n` joint draws of some rows' responses, or of their means."""
-        eta, parameters = self.draw_predictors(features, n, generator, self.population and not np.any(noise))
-        if not np.any(noise):
-            return RowDraws(self.likelihood.mean(eta), np.zeros(n))
-        trials = np.reshape(_trials(noise), (-1, 1))
-        return RowDraws(draw_responses(self.likelihood, trials, eta, parameters, generator), np.zeros(n))
+        if np.any(noise):
+            features, trials = _with_trials(features, noise)
+            eta, parameters = self.draw_predictors(features, n, generator)
+            values = draw_responses(self.likelihood, np.reshape(trials, (-1, 1)), eta, parameters, generator)
+        else:
+            values = self.likelihood.mean(self.draw_predictors(features, n, generator, self.population)[0])
+        return RowDraws(values, np.zeros(n))
 
 
-def _trials(noise: Any) -> Any:
-    """Return the trials of new rows. One that has none is given one, since only its note will be read."""
+def _with_trials(features: Features, noise: Any) -> tuple[Features, Any]:
+    """Return some new rows and their trials. Where the `noise` is NaN, so are all of a row's answers."""
     trials = 1 / np.where(noise > 0, noise, 1.0)
     if are_fractions(trials).any():
         raise DataError("The trials of new rows must be whole numbers.")
-    return np.rint(trials)
+    if (is_unknown := np.broadcast_to(np.isnan(noise), len(features))).any():
+        offset = 0.0 if features.offset is None else features.offset
+        features = replace(features, offset=np.where(is_unknown, np.nan, offset))
+    return features, np.rint(trials)
