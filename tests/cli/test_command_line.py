@@ -13,6 +13,7 @@ import pytest
 
 import conjugant as cj
 from conjugant.cli import application
+from conjugant.tables import write_table
 
 ROWS = "x,y\n1,2\n2,5\n3,5\n4,9\n5,9\n6,13\n7,12\n8,17\n"
 
@@ -90,3 +91,9 @@ def test_a_closed_pipe_ends_the_process_quietly():
     done = subprocess.run(command, stdout=writer, stderr=subprocess.PIPE)
     os.close(writer)
     assert (done.returncode, done.stderr) == (1, b"")
+
+
+def test_a_file_in_a_folder_of_data_is_not_overwritten(cli):
+    Path("parts").mkdir()
+    write_table([pd.read_csv("rows.csv")], "parts/one.parquet")
+    assert "is an input" in cli.error("regress", "parts", "y ~ x", "--table", "parts/one.parquet")

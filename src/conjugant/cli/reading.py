@@ -129,7 +129,8 @@ def refuse_overwriting(output: os.PathLike[str] | str | None, *inputs: os.PathLi
     if not output or not (target := resolved(output)).is_file():
         return
     for name in (os.path.expanduser(given) for given in inputs if given):  # noqa: PTH111
-        matches = map(Path, [name, *glob.glob(name, recursive=True)])  # noqa: PTH207
+        in_folder = Path(name).rglob("*.parquet") if os.path.isdir(name) else ()  # noqa: PTH112
+        matches = map(Path, [name, *glob.glob(name, recursive=True), *in_folder])  # noqa: PTH207
         if any(given.is_file() and given.samefile(target) for given in matches):
             raise InputError(
                 f"{os.fspath(output)} is an input of this command, so it will not be overwritten."
