@@ -137,3 +137,13 @@ def test_a_browser_shows_users_text_as_text_with_no_network(width, browser, bird
     page.emulate_media(media="print")
     assert max(table.bounding_box()["width"] for table in page.locator("table").all()) <= 657
     assert page.pdf(format="A4").startswith(b"%PDF")
+
+
+@pytest.mark.filterwarnings("ignore::conjugant.ConjugantWarning")
+def test_the_code_on_the_page_reads_each_column_as_the_fit_did(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "a.csv").write_text("x,y,z\n1,2,1\n2,9,1\n9,5,2\n4,7,3\n5,3,1\n6,1,2\n7,4,3\n-1,2,3\n")
+    data = cj.read("a.csv", missing_text=[{"y": 9}, -1], types={"z": "text"})
+    (fit := cj.regress("y ~ x + z", data)).report("page.html", data)
+    line = re.search(r"cj\.read\(.*\)", html.unescape((tmp_path / "page.html").read_text("utf-8")))[0]
+    assert cj.regress("y ~ x + z", eval(line)).summary().equals(fit.summary())

@@ -32,6 +32,12 @@ def by_column(setting: Any, column: str = "") -> ByColumn:
     return ((column, str(setting).strip()),)
 
 
+def _as_setting(pairs: ByColumn) -> Any:
+    """Return what `by_column` makes these pairs of."""
+    settings = [{column: setting} if column else setting for column, setting in pairs]
+    return settings[0] if len(settings) == 1 else settings
+
+
 @dataclass(frozen=True)
 class ReadOptions:
     """The options of `read`. None leaves the matter to what the table itself shows.
@@ -92,6 +98,11 @@ class ReadOptions:
         """Those that are set, by name."""
         options = ((name, value) for name, value in vars(self).items() if name != "earlier")
         return {name: value for name, value in options if value != getattr(ReadOptions, name)}
+
+    def as_arguments(self) -> dict[str, Any]:
+        """Return those that are set, as the arguments of `read` that would set them."""
+        given = self.given.items()
+        return {name: _as_setting(value) if isinstance(value, tuple) else value for name, value in given}
 
     @property
     def binding(self) -> dict[str, Any]:

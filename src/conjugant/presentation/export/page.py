@@ -129,7 +129,7 @@ def _png(figure: Figure) -> str:
 def _python_code(call: str, files: list[str], data: Any) -> list[str]:
     """Return the lines that make the fit again."""
     paths = files[0] if len(files) == 1 else files
-    given = data.options.given if isinstance(data, Source) else {}
+    given = data.options.as_arguments() if isinstance(data, Source) else {}
     source = call_text("cj.read", paths, **given) if given else repr(paths)
     reading = [f"data = {source}"] if files else []
     return ["import conjugant as cj", "", *reading, f"fit = {call}"]
