@@ -157,3 +157,28 @@ def test_a_list_from_read_is_fitted_updated_and_left_out(save):
     assert fit.schema.options.where == "x > 1"
     pd.testing.assert_frame_equal(fit.loo(data), expected.loo(rows))
     assert fit.update(data, again=True).rows == cj.mvnormal(data).rows + 8 == 16
+
+
+def test_a_small_percentage_keeps_its_digits(load):
+    assert load({"p": ["0.00001234%", "5%", "0.0000004%"]}) == {"p": [1.234e-7, 0.05, 4e-9]}
+
+
+@pytest.mark.parametrize(
+    ("cells", "code"),
+    [
+        (["1,5", "9.999", "2,5"], "9.999"),
+        (["1.5", "9,999", "2.5"], "9,999"),
+        (["150%", "99%", "250%"], "99%"),
+        (["$1.5", "-$1", "$2.5"], "-$1"),
+    ],
+)
+def test_a_cell_spelled_as_the_missing_text_is_missing(cells, code, save, load):
+    path = save("x;y\n" + "".join(f"1;{cell}\n" for cell in cells))
+    assert load(path, missing_text=code)["y"] == [1.5, None, 2.5]
+    assert load({"y": cells}, missing_text=code)["y"] == [1.5, None, 2.5]
+
+
+@pytest.mark.parametrize(("other", "kept"), [("${}", "€{}"), ("{}%", "{}")])
+def test_rows_that_are_left_out_do_not_choose_the_unit(other, kept, save, load):
+    rows = [f"a,{other.format(cell)}" for cell in (1, 2, 3)] + [f"b,{kept.format(cell)}" for cell in (4, 5.5)]
+    assert load(save("\n".join(["g,y", *rows])), where="g == 'b'")["y"] == [4, 5.5]

@@ -80,3 +80,8 @@ def test_number_labels(values, kind, labels, repeats):
 def test_levels_sort_by_value_only_when_all_are_numbers():
     assert sorted_levels(["10", "9", "-1.5", "1e-07"]) == ["-1.5", "1e-07", "9", "10"]
     assert sorted_levels(["10", "9", "a"]) == ["10", "9", "a"]
+
+
+@pytest.mark.parametrize("zone", ["+5:30", "+05:30", "+0530"])
+def test_a_zone_may_lack_its_leading_zero(zone, load):
+    assert load({"at": [f"2 Jan 1970 17:30 {zone}"]}) == {"at": [1.5]}

@@ -284,3 +284,9 @@ for data in sys.argv[1:]:
             [sys.executable, "-c", script, *cases], capture_output=True, text=True, check=True
         )
         assert result.stdout.splitlines() == list(map(str, cases.values()))
+
+
+@pytest.mark.parametrize("dtype", ["m8[ns]", "m8[D]", "M8[ns]", "M8[D]"])
+def test_masked_dates_and_durations_are_in_days(dtype, load):
+    days = np.array([2, 3], dtype[:2] + "[D]").astype(dtype)
+    assert load({"t": np.ma.array(days, mask=[False, True])}) == {"t": [2, None]}

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
+from decimal import Context, Decimal
 
 import numpy as np
 
@@ -16,6 +17,7 @@ from conjugant.tables.values.names import tidy
 from conjugant.tables.values.numerals import (
     BOOLEANS,
     EXACT_SUFFIX,
+    MARKS,
     MISSING_LABELS,
     MISSING_WORDS,
     is_number,
@@ -32,6 +34,8 @@ MARK_ADVICE = f"Give the decimal mark, ',' or '.', with {option('decimal', ',')}
 _ORDER_ADVICE = "Give the order with --day-first or --month-first, or cj.read(..., day_first=True) or False."
 # A column that is wanted as booleans may spell them so.
 _ANSWERS = {"no": 0.0, "n": 0.0, "f": 0.0, "yes": 1.0, "y": 1.0, "t": 1.0}
+# The user's own decimal context may round.
+_EXACT = Context(prec=28)
 _UNSETTLED = "and nothing in the column settles it"
 _LONG_WHOLE = re.compile(r"(-?\d{16,})(?:[.,]0*(?:e\+0)?)?")
 # Lines that need no tidying.
@@ -110,7 +114,7 @@ def _number(text: str, column: ColumnSchema) -> float:
             f"does not fit a column read with {MARK_NAMES[column.decimal or '.']}. {MARK_ADVICE}"
         )
     # By the exponent, so that 23.9% is the float 0.239.
-    return float(f"{value:f}e-2" if "e" in repr(value) else f"{value!r}e-2") if unit == "%" else value
+    return float(Decimal(repr(value)).scaleb(-2, _EXACT)) if unit == "%" else value
 
 
 def _date(text: str, column: ColumnSchema) -> float:
@@ -151,11 +155,21 @@ def without_missing(raw: RawColumn, missing_text: Sequence[str]) -> RawColumn:
     if kind == "date":
         codes = [days_since_1970(day) for text in missing_text for day in date_readings(text)[0].values()]
     else:
-        codes = [read_number(text, "." if "." in text else ",") for text in missing_text]
+        codes = list(map(_missing_number, missing_text))
     if kind != "boolean" and (codes := [code for code in codes if code is not None]):
         is_missing = np.isin(values, np.array(codes, np.result_type(values, 0.0)))
         return RawColumn(kind, np.where(is_missing, np.nan, values))
     return raw
+
+
+def _missing_number(text: str) -> float | None:
+    return read_number(text, "." if "." in text else ",")
+
+
+def needs_spelling(missing_text: str) -> bool:
+    """Return whether a cell with this text is no longer known once it is a number, as 9,999 and 99% are."""
+    digits, _ = split_unit(missing_text)
+    return any(read_number(digits, mark) not in (None, _missing_number(missing_text)) for mark in MARKS)
 
 
 def as_labels(raw: RawColumn, column: ColumnSchema, is_known: Callable[[str], bool]) -> Labels:

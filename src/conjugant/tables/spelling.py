@@ -7,11 +7,11 @@ decided makes no difference.
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import chain
+from itertools import chain, islice
 
 from conjugant.errors import DataError
 from conjugant.tables.batches import Kind
-from conjugant.tables.conversion import MARK_ADVICE
+from conjugant.tables.conversion import MARK_ADVICE, needs_spelling
 from conjugant.tables.inference import SchemaInference, Texts, texts_in
 from conjugant.tables.options import column_option, option
 from conjugant.tables.schema import ColumnSchema
@@ -54,7 +54,7 @@ class Spelling:
                 )
         for name in (name for name, kind in wanted.items() if kind == "number"):
             if not table.typed:
-                self.settle(name, self._first_texts(name))
+                self.settle(name, self._first_kept_texts(name))
             elif name in inference.coded:
                 table.notes.append(
                     f"Column {name!r} has numbers stored as text, which are read as numbers. If they are "
@@ -65,6 +65,13 @@ class Spelling:
         cells = self._first_cells[self._table.position(name)] if self._first_cells else ()
         missing = self.columns[name].missing_text
         return [text for text in cells if text not in missing] if missing else cells
+
+    def _first_kept_texts(self, name: str) -> Sequence[str]:
+        """Return a column's first texts. Rows that `where` leaves out may have another unit than the rest."""
+        texts = self._first_texts(name)
+        if self._options.where and any(split_unit(text)[1] for text in texts):
+            return list(islice(next(self._table_texts(name), Texts({})).counts, len(texts)))
+        return texts
 
     def settle(self, name: str, levels: Sequence[str]) -> ColumnSchema:
         """Return the column's schema, with all that these texts depend on decided if it can be."""
@@ -90,7 +97,7 @@ class Spelling:
                     f"{shared.unit} in the rows before. Put them all in one unit."
                 )
             self._inference.columns[name] = shared.merge(column, name)
-        if wanted == "number":
+        if wanted == "number" and not any(map(needs_spelling, column.missing_text)):
             self.marks[self._table.position(name)] = column.decimal, column.unit
         return column
 

@@ -102,8 +102,9 @@ def _object_raw(values: NDArray[Any]) -> RawColumn:
 def array_raw(values: NDArray[Any]) -> RawColumn:
     """Return the cells of an array (rows,), as a view of its memory where they are numbers."""
     if isinstance(values, np.ma.MaskedArray):
-        stored = values.data.astype("datetime64[us]") if values.dtype.kind == "M" else values.data
-        return _object_raw(np.where(np.ma.getmaskarray(values), None, stored.astype(object)))  # type: ignore[call-overload]
+        if values.dtype.kind in "Mm":
+            return array_raw(values.filled(values.dtype.type("NaT")))
+        return _object_raw(np.where(np.ma.getmaskarray(values), None, values.data.astype(object)))  # type: ignore[call-overload]
     match values.dtype.kind:
         case "f" | "i" | "u":
             return RawColumn("number", values)

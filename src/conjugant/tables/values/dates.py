@@ -25,7 +25,7 @@ _MONTHS |= {"q1": 1, "q2": 4, "q3": 7, "q4": 10}
 _TIME_START = re.compile(r"(?:T|,? +|(?<=[a-z]\d{4}):)(?=\d\d?:)", re.I)
 _TIME = re.compile(
     r"(?P<hour>\d\d?):(?P<rest>\d\d(?::\d\d(?:[.,]\d+)?)?)\s?(?P<half>[ap]m)?"
-    r" ?(?:Z|UTC|GMT)?(?:(?P<sign>[-+])(?P<zone>\d\d?(?::?\d\d)?))?",
+    r" ?(?:Z|UTC|GMT)?(?:(?P<sign>[-+])(?P<zone_hour>\d\d?)(?::?(?P<zone_minute>\d\d))?)?",
     re.I,
 )
 _WEEKDAY = re.compile(r"^(?:mon|tues?|wed(?:nes)?|thu(?:rs)?|fri|sat(?:ur)?|sun)(?:day)?,? ", re.I)
@@ -112,7 +112,7 @@ def _since_midnight(text: str) -> int | None:
     hour = int(match["hour"])
     if match["half"]:
         hour = hour % 12 + 12 * (match["half"].lower() == "pm")
-    zone = f"{match['sign']}{match['zone']:0>2}" if match["zone"] else ""
+    zone = f"{match['sign']}{match['zone_hour']:0>2}{match['zone_minute'] or ''}" if match["sign"] else ""
     try:
         return _ticks(datetime.fromisoformat(f"1970-01-01T{hour:02}:{match['rest']}{zone}"))
     except ValueError:
