@@ -83,3 +83,7 @@ def test_many_student_tails_at_once_keep_their_digits(df):
     student = StudentT(0, 1, df)
     np.testing.assert_allclose(student.cdf(scores), stats.t.cdf(scores, df), rtol=1e-12)
     np.testing.assert_allclose(student.tails(scores)[1], stats.t.sf(scores, df), rtol=1e-12)
+
+
+def test_a_point_mass_has_its_location_for_every_quantile():
+    np.testing.assert_array_equal(StudentT(2, 0, np.inf).ppf([0, 0.3, 1, 2]), [2, 2, 2, np.nan])

@@ -69,6 +69,8 @@ class StudentT(Distribution):
         chance = points(probability, self.location, self.scale, self.df)
         # From the nearer tail, so that both ends are infinite with the right sign.
         distance = np.abs(special.stdtrit(self.df, np.minimum(chance, 1 - chance)))
+        if not self.scale.all():  # A point mass has its location for both ends.
+            distance = np.where((self.scale == 0) & np.isinf(distance), 0.0, distance)
         return self.location + self.scale * np.copysign(distance, chance - 0.5)
 
     def interval(self, level: float = 0.95) -> tuple[Values, Values]:
