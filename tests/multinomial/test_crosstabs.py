@@ -81,3 +81,11 @@ def test_only_the_rows_that_are_printed_are_worked_out():
     assert repr(poll) == cj.Fit.__repr__(poll)
     assert poll._repr_html_() == cj.Fit._repr_html_(poll)
     assert "2,940 more rows" in repr(cj.counts({count: count for count in range(3000)}))
+
+
+def test_a_tally_may_name_a_group_by_its_labels_and_by_its_name():
+    poll = cj.counts(SURVEY, "vote", by=["region", "age"])
+    more = poll.update({("north", "old"): {"A": 1000}, "north, old": {"A": 2000}})
+    assert more["north, old"].counts["A"] == poll["north, old"].counts["A"] + 3000
+    with pytest.raises(cj.InputError, match="no group 'north'"):
+        poll[("north",)]

@@ -258,6 +258,7 @@ def test_blank_events_are_not_dropped_unasked():
         ({}, {"better": "less"}, "'higher' or 'lower'"),
         ({}, {"split": [90, 10]}, "by name"),
         ({}, {"split": {"control": 1, "new": 0}}, "above zero"),
+        ({}, {"split": {1: 1, "1": 1, 2: 1}}, "each arm once"),
         ({"user": np.nan}, {}, "nothing to count"),
     ],
 )

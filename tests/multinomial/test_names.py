@@ -102,3 +102,11 @@ def test_a_stray_mark_among_outcomes_may_be_a_blank(outcomes, tmp_path):
 def test_values_stated_for_one_and_zero_leave_truth_values_their_names():
     test = cj.ab({"arm": ["a", "b"], "won": [True, False]}, arm="arm", value={1: 5, 0: 0})
     assert test.value == {"False": 0, "True": 5}
+
+
+def test_two_names_for_one_answer_or_group_add_their_counts():
+    poll, more = cj.counts({"0": 1, "1": 1}), {"True": 3, "true": 4}
+    assert poll.update(more).counts.to_dict() == {"0": 1, "1": 8}
+    assert poll.merge(cj.counts(more)).counts.to_dict() == {"0": 1, "1": 8}
+    grouped = cj.counts({"0": {"a": 1, "b": 1}, "1": {"a": 1}})
+    assert grouped.update({"True": {"a": 3}, "true": {"a": 4}}).counts["1", "a"] == 8

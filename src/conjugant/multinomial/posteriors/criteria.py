@@ -85,7 +85,10 @@ def checked_split(split: Any) -> Split | None:
     shares = [share for _, share in split.items()] if is_named else split
     if isinstance(shares, list | tuple) and all(is_number(share) and 0 < share < np.inf for share in shares):
         if is_named and len(shares) > 1:
-            return {label_of(arm): float(share / sum(shares)) for arm, share in split.items()}
+            by_arm = {label_of(arm): float(share / sum(shares)) for arm, share in split.items()}
+            if len(by_arm) < len(shares):
+                raise InputError(f"split must name each arm once; it is {split!r}.")
+            return by_arm
         if len(shares) > 1 and len(set(shares)) == 1:
             return "even"
     raise InputError(

@@ -34,7 +34,7 @@ from conjugant.multinomial.statistics.values import outcomes_worth_nothing, succ
 from conjugant.provenance import Provenance
 from conjugant.rows.weighting import Weighting, as_numbers, refuse_shuffled
 from conjugant.support import limits
-from conjugant.tables import COPY_COLUMN, Kind, Source, name_key, open_source
+from conjugant.tables import COPY_COLUMN, Kind, Source, label_of, name_key, open_source
 
 Rows = TypeVar("Rows", CountedRows, SummedRows)
 
@@ -98,17 +98,17 @@ def _from_tally(
     is_grouped, known = expected.options.group is not None, expected.groups
     if is_nested(tally) and not is_grouped:
         raise DataError("This fit has no groups, so it takes counts such as {'A': 300, 'B': 500}.")
-    has_several_columns = known is not None and len(known.labels) > 1
-    if known is not None and has_several_columns:
-        tally = {known.names[known.position(group)]: row for group, row in tally.items()}
-    counts, dropped = read_tally(tally, is_grouped)
+    # A group of several columns may be given by its name or by its labels, and must be one that is known.
+    crossed = known if known is not None and len(known.labels) > 1 else None
+    counts, dropped = read_tally(tally, is_grouped, crossed.name_of if crossed else label_of)
     if given.missing == "error" and (dropped or BLANK in counts.categories):
         raise DataError("The counts include some with a blank name.")
     inner = (name for row in tally.values() for name in row) if is_grouped else tally
     if known is not None and _has_floats(inner):
         counts = replace(counts, categories=respelled(counts.categories, expected.categories, True))
-    if known is not None and has_several_columns:
-        counts = replace(counts, groups=known.with_keys(known.keys[known.position(name)] for name in tally))
+    if crossed:
+        keys = (crossed.keys[crossed.position(name)] for name in counts.groups.names)
+        counts = replace(counts, groups=crossed.with_keys(keys))
     elif known is not None and is_grouped and _has_floats(tally):
         names = respelled(counts.groups.names, known.names, True)
         counts = replace(counts, groups=counts.groups.with_keys((name,) for name in names))

@@ -3,7 +3,7 @@
 import math
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from datetime import date
 from numbers import Number
 from types import NoneType
@@ -131,12 +131,17 @@ def is_nested(tally: Mapping[Any, Any]) -> bool:
     return any(issubclass(kind, Mapping) for kind in set(map(type, tally.values())))
 
 
-def read_tally(tally: Mapping[Any, Any], grouped: bool) -> tuple[Counts, float]:
-    """Return the counts as given, with blank answers as `BLANK`, and the number with a blank group."""
+def read_tally(
+    tally: Mapping[Any, Any], grouped: bool, group_name: Callable[[Any], str]
+) -> tuple[Counts, float]:
+    """Return the counts as given, with blank answers as `BLANK`, and the number with a blank group.
+
+    Keys that have the same `group_name` are one group, and their counts add.
+    """
     rows: dict[str, dict[str, float]] = {}
     blank = 0.0
     for key, inner in tally.items() if grouped else [("", tally)]:
-        group = label_of(key)
+        group = group_name(key)
         if not isinstance(inner, Mapping):
             example = {group: {"yes": 120, "no": 880}}
             raise DataError(f"{group!r} needs counts by name, as in {example}, not {inner!r}.")

@@ -11,7 +11,7 @@ import numpy as np
 from conjugant.errors import MergeError
 from conjugant.multinomial.statistics.names import GroupKeys, positions_among, respelled
 from conjugant.support import limits
-from conjugant.support.arrays import Floats
+from conjugant.support.arrays import Floats, Integers
 from conjugant.tables import sorted_levels
 
 # Floats hold every whole number up to here.
@@ -59,22 +59,25 @@ class Counts:
         return sizes
 
     def laid_out(self, groups: GroupKeys, categories: Sequence[str]) -> "Counts":
-        """Return the counts under just these names. A new name counts zero."""
+        """Return the counts under just these names. A new name counts zero, and repeated names add."""
         categories = tuple(categories)
         if (groups.keys, categories) == (self.groups.keys, self.categories):
             return replace(self, groups=groups)
+        return self._summed(groups, positions_among(self.groups.keys, groups.keys), categories)
+
+    def _summed(self, groups: GroupKeys, rows: Integers, categories: tuple[str, ...]) -> "Counts":
+        """Add each group's counts to one of the `rows` of `groups`, and each category's to its namesake."""
         check_size(len(groups), len(categories))
-        rows = positions_among(groups.keys, self.groups.keys)
-        columns = positions_among(categories, self.categories)
+        # What is left out has the place -1, and so lands in a first row or column of its own.
+        shape = len(groups) + 1, len(categories) + 1
+        cells = (rows[:, None] + 1) * shape[1] + (positions_among(self.categories, categories) + 1)
 
-        def arranged(sums: Floats) -> Floats:
-            # A new name has the place -1, which is the padding.
-            padded = np.zeros((*sums.shape[:-2], sums.shape[-2] + 1, sums.shape[-1] + 1))
-            padded[..., :-1, :-1] = sums
-            return padded[..., rows[:, None], columns]
+        def summed(sums: Floats) -> Floats:
+            totals = np.bincount(cells.ravel(), sums.ravel(), shape[0] * shape[1])
+            return totals.reshape(shape)[1:, 1:].astype(float)
 
-        weights = None if self.weights is None else arranged(self.weights)
-        return Counts(groups, categories, arranged(self.table), self.declared, weights)
+        weights = None if self.weights is None else np.array(list(map(summed, self.weights)))
+        return Counts(groups, categories, summed(self.table), self.declared, weights)
 
     def in_order(self) -> "Counts":
         """Sort the names whose order the user did not choose."""
@@ -90,15 +93,7 @@ class Counts:
 
     def by_columns(self, columns: Sequence[int]) -> "Counts":
         """Sum the counts over every grouping column but these."""
-        groups, places = self.groups.by_columns(columns)
-
-        def summed(sums: Floats) -> Floats:
-            totals = np.zeros((len(groups), len(self.categories)))
-            np.add.at(totals, places, sums)
-            return totals
-
-        weights = None if self.weights is None else np.array(list(map(summed, self.weights)))
-        return Counts(groups, self.categories, summed(self.table), self.declared, weights)
+        return self._summed(*self.groups.by_columns(columns), self.categories)
 
     def divided(self, divisor: float) -> "Counts":
         """Return the counts as if each row were so many times fewer."""

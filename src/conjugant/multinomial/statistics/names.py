@@ -62,11 +62,16 @@ class GroupKeys:
         """Return the place of a group that the user gave by its name, or as a tuple of its labels."""
         if not isinstance(group, tuple):
             return position_of("group", group, self.names)
-        pairs = zip_longest(group, self.labels, fillvalue=())
-        key = tuple(respelled([label_of(label)], known)[0] for label, known in pairs)
+        key = tuple(map(label_of, group))
+        if len(key) == len(self.labels):
+            key = tuple(respelled([label], known)[0] for label, known in zip(key, self.labels, strict=True))
         if key not in self.keys:
             raise InputError(unknown_name("group", ", ".join(key), self.names))
         return self.keys.index(key)
+
+    def name_of(self, group: Any) -> str:
+        """Return the one of `names` that the user means by `group`."""
+        return self.names[self.position(group)]
 
     def with_keys(self, keys: Iterable[GroupKey]) -> "GroupKeys":
         """Return other groups of the same columns."""

@@ -94,7 +94,7 @@ def poll_report(poll: Poll, provenance: Provenance, description: Description) ->
     if max(tally.table.shape) <= _MOST_CURVES or len(table) > MOST_LINES:
         plots = {"shares": "How plausible each value of each share is. The intervals are shaded."}
     if not is_grouped and len(table) > 1:
-        plots["difference"] = "The lead of the largest share over the next."
+        plots["difference"] = "The difference between the two largest shares."
     counts = poll.history.counts
     named = {
         "column": poll.columns.category,
