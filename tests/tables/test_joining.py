@@ -45,7 +45,7 @@ def outcome(load, data, as_text):
 
 
 def one_by_one():
-    return mock.patch.object(source, "runs_of_like", lambda tables: ([table] for table in tables))
+    return mock.patch.object(source, "runs_of_like", lambda tables, *_: ([table] for table in tables))
 
 
 @pytest.mark.filterwarnings("ignore::conjugant.ConjugantWarning", "ignore::pandas.errors.ParserWarning")

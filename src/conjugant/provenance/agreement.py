@@ -12,13 +12,11 @@ from conjugant.errors import DataError
 from conjugant.provenance.completed import are_several_copies
 from conjugant.support.arrays import Booleans, Floats
 from conjugant.tables import Batch, Labels, Opening, Source, name_key
-from conjugant.tables.source import OPENING_ROWS
+from conjugant.tables.source import CLOSELY_COMPARED, OPENING_ROWS
 from conjugant.tables.table import Table
 
 # A table is known by the opening rows of its first columns of numbers.
 _COLUMNS = 16
-# The first tables of a source are each compared with all before. Later ones, with the latest.
-CLOSELY_COMPARED = 8
 _FEWEST_ROWS = 8
 _MANY_VALUES = 20
 _MOST_STACKED = 100

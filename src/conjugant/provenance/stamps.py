@@ -7,10 +7,11 @@ from typing import Any, NamedTuple, Self
 
 import xxhash
 
-from conjugant.provenance.agreement import CLOSELY_COMPARED, Sketch, sketch_of, sketches_match
+from conjugant.provenance.agreement import Sketch, sketch_of, sketches_match
 from conjugant.provenance.completed import marks_of_whole_copies
 from conjugant.tables import Source
 from conjugant.tables.files import DataFile
+from conjugant.tables.source import CLOSELY_COMPARED
 
 HEAD_BYTES = 2**16
 # Far enough apart that nobody can find the bytes between two by trying them all.

@@ -11,10 +11,10 @@ from conjugant.tables.cells.arrays import is_a, label_of
 from conjugant.tables.formats.memory import is_row
 from conjugant.tables.inference import KnownLabels
 from conjugant.tables.levels import Levels, Respelling, respelling
-from conjugant.tables.opening import is_dask, open_source, partitioned, read
+from conjugant.tables.opening import open_source, partitioned, read
 from conjugant.tables.options import Lookalikes, ReadOptions, TotalRow
 from conjugant.tables.partitions import Partitioned
-from conjugant.tables.parts import COPY_COLUMN, COPY_MARK, ROW_COLUMN
+from conjugant.tables.parts import COPY_COLUMN, COPY_MARK, ROW_COLUMN, is_dask
 from conjugant.tables.schema import NO_SCHEMA, ColumnSchema, Schema
 from conjugant.tables.source import Data, Opening, Source
 from conjugant.tables.values.dates import as_dates, parse_date

@@ -10,11 +10,14 @@ import numpy as np
 
 from conjugant.support.arrays import Floats, Integers
 from conjugant.support.parallel import in_threads
+from conjugant.tables.joining import SmallItem, runs_of_like
 
 Kind: TypeAlias = Literal["number", "boolean", "date", "text"]
 
 # A model pays for each batch by its levels, so batches with fewer rows than this are joined.
 _FEW_ROWS = 2**15
+# A row counts once for each so many columns that it has.
+_NARROW_COLUMNS = 32
 _THREADED_ROWS = 2**17
 
 
@@ -67,32 +70,22 @@ def take_rows(batch: Batch, chosen: Integers | slice) -> Batch:
 
 def coalesced(batches: Iterable[Batch]) -> Iterator[Batch]:
     """Yield the same rows, with runs of small batches as one."""
-    run: list[Batch] = []
-    rows = 0
-    for batch in batches:
-        is_small = batch.rows < _FEW_ROWS // max(len(batch.columns) // 32, 1) and batch.repeats is None
-        if run and (not is_small or rows >= _FEW_ROWS or _declared(batch) != _declared(run[0])):
-            yield _joined(run)
-            run, rows = [], 0
-        if is_small:
-            run.append(copied(batch))
-            rows += batch.rows * max(len(batch.columns) // 32, 1)
-        else:
-            yield batch
-    if run:
-        yield _joined(run)
+    held = (_copied(batch) if _as_small(batch) else batch for batch in batches)
+    for run in runs_of_like(held, _as_small, _FEW_ROWS):
+        yield _joined(run) if len(run) > 1 else run[0]
 
 
-def _declared(batch: Batch) -> list[object]:
-    """Return what batches must share to be joined, so that no declared order of levels is lost."""
+def _as_small(batch: Batch) -> SmallItem | None:
+    """Return a small batch's size, and as its form the declared orders of levels, which must not be lost."""
+    size = batch.rows * max(len(batch.columns) // _NARROW_COLUMNS, 1)
+    if size >= _FEW_ROWS or batch.repeats is not None:
+        return None
     labels = (column for column in batch.columns.values() if isinstance(column, Labels))
-    return [column.levels if column.declared else None for column in labels]
+    return SmallItem([column.levels if column.declared else None for column in labels], size)
 
 
-def copied(batch: Batch) -> Batch:
-    """Return the batch with numbers of its own, since a generator may fill its arrays again for its next
-    table.
-    """
+def _copied(batch: Batch) -> Batch:
+    """Return the batch with numbers of its own, since a generator may fill its arrays again."""
     columns = {
         name: column if isinstance(column, Labels) else column.copy()
         for name, column in batch.columns.items()
@@ -102,7 +95,7 @@ def copied(batch: Batch) -> Batch:
 
 def whole_batch(batches: Iterable[Batch]) -> Batch | None:
     """Return all the rows as one batch, or None if there are none."""
-    run = [copied(batch) for batch in batches if batch.rows]
+    run = [_copied(batch) for batch in batches if batch.rows]
     return _joined(run) if run else None
 
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from conjugant.errors import DataError, FormulaError, unknown_name
 from conjugant.expressions import Call, Constant, Name, Node, apply, evaluate, names_in, parse, unparse, walk
+from conjugant.expressions.tree import COMPARISONS
 from conjugant.support.arrays import Booleans, Floats
 from conjugant.tables.batches import Batch, Column, Kind, Labels
 from conjugant.tables.inference import SchemaInference
@@ -20,8 +21,7 @@ from conjugant.tables.values.dates import parse_date
 from conjugant.tables.values.labels import number_labels
 from conjugant.tables.values.numerals import BOOLEANS, read_number
 
-_RELATIONS = ("==", "!=", "<", "<=", ">", ">=")
-_CONDITIONS = (*_RELATIONS, "and", "or", "not")
+_CONDITIONS = (*COMPARISONS, "and", "or", "not")
 _MOST_CHOICES = 1000
 
 
@@ -102,7 +102,7 @@ class RowCondition:
                 operands = (_number_of(part, as_dates) if _is_quoted(part) else part for part in parts)
                 return apply(node, [evaluate(operand, lookup) for operand in operands])
             case Call(function, (Name(name), other) | (other, Name(name))) if (
-                function in _RELATIONS and kinds[name] == "date" and not names_in(other)
+                function in COMPARISONS and kinds[name] == "date" and not names_in(other)
             ):
                 raise FormulaError(
                     f"In where, {name!r} holds dates, so put the date in quotes: '2024-01-31'."

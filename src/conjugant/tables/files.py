@@ -149,6 +149,12 @@ class DataFile:
         earlier.length = self.counted
         return earlier
 
+    def as_share(self, share: int, shares: int) -> "DataFile":
+        """Return the file, to be read for only one of so many runs of its rows."""
+        part = copy(self)
+        part.share = share, shares
+        return part
+
     def fingerprint(self) -> str:
         """Return a hash of the content, whether or not it is compressed."""
         if not self._hash:

@@ -1,26 +1,36 @@
-"""Runs of small tables that are stored alike, which are quicker to read as one."""
+"""Runs of small things that are alike, and so are quicker to deal with as one: tables, batches or files."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from typing import NamedTuple, TypeVar
 
-from conjugant.tables.table import Table
-
-# A run ends once its tables have this size, in cells or in bytes.
-_RUN_SIZE = 2**20
+Item = TypeVar("Item")
 
 
-def runs_of_like(tables: Iterable[Table]) -> Iterator[list[Table]]:
-    """Yield the tables in order, in runs with equal forms. A table with no form is a run by itself."""
-    run: list[Table] = []
+class SmallItem(NamedTuple):
+    """The `size` of something small, and the `form` that it must share with the others in its run."""
+
+    form: object
+    size: int
+
+
+def runs_of_like(
+    items: Iterable[Item], as_small: Callable[[Item], SmallItem | None], enough: float
+) -> Iterator[list[Item]]:
+    """Yield the items in order, in runs of one form that end once their size is `enough`.
+
+    An item that is not small is a run by itself.
+    """
+    run: list[Item] = []
     form, size = None, 0
-    for table in tables:
-        small = table.as_small()
-        if run and (small is None or small.form != form or size >= _RUN_SIZE):
+    for item in items:
+        small = as_small(item)
+        if run and (small is None or small.form != form or size >= enough):
             yield run
             run, size = [], 0
         if small is None:
-            yield [table]
+            yield [item]
         else:
-            run.append(table)
+            run.append(item)
             form, size = small.form, size + small.size
     if run:
         yield run

@@ -5,11 +5,10 @@ from dataclasses import replace
 from typing import Any
 
 from conjugant.tables.batches import Kind
-from conjugant.tables.cells.arrays import is_a
 from conjugant.tables.inference import KnownLabels
 from conjugant.tables.options import NO_OPTIONS, Lookalikes, ReadOptions, TotalRow, by_column
 from conjugant.tables.partitions import DaskFrame, Partitioned
-from conjugant.tables.parts import WithOptions
+from conjugant.tables.parts import WithOptions, is_dask
 from conjugant.tables.schema import NO_SCHEMA, Schema
 from conjugant.tables.source import Data, Source
 
@@ -21,11 +20,6 @@ class Recipe(Source, WithOptions):
     def schema(self) -> Schema:
         """What is decided about the table and each column, and what they hold. This reads all the rows."""
         return open_source(self).schema
-
-
-def is_dask(data: Any) -> bool:
-    """Return whether the data are a Dask frame or column."""
-    return is_a(data, "dask.dataframe", "DataFrame", "Series")
 
 
 def open_source(

@@ -3,7 +3,7 @@
 import operator
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from copy import copy, deepcopy
+from copy import deepcopy
 from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeAlias
@@ -16,10 +16,11 @@ from conjugant.tables.batches import Kind
 from conjugant.tables.files import DataFile
 from conjugant.tables.formats import open_table
 from conjugant.tables.inference import KnownLabels, Texts
+from conjugant.tables.joining import SmallItem, runs_of_like
 from conjugant.tables.levels import Levels
 from conjugant.tables.options import ReadOptions
 from conjugant.tables.schema import Schema
-from conjugant.tables.source import Opening, Result, Source
+from conjugant.tables.source import CLOSELY_COMPARED, Opening, Result, Source
 from conjugant.tables.table import Table
 from conjugant.tables.values.dates import without_time
 
@@ -94,7 +95,9 @@ def _work_on(
         result, files = work(source), [file for file in source.files if not file.share[0]]
         for file in files:
             file.fingerprint()
-        openings = [opening._replace(table=None) for opening in source.openings[:8] if opening.file]
+        openings = [
+            opening._replace(table=None) for opening in source.openings[:CLOSELY_COMPARED] if opening.file
+        ]
         return _Outcome(result, source.notes, files, openings, source.decided, source._inference.levels)
     except DataError as error:
         if number is None:
@@ -117,7 +120,7 @@ def _merge(
         merge(one.result, two.result),
         list(dict.fromkeys(one.notes + two.notes)),
         one.files + two.files,
-        (one.openings + two.openings)[:8],
+        (one.openings + two.openings)[:CLOSELY_COMPARED],
         one.schema.merge(two.schema),
         levels,
         frozenset(disputes),
@@ -149,22 +152,15 @@ def _loads(files: Sequence[DataFile]) -> Iterator[list[DataFile]]:
     They go by size alone, so that the answer does not depend on the workers.
     """
     enough = min(sum(file.size for file in files) / _FEW_TASKS, TASK_BYTES)
-    load: list[DataFile] = []
-    size = 0
-    for file in files:
-        shares = file.size // TASK_BYTES if file.name.lower().endswith(".parquet") else 1
-        if load and (shares > 1 or size >= enough):
-            yield load
-            load, size = [], 0
-        if shares > 1:
-            for share in range(shares):
-                (part := copy(file)).share = share, shares
-                yield [part]
-        else:
-            load.append(file)
-            size += file.size
-    if load:
-        yield load
+    for run in runs_of_like(
+        files, lambda file: None if _shares(file) > 1 else SmallItem(None, file.size), enough
+    ):
+        shares = _shares(run[0])
+        yield from ([[run[0].as_share(share, shares)] for share in range(shares)] if shares > 1 else [run])
+
+
+def _shares(file: DataFile) -> int:
+    return file.size // TASK_BYTES if file.name.lower().endswith(".parquet") else 1
 
 
 class Partitioned(Source):

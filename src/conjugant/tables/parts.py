@@ -48,9 +48,14 @@ class _Part:
     table: Table | None = None
 
 
+def is_dask(data: Any) -> bool:
+    """Return whether the data are a Dask frame or column."""
+    return is_a(data, "dask.dataframe", "DataFrame", "Series")
+
+
 def _is_one(data: Any) -> bool:
     # Some things can be iterated, but not as tables: a Dask frame gives its columns' names.
-    is_whole = isinstance(data, str | bytes | IOBase) or is_a(data, "dask.dataframe", "DataFrame", "Series")
+    is_whole = isinstance(data, str | bytes | IOBase) or is_dask(data)
     return is_whole or is_table(data) or not isinstance(data, Iterable)
 
 

@@ -50,8 +50,12 @@ Progress: TypeAlias = Callable[[int, int | None], None]
 
 # So many rows of so many tables are kept, to know each among the others.
 OPENING_ROWS, _MOST_OPENINGS = 128, 256
+# The first tables are each compared with all before, and are kept whole if they have few enough rows.
+CLOSELY_COMPARED, _MOST_KEPT_ROWS = 8, 20_000
 # The tables of an iterator must be held in memory to be looked into, so only so many are.
 _MOST_AHEAD = 32
+# A run of small tables ends once it has so many cells or bytes.
+_RUN_SIZE = 2**20
 _UNNAMED = re.compile(r"Unnamed: \d+(\.\d+)?|__index_level_\d+__")
 
 
@@ -127,11 +131,8 @@ class Source:
         earlier = schema.options if for_fitting else replace(schema.options, where=None)
         is_new = schema.options != (self.options.earlier or NO_OPTIONS)
         self._recalled, self._earlier = schema, schema.merge(self.decided)
-        self.options, self._known_labels, self._is_for_fitting = (
-            self._given.after(earlier),
-            labels,
-            for_fitting,
-        )
+        self.options = self._given.after(earlier)
+        self._known_labels, self._is_for_fitting = labels, for_fitting
         self._forget("_inference", "_condition")
         if is_new and "_parts" in vars(self):
             self._parts.reopen(self.options)
@@ -163,10 +164,8 @@ class Source:
     @property
     def default_names(self) -> tuple[str, ...]:
         """The names without unnamed columns, such as the index that R and pandas write."""
-        names, numbering = (
-            self._first.column_names,
-            (COPY_COLUMN, ROW_COLUMN) if COPY_COLUMN in self.names else (),
-        )
+        names = self._first.column_names
+        numbering = (COPY_COLUMN, ROW_COLUMN) if COPY_COLUMN in self.names else ()
         return tuple(name for name in names if not _UNNAMED.fullmatch(name) and name not in numbering)
 
     @property
@@ -207,11 +206,8 @@ class Source:
         # A Series is a column, until one of its labels is asked for: then it is a row of some frame.
         series: Any = self.data
         is_other = is_a(series, "pandas", "Series") and str(name) not in self.names
-        if (
-            is_other
-            and series.index.dtype.kind == "O"
-            and name_key(name) in map(name_key, map(str, series.index))
-        ):
+        labels = series.index if is_other and series.index.dtype.kind == "O" else ()
+        if any(name_key(str(label)) == name_key(name) for label in labels):
             self.data = series.to_frame().T
             self._forget("_parts", "_first", "_inference")
         return self._first.position(name)
@@ -347,7 +343,7 @@ class Source:
         """Yield the tables with their batches: a run of small ones at once, or else each by itself."""
         tables = self._tables(wanted, rereadable)
         may_join = wanted and self._parts.several and not self._parts.one_shot
-        for run in runs_of_like(tables) if may_join else ([table] for table in tables):
+        for run in runs_of_like(tables, lambda table: table.as_small() if may_join else None, _RUN_SIZE):
             if len(run) > 1 and (joined := self._reader(run[0], wanted).joined(run)):
                 yield run, [self._run_batch(run, *joined, tallied)]
             else:
@@ -395,7 +391,7 @@ class Source:
                 for name, column in columns
                 if not isinstance(column, Labels)
             }
-            is_kept = len(self.openings) < 8 and batch.rows <= 20_000
+            is_kept = len(self.openings) < CLOSELY_COMPARED and batch.rows <= _MOST_KEPT_ROWS
             self.openings.append(Opening(table.title, table.file, numbers, table if is_kept else None))
 
     def in_fixed_order(self, columns: Iterable[str]) -> Self:

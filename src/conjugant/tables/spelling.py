@@ -45,13 +45,12 @@ class Spelling:
         self._inference, self._table, self._wanted, self._options = inference, table, wanted, table.options
         self._asked: set[tuple[str, str]] = set()
         self._first_cells = list(zip(*table.first_rows, strict=True))
-        self.columns = {name: inference.column(name) for name in wanted}
+        # Each table may have a spelling of its own.
+        self.columns = {
+            name: inference.column(name)._replace(decimal=None, date_order=None, unit=None, first_year=None)
+            for name in wanted
+        }
         self.marks: dict[int, tuple[str | None, str | None]] = {}
-        for name, column in self.columns.items():
-            if column.decimal or column.date_order or column.unit or column.first_year:
-                self.columns[name] = column._replace(
-                    decimal=None, date_order=None, unit=None, first_year=None
-                )
         for name in (name for name, kind in wanted.items() if kind == "number"):
             if not table.typed:
                 self.settle(name, self._first_kept_texts(name))

@@ -12,6 +12,7 @@ from conjugant.support.arrays import Integers
 from conjugant.tables.batches import Kind
 from conjugant.tables.cells import StoredColumn
 from conjugant.tables.files import DataFile
+from conjugant.tables.joining import SmallItem
 from conjugant.tables.options import NO_OPTIONS
 from conjugant.tables.values.names import name_key, tidy
 
@@ -56,13 +57,6 @@ class Chunk(NamedTuple):
 Chunks: TypeAlias = Iterator[Chunk]
 # The columns of several tables end to end, and for each table a chunk with no columns.
 Joined: TypeAlias = tuple[Mapping[int, StoredColumn], list[Chunk]]
-
-
-class SmallTable(NamedTuple):
-    """A table's `size` in cells or bytes, and its `form`, which tables must share to be read as one."""
-
-    form: object
-    size: int
 
 
 def _place_among(place: Callable[[int], str], positions: Any, row: int) -> str:
@@ -142,7 +136,7 @@ class Table(ABC):
         like rows as one, in any order.
         """
 
-    def as_small(self) -> SmallTable | None:
+    def as_small(self) -> SmallItem | None:
         """Return its form and size, if it is small and its format has `joined`."""
         return None
 

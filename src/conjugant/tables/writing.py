@@ -36,9 +36,8 @@ def _polars_series(column: "pd.Series[Any]") -> "pl.Series":
     if column.dtype == "datetime64[s]":
         column = column.dt.as_unit("ms")  # polars has no unit of seconds.
     if column.dtype.kind == "m":
-        return pl.Series(
-            np.asarray(StoredColumn(column).raw.values), nan_to_null=True
-        )  # In days, as they are read.
+        days = StoredColumn(column).raw.values
+        return pl.Series(np.asarray(days), nan_to_null=True)
     if isinstance(column.dtype, np.dtype) and column.dtype.kind in "fiubM":
         array = column.to_numpy()
         return pl.Series(array.astype(np.float64) if array.itemsize > 8 else array, nan_to_null=True)

@@ -34,19 +34,17 @@ class ParquetTable(LazyTable):
     """A Parquet file, read a slice at a time. The keys of its partition are columns too."""
 
     def __init__(self, file: DataFile, path: Path, metadata: dict[str, str]) -> None:
-        query, pandas = (
-            pl.scan_parquet(path, glob=False, hive_partitioning=False),
-            metadata.get("pandas", "{}"),
-        )
+        query = pl.scan_parquet(path, glob=False, hive_partitioning=False)
+        from_pandas = json.loads(metadata.get("pandas", "{}"))
         self._file, self._path, self._is_from_r = file, path, "r" in metadata
-        self._categoricals = pandas_categoricals(json.loads(pandas))
+        self._categoricals = pandas_categoricals(from_pandas)
         self._orders: dict[str, list[str] | None] = {}
         stored = query.collect_schema()
         keys = {name: key for name, key in file.partition_keys().items() if name not in stored}
         # pandas stores an index that is a range as its ends alone.
         ranges = [
             (pl.int_range(pl.len()) * index["step"] + index["start"]).alias(str(index["name"]))
-            for index in json.loads(pandas).get("index_columns", ())
+            for index in from_pandas.get("index_columns", ())
             if isinstance(index, dict) and index["name"] and index["name"] not in {*stored, *keys}
         ]
         super().__init__(query.with_columns(*map(_key_column, keys, keys.values()), *ranges), file.title)
@@ -82,7 +80,7 @@ class ParquetTable(LazyTable):
             return [str(level) for level in column.dictionary.to_pylist()]
         return None
 
-    def _finished(self, position: int, column: pl.Series) -> pl.Series:
+    def _finished(self, column: pl.Series) -> pl.Series:
         name = column.name
         if not isinstance(column.dtype, pl.Categorical):
             return _as_pandas_meant(column, name in self._categoricals)

@@ -11,7 +11,8 @@ import numpy as np
 from conjugant.errors import DataError, counted
 from conjugant.tables.cells import StoredColumn
 from conjugant.tables.cells.arrays import is_a
-from conjugant.tables.table import NO_MARKS, Chunk, Chunks, Joined, Marks, SmallTable, Table, places
+from conjugant.tables.joining import SmallItem
+from conjugant.tables.table import NO_MARKS, Chunk, Chunks, Joined, Marks, Table, places
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -74,11 +75,11 @@ class PandasTable(MemoryTable):
         super().__init__(labels + levels, len(index), partial(_fetch, frame, labels, levels), title)
         self._frame, self.index_levels = frame, len(levels)
 
-    def as_small(self) -> SmallTable | None:
+    def as_small(self) -> SmallItem | None:
         size = self._rows * len(self.names)
         if self.index_levels or not 0 < size <= _SMALL_CELLS:
             return None
-        return SmallTable((type(self._frame), self.names, self._frame.dtypes.tolist(), self.options), size)
+        return SmallItem((type(self._frame), self.names, self._frame.dtypes.tolist(), self.options), size)
 
     def joined(self, run: Sequence[Self], positions: Sequence[int], marks: Marks) -> Joined | None:
         import pandas as pd

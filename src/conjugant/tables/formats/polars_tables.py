@@ -93,7 +93,7 @@ class LazyTable(Table):
             return [tallied(query, len(positions)).collect(engine="streaming")]
         return query.collect_batches(chunk_size=batch_rows(len(positions)))
 
-    def _finished(self, position: int, column: pl.Series) -> pl.Series:
+    def _finished(self, column: pl.Series) -> pl.Series:
         """Return a column with what its file says of it beyond polars' type."""
         return column
 
@@ -101,7 +101,7 @@ class LazyTable(Table):
         rows = sample_rows(len(self.names))
         with reading(self.title):
             head = self._query.select(pl.nth(position)).head(rows).collect().to_series()
-        yield StoredColumn(self._finished(position, head))
+        yield StoredColumn(self._finished(head))
         if len(head) == rows:
             yield from self.samples_past(position, rows)
 
@@ -109,10 +109,9 @@ class LazyTable(Table):
         first = self._offset + 1
         with reading(self.title):
             for frame in self._frames(positions or [0], tally) if self.names else ():
-                chunk = chunk_of(
-                    positions, frame, places("row", range(first, first + len(frame)), self.title)
-                )
-                for position, column in chunk.columns.items():
-                    column.data = self._finished(position, column.data)
+                place = places("row", range(first, first + len(frame)), self.title)
+                chunk = chunk_of(positions, frame, place)
+                for column in chunk.columns.values():
+                    column.data = self._finished(column.data)
                 yield from chunk.split()
                 first += len(frame)

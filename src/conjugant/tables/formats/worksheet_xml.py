@@ -32,10 +32,7 @@ class SheetScan(NamedTuple):
 
 def scan_sheet(path: Path, sheet: str, title: str) -> SheetScan:
     """Return the scan of an xlsx sheet. One that is mostly the space around a far-off cell is refused."""
-    if (
-        not (package := zipfile.is_zipfile(path) and zipfile.Path(path, "xl/workbook.xml"))
-        or not package.exists()
-    ):
+    if not zipfile.is_zipfile(path) or not (package := zipfile.Path(path, "xl/workbook.xml")).exists():
         return SheetScan([], {})
     with package.root as archive:
         book = archive.read("xl/workbook.xml")

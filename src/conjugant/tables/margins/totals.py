@@ -199,9 +199,8 @@ class Totals:
         runs, totals = self._sums(rows)
         values = np.column_stack([np.ones(len(rows)), *map(_numbers, zip(*rows, strict=True), self._marks)])
         is_named = np.array([any(map(_SUBTOTAL.fullmatch, row)) for row in rows[:summaries]])
-        others = runs.sum(axis=0) - np.nan_to_num(values[:summaries][~is_named], posinf=0, neginf=0).sum(
-            axis=0
-        )
+        unnamed = np.nan_to_num(values[:summaries][~is_named], posinf=0, neginf=0)
+        others = runs.sum(axis=0) - unnamed.sum(axis=0)
         count, numbers = others[0], values[at, 1:]
         adds_up, filled = _adds_up(values[at], others), np.isfinite(numbers) & (numbers != 0)
         adds_up &= adds_up.sum() >= _LEAST_SHARE * filled.sum()

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from decimal import Decimal
 from typing import Any, NamedTuple
 
@@ -97,8 +98,6 @@ def sorted_levels(levels: Iterable[str]) -> list[str]:
     if (digits := "".join(ordered)).isascii() and digits.isdigit() and not is_padded:
         return sorted(ordered, key=len)
     if all(read_number(level, ".") is not None for level in ordered):
-        try:
+        with suppress(ArithmeticError):
             return sorted(ordered, key=Decimal)  # Exact, for identifiers too long for a float.
-        except ArithmeticError:
-            pass
     return ordered

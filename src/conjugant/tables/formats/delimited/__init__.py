@@ -18,6 +18,7 @@ from conjugant.tables.formats.delimited.mending import Records, RowLayout
 from conjugant.tables.formats.delimited.parsing import BlockParser
 from conjugant.tables.formats.delimited.records import some_lines, whole_rows
 from conjugant.tables.formats.delimited.writing import write
+from conjugant.tables.joining import SmallItem
 from conjugant.tables.margins import Margins
 from conjugant.tables.margins.header import find_header
 from conjugant.tables.margins.totals import END_ROWS
@@ -28,7 +29,6 @@ from conjugant.tables.table import (
     Chunks,
     Joined,
     Marks,
-    SmallTable,
     Table,
     places,
     sample_rows,
@@ -131,10 +131,10 @@ class DelimitedTable(Table):
         if not is_whole:
             yield from self.samples_past(position, sum(chunk.rows for chunk in chunks))
 
-    def as_small(self) -> SmallTable | None:
+    def as_small(self) -> SmallItem | None:
         if not (whole := self._text.whole()) or (self.file and self.file.counted):
             return None
-        return SmallTable((self.names, self.separator, self.options), len(whole.data))
+        return SmallItem((self.names, self.separator, self.options), len(whole.data))
 
     def joined(self, run: Sequence[Self], positions: Sequence[int], marks: Marks) -> Joined | None:
         blocks, parts = [], []
