@@ -139,7 +139,7 @@ def command(function: Callable[..., None]) -> Callable[..., None]:
 
     A parameter whose type is a dataclass stands for its fields' options.
     """
-    from conjugant.cli.reading import refuse_overwriting
+    from conjugant.cli.reading import check_output
 
     parameters, groups = [], {}
     for parameter in inspect.signature(function).parameters.values():
@@ -158,7 +158,8 @@ def command(function: Callable[..., None]) -> Callable[..., None]:
             try:
                 stdout_is_taken.set(_takes_stdout(options))
                 data = options.get("data")
-                refuse_overwriting(options.get("table"), *(data if isinstance(data, list) else [data]))
+                inputs = [options.get("model"), *(data if isinstance(data, list) else [data])]
+                check_output(options.get("table"), *inputs)
                 for name, group in groups.items():
                     options[name] = group(
                         **{field.name: options.pop(field.name) for field in dataclasses.fields(group)}

@@ -1,33 +1,17 @@
 """The commands `compare`, `select` and `check`."""
 
-from dataclasses import dataclass
-from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import typer
 
-from conjugant import priors, regression
+from conjugant import regression
 from conjugant.cli.application import command
 from conjugant.cli.reading import DataArgument, Reading
 from conjugant.cli.regression import Frequencies, MissingRows, Trials, Weights
-from conjugant.cli.showing import Output, PriorText, Showing, emit, json_of
-from conjugant.errors import InputError
-from conjugant.families import load
-from conjugant.presentation.printing import as_json, as_text, table_records
+from conjugant.cli.saved import RegressionArgument, load_as
+from conjugant.cli.showing import Printing, PriorText, Showing, json_of, prior_in
+from conjugant.presentation.printing import table_records
 from conjugant.regression import selection
-from conjugant.result import Result
-
-
-@dataclass(frozen=True)
-class Printing(Output):
-    """Options of the commands whose result is not a fit."""
-
-    def show(self, result: Result, table: Any, shared: dict[str, Any]) -> None:
-        """Write the files, and print the result. `shared` is the part of the JSON that every command has."""
-        description = result.describe(self.level)
-        self.write_files(result, lambda: table)
-        data = {**shared, **description.data, "notes": list(description.notes)}
-        emit(as_json(data) if self.json else as_text(description, None))
 
 
 @command
@@ -47,7 +31,7 @@ def compare(
 ) -> None:
     """Compare regressions by Bayes factors and leave-one-out."""
     families: list[Any] = family or ["normal"]
-    chosen = None if prior is None else priors.from_text(prior)
+    chosen = prior_in(prior)
     with reading.open(data) as source:
         fits = {
             f"{formula} ({name})" if len(families) > 1 else formula: regression.regress(
@@ -101,7 +85,7 @@ def select(
 
     Plot kinds: inclusion, models.
     """
-    chosen: Any = None if prior is None else priors.from_text(prior)
+    chosen = prior_in(prior)
     with reading.open(data) as source:
         averaged = selection.select(
             formula,
@@ -121,7 +105,7 @@ def select(
 
 @command
 def check(
-    model: Annotated[Path, typer.Argument(metavar="MODEL", help="A saved regression.")],
+    model: RegressionArgument,
     data: DataArgument,
     printing: Printing,
     reading: Reading,
@@ -130,11 +114,7 @@ def check(
 
     DATA are the rows that it was fitted to, or new ones. Plot kinds: residuals, calibration.
     """
-    fit = load(model)
-    if not isinstance(fit, regression.RegressionFit):
-        raise InputError(
-            f"check takes a plain regression, and {model} holds a fit of the kind {fit.family!r}."
-        )
+    fit = load_as(regression.RegressionFit, model, "check takes a plain regression")
     with reading.open(data) as source:
         result = fit.check(source)
     printing.show(

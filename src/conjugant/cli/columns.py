@@ -1,12 +1,8 @@
 """The command that shows how a table is read."""
 
-from typing import Annotated
-
-import typer
-
 from conjugant.cli.application import command
 from conjugant.cli.reading import DataArgument, Reading
-from conjugant.cli.showing import emit
+from conjugant.cli.showing import AsJson, emit
 from conjugant.presentation.printing import as_json
 
 
@@ -14,7 +10,7 @@ from conjugant.presentation.printing import as_json
 def columns(
     data: DataArgument,
     reading: Reading,
-    json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+    json: AsJson = False,
 ) -> None:
     """Show what each column holds and how it is read, with its missing cells and an example."""
     with reading.open(data) as source:

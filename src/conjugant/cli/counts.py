@@ -9,8 +9,9 @@ import typer
 
 from conjugant import multinomial
 from conjugant.cli.application import command, say
-from conjugant.cli.reading import Again, Reading, refuse_overwriting
-from conjugant.cli.showing import AsJson, Level, ModelOutput, Seed, Showing, emit
+from conjugant.cli.reading import Again, Reading, check_output
+from conjugant.cli.saved import ModelArgument, load_as
+from conjugant.cli.showing import AsJson, Level, ModelOutput, Seed, Showing, TableOutput, emit
 from conjugant.cli.tallies import (
     BlankOutcomes,
     CountColumn,
@@ -32,7 +33,7 @@ from conjugant.multinomial.statistics.values import checked_values
 from conjugant.multinomial.views.crosstab import Shown
 from conjugant.presentation.printing import as_json
 from conjugant.rows.weighting import Missing
-from conjugant.tables import check_writable, write_table
+from conjugant.tables import write_table
 
 Concentration = Annotated[
     str | None,
@@ -43,7 +44,6 @@ Concentration = Annotated[
 More = Annotated[
     int | None, typer.Option(min=0, metavar="N", help="Give the chance that N more an arm settle the test.")
 ]
-Model = Annotated[Path, typer.Argument(metavar="MODEL", help="A model file.")]
 Blanks = Annotated[Missing, typer.Option("--missing", help="What to do about a row with a blank cell.")]
 
 
@@ -83,9 +83,7 @@ def counts(
     Plot kinds: shares, intervals, difference (of the first --estimate, or the two largest), update.
     """
     chosen, tally = dirichlet_in(prior), tally_in(data, grouped=False)
-    if crosstab is not None:
-        check_writable(crosstab)
-        refuse_overwriting(crosstab, *data)
+    check_output(crosstab, *data)
     possible = [name for names in csv.reader(categories or ()) for name in names]
     with reading.open(data) if tally is None else nullcontext(tally) as given:
         fit = multinomial.counts(
@@ -112,20 +110,15 @@ def _grouped(fit: Any) -> multinomial.GroupedCountsFit:
 
 @command
 def crosstab(
-    model: Model,
-    output: Annotated[
-        str,
-        typer.Option(
-            "--output", "-o", metavar="OUT", help="A table to write; CSV on standard output if unset."
-        ),
-    ] = "-",
+    model: ModelArgument,
+    output: TableOutput = "-",
     show: Annotated[Shown, typer.Option(help="What the cells hold. observed has no prior.")] = "mean",
     level: Level = 0.95,
 ) -> None:
     """Write a saved poll's shares by group, with totals and effective sizes."""
     from conjugant.families import load
 
-    refuse_overwriting(output, model)
+    check_output(output, model)
     _grouped(load(model)).save_crosstab(output, show, level)
     if output != "-":
         say(f"Wrote {output}")
@@ -183,9 +176,7 @@ def ab(
     Plot kinds: arms, lift, difference (of the first --estimate, or the best arm and the control), update,
     segments.
     """
-    if segments is not None:
-        check_writable(segments)
-        refuse_overwriting(segments, *data)
+    check_output(segments, *data)
     values = None if value is None else named_numbers(value, "value")
     chosen, tally = dirichlet_in(prior), tally_in(data, True, checked_values(values))
     with reading.open(data) if tally is None else nullcontext(tally) as given:
@@ -228,7 +219,7 @@ def _plan_data(plan: Plan) -> dict[str, Any]:
 
 @command
 def plan(
-    model: Model,
+    model: ModelArgument,
     more: More = None,
     chance: Annotated[float, typer.Option(help="Say how many more an arm would give this chance.")] = 0.8,
     level: Level = 0.95,
@@ -236,9 +227,6 @@ def plan(
     json: AsJson = False,
 ) -> None:
     """Say how likely more data are to settle a saved test, and how many would."""
-    from conjugant.families import load
-
-    if not isinstance(test := load(model), multinomial.ABFit):
-        raise InputError(f"plan takes a test, and {model} holds a fit of the kind {test.family!r}.")
+    test = load_as(multinomial.ABFit, model, "plan takes a test")
     outlook = test.plan(more, chance=chance, level=level, rng=seed)
     emit(as_json(_plan_data(outlook)) if json else printable(str(outlook)))

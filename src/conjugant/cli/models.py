@@ -1,39 +1,35 @@
 """Commands on saved models of any family: `predict`, `update`, `merge` and `show`."""
 
 import glob
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import nullcontext, suppress
 from functools import reduce
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
 from conjugant.cli.application import command, say, say_notes
-from conjugant.cli.reading import Again, DataArgument, Reading, refuse_overwriting
+from conjugant.cli.reading import Again, DataArgument, Reading, check_output
+from conjugant.cli.saved import ModelArgument, unsuited
 from conjugant.cli.showing import AsJson, Level, ModelOutput, Showing, TableOutput, emit, json_of
-from conjugant.cli.tallies import Tallying, predict_counts
+from conjugant.cli.tallies import Tallying, number_in
 from conjugant.errors import InputError, counted
 from conjugant.families import load
 from conjugant.fit import Fit, SampledFit
 from conjugant.multinomial import ABFit, CountsFit
 from conjugant.normal import NormalFit
-from conjugant.presentation.printing import as_json
+from conjugant.presentation.printing import as_json, table_records
 from conjugant.regression.fit import Regression
 from conjugant.regression.prediction import Target
 from conjugant.regression.prediction.responses import Scale
 from conjugant.support.atomic import one_writer, resolved
-from conjugant.tables import Source, check_writable, write_table
-
-if TYPE_CHECKING:
-    import pandas as pd
-
-Model = Annotated[Path, typer.Argument(metavar="MODEL", help="A model file.")]
+from conjugant.tables import Source, write_table
 
 
 @command
 def predict(
-    model: Model,
+    model: ModelArgument,
     data: DataArgument,
     reading: Reading,
     output: TableOutput = "-",
@@ -71,38 +67,39 @@ def predict(
 
     For counts or a test, DATA is a number, and the output is the counts among so many new observations.
     """
-    check_writable(output)
-    refuse_overwriting(output, model, data)
+    check_output(output, model, data)
     fit = load(model)
     given = {"weights": weights, "se": se, "trials": trials, "scale": scale, "population": population}
     if not isinstance(fit, Regression) and (option := next(filter(given.get, given), None)):
-        raise InputError(f"--{option} is for regressions, and this is a fit of the kind {fit.family!r}.")
+        raise unsuited(option, "regressions", fit)
     if isinstance(fit, CountsFit | ABFit):
-        predict_counts(fit, data, level, target, output, json)
-        return None
+        _predict_counts(fit, data, level, target, output, json)
+        return
     if isinstance(fit, NormalFit):
         if target != "observation":
             raise InputError("A multivariate normal predicts the missing cells themselves, so drop --target.")
         with reading.open(data, keep_empty_rows=True) as source:
             predictions = fit.predict(source, level=level).reset_index()
-        say_notes(source)
         predictions["row"] += 1
-        return _write_predictions(fit, predictions, [predictions], output, level, target, json)
-    if not isinstance(fit, Regression):
-        raise InputError(f"predict takes a regression, and {model} holds a fit of the kind {fit.family!r}.")
-    with reading.open(data) as source:
-        predictions = fit.predict(
-            source,
-            level=level,
-            target=target,
-            weights=_weights_in(source, weights),
-            se=_weights_in(source, se),
-            trials=_weights_in(source, trials),
-            population=population,
-            scale=scale,
-        )
+        frames: Iterable[Any] = [predictions]
+    else:
+        assert isinstance(fit, Regression)
+        with reading.open(data) as source:
+            predictions = fit.predict(
+                source,
+                level=level,
+                target=target,
+                weights=_weights_in(source, weights),
+                se=_weights_in(source, se),
+                trials=_weights_in(source, trials),
+                population=population,
+                scale=scale,
+            )
+        frames = source.beside(predictions)
     say_notes(source)
-    return _write_predictions(fit, predictions, source.beside(predictions), output, level, target, json)
+    rows = predictions.to_dict("records") if json and output == "-" else None
+    as_data = {**json_of(fit, level), "target": target, "predictions": rows} if json else None
+    _write_predictions(frames, len(predictions), output, as_data)
 
 
 def _weights_in(source: Source, weights: str | None) -> str | float | None:
@@ -113,27 +110,33 @@ def _weights_in(source: Source, weights: str | None) -> str | float | None:
     return weights
 
 
-def _write_predictions(
-    fit: Fit,
-    predictions: "pd.DataFrame",
-    frames: Iterable[Any],
-    output: str,
-    level: float,
-    target: Target,
-    json: bool,
-) -> None:
-    if output != "-" or not json:
+def _write_predictions(frames: Iterable[Any], rows: int, output: str, json: Mapping[str, Any] | None) -> None:
+    """Write so many `rows` of predictions, and print any `json`, which takes standard output from them."""
+    if output != "-" or json is None:
         write_table(frames, output)
-    if json:
-        rows = predictions.to_dict("records") if output == "-" else None
-        emit(as_json({**json_of(fit, level), "target": target, "predictions": rows}))
+    if json is not None:
+        emit(as_json(json))
     if output != "-":
-        say(f"Wrote {counted(len(predictions), 'row')} to {output}")
+        say(f"Wrote {counted(rows, 'row')} to {output}")
+
+
+def _predict_counts(
+    fit: CountsFit | ABFit, size: str, level: float, target: Target, output: str, json: bool
+) -> None:
+    """Run `predict` for counts, whose DATA is the number of new observations."""
+    if target != "observation":
+        raise InputError("The means of counts are their shares, which the command show prints.")
+    number: Any = number_in(size)
+    counts = fit.predict(number, level)
+    as_data = (
+        {**json_of(fit, level), "n": int(number), "predictions": table_records(counts)} if json else None
+    )
+    _write_predictions([counts.reset_index()], len(counts), output, as_data)
 
 
 @command
 def update(
-    model: Model,
+    model: ModelArgument,
     data: Annotated[
         list[str], typer.Argument(metavar="DATA...", help="Tables of new rows, or - for standard input.")
     ],
@@ -157,9 +160,7 @@ def update(
     with one_writer(output or model):
         fit = _seeded(load(model), showing)
         if extrapolate and not isinstance(fit, Regression):
-            raise InputError(
-                f"--extrapolate is for regressions, and this is a fit of the kind {fit.family!r}."
-            )
+            raise unsuited("extrapolate", "regressions", fit)
         options = {"extrapolate": True} if extrapolate else {}
         showing.show(tallying.update(fit, data, reading, again, **options), output or model)
 
@@ -194,6 +195,6 @@ def _seeded(fit: Fit, showing: Showing) -> Fit:
 
 
 @command
-def show(model: Model, showing: Showing) -> None:
+def show(model: ModelArgument, showing: Showing) -> None:
     """Print a saved model, and answer questions about it."""
     showing.show(load(model))

@@ -7,15 +7,15 @@ from typing import Annotated
 import numpy as np
 import typer
 
-from conjugant import imputation, normal, priors
+from conjugant import imputation, normal
 from conjugant.cli.application import command, say
-from conjugant.cli.reading import Again, DataArgument, Reading, refuse_overwriting
-from conjugant.cli.showing import ModelOutput, PriorText, Showing, TableOutput
+from conjugant.cli.reading import Again, DataArgument, Reading, check_output
+from conjugant.cli.saved import load_as
+from conjugant.cli.showing import ModelOutput, PriorText, Showing, TableOutput, prior_in
 from conjugant.completion import ImputationModel, WholeTable
 from conjugant.errors import InputError, counted, listing
-from conjugant.families import load
 from conjugant.normal.views.distances import mahalanobis
-from conjugant.tables import Source, check_writable, write_table
+from conjugant.tables import Source, write_table
 
 
 @dataclass(frozen=True)
@@ -27,19 +27,16 @@ class Fitting:
         typer.Option(metavar="A,B,...", help="The columns to model; all that suit if unset. Repeatable."),
     ] = None
     prior: PriorText = None
-    draws: Annotated[
-        int | None, typer.Option(help="NormalDraws for each chain; until converged if unset.")
-    ] = None
+    draws: Annotated[int | None, typer.Option(help="Draws for each chain; until converged if unset.")] = None
     chains: Annotated[int, typer.Option(help="The number of chains, where there is no closed form.")] = 4
     again: Again = False
 
     def fit(self, source: Source, seed: int | None) -> normal.NormalFit:
         """Return the fit to a source."""
-        prior = None if self.prior is None else priors.from_text(self.prior)
         return normal.mvnormal(
             source,
             columns=_names(self.columns, source),
-            prior=prior,
+            prior=prior_in(self.prior),
             draws=self.draws,
             chains=self.chains,
             rng=seed,
@@ -65,9 +62,7 @@ def mvnormal(
 
     Plot kinds: pairs, means, correlations, trace, holes, imputed.
     """
-    if distances is not None:
-        check_writable(distances)
-        refuse_overwriting(distances, data)
+    check_output(distances, data)
     with reading.open(data) as source:
         fit = fitting.fit(source, showing.seed)
     showing.show(fit, output, source)
@@ -112,8 +107,7 @@ def impute(
     With --prior or --model, a multivariate normal fills the numbers alone. --draws, --chains and the options
     that show a fit are about that normal.
     """
-    check_writable(output)
-    refuse_overwriting(output, data, model)
+    check_output(output, data, model)
     if output == "-" and (showing.json or showing.prob or showing.estimate or showing.plot):
         raise InputError(
             "The tables go to standard output, so --json, --prob, --estimate and --plot need -o OUT."
@@ -126,11 +120,10 @@ def impute(
     ends, asks_of_fit = _bounds(bounds or []), showing != Showing(showing.level, seed=showing.seed)
     with reading.open(data, keep_empty_rows=True) as source:
         if from_normal:
-            fit = (
-                _fit_as_usual(fitting, reading, source, showing.seed)
-                if model is None
-                else _load_normal(model)
-            )
+            if model is None:
+                fit = _fit_as_usual(fitting, reading, source, showing.seed)
+            else:
+                fit = load_as(normal.NormalFit, model, "impute takes a fit from mvnormal")
             completion = imputation.possible_completion(fit, source, m, ends, showing.seed)
         else:
             columns, groupers = _names(fitting.columns, source), _names(by, source)
@@ -157,14 +150,6 @@ def _names(options: list[str] | None, source: Source) -> list[str] | None:
     """Return the columns in options such as `a,b`, though a name may have a comma of its own."""
     names = [name for text in options or () for name in ([text] if text in source.names else text.split(","))]
     return names or None
-
-
-def _load_normal(path: Path) -> normal.NormalFit:
-    if not isinstance(fit := load(path), normal.NormalFit):
-        raise InputError(
-            f"impute takes a fit from mvnormal, and {path} holds one of the kind {fit.family!r}."
-        )
-    return fit
 
 
 def _say_what_was_filled(model: ImputationModel, m: int, where: str) -> None:

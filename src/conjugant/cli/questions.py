@@ -9,15 +9,13 @@ from typing import Annotated, Any
 import typer
 
 from conjugant.cli.application import command, say_notes
-from conjugant.cli.choosing import Printing
-from conjugant.cli.reading import Reading, refuse_overwriting
-from conjugant.errors import InputError
-from conjugant.families import load
+from conjugant.cli.reading import Reading
+from conjugant.cli.saved import RegressionArgument, load_as
+from conjugant.cli.showing import Printing
 from conjugant.presentation.printing import table_records
 from conjugant.regression.questions import Answering
 from conjugant.regression.questions.scales import ScaleName
 
-Model = Annotated[Path, typer.Argument(metavar="MODEL", help="A saved regression.")]
 Column = Annotated[str, typer.Argument(metavar="COLUMN", help="One of its predictors.")]
 Rows = Annotated[
     str | None, typer.Argument(metavar="[DATA]", help="The rows to average over, where the model needs them.")
@@ -54,13 +52,7 @@ class Asking:
         **more: Any,
     ) -> None:
         """Ask a saved model one question, and print the answer."""
-        if printing.table is not None:
-            refuse_overwriting(str(printing.table), model, *filter(None, [data]))
-        fit = load(model)
-        if not isinstance(fit, Answering):
-            raise InputError(
-                f"{quantity} takes a regression, and {model} holds a fit of the kind {fit.family!r}."
-            )
+        fit: Any = load_as(Answering, model, f"{quantity} takes a regression")  # type: ignore[type-abstract]
         options = {**vars(self), "at": self._chosen(column), "level": printing.level, "rng": printing.seed}
         with nullcontext() if data is None else reading.open(data) as source:
             answer = getattr(fit, quantity)(column, source, **options, **more)
@@ -79,7 +71,13 @@ class Asking:
 
 @command
 def means(
-    model: Model, column: Column, data: Rows = None, *, asking: Asking, printing: Printing, reading: Reading
+    model: RegressionArgument,
+    column: Column,
+    data: Rows = None,
+    *,
+    asking: Asking,
+    printing: Printing,
+    reading: Reading,
 ) -> None:
     """Give the mean response at each level of a column.
 
@@ -90,7 +88,7 @@ def means(
 
 @command
 def contrasts(
-    model: Model,
+    model: RegressionArgument,
     column: Column,
     data: Rows = None,
     ratio: Annotated[
@@ -108,7 +106,13 @@ def contrasts(
 
 @command
 def slopes(
-    model: Model, column: Column, data: Rows = None, *, asking: Asking, printing: Printing, reading: Reading
+    model: RegressionArgument,
+    column: Column,
+    data: Rows = None,
+    *,
+    asking: Asking,
+    printing: Printing,
+    reading: Reading,
 ) -> None:
     """Give the average change in the response for each unit of a column."""
     asking.show("slopes", model, column, data, printing, reading)

@@ -16,7 +16,7 @@ import typer
 from conjugant.errors import InputError
 from conjugant.support import cluster
 from conjugant.support.atomic import resolved
-from conjugant.tables import Lookalikes, Partitioned, ReadOptions, Source, TotalRow
+from conjugant.tables import Lookalikes, Partitioned, ReadOptions, Source, TotalRow, check_writable
 
 DataArgument = Annotated[
     str, typer.Argument(metavar="DATA", help="A table's path or glob, or - for standard input.")
@@ -124,14 +124,15 @@ class _Bar:
         self._progress.update(self._task, completed=done, total=total)
 
 
-def refuse_overwriting(output: os.PathLike[str] | str | None, *inputs: os.PathLike[str] | str | None) -> None:
-    """Refuse to write over a file that the same command reads."""
-    if not output or not (target := resolved(output)).is_file():
+def check_output(output: str | Path | None, *inputs: str | Path | None) -> None:
+    """Refuse a table that cannot be written, or that would replace a file that the same command reads."""
+    if output is None:
+        return
+    check_writable(output)
+    if not (target := resolved(output)).is_file():
         return
     for name in (os.path.expanduser(given) for given in inputs if given):  # noqa: PTH111
         in_folder = Path(name).rglob("*.parquet") if os.path.isdir(name) else ()  # noqa: PTH112
         matches = map(Path, [name, *glob.glob(name, recursive=True), *in_folder])  # noqa: PTH207
         if any(given.is_file() and given.samefile(target) for given in matches):
-            raise InputError(
-                f"{os.fspath(output)} is an input of this command, so it will not be overwritten."
-            )
+            raise InputError(f"{output} is an input of this command, so it will not be overwritten.")

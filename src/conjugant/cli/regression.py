@@ -5,16 +5,15 @@ from typing import Annotated
 
 import typer
 
-from conjugant import priors, regression
+from conjugant import regression
 from conjugant.cli.application import command
-from conjugant.cli.reading import Again, DataArgument, Reading, refuse_overwriting
-from conjugant.cli.showing import ModelOutput, PriorText, Showing
+from conjugant.cli.reading import Again, DataArgument, Reading, check_output
+from conjugant.cli.showing import ModelOutput, PriorText, Showing, prior_in
 from conjugant.errors import InputError
 from conjugant.regression.entry import MissingCells
 from conjugant.regression.likelihoods import Family
 from conjugant.regression.model import Noise
 from conjugant.rows.weighting import Missing
-from conjugant.tables import check_writable
 
 Weights = Annotated[str | None, typer.Option(metavar="COLUMN", help="Scales each row's precision.")]
 FamilyName = Annotated[Family, typer.Option(help="The distribution of the response.")]
@@ -68,12 +67,10 @@ def regress(
     """
     if "~" in data and "~" not in formula:
         raise InputError("The data come before the formula: conjugant regress DATA FORMULA.")
-    if imputations is not None:
-        if missing != "impute":
-            raise InputError("--imputations writes the tables that --missing impute makes.")
-        check_writable(imputations)
-        refuse_overwriting(imputations, data)
-    chosen = None if prior is None else priors.from_text(prior)
+    if imputations is not None and missing != "impute":
+        raise InputError("--imputations writes the tables that --missing impute makes.")
+    check_output(imputations, data)
+    chosen = prior_in(prior)
     with reading.open(data) as source:
         fit = regression.regress(
             formula,

@@ -11,6 +11,7 @@ from typing import Annotated, Any
 
 import typer
 
+from conjugant import priors
 from conjugant.cli.application import say, stdout_is_taken
 from conjugant.distributions import tail_of
 from conjugant.errors import InputError
@@ -20,7 +21,7 @@ from conjugant.presentation.printing import Description, as_json, as_text, table
 from conjugant.result import Result
 from conjugant.support.atomic import resolved
 from conjugant.support.storage import is_model_file
-from conjugant.tables import Source, check_writable, write_table
+from conjugant.tables import Source, write_table
 
 Level = Annotated[float, typer.Option(help="The probability inside each interval.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
@@ -39,6 +40,11 @@ TableOutput = Annotated[
 ModelOutput = Annotated[
     Path | None, typer.Option("--output", "-o", metavar="MODEL", help="Save the fit here.")
 ]
+
+
+def prior_in(text: str | None) -> Any:
+    """Return the prior that `--prior` gives, or None for the model's default."""
+    return None if text is None else priors.from_text(text)
 
 
 @dataclass(frozen=True)
@@ -61,8 +67,6 @@ class Output:
 
     def __post_init__(self) -> None:
         tail_of(self.level)
-        if self.table is not None:
-            check_writable(self.table)
         if self.report is not None:
             check_page_path(self.report)
         if self.plot_kind and not self.plot:
@@ -88,6 +92,18 @@ class Output:
             options["expression"] = next(iter(questions.get("estimate") or ()), None)
             holds_rows = result.plots_rows(self.plot_kind, source)
             save_figure(result.plot_with(self.plot_kind, options), self.plot, holds_rows)
+
+
+@dataclass(frozen=True)
+class Printing(Output):
+    """Options of the commands whose result is not a fit."""
+
+    def show(self, result: Result, table: Any, shared: dict[str, Any]) -> None:
+        """Write the files, and print the result. `shared` is the part of the JSON that every command has."""
+        description = result.describe(self.level)
+        self.write_files(result, lambda: table)
+        data = {**shared, **description.data, "notes": list(description.notes)}
+        emit(as_json(data) if self.json else as_text(description, None))
 
 
 @dataclass(frozen=True)

@@ -10,28 +10,23 @@ from typing import Annotated, Any
 import typer
 
 from conjugant import priors
-from conjugant.cli.application import say
 from conjugant.cli.reading import Reading
-from conjugant.cli.showing import emit, json_of
-from conjugant.errors import InputError, counted
+from conjugant.cli.saved import unsuited
+from conjugant.errors import InputError
 from conjugant.fit import Fit
 from conjugant.multinomial import ABFit, CountsFit
 from conjugant.multinomial.posteriors.dirichlet import as_dirichlet
 from conjugant.multinomial.statistics.columns import Crossovers, MissingOutcome
 from conjugant.multinomial.statistics.values import success_and_failure
-from conjugant.presentation.printing import as_json, table_records
-from conjugant.tables import write_table
 
 _NUMBER = re.compile(
     r"[-+]?(?:\d+\.?\d*|\.\d+|\d+(?:_\d+)+|[1-9]\d{0,2}(?:,\d{3})+)(?:[eE][-+]?\d+)?|[-+]?inf"
 )
 
 # The options of `update` that suit only one kind of counts.
-_ONLY_FOR = {
-    "weights": "polls",
-    "successes": "tests",
-    **dict.fromkeys(["trials", "value", "split", "crossovers"], "tests"),
-}
+_ONLY_FOR = {"weights": "polls"} | dict.fromkeys(
+    ["successes", "trials", "value", "split", "crossovers"], "tests"
+)
 
 CountColumn = Annotated[
     str | None,
@@ -175,7 +170,7 @@ class Tallying:
         kind = "tests" if isinstance(fit, ABFit) else "polls" if isinstance(fit, CountsFit) else None
         for name in options:
             if (suited := _ONLY_FOR.get(name, kind or "counts")) != kind:
-                raise InputError(f"--{name} is for {suited}, and this is a fit of the kind {fit.family!r}.")
+                raise unsuited(name, suited, fit)
         tally = None
         if isinstance(fit, ABFit):
             options |= {"outcome": options.pop("column", None), "arm": options.pop("by", None)}
@@ -189,19 +184,3 @@ class Tallying:
             return fit.update(tally, **options)
         with reading.open(data) as source:
             return fit.update(source, again=again, **options, **more)
-
-
-def predict_counts(
-    fit: CountsFit | ABFit, size: str, level: float, target: str, output: str, json: bool
-) -> None:
-    """Run `predict` for counts, whose DATA is the number of new observations."""
-    if target != "observation":
-        raise InputError("The means of counts are their shares, which the command show prints.")
-    number: Any = number_in(size)
-    predictions = fit.predict(number, level)
-    if output != "-" or not json:
-        write_table([predictions.reset_index()], output)
-    if json:
-        emit(as_json({**json_of(fit, level), "n": int(number), "predictions": table_records(predictions)}))
-    if output != "-":
-        say(f"Wrote {counted(len(predictions), 'row')} to {output}")
