@@ -176,3 +176,16 @@ def test_an_outlier_is_circled_where_it_is_drawn(rows, formula, options, along):
     axes = cj.regress(formula, rows, **options).check(rows).plot("residuals", x=along)
     points, circles = (collection.get_offsets() for collection in axes.collections)
     assert_allclose(circles[0, 0], points[7, 0])
+
+
+@pytest.mark.parametrize(
+    ("options", "unit"), [({"family": "binomial", "trials": "n"}, "n"), ({"family": "poisson"}, None)]
+)
+def test_counts_beside_a_smooth_are_drawn_as_observed(rows, options, unit):
+    axes = cj.regress("k ~ x + smooth(z)", rows, **options, **BRIEFLY).plot("smooths", data=rows)
+    assert_allclose(axes.collections[-1].get_offsets()[:, 1], rows["k"] / rows.get(unit, 1))
+
+
+def test_the_learning_plot_refuses_an_offset(rows):
+    with pytest.raises(InputError, match="takes no offset"):
+        cj.regress("y ~ x + offset(2 * x)", rows).plot("learning", data=rows)

@@ -36,6 +36,8 @@ def plot_learning(
     names, columns = fit.names, numeric_columns(fit)
     if len(names) != 2 or len(fit.design.predictor_kinds) != 1 or not columns:
         raise InputError("The learning plot needs two coefficients and one numeric predictor, as in 'y ~ x'.")
+    if fit.design.offset:
+        raise InputError("The learning plot takes no offset. Subtract it from the response.")
     x = columns[0]
     points = observed(fit, data, max(steps) if steps else _MOST_POINTS, first=True)
     count, proper = len(points.response), fit.posterior.log_evidence is not None

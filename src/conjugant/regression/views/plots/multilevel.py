@@ -168,7 +168,8 @@ def plot_smooths(
 ) -> Any:
     """The curve along each smooth, with the other columns held fixed as in "curve".
 
-    `data` adds the rows, each moved by what the other terms and its levels' effects give it.
+    `data` adds the rows, each moved by what the other terms and its levels' effects give it. Those do not add
+    on the scale of a count or an event, so such rows are as in "curve".
     """
     layout, along = fit.layout, dict[str, str | None]()
     for term in layout.terms:
@@ -198,6 +199,8 @@ def plot_smooths(
 
 def _adjusted(fit: Regression, points: Points, x: str, by: str | None, at: Mapping[str, Any]) -> Points:
     """Return the points as they would lie if all their other columns were as in the curve along `x`."""
+    if fit.model.likelihood and fit.model.likelihood.is_count:
+        return points
     posterior, predictor = _sampled(fit), fit.predictor
     columns = {
         name: text_labels(values.tolist()) if values.dtype == object else values
