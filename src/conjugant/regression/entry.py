@@ -24,8 +24,8 @@ from conjugant.regression.public import (
     GroupedFit,
     HierarchicalFit,
     ImputedFit,
-    MultilevelFit,
     RegressionFit,
+    fit_class,
 )
 from conjugant.regression.statistics import Statistics, gather, gather_matrix, matrix_cases, table_cases
 from conjugant.regression.statistics.clusters import cluster_column, cluster_labels
@@ -166,11 +166,12 @@ def regress(
     )
     if missing != "impute" and (m is not None or auxiliary is not None):
         raise InputError("m and auxiliary apply only with missing='impute' (--missing impute).")
-    if by is not None and (missing == "impute" or are_imputations(data, source)):
+    is_completed = are_imputations(data, source)
+    if by is not None and (missing == "impute" or is_completed):
         raise DataError("by= does not take imputations. Fit each completed table, or use x * group.")
-    if (cluster is not None or robust) and (missing == "impute" or are_imputations(data, source)):
+    if (cluster is not None or robust) and (missing == "impute" or is_completed):
         raise InputError("cluster= and robust= do not take imputations. Fit each completed table.")
-    if are_imputations(data, source):
+    if is_completed:
         if missing == "impute":
             raise InputError(
                 "These tables are imputed already. Leave out missing='impute', or give the one with holes."
@@ -186,15 +187,6 @@ def regress(
     if missing == "impute":
         return fit_in_step(model, source, weighting, again, 20 if m is None else m, auxiliary, rng)
     statistics, provenance = gather(model, source, weighting, again)
-    kind = (
-        HierarchicalFit
-        if pool
-        else GroupedFit
-        if groups
-        else MultilevelFit
-        if model.is_multilevel
-        else RegressionFit
-    )
     layout, solved = None, None
     if model.likelihood:
         _require_rows(statistics, provenance)
@@ -204,7 +196,7 @@ def regress(
     if model.sandwich_option:
         runs = partial(table_cases, model, source, weighting, True)
         statistics = _with_sandwich(model, statistics, solved, runs)
-    return kind(model, statistics, provenance, layout, solved).emit_warnings(provenance)
+    return fit_class(model)(model, statistics, provenance, layout, solved).emit_warnings(provenance)
 
 
 def regress_arrays(
@@ -274,8 +266,7 @@ def _sampled_as_asked(model: Model, draws: int | None, chains: int | None, rng: 
     if model.is_multilevel and not model.likelihood and not isinstance(model.prior, Reference | Spreads):
         raise PriorError(
             "With multilevel terms, smooths or se= the coefficients have a flat prior, so "
-            f"{model.prior} has no "
-            "place. Spreads(...) gives the spreads other scales."
+            f"{model.prior} has no place. Spreads(...) gives the spreads other scales."
         )
     if isinstance(model.prior, Spreads) and not (model.is_multilevel or model.pooling):
         raise PriorError(

@@ -178,6 +178,14 @@ class Regression(SampledFit):
                 "files will do."
             )
 
+    def require_exact(self, what: str) -> None:
+        """Refuse `what` for a multilevel fit, or one whose rows no statistics can stand for."""
+        self.require_sufficient(what)
+        if self.model.is_multilevel:
+            raise UndefinedError(
+                f"{what} is not for a fit that is sampled. New rows can be added with update."
+            )
+
     def misfits(self) -> list[str]:
         """Return how the rows plainly reject the family's variance, unless a sandwich allows for that."""
         if self.model.sandwich_option:
@@ -233,26 +241,23 @@ class Regression(SampledFit):
         )
 
     def _predictor_on(self, scale: Scale | None, population: bool) -> Predictor:
-        """Return what makes predictions on a scale."""
-        predictor = self._predictor_for(population).on_scale(scale)
-        if predictor.retransformed and predictor.retransformed.undone.curve:
-            return self.predictor.on_scale(scale, population and bool(self.model.by or self.design.groupings))
-        if not self.model.likelihood:
-            return predictor
-        if scale == "link":
-            return replace(self._predictor_for(population), response_scale=None)
-        predictor, averages = self.predictor, bool(population and self.design.groupings)
-        assert predictor.response_scale is not None
-        return replace(predictor, response_scale=replace(predictor.response_scale, population=averages))
+        """Return what makes predictions on a scale. Where that is curved, the `population` is an average."""
+        population = population and bool(self.model.by or self.design.groupings)
+        predictor = (self._population_predictor() if population else self.predictor).on_scale(scale)
+        if predictor.is_curved:
+            return self.predictor.on_scale(scale, population)
+        if predictor.response_scale is None or scale == "link":
+            return replace(predictor, response_scale=None)
+        return replace(
+            self.predictor, response_scale=replace(predictor.response_scale, population=population)
+        )
 
     def _target_on(self, scale: Scale | None, target: Target) -> Target:
         """Return the target in force. A linear predictor has no noise."""
         return "mean" if self.model.likelihood and scale == "link" and target == "observation" else target
 
-    def _predictor_for(self, population: bool) -> Predictor:
-        """Return what makes predictions, for the `population` without the effects of any levels or groups."""
-        if not population or not (self.model.by or self.design.groupings):
-            return self.predictor
+    def _population_predictor(self) -> Predictor:
+        """Return what makes predictions without the effects of any levels or groups."""
         if self.model.pooling:
             return replace(self.predictor, posterior=self.posterior.of_group(POPULATION), groups=None)
         if self.model.by:
@@ -291,8 +296,8 @@ class Regression(SampledFit):
         By group, a group never seen is an `unseen level`, or with pooling a `new group`, which is drawn from
         the population. A Dask frame gives a lazy one.
 
-        So is a new level of a multilevel term. `population` leaves all such effects out, and their columns
-        are then not needed. In a fit with `se`, a row that has none gets its true value, without noise.
+        A new level of a multilevel term is a `new group` too. `population` leaves all such effects out, and
+        their columns are then not needed. In a fit with `se`, a row that has none gets its true value.
 
         `scale="response"` undoes `log(y)` or `sqrt(y)`. Then `mean` is that of y under both targets, and a
         further column has its `median`.
@@ -374,12 +379,10 @@ class Regression(SampledFit):
         """
         self.require_sufficient("update")
         fit = self.resampled(draws=draws, chains=chains, rng=rng)
-        more, new_rows = self._gather(
-            data,
-            y,
-            self.model.weighting.with_options(self._weights_or_errors(weights, se), frequencies, missing),
-            again,
+        weighting = self.model.weighting.with_options(
+            self._weights_or_errors(weights, se), frequencies, missing
         )
+        more, new_rows = self._gather(data, y, weighting, again)
         statistics = self._merged_statistics(more)
         if not extrapolate:
             refuse_outgrown(self.design, self.statistics, statistics)
@@ -422,12 +425,11 @@ class Regression(SampledFit):
 
         The prior stays whole.
         """
-        self.require_sufficient("forget")
-        if self.model.imputed or self.model.is_multilevel:
+        self.require_exact("forget")
+        if self.model.imputed:
             self.require_single("forget")
-        return self.with_statistics(self.statistics.forget(factor), self.provenance).emit_warnings(
-            Provenance()
-        )
+        fit = self.with_statistics(self.statistics.forget(factor), self.provenance)
+        return fit.emit_warnings(Provenance())
 
     def with_statistics(self, statistics: Statistics, provenance: Provenance) -> Self:
         """Return the same model on statistics that grew out of this fit's."""

@@ -91,8 +91,7 @@ class PublicRegression(Answering, Regression):
         trials: Any = None,
         frequencies: Any = None,
     ) -> "FitCheck":
-        """Return whether the intervals can be trusted: dependent rows, the noise, missed curves, and odd
-        rows.
+        """Check whether the intervals can be trusted: dependent rows, the noise, missed curves and odd rows.
 
         The fit's own rows are each predicted from the others. Any other rows count as held out.
         """
@@ -107,7 +106,7 @@ class PublicRegression(Answering, Regression):
 
         A row counts half as much `half_life` rows later. `extrapolate` is as in `update`.
         """
-        self.require_sufficient("online")
+        self.require_exact("online")
         self.require_single("online")
         return Online(self, half_life, extrapolate)
 
@@ -195,20 +194,13 @@ class MultilevelFit(RegressionFit):
         return multilevel_description.population_table(self.posterior, level)
 
     def deviations(self, grouping: str | None = None, level: float = 0.95) -> "pd.DataFrame":
-        """Return each level's departure from the population: `mean, sd, lower, upper`, by (level,
-        coefficient).
+        """Return each level's departure from the population, indexed by (level, coefficient).
 
-        `grouping` is what stands after the bar, such as "school" or "school:class".
+        The columns are `mean, sd, lower, upper`. `grouping` is what stands after the bar, such as "school" or
+        "school:class".
         """
         number = multilevel_description.grouping_number(self, grouping)
         return multilevel_description.deviations_table(self, self.posterior, number, level)
-
-    def require_single(self, what: str) -> None:
-        super().require_single(what)
-        if what in ("forget", "online"):
-            raise UndefinedError(
-                f"{what} is not for a fit that is sampled. New rows can be added with update."
-            )
 
     def _unknowns(self) -> CoefficientScope:
         return LevelScope(self, self.posterior)
@@ -359,13 +351,18 @@ class HierarchicalFit(FitByGroup):
         return multilevel_description.population_draws(self.posterior.multilevel)
 
     def population(self, level: float = 0.95) -> "pd.DataFrame":
-        """Return the population's coefficients, its typical noise, and the sds and correlations between
-        groups.
-        """
+        """Return the population's coefficients, its typical noise, and the groups' sds and correlations."""
         return multilevel_description.population_table(self.posterior.multilevel, level)
 
     def __getitem__(self, group: Any) -> "Member":
         return Member(self, self.grouping.find(group))
+
+
+def fit_class(model: Model) -> type[RegressionFit | GroupedFit | HierarchicalFit]:
+    """Return the class of the fit of a formula to one table."""
+    if model.by:
+        return HierarchicalFit if model.pooling else GroupedFit
+    return MultilevelFit if model.is_multilevel else RegressionFit
 
 
 @dataclass(frozen=True, repr=False)

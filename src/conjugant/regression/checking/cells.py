@@ -5,12 +5,11 @@ from itertools import combinations
 import numpy as np
 from scipy import special
 
-from conjugant.regression.checking.faults import Fault
+from conjugant.regression.checking.faults import ALARMS, Fault
 from conjugant.regression.statistics import CaseSource
 from conjugant.regression.terms import Layout
 from conjugant.support.arrays import Floats
 
-_ALARM = 0.005
 _LEAST_CORRELATION = 0.02
 
 
@@ -37,13 +36,14 @@ def cell_faults(layout: Layout, source: CaseSource, scores: Floats, counts: Floa
             continue
         ratio = between / count / (within / (total - count))
         correlation = (ratio - 1) / (ratio - 1 + total / count)
-        if correlation > _LEAST_CORRELATION and special.fdtrc(df, total - count, ratio) * len(pairs) < _ALARM:
+        chance = special.fdtrc(df, total - count, ratio)
+        if correlation > _LEAST_CORRELATION and chance * len(pairs) < ALARMS["cells"]:
             first, second = groupings[outer].name, groupings[inner].name
             text = (
                 f"Rows of the same {first} and {second} share their noise, with a correlation of about "
-                f"{correlation:.2f}. If {second} is numbered afresh in each {first}, write (1 | "
-                f"{first}/{second}) "
-                f"in place of the two terms. If they are truly crossed, add (1 | {first}:{second})."
+                f"{correlation:.2f}. If {second} is numbered afresh in each {first}, write "
+                f"(1 | {first}/{second}) in place of the two terms. If they are truly crossed, add "
+                f"(1 | {first}:{second})."
             )
             faults.append(Fault("cells", text))
     return faults

@@ -42,7 +42,7 @@ class Candidates(NamedTuple):
 
     @staticmethod
     def of(sample: Sample, ranks: Mapping[str, Floats], rows: CheckedRows) -> "Candidates":
-        """Lay out what is to be tried."""
+        """Return the bends and products to try, given the `ranks` of the numeric predictors."""
         bends = {name: _bends(sample.inputs[name], order) for name, order in ranks.items()}
         return Candidates(
             {name: basis for name, basis in bends.items() if basis.size}, dict(_products(sample, rows))
@@ -65,7 +65,7 @@ def polynomials(ranks: Floats, degree: int) -> Floats:
 
 
 def orthonormal(columns: Floats) -> Floats:
-    """Return columns that each span the same as these do so far, apart from any that add only rounding."""
+    """Return the columns made orthonormal in their order, without any that add only rounding."""
     basis, triangle = np.linalg.qr(columns)
     return np.asarray(
         basis[:, np.abs(triangle.diagonal()) > 1e-9 * np.linalg.norm(columns, axis=0)[: len(triangle)]]

@@ -141,11 +141,8 @@ class Diagnosis:
         self, sample: Sample, neighbours: Booleans | None, missed: Curves, find_curves: CurveFinder
     ) -> tuple[Curves, int]:
         """Look for serial noise. Return the curves beyond that, and the step between independent rows."""
-        correlation_in, size = (
-            partial(order.serial_correlation, neighbours=neighbours, rows=self.rows),
-            len(sample.places),
-        )
-        correlation = correlation_in(missed)
+        correlation_in = partial(order.serial_correlation, neighbours=neighbours, rows=self.rows)
+        correlation, size = correlation_in(missed), len(sample.places)
         is_doubtful = missed.faults and missed.scores.var() > _PLAIN_CURVE * sample.scores.var()
         if is_doubtful and correlation > 0 and correlation_in(Curves([], sample.scores, 0.0)):
             # A series wanders, which passes for a curve unless whole stretches of it are tested.

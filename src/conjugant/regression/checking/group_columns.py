@@ -34,7 +34,7 @@ class GroupColumn:
 
     @property
     def order(self) -> tuple[bool, bool]:
-        """Among columns with the same groups, the likeliest to be their name comes first."""
+        """A sort key. Among columns with the same groups, the likeliest to be their name comes first."""
         return self.values is not None and bool(np.any(self.values % 1 > 0)), self.in_formula
 
     @property

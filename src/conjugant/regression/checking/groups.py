@@ -181,13 +181,11 @@ def _chance(squares: Floats, shares: Floats, lost: int, excess: float, total: tu
 def _among_clusters(
     errors: Floats, column: GroupColumn, rows: CheckedRows, clusters: Integers
 ) -> Iterator[tuple[float, float, float]]:
-    """Yield the same where only a group's parts in different clusters should be independent."""
+    """Yield each error's chance, variance ratio and df, where only different clusters are independent."""
     cells, codes = np.unique(clusters * (column.count + 1) + column.codes, return_inverse=True)
     groups, in_cells = cells % (column.count + 1), membership(codes, len(cells), rows.counts) @ errors
-    adding, is_shared = (
-        membership(groups, column.count + 1),
-        np.bincount(groups, minlength=column.count + 1) > 1,
-    )
+    adding = membership(groups, column.count + 1)
+    is_shared = np.bincount(groups, minlength=column.count + 1) > 1
     is_shared[-1] = False
     for error, variance in zip(
         (adding @ in_cells)[is_shared].T, (adding @ in_cells**2)[is_shared].T, strict=True

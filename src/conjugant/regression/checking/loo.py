@@ -39,8 +39,10 @@ _COLUMNS = (
 
 
 class RowScores(pd.DataFrame):
-    """One row for each row used: `observed`, its prediction's `mean` and `sd`, the `residual` between them,
-    its `leverage`, the `log_density` of the observation, `frequency` where there are any, and a `note`.
+    """The scores of the rows used, each against a prediction that did not use it.
+
+    The columns are `observed`, the prediction's `mean` and `sd`, the `residual` between them, `leverage`, the
+    `log_density` of the observation, `frequency` where there are any, and a `note`.
 
     A sampled fit adds `pareto_k`. Past 0.7, the row moves the fit too far for its score to be relied on.
     """
@@ -66,7 +68,7 @@ class RowScores(pd.DataFrame):
 
     @property
     def elpd_se(self) -> float:
-        """Its standard error."""
+        """The standard error of `elpd`."""
         return self.total(self["log_density"].to_numpy())[1]
 
 

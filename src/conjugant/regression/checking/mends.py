@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from conjugant.expressions import Name, unparse
+from conjugant.expressions import unparse
 from conjugant.priors import Reference
 from conjugant.regression.call import regress_call
 from conjugant.regression.fit import Regression
@@ -87,12 +87,11 @@ class Mends:
         """Return the term that a coefficient belongs to, as a formula would write it."""
         design, layout = self.fit.design, self.fit.layout
         variables = design.terms[layout.owners[layout.positions[coefficient]]]
-        return ":".join(self._spelled(design.variables[number].name) for number in variables)
+        return ":".join(design.variables[number].spelled for number in variables)
 
     def _call(self, formula: str | None = None, data: str | None = None, **options: Any) -> str:
         prior = None if isinstance(self.fit.prior, Reference) else self.fit.prior
         return regress_call(self.fit, formula, data, **{"prior": prior, **options})
 
     def _spelled(self, name: str) -> str:
-        node = next(variable.node for variable in self.fit.design.variables if variable.name == name)
-        return unparse(node) if isinstance(node, Name) else name
+        return next(variable.spelled for variable in self.fit.design.variables if variable.name == name)

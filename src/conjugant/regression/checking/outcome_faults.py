@@ -4,11 +4,10 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from conjugant.regression.checking.faults import Fault
+from conjugant.regression.checking.faults import ALARMS, Fault
 from conjugant.regression.fit import Regression
 from conjugant.support.arrays import Floats
 
-_ALARM = 0.005
 # Zeros must be in excess by this share of the rows to matter.
 _LEAST_ZEROS = 0.01
 
@@ -20,7 +19,7 @@ def outcome_faults(fit: Regression, rows: pd.DataFrame, counts: Floats) -> list[
         return faults
     chances = np.nan_to_num(rows["zero"].to_numpy())
     zeros, expected = counts @ (rows["observed"].to_numpy() == 0), counts @ chances
-    margin = 1 - special.ndtri(_ALARM) * (counts @ (chances * (1 - chances))) ** 0.5
+    margin = 1 - special.ndtri(ALARMS["zeros"]) * (counts @ (chances * (1 - chances))) ** 0.5
     if zeros - expected > max(margin, _LEAST_ZEROS * counts.sum()):
         advice = f"To see which rows have any, fit I({fit.design.response.name} > 0) with family='binomial'."
         if fit.model.family == "poisson":

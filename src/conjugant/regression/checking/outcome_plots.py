@@ -41,10 +41,8 @@ def plot_calibration(check: PlottedCheck, ax: Axes | None) -> Axes:
 
 def plot_counts(check: PlottedCheck, ax: Axes | None) -> Axes:
     """The share of the rows with each count, beside its range in tables that are drawn from the model."""
-    observed, scale = (
-        check.rows["observed"].to_numpy()[check.sample.places],
-        check.fit.predictor.response_scale,
-    )
+    observed = check.rows["observed"].to_numpy()[check.sample.places]
+    scale = check.fit.predictor.response_scale
     assert scale is not None
     replicates = scale.draw(
         check.sample.features, 1 / check.sample.precisions, _REPLICATES, np.random.default_rng(0)

@@ -33,7 +33,7 @@ class OddRows(NamedTuple):
 
     @staticmethod
     def among(rows: CheckedRows) -> "OddRows":
-        """Find them."""
+        """Return the odd ones among the checked rows."""
         chances, leverage, influence = rows.chances(), rows.column("leverage"), rows.column("influence")
         outlying = _worst(np.abs(rows.column("score")), chances * rows.count < ALARMS["outliers"])
         # A far row of a true model has influence too. So the rows share the chance of a false alarm by their

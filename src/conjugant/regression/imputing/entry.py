@@ -39,8 +39,6 @@ def fit_in_step(
     model: Model, source: Source, weighting: Weighting, again: bool, m: int, auxiliary: Any, rng: Seed
 ) -> ImputedFit | RegressionFit:
     """Impute a table m times in step with a single regression, and pool the fits."""
-    # `Model` refuses what cannot be pooled, and here that is before any work.
-    replace(model, imputed=not model.is_sampled)
     table, batches, model, note = complete_in_step(model, source, weighting, m, auxiliary, rng)
     copies, read = list(map(OneBatch, batches)), Provenance(notes=(note,)).read_from(source, again)
     # Every copy drops the same rows.
@@ -60,8 +58,6 @@ def fit_in_step(
 def _sampled(
     model: Model, copies: Sequence[Source], weighting: Weighting, provenance: Provenance
 ) -> RegressionFit:
-    pooled, kind = (
-        pool_tables(model, copies, weighting),
-        MultilevelFit if model.is_multilevel else RegressionFit,
-    )
+    pooled = pool_tables(model, copies, weighting)
+    kind = MultilevelFit if model.is_multilevel else RegressionFit
     return kind(model, pooled.statistics, provenance, pooled.layout, pooled.solved).emit_warnings(provenance)

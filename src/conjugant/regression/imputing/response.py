@@ -158,8 +158,7 @@ class DrawnRegression:
 
     def _is_straight_in(self, name: str) -> bool:
         """Return whether a column enters only as it stands, so that each row's predictor is a line in it."""
-        design = self._model.design
-        variables = [*design.variables, *([design.offset] if design.offset else [])]
+        variables = self._model.design.row_variables
         using = [variable for variable in variables if name in names_in(variable.argument)]
         return all(isinstance(variable.node, Name) and not variable.factor for variable in using)
 

@@ -82,9 +82,7 @@ class HoledTable:
         )
 
     def batch(self, columns: Mapping[str, Floats], places: Integers | None = None) -> Batch:
-        """Return the usable rows, or those at some `places` among them, with these `columns` in place of
-        theirs.
-        """
+        """Return the usable rows, or those at some `places` among them, with these `columns` swapped in."""
         rows = self.rows if places is None else self.rows[places]
         others = {name: cells for name, cells in self.whole.columns.items() if name not in columns}
         batch = take_rows(replace(self.whole, columns=others), rows)
@@ -141,7 +139,7 @@ def _numbers(column: Floats | Labels) -> Floats:
 
 
 def _stored(like: Floats | Labels, values: Floats) -> Floats | Labels:
-    """Return the inverse of `_numbers`."""
+    """Return the `values` that `_numbers` gave as a column `like` the original."""
     if isinstance(like, Labels):
         return replace(like, codes=np.where(np.isnan(values), -1, values).astype(np.intp))
     return values

@@ -57,6 +57,5 @@ class NewRows:
         if self.notes.max(initial=0) <= Note.EXTRAPOLATED:
             return self.features, extra
         places = self.placed(np.arange(count), count)
-        return end_to_end([self.features, self.features.blank_row()]).take(places), np.append(extra, np.nan)[
-            places
-        ]
+        features = end_to_end([self.features, self.features.blank_row()])
+        return features.take(places), np.append(extra, np.nan)[places]

@@ -14,20 +14,25 @@ from conjugant.tables import Source
 Target: TypeAlias = Literal["observation", "mean"]
 
 
+def has_column(source: Source, name: Any) -> bool:
+    """Return whether `name` is text that names one of the source's columns."""
+    try:
+        return isinstance(name, str) and source.position(name) >= 0
+    except DataError:
+        return False
+
+
 def usual_weights(weighting: Weighting, source: Source | None) -> Any:
     """Return what stands for unset weights: the fit's column if `source` has it, and otherwise NaN.
 
     Weights have units, so 1 is no safe guess. A fit without weights gives None. Without a standard error, a
     row is its true value, which has no noise.
     """
-    absent = np.inf if weighting.are_errors else np.nan
-    if isinstance(weighting.weights, str) and source is not None:
-        try:
-            source.position(weighting.weights)
-        except DataError:
-            return absent
+    if source is not None and has_column(source, weighting.weights):
         return weighting.weights
-    return None if weighting.weights is None else absent
+    if weighting.weights is None:
+        return None
+    return np.inf if weighting.are_errors else np.nan
 
 
 def noise_shares(target: Target, weights: Any = None, rows: int | None = None) -> Any:

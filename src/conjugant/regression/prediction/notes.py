@@ -33,7 +33,7 @@ class Note(IntEnum):
 
 
 def warn_of_gaps(notes: NDArray[np.int8], lacks_moments: bool) -> None:
-    """The one warning about predictions that are NaN."""
+    """Give the one warning about predictions that are NaN."""
     if notes.max(initial=0) > Note.EXTRAPOLATED:
         counts = {note: int((notes == note.value).sum()) for note in Note if note > Note.EXTRAPOLATED}
         reasons = [f"{counted(count, 'row')} ({note.text})" for note, count in counts.items() if count]

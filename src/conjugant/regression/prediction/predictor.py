@@ -87,7 +87,8 @@ class Predictor:
         return scale is not None and scale.population
 
     @property
-    def _is_curved(self) -> bool:
+    def is_curved(self) -> bool:
+        """Whether it undoes a logarithm or a square root."""
         return self.retransformed is not None and self.retransformed.undone.curve is not None
 
     @property
@@ -99,7 +100,7 @@ class Predictor:
         """Return `mean, sd, lower, upper, note` for each row."""
         tail_of(level)
         # The mean of y depends on the noise in log(y), and so on the rows' weights.
-        noisy: Target = "observation" if self._is_curved and target == "mean" else target
+        noisy: Target = "observation" if self.is_curved and target == "mean" else target
         given, (data, weights) = weights, self._opened(partitioned(data) or data, noisy, weights)
         if parts := partitioned(data):
             kinds = {**self.kinds, **Weighting(weights).columns}
@@ -136,7 +137,7 @@ class Predictor:
         placed = {name: rows.placed(columns[name]) for name in (*COLUMNS, "median") if name in columns}
         if unweighted.any():
             # A count has no mean without its trials.
-            for name in COLUMNS if self._is_curved or self.model.family == "binomial" else COLUMNS[1:]:
+            for name in COLUMNS if self.is_curved or self.model.family == "binomial" else COLUMNS[1:]:
                 placed[name] = np.where(unweighted, np.nan, placed[name])
         return placed, rows.notes, self._lacks_moments(rows), unweighted
 
@@ -165,7 +166,7 @@ class Predictor:
         return Predictive(marginals, len(features), noise, draw)
 
     def marginals(self, data: Data, target: Target, weights: Any) -> Distribution:
-        """Return the same for a caller that draws nothing, with no copy of the rows."""
+        """Return each row's distribution, for a caller that draws nothing. The rows are not copied."""
         return self.distribution(*self._read_all(data, target, weights))
 
     def distribution(self, batches: Sequence[NewRows], noise: Any) -> Distribution:
@@ -241,7 +242,7 @@ class Predictor:
         # A column of weights is read in the same pass, since a lazy query's rows have no fixed order.
         kinds, new_groups = {**self.kinds, **Weighting(weights).columns}, dict[Key, int]()
         batches = small_batches(source, kinds, rows_at_once(self.model.design))
-        batch: Batch | None = next(batches, None) or _no_rows(kinds)
+        batch: Batch | None = next(batches, None) or _with_any_levels(Batch({}, 0, str), kinds)
         while batch:
             rows = self.encode(batch, new_groups)
             if isinstance(weights, str):
@@ -273,10 +274,11 @@ class Predictor:
         features, is_unseen = self.layout.features(values)
         notes = range_notes(self.model.design, self.statistics.extents, values, batch, extents)
         is_remote = notes == Note.EXTRAPOLATED
-        for number, (codes, _) in features.effects.items():
-            notes[(codes >= len(self.layout.groupings[number])) & ~is_remote] = Note.NEW_GROUP
         if self._averages_levels:
-            features, notes[notes == Note.NEW_GROUP] = _in_new_levels(features, self.layout), Note.NONE
+            features = _in_new_levels(features, self.layout)
+        else:
+            for number, (codes, _) in features.effects.items():
+                notes[(codes >= len(self.layout.groupings[number])) & ~is_remote] = Note.NEW_GROUP
         if self.groups:
             groups = self.groups.locate(
                 group_labels(batch, self.model.by), {} if new_groups is None else new_groups
@@ -322,8 +324,3 @@ def _in_new_levels(features: Features, layout: Layout) -> Features:
         for number, part in features.effects.items()
     }
     return replace(features, effects=effects)
-
-
-def _no_rows(kinds: Mapping[str, Kind]) -> Batch:
-    labels = Labels(np.zeros(0, np.intp), ())
-    return Batch({name: labels if kind == "text" else np.zeros(0) for name, kind in kinds.items()}, 0, str)

@@ -7,13 +7,13 @@ from typing import Any, Literal, NamedTuple, Self
 import numpy as np
 
 from conjugant.errors import UndefinedError
-from conjugant.expressions import Call, Constant, Name, Node, constant_of, names_in, unparse
+from conjugant.expressions import Call, Constant, Node, constant_of, names_in
 from conjugant.regression.model import Model
-from conjugant.regression.terms.variables import STANDARDISERS, options_of
+from conjugant.regression.terms.variables import STANDARDISERS, name_of, options_of
 from conjugant.support.arrays import Floats
 
 _LOG_OF_BASE = {"log": 1.0, "log1p": 1.0, "log2": math.log(2), "log10": math.log(10)}
-# A function of one column that is none of these could be undone, but would have no mean in closed form.
+# These lose part of the column, so the answers are about the response as it is written.
 _NEVER_UNDONE = ("<", "<=", ">", ">=", "==", "!=", "and", "or", "not", "abs", "min", "max")
 
 
@@ -67,7 +67,7 @@ class Retransformation:
     @property
     def name(self) -> str:
         """The response, for reading."""
-        return self.response.name if isinstance(self.response, Name) else unparse(self.response)
+        return name_of(self.response)
 
     def quantile(self, values: Floats) -> Floats:
         """Return the response at some values of z. A negative square root counts as 0."""
@@ -115,6 +115,5 @@ def _line_of(call: Call) -> tuple[Node, Line] | None:
     constant = sum(constant_of(argument) for argument in call.arguments if not names_in(argument))
     if call.function == "/":
         return (varying[0], Line(1 / constant)) if varying[0] == call.arguments[0] else None
-    return varying[0], {"I": Line(), "+": Line(1.0, constant), "-": Line(-1.0), "*": Line(constant)}[
-        call.function
-    ]
+    lines = {"I": Line(), "+": Line(1.0, constant), "-": Line(-1.0), "*": Line(constant)}
+    return varying[0], lines[call.function]

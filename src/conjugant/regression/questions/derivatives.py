@@ -27,11 +27,8 @@ def derivative(node: Node, column: str) -> Node:
     parts = [
         _times(_partial(node, place), derivative(inner, column)) for place, inner in enumerate(node.arguments)
     ]
-    return (
-        Call("+", kept)
-        if len(kept := tuple(part for part in parts if part != ZERO)) > 1
-        else (*kept, ZERO)[0]
-    )
+    kept = tuple(part for part in parts if part != ZERO) or (ZERO,)
+    return Call("+", kept) if len(kept) > 1 else kept[0]
 
 
 def _times(left: Node, right: Node) -> Node:
@@ -89,7 +86,7 @@ def columns_of(variable: Variable, batch: Batch) -> Floats:
 
 
 def slopes_of(variable: Variable, batch: Batch, column: str) -> Floats:
-    """Return the derivatives (n, k) of those features."""
+    """Return the derivatives (n, k) of a numeric variable's features in a column."""
     try:
         inner = numbers(derivative(variable.argument, column), batch)[:, None]
     except DataError as error:

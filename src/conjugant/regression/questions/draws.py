@@ -154,7 +154,7 @@ class JointDraws:
         return values
 
     def totals(self, shared: Floats, features: Features, weights: Floats, subgroups: Integers) -> Floats:
-        """Return the weighted sums (S, D) of those in each subgroup, given their `feature_totals`."""
+        """Return the weighted sums (S, D) of the rows' `values` by subgroup, given their `feature_totals`."""
         from scipy.sparse import coo_array
 
         count = len(shared)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal, NamedTuple, TypeAlias
 
@@ -151,14 +151,9 @@ def columns_in(variables: Iterable[Variable]) -> list[str]:
     return list(dict.fromkeys(name for variable in variables for name in names_in(variable.argument)))
 
 
-def row_variables(fit: Regression) -> list[Variable]:
-    """Return the variables of a fit's terms, and its offset. They leave out the factors after a bar."""
-    return [*fit.design.variables, *filter(None, [fit.design.offset])]
-
-
 def taken(column: Column, rows: Any) -> Column:
     """Return some of a column's rows."""
-    return replace(column, codes=column.codes[rows]) if isinstance(column, Labels) else column[rows]
+    return column.take(rows) if isinstance(column, Labels) else column[rows]
 
 
 def texts_of(column: Column, kind: Kind) -> list[str]:
@@ -273,7 +268,7 @@ def _is_indicator(fit: Regression, column: str) -> bool:
 
 
 def _require_slope(fit: Regression, column: str) -> None:
-    users = [variable for variable in row_variables(fit) if column in names_in(variable.argument)]
+    users = [variable for variable in fit.design.row_variables if column in names_in(variable.argument)]
     if _kinds(fit)[column] == "text" or any(variable.factor for variable in users):
         raise UndefinedError(f"{column} is a factor here, so it has no slope. Use contrasts.")
     if all(derivative(variable.argument, column) == ZERO for variable in users):
@@ -290,7 +285,7 @@ def checked(question: Question) -> Question:
             raise InputError(f"{name} is set to chosen values, so it cannot be in by= too.")
     if question.population and question.fit.model.by and not question.fit.model.pooling:
         raise InputError("Groups that are fitted separately have no population. Fit them with pool=True.")
-    if question.population and set(question.at) - set(columns_in(row_variables(question.fit))):
+    if question.population and set(question.at) - set(columns_in(question.fit.design.row_variables)):
         raise InputError("The population has no levels or groups to choose. Leave out population=True.")
     if question.quantity == "contrasts" and question.sizes[-1] < 2:
         raise InputError(f"A contrast needs two or more values of {question.column}.")

@@ -63,9 +63,7 @@ class Answer(pd.DataFrame):
         )
 
     def plot(self, kind: str | None = None, ax: Any = None) -> Any:  # type: ignore[override]
-        """Return each line with its interval, or a band along chosen values of a number, on Matplotlib
-        axes.
-        """
+        """Plot each line with its interval, or a band along chosen values of a number. Return the axes."""
         return self.printed().plot(kind, ax)
 
     def report(self, path: Any, **options: Any) -> None:

@@ -10,13 +10,13 @@ import numpy as np
 from conjugant.completion import Imputations
 from conjugant.errors import DataError, InputError, counted
 from conjugant.expressions import names_in
+from conjugant.regression.prediction.new_weights import has_column
 from conjugant.regression.questions.derivatives import slope_features
 from conjugant.regression.questions.question import (
     Question,
     columns_in,
     known_levels,
     labelled,
-    row_variables,
     taken,
 )
 from conjugant.regression.statistics import Groups
@@ -110,13 +110,6 @@ def opened(question: Question, data: Any) -> Source:
     return fit.source_of(data)
 
 
-def _has(source: Source, name: Any) -> bool:
-    try:
-        return isinstance(name, str) and source.position(name) >= 0
-    except DataError:
-        return False
-
-
 def read_runs(question: Question, source: Source, weights: Any, subgroups: Subgroups) -> Iterator[RunOfRows]:
     """Yield the rows that have every predictor. A column that is set, or does not matter, may be absent."""
     fit = question.fit
@@ -126,12 +119,12 @@ def read_runs(question: Question, source: Source, weights: Any, subgroups: Subgr
         **{
             name: kind
             for name, kind in question.kinds.items()
-            if name in wanted or (name in _used(question) and _has(source, name))
+            if name in wanted or (name in _used(question) and has_column(source, name))
         },
     }
     weighting = _usual_weighting(question, source) if weights is None else Weighting(weights)
     precisions = _noise_column(question, source)
-    copies = COPY_COLUMN if fit.imputation_count and _has(source, COPY_COLUMN) else None
+    copies = COPY_COLUMN if fit.imputation_count and has_column(source, COPY_COLUMN) else None
     kinds |= dict.fromkeys(filter(None, [precisions, copies]), "number")
     subgroups.rows, fillers, is_read = 0.0, _fillers(question), False
     for batch, clean, _ in clean_batches(source, kinds, weighting, rows_at_once(fit.design)):
@@ -172,12 +165,12 @@ def _usual_weighting(question: Question, source: Source) -> Weighting:
         raise InputError(
             f"The fit's rows came with an array of {arrays[0]}, so say what each counts for with weights=."
         )
-    trials, frequencies = (habit if _has(source, habit) else None for habit in habits.values())
+    trials, frequencies = (habit if has_column(source, habit) else None for habit in habits.values())
     return Weighting(trials, frequencies)
 
 
 def _used(question: Question) -> list[str]:
-    return columns_in(row_variables(question.fit)) if question.population else list(question.kinds)
+    return columns_in(question.fit.design.row_variables) if question.population else list(question.kinds)
 
 
 def has_weighted_noise(question: Question) -> bool:
@@ -189,7 +182,7 @@ def has_weighted_noise(question: Question) -> bool:
 def _noise_column(question: Question, source: Source) -> str | None:
     if not has_weighted_noise(question):
         return None
-    if not _has(source, name := question.fit.model.weighting.weights):
+    if not has_column(source, name := question.fit.model.weighting.weights):
         raise InputError(
             f"The mean of {question.scale.name} depends on each row's noise, so the fit's weights must be a "
             "column, which these rows have too. Or pass scale='link' (--scale link on the command line)."

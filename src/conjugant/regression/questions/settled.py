@@ -33,8 +33,7 @@ class SubgroupSums:
             fit.statistics if question.groups or not fit.statistics.keys else fit.statistics.together()
         )
         self.design, self.layout, self.statistics = design, fit.layout, statistics
-        widths = (design.cell_width(crossing) for crossing, _ in statistics.cells)
-        self.starts = design.dense_width + np.cumsum([0, *widths])
+        self.starts = design.cell_starts(statistics.cells)
         group_columns = list(question.groups.by) if question.groups else []
         if not set(group_columns) <= set(question.by):
             raise UnsettledError
@@ -83,7 +82,6 @@ class SubgroupSums:
         if not (members := [place for place, cell in enumerate(cells) if cell[0] == crossing]):
             raise UnsettledError
         assert crossing is not None
-        slots = [1 + design.slopes[crossing].index(column) for column in design.products.get(numeric, ())]
         order = design.crossings[crossing].factors
         codes = {
             factor: self.layout.codes_of(
@@ -91,7 +89,7 @@ class SubgroupSums:
             )
             for factor in factors
         }
-        return self.starts[members, None] + (slots or [0]), codes
+        return self.starts[members, None] + design.cell_slots(crossing, numeric), codes
 
     def of_product(self, numbers: Sequence[int]) -> tuple[Floats, list[int]]:
         """Return the sums (S, ...) of a product of variables, and the variable that each further axis is."""

@@ -19,8 +19,6 @@ from conjugant.regression.statistics import Groups
 from conjugant.support.arrays import Booleans
 from conjugant.tables import Labels
 
-_SIGNS = {False: "-", True: "/"}
-
 
 def _values(question: Question, name: str) -> "pd.Index[Any]":
     """Return a column's value in each setting, of the type that it has in the data."""
@@ -36,10 +34,8 @@ def _lines(question: Question) -> "list[pd.Index[Any]]":
     if question.quantity != "contrasts":
         return levels
     labels, (later, earlier) = question.labels(question.column), question.compared
-    names = [
-        f"{labels[one]} {_SIGNS[question.ratio]} {labels[other]}"
-        for one, other in zip(later, earlier, strict=True)
-    ]
+    sign = "/" if question.ratio else "-"
+    names = [f"{labels[one]} {sign} {labels[other]}" for one, other in zip(later, earlier, strict=True)]
     return [*(level[later] for level in levels[:-1]), pd.Index(names, name="contrast")]
 
 

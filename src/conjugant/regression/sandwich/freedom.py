@@ -106,7 +106,7 @@ class ClusterParts:
         return len(self.owners) == len(self.copies.counts) and not self.directions.levels.nnz
 
     def _moments_of_rows(self, combinations: Floats) -> Floats:
-        """Return the same (2, m) where the clusters `are_rows`, for all the combinations together."""
+        """Return tr Ω and ‖Ω‖² (2, m) where the clusters `are_rows`, for all the combinations together."""
         (counts, self_pairs), columns = self.copies, np.ascontiguousarray(self.directions.dense.T)
         variances = np.square(self.loadings @ combinations.T)
         norms = (counts - self_pairs * squared_norms(columns.T) ** 2) @ variances**2

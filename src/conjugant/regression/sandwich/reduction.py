@@ -186,10 +186,8 @@ def _shortened(values: Floats, clusters: Integers) -> tuple[Floats, Integers]:
         np.dot(block.T, block, out=product)
     clusters = np.repeat(np.arange(len(sizes)), np.minimum(sizes, width))
     rows, is_root = np.empty((len(clusters), width)), is_long[clusters]
-    rows[is_root], rows[~is_root] = (
-        square_root(products).reshape(-1, width),
-        values[np.repeat(~is_long, sizes)],
-    )
+    rows[is_root] = square_root(products).reshape(-1, width)
+    rows[~is_root] = values[np.repeat(~is_long, sizes)]
     return rows, clusters
 
 

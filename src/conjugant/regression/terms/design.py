@@ -21,7 +21,7 @@ from conjugant.regression.terms.structure import (
 )
 from conjugant.regression.terms.variables import Variable, is_smooth, with_knots
 from conjugant.support import limits
-from conjugant.support.arrays import Floats
+from conjugant.support.arrays import Floats, Integers
 from conjugant.tables import Kind, as_dates
 
 
@@ -115,22 +115,32 @@ class Design:
         """Return the number of columns that the statistics keep for each cell of a crossing."""
         return 1 + len(self.slopes[crossing])
 
+    def cell_starts(self, cells: Sequence[tuple[int, Any]]) -> Integers:
+        """Return the first column of each of C `cells` in the statistics, and then their width (C + 1,).
+
+        Each cell is led by its crossing's number. The dense columns come before them all.
+        """
+        widths = [self.dense_width, *(self.cell_width(crossing) for crossing, _ in cells)]
+        return np.cumsum(widths, dtype=np.intp)
+
     def statistics_width(self, cells: Sequence[tuple[int, Any]]) -> int:
-        """Return the number of columns of statistics with these cells, each led by its crossing's number."""
+        """Return the number of columns of statistics with these `cells`."""
         return self.dense_width + sum(self.cell_width(crossing) for crossing, _ in cells)
 
+    def cell_slots(self, crossing: int, numeric: tuple[int, ...]) -> list[int]:
+        """Return a product's columns within each cell of a crossing. The empty product is the count."""
+        return [1 + self.slopes[crossing].index(column) for column in self.products.get(numeric, ())] or [0]
+
     def varying_columns(self, grouping: Grouping, cells: Sequence[tuple[int, Any]]) -> list[int]:
-        """Return those of the same columns that add up to the features before a grouping's bars."""
-        columns: set[int] = set()
-        starts = self.dense_width + np.cumsum([0, *(self.cell_width(crossing) for crossing, _ in cells)])
+        """Return the columns of the statistics that add up to the features before a grouping's bars."""
+        columns, starts = set[int](), self.cell_starts(cells)
         for block in (block for bar in grouping.bars for block in self.bar_designs[bar].blocks):
-            dense = self.products.get(block.numeric, ())
             if block.factors and (crossing := crossing_for(block, self.crossings)) is not None:
-                slots = [1 + self.slopes[crossing].index(column) for column in dense] or [0]
+                slots = self.cell_slots(crossing, block.numeric)
                 members = (int(starts[at]) for at, (number, _) in enumerate(cells) if number == crossing)
                 columns.update(start + slot for start in members for slot in slots)
             else:
-                columns.update(dense)
+                columns.update(self.products.get(block.numeric, ()))
         return sorted(columns)
 
     def crossing_name(self, crossing: int) -> str:
@@ -151,6 +161,15 @@ class Design:
         variables += (self.offset,) if self.offset else ()
         return {name: self.kinds[name] for variable in variables for name in names_in(variable.argument)}
 
+    @property
+    def row_variables(self) -> list[Variable]:
+        """The variables and the offset, without the factors after a bar."""
+        return [*self.variables, self.offset] if self.offset else list(self.variables)
+
+    def is_curve(self, term: int) -> bool:
+        """Return whether a term has a basis, so that its coefficients mean little one by one."""
+        return any(self.variables[number].basis for number in self.terms[term])
+
     def term_name(self, term: int) -> str:
         """Return a term as a formula would write it."""
         return ":".join(self.variables[index].name for index in self.terms[term])
@@ -170,8 +189,7 @@ class Design:
         ]
 
     def coefficient_name(self, parts: Sequence[tuple[Node, Sequence[str]]]) -> str | None:
-        """Return the name of a coefficient that was typed in any order and spelling, or None if there is
-        none.
+        """Return the name of a coefficient that was typed in any order and spelling, or None.
 
         Each part is a variable, with the texts in square brackets after it. Those that follow the last part's
         level or number name a group, and stay at the end.
@@ -224,11 +242,8 @@ class Design:
     def formula_of(self, terms: Iterable[int]) -> str:
         """Return a formula with just these terms, and the multilevel ones."""
 
-        def spelled(variable: Variable) -> str:
-            return unparse(variable.node) if isinstance(variable.node, Name) else variable.name
-
         def product(term: tuple[int, ...]) -> str:
-            return ":".join(spelled(self.variables[index]) for index in term)
+            return ":".join(self.variables[index].spelled for index in term)
 
         parts = [product(self.terms[term]) for term in terms]
         parts += [self.offset.name] if self.offset else []
@@ -236,14 +251,17 @@ class Design:
             for bar in grouping.bars:
                 before = " + ".join([str(int(bar.intercept)), *map(product, bar.terms)])
                 parts.append(f"({before} {'|' if bar.correlated else '||'} {grouping.name})")
-        return f"{spelled(self.response)} ~ {' + '.join(parts if self.intercept else ['0', *parts]) or '1'}"
+        return f"{self.response.spelled} ~ {' + '.join(parts if self.intercept else ['0', *parts]) or '1'}"
 
     def to_record(self) -> dict[str, Any]:
         """Return the design as plain data."""
-        variables = [[variable.name, unparse(variable.node)] for variable in (self.response, *self.variables)]
+
+        def stored(variable: Variable) -> list[str]:
+            return [variable.name, unparse(variable.node)]
+
         groupings = [
             {
-                "factors": [[factor.name, unparse(factor.node)] for factor in grouping.factors],
+                "factors": list(map(stored, grouping.factors)),
                 "bars": list(map(list, grouping.bars)),
                 "kinds": grouping.kinds,
             }
@@ -252,28 +270,32 @@ class Design:
         return {
             "formula": self.formula,
             "kinds": dict(self.kinds),
-            "response": variables[0],
-            "variables": variables[1:],
+            "response": stored(self.response),
+            "variables": list(map(stored, self.variables)),
             "terms": self.terms,
             "intercept": self.intercept,
             "levels_alike": self.levels_alike,
             **({"groupings": groupings} if groupings else {}),
-            **({"offset": [self.offset.name, unparse(self.offset.node)]} if self.offset else {}),
+            **({"offset": stored(self.offset)} if self.offset else {}),
             **({"labels": self.labels} if self.labels else {}),
         }
 
     @classmethod
     def from_record(cls, record: Mapping[str, Any]) -> Self:
-        """Return the inverse of `to_record`. Expressions go through the same parser as a user's formula."""
-        kinds, written = dict(record["kinds"]), [record["response"], *record["variables"]]
-        response, *variables = (Variable.of(parse(text), kinds, str(name)) for name, text in written)
+        """Read what `to_record` wrote. Expressions go through the same parser as a user's formula."""
+        kinds = dict(record["kinds"])
+
+        def restored(stored: Sequence[Any]) -> Variable:
+            name, text = stored
+            return Variable.of(parse(text), kinds, str(name))
 
         def numbered(terms: Any) -> tuple[tuple[int, ...], ...]:
             return tuple(tuple(range(len(variables))[index] for index in term) for term in terms)
 
+        response, variables = restored(record["response"]), tuple(map(restored, record["variables"]))
         groupings = tuple(
             Grouping(
-                tuple(Variable.of(parse(text), kinds, str(name)) for name, text in stored["factors"]),
+                tuple(map(restored, stored["factors"])),
                 tuple(
                     Bar(numbered(terms), bool(intercept), bool(joint))
                     for terms, intercept, joint in stored["bars"]
@@ -282,39 +304,27 @@ class Design:
             )
             for stored in record.get("groupings", ())
         )
-        terms, factors = (
-            numbered(record["terms"]),
-            [factor for grouping in groupings for factor in grouping.factors],
-        )
-        unplaced = any(
-            variable.basis and variable.basis.needs_range and not variable.basis.range
-            for variable in variables
-        )
-        written_offset = [record["offset"]] if "offset" in record else []
-        offsets = [Variable.of(parse(text), kinds, str(name)) for name, text in written_offset]
-        if len(labels := tuple(map(str, record.get("labels", ())))) not in (0, 2):
-            raise ValueError("its response does not have two labels")
-        used = {
-            name
-            for variable in (response, *variables, *factors, *offsets)
-            for name in names_in(variable.argument)
-        }
-        known = used == set(kinds) and set(kinds.values()) <= set(get_args(Kind))
-        if unplaced or not known or response.factor or response.basis:
-            raise ValueError("its design is incomplete")
-        intercept, levels_alike = bool(record["intercept"]), bool(record.get("levels_alike"))
-        return cls(
+        design = cls(
             str(record["formula"]),
             kinds,
             response,
-            tuple(variables),
-            terms,
-            intercept,
+            variables,
+            numbered(record["terms"]),
+            bool(record["intercept"]),
             groupings,
-            levels_alike,
-            offset=offsets[0] if offsets else None,
-            labels=labels,
+            bool(record.get("levels_alike")),
+            offset=restored(record["offset"]) if "offset" in record else None,
+            labels=tuple(map(str, record.get("labels", ()))),
         )
+        if len(design.labels) not in (0, 2):
+            raise ValueError("its response does not have two labels")
+        bases = filter(None, (variable.basis for variable in variables))
+        is_unplaced = any(basis.needs_range and not basis.range for basis in bases)
+        used = {*design.predictor_kinds, *names_in(response.argument)}
+        is_known = used == set(kinds) and set(kinds.values()) <= set(get_args(Kind))
+        if is_unplaced or not is_known or response.factor or response.basis:
+            raise ValueError("its design is incomplete")
+        return design
 
 
 def _advice_on_knots(first: Variable, second: Variable) -> str:

@@ -22,6 +22,7 @@ from conjugant.regression.terms.variables import (
     WITH_OPTIONS,
     Variable,
     is_smooth,
+    name_of,
     numbers,
     options_of,
 )
@@ -59,18 +60,15 @@ def design_for(
         )
     all_terms = [*formula.terms, *(term for bar in formula.bars for term in bar.terms)]
     written = list(dict.fromkeys([formula.response, *(node for term in all_terms for node in term)]))
-    offsets = (
-        [Call("I", (reduce(_sum, (call.arguments[0] for call in formula.offsets)),))]
-        if formula.offsets
-        else []
-    )
+    arguments = [call.arguments[0] for call in formula.offsets]
+    offsets = [Call("I", (reduce(_sum, arguments),))] if arguments else []
     nodes = [_with_pi(in_our_spelling(node), source) for node in (*written, *offsets)]
     kinds = _kinds([*nodes, *(_as_factor(node) for bar in formula.bars for node in bar.factors)], source)
     if "date" in kinds.values():
         nodes = [rewrite(node, partial(_with_dates, kinds)) for node in nodes]
-    # These refuse a mistake before any pass over the data.
     offset_names = [" + ".join(map(unparse, formula.offsets))] if offsets else []
-    names = [*(node.name if isinstance(node, Name) else unparse(node) for node in written), *offset_names]
+    names = [*map(name_of, written), *offset_names]
+    # These refuse a mistake before any pass over the data.
     unlearned = dict(zip([*written, *offsets], map(Variable.of, nodes, repeat(kinds), names), strict=True))
     labels: tuple[str, ...] = ()
     if takes_labels and (response := unlearned[formula.response]).factor and response.column:
@@ -125,10 +123,7 @@ def _groupings(
         by_factors.setdefault(frozenset(bar.factors), []).append(bar)
     groupings = []
     for members in by_factors.values():
-        factors = tuple(
-            Variable.of(_as_factor(node), kinds, node.name if isinstance(node, Name) else unparse(node))
-            for node in members[0].factors
-        )
+        factors = tuple(Variable.of(_as_factor(node), kinds, name_of(node)) for node in members[0].factors)
         numbered = tuple(
             Bar(
                 tuple(tuple(map(numbering.__getitem__, term)) for term in bar.terms),
@@ -146,8 +141,7 @@ def _groupings(
             advice = f"Each bar has an intercept unless it begins with 0 +, as in (0 + x | {name})."
             raise FormulaError(
                 f"{term or 'The intercept'} varies with {name} twice, and the rows cannot tell the "
-                "two spreads "
-                f"apart. {'Write it once.' if term else advice}"
+                f"two spreads apart. {'Write it once.' if term else advice}"
             )
     return tuple(groupings)
 
@@ -173,9 +167,7 @@ def _with_pi(node: Node, source: Source) -> Node:
 
 
 def _with_dates(kinds: dict[str, Kind], node: Node) -> Node:
-    """Return an operation on dates, with each quoted text in it as a date too: in days, as the columns
-    are.
-    """
+    """Return an operation on dates with each quoted text in it as a date too: a number of days."""
     if not isinstance(node, Call) or node.function in WITH_OPTIONS:
         return node
     if set(map(kinds.get, names_in(node))) & {"date", "text"} != {"date"}:

@@ -180,9 +180,7 @@ def _dot_columns(
 
 
 def _check_size(tree: Terms, dot_size: int) -> tuple[int, int]:
-    """Return bounds on the number of terms and on the variables in one, held to their limits before any is
-    made.
-    """
+    """Return bounds on the number of terms and on their degree, and refuse any past the limits."""
     if isinstance(tree, Power):
         size, degree = _check_size(tree.base, dot_size)
         return max(size, 2) ** min(tree.order, 64), degree * tree.order
@@ -226,11 +224,11 @@ class _Algebra:
             return {_INTERCEPT: ()}
         if isinstance(tree, Call) and is_smooth(tree):
             _check_smooth(tree)
-        if isinstance(tree, Call) and is_smooth(tree) and (by := dict(tree.keywords).get("by")):
-            # Each level has a curve, and with it a height of its own.
-            by = Name(by.value) if isinstance(by, Constant) and isinstance(by.value, str) else by
-            curve = replace(tree, keywords=tuple(pair for pair in tree.keywords if pair[0] != "by"))
-            return {frozenset([by]): (by,), frozenset([curve, by]): (curve, by)}
+            if by := dict(tree.keywords).get("by"):
+                # Each level has a curve, and with it a height of its own.
+                by = Name(by.value) if isinstance(by, Constant) and isinstance(by.value, str) else by
+                curve = replace(tree, keywords=tuple(pair for pair in tree.keywords if pair[0] != "by"))
+                return {frozenset([by]): (by,), frozenset([curve, by]): (curve, by)}
         return {frozenset([node]): (node,) for node in (self.dot_columns if tree == DOT else [tree])}
 
     def of_chain(self, chain: TermChain, outermost: bool = False) -> _TermSet:

@@ -251,7 +251,7 @@ class Layout:
 
         sources, targets = [np.arange(design.dense_width - 1)], [positions]
         crossings = np.array([crossing for crossing, _ in cells], np.intp)
-        starts = design.dense_width + np.cumsum([0, *(design.cell_width(crossing) for crossing in crossings)])
+        starts = design.cell_starts(cells)
         for term in self.terms:
             if not term.block.factors or (crossing := crossing_for(term.block, design.crossings)) is None:
                 continue
@@ -261,10 +261,9 @@ class Layout:
                 for place, factor in enumerate(design.crossings[crossing].factors)
             }
             columns = design.products.get(term.block.numeric, ())
-            slots = [1 + design.slopes[crossing].index(column) for column in columns] or [0]
             places = term.positions(codes, len(members), self.width)
             parents[places] = [column + 1 for column in columns] or 0
-            sources.append((starts[members, None] + slots).ravel())
+            sources.append((starts[members, None] + design.cell_slots(crossing, term.block.numeric)).ravel())
             targets.append(places.ravel())
 
         source, target = np.concatenate(sources), np.concatenate(targets)

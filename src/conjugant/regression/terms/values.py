@@ -1,7 +1,7 @@
 """Evaluate a design on complete rows: dense features, and factors as integer codes."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import reduce
 from typing import Any, TypeAlias
 
@@ -41,10 +41,8 @@ class VariableValues:
     def take(self, rows: Integers) -> "VariableValues":
         """Return the values of some of the rows."""
         arguments = {number: values[rows] for number, values in self.arguments.items()}
-        labels = {number: replace(column, codes=column.codes[rows]) for number, column in self.labels.items()}
-        groupings = [
-            [replace(column, codes=column.codes[rows]) for column in factors] for factors in self.groupings
-        ]
+        labels = {number: column.take(rows) for number, column in self.labels.items()}
+        groupings = [[column.take(rows) for column in factors] for factors in self.groupings]
         offset = None if self.offset is None else self.offset[rows]
         return VariableValues(
             len(rows), arguments, labels, [part[rows] for part in self.dense], groupings, offset
@@ -97,8 +95,9 @@ def cross_columns(left: Floats, right: Floats) -> Floats:
 
 
 def crossed(factors: list[Labels]) -> tuple[Integers, Integers]:
-    """Return codes (n,) that number the combinations of levels that occur, and each one's levels (C,
-    factors).
+    """Number the C combinations of the factors' levels that occur in n rows.
+
+    Return each row's combination (n,), and each combination's level of every factor (C, factors).
     """
     codes: Integers | None = None
     members = np.zeros((1, 0), np.intp)
@@ -119,7 +118,7 @@ def crossed(factors: list[Labels]) -> tuple[Integers, Integers]:
 
 
 def occupied(factors: list[Labels]) -> tuple[Integers, list[list[str]]]:
-    """Return the same codes, and for each factor its label in each combination."""
+    """Return each row's combination (n,) as `crossed` does, and each factor's label in each combination."""
     codes, members = crossed(factors)
     columns = zip(factors, members.T.tolist(), strict=True)
     return codes, [list(map(labels.levels.__getitem__, column)) for labels, column in columns]

@@ -57,7 +57,7 @@ class Center:
 
 @dataclass
 class Scale(Center):
-    """`scale(x)`: that, over its standard deviation."""
+    """`scale(x)`: x less its mean, over its standard deviation."""
 
     sd: float | None = None
 
@@ -88,6 +88,11 @@ def is_smooth(node: Node) -> bool:
     return isinstance(node, Call) and BASES.get(node.function) is SmoothBasis
 
 
+def name_of(node: Node) -> str:
+    """Return an expression for reading. A lone column has no backticks."""
+    return node.name if isinstance(node, Name) else unparse(node)
+
+
 def with_knots(smooth: Call, knots: Floats) -> Call:
     """Return a smooth with these knots, its ends among them, as its only option."""
     return Call(
@@ -105,7 +110,7 @@ _signature_of = cache(inspect.signature)
 
 
 def options_of(call: Call, kind: Callable[..., Options]) -> Options:
-    """`kind` built from everything in `call` but its first argument, which is the data."""
+    """Return `kind`, built from everything in `call` but its first argument, which is the data."""
     signature = _signature_of(kind)
     try:
         arguments = [constant_of(argument) for argument in call.arguments[1:]]
@@ -139,7 +144,7 @@ class Variable:
     @classmethod
     def of(cls, node: Node, kinds: Mapping[str, Kind], name: str | None = None) -> Self:
         """Return the variable that `node` describes, given what each column holds."""
-        name = name or (node.name if isinstance(node, Name) else unparse(node))
+        name = name or name_of(node)
         if isinstance(node, Name):
             return cls(name, node, node, factor=Factor() if kinds[node.name] == "text" else None)
         if isinstance(node, Call) and node.function == "C":
@@ -167,6 +172,11 @@ class Variable:
     def column(self) -> str:
         """The name of the column that it is made from as that stands, or else empty."""
         return self.argument.name if isinstance(self.argument, Name) else ""
+
+    @property
+    def spelled(self) -> str:
+        """The name as a formula would write it, with any backticks."""
+        return unparse(self.node) if isinstance(self.node, Name) else self.name
 
     @property
     def width(self) -> int:
@@ -211,9 +221,7 @@ class Variable:
 
 
 def _meaning(node: Node) -> Node:
-    """Return one tree for the ways to write a variable: with sums and products in any order, and options by
-    name.
-    """
+    """Return one tree for all the ways to write a variable, whatever the order of its sums and options."""
 
     def plain(part: Node) -> Node:
         match part:
@@ -234,7 +242,7 @@ def _meaning(node: Node) -> Node:
 
 
 def _level_test(node: Node, kinds: Mapping[str, Kind] | None = None) -> tuple[str, str, bool] | None:
-    """`column == "level"` or `column != "level"`, as (column, level, whether they are to be equal)."""
+    """Return (column, level, whether they are to be equal) for `column == "level"` or `!=`."""
     match node:
         case Call("==" | "!=" as relation, (Name(name), Constant(str() as level))):
             if kinds is None or kinds[name] == "text":
@@ -301,13 +309,9 @@ def require_finite(values: Floats, node: Node, batch: Batch) -> None:
         return
     row = int(np.argwhere(~(np.abs(values) <= LARGEST_VALUE))[0, 0])
     inputs = " and ".join(f"{name} is {_cell_text(batch.columns[name], row)}" for name in names_in(node))
-    problem = (
-        "undefined"
-        if np.isnan(values[row]).any()
-        else "infinite"
-        if np.isinf(values[row]).any()
-        else "too large"
-    )
+    problem = "infinite" if np.isinf(values[row]).any() else "too large"
+    if np.isnan(values[row]).any():
+        problem = "undefined"
     raise DataError(f"{unparse(node)} is {problem} at {batch.place(row)}, where {inputs}.")
 
 

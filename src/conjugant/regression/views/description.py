@@ -18,6 +18,7 @@ from conjugant.regression.terms import Term
 from conjugant.regression.terms.bases import Localised, Spline
 from conjugant.regression.terms.variables import is_smooth
 from conjugant.regression.views import sandwich_description
+from conjugant.support.arrays import Floats
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -62,7 +63,7 @@ def _is_rescaled(fit: Regression) -> bool:
 
 def mismatched_errors(fit: Regression) -> list[str]:
     """Return a warning if the standard errors of a response such as `log(y)` look like those of y."""
-    if not (fit.model.known_noise and _is_rescaled(fit)) or fit.model.imputed or fit.rows < 2:
+    if not (fit.model.known_noise and _is_rescaled(fit)) or fit.rows < 2:
         return []
     # Cochran's Q, to which predictors and differences between studies could only add.
     squares = fit.statistics.moments.spread[fit.design.dense_width - 1] ** 2
@@ -73,6 +74,11 @@ def mismatched_errors(fit: Regression) -> list[str]:
         f"The standard errors are taken to be those of {modelled}, but that varies far less than they allow. "
         f"If they are those of {column}, convert them: under log({column}), divide each by its {column}."
     ]
+
+
+def sizes_text(sizes: Floats) -> str:
+    """Return the least and the greatest of some groups' `sizes` as "3 to 12", or as one number."""
+    return " to ".join(dict.fromkeys(f"{size:,.12g}" for size in (sizes.min(), sizes.max())))
 
 
 def references_of(fit: Regression) -> dict[str, str]:
@@ -118,9 +124,8 @@ def describe(fit: Regression, level: float) -> Description:
     else:
         data["log_evidence"] = posterior.log_evidence
     title, findings = f"Bayesian linear regression: {fit.formula}", findings | references_of(fit)
-    is_whole = not folded
     return Description(
-        title, facts_about(fit), table, level, findings, notes, HEADINGS, data, is_whole=is_whole
+        title, facts_about(fit), table, level, findings, notes, HEADINGS, data, is_whole=not folded
     )
 
 

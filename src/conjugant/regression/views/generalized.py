@@ -91,11 +91,8 @@ def with_likelihood(fit: Regression, description: Description) -> Description:
         data["sampler"] = solved.convergence.data()
     if solved.dispersion:
         data["dispersion"] = solved.dispersion.ratio
-    notes, tables = (
-        list(description.notes),
-        [_without(table, likelihood.parameter_names) for table in description.tables],
-    )
-    tables = [table for table in tables if len(table.table)]
+    tables = [_without(table, likelihood.parameter_names) for table in description.tables]
+    notes, tables = list(description.notes), [table for table in tables if len(table.table)]
     if likelihood.ratio:
         notes.insert(
             0,
@@ -166,19 +163,16 @@ def _parameter_line(name: str, estimate: Distribution, level: float) -> tuple[st
     if name == "shape" and upper > max(_POISSON_SHAPE, 20 * estimate.median()):
         return label, f"above {estimate.ppf(1 - level):,.3g} {bound}; the counts may well be Poisson"
     text = f"median {estimate.median():,.3g} ({100 * level:g}% interval {lower:,.3g} to {upper:,.3g})"
-    return (
-        label,
-        f"{text}, so the noise is near normal"
-        if name == "tail_df" and estimate.median() > _NORMAL_DF
-        else text,
-    )
+    if name == "tail_df" and estimate.median() > _NORMAL_DF:
+        text += ", so the noise is near normal"
+    return label, text
 
 
 def _ratios(fit: Regression, table: "pd.DataFrame", level: float) -> Description:
     """Return the exponentials of the coefficients, apart from the intercept's and those of a curve."""
     design, layout, likelihood = fit.design, fit.layout, fit.model.likelihood
     assert likelihood is not None
-    is_curve = [any(design.variables[number].basis for number in term) for term in design.terms]
+    is_curve = map(design.is_curve, range(len(design.terms)))
     positions = np.array([layout.positions[name] for name in table.index], np.intp)
     shown = ~np.array([*is_curve, True])[layout.owners[positions]] & table["lower"].notna().to_numpy()
     with np.errstate(over="ignore"):
@@ -196,10 +190,6 @@ def coefficient_medians(fit: Regression) -> Any:
 
 def ratio_text(ratio: float, width: float) -> str:
     """Return a ratio to three figures, or to more where its interval is narrow."""
-    return (
-        to_precision(ratio, width / 2)
-        if width < ratio / 5
-        else f"{ratio:,.0f}"
-        if 99.95 <= ratio < 1e9
-        else f"{ratio:#.3g}"
-    )
+    if width < ratio / 5:
+        return to_precision(ratio, width / 2)
+    return f"{ratio:,.0f}" if 99.95 <= ratio < 1e9 else f"{ratio:#.3g}"

@@ -16,7 +16,7 @@ from conjugant.regression.posteriors.pooled.noise import unequal_noise
 from conjugant.regression.posteriors.separate import SolvedInTurn
 from conjugant.regression.posteriors.solve import solve
 from conjugant.regression.statistics import Groups
-from conjugant.regression.views.description import HEADINGS, facts_about, references_of
+from conjugant.regression.views.description import HEADINGS, facts_about, references_of, sizes_text
 from conjugant.regression.views.multilevel_description import FEW_LEVELS, population_draws, population_table
 
 if TYPE_CHECKING:
@@ -26,11 +26,7 @@ if TYPE_CHECKING:
 def describe(fit: Regression, groups: Groups, level: float) -> Description:
     """Return the printed result: the groups, and then any population."""
     posterior, rows, by = fit.posterior, fit.statistics.rows, list(groups.by)
-    sizes = (
-        " to ".join(dict.fromkeys(f"{size:,.12g}" for size in (rows.min(), rows.max())))
-        if len(rows)
-        else "no"
-    )
+    sizes = sizes_text(rows) if len(rows) else "no"
     facts = {**facts_about(fit), "Groups": f"{len(rows):,} by {listing(by)}, of {sizes} rows"}
     table, findings, title = _readable(fit.summary(level), by), {}, "by group"
     data: dict[str, Any] = {"formula": fit.formula, "by": by, "groups": len(rows)}
@@ -130,8 +126,6 @@ def describe_member(fit: Regression, name: str, rows: float, posterior: Posterio
 
     table = pd.DataFrame(posterior.summary(0.95), fit.names).drop(columns=["rhat", "ess"])
     facts = {"Rows": f"{rows:,.12g} used", **(posterior.convergence.facts() if posterior.convergence else {})}
-    title, noise = (
-        f"Group {name} of a pooled regression: {fit.formula}",
-        estimate_text(posterior.noise_sd, 0.95),
-    )
+    title = f"Group {name} of a pooled regression: {fit.formula}"
+    noise = estimate_text(posterior.noise_sd, 0.95)
     return Description(title, facts, table, 0.95, {"Noise sd": noise}, headings=HEADINGS)

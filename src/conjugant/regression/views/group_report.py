@@ -22,7 +22,8 @@ def _range_sentences(fit: Regression, groups: Groups, description: Description) 
     shape, sentences = (len(groups.keys), len(fit.names)), []
     lowers, uppers = (description.table[end].to_numpy().reshape(shape).T for end in ("lower", "upper"))
     means = description.table["mean"].to_numpy().reshape(shape).T
-    for position in range(fit.design.intercept and shape[1] > 1, min(shape[1], MOST_SENTENCES)):
+    first = 1 if fit.design.intercept and shape[1] > 1 else 0
+    for position in range(first, min(shape[1], MOST_SENTENCES)):
         mean, lower, upper = means[position], lowers[position], uppers[position]
         if (known := np.isfinite(mean + lower + upper)).any():
             least, most = (

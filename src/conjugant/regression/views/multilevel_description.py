@@ -15,7 +15,13 @@ from conjugant.regression.posteriors.multilevel.posterior import summarise
 from conjugant.regression.scope import noise_name
 from conjugant.regression.statistics import Groups
 from conjugant.regression.terms import EffectFeatures, Features
-from conjugant.regression.views.description import HEADINGS, facts_about, nan_reasons, references_of
+from conjugant.regression.views.description import (
+    HEADINGS,
+    facts_about,
+    nan_reasons,
+    references_of,
+    sizes_text,
+)
 from conjugant.support.arrays import Floats
 
 if TYPE_CHECKING:
@@ -34,7 +40,7 @@ def population_draws(posterior: SampledPosterior) -> dict[str, Floats]:
 
 
 def population_table(posterior: SampledPosterior, level: float) -> "pd.DataFrame":
-    """Return the summary of those."""
+    """Return the summary of the `population_draws`."""
     import pandas as pd
 
     draws = population_draws(posterior)
@@ -106,7 +112,7 @@ def grouping_facts(fit: Regression) -> dict[str, str]:
     assert sums is not None
     for name, moments in zip(names, sums.moments, strict=True):
         sizes = moments.levels.weights
-        rows = " to ".join(dict.fromkeys(f"{size:,.12g}" for size in (sizes.min(), sizes.max())))
+        rows = sizes_text(sizes)
         is_counted = fit.model.weighting.weights is None
         facts[f"Levels of {name}"] = f"{len(sizes):,}" + (
             f", of {rows} row{'' if rows == '1' else 's'}" if is_counted else ""
@@ -176,15 +182,9 @@ def describe(fit: Regression, posterior: SampledPosterior, level: float) -> Desc
     else:
         population["ess"] = population["ess"].round()
     spreads = population.iloc[layout.width :].drop(columns=["prob_positive", "fmi"], errors="ignore")
-    kind = (
-        "meta-analysis"
-        if fit.model.known_noise
-        else "multilevel regression"
-        if layout.groupings
-        else "additive regression"
-    )
+    kind = "multilevel regression" if layout.groupings else "additive regression"
     return Description(
-        f"Bayesian {kind}: {fit.formula}",
+        f"Bayesian {'meta-analysis' if fit.model.known_noise else kind}: {fit.formula}",
         facts,
         population.iloc[: layout.width][~layout.is_smooth],
         level,

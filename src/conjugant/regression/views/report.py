@@ -45,7 +45,6 @@ _FAULTS = {
     "zeros": "Too many zeros",
     "coverage": "Width of the intervals",
 }
-_COEFFICIENTS = {"coefficients": "Each coefficient, with its intervals."}
 
 
 def coefficient_sentences(
@@ -57,7 +56,7 @@ def coefficient_sentences(
     `ratios`.
     """
     design = layout.design
-    curves = [any(design.variables[index].basis for index in term) for term in design.terms]
+    curves = map(design.is_curve, range(len(design.terms)))
     # The intercept's term is -1. It is a finding only where it stands alone.
     owners = layout.owners[[layout.positions[name] for name in table.index]]
     wanted = ~np.array([*curves, bool(design.terms)])[owners]
@@ -88,11 +87,8 @@ def _sentence(
         return f"The mean of {response} is {' '.join(span_text(centre, lower, upper, level))}."
     contrast = _contrast(layout, name, int(row["term"]))
     if ratios:
-        sentence, way, chance = (
-            ratio_sentence(ratios, name, row, contrast, level),
-            "above 1",
-            row["prob_positive"],
-        )
+        sentence = ratio_sentence(ratios, name, row, contrast, level)
+        way, chance = "above 1", row["prob_positive"]
     elif contrast is None:
         sentence = f"The coefficient of {name} is {' '.join(span_text(centre, lower, upper, level))}."
         way, chance = "positive", row["prob_positive"]
@@ -147,7 +143,7 @@ def _fit_sentences(fit: Regression, description: Description) -> list[str]:
 
 def report_content(fit: Regression, description: Description, data: Any) -> ReportContent:
     """Return the findings, plots and checks of one regression. `data` is None, or has its rows."""
-    plots: dict[Any, str] = dict(_COEFFICIENTS)
+    plots: dict[Any, str] = {"coefficients": "Each coefficient, with its intervals."}
     if len(slopes := description.table.iloc[int(fit.design.intercept) :]) > MOST_LINES:
         names = list(_surest(slopes, MOST_LINES).index)
         caption = f"The {MOST_LINES} of {len(slopes):,} coefficients whose signs are most certain."
@@ -200,13 +196,8 @@ def _checks(check: "FitCheck") -> list[Check]:
     coverage = f"When the rows {rows}, {check.coverage[0.9]:.1%} of them lie inside their 90% intervals."
     faults = [Check(_FAULTS.get(fault.kind, "Fit"), False, fault.text) for fault in check.faults]
     if check.ok and check.count >= FEWEST_ROWS:
-        faults = [
-            Check(
-                "Noise and outliers",
-                True,
-                "No missed curve, dependent, uneven or skewed noise, or odd row was found.",
-            )
-        ]
+        text = "No missed curve, dependent, uneven or skewed noise, or odd row was found."
+        faults = [Check("Noise and outliers", True, text)]
     elif check.ok:
         faults = [Check("Noise and outliers", None, "There are too few rows to test the noise.")]
     rest = [Check(label, None, f"{text}.") for label, text in check.describe().findings.items()]

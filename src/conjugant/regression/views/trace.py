@@ -50,9 +50,8 @@ def trace(fit: Regression, data: Any, draws: int, generator: np.random.Generator
     quantities = {"coefficients": Quantity(coefficients, {**groups, "coefficient": fit.names})}
     if not posterior.known_noise:
         quantities["noise_sd"] = Quantity(drawn.noise_sd.copy(), groups)
-    if isinstance(
-        sampled := posterior.of_group(POPULATION) if fit.model.pooling else posterior, SampledPosterior
-    ):
+    sampled = posterior.of_group(POPULATION) if fit.model.pooling else posterior
+    if isinstance(sampled, SampledPosterior):
         population = population_draws(sampled)
         values = np.column_stack([chains.ravel() for chains in population.values()])
         quantities["population"] = Quantity(values, {"quantity": list(population)})
@@ -107,11 +106,8 @@ def _observed(fit: Regression, data: Any, draws: int) -> _Observed:
         rows, (features, is_unseen), unseen = cases.values.rows, fit.layout.features(cases.values), "level"
         if fit.grouping and not is_unseen.any():
             groups = fit.grouping.locate(cases.labels, {})
-            features, is_unseen, unseen = (
-                replace(features, groups=groups),
-                groups >= len(fit.grouping.keys),
-                "group",
-            )
+            features = replace(features, groups=groups)
+            is_unseen, unseen = groups >= len(fit.grouping.keys), "group"
         if is_unseen.any():
             raise DataError(
                 f"There is a {unseen} that the fit has not seen at {cases.place(int(is_unseen.argmax()))}."

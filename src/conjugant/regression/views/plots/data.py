@@ -54,11 +54,7 @@ def names_as_typed(design: Design, known: Sequence[str], texts: Sequence[str]) -
 
 def numeric_columns(fit: Regression) -> list[str]:
     """Return the columns that a curve can run along, those under a basis first."""
-    curved = [
-        variable.argument.name
-        for variable in fit.design.variables
-        if variable.basis and isinstance(variable.argument, Name)
-    ]
+    curved = [variable.column for variable in fit.design.variables if variable.basis and variable.column]
     kinds = fit.design.predictor_kinds
     return list(
         dict.fromkeys([*curved, *(name for name, kind in kinds.items() if kind in ("number", "date"))])
@@ -127,21 +123,21 @@ def span_of(fit: Regression, name: str, span: tuple[Any, Any] | None) -> tuple[f
     return min(ends), max(ends)
 
 
+def factor_columns(fit: Regression) -> dict[str, list[str]]:
+    """Return the levels of each column that is a factor as it stands, the reference first."""
+    columns = ((fit.design.variables[number].column, levels) for number, levels in fit.layout.levels.items())
+    return {name: levels for name, levels in columns if name}
+
+
 def typical_rows(
-    fit: Regression, varying: Mapping[str, Floats], at: Mapping[str, Any]
+    fit: Regression, name: str, grid: Floats, at: Mapping[str, Any]
 ) -> tuple[Batch, dict[str, str]]:
-    """Return rows with the `varying` column, and the others held fixed; and those held values, for
-    reading.
-    """
-    kinds, ((name, grid),) = fit.design.predictor_kinds, varying.items()
+    """Return rows in which one column runs along a `grid`, and the other columns' fixed values as text."""
+    kinds = fit.design.predictor_kinds
     for column in at:
         if column not in kinds:
             raise InputError(unknown_name("predictor", column, kinds))
-    references = {
-        variable.argument.name: levels[0]
-        for index, levels in fit.layout.levels.items()
-        if levels and isinstance((variable := fit.design.variables[index]).argument, Name)
-    }
+    references = {column: levels[0] for column, levels in factor_columns(fit).items() if levels}
     columns: dict[str, Any] = {name: grid}
     held = {}
     for other, kind in kinds.items():
@@ -162,6 +158,5 @@ def typical_rows(
         else:
             columns[other] = value.repeat(len(grid))
             held[other] = str(as_dates(value)[0])[:10] if kind == "date" else f"{value[0]:.4g}"
-    return Batch(columns, len(grid), lambda row: "a point of the curve"), {
-        name: text for name, text in held.items() if text
-    }
+    rows = Batch(columns, len(grid), lambda row: "a point of the curve")
+    return rows, {column: text for column, text in held.items() if text}

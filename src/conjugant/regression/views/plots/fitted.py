@@ -10,7 +10,7 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
 from conjugant.errors import InputError, unknown_name
-from conjugant.expressions import Name, names_in
+from conjugant.expressions import names_in
 from conjugant.presentation.plots import COLOURS, GREY, INK, draw_intervals, label, new_axes
 from conjugant.regression.fit import Regression
 from conjugant.regression.prediction.new_weights import noise_shares
@@ -20,6 +20,7 @@ from conjugant.regression.views.generalized import event_of, linear_name
 from conjugant.regression.views.plots.data import (
     Points,
     chosen_coefficients,
+    factor_columns,
     numeric_columns,
     observed,
     span_of,
@@ -91,7 +92,7 @@ def plot_curve(
     handles: list[Any] = []
     for number, group in enumerate(groups):
         colour = COLOURS[number % len(COLOURS)]
-        rows, held = typical_rows(fit, {x: grid}, at | ({by: group} if by else {}))
+        rows, held = typical_rows(fit, x, grid, at | ({by: group} if by else {}))
         noise = noise_shares("observation", rows.columns.get(weight_name, weight)) if new_rows else np.nan
         _draw_curve(fit, ax, position(grid), rows, noise, level, colour, samples, generator)
         if points is not None:
@@ -125,12 +126,8 @@ def plot_curve(
 
 
 def _groups(fit: Regression, by: str | None, at: Mapping[str, Any]) -> tuple[str | None, Sequence[str]]:
-    factors = {
-        argument.name: levels
-        for index, levels in fit.layout.levels.items()
-        if isinstance(argument := fit.design.variables[index].argument, Name)
-        and fit.design.kinds[argument.name] == "text"
-    }
+    kinds = fit.design.kinds
+    factors = {name: levels for name, levels in factor_columns(fit).items() if kinds[name] == "text"}
     if by is None:
         by = next((name for name, levels in factors.items() if 0 < len(levels) <= 6 and name not in at), None)
     elif by and by not in factors:

@@ -42,9 +42,8 @@ def _lay_out(fit: Regression, ax: Any, names: list[str], centres: Floats) -> tup
     """Return a panel for each name, and the groups to show, in the order of their `centres`."""
     groups, order = fit.grouping, evenly_ranked(centres)
     assert groups is not None
-    return lay_out(
-        ax, names, [groups.names[at] for at in order], len(centres), listing(list(groups.by))
-    ), order
+    lines = [groups.names[at] for at in order]
+    return lay_out(ax, names, lines, len(centres), listing(list(groups.by))), order
 
 
 def draw_means(
@@ -82,7 +81,7 @@ def plot_groups(fit: Regression, ax: Any, *, level: float = 0.95, names: Sequenc
 
 
 def plot_pooled(fit: Regression, ax: Any, *, level: float = 0.95, names: Sequence[str] | None = None) -> Any:
-    """The same, with each group's pooled estimate beside the one from its own rows alone."""
+    """Each group's pooled interval beside the one from its own rows alone, in a panel for each of `names`."""
     posterior = fit.posterior
     assert isinstance(posterior, PooledPosterior)
     varying = [fit.names[position] for position in posterior.hierarchy.varying]

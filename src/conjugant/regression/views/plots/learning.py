@@ -31,8 +31,11 @@ def plot_learning(
     samples: int = 6,
     rng: Seed = None,
 ) -> Any:
-    """A row of panels after each of `steps` rows of `data`: the newest row's likelihood, the posterior over
-    the two coefficients, and sampled lines. `truth` marks known coefficients. Every row has weight 1."""
+    """A row of panels after each of `steps` rows of `data`, in which every row has weight 1.
+
+    They are the newest row's likelihood, the posterior over the two coefficients, and sampled lines. `truth`
+    marks known coefficients.
+    """
     names, columns = fit.names, numeric_columns(fit)
     if len(names) != 2 or len(fit.design.predictor_kinds) != 1 or not columns:
         raise InputError("The learning plot needs two coefficients and one numeric predictor, as in 'y ~ x'.")
@@ -54,7 +57,7 @@ def plot_learning(
         )
 
     def features_at(values: Floats) -> Floats:
-        rows, _ = typical_rows(fit, {x: values}, {})
+        rows, _ = typical_rows(fit, x, values, {})
         return fit.layout.features(evaluate_batch(fit.design, rows))[0].matrix(2)
 
     inputs, generator = points.columns[x], generator_from(rng)
@@ -113,12 +116,8 @@ def _density(posterior: Posterior, weights: Floats) -> Floats:
     # The spread of their sum gives their covariance. A conjugate posterior is a mixture of one.
     sums: Any = posterior.marginals(Features.of_matrix(np.array([[1.0, 0], [0, 1], [1, 1]])))
     parts, shares = getattr(sums, "components", sums), getattr(sums, "weights", np.ones(1))
-    location, (first, second, both), df = (
-        parts.location.reshape(3, -1),
-        parts.scale.reshape(3, -1) ** 2,
-        float(parts.df),
-    )
-    cross, df = (both - first - second) / 2, min(df, 1e12)
+    location, (first, second, both) = parts.location.reshape(3, -1), parts.scale.reshape(3, -1) ** 2
+    cross, df = (both - first - second) / 2, min(float(parts.df), 1e12)
     determinant, gaps = first * second - cross**2, weights[..., None] - location[:2]
     across, up = gaps[..., 0, :], gaps[..., 1, :]
     squares = (second * across**2 - 2 * cross * across * up + first * up**2) / determinant

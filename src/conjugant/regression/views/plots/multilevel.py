@@ -71,7 +71,7 @@ def plot_levels(
     There is a panel for each of `names`, which are the first few effects if unset.
     """
     posterior = _sampled(fit)
-    number = 0 if grouping is None and fit.design.groupings else grouping_number(fit, grouping)
+    number = 0 if grouping is None else grouping_number(fit, grouping)
     effects = posterior.structure.effects[number]
     chosen = list(effects.names[:MOST_PANELS]) if names is None else np.atleast_1d(names).tolist()
     for name in chosen:
@@ -93,8 +93,10 @@ def plot_levels(
 
 
 def _at_level_means(fit: Regression, number: int, shown: Integers) -> tuple[Features, Floats]:
-    """Return the features at some levels' means, with the effects of every grouping that they lie in; and the
-    means of the response."""
+    """Return the features at the means of the `shown` levels of a grouping, and those of the response.
+
+    The features have the effects of every grouping that the levels lie in.
+    """
     layout, cells, sums = fit.layout, fit.statistics.cells, fit.statistics.groupings
     assert sums is not None
     levels = sums.moments[number].levels
@@ -130,7 +132,7 @@ def plot_forest(
     from scipy.special import ndtri
 
     posterior, sums = _sampled(fit), fit.statistics.groupings
-    number = 0 if grouping is None and fit.design.groupings else grouping_number(fit, grouping)
+    number = 0 if grouping is None else grouping_number(fit, grouping)
     assert sums is not None
     levels, labels = sums.moments[number].levels, level_names(levels_of(fit, number))
     shown = evenly_ranked(levels.offsets[:, fit.design.dense_width - 1])
@@ -179,8 +181,6 @@ def plot_smooths(
             along[x] = next(
                 (name for name in factors if fit.design.kinds.get(name) == "text"), None
             ) or along.get(x)
-    if not along:
-        raise InputError("This model has no smooth. Plot 'curve' instead.")
     across = min(len(along), 2)
     axes = panels(ax, math.ceil(len(along) / across), across, 6.5 if across == 1 else 5.0, 4.0).ravel()
     points = None if data is None else observed(fit, data, MOST_POINTS)
@@ -206,7 +206,7 @@ def _adjusted(fit: Regression, points: Points, x: str, by: str | None, at: Mappi
         name: text_labels(values.tolist()) if values.dtype == object else values
         for name, values in points.columns.items()
     }
-    typical, _ = typical_rows(fit, {x: points.columns[x]}, at)
+    typical, _ = typical_rows(fit, x, points.columns[x], at)
     moved = {**typical.columns, **({by: columns[by]} if by else {})}
     actual, held = (
         predictor.encode(Batch(values, typical.rows, str)).features for values in (columns, moved)
