@@ -81,13 +81,13 @@ def warn(message: str) -> None:
 
 
 def listing(items: Sequence[object], most: int = 8) -> str:
-    """`a, b, c`, or `a, b and 7 more` where there are too many to read."""
+    """Return `a, b, c`, or `a, b and 7 more` where there are too many to read."""
     shown = ", ".join(str(item) for item in items[:most])
     return shown if len(items) <= most else f"{shown} and {len(items) - most:,} more"
 
 
 def counted(number: float, noun: str) -> str:
-    """`1 row`, `1,200 rows`."""
+    """Return a number with its noun, as in `1 row` and `1,200 rows`."""
     return f"{number:,.12g} {noun}{'' if number == 1 else 's'}"
 
 
@@ -101,7 +101,7 @@ def unknown_name(what: str, name: str, known: Iterable[str]) -> str:
 
 
 def printable(text: str) -> str:
-    """Users' text with control characters spelled out, so that it cannot steer a terminal."""
+    """Return users' text with control characters spelled out, so that it cannot steer a terminal."""
     if text.isprintable():
         return text
     return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)

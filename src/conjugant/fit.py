@@ -56,8 +56,9 @@ class Inference(Result):
         return self._unknowns().estimate(expression, rng)
 
     def prob(self, statement: str, *, rng: Seed = None) -> Probability:
-        """Return the posterior probability of a statement such as `"a > b"`: exact, or simulated with its
-        `mcse`.
+        """Return the posterior probability of a statement such as `"a > b"`.
+
+        It is exact where the family has a closed form, and otherwise simulated, with its `mcse`.
         """
         return self._unknowns().prob(statement, rng)
 
@@ -81,7 +82,7 @@ class Fit(Inference):
 
     @abstractmethod
     def sample(self, n: int = 1000, rng: Seed = None) -> "pd.DataFrame":
-        """`n` joint posterior draws, one a row."""
+        """Return `n` joint posterior draws, one a row."""
 
     @abstractmethod
     def update(self, data: Any, *, again: bool = False) -> Self:
@@ -121,10 +122,7 @@ class Fit(Inference):
         return {}
 
     def source_of(self, data: Data, for_fitting: bool = True) -> Source:
-        """Return more data for this fit, to be read as its own were.
-
-        `where` holds only for rows `for_fitting`.
-        """
+        """Return data to be read as this fit's own were, with its `where` only if they are `for_fitting`."""
         return open_source(data, schema=self.schema, labels=self._labels, for_fitting=for_fitting)
 
     def new_rows_of(self, data: Data, again: bool) -> Source:
@@ -222,8 +220,9 @@ def fold_rows(
     merge: Callable[[Summary, Summary], Summary],
     again: bool,
 ) -> tuple[Summary, Provenance]:
-    """Return the one pass over a source: `work` reduces the rows of these columns, or those of each
-    partition.
+    """Return the summary and provenance of a source's rows, from one pass over these columns.
+
+    `work` reduces all the rows, or those of each partition, whose summaries `merge` then combines.
     """
     summary, provenance = source.fold(columns, work, partial(_merge_pairs, merge))
     return summary, provenance.read_from(source, again)
@@ -238,14 +237,14 @@ def _merge_pairs(
 
 
 def _listed(questions: Any) -> list[str]:
-    """None, one question or several as a list. What is not text is refused when it is asked."""
+    """Return None, one question or several as a list. What is not text is refused when it is asked."""
     return (
         [] if questions is None else list(questions) if isinstance(questions, list | tuple) else [questions]
     )
 
 
 def whole(count: float) -> float:
-    """A count as an `int` where it is whole, which it is unless frequencies are fractions."""
+    """Return a count as an `int` where it is whole, which it is unless frequencies are fractions."""
     return int(count) if float(count).is_integer() else float(count)
 
 

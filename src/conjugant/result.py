@@ -24,7 +24,7 @@ class Result(ABC):
 
     @abstractmethod
     def _plots(self) -> Mapping[str, Callable[..., Any]]:
-        """Each kind of plot, the default first, as a function of (fit, ax, **options)."""
+        """Return each kind of plot, the default first, as a function of (fit, ax, **options)."""
 
     def plot(self, kind: str | None = None, ax: Any = None, **options: Any) -> Any:
         """Draw on Matplotlib axes `ax`, or in a new figure. Returns the axes; an array of them for panels."""
@@ -33,7 +33,7 @@ class Result(ABC):
         return draw(self._plot_of(kind), self, ax, options)
 
     def plot_options(self, kind: str | None = None) -> list[str]:
-        """The names of the options that a kind of plot takes."""
+        """Return the names of the options that a kind of plot takes."""
         return list(inspect.signature(self._plot_of(kind)).parameters)[2:]
 
     def plots_rows(self, kind: str | None, data: Any) -> bool:
@@ -47,7 +47,7 @@ class Result(ABC):
         return plots[kind or next(iter(plots))]
 
     def plot_with(self, kind: str | None, offered: Mapping[str, Any]) -> Any:
-        """`plot`, given those of the `offered` options that are set and that this kind takes."""
+        """Draw a kind of plot with those of the `offered` options that are set and that it takes."""
         taken = self.plot_options(kind)
         return self.plot(kind, **{name: offered[name] for name in taken if offered.get(name) is not None})
 
@@ -64,9 +64,7 @@ class Result(ABC):
         return {}
 
     def answers(self, prob: Questions, estimate: Questions, level: float, rng: Seed) -> dict[str, str]:
-        """Return the probability of each statement in `prob` and the estimate of each expression, for
-        reading.
-        """
+        """Return, in words, the probability of each statement in `prob` and the value of each `estimate`."""
         if prob or estimate:
             raise InputError("Only a fit answers prob and estimate.")
         return {}

@@ -117,10 +117,7 @@ def say_notes(source: "Source") -> None:
 
 
 def _takes_stdout(options: Mapping[str, Any]) -> bool:
-    """Return whether an option for a file has been given - instead.
-
-    Standard output has room for one thing.
-    """
+    """Return whether an option for a file has been given - instead. A second use of it is refused."""
     dashed = [f"--{name}" for name, value in options.items() if value == Path("-") and name != "model"]
     if "--output" in dashed:
         raise InputError("A model cannot go to standard output. Give -o a file's name, such as fit.cj.")

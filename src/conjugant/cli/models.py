@@ -103,7 +103,7 @@ def predict(
 
 
 def _weights_in(source: Source, weights: str | None) -> str | float | None:
-    """Return a column's name, or the one weight of every row."""
+    """Return a column's name, or the one number that holds for every row."""
     if weights is not None and weights not in source.names:
         with suppress(ValueError):
             return float(weights)
@@ -190,7 +190,7 @@ def _matching(model: Path) -> list[Path]:
 
 
 def _seeded(fit: Fit, showing: Showing) -> Fit:
-    """A fit whose update or merge may run a sampler takes --seed in place of the one that it keeps."""
+    """Return the fit with --seed in place of the seed that it keeps, if it may run a sampler."""
     return fit.resampled(rng=showing.seed) if isinstance(fit, SampledFit) else fit
 
 

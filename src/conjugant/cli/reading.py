@@ -77,7 +77,7 @@ class Reading:
 
     @contextmanager
     def open(self, data: str | Sequence[str], keep_empty_rows: bool = False) -> Iterator[Source]:
-        """The data as a source. On a terminal, a read that takes a while shows its progress."""
+        """Give the block the data as a source. On a terminal, a long read shows its progress."""
         with ExitStack() as stack:
             settings = {name: value for name, value in asdict(self).items() if name != "scheduler"}
             for name in ("missing_text", "date_format"):
@@ -95,7 +95,7 @@ class Reading:
 
 
 def _by_column(texts: Sequence[str] | None) -> tuple[tuple[str, str], ...] | None:
-    """Options of the form COLUMN=SETTING, or SETTING for every column, as pairs."""
+    """Return options of the form COLUMN=SETTING, or SETTING for every column, as pairs."""
     if texts is None:
         return None
     pairs = (text.partition("=")[::2] if _FOR_A_COLUMN.match(text) else ("", text) for text in texts)

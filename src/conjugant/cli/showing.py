@@ -75,7 +75,7 @@ class Output:
     def write_files(
         self, result: Result, table: Callable[[], Any], source: Source | None = None, **questions: Any
     ) -> None:
-        """The table, the report and the plot, where each is asked for."""
+        """Write the table, the report and the plot, where each is asked for."""
         if self.table is not None:
             write_table([table().reset_index()], self.table)
         if self.plot or self.report:
@@ -203,10 +203,7 @@ def emit(text: str) -> None:
 
 
 def _without_folders(argument: str) -> str:
-    """Return an argument for a report, which names files by their base names.
-
-    Formulas and tallies have / too.
-    """
+    """Return an argument with any path cut to its base name. Formulas and tallies keep their slashes."""
     flag = re.match(r"--[\w-]+=|-[a-zA-Z]|", argument)
     start = flag.end() if flag else 0
     parts = Path(os.path.expanduser(argument[start:])).parts  # noqa: PTH111
@@ -215,7 +212,7 @@ def _without_folders(argument: str) -> str:
 
 
 def _refuse_replacing_other_files(path: Path) -> None:
-    """`-o data.csv` is an easy slip, and would lose the data."""
+    """Refuse to save a model over another kind of file, since `-o data.csv` is an easy slip."""
     target = resolved(path)
     if target.is_file() and path.suffix != ".cj" and target.stat().st_size and not is_model_file(target):
         raise InputError(f"{path} exists and is not a model file, so it will not be overwritten.")

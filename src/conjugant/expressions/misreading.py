@@ -54,7 +54,7 @@ def _ends_operand(value: str | Node) -> bool:
 
 
 def _operand_places(tokens: Sequence[Token], with_options: Collection[str]) -> Iterable[int]:
-    """Return the tokens at which a name could start."""
+    """Yield the position of each token at which a name could start."""
     # For each open bracket: whether options follow its first comma, and whether they have begun.
     brackets = [(False, False)]
     before: str | Node = ""

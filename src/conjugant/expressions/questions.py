@@ -88,9 +88,7 @@ class ExpressionScope(ABC):
         return Probability.simulated(float(truth.mean()), truth.effective_size)
 
     def exact_probability(self, node: Node) -> Probability | None:
-        """Return the probability of a statement that confines one exact quantity to an interval, or excludes
-        it.
-        """
+        """Return the probability that an exact quantity is in an interval, or outside it; or else None."""
         if (bounds := _as_bounds(node)) is None:
             return None
         quantity, lower, upper, within = bounds
@@ -124,8 +122,9 @@ def _number(node: Node) -> float | None:
 
 
 def _as_bounds(node: Node) -> tuple[Node, float, float, bool] | None:
-    """Return a statement as (quantity, lower, upper, within): whether lower < quantity ≤ upper is
-    `within`.
+    """Return (quantity, lower, upper, within) for a statement about one quantity and one interval.
+
+    It says that lower < quantity ≤ upper if `within`, and otherwise the opposite.
     """
     match node:
         case Call("not", (inner,)) if bounds := _as_bounds(inner):

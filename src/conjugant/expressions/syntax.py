@@ -77,7 +77,7 @@ def tree_of(text: str, tokens: Iterable[Token]) -> Node:
 
 
 def _check_size(tree: Node) -> None:
-    """A long product is deep without brackets, and `a < b < c` holds b twice."""
+    """Refuse too large a tree. A long product is deep without brackets, and `a < b < c` holds b twice."""
     level, height, size = [tree], 0, 0
     while calls := [node for node in level if isinstance(node, Call)]:
         level = [child for call in calls for child in (*call.arguments, *dict(call.keywords).values())]
@@ -114,10 +114,7 @@ def token_value(match: re.Match[str]) -> str | Node:
 def tokenize(
     text: str, known: Collection[str] = (), find_term: TermFinder | None = None, start: int = 0
 ) -> Iterator[Token]:
-    """Yield the tokens from `start`.
-
-    A known name is taken whole, and so is a term spelled in some other way.
-    """
+    """Yield the tokens from `start`. A known name is one token, and so is a term in another spelling."""
     odd = sorted(filter(_ODD_NAME.fullmatch, known), key=lambda name: (-len(name), name not in text))
     patterns = (r"\s*".join(map(re.escape, name.split())).replace("'", "['\"]") for name in odd)
     whole = "".join(rf"(?P<known{index}>{pattern})(?![\w\[]|\s*:)|" for index, pattern in enumerate(patterns))

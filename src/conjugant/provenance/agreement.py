@@ -62,7 +62,7 @@ def _are_tied(values: Floats) -> Booleans:
 
 
 def _have_fractions(values: Floats) -> Booleans:
-    """Whole numbers may be identifiers or years of birth, in which a panel's waves agree."""
+    """Return which columns have many fractions. A panel's waves agree in whole numbers, such as years."""
     fractional: Booleans = (values > np.floor(values)).sum(axis=1) > values.shape[1] / 4
     return fractional
 
@@ -125,9 +125,7 @@ def _agreeing_column(first: _Head, second: _Head) -> str | None:
 
 
 def _stacked_rows(batch: Batch) -> int | None:
-    """Return the rows in each of three or more copies that lie end to end in one batch, if it is such a
-    stack.
-    """
+    """Return the rows in each copy, if the batch is three or more copies end to end."""
     columns = [column for column in batch.columns.values() if not isinstance(column, Labels)][:_COLUMNS]
     if not columns or batch.repeats is not None:
         return None
@@ -146,8 +144,7 @@ def _stacked_rows(batch: Batch) -> int | None:
 
 
 def _are_copies(first: Floats, second: Floats, third: Floats) -> bool:
-    """Return whether three blocks (columns, rows) share many values of a measurement, and each fills its
-    holes anew.
+    """Return whether three blocks (columns, rows) share many measurements, and each fills its holes anew.
 
     Zeros and rounded values agree by chance, but are few values. Exact repeats have no holes. A panel's waves
     differ in a whole column, or in other cells each time.
@@ -208,7 +205,7 @@ def sign_of_copies(source: Source) -> str:
 
 @np.errstate(all="ignore")
 def _first_agreement(openings: list[Opening]) -> str:
-    """Words the first two tables that agree, if any do."""
+    """Return words that name the first two tables that agree, if any do."""
     heads: list[_Head] = []
     for number, head in enumerate(map(_head, openings)):
         if number >= CLOSELY_COMPARED and not head.used:

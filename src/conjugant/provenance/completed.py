@@ -65,9 +65,7 @@ def are_several_copies(frames: "Iterable[pd.DataFrame]") -> bool:
 
 
 def _is_stack(table: "pd.DataFrame", rows: int) -> bool:
-    """Return whether a frame holds several copies of so many rows, as against one that was resampled or
-    melted.
-    """
+    """Return whether a frame holds several copies of so many rows, and not one resampled or melted."""
     if (repeated := table.index.duplicated()).any():
         later = table[repeated].iloc[:_COMPARED_ROWS]
         alike = _alike(table[~repeated].loc[later.index], later)

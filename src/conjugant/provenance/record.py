@@ -37,7 +37,10 @@ class Provenance:
     lineage: Lineage = field(default=NO_LINEAGE, repr=False, compare=False)
 
     def read_from(self, source: Source, again: bool = False) -> "Provenance":
-        """With the files and notes of a source that has been read to its end, and whose rows each count."""
+        """Return this provenance with the files and notes of a source that has been read to its end.
+
+        Rows that would count twice are refused, and so are several imputations of the same rows.
+        """
         refuse_copies(source.holds_copies())
         stamps = stamps_of(source, sketched=True)
         if not again and (sign := sign_of_copies(source)):
@@ -49,7 +52,7 @@ class Provenance:
         return self._with_files(source, stamps, again)
 
     def of_files(self, source: Source, again: bool = False) -> "Provenance":
-        """As `read_from`, for a caller that keeps imputations of the same rows apart."""
+        """Return this provenance with a source's files and notes, for a caller that pools imputations."""
         return self._with_files(source, stamps_of(source), again)
 
     def _with_files(self, source: Source, stamps: list[Stamp], again: bool) -> "Provenance":
@@ -69,10 +72,7 @@ class Provenance:
         return self.merge(read, again)
 
     def merge(self, other: "Provenance", again: bool = False) -> "Provenance":
-        """Return the provenance of both sets of rows.
-
-        A file whose rows are in both is refused, unless `again`.
-        """
+        """Return the provenance of both sets of rows. A file that is in both is refused, unless `again`."""
         if not again and self.files and other.files:
             self._refuse_shared_rows(other)
         return Provenance(
@@ -107,7 +107,7 @@ class Provenance:
         return f"{used:,.12g} used{dropped if self.dropped else ''}"
 
     def warn_of_dropped(self) -> None:
-        """The one warning about rows with missing cells."""
+        """Give the one warning about rows with missing cells."""
         if self.dropped:
             warn(f"Dropped {counted(self.dropped, 'row')} with {self.causes('missing values in')}.")
 
@@ -130,7 +130,7 @@ class Provenance:
 
     @classmethod
     def from_record(cls, record: storage.Record, lineage: Lineage = NO_LINEAGE) -> Self:
-        """Return the inverse of `to_record`."""
+        """Return the provenance that `to_record` stored."""
         files = {digest: str(name) for digest, name in record["files"].items()}
         incomplete, notes = (tuple(map(str, record[key])) for key in ("incomplete", "notes"))
         if "stamps" not in record:

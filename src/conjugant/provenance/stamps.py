@@ -41,7 +41,7 @@ class Stamp(NamedTuple):
 
     @classmethod
     def from_record(cls, record: Mapping[str, Any]) -> Self:
-        """Return the inverse of `_asdict`."""
+        """Return the stamp whose fields a model file holds."""
         sketch = tuple((str(column), int(rows), int(bits)) for column, rows, bits in record["sketch"])
         if not all(0 <= rows <= HEAD_BYTES for _, rows, _ in sketch) or record["length"] < 0:
             raise ValueError("a file's stamp is impossible")
@@ -117,9 +117,7 @@ class Overlaps:
             self._sketched.append(stamp)
 
     def find(self, stamp: Stamp) -> Stamp | None:
-        """Return a file that agrees with this one to the shorter's last checkpoint, or in its
-        measurements.
-        """
+        """Return a file that agrees with this one up to the shorter's last checkpoint, or in its sketch."""
         if stamp.distinctive and stamp.checkpoints in self._by_start:
             return self._by_start[stamp.checkpoints]
         for start in _starts(stamp):

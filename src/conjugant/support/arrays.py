@@ -27,7 +27,7 @@ def unmasked(values: Any) -> Any:
 
 
 def read_only(array: Floats) -> Floats:
-    """`array`, which can no longer be written to."""
+    """Return `array`, which can no longer be written to."""
     array.flags.writeable = False
     return array
 

@@ -56,7 +56,7 @@ def one_writer(path: str | os.PathLike[str]) -> Iterator[Path]:
 
 @contextmanager
 def replacing(path: str | os.PathLike[str], holds_rows: bool = False) -> Iterator[BinaryIO]:
-    """Return a binary file that takes the place of `path` once the block ends without an error.
+    """Give the block a binary file, which takes the place of `path` if the block ends without an error.
 
     One that `holds_rows` of the user's data is kept from other users, with a warning that says so.
     """

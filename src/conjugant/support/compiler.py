@@ -32,10 +32,7 @@ def compiled(function: Function) -> Function:
 
 
 def compiled_part(function: Function) -> Function:
-    """Return the same for a function that only compiled code calls, and that makes no array.
-
-    It compiles sooner.
-    """
+    """Compile a function that only compiled code calls, and that makes no array. It compiles sooner so."""
     return cast(Function, register_jitable(_nrt=False, **_ARITHMETIC)(function))
 
 

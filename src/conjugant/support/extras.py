@@ -12,7 +12,7 @@ class MissingExtraError(ConjugantError, ImportError):
 
 @contextmanager
 def needing(extra: str) -> Iterator[None]:
-    """Around the imports of one of the extras in pyproject.toml."""
+    """Turn a failed import in the block into advice to install this extra from pyproject.toml."""
     try:
         yield
     except ModuleNotFoundError as error:

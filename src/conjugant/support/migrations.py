@@ -5,10 +5,7 @@ from typing import Any
 
 
 def migrated(record: dict[str, Any]) -> dict[str, Any]:
-    """Return the record in today's format.
-
-    A key that format 1 lacked means, by its absence, what it meant then.
-    """
+    """Return the record in today's format. An absent key still means what it meant in format 1."""
     if record["version"] > 1:
         return record
     if record["family"] in ("counts", "grouped counts", "ab"):
@@ -18,13 +15,13 @@ def migrated(record: dict[str, Any]) -> dict[str, Any]:
 
 
 def _with_group_keys(counts: dict[str, Any]) -> dict[str, Any]:
-    """Counts in format 1 had a name for each group, where format 2 has a label for each grouping column."""
+    """Return counts with a label for each grouping column, where format 1 had a name for each group."""
     keys = [[name] if name else [] for name in counts["groups"]]
     return {**counts, "groups": {"keys": keys, "orders": [counts["group_order"]]}}
 
 
 def _with_schemas(record: dict[str, Any]) -> dict[str, Any]:
-    """Each provenance in format 1 had "habits", where format 2 has a schema."""
+    """Return the record with a schema in each provenance, where format 1 had "habits"."""
     if isinstance(habits := record.get("habits"), dict) and "files" in record:
         return {**record, "schema": _schema_of(habits)}
     return {key: _nested(value) for key, value in record.items()}

@@ -17,19 +17,19 @@ Total = TypeVar("Total")
 
 
 def core_count() -> int:
-    """Return the cores that this process may use."""
+    """Return how many cores this process may use."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def spans(start: int, stop: int, size: int) -> list[slice]:
-    """Consecutive slices of at most `size` that cover `start` to `stop`."""
+    """Return consecutive slices, none longer than `size`, that cover `range(start, stop)`."""
     return [slice(first, min(first + size, stop)) for first in range(start, stop, size)]
 
 
 def begun(pool: ThreadPoolExecutor, work: Callable[[], Result]) -> Callable[[], Result]:
-    """Return what waits for `work`.
+    """Start `work` in the pool, and return a function that waits for its result.
 
-    Pools refuse work once the main thread has ended, so then the caller does it.
+    A pool refuses work once the main thread has ended. Then that function does the work itself.
     """
     try:
         return pool.submit(work).result
@@ -40,14 +40,14 @@ def begun(pool: ThreadPoolExecutor, work: Callable[[], Result]) -> Callable[[], 
 
 
 def in_threads(work: Callable[[Task], Result], tasks: Sequence[Task]) -> list[Result]:
-    """Return `work` on each task, in order. An error or Ctrl-C cancels the tasks not yet begun."""
+    """Return `work(task)` for each task, in order. An error or Ctrl-C cancels those not yet begun."""
     return fold_threads(work, tasks, list)
 
 
 def fold_threads(
     work: Callable[[Task], Result], tasks: Sequence[Task], fold: Callable[[Iterator[Result]], Total]
 ) -> Total:
-    """Return `fold` of those results as they arrive, so that they are not all held at once."""
+    """Return what `fold` makes of each `work(task)`. It gets them in order, and need not hold them all."""
     workers = min(core_count(), len(tasks))
     if workers <= 1:
         return fold(map(work, tasks))
@@ -102,7 +102,7 @@ class _Blas:
             held.release()
 
     def after_fork(self) -> None:
-        """The holder was a thread of the parent, and will never finish in the child."""
+        """Let go in a forked child, where the parent's thread that held the setting will never finish."""
         self._restore.close()
         self._held = threading.Lock()
 

@@ -45,7 +45,7 @@ def _may_be_member(user: int, group: int) -> bool:
 
 
 def readers_text(mode: int) -> str:
-    """Who can open a private file of this mode, as a sentence."""
+    """Return a sentence on who can open a private file of this mode."""
     if sys.platform == "win32":
         return "Keep it where you would keep the data."
     if mode & stat.S_IROTH:

@@ -84,10 +84,7 @@ def _refuse_lost_update(target: Path, name: str, lineage: Lineage, members: dict
 
 
 def read_record(path: str | os.PathLike[str], build: Callable[[Record, Lineage], Built]) -> Built:
-    """Return what `build` makes of a model file's record.
-
-    Anything wrong with either is a `ModelFileError`.
-    """
+    """Return what `build` makes of a model file's record. A fault in either is a `ModelFileError`."""
     target, name = resolved(path), os.fspath(path)
     try:
         if not stat.S_ISREG(target.stat().st_mode):
@@ -133,9 +130,7 @@ def _unpack(archive: zipfile.ZipFile, packed: int) -> Record:
     unread = {member.filename: member for member in archive.infolist()}
 
     def read(name: str) -> np.ndarray[Any, Any]:
-        """Read each member once, and in pieces, so that the limit holds in memory whatever the archive
-        claims.
-        """
+        """Read a member once, and in pieces, so that the limit holds whatever the archive claims."""
         member = unread.pop(name)
         if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
             raise ValueError("zipfile unpacks other methods without bound")

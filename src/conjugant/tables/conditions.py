@@ -134,7 +134,7 @@ def _number_of(quoted: Node, is_date: bool) -> Node:
 
 
 def _is_level(labels: Column, value: object) -> Floats:
-    """1 for each row (rows,) with this label, 0 for another, and NaN for none."""
+    """Return 1 for each row (rows,) with this label, 0 for another, and NaN for none."""
     assert isinstance(labels, Labels)
     label = str(value).strip()
     if isinstance(value, float):

@@ -86,7 +86,7 @@ class DataFile:
 
     @contextmanager
     def _open(self) -> Iterator[tuple[BufferedIOBase, BufferedIOBase]]:
-        """Return the content, and the file it comes from, which differ where it is compressed."""
+        """Give the block the content and the file that holds it, which differ where it is compressed."""
         with self._errors(), self.path.open("rb") as raw:
             start = raw.peek(10)[:10]
             if unpack := next((unpack for sign, unpack in _UNPACKERS.items() if re.match(sign, start)), None):

@@ -50,15 +50,12 @@ def present_texts(raw: RawColumn, missing_text: Sequence[str]) -> dict[str, int]
 
 
 def as_text(raw: RawColumn) -> RawColumn:
-    """Stored numbers as text that may spell anything. Other cells stay as they are."""
+    """Return stored numbers as text that may spell anything. Other cells stay as they are."""
     return RawColumn(None, raw.labels()) if raw.kind == "number" else raw
 
 
 def cells_in(table: Table, name: str) -> Iterator[RawColumn]:
-    """Yield a table's column from its top.
-
-    A long one is converted whole only if its first rows are not enough.
-    """
+    """Yield a table's column from its top. A long one is converted whole only if more rows are wanted."""
     rows = sample_rows(len(table.names))
     for column in table.samples(table.position(name)):
         if len(column) > 2 * rows:

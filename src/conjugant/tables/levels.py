@@ -101,7 +101,7 @@ class Levels:
                 self._ornate.setdefault(_plain(label), []).append(label)
 
     def _with_same_truth(self, labels: Sequence[str]) -> Sequence[str]:
-        """With 0 and 1 as False and True, or the reverse, where the column has had only those."""
+        """Return 0 and 1 as False and True, or the reverse, where the column has had only those."""
         if len(labels) <= 2 and 0 < len(self._known) + len(self._met) <= 2:
             for respelling in (_AS_WORDS, _AS_DIGITS):
                 respelled = [respelling.get(label.capitalize(), "") for label in labels]

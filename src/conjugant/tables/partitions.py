@@ -129,10 +129,7 @@ def _merge(
 
 
 def _texts_of(name: str, as_labels: bool, source: Source) -> list[Texts]:
-    """Return a partition's answer to a survey.
-
-    Unless labels are wanted, one number or day stands for its like.
-    """
+    """Return a partition's answer to a survey. Unless labels are wanted, one text stands for its like."""
     runs, column = list(source._survey(name, as_labels)), source._inference.column(name)
     if as_labels or column.date_format:
         return runs
@@ -171,7 +168,7 @@ class Partitioned(Source):
         self._surveys: dict[_Question, Sequence[Texts]] = {}
 
     def _briefing(self, columns: Iterable[str], may_ask: bool) -> _Briefing:
-        """Kinds are judged here, so that every partition has the same."""
+        """Return what workers are told. Kinds are judged here, so that every partition has the same."""
         schema = Schema(columns={name: self._inference.column(name) for name in self._with_deciding(columns)})
         levels, surveys = self._inference.levels, self._surveys if may_ask else None
         return _Briefing(self.options, schema, self._known_labels, self._is_for_fitting, levels, surveys)
@@ -222,7 +219,7 @@ class Partitioned(Source):
         return outcome.result
 
     def _refuse_disputes(self, disputes: Iterable[tuple[str, str]]) -> None:
-        """Each file may have a spelling of its own."""
+        """Refuse columns that partitions spell in different ways. Files may each have their own."""
 
     def map_rows(
         self, function: Callable[..., "pd.DataFrame"], columns: Iterable[str], **options: Any
@@ -272,10 +269,7 @@ class DaskFrame(Partitioned):
     def map_rows(
         self, function: Callable[..., "pd.DataFrame"], columns: Iterable[str], **options: Any
     ) -> Any:
-        """Return the same as a lazy frame.
-
-        A try on no rows finds its columns, and any mistake in the options.
-        """
+        """Return those frames as one lazy frame. A try on no rows finds its columns, and any bad option."""
         if np.size(options.get("weights", 1)) > 1:
             raise InputError("With a Dask frame, the new rows' weights must be one number.")
         wanted = columns if isinstance(columns, Mapping) else {name: self.kind(name) for name in columns}

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
 
 def _runs(tables: Iterable[Table], names: Sequence[str]) -> Iterator[tuple[Table, list[str], list[Any]]]:
-    """Runs of rows: their table, its header as the first table's `names` spell it, and the columns."""
+    """Yield runs of rows: their table, its header as the first table's `names` spell it, and the columns."""
     usual = {name_key(name): name for name in names}
     for table in tables:
         header = [name if name in names else usual.get(name_key(name), name) for name in table.column_names]
@@ -20,7 +20,7 @@ def _runs(tables: Iterable[Table], names: Sequence[str]) -> Iterator[tuple[Table
 
 
 def frames(tables: Iterable[Table], names: Sequence[str]) -> "Iterator[pd.DataFrame]":
-    """Return each run of rows as a pandas frame, whose names need not be distinct."""
+    """Yield each run of rows as a pandas frame, whose names need not be distinct."""
     import pandas as pd
 
     for table, header, columns in _runs(tables, names):

@@ -139,10 +139,7 @@ class Schema(Mapping[str, ColumnSchema]):
         return Schema(ReadOptions(**options), columns)
 
     def of_both_fits(self, other: "Schema") -> "Schema":
-        """Return what `merge` does, for two fits that were read apart.
-
-        Where one took every row, so does the pair.
-        """
+        """Return the schema of two fits that were read apart. Where one took every row, so does the pair."""
         declared = {name_key(name) for name, _ in (self.options.types or ()) + (other.options.types or ())}
         for name in self.keys() & other.keys():
             units = {self[name].unit, other[name].unit}
@@ -167,7 +164,7 @@ class Schema(Mapping[str, ColumnSchema]):
 
     @classmethod
     def from_record(cls, record: Mapping[str, Any]) -> Self:
-        """Return the inverse of `to_record`. The options are checked as a user's are."""
+        """Return the schema that `to_record` stored. Its options are checked as a user's are."""
         options = dict(record["options"])
         for name, value in options.items():
             if isinstance(value, list):

@@ -271,10 +271,7 @@ class Source:
         return (table for table in self._parts.tables(spool=rereadable) if table.names)
 
     def _tables(self, columns: Iterable[str], rereadable: bool = False) -> Iterator[Table]:
-        """Yield the same with only the rows that are kept.
-
-        Each table's notes are taken once it has been read.
-        """
+        """Yield every table with only the rows that are kept, and take its notes once it has been read."""
         for name in self._with_deciding([]):
             self.kind(name)
         for table in self._whole_tables(columns, rereadable):
@@ -395,8 +392,7 @@ class Source:
             self.openings.append(Opening(table.title, table.file, numbers, table if is_kept else None))
 
     def in_fixed_order(self, columns: Iterable[str]) -> Self:
-        """Return this source, with rows that are in one order on every pass, so that passes match by
-        position.
+        """Return this source with its rows in one order on every pass, so that passes match by position.
 
         A lazy query or a Dask frame promises no order. So it is run once, for these `columns`.
         """
@@ -422,10 +418,7 @@ class Source:
         work: Callable[["Source"], Result],
         merge: Callable[[Result, Result], Result],
     ) -> Result:
-        """Return `work` on the rows, which reads only `columns`.
-
-        On a cluster each partition's result is merged.
-        """
+        """Return `work(source)`, which reads only `columns`. On a cluster, partitions' results are merged."""
         return work(self)
 
     def frames(self) -> "Iterator[pd.DataFrame]":
@@ -433,8 +426,5 @@ class Source:
         return passing.frames(self._tables(self.names), self._first.column_names)
 
     def beside(self, results: "pd.DataFrame") -> Iterator[dict[str, Any]]:
-        """Yield those columns and then their rows' `results`, for `write_table`.
-
-        A name in both gets _input.
-        """
+        """Yield the columns and their rows' `results`, for `write_table`. A name in both gets _input."""
         return passing.beside(self._tables(self.names), self._first.column_names, results)

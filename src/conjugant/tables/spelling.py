@@ -101,10 +101,7 @@ class Spelling:
         return column
 
     def _is_new(self, name: str, matter: str) -> bool:
-        """Return whether this is the first time that a matter is raised.
-
-        One that nothing settles stays so.
-        """
+        """Return whether a matter is raised for the first time. One that nothing settled then stays open."""
         is_new = (name, matter) not in self._asked
         self._asked.add((name, matter))
         return is_new
@@ -137,10 +134,7 @@ class Spelling:
         return column
 
     def _may_have_unit(self, name: str, column: ColumnSchema, unit: str) -> bool:
-        """Return whether the column may be in a unit that is no currency.
-
-        It may not where earlier rows had none.
-        """
+        """Return whether the column may be in a unit that is no currency. Earlier bare rows forbid it."""
         inference = self._inference
         if name in inference.declared or inference.columns[name].unit:
             return True
@@ -153,9 +147,7 @@ class Spelling:
         return unit == "%" or column.kind == "number"
 
     def _mark(self, name: str, texts: Sequence[str]) -> str | None:
-        """Return the decimal mark: as this column shows it, or another that is read with it, or its other
-        tables.
-        """
+        """Return the decimal mark that this column shows; or else those read with it, or its other tables."""
         separator, shared = self._table.separator, self._inference.columns[name]
         if self._options.decimal:
             return self._options.decimal
@@ -176,10 +168,7 @@ class Spelling:
         return next(filter(None, marks), None) or self._usual_mark(name, texts)
 
     def _usual_mark(self, name: str, texts: Sequence[str]) -> str | None:
-        """Return the separator's usual mark.
-
-        Unused columns may back it or cast doubt, but never change it.
-        """
+        """Return the separator's usual mark. Unused columns may back it or doubt it, but never change it."""
         separator = self._table.separator
         usual = usual_mark(separator)
         columns = (cells for cells in self._first_cells if not ("," in "".join(cells) and are_choices(cells)))
@@ -218,9 +207,7 @@ class Spelling:
         return column
 
     def _order(self, name: str, dates: list[Mapping[str, Day]]) -> str | None:
-        """Return the order of day, month and year: as this table shows it, or else as the column's others
-        do.
-        """
+        """Return the order of day, month and year that this table shows, or else the column's others."""
         if self._options.day_first is not None:
             return "dmy" if self._options.day_first else "mdy"
         column, dates = self._inference.columns[name], list(dates)

@@ -64,7 +64,7 @@ def _place_among(place: Callable[[int], str], positions: Any, row: int) -> str:
 
 
 def places(noun: str, numbers: Sequence[int] | Integers, title: str) -> Callable[[int], str]:
-    """Words the place of each row, given its number: "line 7 of a.csv"."""
+    """Return what words each row's place, from the rows' `numbers`: "line 7 of a.csv"."""
     template = f"{noun} {{}}" + (f" of {title}".replace("{", "{{").replace("}", "}}") if title else "")
     return partial(_place_among, template.format, numbers)
 
@@ -81,7 +81,7 @@ def sample_rows(columns: int) -> int:
 
 @contextmanager
 def reading(title: str) -> Iterator[None]:
-    """Turns a library's complaint about a table into ours. Those in Rust may panic, which is no Exception."""
+    """Turn a library's complaint in the block into ours. One in Rust may panic, which is no Exception."""
     try:
         yield
     except (ConjugantError, MemoryError):
@@ -174,15 +174,11 @@ class Table(ABC):
         return Counter(map(name_key, set(self.names)))
 
     def has_twin(self, name: str) -> bool:
-        """Return whether another column's name differs from this only in letter case, or in how words are
-        joined.
-        """
+        """Return whether another column's name differs from this only in case, or in how words are joined."""
         return self._key_counts[name_key(name)] > 1
 
     def position(self, name: str) -> int:
-        """Return where the column is: by its exact name, or else ignoring letter case and how words are
-        joined.
-        """
+        """Return where a column is: by its exact name, or else ignoring case and how words are joined."""
         if name in self._positions:
             return self._positions[name]
         wanted = tidy(str(name))

@@ -88,10 +88,7 @@ def _stored(column: Any, suffix: str) -> "pl.Series":
 
 
 def _is_kept(dtype: "pl.DataType", suffix: str) -> bool:
-    """Return whether the format stores this type as it is.
-
-    Categories differ from piece to piece, so become text.
-    """
+    """Return whether the format stores this type as it is. Categories vary by piece, so become text."""
     import polars as pl
 
     if _formats()[suffix].module == ".columnar":
@@ -104,7 +101,7 @@ def _formats() -> dict[str, Format]:
 
 
 def _aligned(pieces: Pieces, suffix: str) -> "Iterator[pl.DataFrame]":
-    """Return the pieces in polars, all with the columns of the first."""
+    """Yield the pieces in polars, all with the columns of the first."""
     import polars as pl
 
     names: list[str] = []

@@ -42,7 +42,7 @@ class ReportContent:
     tables: Sequence[Description] = ()
 
     def with_chains(self, convergence: Convergence) -> "ReportContent":
-        """With a sampler's verdict as the first check, and the plot of its chains if that is bad."""
+        """Return the content with a sampler's verdict as its first check, and a plot of any bad chains."""
         text = "{Method}. Converged: {Converged}.".format_map(convergence.facts())
         plots = dict(self.plots)
         if not convergence.converged:

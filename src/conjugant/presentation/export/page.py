@@ -55,7 +55,7 @@ def write_report(
     rng: Seed,
     command: str | None,
 ) -> None:
-    """What `Result.report` does."""
+    """Write the page for `Result.report`, with the `answers` to the user's questions."""
     # The checks and each plot go through the rows.
     data = list(data) if isinstance(data, Iterator) else data
     description, offered = fit.describe(level), {"level": level, "rng": rng, "data": data}
@@ -87,10 +87,7 @@ def write_report(
 
 
 def _picture(axes: Any, caption: str) -> Picture:
-    """Return the figure of some axes, which is then closed.
-
-    A bitmap's size does not grow with the rows drawn.
-    """
+    """Return the figure of some axes as a bitmap, whose size does not grow with the rows, and close it."""
     figure = np.ravel(axes)[0].figure
     try:
         image, width = _png(figure), figure.get_figwidth()
@@ -100,9 +97,7 @@ def _picture(axes: Any, caption: str) -> Picture:
 
 
 def _narrowed(figure: Figure) -> str | None:
-    """Return the figure laid out again for a phone, where it would otherwise shrink until nobody could read
-    it.
-    """
+    """Return the figure laid out again for a phone, or None if that would make it hardly narrower."""
     width, height = figure.get_size_inches()
     columns = len({round(ax.get_position().x0, 2) for ax in figure.axes})
     labels = min(ax.get_position().x0 for ax in figure.axes) * width

@@ -17,9 +17,9 @@ _TALLEST = 6
 
 
 def density_curve(distribution: Distribution, through: float | None = None) -> tuple[Floats, Floats]:
-    """Points along the density, one of them at `through` if that is among them.
+    """Return points (n,) and the density's heights (n,). `through` is a point if it lies in their range.
 
-    Heights are the probability of each small cell, so a density that is infinite at an end can be drawn.
+    Heights come from the probability of each small cell, so one that is infinite at an end can be drawn.
     """
     start, low, high, stop = distribution.ppf([_TAIL, 0.025, 0.975, 1 - _TAIL])
     if not np.isfinite(high - low) or high - low <= 1e-12 * max(abs(low), abs(high), 1e-200):
@@ -43,7 +43,7 @@ def draw_densities(
     level: float,
     earlier: Sequence[Distribution] = (),
 ) -> None:
-    """A curve for each, shaded over its interval. `earlier` ones are dashed, in the same colours."""
+    """Draw a curve for each, shaded over its interval. `earlier` ones are dashed, in the same colours."""
     curves = [density_curve(estimate) for estimate in distributions]
     peaks = [heights.max() for _, heights in curves if np.isfinite(heights.max())] or [1.0]
     top = 1.08 * min(max(peaks), _TALLEST * min(peaks))

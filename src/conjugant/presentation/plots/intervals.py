@@ -12,7 +12,7 @@ _FEW, _MOST_NAMED = 25, 420
 
 
 def named_lines(ax: Axes | None, names: Sequence[str]) -> Axes:
-    """Axes with a line at 0, 1, ... for each name, from the top. A new figure grows to keep them legible."""
+    """Return axes with a line at 0, 1, ... for each name, from the top. A new figure grows to fit them."""
     count, step = len(names), len(names) // _MOST_NAMED + 1
     ax = new_axes(ax, height=min(1.4 + (0.32 if count <= _FEW else 0.14) * count, 60))
     ax.set_yticks(range(0, count, step), labels(names[::step]), size=10 if count <= _FEW else 7)
@@ -32,9 +32,9 @@ def draw_intervals(
     level: float,
     reference: float | None = 0.0,
 ) -> Axes:
-    """Return a dot at each median, a thick line over the middle half, and a thin one over `level`.
+    """Draw a dot at each median, a thick line over the middle half, and a thin one over `level`.
 
-    `estimates` holds one distribution for each name.
+    `estimates` holds one distribution for each name. The axes are returned.
     """
     ax, few = named_lines(ax, names), len(names) <= _FEW
     positions, medians = np.arange(len(names)), estimates.median()

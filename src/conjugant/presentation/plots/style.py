@@ -105,7 +105,7 @@ class _CalendarLocator(AutoDateLocator):
 
 
 def _keep_to_calendar(ax: Any) -> None:
-    """Matplotlib fails on a margin or a tick past its years, as a stand-in date such as 9999-12-31 gives."""
+    """Keep margins and ticks within Matplotlib's years, which a date such as 9999-12-31 would pass."""
     if isinstance(ax, Axes) and isinstance(ax.xaxis.get_major_locator(), AutoDateLocator):
         first, last = date2num(np.array(["0001-01-01", "9999-12-31T23:59"], "datetime64[m]"))  # type: ignore[no-untyped-call]
         lower, upper = ax.get_xlim()
@@ -130,15 +130,13 @@ def _make_room(figure: Figure) -> None:
 
 
 def new_axes(ax: Axes | None, width: float = 7.0, height: float = 4.4) -> Axes:
-    """`ax`, or the axes of a new figure whose size is in inches."""
+    """Return `ax`, or the axes of a new figure whose size is in inches."""
     axes: Axes = panels(ax, 1, 1, width, height)[0, 0]
     return axes
 
 
 def panels(ax: Any, rows: int, columns: int, width: float = 2.8, height: float = 2.6) -> Any:
-    """Return a (rows, columns) array of axes: the user's, or those of a new figure with panels of this
-    size.
-    """
+    """Return axes (rows, columns): the user's, or those of a new figure with panels of this size."""
     if ax is None:
         return plt.subplots(rows, columns, figsize=(columns * width, rows * height), squeeze=False)[1]
     if np.size(ax) != rows * columns:
@@ -160,7 +158,7 @@ def labels(names: Sequence[object]) -> list[str]:
 
 
 def label(text: object, most: int = 48) -> str:
-    """Users' text for a plot: never read as mathematics, and shortened in the middle if it is long."""
+    """Return users' text for a plot: never read as mathematics, and shortened in the middle if long."""
     plain = shortened(printable(str(text)), most)
     # A legend hides a label that starts with an underscore.
     return (" " if plain.startswith("_") else "") + plain.replace("$", r"\$")

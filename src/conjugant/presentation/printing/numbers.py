@@ -6,7 +6,7 @@ from conjugant.distributions import Distribution, Simulated
 
 
 def to_precision(value: float, uncertainty: float) -> str:
-    """`value` down to the third digit of `uncertainty`; to ten digits where that is zero or unknown."""
+    """Return `value` to the third digit of `uncertainty`, or to ten digits if that is zero or unknown."""
     if not math.isfinite(value):
         return "NaN" if math.isnan(value) else str(value)
     if not 0 < uncertainty < math.inf:
@@ -27,7 +27,7 @@ def probability_text(value: float) -> str:
 
 
 def estimate_text(distribution: Distribution, level: float) -> str:
-    """`12.3 (95% interval 11.1 to 13.6)`: the mean, or the median where the mean would mislead.
+    """Return `12.3 (95% interval 11.1 to 13.6)`: the mean, or the median where the mean would mislead.
 
     Draws cannot show whether a mean exists, and for a ratio or an exponential it often does not.
     """

@@ -12,10 +12,7 @@ if TYPE_CHECKING:
 
 
 def table_records(table: "pd.DataFrame") -> list[dict[Any, Any]]:
-    """Return one object a row.
-
-    The last level of the index is its `name`; earlier levels keep their own names.
-    """
+    """Return one object a row. The index's last level is its `name`, and earlier levels keep their names."""
     keys = [*table.index.names[:-1], "name"]
     labels = (label if isinstance(label, tuple) else (label,) for label in table.index)
     rows = zip(labels, table.to_dict("records"), strict=True)
@@ -23,7 +20,7 @@ def table_records(table: "pd.DataFrame") -> list[dict[Any, Any]]:
 
 
 def as_json(data: Mapping[str, Any]) -> str:
-    """JSON has no NaN or infinity, so each of those is `null`. A date is text."""
+    """Return the data as JSON, in which NaN and infinity are `null`, and a date is text."""
     return json.dumps(_finite(data), indent=2, allow_nan=False, default=str)
 
 

@@ -11,9 +11,7 @@ _LINE_WIDTH = 88
 
 
 def as_text(description: Description, most: int | None = MOST_ROWS, answers: Mapping[str, str] = {}) -> str:
-    """Return the printed result, with at most `most` rows of its table, and `answers` to the user's
-    questions.
-    """
+    """Return the printed result, with at most `most` rows of its table, and `answers` to questions."""
     sections = [
         _wrapped(description.alerts),
         [printable(description.title), *_labelled(description.facts)],

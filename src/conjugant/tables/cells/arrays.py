@@ -25,7 +25,7 @@ MANY_ROWS = 2000
 
 
 def is_a(value: object, module: str, *classes: str) -> bool:
-    """`isinstance` that imports nothing: a library that is not loaded has made no values."""
+    """Return whether the value is of one of a library's classes, without importing the library."""
     library = sys.modules.get(module)
     return library is not None and isinstance(value, tuple([getattr(library, name, ()) for name in classes]))
 
@@ -56,9 +56,7 @@ def spell(value: object) -> str:
 
 
 def label_of(value: object) -> str:
-    """Return the label of a name that a user gave as any Python value, such as a dict's key; empty if
-    missing.
-    """
+    """Return the label of any Python value, such as a dict's key. A missing value's is empty."""
     if isinstance(value, float | np.floating) and value == value:
         return number_text(float(str(value)))
     return tidy(str(value) if isinstance(value, Decimal) else spell(value))

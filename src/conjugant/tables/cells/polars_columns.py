@@ -22,7 +22,7 @@ def _codes(series: pl.Series) -> NDArray[Any]:
 
 
 def _categorical_labels(series: pl.Series) -> Labels:
-    """polars numbers the categories of all its columns together, so only some numbers are this one's."""
+    """Return a categorical's labels. polars numbers the categories of all its columns together."""
     present = series.drop_nulls().unique(maintain_order=True)
     numbers = present.to_physical().to_numpy()
     codes = np.full(int(numbers.max(initial=0)) + 2, -1)

@@ -65,9 +65,7 @@ class ParquetTable(LazyTable):
         return int(self._query.select(pl.len()).collect().item())
 
     def _declared_order(self, name: str) -> list[str] | None:
-        """Return a factor's levels. pandas and R leave them in the dictionary page, which polars does not
-        show.
-        """
+        """Return a factor's levels, which pandas and R leave in a page that polars does not show."""
         declared = self._is_from_r or name in self._categoricals
         if not find_spec("pyarrow"):
             if declared:
@@ -104,12 +102,12 @@ class ParquetTable(LazyTable):
 
 
 def _key_column(name: str, key: str) -> pl.Expr:
-    """A partition's key is a category, as it is to pandas."""
+    """Return a partition's key as a column of one category, as it is to pandas."""
     return pl.lit(None if key == _NO_KEY else key, pl.Enum([] if key == _NO_KEY else [key])).alias(name)
 
 
 def _as_pandas_meant(column: pl.Series, is_categorical: bool = False) -> pl.Series:
-    """With periods as their first days, and categories that are stored as numbers as categories."""
+    """Return the column with periods as their first days, and a categorical's numbers as categories."""
     if isinstance(dtype := column.dtype, pl.Extension) and dtype.ext_name() == "pandas.period":
         import pandas as pd
 

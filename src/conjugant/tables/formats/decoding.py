@@ -38,10 +38,7 @@ def count_lines(data: bytes) -> int:
 
 
 def decode(data: bytes, title: str, first_line: int) -> str:
-    """Return the text of a block.
-
-    A file in UTF-8 is passed on unchecked, so this is where its faults show.
-    """
+    """Return the text of a block. A file in UTF-8 is passed on unchecked, so its faults show here."""
     try:
         return data.decode()
     except UnicodeDecodeError as error:
@@ -96,7 +93,7 @@ class TextFile:
         return encoding
 
     def utf8(self, size: int | None = None) -> Iterator[bytes]:
-        """UTF-8 with no byte-order mark, in blocks of about `size` bytes that may end anywhere."""
+        """Yield UTF-8 with no byte-order mark, in blocks of about `size` bytes that may end anywhere."""
         size, decoder = size or BLOCK_BYTES, None
         for number, block in enumerate(chain(self._file.blocks(size), [b""])):
             is_open = self.encoding == "ascii" and not self._is_given

@@ -45,10 +45,7 @@ def _filled_lines(block: bytes, first_line: int) -> list[tuple[int, bytes]]:
 
 
 def _fits(block: bytes, schema: pl.Schema) -> bool:
-    """Return whether the block has only these keys, with values of these types.
-
-    Inferring is five times as slow.
-    """
+    """Return whether the block has only these keys and types. Inferring them is five times as slow."""
     keys: dict[str | None, list[str]] = {}
     for key, dtype in schema.items():
         keys.setdefault(_VALUES.get(dtype.base_type()), []).append(

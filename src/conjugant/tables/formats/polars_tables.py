@@ -33,7 +33,7 @@ def polars_table(data: Any, title: str) -> Table:
 
 
 def polars_frame(data: Any, title: str) -> pl.DataFrame:
-    """Anything that offers an Arrow stream, as a frame."""
+    """Return anything that offers an Arrow stream as a frame."""
     with reading(title):
         return data if isinstance(data, pl.DataFrame) else pl.DataFrame(data)
 

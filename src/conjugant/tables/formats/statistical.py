@@ -51,10 +51,7 @@ def _load(file: DataFile, encoding: str | None) -> tuple[str, pd.DataFrame, _Val
 
 
 def _labelled(codes: "pd.Series[Any]", labels: Mapping[Any, str]) -> Any:
-    """Return a column with labels for its codes, in their order.
-
-    Among many numbers, a label is a stray word.
-    """
+    """Return a column with labels for its codes, in their order. Among many numbers, a label is a stray."""
     present = sorted(codes.dropna().unique())
     names = {code: labels.get(code) or label_of(code) for code in present}
     unlabelled = sum(code not in labels for code in present)

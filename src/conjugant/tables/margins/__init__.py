@@ -63,9 +63,7 @@ class Margins:
         return self._head.starts[self._body[totals - 1] + 1] if totals else self.start
 
     def stop(self, foot: Callable[[], Lines], with_totals: bool) -> int:
-        """Return the first line past the table, given the last lines of all, which end with one that has
-        cells.
-        """
+        """Return the first line past the table. `foot()` gives the last lines, up to the last with cells."""
         if self._foot is None:
             self._foot = self._without_remarks(foot())
         return self._foot.starts[-1] if with_totals else self._line_of_totals

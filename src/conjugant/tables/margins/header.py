@@ -45,17 +45,12 @@ def _value_columns(rows: Rows) -> set[int]:
 
 
 def is_comment(row: Sequence[str], width: int) -> bool:
-    """Return whether a row is a remark. "# of visits" may head a column, so a row of the right width is
-    not.
-    """
+    """Return whether a row is a comment. One of full width is not: "# of visits" may head a column."""
     return 0 < len(row) != width and row[0][:2].strip() in ("#", "##")
 
 
 def _first_full_row(rows: Rows, title: str) -> int:
-    """Return the first row that could name the columns.
-
-    Titles above it fill fewer cells than the table's rows.
-    """
+    """Return the first row that could name the columns. Titles above it fill fewer cells than the rest."""
     filled = {at: count for at, row in enumerate(rows) if (count := filled_cells(row))}
     if not filled:
         raise DataError(f"{title} is empty: line 1 should name the columns.")
@@ -124,7 +119,7 @@ def _is_one_block(rows: Rows) -> bool:
 
 
 def _heads_values(rows: Rows, at: int) -> int:
-    """In how many columns a row with no values has a name above values."""
+    """Return in how many columns a row with no values has a name above values."""
     if at >= len(rows) or any(map(is_value, rows[at])):
         return 0
     below = list(islice(filter(any, rows[at + 1 : at + 12]), 5))

@@ -146,7 +146,7 @@ class Totals:
         return count if count >= _LEAST_SHARE * sum(text[:1].isdigit() for text in rows[0]) else 0
 
     def _sums(self, rows: Rows) -> tuple[Floats, Floats]:
-        """The count of rows and each column's sum: in the runs between rows called Total, and in those."""
+        """Return the count of rows and each column's sum: between the rows called Total, and in those."""
         self._marks = self._marks or [self._mark(cells) for cells in zip(*rows, strict=True)]
         return self._sums_of_all
 
@@ -186,10 +186,7 @@ class Totals:
                 )
 
     def _is_total(self, rows: Rows, at: int, summaries: int, label: Label, end: End) -> bool | None:
-        """Return whether a row holds the totals of those past the first `summaries`.
-
-        None if it is unclear.
-        """
+        """Return whether a row holds the totals of those past the first `summaries`; None if unclear."""
         if label == "statistic":
             return False
         if label in _TELLING_DIGITS and self._standing_out(rows[at:]) < (2 if label == "other" else 1):
@@ -229,9 +226,7 @@ def _numbers(texts: Sequence[str], mark: str) -> Floats:
 
 
 def _adds_up(totals: Floats, sums: Floats) -> Booleans:
-    """Return which numbers in rows (..., 1 + columns) are these sums, where the first of each is a count of
-    rows.
-    """
+    """Return which `totals` equal the `sums`. Both are (..., 1 + columns), and start with a count of rows."""
     is_close = np.isclose(sums[..., 1:], totals[..., 1:], rtol=_ROUNDING, atol=0)
     adds_up: Booleans = is_close & (totals[..., 1:] != 0) & (sums[..., :1] > 1)
     return adds_up
@@ -266,9 +261,7 @@ def _leading(labels: Sequence[Label], *wanted: Label) -> int:
 
 
 def _labels(rows: Rows, index: Sequence[str], has_totals: bool) -> list[Label]:
-    """Return the labels of the outermost rows: up to the first that has an ordinary one, or to a Total near
-    it.
-    """
+    """Return the labels of the outermost rows, up to the first ordinary one or to a Total near it."""
     labels: list[Label] = []
     for at in range(min(_MOST_SUMMARY_ROWS, len(rows) - 1)):
         labels.append(_label_of(rows, at, index))

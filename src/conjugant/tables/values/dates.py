@@ -77,7 +77,7 @@ def full_year(short_year: int, first_year: int) -> int:
 
 
 def _ticks(moment: datetime) -> int:
-    """Microseconds since 1970."""
+    """Return the microseconds since 1970."""
     return (moment - (_UTC_EPOCH if moment.tzinfo else _EPOCH)) // _MICROSECOND
 
 
@@ -120,8 +120,7 @@ def _since_midnight(text: str) -> int | None:
 
 
 def date_readings(text: str, date_format: str | None = None) -> tuple[Mapping[str, Day], int]:
-    """Return the day that stripped text means in each order that it can have, and its microseconds into that
-    day.
+    """Return the day that stripped text means in each possible order, and its microseconds into that day.
 
     The orders are "mdy", "dmy" and "ymd", or `ONLY`. There are none for text that is no date.
     """
@@ -156,7 +155,7 @@ def days_since_1970(day: Day, ticks: int = 0, first_year: int = 2000) -> float |
 
 
 def parse_date(text: str) -> float:
-    """Days since 1970-01-01 UTC of a date that can mean only one, with or without a time."""
+    """Return the days since 1970-01-01 UTC of a date that can mean only one, with or without a time."""
     readings, ticks = date_readings(text.strip())
     days = {days_since_1970(day, ticks) if not day.short else None for day in readings.values()}
     if len(days) != 1 or (value := days.pop()) is None:
@@ -165,10 +164,7 @@ def parse_date(text: str) -> float:
 
 
 def plain_iso_days(texts: Sequence[str]) -> Floats | None:
-    """Return the texts as days in one step, if all are ISO in UTC.
-
-    Timestamps rarely repeat, so there are many.
-    """
+    """Return the texts as days in one step, if all are ISO in UTC. Timestamps are too many to read singly."""
     joined = "\n".join([*texts, ""])
     if _PLAIN_ISO_LINES.fullmatch(joined) and joined.count("\n") == len(texts):
         with suppress(ValueError):
@@ -177,13 +173,13 @@ def plain_iso_days(texts: Sequence[str]) -> Floats | None:
 
 
 def as_days(dates: NDArray[np.datetime64]) -> Floats:
-    """Days since 1970, with NaN for NaT."""
+    """Return dates as days since 1970, with NaN for NaT."""
     ticks = dates.astype("datetime64[us]", copy=False).view(np.int64)
     return np.where(np.isnat(dates), np.nan, ticks / _MICROSECONDS_A_DAY)
 
 
 def as_dates(days: ArrayLike) -> NDArray[np.datetime64]:
-    """Days since 1970 as datetime64 in microseconds, with NaT for NaN."""
+    """Return days since 1970 as datetime64 in microseconds, with NaT for NaN."""
     ticks = np.rint(np.asarray(days, dtype=np.float64) * float(_MICROSECONDS_A_DAY))
     return np.asarray(ticks).astype("datetime64[us]")
 

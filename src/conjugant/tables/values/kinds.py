@@ -80,7 +80,7 @@ def plain_kind(texts: Collection[str]) -> Kind | None:
 
 
 def column_kind(cells: Mapping[str, int]) -> Kind:
-    """The kind of a column with these counts of stripped texts, none of them missing.
+    """Return the kind of a column with these counts of stripped texts, none of them missing.
 
     It is the kind of most cells, so that a stray word is refused and does not make numbers a factor.
     """
@@ -121,9 +121,7 @@ def column_kind(cells: Mapping[str, int]) -> Kind:
 
 
 def _are_codes(numbers: Collection[str], cells: int) -> bool:
-    """Return whether the distinct numbers of so many cells are few and whole, and either small or
-    recurring.
-    """
+    """Return whether the distinct numbers of so many cells are few, whole, and small or recurring."""
     if len(numbers) > FEW_CODES or not all(map(_WHOLE.fullmatch, numbers)):
         return False
     return cells >= 2 * len(numbers) or all(abs(int(number[:9])) <= FEW_CODES for number in numbers)
@@ -137,9 +135,7 @@ def _lack_years(dates: Collection[str]) -> bool:
 
 
 def _are_identifiers(numbers: Collection[str]) -> bool:
-    """Return whether they are whole, and some start with a zero that no count would have; or are bands, as
-    50-.
-    """
+    """Return whether the numbers are whole and some start with a zero, or are all bands such as 50-."""
     if all(number.endswith("-") for number in numbers):
         return True
     return all(map(str.isdigit, numbers)) and any(map(_PADDED.match, numbers))

@@ -8,17 +8,12 @@ _WORD_BREAK = re.compile(r"[\s_.]+")
 
 
 def encodable(text: str) -> str:
-    """Return the text with lone surrogates spelled out.
-
-    Python makes them of stray bytes, and no file holds them.
-    """
+    """Return the text with lone surrogates spelled out. Python makes them of stray bytes."""
     return text if text.isascii() else text.encode(errors="backslashreplace").decode()
 
 
 def tidy(text: str) -> str:
-    """Return the text without what is invisible around it, and with one spelling for each accent and line
-    end.
-    """
+    """Return the text with nothing invisible around it, and one spelling for each accent and line end."""
     if not text.isascii():
         text = normalize("NFC", encodable(text).strip("\ufeff\u200b").replace("\u00a0", " "))
     return text.strip("\0").strip().replace("\r\n", "\n")

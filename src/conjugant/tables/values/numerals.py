@@ -56,9 +56,7 @@ def usual_mark(separator: str | None) -> str:
 
 
 def split_unit(text: str) -> tuple[str, str]:
-    """Return stripped text without the currency, percent sign or unit of its number; and that unit, if
-    any.
-    """
+    """Return stripped text without its number's currency, percent sign or unit; and that unit, if any."""
     match = _WITH_UNIT.fullmatch(text)
     if match is None or bool(match["before"]) == bool(match["after"]) or _UNGROUPED.fullmatch(text):
         return text, ""
@@ -102,9 +100,7 @@ def is_number(text: str) -> bool:
 
 
 def are_choices(texts: Iterable[str]) -> bool:
-    """Return whether the texts with a comma are ticked boxes, such as 1,3 and 2,4: rising lists, not
-    halves.
-    """
+    """Return whether the texts with a comma are ticked boxes, such as 1,3: rising lists, and not halves."""
     lists = [text for text in texts if "," in text]
     if not all(map(_CHOICES.fullmatch, lists)) or all(text.endswith((",5", ",25", ",75")) for text in lists):
         return False
@@ -112,9 +108,7 @@ def are_choices(texts: Iterable[str]) -> bool:
 
 
 def plain_numbers(texts: Sequence[str], mark: str | None) -> Floats | None:
-    """Return stripped texts as numbers in one step, if all are missing or have only digits, signs and the
-    `mark`.
-    """
+    """Return stripped texts as numbers in one step, if each is missing or just digits, signs and `mark`."""
     allowed, lines = f"0123456789+-eE\n{mark or ''}".encode(), "\n".join(texts)
     if "" in texts or "." in texts or lines.encode(errors="replace").translate(None, allowed):
         lines = "\n".join(["nan" if text.lower() in MISSING_WORDS else text for text in texts])

@@ -91,9 +91,7 @@ class DelimitedTable(Table):
         return some_lines(block, 0, block.first_line + block.lines - empty)
 
     def _without_headers(self, block: Block) -> Block:
-        """Return the block with an empty line for each that repeats the header, as where files were
-        joined.
-        """
+        """Return the block with an empty line for each repeat of the header, as where files were joined."""
         # Looking for one byte is many times as fast as looking for the line, and most blocks lack some.
         has_letters = all(map(block.data.__contains__, set(self._header_text)))
         if len(self.names) == 1 or not has_letters or self._header_text not in block.data:
@@ -105,7 +103,7 @@ class DelimitedTable(Table):
         return block._replace(data=data)
 
     def _texts(self, blocks: Iterator[Block]) -> Chunks:
-        """Return every cell as it is spelled."""
+        """Yield chunks of every column, with each cell as it is spelled."""
         for records in whole_rows(blocks, self._layout):
             yield from self._parser.parse(records(), range(len(self.names)), NO_MARKS, tally=False)
 

@@ -60,9 +60,7 @@ def split_rows(text: str, separator: str, strict: bool = False) -> _Split:
 
 
 def _checked_rows(text: str, first: int, layout: RowLayout, last: bool) -> _Split:
-    """Return what `split_rows` does, for text from line `first`.
-
-    Unless it is the `last`, it may stop inside a cell.
+    """Yield the rows of text from line `first`, which may stop inside a cell unless it is the `last`.
 
     Many programs write tabs with no quoting, so there a quote that spoils a row is a mere character.
     """
@@ -91,9 +89,7 @@ def _checked_rows(text: str, first: int, layout: RowLayout, last: bool) -> _Spli
 
 
 def _are_whole_rows(lines: Sequence[str], layout: RowLayout) -> bool:
-    """Return whether lines that quotes join are each a row: of the right width, and with a number in one
-    column.
-    """
+    """Return whether lines that quotes join are each a row: full, and with a number in one column."""
     rows = [line.split(layout.separator) for line in lines]
     if layout.width == 1 or any(len(row) != layout.width for row in rows):
         return False

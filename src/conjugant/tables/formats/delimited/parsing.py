@@ -96,9 +96,7 @@ class BlockParser:
         return None
 
     def _numbers(self, texts: pl.Series, mark: str | None, unit: str | None) -> pl.Series:
-        """Return the numbers, if they have only spaces, units, grouping and words for missing; or else the
-        text.
-        """
+        """Return the texts as numbers, or as they are if any is neither a number nor a word for missing."""
         needs_unit = unit and not is_currency(unit)
         plain = texts.cast(pl.Float64 if mark == "." else pl.Int64, strict=False)
         if not needs_unit and plain.null_count() == texts.null_count():

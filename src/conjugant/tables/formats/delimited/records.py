@@ -28,7 +28,7 @@ def some_lines(block: Block, start: int, stop: int) -> Block:
 
 
 def whole_rows(blocks: Iterable[Block], layout: RowLayout) -> Iterator[Callable[[], Records]]:
-    """For each block, what gives its rows on any thread.
+    """Yield for each block a function that gives its rows, on any thread.
 
     Quotes decide where rows end, so a block with odd ones is mended here, and may leave lines to the next.
     """

@@ -15,9 +15,7 @@ DEFUSED = f"(?s)^'({_LIVE})"
 
 
 def _defused(text: str) -> str:
-    """Return text that a spreadsheet will not run: an apostrophe goes before what it would take as a
-    formula.
-    """
+    """Return the text with an apostrophe before it, if a spreadsheet would run it as a formula."""
     return f"'{text}" if re.match(_FORMULA, text) and not is_number(text.strip()) else text
 
 
