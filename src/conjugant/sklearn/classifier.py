@@ -5,17 +5,17 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy import special
-from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.base import ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets, type_of_target
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import validate_data
 
-from conjugant.errors import DataError, InputError, listing
+from conjugant.errors import DataError, listing
 from conjugant.priors import Prior
-from conjugant.regression import ArrayFit, regress_arrays
+from conjugant.regression import regress_arrays
 from conjugant.regression.statistics.matrices import dense_blocks, is_sparse
 from conjugant.regression.terms import Features
-from conjugant.rows.weighting import are_fractions, as_numbers
-from conjugant.sklearn.regressor import with_feature_names
+from conjugant.rows.weighting import are_fractions
+from conjugant.sklearn.base import LinearEstimator, row_weights
 from conjugant.support.arrays import Floats
 from conjugant.support.parallel import in_threads, spans
 
@@ -24,7 +24,7 @@ _MOST_DRAWS = 1000
 _TALLIED_CELLS = 10_000
 
 
-class BayesianClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+class BayesianClassifier(ClassifierMixin, LinearEstimator):  # type: ignore[misc]
     """Exact Bayesian logistic regression, for two classes.
 
     Unset, the `prior` needs no scaling of the features and no tuning, and separation does it no harm. It may
@@ -35,8 +35,6 @@ class BayesianClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     posterior means, NaN where not identified.
     """
 
-    fit_: ArrayFit
-
     def __init__(self, prior: Prior | None = None, fit_intercept: bool = True, random_state: Any = 0) -> None:
         self.prior = prior
         self.fit_intercept = fit_intercept
@@ -44,29 +42,25 @@ class BayesianClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.sparse, tags.classifier_tags.multi_class = True, False
+        tags.classifier_tags.multi_class = False
         return tags
 
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Fit these rows."""
-        if not isinstance(self.fit_intercept, bool | np.bool_):
-            raise InputError(f"fit_intercept must be True or False, not {self.fit_intercept!r}.")
+        self._check_intercept()
         matrix, labels = validate_data(self, X, y, accept_sparse="csr")
         check_classification_targets(labels)
         self.classes_ = np.unique(labels)
         if type_of_target(self.classes_) != "binary" or len(self.classes_) < 2:
-            held = (
-                f"one class, {self.classes_[0]}"
-                if len(self.classes_) == 1
-                else listing(self.classes_.tolist())
-            )
+            classes = self.classes_.tolist()
+            held = f"one class, {classes[0]}" if len(classes) == 1 else listing(classes)
             raise DataError(f"Only binary classification is supported, and y has {held}.")
         seed, events = self.random_state, labels == self.classes_[1]
         frequencies = _frequencies(sample_weight, len(labels))
         if (len(labels) if frequencies is None else frequencies.sum()) * matrix.shape[1] <= _TALLIED_CELLS:
             matrix, events, frequencies = _tallied(matrix, events, frequencies)
         self.fit_ = regress_arrays(
-            with_feature_names(self, matrix),
+            self._named(matrix),
             events,
             family="binomial",
             intercept=self.fit_intercept,
@@ -77,10 +71,6 @@ class BayesianClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         mean, first = self.fit_.posterior.mean, int(self.fit_intercept)
         self.coef_, self.intercept_ = mean[None, first:].copy(), mean[:1].copy() if first else np.zeros(1)
         return self
-
-    def _new_rows(self, X: ArrayLike) -> Any:
-        check_is_fitted(self, "fit_")
-        return validate_data(self, X, reset=False, accept_sparse="csr")
 
     def decision_function(self, X: ArrayLike) -> Floats:
         """Return the log odds (n,) of `classes_[1]`, with the coefficients' uncertainty averaged over."""
@@ -96,11 +86,8 @@ class BayesianClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return np.column_stack([1 - chances, chances])
 
     def _chances(self, matrix: Any) -> Floats:
-        likelihood, solved, first = (
-            self.fit_.model.likelihood,
-            self.fit_.solved,
-            int(self.fit_.design.intercept),
-        )
+        likelihood, solved = self.fit_.model.likelihood, self.fit_.solved
+        first = int(self.fit_.design.intercept)
         assert likelihood is not None
         assert solved is not None
         features = Features([matrix], np.arange(matrix.shape[1]) + first, bool(first))
@@ -139,11 +126,8 @@ def _tallied(matrix: Any, events: Any, frequencies: Floats | None) -> tuple[Floa
 
 
 def _frequencies(sample_weight: Any, rows: int) -> Floats | None:
-    if sample_weight is None:
+    if (weights := row_weights(sample_weight, rows)) is None:
         return None
-    weights = as_numbers(
-        "sample_weight", np.full(rows, sample_weight) if np.isscalar(sample_weight) else sample_weight
-    )
     if len(weights) != rows or not (weights >= 0).all():
         raise DataError(f"sample_weight must have a number for each of the {rows:,} rows, and none negative.")
     if not weights.any():

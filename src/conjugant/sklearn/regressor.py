@@ -4,20 +4,21 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, RegressorMixin
-from sklearn.utils.validation import assert_all_finite, check_is_fitted, validate_data
+from sklearn.base import RegressorMixin
+from sklearn.utils.validation import assert_all_finite, validate_data
 
-from conjugant.errors import DataError, InputError
+from conjugant.errors import DataError
 from conjugant.priors import Prior
 from conjugant.regression import ArrayFit, regress_arrays
 from conjugant.regression.posteriors.solve import CONJUGATE
 from conjugant.regression.prediction import Target
 from conjugant.regression.statistics.matrices import is_sparse
-from conjugant.rows.weighting import are_fractions, as_numbers
+from conjugant.rows.weighting import are_fractions
+from conjugant.sklearn.base import LinearEstimator, row_weights
 from conjugant.support.arrays import Floats
 
 
-class BayesianRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
+class BayesianRegressor(RegressorMixin, LinearEstimator):  # type: ignore[misc]
     """Exact Bayesian linear regression.
 
     `prior` is any regression prior in `conjugant.priors`. Unset, it is `Reference()`, whose means are those
@@ -27,16 +28,9 @@ class BayesianRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
     `fit_` is the Conjugant fit. `coef_` and `intercept_` are its posterior means, NaN where not identified.
     """
 
-    fit_: ArrayFit
-
     def __init__(self, prior: Prior | None = None, fit_intercept: bool = True) -> None:
         self.prior = prior
         self.fit_intercept = fit_intercept
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
-        return tags
 
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Fit these rows alone."""
@@ -47,14 +41,12 @@ class BayesianRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         return self._learn(X, y, sample_weight, afresh=not hasattr(self, "fit_"))
 
     def _learn(self, X: Any, y: Any, sample_weight: Any, afresh: bool) -> Self:
-        if not isinstance(self.fit_intercept, bool | np.bool_):
-            raise InputError(f"fit_intercept must be True or False, not {self.fit_intercept!r}.")
+        self._check_intercept()
         # The fit meets any value that is not finite by itself, so a search beforehand would waste a pass.
         ready = _is_plain(X, 2) and _is_plain(y, 1)
         checks = {"skip_check_array": True} if ready else {"ensure_all_finite": False, "y_numeric": True}
         X, y = validate_data(self, X, y, reset=afresh, accept_sparse="csr", **checks)
-        sample_weight = np.full(len(y), sample_weight) if np.isscalar(sample_weight) else sample_weight
-        weights = None if sample_weight is None else as_numbers("sample_weight", sample_weight)
+        weights = row_weights(sample_weight, len(y))
         if afresh and weights is not None and not weights.any():
             raise DataError("Every sample weight is zero, so there are no rows to fit.")
         unit = None if afresh else self._weight_unit
@@ -63,16 +55,12 @@ class BayesianRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
             unit = float(np.abs(weights[weights != 0]).mean()) if afresh else 1.0
         options: dict[str, Any] = {"frequencies": weights, "missing": "error"}
         if unit is not None:
-            options = {
-                "weights": (np.ones(len(y)) if weights is None else weights) / unit,
-                "missing": "error",
-            }
+            precisions = (np.ones(len(y)) if weights is None else weights) / unit
+            options = {"weights": precisions, "missing": "error"}
         try:
             if afresh:
                 intercept = self.fit_intercept
-                fit = regress_arrays(
-                    with_feature_names(self, X), y, intercept=intercept, prior=self.prior, **options
-                )
+                fit = regress_arrays(self._named(X), y, intercept=intercept, prior=self.prior, **options)
             else:
                 fit = self.fit_.update(X, y, **options)
         except DataError:
@@ -85,10 +73,6 @@ class BayesianRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         self._shortest = _shortest_solution(fit) if np.isnan(mean).any() else None
         self._weight_unit: float | None = unit
         return self
-
-    def _new_rows(self, X: ArrayLike) -> Any:
-        check_is_fitted(self, "fit_")
-        return validate_data(self, X, reset=False, accept_sparse="csr")
 
     def predict(self, X: ArrayLike, return_std: bool = False) -> Floats | tuple[Floats, Floats]:
         """The predictive means; with `return_std`, also the sds of new observations, noise included.
@@ -123,15 +107,6 @@ class BayesianRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
     def _new_weight(self) -> float | None:
         statistics = self.fit_.statistics
         return None if self._weight_unit is None else float(statistics.moments.weight / statistics.count)
-
-
-def with_feature_names(estimator: Any, matrix: Any) -> Any:
-    """Return a dense matrix as a frame, if the estimator has been given its columns' names."""
-    if not hasattr(estimator, "feature_names_in_") or is_sparse(matrix):
-        return matrix
-    import pandas as pd
-
-    return pd.DataFrame(matrix, columns=estimator.feature_names_in_, copy=False)
 
 
 def _shortest_solution(fit: ArrayFit) -> tuple[Floats, float]:
