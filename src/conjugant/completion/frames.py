@@ -103,19 +103,15 @@ class Completion:
         """
         from pandas import StringDtype
 
-        table, source, columns = self.table, self.table.source, {}
+        table, source, columns, no_holes = self.table, self.table.source, {}, np.empty(0, np.intp)
         for position, (label, column) in enumerate(table.frame.items() if table.is_file else ()):
             if (name := str(label)) in self.columns or not isinstance(column.dtype, StringDtype):
                 continue
             with suppress(DataError):
                 if source.kind(name) == "number" and column.str.contains("[.,]", na=False).any():
-                    values = table.read({name: "number"})[name][
-                        slice(None) if table.kept is None else table.kept
-                    ]
+                    values = table.read({name: "number"})[name]
                     if source.decided[name].decimal == ",":
-                        columns[position] = Filled(
-                            values, np.empty(0, np.intp), np.empty((self.m, 0)), "number"
-                        )
+                        columns[position] = Filled(values, no_holes, np.empty((self.m, 0)), "number")
         return columns
 
     def frames(self, as_text: bool = False) -> "Iterator[pd.DataFrame]":
@@ -156,9 +152,8 @@ class Completion:
 def _completed(column: "pd.Series[Any]", filled: Filled, retype: bool) -> Iterator[Any]:
     """Return the column under each draw. `retype` says that text is only how a file stored it."""
     if filled.kind == "number" or (filled.kind == "boolean" and retype and filled.leaves_no_hole):
-        return _with_numbers(
-            column, filled, bool if filled.kind == "boolean" else _number_type(column, filled)
-        )
+        dtype = bool if filled.kind == "boolean" else _number_type(column, filled)
+        return _with_numbers(column, filled, dtype)
     labels = _typed(column, filled._replace(kind="text")) if retype else column
     return (labels.take(rows).reset_index(drop=True) for rows in filled.lenders())
 
@@ -174,9 +169,8 @@ def _completed_in_polars(column: "pl.Series", filled: Filled) -> "Iterator[pl.Se
         least, most = pl.select(least=dtype.min(), most=dtype.max()).row(0)  # type: ignore[attr-defined]
         draws = np.clip(draws, float(least), float(most))
     elif isinstance(dtype, pl.Duration):
-        draws = draws * (
-            np.timedelta64(1, "D") / np.timedelta64(1, dtype.time_unit)
-        )  # They are read in days.
+        # Durations are read in days.
+        draws = draws * (np.timedelta64(1, "D") / np.timedelta64(1, dtype.time_unit))
     elif not dtype.is_float() and not dtype.is_decimal():
         column = pl.Series(column.name, filled.values, nan_to_null=True)
     # The drawn cells go after the column, and are gathered from there.
@@ -215,9 +209,8 @@ def _with_numbers(column: "pd.Series[Any]", filled: Filled, dtype: Any) -> Itera
     import pandas as pd
 
     if dtype is not column.dtype:
-        column = pd.Series(filled.values if dtype is np.float64 else np.nan_to_num(filled.values)).astype(
-            dtype
-        )
+        values = filled.values if dtype is np.float64 else np.nan_to_num(filled.values)
+        column = pd.Series(values).astype(dtype)
     stored, draws = column.array, filled.draws
     plain: Any = getattr(dtype, "numpy_dtype", dtype)
     if column.dtype.kind in "iu":
@@ -256,12 +249,8 @@ def _typed(column: "pd.Series[Any]", filled: Filled | None) -> Any:
     if str(column.dtype) != UNTYPED:
         return column
     plain = column.str.fullmatch(_PLAIN_NUMBER, na=False)
-    is_factor = filled is not None and filled.kind == "text"
-    if (
-        not is_factor
-        and plain.any()
-        and (plain | column.isna() | column.str.lower().isin(MISSING_WORDS)).all()
-    ):
+    may_be_numbers = (filled is None or filled.kind != "text") and plain.any()
+    if may_be_numbers and (plain | column.isna() | column.str.lower().isin(MISSING_WORDS)).all():
         numbers = column.where(plain).to_numpy(object, na_value=np.nan).astype(float)
         return pd.Series(numbers.astype(np.int64) if _are_whole(numbers) else numbers)
     return pd.Series(column.to_numpy(object, na_value=np.nan))

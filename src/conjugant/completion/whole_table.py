@@ -10,15 +10,7 @@ from conjugant.errors import counted, warn
 from conjugant.rows.columns import as_source
 from conjugant.rows.weighting import refuse_infinite
 from conjugant.support.arrays import Booleans, Floats
-from conjugant.tables import (
-    NO_SCHEMA,
-    Kind,
-    Labels,
-    Schema,
-    Source,
-    is_a,
-    open_source,
-)
+from conjugant.tables import NO_SCHEMA, Kind, Labels, Schema, Source, is_a, open_source
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -82,7 +74,8 @@ class WholeTable:
                     column = np.array([*renumbered, np.nan])[column.codes]
                 refuse_infinite(name, column, batch.place)
                 parts[name].append(column)
-        return {name: np.concatenate(columns) for name, columns in parts.items()}
+        rows = slice(None) if self.kept is None else self.kept
+        return {name: np.concatenate(columns)[rows] for name, columns in parts.items()}
 
     def keeping(self, kept: Booleans) -> Self:
         """With the frame cut to the rows that are `kept` (n,)."""

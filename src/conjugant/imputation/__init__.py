@@ -1,7 +1,9 @@
 """Multiple imputation of a table of numbers, booleans and factors.
 
 `choice.py` says which columns are modelled, `variables.py` turns them into features, and `chains.py` redraws
-each column's holes in turn, by `numbers.py` or `categories.py`.
+each column's holes in turn, by `numbers.py` or `categories.py`. `in_step.py` goes on from there with a
+regression's own likelihood. These chains make a few sweeps for each copy and are not diagnosed, so they do
+not run under `mcmc.run_chains`.
 """
 
 from conjugant.imputation.entry import completion_of, impute

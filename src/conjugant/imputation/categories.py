@@ -159,6 +159,5 @@ def pick(scores: NDArray[np.floating[Any]], generator: np.random.Generator) -> I
 
 
 def _solve(factor: Floats, gradient: Floats) -> Floats:
-    return np.asarray(linalg.cho_solve((factor, True), gradient.ravel(), check_finite=False)).reshape(
-        gradient.shape
-    )
+    step = linalg.cho_solve((factor, True), gradient.ravel(), check_finite=False)
+    return np.reshape(step, gradient.shape)

@@ -1,7 +1,7 @@
 """Chained equations: one chain for each imputation, started from a joint normal of the features."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from itertools import product
 from typing import TypeVar
 
@@ -10,11 +10,12 @@ import numpy as np
 from conjugant.imputation.categories import Classifier
 from conjugant.imputation.features import CompletedFeatures, HoledColumn, feature_matrix
 from conjugant.imputation.numbers import draw_numbers
-from conjugant.imputation.variables import Category, Variable
+from conjugant.imputation.variables import Category, Number, Variable
 from conjugant.normal.posteriors.filling import rough_fills
 from conjugant.support.arrays import Floats
-from conjugant.support.parallel import in_threads
+from conjugant.support.parallel import in_threads, one_blas_thread
 
+Task = TypeVar("Task")
 Result = TypeVar("Result")
 
 # A factor with more features than this is left out of the joint normal, whose cost grows with their cube.
@@ -23,39 +24,40 @@ _WIDEST_AT_THE_START = 12
 _THREADED_CELLS = 50_000
 
 
+# A last digit can change which level is drawn, so no sum may depend on the cores.
+@one_blas_thread()
 def draw_holes(
-    variables: Sequence[Variable], columns: Sequence[Floats], m: int, generator: np.random.Generator
-) -> dict[int, Floats]:
-    """m draws (m, holes) of the holes of each of `columns` (n,) that has any, by its position."""
+    variables: Mapping[str, Variable], columns: Mapping[str, Floats], m: int, generator: np.random.Generator
+) -> dict[str, Floats]:
+    """Return m draws (m, holes) for each of the `variables` that has holes in `columns` (n,)."""
+    if not (holed := [name for name in variables if np.isnan(columns[name]).any()]):
+        return {}
     matrix, spans = feature_matrix(variables, columns)
-    targets = {
-        position: HoledColumn.of(values, spans[position], np.arange(len(matrix)))
-        for position, values in enumerate(columns)
-        if np.isnan(values).any()
-    }
+    targets = {name: HoledColumn.of(columns[name], spans[name], np.arange(len(matrix))) for name in holed}
     # The joint normal's indicators are not levels, so categories go first, the widest before the rest.
-    order = sorted(targets, key=lambda at: (not isinstance(variables[at], Category), -variables[at].width))
-    start = _starts(matrix, [variable.width for variable in variables], list(targets.values()), m, generator)
+    order = sorted(holed, key=lambda name: (isinstance(variables[name], Number), -variables[name].width))
+    widths = [variable.width for variable in variables.values()]
+    start = _starts(matrix, widths, list(targets.values()), m, generator)
     first = start(0)
 
-    def run(work: Callable[[int], Result], tasks: Sequence[int]) -> list[Result]:
+    def run(work: Callable[[Task], Result], tasks: Sequence[Task]) -> list[Result]:
         return in_threads(work, tasks) if matrix.size > _THREADED_CELLS else list(map(work, tasks))
 
-    categories = {at: variable for at in order if isinstance(variable := variables[at], Category)}
-    fitted = run(lambda at: Classifier(categories[at], targets[at], first), list(categories))
+    categories = {name: variable for name in order if isinstance(variable := variables[name], Category)}
+    fitted = run(lambda name: Classifier(categories[name], targets[name], first), list(categories))
     classifiers, sweeps = dict(zip(categories, fitted, strict=True)), sweeps_to_forget(list(targets.values()))
-    filled = {position: np.empty((m, len(target.holes))) for position, target in targets.items()}
+    filled = {name: np.empty((m, len(target.holes))) for name, target in targets.items()}
     seeds = generator.integers(2**63, size=m)
 
     def chain(number: int) -> None:
         features, stream = start(number) if number else first, np.random.default_rng(seeds[number])
-        for sweep, position in product(range(1, sweeps + 1), order):
-            variable, target = variables[position], targets[position]
+        for sweep, name in product(range(1, sweeps + 1), order):
+            variable, target = variables[name], targets[name]
             if isinstance(variable, Category):
-                drawn = classifiers[position].draw(features, stream)
+                drawn = classifiers[name].draw(features, stream)
             else:
                 drawn = draw_numbers(variable, target, features, stream, is_kept=sweep == sweeps)
-            filled[position][number] = drawn
+            filled[name][number] = drawn
             features.put(target, variable.features(drawn))
 
     run(chain, range(m))

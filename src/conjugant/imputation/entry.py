@@ -26,7 +26,6 @@ from conjugant.provenance import refuse_copies
 from conjugant.rows.columns import column_names, position_of
 from conjugant.support import limits
 from conjugant.support.arrays import Floats, Integers
-from conjugant.support.parallel import one_blas_thread
 from conjugant.support.randomness import Seed, generator_from
 from conjugant.tables import Data, Kind
 
@@ -150,19 +149,13 @@ def _draw_group(
         if not np.ptp(observed):
             constant = possible[name].nearest(observed[:1]) if name in possible else observed[:1]
             drawn[name] = np.tile(constant, (m, len(cells) - len(observed)))
+        elif name in possible:
+            variables[name] = Number.of(observed, possible[name])
         else:
-            variables[name] = (
-                Number.of(observed, possible[name]) if name in possible else Category.of(observed)
-            )
-    width, names = sum(variable.width for variable in variables.values()), list(variables)
+            variables[name] = Category.of(observed)
+    width = sum(variable.width for variable in variables.values())
     advice = "Choose fewer with columns=; each level of a factor is one."
     limits.enforce(width, limits.NORMAL_COLUMNS, "The number of predictors", advice)
-    if any(np.isnan(values[name]).any() for name in names):
-        limits.enforce(
-            width * len(values[names[0]]), limits.DRAW_CELLS, "The number of predictors x rows", advice
-        )
-        # A last digit can change which level is drawn, so no sum may depend on the cores.
-        with one_blas_thread():
-            by_position = draw_holes(list(variables.values()), [values[name] for name in names], m, generator)
-        drawn |= {names[position]: fills for position, fills in by_position.items()}
-    return drawn
+    if holed := [values[name] for name in variables if np.isnan(values[name]).any()]:
+        limits.enforce(width * len(holed[0]), limits.DRAW_CELLS, "The number of predictors x rows", advice)
+    return drawn | draw_holes(variables, values, m, generator)

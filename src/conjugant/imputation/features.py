@@ -1,6 +1,6 @@
 """The features of one completed table, and the regression of each column on all the others."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 from itertools import pairwise
 from typing import NamedTuple, Self
 
@@ -40,14 +40,15 @@ class HoledColumn(NamedTuple):
         return 1 + count * min(3 * count / len(self.observed), 1.0) ** 2
 
 
-def feature_matrix(variables: Sequence[Variable], columns: Sequence[Floats]) -> tuple[Floats, list[slice]]:
-    """Return a row of ones and then the features (p, n) of some `columns`, with zeros in holes; and their
-    places.
-    """
-    ends = np.cumsum([1, *(variable.width for variable in variables)]).tolist()
-    matrix, spans = np.ones((ends[-1], len(columns[0]))), [slice(*pair) for pair in pairwise(ends)]
-    for variable, values, span in zip(variables, columns, spans, strict=True):
-        matrix[span] = np.where(np.isnan(values), 0.0, variable.features(values))
+def feature_matrix(
+    variables: Mapping[str, Variable], columns: Mapping[str, Floats]
+) -> tuple[Floats, dict[str, slice]]:
+    """Return a row of ones above the features (p, n), with zeros in holes, and each variable's rows."""
+    ends = np.cumsum([1, *(variable.width for variable in variables.values())]).tolist()
+    spans = {name: slice(*pair) for name, pair in zip(variables, pairwise(ends), strict=True)}
+    matrix = np.ones((ends[-1], len(next(iter(columns.values())))))
+    for name, variable in variables.items():
+        matrix[spans[name]] = np.where(np.isnan(columns[name]), 0.0, variable.features(columns[name]))
     return matrix, spans
 
 

@@ -17,7 +17,7 @@ _FEWEST_OBSERVED = 10
 
 def possible_completion(fit: NormalFit, source: Source, m: int, bounds: Bounds, rng: Seed) -> Completion:
     """Return the normal's draws, kept within each column's ends and moved to its nearest possible value."""
-    ends = dict(zip(fit.columns, limits_of(bounds, fit.columns).T.tolist(), strict=True))
+    ends = dict(zip(fit.columns, map(tuple, limits_of(bounds, fit.columns).T.tolist()), strict=True))
     columns = WholeTable.of(source, schema=fit.schema).read(dict.fromkeys(fit.columns, "number"))
     possible = {}
     for name, values in columns.items():
@@ -25,10 +25,8 @@ def possible_completion(fit: NormalFit, source: Source, m: int, bounds: Bounds, 
             possible[source.names[source.position(name)]] = allowed = PossibleValues.of(observed, *ends[name])
             # Cutting off the tails as well would starve the first and the last of a list of values.
             if not len(allowed.listed) and allowed.lower < allowed.upper:
-                ends[name] = [allowed.lower, allowed.upper]
-    completion = completion_from(
-        fit, source, m, {name: (low, high) for name, (low, high) in ends.items()}, rng
-    )
+                ends[name] = allowed.lower, allowed.upper
+    completion = completion_from(fit, source, m, ends, rng)
     moved = {
         name: filled._replace(draws=possible[name].nearest(filled.draws)) if name in possible else filled
         for name, filled in completion.columns.items()

@@ -111,10 +111,10 @@ class InStepImputer:
                 values[:], self.grouping_of[name] = by_group[codes], number
                 observed = by_group[~np.isnan(by_group)]
                 break
-        is_category = name in self.roles.categorical
-        self.variables[name] = (
-            Category.of(observed) if is_category else Number.of(observed, PossibleValues.of(observed))
-        )
+        if name in self.roles.categorical:
+            self.variables[name] = Category.of(observed)
+        else:
+            self.variables[name] = Number.of(observed, PossibleValues.of(observed))
 
     def _group_means(self) -> dict[tuple[str, int], Floats]:
         """By (predictor, grouping): the shrunken means (width, n) of its features in a group's other rows."""
@@ -130,17 +130,12 @@ class InStepImputer:
         return means
 
     def _starts(self) -> list[dict[str, Floats]]:
-        names, starts = list(self.variables), []
-        columns, fills = [self.columns[name] for name in names], {}
-        if any(np.isnan(values).any() for values in columns):
-            with one_blas_thread():
-                fills = draw_holes(list(self.variables.values()), columns, _CHAINS, self._generator)
-        for chain in range(_CHAINS):
-            starts.append({name: values.copy() for name, values in self.columns.items()})
-            for position, drawn in fills.items():
-                name, holes = names[position], np.flatnonzero(np.isnan(columns[position]))
-                leaders, owners = self.units(name, holes)
-                starts[-1][name][holes] = drawn[chain][leaders][owners]
+        starts = [{name: values.copy() for name, values in self.columns.items()} for _ in range(_CHAINS)]
+        for name, fills in draw_holes(self.variables, self.columns, _CHAINS, self._generator).items():
+            holes = np.flatnonzero(np.isnan(self.columns[name]))
+            leaders, owners = self.units(name, holes)
+            for start, drawn in zip(starts, fills, strict=True):
+                start[name][holes] = drawn[leaders][owners]
         return starts
 
     def units(self, name: str, holes: Integers) -> tuple[Integers, Integers]:
@@ -190,8 +185,8 @@ class _InStepChain:
     ) -> None:
         self._imputer, self._model, self._generator = imputer, model, generator
         self.columns, variables, roles = dict(start), imputer.variables, imputer.roles
-        matrix, places = feature_matrix(list(variables.values()), [start[name] for name in variables])
-        spans = dict(zip(variables, places, strict=True))
+        matrix, spans = feature_matrix(variables, start)
+        every_feature = range(len(matrix))
         predictors, self._causes, self._effects = [0], [0], list[int]()
         for name, span in spans.items():
             features = range(span.start, span.stop)
@@ -205,7 +200,7 @@ class _InStepChain:
         self._targets: dict[str, HoledColumn] = {}
         for name, span in spans.items():
             means = [rows for (owner, _), rows in imputer.group_means.items() if owner == name]
-            shared = range(places[-1].stop) if name in roles.auxiliary else predictors
+            shared = every_feature if name in roles.auxiliary else predictors
             among = np.array([*shared, *range(len(matrix), len(matrix) + sum(map(len, means)))])
             matrix = np.vstack([matrix, *means]) if means else matrix
             if np.isnan(imputer.columns[name]).any():
@@ -288,11 +283,9 @@ class _InStepChain:
         # A ridge worth one row keeps dependent columns, and a column that is a copy of another, in bounds.
         products = self._features.products[np.ix_(causes + effects, causes + effects)]
         factor = np.linalg.cholesky(products + np.eye(len(products)), upper=True)
-        (top, cross), rest = (
-            np.hsplit(factor[: len(causes)], [len(causes)]),
-            factor[len(causes) :, len(causes) :],
-        )
-        df = max(products[0, 0] - len(causes), 0) + len(effects)
+        cut = len(causes)
+        top, cross, rest = factor[:cut, :cut], factor[:cut, cut:], factor[cut:, cut:]
+        df = max(products[0, 0] - cut, 0) + len(effects)
         whitener = Wishart.from_factor(df, np.linalg.inv(rest).T).factors(None, generator)
         slopes = np.linalg.solve(top, cross @ whitener.T + generator.standard_normal(cross.shape))
 

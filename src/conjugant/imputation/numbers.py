@@ -1,7 +1,5 @@
 """Draw the holes of a column of numbers: each one's prediction, plus the residual of a similar row."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from conjugant.imputation.features import CompletedFeatures, HoledColumn
@@ -18,13 +16,6 @@ _LEAST_VARIANCE = 1e-12
 _REDRAWS = 10
 # Predictions are told apart to one part in this many of their range.
 _GRADES = 2**30
-
-
-class _Line(NamedTuple):
-    """The slopes of a regression: their posterior mean, and one draw."""
-
-    fitted: Floats
-    drawn: Floats
 
 
 def draw_numbers(
@@ -92,15 +83,9 @@ def slopes_on_scales(
     sizes, axes = np.linalg.eigh(centred[np.ix_(others, others)])
     fitted, drawn = np.zeros((2, number.width, len(products)))
     for scale, place in enumerate(range(target.span.start, target.span.stop)):
-        line = _line(
-            np.maximum(sizes, 0.0),
-            centred[place, others] @ axes,
-            centred[place, place],
-            count,
-            target,
-            generator,
-        )
-        fitted[scale, others], drawn[scale, others] = number.sds[scale] * np.array(line) @ axes.T
+        pulls, total = centred[place, others] @ axes, centred[place, place]
+        line = _line(np.maximum(sizes, 0.0), pulls, total, count, target.prior_precision, generator)
+        fitted[scale, others], drawn[scale, others] = number.sds[scale] * line @ axes.T
     return np.array([fitted, drawn])
 
 
@@ -111,20 +96,16 @@ def _explained(values: Floats, predictions: Floats) -> float:
 
 
 def _line(
-    sizes: Floats,
-    pulls: Floats,
-    total: float,
-    count: float,
-    target: HoledColumn,
-    generator: np.random.Generator,
-) -> _Line:
-    """Return a ridge regression along the eigenvectors of XᵀX, from its eigenvalues `sizes`, Xᵀy and yᵀy.
+    sizes: Floats, pulls: Floats, total: float, count: float, precision: float, generator: np.random.Generator
+) -> Floats:
+    """Return the mean and one draw (2, k) of a ridge regression's slopes, along the eigenvectors of XᵀX.
 
-    The slopes' prior does not scale with the noise, so the ridge vanishes as the fit becomes exact.
+    `sizes` (k,) are its eigenvalues, `pulls` (k,) are Xᵀy, and `total` is yᵀy. The slopes' prior `precision`
+    does not scale with the noise, so the ridge vanishes as the fit becomes exact.
     """
     variance = 1.0
     for _ in range(_RIDGE_STEPS):
-        ridge = target.prior_precision * variance + _LEAST_VARIANCE * count
+        ridge = precision * variance + _LEAST_VARIANCE * count
         slopes = pulls / (sizes + ridge)
         df = max(count - 1 - float((sizes / (sizes + ridge)).sum()), 1.0)
         residual_squares = total - float(slopes @ (pulls + ridge * slopes))
@@ -133,7 +114,7 @@ def _line(
             break
     drawn_variance = variance * df / generator.chisquare(df)
     sds = np.sqrt(1 / (sizes / drawn_variance + ridge / variance))
-    return _Line(slopes, slopes + sds * generator.standard_normal(len(sizes)))
+    return np.array([slopes, slopes + sds * generator.standard_normal(len(sizes))])
 
 
 def _donors(predictions: Floats, pool: Integers, holes: Integers, generator: np.random.Generator) -> Integers:

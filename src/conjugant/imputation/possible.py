@@ -81,11 +81,9 @@ def _decimals(distinct: Floats) -> int | None:
 def _inside(lower: float, decimals: int, distinct: Floats) -> float:
     """Return the first rounded value above a lower bound; or the bound itself, if a cell has it."""
     rounded = float(np.round(lower, decimals))
-    return (
-        rounded
-        if rounded > lower or lower in distinct
-        else float(np.round(rounded + 10.0**-decimals, decimals))
-    )
+    if rounded > lower or lower in distinct:
+        return rounded
+    return float(np.round(rounded + 10.0**-decimals, decimals))
 
 
 def _natural_ends(least: float, most: float, piles: Floats, decimals: int | None) -> tuple[float, float]:
