@@ -113,9 +113,9 @@ def ab(
 ) -> ABFit:
     """Compare the arms of a test, from `{"control": {"yes": 120, "no": 880}, ...}` or from a table.
 
-    Imputations are pooled. In a table, `arm` and `outcome` name columns, as does `count` if the rows are
-    tallied. A table of totals has `successes` and `trials` in place of those two, and any number of rows for
-    an arm.
+    In a table, `arm` and `outcome` name columns, as does `count` if the rows are tallied. A table of totals
+    has `successes` and `trials` in place of `outcome` and `count`, and any number of rows for an arm.
+    Imputations are pooled.
 
     Where rows are events, `unit` names what was randomised, and its events are summed. A unit seen in two
     arms is refused, unless `crossovers` says to "drop" it or to keep it in its "first". With `exposure`, an
@@ -133,10 +133,8 @@ def ab(
     seed = 0 if rng is None else int(generator_from(rng).integers(2**53))
     values = with_zero(checked_values(value)) if missing == "zero" else checked_values(value)
     control = None if control is None else label_of(control)
-    criteria, chosen = (
-        Criteria(values, control, seed, None, better, checked_split(split)),
-        as_dirichlet(prior),
-    )
+    criteria = Criteria(values, control, seed, better=better, split=checked_split(split))
+    chosen = as_dirichlet(prior)
     if crossovers is not None and unit is None:
         raise InputError("crossovers= is about units, so it needs unit= (--unit).")
     given = CountColumns(

@@ -204,8 +204,8 @@ class ABFit(DirichletFit):
     def _merged(self, other: Self, provenance: Provenance) -> Self:
         first, second = self._model.criteria, other._model.criteria
         controls = [fit.control if fit._model.criteria.control else None for fit in (self, other)]
-        stated: dict[str, Any] = {"controls": controls, "splits": [first.split, second.split]}
-        for noun, (one, two) in (stated | {"directions": [first.better, second.better]}).items():
+        splits, directions = (first.split, second.split), (first.better, second.better)
+        for noun, (one, two) in (("controls", controls), ("splits", splits), ("directions", directions)):
             if one and two and one != two:
                 raise MergeError(f"The tests have different {noun}: {one!r} and {two!r}.")
         values = self._values_with(other.value if first.values or second.values else None)

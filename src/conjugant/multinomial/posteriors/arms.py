@@ -14,7 +14,7 @@ from conjugant.distributions.largest import largest_beta, largest_gamma
 from conjugant.distributions.ratio_intervals import ratio_intervals
 from conjugant.distributions.shifted_gamma import ShiftedGamma
 from conjugant.expressions.questions import DRAWS
-from conjugant.multinomial.posteriors.combinations import has_one_sign, lumped, weighted_shares
+from conjugant.multinomial.posteriors.combinations import is_positive, lumped, weighted_shares
 from conjugant.multinomial.posteriors.draws import condensed, value_draws
 from conjugant.multinomial.posteriors.moments import ValueMoments
 from conjugant.support.arrays import Booleans, Floats, Integers
@@ -205,9 +205,9 @@ class BetaArms(SimulatedArms):
 
     def _lift_quantiles(self, others: list[int], control: int, level: float) -> Floats:
         tops, bottom = self._between(others), self._between(control)
-        if has_one_sign(bottom):
+        if is_positive(bottom):
             return ratio_intervals(tops, bottom, level) - 1
-        if has_one_sign(bottom.negated()):
+        if is_positive(bottom.negated()):
             return 1 - ratio_intervals(tops.negated(), bottom.negated(), level)[[0, 2, 1]]
         return super()._lift_quantiles(others, control, level)
 

@@ -102,15 +102,15 @@ def ratio_of(
     return None
 
 
-def has_one_sign(quantity: Between) -> bool:
+def is_positive(quantity: Between) -> bool:
     """Say whether a quantity is as good as surely positive."""
     return quantity.chance_negative() < _NEGLIGIBLE
 
 
 def _ratio_between(top: Between, bottom: Between) -> Distribution | None:
-    if has_one_sign(bottom):
+    if is_positive(bottom):
         return Ratio(top, bottom)
-    return Ratio(top.negated(), bottom.negated()) if has_one_sign(bottom.negated()) else None
+    return Ratio(top.negated(), bottom.negated()) if is_positive(bottom.negated()) else None
 
 
 def _ratio_within(above: Floats, below: Floats, concentration: Floats) -> Distribution | None:

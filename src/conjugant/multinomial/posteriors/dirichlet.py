@@ -69,13 +69,9 @@ def rest_of(values: Floats) -> Floats:
 def _log_normaliser(concentration: Floats) -> Floats:
     """Return Σ log Γ(α) - log Γ(Σ α) along the last axis, with the large terms cancelled beforehand."""
     total, size = concentration.sum(axis=-1), concentration.shape[-1]
-    terms = stirling_remainder(concentration) - (concentration - 0.5) * np.log1p(
-        rest_of(concentration) / concentration
-    )
-    result: Floats = (
-        terms.sum(axis=-1) - stirling_remainder(total) - (size - 1) / 2 * np.log(total / (2 * math.pi))
-    )
-    return result
+    log_shares = -np.log1p(rest_of(concentration) / concentration)
+    terms = (stirling_remainder(concentration) + (concentration - 0.5) * log_shares).sum(axis=-1)
+    return np.asarray(terms - stirling_remainder(total) - (size - 1) / 2 * np.log(total / (2 * math.pi)))
 
 
 def for_question(masses: Floats, dispersion: Floats | None, weights: Floats) -> Floats:
@@ -137,15 +133,14 @@ class DirichletShares:
 
     @property
     def cov(self) -> Floats:
-        """(..., k, k) the covariance of the shares."""
+        """The covariance (..., k, k) of the shares."""
         mean, diagonal = self.mean, np.arange(self.masses.shape[-1])
         products = -mean[..., :, None] * mean[..., None, :]
         products[..., diagonal, diagonal] = mean * rest_of(mean)
         if self.dispersion is not None:
             departures = np.eye(len(diagonal)) - mean[..., :, None]
-            products = (
-                departures * (mean * self.dispersion.reshape(mean.shape))[..., None, :]
-            ) @ departures.mT
+            variances = mean * self.dispersion.reshape(mean.shape)
+            products = (departures * variances[..., None, :]) @ departures.mT
         cov: Floats = products / (self.concentration.sum(axis=-1)[..., None, None] + 1)
         return cov
 

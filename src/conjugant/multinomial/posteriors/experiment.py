@@ -19,7 +19,7 @@ from conjugant.multinomial.posteriors.planning import Futures, Plan
 from conjugant.multinomial.posteriors.segments import pooled_lifts
 from conjugant.multinomial.statistics.counts import IDENTIFIERS, Counts
 from conjugant.multinomial.statistics.history import CountHistory
-from conjugant.multinomial.statistics.names import position_of
+from conjugant.multinomial.statistics.names import position_of_label
 from conjugant.multinomial.statistics.sums import PowerSums
 from conjugant.priors import Dirichlet
 from conjugant.support import limits
@@ -42,7 +42,9 @@ class Experiment:
         if not self.arms or (self.columns.are_units and not self.sizes.any()):
             raise DataError("There is nothing to count.")
         control = criteria.kept if criteria.control is None else criteria.control
-        self.control = usual_control(self.arms) if control is None else position_of("arm", control, self.arms)
+        self.control = (
+            usual_control(self.arms) if control is None else position_of_label("arm", control, self.arms)
+        )
         self.posterior = self._solved(self._totals)
         self.shares, self.compared = self.posterior.shares, self.posterior.compared
 
@@ -176,7 +178,7 @@ class Experiment:
             columns = pooled_lifts(
                 moments.take(pair), self.posterior.inflation[pair], level, self.criteria.sign
             )
-            values[:, at] = np.column_stack([*columns.values(), *moments.size[pair[::-1]]])
+            values[:, at] = np.column_stack([*columns, *moments.size[pair[::-1]]])
         codes: Any = list(np.indices(values.shape[:2]).reshape(2, -1))
         index = pd.MultiIndex(
             [segments.names, [self.arms[arm] for arm in others]], codes, names=["segment", "arm"]

@@ -61,11 +61,8 @@ def imputation_inflation(estimates: Floats, variances: Floats) -> Floats:
     It is raised as Student's t would widen a 95% interval, since few imputations show their spread poorly.
     """
     copies = len(estimates)
-    added = (
-        (1 + 1 / copies)
-        * (estimates - estimates[0]).var(axis=0, ddof=1)
-        / np.where(variances > 0, variances, 1)
-    )
+    between = (estimates - estimates[0]).var(axis=0, ddof=1)
+    added = (1 + 1 / copies) * between / np.where(variances > 0, variances, 1)
     df = (copies - 1) * (1 + 1 / np.maximum(added, 1e-6)) ** 2
     inflation: Floats = (1 + added) * (special.stdtrit(df, 0.975) / special.ndtri(0.975)) ** 2
     return np.where(added > 0, inflation, 1.0)

@@ -41,13 +41,12 @@ class Plan(Probability):
 
     def text(self) -> str:
         """Return the plan in words."""
-        needed = f"About {self.needed:,.0f} more an arm would make it {self.chance:.0%}."
-        if not 0 < self.needed < math.inf:
-            needed = (
-                "It is settled already."
-                if self.needed == 0
-                else f"No number would make it {self.chance:.0%}."
-            )
+        if self.needed == 0:
+            needed = "It is settled already."
+        elif math.isinf(self.needed):
+            needed = f"No number would make it {self.chance:.0%}."
+        else:
+            needed = f"About {self.needed:,.0f} more an arm would make it {self.chance:.0%}."
         if not 0 < self.more < math.inf:
             return needed
         if self.more == self.needed:

@@ -42,10 +42,10 @@ class BetaBinomial(Distribution):
         return self.share.std() * np.sqrt(self.trials * (self.trials + self.share.a + self.share.b))
 
     def cdf(self, value: ArrayLike) -> Values:
-        return self._by_case(lambda count, point: count.at_most(point), value)
+        return self._by_case(lambda count, point: count.tail(point, upper=False), value)
 
     def sf(self, value: ArrayLike) -> Values:
-        return self._by_case(lambda count, point: count.above(point), value)
+        return self._by_case(lambda count, point: count.tail(point, upper=True), value)
 
     def ppf(self, probability: ArrayLike) -> Values:
         return self._by_case(lambda count, chance: count.quantile(chance), probability)
@@ -84,7 +84,8 @@ class _Count:
         weights /= weights.sum()
         return weights
 
-    def _tail(self, value: float, upper: bool) -> float:
+    def tail(self, value: float, upper: bool) -> float:
+        """Return the probability of a count above `value`, or else of one that is at most `value`."""
         most = self.trials if self.a else 0
         if value < 0 or value >= most:
             return float((value < most) == upper)
@@ -95,12 +96,6 @@ class _Count:
         # below the share.
         share, draw = Beta(self.a, self.b), Beta(count + 1, self.trials - count)
         return chance_positive(share, draw, _X_MINUS_Y) if upper else chance_positive(draw, share, _X_MINUS_Y)
-
-    def at_most(self, value: float) -> float:
-        return self._tail(value, False)
-
-    def above(self, value: float) -> float:
-        return self._tail(value, True)
 
     def quantile(self, chance: float) -> float:
         """Return the least count whose cumulative probability reaches `chance`."""
@@ -114,7 +109,7 @@ class _Count:
         short, enough, stride = -1, self.trials, 1
         while enough - short > 1:
             probe = probe if short < probe < enough else (short + enough) // 2
-            if self.at_most(probe) >= chance * _TIE:
+            if self.tail(probe, upper=False) >= chance * _TIE:
                 enough, probe = probe, probe - stride
             else:
                 short, probe = probe, probe + stride

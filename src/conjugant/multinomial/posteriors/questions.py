@@ -65,7 +65,7 @@ class ArmScope(_NamedScope):
         return self._arms.distribution(self._places[node.name]) if isinstance(node, Name) else None
 
     def simulate(self, node: Node, draws: int, generator: np.random.Generator) -> Simulated:
-        names = list(dict.fromkeys(names_in(node)))
+        names = names_in(node)
         values = self._arms.draw([self._places[name] for name in names], draws, generator)
         named: dict[Node, Floats] = dict(zip(map(Name, names), values.T, strict=True))
         return Simulated(np.asarray(evaluate(node, named.get), float)).checked(unparse(node))
@@ -134,11 +134,7 @@ class ShareScope(_NamedScope):
         if not (top and bottom and factor and np.isfinite(factor + outer.constant)):
             return None
         # Near the means, the ratio moves as the top less this multiple of the bottom does.
-        multiple = (
-            top.mean(self._masses) / (bottom.mean(self._masses) or 1.0)
-            if self._dispersion is not None
-            else 0.0
-        )
+        multiple = top.mean(self._masses) / (bottom.mean(self._masses) or 1.0)
         groups = top.weights.keys() | bottom.weights
         slopes = {
             group: top.weights.get(group, 0.0) - multiple * bottom.weights.get(group, 0.0) for group in groups
@@ -172,10 +168,8 @@ class ShareScope(_NamedScope):
         pairs = _contests(node)
         if not pairs or len({winner for winner, _ in pairs}) != 1 or any(a == b for a, b in pairs):
             return None
-        groups, categories = zip(
-            *(self._places[name] for name in dict.fromkeys(name for pair in pairs for name in pair)),
-            strict=True,
-        )
+        names = dict.fromkeys(name for pair in pairs for name in pair)  # The winner comes first.
+        groups, categories = zip(*(self._places[name] for name in names), strict=True)
         if len(set(groups)) == 1 and None not in categories:
             cells = np.ix_(groups[:1], categories)
             (chances,) = chances_of_largest(self._masses[cells], self._dispersion_of(cells))

@@ -17,7 +17,7 @@ _BORROWED_OBSERVATIONS = 10
 _MOST_STEPS, _LAST_STEP = 50, 1e-6
 
 
-def pooled_lifts(pair: ValueMoments, inflation: Floats, level: float, sign: int) -> dict[str, Floats]:
+def pooled_lifts(pair: ValueMoments, inflation: Floats, level: float, sign: int) -> list[Floats]:
     """Compare an arm with the control in each segment, from their moments (2, segments), the control first.
 
     Return the columns `lift`, `lift_lower`, `lift_upper`, `prob_better` and `raw_lift`, each (segments,).
@@ -37,20 +37,16 @@ def pooled_lifts(pair: ValueMoments, inflation: Floats, level: float, sign: int)
         is_compared = (sizes > 0).all(axis=0)
         raw = np.where(is_compared, gaps / bases, np.nan)
         if not is_compared.any() or not whole.sd or (is_relative and not both.mean[is_compared].any()):
-            return dict.fromkeys(["lift", "lift_lower", "lift_upper", "prob_better"], raw * np.nan) | {
-                "raw_lift": raw
-            }
+            return [*np.full((4, len(raw)), np.nan), raw]
         if is_relative:
             effects = _log_ratios(sizes, sizes * pair.mean, variances / steady.mean)
         else:
             precisions = np.where(is_compared, 1 / (variances / sizes).sum(axis=0), 0)
             effects = _pooled(gaps, precisions, _USUAL_SPREAD * float(whole.sd))
         ends = [effects.ppf(chance) for chance in (0.5, tail_of(level), 1 - tail_of(level))]
-        lift, lower, upper = (
-            np.expm1(ends) if is_relative else np.array(ends) / np.where(bases > 0, bases, np.nan)
-        )
+        lifts = np.expm1(ends) if is_relative else np.array(ends) / np.where(bases > 0, bases, np.nan)
     better = effects.sf(0.0) if sign > 0 else effects.cdf(0.0)
-    return {"lift": lift, "lift_lower": lower, "lift_upper": upper, "prob_better": better, "raw_lift": raw}
+    return [*lifts, better, raw]
 
 
 def _log_ratios(sizes: Floats, totals: Floats, dispersions: Floats) -> Mixture:

@@ -32,7 +32,5 @@ def dispersions(weights: Floats, prior: Floats) -> Floats:
     masses = weights[0] / typical + prior
     dispersion = (weights[1] / typical**2 + prior) / masses
     excess, shortfall = np.maximum(dispersion - 1, 0), np.maximum(1 - dispersion, 0)
-    raised: Floats = dispersion * (1 + _DOUBTFUL_ROWS * excess / masses) + shortfall / (
-        2 * np.maximum(masses, 1)
-    )
-    return raised
+    raised = dispersion * (1 + _DOUBTFUL_ROWS * excess / masses)
+    return np.asarray(raised + shortfall / (2 * np.maximum(masses, 1)))

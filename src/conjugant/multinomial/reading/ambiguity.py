@@ -6,13 +6,14 @@ import shlex
 import numpy as np
 
 from conjugant.errors import DataError, listing, unwarned
+from conjugant.multinomial.reading.batches import labels_in
 from conjugant.multinomial.reading.counting import CountedRows
 from conjugant.multinomial.reading.tallies import BLANK, COUNT_NAMES, PLAIN_COUNT_NAMES
 from conjugant.multinomial.statistics.columns import TOTALS_OPTIONS, CountColumns, OptionNames
 from conjugant.multinomial.statistics.counts import Counts
 from conjugant.multinomial.statistics.values import evident_values
 from conjugant.support.arrays import Floats
-from conjugant.tables import Labels, Source
+from conjugant.tables import Batch, Kind, Source
 
 # With this many rows a group, numbers that hardly recur are measurements, and no tally's categories.
 _MANY_MEASUREMENTS = 10
@@ -84,6 +85,15 @@ def _holds_numbers(source: Source, name: str) -> bool:
         return False
 
 
+def _first_batch(source: Source, kinds: dict[str, Kind]) -> Batch | None:
+    """Read the first rows again. Return None if an iterator is used up, or a cell is mistyped."""
+    try:
+        with unwarned():
+            return next(iter(source.batches(kinds)))
+    except DataError:
+        return None
+
+
 def _are_subjects(source: Source, unused: list[str], counts: Counts) -> bool:
     """Say whether groups have several rows, with too many numbers for a tally. Totals may have any number."""
     if len(counts.groups) < 2 or counts.sizes.max() < 2 or len(unused) <= _MOST_NUMBERS_IN_A_TALLY:
@@ -115,14 +125,10 @@ def _could_be_trials(source: Source, name: str, columns: CountColumns) -> bool:
     arm, outcome = columns.groups[0], columns.category or ""
     if not _holds_numbers(source, name):
         return False
-    try:
-        with unwarned():
-            cells = next(iter(source.batches({arm: "text", outcome: "number", name: "number"}))).columns
-    except DataError:
+    if (batch := _first_batch(source, {arm: "text", outcome: "number", name: "number"})) is None:
         return False
-    arms, trials = cells[arm], np.asarray(cells[name])
-    assert isinstance(arms, Labels)
-    successes = np.asarray(cells[outcome])
+    arms = labels_in(batch, arm)
+    successes, trials = np.asarray(batch.columns[outcome]), np.asarray(batch.columns[name])
     if not ((trials >= successes) & (trials == np.round(trials))).all():
         return False
     if _is_numbering(trials) or (len(successes) >= _MANY_NUMBERED and _is_numbering(successes)):
@@ -150,11 +156,9 @@ def _could_be_counts(source: Source, name: str, of_measurements: bool) -> bool:
     """Say whether a column starts with whole numbers that are neither flags nor a numbering."""
     if not _holds_numbers(source, name):
         return False
-    try:
-        with unwarned():
-            numbers: Floats = np.asarray(next(iter(source.batches({name: "number"}))).columns[name])
-    except DataError:  # An iterator is used up, or a cell is mistyped. Neither rules counts out.
-        return True
+    if (batch := _first_batch(source, {name: "number"})) is None:
+        return True  # Nothing rules counts out.
+    numbers = np.asarray(batch.columns[name])
     numbers = numbers[~np.isnan(numbers)]
     if numbers.max(initial=0) <= 1 or numbers.min() < 0 or (numbers != np.round(numbers)).any():
         return False

@@ -144,10 +144,7 @@ def _amounts_in(batch: Batch, columns: CountColumns, values: Mapping[str, float]
 
 def _checked(batch: Batch, name: str, numbers: Floats) -> Floats:
     """Return a column's numbers, unless one is too large."""
-    if (
-        np.fmax.reduce(numbers, initial=0) > LARGEST_AMOUNT
-        or np.fmin.reduce(numbers, initial=0) < -LARGEST_AMOUNT
-    ):
+    if max(np.fmax.reduce(numbers, initial=0), -np.fmin.reduce(numbers, initial=0)) > LARGEST_AMOUNT:
         row = int((np.abs(numbers) > LARGEST_AMOUNT).argmax())
         raise DataError(
             f"The column {name!r} has {numbers[row]:g} at {batch.place(row)}. Its numbers must be finite, "

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from conjugant.completion import Imputations
 from conjugant.errors import DataError, InputError, listing
 from conjugant.fit import fold_rows
 from conjugant.multinomial.reading.ambiguity import (
@@ -17,7 +18,7 @@ from conjugant.multinomial.reading.ambiguity import (
 )
 from conjugant.multinomial.reading.counting import SUCCESS_AND_FAILURE, CountedRows, count_rows
 from conjugant.multinomial.reading.events import LongIdentifierError, SummedRows, kinds_for, sum_rows
-from conjugant.multinomial.reading.imputed import as_one_table, refuse_left_out
+from conjugant.multinomial.reading.imputed import refuse_left_out
 from conjugant.multinomial.reading.tallies import (
     BLANK,
     COUNT_NAMES,
@@ -60,7 +61,7 @@ def gather(
     data: Any, given: CountColumns, expected: Expectation, again: bool, weights: Any = None
 ) -> tuple[CountHistory, Provenance]:
     """Return the statistics of a tally or a table. `weights` is a column's name, or a number for each row."""
-    options, habit = expected.options, expected.columns
+    options, remembered = expected.options, expected.columns
     if options.group is None and given.group:
         raise InputError("This fit has no groups, so its updates take no by=.")
     if options.is_test and len(given.group) > 1:
@@ -69,21 +70,21 @@ def gather(
         raise InputError("missing must be 'drop' or 'error'. Only a test's outcomes can be 'zero'.")
     if isinstance(weights, str):
         given, weights = replace(given, weights=weights), None
-    tally = as_tally(data, given.category or habit.category)
+    tally = as_tally(data, given.category or remembered.category)
     if tally is not None and not (given.named and set(given.named) <= set(tally)):
         if given.named:
             raise InputError(f"The data are counts already, so there is no column {given.named[0]!r}.")
         if weights is not None:
             raise InputError("The data are counts already. Survey weights need a row for each answer.")
-        if habit.are_units or habit.segments:
-            raise InputError(f"This test needs a table, with the columns {listing(habit.named)}.")
+        if remembered.are_units or remembered.segments:
+            raise InputError(f"This test needs a table, with the columns {listing(remembered.named)}.")
         counts, provenance = _from_tally(tally, given, expected)
         (counts,), provenance = _without_blanks([counts], provenance, given, expected)
-        return CountHistory((counts,), replace(habit, missing=given.missing)), provenance
+        return CountHistory((counts,), replace(remembered, missing=given.missing)), provenance
     if (answers := as_answers(data, bool(given.named))) is not None:
         data, given = answers, replace(given, category=given.category or next(iter(answers)))
-    source = expected.open(as_one_table(data))
-    columns = (habit if weights is None else replace(habit, weights=None)).with_options(given)
+    source = expected.open(data.to_frame() if isinstance(data, Imputations) else data)
+    columns = (remembered if weights is None else replace(remembered, weights=None)).with_options(given)
     columns = _settled(columns, source, options)
     _expect_labels(source, columns, expected)
     refuse_left_out(data, source, columns)
@@ -211,8 +212,8 @@ def _from_units(
         return CountHistory((), columns), provenance
     _, answered, blank, zeros = copies[0]
     if columns.missing is None and blank.total():
-        sizes = (np.array([rows[arm] for arm in answered | blank], float) for rows in (blank, answered))
-        refuse_blank_outcomes(next(sizes), next(sizes), zeros, columns)
+        blanks, answers = np.array([(blank[arm], answered[arm]) for arm in answered | blank], float).T
+        refuse_blank_outcomes(blanks, answers, zeros, columns)
     columns = replace(columns, passed_over=_unused(columns, source))
     return CountHistory(tuple(copy.kept for copy in copies), columns), provenance
 
@@ -281,9 +282,9 @@ def _blanks_settled(counts: Counts, columns: CountColumns, expected: Expectation
             zero = success_and_failure(expected.values)[1] if columns.trials else zeros[0]
             return answered.merge(replace(blanks, categories=(zero,))), 0.0
         if columns.missing is None:
-            sizes = (part.by_columns([0]).table.sum(axis=1) for part in (blanks, answered))
+            zero_count = answered.laid_out(groups, zeros).table.sum()
             refuse_blank_outcomes(
-                next(sizes), next(sizes), answered.laid_out(groups, zeros).table.sum(), columns
+                blanks.by_columns([0]).sizes, answered.by_columns([0]).sizes, zero_count, columns
             )
     elif expected.options.group is not None:
         # An arm whose outcomes are all blank is shown as empty. Such a group of a poll is left out.

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from conjugant.completion import Imputations, known_models
+from conjugant.completion import known_models
 from conjugant.errors import DataError
 from conjugant.multinomial.statistics.columns import CountColumns
 from conjugant.tables import COPY_COLUMN, Source
@@ -21,8 +21,3 @@ def refuse_left_out(data: Any, source: Source, columns: CountColumns) -> None:
                 "too weak. Name it among the columns= of cj.impute (--columns), or impute each group by "
                 f"itself, with by= (--by). To go on anyway, {way_out}."
             )
-
-
-def as_one_table(data: Any) -> Any:
-    """Return `Imputations` as one long table that numbers them, and other data as they are."""
-    return data.to_frame() if isinstance(data, Imputations) else data

@@ -121,8 +121,6 @@ class CountColumns:
             group=given.group or self.group,
             missing=given.missing,
             weights=given.weights or self.weights,
-            unit=given.unit or self.unit,
-            exposure=given.exposure or self.exposure,
             crossovers=given.crossovers or self.crossovers,
         )
         if given.category is None and given.count is None and given.trials is None:

@@ -68,13 +68,13 @@ class Counts:
     def _summed(self, groups: GroupKeys, rows: Integers, categories: tuple[str, ...]) -> "Counts":
         """Add each group's counts to one of the `rows` of `groups`, and each category's to its namesake."""
         check_size(len(groups), len(categories))
-        # What is left out has the place -1, and so lands in a first row or column of its own.
-        shape = len(groups) + 1, len(categories) + 1
-        cells = (rows[:, None] + 1) * shape[1] + (positions_among(self.categories, categories) + 1)
+        # What is left out has the place -1. Such a category lands in a first column of its own.
+        is_kept, width = rows >= 0, len(categories) + 1
+        cells = rows[is_kept, None] * width + (positions_among(self.categories, categories) + 1)
 
         def summed(sums: Floats) -> Floats:
-            totals = np.bincount(cells.ravel(), sums.ravel(), shape[0] * shape[1])
-            return totals.reshape(shape)[1:, 1:].astype(float)
+            totals = np.bincount(cells.ravel(), sums[is_kept].ravel(), len(groups) * width)
+            return totals.reshape(len(groups), width)[:, 1:].astype(float)
 
         weights = None if self.weights is None else np.array(list(map(summed, self.weights)))
         return Counts(groups, categories, summed(self.table), self.declared, weights)

@@ -22,7 +22,7 @@ def respelled(names: Sequence[str], known: Sequence[str], are_numbers: bool = Fa
     return tuple(Levels(known).match(names, are_numbers))
 
 
-def position_of(what: str, name: Any, known: Sequence[str]) -> int:
+def position_of_label(what: str, name: Any, known: Sequence[str]) -> int:
     """Return where a name that the user gave is among the `known`."""
     label = label_of(name)
     if label and label not in known:
@@ -61,7 +61,7 @@ class GroupKeys:
     def position(self, group: Any) -> int:
         """Return the place of a group that the user gave by its name, or as a tuple of its labels."""
         if not isinstance(group, tuple):
-            return position_of("group", group, self.names)
+            return position_of_label("group", group, self.names)
         key = tuple(map(label_of, group))
         if len(key) == len(self.labels):
             key = tuple(respelled([label], known)[0] for label, known in zip(key, self.labels, strict=True))

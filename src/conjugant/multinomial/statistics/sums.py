@@ -118,7 +118,7 @@ class PowerSums:
         roots = tuple(stacked([empty, *(next(parts) for _ in group)]) for group in blocks)
         sums = cls(groups, sizes.astype(float), roots, shift, tuple(covariates))
         if sums._needs_only_outcomes() and len(np.unique(amounts[0])) <= _MOST_COUNTED:
-            return sums._with_outcomes(_counted(groups, places, amounts[0]))
+            return replace(sums, outcomes=_counted(groups, places, amounts[0]))
         return sums
 
     @property
@@ -140,9 +140,6 @@ class PowerSums:
         moments = self.moments(self.total())
         varies = moments.spread > moments.rounding()[1:]
         return not (varies[0] and varies[1:].any())
-
-    def _with_outcomes(self, outcomes: Counts) -> "PowerSums":
-        return replace(self, outcomes=outcomes if len(outcomes.categories) <= _MOST_COUNTED else None)
 
     def with_groups(self, groups: GroupKeys) -> "PowerSums":
         """Return the same sums, with new labels for their groups."""
@@ -188,15 +185,15 @@ class PowerSums:
         check_covariates(len(groups), len(covariates))
         # The shift of the larger part is the nearer to the mean. Every part has all the numeric columns.
         larger = max(self, other, key=lambda part: part.sizes.sum())
-        shift = np.append(larger.shift, 0)[
-            [*range(self.amounts), *(_place_in(larger, covariate) for covariate in covariates)]
-        ]
+        centres = np.append(larger.shift[self.amounts :], 0)[positions_among(covariates, larger.covariates)]
+        shift = np.append(larger.shift[: self.amounts], centres)
         roots = [*self._roots_under(shift, covariates), *other._roots_under(shift, covariates)]
         places = positions_among(self.groups.keys + other.groups.keys, groups.keys)
         merged = replace(self, shift=shift, covariates=covariates)
         merged = merged._regrouped(groups, places, roots, np.append(self.sizes, other.sizes))
         if self.outcomes and other.outcomes and merged._needs_only_outcomes():
-            return merged._with_outcomes(self.outcomes.merge(other.outcomes))
+            outcomes = self.outcomes.merge(other.outcomes)
+            return replace(merged, outcomes=outcomes if len(outcomes.categories) <= _MOST_COUNTED else None)
         return merged
 
     def holds_rows(self) -> bool:
@@ -239,10 +236,6 @@ class PowerSums:
 
 def _no_root(width: int) -> Floats:
     return np.zeros((0, width * (width + 1) // 2))
-
-
-def _place_in(sums: PowerSums, covariate: Covariate) -> int:
-    return sums.amounts + sums.covariates.index(covariate) if covariate in sums.covariates else -1
 
 
 def _counted(groups: GroupKeys, places: Integers, outcomes: Floats) -> Counts:

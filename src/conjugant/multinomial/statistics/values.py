@@ -54,10 +54,9 @@ def evident_values(outcomes: Sequence[str]) -> dict[str, float]:
             values = {name: float(name.casefold() == success) for name in outcomes}
             # With no success yet, a success is still possible. It is spelled in the same case.
             for absent in {success, failure} - set(folded):
-                case = (
-                    str.upper if outcomes[0].isupper() else str.title if outcomes[0].istitle() else str.lower
-                )
-                values[case(absent)] = float(absent == success)
+                seen = outcomes[0]
+                name = absent.upper() if seen.isupper() else absent.title() if seen.istitle() else absent
+                values[name] = float(absent == success)
             return values
     return {name: number for name in outcomes if math.isfinite(number := _number(name))}
 

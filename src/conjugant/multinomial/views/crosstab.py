@@ -72,20 +72,20 @@ def describe_crosstab(poll: Poll, level: float) -> Description:
     """Return the crosstab of the shares in percentages, for reading."""
     table = crosstab(poll, "mean", level)
     *answers, margin, count, size = table.columns
-    texts = {name: [f"{share:.1%}" for share in table[name]] for name in answers}
-    texts[margin] = [f"±{100 * points:.1f}" for points in table[margin]]
-    texts[count], texts[size] = count_texts(table[count].tolist()), [f"{worth:,.0f}" for worth in table[size]]
+    texts = [[f"{share:.1%}" for share in table[name]] for name in answers]
+    texts += [[f"±{100 * points:.1f}" for points in table[margin]], count_texts(table[count].tolist())]
+    headings = [*answers, "margin", "rows"]
+    if poll.tally.weights is not None:
+        texts.append([f"{worth:,.0f}" for worth in table[size]])
+        headings.append("effective size")
     # An answer may have the name of a column that is laid out in its own way, such as `lower`.
     keys = [f"column {at}" for at in range(len(texts))]
-    headings = [*answers, "margin", "rows", "effective size"]
     return Description(
         "Crosstab",
         {},
-        table.set_axis(keys, axis=1).iloc[:, : None if poll.tally.weights is not None else -1],
+        table.iloc[:, : len(keys)].set_axis(keys, axis=1),
         level,
         notes=[f"The margin is half the width of the row's widest {100 * level:.6g}% interval, in points."],
         headings=dict(zip(keys, headings, strict=True)),
-        texts=dict(
-            list(zip(keys, texts.values(), strict=True))[: None if poll.tally.weights is not None else -1]
-        ),
+        texts=dict(zip(keys, texts, strict=True)),
     )

@@ -109,24 +109,19 @@ def _risk_sentence(test: Experiment, table: Any) -> str:
     favourite, control = losses.idxmin(), test.arms[test.control]
 
     def cost(arm: str) -> str:
-        if base["lower"] > 0:
-            share = losses[arm] / base["mean"]
-            return (
-                "next to nothing"
-                if share < 1e-4
-                else f"{float(f'{100 * share:.2g}'):,g}% of the control's value"
-            )
-        return f"{losses[arm]:.2g}" if losses[arm] else "next to nothing"
+        if not base["lower"] > 0:
+            return f"{losses[arm]:.2g}" if losses[arm] else "next to nothing"
+        if (share := losses[arm] / base["mean"]) < 1e-4:
+            return "next to nothing"
+        return f"{float(f'{100 * share:.2g}'):,g}% of the control's value"
 
     risk = (
         f"At risk: if you choose “{favourite}” now, the chance that another arm is better is "
         f"{_chance(1 - table['prob_best'][favourite])}. Weighed by that chance, it costs {cost(favourite)}."
     )
-    return (
-        risk
-        if favourite == control or not base["count"]
-        else f"{risk} Keeping “{control}” costs {cost(control)}."
-    )
+    if favourite == control or not base["count"]:
+        return risk
+    return f"{risk} Keeping “{control}” costs {cost(control)}."
 
 
 def _segment_sentence(test: Experiment, segments: Any, level: float) -> str:

@@ -78,12 +78,8 @@ def _empty_note(names: Sequence[str], sizes: Floats, is_left_out: bool) -> list[
 
 def describe_poll(poll: Poll, provenance: Provenance, level: float, most: int | None = None) -> Description:
     """Return the printed result of a poll. With `most`, it has only so many rows and nothing for JSON."""
-    table, tally, columns, is_grouped = (
-        poll.summary(level, most),
-        poll.tally,
-        poll.columns,
-        poll.shares.is_grouped,
-    )
+    table = poll.summary(level, most)
+    tally, columns, is_grouped = poll.tally, poll.columns, poll.shares.is_grouped
     texts, facts, notes = {"count": count_texts(table["count"].tolist())}, {}, []
     evidence, width = _log_evidence(poll), len(tally.categories)
     data = {} if most else {"prior_concentration": _prior_data(poll), "log_evidence": evidence}

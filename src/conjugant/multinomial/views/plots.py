@@ -14,7 +14,7 @@ from conjugant.expressions import Name, unparse
 from conjugant.multinomial.posteriors.dirichlet import DirichletShares
 from conjugant.multinomial.posteriors.experiment import Experiment
 from conjugant.multinomial.posteriors.poll import Poll
-from conjugant.multinomial.statistics.names import position_of
+from conjugant.multinomial.statistics.names import position_of_label
 from conjugant.multinomial.views.description import chance_texts, measure_text
 from conjugant.presentation.plots import (
     COLOURS,
@@ -38,7 +38,9 @@ def _chosen(what: str, known: Sequence[str], names: Any, sizes: Any, most: int) 
     """Return the positions of `names`, or else of the `most` largest, in their own order."""
     if names is None:
         return sorted(np.argsort(-sizes, kind="stable")[:most].tolist())
-    if not (positions := [position_of(what, name, known) for name in np.atleast_1d(np.array(names, object))]):
+    if not (
+        positions := [position_of_label(what, name, known) for name in np.atleast_1d(np.array(names, object))]
+    ):
         raise InputError(f"Name at least one {what} to plot.")
     return positions
 
@@ -164,11 +166,8 @@ def plot_arm_update(
         raise InputError(
             f"The earlier test had only the arms {listing(earlier.arms)}. Choose some with names=."
         )
-    then = (
-        earlier.comparison(rng)
-        if earlier
-        else test.posterior.prior_comparison(test.criteria.seed if rng is None else rng)
-    )
+    seed = test.criteria.seed if rng is None else rng
+    then = earlier.comparison(rng) if earlier else test.posterior.prior_comparison(seed)
     curves = [then.distribution((earlier or test).arms.index(name)) for name in shown]
     ax = _draw_arms(test, ax, level, names, rng, curves)
     _legend(
@@ -208,7 +207,7 @@ def plot_segments(test: Experiment, ax: Axes | None, *, level: float = 0.95) -> 
 
 
 def _usual_difference(model: Poll | Experiment) -> str:
-    """Return the two largest shares of the first group, in order; or the best rival and the control."""
+    """Return the difference of the first group's two largest shares, or of the best rival and control."""
     if isinstance(model, Experiment):
         ranked = np.lexsort((-model.criteria.sign * model.comparison().means, ~model.compared))
         names = [*[model.arms[at] for at in ranked if at != model.control][:1], model.arms[model.control]]
