@@ -63,20 +63,14 @@ def _shares_on_lattices(shapes: Floats) -> Floats:
     )
     stop = np.log1p(8 * top**-0.5 + 25 / top)
     step = 0.5 * np.minimum(top**-0.5, 0.4) / math.sqrt(shapes.shape[1])
-    points = start + (stop - start) * np.linspace(
-        0, 1, int(min(((stop - start) / step).max(), MOST_NODES)) + 2
-    )
+    nodes = int(min(((stop - start) / step).max(), MOST_NODES)) + 2
+    points = start + (stop - start) * np.linspace(0, 1, nodes)
     gaps = points[:, None] - np.log(shapes / top)[..., None]
     log_cdfs = np.log(np.maximum(gamma_cdf(shapes[..., None], gaps), _LEAST_FLOAT))
-    values = np.exp(
-        gamma_log_density(shapes[..., None], gaps) + (log_cdfs.sum(axis=1, keepdims=True) - log_cdfs)
-    )
-    totals = values.sum(axis=-1)
-    return np.where(
-        lattice_suffices(values).all(axis=1, keepdims=True),
-        totals / totals.sum(axis=1, keepdims=True),
-        np.nan,
-    )
+    log_others_below = log_cdfs.sum(axis=1, keepdims=True) - log_cdfs
+    values = np.exp(gamma_log_density(shapes[..., None], gaps) + log_others_below)
+    totals, suffices = values.sum(axis=-1), lattice_suffices(values).all(axis=1, keepdims=True)
+    return np.where(suffices, totals / totals.sum(axis=1, keepdims=True), np.nan)
 
 
 def _shares_on_panels(concentration: Floats) -> Floats:
@@ -142,9 +136,8 @@ def largest_beta(a: Floats, b: Floats) -> tuple[Floats, Floats]:
     integrals[integrals < 1e-320] = 0
     # Any other loses the favourite's loss and the gap between their means: a sum, which keeps its digits.
     gaps = (a[best] * b - a * b[best]) / ((a + b) * (a[best] + b[best]))
-    return (integrals[:-1] / (copies @ integrals[:-1]))[positions], (integrals[-1] + np.maximum(gaps, 0))[
-        positions
-    ]
+    chances, losses = integrals[:-1] / (copies @ integrals[:-1]), integrals[-1] + np.maximum(gaps, 0)
+    return chances[positions], losses[positions]
 
 
 def largest_gamma(values: ShiftedGamma) -> tuple[Floats, float]:

@@ -8,7 +8,13 @@ from numpy.typing import ArrayLike
 from scipy import special
 
 from conjugant.distributions.base import Distribution, Size, Values, draw_shape, points, tail_of
-from conjugant.distributions.mixture_quantiles import DRAWS_TOLERANCE, average, quantiles, summary_of_normals
+from conjugant.distributions.mixture_quantiles import (
+    DRAWS_TOLERANCE,
+    average,
+    quantiles,
+    summary_of_normals,
+    weights_of,
+)
 from conjugant.distributions.student import StudentT
 from conjugant.support.arrays import Floats, rows_of
 from conjugant.support.parallel import in_threads, spans
@@ -100,10 +106,9 @@ class Mixture(Distribution):
         weights = self.weights if self.weights.shape == (count,) else by_row(self.weights)
 
         def solve(span: slice) -> Floats:
-            shares = weights[span] if weights.ndim > 1 else weights
             wanted = chances[:, span] if chances.shape[1] > 1 else chances
             some = [rows_of(parameter, span) for parameter in parameters]
-            return quantiles(self._kind, shares, some, wanted, self._alike**2)
+            return quantiles(self._kind, weights_of(weights, span), some, wanted, self._alike**2)
 
         parts = in_threads(solve, spans(0, len(parameters[0]), _TASK_CELLS // count + 1))
         return np.concatenate([np.zeros((len(chances), 0)), *parts], axis=1).reshape(len(chances), *shape)

@@ -48,14 +48,15 @@ def quantiles(
             if len(rows := np.flatnonzero(~(error <= tolerance))):
                 some = [rows_of(parameter, rows) for parameter in parameters]
                 wanted = chance[rows] if len(chance) > 1 else chance[0]
-                answer[rows] = _by_bracket(kind, _weights_of(weights, rows), some, wanted, tolerance)
+                answer[rows] = _by_bracket(kind, weights_of(weights, rows), some, wanted, tolerance)
     return np.asarray(answers)
 
 
 def summary_of_normals(means: Floats, variances: Floats, tail: float) -> list[Floats]:
-    """Return the mean, sd and quantiles (...) at each `tail`, of equal mixtures of normals (..., K).
+    """Return the mean, the sd and the two ends (...) that cut off `tail`, of equal mixtures of normals.
 
-    Cornish and Fisher's expansion serves where it is well within the error of so many draws.
+    `means` and `variances` are (..., K). Cornish and Fisher's expansion serves where it is well within the
+    error of so many draws.
     """
     count = means.shape[-1]
 
@@ -88,7 +89,8 @@ def summary_of_normals(means: Floats, variances: Floats, tail: float) -> list[Fl
     return [mean, sd, *ends]
 
 
-def _weights_of(weights: Floats, rows: Any) -> Floats:
+def weights_of(weights: Floats, rows: Any) -> Floats:
+    """Return some mixtures' weights, from those (K,) of all or those (n, K) of each."""
     return weights[rows] if weights.ndim > 1 else weights
 
 
@@ -169,7 +171,7 @@ def _by_bracket(
         if not len(active):
             break
         some = kind(*(rows_of(parameter, active) for parameter in parameters))
-        shares, point = _weights_of(weights, active), value[active]
+        shares, point = weights_of(weights, active), value[active]
         if (wanted[active] > 0).all():
             reached = -special.ndtri(np.minimum(average(some.sf(point[:, None]), shares), 1))
         else:

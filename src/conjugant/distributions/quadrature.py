@@ -9,9 +9,8 @@ from typing import TypeAlias
 
 import numpy as np
 from numpy.polynomial import chebyshev
-from numpy.typing import NDArray
 
-from conjugant.support.arrays import Floats
+from conjugant.support.arrays import Booleans, Floats
 from conjugant.support.parallel import spans
 
 Integrand: TypeAlias = Callable[[Floats], Floats]
@@ -95,7 +94,7 @@ def integrate_evenly(integrand: Integrand, start: float, stop: float, step: floa
     return totals
 
 
-def lattice_suffices(values: Floats) -> NDArray[np.bool_]:
+def lattice_suffices(values: Floats) -> Booleans:
     """Return whether each sum of `values` (..., n), taken at even steps, is its integral to ten digits.
 
     For bell-shaped integrands of like width, such a sum needs a tenth of the nodes that panels do.
@@ -103,7 +102,5 @@ def lattice_suffices(values: Floats) -> NDArray[np.bool_]:
     totals = values.sum(axis=-1)
     probe = np.abs(values @ np.exp(2j * np.pi * _PROBE_CYCLES * np.arange(values.shape[-1])))
     resolved = probe <= _PROBE_AMPLITUDE * totals + _FLOOR
-    good: NDArray[np.bool_] = resolved & (
-        values[..., 0] + values[..., -1] <= _NEGLIGIBLE_END * totals + _FLOOR
-    )
-    return good
+    covered = values[..., 0] + values[..., -1] <= _NEGLIGIBLE_END * totals + _FLOOR
+    return np.asarray(resolved & covered)

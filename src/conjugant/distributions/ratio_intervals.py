@@ -119,11 +119,8 @@ def _on_lattices(top: Between, bottom: Between, chances: Floats) -> Floats:
     grid = np.linspace(0, 1, int(nodes.max(initial=1, where=nodes < MOST_NODES)) + 2)
     points, a, b, width = start + (stop - start) * grid, top.share.a, top.share.b, top.high - top.low
     all_weights = (stop - start) * grid[1] * np.exp(odds.log_density(points))
-    divisors, log_norm, scores = (
-        bottom.at(special.expit(points)),
-        special.betaln(a, b),
-        special.ndtri(chances[:, None]),
-    )
+    divisors = bottom.at(special.expit(points))
+    log_norm, scores = special.betaln(a, b), special.ndtri(chances[:, None])
     log_ends = _first_guess(*moments, scores)
     stride = _ROUGH_STRIDE if min(a.min(), odds.a.min()) < _SMOOTH_SHAPE else 1
     with np.errstate(all="ignore"):

@@ -52,7 +52,7 @@ class Convergence:
         }
 
     def data(self) -> dict[str, Any]:
-        """Return the same for JSON. The seed is text, since many readers would round it."""
+        """Return the verdict for JSON. The seed is text, since many readers would round it."""
         return {
             "chains": self.sampling.chains,
             "draws": self.length,

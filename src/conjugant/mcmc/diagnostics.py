@@ -15,9 +15,10 @@ _TASK_CELLS = 2**17
 
 
 class Diagnostics(NamedTuple):
-    """For each quantity: rank-normalised split R-hat, bulk effective sample size, and the Monte Carlo
-    standard error of its mean. One that never varies has 1, the number of draws, and 0;
-    one that is not always finite has NaN."""
+    """Each quantity's rank-normalised split R-hat, bulk effective size, and its mean's Monte Carlo error.
+
+    One that never varies has 1, the number of draws, and 0. One that is not always finite has NaN.
+    """
 
     rhat: Floats
     ess: Floats
@@ -76,10 +77,8 @@ def _effective_size(halves: Floats) -> Floats:
     # Zeros keep the lags from wrapping round. Lengths of 4, 5, 6 or 8 times a power of two transform fastest.
     unit = 2 ** max((2 * length - 1).bit_length() - 3, 0)
     padded = next(factor * unit for factor in (4, 5, 6, 8) if factor * unit >= 2 * length)
-    means, centred = (
-        halves.mean(axis=-1, keepdims=True),
-        np.zeros((len(halves), chains, padded), halves.dtype),
-    )
+    means = halves.mean(axis=-1, keepdims=True)
+    centred = np.zeros((len(halves), chains, padded), halves.dtype)
     np.subtract(halves, means, out=centred[..., :length])
     spectrum = np.fft.rfft(centred, norm="ortho")
     power = (spectrum.real**2 + spectrum.imag**2).mean(axis=1)

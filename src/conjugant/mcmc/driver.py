@@ -7,7 +7,7 @@ cores. So a seed gives the same draws wherever it runs.
 from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import dataclass
-from functools import partial
+from operator import methodcaller
 from typing import Any, Protocol, TypeAlias, TypeVar
 
 import numpy as np
@@ -159,7 +159,7 @@ class _Team:
         if len(self._chains) < self._size:
             draws = self._chains[0].advance(count, spacing)
             return [{name: draws[name][:, number] for name in draws} for number in range(self._size)]
-        advance = partial(_advance, count, spacing)
+        advance = methodcaller("advance", count, spacing)
         if count * spacing * self._sweep_seconds < _THREADED_SECONDS:
             return list(map(advance, self._chains))
         return in_threads(advance, self._chains)
@@ -169,7 +169,3 @@ class _Team:
         cells = lead[0] * length * sum(values[0, 0].size for values in like.values())
         limits.enforce(cells, limits.DRAW_CELLS, "The size of the draws", "Use fewer draws or chains.")
         return {name: np.empty(lead + values.shape[2:], values.dtype) for name, values in like.items()}
-
-
-def _advance(count: int, spacing: int, chain: Chain) -> ChainDraws:
-    return chain.advance(count, spacing)

@@ -33,9 +33,8 @@ def mvnormal(
     form, `chains` Gibbs chains give `draws` each; with `draws` unset they run on until they have converged.
     `again` allows the same file twice among the data.
     """
-    return gather_fit(
-        data, columns, prior, Sampling().with_options(draws, chains, rng), again
-    ).emit_warnings()
+    sampling = Sampling().with_options(draws, chains, rng)
+    return gather_fit(data, columns, prior, sampling, again).emit_warnings()
 
 
 def gather_fit(data: Data, columns: Any, prior: Prior | None, sampling: Sampling, again: bool) -> NormalFit:

@@ -131,9 +131,7 @@ class NormalFit(NormalModel, SampledFit):
         if is_dask(data) and (parts := partitioned(data)):
             if fitted is None:
                 rows = gather(as_source(data, self.columns, self.schema), self.columns, True)[0]
-                fitted = (
-                    self.statistics.has_means(rows.together.diagonal(), rows.origin + rows.offset) or None
-                )
+                fitted = self.statistics.has_means(rows.together.diagonal(), rows.means) or None
             return parts.map_rows(self.mahalanobis, self.columns, fitted=fitted)
         return distances.mahalanobis(self, self.read(data), fitted)
 
@@ -193,9 +191,8 @@ class NormalFit(NormalModel, SampledFit):
         return self._with(statistics, provenance, self.given_prior or other.given_prior, self.sampling)
 
     def _with(self, more: Patterns, provenance: Provenance, prior: Prior | None, sampling: Sampling) -> Self:
-        return type(self)(
-            self.columns, prior, self.statistics.merge(more), provenance, sampling
-        ).emit_warnings()
+        statistics = self.statistics.merge(more)
+        return type(self)(self.columns, prior, statistics, provenance, sampling).emit_warnings()
 
     def describe(self, level: float = 0.95) -> Description:
         return describe(self, level)

@@ -14,12 +14,7 @@ from conjugant.rows.weighting import refuse_infinite
 from conjugant.statistics.rows import LARGEST_VALUE
 from conjugant.support.arrays import Booleans, Floats, Integers
 from conjugant.support.parallel import in_threads, spans
-from conjugant.tables import (
-    Batch,
-    Kind,
-    Schema,
-    Source,
-)
+from conjugant.tables import Batch, Kind, Schema, Source
 
 if TYPE_CHECKING:
     import pandas as pd

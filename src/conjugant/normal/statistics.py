@@ -168,6 +168,11 @@ class Patterns:
         """The mean of each column's observed cells (p,), less `origin`."""
         return np.asarray(self.rows[:, 0] @ self.rows[:, 1:] / np.maximum(self.together.diagonal(), 1))
 
+    @property
+    def means(self) -> Floats:
+        """The mean of each column's observed cells (p,)."""
+        return self.origin + self.offset
+
     @cached_property
     def sds(self) -> Floats:
         """The sd of each column's observed cells (p,): zero where they are equal but for rounding."""
@@ -202,11 +207,8 @@ class Patterns:
 
     def has_means(self, counts: Integers, means: Floats) -> bool:
         """Return whether the observed cells have these `counts` and `means` (p,), as other rows would not."""
-        fitted = self.origin + self.offset
-        tolerance = 1e-9 * self.sds + 1e-12 * np.abs(fitted)
-        return np.array_equal(counts, self.together.diagonal()) and bool(
-            (np.abs(means - fitted) <= tolerance).all()
-        )
+        are_close = np.abs(means - self.means) <= 1e-9 * self.sds + 1e-12 * np.abs(self.means)
+        return np.array_equal(counts, self.together.diagonal()) and bool(are_close.all())
 
     def leverages(self, values: Floats) -> Floats:
         """Return each row's leverage (n,) in its own pattern.

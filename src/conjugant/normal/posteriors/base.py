@@ -6,10 +6,7 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
-from conjugant.distributions import (
-    Distribution,
-    MultivariateT,
-)
+from conjugant.distributions import Distribution, MultivariateT
 from conjugant.normal.posteriors.draws import NormalDraws
 from conjugant.support.arrays import Booleans, Floats, Integers
 
@@ -17,9 +14,9 @@ Target: TypeAlias = Literal["mean", "observation"]
 
 
 class NormalPosterior(ABC):
-    """Of the p columns' means and covariance. `weights` (..., p) are linear combinations of the columns.
+    """The posterior of p columns' means and covariance.
 
-    `mean` (p,) is the centre of the means' distribution. NormalScope not marked `varying` are constants.
+    `mean` (p,) is the centre of the means' distribution. Columns not marked `varying` are constants.
     `unidentified` (p, p) marks the pairs whose covariance neither the rows nor the prior tell.
     """
 

@@ -39,7 +39,7 @@ class ConditionalBlock(NamedTuple):
 
 
 class Conditionals:
-    """Of the rows of `values` (n, p), with NaN for holes, under D `draws` whose factors are triangular."""
+    """The distribution of the NaN cells in `values` (n, p), under D `draws` whose factors are triangular."""
 
     def __init__(self, values: Floats, draws: NormalDraws) -> None:
         self.values, self._means, self._centre = values, draws.mean, draws.mean[0]
@@ -80,9 +80,8 @@ class Conditionals:
             gaps -= self._centre
             holes = np.isnan(gaps)
             np.copyto(gaps, 0.0, where=holes)
-            columns = (np.flatnonzero(holes[:1] if alike else holes) % width).reshape(
-                1 if alike else len(rows), -1
-            )
+            patterns = holes[:1] if alike else holes
+            columns = (np.flatnonzero(patterns) % width).reshape(len(patterns), -1)
             if alike or precision is None:
                 mean, root = self._by_rotation(gaps, columns)
             else:

@@ -8,11 +8,7 @@ import numpy as np
 from conjugant.errors import DataError, PriorError, counted, listing
 from conjugant.linalg import diagonal, invert_upper, solve_identified, squared_norms
 from conjugant.normal.statistics import Patterns
-from conjugant.priors import (
-    Prior,
-    Reference,
-    Shrinkage,
-)
+from conjugant.priors import Prior, Reference, Shrinkage
 
 # The sampler works on cross-products, which lose as many digits as the variance inflation factor has.
 _LARGEST_SAMPLED_INFLATION = 1e11
@@ -28,9 +24,8 @@ def rows_for_reference(width: int) -> int:
 
 def default_prior(patterns: Patterns, names: Sequence[str]) -> Prior:
     """`Reference` given enough complete rows of full rank, and otherwise `Shrinkage`."""
-    if patterns.complete_count >= rows_for_reference(patterns.width) and not reference_obstacle(
-        patterns, names
-    ):
+    has_enough = patterns.complete_count >= rows_for_reference(patterns.width)
+    if has_enough and not reference_obstacle(patterns, names):
         return Reference()
     require_proper(Shrinkage(), patterns, names)
     return Shrinkage()

@@ -41,11 +41,10 @@ class NormalDraws(NamedTuple):
         """
         if np.array_equal(columns, np.arange(self.mean.shape[-1])):
             return self
-        rows = (
-            np.flatnonzero(self.factor[(0,) * (self.factor.ndim - 2)][:, columns].any(axis=1))
-            if self.mean.size
-            else columns
-        )
+        rows = columns
+        if self.mean.size:
+            first_factor = self.factor[(0,) * (self.factor.ndim - 2)]
+            rows = np.flatnonzero(first_factor[:, columns].any(axis=1))
         return NormalDraws(self.mean[..., columns], self.factor[..., rows[:, None], columns])
 
     def quantities(self) -> Floats:

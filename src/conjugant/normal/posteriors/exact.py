@@ -25,7 +25,7 @@ from conjugant.support.arrays import Floats, Integers, read_only
 
 
 class ExactNormalPosterior(NormalPosterior):
-    """A posterior in closed form."""
+    """A posterior in closed form. `weights` (..., p) are linear combinations of the columns."""
 
     @abstractmethod
     def mean_of(self, weights: Floats, constant: float = 0.0) -> Distribution:

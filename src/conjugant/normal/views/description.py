@@ -37,10 +37,9 @@ def describe(model: NormalModel, level: float) -> Description:
         data["sampler"], notes = convergence.data(), convergence.problems()
 
     pairs = strongest_pairs(np.where(posterior.unidentified, 0.0, matrix))
+    shown = sorted(pairs.tolist()) if len(pairs) <= _MOST_CORRELATIONS else pairs[:_MOST_CORRELATIONS]
     findings = {}
-    for first, second in (
-        sorted(pairs.tolist()) if len(pairs) <= _MOST_CORRELATIONS else pairs[:_MOST_CORRELATIONS]
-    ):
+    for first, second in shown:
         label = f"corr({model.columns[first]}, {model.columns[second]})"
         findings[label] = estimate_text(posterior.correlations(first, second), level)
     if posterior.log_evidence is not None:

@@ -39,8 +39,10 @@ _SERIES_DIMENSIONS = 100
 
 
 class _Scores(NamedTuple):
-    """For rows (n,): the squared distance under the `typical` covariance, and as a `statistic` of a t with
-    `df` degrees of freedom in `dimensions`."""
+    """Each row's squared distance (n,), under the `typical` covariance and as a `statistic`.
+
+    That is the statistic of a t with `df` degrees of freedom, in so many `dimensions`.
+    """
 
     typical: Floats
     statistic: Floats
@@ -87,11 +89,10 @@ def mahalanobis(model: NormalModel, table: ModelledRows, fitted: bool | None) ->
     scores, mean_share = _scores(posterior, values), _mean_share(posterior)
     # The share of the spread in its own direction that a row would account for, were it among the fitted.
     leverages = scores.statistic / scores.df * ((1 + mean_share) / max(1 - mean_share, 1e-300))
-    is_fitted = (
-        _fitted_rows(model.statistics, values, leverages)
-        if fitted is None
-        else np.full(len(values), bool(fitted))
-    )
+    if fitted is None:
+        is_fitted = _fitted_rows(model.statistics, values, leverages)
+    else:
+        is_fitted = np.full(len(values), bool(fitted))
     is_sampled = isinstance(posterior, GibbsPosterior)
     distances, tails = np.empty((2, len(values)))
 

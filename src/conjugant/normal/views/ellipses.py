@@ -143,9 +143,8 @@ def plot_means(
     """The joint posterior of two columns' means, with the line on which they are equal if it is in sight."""
     tail_of(level)
     chosen, posterior = chosen_columns(model, columns, 2), model.posterior
-    if len(chosen) != 2 or not np.all(
-        posterior.means().ppf(0.75)[chosen] > posterior.means().ppf(0.25)[chosen]
-    ):
+    lower, upper = posterior.means().interval(0.5)
+    if len(chosen) != 2 or not (upper > lower)[chosen].all():
         raise InputError("This plot needs two columns, whose means are not known exactly.")
     ax, shares = new_axes(ax, 5.4, 5.2), (level, min(0.5, level))
     if isinstance(posterior, ExactNormalPosterior):

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from functools import cache
 from itertools import combinations, product
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 
@@ -111,11 +111,8 @@ class NormalScope(ExpressionScope):
                 return StudentT(np.sign(first @ second), 0.0, np.inf)
             return posterior.correlation_of(first, second)
         nodes = list(walk(node))
-        if sum(_is_call(part, _NEW) for part in nodes) == sum(isinstance(part, Name) for part in nodes):
-            bare = rewrite(
-                node,
-                lambda part: part.arguments[0] if isinstance(part, Call) and part.function == _NEW else part,
-            )
+        if sum(map(_is_new, nodes)) == sum(isinstance(part, Name) for part in nodes):
+            bare = rewrite(node, lambda part: part.arguments[0] if _is_new(part) else part)
             if linear := self._linear(bare):
                 return posterior.predictive.combination(*linear)
         return None
@@ -133,9 +130,7 @@ class NormalScope(ExpressionScope):
             count = min(draws, max(_MOST_CELLS // len(columns) ** 2, 1000))
             joint = NormalDraws(*(part[None] for part in posterior.draw(count, generator, columns)))
         # Several new rows for each draw cost little, and remove most of the simulation's error.
-        repeats = (
-            -(-draws // joint.mean[..., 0].size) if any(_is_call(part, _NEW) for part in walk(node)) else 1
-        )
+        repeats = -(-draws // joint.mean[..., 0].size) if any(map(_is_new, walk(node))) else 1
 
         @cache
         def new_rows() -> Floats:
@@ -148,15 +143,15 @@ class NormalScope(ExpressionScope):
             if isinstance(part, Call) and part.function in _SPREADS:
                 roots = [joint.factor @ weights[columns] for weights in self._weights(part)]
                 return _spread(part.function, roots[0], roots[-1])[..., None]
-            return new_rows()[..., used.index(names_in(part)[0])] if _is_call(part, _NEW) else None
+            return new_rows()[..., used.index(names_in(part)[0])] if _is_new(part) else None
 
         values = np.broadcast_to(evaluate(node, lookup), (*joint.mean.shape[:2], repeats))
         worth = _worth(values, isinstance(posterior, GibbsPosterior))
         return Simulated(values.ravel(), worth).checked(unparse(node))
 
 
-def _is_call(node: Node, *functions: str) -> bool:
-    return isinstance(node, Call) and node.function in functions
+def _is_new(node: Node) -> TypeGuard[Call]:
+    return isinstance(node, Call) and node.function == _NEW
 
 
 def _spread(function: str, first: Floats, second: Floats) -> Floats:

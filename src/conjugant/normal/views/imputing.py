@@ -30,10 +30,8 @@ def completion_from(model: NormalModel, data: Data, m: int, bounds: Bounds, rng:
     m, posterior = imputation_count(m), model.posterior
     if isinstance(posterior, GibbsPosterior) and m > posterior.size:
         raise InputError(f"The fit has {posterior.size:,} draws, too few for {m:,} imputations. Raise draws.")
-    ends, whole = (
-        limits_of(bounds, model.columns),
-        WholeTable.of(data, model.columns, model.provenance.schema),
-    )
+    ends = limits_of(bounds, model.columns)
+    whole = WholeTable.of(data, model.columns, model.provenance.schema)
     table, source = model.read(whole.source), whole.source
     draws, whole = fill(posterior, table, m, ends, generator_from(rng)), whole.keeping(table.kept)
     (rows, owners), filled = table.holes, {}

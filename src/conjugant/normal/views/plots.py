@@ -17,7 +17,7 @@ from conjugant.normal.views.summaries import correlation_matrix, sampled_posteri
 from conjugant.presentation.plots import COLOURS, GREY, draw_intervals, label, new_axes, panels, shortened
 from conjugant.support.randomness import Seed, generator_from
 
-_MOST_PAIRS, _MOST_PATTERNS, _MOST_TRACE_POINTS = 45, 25, 600
+_MOST_PAIRS, _MOST_PATTERNS, _MOST_TRACE_POINTS, _MOST_HISTOGRAMS = 45, 25, 600, 12
 
 
 def plot_correlations(
@@ -102,11 +102,8 @@ def plot_holes(model: NormalModel, ax: Axes | None) -> Axes:
     ax.tick_params(length=0)
     ax.spines[:].set_visible(False)
     ax.set_ylabel("Rows")
-    which = (
-        f"the {len(order)} commonest of {len(patterns.counts):,} patterns"
-        if len(order) < len(patterns.counts)
-        else "each pattern"
-    )
+    known = len(patterns.counts)
+    which = f"the {len(order)} commonest of {known:,} patterns" if len(order) < known else "each pattern"
     ax.set_title(f"Missing cells (orange) in {which}")
     return ax
 
@@ -126,9 +123,8 @@ def plot_imputed(
     table = model.read(data)
     values = table.values
     missing = np.isnan(values)
-    chosen = [
-        column for column in chosen_columns(model, columns, len(model.columns)) if missing[:, column].any()
-    ][:12]
+    asked = chosen_columns(model, columns, len(model.columns))
+    chosen = [column for column in asked if missing[:, column].any()][:_MOST_HISTOGRAMS]
     if not chosen:
         raise InputError("These columns have no missing cells, so nothing is imputed.")
     m, owners = int(np.clip(20_000 // missing.sum(), 1, 20)), table.holes[1]

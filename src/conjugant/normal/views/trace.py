@@ -11,12 +11,7 @@ from conjugant.normal.model import NormalModel
 from conjugant.normal.posteriors.conditionals import ConditionalBlock, Conditionals
 from conjugant.normal.posteriors.draws import NormalDraws
 from conjugant.normal.posteriors.sampled import GibbsPosterior
-from conjugant.presentation.export import (
-    Observations,
-    Quantity,
-    Trace,
-    check_likelihood_size,
-)
+from conjugant.presentation.export import Observations, Quantity, Trace, check_likelihood_size
 from conjugant.support.arrays import Floats
 
 

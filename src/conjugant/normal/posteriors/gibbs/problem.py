@@ -83,7 +83,7 @@ class GibbsProblem:
     def of(cls, beliefs: Beliefs, patterns: Patterns) -> Self:
         """In units of each column's observed sd about its observed mean, or the prior's if it has none."""
         seen = patterns.observed.any(axis=0)
-        centre = np.where(seen, patterns.origin + patterns.offset, beliefs.mean)
+        centre = np.where(seen, patterns.means, beliefs.mean)
         unit = np.where(patterns.sds > 0, patterns.sds, np.sqrt(squared_norms(beliefs.factor.T)))
         rows = np.roll(patterns.about(centre - patterns.origin), -1, axis=1) / np.append(unit, 1.0)
         lacking = (~patterns.observed).sum(axis=1)
@@ -145,8 +145,6 @@ class GibbsProblem:
     @cached_property
     def work(self) -> float:
         """The cost of a sweep, in units of very roughly a nanosecond. It depends on no clock."""
-        lacking = self.holes.layout[:, 1].astype(float)
-        cells = (
-            (self.holes.layout[:, 0] + self.holes.layout[:, 2]) * lacking * (lacking + self.width + 20)
-        ).sum()
+        heights, lacking, extra = self.holes.layout.astype(float).T
+        cells = ((heights + extra) * lacking * (lacking + self.width + 20)).sum()
         return float(1000 + cells + (lacking**3).sum() / 4 + 30 * self.width**2 + self.width**3 / 4)

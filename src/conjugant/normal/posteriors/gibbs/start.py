@@ -7,13 +7,13 @@ from conjugant.linalg import invert_upper, stack_factors
 from conjugant.normal.posteriors.gibbs.problem import GibbsProblem, GibbsState
 from conjugant.support.arrays import Floats
 
-_MODE_STEPS = 30
+_EM_STEPS, _MODE_STEPS = 100, 30
 # A mode this many nats below another has no weight worth a chain.
 _NEGLIGIBLE = 8.0
 
 
 def expectation_maximisation(
-    problem: GibbsProblem, ridge: float = 1.0, tolerance: float = 1e-4, most: int = 100
+    problem: GibbsProblem, ridge: float = 1.0, tolerance: float = 1e-4
 ) -> tuple[Floats, Floats]:
     """The mean (p,) and the covariance's factor (p, p) in standard units.
 
@@ -29,7 +29,7 @@ def expectation_maximisation(
     lacking = layout[:, 2] = layout[:, 1]
     holes, squares = problem.holes._replace(layout=layout), np.repeat(problem.counts, lacking.astype(np.intp))
     normals = np.zeros(int(((layout[:, 0] + lacking) * lacking).sum()))
-    for _ in range(most if count else 0):
+    for _ in range(_EM_STEPS if count else 0):
         complete(
             holes, mean, np.ascontiguousarray(np.linalg.inv(covariance), float), normals, squares, products
         )
