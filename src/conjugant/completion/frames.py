@@ -45,7 +45,7 @@ class Filled(NamedTuple):
         return int(np.isnan(self.values).sum()) == len(self.holes)
 
     def lenders(self) -> Iterator[Integers]:
-        """For each draw of observed values, the rows (n,) to copy, which keeps any type and spelling."""
+        """Yield the rows (n,) to copy for each draw of observed values. That keeps any type and spelling."""
         levels, examples = np.unique(self.values, return_index=True)
         for cells in self.draws:
             rows = np.arange(len(self.values))
@@ -98,9 +98,7 @@ class Completion:
         return Origin.of(self.table.source, values, complete)
 
     def _passed_with_commas(self) -> dict[int, Filled]:
-        """Return a file's other columns of numbers with a decimal comma, which would be misread beside
-        points.
-        """
+        """Return a file's unmodelled numbers with a decimal comma, which would be misread beside points."""
         from pandas import StringDtype
 
         table, source, columns, no_holes = self.table, self.table.source, {}, np.empty(0, np.intp)
@@ -234,9 +232,7 @@ def _are_whole(values: Floats) -> bool:
 
 
 def _typed(column: "pd.Series[Any]", filled: Filled | None) -> Any:
-    """Return a file's column of text as the numbers or booleans that it holds, and otherwise as ordinary
-    text.
-    """
+    """Return a file's column of text as the numbers or booleans that it holds, or else as plain text."""
     import pandas as pd
 
     if column.dtype.kind == "O" and filled is not None and filled.kind in ("number", "boolean"):

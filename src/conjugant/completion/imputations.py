@@ -47,9 +47,7 @@ class Imputations(Sequence["pd.DataFrame"]):
         origin: Origin | None = None,
         holes: Holes | None = None,
     ) -> Self:
-        """Return the frames, known to have come from `model`, and from a table of this `origin` with these
-        holes.
-        """
+        """Return the frames, which `model` made from a table with this `origin` and these `holes`."""
         imputations = cls(frames)
         record = {key: part.to_text() for key, part in ((_MODEL, model), (_ORIGIN, origin)) if part}
         for frame in imputations:
@@ -105,9 +103,7 @@ class Imputations(Sequence["pd.DataFrame"]):
 
 
 def _shallow_copy(frame: CompletedFrame) -> CompletedFrame:
-    """Return a frame with `attrs` of its own. polars has none, so ours last only until the frame is
-    changed.
-    """
+    """Return a frame with its own `attrs`. polars has none, so ours last only until the frame changes."""
     if is_a(frame, "pandas", "DataFrame"):
         return frame.copy(deep=False)
     copy = frame.clone()
@@ -137,9 +133,7 @@ def are_imputations(data: Any, source: Source) -> bool:
 
 
 def known_models(data: Any, source: Source) -> Iterator[tuple[ImputationModel, str]]:
-    """Yield each model that the data are known to come from, and how a user who knows better sets it
-    aside.
-    """
+    """Yield each model that the data are known to come from, and how a user can set it aside."""
     if isinstance(data, Imputations) and data.model:
         yield data.model, "pass imputations.unchecked()"
     elif model := model_of(data):

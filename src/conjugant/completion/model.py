@@ -44,7 +44,7 @@ class ImputationModel:
         return cls(missing.shape[1], incomplete, filled, sorted(by_level), left_out, by)
 
     def filled_share(self, names: Collection[str]) -> float:
-        """At most this share of the rows had a hole in one of these columns."""
+        """Return an upper bound on the share of the rows that had a hole in one of these columns."""
         return min(sum(self.filled.get(name, 0) for name in names), self.incomplete) / max(self.rows, 1)
 
     def matters_to(self, names: Collection[str]) -> bool:
@@ -62,7 +62,7 @@ class ImputationModel:
 
     @classmethod
     def from_text(cls, text: object) -> Self | None:
-        """Return the inverse of `to_text`; None for anything else."""
+        """Return the model that `to_text` wrote; None for any other text."""
         try:
             record = json.loads(str(text))
             filled = {str(name): int(count) for name, count in record["filled"].items()}

@@ -14,7 +14,7 @@ Bounds: TypeAlias = Mapping[str, tuple[float | None, float | None]] | tuple[floa
 
 
 def imputation_count(m: object) -> int:
-    """`m`, if it is a number of imputations."""
+    """Return `m`, if it is a number of imputations."""
     if isinstance(m, bool) or not isinstance(m, int | np.integer) or m < 1:
         raise InputError(f"m, the number of imputations, must be a whole number from 1; it was {m!r}.")
     return int(m)

@@ -33,7 +33,7 @@ class Origin:
 
     @classmethod
     def of(cls, source: Source, columns: Mapping[str, Floats], complete: Collection[str]) -> Self | None:
-        """For the modelled `columns` (n,), once they have been read. None if there is nothing to remember."""
+        """Return the origin of modelled `columns` (n,) that have been read; None if nothing need be kept."""
         decided, rows = source.decided, len(next(iter(columns.values())))
         stamps = [stamp for stamp in stamps_of(source) if stamp.length]
         options = replace(decided.options, encoding=None, separator=None, sheet=None)
@@ -56,7 +56,7 @@ class Origin:
         return bool(self.schema or self.schema.options.given)
 
     def as_seen_in(self, frame: "pd.DataFrame") -> Self:
-        """Without the unit of any column that has since been given other numbers."""
+        """Return the origin without the unit of any column that has since been given other numbers."""
         if not self.largest:
             return self
         numbers = {str(name).strip(): cells for name, cells in frame.items() if cells.dtype.kind in "fiu"}
@@ -68,9 +68,7 @@ class Origin:
         return replace(self, largest=kept)
 
     def of_copies(self, names: Collection[str]) -> Schema:
-        """Return how to read the copies, whose columns have these `names`: the rows are chosen, the units
-        gone.
-        """
+        """Return how to read copies with these column `names`. Their rows are chosen, their units gone."""
         missing_text = tuple(
             (name, text)
             for column, text in self.schema.options.missing_text or ()
@@ -99,7 +97,7 @@ class Origin:
 
     @classmethod
     def from_text(cls, text: object) -> Self | None:
-        """Return the inverse of `to_text`; None for anything else."""
+        """Return the origin that `to_text` wrote; None for any other text."""
         try:
             schema, largest, complete, records, rows = json.loads(str(text))
             sizes = {str(name): float(size) for name, size in largest.items()}

@@ -78,7 +78,7 @@ class WholeTable:
         return {name: np.concatenate(columns)[rows] for name, columns in parts.items()}
 
     def keeping(self, kept: Booleans) -> Self:
-        """With the frame cut to the rows that are `kept` (n,)."""
+        """Return the table with only the rows that are `kept` (n,)."""
         return self if kept.all() else replace(self, frame=self.frame[kept].reset_index(drop=True), kept=kept)
 
 
@@ -90,8 +90,9 @@ def _whole(source: Source) -> "pd.DataFrame":
 
 
 def rows_to_keep(source: Source, columns: Sequence[Floats] | Floats) -> Booleans:
-    """A file's row with nothing in the modelled `columns` (p, n) is a case, unless it lacks even a
-    label.
+    """Return which rows (n,) are cases, and warn of any others.
+
+    A file's row with nothing in the modelled `columns` (p, n) is a case, unless it lacks even a label.
     """
     kept = np.ones(len(columns[0]), bool)
     if len(source.names) > len(columns) and source.paths and (blank := np.isnan(columns).all(axis=0)).any():

@@ -49,7 +49,10 @@ def points(values: ArrayLike, *parameters: Any) -> Floats:
 
 
 def draw_shape(size: Size, shape: tuple[int, ...]) -> tuple[int, ...]:
-    """Distributions in an array of this `shape` give `size` draws each, unless the size spans the array."""
+    """Return the checked shape of `size` draws from each distribution in an array of this `shape`.
+
+    A tuple that ends in `shape` is the whole shape already.
+    """
     wanted = () if size is None else tuple(np.atleast_1d(size))
     spans_it = isinstance(size, tuple) and wanted[len(wanted) - len(shape) :] == shape
     _require_size(whole := wanted if spans_it else wanted + shape)
@@ -124,7 +127,7 @@ class Distribution(ABC):
 
     @abstractmethod
     def mean(self) -> Values:
-        """The mean."""
+        """Return the mean."""
 
     @abstractmethod
     def std(self) -> Values:
@@ -132,11 +135,11 @@ class Distribution(ABC):
 
     @abstractmethod
     def cdf(self, value: ArrayLike) -> Values:
-        """P(X ≤ value)."""
+        """Return P(X ≤ value)."""
 
     @abstractmethod
     def sf(self, value: ArrayLike) -> Values:
-        """P(X > value), with its digits kept far in the tail."""
+        """Return P(X > value), with its digits kept far in the tail."""
 
     @abstractmethod
     def ppf(self, probability: ArrayLike) -> Values:

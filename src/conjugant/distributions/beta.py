@@ -181,5 +181,5 @@ class Scaled(Distribution):
 
 
 def scaled(base: Distribution, factor: float, shift: float) -> Distribution:
-    """`shift + factor · base`, which is `base` itself where that changes nothing."""
+    """Return `shift + factor · base`, which is `base` itself where that changes nothing."""
     return base if (factor, shift) == (1, 0) else Scaled(base, factor, shift)

@@ -36,7 +36,7 @@ def _log(value: float) -> float:
 
 
 def chance_positive(x: Beta, y: Beta, corners: Floats) -> float:
-    """P(the function > 0), for one that does not fall as X rises."""
+    """Return P(the function > 0), for one that does not fall as X rises."""
     (low_start, low_end), (high_start, high_end) = corners.tolist()
     # Of two like variables, each is the larger exactly half the time. Y may also be given as 1 - Y.
     if (x.a, x.b, low_start, high_end, low_end) == (y.a, y.b, 0, 0, -high_start):
@@ -141,15 +141,15 @@ class Between(NamedTuple):
         return self.low + (self.high - self.low) * share
 
     def negated(self) -> "Between":
-        """Minus the quantity."""
+        """Return minus the quantity."""
         return Between(Beta(self.share.b, self.share.a), -self.high, -self.low)
 
     def chance_negative(self) -> float:
-        """P(the quantity < 0)."""
+        """Return P(the quantity < 0)."""
         return float(self.share.cdf(self.low / (self.low - self.high))) if self.low < 0 else 0.0
 
     def relative_spread(self) -> Values:
-        """The standard deviation over the mean."""
+        """Return the standard deviation over the mean."""
         return (self.high - self.low) * self.share.std() / self.at(self.share.mean())
 
 
@@ -168,7 +168,7 @@ class Ratio(ByTails):
         return min(ends), max(ends)
 
     def _reciprocal_moments(self) -> tuple[float, float]:
-        """The mean and the variance of 1 / bottom."""
+        """Return the mean and the variance of 1 / bottom."""
         share, low, high = self.bottom
         if low < 0:
             return math.nan, math.nan

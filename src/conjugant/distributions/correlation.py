@@ -21,14 +21,14 @@ _SERIES_FROM = 30
 
 @cache
 def _rule() -> tuple[Floats, Floats]:
-    """Gauss-Legendre nodes and weights for (0, ∞), crowded near 0: for a tail that falls by e in about 1."""
+    """Return Gauss-Legendre nodes and weights for (0, ∞), crowded for a tail that falls by e in about 1."""
     nodes, weights = np.polynomial.legendre.leggauss(_NODES)
     reach = np.arcsinh(45.0) / 2
     return np.sinh(reach * (nodes + 1)), weights * reach * np.cosh(reach * (nodes + 1))
 
 
 def _hypergeometric(third: float, point: Values) -> Values:
-    """₂F₁(½, ½; third; point), for points in [0, 1]."""
+    """Return ₂F₁(½, ½; third; point), for points in [0, 1]."""
     if third < _SERIES_FROM:
         return special.hyp2f1(0.5, 0.5, third, point)
     terms = [1.0]
@@ -54,14 +54,14 @@ class Correlation(Distribution):
         self._middle, self._width = np.arctanh(self.centre), 1 / np.sqrt(df - 1)
 
     def _density(self, gap: Values) -> Values:
-        """Up to a constant, at z less its middle. The last axis of `gap` is the quadrature's."""
+        """Return the unnormalised density at `gap`, which is z less its middle. The last axis is of nodes."""
         middle = self._middle[..., None]
         logarithm = (_log_cosh(middle + gap) - _log_cosh(middle)) / 2 - (self.df - 0.5) * _log_cosh(gap)
         product = np.tanh(middle) * np.tanh(middle + gap)
         return np.exp(logarithm) * _hypergeometric(self.df + 0.5, (1 + product) / 2)
 
     def _tail(self, gap: Values, side: Values) -> tuple[Floats, Floats]:
-        """Nodes (..., k) from `gap` outwards on one `side`, and the unnormalised mass at each."""
+        """Return nodes (..., k) from `gap` outwards on one `side`, and the unnormalised mass at each."""
         nodes, weights = _rule()
         gap, side = np.asarray(gap)[..., None], np.asarray(side)[..., None]
         step = 1 / (1 / self._width + (self.df - 1) * np.abs(np.tanh(gap)))

@@ -32,9 +32,7 @@ def factor_of(name: str, matrix: ArrayLike) -> Floats:
 
 
 def square_factor(root: ArrayLike) -> Floats:
-    """Return the triangular factor (p, p), with a positive diagonal, of any `root` (r, p) of full column
-    rank.
-    """
+    """Return the triangular factor (p, p), with a positive diagonal, of a `root` (r, p) of full rank."""
     rows = floats("factor", root)
     if rows.ndim == 2 and len(rows) >= rows.shape[1] > 0 and np.isfinite(rows).all():
         factor = triangular_factor(rows)
@@ -61,10 +59,9 @@ def shape_of(size: Any, width: int) -> tuple[int, ...]:
 
 
 def principal_axes(factor: Floats) -> tuple[Floats, Floats]:
-    """Return the lengths (..., p), longest first, and the unit directions (..., p, p), one a row, of factorᵀ
-    factor.
+    """Return the lengths (..., p) and the unit directions (..., p, p) of the axes of factorᵀ factor.
 
-    Each direction's largest entry is positive.
+    The longest comes first, and each direction is a row. Each direction's largest entry is positive.
     """
     variances, vectors = np.linalg.eigh(factor.mT @ factor)
     if (variances[..., 0] > _LEAST_VARIANCE_RATIO * variances[..., -1]).all():

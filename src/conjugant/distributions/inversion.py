@@ -31,7 +31,7 @@ class ByTails(Distribution):
         """Return the probability above or below a value that lies inside the support."""
 
     def _guess(self, score: float) -> float:
-        """Roughly the quantile at a standard normal score."""
+        """Return roughly the quantile at a standard normal score."""
         return float(self.mean() + score * self.std())
 
     def _any_tail(self, value: float, upper: bool) -> float:

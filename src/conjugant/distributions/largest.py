@@ -23,13 +23,13 @@ _SCORES, _CONTENDERS = np.linspace(-6, 6, 301), 8
 
 
 def _leading(log_densities: Floats, log_cdfs: Floats, copies: Floats) -> Floats:
-    """(distinct, nodes) the density of each being at a node with all others below it."""
+    """Return the density (distinct, nodes) of each being at a node with all others below it."""
     densities: Floats = np.exp(log_densities + (copies @ log_cdfs - log_cdfs))
     return densities
 
 
 def largest_share(concentration: Floats) -> Floats:
-    """(groups, k) the probability that each share of a Dirichlet is the largest of its group.
+    """Return the probability (groups, k) that each share of a Dirichlet is the largest of its group.
 
     Shares are independent Gamma variables over their sum, and so are in the same order as those.
     """
@@ -93,7 +93,7 @@ def _shares_on_panels(concentration: Floats) -> Floats:
 
 
 def largest_beta(a: Floats, b: Floats) -> tuple[Floats, Floats]:
-    """For independent Beta(a, b) variables (n,): P(each is the largest), and E[the largest - each]."""
+    """Return P(each is the largest) and E[the largest - each], for independent Beta(a, b) variables (n,)."""
     pairs = list(zip(a.tolist(), b.tolist(), strict=True))
     # Sorted, so that the order of the variables cannot change a digit.
     repeats = Counter(sorted(pairs))
@@ -141,7 +141,7 @@ def largest_beta(a: Floats, b: Floats) -> tuple[Floats, Floats]:
 
 
 def largest_gamma(values: ShiftedGamma) -> tuple[Floats, float]:
-    """For independent shifted Gammas (n,): P(each is the largest), and E[the largest - the favourite]."""
+    """Return P(each is the largest) and E[the largest - the favourite], for independent `values` (n,)."""
     by_mean, by_reach = np.argsort(-values.centre), np.argsort(-values.at_score(_SCORES[-1]))
     contenders = np.union1d(by_mean[:_CONTENDERS], by_reach[:_CONTENDERS])
     points = np.unique(values[contenders].at_score(_SCORES[:, None]))

@@ -31,7 +31,7 @@ _LARGE_SHAPE = 1e4
 
 
 def stirling_remainder(value: Values) -> Values:
-    """log Γ(x) - ((x - ½) log x - x + ½ log 2π)."""
+    """Return log Γ(x) - ((x - ½) log x - x + ½ log 2π)."""
     inverse = 1 / np.maximum(value, 30.0)
     square = inverse * inverse
     series = inverse * (1 / 12 - square * (1 / 360 - square * (1 / 1260 - square / 1680)))
@@ -40,13 +40,13 @@ def stirling_remainder(value: Values) -> Values:
 
 
 def beta_cdf(a: Values, b: Values, share: Values) -> Values:
-    """P(X ≤ share) for X ~ Beta(a, b)."""
+    """Return P(X ≤ share) for X ~ Beta(a, b)."""
     # For whole shapes SciPy raises a rounded 1 - x to the power b. The next float is not whole.
     return special.betainc(a, np.where(b > _SAFE_EXPONENT, np.nextafter(b, np.inf), b), share)
 
 
 def beta_tails(a: Values, b: Values, share: Values, rest: Values) -> tuple[Values, Values]:
-    """P(X ≤ share) and P(X > share) for X ~ Beta(a, b), both with their digits. `rest` is 1 - share."""
+    """Return P(X ≤ share) and P(X > share) for X ~ Beta(a, b), each with its digits. `rest` is 1 - share."""
     below, above = _plain_tails(a, b, share, rest)
     return _mended(below, a, b, share, rest), _mended(above, b, a, rest, share)
 
@@ -75,7 +75,7 @@ def _plain_tails(a: Values, b: Values, share: Values, rest: Values) -> tuple[Val
 
 
 def ladder(centre: float, scale: float, log_density: Callable[[Floats], Floats]) -> Floats:
-    """Marks for a quadrature: close together at a peak, and out to where no float holds the density.
+    """Return marks for a quadrature: close together at a peak, and out to where no float holds the density.
 
     Each is rounded in proportion to its distance, so that the marks of like variables coincide.
     """
@@ -113,12 +113,12 @@ class LogOdds:
         return ladder(self.mode, self.scale, self.log_density)
 
     def span(self) -> tuple[Values, Values]:
-        """Ends with less than about 1e-14 of the probability beyond each."""
+        """Return ends with less than about 1e-14 of the probability beyond each."""
         return self.mode - 7.5 * self.scale - 30 / self.a, self.mode + 7.5 * self.scale + 30 / self.b
 
 
 def _decline(own: Values, other: Values, gap: Floats) -> Values:
-    """own · log((own + other · exp(gap)) / (own + other))."""
+    """Return own · log((own + other · exp(gap)) / (own + other))."""
     logarithm = np.log1p(other / (own + other) * np.expm1(np.clip(gap, -2, 50)))
     if gap.min() < -2 or gap.max() > 50:
         far = np.logaddexp(-np.log1p(other / own), gap - np.log1p(own / other))
@@ -140,7 +140,7 @@ def _excess(gap: Floats) -> Values:
 
 
 def gamma_cdf(shape: Values, gap: Floats) -> Values:
-    """P(log(G / shape) ≤ gap), with its digits kept in the lower tail."""
+    """Return P(log(G / shape) ≤ gap), with its digits kept in the lower tail."""
     shape, within = np.broadcast_to(shape, gap.shape), np.clip(gap, _POWER_LAW, 300)
     deep = (shape > _LARGE_SHAPE) & (gap * np.sqrt(shape) < -4)
     below = special.gammainc(shape, np.where(deep, 0, shape * np.exp(within)))
@@ -159,7 +159,7 @@ def _large_gamma_tail(shape: Floats, gap: Floats) -> Values:
 
 
 def log_gamma_draws(shape: Values, size: Any, generator: np.random.Generator) -> Values:
-    """Logarithms of Gamma draws. A draw itself is often too small for a float when its shape is below 1."""
+    """Return logarithms of Gamma draws. With a shape below 1, a draw is often too small for a float."""
     if np.all(shape >= 1):
         return np.log(generator.standard_gamma(shape, size))
     boosted = generator.standard_gamma(shape + 1, size)

@@ -65,7 +65,7 @@ class MultivariateT:
 
     @classmethod
     def from_factor(cls, location: ArrayLike, factor: ArrayLike, df: float = math.inf) -> Self:
-        """From any `factor` (r, p) such that factorᵀ factor is the scale matrix, which is never formed."""
+        """Return the distribution whose scale matrix is factorᵀ factor, for any `factor` (r, p)."""
         distribution = cls.__new__(cls)
         distribution._set(location, square_factor(factor), df)
         return distribution
@@ -81,7 +81,7 @@ class MultivariateT:
         return self.factor.T @ self.factor
 
     def mean(self) -> Floats:
-        """The mean (p,), which is NaN for `df` up to 1."""
+        """Return the mean (p,), which is NaN for `df` up to 1."""
         return self.location + (0.0 if self.df > 1 else np.nan)
 
     def cov(self) -> Floats:
@@ -112,9 +112,7 @@ class MultivariateT:
         return np.concatenate(in_threads(work, blocks)).reshape(values.shape[:-1])[()]
 
     def mahalanobis(self, points: ArrayLike) -> Values:
-        """Return the distance (not its square) of each point from the centre, in the metric of the scale
-        matrix.
-        """
+        """Return each point's distance (not its square) from the centre, in the scale matrix's metric."""
         return np.sqrt(self._squared_distance(points))
 
     def logpdf(self, points: ArrayLike) -> Values:
@@ -138,9 +136,7 @@ class MultivariateT:
         return math.sqrt(self.dimension * special.fdtri(self.dimension, self.df, level))
 
     def axes(self) -> Axes:
-        """Return the principal axes: the square roots of the scale matrix's eigenvalues, and its
-        eigenvectors.
-        """
+        """Return the principal axes: the roots of the scale matrix's eigenvalues, and its eigenvectors."""
         return Axes(*principal_axes(self.factor))
 
     def marginal(self, indices: Any) -> Self:
@@ -218,9 +214,7 @@ class MultivariateNormal(MultivariateT):
         return cls.from_factor(inverse @ (vector @ inverse), inverse.T)
 
     def information(self) -> Information:
-        """Return the precision (p, p), which is the inverse covariance, and the shift: precision times
-        mean.
-        """
+        """Return the precision (p, p), or inverse covariance, and the shift (p,): precision times mean."""
         inverse = self._inverse
         return Information(inverse @ inverse.T, inverse @ (self.location @ inverse))
 

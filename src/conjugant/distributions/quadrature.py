@@ -34,7 +34,7 @@ MOST_NODES = 800
 
 @cache
 def _rules() -> tuple[Floats, Floats]:
-    """Clenshaw-Curtis nodes on [0, 1], and weights (nodes, 2) for the integral and for its error."""
+    """Return Clenshaw-Curtis nodes on [0, 1], and weights (nodes, 2) for the integral and for its error."""
     nodes = chebyshev.chebpts2(_INTERVALS + 1)
 
     def weights_of(points: Floats) -> Floats:
@@ -48,7 +48,7 @@ def _rules() -> tuple[Floats, Floats]:
 
 
 def integrate(integrand: Integrand, marks: Floats, functions: int = 1) -> Floats:
-    """(functions,) integrals from the least of `marks` to the greatest.
+    """Return the integrals (functions,) from the least of `marks` to the greatest.
 
     Panels run between the marks, and are halved until they agree with a coarser rule. The marks must bring
     some node near each peak. The rule includes a panel's ends, so a step cannot hide between two panels.
@@ -81,7 +81,7 @@ def integrate(integrand: Integrand, marks: Floats, functions: int = 1) -> Floats
 
 
 def integrate_evenly(integrand: Integrand, start: float, stop: float, step: float) -> Floats | None:
-    """(functions,) integrals over a lattice of this step or half of it; None where neither suffices."""
+    """Return the integrals (functions,) on a lattice of this step or half of it; None if neither will do."""
     if stop - start > MOST_NODES * step:
         return None
     values = integrand(points := np.arange(start, stop + step, step))

@@ -106,7 +106,7 @@ class StudentT(Distribution):
 
 
 def _lower_tail_by_normal(df: float, scores: Floats) -> Floats:
-    """Student's CDF through the normal deviate with the same tail, at a fifth of the cost of SciPy's.
+    """Return Student's CDF through the normal deviate with the same tail, at a fifth of the cost of SciPy's.
 
     That deviate is u times a very smooth function of u² = df · log(1 + t²/df).
     """

@@ -36,7 +36,7 @@ class _MatrixDistribution(ABC):
 
     @classmethod
     def from_factor(cls, df: float, factor: ArrayLike) -> Self:
-        """From any `factor` (r, p) such that factorᵀ factor is the scale, which is never formed."""
+        """Return the distribution whose scale is factorᵀ factor, for any `factor` (r, p)."""
         distribution = cls.__new__(cls)
         distribution._set(df, square_factor(factor))
         return distribution
@@ -52,9 +52,7 @@ class _MatrixDistribution(ABC):
 
     @abstractmethod
     def factors(self, size: Size = None, rng: Seed = None) -> Floats:
-        """Return random matrices as their upper triangular factors (*size, p, p), by Bartlett's
-        decomposition.
-        """
+        """Return random matrices as upper triangular factors (*size, p, p), by Bartlett's decomposition."""
 
     def pdf(self, matrices: ArrayLike) -> Values:
         """Return the density at positive definite matrices (..., p, p)."""
@@ -77,7 +75,7 @@ class _MatrixDistribution(ABC):
         return triangles
 
     def _log_density(self, above: Floats, below: Floats, point: Floats) -> Values:
-        """Both densities are a function of the ratio of two factors: the scale's and the `point`'s."""
+        """Return either log density, from the ratio of the scale's factor and the `point`'s."""
         if point.shape[-1] != self.dimension:
             raise InputError(f"The matrices must be {self.dimension} x {self.dimension}.")
         trace = squared_norms(above @ invert_upper(below)).sum(axis=-1)
@@ -94,11 +92,11 @@ class Wishart(_MatrixDistribution):
     """The cross-products of `df` rows from N(0, `scale`)."""
 
     def mean(self) -> Floats:
-        """df · scale."""
+        """Return df · scale."""
         return self.df * self.scale
 
     def mode(self) -> Floats:
-        """(df - p - 1) · scale, for `df` of at least p + 1."""
+        """Return (df - p - 1) · scale, for `df` of at least p + 1."""
         if self.df < self.dimension + 1:
             raise UndefinedError(f"A Wishart has a mode only where df is at least {self.dimension + 1}.")
         return (self.df - self.dimension - 1) * self.scale
@@ -119,13 +117,13 @@ class InverseWishart(_MatrixDistribution):
     """The inverse of a Wishart(`df`, `scale`⁻¹) matrix. Hoff writes the same law with `scale` inverted."""
 
     def mean(self) -> Floats:
-        """scale / (df - p - 1). For `df` up to p + 1 variances are infinite, and covariances NaN."""
+        """Return scale / (df - p - 1). For `df` up to p + 1 variances are infinite, and covariances NaN."""
         if self.df > self.dimension + 1:
             return self.scale / (self.df - self.dimension - 1)
         return np.where(np.eye(self.dimension) > 0, np.inf, np.nan)
 
     def mode(self) -> Floats:
-        """scale / (df + p + 1)."""
+        """Return scale / (df + p + 1)."""
         return self.scale / (self.df + self.dimension + 1)
 
     def marginal(self, indices: Any) -> Self:

@@ -48,9 +48,7 @@ class NumberModel:
         return np.asarray(np.exp(scaled) - self._shift if self._is_logarithmic else scaled)
 
     def far(self, present: Floats) -> tuple[Floats, Floats]:
-        """Return draws from the model: the prediction, plus the blurred residual of a row with a like
-        prediction.
-        """
+        """Return draws from the model: the prediction, plus the blurred residual of a row like it."""
         possible, count, generator = self._number.possible, len(self._values), self._generator
         pool = generator.integers(count, size=count)
         pool = pool[np.argsort(self._fitted.take(pool))]
@@ -71,7 +69,7 @@ class NumberModel:
         return candidates, np.zeros(candidates.shape)
 
     def near(self, present: Floats) -> tuple[Floats, Floats]:
-        """Small steps from the `present` values, weighed by a t with the residuals' kurtosis.
+        """Return small steps from the `present` values, weighed by a t with the residuals' kurtosis.
 
         A hole far out in a tail sways the regression most, and hardly any draw from the model lands near it.
         """

@@ -23,8 +23,10 @@ _SHORT_STEP = 0.1
 
 
 class Logit(NamedTuple):
-    """A multinomial logistic regression: `coefficients` (levels, predictors), and the Cholesky factor of
-    the `curvature` of its log posterior somewhere near them."""
+    """A multinomial logistic regression's `coefficients` (levels, predictors).
+
+    `curvature` is the Cholesky factor of its log posterior's curvature, somewhere near them.
+    """
 
     coefficients: Floats
     curvature: Floats | None
@@ -55,9 +57,7 @@ class Classifier:
     def log_odds(
         self, values: Floats, features: CompletedFeatures, generator: np.random.Generator
     ) -> _Coarse:
-        """Return each level's log odds (levels, holes), under a draw of a fit to all the completed `values`
-        (n,).
-        """
+        """Return each level's log odds (levels, holes), from a drawn fit to the completed `values` (n,)."""
         if self._start is None:
             coefficients = self._discriminants(features.products, generator)
         else:
@@ -67,9 +67,7 @@ class Classifier:
         return self._scores(coefficients, features.coarse.take(self._target.holes, axis=1))
 
     def draw(self, features: CompletedFeatures, generator: np.random.Generator) -> Floats:
-        """Return levels (holes,), given the rows' other features, from a fit to the rows where it is
-        observed.
-        """
+        """Return levels (holes,), from a drawn fit to the rows where the column is observed."""
         target = self._target
         if self._start is None:
             coefficients = self._discriminants(features.observed_products(target), generator)
@@ -90,9 +88,7 @@ class Classifier:
         return scores
 
     def _fit(self, start: Logit, matrix: _Coarse, weights: _Coarse) -> Logit:
-        """Return the mode under these `weights` (n,), by Newton steps that reuse a curvature while it
-        serves.
-        """
+        """Return the mode under `weights` (n,), by Newton steps that reuse a curvature while it serves."""
         (coefficients, curvature), step = start, np.zeros_like(start.coefficients)
         best, distance = -np.inf, np.inf
         for _ in range(_NEWTON_STEPS):
@@ -153,7 +149,7 @@ class Classifier:
 
 
 def pick(scores: NDArray[np.floating[Any]], generator: np.random.Generator) -> Integers:
-    """For each column of log odds (k, n), whose largest is 0, one of its k places."""
+    """Draw one of the k places (n,) for each column of log odds (k, n), whose largest is 0."""
     totals = np.tri(len(scores), dtype=scores.dtype) @ np.exp(scores)
     return np.asarray((totals[:-1] < generator.random(scores.shape[1]) * totals[-1]).sum(axis=0))
 

@@ -65,7 +65,10 @@ def draw_holes(
 
 
 def sweeps_to_forget(targets: Sequence[HoledColumn]) -> int:
-    """A chain forgets its start more slowly the more is missing. A lone column with holes has no start."""
+    """Return the sweeps in which a chain forgets its start, which grow with the share that is missing.
+
+    A lone column with holes has no start to forget.
+    """
     if len(targets) < 2:
         return 1
     return 1 + math.ceil(8 * max(len(target.holes) / len(target.values) for target in targets) + 0.5)

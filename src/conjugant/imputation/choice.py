@@ -50,9 +50,7 @@ def choose_columns(
 
 
 def _kind(source: Source, name: str) -> Kind:
-    """An identifier that is asked for is a factor, since the number between two of them means
-    nothing.
-    """
+    """Return a column's kind. An identifier is a factor, since a number between two means nothing."""
     return "text" if is_named_as_identifier(name) else source.kind(name)
 
 

@@ -41,7 +41,7 @@ def impute(
     by: str | Sequence[str] | None = None,
     rng: Seed = None,
 ) -> Imputations:
-    """m completed copies of a table of numbers, booleans and factors, for `regress` to pool.
+    """Return m completed copies of a table of numbers, booleans and factors, for `regress` to pool.
 
     Each hole gets a value that its column can take, drawn given the rest of its row. `columns` are those to
     fill and to predict from: by default, all but identifiers and free text. `bounds` maps columns of numbers
@@ -136,7 +136,7 @@ def _draw_group(
     m: int,
     generator: np.random.Generator,
 ) -> dict[str, Floats]:
-    """m draws (m, holes) for each column with holes. Columns that are not in `possible` are categories."""
+    """Return m draws (m, holes) for each column with holes. Those not in `possible` are categories."""
     variables: dict[str, Variable] = {}
     drawn = {}
     for name, cells in values.items():

@@ -24,9 +24,7 @@ class HoledColumn(NamedTuple):
 
     @classmethod
     def of(cls, values: Floats, span: slice, among: Integers) -> Self:
-        """Describe `values` with NaN for holes, predicted by the features `among` these places but its
-        own.
-        """
+        """Describe `values` (n,) with NaN for holes, whose predictors are `among` but outside `span`."""
         missing, is_other = np.isnan(values), (among < span.start) | (among >= span.stop)
         return cls(values, np.flatnonzero(~missing), np.flatnonzero(missing), span, among[is_other])
 

@@ -73,7 +73,7 @@ class Roles:
 
 
 class InStepImputer:
-    """For `columns` (n,) with NaN for holes. `starts` are completed columns that know only main effects."""
+    """Imputes `columns` (n,) with NaN for holes. Its `starts` are completed from main effects alone."""
 
     def __init__(self, columns: Mapping[str, Floats], roles: Roles, generator: np.random.Generator) -> None:
         self.roles, self._generator = roles, generator
@@ -117,7 +117,7 @@ class InStepImputer:
             self.variables[name] = Number.of(observed, PossibleValues.of(observed))
 
     def _group_means(self) -> dict[tuple[str, int], Floats]:
-        """By (predictor, grouping): the shrunken means (width, n) of its features in a group's other rows."""
+        """Return the features' shrunken means (width, n) in a group's other rows, by (column, grouping)."""
         means = {}
         for name, variable in self.variables.items():
             if not len(self.holes[name]) or name in self.grouping_of or name in self.roles.responses:
@@ -139,16 +139,14 @@ class InStepImputer:
         return starts
 
     def units(self, name: str, holes: Integers) -> tuple[Integers, Integers]:
-        """Return one hole (u,) for each value that is to be drawn, and which of those each hole (h,)
-        takes.
-        """
+        """Return one hole (u,) for each value to be drawn, and which of those each hole (h,) takes."""
         if name not in self.grouping_of:
             return np.arange(len(holes)), np.arange(len(holes))
         codes = self.roles.groupings[self.grouping_of[name]][holes]
         return np.unique(codes, return_index=True, return_inverse=True)[1:]
 
     def draw(self, new_model: Callable[[], ResponseModel], m: int) -> dict[str, Floats]:
-        """m draws (m, holes) for each column. Each chain gets a model of the response from `new_model`."""
+        """Return m draws (m, holes) for each column. Each chain gets its own model from `new_model`."""
         filled = {name: np.tile(self.starts[0][name][holes], (m, 1)) for name, holes in self.holes.items()}
         seeds = self._generator.integers(2**63, size=_CHAINS)
         if not any(np.isnan(values).any() for values in self.columns.values()):
@@ -257,9 +255,7 @@ class _InStepChain:
         return self._choose(name, target, *model.far(present))
 
     def _choose(self, name: str, target: HoledColumn, candidates: Floats, log_weights: Any) -> Floats:
-        """Return one of each hole's `candidates` (k, h), by its weight times the likelihood of the row's
-        cells.
-        """
+        """Draw one of each hole's `candidates` (k, h), by its weight times the row's likelihood."""
         imputer, (leaders, owners) = self._imputer, self._imputer.units(name, target.holes)
         if (grouping := imputer.grouping_of.get(name)) is not None:
             candidates = candidates[:, leaders[owners]]
@@ -274,9 +270,7 @@ class _InStepChain:
         return np.asarray(candidates[chosen[owners], np.arange(len(owners))])
 
     def _auxiliary_evidence(self, variable: Variable, target: HoledColumn, candidates: Floats) -> Floats:
-        """Return the log likelihoods (k, h) of the auxiliary cells, under a drawn normal regression on the
-        rest.
-        """
+        """Return the auxiliary cells' log likelihoods (k, h), under a drawn normal regression on the rest."""
         if not self._effects:
             return np.zeros(candidates.shape)
         causes, effects, generator = self._causes, self._effects, self._generator

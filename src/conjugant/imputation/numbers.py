@@ -25,7 +25,7 @@ def draw_numbers(
     generator: np.random.Generator,
     is_kept: bool,
 ) -> Floats:
-    """Possible values (holes,), given the rows' other features. `is_kept` says that no sweep will follow."""
+    """Draw possible values (holes,), given the rows' other features. `is_kept` marks the last sweep."""
     possible, count = number.possible, len(target.observed)
     pool = target.observed.take(
         generator.integers(count, size=count if is_kept else min(count, _PASSING_POOL))
@@ -77,7 +77,7 @@ def _predict(
 def slopes_on_scales(
     number: Number, target: HoledColumn, products: Floats, generator: np.random.Generator
 ) -> Floats:
-    """The mean and one draw (2, width, p) of the slopes on each of a column's scales, from cross-products."""
+    """Return the mean and one draw (2, width, p) of the slopes on each of a column's scales."""
     count, others = products[0, 0], target.predictors[1:]
     centred = products - np.outer(products[0], products[0]) / count
     sizes, axes = np.linalg.eigh(centred[np.ix_(others, others)])
@@ -118,7 +118,7 @@ def _line(
 
 
 def _donors(predictions: Floats, pool: Integers, holes: Integers, generator: np.random.Generator) -> Integers:
-    """For each hole (2, holes): one of the observed rows whose predictions are nearest, and its donor.
+    """Return two observed rows (2, holes) for each hole: one whose prediction is near, and its donor.
 
     Those are the same row, unless holes crowd between few rows or lie beyond them all: then they reach for as
     many donors as they are. The `pool` is a bootstrap sample, which carries the doubt about the residuals.

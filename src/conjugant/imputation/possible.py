@@ -87,7 +87,10 @@ def _inside(lower: float, decimals: int, distinct: Floats) -> float:
 
 
 def _natural_ends(least: float, most: float, piles: Floats, decimals: int | None) -> tuple[float, float]:
-    """A column keeps its sign, a share stays within 1, and nothing passes a pile at either end."""
+    """Return the ends that the cells suggest.
+
+    A column keeps its sign, a share stays within 1, and nothing passes a pile at either end.
+    """
     floor, ceiling = -np.inf, np.inf
     # A column with no zero stays clear of it, so that its logarithm exists.
     smallest = float(np.finfo(np.float32).tiny) if decimals is None else 10.0**-decimals

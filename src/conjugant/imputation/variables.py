@@ -25,7 +25,7 @@ class Number:
 
     @classmethod
     def of(cls, observed: Floats, possible: PossibleValues) -> Self:
-        """From observed cells (n,) that are not all equal."""
+        """Return the number that has these observed cells (n,), which are not all equal."""
         scales, log_shift = [observed], None
         if not len(possible.listed) and (skewness := _skewness(observed)) > _SKEWED:
             shift = _log_shift(observed)
@@ -85,9 +85,7 @@ Variable: TypeAlias = Number | Category
 
 
 def _log_shift(observed: Floats) -> float:
-    """Return what makes a column positive: nothing, its least step above zero, or more than its negative
-    tail.
-    """
+    """Return what makes a column positive: nothing, its least value above zero, or more than its minimum."""
     least = float(observed.min())
     if least < 0:
         return float(observed.std()) / 2 - least

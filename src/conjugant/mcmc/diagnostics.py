@@ -31,7 +31,7 @@ def diagnose(draws: Floats) -> Diagnostics:
     scores = special.ndtri((np.arange(size) + 0.625) / (size + 0.25)).astype(np.float32)
 
     def normalised(values: Floats) -> tuple[Any, Floats]:
-        """Normal scores in place of the values, and their medians."""
+        """Return normal scores in place of the values, and the values' medians."""
         flat, ranked = values.reshape(len(values), size), np.empty((len(values), size), np.float32)
         order = flat.argsort(axis=-1)
         for target, positions in zip(ranked, order, strict=True):

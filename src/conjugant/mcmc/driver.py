@@ -138,9 +138,7 @@ class _Team:
         self.sweeps = 0
 
     def extend(self, earlier: ChainDraws, length: int, spacing: int, stage: str) -> ChainDraws:
-        """Return arrays (chains, length, ...) that begin with the `earlier` draws, if any, and end with new
-        ones.
-        """
+        """Return arrays (chains, length, ...) of the `earlier` draws, if any, followed by new ones."""
         draws = self._room_for(earlier, length)
         done = max((values.shape[1] for values in earlier.values()), default=0)
         for name, values in earlier.items():

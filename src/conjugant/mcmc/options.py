@@ -30,14 +30,14 @@ class Sampling:
         limits.enforce(self.chains, limits.CHAINS, "The number of chains")
 
     def with_options(self, draws: int | None, chains: int | None, rng: Seed) -> "Sampling":
-        """With the options that are given. An `rng` that is no number gives up one, to be the seed."""
+        """Return these options with any that are given. A generator gives up one number, to be the seed."""
         seed = rng if rng is None or isinstance(rng, Integral) else int(generator_from(rng).integers(2**63))
         given = zip((draws, chains, seed), (self.draws, self.chains, self.seed), strict=True)
         values: list[Any] = [old if new is None else new for new, old in given]
         return Sampling(*values)
 
     def seeded(self) -> "Sampling":
-        """With a fresh seed if it has none. The seed stands for the draws in a model file."""
+        """Return these options with a seed, which stands for the draws in a model file."""
         return replace(self, seed=secrets.randbits(63)) if self.seed is None else self
 
     def options(self) -> dict[str, int | None]:

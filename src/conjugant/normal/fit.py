@@ -61,31 +61,30 @@ class NormalFit(NormalModel, SampledFit):
         )
 
     def summary(self, level: float = 0.95) -> "pd.DataFrame":
-        """For each column's mean: `mean, sd, lower, upper`, then the `column_sd` and its `missing` cells.
+        """Return `mean, sd, lower, upper` of each column's mean, then its `column_sd` and `missing` cells.
 
         A sampled fit adds the mean's `rhat`, `ess` and `mcse`.
         """
         return summaries.summary(self, level)
 
     def covariance(self) -> "pd.DataFrame":
-        """The posterior mean of the covariance matrix, with NaN where it is not identified."""
+        """Return the posterior mean of the covariance matrix, with NaN where it is not identified."""
         return summaries.square(self, self.posterior.covariance(), "covariances")
 
     def correlation(self) -> "pd.DataFrame":
-        """The posterior mean of the correlation matrix, with NaN where it is undefined or not identified."""
+        """Return the posterior mean of the correlation matrix, with NaN where undefined or not identified."""
         return summaries.square(self, summaries.correlation_matrix(self.posterior), "correlations")
 
     def correlations(self, level: float = 0.95) -> "pd.DataFrame":
-        """For each pair of columns, the correlation's `mean, sd, lower, upper` and the `rows` with both."""
+        """Return `mean, sd, lower, upper` of each pair of columns' correlation, and the `rows` with both."""
         return summaries.correlations(self, level)
 
     def diagnostics(self) -> "pd.DataFrame":
-        """For a sampled fit: the `rhat`, `ess` and `mcse` of every mean, sd and correlation."""
+        """Return a sampled fit's `rhat`, `ess` and `mcse` for every mean, sd and correlation."""
         return summaries.diagnostics(self)
 
     def axes(self, level: float = 0.95, *, standardize: bool = False, rng: Seed = None) -> "pd.DataFrame":
-        """Return the principal axes, longest first, of the covariance; or of the correlation, if
-        `standardize`.
+        """Return the principal axes of the covariance, longest first; with `standardize`, of the correlation.
 
         For each: `mean, sd, lower, upper` of the sd along it, its `share` of the variance with `share_lower`
         and `share_upper`, the `angle` in degrees that bounds its direction, and that direction by column.
@@ -93,24 +92,22 @@ class NormalFit(NormalModel, SampledFit):
         return summaries.axes(self, level, standardize, generator_from(rng))
 
     def estimate(self, expression: str, *, target: Target = "mean", rng: Seed = None) -> Distribution:
-        """Return the distribution of an expression such as `"b - a"`, `"sd(a)"`, `"cov(a, b)"` or `"corr(a,
-        b)"`.
+        """Return the distribution of an expression such as `"b - a"`, `"sd(a)"` or `"corr(a, b)"`.
 
         A column's name stands for its mean, or for its value in a new row if `target="observation"`.
         """
         return self._unknowns(target).estimate(expression, rng)
 
     def prob(self, statement: str, *, target: Target = "mean", rng: Seed = None) -> Probability:
-        """The probability of a statement about the means, or about a new row if `target="observation"`."""
+        """Return the probability of a statement about the means; or a new row, if `target="observation"`."""
         return self._unknowns(target).prob(statement, rng)
 
     def sample(self, n: int = 1000, rng: Seed = None, *, target: Target = "mean") -> "pd.DataFrame":
-        """`n` joint draws of the means, sds and correlations; or `n` new rows, if `target="observation"`."""
+        """Return `n` joint draws of the means, sds and correlations; or rows, if `target="observation"`."""
         return summaries.sample(self, n, target, generator_from(rng))
 
     def predict(self, data: Data, *, level: float = 0.95) -> "pd.DataFrame":
-        """Return each missing cell given its row's observed cells: `mean, sd, lower, upper`, by (row,
-        column).
+        """Return `mean, sd, lower, upper` of each missing cell given the rest of its row, by (row, column).
 
         A Dask frame gives a lazy one, where `column` is a column, since Dask has no index of two levels.
         """
@@ -122,11 +119,11 @@ class NormalFit(NormalModel, SampledFit):
         return self.predict(data, level=level).reset_index(-1)
 
     def mahalanobis(self, data: Data, *, fitted: bool | None = None) -> "pd.DataFrame":
-        """For each row, from its `observed` cells: its `distance` from the means, and the `tail_probability`
-        that a new row lies further out.
+        """Return each row's `distance` from the means, judged by its `observed` cells.
 
-        A row that was fitted is scored without itself. The fit knows its whole table, and any row that lies
-        very far out. For part of the table, say `fitted=True`.
+        `tail_probability` is the chance that a new row lies further out. A row that was fitted is scored
+        without itself. The fit knows its whole table, and any row that lies very far out. For part of the
+        table, say `fitted=True`.
         """
         if is_dask(data) and (parts := partitioned(data)):
             if fitted is None:
@@ -136,7 +133,7 @@ class NormalFit(NormalModel, SampledFit):
         return distances.mahalanobis(self, self.read(data), fitted)
 
     def impute(self, data: Data, m: int = 20, *, bounds: Bounds = None, rng: Seed = None) -> Imputations:
-        """m completed copies of `data`, which may be the fitted rows or new ones. Only holes change.
+        """Return m completed copies of `data`, which may be the fitted rows or new ones. Only holes change.
 
         `bounds` maps columns to (lower, upper), with None for an open end, and limits the filled cells.
         """

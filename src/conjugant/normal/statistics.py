@@ -26,9 +26,7 @@ LEVERAGE_ROUNDING = 1e-7
 
 
 def group_rows(masks: Booleans) -> tuple[Integers, Integers]:
-    """Return an order (n,) that brings equal rows of `masks` (n, p) together, and where each run of them
-    starts.
-    """
+    """Return an order (n,) that brings equal rows of `masks` (n, p) together, and where each run starts."""
     if not masks.any():
         return np.arange(len(masks)), np.zeros(min(len(masks), 1), np.intp)
     # NumPy sorts 16-bit keys by radix, and is quick along long axes only.
@@ -72,7 +70,7 @@ class Patterns:
 
     @classmethod
     def of(cls, columns: Sequence[Floats]) -> Self:
-        """From p columns (n,) with NaN for each hole."""
+        """Return the patterns of p columns (n,), with NaN for each hole."""
         present = ~np.array([np.isnan(column) for column in columns]).T
         # One of its own values shifts a constant column to exactly zero.
         firsts = [column[row] for column, row in zip(columns, present.argmax(axis=0), strict=True)]
@@ -261,7 +259,7 @@ class Patterns:
 
     @classmethod
     def from_record(cls, record: dict[str, Any], width: int) -> Self:
-        """Return the inverse of `to_record`. Compiled code trusts the shapes, so they are all checked."""
+        """Invert `to_record`. Compiled code trusts the shapes, so they are all checked."""
         types = {"observed": bool, "counts": np.intp, "heights": np.intp, "rows": float, "origin": float}
         patterns = cls(**{name: np.asarray(record[name], dtype=dtype) for name, dtype in types.items()})
         if not (
@@ -278,7 +276,10 @@ class Patterns:
 
 
 def _positive(factor: Floats) -> Floats:
-    """With a positive diagonal the factor is unique, so a seed gives the same draws however rows arrived."""
+    """Return the factor with a positive diagonal.
+
+    That one is unique, so a seed gives the same draws however the rows arrived.
+    """
     return np.asarray(factor * np.where(diagonal(factor) < 0, -1.0, 1.0)[:, None])
 
 

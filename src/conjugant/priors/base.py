@@ -73,8 +73,7 @@ def positive(name: str, value: Any) -> float:
 
 
 def numbers(name: str, value: Any, dimensions: int) -> Any:
-    """Return a frozen copy of finite numbers, up to `dimensions` deep: a float, an array, or a mapping by
-    name.
+    """Return a frozen copy of finite numbers up to `dimensions` deep: a float, an array or a mapping.
 
     A pandas Series or DataFrame counts as a mapping, unless it only has the default row numbers.
     """

@@ -28,9 +28,7 @@ def vector_for(field: str, value: Any, names: Sequence[str]) -> Floats:
 
 
 def covariance_for(field: str, value: Any, names: Sequence[str]) -> Floats:
-    """Return variances (p,) or a matrix (p, p), from a scalar, variances, a matrix, or a mapping of
-    either.
-    """
+    """Return variances (p,) or a matrix (p, p), from a scalar, an array, or a mapping by name."""
     if isinstance(value, Mapping) and _is_nested(value):
         vector_for(field, dict.fromkeys(value, 0.0), names)
         return np.array([vector_for(f"{field} for {name}", value[name], names) for name in names])
@@ -52,9 +50,7 @@ def check_covariance(field: str, value: Any) -> None:
 
 
 def whitening(field: str, covariance: Floats) -> Floats:
-    """Return upper triangular W (p, p) with WᵀW the inverse of a `covariance` matrix; 1/sd (p,) for
-    variances.
-    """
+    """Return upper triangular W (p, p) with WᵀW the inverse of `covariance`; or 1/sd (p,) for variances."""
     variances = covariance if covariance.ndim == 1 else diagonal(covariance)
     if not (variances > 0).all():
         raise PriorError(f"The prior's {field} must hold positive variances.")

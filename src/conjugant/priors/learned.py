@@ -15,10 +15,10 @@ class LearnedScale(Prior, ABC):
 
     @abstractmethod
     def log_density(self, nodes: Floats, rows: float, slopes: int) -> Floats:
-        """Return the prior density of log λ, at the values `nodes`."""
+        """Return the log prior density of log λ, at the values `nodes`."""
 
     def fixed(self, rows: float) -> float | None:
-        """λ, where it is not learned after all."""
+        """Return λ if the prior fixes it, and None if it is learned."""
         return None
 
 
@@ -35,7 +35,7 @@ class Shrinkage(LearnedScale):
     """
 
     def log_density(self, nodes: Floats, rows: float, slopes: int) -> Floats:
-        """√λ is half-Cauchy, with scale 1/√slopes."""
+        """Return the log density of log λ, where √λ is half-Cauchy with scale 1/√slopes."""
         half = (nodes + np.log(slopes)) / 2
         return np.asarray(-np.log(np.pi) - np.logaddexp(half, -half))
 

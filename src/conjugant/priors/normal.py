@@ -123,13 +123,13 @@ class _NormalPrior(Prior):
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class _WishartPrior(_NormalPrior):
-    """One whose covariance is unknown. A subclass has the fields `df` and `scale`."""
+    """A prior under which the covariance is unknown. A subclass has the fields `df` and `scale`."""
 
     cov_mean: Any = None
     cov_mode: Any = None
 
     def _scale_factor(self, names: Sequence[str]) -> Floats:
-        """Return that of the inverse Wishart's scale matrix, however it was given."""
+        """Return the factor (p, p) of the inverse Wishart's scale matrix, however it was given."""
         values, width = vars(self), len(names)
         df, field = values["df"], next(name for name in _SCALES if values[name] is not None)
         least = width + 1 if field == "cov_mean" else width - 1

@@ -38,7 +38,7 @@ class Gaussian(_NormalCoefficients):
 
     @classmethod
     def isotropic(cls, weight_precision: float, noise_precision: float) -> Self:
-        """Zero mean and one precision for all coefficients: ridge regression, with their ratio as penalty."""
+        """Return the prior of ridge regression, whose penalty is the ratio of these two precisions."""
         variance = 1 / positive("weight_precision", weight_precision)
         return cls(0.0, variance, positive("noise_precision", noise_precision) ** -0.5)
 
@@ -76,7 +76,10 @@ class Semiconjugate(_NormalCoefficients):
 
     @classmethod
     def on(cls, beliefs: Mapping[str, tuple[float, float]]) -> Self:
-        """A (mean, sd) for some coefficients by name. The rest, and the noise, keep the reference prior."""
+        """Return a prior with a (mean, sd) for some coefficients by name.
+
+        The rest, and the noise, keep the reference prior.
+        """
         pairs = numbers("beliefs", beliefs, 2)
         if not isinstance(pairs, Mapping) or any(np.shape(pair) != (2,) for pair in pairs.values()):
             raise PriorError("Give each coefficient its mean and sd, as in {'price': (-2, 0.5)}.")

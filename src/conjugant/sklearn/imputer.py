@@ -82,7 +82,7 @@ class NormalImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # t
         return matrix  # type: ignore[no-any-return]
 
     def _generator(self, matrix: Floats) -> np.random.Generator:
-        """Seeded by the rows too, or a fixed `random_state` would give every batch the same noise."""
+        """Return a generator seeded by the rows too, so that batches do not share their noise."""
         cells = np.ascontiguousarray(np.where(np.isnan(matrix), np.inf, matrix), float)
         return np.random.default_rng([self._seed(), xxhash.xxh3_64_intdigest(cells.data)])
 

@@ -75,7 +75,7 @@ class BayesianRegressor(RegressorMixin, LinearEstimator):  # type: ignore[misc]
         return self
 
     def predict(self, X: ArrayLike, return_std: bool = False) -> Floats | tuple[Floats, Floats]:
-        """The predictive means; with `return_std`, also the sds of new observations, noise included.
+        """Return the predictive means (n,); with `return_std`, also the sds of new observations.
 
         A row that the fit does not identify, as of a level that it never saw, has the prediction of
         `LinearRegression`, and NaN for its sd.
@@ -90,7 +90,7 @@ class BayesianRegressor(RegressorMixin, LinearEstimator):  # type: ignore[misc]
         return mean, self.fit_.predictor.marginals(matrix, "observation", self._new_weight).std()
 
     def predict_interval(self, X: ArrayLike, level: float = 0.95, target: Target = "observation") -> Floats:
-        """(n, 2) the lower and upper ends for new observations; or for their means, if `target="mean"`."""
+        """Return the intervals (n, 2) for new observations or, with `target="mean"`, for their means."""
         matrix = self._new_rows(X)
         if self._needs_frame(matrix):
             table = self.fit_.predict(matrix, level=level, target=target, weights=self._new_weight)
@@ -100,7 +100,10 @@ class BayesianRegressor(RegressorMixin, LinearEstimator):  # type: ignore[misc]
         )
 
     def _needs_frame(self, matrix: Any) -> bool:
-        """A frame is slow to make, but never holds every row's mixture components, or dense features."""
+        """Return whether to predict by way of a frame.
+
+        That is slow to make, but never holds every row's mixture components, or dense features.
+        """
         return not isinstance(self.fit_.prior, CONJUGATE) or is_sparse(matrix)
 
     @property
@@ -125,9 +128,7 @@ def _shortest_solution(fit: ArrayFit) -> tuple[Floats, float]:
 
 
 def _is_plain(array: Any, dimensions: int) -> bool:
-    """Return whether scikit-learn's conversion, which takes as long as a small fit, would leave this as it
-    is.
-    """
+    """Return whether scikit-learn's conversion, as slow as a small fit, would leave this as it is."""
     return (
         type(array) is np.ndarray and array.ndim == dimensions and array.dtype.kind == "f" and array.size > 0
     )

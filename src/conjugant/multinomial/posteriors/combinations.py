@@ -22,7 +22,7 @@ class Combination:
     constant: float = 0.0
 
     def simplified(self) -> "Combination":
-        """Shares sum to 1, so a group whose weights are all equal is a constant."""
+        """Return the sum with each group of equal weights as a constant, since its shares sum to 1."""
         varying = {group: weights for group, weights in self.weights.items() if weights.min() < weights.max()}
         fixed = sum(float(weights[0]) for group, weights in self.weights.items() if group not in varying)
         return Combination(varying, self.constant + fixed)

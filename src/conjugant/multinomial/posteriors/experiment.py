@@ -211,7 +211,7 @@ def _refuse_crossovers(history: CountHistory) -> None:
 
 @cache
 def _headings(names: tuple[str, ...]) -> "pd.Index[Any]":
-    """Making an index of text takes as long as a tenth of a summary."""
+    """Return the names as an index, which takes a tenth as long to make as a whole summary."""
     import pandas as pd
 
     return pd.Index(names)

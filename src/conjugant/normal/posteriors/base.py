@@ -32,7 +32,7 @@ class NormalPosterior(ABC):
 
     @abstractmethod
     def covariance(self) -> Floats:
-        """The posterior mean (p, p) of the rows' covariance."""
+        """Return the posterior mean (p, p) of the rows' covariance."""
 
     @property
     @abstractmethod
@@ -62,7 +62,7 @@ class NormalPosterior(ABC):
 
     @abstractmethod
     def means(self) -> Distribution:
-        """The distribution of each column's mean."""
+        """Return the distribution of each column's mean."""
 
     @abstractmethod
     def sds(self) -> Distribution:
@@ -74,4 +74,4 @@ class NormalPosterior(ABC):
 
     @abstractmethod
     def draw(self, n: int, generator: np.random.Generator, columns: Integers) -> NormalDraws:
-        """`n` joint draws for some columns."""
+        """Return `n` joint draws for some columns."""

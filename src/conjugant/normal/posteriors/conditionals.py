@@ -128,7 +128,7 @@ class Conditionals:
 def _by_elimination(
     gaps: Floats, columns: Integers, precision: Floats, shift: Floats
 ) -> tuple[Floats, Floats]:
-    """Cholesky's method for all rows and draws at once, which lie along the last axes to keep loops long."""
+    """Condition all rows and draws at once by Cholesky's method. They lie last, to keep the loops long."""
     holes, count = columns.T, columns.shape[1]
     pull, order = shift[holes.ravel()], np.argsort(holes, axis=None)
     for cells in np.split(order, np.flatnonzero(np.diff(holes.flat[order])) + 1):

@@ -23,7 +23,7 @@ def rows_for_reference(width: int) -> int:
 
 
 def default_prior(patterns: Patterns, names: Sequence[str]) -> Prior:
-    """`Reference` given enough complete rows of full rank, and otherwise `Shrinkage`."""
+    """Return `Reference` given enough complete rows of full rank, and otherwise `Shrinkage`."""
     has_enough = patterns.complete_count >= rows_for_reference(patterns.width)
     if has_enough and not reference_obstacle(patterns, names):
         return Reference()

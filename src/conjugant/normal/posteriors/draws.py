@@ -48,7 +48,7 @@ class NormalDraws(NamedTuple):
         return NormalDraws(self.mean[..., columns], self.factor[..., rows[:, None], columns])
 
     def quantities(self) -> Floats:
-        """The means, the sds, then each pair's correlation (k, ...). That is 0 beside a constant column."""
+        """Return the means, the sds and the correlations (k, ...). A constant column's correlations are 0."""
         means, factors = self.flat()
         count, width = means.shape
         first, second = np.triu_indices(width, 1)

@@ -29,11 +29,11 @@ class ExactNormalPosterior(NormalPosterior):
 
     @abstractmethod
     def mean_of(self, weights: Floats, constant: float = 0.0) -> Distribution:
-        """The distribution of `weights` · means + `constant`."""
+        """Return the distribution of `weights` · means + `constant`."""
 
     @abstractmethod
     def joint_means(self) -> MultivariateT:
-        """The joint distribution of the means, unless they are known."""
+        """Return the joint distribution of the means, unless they are known."""
 
     @abstractmethod
     def sd_of(self, weights: Floats) -> Distribution:

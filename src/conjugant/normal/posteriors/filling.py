@@ -24,7 +24,7 @@ _GIBBS_SWEEPS = 20
 def fill(
     posterior: NormalPosterior, table: ModelledRows, m: int, ends: Floats, generator: np.random.Generator
 ) -> Floats:
-    """m draws (m, holes) of the holes, along the rows, each under its own parameters."""
+    """Return m draws (m, holes) of the holes, along the rows, each under its own parameters."""
     columns, varying = table.holes[1], np.flatnonzero(posterior.varying)
     check_imputations_size(m, max(len(columns), len(varying) ** 2))
     given = Conditionals(posterior.varying_part(table.values), posterior.draw(m, generator, varying))
@@ -54,7 +54,7 @@ def fill(
 
 
 def rough_fills(columns: Floats, m: int, generator: np.random.Generator) -> Floats:
-    """m draws (m, holes) of the holes in `columns` (p, n), along the rows, from a short Gibbs run."""
+    """Return m draws (m, holes) of the holes in `columns` (p, n), along the rows, from a short Gibbs run."""
     check_imputations_size(m, len(columns) ** 2)
     problem = GibbsProblem.of(beliefs_of(Shrinkage(), [""] * len(columns)), Patterns.of(list(columns)))
     given = Conditionals(np.ascontiguousarray(columns.T), short_run(problem, m, generator))
@@ -71,9 +71,7 @@ def _fill_block(block: ConditionalBlock, slots: Integers, filled: Floats) -> Flo
 
 
 def _truncated(root: Floats, lower: Floats, upper: Floats, generator: np.random.Generator) -> Floats:
-    """Return draws (r, k) of `root` (r, k, k) times standard normals, given that they lie within the
-    bounds.
-    """
+    """Return draws (r, k) of `root` (r, k, k) times standard normals, given that they lie in bounds."""
     noise = np.empty(lower.shape)
     pending = np.arange(len(noise))
     for _ in range(_REJECTION_ROUNDS):
@@ -90,7 +88,7 @@ def _truncated(root: Floats, lower: Floats, upper: Floats, generator: np.random.
 def _walk(
     root: Floats, start: Floats, lower: Floats, upper: Floats, generator: np.random.Generator
 ) -> Floats:
-    """Gibbs sampling, for rows whose bounds are too far in the tail for rejection.
+    """Return draws (r, k) by Gibbs sampling, for rows whose bounds are too far out for rejection.
 
     Steps along the cells get out of corners, and steps along the whitened axes follow strong correlations.
     """
@@ -114,7 +112,7 @@ def _walk(
 
 
 def _normal_between(lower: Floats, upper: Floats, generator: np.random.Generator) -> Floats:
-    """Truncated standard normals, by inversion on the log scale in the lower tail, where the digits are."""
+    """Draw truncated standard normals, by inverting the lower tail's logarithm, which keeps its digits."""
     side, share = np.where(lower > 0, -1.0, 1.0), generator.random(len(lower))
     first, second = special.log_ndtr(side * [lower, upper])
     return np.asarray(

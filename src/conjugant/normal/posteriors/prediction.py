@@ -24,7 +24,7 @@ _LARGEST_ERROR, _PROBED_PAIRS = 0.02, 8
 
 
 def predict(posterior: NormalPosterior, table: ModelledRows, level: float) -> "pd.DataFrame":
-    """`mean, sd, lower, upper` for each hole."""
+    """Return `mean, sd, lower, upper` for each hole."""
     import pandas as pd
 
     tail, (rows, columns) = tail_of(level), table.holes

@@ -150,14 +150,12 @@ class GibbsPosterior(NormalPosterior):
         return MultivariateT.from_factor(self.mean[self.varying], root, df)
 
     def spaced(self, n: int) -> NormalDraws:
-        """Up to `n` draws of the varying columns, evenly along the chains: always the same ones."""
+        """Return up to `n` draws of the varying columns, evenly along the chains: always the same ones."""
         chosen = np.unique(np.linspace(0, self.size - 1, n).astype(np.intp))
         return self.draws.flat().take(chosen).select(np.flatnonzero(self.varying))
 
     def draw(self, n: int, generator: np.random.Generator, columns: Integers) -> NormalDraws:
-        """Return draws that lie evenly, and so as far apart as they can, along the chains; in random
-        order.
-        """
+        """Return draws that lie evenly along the chains, and so far apart, in random order."""
         positions = (np.arange(n) + generator.random()) * self.size / max(n, 1)
         return self.draws.flat().take(generator.permutation(positions.astype(np.intp))).select(columns)
 

@@ -217,7 +217,7 @@ def _are_all_rows(patterns: Patterns, values: Floats) -> bool:
         return False
 
     def totals(span: slice) -> Floats:
-        """The count and the sum (2, p) of each column's observed cells."""
+        """Return the count and the sum (2, p) of each column's observed cells."""
         block, ones = values[span], np.ones(span.stop - span.start)
         if not np.isnan(sums := ones @ block).any():
             return np.array([np.full(len(sums), len(block)), sums])

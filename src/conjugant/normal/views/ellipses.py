@@ -60,7 +60,7 @@ def _ellipse(ax: Axes, pair: MultivariateT, radius: float) -> None:
 
 
 def _principal_axes(ax: Axes, pair: MultivariateT, level: float) -> None:
-    """Those of the standardised pair, which do not depend on the columns' units."""
+    """Draw the axes of the standardised pair, which do not depend on the columns' units."""
     sds = np.sqrt(pair.scale.diagonal())
     correlation = np.clip(pair.scale[0, 1] / sds[0] / sds[1], -1, 1)
     for sign in (1, -1):
@@ -76,7 +76,7 @@ def plot_pairs(
     columns: Sequence[str] | None = None,
     level: float = 0.95,
 ) -> Any:
-    """For each pair of columns, the ellipses that hold half and `level` of new rows, with their axes.
+    """Draw the ellipses that hold half and `level` of new rows, with their axes, for each pair of columns.
 
     Each column's own density is on the diagonal. `data` adds its rows.
     """
@@ -140,7 +140,7 @@ def _density(ax: Axes, one: MultivariateT, values: Floats, ends: Floats) -> None
 def plot_means(
     model: NormalModel, ax: Axes | None, *, columns: Sequence[str] | None = None, level: float = 0.95
 ) -> Axes:
-    """The joint posterior of two columns' means, with the line on which they are equal if it is in sight."""
+    """Draw the joint posterior of two columns' means, with the line of equal means if it is in sight."""
     tail_of(level)
     chosen, posterior = chosen_columns(model, columns, 2), model.posterior
     lower, upper = posterior.means().interval(0.5)

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 
 def completion_from(model: NormalModel, data: Data, m: int, bounds: Bounds, rng: Seed) -> Completion:
-    """m draws of the holes that `data` has in the fit's columns."""
+    """Return m draws of the holes that `data` has in the fit's columns."""
     m, posterior = imputation_count(m), model.posterior
     if isinstance(posterior, GibbsPosterior) and m > posterior.size:
         raise InputError(f"The fit has {posterior.size:,} draws, too few for {m:,} imputations. Raise draws.")
@@ -58,9 +58,7 @@ def _has_two_values(values: Floats) -> bool:
 
 
 def _is_coded_by(column: "pd.Series[Any]", dummies: list[Floats]) -> bool:
-    """Return whether two-valued columns tell all of a factor's levels apart, so that the fit has it after
-    all.
-    """
+    """Return whether two-valued columns tell all of a factor's levels apart, so that the fit has it."""
     import pandas as pd
 
     by_level = pd.DataFrame(np.column_stack(dummies)).groupby(

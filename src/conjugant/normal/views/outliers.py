@@ -16,8 +16,7 @@ _MOST_ROWS, _CONCENTRATION_STEPS = 5000, 10
 
 
 def rows_apart(values: Floats) -> Integers:
-    """Return the complete rows of `values` (n, p) that stay out when a tight core takes in all the rows that
-    fit it.
+    """Return the complete rows of `values` (n, p) that stay out when a tight core takes in all that fit.
 
     The core is that of the minimum covariance determinant. Of a long table, evenly spaced rows are looked at.
     """
@@ -41,9 +40,7 @@ def rows_apart(values: Floats) -> Integers:
 
 
 def _starts(points: Floats) -> list[Floats]:
-    """Return two orders (n,) of the rows that few outliers can bend: from the medians, and along the signs'
-    axes.
-    """
+    """Return two rankings (n,) that few outliers can bend: from the medians, and along the signs' axes."""
     lengths = squared_norms(points)
     signs = points / np.sqrt(np.maximum(lengths, 1e-300))[:, None]
     turned = points @ np.linalg.eigh(signs.T @ signs)[1]
@@ -52,7 +49,7 @@ def _starts(points: Floats) -> list[Floats]:
 
 
 def _concentrated(points: Floats, squares: Floats) -> Booleans:
-    """Rousseeuw and Van Driessen's steps: each takes the rows that are nearest to the last ones."""
+    """Return a core (n,) by Rousseeuw and Van Driessen's steps, each to the rows nearest the last core."""
     for _ in range(_CONCENTRATION_STEPS):
         core = squares <= np.quantile(squares, _CORE_SHARE)
         squares = _spread(points, core)[0]
@@ -60,9 +57,7 @@ def _concentrated(points: Floats, squares: Floats) -> Booleans:
 
 
 def _spread(points: Floats, inside: Booleans) -> tuple[Floats, float]:
-    """Return all rows' squared distances (n,) from those `inside`, and the log determinant of their
-    covariance.
-    """
+    """Return the squared distances (n,) from the rows `inside`, and their covariance's log determinant."""
     gaps = points - points[inside].mean(axis=0)
     sizes, axes = np.linalg.eigh(gaps[inside].T @ gaps[inside] / (inside.sum() - 1))
     # Columns that are sums of others must not make rounding look like a distance.

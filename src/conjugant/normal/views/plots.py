@@ -23,7 +23,7 @@ _MOST_PAIRS, _MOST_PATTERNS, _MOST_TRACE_POINTS, _MOST_HISTOGRAMS = 45, 25, 600,
 def plot_correlations(
     model: NormalModel, ax: Axes | None, *, columns: Sequence[str] | None = None, level: float = 0.95
 ) -> Axes:
-    """Each pair's correlation with its intervals, from the highest down. Of very many, the strongest."""
+    """Draw each pair's correlation with its intervals, highest first. Of very many, draw the strongest."""
     chosen = np.sort(chosen_columns(model, columns, len(model.columns)))
     matrix = correlation_matrix(model.posterior)[np.ix_(chosen, chosen)]
     if not (pairs := len(ranked := strongest_pairs(matrix))):
@@ -41,7 +41,7 @@ def plot_correlations(
 
 
 def plot_trace(model: NormalModel, ax: Any, *, columns: Sequence[str] | None = None) -> Any:
-    """The chains of each column's mean, its sd, and its correlation with the smallest effective size."""
+    """Draw the chains of each column's mean, its sd, and its correlation with the least effective size."""
     posterior, width = sampled_posterior(model), len(model.columns)
     rhat, ess, _ = posterior.diagnostics
     names, (first, second) = quantity_names(model.columns), np.triu_indices(width, 1)
@@ -67,7 +67,7 @@ def plot_trace(model: NormalModel, ax: Any, *, columns: Sequence[str] | None = N
 
 
 def plot_holes(model: NormalModel, ax: Axes | None) -> Axes:
-    """The commonest patterns of missing cells, with the rows in each and the share that each column lacks."""
+    """Draw the commonest patterns of holes, with the rows in each and the share that each column lacks."""
     patterns, width = model.statistics, len(model.columns)
     if not patterns.count:
         raise InputError("The fit has no rows, so there are no holes to show.")
@@ -117,7 +117,7 @@ def plot_imputed(
     bounds: Bounds = None,
     rng: Seed = None,
 ) -> Any:
-    """For each column of `data` with holes, a histogram of the observed values beside one of imputed ones."""
+    """Draw histograms of the observed and of imputed values, for each column of `data` with holes."""
     if data is None:
         raise InputError("A fit keeps no rows, so this plot needs data=, a table with holes.")
     table = model.read(data)

@@ -27,7 +27,7 @@ _RARE = 0.01
 
 
 def report_content(model: NormalModel, description: Description, data: Any) -> ReportContent:
-    """The means and the strongest correlations, the sampler's health, and rows that lie far out."""
+    """Return the means and the strongest correlations, the sampler's health, and rows that lie far out."""
     table, level, posterior = description.table, description.level, model.posterior
     sentences = [
         f"The mean of {name} is {' '.join(span_text(centre, row['lower'], row['upper'], level))}."

@@ -27,7 +27,7 @@ _AXES_DRAWS, _BLOCK_CELLS = 4000, 4_000_000
 
 
 def summary(model: NormalModel, level: float) -> "pd.DataFrame":
-    """One row for each column's mean."""
+    """Return one row for each column's mean."""
     import pandas as pd
 
     posterior, width = model.posterior, len(model.columns)
@@ -67,7 +67,7 @@ def square(model: NormalModel, matrix: Floats, what: str) -> "pd.DataFrame":
 
 
 def correlation_matrix(posterior: NormalPosterior) -> Floats:
-    """The posterior mean (p, p) of the correlations, with NaN for each that it does not have."""
+    """Return the posterior mean (p, p) of the correlations, with NaN for each that it does not have."""
     matrix = np.diag(np.where(posterior.varying, 1.0, np.nan))
     first, second = np.triu_indices(len(matrix), 1)
     matrix[first, second] = matrix[second, first] = posterior.correlations(first, second).mean()
@@ -100,7 +100,7 @@ def sampled_posterior(model: NormalModel) -> GibbsPosterior:
 
 
 def diagnostics(model: NormalModel) -> "pd.DataFrame":
-    """One row for each mean, sd and correlation."""
+    """Return one row for each mean, sd and correlation."""
     import pandas as pd
 
     index = pd.Index(quantity_names(model.columns), name="quantity")

@@ -16,7 +16,7 @@ from conjugant.support.arrays import Floats
 
 
 def trace(model: NormalModel, data: Any, count: int, generator: np.random.Generator) -> Trace:
-    """`means`, `sds` and `correlations`; and the log density of each row's observed cells."""
+    """Return draws of the `means`, `sds` and `correlations`, and the log density of each row of `data`."""
     posterior, width, chains = model.posterior, len(model.columns), None
     if isinstance(posterior, GibbsPosterior):
         draws, chains = posterior.draws.flat(), posterior.chains
@@ -47,7 +47,7 @@ def trace(model: NormalModel, data: Any, count: int, generator: np.random.Genera
 
 
 def _log_densities(values: Floats, draws: NormalDraws) -> Floats:
-    """(draws, n) of rows (n, p) with holes, each under the marginal of the columns that it has."""
+    """Return the log densities (draws, n) of the observed cells of each row of `values` (n, p)."""
     given, densities = Conditionals(values, draws), np.empty((len(draws.mean), len(values)))
     whole = log_determinant(draws.factor)[:, None]
 

@@ -89,7 +89,7 @@ def _cholesky(matrix: Floats) -> None:
 
 @compiled
 def _divide(above: Floats, below: Floats, result: Floats) -> None:
-    """result = above · below⁻¹, for lower triangles."""
+    """Set `result` to above · below⁻¹, for lower triangles."""
     for i in range(len(above)):
         for j in range(i + 1):
             result[i, j] = above[i, j]
@@ -102,7 +102,7 @@ def _divide(above: Floats, below: Floats, result: Floats) -> None:
 
 @compiled
 def _draw_covariance(state: GibbsState, normals: Floats, squares: Floats, work: Floats) -> None:
-    """Inverse Wishart by Bartlett's decomposition, from the scale matrix in `work[0]`."""
+    """Draw an inverse Wishart by Bartlett's decomposition, from the scale matrix in `work[0]`."""
     scale, bartlett, whitener, precision = work[0], work[1], work[2], state.precision
     width, used = len(scale), 0
     _cholesky(scale)
@@ -128,7 +128,7 @@ def _draw_covariance(state: GibbsState, normals: Floats, squares: Floats, work: 
 def _draw_independent_mean(
     rules: GibbsPrior, state: GibbsState, products: Floats, normals: Floats, work: Floats
 ) -> None:
-    """The mean given the covariance: the information forms of the prior and the rows add."""
+    """Draw the mean given the covariance: the information forms of the prior and the rows add."""
     lower, mean, precision = work[0], state.mean, state.precision
     width = len(mean)
     for i in range(width):
@@ -158,7 +158,7 @@ def sweep(
     means: Floats,
     factors: Floats,
 ) -> None:
-    """One sweep for each row of `normals` and of `squares`, which hold standard normals and chi-squares.
+    """Make one sweep for each row of `normals` and `squares`, which hold standard normals and chi-squares.
 
     The sweeps fall into equal runs, one for each row of `means` (n, p) and `factors` (n, p, p), which get the
     last state of the run. The factors are upper triangular.

@@ -81,7 +81,7 @@ class GibbsProblem:
 
     @classmethod
     def of(cls, beliefs: Beliefs, patterns: Patterns) -> Self:
-        """In units of each column's observed sd about its observed mean, or the prior's if it has none."""
+        """Return the problem with each column standardised by its observed cells, or else by the prior."""
         seen = patterns.observed.any(axis=0)
         centre = np.where(seen, patterns.means, beliefs.mean)
         unit = np.where(patterns.sds > 0, patterns.sds, np.sqrt(squared_norms(beliefs.factor.T)))

@@ -26,7 +26,7 @@ class NormalChain:
         self._problem, self._state, self._generator = problem, state, generator
 
     def advance(self, count: int, spacing: int) -> ChainDraws:
-        """Draws of the `mean` (count, p) and of the covariance's upper triangular `factor` (count, p, p)."""
+        """Return draws of the `mean` (count, p) and the covariance's upper `factor` (count, p, p)."""
         from conjugant.normal.posteriors.gibbs.compiled import sweep
 
         problem, state, generator = self._problem, self._state, self._generator
@@ -73,7 +73,7 @@ def sample(problem: GibbsProblem, sampling: Sampling) -> Run:
 
 
 def short_run(problem: GibbsProblem, count: int, generator: np.random.Generator) -> NormalDraws:
-    """`count` draws in the user's units, from one chain that starts at the mode and is not diagnosed."""
+    """Return `count` draws in the user's units, from one undiagnosed chain that starts at the mode."""
     spacing = int(np.clip(_SHORT_WORK / problem.work, 2, 25))
     stream = np.random.Generator(np.random.SFC64(int(generator.integers(2**63))))
     draws = NormalChain(problem, starting_states(problem, 1)[0], stream).advance(count, spacing)
@@ -81,9 +81,7 @@ def short_run(problem: GibbsProblem, count: int, generator: np.random.Generator)
 
 
 def _default_length(problem: GibbsProblem, chains: int) -> int:
-    """Return draws a chain: 10,000 in all where sweeps are cheap, 4,000 where not, and fewer for wide
-    tables.
-    """
+    """Return the draws a chain: 10,000 in all if sweeps are cheap, 4,000 if not, and fewer if wide."""
     total = min(
         max(4 * _FIRST_WORK / problem.work, 4000), 10_000, max(_DEFAULT_CELLS / problem.width**2, 1000)
     )

@@ -15,7 +15,7 @@ _NEGLIGIBLE = 8.0
 def expectation_maximisation(
     problem: GibbsProblem, ridge: float = 1.0, tolerance: float = 1e-4
 ) -> tuple[Floats, Floats]:
-    """The mean (p,) and the covariance's factor (p, p) in standard units.
+    """Return the mean (p,) and the covariance's factor (p, p) in standard units.
 
     `ridge` rows' worth of uncorrelated columns keep it from going singular on few rows; with none, the
     result is the maximum-likelihood estimate.
@@ -59,7 +59,7 @@ def starting_states(problem: GibbsProblem, chains: int) -> list[GibbsState]:
 
 
 def _modes(problem: GibbsProblem, prior: MultivariateNormal, average: Floats, factor: Floats) -> list[Floats]:
-    """The modes of the mean under a semi-conjugate prior, the highest first.
+    """Return the modes of the mean under a semi-conjugate prior, the highest first.
 
     Prior and data in conflict give one near each, and a chain may never cross between them. Starting from
     both, where both matter, lets R-hat show it.
