@@ -210,6 +210,10 @@ def test_users_text_stays_text(cli, table):
 
 def test_a_long_read_shows_its_progress_on_a_terminal(monkeypatch, penguins):
     from conjugant.cli import reading
+    from conjugant.tables.formats import decoding
+
+    # Small files are read all at once, with no progress to show.
+    monkeypatch.setattr(decoding, "BLOCK_BYTES", 4096)
 
     class Terminal(io.StringIO):
         def isatty(self):

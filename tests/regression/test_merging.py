@@ -132,3 +132,15 @@ def test_merge_takes_0_and_1_for_false_and_true(formula, by):
         merged = cj.regress(formula, first, by=by).merge(cj.regress(formula, second, by=by))
         whole = cj.regress(formula, pd.concat([first, second.astype(first.dtypes)]), by=by)
         pd.testing.assert_frame_equal(merged.summary(), whole.summary())
+
+
+@pytest.mark.parametrize(("formula", "by"), [("y ~ C(g)", None), ("y ~ 1", "g")])
+def test_two_levels_that_would_become_one_are_refused_and_an_update_joins_them(formula, by):
+    def rows(labels, y):
+        return pd.DataFrame({"g": pd.Categorical(labels * 3), "y": y})
+
+    digits, words = rows(["0", "1"], [1.0, 2, 3, 4, 5, 6]), rows(["True", "true"], [7.0, 9, 8, 7, 9, 8])
+    fit = cj.regress(formula, digits, by=by)
+    with pytest.raises(cj.MergeError, match="keeps 'True' and 'true' apart"):
+        fit.merge(cj.regress(formula, words, by=by))
+    assert fit.update(words).predict({"g": ["1"]})["mean"].item() == pytest.approx(60 / 9)

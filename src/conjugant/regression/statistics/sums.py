@@ -3,12 +3,13 @@
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from numbers import Real
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from conjugant.errors import InputError
+from conjugant.errors import InputError, MergeError
 from conjugant.regression.model import Model
 from conjugant.regression.sandwich import Sandwich
 from conjugant.regression.statistics.counts import RowCounts
@@ -236,7 +237,7 @@ class Statistics:
 
     def spelled_like(self, known: "Statistics", model: Model, respell: Respelling) -> "Statistics":
         """Return them with levels and groups spelled as they are in `known`: 1 as True, or as 01."""
-        design = model.design
+        design, respell = model.design, partial(_one_to_one, respell)
         known_levels = known.levels(design)
         spellings = {
             factor: respell(design.variables[factor].column, sorted(levels), known_levels.get(factor, ()))
@@ -347,6 +348,20 @@ def _columns(design: Design, cells: Sequence[CellKey]) -> dict[CellKey, range]:
     for cell in cells:
         columns[cell] = range(stop, stop := stop + design.cell_width(cell[0]))
     return columns
+
+
+def _one_to_one(
+    respell: Respelling, name: str, labels: Collection[str], known: Collection[str]
+) -> dict[str, str]:
+    """Return the changes that `respell` makes, unless they would give two levels one label."""
+    changes, sources = respell(name, labels, known), dict[str, str]()
+    for label in labels if changes else ():
+        if (first := sources.setdefault(same := changes.get(label, label), label)) != label:
+            raise MergeError(
+                f"In {name!r}, the other fit keeps {first!r} and {label!r} apart, and in this one both are "
+                f"{same!r}. Update this fit with the other's rows instead."
+            )
+    return changes
 
 
 def _both_orders(first: Orders, second: Orders) -> Orders:

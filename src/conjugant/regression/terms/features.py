@@ -11,6 +11,8 @@ from conjugant.support.arrays import Floats, Integers
 
 # In place of a group's position: the population that the groups are drawn from.
 POPULATION = -1
+# Up to so many, writing out a factor's zeros costs less than another pass over a result.
+_FEW_COEFFICIENTS = 64
 
 
 @dataclass(frozen=True)
@@ -100,16 +102,21 @@ class Features:
 
     def dot(self, coefficients: Floats) -> Floats:
         """Return the rows' values (n, ...), for `coefficients` (p, ...) that they all share."""
-        edges = np.cumsum([part.shape[1] for part in self.parts])[:-1]
-        shares = np.split(coefficients[self.positions], edges)
-        total = np.zeros((len(self), *coefficients.shape[1:]))
-        if self.intercept:
-            total += coefficients[0]
+        if coefficients.ndim == 2 and len(coefficients) <= _FEW_COEFFICIENTS < coefficients.shape[1]:
+            # Over many draws the result is the large array, so it is written once.
+            total = self.matrix(len(coefficients)) @ coefficients
+        else:
+            edges = np.cumsum([part.shape[1] for part in self.parts])[:-1]
+            shares = np.split(coefficients[self.positions], edges)
+            total = np.zeros((len(self), *coefficients.shape[1:]))
+            if self.intercept:
+                total += coefficients[0]
+            if self.factors is not None:
+                total += self.factors.times(np.concatenate([coefficients, np.zeros_like(coefficients[:1])]))
+            total = sum((part @ share for part, share in zip(self.parts, shares, strict=True)), total)
         if self.offset is not None:
             total.T[...] += self.offset
-        if self.factors is not None:
-            total += self.factors.times(np.concatenate([coefficients, np.zeros_like(coefficients[:1])]))
-        return sum((part @ share for part, share in zip(self.parts, shares, strict=True)), total)
+        return total
 
     def take(self, rows: slice | Integers) -> "Features":
         """Return the features of some of the rows."""

@@ -12,6 +12,7 @@ from conjugant.regression.terms.bases import Basis
 from conjugant.regression.terms.design import Design
 from conjugant.regression.terms.variables import numbers, require_finite
 from conjugant.support.arrays import Floats, Integers
+from conjugant.support.codes import occurring
 from conjugant.support.parallel import in_threads, spans
 from conjugant.tables import Batch, Labels, sorted_levels
 
@@ -108,7 +109,7 @@ def crossed(factors: list[Labels]) -> tuple[Integers, Integers]:
         if possible > 4 * len(codes):
             used, codes = np.unique(codes, return_inverse=True)
         else:
-            occurs = np.bincount(codes, minlength=possible) > 0
+            occurs = occurring(codes, possible)
             used = np.flatnonzero(occurs)
             codes = codes if len(used) == possible else (np.cumsum(occurs) - 1)[codes]
         earlier, latest = np.divmod(used, size or 1)
