@@ -290,3 +290,9 @@ for data in sys.argv[1:]:
 def test_masked_dates_and_durations_are_in_days(dtype, load):
     days = np.array([2, 3], dtype[:2] + "[D]").astype(dtype)
     assert load({"t": np.ma.array(days, mask=[False, True])}) == {"t": [2, None]}
+
+
+@pytest.mark.parametrize("repeats", [2, 1000])
+def test_true_and_one_among_objects_are_two_labels_at_any_length(load, repeats):
+    cells = pd.Series(["a", True, 1, None] * repeats, dtype=object)
+    assert load({"g": cells})["g"] == ["a", "True", "1", None] * repeats

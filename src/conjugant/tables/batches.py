@@ -112,11 +112,14 @@ def places_in_turn(places: Sequence[Callable[[int], str]], rows: Sequence[int]) 
 
 def _joined(run: Sequence[Batch]) -> Batch:
     rows = [batch.rows for batch in run]
-    columns = {name: _end_to_end([batch.columns[name] for batch in run]) for name in run[0].columns}
+    columns = {name: end_to_end([batch.columns[name] for batch in run]) for name in run[0].columns}
     return Batch(columns, sum(rows), places_in_turn([batch.place for batch in run], rows))
 
 
-def _end_to_end(parts: Sequence[Column]) -> Column:
+def end_to_end(parts: Sequence[Column]) -> Column:
+    """Return the runs of one column as one, with labels numbered in the order of their first runs."""
+    if len(parts) == 1:
+        return parts[0]
     labels = [part for part in parts if isinstance(part, Labels)]
     if not labels:
         return np.concatenate([np.asarray(part) for part in parts])

@@ -11,9 +11,9 @@ import pandas as pd
 from conjugant.errors import InputError, unwarned
 from conjugant.expressions import Name, names_in, unparse
 from conjugant.regression.checking.rows import CheckedRows
-from conjugant.regression.statistics.clusters import joined_labels
 from conjugant.support.arrays import Floats, Integers
 from conjugant.tables import Kind, Labels, Source
+from conjugant.tables.batches import end_to_end
 
 MOST_COLUMNS = 200
 # Fractions that never repeat in so many rows are measurements.
@@ -116,10 +116,7 @@ def _repeating(table: Source, kinds: Mapping[str, Kind]) -> dict[str, Any]:
         halves = [list(kinds)[::2], list(kinds)[1::2]] if len(kinds) > 1 else []
         parts = [_repeating(table, {name: kinds[name] for name in half}) for half in halves]
         return {name: column for part in parts for name, column in part.items()}
-    return {
-        name: joined_labels(parts) if kinds[name] == "text" else np.concatenate(parts)
-        for name, parts in runs.items()
-    }
+    return {name: end_to_end(parts) for name, parts in runs.items()}
 
 
 def _is_measurement(column: Any) -> bool:

@@ -1,6 +1,5 @@
 """What users pass as `cluster=`: a column's name, or beside a matrix a label for each row."""
 
-from collections.abc import Sequence
 from typing import Any, cast
 
 import numpy as np
@@ -9,6 +8,7 @@ from conjugant.errors import DataError, InputError
 from conjugant.regression.statistics.matrices import index_of
 from conjugant.rows.weighting import refuse_shuffled
 from conjugant.tables import Labels, Source, open_source
+from conjugant.tables.batches import end_to_end
 
 
 def cluster_column(cluster: Any, source: Source) -> str | None:
@@ -32,16 +32,5 @@ def cluster_labels(cluster: Any, data: Any, matrix: Any) -> Labels | None:
         raise DataError(f"cluster must have one label for each of X's {matrix.shape[0]:,} rows.")
     refuse_shuffled("cluster", cluster, index_of(data, matrix))
     batches = open_source({"cluster": cluster}, for_fitting=False).batches({"cluster": "text"})
-    return joined_labels([batch.columns["cluster"] for batch in batches])
-
-
-def joined_labels(runs: Sequence[Any]) -> Labels:
-    """Return the `Labels` of several runs of rows as one."""
-    if len(runs) == 1:
-        return cast(Labels, runs[0])
-    numbers: dict[str, int] = {}
-    codes = [np.zeros(0, np.intp)]
-    for labels in runs:
-        places = [numbers.setdefault(label, len(numbers)) for label in labels.levels]
-        codes.append(np.array([*places, -1])[labels.codes])
-    return Labels(np.concatenate(codes), tuple(numbers))
+    columns = [batch.columns["cluster"] for batch in batches]
+    return cast(Labels, end_to_end(columns)) if columns else None

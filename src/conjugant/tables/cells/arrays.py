@@ -78,7 +78,14 @@ def _factorize(values: Any) -> Labels:
         codes, distinct = pd.factorize(values, **hint)
     except (TypeError, NotImplementedError):  # Lists in cells have no hash, but they have a spelling.
         return text_labels(_spellings(values))
+    # A hash takes True, 1 and 1.0 for one value, and they are spelled in three ways.
+    if values.dtype == object and _number_types(distinct) and len(_number_types(values[codes >= 0])) > 1:
+        return text_labels(_spellings(values))
     return relabel(codes, _spellings(distinct))
+
+
+def _number_types(values: NDArray[Any]) -> list[type]:
+    return [cls for cls in set(map(type, values)) if issubclass(cls, Real | Decimal | np.bool_)]
 
 
 def _object_raw(values: NDArray[Any]) -> RawColumn:

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from conjugant.support.arrays import Integers
+from conjugant.support.codes import occurring
 from conjugant.tables.batches import Kind, Labels
 from conjugant.tables.values.dates import date_text
 from conjugant.tables.values.numerals import number_text, read_number
@@ -60,12 +61,16 @@ def text_labels(texts: Sequence[str]) -> Labels:
 
 def _distinct(values: NDArray[Any]) -> tuple[NDArray[Any], Integers]:
     """Return the sorted distinct values, and each row's position among them."""
-    if len(values) > 1000 and float(values.max()) - (low := float(values.min())) < 1e6 and abs(low) < 2**52:
+    if (
+        len(values) > 1000
+        and (span := float(values.max()) - (low := float(values.min()))) < 1e6
+        and abs(low) < 2**52
+    ):
         # Identifiers are mostly whole numbers close together, which need no sort.
         whole = values.astype(np.intp, copy=False)
         if values.dtype.kind != "f" or (whole == values).all():
             whole = whole - int(low) if low else whole
-            present = np.bincount(whole) > 0
+            present = occurring(whole, int(span) + 1)
             codes = whole if present.all() else (np.cumsum(present) - 1).take(whole)
             return np.flatnonzero(present) + int(low), codes
     return np.unique(values, return_inverse=True)
