@@ -181,6 +181,22 @@ def test_a_border_that_is_factored_once_gives_the_same_posterior(monkeypatch):
         assert_quantiles(frozen.estimate(f"log({name})"), exact.estimate(f"log({name})").ppf(CHANCES))
 
 
+@pytest.mark.parametrize("seed", [36, 46])
+def test_the_warm_up_reaches_a_spread_that_is_far_from_laplaces(reference, seed, monkeypatch):
+    adapt, centres = sampler.adapt, []
+
+    def watched(tuning, chains, draws):
+        adapt(tuning, chains, draws)
+        centres.append(tuning.centre[0])
+
+    monkeypatch.setattr(sampler, "adapt", watched)
+    formula = "outcome ~ treatment * time + (1 | patientID)"
+    with pytest.warns(cj.ConjugantWarning, match="has not converged"):
+        cj.regress(formula, reference / "toenail.csv", family="binomial", rng=seed, draws=20)
+    # The logarithm of the spread has a posterior sd of 0.1, and Laplace's estimate is 0.6 too low.
+    assert centres[-1] == pytest.approx(np.log(4.0), abs=0.15)
+
+
 def test_both_clumps_of_a_level_get_their_share():
     x, y = np.arange(34) >= 30, np.random.default_rng(1).normal(size=34)
     y[30:] += [10, 10, -10, -10]

@@ -263,9 +263,11 @@ def adapt(tuning: Tuning, chains: Sequence[HamiltonianChains], draws: ChainDraws
     elif size:
         step = 0 * step
         thetas = draws["theta"][:, length // 4 :].reshape(-1, size)
-        tuning.centre, share = thetas.mean(axis=0), len(thetas) / (len(thetas) + 5 * size)
-        covariance = share * np.cov(thetas.T) + (1 - share) * tuning.root @ tuning.root.T
-        tuning.root = np.linalg.cholesky(covariance)
+        centre, kept = thetas.mean(axis=0), 5 * size
+        # A t that narrowed while θ still drifts would hold it back, so all but the last take in the drift.
+        moves = thetas - (tuning.centre if tuning.stages > 1 else centre)
+        covariance = (moves.T @ moves + kept * tuning.root @ tuning.root.T) / (len(moves) + kept)
+        tuning.centre, tuning.root = centre, np.linalg.cholesky(covariance)
     # Leaves that often refuse a proposal are far from normal, and then z is far from independent of θ.
     if (refusals := np.mean([chain.leaf_rejections for chain in chains])) > _LEAF_REJECTIONS:
         tuning.leaf_moves = 2 if refusals < 2 * _LEAF_REJECTIONS else 4
