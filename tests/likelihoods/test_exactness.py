@@ -51,6 +51,7 @@ def test_each_likelihood_is_scipys(family, parameters, law):
     density = peer.logpmf if likelihood.is_count else peer.logpdf
     assert_allclose(likelihood.log_density(rows, eta, parameters), density(rows.values))
     assert_allclose(likelihood.cdf(rows, eta, parameters), peer.cdf(rows.values))
+    assert_allclose(likelihood.sf(rows, eta - 10, parameters), law(eta - 10).sf(rows.values))
     assert_allclose(rows.trials * likelihood.variance(eta, parameters), peer.var())
     assert_allclose(likelihood.linked(peer.mean() / rows.trials), eta)
     above, below = (likelihood.log_density(rows, eta + step, parameters) for step in (1e-6, -1e-6))

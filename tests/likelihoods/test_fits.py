@@ -77,6 +77,15 @@ def test_predictions_agree_with_their_own_simulation(fits, table, name):
             assert_allclose(draws.std(axis=0), predicted["sd"], rtol=0.06)
 
 
+def test_a_far_upper_tail_keeps_its_digits(fits, table):
+    predictive = fits["poisson"].predictive(table[:1])
+    beyond = predictive.pmf(np.arange(61.0, 200.0)[:, None]).sum()
+    assert 0 < beyond < 1e-20
+    assert_allclose(predictive.sf(60), beyond, rtol=1e-9)
+    assert_allclose(predictive.sf([[-np.inf], [-1], [np.inf]]), [[1], [1], [0]])
+    assert predictive.ppf(1.0) == np.inf
+
+
 @pytest.mark.parametrize("name", ["trials", "negative binomial", "student"])
 @pytest.mark.filterwarnings("ignore:The scores of")
 def test_loo_agrees_with_arviz(fits, table, name):

@@ -129,6 +129,10 @@ class Likelihood(ABC):
         """Return the chance of a response no larger than each value."""
 
     @abstractmethod
+    def sf(self, rows: Outcomes, eta: Floats, parameters: Parameters) -> Floats:
+        """Return the chance of a larger response, with its digits kept far in the tail."""
+
+    @abstractmethod
     def draw(self, trials: Any, eta: Floats, parameters: Parameters, generator: np.random.Generator) -> Any:
         """Return a response for each η, which must not be NaN."""
 
@@ -227,6 +231,9 @@ class Binomial(Likelihood):
         below = special.betainc(rows.trials - rows.values, rows.values + 1, logistic(-eta))
         return np.where(rows.values >= rows.trials, 1.0, np.where(rows.values < 0, 0.0, below))
 
+    def sf(self, rows: Outcomes, eta: Floats, parameters: Parameters) -> Floats:
+        return self.cdf(Outcomes(rows.trials - rows.values - 1, rows.trials), -eta, parameters)
+
     def draw(self, trials: Any, eta: Floats, parameters: Parameters, generator: np.random.Generator) -> Any:
         return generator.binomial(np.asarray(trials, np.int64), logistic(eta))
 
@@ -269,6 +276,9 @@ class Poisson(Likelihood):
 
     def cdf(self, rows: Outcomes, eta: Floats, parameters: Parameters) -> Floats:
         return np.where(rows.values < 0, 0.0, special.gammaincc(rows.values + 1, np.exp(eta)))
+
+    def sf(self, rows: Outcomes, eta: Floats, parameters: Parameters) -> Floats:
+        return np.where(rows.values < 0, 1.0, special.gammainc(rows.values + 1, np.exp(eta)))
 
     def draw(self, trials: Any, eta: Floats, parameters: Parameters, generator: np.random.Generator) -> Any:
         return generator.poisson(np.minimum(np.exp(eta), _LARGEST_MEAN))
@@ -322,9 +332,12 @@ class NegativeBinomial(Likelihood):
         )
 
     def cdf(self, rows: Outcomes, eta: Floats, parameters: Parameters) -> Floats:
+        return 1 - self.sf(rows, eta, parameters)
+
+    def sf(self, rows: Outcomes, eta: Floats, parameters: Parameters) -> Floats:
         (shape,) = parameters
         above = special.betainc(rows.values + 1, shape, logistic(eta - np.log(shape)))
-        return np.where(rows.values < 0, 0.0, 1 - above)
+        return np.where(rows.values < 0, 1.0, above)
 
     def draw(self, trials: Any, eta: Floats, parameters: Parameters, generator: np.random.Generator) -> Any:
         (shape,) = parameters
@@ -407,6 +420,9 @@ class Student(Likelihood):
     def cdf(self, rows: Outcomes, eta: Floats, parameters: Parameters) -> Floats:
         scale, df = parameters
         return np.asarray(special.stdtr(df, (rows.values - eta) / scale))
+
+    def sf(self, rows: Outcomes, eta: Floats, parameters: Parameters) -> Floats:
+        return self.cdf(Outcomes(-rows.values), -eta, parameters)
 
     def draw(self, trials: Any, eta: Floats, parameters: Parameters, generator: np.random.Generator) -> Any:
         scale, df = parameters

@@ -1,5 +1,6 @@
 """The distribution of new responses: a mixture of the likelihood over values of η."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -59,15 +60,18 @@ class Responses(Distribution):
         values = points(value, self.eta[:, 0])[..., None]
         return Outcomes(values, np.reshape(self.trials, (-1, 1)))
 
-    def cdf(self, value: ArrayLike) -> Values:
+    def _tail(self, tail: Callable[..., Floats], value: ArrayLike, at_infinity: float) -> Values:
         rows = self._outcomes(value)
         rows = Outcomes(np.floor(rows.values), rows.trials) if self.likelihood.is_count else rows
         with np.errstate(all="ignore"):
-            below = np.where(rows.values == np.inf, 1.0, self.likelihood.cdf(rows, self.eta, self.parameters))
-        return np.minimum(below @ self.weights, 1) + 0 * self.eta[:, 0]
+            chances = np.where(rows.values == np.inf, at_infinity, tail(rows, self.eta, self.parameters))
+        return np.minimum(chances @ self.weights, 1) + 0 * self.eta[:, 0]
+
+    def cdf(self, value: ArrayLike) -> Values:
+        return self._tail(self.likelihood.cdf, value, 1.0)
 
     def sf(self, value: ArrayLike) -> Values:
-        return 1 - self.cdf(value)
+        return self._tail(self.likelihood.sf, value, 0.0)
 
     def logpdf(self, value: ArrayLike) -> Values:
         """Return the log density, which for a count is its log probability."""
@@ -86,7 +90,7 @@ class Responses(Distribution):
 
     @cached_property
     def _compressed(self) -> "Responses":
-        """The same with few nodes, since a quantile takes many special functions of each.
+        """These responses on few nodes, since a quantile takes many special functions of each.
 
         Each row keeps its η's quantiles, and the parameters are taken to be independent of those.
         """
@@ -124,7 +128,7 @@ class Responses(Distribution):
             odds = np.sqrt(chances / (1 - chances))
             low = np.fmax(np.floor(mean - sd / odds) - 1, -1)
             high = np.fmin(np.ceil(mean + sd * odds), self.trials if is_bounded else _LARGEST_COUNT)
-            while len(rows := np.flatnonzero(is_known & (high - low > 1))):
+            while len(rows := np.flatnonzero(is_known & (chances < 1) & (high - low > 1))):
                 # A bracket that spans orders of magnitude is halved on the logarithmic scale.
                 middle = np.floor(np.sqrt((low[rows] + 2) * (high[rows] + 1)) - 1.5).clip(
                     low[rows] + 1, high[rows] - 1
@@ -158,11 +162,14 @@ class ExpectedResponses(Distribution):
         return np.sqrt(self.responses.mean_moments[1])
 
     def cdf(self, value: ArrayLike) -> Values:
-        with np.errstate(divide="ignore"):
-            return self.linear.cdf(self.responses.likelihood.linked(points(value)))
+        return self.linear.cdf(self._linked(value))
 
     def sf(self, value: ArrayLike) -> Values:
-        return 1 - self.cdf(value)
+        return self.linear.sf(self._linked(value))
+
+    def _linked(self, value: ArrayLike) -> Floats:
+        with np.errstate(divide="ignore"):
+            return self.responses.likelihood.linked(points(value))
 
     def _unlinked(self, eta: Floats) -> Values:
         with np.errstate(over="ignore"):
