@@ -158,7 +158,7 @@ def job_many_rows():
         ("The logistic, with 0.1% events", "binomial", 1.0 * (rng.random(len(x)) < expit(eta - 7.3)), 1),
     ):
         ours = lambda: converged(cj.regress_arrays(x, y, family=family, rng=0)).summary()["mean"][1:]  # noqa: B023, E731
-        yield race(job, ours, point_estimates(x, y, family), target, 0.03, rounds=2)
+        yield race(job, ours, point_estimates(x, y, family), target, 0.03)
 
 
 def grouped_rows():
