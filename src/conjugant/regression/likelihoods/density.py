@@ -126,12 +126,12 @@ class Quadratic(NamedTuple):
     precision: Floats
 
     def log_density(self, values: Floats) -> Floats:
-        """Return its values (C,), given (C, q + e)."""
+        """Return the log density (C,) at `values` (C, q + e)."""
         steps = values - self.centre
         return np.asarray(((self.gradient - steps @ self.precision / 2) * steps).sum(axis=-1))
 
     def slope(self, values: Floats) -> Floats:
-        """Return its gradients (C, q + e)."""
+        """Return the gradient (C, q + e) at `values` (C, q + e)."""
         return self.gradient - (values - self.centre) @ self.precision
 
     def plus(self, other: "Quadratic | None") -> "Quadratic":
@@ -247,10 +247,8 @@ class Density:
 
     def gradient(self, border: Floats, leaves: Floats, given: GivenTheta) -> tuple[Floats, Floats]:
         """Return the log density's gradient in the border (C, q) and in the leaves (C, k, G)."""
-        of_border, of_leaves = (
-            -self.pull(border, given),
-            -np.einsum("cij,cjg->cig", given.precisions[-1], leaves),
-        )
+        of_border = -self.pull(border, given)
+        of_leaves = -np.einsum("cij,cjg->cig", given.precisions[-1], leaves)
         for span, rows in self.rows.tiles:
             eta = rows.predictor(border, leaves[..., span])
             products = rows.products(self.likelihood.score(rows.outcomes, eta, given.parameters))

@@ -24,7 +24,7 @@ class Dispersion(NamedTuple):
 
     @classmethod
     def of(cls, sums: Floats, coefficients: int) -> "Dispersion | None":
-        """Return it from the total of `dispersion_sums`, or None if the variance cannot be judged.
+        """Return the dispersion from the total of `dispersion_sums`, or None if it cannot be judged.
 
         Given a draw of η from the posterior, the rows of a true model are as good as new. So the test needs
         no allowance for what was fitted, however many levels that was.

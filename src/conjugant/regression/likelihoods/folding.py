@@ -11,20 +11,18 @@ from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
-from conjugant.linalg import diagonal
+from conjugant.linalg import diagonal, squared_norms
 from conjugant.regression.likelihoods.density import Density, Point, Quadratic
 from conjugant.regression.likelihoods.families import Likelihood, Outcomes
 from conjugant.regression.likelihoods.mode import Mode, NoModeError, find_mode
 from conjugant.regression.likelihoods.model import (
-    BLOCK_ROWS,
     GeneralizedModel,
     ResponseRows,
-    over_blocks,
     predictor_of,
     transposed_product,
 )
 from conjugant.support.arrays import Floats, Integers
-from conjugant.support.parallel import fold_threads, spans
+from conjugant.support.parallel import fold_threads, in_threads, spans
 
 Result = TypeVar("Result")
 
@@ -42,6 +40,8 @@ _FIRST_ROWS = 16_000
 # Below this mean count, an even sample has too few events.
 _COMMON_MEAN = 0.2
 _MOST_PASSES = 25
+# Threads that work on fewer rows than this spend their time in waiting for each other.
+_BLOCK_ROWS = 2**14
 _BLOCK_CELLS = 2**21
 
 
@@ -89,6 +89,16 @@ def _add(first: _Sums, second: _Sums) -> _Sums:
     return _Sums(*(one + other for one, other in zip(first, second, strict=True)))  # type: ignore[operator]
 
 
+def total(read: RowReader, work: Callable[[ResponseRows], Floats]) -> Floats:
+    """Return the sum of what `work` makes of each block of the rows, on all cores."""
+
+    def over_blocks(rows: ResponseRows) -> Floats:
+        blocks = spans(0, len(rows.features), _BLOCK_ROWS)
+        return reduce(np.add, in_threads(lambda span: work(rows.take(span)), blocks))
+
+    return read(over_blocks, np.add)
+
+
 def first_target(model: GeneralizedModel, read: RowReader, count: int) -> Density:
     """Return the posterior given a weighted sample of the `count` rows, from which the passes start."""
     share = max(_FIRST_ROWS, 50 * model.width) / count
@@ -125,8 +135,10 @@ def _systematic(chances: Floats, start: float) -> Integers:
 
 
 def fold(model: GeneralizedModel, read: RowReader, mode: Mode) -> Folded | None:
-    """Pass over the rows until the mode stays where they were folded. Return None if it never does, or if
-    the likelihood is too far from a quadratic in its extras."""
+    """Pass over the rows until the mode stays where they were folded.
+
+    Return None if it never does, or if the likelihood is too far from a quadratic in its extras.
+    """
     extras, point = mode.working.target.places[-1], mode.working.point
     root = mode.working.whitening(point.theta).root[0]
     point = point._replace(border=point.border + _first_step(model, read, mode, root))
@@ -164,12 +176,7 @@ def _first_step(model: GeneralizedModel, read: RowReader, mode: Mode, root: Floa
     if model.groupings or model.smooths or target.quadratic is None:
         return 0.0
     parameters, coefficients = target.given(point.theta).parameters, model.basis @ point.border.T
-    gradient = (
-        read(
-            partial(over_blocks, partial(_score_products, model.likelihood, coefficients, parameters)), np.add
-        )
-        @ model.basis
-    )
+    gradient = total(read, partial(_score_products, model.likelihood, coefficients, parameters)) @ model.basis
     if model.prior is not None:
         gradient += model.prior.slope(point.border[0])
     step = gradient @ root
@@ -196,7 +203,7 @@ def _stencil(size: int) -> Floats:
 
 
 def _fold_batch(place: _Place, rows: ResponseRows) -> _Sums:
-    size = min(BLOCK_ROWS, max(_BLOCK_CELLS // len(place.border), 1024))
+    size = min(_BLOCK_ROWS, max(_BLOCK_CELLS // len(place.border), 1024))
     mixing = np.column_stack([place.root, place.border])
     width = place.model.basis.shape[1]
     of_features, of_levels = place.model.basis @ mixing[:width], mixing[width:]
@@ -220,20 +227,22 @@ def _fold_rows(place: _Place, rows: ResponseRows, whitened: Floats, eta: Floats)
     likelihood, flat, outcomes = place.model.likelihood, place.model.flat, rows.outcomes
     parameters = likelihood.parameters(place.extras[:1])
     unit = likelihood.unit(parameters)
-    flat_variances = np.einsum("ij,ij->j", whitened[:flat], whitened[:flat])
-    variances = flat_variances + np.einsum("ij,ij->j", whitened[flat:], whitened[flat:])
+    flat_variances = squared_norms(whitened[:flat].T)
+    variances = flat_variances + squared_norms(whitened[flat:].T)
     sds, information = np.sqrt(variances) / unit, likelihood.information(outcomes, eta, parameters)[0]
     is_folded = sds <= _FOLDED_SD
 
     # Two scores give their expectation and the curvature. A held row has its pseudo-observations added later.
     padded = likelihood.with_prior(outcomes, information * flat_variances * is_folded, parameters)
-    steps = unit * np.maximum(sds * is_folded, 1e-5)
-    below, above = (likelihood.score(padded, eta + step, parameters)[0] for step in (-steps, steps))
+    folded_sds = sds * is_folded
+    steps = unit * np.maximum(folded_sds, 1e-5)
+    below = likelihood.score(padded, eta - steps, parameters)[0]
+    above = likelihood.score(padded, eta + steps, parameters)[0]
     scores, weights = (below + above) / 2, (below - above) / (2 * steps)
 
     loose = np.flatnonzero(~is_folded)
     shares, held = np.ones(len(sds)), [rows.take(loose[:0])]
-    skews = np.array([(information * variances) @ (sds * is_folded), 0.0])
+    skews = np.array([(information * variances) @ folded_sds, 0.0])
     if len(loose):
         reached = _reached_information(
             likelihood, outcomes.take(loose), eta[:, loose], parameters, sds[loose], information[loose]
@@ -241,7 +250,6 @@ def _fold_rows(place: _Place, rows: ResponseRows, whitened: Floats, eta: Floats)
         leverages = reached * variances[loose]
         reaches = np.where(sds[loose] > _CORRECTED_SD, sds[loose].clip(0.8, 2.0), sds[loose])
         chances = np.fmin(_SAMPLE_DENSITY * leverages * reaches**2, 1.0)
-        # The sample's start is as good as random, and the same in every pass.
         picks = _systematic(chances, _start_for(rows))
         held, skews[1] = [rows.take(loose[picks]).repeated(1 / chances[picks])], leverages @ sds[loose]
         shares[loose[picks]] -= 1 / chances[picks]
@@ -256,6 +264,7 @@ def _fold_rows(place: _Place, rows: ResponseRows, whitened: Floats, eta: Floats)
 
 
 def _start_for(rows: ResponseRows) -> float:
+    """Return a number between 0 and 1 that is as good as random, and the same in every pass."""
     numbers = [*rows.outcomes.values[:64], *(part[:8].sum() for part in rows.features.parts[:8])]
     return float(np.random.default_rng(np.array(numbers, float).view(np.uint64)).random())
 
@@ -263,8 +272,10 @@ def _start_for(rows: ResponseRows) -> float:
 def _reached_information(
     likelihood: Likelihood, rows: Outcomes, eta: Floats, parameters: Any, sds: Floats, information: Floats
 ) -> Floats:
-    """Return the most `information` that each row has within 3 sds of its η: under separation, a row that
-    says nothing at the mode may be what bounds the posterior."""
+    """Return the most `information` that each row has within 3 sds of its η.
+
+    Under separation, a row that says nothing at the mode may be what bounds the posterior.
+    """
     wide = np.flatnonzero(sds > _CORRECTED_SD)
     nearby = eta[:, wide] + np.arange(-3.0, 4.0)[:, None] * sds[wide]
     information[wide] = likelihood.information(rows.take(wide), nearby, parameters).max(axis=0)
@@ -278,24 +289,19 @@ def _at_extras(
     likelihood = place.model.likelihood
     if not likelihood.parameter_names:
         return np.zeros(1), np.zeros((1, len(whitened)))
-    parameters, rows = (
-        likelihood.parameters(place.extras),
-        Outcomes(rows.values, frequencies=rows.frequencies * shares),
-    )
+    parameters = likelihood.parameters(place.extras)
+    rows = Outcomes(rows.values, frequencies=rows.frequencies * shares)
     eta = np.broadcast_to(np.where(shares != 0, eta, 0.0), (len(place.extras), len(shares)))
-    values = likelihood.log_kernel(rows, eta, parameters).sum(axis=1) + likelihood.total_constant(
-        rows, parameters
-    )
+    values = likelihood.log_kernel(rows, eta, parameters).sum(axis=1)
+    values += likelihood.total_constant(rows, parameters)
     return values, likelihood.score(rows, eta, parameters) @ whitened.T
 
 
 def _quadratic(place: _Place, sums: _Sums) -> tuple[Quadratic, float]:
     """Return the folded rows' log likelihood, and the most by which it misses their values at the extras."""
-    regular, (count, size), width = (
-        place.model.likelihood.regular(place.extras),
-        place.extras.shape,
-        len(place.border),
-    )
+    regular = place.model.likelihood.regular(place.extras)
+    count, size = place.extras.shape
+    width = len(place.border)
     scales = np.ptp(regular, axis=0)
     steps = (regular - regular[0]) / scales
     powers = np.hstack([steps, -(steps[:, :, None] * steps[:, None]).reshape(count, -1) / 2])

@@ -31,7 +31,7 @@ def logistic_draws(generator: np.random.Generator, shape: tuple[int, ...]) -> Fl
 
 
 def logistic_log_density(values: Floats) -> Floats:
-    """Return that law's log density, up to a constant."""
+    """Return the log density of `logistic_draws`, up to a constant."""
     return np.asarray(-2 * np.log(np.cosh(values / (2 * 0.58))))
 
 

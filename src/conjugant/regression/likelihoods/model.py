@@ -1,8 +1,7 @@
 """A model with another likelihood, and its rows: what the formula and the prior say, as plain arrays."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,10 +12,6 @@ from conjugant.regression.likelihoods.penalties import NO_PENALTY, Penalty
 from conjugant.regression.terms import Features
 from conjugant.support import limits
 from conjugant.support.arrays import Floats, Integers, rows_of
-from conjugant.support.parallel import in_threads, spans
-
-# Threads that work on fewer rows than this spend their time in waiting for each other.
-BLOCK_ROWS = 2**14
 
 
 class ResponseRows(NamedTuple):
@@ -70,7 +65,7 @@ class GeneralizedModel:
     def level_columns(
         self, memberships: Sequence[tuple[Integers, Floats]], skipped: int | None = None
     ) -> Any:
-        """Return the columns of the groupings' effects as a CSR matrix, or None if there are none."""
+        """Return the columns of the groupings' effects as a CSR matrix, without any `skipped` grouping."""
         from scipy.sparse import csr_array
 
         places, entries, width = [], [], 0
@@ -109,12 +104,10 @@ class GeneralizedModel:
         ]
         others = tuple(grouping for number, grouping in enumerate(self.groupings) if number != leaf)
         sparse = self.level_columns(memberships, leaf) if others else None
-        rows, leaves = (
-            HeldRows(outcomes, offset, dense, sparse, np.array([count]), np.zeros((0, count))),
-            NO_PENALTY,
-        )
-        places = np.zeros(0, np.intp)
-        if leaf is not None:
+        if leaf is None:
+            rows = HeldRows(outcomes, offset, dense, sparse, np.array([count]), np.zeros((0, count)))
+            leaves, places = NO_PENALTY, np.zeros(0, np.intp)
+        else:
             (codes, columns), leaves = memberships[leaf], self.groupings[leaf]
             # With leaves of equal size side by side, the processor foresees where each one's rows end.
             places = np.bincount(codes).argsort(kind="stable").argsort()
@@ -155,12 +148,6 @@ def predictor_of(features: Features, coefficients: Floats) -> Floats:
     """Return η (D, n) without any multilevel term, for `coefficients` (p, D)."""
     eta = transposed_product(features, coefficients)
     return eta if features.offset is None else np.add(eta, features.offset, out=eta)
-
-
-def over_blocks(work: Callable[[ResponseRows], Floats], rows: ResponseRows) -> Floats:
-    """Return the sum of what `work` makes of each block of the rows, on all cores."""
-    blocks = spans(0, len(rows.features), BLOCK_ROWS)
-    return reduce(np.add, in_threads(lambda span: work(rows.take(span)), blocks))
 
 
 def _joined(batches: Sequence[ResponseRows], parts: Sequence[Any]) -> Any:

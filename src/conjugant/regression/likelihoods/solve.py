@@ -10,9 +10,9 @@ from conjugant.errors import DataError, counted
 from conjugant.mcmc import Sampling
 from conjugant.regression.likelihoods.density import Density
 from conjugant.regression.likelihoods.dispersion import Dispersion, dispersion_sums
-from conjugant.regression.likelihoods.folding import RowReader, first_target, fold
+from conjugant.regression.likelihoods.folding import RowReader, first_target, fold, total
 from conjugant.regression.likelihoods.mode import Mode, find_mode
-from conjugant.regression.likelihoods.model import GeneralizedModel, ResponseRows, over_blocks, predictor_of
+from conjugant.regression.likelihoods.model import GeneralizedModel, ResponseRows, predictor_of
 from conjugant.regression.likelihoods.sampler import GeneralizedSample, sample
 from conjugant.regression.likelihoods.solved import Solved
 from conjugant.regression.likelihoods.student import heaviest_mode
@@ -75,9 +75,8 @@ def _unpacked(
 ) -> Solved:
     points, smooths, likelihood = drawn.points, len(model.smooths), model.likelihood
     thetas, roots, effects = [points.theta[:, place] for place in target.places], [], []
-    for penalty, columns, theta in list(zip(target.penalties, target.columns, thetas, strict=False))[
-        smooths:
-    ]:
+    penalised = list(zip(target.penalties, target.columns, thetas, strict=False))
+    for penalty, columns, theta in penalised[smooths:]:
         roots.append(penalty.root(theta))
         effects.append(points.border[:: drawn.stride, columns].reshape(-1, penalty.levels, penalty.width).mT)
     if leaf is not None:
@@ -97,27 +96,26 @@ def _unpacked(
 
 
 def with_dispersion(solved: Solved, model: GeneralizedModel, read: RowReader, count: int) -> Solved:
-    """Return it with how far the `count` rows vary more than a likelihood with no parameters allows."""
+    """Return `solved` with the `Dispersion` of its `count` rows, under a likelihood with no parameters."""
     usable = len(solved.coefficients[:: solved.stride])
-    chosen = np.linspace(
-        0, usable - 1, min(_DISPERSION_DRAWS, usable, _DISPERSION_CELLS // count + 1)
-    ).astype(int)
+    wanted = min(_DISPERSION_DRAWS, usable, _DISPERSION_CELLS // count + 1)
+    chosen = np.linspace(0, usable - 1, wanted).astype(int)
     with one_blas_thread():
-        sums = read(partial(over_blocks, partial(_dispersion_sums, model, solved, chosen)), np.add)
+        sums = total(read, partial(_dispersion_sums, model, solved, chosen))
     return replace(solved, dispersion=Dispersion.of(sums, model.fixed))
 
 
 def with_skew(solved: Solved, model: GeneralizedModel, read: RowReader) -> Solved:
-    """Return it with the mean of the residuals, if that shows that the fit's centre is not the mean."""
+    """Return `solved` with the residuals' mean, if that shows that the fit's centre is not the mean."""
     means = replace(
         solved,
         coefficients=solved.coefficients.mean(axis=0, keepdims=True),
         effects=[effects.mean(axis=0, keepdims=True) for effects in solved.effects],
     )
-    count, total, squares = read(partial(over_blocks, partial(_residual_sums, model, means)), np.add)
-    is_plain = total * total > _SKEW_SCORE**2 * squares
-    is_large = abs(total / count) > _SKEW_SHARE * np.median(solved.parameters["noise_sd"])
-    return replace(solved, skew=float(total / count)) if is_plain and is_large else solved
+    count, residuals, squares = total(read, partial(_residual_sums, model, means))
+    is_plain = residuals**2 > _SKEW_SCORE**2 * squares
+    is_large = abs(residuals / count) > _SKEW_SHARE * np.median(solved.parameters["noise_sd"])
+    return replace(solved, skew=float(residuals / count)) if is_plain and is_large else solved
 
 
 def _residual_sums(model: GeneralizedModel, solved: Solved, rows: ResponseRows) -> Floats:

@@ -14,9 +14,10 @@ from conjugant.support.arrays import Floats
 
 @dataclass(frozen=True, eq=False)
 class Solved:
-    """S draws, chain by chain, of the `coefficients` (S, p), the `smooth_sds` (S, smooths) and the
-    likelihood's `parameters` (S,). Each grouping has one of `roots` (S, k, k), and `effects`
-    (S / stride, k, L).
+    """S draws, chain by chain.
+
+    They are of the `coefficients` (S, p), the `smooth_sds` (S, smooths) and the likelihood's `parameters`
+    (S,). Each grouping has one of `roots` (S, k, k), and `effects` (S / stride, k, L).
 
     A normal posterior has no `convergence`, its mean as its one draw, and a `root` (p, r) of its covariance.
     Under Student's t, `skew` is the residuals' mean where they are plainly skewed, and otherwise 0.
@@ -42,7 +43,7 @@ class Solved:
         return tuple(np.median(draws, keepdims=True) for draws in self.parameters.values())
 
     def to_record(self) -> dict[str, Any]:
-        """Return it as plain data and arrays."""
+        """Return the fields as plain data and arrays."""
         chains = self.convergence and {**vars(self.convergence), "sampling": vars(self.convergence.sampling)}
         return {**vars(self), "convergence": chains}
 

@@ -64,10 +64,8 @@ class WorkingModel:
         """Return the working model of one point, whose predictor is `eta` (1, n)."""
         likelihood, outcomes = target.likelihood, target.rows.outcomes
         parameters = likelihood.parameters(point.theta[:, target.places[-1]])
-        weights, scores = (
-            likelihood.weight(outcomes, eta, parameters),
-            likelihood.score(outcomes, eta, parameters),
-        )
+        weights = likelihood.weight(outcomes, eta, parameters)
+        scores = likelihood.score(outcomes, eta, parameters)
         return cls(target, point, weights[0], scores[0])
 
     def _typical_information(self, parameters: tuple[Floats, ...]) -> Floats:
@@ -147,7 +145,7 @@ class WorkingModel:
         return np.fmax(density + whitening.log_jacobian, -np.inf)
 
     def force(self, whitening: Whitening, z: Floats, leaf_z: Floats) -> Floats:
-        """Return the gradient (C, q) of that in the border's z, which carries the leaves along."""
+        """Return the gradient (C, q) of `log_density` in the border's z, which carries the leaves along."""
         of_border, of_leaves = self.target.gradient(*self.coefficients(whitening, z, leaf_z), whitening.given)
         if leaf_z.size:
             solved = _upper(whitening.leaf_root, _lower(whitening.leaf_root, of_leaves))

@@ -75,7 +75,7 @@ def _restore_prior(state: Floats) -> None:
 
 @compiled_part
 def _keep_identified(state: Floats) -> float:
-    """Clear the work row's dependent features. Returns its squared length along the null directions."""
+    """Clear the work row's dependent features, and return its square along the null directions."""
     width, outside = int(state[SCALARS, WIDTH]), 0.0
     if state[SCALARS, NULLITY]:
         for row in range(FACTOR + width + 1, len(state)):
@@ -140,7 +140,7 @@ def _settle(state: Floats) -> float:
 
 @compiled
 def settle(state: Floats) -> float:
-    """Do that before a `draw`."""
+    """Make the factor ready for a `draw`, and return its degrees of freedom."""
     return _settle(state)
 
 
@@ -171,7 +171,10 @@ def _squares(state: Floats, width: int) -> float:
 
 @compiled
 def predict(state: Floats, noise: float) -> tuple[float, float]:
-    """The row's mean and sd, with `noise` times the noise variance added. NaN where it has to be judged."""
+    """Return the row's mean and sd, with `noise` times the noise variance added.
+
+    Both are NaN for a row that is unusable or may not be identified, which the batch code then judges.
+    """
     df = _settle(state)
     if not _load(state, 0.0):
         return np.nan, np.nan

@@ -8,7 +8,6 @@ import numpy as np
 from conjugant.errors import DataError, PriorError
 from conjugant.linalg import Solution, invert_upper, solve_identified, stack_factors, triangular_factor
 from conjugant.priors import Gaussian, Prior, Reference, Semiconjugate, Spreads
-from conjugant.priors.by_name import covariance_for, vector_for, whitening
 from conjugant.regression.likelihoods import Solved
 from conjugant.regression.likelihoods.density import Quadratic
 from conjugant.regression.likelihoods.folding import RowReader
@@ -17,10 +16,12 @@ from conjugant.regression.likelihoods.penalties import Penalty
 from conjugant.regression.likelihoods.solve import solve, with_dispersion, with_skew
 from conjugant.regression.model import Model
 from conjugant.regression.posteriors.conjugate import ConjugatePosterior
+from conjugant.regression.posteriors.mixture.solve import stated_coefficients
 from conjugant.regression.posteriors.multilevel import SampledPosterior, Structure
 from conjugant.regression.posteriors.multilevel.draws import MultilevelDraws, StoredEffects
 from conjugant.regression.posteriors.problem import Problem
 from conjugant.regression.posteriors.protocol import Posterior
+from conjugant.regression.posteriors.solve import prior_rows
 from conjugant.regression.statistics import Statistics
 from conjugant.regression.terms import Layout
 from conjugant.support.arrays import Floats
@@ -65,10 +66,7 @@ def _generalized_model(
         prior = Quadratic(np.zeros(basis.shape[1]), targets @ root, root.T @ root)
     if not basis.size:
         raise DataError("Every feature is zero in every row, so there is nothing to estimate.")
-    curves = [
-        problem.centering.unshift(np.pad(smooth.directions, [(0, 0), (1, 0)]))[:, 1:]
-        for smooth in structure.smooths
-    ]
+    curves = [problem.centering.unshift_changes(smooth.directions) for smooth in structure.smooths]
     smooths = tuple(
         Penalty(smooth.directions.shape[1], np.array([smooth.scale]), (1,)) for smooth in structure.smooths
     )
@@ -84,13 +82,9 @@ def _prior_equations(prior: Prior, layout: Layout) -> tuple[list[int], Floats, F
     """Return the m coefficients that a prior speaks of, and equations (m, p) = (m,) with unit errors."""
     if not isinstance(prior, Gaussian | Semiconjugate):
         return [], np.zeros((0, layout.width)), np.zeros(0)
-    is_partial = isinstance(prior, Semiconjugate) and prior.flat_elsewhere
-    plain = np.flatnonzero(~layout.is_smooth).tolist()
-    named = [place for place in plain if not is_partial or layout.names[place] in prior.mean]
-    names = [layout.names[place] for place in named]
-    root = whitening("cov", covariance_for("cov", prior.cov, names))
-    root = np.diag(root) if root.ndim == 1 else root
-    return named, root @ np.eye(layout.width)[named], root @ vector_for("mean", prior.mean, names)
+    named = [place for place in stated_coefficients(prior, layout.names) if not layout.is_smooth[place]]
+    rows = prior_rows(prior, [layout.names[place] for place in named], 1.0)
+    return named, rows[:, :-1] @ np.eye(layout.width)[named], rows[:, -1]
 
 
 def _with_prior(
@@ -107,11 +101,8 @@ def _with_prior(
         solution = solve_identified(factor, problem.rounding @ np.abs(others))
         flat, free = others @ solution.root[:, solution.root.any(axis=0)], others @ solution.null
     directions = np.hstack([flat, np.eye(width)[:, named]])
-    return (
-        flat.shape[1],
-        directions @ invert_upper(stack_factors(rows @ directions, equations @ directions)),
-        free,
-    )
+    basis = directions @ invert_upper(stack_factors(rows @ directions, equations @ directions))
+    return flat.shape[1], basis, free
 
 
 def solve_rows(model: Model, layout: Layout, statistics: Statistics, read: RowReader, count: int) -> Solved:
@@ -141,9 +132,8 @@ def generalized_posterior(
     else:
         structure = Structure.of(problem, statistics, model.prior)
     shapes = [(len(effects.scales), effects.levels) for effects in structure.effects]
-    if shapes != [values.shape[1:] for values in solved.effects] or solved.smooth_sds.shape[1] != len(
-        structure.smooths
-    ):
+    drawn_shapes = [values.shape[1:] for values in solved.effects]
+    if drawn_shapes != shapes or solved.smooth_sds.shape[1] != len(structure.smooths):
         raise ValueError("its draws do not suit its terms")
     if solved.convergence is None:
         assert solved.root is not None

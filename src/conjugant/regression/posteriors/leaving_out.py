@@ -46,11 +46,9 @@ def observed_columns(cases: Cases) -> Columns:
     columns = {"observed": np.array(cases.response, float)}
     if cases.subtracted is not None:
         columns["offset"] = cases.subtracted
-    return (
-        columns
-        if cases.clean.frequencies is None
-        else {**columns, "frequency": cases.clean.frequencies.copy()}
-    )
+    if cases.clean.frequencies is not None:
+        columns["frequency"] = cases.clean.frequencies.copy()
+    return columns
 
 
 @left_out.register
@@ -84,22 +82,15 @@ def _by_reweighting(
     for cases in source:
         columns, (features, _) = observed_columns(cases), posterior.problem.layout.features(cases.values)
         precisions = np.broadcast_to(cases.precisions, len(features))
-        runs.append(
-            (
-                cases.clean.positions,
-                columns | left_out_scores(posterior, features, columns["observed"], precisions, tails),
-            )
-        )
+        columns |= left_out_scores(posterior, features, columns["observed"], precisions, tails)
+        runs.append((cases.clean.positions, columns))
     return runs
 
 
 def require_same_sums(posterior: Posterior, model: Model, source: CaseSource) -> None:
     """Reduce the rows again, and compare their cross-products and their levels with the fit's."""
     (statistics, _), problem = gather_cases(model, source), posterior.problem
-    if not np.isclose(statistics.count, problem.count, rtol=1e-12):
-        _refuse_other_rows(
-            f"it used {counted(float(problem.count), 'row')}, and these are {statistics.count:,.12g}"
-        )
+    _require_count(problem, statistics.count)
     layout = statistics.layout(model.design)
     is_same = layout.names == problem.layout.names and all(
         len(ours) == len(theirs) and ours.codes_of(theirs.labels).max() < len(ours)
@@ -126,9 +117,7 @@ class _ScoredRun:
     def __init__(self, posterior: LinearPosterior, cases: Cases, tails: bool) -> None:
         layout, precisions, frequencies = posterior.problem.layout, cases.precisions, cases.clean.frequencies
         names = ["error", "sd", "leverage", "log_density", *(("below", "above") if tails else ())]
-        self.columns = observed_columns(cases) | dict(
-            zip(names, np.empty((len(names), cases.values.rows)), strict=True)
-        )
+        self.columns = observed_columns(cases) | {name: np.empty(cases.values.rows) for name in names}
         self.positions = cases.clean.positions
         self.doubtful: list[tuple[int, Any, float]] = []
         self.sums: list[tuple[float, float]] = []
@@ -139,10 +128,8 @@ class _ScoredRun:
             if isinstance(posterior, MixturePosterior):
                 gaps, scores = block[:, 0], formulas.mixed(posterior, block, precision, tails)
             else:
-                gaps, scores = (
-                    block.location,
-                    formulas.conjugate(posterior, block, precision, may_be_alone, tails),
-                )
+                gaps = block.location
+                scores = formulas.conjugate(posterior, block, precision, may_be_alone, tails)
             counts = 1.0 if frequencies is None else frequencies[span]
             count = len(gaps) if frequencies is None else np.sum(counts)
             self.sums.append((count, np.einsum("i,i", gaps * (precision * counts), gaps)))
@@ -185,13 +172,14 @@ def _require_own_rows(posterior: LinearPosterior, sums: list[tuple[float, float]
     (count, squares), problem = np.reshape(sums, (-1, 2)).sum(axis=0), posterior.problem
     rounding = np.abs(posterior.solution.coefficients[problem.layout.border]) @ problem.rounding
     allowed = 1e-6 * posterior.residual_norm + rounding + problem.moments.rounding()[-1]
+    _require_count(problem, count)
+    if not abs(np.sqrt(squares) - posterior.residual_norm) <= allowed:
+        _refuse_other_rows("there are as many, but their values or weights differ")
+
+
+def _require_count(problem: Problem, count: float) -> None:
     if count != problem.count and not np.isclose(count, problem.count, rtol=1e-12):
-        difference = f"it used {counted(float(problem.count), 'row')}, and these are {count:,.12g}"
-    elif not abs(np.sqrt(squares) - posterior.residual_norm) <= allowed:
-        difference = "there are as many, but their values or weights differ"
-    else:
-        return
-    _refuse_other_rows(difference)
+        _refuse_other_rows(f"it used {counted(float(problem.count), 'row')}, and these are {count:,.12g}")
 
 
 def _refuse_other_rows(difference: str) -> NoReturn:

@@ -22,9 +22,7 @@ _EXACT = 1e-14
 
 
 def scores_of(error: Any, tails: bool) -> Columns:
-    """Return what a row's scores are made from, given the distribution of its prediction less its
-    response.
-    """
+    """Return rows' scores, given the distribution of each one's `error`: prediction less response."""
     scores = {"error": error.mean(), "sd": error.std(), "log_density": error.logpdf(0.0)}
     return scores | dict(zip(("below", "above"), error.tails(0.0), strict=True)) if tails else scores
 
@@ -32,8 +30,7 @@ def scores_of(error: Any, tails: bool) -> Columns:
 def conjugate(
     posterior: LinearPosterior, block: Projection, precision: Any, may_be_alone: bool, tails: bool
 ) -> Columns:
-    """Return the scores of a block of the fit's rows, whose locations are the fitted values less the
-    responses.
+    """Return the scores of a block of the fit's rows, whose locations are fitted values less responses.
 
     `leverage` is each row's pull on its own fitted value. `doubtful` marks rows that this calculation cannot
     settle. With `may_be_alone`, a leverage of 1 is taken for a row that is alone in its level.
@@ -80,7 +77,7 @@ def _at_nodes(
 
 
 def mixed(posterior: MixturePosterior, combined: Floats, precision: Any, tails: bool) -> Columns:
-    """Return what `conjugate` does, for a mixture.
+    """Return the scores that `conjugate` gives, for a mixture.
 
     Leaving a row out divides each node's weight by the density that the row had there.
     """
@@ -101,10 +98,9 @@ def mixed(posterior: MixturePosterior, combined: Floats, precision: Any, tails: 
 
 
 def widened(posterior: MixturePosterior, combined: Floats, precision: float) -> tuple[Distribution, float]:
-    """Return the error of one row (1, ...), on a lattice laid out for the posterior without it, and its log
-    density.
+    """Return the error of one row (1, ...) and its log density, from a lattice laid out without that row.
 
-    The row lies far in that distribution's tail, so its density is found as a ratio of the two integrals.
+    The row lies far in the error's tail, so its density is found as a ratio of the two lattices' integrals.
     """
 
     def parameters(nodes: Floats) -> tuple[Any, Any, Any]:

@@ -65,7 +65,7 @@ class LinearPosterior(Posterior):
 
     @property
     def for_far_tails(self) -> "LinearPosterior":
-        """The same posterior, at whatever cost it takes for the least probabilities to be right too."""
+        """This posterior in a form, however slow, that gets the smallest probabilities right too."""
         return self
 
     @property
@@ -94,13 +94,13 @@ class LinearPosterior(Posterior):
         self,
         features: Features,
         visit: Callable[[slice, Block], None],
-        less: Any = None,
+        less: Any = 0.0,
         are_fitted: bool = False,
     ) -> None:
         """Call `visit(span, block)` on runs of rows, from several threads.
 
-        A block is of the rows' values, less `less` (n,) if that is given. Rows that `are_fitted` are known to
-        be identified.
+        A block is of the rows' values minus `less`, which is one number or (n,). Rows that `are_fitted` are
+        known to be identified.
         """
         if self.remainder and self.remainder.seen.size:
             return self._visit_wide_rows(features, visit, less, are_fitted)
@@ -111,7 +111,7 @@ class LinearPosterior(Posterior):
         products = RowProducts.of(features, directions, origin[:-1], self.root_width)
         block_of = products.combined if self.components else products.projector()
         # The response's origin may be large, so it is cancelled before it meets the small part.
-        shifts = origin[-1] if less is None else origin[-1] - less
+        shifts = origin[-1] - less
         shifts = shifts if features.offset is None else shifts + features.offset
 
         def work(span: slice) -> None:
@@ -125,7 +125,7 @@ class LinearPosterior(Posterior):
     def _visit_wide_rows(
         self, features: Features, visit: Callable[[slice, Block], None], less: Any, are_fitted: bool
     ) -> None:
-        shifts = (0.0 if features.offset is None else features.offset) - (0.0 if less is None else less)
+        shifts = (0.0 if features.offset is None else features.offset) - less
         width = self.problem.layout.width
 
         def work(span: slice) -> None:
@@ -234,7 +234,7 @@ class LinearPosterior(Posterior):
         return read_only(self.centre())
 
     def free_directions(self) -> Floats:
-        directions = self.centering.unshift(np.pad(self.solution.null, [(0, 0), (1, 0)]))[:, 1:]
+        directions = self.centering.unshift_changes(self.solution.null)
         return np.where(self.identified[:, None], 0.0, directions)
 
     @cached_property

@@ -34,6 +34,10 @@ class Centering:
         """Return columns (..., p, k) in the user's coordinates: coefficients, then changes to them."""
         return directions + self._absorbed(directions)
 
+    def unshift_changes(self, changes: Floats) -> Floats:
+        """Return changes (p, k) to the coefficients in the user's coordinates."""
+        return self.unshift(np.pad(changes, [(0, 0), (1, 0)]))[:, 1:]
+
     def shift_coefficients(self, directions: Floats) -> Floats:
         """Return the columns that `unshift` turns into these."""
         return directions - self._absorbed(directions)

@@ -86,18 +86,18 @@ class Posterior(ABC):
 
     def intervals(self, features: Features, noise: Any, extra: Any, level: float) -> dict[str, Floats]:
         """Return the `COLUMNS` (m,) of the `marginals`, in bounded memory."""
-        columns = dict(zip(COLUMNS, np.full((len(COLUMNS), len(features)), np.nan), strict=True))
+        columns = {name: np.full(len(features), np.nan) for name in COLUMNS}
 
         def work(block: Any) -> None:
             rows = features.take(block), rows_of(noise, block), rows_of(extra, block)
             for name, values in self.marginals(*rows).summary(level).items():
                 columns[name][block] = values
 
-        in_threads(work, self._blocks(features))
+        in_threads(work, self.blocks(features))
         return columns
 
-    def _blocks(self, features: Features) -> list[Any]:
-        """Return the places of the rows that `intervals` takes together. Any left out have no answer."""
+    def blocks(self, features: Features) -> list[Any]:
+        """Return the places of the rows that `intervals` takes together."""
         return spans(0, len(features), self.rows_at_once)
 
     @property

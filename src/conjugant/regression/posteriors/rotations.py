@@ -36,10 +36,8 @@ def state_of(prior: Prior, posterior: LinearPosterior, decay: float) -> Floats:
     pivots = diagonal(factor)[: len(kept) - 1]
 
     state = _aligned_zeros(at.FACTOR + width + 1 + len(extra), -(-(width + 3) // at.LANES) * at.LANES)
-    state[at.ORIGIN, : width + 1], state[at.CONSTANT, :width] = (
-        problem.centering.origin,
-        problem.centering.constant,
-    )
+    state[at.ORIGIN, : width + 1] = problem.centering.origin
+    state[at.CONSTANT, :width] = problem.centering.constant
     state[at.KEPT, kept] = 1
     state[at.DIAGONAL, kept] = np.append(pivots, solution.residual) ** 2
     state[np.ix_(at.FACTOR + kept[:-1], kept)] = factor[: len(pivots)] / pivots[:, None]

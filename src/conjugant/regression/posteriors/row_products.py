@@ -19,8 +19,10 @@ _CELL_TABLE_CELLS = 2**21
 
 
 class Projection(NamedTuple):
-    """For each of m linear combinations of the coefficients: its `location`, NaN where it is not
-    identified, and its `leverage`, which is its squared scale in units of the noise's."""
+    """The `location` and `leverage` (m,) of linear combinations, which are NaN where not identified.
+
+    A leverage is a squared scale, in units of the noise's.
+    """
 
     location: Floats
     leverage: Floats

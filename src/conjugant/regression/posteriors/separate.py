@@ -59,7 +59,7 @@ class ConjugateByGroup(PosteriorByGroup, ConjugatePosterior):
     guide = of_group
     residual_norm = Posterior.residual_norm
 
-    def _blocks(self, features: Features) -> list[Any]:
+    def blocks(self, features: Features) -> list[Any]:
         count, width = len(features), self.problem.layout.width
         # A matrix product for each group beats a copy of its directions for each row, unless both are small.
         if width < 8 or count * width**2 < 2**15 * len(self.df):
@@ -169,7 +169,7 @@ class SolvedInTurn(PosteriorByGroup):
         return None if any(evidence is None for evidence in evidences) else np.array(evidences)
 
     def intervals(self, features: Features, noise: Any, extra: Any, level: float) -> dict[str, Floats]:
-        columns = dict(zip(COLUMNS, np.full((len(COLUMNS), len(features)), np.nan), strict=True))
+        columns = {name: np.full(len(features), np.nan) for name in COLUMNS}
         for group, places in rows_by_group(groups_of(features)):
             if solved := self._solved.get(group):
                 rows = features.take(places), rows_of(noise, places), rows_of(extra, places)
@@ -195,9 +195,8 @@ class SolvedInTurn(PosteriorByGroup):
     def summary(self, level: float, chosen: Integers | slice = slice(None)) -> dict[str, Any]:
         names, width = (*COLUMNS, "prob_positive"), self.problem.layout.width
         tables = {group: list(solved.summary(level).values()) for group, solved in self._solved.items()}
-        return dict(
-            zip(names, self._stacked(tables, len(names), width).swapaxes(0, 1)[..., chosen], strict=True)
-        )
+        stack = self._stacked(tables, len(names), width)
+        return {name: stack[:, at, chosen] for at, name in enumerate(names)}
 
     def centre(self) -> Floats:
         centres = {group: solved.centre() for group, solved in self._solved.items()}

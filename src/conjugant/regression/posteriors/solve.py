@@ -111,17 +111,16 @@ def _after_forgetting(problem: Problem, solution: Solution) -> tuple[Floats, Flo
     """Return `noise_evidence` for a solution under a normal prior."""
     features, counts = problem.rows[..., :-1], problem.counts
     rss = squared_norms(problem.rows[..., -1] - (features @ solution.coefficients[..., None])[..., 0])
-    in_use, penalty = (
-        squared_norms(features @ solution.root).sum(axis=-1),
-        np.maximum(solution.residual**2 - rss, 0),
-    )
+    in_use = squared_norms(features @ solution.root).sum(axis=-1)
+    penalty = np.maximum(solution.residual**2 - rss, 0)
     remembered = counts.count / np.maximum(counts.seen, 1e-300)
     return noise_evidence(rss, penalty, in_use, counts.residual_size(in_use), remembered)
 
 
-def prior_rows(prior: Gaussian | NormalGamma, names: Sequence[str], unit: float) -> Floats:
-    """Return a normal prior as triangular rows (p, p + 1) of [features, response], with noise of sd
-    `unit`.
+def prior_rows(prior: Gaussian | NormalGamma | Semiconjugate, names: Sequence[str], unit: float) -> Floats:
+    """Return triangular rows (p, p + 1) of [features, response] that say what a normal prior does.
+
+    They count as observations whose noise has the sd `unit`.
     """
     mean = vector_for("mean", prior.mean, names)
     whitener = unit * whitening("cov", covariance_for("cov", prior.cov, names))

@@ -107,7 +107,7 @@ class _Whitening:
         layout, root, level_sds = posterior.problem.layout, posterior.solution.root, np.zeros(0)
         if layout.large:
             root, level_sds = root[:, :-1], root[layout.large.columns, -1]
-        root = posterior.centering.unshift(np.pad(root[:, root.any(axis=0)], [(0, 0), (1, 0)]))[:, 1:]
+        root = posterior.centering.unshift_changes(root[:, root.any(axis=0)])
         unit = float(np.nan_to_num(posterior.scale * np.sqrt(posterior.df)))
         return _Whitening(rows, layout, posterior.centre(), root, level_sds, unit)
 

@@ -77,7 +77,7 @@ class _WorkingRows:
 
 
 def _with_alike_outcomes(sandwich: Sandwich, working: _WorkingRows) -> Sandwich:
-    """Return it with the likelihood's own variance wherever the outcomes are all alike.
+    """Return the sandwich with the likelihood's own variance wherever the outcomes are all alike.
 
     A level with no events has almost no residuals, and the sandwich would take that for certainty.
     """
@@ -93,7 +93,7 @@ def _with_alike_outcomes(sandwich: Sandwich, working: _WorkingRows) -> Sandwich:
 
 
 def _with_observed_curvature(sandwich: Sandwich, working: _WorkingRows) -> Sandwich:
-    """Return it with the curvature that the rows have, which under a t is less where they are noisier."""
+    """Return the sandwich with the rows' own curvature, which under a t is less where they are noisier."""
     step = _STEP * working.likelihood.unit(working.parameters)
 
     def curvatures(cases: Cases, eta: Floats) -> Floats:

@@ -45,7 +45,7 @@ class CandidateTerms:
 
     @classmethod
     def of(cls, fit: RegressionFit, always: list[int]) -> "CandidateTerms":
-        """For the terms of a fit, of which `always`, and their parts, are in every model."""
+        """Return the candidates among a fit's terms. Those in `always`, and their parts, always stay."""
         design, problem, owner = fit.design, fit.posterior.problem, fit.layout.owners
         if not design.intercept:
             raise FormulaError("select needs an intercept, which every model keeps. Take out 0 + or - 1.")

@@ -68,9 +68,7 @@ def compare(
 
 
 def _named(fits: Any) -> dict[str, RegressionFit]:
-    listed = (
-        list(fits.values()) if isinstance(fits, Mapping) else list(fits) if isinstance(fits, Sequence) else []
-    )
+    listed = list(fits.values()) if isinstance(fits, Mapping) else fits if isinstance(fits, Sequence) else []
     if len(listed) < 2 or not all(isinstance(fit, RegressionFit) for fit in listed):
         raise InputError(
             "compare takes two or more plain regressions by name, as in {'line': fit, 'curve': other}."
@@ -115,38 +113,30 @@ def _require_same_rows(fits: Mapping[str, RegressionFit]) -> None:
         ]
         if not np.allclose(weights[0], weights[1], rtol=SAME, atol=SAME * first.statistics.count):
             raise InputError(f"{pair} weight their rows differently, so they cannot be compared.")
-        columns = [
-            dict(
-                zip(
-                    [*fit.layout.border_names[int(fit.design.intercept) :], None],
-                    signatures(fit),
-                    strict=True,
-                )
-            )
-            for fit in (first, other)
-        ]
-        by_name = not first.model.is_matrix and not other.model.is_matrix
-        plain = [
-            column
-            for column in first.design.kinds
-            if by_name and column in columns[0] and column in columns[1]
-        ]
-        # A normal fit's statistics are of the response less its offset, so then only the columns' own
-        # means and spreads need agree.
-        if len({None if fit.solved else fit.design.offset for fit in (first, other)}) == 1:
-            pairs = [(columns[0][column], columns[1][column]) for column in [*plain, None]]
-        else:
-            pairs = [(columns[0][column][:2], columns[1][column][:2]) for column in plain]
-        if not all(alike(*both) for both in pairs):
+        if not _values_agree(first, other):
             raise InputError(
                 f"{pair} were fitted to different rows: there are as many, but their values differ."
             )
 
 
+def _values_agree(first: RegressionFit, other: RegressionFit) -> bool:
+    """Return whether the response, and the plain columns that both fits use, have the same statistics."""
+
+    def by_name(fit: RegressionFit) -> dict[str | None, Floats]:
+        names = [*fit.layout.border_names[int(fit.design.intercept) :], None]
+        return dict(zip(names, signatures(fit), strict=True))
+
+    ours, theirs = by_name(first), by_name(other)
+    has_names = not first.model.is_matrix and not other.model.is_matrix
+    plain = [name for name in first.design.kinds if has_names and name in ours and name in theirs]
+    if len({None if fit.solved else fit.design.offset for fit in (first, other)}) == 1:
+        return all(alike(ours[name], theirs[name]) for name in [*plain, None])
+    # A normal fit's statistics are of the response less its offset, so only means and spreads can agree.
+    return all(alike(ours[name][:2], theirs[name][:2]) for name in plain)
+
+
 def _evidence(fits: list[RegressionFit]) -> tuple[Floats, list[Any], list[str]]:
-    """Return each fit's log evidence up to one constant, the priors that it is under, and notes on the
-    method.
-    """
+    """Return the fits' log evidences up to one constant, the priors behind them, and notes on the method."""
     if any(fit.model.is_sampled for fit in fits):
         raise UndefinedError(_NO_EVIDENCE)
     if any(fit.model.sandwich_option for fit in fits):

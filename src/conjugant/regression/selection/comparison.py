@@ -90,7 +90,7 @@ class Comparison(pd.DataFrame):
         return Ranking(pd.DataFrame(self), self._fit, self.notes)
 
     def plot(self, kind: str | None = None, ax: Any = None) -> Any:  # type: ignore[override]
-        """Return the evidence for each model, on Matplotlib axes."""
+        """Plot the evidence for each model, and return the Matplotlib axes."""
         return self.ranking.plot(kind, ax)
 
     def report(self, path: Any, **options: Any) -> None:

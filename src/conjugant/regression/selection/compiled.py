@@ -16,7 +16,7 @@ from conjugant.support.compiler import compiled, compiled_part
 
 @compiled_part
 def _log_bayes_factor(table: ScoreTable, factor: Floats, size: int) -> float:
-    """Return what `Scores.log_bayes_factors` does, for one model."""
+    """Return one model's log Bayes factor, as `Scores.log_bayes_factors` would."""
     share = 1.0
     for column in range(size):
         share -= factor[-1, column] * factor[-1, column]

@@ -101,9 +101,7 @@ class _Tree:
         return _joined(sides[0] or nothing, sides[1] or nothing, rows)
 
     def _hierarchy(self, nodes: _Nodes, level: int) -> tuple[Any, Any]:
-        """Return which nodes have left out a part of this level's term, and which have a term that needs
-        it.
-        """
+        """Return which nodes lack a part of this level's term, and which have a term that needs it."""
         term, earlier, parts = self._order[level], self._order[:level], self._space.parts
         if parts.shape[1] == 1:
             return False, False
@@ -114,9 +112,7 @@ class _Tree:
 
 
 def _joined(without: _Below, within: _Below, rows: Floats) -> _Below:
-    """Return one level up: back substitution in the term's Cholesky `rows`, on sums and not on single
-    models.
-    """
+    """Return the sums one level up, by back substitution in the term's Cholesky `rows` (w, m, N)."""
     width, size, count = rows.shape
     mean, square = np.empty((size, count)), np.empty((size, size, count))
     mean[width:], square[width:, width:] = within.mean, within.square

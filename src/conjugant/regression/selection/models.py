@@ -88,8 +88,11 @@ class Explored(ABC):
 
 
 def cholesky_rows(stack: Floats, count: int) -> tuple[Floats, Booleans]:
-    """The first rows (count, m, N) of the upper Cholesky factors of N matrices (m, m, N), and which of
-    those have a collinear column there. Such a column gets a row of the identity, and so plays no part."""
+    """Return the first rows (count, m, N) of the upper Cholesky factors of N matrices (m, m, N).
+
+    A mask (N,) follows, of those that have a collinear column there. Such a column gets a row of the
+    identity, and so plays no part.
+    """
     rows, collinear = np.zeros((count, *stack.shape[1:])), np.zeros(stack.shape[-1], bool)
     for pivot in range(count):
         row = stack[pivot, pivot:]

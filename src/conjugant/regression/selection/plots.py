@@ -1,6 +1,6 @@
 """Plots of which terms and which models the data favour."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Protocol
 
 import numpy as np
@@ -30,19 +30,25 @@ class RankedModels(Protocol):
     table: pd.DataFrame
 
 
+def _name_rows(ax: Axes, names: Collection[str]) -> None:
+    """Label the heights 0, 1, 2 and so on, from the top down."""
+    ax.set_yticks(range(len(names)), [label(name) for name in names])
+    ax.set_ylim(max(len(names), 1) - 0.4, -0.6)
+
+
 def _bars(ax: Axes | None, names: Sequence[str], chances: Floats, texts: Sequence[str]) -> Axes:
     """Return a bar for each probability, from the top down, with a text at its end."""
     ax = new_axes(ax, height=1.3 + (0.32 if len(names) <= 25 else 0.2) * len(names))
     bars = ax.barh(np.arange(len(names)), chances, height=0.7, color=COLOURS[0])
     ax.bar_label(bars, list(texts), padding=4, size=9, color=INK)
-    ax.set_yticks(np.arange(len(names)), [label(name) for name in names])
-    ax.set(ylim=(len(names) - 0.4, -0.6), xlim=(0, 1))
+    _name_rows(ax, names)
+    ax.set_xlim(0, 1)
     ax.tick_params(axis="y", length=0)
     return ax
 
 
 def plot_inclusion(selection: WeighedTerms, ax: Axes | None, *, top: int = 40) -> Axes:
-    """The `top` terms by their probability of being in the model."""
+    """Plot the `top` terms by their probability of being in the model."""
     shown = selection.inclusion.sort_values(ascending=False, kind="stable").head(top)
     texts = [
         "always" if name in selection.always and chance == 1 else probability_text(chance)
@@ -50,17 +56,14 @@ def plot_inclusion(selection: WeighedTerms, ax: Axes | None, *, top: int = 40) -
     ]
     ax = _bars(ax, list(shown.index), np.asarray(shown, float), texts)
     ax.axvline(0.5, color=GREY, linewidth=0.8, zorder=0)
-    ax.set(
-        xlabel="Probability of being in the model",
-        title=f"The {len(shown)} likeliest of {len(selection.terms):,} terms"
-        if len(shown) < len(selection.terms)
-        else "",
-    )
+    ax.set_xlabel("Probability of being in the model")
+    if len(shown) < len(selection.terms):
+        ax.set_title(f"The {len(shown)} likeliest of {len(selection.terms):,} terms")
     return ax
 
 
 def plot_models(selection: WeighedTerms, ax: Axes | None, *, top: int = 12) -> Axes:
-    """Which terms each of the `top` models has, with the models' probabilities."""
+    """Plot which terms each of the `top` models has, with the models' probabilities."""
     models = selection.models(top)
     used = {term for terms in models["terms"] for term in terms}
     terms = [
@@ -71,12 +74,8 @@ def plot_models(selection: WeighedTerms, ax: Axes | None, *, top: int = 12) -> A
         rows = [terms.index(term) for term in chosen]
         ax.plot([position] * len(rows), rows, "s", color=COLOURS[0], markersize=10)
     ax.set_xticks(range(len(models)), [probability_text(chance) for chance in models["probability"]], size=8)
-    ax.set_yticks(range(len(terms)), [label(term) for term in terms])
-    ax.set(
-        xlim=(-0.6, len(models) - 0.4),
-        ylim=(max(len(terms), 1) - 0.4, -0.6),
-        xlabel="Probability of the model",
-    )
+    _name_rows(ax, terms)
+    ax.set(xlim=(-0.6, len(models) - 0.4), xlabel="Probability of the model")
     ax.set_title(
         f"The best {len(models)} models: probability {probability_text(models['probability'].sum())} in all"
     )
@@ -85,7 +84,7 @@ def plot_models(selection: WeighedTerms, ax: Axes | None, *, top: int = 12) -> A
 
 
 def plot_evidence(ranking: RankedModels, ax: Axes | None) -> Axes:
-    """Each compared model's log Bayes factor against the best, with its probability.
+    """Plot each compared model's log Bayes factor against the best, with its probability.
 
     Fits that have none show their leave-one-out scores.
     """
@@ -97,12 +96,8 @@ def plot_evidence(ranking: RankedModels, ax: Axes | None) -> Axes:
     ax.hlines(rows, evidence, 0, color=COLOURS[0], linewidth=1.2)
     ax.plot(evidence, rows, "o", color=COLOURS[0], clip_on=False)
     ax.axvline(0, color=GREY, linewidth=0.8, zorder=0)
-    ax.set_yticks(rows, [label(name) for name in table.index])
-    ax.set(
-        ylim=(len(table) - 0.4, -0.6),
-        xlabel="Log Bayes factor against the best",
-        title="Evidence, and each model's probability",
-    )
+    _name_rows(ax, table.index)
+    ax.set(xlabel="Log Bayes factor against the best", title="Evidence, and each model's probability")
     side = ax.secondary_yaxis("right")
     side.set_yticks(rows, [probability_text(chance) for chance in table["probability"]])
     side.spines["right"].set_visible(False)
@@ -117,7 +112,6 @@ def _plot_scores(table: pd.DataFrame, ax: Axes | None) -> Axes:
         table["elpd_difference"], rows, xerr=2 * table["elpd_difference_se"], fmt="o", color=COLOURS[0]
     )
     ax.axvline(0, color=GREY, linewidth=0.8, zorder=0)
-    ax.set_yticks(rows, [label(name) for name in table.index])
-    ax.set(ylim=(len(table) - 0.4, -0.6), xlabel="elpd against the best, with two standard errors")
-    ax.set_title("Leave-one-out scores")
+    _name_rows(ax, table.index)
+    ax.set(xlabel="elpd against the best, with two standard errors", title="Leave-one-out scores")
     return ax

@@ -72,9 +72,7 @@ class Selection(Answering, Inference):
         return self._whole.rows
 
     def _by_term(self, optional: Any) -> Any:
-        """Return values (..., T) for the optional terms, in the formula's order, with 1 for those always
-        kept.
-        """
+        """Spread the `optional` terms' values (..., T) over all the terms. Those always kept get 1."""
         values = np.zeros((*optional.shape[:-1], len(self.terms)))
         values[..., self._space.always] = 1
         values[..., self._space.terms] = optional
@@ -97,8 +95,10 @@ class Selection(Answering, Inference):
         return self.inclusion.iloc[self._space.terms].to_frame().assign(**self._search.diagnostics._asdict())
 
     def models(self, top: int = 10) -> "pd.DataFrame":
-        """Return the most probable models: `probability`, `log_bayes_factor` against the first, `r_squared`,
-        the number of terms as `size`, the `terms`, and a `formula` that `regress` takes.
+        """Return the `top` most probable models, the best first.
+
+        The columns are `probability`, `log_bayes_factor` against the first, `r_squared`, the number of terms
+        as `size`, the `terms`, and a `formula` that `regress` takes.
         """
         import pandas as pd
 
@@ -138,8 +138,9 @@ class Selection(Answering, Inference):
         return np.append(self._by_term(self._explored.inclusion), 1.0).take(self._whole.layout.owners)
 
     def summary(self, level: float = 0.95) -> "pd.DataFrame":
-        """Return each coefficient averaged over the models, as 0 where it is left out: `mean, sd, lower,
-        upper`, and `prob_included`.
+        """Return each coefficient averaged over the models, as 0 where it is left out.
+
+        The columns are `mean, sd, lower, upper` and `prob_included`.
         """
         import pandas as pd
 
@@ -173,9 +174,7 @@ class Selection(Answering, Inference):
         weights: Any = None,
         scale: Scale | None = None,
     ) -> "pd.DataFrame":
-        """Return predictions averaged over the models, as a fit gives them: `mean, sd, lower, upper,
-        note`.
-        """
+        """Return predictions averaged over the models: `mean, sd, lower, upper, note`."""
         return self._predictor.on_scale(scale).predict(data, level, target, weights)
 
     def predictive(self, data: Data, *, target: Target = "observation", weights: Any = None) -> Distribution:
@@ -190,9 +189,8 @@ class Selection(Answering, Inference):
                 f"The response is dominated by {listing(hiding)}, which can hide real effects beside it. "
                 f"Pass always={hiding!r} (--always on the command line)."
             )
-        if rivals := [
-            self.terms[term] for term in sorted(self._rivals, key=lambda term: -self._rivals[term])
-        ]:
+        likeliest_first = sorted(self._rivals, key=lambda term: -self._rivals[term])
+        if rivals := [self.terms[term] for term in likeliest_first]:
             cautions.append(
                 f"The response is dominated by terms that can stand in for one another, and the rows leave "
                 f"{listing(rivals)} in doubt. Their inclusion says how likely each is, but all are kept for "
@@ -234,11 +232,8 @@ class Selection(Answering, Inference):
             )
         if lost := table.index[table["mean"].isna()].tolist():
             notes.append(f"Not identified in some of the models, and so NaN: {listing(lost)}.")
-        if idle := [
-            name
-            for term, name in enumerate(self.terms)
-            if term not in {*self._space.terms, *self._space.always}
-        ]:
+        used = {*self._space.terms, *self._space.always}
+        if idle := [name for term, name in enumerate(self.terms) if term not in used]:
             notes.append(f"In no model, as adding nothing in these rows: {listing(idle)}.")
         data = {
             "formula": self.formula,

@@ -47,7 +47,7 @@ class ShrinkageMeans(NamedTuple):
 
 @dataclass(frozen=True)
 class Scores:
-    """For the models of a space, on `count` rows."""
+    """The Bayes factors and shrinkage of the models in a `space`, under a `prior` and on `count` rows."""
 
     prior: GFamily
     count: float
@@ -69,7 +69,10 @@ class Scores:
         return ScoreTable(df, 0.0, least, spacing, np.einsum("cw,fkpw->fckp", _TO_CUBIC, windows, order="C"))
 
     def _log_integrals(self, knots: Floats) -> Floats:
-        """log ∫ prior · Bayes factor · (1 + g)^-j dg for j = 0, 1, 2, less the linear part: (3, k + 1, u)."""
+        """Return log ∫ prior · Bayes factor · (1 + g)^-j dg for j = 0, 1, 2, less its linear part.
+
+        Its shape is (3, k + 1, knots).
+        """
         prior, df, most = self.prior, self.space.df, self.space.most_columns
         # A model with k columns has a peak about √(2/k) wide.
         step = min(WIDEST_STEP * 1.4, 0.8 * np.sqrt(2 / (most + 1)))

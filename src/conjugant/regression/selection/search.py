@@ -2,6 +2,7 @@
 
 What users read is each term's inclusion, so the chains run until that is known to a fixed error. An
 effective sample size, which stops the other samplers, says nothing of a term that is almost never in.
+That, a warm-up that cools, and a sweep whose cost follows the model's size keep these off `mcmc.run_chains`.
 """
 
 from dataclasses import dataclass
@@ -88,7 +89,7 @@ class _Chain:
 
 
 def search_among(scores: Scores, log_priors: Floats, sampling: Sampling) -> Searched:
-    """Chains from scattered starts. With `draws` unset they double in length until they have converged."""
+    """Run chains from scattered starts. With `draws` unset they double in length until they converge."""
     space = scores.space
     terms, partners, widths = len(space.terms), _partners(space), np.diff(space.starts)
     length = sampling.draws or _FIRST_DRAWS
@@ -127,7 +128,7 @@ def search_among(scores: Scores, log_priors: Floats, sampling: Sampling) -> Sear
 
 
 def _partners(space: CandidateTerms) -> Integers:
-    """For each term, the few others (T, j) that are most like it."""
+    """Return for each term the few others (T, j) that are most like it."""
     terms, starts = len(space.terms), space.starts[:-1]
     likeness = np.abs(space.correlations[:-1, :-1])
     likeness = np.maximum.reduceat(np.maximum.reduceat(likeness, starts, axis=0), starts, axis=1)

@@ -25,7 +25,7 @@ Key = frozenset[Hashable]
 
 
 def signatures(fit: RegressionFit) -> Floats:
-    """Each column's mean, spread, and product with the response (p + 1, 3), in units that compare."""
+    """Return each column's mean, spread, and product with the response (p + 1, 3), in like units."""
     moments = fit.posterior.problem.moments
     products = moments.factor.T @ moments.factor[:, -1] / (moments.spread[-1] or 1)
     return np.column_stack([moments.mean * np.sqrt(moments.weight), moments.spread, products])
@@ -38,7 +38,7 @@ def alike(first: Floats, second: Floats) -> Any:
 
 
 def shared_directions(fits: list[RegressionFit]) -> list[Floats]:
-    """For each fit, the directions (p, q) among its coefficients that give the features common to all."""
+    """Return for each fit the directions (p, q) among its coefficients that give what all have in common."""
     if any(isinstance(fit.prior, Semiconjugate) for fit in fits):
         return _flat_by_belief(fits)
     constants = [fit.posterior.problem.centering.constant for fit in fits]
@@ -77,7 +77,7 @@ def _unexplained(fit: RegressionFit, flat: Floats) -> float:
 
 
 def _by_statistics(fit: RegressionFit, first: RegressionFit) -> Iterator[tuple[Key, Floats]]:
-    """Names such as x0 mean nothing across matrices, so columns are known by their statistics."""
+    """Yield the columns that match the `first` fit's in their statistics, since x0 is no name to go by."""
     known = signatures(first)[:-1]
     for column, signature in enumerate(signatures(fit)[:-1], fit.design.intercept):
         if signature[1] and len(matches := np.flatnonzero(alike(known, signature))):
@@ -97,7 +97,7 @@ def _by_terms(fit: RegressionFit) -> Iterator[tuple[Key, Floats]]:
 
 
 def _parts(fit: RegressionFit, block: CoefficientBlock, index: int) -> list[tuple[Hashable, Floats]]:
-    """Combinations that together span one variable's columns, each under a key. None is a constant."""
+    """Return combinations that span one variable's columns, each under a key. None marks a constant."""
     variable = fit.design.variables[index]
     if variable.factor:
         levels = np.eye(len(fit.layout.levels[index]))
@@ -116,7 +116,7 @@ def _parts(fit: RegressionFit, block: CoefficientBlock, index: int) -> list[tupl
 
 
 def _flat_by_belief(fits: list[RegressionFit]) -> list[Floats]:
-    """`Semiconjugate.on` fixes what is flat: every coefficient that it does not name."""
+    """Return each fit's flat directions under `Semiconjugate.on`: the coefficients that it does not name."""
     unnamed = {
         frozenset(fit.names) - {fit.names[index] for index in stated_coefficients(fit.prior, fit.names)}
         for fit in fits

@@ -1,5 +1,6 @@
 """From a prior to its mixture: which coefficients are flat, how the rest are scaled, and λ."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -8,7 +9,7 @@ from scipy import special
 
 from conjugant.errors import DataError, PriorError
 from conjugant.linalg import invert_upper, squared_norms
-from conjugant.priors import Semiconjugate
+from conjugant.priors import Gaussian, Semiconjugate
 from conjugant.priors.by_name import covariance_for, vector_for, whitening
 from conjugant.priors.learned import GFamily, LearnedScale
 from conjugant.regression.posteriors.mixture.posterior import Hyperprior, MixturePosterior
@@ -88,7 +89,7 @@ def _solve(
 
 
 def _log_gamma(shape: float, rate: float, nodes: Floats) -> Floats:
-    """Return the density of the logarithm of a Gamma variable. With both parameters zero it is flat."""
+    """Return the log density of a Gamma variable's logarithm. With both parameters zero it is flat."""
     if not rate:
         return np.zeros_like(nodes)
     # From the mode, and with Stirling's series, so that a sharp prior keeps its digits.
@@ -101,16 +102,18 @@ def _log_gamma(shape: float, rate: float, nodes: Floats) -> Floats:
 
 
 def log_marginal(prior: Semiconjugate | LearnedScale, problem: Problem, flat: Floats) -> float:
-    """Return the log evidence, up to a constant shared by all models of these rows with the same flat
-    part.
+    """Return the log evidence when the directions `flat` (p, q) have a flat prior.
+
+    It lacks a constant, which cancels between models of these rows whose flat parts are equal.
     """
     return _solve(prior, problem, flat).lattice.log_integral
 
 
 def _shrunk(problem: Problem, flat: Floats) -> tuple[Spectrum, Floats, int]:
-    """Slopes of one prior sd once their columns are standardised, their sds, and their number.
+    """Return the spectrum, the prior sds (p,) and the number of slopes under a shrinking prior.
 
-    Constant columns stay flat. Every level of a factor has a column, so that none is the reference.
+    The slopes share one sd once their columns are standardised. Constant columns stay flat. Every level of a
+    factor has a column, so that none is the reference.
     """
     features, width, layout = problem.rows[:, :-1], problem.layout.width, problem.layout
     # A model with no constant has no centre either.
@@ -145,7 +148,10 @@ def _shrunk(problem: Problem, flat: Floats) -> tuple[Spectrum, Floats, int]:
 
 
 def _like_the_data(problem: Problem, flat: Floats) -> tuple[Spectrum, Floats, int]:
-    """Slopes whose prior covariance is the one that the rows give them, once the flat part is fitted."""
+    """Return the spectrum, the prior sds (p,) and the number of slopes under a g-prior.
+
+    The slopes' prior covariance is the one that the rows give them, once the flat part is fitted.
+    """
     from scipy.linalg import qr
 
     features, width = problem.rows[:, :-1], problem.layout.width
@@ -190,9 +196,10 @@ def _semiconjugate(prior: Semiconjugate, problem: Problem, in_use: float | None)
     return posterior
 
 
-def stated_coefficients(prior: Semiconjugate, names: list[str]) -> list[int]:
+def stated_coefficients(prior: Gaussian | Semiconjugate, names: Sequence[str]) -> list[int]:
     """Return the positions of the coefficients that the prior does not leave flat."""
-    return [index for index, name in enumerate(names) if not prior.flat_elsewhere or name in prior.mean]
+    is_partial = isinstance(prior, Semiconjugate) and prior.flat_elsewhere
+    return [index for index, name in enumerate(names) if not is_partial or name in prior.mean]
 
 
 def _require_proper(prior: LearnedScale, spectrum: Spectrum, problem: Problem) -> None:

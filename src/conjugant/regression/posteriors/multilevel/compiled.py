@@ -220,12 +220,10 @@ def _begin_turn(model: SweepModel, turn: Booleans, effects: Floats, work: Worksp
 def _integrate_out(model: SweepModel, turn: Booleans, term: int, state: State, work: Workspace) -> None:
     """Pass up what a term's rows say of the terms above it and the border, whatever its own effects are."""
     terms, rows, whitened, loadings = model.terms, work.rows[term], work.whitened[term], work.loadings[term]
-    count, first, size, noise_sd = (
-        terms.levels[term],
-        terms.first[term],
-        terms.sizes[term],
-        state.noise[0] ** 0.5,
-    )
+    count = terms.levels[term]
+    first = terms.first[term]
+    size = terms.sizes[term]
+    noise_sd = state.noise[0] ** 0.5
     has_rows = model.is_rooted and term == len(turn) - 1
     if not has_rows:
         _eliminate(count, rows, first, size, work.inverses[term])
@@ -313,8 +311,10 @@ def _find_residuals(
 def _draw_effects(
     count: int, first: int, size: int, term: int, state: State, work: Workspace, generator: Generator
 ) -> None:
-    """Draw all of a level's effects together, by Matheron's rule: from the prior, and then moved by what
-    its rows leave unexplained. Their share of the rows leaves the residuals."""
+    """Draw all of a level's effects together, and take their share of its rows from the residuals.
+
+    By Matheron's rule, a draw from the prior is moved by what the rows leave unexplained.
+    """
     loadings, factor, inverses = work.loadings[term], work.whitened[term], work.inverses[term]
     normals, misfits, effects = work.lines[:size], work.lines[size:], state.effects[term]
     for row in range(size):
@@ -348,7 +348,7 @@ def _draw_effects(
 
 @compiled_part
 def _log_likelihood(count: int, evidence: Floats, multiplier: float, sd: float, is_tallied: bool) -> float:
-    """Return that of the levels' estimates, if their effects have this `sd` about `multiplier` x centre."""
+    """Return the estimates' log likelihood, if the effects have this `sd` about `multiplier` x centre."""
     total, product, precisions = 0.0, 1.0, evidence[_PRECISION]
     for level in range(count):
         gap = evidence[_ESTIMATE, level] - multiplier * evidence[_CENTRE, level]
@@ -486,22 +486,18 @@ def _draw_by_class(
 
     Return a draw of what its effects would leave of their rows' squares, without drawing them.
     """
-    evidence, residuals, classes, variance = (
-        work.evidence,
-        work.residuals[0],
-        terms.classes[term],
-        state.noise[0],
-    )
+    evidence = work.evidence
+    residuals = work.residuals[0]
+    classes = terms.classes[term]
+    variance = state.noise[0]
     count, weights, tallies = terms.class_counts[term], terms.tallies[term, 0], terms.tallies[term, 1]
     squares = evidence[_SPARE]
     _fill(count, squares, 0.0)
     for level in range(terms.levels[term]):
         squares[classes[level]] += residuals[level] * residuals[level]
     for at in range(count):
-        evidence[_ESTIMATE, at], evidence[_PRECISION, at] = (
-            math.sqrt(squares[at] / weights[at]),
-            weights[at] / variance,
-        )
+        evidence[_ESTIMATE, at] = math.sqrt(squares[at] / weights[at])
+        evidence[_PRECISION, at] = weights[at] / variance
         evidence[_CENTRE, at], evidence[_TALLY, at] = 0.0, tallies[at]
     sd = _draw_sd(
         count, evidence, state.roots[term, 0, 0], terms.scales[term, 0], True, work.search, generator
@@ -522,12 +518,10 @@ def _draw_term(
 ) -> float:
     """Draw a term's spreads and effects, given the terms above it. Return its rows' residual squares."""
     terms, rows, residuals, evidence = model.terms, work.rows[term], work.residuals, work.evidence
-    count, first, size, effects = (
-        terms.levels[term],
-        terms.first[term],
-        terms.sizes[term],
-        state.effects[term],
-    )
+    count = terms.levels[term]
+    first = terms.first[term]
+    size = terms.sizes[term]
+    effects = state.effects[term]
     has_rows = model.is_rooted and term == len(turn) - 1
     height = model.height if has_rows else size
     for row in range(height):
@@ -542,12 +536,10 @@ def _draw_term(
         _fill(count, effects[0], 0.0)
 
     for at in range(size):
-        estimates, precisions, centres, changes = (
-            evidence[_ESTIMATE],
-            evidence[_PRECISION],
-            evidence[_CENTRE],
-            evidence[_SPARE],
-        )
+        estimates = evidence[_ESTIMATE]
+        precisions = evidence[_PRECISION]
+        centres = evidence[_CENTRE]
+        changes = evidence[_SPARE]
         _fill(count, estimates, 0.0)
         _fill(count, precisions, 1e-100)
         _fill(count, centres, 0.0)
@@ -670,8 +662,10 @@ def sweep(
     kept: int,
     draws: Floats,
 ) -> None:
-    """Fill each row of `draws` after `spacing` more sweeps: with the population, the effects of the first
-    `kept` terms, and the ratios of the levels' noise if there is room."""
+    """Fill each row of `draws` after `spacing` more sweeps.
+
+    It takes the population, the effects of the first `kept` terms, and the levels' noise ratios if they fit.
+    """
     terms, noise = model.terms, model.noise
     for step in range(len(draws) * spacing):
         squares = 0.0

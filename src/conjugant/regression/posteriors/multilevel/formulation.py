@@ -94,10 +94,8 @@ def formulate(
     pairs = {}
     for (one, other), pair in sums.pairs.items() if sums else ():
         recoded = pair.recoded(codings[one], codings[other]).renumbered(places[one], places[other])
-        products, numbers = (
-            PairProducts(recoded.first, recoded.second, recoded.sums),
-            (ranked.index(one), ranked.index(other)),
-        )
+        products = PairProducts(recoded.first, recoded.second, recoded.sums)
+        numbers = (ranked.index(one), ranked.index(other))
         pairs[max(numbers), min(numbers)] = products if numbers[0] > numbers[1] else products.swapped()
 
     noise = NoisePrior("known", np.zeros(1), 1.0)

@@ -24,9 +24,8 @@ def left_out_scores(
 ) -> dict[str, Floats]:
     """Return the scores (n,) of some of the fit's own rows, with the `pareto_k` of their weights."""
     usable, last = posterior.usable_draws(features), posterior.draws.last
-    chosen = usable[
-        :: max(min(int(posterior.problem.count * len(usable) / _MOST_CELLS), len(usable) // 1000), 1)
-    ]
+    step = min(int(posterior.problem.count * len(usable) / _MOST_CELLS), len(usable) // 1000)
+    chosen = usable[:: max(step, 1)]
     names = ["error", "sd", "leverage", "log_density", "pareto_k", *(("below", "above") if tails else ())]
     columns = dict(zip(names, np.empty((len(names), len(features))), strict=True))
 
@@ -44,9 +43,8 @@ def left_out_scores(
         scores = {"error": error, "sd": np.sqrt(variance), "pareto_k": shape}
         scores["leverage"] = 1 - np.einsum("nd,nd->n", weights, noise) / variance
         terms = log_weights + densities
-        scores["log_density"] = terms.max(axis=1) + np.log(
-            np.exp(terms - terms.max(axis=1, keepdims=True)).sum(axis=1)
-        )
+        largest = terms.max(axis=1)
+        scores["log_density"] = largest + np.log(np.exp(terms - largest[:, None]).sum(axis=1))
         if tails:
             # The smaller tail is found directly, to keep its digits.
             side = np.where(error < 0, 1.0, -1.0)

@@ -88,12 +88,8 @@ def pack(problem: MultilevelProblem, keeps_effects: bool) -> SweepModel:
 def least_noise(problem: MultilevelProblem, is_rooted: bool) -> float:
     """Return the noise variance that the sweep's rounding could hide. The squares are raised by that."""
     if not is_rooted:
-        return (
-            _SUBTRACTION_ERROR
-            * problem.noise.variance
-            * float(problem.noise.counts.sum())
-            / problem.terms[0].levels
-        )
+        rows_a_level = float(problem.noise.counts.sum()) / problem.terms[0].levels
+        return _SUBTRACTION_ERROR * problem.noise.variance * rows_a_level
     return _SMOOTH_ERROR * problem.noise.variance if problem.smooths else 0.0
 
 

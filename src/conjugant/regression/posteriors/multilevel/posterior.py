@@ -130,13 +130,10 @@ class SampledPosterior(Posterior):
     def rows_at_once(self) -> int:
         return _BLOCK_ROWS
 
-    def _blocks(self, features: Features) -> list[Any]:
-        return self.blocks(features)
-
     def blocks(self, features: Features) -> list[Any]:
         """Return the places of rows to take together. A level's are neighbours, to find its effects once."""
         if not features.effects:
-            return spans(0, len(features), _BLOCK_ROWS)
+            return super().blocks(features)
         finest = max(features.effects, key=lambda number: self.structure.effects[number].levels)
         order = np.argsort(features.effects[finest].codes, kind="stable")
         return [order[span] for span in spans(0, len(order), _BLOCK_ROWS)]
@@ -170,10 +167,8 @@ class SampledPosterior(Posterior):
         normals = np.zeros((2, len(features), len(chosen)))
         normals[0] = features.dot(self.draws.coefficients[:, chosen])
         for number, (codes, values) in features.effects.items():
-            prior, source = (
-                self.structure.effects[number],
-                (effects or {}).get(number, self.draws.effects[number]),
-            )
+            prior = self.structure.effects[number]
+            source = (effects or {}).get(number, self.draws.effects[number])
             columns, is_new = values @ prior.coding, codes >= prior.levels
             if is_new.any():
                 loadings = np.tensordot(columns[is_new], self.draws.roots[number][..., chosen], 1)
@@ -201,10 +196,8 @@ class SampledPosterior(Posterior):
         if draws.level_noise_sds is None or draws.noise_df is None or not features.effects:
             return draws.noise_sd[chosen]
         levels, places = _in_order_of_appearance(features.effects[0].codes)
-        sds, df = (
-            draws.level_noise_sds[levels % len(draws.level_noise_sds)][:, chosen],
-            draws.noise_df[chosen],
-        )
+        sds = draws.level_noise_sds[levels % len(draws.level_noise_sds)][:, chosen]
+        df = draws.noise_df[chosen]
         for place in np.flatnonzero((levels < 0) | (levels >= len(draws.level_noise_sds))):
             fresh = generator or generator_from(self.convergence.sampling.seed)
             sds[place] = draws.noise_sd[chosen] * np.sqrt(df / fresh.chisquare(df))
@@ -213,15 +206,13 @@ class SampledPosterior(Posterior):
     def marginals(self, features: Features, noise: Any = 0.0, extra: Any = 0.0) -> Distribution:
         chosen = self._mixed_draws(features)
         step = math.ceil(len(chosen) / _COMPONENTS)
-        shape, advice = (
-            (2, len(features), len(chosen[::step])),
-            "Ask about fewer rows at a time, or use predict.",
-        )
+        shape = (2, len(features), len(chosen[::step]))
+        advice = "Ask about fewer rows at a time, or use predict."
         limits.enforce(
             2 * math.prod(shape), limits.DRAW_CELLS, "The size of the predictive distributions", advice
         )
         location, variance = np.empty(shape)
-        for block in self._blocks(features):
+        for block in self.blocks(features):
             rows = features.take(block)
             values, variances = self.normals(rows, chosen)
             # All the draws give the components their mean and variance.
@@ -244,10 +235,8 @@ class SampledPosterior(Posterior):
         for number, (codes, columns) in features.effects.items():
             prior, (levels, places) = self.structure.effects[number], _in_order_of_appearance(codes)
             effects = np.zeros((len(prior.scales), len(levels), len(chosen)))
-            new, known = (
-                np.flatnonzero(levels >= prior.levels),
-                np.flatnonzero((levels >= 0) & (levels < prior.levels)),
-            )
+            new = np.flatnonzero(levels >= prior.levels)
+            known = np.flatnonzero((levels >= 0) & (levels < prior.levels))
             normals = generator.standard_normal((len(effects), len(new), len(chosen)))
             effects[:, new] = np.einsum("kjd,jnd->knd", self.draws.roots[number][..., chosen], normals)
             for span in spans(0, len(known), 16 * _BLOCK_ROWS):

@@ -22,8 +22,7 @@ class Effects(NamedTuple):
     """The prior on the effects of a grouping's `levels`: the coefficients of the m columns called `names`.
 
     It is stated on k working columns, which are those times `coding` (m, k). Effects are correlated within
-    each run of working columns, whose sizes are `blocks`. Each spread is half-t with its one of `scales`
-    (k,).
+    each run of working columns, whose sizes are `blocks`. Each spread is half-t with one of `scales` (k,).
     """
 
     grouping: str

@@ -55,7 +55,7 @@ class Structure:
         rows = triangular_factor(np.column_stack([problem.rows[:, :-1] @ flat, problem.rows[:, -1]]))
         solution = solve_identified(rows, problem.rounding @ np.abs(flat))
         kept, changes = flat[:, solution.root.any(axis=1)], flat @ np.hstack([solution.root, solution.null])
-        changes = problem.centering.unshift(np.pad(changes, [(0, 0), (1, 0)]))[:, 1:]
+        changes = problem.centering.unshift_changes(changes)
         unit = unit or float(problem.moments.spread[-1] / problem.moments.weight**0.5)
         smooths = [smooth for curve in curves for smooth in smooths_of(problem, kept, *curve, unit, scales)]
         scales.refuse_unknown()

@@ -73,8 +73,6 @@ def unequal_noise(posterior: ConjugatePosterior, names: Sequence[str]) -> str | 
         for width, chosen in (("narrow", noisy), ("wide", quiet))
         if chosen.any()
     ]
-    return (
-        f"The groups' noise plainly differs. With one for all, intervals are {', and '.join(faults)}."
-        if faults
-        else None
-    )
+    if not faults:
+        return None
+    return f"The groups' noise plainly differs. With one for all, intervals are {', and '.join(faults)}."

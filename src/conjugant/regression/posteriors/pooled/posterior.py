@@ -43,16 +43,10 @@ class PooledPosterior(Posterior):
     @cached_property
     def _sampled(self) -> tuple[MultilevelDraws, Run, str | None]:
         draws, run = self.hierarchy.draw(self._shared_noise, self._sampling)
-        cause = None if self._shared_noise else collapse(self.problem, self.hierarchy, draws)
-        return (
-            draws,
-            run,
-            cause
-            and (
-                f'With noise="group" this fit collapses: {cause}. Fit the rows with noise="shared" (--noise '
-                "shared on the command line), which is the default."
-            ),
-        )
+        if self._shared_noise or not (cause := collapse(self.problem, self.hierarchy, draws)):
+            return draws, run, None
+        remedy = 'Fit the rows with noise="shared" (--noise shared on the command line), which is the default'
+        return draws, run, f'With noise="group" this fit collapses: {cause}. {remedy}.'
 
     @property
     def collapsed(self) -> str | None:
@@ -77,7 +71,7 @@ class PooledPosterior(Posterior):
 
     @property
     def population(self) -> Floats:
-        """The same (p + 1, chains, n) for the typical group."""
+        """The draws (p + 1, chains, n) of the typical group's coefficients and then its noise sd."""
         draws = self.multilevel.draws
         return self._by_chain(np.vstack([draws.coefficients, np.asarray(draws.noise_sd)]))
 
@@ -146,9 +140,8 @@ class PooledPosterior(Posterior):
 
     def summary(self, level: float, chosen: Integers | slice = slice(None)) -> dict[str, Any]:
         count, width = len(self.groups), self.problem.layout.width
-        watched = self.groups[:, : width if self._shared_noise else None].reshape(
-            -1, self.multilevel.draws.count
-        )
+        watched = self.groups[:, :width] if self._shared_noise else self.groups
+        watched = watched.reshape(-1, self.multilevel.draws.count)
         diagnostics = Diagnostics(*(values[-len(watched) :] for values in self._sampled[1].diagnostics))
         columns = summarise(watched, self._sampling.chains, level, diagnostics)
         return {name: values.reshape(count, -1)[:, :width][:, chosen] for name, values in columns.items()}
