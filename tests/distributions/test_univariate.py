@@ -85,5 +85,11 @@ def test_many_student_tails_at_once_keep_their_digits(df):
     np.testing.assert_allclose(student.tails(scores)[1], stats.t.sf(scores, df), rtol=1e-12)
 
 
+def test_the_tails_of_many_groups_keep_their_places():
+    rng = np.random.default_rng(0)
+    location, df = rng.normal(size=(20_000, 4)), rng.integers(1, 50, size=(20_000, 1))
+    np.testing.assert_allclose(StudentT(location, 2.0, df).sf(0.0), stats.t(df, location, 2.0).sf(0.0), 1e-12)
+
+
 def test_a_point_mass_has_its_location_for_every_quantile():
     np.testing.assert_array_equal(StudentT(2, 0, np.inf).ppf([0, 0.3, 1, 2]), [2, 2, 2, np.nan])

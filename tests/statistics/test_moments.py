@@ -104,6 +104,15 @@ def test_the_inverse_of_a_large_triangle():
     )
 
 
+@pytest.mark.parametrize("width", [1, 2, 7, 32])
+def test_many_small_triangles_are_inverted_as_lapack_inverts_each(width):
+    rng = np.random.default_rng(6)
+    factors = np.linalg.qr(rng.normal(size=(3, 500, 40, width)) * np.logspace(-6, 6, width), mode="r")
+    expected = np.linalg.inv(factors)
+    scales = np.abs(expected).max(axis=-1, keepdims=True)
+    np.testing.assert_allclose(invert_upper(factors) / scales, expected / scales, rtol=0, atol=1e-13)
+
+
 @pytest.mark.parametrize("order", ["C", "F"])
 def test_an_array_fit_copies_only_blocks(order):
     rng = np.random.default_rng(7)

@@ -8,8 +8,10 @@ from scipy import special
 
 from conjugant.distributions.base import Distribution, Size, Values, draw_shape, floats, points, tail_of
 from conjugant.support.arrays import Floats
+from conjugant.support.parallel import in_threads, spans
 
 _MANY = 2048
+_TASK_POINTS = 2**15
 # From this many degrees of freedom, and out to this square of a deviate, the series keeps 12 digits.
 _LEAST_SERIES_DF = 30
 _SERIES_REACH = 36.0
@@ -63,7 +65,12 @@ class StudentT(Distribution):
             return special.ndtr(score)
         if self.df.ndim == 0 and self.df >= _LEAST_SERIES_DF and np.size(score) > _MANY:
             return _lower_tail_by_normal(float(self.df), score)
-        return special.stdtr(self.df, score)
+        if np.size(score) <= _TASK_POINTS:
+            return special.stdtr(self.df, score)
+        dfs, scores = (values.ravel() for values in np.broadcast_arrays(self.df, score))
+        tasks = spans(0, len(scores), _TASK_POINTS)
+        tails = np.concatenate(in_threads(lambda task: special.stdtr(dfs[task], scores[task]), tasks))
+        return tails.reshape(np.broadcast_shapes(self.df.shape, np.shape(score)))
 
     def ppf(self, probability: ArrayLike) -> Values:
         chance = points(probability, self.location, self.scale, self.df)

@@ -5,8 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from conjugant.support.arrays import Floats
+from conjugant.support.parallel import spans
 
 _SMALL_WIDTH = 64
+# From this many matrices of up to this width, LAPACK spends longer on its calls than on their arithmetic.
+_MANY_MATRICES, _TINY_WIDTH = 128, 32
+_BLOCK_CELLS = 2**16
 _UPPER = np.triu(np.ones((_SMALL_WIDTH, _SMALL_WIDTH), bool))
 
 
@@ -53,6 +57,8 @@ def invert_upper(factor: Floats) -> Floats:
     never pivots, so it is back substitution; halving skips the zeros of a large one.
     """
     width = factor.shape[-1]
+    if 0 < width <= _TINY_WIDTH and factor.size >= _MANY_MATRICES * width**2:
+        return _invert_many(factor.reshape(-1, width, width)).reshape(factor.shape)
     if width <= _SMALL_WIDTH:
         return np.asarray(np.linalg.inv(factor))
     top, bottom = slice(width // 2), slice(width // 2, None)
@@ -63,6 +69,23 @@ def invert_upper(factor: Floats) -> Floats:
         -inverse[..., top, top] @ factor[..., top, bottom] @ inverse[..., bottom, bottom]
     )
     return inverse
+
+
+def _invert_many(factors: Floats) -> Floats:
+    """Return the inverses (m, p, p) of upper triangles, with each step of back substitution across many."""
+    inverses, width = np.empty(factors.shape), factors.shape[-1]
+    for span in spans(0, len(factors), _BLOCK_CELLS // width**2):
+        block = np.ascontiguousarray(factors[span].transpose(1, 2, 0))
+        inverse = np.zeros(block.shape)
+        # Like LAPACK, this lets a pivot near zero overflow, and leaves that to the caller.
+        with np.errstate(all="ignore"):
+            for row in reversed(range(width)):
+                later = slice(row + 1, None)
+                inverse[row, row] = 1
+                inverse[row, later] = -np.einsum("km,kjm->jm", block[row, later], inverse[later, later])
+                inverse[row, row:] /= block[row, row]
+        inverses[span] = inverse.transpose(2, 0, 1)
+    return inverses
 
 
 def level_cholesky(products: Floats, pivots: Sequence[int], least: Floats) -> Floats:

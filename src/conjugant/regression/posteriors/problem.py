@@ -32,7 +32,9 @@ class Centering:
 
     def unshift(self, directions: Floats) -> Floats:
         """Return columns (..., p, k) in the user's coordinates: coefficients, then changes to them."""
-        return directions + self._absorbed(directions)
+        unshifted = self._absorbed(directions)
+        unshifted += directions
+        return unshifted
 
     def unshift_changes(self, changes: Floats) -> Floats:
         """Return changes (p, k) to the coefficients in the user's coordinates."""
