@@ -9,8 +9,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.signal import lfilter
 
 from conjugant.errors import LimitError
-from conjugant.mcmc import Sampling, diagnose, effective_size, progress, run_chains
-from conjugant.support import parallel
+from conjugant.mcmc import Sampling, diagnose, effective_size, run_chains
+from conjugant.support import parallel, progress
 
 
 class Autoregression:

@@ -16,10 +16,10 @@ from numpy.typing import NDArray
 from conjugant.mcmc.convergence import GOOD_ESS, GOOD_RHAT, Convergence, has_converged
 from conjugant.mcmc.diagnostics import Diagnostics, diagnose
 from conjugant.mcmc.options import Sampling
-from conjugant.mcmc.progress import ProgressLine
 from conjugant.support import limits
 from conjugant.support.arrays import Floats
 from conjugant.support.parallel import in_threads, one_blas_thread, spans
+from conjugant.support.progress import ProgressLine
 
 # Named arrays: (n, ...) from one chain, and (chains, n, ...) from all of them.
 ChainDraws: TypeAlias = dict[str, NDArray[Any]]

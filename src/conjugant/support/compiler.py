@@ -14,6 +14,8 @@ import numba
 from numba.core import event
 from numba.extending import register_jitable
 
+from conjugant.support.progress import ProgressLine
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Sums may be reordered; NaN and infinity keep their meaning.
@@ -35,6 +37,26 @@ def compiled_part(function: Function) -> Function:
     """Compile a function that only compiled code calls, and that makes no array. It compiles sooner so."""
     return cast(Function, register_jitable(_nrt=False, **_ARITHMETIC)(function))
 
+
+class _CompilerProgress(event.Listener):  # type: ignore[misc]
+    """Tells a terminal why a first fit is slow. Each callee of one of our loops moves the line's clock."""
+
+    _loop: Any = None
+
+    def on_start(self, event: Any) -> None:
+        function = event.data["dispatcher"]
+        if self._loop is None and str(function.py_func.__module__).startswith("conjugant."):
+            self._loop, self._line = function, ProgressLine(one_at_a_time=True)
+        if self._loop is not None:
+            self._line.show("Compiling, which only the first use needs")
+
+    def on_end(self, event: Any) -> None:
+        if event.data["dispatcher"] is self._loop:
+            self._loop = None
+            self._line.close()
+
+
+event.register("numba:compile", _CompilerProgress())
 
 _compiling = threading.RLock()
 
