@@ -3,6 +3,7 @@
 A job is a function named `job_...` in any module here. It yields `harness.Result`s.
 """
 
+import logging
 import os
 import sys
 import warnings
@@ -15,6 +16,7 @@ def main() -> None:
     for variable in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):
         os.environ.pop(variable, None)
     warnings.simplefilter("ignore")
+    logging.disable(logging.INFO)
     print("| Job | Conjugant | Peer | Peer's | Ratio | Target |\n|---|---|---|---|---|---|")
     for path in sorted(Path(__file__).parent.glob("[a-z]*.py")):
         for name, job in list(vars(import_module(f"benchmarks.{path.stem}")).items()):

@@ -1,6 +1,7 @@
 """Time a job and its peers side by side, after checking that they agree."""
 
 import os
+import shutil
 import subprocess
 import sys
 import time
@@ -86,6 +87,15 @@ def race(
         require_agreement(job, peer, answers[""], answers[peer], tolerance)
     fastest = min(peers, key=seconds.__getitem__)
     return Result(job, seconds[""], fastest, seconds[fastest], target)
+
+
+def r_lacks(package: str) -> bool:
+    """Whether R or its `package` is absent, which is then reported."""
+    command = ["Rscript", "-e", f"library({package})"]
+    lacks = not shutil.which("Rscript") or bool(subprocess.run(command, capture_output=True).returncode)
+    if lacks:
+        print(f"Skipped a peer, since R's {package} cannot be loaded.", file=sys.stderr)
+    return lacks
 
 
 # A child's peak memory starts at its parent's size, so a small process in between does the measuring.

@@ -14,7 +14,7 @@ import pandas as pd
 from scipy import special
 
 import conjugant as cj
-from benchmarks.harness import Result, median_seconds
+from benchmarks.harness import Result, median_seconds, r_lacks
 from benchmarks.imputation import mixed_table
 
 MICE = """
@@ -29,6 +29,8 @@ cat(seconds, pooled$estimate)
 
 def job_in_step():
     """Six numbers, two booleans and two factors, each with 15% of its cells missing. mice runs once."""
+    if r_lacks("mice"):
+        return
     frame, formula = mixed_table(10_000)[0], "x5 ~ x0 + x1 + x2 + x3 + x4 + member + smoker + plan + region"
     calls = {"": lambda: cj.regress(formula, frame, missing="impute", m=20, rng=0).summary()}
     seconds, summaries = median_seconds(calls, 2)

@@ -1,6 +1,5 @@
 """The multivariate normal's fits, imputations and distributions, beside R's norm and Python's libraries."""
 
-import shutil
 import subprocess
 import tempfile
 import time
@@ -11,7 +10,7 @@ import pandas as pd
 from scipy import stats
 
 import conjugant as cj
-from benchmarks.harness import Result, median_seconds, race, require_agreement
+from benchmarks.harness import Result, median_seconds, r_lacks, race, require_agreement
 
 # The median seconds a sweep over three runs, then the means averaged over 20 further draws.
 R_SCRIPT = """
@@ -38,14 +37,15 @@ def table(rows, columns, holed, share):
 
 def r_norm(frame, sweeps):
     """Seconds a sweep and the posterior means from `da.norm`, or None where R or its package is absent."""
-    rscript = shutil.which("Rscript")
-    if not rscript or subprocess.run([rscript, "-e", "library(norm)"], capture_output=True).returncode:
+    if r_lacks("norm"):
         return None
     with tempfile.TemporaryDirectory() as folder:
         data, script = Path(folder, "data.csv"), Path(folder, "time.R")
         frame.to_csv(data, index=False)
         script.write_text(R_SCRIPT)
-        output = subprocess.run([rscript, script, data, str(sweeps)], capture_output=True, check=True).stdout
+        output = subprocess.run(
+            ["Rscript", script, data, str(sweeps)], capture_output=True, check=True
+        ).stdout
     seconds, *means = map(float, output.split())
     return seconds, means
 
