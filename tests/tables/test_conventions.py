@@ -182,3 +182,11 @@ def test_a_cell_spelled_as_the_missing_text_is_missing(cells, code, save, load):
 def test_rows_that_are_left_out_do_not_choose_the_unit(other, kept, save, load):
     rows = [f"a,{other.format(cell)}" for cell in (1, 2, 3)] + [f"b,{kept.format(cell)}" for cell in (4, 5.5)]
     assert load(save("\n".join(["g,y", *rows])), where="g == 'b'")["y"] == [4, 5.5]
+
+
+def test_lists_read_as_fractions_beside_points_give_a_warning(save):
+    path = save('boxes,y\n1,0.5\n"4,6",1.5\n"2,3",2.25\n3,4.5\n1,0.7\n"4,6",1.25\n2,3.5\n')
+    with pytest.warns(cj.ConjugantWarning, match="ticked boxes, give --types 'boxes=text'"):
+        cj.regress("y ~ boxes", path)
+    assert "boxes[4,6]" in cj.regress("y ~ boxes", read(path, types={"boxes": "text"})).names
+    assert cj.counts(path, "boxes").counts["4,6"] == 2

@@ -155,6 +155,11 @@ class Spelling:
         if separator == "," and "," not in (joined := "".join(texts)) and "€" not in joined:
             return "."
         if mark := shown_mark(texts):
+            if mark == "," and are_choices(texts) and "." in map(shown_mark, self._first_cells):
+                self._table.cautions.append(
+                    f"Column {name!r} is read with a decimal comma, though others have a point. If its cells "
+                    f"are lists, such as ticked boxes, give {column_option('types', name, 'text')}."
+                )
             return mark
         numbers = [other for other, kind in self._wanted.items() if kind == "number"]
         beside = {shown_mark(self._first_texts(other)) for other in numbers} - {None}

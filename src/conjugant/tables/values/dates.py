@@ -44,7 +44,8 @@ _ONE_ORDER = [
     for pattern in (
         r"(?P<year>\d{4})([-/.])(?P<month>\d\d?)\2(?P<day>\d\d?)",
         rf"{_DAY_OF_MONTH}\.?[- /]?(?P<month>[a-z]{{3,9}})[.,]?[- /]?{_YEAR}",
-        rf"(?P<month>[a-z]{{3,9}})\.?[- /]{_DAY_OF_MONTH},?[- /]{_YEAR}",
+        # Not March 17-23, which is a run of days.
+        rf"(?P<month>[a-z]{{3,9}})\.?(?! \w+[-/]\d\d$)[- /]{_DAY_OF_MONTH},?[- /]{_YEAR}",
         # A month or a quarter stands for its first day.
         rf"{_CENTURY_YEAR}(?:-(?=\d\d$)|[/M](?=\d\d?$)|[- ]?(?=[a-z]))(?P<month>\d\d?|q\d|[a-z]{{3,9}})",
         rf"(?P<month>\d\d?(?=[-/])|q\d|[a-z]{{3,9}})[.,]?[- /]{_CENTURY_YEAR}",
