@@ -153,6 +153,21 @@ def test_years_are_no_counts_but_a_few_consecutive_numbers_may_be():
         cj.counts({"vote": list("ABC"), "hands": [3, 4, 5]}, "vote")
 
 
+def test_nitrogen_is_no_count():
+    plots = {"potash": list("aaabbb"), "crop": [4, 5, 5, 6, 6, 4]}
+    for nitrogen in ([0, 1, 1, 0, 0, 1], [0.19, 0.17, 0.26, 0.1, 0.08, 0.11]):
+        assert cj.counts(plots | {"N": nitrogen}, "potash").rows == 6
+        assert cj.ab(plots | {"N": nitrogen}, arm="potash", outcome="crop").rows == 6
+    for name, counts in (("N", [0, 1, 2.5, 0, 0, 1]), ("freq", [0.1, 0.2, 0.2, 0.1, 0.1, 0.3])):
+        with pytest.raises(cj.DataError, match=f"count='{name}'"):
+            cj.counts(plots | {name: counts}, "potash")
+
+
+def test_blanks_that_are_many_in_one_arm_alone_are_shown():
+    with pytest.raises(cj.DataError, match=r"7 of 1,010 rows \(7 of 10 in one arm\)"):
+        cj.ab({"a": {20: 600, 30: 400}, "b": {20: 3, None: 7}})
+
+
 def spending(bought, nothing):
     """Half as many buy in the control."""
     return {

@@ -46,7 +46,7 @@ def refuse_tallied(
     # A tally for each day gives every arm every outcome equally often, which real outcomes hardly do.
     is_grid = options.is_test and min(table.shape) > 1 and table.min() == table.max()
     names = COUNT_NAMES if never_repeat else PLAIN_COUNT_NAMES
-    suspects = [name for name in unused if name.casefold() in names and source.kind(name) == "number"]
+    suspects = [name for name in unused if name.casefold() in names and _may_be_as_named(source, name)]
     if not suspects and (never_repeat or is_grid) and not _are_subjects(source, unused, counts):
         of_measurements = _are_measurements(counts)
         suspects = [name for name in unused if _could_be_counts(source, name, of_measurements)]
@@ -92,6 +92,16 @@ def _first_batch(source: Source, kinds: dict[str, Kind]) -> Batch | None:
             return next(iter(source.batches(kinds)))
     except DataError:
         return None
+
+
+def _may_be_as_named(source: Source, name: str) -> bool:
+    """Say whether a column with the name of a count could be one. N is also nitrogen, as a flag or a part."""
+    if not _holds_numbers(source, name):
+        return False
+    if name.casefold() != "n" or (batch := _first_batch(source, {name: "number"})) is None:
+        return True
+    numbers = np.asarray(batch.columns[name])
+    return bool((numbers > 1).any() or not (numbers < 1).any())
 
 
 def _are_subjects(source: Source, unused: list[str], counts: Counts) -> bool:
@@ -202,13 +212,17 @@ def refuse_blank_outcomes(blanks: Floats, answered: Floats, zeros: float, column
     else:
         sizes = blanks + answered
         are_stray = blanks.sum() > answered.sum() and zeros < _STRAY_ZEROS_SHARE * answered.sum()
-        are_few = (blanks < np.maximum(_MANY_BLANKS_SHARE * sizes, _MANY_BLANKS)).all()
-        if are_few or (zeros and not are_stray and columns.unit is None):
+        are_many = blanks >= np.maximum(_MANY_BLANKS_SHARE * sizes, _MANY_BLANKS)
+        if not are_many.any() or (zeros and not are_stray and columns.unit is None):
             return
         names = [name for name in (columns.category, *columns.amounts) if name and name != columns.count]
         subject = f"The column {' or '.join(map(repr, names))}" if names else "The outcome"
         rarity = ", and hardly ever zero" if zeros and are_stray else "" if zeros else ", and never zero"
-        problem = f"{subject} is blank in {blanks.sum():,.12g} of {sizes.sum():,.12g} rows{rarity}."
+        share = f"{blanks.sum():,.12g} of {sizes.sum():,.12g} rows"
+        # Over all the arms they may look too few to matter.
+        if blanks.sum() < _MANY_BLANKS_SHARE * sizes.sum():
+            share += f" ({blanks[are_many][0]:,.12g} of {sizes[are_many][0]:,.12g} in one arm)"
+        problem = f"{subject} is blank in {share}{rarity}."
     raise DataError(
         f"{problem} If a blank means that nothing happened, pass missing='zero' (--missing zero). If it "
         "means unknown, pass missing='drop' (--missing drop)."
