@@ -129,3 +129,15 @@ def test_the_printed_fit_skips_empty_rows(tmp_path, cli, piped):
     options = ("--prior", "shrinkage", "-m", 2, "-o", "out.csv")
     printed = cli("impute", "-" if piped else path, *options, stdin=path.read_text())
     assert "90 used" in printed.stdout
+
+
+@pytest.mark.filterwarnings("ignore::conjugant.ConjugantWarning")
+@pytest.mark.parametrize(
+    "extra", [{"day": pd.date_range("2024-01-01", periods=90).date}, {"place": RNG.permutation(90) + 1}]
+)
+def test_empty_rows_at_the_foot_change_no_fill(extra, tmp_path):
+    clean, padded = tmp_path / "clean.csv", tmp_path / "padded.csv"
+    written(clean, **extra)
+    padded.write_text(clean.read_text() + ",,,\n" * 3)
+    expected, found = (cj.impute(path, 2, rng=0)[0] for path in (clean, padded))
+    pd.testing.assert_frame_equal(found[["y", "x", "g"]], expected[["y", "x", "g"]])

@@ -11,7 +11,7 @@ from conjugant.completion.imputations import (
 from conjugant.completion.model import ImputationModel
 from conjugant.completion.options import Bounds, check_imputations_size, imputation_count, limits_of
 from conjugant.completion.origin import Origin
-from conjugant.completion.whole_table import WholeTable, rows_to_keep
+from conjugant.completion.whole_table import WholeTable, empty_rows, rows_to_keep
 
 __all__ = [
     "Bounds",
@@ -23,6 +23,7 @@ __all__ = [
     "WholeTable",
     "are_imputations",
     "check_imputations_size",
+    "empty_rows",
     "imputation_count",
     "known_models",
     "known_origin",

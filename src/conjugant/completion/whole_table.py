@@ -89,15 +89,22 @@ def _whole(source: Source) -> "pd.DataFrame":
     return frames[0] if len(frames) == 1 else pd.concat(frames)
 
 
+def empty_rows(source: Source, columns: Sequence[Floats] | Floats) -> Booleans:
+    """Return which rows (n,) are a file's, with nothing in these `columns` (p, n) or in any other."""
+    is_empty = np.asarray(np.isnan(columns).all(axis=0) & bool(source.paths))
+    if is_empty.any():
+        cells = _whole(source).iloc[np.flatnonzero(is_empty)]
+        is_empty[is_empty.copy()] = (cells.isna() | (cells.astype(str) == "")).all(axis=1)
+    return is_empty
+
+
 def rows_to_keep(source: Source, columns: Sequence[Floats] | Floats) -> Booleans:
     """Return which rows (n,) are cases, and warn of any others.
 
     A file's row with nothing in the modelled `columns` (p, n) is a case, unless it lacks even a label.
     """
-    kept = np.ones(len(columns[0]), bool)
-    if len(source.names) > len(columns) and source.paths and (blank := np.isnan(columns).all(axis=0)).any():
-        cells = _whole(source).iloc[np.flatnonzero(blank)]
-        kept[blank] = ~(cells.isna() | (cells.astype(str) == "")).all(axis=1)
+    has_labels = len(source.names) > len(columns)
+    kept = ~empty_rows(source, columns) if has_labels else np.ones(len(columns[0]), bool)
     if not kept.all():
         warn(f"Skipped {counted(int((~kept).sum()), 'row')} with nothing in any column.")
     return kept

@@ -13,6 +13,7 @@ from conjugant.completion import (
     Imputations,
     WholeTable,
     check_imputations_size,
+    empty_rows,
     imputation_count,
     limits_of,
     rows_to_keep,
@@ -67,14 +68,20 @@ def completion_of(data: Data, m: int, columns: Any, bounds: Bounds, by: Any, rng
     except DataError as error:
         raise type(error)(f"{error} {_LEAVE_OUT}") from None
     keys = {name: values.pop(name) for name in dict.fromkeys(groupers)}
-    left_out |= unusable_columns(values, kinds, asked=columns is not None)
+    # A spreadsheet's empty rows would give holes to dates and to row numbers, and so change what is modelled.
+    has_fillable = any(kinds[name] != "date" for name in values)
+    in_use = ~empty_rows(source, list(values.values())) if has_fillable else slice(None)
+    judged = {name: cells[in_use] for name, cells in values.items()}
+    left_out |= unusable_columns(judged, kinds, asked=columns is not None)
     left_out = {name: left_out[name] for name in source.names if name in left_out and name not in keys}
     values = {name: cells for name, cells in values.items() if name not in left_out}
     if not values:
         raise DataError(
             f"There is no column of numbers, booleans or levels to impute among {listing(source.names)}."
         )
-    kept = rows_to_keep(source, [*values.values(), *keys.values()])
+    # No date is ever filled, so dates count as labels here.
+    fillable = [cells for name, cells in values.items() if kinds[name] != "date"] or values.values()
+    kept = rows_to_keep(source, [*fillable, *keys.values()])
     table = table.keeping(kept)
     values, keys = ({name: cells[kept] for name, cells in part.items()} for part in (values, keys))
 
