@@ -154,6 +154,19 @@ class TestCompare:
         assert result["log_bayes_factor"].tolist() == [pytest.approx(expected, rel=0.01), 0]
 
     @pytest.mark.filterwarnings("ignore::conjugant.ConjugantWarning")
+    def test_the_advice_for_fits_that_lost_different_rows_works(self):
+        table = make_table(40, 3).rename(columns={"x2": "last x"})
+        table.loc[0, "x1"] = table.loc[1, "last x"] = np.nan
+        formulas = ["y ~ x0", "y ~ x1", "y ~ `last x`"]
+        with pytest.raises(cj.InputError, match="different rows") as refusal:
+            cj.compare([cj.regress(formula, table) for formula in formulas])
+        shared = cj.read(table, where=str(refusal.value).split('"')[1])
+        results = [
+            cj.compare([cj.regress(formula, data) for formula in formulas]) for data in (shared, table[2:])
+        ]
+        assert results[0]["probability"].tolist() == pytest.approx(results[1]["probability"].tolist())
+
+    @pytest.mark.filterwarnings("ignore::conjugant.ConjugantWarning")
     def test_fits_that_cannot_be_compared_are_refused(self):
         table = make_table(40, 2)
         first = cj.regress("y ~ x0", table)

@@ -134,6 +134,17 @@ def test_where_keeps_the_rows_that_pandas_keeps(where, keep, sales, tmp_path, sm
     )
 
 
+@pytest.mark.parametrize("cells", [["a", "b"], [1.5, 2], ["2024-01-31", "2024-02-01"], ["true", "false"]])
+@pytest.mark.parametrize("relation", ["==", "!="])
+def test_where_takes_an_empty_label_for_a_missing_cell(cells, relation, tmp_path):
+    table = pd.DataFrame({"y": np.arange(30) ** 1.5, "z": [*cells, None] * 10})
+    table.to_csv(tmp_path / "a.csv", index=False)
+    expected = table["y"][table["z"].isna() == (relation == "==")]
+    for data in (table, tmp_path / "a.csv"):
+        fit = cj.regress("y ~ 1", cj.read(data, where=f"z {relation} ''"))
+        assert (fit.rows, *fit.posterior.mean) == pytest.approx((len(expected), expected.mean()))
+
+
 def test_a_condition_that_would_keep_every_row_by_mistake(sales):
     with pytest.raises(cj.FormulaError, match="date in quotes"):
         cj.regress("y ~ x", cj.read(sales, where="day > 2024-01-31"))

@@ -1,6 +1,6 @@
 """The conditions of `where=`."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -26,7 +26,7 @@ _MOST_CHOICES = 1000
 
 
 class RowCondition:
-    """What `where` says of tables like the `first`. A missing cell meets no comparison.
+    """What `where` says of tables like the `first`. A missing cell meets no comparison but `== ''`.
 
     It is the user's own if it `is_given`, and otherwise one that a fit remembers.
     """
@@ -45,7 +45,7 @@ class RowCondition:
         # The labels that it names, by column.
         self._labels: dict[str, list[str]] = {name: [] for name in self.names}
         for node in walk(self._tree):
-            if (equality := _equality(node)) and isinstance(equality[1], str):
+            if (equality := _equality(node)) and isinstance(equality[1], str) and equality[1]:
                 self._labels[equality[0]].append(equality[1].strip())
         # Some of the labels that rows have had, by column. They include all that it names.
         self._met: dict[str, set[str]] = {name: set() for name in self.names}
@@ -94,6 +94,10 @@ class RowCondition:
                 is_settled = (np.abs(np.sign(truths)) == settling).any(axis=0)
                 otherwise = np.where(np.isnan(truths).any(axis=0), np.nan, 1 - settling)
                 return np.where(is_settled, settling, otherwise)
+            case Call(relation) if (pair := _equality(node)) and pair[1] == "":
+                column = batch.columns[pair[0]]
+                is_missing = column.codes < 0 if isinstance(column, Labels) else np.isnan(column)
+                return (is_missing == (relation == "==")).astype(float)
             case Call(relation) if (pair := _equality(node)) and kinds[pair[0]] == "text":
                 is_level = _is_level(batch.columns[pair[0]], pair[1])
                 return is_level if relation == "==" else 1 - is_level
@@ -108,6 +112,11 @@ class RowCondition:
                     f"In where, {name!r} holds dates, so put the date in quotes: '2024-01-31'."
                 )
         return None
+
+
+def complete_rows_option(names: Sequence[str]) -> str:
+    """Return the option that keeps the rows with a value in all these columns, as a user would type it."""
+    return option("where", " and ".join(f"{unparse(Name(name))} != ''" for name in names))
 
 
 def _equality(node: Node) -> tuple[str, Any] | None:

@@ -16,6 +16,7 @@ from conjugant.regression.public import RegressionFit
 from conjugant.regression.selection.shared import SAME, alike, shared_directions, signatures
 from conjugant.support.arrays import Floats
 from conjugant.tables import open_source
+from conjugant.tables.conditions import complete_rows_option
 
 if TYPE_CHECKING:
     from conjugant.regression.selection.comparison import Comparison
@@ -100,9 +101,12 @@ def _require_same_rows(fits: Mapping[str, RegressionFit]) -> None:
                 "their scores cannot be compared. Use check on each."
             )
         if not np.isclose(first.statistics.count, other.statistics.count, rtol=1e-12, atol=0):
-            lost = tuple(dict.fromkeys(first.provenance.incomplete + other.provenance.incomplete))
+            lost = tuple(dict.fromkeys(name for fit in fits.values() for name in fit.provenance.incomplete))
             causes = Provenance(incomplete=lost).causes("missing")
-            cause = f" Rows with {causes} were dropped: drop them before fitting any."
+            cause = f" Rows with {causes} were dropped: drop them before fitting any"
+            holed = [name for name in lost if any(name in fit.schema for fit in fits.values())]
+            is_mendable = holed and not first.model.is_matrix
+            cause += f", with {complete_rows_option(holed)}." if is_mendable else "."
             raise InputError(
                 f"{pair} were fitted to different rows, {first.rows:,} and {other.rows:,} of them."
                 + (cause if lost else "")
