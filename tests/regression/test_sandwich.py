@@ -334,6 +334,36 @@ def test_a_level_with_no_events_keeps_a_wide_interval():
     assert clustered["g[c]"] > 0.7 * plain["g[c]"]
 
 
+@pytest.mark.parametrize("cluster", ["firm", None])
+@pytest.mark.parametrize("formula", ["won ~ x", "won ~ I(x > 1)"])
+def test_separated_events_keep_the_width_that_the_likelihood_gives(formula, cluster):
+    table = make_table(60, 12).assign(won=lambda rows: rows["x"] > 1)
+    summary = cj.regress(formula, table, family="binomial", rng=0, **options_for(cluster)).summary()
+    matrix = model_matrix(formula.partition("~")[2], table).to_numpy(float)
+    information = (matrix.T * stats.logistic.pdf(matrix @ summary["mean"])) @ matrix
+    assert (summary["scale"] > 0.9 * np.sqrt(np.diag(np.linalg.inv(information)))).all()
+
+
+@pytest.mark.parametrize("family", ["binomial", "poisson"])
+def test_a_mean_stays_in_its_range_and_a_ratio_to_a_rare_one_is_given(family):
+    table = pd.DataFrame(
+        {"g": np.repeat(["a", "b"], 40), "y": np.isin(np.arange(80), [0, 1, *range(42, 80)])}
+    )
+    fit = cj.regress("y ~ g", table.astype({"y": int}), family=family, robust=True, rng=0)
+    lines = np.array([fit.estimate(text).interval() for text in ("Intercept", "Intercept + g[b]")])
+    expected = stats.logistic.cdf(lines) if family == "binomial" else np.exp(lines)
+    np.testing.assert_allclose(fit.means("g", table)[["lower", "upper"]], expected, rtol=0.01)
+    # The logarithm of a ratio of two shares has the variance (1 - p) / events, summed over both.
+    ratio, sd = fit.contrasts("g", table, ratio=True).iloc[0], np.sqrt(0.95 / 2 + 0.05 / 38)
+    assert np.log(ratio["upper"] / ratio["lower"]) / 4 == pytest.approx(sd, rel=0.1)
+
+
+def test_the_mean_of_a_logged_response_stays_positive():
+    table = pd.DataFrame({"g": np.repeat(["a", "b"], [4, 40])})
+    table["y"] = np.exp(np.random.default_rng(0).normal(0, np.where(table["g"] == "a", 3, 0.3)))
+    assert (cj.regress("log(y) ~ g", table, robust=True).means("g", table)["lower"] > 0).all()
+
+
 def test_a_t_with_unequal_noise_has_the_scale_of_its_resamples():
     rng = np.random.default_rng(0)
     loud = np.arange(3000) < 600

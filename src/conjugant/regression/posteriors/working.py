@@ -87,7 +87,9 @@ def _with_alike_outcomes(sandwich: Sandwich, working: _WorkingRows) -> Sandwich:
         return working.scores(cases, eta) ** 2 / repeats
 
     variances, directions = np.linalg.eigh(working.products(sandwich.root, squared_scores))
-    is_alike = variances < _ALIKE * min(variances.max(), 1.0)
+    # Counts may be steadier than Poisson throughout. Events are so only where the terms separate them.
+    usual = 1.0 if working.likelihood.name == "binomial" else min(variances.max(), 1.0)
+    is_alike = variances < _ALIKE * usual
     missing = Vectors.of((directions[:, is_alike] * np.sqrt(1 - variances[is_alike])).T)
     return replace(sandwich, scores=Vectors.joined([sandwich.scores, missing]))
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import special
 
 from conjugant.distributions import Distribution
 from conjugant.distributions.simulated import SimulatedArray
@@ -220,6 +221,8 @@ def _drawn_columns(
     has_tails, is_sandwich = question.scale.noise, isinstance(question.posterior, SandwichPosterior)
     centres = (np.median if has_tails else np.mean)(values, axis=-1)
     unsigned = np.zeros(centres.shape, bool)
+    is_chance = question.fit.model.family == "binomial" and question.scale.line is None
+    is_bounded = is_chance or question.scale.rate is not None
     with np.errstate(all="ignore"):
         if question.quantity == "contrasts":
             (later, earlier), compare = question.compared, np.divide if question.ratio else np.subtract
@@ -227,21 +230,35 @@ def _drawn_columns(
                 gradients = gradients / centres[..., None]
             relative, gradients = gradients, gradients[:, later] - gradients[:, earlier]
             doubt = np.minimum((values >= 0).mean(axis=-1), (values <= 0).mean(axis=-1))
-            if question.ratio and is_sandwich:
+            if question.ratio and is_sandwich and not is_bounded:
                 doubt = (_errors(question, relative, values.shape[-1], generator) < -1).mean(axis=-1)
             unsigned = (doubt[:, earlier] > _DOUBTFUL_SIGN) & question.ratio
             values, centres = (compare(part[:, later], part[:, earlier]) for part in (values, centres))
+        bounded = None
         if is_sandwich:
             errors = _errors(question, gradients, values.shape[-1], generator)
+            if is_bounded and question.quantity == "means":
+                bounded = _within_range(values, centres[..., None], errors, is_chance)
             values = values * np.exp(errors) if question.ratio else values + errors
         answers = SimulatedArray(values.reshape(centres.size, -1).T)
-        lower, upper = answers.interval(level)
+        ends = answers if bounded is None else SimulatedArray(bounded.reshape(centres.size, -1).T)
+        lower, upper = ends.interval(level)
         sd = (
             np.diff(answers.interval(ONE_SD), axis=0)[0] / 2 if has_tails or question.ratio else answers.std()
         )
     columns = {"mean": centres, "sd": sd, "lower": lower, "upper": upper}
     columns["prob_positive"] = answers.sf(float(question.ratio))
     return {name: column.reshape(centres.shape) for name, column in columns.items()}, unsigned
+
+
+def _within_range(values: Floats, centres: Floats, errors: Floats, is_chance: bool) -> Floats:
+    """Return draws of means with their errors added on the link's scale, which keeps them in range."""
+    if is_chance:
+        moved = special.expit(special.logit(values) + errors / (centres * (1 - centres)))
+    else:
+        moved = values * np.exp(errors / centres)
+    # A mean that has rounded to an end of its range has no tangent there.
+    return np.where(np.isnan(moved), values + errors, moved)
 
 
 def _errors(question: Question, gradients: Floats, count: int, generator: np.random.Generator) -> Floats:
