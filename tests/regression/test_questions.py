@@ -341,6 +341,16 @@ def test_priors_selections_and_imputations_answer_through_their_own_posteriors()
     assert_allclose(imputed.means("a"), imputed.means("a", imputations))
 
 
+def test_saved_imputations_answer_as_those_in_memory_do(tmp_path):
+    holes = DATA[["x", "z"]].assign(s=np.exp(np.random.default_rng(0).exponential(size=len(DATA))))
+    fit = cj.regress("log(s) ~ x + z", holes.assign(z=DATA.z.mask(DATA.g < 3)), missing="impute", m=3, rng=0)
+    fit.imputations.save(tmp_path / "long.csv")
+    saved, held = fit.slopes("x", tmp_path / "long.csv"), fit.slopes("x", fit.imputations)
+    assert_allclose(saved, held)
+    assert saved.notes == held.notes
+    assert "missing cell" not in repr(saved)
+
+
 @pytest.fixture(scope="module")
 def levels():
     effects = np.random.default_rng(3).normal(0, [[0.3], [0.06]], (2, 12))

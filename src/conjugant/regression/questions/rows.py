@@ -20,6 +20,7 @@ from conjugant.regression.questions.question import (
     taken,
 )
 from conjugant.regression.statistics import Groups
+from conjugant.regression.statistics.imputations import completed_rows
 from conjugant.regression.statistics.keys import Key, group_labels
 from conjugant.regression.statistics.matrices import dense_blocks, is_table, matrix_for
 from conjugant.regression.terms import Features, evaluate_batch, rows_at_once
@@ -107,7 +108,8 @@ def opened(question: Question, data: Any) -> Source:
         is_pair = isinstance(data, tuple) and len(data) == 2 and np.ndim(data[0]) == 2
         blocks = dense_blocks(matrix_for(fit.design, data[0] if is_pair else data))
         data = (dict(zip(question.kinds, np.asfortranarray(block).T, strict=True)) for _, block in blocks)
-    return fit.source_of(data)
+    source = fit.source_of(data)
+    return completed_rows(source) if fit.imputation_count and has_column(source, COPY_COLUMN) else source
 
 
 def read_runs(question: Question, source: Source, weights: Any, subgroups: Subgroups) -> Iterator[RunOfRows]:
@@ -124,14 +126,12 @@ def read_runs(question: Question, source: Source, weights: Any, subgroups: Subgr
     }
     weighting = _usual_weighting(question, source) if weights is None else Weighting(weights)
     precisions = _noise_column(question, source)
-    copies = COPY_COLUMN if fit.imputation_count and has_column(source, COPY_COLUMN) else None
-    kinds |= dict.fromkeys(filter(None, [precisions, copies]), "number")
+    if precisions:
+        kinds[precisions] = "number"
     subgroups.rows, fillers, is_read = 0.0, _fillers(question), False
     for batch, clean, _ in clean_batches(source, kinds, weighting, rows_at_once(fit.design)):
         subgroups.rows, subgroups.dropped = subgroups.rows + clean.count, subgroups.dropped + clean.dropped
         shares = np.ones(batch.rows) if clean.weights is None else clean.weights
-        if copies:  # R's mice numbers the table with the holes 0.
-            shares = shares * (np.asarray(batch.columns[copies]) != 0)
         if precisions:
             shares = shares * (np.asarray(batch.columns[precisions]) > 0)
         if (offset := fit.design.offset) and set(names_in(offset.node)) <= set(kinds):

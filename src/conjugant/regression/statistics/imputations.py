@@ -55,6 +55,16 @@ def with_rows(source: Source, batch: Batch) -> Source:
     return cast(Source, _OtherRows(source, OneBatch(batch).batches))
 
 
+def completed_rows(source: Source) -> Source:
+    """Return a long table without the table with the holes, which is numbered 0 as R's mice has it."""
+
+    def batches(wanted: Mapping[str, Kind], **options: Any) -> Iterator[Batch]:
+        for batch in source.batches({**wanted, COPY_COLUMN: "number"}, **options):
+            yield take_rows(batch, np.flatnonzero(np.asarray(batch.columns[COPY_COLUMN])))
+
+    return cast(Source, _OtherRows(source, batches))
+
+
 def _first_copy(source: Source, wanted: Mapping[str, Kind], **options: Any) -> Iterator[Batch]:
     """Yield the rows of the first completed table in a long one."""
     first = None
