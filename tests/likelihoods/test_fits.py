@@ -304,6 +304,23 @@ def test_overdispersion_leads_the_result_with_its_size_and_its_remedy(fits, tabl
         cj.compare({"counts": fit, "line": cj.regress("wild ~ x", table)}, table)
 
 
+def test_overdispersion_names_the_sandwich_only_where_it_is_allowed(table):
+    holes = table.assign(x=table["x"].mask(np.arange(len(table)) < 5))
+    for formula, rows, options in [
+        ("wild ~ x", table, {}),
+        ("wild ~ smooth(x)", table, {}),
+        ("wild ~ x", table, {"prior": cj.priors.Semiconjugate.on({"x": (0, 1)})}),
+        ("wild ~ x", holes, {"missing": "impute", "m": 2}),
+    ]:
+        with pytest.warns(cj.ConjugantWarning, match="overdispersed") as caught:
+            cj.regress(formula, rows, family="poisson", rng=0, **options)
+        try:
+            is_allowed = bool(cj.regress(formula, rows, family="poisson", robust=True, rng=0, **options).rows)
+        except cj.InputError:
+            is_allowed = False
+        assert any("robust=True" in str(warning.message) for warning in caught) == is_allowed
+
+
 @pytest.mark.parametrize("name", MODELS)
 def test_a_true_model_passes_its_check(fits, table, name):
     assert fits[name].check(table).findings == []

@@ -144,10 +144,10 @@ class Regression(SampledFit):
     def require_single(self, what: str) -> None:
         """Refuse `what` for a fit that is several regressions."""
         if self.model.imputed:
+            other = ", or add rows with update." if what == "online" else "."
             raise UndefinedError(
                 f"{what} is for one regression, and this fit pools one for each of "
-                f"{len(self.statistics.count)} imputations. Use it on its fits[0], fits[1], ..., or add rows "
-                "with update."
+                f"{len(self.statistics.count)} imputations. Use it on one of its fits, such as fits[0]{other}"
             )
         if self.imputation_count:
             raise UndefinedError(
@@ -191,7 +191,10 @@ class Regression(SampledFit):
         if self.model.sandwich_option:
             return []
         dispersion, likelihood = self.solved and self.solved.dispersion, self.model.likelihood
-        return [dispersion.text(likelihood)] if dispersion and likelihood and dispersion.is_excessive else []
+        if not (dispersion and likelihood and dispersion.is_excessive):
+            return []
+        is_plain = not (self.model.is_multilevel or self.imputation_count)
+        return [dispersion.text(likelihood, is_plain and isinstance(self.prior, Reference))]
 
     def _index(self, names: list[str]) -> "pd.Index[Any]":
         import pandas as pd

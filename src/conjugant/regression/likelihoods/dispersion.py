@@ -37,9 +37,10 @@ class Dispersion(NamedTuple):
             figures = np.median([ratios, scores / np.sqrt(variances)], axis=1)
         return cls(*figures.tolist()) if np.isfinite(figures).all() else None
 
-    def text(self, likelihood: Likelihood) -> str:
+    def text(self, likelihood: Likelihood, takes_sandwich: bool) -> str:
         """Return what is wrong, by how much, and the model to use."""
-        remedy = "Use family='negative_binomial' (--family on the command line), or robust=True."
+        remedy = "Use family='negative_binomial' (--family on the command line)"
+        remedy += ", or robust=True." if takes_sandwich else "."
         if likelihood.name == "binomial":
             remedy = (
                 "Give each row an effect of its own: add (1 | id) to the formula, with id numbering the rows."
