@@ -367,3 +367,11 @@ def test_the_command_line(cli, table, tmp_path):
     assert rows[0]["mean"] == pytest.approx(1000 * special.expit(link[0]["mean"]), rel=0.01)
     assert "No fault found" in cli("check", model, data).stdout
     assert "elpd" in cli("compare", data, "hits ~ x", "hits ~ 1", *options).stdout
+
+
+def test_a_chance_that_rounds_to_zero_is_checked_without_a_warning():
+    x = np.r_[np.linspace(-3, 3, 2000), -np.geomspace(10, 1e4, 100)]
+    rows = {"x": x, "y": np.random.default_rng(0).logistic(size=len(x)) < 2 * x}
+    fit = cj.regress("y ~ x", rows, family="binomial", rng=0)
+    assert (fit.loo(rows)["sd"] == 0).any()
+    assert "outliers" not in {fault.kind for fault in fit.check(rows).faults}

@@ -44,10 +44,11 @@ class OddRows(NamedTuple):
         is_misleading &= influence * parameters > 1
         is_misleading &= leverage > min(_FAR_LEVERAGE * parameters / rows.count, 0.5)
         is_influential = is_misleading | (influence > max(_INFLUENTIAL, _INFLUENTIAL_ROWS / rows.count))
-        squares = np.nan_to_num((rows.column("residual") / rows.column("sd")) ** 2) * rows.counts
-        wild = outlying[:_MOST_WILD]
-        if rows.fit.model.likelihood or squares[wild].sum() <= max(squares.sum() / 2, _WILD_SQUARES):
-            wild = wild[:0]
+        wild = outlying[:0]
+        if not rows.fit.model.likelihood:
+            squares = np.nan_to_num((rows.column("residual") / rows.column("sd")) ** 2) * rows.counts
+            if squares[outlying[:_MOST_WILD]].sum() > max(squares.sum() / 2, _WILD_SQUARES):
+                wild = outlying[:_MOST_WILD]
         return OddRows(outlying, _worst(influence, is_influential), _worst(influence, is_misleading), wild)
 
 
