@@ -204,3 +204,18 @@ def test_the_command_imputes_reports_and_writes_the_copies(cli, small):
     assert result.exit_code == 0, result.stderr
     assert "Missing information" in Path("fit.html").read_text()
     assert "impute" in Path("fit.html").read_text().rpartition("cj.regress")[2]
+
+
+@pytest.mark.parametrize("order", [1, -1])
+@pytest.mark.parametrize("family", ["normal", "poisson"])
+def test_a_cell_that_only_some_copies_fill_is_unknown_and_the_rest_stands(family, order):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"a": np.repeat(["p", "q", "p"], 30), "b": np.repeat(["u", "u", "v"], 30)})
+    table["y"] = rng.poisson(20, 90)
+    filled = table.assign(a=table["a"].mask(table.index == 89, "q"))
+    with pytest.warns(cj.ConjugantWarning, match="Not identified"):
+        fit = cj.regress("y ~ a * b", cj.Imputations([filled, table][::order]), family=family, rng=0)
+    means, cells = fit.summary()["mean"], table.groupby(["a", "b"])["y"].mean()
+    cells = np.log(cells) if family == "poisson" else cells
+    assert list(means.index[means.isna()]) == ["a[q]:b[v]"]
+    assert means["a[q]"] == pytest.approx(cells["q", "u"] - cells["p", "u"], abs=0.01)

@@ -55,13 +55,22 @@ def pool_tables(model: Model, sources: Sequence[Source], weighting: Weighting) -
     """Return the first of m tables' fits, `solved` with an equal share of the draws from each."""
     generator, chains = np.random.default_rng(model.sampling.seed), model.sampling.chains
     first, parts, m = None, [], len(sources)
-    for source in sources:
+    for at, source in enumerate(sources):
         sampling = replace(model.sampling, seed=int(generator.integers(2**63)))
         fitted = fit_table(replace(model, sampling=sampling), source, weighting)
         first = first or fitted
         if fitted.layout.names != first.layout.names or _levels(fitted) != _levels(first):
             raise DataError(
                 "The completed tables give different coefficients, since a level occurs only in some."
+            )
+        known, shown = fitted.posterior.identified, first.posterior.identified
+        if known.sum() < shown.sum():
+            # The first table says what is identified, so it must be one that lacks what any lacks.
+            return pool_tables(model, [source, *sources[:at], *sources[at + 1 :]], weighting)
+        if (shown & ~known).any():
+            raise DataError(
+                "The completed tables identify different coefficients, since some levels occur together "
+                "only in some. Join the rare levels, or leave out their interaction."
             )
         effects = sum(map(len, fitted.layout.groupings)) + 1
         count = chains * max(min(_POOLED_DRAWS, _EFFECT_CELLS // effects) // (m * chains), 5)

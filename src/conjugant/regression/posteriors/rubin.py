@@ -8,7 +8,6 @@ import numpy as np
 
 from conjugant.distributions import Distribution, Simulated, StudentT
 from conjugant.distributions.base import Values
-from conjugant.errors import DataError
 from conjugant.regression.posteriors.linear import LinearPosterior
 from conjugant.regression.posteriors.protocol import Draws, Posterior
 from conjugant.regression.terms import Features
@@ -26,15 +25,11 @@ class Pooled(NamedTuple):
 
 
 class RubinPosterior(Posterior):
-    """The posteriors of m completed tables, its `parts`, as one."""
+    """The posteriors of m completed tables, its `parts`, as one. What any leaves unidentified is NaN."""
 
     def __init__(self, parts: Sequence[LinearPosterior]) -> None:
         self.parts, first = parts, parts[0]
         self.problem, self.known_noise, self.scale = first.problem, first.known_noise, first.scale
-        if any((part.identified != first.identified).any() for part in parts):
-            raise DataError(
-                "The completed tables give different coefficients, since a level occurs only in some."
-            )
 
     def _pool(self, answers: Iterable[Distribution]) -> Pooled:
         return pool(answers, float(self.parts[0].df))
@@ -111,7 +106,7 @@ class RubinPosterior(Posterior):
         return np.asarray(np.mean([part.mean for part in self.parts], axis=0))
 
     def free_directions(self) -> Floats:
-        return self.parts[0].free_directions()
+        return min(self.parts, key=lambda part: int(part.identified.sum())).free_directions()
 
     @property
     def condition(self) -> Any:
