@@ -21,6 +21,14 @@ def test_an_import_loads_no_heavy_library(module):
     assert not {"numba", "matplotlib", "sklearn", "dask", "arviz", "jinja2"} & set(loaded.split())
 
 
+def test_a_plain_regression_loads_no_sampler_and_no_imputer():
+    code = "import sys, conjugant; str(conjugant.regress('y ~ x', {'x': range(5), 'y': [2, 1, 5, 4, 7]}))"
+    command = [sys.executable, "-c", f"{code}; print(*sys.modules)"]
+    loaded = set(subprocess.run(command, check=True, capture_output=True, text=True).stdout.split())
+    assert "conjugant.regression" in loaded
+    assert not {"numba", "scipy.linalg", "scipy.stats", "conjugant.imputation"} & loaded
+
+
 @pytest.mark.parametrize(
     ("extra", "use"),
     [("sklearn", lambda: __import__("conjugant.sklearn")), ("arviz", cj.counts({"A": 1, "B": 2}).to_arviz)],

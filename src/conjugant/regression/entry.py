@@ -185,7 +185,7 @@ def regress(
     _refuse_groups_as_terms(design, groups, source)
     model = _sampled_as_asked(model_of(design, by=groups, pooling=noise), draws, chains, rng)
     if missing == "impute":
-        return fit_in_step(model, source, weighting, again, 20 if m is None else m, auxiliary, rng)
+        return fit_in_step(model, source, weighting, again, 20 if m is None else m, helpers, rng)
     statistics, provenance = gather(model, source, weighting, again)
     layout, solved = None, None
     if model.likelihood:

@@ -5,7 +5,6 @@ from dataclasses import replace
 from typing import Any
 
 from conjugant.provenance import Provenance
-from conjugant.regression.imputing.in_step import complete_in_step
 from conjugant.regression.imputing.pooling import pool_tables
 from conjugant.regression.model import Model
 from conjugant.regression.public import ImputedFit, MultilevelFit, RegressionFit
@@ -17,6 +16,7 @@ from conjugant.regression.statistics.imputations import (
     gather_copies,
     provenance_of_copies,
 )
+from conjugant.rows.columns import distinct_columns
 from conjugant.rows.weighting import Weighting
 from conjugant.support.randomness import Seed
 from conjugant.tables import Source
@@ -35,10 +35,26 @@ def fit_imputations(
     return _sampled(model, copies, weighting, provenance_of_copies(data, source, parts, again))
 
 
+def auxiliary_columns(source: Source, auxiliary: Any) -> list[str]:
+    """Return the columns that the option `auxiliary` names."""
+    if auxiliary is None or (isinstance(auxiliary, Sequence) and not auxiliary):
+        return []
+    return list(distinct_columns(source, auxiliary))
+
+
 def fit_in_step(
-    model: Model, source: Source, weighting: Weighting, again: bool, m: int, auxiliary: Any, rng: Seed
+    model: Model,
+    source: Source,
+    weighting: Weighting,
+    again: bool,
+    m: int,
+    auxiliary: Sequence[str],
+    rng: Seed,
 ) -> ImputedFit | RegressionFit:
     """Impute a table m times in step with a single regression, and pool the fits."""
+    # This loads the imputer and SciPy's algebra, which other fits need not wait for.
+    from conjugant.regression.imputing.in_step import complete_in_step
+
     table, batches, model, note = complete_in_step(model, source, weighting, m, auxiliary, rng)
     copies, read = list(map(OneBatch, batches)), Provenance(notes=(note,)).read_from(source, again)
     # Every copy drops the same rows.

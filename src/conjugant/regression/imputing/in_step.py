@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import product
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,7 +19,6 @@ from conjugant.regression.imputing.table import HoledTable
 from conjugant.regression.model import Model
 from conjugant.regression.statistics.imputations import with_rows
 from conjugant.regression.terms import design_for
-from conjugant.rows.columns import distinct_columns
 from conjugant.rows.weighting import Weighting
 from conjugant.support.randomness import Seed, generator_from
 from conjugant.tables import Batch, Source
@@ -35,7 +34,7 @@ class CompletedCopies(NamedTuple):
 
 
 def complete_in_step(
-    model: Model, source: Source, weighting: Weighting, m: int, auxiliary: Any, rng: Seed
+    model: Model, source: Source, weighting: Weighting, m: int, auxiliary: Sequence[str], rng: Seed
 ) -> CompletedCopies:
     """Draw m completed copies of the columns of a single regression, and of any `auxiliary` ones."""
     if imputation_count(m) < 2:
@@ -84,17 +83,10 @@ def complete_in_step(
     return CompletedCopies(table, copies, model, _note(imputer, auxiliary))
 
 
-def auxiliary_columns(source: Source, auxiliary: Any) -> list[str]:
-    """Return the columns that the option `auxiliary` names."""
-    if auxiliary is None or (isinstance(auxiliary, Sequence) and not auxiliary):
-        return []
-    return list(distinct_columns(source, auxiliary))
-
-
-def _auxiliary_names(model: Model, source: Source, auxiliary: Any) -> list[str]:
+def _auxiliary_names(model: Model, source: Source, auxiliary: Sequence[str]) -> list[str]:
     """Return the columns that help only to impute. One that the model reads anyway is not among them."""
     taken = {source.position(name) for name in (*model.design.kinds, *model.weighting.columns)}
-    return [name for name in auxiliary_columns(source, auxiliary) if source.position(name) not in taken]
+    return [name for name in auxiliary if source.position(name) not in taken]
 
 
 def _note(imputer: InStepImputer, auxiliary: Sequence[str]) -> str:
