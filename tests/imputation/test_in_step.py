@@ -219,3 +219,12 @@ def test_a_cell_that_only_some_copies_fill_is_unknown_and_the_rest_stands(family
     cells = np.log(cells) if family == "poisson" else cells
     assert list(means.index[means.isna()]) == ["a[q]:b[v]"]
     assert means["a[q]"] == pytest.approx(cells["q", "u"] - cells["p", "u"], abs=0.01)
+
+
+@pytest.mark.filterwarnings("ignore::conjugant.ConjugantWarning")
+def test_a_sampled_fit_refuses_copies_that_lack_different_cells():
+    table = pd.DataFrame({"a": np.repeat([*"pqpp"], 20), "b": np.repeat([*"uuvw"], 20)})
+    table["y"] = np.random.default_rng(0).poisson(20, 80)
+    copies = [table.assign(a=table["a"].mask(table.index == row, "q")) for row in (50, 70)]
+    with pytest.raises(cj.DataError, match="identify different coefficients"):
+        cj.regress("y ~ a * b", cj.Imputations(copies), family="poisson", rng=0)

@@ -537,3 +537,11 @@ def test_a_multilevel_probability_is_that_of_the_predictions():
         expected = fit.predict(few, target="mean", population=population)["mean"].mean()
         found = fit.means("b", few, at=["v"], population=population)
         assert found["mean"].item() == pytest.approx(expected, abs=0.1 * found["sd"].item())
+
+
+def test_a_row_of_an_unseen_level_is_refused_with_its_label():
+    table = pd.DataFrame({"x": np.arange(30.0), "g": [*"abc"] * 10, "y": np.sin(np.arange(30))})
+    fit = cj.regress("y ~ x * g", table[table["g"] != "c"])
+    with pytest.raises(cj.DataError, match=r"has g 'c'.*where"):
+        fit.slopes("x", table)
+    pd.testing.assert_frame_equal(fit.slopes("x", cj.read(table, where="g != 'c'")), fit.slopes("x"))

@@ -267,7 +267,17 @@ def features_of(question: Question, batch: Batch, setting: int) -> tuple[Feature
         )
         is_unseen = is_unseen | (np.asarray(features.groups) >= len(question.groups.keys))
     if is_unseen.any():
-        raise DataError(f"The fit has not seen a level or group at {batch.place(int(is_unseen.argmax()))}.")
+        row = int(is_unseen.argmax())
+        labels = [
+            f"{name} {column.levels[column.codes[row]]!r}"
+            for name, column in batch.columns.items()
+            if isinstance(column, Labels) and name not in chosen
+        ]
+        shown = f", which has {', '.join(labels)}" if labels else ""
+        raise DataError(
+            f"The fit has not seen a level or group at {batch.place(row)}{shown}. "
+            "Leave out such rows, with cj.read(..., where=) or --where."
+        )
     features = replace(features, effects={number: features.effects[number] for number in question.groupings})
     for number, (codes, _) in features.effects.items() if not question.population else ():
         if (is_new := codes >= len(layout.groupings[number])).any():
