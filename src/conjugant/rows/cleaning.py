@@ -20,7 +20,7 @@ from conjugant.rows.weighting import (
 from conjugant.statistics import LARGEST_VALUE
 from conjugant.support.arrays import Booleans, Floats
 from conjugant.support.parallel import in_threads, spans
-from conjugant.tables import Batch, Column, Kind, Labels, Source, take_rows
+from conjugant.tables import Batch, Column, Kind, Labels, Source, missing_cells, take_rows
 
 _THREADED_ROWS = 2**17
 
@@ -46,7 +46,7 @@ def holes_in(batch: Batch, names: Mapping[str, Kind]) -> tuple[dict[str, Boolean
         if not isinstance(column, Labels):
             extents[name] = extent
         if np.isnan(extent[0]):
-            holes[name] = column.codes < 0 if isinstance(column, Labels) else np.isnan(column)
+            holes[name] = missing_cells(column)
     return holes, extents
 
 

@@ -5,7 +5,7 @@ columns as they are stored, without its `margins/`. `inference.py` and `spelling
 which makes a `Schema`. By that, `reader.py` turns the cells into the numbers and labels of a `Batch`.
 """
 
-from conjugant.tables.batches import Batch, Column, Kind, Labels, take_rows
+from conjugant.tables.batches import Batch, Column, Kind, Labels, missing_cells, take_rows
 from conjugant.tables.cells import UNTYPED
 from conjugant.tables.cells.arrays import is_a, label_of
 from conjugant.tables.formats.memory import is_row
@@ -52,6 +52,7 @@ __all__ = [
     "is_dask",
     "is_row",
     "label_of",
+    "missing_cells",
     "name_key",
     "number_labels",
     "open_source",

@@ -8,7 +8,7 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
-from conjugant.support.arrays import Floats, Integers
+from conjugant.support.arrays import Booleans, Floats, Integers
 from conjugant.support.parallel import in_threads
 from conjugant.tables.joining import SmallItem, runs_of_like
 
@@ -54,6 +54,11 @@ class Batch:
     rows: int
     place: Callable[[int], str]
     repeats: Integers | None = None
+
+
+def missing_cells(column: Column) -> Booleans:
+    """Return which cells (rows,) of a column are missing."""
+    return column.codes < 0 if isinstance(column, Labels) else np.isnan(column)
 
 
 def take_rows(batch: Batch, chosen: Integers | slice) -> Batch:

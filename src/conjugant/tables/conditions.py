@@ -10,7 +10,7 @@ from conjugant.errors import DataError, FormulaError, unknown_name
 from conjugant.expressions import Call, Constant, Name, Node, apply, evaluate, names_in, parse, unparse, walk
 from conjugant.expressions.tree import COMPARISONS
 from conjugant.support.arrays import Booleans, Floats
-from conjugant.tables.batches import Batch, Column, Kind, Labels
+from conjugant.tables.batches import Batch, Column, Kind, Labels, missing_cells
 from conjugant.tables.inference import SchemaInference
 from conjugant.tables.levels import Levels
 from conjugant.tables.options import column_option, option
@@ -95,8 +95,7 @@ class RowCondition:
                 otherwise = np.where(np.isnan(truths).any(axis=0), np.nan, 1 - settling)
                 return np.where(is_settled, settling, otherwise)
             case Call(relation) if (pair := _equality(node)) and pair[1] == "":
-                column = batch.columns[pair[0]]
-                is_missing = column.codes < 0 if isinstance(column, Labels) else np.isnan(column)
+                is_missing = missing_cells(batch.columns[pair[0]])
                 return (is_missing == (relation == "==")).astype(float)
             case Call(relation) if (pair := _equality(node)) and kinds[pair[0]] == "text":
                 is_level = _is_level(batch.columns[pair[0]], pair[1])

@@ -3,10 +3,8 @@
 from collections.abc import Iterable, Sequence
 from itertools import islice
 
-import numpy as np
-
 from conjugant.errors import DataError
-from conjugant.tables.batches import Labels
+from conjugant.tables.batches import missing_cells
 from conjugant.tables.inference import cells_in
 from conjugant.tables.reader import Reader
 from conjugant.tables.schema import ColumnContent
@@ -37,7 +35,7 @@ def _with_chunk(content: ColumnContent, name: str, chunk: Chunk, reader: Reader)
         column = reader.column(name, chunk)
     except DataError as error:
         return ColumnContent(None, content.example, str(error))
-    missing = column.codes < 0 if isinstance(column, Labels) else np.isnan(column)
+    missing = missing_cells(column)
     return content._replace(missing=(content.missing or 0) + int(missing.sum()))
 
 

@@ -8,9 +8,9 @@ import numpy as np
 from conjugant.errors import DataError
 from conjugant.multinomial.statistics.columns import CountColumns
 from conjugant.multinomial.statistics.names import UNGROUPED, GroupKeys
-from conjugant.support.arrays import Booleans, Integers
+from conjugant.support.arrays import Integers
 from conjugant.support.numbering import numbered
-from conjugant.tables import COPY_COLUMN, Batch, Column, Kind, Labels, Source, take_rows
+from conjugant.tables import COPY_COLUMN, Batch, Column, Kind, Labels, Source, missing_cells, take_rows
 
 # A unit with no segment still counts in the test as a whole.
 _NO_SEGMENT = "(blank)"
@@ -41,11 +41,6 @@ def labels_in(batch: Batch, name: str) -> Labels:
     return labels
 
 
-def blank_cells(column: Column) -> Booleans:
-    """Return which cells (rows,) of a column are blank."""
-    return column.codes < 0 if isinstance(column, Labels) else np.isnan(column)
-
-
 def groups_in(batch: Batch, columns: CountColumns) -> tuple[GroupKeys, Integers]:
     """Return a batch's groups, some of which may have no rows, and each row's place (rows,) or -1."""
     labels = [labels_in(batch, name) for name in columns.groups]
@@ -67,7 +62,7 @@ def incomplete_columns(
     batch: Batch, cells: Mapping[str, Column], columns: CountColumns, matters: Any = True
 ) -> tuple[str, ...]:
     """Return the columns among `cells` with a blank in a row that `matters`, unless blanks are refused."""
-    holes = {name: blank_cells(column) & matters for name, column in cells.items()}
+    holes = {name: missing_cells(column) & matters for name, column in cells.items()}
     incomplete = tuple(name for name in holes if holes[name].any())
     if incomplete and columns.missing == "error":
         place = batch.place(int(holes[incomplete[0]].argmax()))

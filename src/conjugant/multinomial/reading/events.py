@@ -11,7 +11,7 @@ import numpy as np
 import xxhash
 
 from conjugant.errors import DataError
-from conjugant.multinomial.reading.batches import blank_cells, copies_in, groups_in, incomplete_columns
+from conjugant.multinomial.reading.batches import copies_in, groups_in, incomplete_columns
 from conjugant.multinomial.reading.counting import checked_totals
 from conjugant.multinomial.statistics.columns import CountColumns
 from conjugant.multinomial.statistics.counts import IDENTIFIERS, LARGEST_COUNT
@@ -21,7 +21,7 @@ from conjugant.multinomial.statistics.values import evident_values, values_of
 from conjugant.provenance import Provenance
 from conjugant.support import limits
 from conjugant.support.arrays import Floats, Integers
-from conjugant.tables import Batch, Kind, Labels, Source, take_rows
+from conjugant.tables import Batch, Kind, Labels, Source, missing_cells, take_rows
 from conjugant.tables.options import column_option
 
 # Merging many batches at once is quicker than one at a time. This bounds the memory that they take.
@@ -85,7 +85,7 @@ def _sum_batch(
     limits.enforce(len(groups), limits.ARMS, "The number of arms x segments", IDENTIFIERS)
     is_placed = places >= 0
     if columns.unit is not None:
-        is_placed &= ~blank_cells(batch.columns[columns.unit])
+        is_placed &= ~missing_cells(batch.columns[columns.unit])
     is_whole = is_placed.copy()
     for amount in amounts.values():
         is_whole &= ~np.isnan(amount)
