@@ -62,9 +62,9 @@ def test_values_notes_and_refusals_are_those_of_the_tables_one_by_one(save, load
 
 def test_plain_files_are_converted_once(save, load):
     paths = [save(f"x,g\n{at}.5,a\n2,b\n", f"{at}.csv") for at in range(9)]
-    with mock.patch.object(Reader, "batch", autospec=True, side_effect=Reader.batch) as batch:
+    with mock.patch.object(Reader, "_converted", autospec=True, side_effect=Reader._converted) as converted:
         assert load(paths)["x"][::2] == [at + 0.5 for at in range(9)]
-    assert batch.call_count == 1
+    assert [call.args[1] for call in converted.call_args_list] == ["x", "g"]
 
 
 def test_a_frame_with_totals_is_named_among_many():

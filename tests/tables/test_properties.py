@@ -13,7 +13,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import conjugant as cj
-from conjugant.tables import write_table
+from conjugant.tables import open_source, write_table
 from conjugant.tables.formats import decoding
 
 quick = settings(max_examples=60, deadline=None, derandomize=True, suppress_health_check=list(HealthCheck))
@@ -134,3 +134,37 @@ def test_an_unused_column_changes_no_value_that_is_read(save, load, cells, unuse
         except cj.DataError as refusal:
             assert "--decimal" in str(refusal)  # noqa: PT017
     assert len(readings) <= 1
+
+
+# Each is a column whose first 120 rows spell their cells in one way, and the rest in another.
+SPELLINGS = [["7"], ["0"], ["2,75", "1,008"], ["1.008"], ["$5"], ["5%"], ["007"], ["V45"]]
+SPELLINGS += [["2024-01-02"], ["01/02/2024"], ["13/02/21"], ["02/13/2024"]]
+
+
+@pytest.mark.filterwarnings("ignore::conjugant.ConjugantWarning")
+@pytest.mark.parametrize("as_labels", [False, True])
+@pytest.mark.parametrize("early", SPELLINGS)
+def test_the_schema_does_not_depend_on_the_batch_that_first_needs_it(
+    save, load, monkeypatch, early, as_labels
+):
+    def outcome(path, block):
+        monkeypatch.setattr(decoding, "BLOCK_BYTES", block)
+        source = open_source(cj.read(path, separator=";"))
+        try:
+            return load(source, {"a": "text" if as_labels else source.kind("a")}), source.decided
+        except cj.DataError as refusal:
+            return str(refusal)
+
+    for late in SPELLINGS:
+        path = save("a;b\n" + "".join(f"{cell};x\n" for cell in (early * 120)[:120] + late * 30))
+        assert outcome(path, 128) == outcome(path, 2**22)
+
+
+def test_codes_beside_a_late_word_keep_their_commas(save, load, small_blocks):
+    path = save("a;b\n" + "2,75;x\n" * 200 + "V45;x\n")
+    assert set(load(path, {"a": "text"})["a"]) == {"2,75", "V45"}
+
+
+def test_where_leaves_out_the_bare_rows_above_percentages(save, load):
+    path = save("share,source\n" + "0.5,old\n" * 150 + "5%,new\n10%,new\n")
+    assert load(path, {"share": "number"}, where="source == 'new'") == {"share": [0.05, 0.1]}

@@ -1,8 +1,13 @@
-"""From cells as they are stored to the kinds that a model asks for, by the schema and with no guess."""
+"""From cells as they are stored to the kinds that a model asks for, by the schema and with no guess.
+
+In the schema of one table's column, None is a matter that has not been inferred, and an empty value is one
+that the table does not settle.
+"""
 
 import re
 from collections.abc import Callable, Sequence
 from decimal import Context, Decimal
+from typing import Literal, TypeAlias
 
 import numpy as np
 
@@ -20,6 +25,7 @@ from conjugant.tables.values.numerals import (
     MARKS,
     MISSING_LABELS,
     MISSING_WORDS,
+    is_currency,
     is_number,
     needs_mark,
     number_text,
@@ -28,6 +34,8 @@ from conjugant.tables.values.numerals import (
     read_number,
     split_unit,
 )
+
+Matter: TypeAlias = Literal["decimal", "currency", "unit", "date_order", "first_year", "as_written"]
 
 _NOUNS: dict[Kind, str] = {"number": "a number", "boolean": "true or false", "date": "a date"}
 MARK_ADVICE = f"Give the decimal mark, ',' or '.', with {option('decimal', ',')}."
@@ -40,6 +48,15 @@ _UNSETTLED = "and nothing in the column settles it"
 _LONG_WHOLE = re.compile(r"(-?\d{16,})(?:[.,]0*(?:e\+0)?)?")
 # Lines that need no tidying.
 _TIDY_LINES = re.compile(r"(?:[!-~](?:[ -~]*[!-~])?\n)*+")
+# Numbers whose labels are the same as written and by value.
+_PLAIN_LABEL = re.compile(r"-?(?:0|[1-9]\d*)(?:\.\d*[1-9])?", re.A)
+
+
+class NotInferredError(Exception):
+    """A cell depends on a `matter` that the schema lacks, as 2.7 does after many whole numbers."""
+
+    def __init__(self, matter: Matter) -> None:
+        self.matter = matter
 
 
 class _UnreadableError(Exception):
@@ -100,14 +117,20 @@ def _value(text: str, column: ColumnSchema, kind: Kind) -> float:
 def _number(text: str, column: ColumnSchema) -> float:
     digits, unit = split_unit(text)
     value = read_number(digits, column.decimal or ".")
-    if not possible_marks(text) or (unit and not column.unit):
+    if not possible_marks(text):
+        raise _UnreadableError
+    if unit and column.unit is None:
+        raise NotInferredError("currency" if is_currency(unit) else "unit")
+    if unit and not column.unit:
         raise _UnreadableError
     if unit != (column.unit or "") and (unit or (value != 0 and not column.allows_bare_numbers)):
         raise _UnreadableError(
             f"is not in {column.unit}, as other cells are. Put them all in one unit, or read the column as "
             "categories with --types or types=."
         )
-    if column.decimal is None and needs_mark(text):
+    if not column.decimal and needs_mark(text):
+        if column.decimal is None:
+            raise NotInferredError("decimal")
         raise _UnreadableError(f"could have {' or '.join(MARK_NAMES.values())}, {_UNSETTLED}. {MARK_ADVICE}")
     if value is None:
         raise _UnreadableError(
@@ -121,7 +144,9 @@ def _date(text: str, column: ColumnSchema) -> float:
     readings, ticks = date_readings(text, column.date_format)
     if not readings:
         raise _UnreadableError
-    if column.date_order is None and len(set(readings.values())) > 1:
+    if column.date_order is None and ONLY not in readings:
+        raise NotInferredError("date_order")
+    if not column.date_order and len(set(readings.values())) > 1:
         advice = _ORDER_ADVICE
         if "ymd" in readings:
             year_first = re.sub(r"^\d+(\D+)\d+(\D+)\d+", r"%y\1%m\2%d", text.split()[0])
@@ -134,7 +159,9 @@ def _date(text: str, column: ColumnSchema) -> float:
         raise _UnreadableError(
             f"does not fit a column read with {ORDERS[str(column.date_order)]}. {_ORDER_ADVICE}"
         )
-    if day.short and column.first_year is None:
+    if day.short and not column.first_year:
+        if column.first_year is None:
+            raise NotInferredError("first_year")
         raise _UnreadableError(
             f"could lie in either of two centuries, {_UNSETTLED}. Give the earliest year that the column may "
             f"hold, as in {option('first-year', 1920)}."
@@ -194,9 +221,16 @@ def _label(text: str, column: ColumnSchema, is_text: bool, is_level: bool) -> st
     means_missing = text in MISSING_LABELS if is_text else text.lower() in MISSING_WORDS
     if means_missing and not is_level and text not in column.level_words:
         return ""
+    is_numeral = column.kind == "number" and not is_text
+    if is_numeral and column.as_written is None and not _PLAIN_LABEL.fullmatch(text):
+        raise NotInferredError("as_written")
     is_stored_number = text.endswith(EXACT_SUFFIX) and is_number(text)
-    if not is_stored_number and (is_text or (column.kind == "number" and column.as_written)):
-        return text.replace(",", ".") if column.decimal == "," and not is_text and is_number(text) else text
+    if not is_stored_number and (is_text or (is_numeral and column.as_written)):
+        if is_text or "," not in text or not is_number(text):
+            return text
+        if column.decimal is None:
+            raise NotInferredError("decimal")
+        return text.replace(",", ".") if column.decimal == "," else text
     if whole := _LONG_WHOLE.fullmatch(text):
         return whole[1]
     if is_stored_number and column.kind != "boolean":

@@ -7,14 +7,13 @@ import numpy as np
 from conjugant.errors import DataError, unknown_name
 from conjugant.support.arrays import Floats
 from conjugant.tables.batches import Batch, Column, Kind, Labels, places_in_turn
-from conjugant.tables.conversion import as_labels, as_values
+from conjugant.tables.conversion import NotInferredError, as_labels, as_values
 from conjugant.tables.inference import SchemaInference, as_text
 from conjugant.tables.levels import Levels, have_one_spelling
 from conjugant.tables.options import column_option
 from conjugant.tables.spelling import Spelling
 from conjugant.tables.table import Chunk, Table
-from conjugant.tables.values.dates import plain_iso_days
-from conjugant.tables.values.labels import RawColumn, relabel
+from conjugant.tables.values.labels import relabel
 
 
 class Reader:
@@ -42,6 +41,20 @@ class Reader:
         """Return the table's cells in these columns."""
         return self.table.chunks(sorted(self.positions.values()), self._spelling.marks, tally)
 
+    def batch(self, chunk: Chunk) -> Batch:
+        """Return one chunk, with its columns by the names wanted."""
+        columns = {name: self.column(name, chunk) for name in self.positions}
+        return Batch(columns, chunk.rows, chunk.place, chunk.repeats)
+
+    def column(self, name: str, chunk: Chunk) -> Column:
+        """Return one of a chunk's columns, once the schema has all that its cells depend on."""
+        while True:
+            try:
+                return self._converted(name, chunk)
+            except NotInferredError as error:
+                matter = error.matter
+            self._spelling.infer(name, matter)
+
     def joined(self, run: Sequence[Table]) -> tuple[Batch, list[int]] | None:
         """Return a run of small tables like this one as one batch, and how many rows each has.
 
@@ -50,41 +63,26 @@ class Reader:
         joined = self.table.joined(run, sorted(self.positions.values()), self._spelling.marks)
         if joined is None:
             return None
-        columns, parts = joined
-        if not all(self._is_plain(name, columns[at].raw) for name, at in self.positions.items()):
+        rows = [part.rows for part in joined[1]]
+        chunk = Chunk(joined[0], sum(rows), places_in_turn([part.place for part in joined[1]], rows))
+        for name in (name for name, kind in self._wanted.items() if kind == "text"):
+            cells = chunk.columns[self.positions[name]].raw.values
+            if isinstance(cells, Labels) and not have_one_spelling(cells.levels):
+                return None
+        try:
+            columns = {name: self._converted(name, chunk) for name in self.positions}
+        except (NotInferredError, DataError):
             return None
-        rows = [part.rows for part in parts]
-        place = places_in_turn([part.place for part in parts], rows)
-        return self.batch(Chunk(columns, sum(rows), place)), rows
+        return Batch(columns, chunk.rows, chunk.place), rows
 
-    def _is_plain(self, name: str, raw: RawColumn) -> bool:
-        """Return whether the cells are spelled in a way that leaves a table nothing to decide."""
-        column, wanted = self._spelling.columns[name], self._wanted[name]
-        if not isinstance(raw.values, Labels):
-            return not column.date_format
-        texts, kind = raw.values.levels, column.kind if wanted == "text" else wanted
-        if kind == "date":
-            return plain_iso_days(texts) is not None
-        if kind == "boolean" or wanted != "text":
-            return False
-        return have_one_spelling(texts) and (kind != "number" or all(map(str.isdecimal, texts)))
-
-    def batch(self, chunk: Chunk) -> Batch:
-        """Return one chunk, with its columns by the names wanted."""
-        columns = {name: self.column(name, chunk) for name in self.positions}
-        return Batch(columns, chunk.rows, chunk.place, chunk.repeats)
-
-    def column(self, name: str, chunk: Chunk) -> Column:
-        """Return one of a chunk's columns."""
+    def _converted(self, name: str, chunk: Chunk) -> Column:
         raw, place = chunk.columns[self.positions[name]].raw, chunk.place
         column, kind = self._spelling.columns[name], self._wanted[name]
         if column.date_format:
             raw = as_text(raw)
-        if isinstance(raw.values, Labels) and (raw.kind is None or kind != "text"):
-            column = self._spelling.settle(name, raw.values.levels)
         if kind != "text":
             values = as_values(raw, name, column, kind, place)
-            if column.unit is None and self._inference.columns[name].unit == "%":
+            if not column.unit and self._inference.columns[name].unit == "%":
                 self._refuse_bare_percentages(name, values, place)
             return values
         labels = as_labels(raw, column, self._levels(name).has)

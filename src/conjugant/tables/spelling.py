@@ -1,26 +1,25 @@
 """How one table spells its numbers and dates.
 
-Each matter is decided once, when a cell first depends on it. No earlier cell did, so when it is
-decided makes no difference.
+Each matter is inferred once, from the top of the table and never from a batch, so the answer is the same
+whenever it is asked for. One that no cell depends on is never inferred, which spares a pass over the table.
 """
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import chain, islice
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from itertools import chain
+from typing import Any
 
 from conjugant.errors import DataError
-from conjugant.tables.batches import Kind
-from conjugant.tables.conversion import MARK_ADVICE, needs_spelling
-from conjugant.tables.inference import SchemaInference, Texts, texts_in
+from conjugant.tables.batches import Kind, Labels
+from conjugant.tables.conversion import MARK_ADVICE, Matter, needs_spelling
+from conjugant.tables.inference import SchemaInference, as_text, cells_in, present_texts
 from conjugant.tables.options import column_option, option
-from conjugant.tables.schema import ColumnSchema
-from conjugant.tables.table import Table
+from conjugant.tables.table import Table, sample_rows
 from conjugant.tables.values.clues import likely_first_year, likely_orders, shown_mark
-from conjugant.tables.values.dates import ONLY, Day, date_readings, full_year, plain_iso_days, without_time
+from conjugant.tables.values.dates import ONLY, Day, date_readings, full_year, without_time
 from conjugant.tables.values.kinds import are_written_codes
 from conjugant.tables.values.numerals import (
-    MISSING_WORDS,
     are_choices,
     is_currency,
     is_number,
@@ -31,21 +30,18 @@ from conjugant.tables.values.numerals import (
     usual_mark,
 )
 
-_PLAIN_LABELS = re.compile(r"(?:-?(?:0|[1-9]\d*)(?:\.\d*[1-9])?\n)*+", re.A)
 _NO_UNIT = re.compile(r"[-+.,\d\seE]*+", re.A)
 
 
 class Spelling:
-    """The schema of the `wanted` columns in one table. `settle` decides what some cells leave open.
+    """The schema of the wanted `columns` in one table, which may spell them otherwise than the next.
 
-    `marks` are those of its numbers. A format is given this very mapping, and so learns of a late decision.
+    `marks` are those of its numbers. A format is given this very mapping, and so learns of a later one.
     """
 
     def __init__(self, inference: SchemaInference, table: Table, wanted: Mapping[str, Kind]) -> None:
         self._inference, self._table, self._wanted, self._options = inference, table, wanted, table.options
-        self._asked: set[tuple[str, str]] = set()
         self._first_cells = list(zip(*table.first_rows, strict=True))
-        # Each table may have a spelling of its own.
         self.columns = {
             name: inference.column(name)._replace(decimal=None, date_order=None, unit=None, first_year=None)
             for name in wanted
@@ -53,88 +49,90 @@ class Spelling:
         self.marks: dict[int, tuple[str | None, str | None]] = {}
         for name in (name for name, kind in wanted.items() if kind == "number"):
             if not table.typed:
-                self.settle(name, self._first_kept_texts(name))
+                self._infer_from_first_rows(name)
             elif name in inference.coded:
                 table.notes.append(
                     f"Column {name!r} has numbers stored as text, which are read as numbers. If they are "
                     f"categories, give {column_option('types', name, 'text')}."
                 )
 
+    def _infer_from_first_rows(self, name: str) -> None:
+        """Infer what a format must know to parse a column's numbers by itself."""
+        texts = self._first_texts(name)
+        if any(_units(texts)) and (unit := next(filter(None, next(self._unit_runs(name), ())), "")):
+            self.infer(name, "currency" if is_currency(unit) else "unit")
+        if _need_mark(texts):
+            self.infer(name, "decimal")
+        self._publish_marks(name)
+
+    def _publish_marks(self, name: str) -> None:
+        column = self.columns[name]
+        if self._wanted[name] == "number" and not any(map(needs_spelling, column.missing_text)):
+            self.marks[self._table.position(name)] = column.decimal, column.unit
+
+    def infer(self, name: str, matter: Matter) -> None:
+        """Add a matter to a column's schema here, and to that of all the tables if this one settles it."""
+        fields: dict[str, Any]
+        match matter:
+            case "decimal":
+                fields = {"decimal": self._mark(name) or "", "separator": self._table.separator}
+            case "currency" | "unit":
+                fields = {"unit": self._currency(name) if matter == "currency" else self._unit(name)}
+            case "date_order":
+                fields = {"date_order": self._order(name) or ""}
+            case "first_year":
+                fields = self._century(name)
+            case "as_written":
+                fields = {"as_written": self._are_codes(name)}
+        self.columns[name] = column = self.columns[name]._replace(**fields)
+        self._publish_marks(name)
+        shared = self._inference.columns[name]
+        if shared.unit and column.unit and shared.unit != column.unit:
+            raise DataError(
+                f"Column {name!r} is in {column.unit} in {self._table.title or 'this table'}, and in "
+                f"{shared.unit} in the rows before. Put them all in one unit."
+            )
+        if matter == "as_written" or next(iter(fields.values())):
+            self._inference.columns[name] = shared.merge(shared._replace(**fields), name)
+
     def _first_texts(self, name: str) -> Sequence[str]:
         cells = self._first_cells[self._table.position(name)] if self._first_cells else ()
         missing = self.columns[name].missing_text
         return [text for text in cells if text not in missing] if missing else cells
 
-    def _first_kept_texts(self, name: str) -> Sequence[str]:
-        """Return a column's first texts. Rows that `where` leaves out may have another unit than the rest."""
-        texts = self._first_texts(name)
-        if self._options.where and any(split_unit(text)[1] for text in texts):
-            return list(islice(next(self._table_texts(name), Texts({})).counts, len(texts)))
-        return texts
+    def _runs(self, name: str) -> Iterator[Mapping[str, int]]:
+        """Yield the counts of a column's texts in this table, in runs of rows from the top."""
+        column = self.columns[name]
+        for raw in cells_in(self._table, name):
+            if isinstance((cells := as_text(raw) if column.date_format else raw).values, Labels):
+                yield present_texts(cells, column.missing_text)
 
-    def settle(self, name: str, levels: Sequence[str]) -> ColumnSchema:
-        """Return the column's schema, with all that these texts depend on decided if it can be."""
-        column, wanted = self.columns[name], self._wanted[name]
-        kind = column.kind if wanted == "text" else wanted
-        if kind not in ("number", "date"):
-            return column
-        texts = list(map(str.strip, levels))
-        if column.missing_text:
-            texts = [text for text in texts if text not in column.missing_text]
-        if kind == "date":
-            column = self._dates(name, column, texts)
-        elif wanted == "text":
-            column = self._number_labels(name, column, texts)
-        else:
-            column = self._numbers(name, column, texts)
-        if column is not self.columns[name]:
-            self.columns[name] = column
-            shared = self._inference.columns[name]
-            if shared.unit and column.unit and shared.unit != column.unit:
-                raise DataError(
-                    f"Column {name!r} is in {column.unit} in {self._table.title or 'this table'}, and in "
-                    f"{shared.unit} in the rows before. Put them all in one unit."
-                )
-            self._inference.columns[name] = shared.merge(column, name)
-        if wanted == "number" and not any(map(needs_spelling, column.missing_text)):
-            self.marks[self._table.position(name)] = column.decimal, column.unit
-        return column
+    def _unit_runs(self, name: str) -> Iterator[Counter[str]]:
+        """Return the units in each run. Rows that `where` leaves out may have another than the rest."""
+        first = [self._first_texts(name)] if self._first_cells and not self._options.where else []
+        return map(_units, chain(first, self._runs(name)))
 
-    def _is_new(self, name: str, matter: str) -> bool:
-        """Return whether a matter is raised for the first time. One that nothing settled then stays open."""
-        is_new = (name, matter) not in self._asked
-        self._asked.add((name, matter))
-        return is_new
+    def _currency(self, name: str) -> str:
+        """Return the first currency in the column. Bare amounts may stand beside it."""
+        units = (unit for run in self._unit_runs(name) for unit, _ in run.most_common())
+        return next(filter(is_currency, units), "")
 
-    def _table_texts(self, name: str) -> Iterator[Texts]:
-        return texts_in(self._table, name, self.columns[name].missing_text)
-
-    def _numbers(self, name: str, column: ColumnSchema, texts: Sequence[str]) -> ColumnSchema:
-        lines = "\n".join(texts)
-        if column.unit is None:
-            column = self._with_unit(name, column, [] if _NO_UNIT.fullmatch(lines) else texts)
-            if lines.strip("\n0.,"):
-                self._asked.add((name, "unit"))
-        is_asked = column.decimal is None and ("." in lines or "," in lines) and any(map(needs_mark, texts))
-        if is_asked and self._is_new(name, "decimal"):
-            column = column._replace(decimal=self._mark(name, texts), separator=self._table.separator)
-        return column
-
-    def _with_unit(self, name: str, column: ColumnSchema, texts: Sequence[str]) -> ColumnSchema:
-        parts = (split_unit(text) for text in texts if possible_marks(text))
-        units = Counter(unit for digits, unit in parts if unit or read_number(digits, ".") != 0)
+    def _unit(self, name: str) -> str:
+        """Return the unit of the first numbers, unless bare ones or earlier tables make it a stray."""
+        runs = ((number, units) for number, units in enumerate(self._unit_runs(name)) if units)
+        number, units = next(runs, (0, Counter({"": 1})))
         bare = units.pop("", 0)
-        for unit, count in units.most_common(1):
-            is_usual = count >= bare and (name, "unit") not in self._asked
-            if not is_currency(unit) and not (is_usual and self._may_have_unit(name, column, unit)):
-                break
-            if unit != "%" and not is_currency(unit):
-                self._table.notes.append(f"Column {name!r} is read as numbers, in {unit}.")
-            return column._replace(unit=unit)
-        return column
+        unit, count = max(units.items(), key=lambda pair: pair[1], default=("", 0))
+        if not unit or is_currency(unit):
+            return unit
+        # Past the first rows, a bare number may have been read already.
+        if bare > (0 if number else count) or not self._may_have_unit(name, unit):
+            return ""
+        if unit != "%":
+            self._table.notes.append(f"Column {name!r} is read as numbers, in {unit}.")
+        return unit
 
-    def _may_have_unit(self, name: str, column: ColumnSchema, unit: str) -> bool:
-        """Return whether the column may be in a unit that is no currency. Earlier bare rows forbid it."""
+    def _may_have_unit(self, name: str, unit: str) -> bool:
         inference = self._inference
         if name in inference.declared or inference.columns[name].unit:
             return True
@@ -144,11 +142,16 @@ class Spelling:
                 f"the rows before. If those were {'fractions' if unit == '%' else f'in {unit} too'}, give "
                 f"{column_option('types', name, 'number')}."
             )
-        return unit == "%" or column.kind == "number"
+        return unit == "%" or self.columns[name].kind == "number"
 
-    def _mark(self, name: str, texts: Sequence[str]) -> str | None:
+    def _mark(self, name: str) -> str | None:
         """Return the decimal mark that this column shows; or else those read with it, or its other tables."""
         separator, shared = self._table.separator, self._inference.columns[name]
+        if self._wanted[name] == "text" and self.columns[name].as_written:
+            codes = {text for run in self._runs(name) for text in run}
+            if self._table.typed or are_choices(codes) or not all(map(is_number, codes)):
+                return None
+        texts = next(filter(_need_mark, chain([self._first_texts(name)], self._runs(name))), ())
         if self._options.decimal:
             return self._options.decimal
         # Only beside a euro sign might a file of commas group digits with points.
@@ -164,7 +167,7 @@ class Spelling:
         numbers = [other for other, kind in self._wanted.items() if kind == "number"]
         beside = {shown_mark(self._first_texts(other)) for other in numbers} - {None}
         marks = chain(
-            (shown_mark(run.counts) for run in self._table_texts(name)),
+            map(shown_mark, self._runs(name)),
             beside if len(beside) == 1 else [],
             # A file of commas says nothing about the decimal mark in a file of semicolons.
             [shared.decimal] if shared.separator == separator else [],
@@ -172,7 +175,7 @@ class Spelling:
         )
         return next(filter(None, marks), None) or self._usual_mark(name, texts)
 
-    def _usual_mark(self, name: str, texts: Sequence[str]) -> str | None:
+    def _usual_mark(self, name: str, texts: Collection[str]) -> str | None:
         """Return the separator's usual mark. Unused columns may back it or doubt it, but never change it."""
         separator = self._table.separator
         usual = usual_mark(separator)
@@ -185,67 +188,68 @@ class Spelling:
             )
             return usual
         # Beside 908, 1.008 is as likely a thousand.
-        numbers = [text for run in self._table_texts(name) for text in run.counts if is_number(text)] or texts
+        numbers = [text for run in self._runs(name) for text in run if is_number(text)] or texts
         return usual if usual == "." and all("." in text or not text.strip("0") for text in numbers) else None
 
-    def _number_labels(self, name: str, column: ColumnSchema, texts: Sequence[str]) -> ColumnSchema:
-        texts = [text for text in texts if text.lower() not in MISSING_WORDS]
-        if column.as_written is None and not _PLAIN_LABELS.fullmatch("\n".join([*texts, ""])):
-            every = {text for run in self._inference.survey(name, as_labels=True) for text in run.counts}
-            are_codes = are_written_codes({*every, *texts}, self._table.typed)
-            # To a fit whose labels are values, $9.90 is one more way to write 9.9.
-            if name in self._inference.by_value and all(split_unit(text)[1] for text in texts):
-                are_codes = False
-            column = column._replace(as_written=are_codes)
-        if column.as_written and (self._table.typed or are_choices(texts) or not all(map(is_number, texts))):
-            return column
-        return self._numbers(name, column, texts)
+    def _are_codes(self, name: str) -> bool:
+        texts = {text for run in self._inference.survey(name, as_labels=True) for text in run.counts}
+        # To a fit whose labels are values, $9.90 is one more way to write 9.9.
+        if name in self._inference.by_value and all(split_unit(text)[1] for text in texts):
+            return False
+        return are_written_codes(texts, self._table.typed)
 
-    def _dates(self, name: str, column: ColumnSchema, texts: Sequence[str]) -> ColumnSchema:
-        if plain_iso_days(texts) is not None:
-            return column
-        dates = _readings(texts, column)
-        if any(ONLY not in readings for readings in dates) and self._is_new(name, "date_order"):
-            column = column._replace(date_order=self._order(name, dates))
-        if any(day.short for readings in dates for day in readings.values()) and self._is_new(name, "years"):
-            column = self._with_century(name, column, dates)
-        return column
+    def _readings(self, name: str, texts: Iterable[str]) -> list[Mapping[str, Day]]:
+        date_format = self.columns[name].date_format
+        days = texts if date_format else set(map(without_time, texts))
+        return [readings for text in days if (readings := date_readings(text, date_format)[0])]
 
-    def _order(self, name: str, dates: list[Mapping[str, Day]]) -> str | None:
+    def _order(self, name: str) -> str | None:
         """Return the order of day, month and year that this table shows, or else the column's others."""
         if self._options.day_first is not None:
             return "dmy" if self._options.day_first else "mdy"
-        column, dates = self._inference.columns[name], list(dates)
-        for runs in (self._table_texts(name), self._inference.survey(name)):
-            while len(orders := likely_orders(dates)) > 1 and (run := next(runs, None)):
-                dates += _readings(run.counts, column)
-            if len(orders) == 1 or column.date_order in orders:
-                return orders[0] if len(orders) == 1 else column.date_order
+        earlier, enough = self._inference.columns[name].date_order, sample_rows(len(self._table.names))
+        dates: list[Mapping[str, Day]] = []
+        cells = 0
+        for runs in (self._runs(name), (run.counts for run in self._inference.survey(name))):
+            for run in runs:
+                dates += self._readings(name, run)
+                if (cells := cells + sum(run.values())) >= enough and len(likely_orders(dates)) == 1:
+                    break
+            if len(orders := likely_orders(dates)) == 1 or earlier in orders:
+                return orders[0] if len(orders) == 1 else earlier
         return None
 
-    def _with_century(self, name: str, column: ColumnSchema, dates: list[Mapping[str, Day]]) -> ColumnSchema:
-        """Add the century of its short years, which all the tables and a fit's data decide together."""
-
-        def years_of(dates: Iterable[Mapping[str, Day]]) -> set[int]:
-            days = (readings.get(ONLY) or readings.get(column.date_order or "dmy") for readings in dates)
-            return {day.year for day in days if day and day.short}
-
-        shared = self._inference.columns[name]
-        years = years_of(dates)
-        for run in self._inference.survey(name):
-            years |= years_of(_readings(run.counts, column))
-        earlier = {year % 100 for year in shared.years}
-        first_year = self._options.first_year or (likely_first_year(years | earlier) if years else None)
-        if first_year is None or not years:
-            return column
+    def _century(self, name: str) -> dict[str, Any]:
+        """Return the `first_year` and span of short `years`, which all tables and a fit's data decide."""
+        # A survey leaves out what is stored as numbers or categories.
+        own = self._runs(name) if self._table.typed else ()
+        runs = chain(own, (run.counts for run in self._inference.survey(name)))
+        dates = [readings for run in runs for readings in self._readings(name, run)]
+        if self.columns[name].date_order is None and any(ONLY not in readings for readings in dates):
+            self.infer(name, "date_order")
+        days = (
+            readings.get(ONLY) or readings.get(self.columns[name].date_order or "dmy") for readings in dates
+        )
+        years = {day.year for day in days if day and day.short}
+        earlier = {year % 100 for year in self._inference.columns[name].years}
+        if not years or not (first_year := self._options.first_year or likely_first_year(years | earlier)):
+            return {"first_year": 0}
         full = [full_year(year, first_year) for year in years]
         self._table.notes.append(
             f"Column {name!r} has years of two digits, read as {min(full)} to {max(full)}. For another "
             f"century, give the earliest year that it may hold, as in {option('first-year', 1920)}."
         )
-        return column._replace(first_year=first_year, years=(min(full), max(full)))
+        return {"first_year": first_year, "years": (min(full), max(full))}
 
 
-def _readings(texts: Iterable[str], column: ColumnSchema) -> list[Mapping[str, Day]]:
-    days = texts if column.date_format else set(map(without_time, texts))
-    return [readings for text in days if (readings := date_readings(text, column.date_format)[0])]
+def _need_mark(texts: Collection[str]) -> bool:
+    joined = "".join(texts)
+    return ("." in joined or "," in joined) and any(map(needs_mark, texts))
+
+
+def _units(texts: Collection[str]) -> Counter[str]:
+    """Return how many numbers have each unit. An empty one counts the bare numbers, other than zeros."""
+    if _NO_UNIT.fullmatch(lines := "\n".join(texts)):
+        return Counter({"": len(texts)} if lines.strip("\n0.,") else {})
+    parts = (split_unit(text) for text in texts if possible_marks(text))
+    return Counter(unit for digits, unit in parts if unit or read_number(digits, ".") != 0)
