@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from conjugant import regress
 from conjugant.errors import ConjugantWarning, DataError, LimitError
 from conjugant.support import limits
-from conjugant.tables import open_source, read
+from conjugant.tables import frames_of, open_source, read
 from conjugant.tables.formats import decoding
 
 CLEAN = "town,price,size\nKöln,1234.5,3\nBad Tölz,-0.25,1200\nKöln,7,15\n"
@@ -79,7 +79,7 @@ def test_every_spelling_reads_as_the_clean_file(spelling, save, load):
     source = open_source(save(SPELLINGS[spelling]))
     assert load(source) == EXPECTED
     assert load(source, {"town": "text"}) == {"town": EXPECTED["town"]}
-    assert sum(map(len, source.frames())) == sum(batch.rows for batch in source.batches({})) == 3
+    assert sum(map(len, frames_of(source))) == sum(batch.rows for batch in source.batches({})) == 3
 
 
 def test_a_clean_file_has_no_notes_and_skipped_rows_do(save, load):
@@ -305,7 +305,7 @@ def test_a_read_that_is_left_part_way_leaves_no_thread(save, small_blocks):
 
 
 def test_frames_keep_the_spelling(save):
-    (frame,) = open_source(save("id,x\n00123,1.50\n\n7,NA\n")).frames()
+    (frame,) = frames_of(open_source(save("id,x\n00123,1.50\n\n7,NA\n")))
     assert frame.to_dict("list") == {"id": ["00123", "7"], "x": ["1.50", "NA"]}
 
 

@@ -13,7 +13,7 @@ import xlsxwriter
 
 from conjugant.errors import DataError
 from conjugant.provenance import stamps_of
-from conjugant.tables import ReadOptions, Source, open_source, read, table
+from conjugant.tables import ReadOptions, Source, frames_of, open_source, read, table
 
 
 @pytest.fixture
@@ -47,7 +47,7 @@ def test_a_worksheet_keeps_types_and_digits_under_a_title(workbook, load):
         "ok": [1, 0, 1],
         "id": ["00123", "A7", "B8"],
     }
-    assert next(source.frames())["id"].tolist() == ["00123", "A7", "B8"]
+    assert next(frames_of(source))["id"].tolist() == ["00123", "A7", "B8"]
 
 
 def test_late_text_in_a_worksheet_is_refused_by_row(workbook, load):
@@ -78,7 +78,7 @@ def test_json_lines_with_late_keys_and_types(save, load, small_blocks):
     rows = [{"x": number} for number in range(500)] + [{"x": 2.7, "g": "a"}, {"x": float("nan"), "g": "b"}]
     source = open_source(save("\n\n".join(map(json.dumps, rows)), "rows.jsonl"))
     assert load(source) == {"x": [*range(500), 2.7, None], "g": [None] * 500 + ["a", "b"]}
-    assert sum(map(len, source.frames())) == 502
+    assert sum(map(len, frames_of(source))) == 502
 
 
 @pytest.mark.parametrize(

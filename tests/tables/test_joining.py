@@ -8,7 +8,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import conjugant as cj
-from conjugant.tables import open_source, source
+from conjugant.tables import open_source, scanning
 from conjugant.tables.reader import Reader
 
 quick = settings(max_examples=300, deadline=None, derandomize=True, suppress_health_check=list(HealthCheck))
@@ -45,7 +45,7 @@ def outcome(load, data, as_text):
 
 
 def one_by_one():
-    return mock.patch.object(source, "runs_of_like", lambda tables, *_: ([table] for table in tables))
+    return mock.patch.object(scanning, "runs_of_like", lambda tables, *_: ([table] for table in tables))
 
 
 @pytest.mark.filterwarnings("ignore::conjugant.ConjugantWarning", "ignore::pandas.errors.ParserWarning")

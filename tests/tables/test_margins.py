@@ -9,7 +9,7 @@ import pytest
 import xlsxwriter
 
 import conjugant as cj
-from conjugant.tables import open_source
+from conjugant.tables import frames_of, open_source
 
 X = list(range(1, 21))
 Y = [100 - 2 * x + x % 3 for x in X]
@@ -66,7 +66,7 @@ def test_what_is_around_the_table_is_skipped_with_a_note(case, table, load):
     above, below = AROUND[case]
     source = open_source(table(above + HEADER + BODY + below))
     assert load(source, NUMBERS) == CLEAN
-    assert sum(map(len, source.frames())) == 20
+    assert sum(map(len, frames_of(source))) == 20
     assert any("kip" in note for note in source.notes)
 
 

@@ -13,7 +13,7 @@ import pyarrow as pa
 import pytest
 
 from conjugant.errors import DataError
-from conjugant.tables import open_source
+from conjugant.tables import frames_of, open_source
 
 BIG = 2**62 + 1
 COLUMNS = {
@@ -49,7 +49,7 @@ def test_every_form_gives_the_same_columns(form, load):
     source = open_source(form(COLUMNS))
     assert [source.kind(name) for name in source.names] == KINDS
     assert load(source) == VALUES
-    frame = pd.concat(open_source(form(COLUMNS)).frames())
+    frame = pd.concat(frames_of(open_source(form(COLUMNS))))
     assert load(frame, dict(zip(COLUMNS, KINDS, strict=True))) == VALUES
 
 
@@ -258,7 +258,7 @@ def test_a_spooled_generator_can_be_read_again(load, save):
     source = open_source(iter([pd.DataFrame({"x": [1], "id": ["007"]}), save("ID,x\n008,2\n")]))
     assert sum(batch.rows for batch in source.batches({"x": "number"}, rereadable=True)) == 2
     assert load(source, {"x": "number"}) == {"x": [1, 2]}
-    assert pd.concat(source.frames())["id"].tolist() == ["007", "008"]
+    assert pd.concat(frames_of(source))["id"].tolist() == ["007", "008"]
 
 
 def test_the_kind_comes_from_the_first_table_that_has_values(load):

@@ -15,7 +15,7 @@ import pytest
 import xlsxwriter
 
 import conjugant as cj
-from conjugant.tables import open_source, write_table
+from conjugant.tables import frames_of, open_source, write_table
 
 TEXT = b"x,y\n1,2\n3,4\n"
 SURVEY = pd.DataFrame({"mood": [3.0, 1, 2, 9], "age": [20.0, 30, 40, np.nan], "who": list("abcd")})
@@ -229,7 +229,7 @@ def test_a_block_that_starts_like_compressed_data(save, load):
 def test_what_we_write_we_read_back(suffix, tmp_path, load):
     columns = {"=g": ["+ drug", "- drug", "=1", "'=1", "'tis", "@home"]}
     write_table([columns], first := tmp_path / f"first{suffix}")
-    write_table(open_source(first).frames(), second := tmp_path / f"second{suffix}")
+    write_table(frames_of(open_source(first)), second := tmp_path / f"second{suffix}")
     assert load(first) == load(second) == columns
 
 

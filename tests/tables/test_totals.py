@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 from conjugant.errors import DataError
-from conjugant.tables import open_source, write_table
+from conjugant.tables import frames_of, open_source, write_table
 
 ROWS = "who,x,y\na,1.5,10\nb,2,30\nc,4,20\n"
 
@@ -26,7 +26,7 @@ def table(request, save):
 def test_a_row_that_adds_up_is_skipped_with_a_note(last, table, load):
     source = open_source(table(f"{ROWS}{last}\n"))
     assert load(source) == {"who": ["a", "b", "c"], "x": [1.5, 2, 4], "y": [10, 30, 20]}
-    assert sum(map(len, source.frames())) == 3
+    assert sum(map(len, frames_of(source))) == 3
     assert sum("row of totals" in note for note in source.notes) == 1
 
 

@@ -14,7 +14,7 @@ import pyarrow as pa
 import pytest
 
 from conjugant.errors import DataError, InputError, WriteError
-from conjugant.tables import check_writable, open_source, write_table
+from conjugant.tables import check_writable, frames_of, open_source, with_results, write_table
 
 SUFFIXES = [".csv", ".tsv", ".parquet", ".xlsx", ".json", ".jsonl"]
 
@@ -52,9 +52,9 @@ def test_text_is_never_a_formula(tmp_path, capsys):
 
 def test_a_text_file_passes_through_untouched_or_typed(save, tmp_path):
     source = open_source(path := save("id,x,n,g\n00123,1.50,1,NA\n7,NA,2,b\n"))
-    write_table(source.frames(), tmp_path / "out.csv")
+    write_table(frames_of(source), tmp_path / "out.csv")
     assert (tmp_path / "out.csv").read_text() == path.read_text()
-    write_table(source.frames(), tmp_path / "out.parquet")
+    write_table(frames_of(source), tmp_path / "out.parquet")
     assert pl.read_parquet(tmp_path / "out.parquet").rows() == [("00123", 1.5, 1, "NA"), ("7", None, 2, "b")]
 
 
@@ -74,7 +74,7 @@ def test_unwritable_paths_are_refused_before_any_work(tmp_path):
 
 def test_an_arrow_string_view_column_is_written(tmp_path):
     table = pa.table({"name": pa.array(["a", None], pa.string_view()), "x": [1.5, float("nan")]})
-    write_table(open_source(table).frames(), tmp_path / "out.csv")
+    write_table(frames_of(open_source(table)), tmp_path / "out.csv")
     assert (tmp_path / "out.csv").read_text() == "name,x\na,1.5\n,\n"
 
 
@@ -99,7 +99,7 @@ def test_results_go_beside_the_columns_as_they_were_stored(tmp_path):
     columns = {"mean": [Decimal("1.50")], "^x.*$": ["=1"], "wait": [dt.timedelta(hours=36)], "raw": [b"a"]}
     frame, results = pl.DataFrame(columns), pd.DataFrame({"mean": [2.5]})
     for name in ("out.csv", "out.parquet"):
-        write_table(open_source(frame).beside(results), tmp_path / name)
+        write_table(with_results(open_source(frame), results), tmp_path / name)
     assert (tmp_path / "out.csv").read_text() == "mean_input,^x.*$,wait,raw,mean\n1.50,'=1,1.5,a,2.5\n"
     assert pl.read_parquet(tmp_path / "out.parquet").rows() == [(*frame.row(0), 2.5)]
 

@@ -24,7 +24,7 @@ from conjugant.regression.fit import Regression
 from conjugant.regression.prediction import Target
 from conjugant.regression.prediction.responses import Scale
 from conjugant.support.atomic import one_writer, resolved
-from conjugant.tables import Source, write_table
+from conjugant.tables import Source, with_results, write_table
 
 
 @command
@@ -95,7 +95,7 @@ def predict(
                 population=population,
                 scale=scale,
             )
-        frames = source.beside(predictions)
+        frames = with_results(source, predictions)
     say_notes(source)
     rows = predictions.to_dict("records") if json and output == "-" else None
     as_data = {**json_of(fit, level), "target": target, "predictions": rows} if json else None

@@ -10,7 +10,7 @@ from conjugant.errors import counted, warn
 from conjugant.rows.columns import as_source
 from conjugant.rows.weighting import refuse_infinite
 from conjugant.support.arrays import Booleans, Floats
-from conjugant.tables import NO_SCHEMA, Kind, Labels, Schema, Source, is_a, open_source
+from conjugant.tables import NO_SCHEMA, Kind, Labels, Schema, Source, frames_of, is_a, open_source
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -85,7 +85,7 @@ class WholeTable:
 def _whole(source: Source) -> "pd.DataFrame":
     import pandas as pd
 
-    frames = list(source.frames()) or [pd.DataFrame(columns=list(source.names))]
+    frames = list(frames_of(source)) or [pd.DataFrame(columns=list(source.names))]
     return frames[0] if len(frames) == 1 else pd.concat(frames)
 
 

@@ -11,8 +11,8 @@ import xxhash
 from conjugant.errors import DataError
 from conjugant.provenance.completed import are_several_copies
 from conjugant.support.arrays import Booleans, Floats
-from conjugant.tables import Batch, Labels, Opening, Source, name_key
-from conjugant.tables.source import CLOSELY_COMPARED, OPENING_ROWS
+from conjugant.tables import Batch, Labels, Source, name_key
+from conjugant.tables.openings import CLOSELY_COMPARED, OPENING_ROWS, Opening
 from conjugant.tables.table import Table
 
 # A table is known by the opening rows of its first columns of numbers.
@@ -196,9 +196,10 @@ def sketches_match(first: Sketch, second: Sketch) -> bool:
 
 def sign_of_copies(source: Source) -> str:
     """Return why the tables that have been read seem to hold the same rows, if they do."""
-    if source.first_batch and (rows := _stacked_rows(source.first_batch)):
+    openings = source.openings
+    if openings.first_batch and (rows := _stacked_rows(openings.first_batch)):
         return f"most cells recur every {rows:,} rows"
-    if len(source.openings) > 1 and (finding := _first_agreement(source.openings)):
+    if len(openings.tables) > 1 and (finding := _first_agreement(openings.tables)):
         return finding
     return "the frames are marked as copies of one table" if are_several_copies(source.imputed) else ""
 

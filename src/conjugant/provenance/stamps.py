@@ -11,7 +11,7 @@ from conjugant.provenance.agreement import Sketch, sketch_of, sketches_match
 from conjugant.provenance.completed import marks_of_whole_copies
 from conjugant.tables import Source
 from conjugant.tables.files import DataFile
-from conjugant.tables.source import CLOSELY_COMPARED
+from conjugant.tables.openings import CLOSELY_COMPARED
 
 HEAD_BYTES = 2**16
 # Far enough apart that nobody can find the bytes between two by trying them all.
@@ -58,7 +58,7 @@ class Stamp(NamedTuple):
 
 def stamps_of(source: Source, sketched: bool = False) -> list[Stamp]:
     """Return the stamp of each file that a source has read, and of each whole imputation."""
-    openings = source.openings[:CLOSELY_COMPARED] if sketched else []
+    openings = source.openings.tables[:CLOSELY_COMPARED] if sketched else []
     sketches = {opening.file.path: sketch_of(opening) for opening in reversed(openings) if opening.file}
     files = [stamp_of(file, sketches.get(file.path, ())) for file in source.files]
     marks = sorted(marks_of_whole_copies(source.imputed))

@@ -2,21 +2,22 @@
 
 A row's path: `source.py` goes through the data's `parts.py`, and a reader in `formats/` gives each part's
 columns as they are stored, without its `margins/`. `inference.py` and `spelling.py` do all the guessing,
-which makes a `Schema`. By that, `reader.py` turns the cells into the numbers and labels of a `Batch`.
+which makes a `Schema`. By that alone, `conversion.py` turns cells into the numbers and labels of a `Batch`.
 """
 
 from conjugant.tables.batches import Batch, Column, Kind, Labels, missing_cells, take_rows
 from conjugant.tables.cells import UNTYPED
 from conjugant.tables.cells.arrays import is_a, label_of
+from conjugant.tables.entry import open_source, partitioned, read
 from conjugant.tables.formats.memory import is_row
 from conjugant.tables.inference import KnownLabels
 from conjugant.tables.levels import Levels, Respelling, respelling
-from conjugant.tables.opening import open_source, partitioned, read
 from conjugant.tables.options import Lookalikes, ReadOptions, TotalRow
 from conjugant.tables.partitions import Partitioned
 from conjugant.tables.parts import COPY_COLUMN, COPY_MARK, ROW_COLUMN, is_dask
+from conjugant.tables.passing import frames_of, with_results
 from conjugant.tables.schema import NO_SCHEMA, ColumnSchema, Schema
-from conjugant.tables.source import Data, Opening, Source
+from conjugant.tables.source import Data, Source
 from conjugant.tables.values.dates import as_dates, parse_date
 from conjugant.tables.values.labels import number_labels, sorted_levels
 from conjugant.tables.values.names import name_key
@@ -39,7 +40,6 @@ __all__ = [
     "Labels",
     "Levels",
     "Lookalikes",
-    "Opening",
     "Partitioned",
     "ReadOptions",
     "Respelling",
@@ -48,6 +48,7 @@ __all__ = [
     "TotalRow",
     "as_dates",
     "check_writable",
+    "frames_of",
     "is_a",
     "is_dask",
     "is_row",
@@ -62,5 +63,6 @@ __all__ = [
     "respelling",
     "sorted_levels",
     "take_rows",
+    "with_results",
     "write_table",
 ]

@@ -18,9 +18,10 @@ from conjugant.tables.formats import open_table
 from conjugant.tables.inference import KnownLabels, Texts
 from conjugant.tables.joining import SmallItem, runs_of_like
 from conjugant.tables.levels import Levels
+from conjugant.tables.openings import CLOSELY_COMPARED, Opening, Openings
 from conjugant.tables.options import ReadOptions
 from conjugant.tables.schema import Schema
-from conjugant.tables.source import CLOSELY_COMPARED, Opening, Result, Source
+from conjugant.tables.source import Result, Source
 from conjugant.tables.table import Table
 from conjugant.tables.values.dates import without_time
 
@@ -95,9 +96,8 @@ def _work_on(
         result, files = work(source), [file for file in source.files if not file.share[0]]
         for file in files:
             file.fingerprint()
-        openings = [
-            opening._replace(table=None) for opening in source.openings[:CLOSELY_COMPARED] if opening.file
-        ]
+        first = source.openings.tables[:CLOSELY_COMPARED]
+        openings = [opening._replace(table=None) for opening in first if opening.file]
         return _Outcome(result, source.notes, files, openings, source.decided, source._inference.levels)
     except DataError as error:
         if number is None:
@@ -215,7 +215,7 @@ class Partitioned(Source):
         self._inference.columns |= outcome.schema
         self._read_names |= dict.fromkeys(outcome.schema)
         self.notes = list(dict.fromkeys(self.notes + outcome.notes))
-        self._parts.files, self.openings = outcome.files, outcome.openings
+        self._parts.files, self.openings = outcome.files, Openings(outcome.openings)
         return outcome.result
 
     def _refuse_disputes(self, disputes: Iterable[tuple[str, str]]) -> None:
@@ -251,7 +251,7 @@ class DaskFrame(Partitioned):
                 "Convert it from text first."
             )
 
-    def _run_once(self, data: Any, columns: Sequence[str]) -> Any:
+    def _run_once(self, columns: Sequence[str]) -> Any:
         self._frame = self._only(columns).persist()
         return self._frame._meta.copy()
 

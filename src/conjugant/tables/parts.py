@@ -1,11 +1,12 @@
 """The files and tables that make up a source, in order."""
 
+import operator
 import os
 import pickle
 import tempfile
 import weakref
 from collections import deque
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from io import IOBase
 from itertools import chain, count, groupby, islice
@@ -20,6 +21,7 @@ from conjugant.tables.formats import is_table, open_table
 from conjugant.tables.formats.memory import is_row, rows_as_columns
 from conjugant.tables.options import ReadOptions
 from conjugant.tables.table import Table
+from conjugant.tables.values.names import name_key
 
 # The columns that number imputed copies and their rows in a file, as R's mice names them.
 COPY_COLUMN, ROW_COLUMN = ".imp", ".id"
@@ -35,8 +37,8 @@ _KNOWN_LIBRARIES = ("pandas", "polars", "pyarrow")
 class WithOptions:
     """Some `data`, and `options` that say how to read them."""
 
-    data: Any
-    options: ReadOptions
+    def __init__(self, data: Any, options: ReadOptions) -> None:
+        self.data, self.options = data, options
 
 
 @dataclass
@@ -75,6 +77,19 @@ def _flatten(data: Any, options: ReadOptions | None = None) -> Iterator[_Part]:
                 yield from (_Part(file, options) for file in find_files(item))
             else:
                 yield _Part(_rereadable(item), options)
+
+
+def collected(data: Any, columns: Sequence[str]) -> Any:
+    """Return the data with each lazy query run for these columns, or the very data if they hold none."""
+    if isinstance(data, list | tuple):
+        parts = [collected(part, columns) for part in data]
+        return data if all(map(operator.is_, parts, data)) else parts
+    if isinstance(data, WithOptions) and (rows := collected(data.data, columns)) is not data.data:
+        return WithOptions(rows, data.options)
+    if not is_a(data, "polars", "LazyFrame"):
+        return data
+    keys, names = set(map(name_key, columns)), data.collect_schema().names()
+    return data.select([name for name in names if name_key(name) in keys] or names[:1]).collect()
 
 
 def _rereadable(item: Any) -> Any:

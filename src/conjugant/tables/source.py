@@ -1,32 +1,29 @@
 """One face for every kind of data that users pass."""
 
-import operator
 import os
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
-from itertools import accumulate, chain, compress, islice
+from itertools import chain, islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, Self, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, Protocol, Self, TypeAlias, TypeVar
 
 from conjugant.errors import DataError, warn
-from conjugant.support.arrays import Floats
-from conjugant.tables import passing
-from conjugant.tables.batches import Batch, Kind, Labels, coalesced, take_rows
+from conjugant.tables.batches import Batch, Kind, Labels, coalesced
 from conjugant.tables.cells.arrays import is_a
 from conjugant.tables.conditions import RowCondition
 from conjugant.tables.contents import describe
 from conjugant.tables.files import DataFile
-from conjugant.tables.formats import open_table
 from conjugant.tables.inference import KnownLabels, SchemaInference, Texts, cells_in, texts_in
-from conjugant.tables.joining import runs_of_like
 from conjugant.tables.levels import Identifiers
+from conjugant.tables.openings import Openings
 from conjugant.tables.options import NO_OPTIONS, ReadOptions
-from conjugant.tables.parts import COPY_COLUMN, ROW_COLUMN, Parts
+from conjugant.tables.parts import COPY_COLUMN, ROW_COLUMN, Parts, collected
 from conjugant.tables.reader import Reader
+from conjugant.tables.scanning import Scan
 from conjugant.tables.schema import NO_SCHEMA, ColumnSchema, Schema
-from conjugant.tables.selection import may_hold_totals, refuse_totals, refusing_totals, without_totals
+from conjugant.tables.selection import without_totals
 from conjugant.tables.table import Table
 from conjugant.tables.values.names import name_key
 
@@ -48,24 +45,9 @@ Data: TypeAlias = (
 Result = TypeVar("Result")
 Progress: TypeAlias = Callable[[int, int | None], None]
 
-# So many rows of so many tables are kept, to know each among the others.
-OPENING_ROWS, _MOST_OPENINGS = 128, 256
-# The first tables are each compared with all before, and are kept whole if they have few enough rows.
-CLOSELY_COMPARED, _MOST_KEPT_ROWS = 8, 20_000
 # The tables of an iterator must be held in memory to be looked into, so only so many are.
 _MOST_AHEAD = 32
-# A run of small tables ends once it has so many cells or bytes.
-_RUN_SIZE = 2**20
 _UNNAMED = re.compile(r"Unnamed: \d+(\.\d+)?|__index_level_\d+__")
-
-
-class Opening(NamedTuple):
-    """The first `numbers` that were read from a table, by column. A few small tables are kept as well."""
-
-    title: str
-    file: DataFile | None
-    numbers: Mapping[str, Floats]
-    table: Table | None
 
 
 class Source:
@@ -80,14 +62,13 @@ class Source:
     # The schema of the fit that these data are for: as it was given, and with what had been read by then.
     _recalled: Schema | None = None
     _earlier = NO_SCHEMA
-    first_batch: Batch | None = None
 
     def __init__(self, data: Data, options: ReadOptions, progress: Progress | None = None) -> None:
         self.data, self.progress = data, progress
         self.options = self._given = options
         self.notes: list[str] = []
         self.cautions: list[str] = []
-        self.openings: list[Opening] = []
+        self.openings = Openings()
         self._known_labels: KnownLabels = {}
         self._read_names: dict[str, None] = {}
         self._current: list[Table] = []
@@ -152,7 +133,7 @@ class Source:
     def schema(self) -> Schema:
         """What is decided about the table and each column, and what they hold. This reads all the rows."""
         kinds = {name: self.kind(name) for name in self.names if self.names.count(name) == 1}
-        rows, contents = describe(self.names, (self._reader(table, kinds) for table in self._tables(kinds)))
+        rows, contents = describe(self.names, (self._reader(table, kinds) for table in self.tables(kinds)))
         columns = {name: self._inference.columns.get(name, ColumnSchema()) for name in self.names}
         return Schema(self.options, columns, self._first.location, rows, contents, tuple(self.notes))
 
@@ -162,9 +143,14 @@ class Source:
         return self._first.names
 
     @property
+    def column_names(self) -> tuple[str, ...]:
+        """The names without those of an index."""
+        return self._first.column_names
+
+    @property
     def default_names(self) -> tuple[str, ...]:
         """The names without unnamed columns, such as the index that R and pandas write."""
-        names = self._first.column_names
+        names = self.column_names
         numbering = (COPY_COLUMN, ROW_COLUMN) if COPY_COLUMN in self.names else ()
         return tuple(name for name in names if not _UNNAMED.fullmatch(name) and name not in numbering)
 
@@ -270,7 +256,7 @@ class Source:
         """Return every table from the first, with at least these columns."""
         return (table for table in self._parts.tables(spool=rereadable) if table.names)
 
-    def _tables(self, columns: Iterable[str], rereadable: bool = False) -> Iterator[Table]:
+    def tables(self, columns: Iterable[str], rereadable: bool = False) -> Iterator[Table]:
         """Yield every table with only the rows that are kept, and take its notes once it has been read."""
         for name in self._with_deciding([]):
             self.kind(name)
@@ -311,10 +297,14 @@ class Source:
         indexes: list[pd.Index[Any] | None] = []
         done = rows = 0
         measured = set(self._inference.measured)
-        self.openings, self.first_batch = [], None
-        for run, batches in self._runs(wanted, rereadable, tallied):
+        scan = Scan(partial(self._reader, wanted=wanted), self._some_rows, tallied, self._is_for_fitting)
+        self.openings = scan.openings
+        may_join = bool(wanted) and self._parts.several and not self._parts.one_shot
+        for run, batches in scan.runs(self.tables(wanted, rereadable), may_join):
             files = [table.file for table in run if table.file]
             for batch in batches:
+                # A warning about the reading comes before any error that the rows give rise to.
+                self._take_notes(run[0])
                 if self.progress and files:
                     self.progress(done + sum(file.done for file in files), self._parts.total_bytes)
                 rows += batch.rows
@@ -334,83 +324,18 @@ class Source:
             if absent:
                 self._note(absent, is_caution=True)
 
-    def _runs(
-        self, wanted: Mapping[str, Kind], rereadable: bool, tallied: bool
-    ) -> Iterator[tuple[Sequence[Table], Iterable[Batch]]]:
-        """Yield the tables with their batches: a run of small ones at once, or else each by itself."""
-        tables = self._tables(wanted, rereadable)
-        may_join = wanted and self._parts.several and not self._parts.one_shot
-        for run in runs_of_like(tables, lambda table: table.as_small() if may_join else None, _RUN_SIZE):
-            if len(run) > 1 and (joined := self._reader(run[0], wanted).joined(run)):
-                yield run, [self._run_batch(run, *joined, tallied)]
-            else:
-                yield from (([table], self._table_batches(table, wanted, tallied)) for table in run)
-
-    def _run_batch(self, run: Sequence[Table], batch: Batch, rows: Sequence[int], tallied: bool) -> Batch:
-        if self._refuses_totals(run[0]):
-            for table in compress(run, may_hold_totals(batch, rows)):
-                refuse_totals(table)
-        # The rows of a text file would have been tallied, had it been read by itself.
-        ordered = Batch({}, batch.rows, str) if tallied and not run[0].typed else batch
-        for table, size, stop in zip(run, rows, accumulate(rows), strict=True):
-            if size and len(self.openings) < _MOST_OPENINGS:
-                self._keep_opening(table, take_rows(ordered, slice(stop - size, stop)))
-        return batch
-
-    def _table_batches(self, table: Table, wanted: Mapping[str, Kind], tallied: bool) -> Iterator[Batch]:
-        counted = 0
-        if table.file and table.file.counted:
-            earlier = self._some_rows(open_table(table.file.as_counted(), table.options, ""))
-            counted = sum(chunk.rows for chunk in earlier.chunks([]))
-        reader, is_first = self._reader(table, wanted), True
-        batches: Iterator[Batch] = map(reader.batch, reader.chunks(tallied and not counted))
-        for batch in refusing_totals(batches, table) if self._refuses_totals(table) else batches:
-            if counted < batch.rows:
-                new = take_rows(batch, slice(counted, None)) if counted > 0 else batch
-                if is_first:
-                    self._keep_opening(table, new)
-                yield new
-                is_first = False
-            counted -= batch.rows
-
-    def _refuses_totals(self, table: Table) -> bool:
-        # A file of text has had its totals skipped. Here they would be a row that the user can see and drop.
-        return table.typed and table.options.total_row is None and self._is_for_fitting
-
-    def _keep_opening(self, table: Table, batch: Batch) -> None:
-        self._take_notes(table)
-        self.first_batch = self.first_batch or batch
-        if len(self.openings) < _MOST_OPENINGS:
-            # Tallied rows are in no order.
-            columns = batch.columns.items() if batch.repeats is None else ()
-            numbers = {
-                name: column[:OPENING_ROWS].copy()
-                for name, column in columns
-                if not isinstance(column, Labels)
-            }
-            is_kept = len(self.openings) < CLOSELY_COMPARED and batch.rows <= _MOST_KEPT_ROWS
-            self.openings.append(Opening(table.title, table.file, numbers, table if is_kept else None))
-
     def in_fixed_order(self, columns: Iterable[str]) -> Self:
         """Return this source with its rows in one order on every pass, so that passes match by position.
 
         A lazy query or a Dask frame promises no order. So it is run once, for these `columns`.
         """
-        if (data := self._run_once(self.data, self._with_deciding(columns))) is not self.data:
+        if (data := self._run_once(self._with_deciding(columns))) is not self.data:
             self.data, self._checks_names = data, False
             self._forget("_parts", "_first")
         return self
 
-    def _run_once(self, data: Any, columns: Sequence[str]) -> Any:
-        if isinstance(data, list | tuple):
-            parts = [self._run_once(part, columns) for part in data]
-            return data if all(map(operator.is_, parts, data)) else parts
-        if isinstance(data, Source) and (rows := self._run_once(data.data, columns)) is not data.data:
-            return type(data)(rows, data.options)
-        if not is_a(data, "polars", "LazyFrame"):
-            return data
-        keys, names = set(map(name_key, columns)), data.collect_schema().names()
-        return data.select([name for name in names if name_key(name) in keys] or names[:1]).collect()
+    def _run_once(self, columns: Sequence[str]) -> Any:
+        return collected(self.data, columns)
 
     def fold(
         self,
@@ -420,11 +345,3 @@ class Source:
     ) -> Result:
         """Return `work(source)`, which reads only `columns`. On a cluster, partitions' results are merged."""
         return work(self)
-
-    def frames(self) -> "Iterator[pd.DataFrame]":
-        """Return every column as it was given, with the rows of `batches`. Cells of text files stay text."""
-        return passing.frames(self._tables(self.names), self._first.column_names)
-
-    def beside(self, results: "pd.DataFrame") -> Iterator[dict[str, Any]]:
-        """Yield the columns and their rows' `results`, for `write_table`. A name in both gets _input."""
-        return passing.beside(self._tables(self.names), self._first.column_names, results)
