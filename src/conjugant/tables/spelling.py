@@ -7,7 +7,7 @@ whenever it is asked for. One that no cell depends on is never inferred, which s
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from itertools import chain
+from itertools import chain, filterfalse
 from typing import Any
 
 from conjugant.errors import DataError
@@ -25,12 +25,11 @@ from conjugant.tables.values.numerals import (
     is_number,
     needs_mark,
     possible_marks,
-    read_number,
     split_unit,
     usual_mark,
 )
 
-_NO_UNIT = re.compile(r"[-+.,\d\seE]*+", re.A)
+_BARE = re.compile(r"[-+.,\d\seE]*+", re.A)
 
 
 class Spelling:
@@ -249,7 +248,7 @@ def _need_mark(texts: Collection[str]) -> bool:
 
 def _units(texts: Collection[str]) -> Counter[str]:
     """Return how many numbers have each unit. An empty one counts the bare numbers, other than zeros."""
-    if _NO_UNIT.fullmatch(lines := "\n".join(texts)):
-        return Counter({"": len(texts)} if lines.strip("\n0.,") else {})
-    parts = (split_unit(text) for text in texts if possible_marks(text))
-    return Counter(unit for digits, unit in parts if unit or read_number(digits, ".") != 0)
+    bare = [text for text in texts if _BARE.fullmatch(text)]
+    others = filterfalse(_BARE.fullmatch, texts) if len(bare) < len(texts) else ()
+    units = Counter(split_unit(text)[1] for text in others if possible_marks(text))
+    return units + Counter({"": sum(bool(text.strip("-+0.,")) for text in bare)})
