@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.signal import lfilter
 
 from conjugant.errors import LimitError
-from conjugant.mcmc import Sampling, diagnose, effective_size, run_chains
+from conjugant.mcmc import Sampling, Verdict, diagnose, effective_size, run_chains
 from conjugant.support import parallel, progress
 
 
@@ -83,6 +83,30 @@ def test_adaptation_sees_every_stage():
     stages = []
     run(warm_up=(30, 70), adapt=lambda chains, draws: stages.append((len(chains), draws["x"].shape)))
     assert stages == [(4, (4, 30)), (4, (4, 70))]
+
+
+@pytest.mark.parametrize(("most_sweeps", "lengths"), [(10_000, [250, 500, 1000]), (999, [250, 500])])
+def test_another_judge_decides_how_long_the_chains_run(most_sweeps, lengths):
+    seen = []
+
+    def judge(quantities):
+        seen.append(quantities.shape[-1])
+        return Verdict(diagnose(quantities), converged=seen[-1] >= 1000, growth=2)
+
+    result = run(judge=judge, most_sweeps=most_sweeps)
+    assert (seen, result.converged) == (lengths, lengths[-1] == 1000)
+
+
+def test_turns_shorten_as_sweeps_grow_costly():
+    clocks = set()
+
+    def sweep_seconds(chain):
+        clocks.add(chain.clock)
+        return 1e-5 if chain.clock < 100 else 1.0
+
+    result = run(draws=200, sweep_seconds=sweep_seconds)
+    assert clocks == {0, *range(100, 300)}
+    assert_allclose(result.draws["x"], run(draws=200).draws["x"])
 
 
 def test_the_cores_change_nothing(monkeypatch):

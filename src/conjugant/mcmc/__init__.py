@@ -1,6 +1,6 @@
 """Markov chains: the one driver that runs every sampler, its options, and its diagnostics."""
 
-from conjugant.mcmc.convergence import Convergence, has_converged
+from conjugant.mcmc.convergence import Convergence, Verdict
 from conjugant.mcmc.diagnostics import Diagnostics, diagnose, effective_size
 from conjugant.mcmc.driver import Chain, ChainDraws, Run, run_chains
 from conjugant.mcmc.options import Sampling
@@ -12,8 +12,8 @@ __all__ = [
     "Diagnostics",
     "Run",
     "Sampling",
+    "Verdict",
     "diagnose",
     "effective_size",
-    "has_converged",
     "run_chains",
 ]

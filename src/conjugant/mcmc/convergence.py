@@ -2,27 +2,47 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from scipy import special
 
 from conjugant.errors import counted
-from conjugant.mcmc.diagnostics import Diagnostics
+from conjugant.mcmc.diagnostics import Diagnostics, diagnose
 from conjugant.mcmc.options import Sampling
+from conjugant.support.arrays import Floats
 
 GOOD_RHAT = 1.01
 GOOD_ESS = 400
 # Among more quantities than this, chance alone takes the largest R-hat of good chains past 1.01.
 _MANY_QUANTITIES = 1000
+# Chains that differ by this R-hat may still remember their starts.
+_UNSETTLED_RHAT = 1.1
 
 
-def has_converged(diagnostics: Diagnostics, chains: int, length: int) -> bool:
-    """Return whether every quantity is well mixed, in `chains` of this `length`."""
-    good_rhat, count, df = GOOD_RHAT, len(diagnostics.rhat), 2 * chains - 1
+class Verdict(NamedTuple):
+    """What a judge makes of the draws. Chains that have not `converged` should be `growth` times as long.
+
+    If they are `unsettled`, the draws so far count as warm-up.
+    """
+
+    diagnostics: Diagnostics
+    converged: bool
+    growth: float
+    unsettled: bool = False
+
+
+def judge_mixing(quantities: Floats) -> Verdict:
+    """Return whether all the quantities (k, chains, n) have a good R-hat and a good effective size."""
+    (count, chains, length), diagnostics = quantities.shape, diagnose(quantities)
+    rhat, ess = diagnostics.rhat.max(), diagnostics.ess.min()
+    good_rhat, df = GOOD_RHAT, 2 * chains - 1
     if count > _MANY_QUANTITIES:
         by_chance = math.sqrt(1 + 3 * (special.chdtri(df, 0.01 / count) / df - 1) / length)
         good_rhat = max(good_rhat, by_chance)
-    return bool(diagnostics.rhat.max() <= good_rhat and diagnostics.ess.min() >= GOOD_ESS)
+    # Both the effective size and 1 / (R-hat - 1) grow in proportion to the length.
+    shortfall = max(GOOD_ESS / ess, (rhat - 1) / (GOOD_RHAT - 1))
+    growth = min(max(1.2 * shortfall, 1.5), 4)
+    return Verdict(diagnostics, bool(rhat <= good_rhat and ess >= GOOD_ESS), growth, rhat > _UNSETTLED_RHAT)
 
 
 @dataclass(frozen=True)

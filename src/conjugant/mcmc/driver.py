@@ -13,8 +13,8 @@ from typing import Any, Protocol, TypeAlias, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from conjugant.mcmc.convergence import GOOD_ESS, GOOD_RHAT, Convergence, has_converged
-from conjugant.mcmc.diagnostics import Diagnostics, diagnose
+from conjugant.mcmc.convergence import Convergence, Verdict, judge_mixing
+from conjugant.mcmc.diagnostics import Diagnostics
 from conjugant.mcmc.options import Sampling
 from conjugant.support import limits
 from conjugant.support.arrays import Floats
@@ -24,13 +24,10 @@ from conjugant.support.progress import ProgressLine
 # Named arrays: (n, ...) from one chain, and (chains, n, ...) from all of them.
 ChainDraws: TypeAlias = dict[str, NDArray[Any]]
 
-MOST_SWEEPS = 320_000
 # A thread cannot be interrupted, so chains advance in turns this long, with a look for Ctrl-C between.
 _TURN_SECONDS = 0.06
 # Starting threads costs more than they would save on a shorter turn.
 _THREADED_SECONDS = 2e-4
-# Chains that differ by this R-hat may still remember their starts, so their draws count as warm-up.
-_UNSETTLED_RHAT = 1.1
 _FEWEST_DRAWS = 50
 
 
@@ -74,28 +71,29 @@ def run_chains(
     watched: Callable[[ChainDraws], Floats],
     sampling: Sampling,
     *,
-    sweep_seconds: float,
+    sweep_seconds: float | Callable[[SomeChain], float],
+    judge: Callable[[Floats], Verdict] = judge_mixing,
     warm_up: Sequence[int] = (100,),
     adapt: Callable[[Sequence[SomeChain], ChainDraws], None] | None = None,
     first_draws: int = 1000,
     most_draws: int = 10_000,
+    most_sweeps: float = 320_000,
     most_seconds: float = 30.0,
     abreast: bool = False,
 ) -> Run:
-    """Sample until the quantities (k, chains, n) that `watched` makes of the draws have converged.
+    """Sample until the `judge` accepts the quantities (k, chains, n) that `watched` makes of the draws.
 
-    `start(number, generator)` makes a chain, and `sweep_seconds` estimates one sweep from the problem's
-    size. `warm_up` gives the sweeps of each stage, after which `adapt` sees the chains and that stage's
-    draws. The first look is at `first_draws`, counted over all chains; past `most_draws` they are thinned.
-    A chain gives up near `most_seconds` by that estimate. Given `sampling.draws`, there is just one look.
-    With `abreast`, the one thing that `start` makes moves all the chains, and gives (count, chains, ...)
-    if there are several.
+    `start(number, generator)` makes a chain. `sweep_seconds` estimates one sweep from the problem's size,
+    or is a function of a chain where the cost follows its state. `warm_up` gives the sweeps of each stage,
+    after which `adapt` sees the chains and that stage's draws. The first look is at `first_draws`, counted
+    over all chains; past `most_draws` they are thinned. A chain gives up near `most_sweeps`, or near
+    `most_seconds` by that estimate. Given `sampling.draws`, there is just one look. With `abreast`, the one
+    thing that `start` makes moves all the chains, and gives (count, chains, ...) if there are several.
     """
     sampling = sampling.seeded()
     *seeds, spare_seed = np.random.SeedSequence(sampling.seed).spawn(sampling.chains + 1)
     longest = max(most_draws // sampling.chains, _FEWEST_DRAWS)
     length = sampling.draws or min(max(first_draws // sampling.chains, _FEWEST_DRAWS), longest)
-    most_sweeps = min(MOST_SWEEPS, most_seconds / sweep_seconds)
 
     with one_blas_thread(), closing(ProgressLine()) as progress:
         generators = [np.random.Generator(np.random.SFC64(seed)) for seed in seeds[: 1 if abreast else None]]
@@ -108,22 +106,20 @@ def run_chains(
             else:
                 adapt(chains, team.extend({}, sweeps, 1, "Warming up"))
 
+        most_sweeps = min(most_sweeps, most_seconds / team.sweep_seconds())
         spacing, draws = 1, team.extend({}, length, 1, "Sampling")
         while True:
-            diagnostics = diagnose(watched(draws))
-            converged = has_converged(diagnostics, sampling.chains, length)
+            diagnostics, converged, growth, unsettled = judge(watched(draws))
             rhat, ess = diagnostics.rhat.max(), diagnostics.ess.min()
             if converged or sampling.draws or np.isnan(rhat) or 2 * length * spacing > most_sweeps:
                 return Run(sampling, draws, length, spacing, team.sweeps, diagnostics, converged, spare_seed)
             if length < longest:
-                # Both the effective size and 1 / (R-hat - 1) grow in proportion to the length.
-                shortfall = max(GOOD_ESS / ess, (rhat - 1) / (GOOD_RHAT - 1))
-                growth = min(max(1.2 * shortfall, 1.5), 4, most_sweeps / length)
+                growth = min(growth, most_sweeps / length)
                 length = min(50 * int(np.ceil(growth * length / 50)), longest)
             else:
                 draws = {name: values[:, 1 - length % 2 :: 2] for name, values in draws.items()}
                 spacing *= 2
-            if rhat > _UNSETTLED_RHAT:
+            if unsettled:
                 draws = {}
             draws = team.extend(draws, length, spacing, f"Sampling on (R-hat {rhat:.3f}, ESS {ess:,.0f})")
 
@@ -132,10 +128,14 @@ class _Team:
     """All the chains, advanced in step. `sweeps` counts those made so far."""
 
     def __init__(
-        self, chains: Sequence[Chain], size: int, sweep_seconds: float, progress: ProgressLine
+        self, chains: Sequence[Chain], size: int, cost: float | Callable[[Any], float], progress: ProgressLine
     ) -> None:
-        self._chains, self._size, self._sweep_seconds, self._progress = chains, size, sweep_seconds, progress
+        self._chains, self._size, self._cost, self._progress = chains, size, cost, progress
         self.sweeps = 0
+
+    def sweep_seconds(self) -> float:
+        """Return the estimated time of the slowest chain's next sweep."""
+        return max(map(self._cost, self._chains)) if callable(self._cost) else self._cost
 
     def extend(self, earlier: ChainDraws, length: int, spacing: int, stage: str) -> ChainDraws:
         """Return arrays (chains, length, ...) of the `earlier` draws, if any, followed by new ones."""
@@ -143,13 +143,15 @@ class _Team:
         done = max((values.shape[1] for values in earlier.values()), default=0)
         for name, values in earlier.items():
             draws[name][:, :done] = values
-        for span in spans(done, length, int(_TURN_SECONDS / self._sweep_seconds / spacing) + 1):
-            parts = self._turn(span.stop - span.start, spacing)
+        while done < length:
+            count = min(int(_TURN_SECONDS / self.sweep_seconds() / spacing) + 1, length - done)
+            parts = self._turn(count, spacing)
             draws = draws or self._room_for({name: part[None] for name, part in parts[0].items()}, length)
             for number, part in enumerate(parts):
                 for name, values in part.items():
-                    draws[name][number, span] = values
-            self._progress.show(f"{stage}: {span.stop / length:.0%}")
+                    draws[name][number, done : done + count] = values
+            done += count
+            self._progress.show(f"{stage}: {done / length:.0%}")
         return draws
 
     def _turn(self, count: int, spacing: int) -> list[ChainDraws]:
@@ -158,7 +160,7 @@ class _Team:
             draws = self._chains[0].advance(count, spacing)
             return [{name: draws[name][:, number] for name in draws} for number in range(self._size)]
         advance = methodcaller("advance", count, spacing)
-        if count * spacing * self._sweep_seconds < _THREADED_SECONDS:
+        if count * spacing * self.sweep_seconds() < _THREADED_SECONDS:
             return list(map(advance, self._chains))
         return in_threads(advance, self._chains)
 

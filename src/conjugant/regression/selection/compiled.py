@@ -7,6 +7,7 @@ removing a column costs the square of their number.
 import math
 
 import numpy as np
+from numpy.typing import NDArray
 
 from conjugant.regression.selection.models import Models
 from conjugant.regression.selection.scores import ScoreTable
@@ -90,7 +91,7 @@ def search(
     model: Models,
     wanted: Integers,
     models: Models,
-    chances: Floats,
+    chances: NDArray[np.float32],
 ) -> None:
     """Sweep on from `model`, in which `wanted` (T,) counts the terms that need each. Both move along.
 
