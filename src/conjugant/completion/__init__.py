@@ -8,6 +8,7 @@ from conjugant.completion.imputations import (
     known_origin,
     origin_of,
 )
+from conjugant.completion.long_table import split_by_copy
 from conjugant.completion.model import ImputationModel
 from conjugant.completion.options import Bounds, check_imputations_size, imputation_count, limits_of
 from conjugant.completion.origin import Origin
@@ -30,4 +31,5 @@ __all__ = [
     "limits_of",
     "origin_of",
     "rows_to_keep",
+    "split_by_copy",
 ]

@@ -9,7 +9,7 @@ import numpy as np
 
 from conjugant.errors import DataError
 from conjugant.support.arrays import Integers
-from conjugant.tables import COPY_COLUMN, ROW_COLUMN, is_a, write_table
+from conjugant.tables import COPY_COLUMN, ROW_COLUMN, Batch, is_a, take_rows, write_table
 
 # The rows that were filled in each column, by its position.
 Holes: TypeAlias = Mapping[int, Integers]
@@ -38,6 +38,18 @@ def write_long_table(frames: Iterable[Any], holes: Holes, path: str | os.PathLik
             yield _columns(_numbered(frame, number))
 
     write_table(pieces(), path)
+
+
+def split_by_copy(batches: Iterable[Batch]) -> Iterator[tuple[float, Batch]]:
+    """Yield runs of a long table's rows, each with the number of the completed table that it is part of."""
+    for batch in batches:
+        numbers = np.asarray(batch.columns[COPY_COLUMN])
+        if (is_blank := np.isnan(numbers)).any():
+            place = batch.place(int(is_blank.argmax()))
+            raise DataError(f"The column {COPY_COLUMN!r} is missing at {place}.")
+        # Number 0 is the table with the holes.
+        for number in np.unique(numbers[numbers != 0]).tolist():
+            yield number, take_rows(batch, np.flatnonzero(numbers == number))
 
 
 def varying_cells(frames: Sequence[Any]) -> Holes:

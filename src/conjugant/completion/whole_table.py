@@ -89,22 +89,22 @@ def _whole(source: Source) -> "pd.DataFrame":
     return frames[0] if len(frames) == 1 else pd.concat(frames)
 
 
-def empty_rows(source: Source, columns: Sequence[Floats] | Floats) -> Booleans:
-    """Return which rows (n,) are a file's, with nothing in these `columns` (p, n) or in any other."""
+def empty_rows(
+    source: Source, columns: Sequence[Floats] | Floats, frame: "pd.DataFrame | None" = None
+) -> Booleans:
+    """Return which rows (n,) are a file's, with nothing in these `columns` (p, n) or in any other.
+
+    The other columns are read again, unless the whole `frame` is at hand.
+    """
     is_empty = np.asarray(np.isnan(columns).all(axis=0) & bool(source.paths))
     if is_empty.any():
-        cells = _whole(source).iloc[np.flatnonzero(is_empty)]
+        cells = (_whole(source) if frame is None else frame).iloc[np.flatnonzero(is_empty)]
         is_empty[is_empty.copy()] = (cells.isna() | (cells.astype(str) == "")).all(axis=1)
     return is_empty
 
 
-def rows_to_keep(source: Source, columns: Sequence[Floats] | Floats) -> Booleans:
-    """Return which rows (n,) are cases, and warn of any others.
-
-    A file's row with nothing in the modelled `columns` (p, n) is a case, unless it lacks even a label.
-    """
-    has_labels = len(source.names) > len(columns)
-    kept = ~empty_rows(source, columns) if has_labels else np.ones(len(columns[0]), bool)
-    if not kept.all():
-        warn(f"Skipped {counted(int((~kept).sum()), 'row')} with nothing in any column.")
-    return kept
+def rows_to_keep(is_empty: Booleans) -> Booleans:
+    """Return which rows (n,) are not empty, and warn of any others."""
+    if is_empty.any():
+        warn(f"Skipped {counted(int(is_empty.sum()), 'row')} with nothing in any column.")
+    return ~is_empty

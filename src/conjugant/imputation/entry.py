@@ -69,8 +69,10 @@ def completion_of(data: Data, m: int, columns: Any, bounds: Bounds, by: Any, rng
         raise type(error)(f"{error} {_LEAVE_OUT}") from None
     keys = {name: values.pop(name) for name in dict.fromkeys(groupers)}
     # A spreadsheet's empty rows would give holes to dates and to row numbers, and so change what is modelled.
-    has_fillable = any(kinds[name] != "date" for name in values)
-    in_use = ~empty_rows(source, list(values.values())) if has_fillable else slice(None)
+    is_empty = np.zeros(len(table.frame), bool)
+    if values:
+        is_empty = empty_rows(source, list(values.values()), table.frame)
+    in_use = ~is_empty if any(kinds[name] != "date" for name in values) else slice(None)
     judged = {name: cells[in_use] for name, cells in values.items()}
     left_out |= unusable_columns(judged, kinds, asked=columns is not None)
     left_out = {name: left_out[name] for name in source.names if name in left_out and name not in keys}
@@ -79,9 +81,11 @@ def completion_of(data: Data, m: int, columns: Any, bounds: Bounds, by: Any, rng
         raise DataError(
             f"There is no column of numbers, booleans or levels to impute among {listing(source.names)}."
         )
-    # No date is ever filled, so dates count as labels here.
-    fillable = [cells for name, cells in values.items() if kinds[name] != "date"] or values.values()
-    kept = rows_to_keep(source, [*fillable, *keys.values()])
+    # An empty row is a case, unless it lacks a label that other rows have. No date is filled, so dates count
+    # as labels here.
+    fillable = [name for name in values if kinds[name] != "date"] or values
+    has_labels = len(source.names) > len(fillable) + len(keys)
+    kept = rows_to_keep(is_empty & has_labels)
     table = table.keeping(kept)
     values, keys = ({name: cells[kept] for name, cells in part.items()} for part in (values, keys))
 

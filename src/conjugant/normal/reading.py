@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from conjugant.completion import rows_to_keep
+from conjugant.completion import empty_rows, rows_to_keep
 from conjugant.rows.cleaning import small_batches
 from conjugant.rows.columns import as_source
 from conjugant.rows.weighting import refuse_infinite
@@ -84,5 +84,7 @@ def read_table(data: Any, names: Sequence[str], schema: Schema) -> ModelledRows:
     """Return all rows, in one pass."""
     source = as_source(data, names, schema, keep_empty_rows=True)
     values = _matrix(list(number_batches(source, names, rereadable=True)), names)
-    kept = rows_to_keep(source, values.T)
+    # A row with nothing in the modelled columns is a case, unless it lacks a label that other rows have.
+    has_labels = len(source.names) > len(names)
+    kept = rows_to_keep(empty_rows(source, values.T)) if has_labels else np.ones(len(values), bool)
     return ModelledRows(source, names, values if kept.all() else values[kept], kept)

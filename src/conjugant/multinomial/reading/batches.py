@@ -5,12 +5,13 @@ from typing import Any
 
 import numpy as np
 
+from conjugant.completion import split_by_copy
 from conjugant.errors import DataError
 from conjugant.multinomial.statistics.columns import CountColumns
 from conjugant.multinomial.statistics.names import UNGROUPED, GroupKeys
 from conjugant.support.arrays import Integers
 from conjugant.support.numbering import numbered
-from conjugant.tables import COPY_COLUMN, Batch, Column, Kind, Labels, Source, missing_cells, take_rows
+from conjugant.tables import COPY_COLUMN, Batch, Column, Kind, Labels, Source, missing_cells
 
 # A unit with no segment still counts in the test as a whole.
 _NO_SEGMENT = "(blank)"
@@ -20,18 +21,9 @@ def copies_in(
     source: Source, kinds: Mapping[str, Kind], tallied: bool = False
 ) -> Iterator[tuple[float, Batch]]:
     """Give the batches, each with the number of its imputation. Data that were not imputed are number 1."""
-    if COPY_COLUMN not in source.names:
-        yield from ((1, batch) for batch in source.batches(kinds, tallied=tallied))
-        return
-    for batch in source.batches({**kinds, COPY_COLUMN: "number"}):
-        numbers = np.asarray(batch.columns[COPY_COLUMN])
-        if (is_blank := np.isnan(numbers)).any():
-            raise DataError(
-                f"The column {COPY_COLUMN!r} is missing at {batch.place(int(is_blank.argmax()))}."
-            )
-        # R's mice numbers the table with the holes 0.
-        for number in np.unique(numbers[numbers != 0]).tolist():
-            yield number, take_rows(batch, np.flatnonzero(numbers == number))
+    if COPY_COLUMN in source.names:
+        return split_by_copy(source.batches({**kinds, COPY_COLUMN: "number"}))
+    return ((1, batch) for batch in source.batches(kinds, tallied=tallied))
 
 
 def labels_in(batch: Batch, name: str) -> Labels:

@@ -52,40 +52,43 @@ def fit_table(model: Model, source: Source, weighting: Weighting) -> FittedTable
 
 
 def pool_tables(model: Model, sources: Sequence[Source], weighting: Weighting) -> FittedTable:
-    """Return the first of m tables' fits, `solved` with an equal share of the draws from each."""
-    generator, chains = np.random.default_rng(model.sampling.seed), model.sampling.chains
-    first, parts, m = None, [], len(sources)
-    for at, source in enumerate(sources):
+    """Return one of m tables' fits, `solved` with an equal share of the draws from each.
+
+    That fit says what is identified, so it is the first that lacks all that any table lacks.
+    """
+    generator, chains, m = np.random.default_rng(model.sampling.seed), model.sampling.chains, len(sources)
+    shown, parts, identified = None, list[Solved](), []
+    for source in sources:
         sampling = replace(model.sampling, seed=int(generator.integers(2**63)))
         fitted = fit_table(replace(model, sampling=sampling), source, weighting)
-        first = first or fitted
-        if fitted.layout.names != first.layout.names or _levels(fitted) != _levels(first):
+        if shown and (fitted.layout.names != shown.layout.names or _levels(fitted) != _levels(shown)):
             raise DataError(
                 "The completed tables give different coefficients, since a level occurs only in some."
-            )
-        known, shown = fitted.posterior.identified, first.posterior.identified
-        if known.sum() < shown.sum():
-            # The first table says what is identified, so it must be one that lacks what any lacks.
-            return pool_tables(model, [source, *sources[:at], *sources[at + 1 :]], weighting)
-        if (shown & ~known).any():
-            raise DataError(
-                "The completed tables identify different coefficients, since some levels occur together "
-                "only in some. Join the rare levels, or leave out their interaction."
             )
         effects = sum(map(len, fitted.layout.groupings)) + 1
         count = chains * max(min(_POOLED_DRAWS, _EFFECT_CELLS // effects) // (m * chains), 5)
         limits.enforce(m * count * effects, limits.DRAW_CELLS, "The size of the draws", "Use a smaller m.")
-        parts.append(_some_draws(fitted, first.posterior, count, generator))
-    assert first is not None
-    return first._replace(solved=_together(parts, model, generator))
+        part = _some_draws(fitted, count, generator)
+        identified.append(fitted.posterior.identified)
+        if shown is None or identified[-1].sum() < shown.posterior.identified.sum():
+            shown, parts = fitted, [part, *parts]
+        else:
+            parts.append(part)
+    assert shown is not None
+    if (shown.posterior.identified & ~np.array(identified)).any():
+        raise DataError(
+            "The completed tables identify different coefficients, since some levels occur together "
+            "only in some. Join the rare levels, or leave out their interaction."
+        )
+    return shown._replace(solved=_recoded(_together(parts, model, generator), shown.posterior))
 
 
 def _levels(fitted: FittedTable) -> list[list[list[str]]]:
     return [list(map(list, levels.labels)) for levels in fitted.layout.groupings]
 
 
-def _some_draws(fitted: FittedTable, first: Posterior, count: int, generator: np.random.Generator) -> Solved:
-    """Return `count` draws of a fit, with its effects on the working columns of the `first` posterior."""
+def _some_draws(fitted: FittedTable, count: int, generator: np.random.Generator) -> Solved:
+    """Return `count` draws of a fit, with its effects on the features, which all the tables share."""
     posterior, solved = fitted.posterior, fitted.solved or Solved(np.empty(0))
     if not isinstance(posterior, SampledPosterior):
         return replace(
@@ -94,16 +97,14 @@ def _some_draws(fitted: FittedTable, first: Posterior, count: int, generator: np
             smooth_sds=np.zeros((count, 0)),
             root=None,
         )
-    assert isinstance(first, SampledPosterior) or not posterior.structure.effects
     draws, roots, effects = posterior.draws, [], []
     chosen = draws.stride * (np.arange(count) * (draws.count // draws.stride) // count)
     for number, structure in enumerate(posterior.structure.effects):
-        recoding = np.linalg.pinv(first.structure.effects[number].coding) @ structure.coding  # type: ignore[attr-defined]
         values, root = draws.effects[number].of(np.arange(structure.levels), chosen)
         if root is not None:
             values = values + np.einsum("kjnd,jnd->knd", root, generator.standard_normal(values.shape))
-        roots.append(recoding @ np.moveaxis(draws.roots[number][..., chosen], -1, 0))
-        effects.append(recoding @ np.moveaxis(values, -1, 0))
+        roots.append(structure.coding @ np.moveaxis(draws.roots[number][..., chosen], -1, 0))
+        effects.append(structure.coding @ np.moveaxis(values, -1, 0))
     named = {**({} if draws.noise_sd is None else {"noise_sd": draws.noise_sd}), **draws.extras}
     return replace(
         solved,
@@ -114,6 +115,18 @@ def _some_draws(fitted: FittedTable, first: Posterior, count: int, generator: np
         effects=effects,
         stride=1,
         convergence=posterior.convergence,
+    )
+
+
+def _recoded(solved: Solved, posterior: Posterior) -> Solved:
+    """Return the draws with their effects on the working columns of a `posterior`."""
+    if not isinstance(posterior, SampledPosterior):
+        return solved
+    recodings = [np.linalg.pinv(structure.coding) for structure in posterior.structure.effects]
+    return replace(
+        solved,
+        roots=list(map(np.matmul, recodings, solved.roots)),
+        effects=list(map(np.matmul, recodings, solved.effects)),
     )
 
 

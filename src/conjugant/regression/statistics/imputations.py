@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import partial, reduce
+from functools import reduce
 from typing import Any, cast
 
 import numpy as np
 
-from conjugant.completion import Imputations, Origin, known_origin, origin_of
+from conjugant.completion import Imputations, Origin, known_origin, origin_of, split_by_copy
 from conjugant.errors import DataError, MergeError, warn
 from conjugant.provenance import Provenance
 from conjugant.regression.model import Model
@@ -55,24 +55,18 @@ def with_rows(source: Source, batch: Batch) -> Source:
     return cast(Source, _OtherRows(source, OneBatch(batch).batches))
 
 
-def completed_rows(source: Source) -> Source:
-    """Return a long table without the table with the holes, which is numbered 0 as R's mice has it."""
+def completed_rows(source: Source, only_first: bool = False) -> Source:
+    """Return a long table's completed tables, or just the first. Number 0 is the table with the holes."""
 
     def batches(wanted: Mapping[str, Kind], **options: Any) -> Iterator[Batch]:
+        first = None
         for batch in source.batches({**wanted, COPY_COLUMN: "number"}, **options):
-            yield take_rows(batch, np.flatnonzero(np.asarray(batch.columns[COPY_COLUMN])))
+            numbers = np.asarray(batch.columns[COPY_COLUMN])
+            if first is None and (numbers > 0).any():
+                first = numbers[numbers > 0][0]
+            yield take_rows(batch, np.flatnonzero(numbers == first if only_first else numbers != 0))
 
     return cast(Source, _OtherRows(source, batches))
-
-
-def _first_copy(source: Source, wanted: Mapping[str, Kind], **options: Any) -> Iterator[Batch]:
-    """Yield the rows of the first completed table in a long one."""
-    first = None
-    for batch in source.batches({**wanted, COPY_COLUMN: "number"}, **options):
-        numbers = np.asarray(batch.columns[COPY_COLUMN])
-        if first is None and (numbers > 0).any():
-            first = numbers[numbers > 0][0]
-        yield take_rows(batch, np.flatnonzero(numbers == first))
 
 
 def _with_origin(provenance: Provenance, origin: Origin | None, parts: Sequence[Gathered]) -> Provenance:
@@ -98,14 +92,13 @@ def _open_copy(frame: Any) -> Source:
 
 def shared_design(formula: str, data: Any, source: Source, weighting: Weighting, is_binomial: bool) -> Design:
     """Return one design for all the tables, learned from the first, so that a coefficient means one thing."""
-    if (origin := known_origin(data, source)) and not isinstance(data, Imputations):
-        source.recall(origin.of_copies(source.names), {})
-    first = (
-        _open_copy(data[0])
-        if isinstance(data, Imputations)
-        else _OtherRows(source, partial(_first_copy, source))
-    )
-    return design_for(formula, cast(Source, first), weighting, (), is_binomial)
+    if isinstance(data, Imputations):
+        first = _open_copy(data[0])
+    else:
+        if origin := known_origin(data, source):
+            source.recall(origin.of_copies(source.names), {})
+        first = completed_rows(source, only_first=True)
+    return design_for(formula, first, weighting, (), is_binomial)
 
 
 def gather_copies(model: Model, data: Any, source: Source, weighting: Weighting, again: bool) -> Gathered:
@@ -145,21 +138,13 @@ def provenance_of_copies(data: Any, source: Source, parts: Sequence[Gathered], a
 
 
 def _pieces_of_copies(model: Model, source: Source, weighting: Weighting) -> Iterator[tuple[float, Batch]]:
-    """Yield runs of a long table's rows, each with the number of the completed table that it is part of."""
+    """Return runs of a long table's rows, each with the number of the completed table that it is part of."""
     if not all(isinstance(given, str | None) for given in (weighting.weights, weighting.frequencies)):
         raise DataError(
             "For a long table of imputations, give weights and frequencies as the names of columns."
         )
     kinds: dict[str, Kind] = {**model.design.kinds, **weighting.columns, COPY_COLUMN: "number"}
-    for batch in small_batches(source, kinds, rows_at_once(model.design)):
-        numbers = np.asarray(batch.columns[COPY_COLUMN])
-        if np.isnan(numbers).any():
-            raise DataError(
-                f"The column {COPY_COLUMN!r} is missing at {batch.place(int(np.isnan(numbers).argmax()))}."
-            )
-        # R's mice numbers the table with the holes 0.
-        for number in np.unique(numbers[numbers != 0]):
-            yield number, take_rows(batch, np.flatnonzero(numbers == number))
+    return split_by_copy(small_batches(source, kinds, rows_at_once(model.design)))
 
 
 def _gather_long(model: Model, source: Source, weighting: Weighting) -> list[Gathered]:
