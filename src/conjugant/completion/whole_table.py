@@ -1,6 +1,6 @@
 """A table that is held whole, so that it can be given back with its holes filled."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Self
 
@@ -10,7 +10,8 @@ from conjugant.errors import counted, warn
 from conjugant.rows.columns import as_source
 from conjugant.rows.weighting import refuse_infinite
 from conjugant.support.arrays import Booleans, Floats
-from conjugant.tables import NO_SCHEMA, Kind, Labels, Schema, Source, is_a, open_source
+from conjugant.tables import NO_SCHEMA, Batch, Kind, Labels, Schema, Source, is_a, open_source
+from conjugant.tables.batches import whole_batch
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -65,21 +66,30 @@ class WholeTable:
 
     def read(self, kinds: Mapping[str, Kind]) -> dict[str, Floats]:
         """Return these columns (n,), with NaN for holes. A column of text has a number for each level."""
-        parts: dict[str, list[Floats]] = {name: [np.empty(0)] for name in kinds}
-        numbers: dict[str, dict[str, int]] = {name: {} for name in kinds}
-        for batch in self.source.batches(kinds) if kinds else ():
-            for name, known in numbers.items():
-                if isinstance(column := batch.columns[name], Labels):
-                    renumbered = [known.setdefault(level, len(known)) for level in column.levels]
-                    column = np.array([*renumbered, np.nan])[column.codes]
-                refuse_infinite(name, column, batch.place)
-                parts[name].append(column)
+        if not kinds or (whole := finite_batch(self.source.batches(kinds))) is None:
+            return {name: np.empty(0) for name in kinds}
         rows = slice(None) if self.kept is None else self.kept
-        return {name: np.concatenate(columns)[rows] for name, columns in parts.items()}
+        return {name: numbers_or_codes(whole.columns[name])[rows] for name in kinds}
 
     def keeping(self, kept: Booleans) -> Self:
         """Return the table with only the rows that are `kept` (n,)."""
         return self if kept.all() else replace(self, frame=self.frame[kept].reset_index(drop=True), kept=kept)
+
+
+def finite_batch(batches: Iterable[Batch]) -> Batch | None:
+    """Return all the rows as one batch, or None if there are none. An infinite cell is refused."""
+    if whole := whole_batch(batches):
+        for name, column in whole.columns.items():
+            if not isinstance(column, Labels):
+                refuse_infinite(name, column, whole.place)
+    return whole
+
+
+def numbers_or_codes(column: Floats | Labels) -> Floats:
+    """Return a column's numbers (n,), or the codes of its labels, with NaN for holes."""
+    if isinstance(column, Labels):
+        return np.where(column.codes < 0, np.nan, column.codes)
+    return np.asarray(column, float)
 
 
 def _whole(source: Source) -> "pd.DataFrame":

@@ -55,29 +55,29 @@ class Classifier:
         self._cells = self._category.codes(values) * len(values) + np.arange(len(values))
 
     def log_odds(
-        self, values: Floats, features: CompletedFeatures, generator: np.random.Generator
+        self, features: CompletedFeatures, generator: np.random.Generator, completed: Floats | None = None
     ) -> _Coarse:
-        """Return each level's log odds (levels, holes), from a drawn fit to the completed `values` (n,)."""
-        if self._start is None:
-            coefficients = self._discriminants(features.products, generator)
-        else:
-            self._take_levels(values)
-            weights = generator.standard_exponential(len(values), np.float32)
-            coefficients = self._fit(self._start, features.coarse, weights).coefficients
-        return self._scores(coefficients, features.coarse.take(self._target.holes, axis=1))
+        """Return each level's log odds (levels, holes), from a drawn fit to the column's observed rows.
 
-    def draw(self, features: CompletedFeatures, generator: np.random.Generator) -> Floats:
-        """Return levels (holes,), from a drawn fit to the rows where the column is observed."""
+        Given the `completed` column (n,), the fit is to all its rows.
+        """
         target = self._target
         if self._start is None:
-            coefficients = self._discriminants(features.observed_products(target), generator)
+            products = features.observed_products(target) if completed is None else features.products
+            coefficients = self._discriminants(products, generator)
         else:
             # The Bayesian bootstrap. A normal approximation would overfill rare levels and empty cells.
             weights = generator.standard_exponential(len(target.values), np.float32)
-            weights[target.holes] = 0.0
+            if completed is None:
+                weights[target.holes] = 0.0
+            else:
+                self._take_levels(completed)
             coefficients = self._fit(self._start, features.coarse, weights).coefficients
-        scores = self._scores(coefficients, features.coarse.take(target.holes, axis=1))
-        return self._category.levels[pick(scores, generator)]
+        return self._scores(coefficients, features.coarse.take(target.holes, axis=1))
+
+    def draw(self, features: CompletedFeatures, generator: np.random.Generator) -> Floats:
+        """Return levels (holes,), from a drawn fit to the rows where the column is observed."""
+        return self._category.levels[pick(self.log_odds(features, generator), generator)]
 
     def _scores(self, coefficients: Floats, matrix: _Coarse) -> _Coarse:
         """Return each level's log odds (levels, n) against the row's likeliest."""

@@ -247,7 +247,7 @@ class _InStepChain:
         if isinstance(variable, Category):
             levels = np.repeat(variable.levels[:, None], len(holes), axis=1)
             return self._choose(
-                name, target, levels, self._classifiers[name].log_odds(values, features, generator)
+                name, target, levels, self._classifiers[name].log_odds(features, generator, values)
             )
         model, present = NumberModel(variable, target, values, features, generator), values[holes]
         if not len(variable.possible.listed):

@@ -7,15 +7,15 @@ from typing import Any, Self
 import numpy as np
 
 from conjugant.completion import Imputations
+from conjugant.completion.whole_table import finite_batch, numbers_or_codes
 from conjugant.errors import DataError
 from conjugant.regression.terms import Design
 from conjugant.regression.terms.values import crossed
 from conjugant.regression.terms.variables import unchecked_numbers
 from conjugant.rows.cleaning import holes_in
-from conjugant.rows.weighting import Weighting, as_numbers, refuse_infinite, refuse_shuffled
+from conjugant.rows.weighting import Weighting, as_numbers, refuse_shuffled
 from conjugant.support.arrays import Floats, Integers
 from conjugant.tables import Batch, Kind, Labels, Source, as_dates, number_labels, take_rows
-from conjugant.tables.batches import whole_batch
 
 # A factor with more levels than this names groups of rows. It is not imputed, nor is each level a predictor.
 _MOST_LEVELS = 100
@@ -40,12 +40,9 @@ class HoledTable:
     def read(cls, design: Design, auxiliary: Sequence[str], source: Source, weighting: Weighting) -> Self:
         """Read all the rows. One that lacks its group, a date or its weight cannot be completed."""
         kinds = {**design.kinds, **{name: source.kind(name) for name in auxiliary}}
-        whole = whole_batch(source.batches({**kinds, **weighting.columns}, rereadable=True))
+        whole = finite_batch(source.batches({**kinds, **weighting.columns}, rereadable=True))
         if whole is None:
             raise DataError("There are no usable rows.")
-        for name, column in whole.columns.items():
-            if not isinstance(column, Labels):
-                refuse_infinite(name, column, whole.place)
         factors = {variable.column for variable in design.variables if variable.factor}
         factors |= {name for name, kind in kinds.items() if kind == "text"}
         large = [name for name in kinds if name in factors and _level_count(whole, name) > _MOST_LEVELS]
@@ -71,7 +68,7 @@ class HoledTable:
             crossed([_labels(usable, name) for name in names])[0]
             for names in (*factors_of, *([name] for name in large if name not in grouping_names))
         ]
-        columns = {name: _numbers(usable.columns[name]) for name in kinds if name not in groups}
+        columns = {name: numbers_or_codes(usable.columns[name]) for name in kinds if name not in groups}
         return cls(
             whole,
             kinds,
@@ -94,7 +91,7 @@ class HoledTable:
         columns = dict(self.whole.columns)
         for name, cells in fills.items():
             if len(cells):
-                values = _numbers(columns[name])
+                values = numbers_or_codes(columns[name]).copy()
                 values[self.rows[np.isnan(self.columns[name])]] = cells
                 columns[name] = _stored(columns[name], values)
         return replace(self.whole, columns=columns)
@@ -131,15 +128,8 @@ def _level_count(batch: Batch, name: str) -> int:
     return int(np.count_nonzero(np.bincount(_labels(batch, name).codes)[1:]))
 
 
-def _numbers(column: Floats | Labels) -> Floats:
-    """Return a copy of a column's numbers, or of its codes, with NaN for holes."""
-    if isinstance(column, Labels):
-        return np.where(column.codes < 0, np.nan, column.codes)
-    return np.array(column, float)
-
-
 def _stored(like: Floats | Labels, values: Floats) -> Floats | Labels:
-    """Return the `values` that `_numbers` gave as a column `like` the original."""
+    """Return the `values` of `numbers_or_codes` as a column `like` the original."""
     if isinstance(like, Labels):
         return replace(like, codes=np.where(np.isnan(values), -1, values).astype(np.intp))
     return values

@@ -1,6 +1,6 @@
 """Plots of which terms and which models the data favour."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from typing import Protocol
 
 import numpy as np
@@ -9,7 +9,6 @@ from matplotlib.axes import Axes
 
 from conjugant.presentation.plots import COLOURS, GREY, INK, label, new_axes
 from conjugant.presentation.printing.numbers import probability_text
-from conjugant.support.arrays import Floats
 
 
 class WeighedTerms(Protocol):
@@ -36,17 +35,6 @@ def _name_rows(ax: Axes, names: Collection[str]) -> None:
     ax.set_ylim(max(len(names), 1) - 0.4, -0.6)
 
 
-def _bars(ax: Axes | None, names: Sequence[str], chances: Floats, texts: Sequence[str]) -> Axes:
-    """Return a bar for each probability, from the top down, with a text at its end."""
-    ax = new_axes(ax, height=1.3 + (0.32 if len(names) <= 25 else 0.2) * len(names))
-    bars = ax.barh(np.arange(len(names)), chances, height=0.7, color=COLOURS[0])
-    ax.bar_label(bars, list(texts), padding=4, size=9, color=INK)
-    _name_rows(ax, names)
-    ax.set_xlim(0, 1)
-    ax.tick_params(axis="y", length=0)
-    return ax
-
-
 def plot_inclusion(selection: WeighedTerms, ax: Axes | None, *, top: int = 40) -> Axes:
     """Plot the `top` terms by their probability of being in the model."""
     shown = selection.inclusion.sort_values(ascending=False, kind="stable").head(top)
@@ -54,7 +42,12 @@ def plot_inclusion(selection: WeighedTerms, ax: Axes | None, *, top: int = 40) -
         "always" if name in selection.always and chance == 1 else probability_text(chance)
         for name, chance in shown.items()
     ]
-    ax = _bars(ax, list(shown.index), np.asarray(shown, float), texts)
+    ax = new_axes(ax, height=1.3 + (0.32 if len(shown) <= 25 else 0.2) * len(shown))
+    bars = ax.barh(np.arange(len(shown)), shown.to_numpy(), height=0.7, color=COLOURS[0])
+    ax.bar_label(bars, texts, padding=4, size=9, color=INK)
+    _name_rows(ax, shown.index)
+    ax.set_xlim(0, 1)
+    ax.tick_params(axis="y", length=0)
     ax.axvline(0.5, color=GREY, linewidth=0.8, zorder=0)
     ax.set_xlabel("Probability of being in the model")
     if len(shown) < len(selection.terms):
