@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from conjugant.distributions.base import Distribution, Size, Values, draw_shape, points
+from conjugant.distributions.base import Distribution, Size, Values, draw_shape, points, tail_of
 from conjugant.errors import warn
 from conjugant.support.arrays import Floats
 
@@ -31,17 +31,13 @@ class Simulated(Distribution):
 
     @cached_property
     def _ordered(self) -> Floats:
-        # Sorting is several times quicker along rows.
-        ordered = np.array(self.draws.T, order="C")
-        ordered.sort()
-        return ordered.T
+        return np.sort(self.draws, axis=0)
 
     def mean(self) -> Values:
         return self.draws.mean(axis=0)
 
     def std(self) -> Values:
-        # About one of the draws, so that a constant has exactly 0.
-        return (self.draws - self.draws[0]).std(axis=0, ddof=1)
+        return self.draws.std(axis=0, ddof=1)
 
     def cdf(self, value: ArrayLike) -> Values:
         values, ordered = points(value), self._ordered
@@ -76,7 +72,19 @@ class Simulated(Distribution):
 class SimulatedArray(Simulated):
     """An array (k,) of distributions, known through joint `draws` (n, k)."""
 
+    def std(self) -> Values:
+        return (self.draws - self.draws[0]).std(axis=0, ddof=1)
+
     def cdf(self, value: ArrayLike) -> Values:
         values = points(value, self.draws[0])
         shares = (np.moveaxis(self.draws, 0, -1) <= values[..., None]).mean(axis=-1)
         return np.where(np.isnan(values) | np.isnan(self.draws).any(axis=0), np.nan, shares)[()]
+
+    def interval(self, level: float = 0.95) -> tuple[Values, Values]:
+        # One sort along rows is several times quicker than the selections of `np.quantile`.
+        ordered = np.array(self.draws.T, order="C")
+        ordered.sort()
+        place, share = divmod(tail_of(level) * (len(self.draws) - 1), 1)
+        ends = (way[..., int(place) : int(place) + 2].T for way in (ordered, ordered[..., ::-1]))
+        lower, upper = (pair[0] + share * (pair[-1] - pair[0]) for pair in ends)
+        return lower, upper
