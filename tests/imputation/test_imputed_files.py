@@ -6,6 +6,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import conjugant as cj
+from conjugant.completion import whole_table
 
 RNG = np.random.default_rng(0)
 X, G = RNG.normal(60, 8, 90).round(1), RNG.integers(1, 4, 90)
@@ -141,3 +142,13 @@ def test_empty_rows_at_the_foot_change_no_fill(extra, tmp_path):
     padded.write_text(clean.read_text() + ",,,\n" * 3)
     expected, found = (cj.impute(path, 2, rng=0)[0] for path in (clean, padded))
     pd.testing.assert_frame_equal(found[["y", "x", "g"]], expected[["y", "x", "g"]])
+
+
+def test_empty_rows_cost_no_further_read(tmp_path, monkeypatch):
+    path = written(tmp_path / "padded.csv", name=[f"row {row}" for row in range(90)])
+    path.write_text(path.read_text() + ",,,\n" * 2)
+    reads, whole = [], whole_table._whole
+    monkeypatch.setattr(whole_table, "_whole", lambda source: reads.append(source) or whole(source))
+    with pytest.warns(cj.ConjugantWarning, match="Skipped 2 rows"):
+        assert len(cj.impute(path, 2, columns=["y", "x"], rng=0)[0]) == 90
+    assert len(reads) == 1
