@@ -190,3 +190,33 @@ def test_lists_read_as_fractions_beside_points_give_a_warning(save):
         cj.regress("y ~ boxes", path)
     assert "boxes[4,6]" in cj.regress("y ~ boxes", read(path, types={"boxes": "text"})).names
     assert cj.counts(path, "boxes").counts["4,6"] == 2
+
+
+def test_small_files_with_a_spelled_missing_text_keep_their_own_marks(save, load):
+    paths = [save('v,g\n"1,5",a\n"2,5",b\n', "a.csv"), save("v,g\n1.234,a\n2.500,b\n", "b.csv")]
+    assert load(paths, missing_text="9,999")["v"] == [1.5, 2.5, 1.234, 2.5]
+
+
+def test_rows_in_another_currency_that_where_leaves_out_give_no_mark(save, load):
+    path = save('v,country\n"1,50 €",DE\n"2,75 €",DE\n$1.250,US\n$2.500,US\n')
+    assert load(path, {"v": "number"}, where="country == 'US'") == {"v": [1.25, 2.5]}
+
+
+@pytest.mark.parametrize("month_first", [1, 2, 3])
+def test_files_that_disagree_do_not_settle_the_order_of_another(save, load, month_first):
+    days = [["01/02/2024"], ["13/01/2024", "14/01/2024"], [f"04/{20 + at}/2024" for at in range(month_first)]]
+    paths = [save("\n".join(["day", *cells, ""]), f"{at}.csv") for at, cells in enumerate(days)]
+    with pytest.raises(cj.DataError, match=r"line 2 of .*0\.csv, which could have the month first or"):
+        load(paths)
+
+
+def test_two_orders_in_one_column_are_refused_though_they_tie(save, load):
+    with pytest.raises(cj.DataError, match="does not fit a column read with"):
+        load(save("day\n13/02/2024\n02/14/2024\n"))
+
+
+@pytest.mark.parametrize(("first", "later"), [("$5\n$10", "€5\n€10"), ("0.05\n0.1", "5%\n10%")])
+def test_amounts_that_are_labels_keep_one_unit(save, first, later):
+    fit = cj.counts(save(f"offer\n{first}\n{first}\n", "a.csv"), "offer")
+    with pytest.raises(cj.DataError, match=r"is in [€%] in"):
+        fit.update(save(f"offer\n{later}\n{later}\n", "b.csv"))

@@ -63,6 +63,11 @@ class _UnreadableError(Exception):
     """Why a cell has no value: the end of a sentence about it. With no reason, it is just not of its kind."""
 
 
+def matter_of_unit(unit: str) -> Matter:
+    """Return what a cell with this unit depends on. Only a currency may follow bare numbers."""
+    return "currency" if is_currency(unit) else "unit"
+
+
 def as_values(
     raw: RawColumn, name: str, column: ColumnSchema, kind: Kind, place: Callable[[int], str]
 ) -> Floats:
@@ -115,12 +120,15 @@ def _value(text: str, column: ColumnSchema, kind: Kind) -> float:
 
 
 def _number(text: str, column: ColumnSchema) -> float:
+    # One odd cell may stand among very many of these.
+    if text.isdigit() and text.isascii() and column.allows_bare_numbers:
+        return float(text)
     digits, unit = split_unit(text)
     value = read_number(digits, column.decimal or ".")
     if not possible_marks(text):
         raise _UnreadableError
     if unit and column.unit is None:
-        raise NotInferredError("currency" if is_currency(unit) else "unit")
+        raise NotInferredError(matter_of_unit(unit))
     if unit and not column.unit:
         raise _UnreadableError
     if unit != (column.unit or "") and (unit or (value != 0 and not column.allows_bare_numbers)):
@@ -226,11 +234,7 @@ def _label(text: str, column: ColumnSchema, is_text: bool, is_level: bool) -> st
         raise NotInferredError("as_written")
     is_stored_number = text.endswith(EXACT_SUFFIX) and is_number(text)
     if not is_stored_number and (is_text or (is_numeral and column.as_written)):
-        if is_text or "," not in text or not is_number(text):
-            return text
-        if column.decimal is None:
-            raise NotInferredError("decimal")
-        return text.replace(",", ".") if column.decimal == "," else text
+        return text if is_text or text.isdigit() or not is_number(text) else _written_number(text, column)
     if whole := _LONG_WHOLE.fullmatch(text):
         return whole[1]
     if is_stored_number and column.kind != "boolean":
@@ -243,3 +247,13 @@ def _label(text: str, column: ColumnSchema, is_text: bool, is_level: bool) -> st
         is_period = any(day.period for day in date_readings(text, column.date_format)[0].values())
         return text if is_period else date_text(value)
     return str(bool(value)) if column.kind == "boolean" else number_text(value)
+
+
+def _written_number(text: str, column: ColumnSchema) -> str:
+    """Return the label of a number that keeps its spelling, but for a decimal comma."""
+    # Its unit stays in the label, and is inferred so that a table in another is refused.
+    if column.unit is None and (unit := split_unit(text)[1]):
+        raise NotInferredError(matter_of_unit(unit))
+    if column.decimal is None and "," in text:
+        raise NotInferredError("decimal")
+    return text.replace(",", ".") if column.decimal == "," else text

@@ -65,15 +65,22 @@ class Reader:
             return None
         rows = [part.rows for part in joined[1]]
         chunk = Chunk(joined[0], sum(rows), places_in_turn([part.place for part in joined[1]], rows))
-        for name in (name for name, kind in self._wanted.items() if kind == "text"):
-            cells = chunk.columns[self.positions[name]].raw.values
-            if isinstance(cells, Labels) and not have_one_spelling(cells.levels):
-                return None
+        if any(self._may_differ(name, chunk) for name in self.positions):
+            return None
         try:
             columns = {name: self._converted(name, chunk) for name in self.positions}
         except (NotInferredError, DataError):
             return None
         return Batch(columns, chunk.rows, chunk.place), rows
+
+    def _may_differ(self, name: str, chunk: Chunk) -> bool:
+        """Return whether a run's texts would take the spelling of its first table, or of each other."""
+        cells, column = chunk.columns[self.positions[name]].raw.values, self._spelling.columns[name]
+        if not isinstance(cells, Labels):
+            return False
+        if self._wanted[name] == "text":
+            return not have_one_spelling(cells.levels)
+        return column.decimal is not None or column.unit is not None
 
     def _converted(self, name: str, chunk: Chunk) -> Column:
         raw, place = chunk.columns[self.positions[name]].raw, chunk.place

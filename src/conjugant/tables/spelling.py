@@ -12,13 +12,14 @@ from typing import Any
 
 from conjugant.errors import DataError
 from conjugant.tables.batches import Kind, Labels
-from conjugant.tables.conversion import MARK_ADVICE, Matter, needs_spelling
+from conjugant.tables.conversion import MARK_ADVICE, Matter, matter_of_unit, needs_spelling
 from conjugant.tables.inference import SchemaInference, as_text, cells_in, present_texts
 from conjugant.tables.options import column_option, option
 from conjugant.tables.table import Table, sample_rows
 from conjugant.tables.values.clues import likely_first_year, likely_orders, shown_mark
 from conjugant.tables.values.dates import ONLY, Day, date_readings, full_year, without_time
 from conjugant.tables.values.kinds import are_written_codes
+from conjugant.tables.values.labels import RawColumn, relabel
 from conjugant.tables.values.numerals import (
     are_choices,
     is_currency,
@@ -59,7 +60,7 @@ class Spelling:
         """Infer what a format must know to parse a column's numbers by itself."""
         texts = self._first_texts(name)
         if any(_units(texts)) and (unit := next(filter(None, next(self._unit_runs(name), ())), "")):
-            self.infer(name, "currency" if is_currency(unit) else "unit")
+            self.infer(name, matter_of_unit(unit))
         if _need_mark(texts):
             self.infer(name, "decimal")
         self._publish_marks(name)
@@ -73,6 +74,8 @@ class Spelling:
         """Add a matter to a column's schema here, and to that of all the tables if this one settles it."""
         fields: dict[str, Any]
         match matter:
+            case "decimal" | "currency" | "unit" if self._are_kept_as_text(name):
+                fields = {"decimal": "", "unit": ""}
             case "decimal":
                 fields = {"decimal": self._mark(name) or "", "separator": self._table.separator}
             case "currency" | "unit":
@@ -99,21 +102,34 @@ class Spelling:
         missing = self.columns[name].missing_text
         return [text for text in cells if text not in missing] if missing else cells
 
-    def _runs(self, name: str) -> Iterator[Mapping[str, int]]:
-        """Yield the counts of a column's texts in this table, in runs of rows from the top."""
+    def _runs(self, name: str, without_whole: bool = False) -> Iterator[Mapping[str, int]]:
+        """Yield the counts of a column's texts in this table, in runs of rows from the top.
+
+        Whole numbers may be very many, so a caller that they would tell nothing asks for runs without them.
+        """
         column = self.columns[name]
         for raw in cells_in(self._table, name):
-            if isinstance((cells := as_text(raw) if column.date_format else raw).values, Labels):
-                yield present_texts(cells, column.missing_text)
+            if isinstance(labels := (as_text(raw) if column.date_format else raw).values, Labels):
+                if without_whole:
+                    labels = relabel(labels.codes, ["" if text.isdigit() else text for text in labels.levels])
+                yield present_texts(RawColumn(None, labels), column.missing_text)
 
-    def _unit_runs(self, name: str) -> Iterator[Counter[str]]:
+    def _are_kept_as_text(self, name: str) -> bool:
+        """Return whether the column's labels are codes, and not amounts that have a mark and a unit."""
+        if self._wanted[name] != "text" or not self.columns[name].as_written:
+            return False
+        codes = {text for run in self._runs(name, without_whole=True) for text in run}
+        has_lists = any("," in code for code in codes) and are_choices(codes)
+        return self._table.typed or has_lists or not all(map(is_number, codes))
+
+    def _unit_runs(self, name: str, without_whole: bool = False) -> Iterator[Counter[str]]:
         """Return the units in each run. Rows that `where` leaves out may have another than the rest."""
         first = [self._first_texts(name)] if self._first_cells and not self._options.where else []
-        return map(_units, chain(first, self._runs(name)))
+        return map(_units, chain(first, self._runs(name, without_whole)))
 
     def _currency(self, name: str) -> str:
         """Return the first currency in the column. Bare amounts may stand beside it."""
-        units = (unit for run in self._unit_runs(name) for unit, _ in run.most_common())
+        units = (unit for run in self._unit_runs(name, without_whole=True) for unit, _ in run.most_common())
         return next(filter(is_currency, units), "")
 
     def _unit(self, name: str) -> str:
@@ -146,13 +162,12 @@ class Spelling:
     def _mark(self, name: str) -> str | None:
         """Return the decimal mark that this column shows; or else those read with it, or its other tables."""
         separator, shared = self._table.separator, self._inference.columns[name]
-        if self._wanted[name] == "text" and self.columns[name].as_written:
-            codes = {text for run in self._runs(name) for text in run}
-            if self._table.typed or are_choices(codes) or not all(map(is_number, codes)):
-                return None
-        texts = next(filter(_need_mark, chain([self._first_texts(name)], self._runs(name))), ())
         if self._options.decimal:
             return self._options.decimal
+        first = self._first_texts(name)
+        # Rows that `where` leaves out may be in another currency, which is written with another mark.
+        first = () if self._options.where and any(_units(first)) else first
+        texts = next(filter(_need_mark, chain([first], self._runs(name, without_whole=True))), ())
         # Only beside a euro sign might a file of commas group digits with points.
         if separator == "," and "," not in (joined := "".join(texts)) and "€" not in joined:
             return "."
@@ -166,7 +181,7 @@ class Spelling:
         numbers = [other for other, kind in self._wanted.items() if kind == "number"]
         beside = {shown_mark(self._first_texts(other)) for other in numbers} - {None}
         marks = chain(
-            map(shown_mark, self._runs(name)),
+            map(shown_mark, self._runs(name, without_whole=True)),
             beside if len(beside) == 1 else [],
             # A file of commas says nothing about the decimal mark in a file of semicolons.
             [shared.decimal] if shared.separator == separator else [],
@@ -199,24 +214,34 @@ class Spelling:
 
     def _readings(self, name: str, texts: Iterable[str]) -> list[Mapping[str, Day]]:
         date_format = self.columns[name].date_format
-        days = texts if date_format else set(map(without_time, texts))
+        days = texts if date_format else dict.fromkeys(map(without_time, texts))
         return [readings for text in days if (readings := date_readings(text, date_format)[0])]
 
     def _order(self, name: str) -> str | None:
         """Return the order of day, month and year that this table shows, or else the column's others."""
         if self._options.day_first is not None:
             return "dmy" if self._options.day_first else "mdy"
-        earlier, enough = self._inference.columns[name].date_order, sample_rows(len(self._table.names))
+        earlier = self._inference.columns[name].date_order
+        orders = likely_orders(dates := self._telling_dates(name, self._runs(name)))
+        if orders and not _fitting_all(orders, dates):
+            # The dates that contradict it are refused by their lines.
+            return earlier if earlier in orders else orders[0]
+        if len(orders) > 1 and earlier not in orders:
+            dates += self._telling_dates(name, (run.counts for run in self._inference.survey(name)))
+            # Tables that contradict each other say nothing of this one.
+            orders = _fitting_all(likely_orders(dates), dates)
+        return orders[0] if len(orders) == 1 else earlier if earlier in orders else None
+
+    def _telling_dates(self, name: str, runs: Iterable[Mapping[str, int]]) -> list[Mapping[str, Day]]:
+        """Return the readings of a sample's dates, and of as many more as it takes to show their order."""
         dates: list[Mapping[str, Day]] = []
-        cells = 0
-        for runs in (self._runs(name), (run.counts for run in self._inference.survey(name))):
-            for run in runs:
-                dates += self._readings(name, run)
-                if (cells := cells + sum(run.values())) >= enough and len(likely_orders(dates)) == 1:
-                    break
-            if len(orders := likely_orders(dates)) == 1 or earlier in orders:
-                return orders[0] if len(orders) == 1 else earlier
-        return None
+        lacking = sample_rows(len(self._table.names))
+        for run in runs:
+            dates += self._readings(name, run)
+            lacking -= sum(run.values())
+            if lacking <= 0 and len(likely_orders(dates)) == 1:
+                break
+        return dates
 
     def _century(self, name: str) -> dict[str, Any]:
         """Return the `first_year` and span of short `years`, which all tables and a fit's data decide."""
@@ -239,6 +264,10 @@ class Spelling:
             f"century, give the earliest year that it may hold, as in {option('first-year', 1920)}."
         )
         return {"first_year": first_year, "years": (min(full), max(full))}
+
+
+def _fitting_all(orders: Iterable[str], dates: Collection[Mapping[str, Day]]) -> list[str]:
+    return [order for order in orders if all(order in readings or ONLY in readings for readings in dates)]
 
 
 def _need_mark(texts: Collection[str]) -> bool:
