@@ -21,7 +21,6 @@ from conjugant.regression.checking.group_columns import GroupColumn
 from conjugant.regression.checking.mends import Mends
 from conjugant.regression.checking.rows import CheckedRows
 from conjugant.regression.posteriors.solve import solve
-from conjugant.regression.posteriors.whitening import dense_products
 from conjugant.regression.sandwich.vectors import membership
 from conjugant.regression.terms import Term
 from conjugant.support.arrays import Floats, Integers
@@ -60,13 +59,13 @@ def reliance_of(rows: CheckedRows) -> dict[str, Floats]:
     directions = np.zeros((layout.width, 0))
     if chosen and rows.fit.statistics.count:
         posterior = solve(Reference(), rows.fit.posterior.problem)
-        root = posterior.centering.unshift(np.pad(posterior.solution.root, [(0, 0), (1, 0)]))[:, 1:]
+        root = posterior.centering.unshift_changes(posterior.solution.root)
         chosen = [place for place in chosen if posterior.identified[place]]
         directions = root @ root[chosen].T
     runs = []
     for cases in rows.source:
         features, roots = layout.features(cases.values)[0], np.sqrt(cases.precisions)
-        runs.append(np.vstack([np.ones(len(features)), dense_products(features, directions).T]) * roots)
+        runs.append(np.vstack([np.ones(len(features)), features.products(directions)]) * roots)
     names = [_MEAN, *(layout.border_names[place] for place in np.searchsorted(layout.border, chosen))]
     weights = runs[0] if len(runs) == 1 else np.hstack(runs)
     return {name: row / (np.abs(row).max() or 1) for name, row in zip(names, weights, strict=False)}

@@ -131,7 +131,7 @@ def score_rows(fit: Regression, source: CaseSource, own: bool, tails: bool) -> t
 def _held_out(fit: Regression, cases: Cases, tails: bool) -> dict[str, Any]:
     """Return the scores of rows that the fit has not used, in the form that `left_out` gives."""
     columns, (features, is_unseen) = observed_columns(cases), fit.layout.features(cases.values)
-    shifts = (0.0 if features.offset is None else features.offset) - columns["observed"]
+    shifts = features.offset - columns["observed"]
     errors, noise = replace(features, offset=np.where(is_unseen, np.nan, shifts)), 1 / cases.precisions
     blocks = [
         scores_of(fit.posterior.marginals(errors.take(span), rows_of(noise, span)), tails)

@@ -15,12 +15,7 @@ from conjugant.linalg import diagonal, squared_norms
 from conjugant.regression.likelihoods.density import Density, Point, Quadratic
 from conjugant.regression.likelihoods.families import Likelihood, Outcomes
 from conjugant.regression.likelihoods.mode import Mode, NoModeError, find_mode
-from conjugant.regression.likelihoods.model import (
-    GeneralizedModel,
-    ResponseRows,
-    predictor_of,
-    transposed_product,
-)
+from conjugant.regression.likelihoods.model import GeneralizedModel, ResponseRows
 from conjugant.support.arrays import Floats, Integers
 from conjugant.support.parallel import fold_threads, in_threads, spans
 
@@ -188,7 +183,7 @@ def _score_products(
 ) -> Floats:
     """Return the products (p,) of the features with the scores at these `coefficients` (p, 1)."""
     features, products = rows.features, np.zeros(len(coefficients) + 1)
-    scores = likelihood.score(rows.outcomes, predictor_of(features, coefficients), parameters)[0]
+    scores = likelihood.score(rows.outcomes, features.products(coefficients) + features.offset, parameters)[0]
     if features.factors is not None:
         products += scores @ features.factors.sparse(len(products))
     products[features.positions] += np.concatenate([scores @ part for part in features.parts])
@@ -210,11 +205,10 @@ def _fold_batch(place: _Place, rows: ResponseRows) -> _Sums:
 
     def fold_block(span: slice) -> _Sums:
         block = rows.take(span)
-        product = transposed_product(block.features, of_features)
+        product = block.features.products(of_features)
         if place.model.groupings:
             product += (place.model.level_columns(place.model.memberships(block)) @ of_levels).T
-        eta = product[-1:] if block.features.offset is None else product[-1:] + block.features.offset
-        return _fold_rows(place, block, product[:-1], eta)
+        return _fold_rows(place, block, product[:-1], product[-1:] + block.features.offset)
 
     return fold_threads(fold_block, spans(0, len(rows.features), size), lambda parts: reduce(_add, parts))
 

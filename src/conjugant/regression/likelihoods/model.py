@@ -89,10 +89,8 @@ class GeneralizedModel:
             "The size of the rows that the sampler must hold",
             "Combine equal rows with frequencies= or trials=, or use fewer rows or features.",
         )
-        dense = np.hstack([transposed_product(batch.features, self.basis) for batch in batches])
-        offset = _joined(
-            batches, [0.0 if (part := rows.features.offset) is None else part for rows in batches]
-        )
+        dense = np.hstack([batch.features.products(self.basis) for batch in batches])
+        offset = _joined(batches, [rows.features.offset for rows in batches])
         fields = (
             [getattr(rows.outcomes, name) for rows in batches] for name in ("values", "trials", "frequencies")
         )
@@ -130,24 +128,6 @@ class GeneralizedModel:
         return Density(
             self.likelihood, rows, rows.outcomes, self.flat, self.fixed, penalties, leaves, quadratic, places
         )
-
-
-def transposed_product(features: Features, matrix: Floats) -> Floats:
-    """Return the transpose (m, n) of the features times `matrix` (p, m), without their offset."""
-    parts = features.parts
-    columns = parts[0].T if len(parts) == 1 else np.concatenate([part.T for part in parts])
-    product: Floats = matrix[features.positions].T @ columns
-    if features.intercept:
-        product += matrix[0][:, None]
-    if features.factors is not None:
-        product += features.factors.times(np.vstack([matrix, 0 * matrix[:1]])).T
-    return product
-
-
-def predictor_of(features: Features, coefficients: Floats) -> Floats:
-    """Return η (D, n) without any multilevel term, for `coefficients` (p, D)."""
-    eta = transposed_product(features, coefficients)
-    return eta if features.offset is None else np.add(eta, features.offset, out=eta)
 
 
 def _joined(batches: Sequence[ResponseRows], parts: Sequence[Any]) -> Any:

@@ -12,7 +12,7 @@ from conjugant.regression.likelihoods.density import Density
 from conjugant.regression.likelihoods.dispersion import Dispersion, dispersion_sums
 from conjugant.regression.likelihoods.folding import RowReader, first_target, fold, total
 from conjugant.regression.likelihoods.mode import Mode, find_mode
-from conjugant.regression.likelihoods.model import GeneralizedModel, ResponseRows, predictor_of
+from conjugant.regression.likelihoods.model import GeneralizedModel, ResponseRows
 from conjugant.regression.likelihoods.sampler import GeneralizedSample, sample
 from conjugant.regression.likelihoods.solved import Solved
 from conjugant.regression.likelihoods.student import heaviest_mode
@@ -129,7 +129,8 @@ def _dispersion_sums(model: GeneralizedModel, solved: Solved, chosen: Integers, 
 
 def _predictors(model: GeneralizedModel, solved: Solved, chosen: Integers, rows: ResponseRows) -> Floats:
     """Return η (D, n) in the `chosen` ones among the draws that have effects."""
-    eta = predictor_of(rows.features, solved.coefficients[chosen * solved.stride].T)
+    eta = rows.features.products(solved.coefficients[chosen * solved.stride].T)
+    eta += rows.features.offset
     for effects, (codes, columns) in zip(solved.effects, model.memberships(rows), strict=True):
         eta += np.einsum("dkn,nk->dn", effects[chosen].take(codes, axis=2), columns)
     return eta

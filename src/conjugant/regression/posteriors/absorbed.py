@@ -56,15 +56,13 @@ class AbsorbedPosterior(ConjugatePosterior):
 
     def _draw_rows(self, features: Features, n: int, generator: np.random.Generator) -> RowDraws:
         """Draw the errors of just the levels that the rows have."""
-        bare, sds = replace(features, offset=None), self.remainder.sds
+        bare, sds = replace(features, offset=0.0), self.remainder.sds
         # The product with the levels' positions is each row's own; a reference level gives 0, the border's.
         positions = np.nan_to_num(bare.dot(np.where(sds > 0, np.arange(len(sds)), 0))).astype(np.intp)
         chosen, places = np.unique(positions, return_inverse=True)
         errors = (sds[chosen] * generator.standard_normal((n, len(chosen))))[:, places]
         draws = self._draw(bare.dot(self._combined()[:, : self.root_width]), n, generator, errors)
-        return RowDraws(
-            (draws.values + (0.0 if features.offset is None else features.offset)).T, draws.noise_sd
-        )
+        return RowDraws((draws.values + features.offset).T, draws.noise_sd)
 
     @property
     def residual_norm(self) -> float:

@@ -111,8 +111,7 @@ class LinearPosterior(Posterior):
         products = RowProducts.of(features, directions, origin[:-1], self.root_width)
         block_of = products.combined if self.components else products.projector()
         # The response's origin may be large, so it is cancelled before it meets the small part.
-        shifts = origin[-1] - less
-        shifts = shifts if features.offset is None else shifts + features.offset
+        shifts = (origin[-1] - less) + features.offset
 
         def work(span: slice) -> None:
             block = block_of(span)
@@ -125,8 +124,7 @@ class LinearPosterior(Posterior):
     def _visit_wide_rows(
         self, features: Features, visit: Callable[[slice, Block], None], less: Any, are_fitted: bool
     ) -> None:
-        shifts = (0.0 if features.offset is None else features.offset) - less
-        width = self.problem.layout.width
+        shifts, width = features.offset - less, self.problem.layout.width
 
         def work(span: slice) -> None:
             with np.errstate(all="ignore"):

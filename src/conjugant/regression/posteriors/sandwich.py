@@ -11,7 +11,7 @@ from conjugant.distributions import Distribution, StudentT
 from conjugant.errors import warn
 from conjugant.linalg import triangular_factor
 from conjugant.regression.posteriors.protocol import Draws, Posterior, RowDraws
-from conjugant.regression.posteriors.whitening import dense_products, level_coordinates
+from conjugant.regression.posteriors.whitening import level_coordinates
 from conjugant.regression.sandwich import Sandwich, Vectors
 from conjugant.regression.terms import Features
 from conjugant.support import limits
@@ -59,9 +59,8 @@ class SandwichPosterior(Posterior):
 
     def _located(self, features: Features) -> tuple[Floats, _Spread]:
         """Return some rows' centres (m,), NaN where they are not identified, and their spread."""
-        products, sandwich = dense_products(features, self._directions), self.sandwich
-        centres = np.where(self.identifies(features), products[:, 0], np.nan)
-        centres += 0.0 if features.offset is None else features.offset
+        products, sandwich = features.products(self._directions).T, self.sandwich
+        centres = np.where(self.identifies(features), products[:, 0] + features.offset, np.nan)
         rows = Vectors(products[:, 1:], level_coordinates(features, self.problem.layout, sandwich.level_sds))
         variances, lost, squares = sandwich.variances(rows), sandwich.lost_parts(rows), rows.squared_lengths()
         is_known = lost <= (_MOST_LOST_IN_CLUSTERS if self.is_clustered else _MOST_LOST_IN_ROWS) * squares

@@ -86,7 +86,7 @@ class ConjugateByGroup(PosteriorByGroup, ConjugatePosterior):
             return lengths
 
         location = np.einsum("np,np->n", shifted, coefficients.take(groups, axis=0)) + shifts[:, -1]
-        location += 0.0 if features.offset is None else features.offset
+        location += features.offset
         with np.errstate(over="ignore"):
             leverage = squared_lengths(root)
             unknown = squared_lengths(null) > leverage

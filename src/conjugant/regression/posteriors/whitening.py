@@ -11,7 +11,6 @@ from conjugant.errors import DataError
 from conjugant.regression.model import Model
 from conjugant.regression.posteriors.linear import LinearPosterior
 from conjugant.regression.posteriors.problem import Problem
-from conjugant.regression.posteriors.row_products import RowProducts
 from conjugant.regression.posteriors.solve import solve
 from conjugant.regression.sandwich import Sandwich, WhitenedRows, sandwich_of_clusters, sandwich_of_rows
 from conjugant.regression.sandwich.vectors import membership, sparse
@@ -25,7 +24,6 @@ Result = TypeVar("Result")
 # The sandwich costs the cube of the dense features for each cluster. So a factor is kept as its levels'
 # means from fewer levels than usual, and from very few if it names the clusters, where that is exact.
 _MOST_DENSE_LEVELS, _MOST_DENSE_CLUSTERS = 100, 12
-_CACHE_CELLS = 2**16
 
 
 def with_sandwich(model: Model, statistics: Statistics, runs: Callable[[], Iterator[Cases]]) -> Statistics:
@@ -62,18 +60,6 @@ def _absorbing_early(model: Model, statistics: Statistics) -> Statistics:
         if len(levels[factor]) > (_MOST_DENSE_CLUSTERS if names_clusters else _MOST_DENSE_LEVELS):
             sizes[crossing] = len(levels[factor])
     return statistics.absorbing(design, max(sizes, key=sizes.__getitem__)) if sizes else statistics
-
-
-def dense_products(features: Features, directions: Floats) -> Floats:
-    """Return the features (m, p) times `directions` (p, w), without their offset."""
-    products = RowProducts.of(features, directions, np.zeros(len(directions)), directions.shape[1])
-    result = np.empty((len(features), directions.shape[1]), order="F")
-    for span in spans(0, len(features), max(_CACHE_CELLS // max(products.dense.shape), 256)):
-        if products.factors is None:
-            np.matmul(products.dense.T, products.rows.dense(span).T, out=result.T[:, span])
-        else:
-            result[span] = products.combined(span)
-    return result
 
 
 def level_coordinates(features: Features, layout: Layout, level_sds: Floats) -> Any:
@@ -142,8 +128,8 @@ class _Whitening:
         span: slice,
     ) -> Result:
         features, frequencies = features.take(span), cases.clean.frequencies
-        values = dense_products(features, directions)
-        values[:, 0] += cases.response[span] - (0.0 if features.offset is None else features.offset)
+        values = features.products(directions).T
+        values[:, 0] += cases.response[span] - features.offset
         values[:, 0] /= self.unit or np.inf
         levels = level_coordinates(features, self.layout, self.level_sds)
         # A row's repeats are all in its cluster, or else each is a cluster of its own.

@@ -8,7 +8,7 @@ import numpy as np
 
 from conjugant.regression.likelihoods import Likelihood, Solved
 from conjugant.regression.model import Model
-from conjugant.regression.posteriors.whitening import dense_products, sandwich_of
+from conjugant.regression.posteriors.whitening import sandwich_of
 from conjugant.regression.sandwich import Sandwich, Vectors
 from conjugant.regression.statistics import Cases, CaseSource, Statistics
 from conjugant.regression.statistics.gathering import gather_cases
@@ -61,7 +61,7 @@ class _WorkingRows:
             weights = self.likelihood.information(cases.outcomes(self.model), eta, self.parameters)
             weights = np.maximum(weights, np.full(len(eta), _LEAST_WEIGHT if self.likelihood.is_count else 0))
             response = eta + self.scores(cases, eta) / weights
-            response -= 0.0 if features.offset is None else features.offset
+            response -= features.offset
             values, clean = replace(cases.values, offset=None), replace(cases.clean, weights=weights)
             yield replace(cases, values=values, response=response, clean=clean)
 
@@ -71,8 +71,8 @@ class _WorkingRows:
         for cases, features, eta in self._evaluated():
             weights = weights_of(cases, eta)
             for span in spans(0, len(eta), _BLOCK_CELLS // root.shape[1]):
-                block = dense_products(features.take(span), root)
-                total += (block.T * weights[span]) @ block
+                block = features.take(span).products(root)
+                total += (block * weights[span]) @ block.T
         return total
 
 

@@ -147,6 +147,6 @@ def _departure(posterior: Posterior, least: float, values: VariableValues, featu
             coefficients = np.where(layout.owners == term, posterior.centre(), 0.0)
             slopes = coefficients[layout.border[int(layout.design.intercept) :]]
             variance = squared_norms(moments.factor[:, :-1] @ slopes) / (float(moments.weight) or 1.0)
-            deviation = replace(features, offset=None).dot(coefficients) - moments.mean[:-1] @ slopes
+            deviation = replace(features, offset=0.0).dot(coefficients) - moments.mean[:-1] @ slopes
             added += (1 - nearness) * (max(2 * float(variance), least) + deviation**2)
     return added

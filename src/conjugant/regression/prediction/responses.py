@@ -139,6 +139,5 @@ def _with_trials(features: Features, noise: Any) -> tuple[Features, Any]:
     if are_fractions(trials).any():
         raise DataError("The trials of new rows must be whole numbers.")
     if (is_unknown := np.broadcast_to(np.isnan(noise), len(features))).any():
-        offset = 0.0 if features.offset is None else features.offset
-        features = replace(features, offset=np.where(is_unknown, np.nan, offset))
+        features = replace(features, offset=np.where(is_unknown, np.nan, features.offset))
     return features, np.rint(trials)

@@ -136,5 +136,5 @@ def slope_features(layout: Layout, batch: Batch, values: VariableValues, column:
     moving = [(part, places) for part, places in pairs if not any(part is zero for zero in zeros)]
     parts = [part for part, _ in moving] or [np.empty((batch.rows, 0))]
     positions = np.concatenate([np.zeros(0, np.intp), *(places for _, places in moving)])
-    offset = slopes_of(design.offset, batch, column)[:, 0] if design.offset else None
+    offset = slopes_of(design.offset, batch, column)[:, 0] if design.offset else 0.0
     return Features(parts, positions, False, factors, offset=offset, effects=effects)

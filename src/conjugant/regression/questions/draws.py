@@ -46,7 +46,7 @@ def feature_totals(
         totals[:, position] = summed(column)
     if features.intercept:
         totals[:, 0] = weight_totals(weights, subgroups, count)
-    totals[:, -1] = 0.0 if features.offset is None else summed(features.offset)
+    totals[:, -1] = summed(features.offset) if np.ndim(features.offset) else 0.0
     return totals
 
 
@@ -146,7 +146,7 @@ class JointDraws:
             matrix = features.matrix(len(self.coefficients))
             used = np.flatnonzero(matrix.any(axis=0))
             values = matrix[:, used] @ self.coefficients[used]
-            values += 0.0 if features.offset is None else features.offset[:, None]
+            values += np.reshape(features.offset, (-1, 1))
         for number, effects in self.effects.items():
             codes, columns = self._columns(features, number)
             for column, effect in zip(columns.T, effects, strict=True):

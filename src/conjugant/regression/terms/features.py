@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from conjugant.support.arrays import Floats, Integers
+from conjugant.support.arrays import Floats, Integers, rows_of
 
 # In place of a group's position: the population that the groups are drawn from.
 POPULATION = -1
@@ -63,7 +63,7 @@ class Features:
 
     `parts` are (n, k) arrays that, side by side, belong to the coefficients at `positions`. In a fit by
     group, `groups` (n,) say whose coefficients each row takes; numbers past the fit's own are new groups.
-    `offset` (n,) is added to each row's value, and NaN there makes all its answers NaN. A multilevel
+    `offset`, (n,) or 0, is added to each row's value, and NaN there makes all its answers NaN. A multilevel
     posterior adds the `effects` of the groupings with these numbers.
     """
 
@@ -72,11 +72,11 @@ class Features:
     intercept: bool
     factors: FactorFeatures | None = None
     groups: Integers | None = None
-    offset: Floats | None = None
+    offset: Any = 0.0
     effects: Mapping[int, EffectFeatures] = field(default_factory=dict)
 
     @classmethod
-    def of_matrix(cls, weights: Floats, groups: Integers | None = None, offset: Floats | None = None) -> Self:
+    def of_matrix(cls, weights: Floats, groups: Integers | None = None, offset: Any = 0.0) -> Self:
         """Return the combinations whose `weights` (n, p) are written out."""
         return cls([weights], np.arange(weights.shape[1]), False, None, groups, offset)
 
@@ -114,9 +114,22 @@ class Features:
             if self.factors is not None:
                 total += self.factors.times(np.concatenate([coefficients, np.zeros_like(coefficients[:1])]))
             total = sum((part @ share for part, share in zip(self.parts, shares, strict=True)), total)
-        if self.offset is not None:
+        if np.ndim(self.offset):
             total.T[...] += self.offset
         return total
+
+    def products(self, directions: Floats) -> Floats:
+        """Return the rows' products (k, n) with a few `directions` (p, k), without the offset.
+
+        The rows are the last axis, along which NumPy is quickest.
+        """
+        columns = self.parts[0].T if len(self.parts) == 1 else np.concatenate([part.T for part in self.parts])
+        products: Floats = directions[self.positions].T @ columns
+        if self.intercept:
+            products += directions[0][:, None]
+        if self.factors is not None:
+            products += self.factors.times(np.vstack([directions, 0 * directions[:1]])).T
+        return products
 
     def take(self, rows: slice | Integers) -> "Features":
         """Return the features of some of the rows."""
@@ -126,8 +139,7 @@ class Features:
             slopes=[slope[rows] for slope in self.factors.slopes],
         )
         groups = None if self.groups is None else self.groups[rows]
-        offset = None if self.offset is None else self.offset[rows]
-        parts = [part[rows] for part in self.parts]
+        parts, offset = [part[rows] for part in self.parts], rows_of(self.offset, rows)
         effects = {
             number: EffectFeatures(codes[rows], values[rows])
             for number, (codes, values) in self.effects.items()
@@ -165,7 +177,7 @@ def end_to_end(runs: Sequence[Features]) -> Features:
         )
     parts = [np.concatenate(parts) for parts in zip(*(run.parts for run in runs), strict=True)]
     groups = [run.groups for run in runs if run.groups is not None]
-    offset = np.concatenate([np.zeros(len(run)) if run.offset is None else run.offset for run in runs])
+    offset = np.concatenate([np.broadcast_to(run.offset, len(run)) for run in runs])
     effects = {
         number: EffectFeatures(*map(np.concatenate, zip(*(run.effects[number] for run in runs), strict=True)))
         for number in first.effects

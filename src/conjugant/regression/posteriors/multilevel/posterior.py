@@ -93,7 +93,7 @@ class SampledPosterior(Posterior):
     def identifies(self, features: Features) -> Booleans:
         if not self.structure.free.size:
             return np.ones(len(features), bool)
-        rows = replace(features, offset=None)
+        rows = replace(features, offset=0.0)
         return squared_norms(rows.dot(self.structure.free)) <= squared_norms(rows.dot(self.structure.settled))
 
     def free_directions(self) -> Floats:
