@@ -49,7 +49,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from conjugant.regression.checking.check import FitCheck
-    from conjugant.regression.checking.loo import RowScores
+    from conjugant.regression.scoring.scores import RowScores
 
 Plots = Mapping[str, Callable[..., Any]]
 
@@ -74,7 +74,7 @@ class PublicRegression(Answering, Regression):
         It is exact, but for a sampled fit, whose draws are reweighted.
         `data` are the rows that the fit was made from; for an array fit, pass `X, y`.
         """
-        from conjugant.regression.checking.loo import leave_one_out
+        from conjugant.regression.scoring.scores import leave_one_out
 
         self.require_single("loo")
         return leave_one_out(

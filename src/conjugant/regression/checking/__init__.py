@@ -1,4 +1,4 @@
-"""Can the intervals be trusted? Exact leave-one-out, and the checks that follow from it.
+"""Can the intervals be trusted? The checks that follow from each row's score.
 
 These modules import pandas, so fits load them only when asked.
 """

@@ -10,10 +10,10 @@ from scipy import special
 from conjugant.errors import DataError, listing
 from conjugant.expressions import Call
 from conjugant.regression.checking.faults import FITTED
-from conjugant.regression.checking.loo import score_rows
 from conjugant.regression.checking.outcome_faults import normal_scores
 from conjugant.regression.fit import Regression
-from conjugant.regression.posteriors.leaving_out import OtherRowsError
+from conjugant.regression.scoring.own_rows import OtherRowsError
+from conjugant.regression.scoring.scores import score_rows
 from conjugant.regression.statistics import Cases, CaseSource
 from conjugant.regression.terms import Features, Layout
 from conjugant.regression.terms.features import end_to_end

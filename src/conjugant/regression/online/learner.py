@@ -20,9 +20,9 @@ from conjugant.expressions import names_in
 from conjugant.fit import whole
 from conjugant.provenance import Provenance
 from conjugant.regression.fit import Regression
+from conjugant.regression.online.rotations import state_of
 from conjugant.regression.online.rows import Encoder, RowEncoder, as_batch, is_plain, value_of
 from conjugant.regression.posteriors.linear import LinearPosterior
-from conjugant.regression.posteriors.rotations import state_of
 from conjugant.regression.posteriors.solve import CONJUGATE
 from conjugant.regression.prediction.new_weights import Target, noise_shares, warn_of_no_weight
 from conjugant.regression.statistics import Cases, RowCounts, Statistics, reduce_cases
@@ -110,7 +110,7 @@ class Online:
         self._fit, self._statistics, self._count = fit, statistics, 0
         design, width = fit.design, len(fit.layout.names)
         if self._rotating:
-            from conjugant.regression.posteriors import compiled_rotations as compiled
+            from conjugant.regression.online import compiled_rotations as compiled
 
             assert isinstance(fit.posterior, LinearPosterior)
             self._compiled, self._state = compiled, state_of(fit.prior, fit.posterior, self._decay)

@@ -2,7 +2,7 @@
 
 import sys
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from enum import IntEnum
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -15,7 +15,7 @@ from conjugant.mcmc import Convergence
 from conjugant.regression.posteriors.problem import Problem
 from conjugant.regression.terms import Features
 from conjugant.support.arrays import Booleans, Floats, Integers, rows_of
-from conjugant.support.parallel import in_threads, spans
+from conjugant.support.parallel import fold_threads, spans
 
 COLUMNS = ("mean", "sd", "lower", "upper")
 
@@ -64,6 +64,39 @@ def rows_by_group(groups: Integers) -> Iterator[tuple[int, Integers]]:
     return zip(groups[order[starts]].tolist(), np.split(order, starts[1:]), strict=False)
 
 
+def in_blocks(
+    work: Callable[[Any], Mapping[str, Floats]], blocks: Sequence[Any], count: int
+) -> dict[str, Floats]:
+    """Return the columns (count,) that `work` gives for the rows at each of `blocks`, on all cores."""
+    columns: dict[str, Floats] = {}
+
+    def store(parts: Iterator[Mapping[str, Floats]]) -> None:
+        for block, part in zip(blocks, parts, strict=True):
+            for name, values in part.items():
+                if name not in columns:
+                    columns[name] = np.empty(count)
+                columns[name][block] = values
+
+    fold_threads(work, blocks, store)
+    return columns
+
+
+def summaries(
+    marginals: Callable[..., Distribution],
+    blocks: Sequence[Any],
+    features: Features,
+    noise: Any,
+    extra: Any,
+    level: float,
+) -> dict[str, Floats]:
+    """Return the `COLUMNS` (m,) of some rows' `marginals`, which are made for one of `blocks` at a time."""
+
+    def work(block: Any) -> dict[str, Any]:
+        return marginals(features.take(block), rows_of(noise, block), rows_of(extra, block)).summary(level)
+
+    return in_blocks(work, blocks, len(features)) if blocks else {name: np.zeros(0) for name in COLUMNS}
+
+
 class Posterior(ABC):
     """The distribution of a `problem`'s p coefficients and of its noise. By group, arrays gain a first axis.
 
@@ -86,15 +119,7 @@ class Posterior(ABC):
 
     def intervals(self, features: Features, noise: Any, extra: Any, level: float) -> dict[str, Floats]:
         """Return the `COLUMNS` (m,) of the `marginals`, in bounded memory."""
-        columns = {name: np.full(len(features), np.nan) for name in COLUMNS}
-
-        def work(block: Any) -> None:
-            rows = features.take(block), rows_of(noise, block), rows_of(extra, block)
-            for name, values in self.marginals(*rows).summary(level).items():
-                columns[name][block] = values
-
-        in_threads(work, self.blocks(features))
-        return columns
+        return summaries(self.marginals, self.blocks(features), features, noise, extra, level)
 
     def blocks(self, features: Features) -> list[Any]:
         """Return the places of the rows that `intervals` takes together."""

@@ -13,14 +13,15 @@ from conjugant.errors import DataError
 from conjugant.regression.likelihoods import Likelihood, Solved
 from conjugant.regression.likelihoods.families import NODES, Parameters
 from conjugant.regression.likelihoods.predictive import ExpectedResponses, Responses, draw_responses
-from conjugant.regression.posteriors import COLUMNS, Posterior, RowDraws
+from conjugant.regression.posteriors import Posterior, RowDraws
 from conjugant.regression.posteriors.multilevel import SampledPosterior
 from conjugant.regression.posteriors.multilevel.posterior import pick
+from conjugant.regression.posteriors.protocol import summaries
 from conjugant.regression.terms import Features
 from conjugant.rows.weighting import are_fractions
 from conjugant.support import limits
-from conjugant.support.arrays import EPSILON, Floats, rows_of
-from conjugant.support.parallel import in_threads, spans
+from conjugant.support.arrays import EPSILON, Floats
+from conjugant.support.parallel import spans
 
 Scale: TypeAlias = Literal["response", "link"]
 
@@ -94,15 +95,9 @@ class ResponseScale:
 
     def intervals(self, features: Features, noise: Any, extra: Any, level: float) -> dict[str, Floats]:
         """Return the `COLUMNS` (m,) of the `marginals`, in bounded memory."""
-        columns = dict(zip(COLUMNS, np.empty((len(COLUMNS), len(features))), strict=True))
-
-        def work(span: slice) -> None:
-            rows = features.take(span), rows_of(noise, span), rows_of(extra, span)
-            for name, values in self.marginals(*rows).summary(level).items():
-                columns[name][span] = values
-
         nodes = min(max(len(self.solved.coefficients), 48), self.most_draws)
-        in_threads(work, spans(0, len(features), _BLOCK_CELLS // nodes))
+        blocks = spans(0, len(features), _BLOCK_CELLS // nodes)
+        columns = summaries(self.marginals, blocks, features, noise, extra, level)
         columns["sd"][np.isnan(columns["lower"])] = np.nan
         return columns
 

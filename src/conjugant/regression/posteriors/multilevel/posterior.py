@@ -17,11 +17,11 @@ from conjugant.regression.posteriors import protocol
 from conjugant.regression.posteriors.multilevel.draws import LevelDraws, MultilevelDraws
 from conjugant.regression.posteriors.multilevel.structure import Structure
 from conjugant.regression.posteriors.problem import Problem
-from conjugant.regression.posteriors.protocol import Posterior, RowDraws
+from conjugant.regression.posteriors.protocol import Posterior, RowDraws, in_blocks
 from conjugant.regression.terms import EffectFeatures, Features
 from conjugant.support import limits
 from conjugant.support.arrays import Booleans, Floats, Integers, rows_of
-from conjugant.support.parallel import in_threads, spans
+from conjugant.support.parallel import spans
 from conjugant.support.randomness import generator_from
 
 Sampled: TypeAlias = tuple[MultilevelDraws, Convergence]
@@ -297,6 +297,4 @@ def summarise(
             "ess": ess,
         }
 
-    parts = in_threads(work, spans(0, len(draws), 2**17 // draws.shape[1] + 1))
-    names = [*protocol.COLUMNS, "prob_positive", "rhat", "ess"]
-    return {name: np.concatenate([np.zeros(0), *(part[name] for part in parts)]) for name in names}
+    return in_blocks(work, spans(0, len(draws), 2**17 // draws.shape[1] + 1), len(draws))

@@ -8,18 +8,18 @@ import pandas as pd
 
 from conjugant.errors import DataError, UndefinedError, counted, listing, warn
 from conjugant.mcmc.importance import RELIABLE_K
-from conjugant.regression.checking.reweighting import reweighted_scores
 from conjugant.regression.fit import Regression
-from conjugant.regression.posteriors import Condition
-from conjugant.regression.posteriors.leaving_out import (
-    OtherRowsError,
-    left_out,
-    observed_columns,
-    require_same_sums,
-)
-from conjugant.regression.posteriors.left_out_formulas import scores_of
+from conjugant.regression.posteriors import Condition, Posterior
+from conjugant.regression.posteriors.linear import LinearPosterior
+from conjugant.regression.posteriors.mixture import Columns
+from conjugant.regression.posteriors.multilevel import SampledPosterior
 from conjugant.regression.prediction.notes import Note, noted_frame
+from conjugant.regression.scoring.exact import exact_scores
+from conjugant.regression.scoring.formulas import observed_columns, scores_of
+from conjugant.regression.scoring.own_rows import OtherRowsError, require_same_sums
+from conjugant.regression.scoring.reweighting import generalized_scores, multilevel_scores
 from conjugant.regression.statistics import Cases, CaseSource
+from conjugant.regression.terms import Features
 from conjugant.support.arrays import Floats, joined, rows_of
 from conjugant.support.parallel import spans
 
@@ -91,7 +91,8 @@ def leave_one_out(fit: Regression, source: CaseSource) -> RowScores:
 def score_rows(fit: Regression, source: CaseSource, own: bool, tails: bool) -> tuple[RowScores, Any]:
     """Return the scores of the fit's `own` rows, or of new ones, and the rows' positions in their source.
 
-    `tails` adds `below` and `above`: the predictive probability on each side of the observation.
+    `tails` adds `below` and `above`: the predictive probability on each side of the observation. Rows
+    that are not the fit's own after all raise `OtherRowsError`.
     """
     condition = fit.posterior.condition
     if condition in (Condition.PERFECT, Condition.NO_INTERVALS) or (own and condition == Condition.NO_MEAN):
@@ -102,14 +103,13 @@ def score_rows(fit: Regression, source: CaseSource, own: bool, tails: bool) -> t
         raise OtherRowsError(
             "This fit has forgotten part of its rows, so none of them can be left out whole."
         )
-    if fit.model.likelihood:
-        if own:
-            require_same_sums(fit.posterior, fit.model, source)
-        runs = [(cases.clean.positions, reweighted_scores(fit, cases, own, tails)) for cases in source]
-    elif own:
-        runs = left_out(fit.posterior.independent, fit.model, source, tails)
+    posterior = fit.posterior.independent
+    if own and isinstance(posterior, LinearPosterior) and not fit.model.likelihood:
+        runs = exact_scores(posterior, fit.model, source, tails)
     else:
-        runs = [(cases.clean.positions, _held_out(fit, cases, tails)) for cases in source]
+        if own:
+            require_same_sums(posterior, fit.model, source)
+        runs = [(cases.clean.positions, _run_scores(fit, cases, own, tails)) for cases in source]
     if not runs:
         raise DataError("There are no complete rows to score.")
     columns = {name: joined([scores[name] for _, scores in runs]) for name in runs[0][1]}
@@ -128,14 +128,26 @@ def score_rows(fit: Regression, source: CaseSource, own: bool, tails: bool) -> t
     return RowScores(frame, copy=False), positions
 
 
-def _held_out(fit: Regression, cases: Cases, tails: bool) -> dict[str, Any]:
-    """Return the scores of rows that the fit has not used, in the form that `left_out` gives."""
-    columns, (features, is_unseen) = observed_columns(cases), fit.layout.features(cases.values)
-    shifts = features.offset - columns["observed"]
-    errors, noise = replace(features, offset=np.where(is_unseen, np.nan, shifts)), 1 / cases.precisions
+def _run_scores(fit: Regression, cases: Cases, own: bool, tails: bool) -> Columns:
+    """Return some rows' scores (n,), with the `error` of each prediction. An unseen level has NaN."""
+    features, is_unseen = fit.layout.features(cases.values)
+    if fit.model.likelihood:
+        scores = generalized_scores(fit, cases, features, own, tails)
+    elif own:
+        assert isinstance(fit.posterior, SampledPosterior)
+        scores = multilevel_scores(fit.posterior, cases, features, tails)
+    else:
+        scores = _held_out(fit.posterior, cases, features, tails)
+    for values in scores.values():
+        values[is_unseen] = np.nan
+    return {**observed_columns(cases), "leverage": np.zeros(len(features)), **scores, "is_unseen": is_unseen}
+
+
+def _held_out(posterior: Posterior, cases: Cases, features: Features, tails: bool) -> Columns:
+    """Return the scores of rows that a fit with normal noise has not used."""
+    errors, noise = replace(features, offset=features.offset - cases.response), 1 / cases.precisions
     blocks = [
-        scores_of(fit.posterior.marginals(errors.take(span), rows_of(noise, span)), tails)
-        for span in spans(0, len(errors), fit.posterior.rows_at_once)
+        scores_of(posterior.marginals(errors.take(span), rows_of(noise, span)), tails)
+        for span in spans(0, len(errors), posterior.rows_at_once)
     ]
-    scores = {name: joined([block[name] for block in blocks]) for name in blocks[0]}
-    return {**columns, **scores, "leverage": np.zeros(len(errors)), "is_unseen": is_unseen}
+    return {name: joined([block[name] for block in blocks]) for name in blocks[0]}

@@ -21,7 +21,7 @@ def state_of(prior: Prior, posterior: LinearPosterior, decay: float) -> Floats:
 
     Its extra rows are the prior's, or the null directions.
     """
-    from conjugant.regression.posteriors import compiled_rotations as at
+    from conjugant.regression.online import compiled_rotations as at
 
     problem, solution = posterior.problem, posterior.solution
     width = problem.layout.width

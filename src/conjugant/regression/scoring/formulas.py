@@ -11,6 +11,7 @@ from conjugant.regression.posteriors.linear import LinearPosterior
 from conjugant.regression.posteriors.mixture import Columns, MixturePosterior
 from conjugant.regression.posteriors.mixture.posterior import by_node
 from conjugant.regression.posteriors.row_products import Projection
+from conjugant.regression.statistics import Cases
 from conjugant.support.arrays import EPSILON, Floats, rows_of
 
 # A difference this small, as a share of its terms, has lost over half of its digits.
@@ -19,6 +20,16 @@ FRAGILE = 1e-9
 _SPILL = 1e-10
 # A row that accounts for all but this share of the residual leaves the others fitted exactly.
 _EXACT = 1e-14
+
+
+def observed_columns(cases: Cases) -> Columns:
+    """Return the scores that come from the rows alone."""
+    columns = {"observed": np.array(cases.response, float)}
+    if cases.subtracted is not None:
+        columns["offset"] = cases.subtracted
+    if cases.clean.frequencies is not None:
+        columns["frequency"] = cases.clean.frequencies.copy()
+    return columns
 
 
 def scores_of(error: Any, tails: bool) -> Columns:
