@@ -16,7 +16,7 @@ from conjugant.mcmc import Sampling
 from conjugant.priors import Prior, Reference
 from conjugant.provenance import Provenance
 from conjugant.regression.likelihoods import Solved
-from conjugant.regression.model import Model, weights_or_trials
+from conjugant.regression.model import Model
 from conjugant.regression.posteriors.kinds import posterior_of
 from conjugant.regression.posteriors.prior_names import check_named_coefficients, check_new_coefficients
 from conjugant.regression.prediction import Predictor, Target
@@ -36,7 +36,7 @@ from conjugant.regression.statistics.imputations import gather_copies, require_a
 from conjugant.regression.statistics.large import large_crossing
 from conjugant.regression.statistics.matrices import index_of, is_table, matrix_for, require_aligned
 from conjugant.regression.statistics.outgrowing import refuse_outgrown
-from conjugant.regression.terms import POPULATION, Layout
+from conjugant.regression.terms import Layout
 from conjugant.rows.weighting import Missing, Weighting
 from conjugant.statistics.groups import check_group_size
 from conjugant.support.randomness import Seed, generator_from
@@ -141,10 +141,10 @@ class Regression(SampledFit):
             )
         return float(np.sum(evidence))
 
-    def require_single(self, what: str) -> None:
-        """Refuse `what` for a fit that is several regressions."""
+    def require_single(self, what: str, instead: str = "") -> None:
+        """Refuse `what` for a fit that is several regressions. Imputations may have another way `instead`."""
         if self.model.imputed:
-            other = ", or add rows with update." if what == "online" else "."
+            other = f", or {instead}." if instead else "."
             raise UndefinedError(
                 f"{what} is for one regression, and this fit pools one for each of "
                 f"{len(self.statistics.count)} imputations. Use it on one of its fits, such as fits[0]{other}"
@@ -185,16 +185,6 @@ class Regression(SampledFit):
             raise UndefinedError(
                 f"{what} is not for a fit that is sampled. New rows can be added with update."
             )
-
-    def misfits(self) -> list[str]:
-        """Return how the rows plainly reject the family's variance, unless a sandwich allows for that."""
-        if self.model.sandwich_option:
-            return []
-        dispersion, likelihood = self.solved and self.solved.dispersion, self.model.likelihood
-        if not (dispersion and likelihood and dispersion.is_excessive):
-            return []
-        is_plain = not (self.model.is_multilevel or self.imputation_count)
-        return [dispersion.text(likelihood, is_plain and isinstance(self.prior, Reference))]
 
     def _index(self, names: list[str]) -> "pd.Index[Any]":
         import pandas as pd
@@ -243,42 +233,6 @@ class Regression(SampledFit):
             self.model, self.layout, self.statistics, self.posterior, source_of, self.grouping, scale
         )
 
-    def _predictor_on(self, scale: Scale | None, population: bool) -> Predictor:
-        """Return what makes predictions on a scale. Where that is curved, the `population` is an average."""
-        population = population and bool(self.model.by or self.design.groupings)
-        predictor = (self._population_predictor() if population else self.predictor).on_scale(scale)
-        if predictor.is_curved:
-            return self.predictor.on_scale(scale, population)
-        if predictor.response_scale is None or scale == "link":
-            return replace(predictor, response_scale=None)
-        return replace(
-            self.predictor, response_scale=replace(predictor.response_scale, population=population)
-        )
-
-    def _target_on(self, scale: Scale | None, target: Target) -> Target:
-        """Return the target in force. A linear predictor has no noise."""
-        return "mean" if self.model.likelihood and scale == "link" and target == "observation" else target
-
-    def _population_predictor(self) -> Predictor:
-        """Return what makes predictions without the effects of any levels or groups."""
-        if self.model.pooling:
-            return replace(self.predictor, posterior=self.posterior.of_group(POPULATION), groups=None)
-        if self.model.by:
-            raise InputError("Groups that are fitted separately have no population. Fit them with pool=True.")
-        return replace(
-            self.predictor,
-            model=replace(self.model, design=self.design.population),
-            layout=self.layout.population,
-        )
-
-    def _weights_or_errors(self, weights: Any, se: Any, trials: Any = None) -> Any:
-        """Return whichever of these this fit's rows came with, and refuse the others."""
-        weights = weights_or_trials(self.model.family, weights, trials)
-        if (weights if self.model.known_noise else se) is not None:
-            had, other = ("se", "weights") if self.model.known_noise else ("no se", "se")
-            raise InputError(f"This fit's rows came with {had}=, so these cannot have {other}=.")
-        return se if self.model.known_noise else weights
-
     def predict(
         self,
         data: Data,
@@ -309,8 +263,8 @@ class Regression(SampledFit):
         binomial's mean is a probability, and its observation a count out of `trials`: the fit's column if the
         rows have it, and otherwise 1. Under a link the `population` is the average over levels.
         """
-        weights, target = self._weights_or_errors(weights, se, trials), self._target_on(scale, target)
-        return self._predictor_on(scale, population).predict(data, level, target, weights)
+        weights = self.model.given_weights(weights, se, trials)
+        return self.predictor.on_scale(scale, population).predict(data, level, target, weights)
 
     def predictive(
         self,
@@ -327,8 +281,8 @@ class Regression(SampledFit):
 
         `rvs` draws the rows jointly: they share each draw of the coefficients.
         """
-        weights, target = self._weights_or_errors(weights, se, trials), self._target_on(scale, target)
-        return self._predictor_on(scale, population).predictive(data, target, weights)
+        weights = self.model.given_weights(weights, se, trials)
+        return self.predictor.on_scale(scale, population).predictive(data, target, weights)
 
     def cases(
         self, data: Any, y: Any = None, weights: Any = None, frequencies: Any = None, with_table: bool = False
@@ -383,7 +337,7 @@ class Regression(SampledFit):
         self.require_sufficient("update")
         fit = self.resampled(draws=draws, chains=chains, rng=rng)
         weighting = self.model.weighting.with_options(
-            self._weights_or_errors(weights, se), frequencies, missing
+            self.model.given_weights(weights, se), frequencies, missing
         )
         more, new_rows = self._gather(data, y, weighting, again)
         statistics = self._merged_statistics(more)
@@ -478,6 +432,10 @@ class Regression(SampledFit):
         if cautions:
             warn(" ".join(cautions))
         return self
+
+    @abstractmethod
+    def misfits(self) -> list[str]:
+        """Return how the rows plainly reject the variance that the model gives them."""
 
     @abstractmethod
     def nan_reasons(self) -> list[str]:

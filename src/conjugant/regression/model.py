@@ -52,8 +52,8 @@ class Model:
             raise InputError(f"noise must be 'group' or 'shared', not {self.pooling!r}.")
         if not isinstance(self.robust, bool | np.bool_):
             raise InputError(f"robust must be True or False, not {self.robust!r}. It gives HC2.")
-        if self.sandwich_option:
-            self._check_sandwich()
+        if self.sandwich_option and (refusal := self.sandwich_refusal()):
+            raise refusal
         if self.is_multilevel and (self.by or self.imputed or self.dense):
             what = "by=" if self.by else "imputations" if self.imputed else "select"
             instead = (
@@ -84,17 +84,19 @@ class Model:
         """The option that its rows' weights are given by: "se", "trials" or "weights"."""
         return "se" if self.known_noise else "trials" if self.family == "binomial" else "weights"
 
-    def _check_sandwich(self) -> None:
+    def sandwich_refusal(self) -> InputError | None:
+        """Return why it cannot have `cluster=` or `robust=True`, or None if it can."""
         option = self.sandwich_option
         if self.by:
-            raise InputError(f"{option} is for one regression. In place of by=, write x * g in the formula.")
+            return InputError(f"{option} is for one regression. In place of by=, write x * g in the formula.")
         if self.is_multilevel:
-            raise InputError(
+            return InputError(
                 f"{option} cannot be used with multilevel terms, smooths or se=, which model the noise "
                 "themselves. Leave it out, or write plain factors, spline() and weights= in their place."
             )
         if not isinstance(self.prior, Reference):
-            raise PriorError(f"{option} takes only the default prior, so leave out {self.prior}.")
+            return PriorError(f"{option} takes only the default prior, so leave out {self.prior}.")
+        return None
 
     @property
     def sandwich_option(self) -> str | None:
@@ -130,6 +132,19 @@ class Model:
     def absorbs(self) -> bool:
         """Whether a large factor is kept as its levels' means, which takes a flat prior on the levels."""
         return self.is_single and isinstance(self.prior, Reference) and not (self.dense or self.is_sampled)
+
+    def given_weights(self, weights: Any, se: Any, trials: Any = None) -> Any:
+        """Return whichever of these its rows come with, and refuse the others."""
+        weights = weights_or_trials(self.family, weights, trials)
+        if (weights if self.known_noise else se) is not None:
+            had, other = ("se", "weights") if self.known_noise else ("no se", "se")
+            raise InputError(f"This fit's rows came with {had}=, so these cannot have {other}=.")
+        return se if self.known_noise else weights
+
+    def require_population(self) -> None:
+        """Refuse to answer for the population of groups that have none."""
+        if self.by and not self.pooling:
+            raise InputError("Groups that are fitted separately have no population. Fit them with pool=True.")
 
     def kinds_with_groups(self, kinds: Mapping[str, Kind]) -> dict[str, Kind]:
         """Return how to read these columns and those of the groups, which a formula may use as numbers."""

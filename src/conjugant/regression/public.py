@@ -78,7 +78,7 @@ class PublicRegression(Answering, Regression):
 
         self.require_single("loo")
         return leave_one_out(
-            self, self.cases(data, y, self._weights_or_errors(weights, se, trials), frequencies)
+            self, self.cases(data, y, self.model.given_weights(weights, se, trials), frequencies)
         )
 
     def check(
@@ -98,7 +98,7 @@ class PublicRegression(Answering, Regression):
         from conjugant.regression.checking.check import FitCheck
 
         self.require_single("check")
-        weights = self._weights_or_errors(weights, se, trials)
+        weights = self.model.given_weights(weights, se, trials)
         return FitCheck(self, self.cases(data, y, weights, frequencies, with_table=True))
 
     def online(self, half_life: float | None = None, *, extrapolate: bool = False) -> Online:
@@ -107,7 +107,7 @@ class PublicRegression(Answering, Regression):
         A row counts half as much `half_life` rows later. `extrapolate` is as in `update`.
         """
         self.require_exact("online")
-        self.require_single("online")
+        self.require_single("online", instead="add rows with update")
         return Online(self, half_life, extrapolate)
 
     def _asked(self) -> tuple[Regression, Posterior]:
@@ -121,7 +121,7 @@ class PublicRegression(Answering, Regression):
         return self.completed_tables
 
     def misfits(self) -> list[str]:
-        return [*super().misfits(), *description.mismatched_errors(self)]
+        return description.misfits(self)
 
     def nan_reasons(self) -> list[str]:
         return description.nan_reasons(self)

@@ -35,7 +35,14 @@ from conjugant.regression.statistics.matrices import (
     matrix_for,
     row_place,
 )
-from conjugant.regression.terms import Features, Layout, VariableValues, evaluate_batch, rows_at_once
+from conjugant.regression.terms import (
+    POPULATION,
+    Features,
+    Layout,
+    VariableValues,
+    evaluate_batch,
+    rows_at_once,
+)
 from conjugant.regression.terms.features import end_to_end
 from conjugant.regression.terms.variables import require_finite, unchecked_numbers
 from conjugant.rows.cleaning import holes_in, refuse_infinite_extents, small_batches
@@ -65,14 +72,33 @@ class Predictor:
     retransformed: Retransformed | None = None
 
     def on_scale(self, scale: Scale | None, population: bool = False) -> "Predictor":
-        """Return what predicts the response itself if that is the `scale`, for all levels if `population`."""
+        """Return what predicts on a scale, for the `population` or for each row's own levels and group.
+
+        Where the scale is curved, the population's answer is an average over its levels.
+        """
+        model, population = self.model, population and bool(self.model.by or self.layout.groupings)
+        if population:
+            model.require_population()
         if scale not in (None, "response", "link"):
             raise InputError(f"scale must be 'response' or 'link', not {scale!r:.80}.")
-        if scale != "response" or (undone := undoing(self.model)) is None:
-            return self
-        retransformed = Retransformed(undone, self.posterior, population)
-        groups = None if population else self.groups
-        return replace(self, groups=groups, response_scale=None, retransformed=retransformed)
+        undone = undoing(model) if scale == "response" else None
+        if undone and undone.curve:
+            groups = None if population else self.groups
+            return replace(
+                self, groups=groups, retransformed=Retransformed(undone, self.posterior, population)
+            )
+        if self.response_scale and scale != "link":
+            return replace(self, response_scale=replace(self.response_scale, population=population))
+        linear = self._without_effects() if population else self
+        retransformed = Retransformed(undone, linear.posterior) if undone else None
+        return replace(linear, response_scale=None, retransformed=retransformed)
+
+    def _without_effects(self) -> "Predictor":
+        """Return what leaves out the effects of every level or group, and so needs none of their columns."""
+        if self.model.pooling:
+            return replace(self, posterior=self.posterior.of_group(POPULATION), groups=None)
+        layout = self.layout.population
+        return replace(self, model=replace(self.model, design=layout.design), layout=layout)
 
     @property
     def kinds(self) -> Mapping[str, Kind]:
@@ -87,7 +113,7 @@ class Predictor:
         return scale is not None and scale.population
 
     @property
-    def is_curved(self) -> bool:
+    def _is_curved(self) -> bool:
         """Whether it undoes a logarithm or a square root."""
         return self.retransformed is not None and self.retransformed.undone.curve is not None
 
@@ -96,11 +122,17 @@ class Predictor:
         """What gives the rows' `marginals` and `intervals`."""
         return self.response_scale or self.posterior
 
+    def _in_force(self, target: Target) -> Target:
+        """Return the target that holds. Another likelihood's linear predictor has no noise."""
+        is_link = self.model.likelihood and not self.response_scale
+        return "mean" if is_link and target == "observation" else target
+
     def predict(self, data: Data, level: float, target: Target, weights: Any) -> "pd.DataFrame":
         """Return `mean, sd, lower, upper, note` for each row."""
         tail_of(level)
+        target = self._in_force(target)
         # The mean of y depends on the noise in log(y), and so on the rows' weights.
-        noisy: Target = "observation" if self.is_curved and target == "mean" else target
+        noisy: Target = "observation" if self._is_curved and target == "mean" else target
         given, (data, weights) = weights, self._opened(partitioned(data) or data, noisy, weights)
         if parts := partitioned(data):
             kinds = {**self.kinds, **Weighting(weights).columns}
@@ -137,7 +169,7 @@ class Predictor:
         placed = {name: rows.placed(columns[name]) for name in (*COLUMNS, "median") if name in columns}
         if unweighted.any():
             # A count has no mean without its trials.
-            for name in COLUMNS if self.is_curved or self.model.family == "binomial" else COLUMNS[1:]:
+            for name in COLUMNS if self._is_curved or self.model.family == "binomial" else COLUMNS[1:]:
                 placed[name] = np.where(unweighted, np.nan, placed[name])
         return placed, rows.notes, self._lacks_moments(rows), unweighted
 
@@ -153,7 +185,7 @@ class Predictor:
                 f"The predictive distributions are those of {self.model.design.response.name}. Leave scale "
                 "unset, and transform the values that you ask about or draw."
             )
-        batches, noise = self._read_all(data, target, weights)
+        batches, noise = self._read_all(data, self._in_force(target), weights)
         marginals = self.distribution(batches, noise)
         # Draws come later, when the user may have changed the arrays that the features view.
         runs, extras = zip(*(rows.with_blanks() for rows in batches), strict=True)

@@ -283,8 +283,8 @@ def checked(question: Question) -> Question:
     for name in question.by:
         if name in question.at and (name != question.column or question.quantity != "contrasts"):
             raise InputError(f"{name} is set to chosen values, so it cannot be in by= too.")
-    if question.population and question.fit.model.by and not question.fit.model.pooling:
-        raise InputError("Groups that are fitted separately have no population. Fit them with pool=True.")
+    if question.population:
+        question.fit.model.require_population()
     if question.population and set(question.at) - set(columns_in(question.fit.design.row_variables)):
         raise InputError("The population has no levels or groups to choose. Leave out population=True.")
     if question.quantity == "contrasts" and question.sizes[-1] < 2:

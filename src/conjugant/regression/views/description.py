@@ -61,9 +61,19 @@ def _is_rescaled(fit: Regression) -> bool:
     return not response.column and len(names_in(response.node)) == 1
 
 
-def mismatched_errors(fit: Regression) -> list[str]:
+def misfits(fit: Regression) -> list[str]:
+    """Return how the rows plainly reject their errors, or a family's variance that no sandwich mends."""
+    model, dispersion = fit.model, fit.solved and fit.solved.dispersion
+    if model.known_noise:
+        return _mismatched_errors(fit)
+    if model.sandwich_option or not (dispersion and model.likelihood and dispersion.is_excessive):
+        return []
+    return [dispersion.text(model.likelihood, not (fit.imputation_count or model.sandwich_refusal()))]
+
+
+def _mismatched_errors(fit: Regression) -> list[str]:
     """Return a warning if the standard errors of a response such as `log(y)` look like those of y."""
-    if not (fit.model.known_noise and _is_rescaled(fit)) or fit.rows < 2:
+    if not _is_rescaled(fit) or fit.rows < 2:
         return []
     # Cochran's Q, to which predictors and differences between studies could only add.
     squares = fit.statistics.moments.spread[fit.design.dense_width - 1] ** 2
