@@ -9,7 +9,7 @@ from scipy import special, stats
 
 import conjugant as cj
 from conjugant.priors import Gaussian
-from conjugant.regression.likelihoods import Outcomes, likelihood_named, sampler, solve
+from conjugant.regression.likelihoods import LIKELIHOODS, Outcomes, sampler, solve
 from conjugant.regression.likelihoods.penalties import Penalty
 from conjugant.regression.statistics import rereading
 
@@ -46,7 +46,7 @@ def method(request, monkeypatch):
     ],
 )
 def test_each_likelihood_is_scipys(family, parameters, law):
-    likelihood, eta = likelihood_named(family), np.linspace(-3, 3, 10)
+    likelihood, eta = LIKELIHOODS[family], np.linspace(-3, 3, 10)
     rows, peer = Outcomes(np.arange(10.0), 9.0 if family == "binomial" else 1.0), law(eta)
     density = peer.logpmf if likelihood.is_count else peer.logpdf
     assert_allclose(likelihood.log_density(rows, eta, parameters), density(rows.values))
@@ -63,7 +63,7 @@ def test_a_huge_shape_keeps_its_digits(shape):
     with mpmath.workdps(50):
         k, mean = mpmath.mpf(shape), mpmath.e**3
         expected = mpmath.log(mpmath.binomial(k + 29, 30) * (k / (k + mean)) ** k * (mean / (k + mean)) ** 30)
-    density = likelihood_named("negative_binomial").log_density(
+    density = LIKELIHOODS["negative_binomial"].log_density(
         Outcomes(np.array([30.0])), np.array([3.0]), (shape,)
     )
     assert density[0] == pytest.approx(float(expected), abs=1e-9)

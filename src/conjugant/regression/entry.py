@@ -13,8 +13,8 @@ from conjugant.mcmc import Sampling
 from conjugant.priors import Prior, Reference, Spreads
 from conjugant.provenance import Provenance
 from conjugant.regression.imputing import auxiliary_columns, fit_imputations, fit_in_step
-from conjugant.regression.likelihoods import Family, Solved, likelihood_named
-from conjugant.regression.model import Model, Noise, weights_or_trials
+from conjugant.regression.likelihoods import Family, Solved
+from conjugant.regression.model import Model, Noise, likelihood_named, weights_or_trials
 from conjugant.regression.posteriors.generalized import require_coefficient_prior, solve_rows
 from conjugant.regression.posteriors.solve import require_regression_prior
 from conjugant.regression.posteriors.whitening import with_sandwich
@@ -27,7 +27,13 @@ from conjugant.regression.public import (
     RegressionFit,
     fit_class,
 )
-from conjugant.regression.statistics import Statistics, gather, gather_matrix, matrix_cases, table_cases
+from conjugant.regression.statistics import (
+    CaseSource,
+    Statistics,
+    gather,
+    gather_matrix,
+    matrix_cases,
+)
 from conjugant.regression.statistics.clusters import cluster_column, cluster_labels
 from conjugant.regression.statistics.imputations import shared_design
 from conjugant.regression.statistics.matrices import (
@@ -141,18 +147,7 @@ def regress(
     weights = weights_or_trials(family, weights, trials)
     if not isinstance(trials, str | None):
         as_numbers("trials", trials)  # From here on they are called weights, so refuse them by their name.
-    if not isinstance(pool, Hashable) or pool not in (True, False):
-        raise InputError(f"pool must be True or False, not {pool!r}.")
-    if pool:
-        if by is None:
-            raise InputError("Pooling needs groups: name their column with by= (--by on the command line).")
-        if not isinstance(prior, Reference | Spreads):
-            raise PriorError(
-                f"With pool=True the groups' prior is learned from the data, so {prior} has no place."
-            )
-        noise = noise or "shared"
-    elif noise is not None:
-        raise InputError(_ONLY_SAMPLED)
+    pooling = _pooling(pool, by, prior, noise)
     if se is not None and weights is not None:
         raise InputError("se= already says how precise each row is, so leave out weights=.")
     if missing not in get_args(MissingCells):
@@ -160,7 +155,7 @@ def regress(
     left_over: Missing = "drop" if missing == "impute" else missing
     weighting = Weighting(weights if se is None else se, frequencies, left_over, are_errors=se is not None)
     source = open_source(data)
-    cluster = cluster_column(cluster, source)
+    cluster = None if cluster is None else cluster_column(cluster, source)
     model_of = partial(
         Model, prior=prior, weighting=weighting.habit(), cluster=cluster, robust=robust, family=family
     )
@@ -180,10 +175,11 @@ def regress(
         model = _sampled_as_asked(model_of(design), draws, chains, rng)
         return fit_imputations(model, data, source, weighting, again)
     groups = _group_columns(by, source)
-    labels, helpers = [*groups, *filter(None, [cluster])], auxiliary_columns(source, auxiliary)
+    labels = [*groups, *filter(None, [cluster])]
+    helpers = auxiliary_columns(source, auxiliary) if missing == "impute" else []
     design = design_for(formula, source, weighting, labels, family == "binomial", helpers)
     _refuse_groups_as_terms(design, groups, source)
-    model = _sampled_as_asked(model_of(design, by=groups, pooling=noise), draws, chains, rng)
+    model = _sampled_as_asked(model_of(design, by=groups, pooling=pooling), draws, chains, rng)
     if missing == "impute":
         return fit_in_step(model, source, weighting, again, 20 if m is None else m, helpers, rng)
     statistics, provenance = gather(model, source, weighting, again)
@@ -194,8 +190,7 @@ def regress(
         reader = table_reader(model, layout, source, weighting, statistics.count)
         solved = solve_rows(model, layout, statistics, *reader)
     if model.sandwich_option:
-        runs = partial(table_cases, model, source, weighting, True)
-        statistics = _with_sandwich(model, statistics, solved, runs)
+        statistics = _with_sandwich(model, statistics, solved, CaseSource.of_table(model, source, weighting))
     return fit_class(model)(model, statistics, provenance, layout, solved).emit_warnings(provenance)
 
 
@@ -226,7 +221,7 @@ def regress_arrays(
     layout = layout_for(frame_names(X) or matrix.shape[1], bool(intercept))
     weighting = Weighting(weights_or_trials(family, weights, trials), frequencies, missing)
     require_aligned(X, y, weighting)
-    labels = cluster_labels(cluster, X, matrix)
+    labels = None if cluster is None else cluster_labels(cluster, X, matrix)
     model = Model(
         layout.design,
         prior,
@@ -241,19 +236,21 @@ def regress_arrays(
         check_trials(model, counts, response_for(matrix, y), partial(row_place, 0))
     statistics, provenance = gather_matrix(model, matrix, y, weighting, labels)
     runs = partial(matrix_cases, model.design, matrix, y, weighting, bool(provenance.incomplete), labels)
-    solved = None
+    rows, solved = CaseSource(runs), None
     if model.likelihood:
         _require_rows(statistics, provenance)
-        solved = solve_rows(model, layout, statistics, *held_reader(model, layout, runs()))
+        solved = solve_rows(model, layout, statistics, *held_reader(model, layout, rows))
     if model.sandwich_option:
-        statistics = _with_sandwich(model, statistics, solved, runs)
+        statistics = _with_sandwich(model, statistics, solved, rows)
     return ArrayFit(model, statistics, provenance, layout, solved).emit_warnings(provenance)
 
 
-def _with_sandwich(model: Model, statistics: Statistics, solved: Solved | None, runs: Any) -> Statistics:
+def _with_sandwich(
+    model: Model, statistics: Statistics, solved: Solved | None, rows: CaseSource
+) -> Statistics:
     if solved is None:
-        return with_sandwich(model, statistics, runs)
-    return with_working_sandwich(model, statistics, solved, runs)
+        return with_sandwich(model, statistics, rows)
+    return with_working_sandwich(model, statistics, solved, rows)
 
 
 def _require_rows(statistics: Statistics, provenance: Provenance) -> None:
@@ -277,6 +274,23 @@ def _sampled_as_asked(model: Model, draws: int | None, chains: int | None, rng: 
     if draws is not None or chains is not None:
         raise InputError(_ONLY_SAMPLED)
     return model
+
+
+def _pooling(pool: Any, by: Any, prior: Prior, noise: Noise | None) -> Noise | None:
+    """Return whose noise pooled groups have, or None if there is no pooling."""
+    if not isinstance(pool, Hashable) or pool not in (True, False):
+        raise InputError(f"pool must be True or False, not {pool!r}.")
+    if not pool:
+        if noise is not None:
+            raise InputError(_ONLY_SAMPLED)
+        return None
+    if by is None:
+        raise InputError("Pooling needs groups: name their column with by= (--by on the command line).")
+    if not isinstance(prior, Reference | Spreads):
+        raise PriorError(
+            f"With pool=True the groups' prior is learned from the data, so {prior} has no place."
+        )
+    return noise or "shared"
 
 
 def _checked_prior(prior: Prior | None, family: Family) -> Prior:

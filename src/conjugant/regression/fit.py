@@ -29,7 +29,6 @@ from conjugant.regression.statistics import (
     gather,
     gather_matrix,
     matrix_cases,
-    table_cases,
 )
 from conjugant.regression.statistics.gathering import Gathered
 from conjugant.regression.statistics.imputations import gather_copies, require_as_many
@@ -77,7 +76,8 @@ class Regression(SampledFit):
             if (np.diff(order := self.grouping.order) != 1).any():
                 self.grouping, statistics = self.grouping.in_order(), statistics.take(order)
             check_group_size(len(order), self.layout.width)
-        check_named_coefficients(model.prior, self.layout)
+        if not isinstance(model.prior, Reference):
+            check_named_coefficients(model.prior, self.layout)
         self.statistics, self.posterior = statistics, posterior_of(model, self.layout, statistics, solved)
 
     @property
@@ -298,8 +298,8 @@ class Regression(SampledFit):
             source, with_table = self.source_of(data), with_table and not self.model.is_matrix
             used = [*self.model.label_columns, *self.design.kinds, *weighting.columns]
             source = source.in_fixed_order(source.names if with_table else used)
-            runs = partial(table_cases, self.model, source, weighting, True)
-            return CaseSource(runs, lambda: source.index, source if with_table else None)
+            rows = CaseSource.of_table(self.model, source, weighting)
+            return replace(rows, table=source) if with_table else rows
         matrix = self._matrix(data, y, weighting)
         # As many rows as the fit used are its own, and complete; if not, their residuals will show it.
         search = matrix.shape[0] != self.statistics.count or bool(self.provenance.dropped)

@@ -6,10 +6,10 @@ from typing import Any, Literal, Self, TypeAlias, get_args
 
 import numpy as np
 
-from conjugant.errors import InputError, MergeError, PriorError, listing
+from conjugant.errors import InputError, MergeError, PriorError, listing, unknown_name
 from conjugant.mcmc import Sampling
 from conjugant.priors import Prior, Reference
-from conjugant.regression.likelihoods import Family, Likelihood, likelihood_named
+from conjugant.regression.likelihoods import LIKELIHOODS, Family, Likelihood
 from conjugant.regression.terms import Design
 from conjugant.rows.weighting import Weighting
 from conjugant.tables import Kind
@@ -17,6 +17,19 @@ from conjugant.tables import Kind
 Noise: TypeAlias = Literal["group", "shared"]
 
 _DEFAULT_SAMPLING = Sampling()
+_OTHER_NAMES = {
+    "gaussian": "normal",
+    "bernoulli": "binomial",
+    "logistic": "binomial",
+    "logit": "binomial",
+    "negbin": "negative_binomial",
+    "negbinomial": "negative_binomial",
+    "negativebinomial": "negative_binomial",
+    "quasipoisson": "negative_binomial",
+    "nb": "negative_binomial",
+    "t": "student",
+    "robust": "student",
+}
 
 
 @dataclass(frozen=True)
@@ -210,3 +223,15 @@ def weights_or_trials(family: str, weights: Any, trials: Any) -> Any:
         }.get(family, "For an exposure, add offset(log(exposure)) to the formula.")
         raise InputError(f"family={family!r} takes no weights=. {instead} To repeat rows, use frequencies=.")
     return trials if family == "binomial" else weights
+
+
+def likelihood_named(family: object) -> Likelihood | None:
+    """Return the likelihood of a `family=`. The normal has none: its rows reduce to statistics."""
+    names = ["normal", *LIKELIHOODS]
+    if isinstance(family, str) and family in names:
+        return LIKELIHOODS.get(family)
+    if not isinstance(family, str):
+        raise InputError(f"family must be one of {', '.join(map(repr, names))}, not {family!r:.60}.")
+    if meant := _OTHER_NAMES.get(family.casefold()):
+        raise InputError(f"There is no family {family!r}. Did you mean {meant!r}?")
+    raise InputError(unknown_name("family", family, names))

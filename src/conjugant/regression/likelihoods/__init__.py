@@ -4,7 +4,7 @@ A weighted normal model whitens the posterior, and an exact sampler draws from i
 into a quadratic. `solve` is the way in.
 """
 
-from conjugant.regression.likelihoods.families import Family, Likelihood, Outcomes, likelihood_named
+from conjugant.regression.likelihoods.families import LIKELIHOODS, Family, Likelihood, Outcomes
 from conjugant.regression.likelihoods.solved import Solved
 
-__all__ = ["Family", "Likelihood", "Outcomes", "Solved", "likelihood_named"]
+__all__ = ["LIKELIHOODS", "Family", "Likelihood", "Outcomes", "Solved"]

@@ -9,7 +9,6 @@ from typing import Any, ClassVar, Literal, TypeAlias
 import numpy as np
 from scipy import special
 
-from conjugant.errors import InputError, unknown_name
 from conjugant.support.arrays import Booleans, Floats, rows_of
 
 Family: TypeAlias = Literal["normal", "binomial", "poisson", "negative_binomial", "student"]
@@ -453,28 +452,3 @@ class Student(Likelihood):
 
 
 LIKELIHOODS = {family.name: family for family in (Binomial(), Poisson(), NegativeBinomial(), Student())}
-_OTHER_NAMES = {
-    "gaussian": "normal",
-    "bernoulli": "binomial",
-    "logistic": "binomial",
-    "logit": "binomial",
-    "negbin": "negative_binomial",
-    "negbinomial": "negative_binomial",
-    "negativebinomial": "negative_binomial",
-    "quasipoisson": "negative_binomial",
-    "nb": "negative_binomial",
-    "t": "student",
-    "robust": "student",
-}
-
-
-def likelihood_named(family: object) -> Likelihood | None:
-    """Return the likelihood of a `family=`. The normal has none: its rows reduce to statistics."""
-    names = ["normal", *LIKELIHOODS]
-    if isinstance(family, str) and family in names:
-        return LIKELIHOODS.get(family)
-    if not isinstance(family, str):
-        raise InputError(f"family must be one of {', '.join(map(repr, names))}, not {family!r:.60}.")
-    if meant := _OTHER_NAMES.get(family.casefold()):
-        raise InputError(f"There is no family {family!r}. Did you mean {meant!r}?")
-    raise InputError(unknown_name("family", family, names))

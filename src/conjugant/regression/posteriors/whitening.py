@@ -26,12 +26,12 @@ Result = TypeVar("Result")
 _MOST_DENSE_LEVELS, _MOST_DENSE_CLUSTERS = 100, 12
 
 
-def with_sandwich(model: Model, statistics: Statistics, runs: Callable[[], Iterator[Cases]]) -> Statistics:
-    """Return the statistics with the sandwich of their rows, whose `runs` are gone through once or twice."""
+def with_sandwich(model: Model, statistics: Statistics, rows: CaseSource) -> Statistics:
+    """Return the statistics with the sandwich of their `rows`, which are gone through once or twice."""
     if not statistics.count:
         return statistics
     statistics = _absorbing_early(model, statistics)
-    return replace(statistics, sandwich=sandwich_of(model, statistics, CaseSource(runs, lambda: None)))
+    return replace(statistics, sandwich=sandwich_of(model, statistics, rows))
 
 
 def sandwich_of(model: Model, statistics: Statistics, rows: Iterable[Cases]) -> Sandwich:
@@ -101,10 +101,7 @@ class _Whitening:
         """Yield the result of `work` on each run of rows, of about so many `cells`."""
         directions = np.column_stack([-self.centre, self.root])
         for cases in self.rows:
-            features, is_unseen = self.layout.features(cases.values)
-            if is_unseen.any():
-                place = cases.place(int(is_unseen.argmax()))
-                raise DataError(f"The data changed while they were being read, at {place}.")
+            features = cases.own_features(self.layout)
             task = partial(self._whitened, work, cases, features, directions, self._clusters(cases))
             runs = spans(0, len(features), max(cells, directions.size) // directions.shape[1])
             for some in spans(0, len(runs), 4 * core_count()):

@@ -25,12 +25,12 @@ _BLOCK_CELLS = 2**20
 
 
 def with_working_sandwich(
-    model: Model, statistics: Statistics, solved: Solved, runs: Callable[[], Iterator[Cases]]
+    model: Model, statistics: Statistics, solved: Solved, rows: CaseSource
 ) -> Statistics:
     """Return the statistics with the sandwich of their rows, about the centre of what has been `solved`."""
     assert model.likelihood is not None
     centre, layout = solved.coefficients.mean(axis=0), statistics.layout(model.design)
-    working = _WorkingRows(model, model.likelihood, layout, centre, solved.typical_parameters, runs)
+    working = _WorkingRows(model, model.likelihood, layout, centre, solved.typical_parameters, rows)
     sandwich = sandwich_of(model, gather_cases(model, working)[0], working)
     mend = _with_alike_outcomes if model.likelihood.is_count else _with_observed_curvature
     return replace(statistics, sandwich=mend(sandwich, working))
@@ -45,10 +45,10 @@ class _WorkingRows:
     layout: Layout
     centre: Floats
     parameters: tuple[Any, ...]
-    runs: Callable[[], Iterator[Cases]]
+    rows: CaseSource
 
     def _evaluated(self) -> Iterator[tuple[Cases, Features, Floats]]:
-        for cases in CaseSource(self.runs, lambda: None):
+        for cases in self.rows:
             features = self.layout.features(cases.values)[0]
             yield cases, features, features.dot(self.centre)
 

@@ -308,9 +308,8 @@ class Predictor:
         is_remote = notes == Note.EXTRAPOLATED
         if self._averages_levels:
             features = _in_new_levels(features, self.layout)
-        else:
-            for number, (codes, _) in features.effects.items():
-                notes[(codes >= len(self.layout.groupings[number])) & ~is_remote] = Note.NEW_GROUP
+        elif features.effects:
+            notes[self.layout.in_new_levels(features) & ~is_remote] = Note.NEW_GROUP
         if self.groups:
             groups = self.groups.locate(
                 group_labels(batch, self.model.by), {} if new_groups is None else new_groups

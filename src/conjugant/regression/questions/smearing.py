@@ -105,9 +105,7 @@ def _residual_sums(question: Question, source: Source, centre: JointDraws, expon
         if fit.grouping:
             features = replace(features, groups=fit.grouping.locate(cases.labels, {}))
         groups = np.zeros(len(features), np.intp) if features.groups is None else features.groups
-        is_unseen = is_unseen | (groups >= group_count)
-        for levels, (codes, _) in zip(fit.layout.groupings, features.effects.values(), strict=True):
-            is_unseen |= codes >= len(levels)
+        is_unseen = is_unseen | (groups >= group_count) | fit.layout.in_new_levels(features)
         seen = np.flatnonzero(~is_unseen) if is_unseen.any() else slice(None)
         residuals = exponent * (cases.response[seen] - centre.values(features.take(seen))[:, 0])
         counts = np.ones(len(residuals)) if cases.clean.weights is None else cases.clean.weights[seen]

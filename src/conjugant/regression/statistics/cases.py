@@ -14,7 +14,7 @@ from conjugant.regression.model import Model
 from conjugant.regression.statistics.keys import group_labels
 from conjugant.regression.statistics.matrices import dense_blocks, find_holes, response_for, row_place
 from conjugant.regression.statistics.responses import checked_outcomes, unexposed_rows
-from conjugant.regression.terms import Design, VariableValues, evaluate_batch, rows_at_once
+from conjugant.regression.terms import Design, Features, Layout, VariableValues, evaluate_batch, rows_at_once
 from conjugant.regression.terms.variables import numbers
 from conjugant.rows.cleaning import clean_batches
 from conjugant.rows.weighting import CleanRows, Weighting, as_numbers, refuse_fractions, weigh_rows
@@ -46,15 +46,16 @@ class Cases:
         subtracted = None if model.likelihood else values.offset
         if subtracted is not None:
             values, response = replace(values, offset=None), response - subtracted
-        return cls(
-            values,
-            response,
-            clean,
-            batch.place,
-            extents,
-            group_labels(batch, model.label_columns),
-            subtracted,
-        )
+        labels = group_labels(batch, model.label_columns) if model.label_columns else []
+        return cls(values, response, clean, batch.place, extents, labels, subtracted)
+
+    def own_features(self, layout: Layout) -> Features:
+        """Return the features of rows that the `layout` was made from, and that are now read again."""
+        features, is_unseen = layout.features(self.values)
+        if (is_unseen := is_unseen | layout.in_new_levels(features)).any():
+            place = self.place(int(is_unseen.argmax()))
+            raise DataError(f"The data changed while they were being read, at {place}.")
+        return features
 
     def outcomes(self, model: Model) -> Outcomes:
         """Return the responses as a model's likelihood takes them. One that it cannot have is refused."""
@@ -103,8 +104,13 @@ class CaseSource:
     """
 
     runs: Callable[[], Iterator[Cases]]
-    index: Callable[[], Any]
+    index: Callable[[], Any] = lambda: None
     table: Source | None = None
+
+    @classmethod
+    def of_table(cls, model: Model, source: Source, weighting: Weighting) -> "CaseSource":
+        """Return a table's complete rows."""
+        return cls(partial(table_cases, model, source, weighting, True), lambda: source.index)
 
     def __iter__(self) -> Iterator[Cases]:
         return (cases.counted() for cases in self.runs() if cases.clean.count)

@@ -11,23 +11,21 @@ from conjugant.tables import Labels, Source, open_source
 from conjugant.tables.batches import end_to_end
 
 
-def cluster_column(cluster: Any, source: Source) -> str | None:
-    """Return the name of the clusters' column as the table spells it, or None if there are no clusters."""
+def cluster_column(cluster: Any, source: Source) -> str:
+    """Return the name of the clusters' column as the table spells it."""
     if isinstance(cluster, list | tuple) and len(cluster) == 1:
         (cluster,) = cluster
-    if cluster is not None and not isinstance(cluster, str):
+    if not isinstance(cluster, str):
         raise InputError(
             'cluster must be the name of one column, such as cluster="state". Where groups are nested, name '
             "the widest. Where they cross, name the one that the predictors vary least within, and make the "
             "other a term of the formula."
         )
-    return None if cluster is None else source.names[source.position(cluster)]
+    return source.names[source.position(cluster)]
 
 
 def cluster_labels(cluster: Any, data: Any, matrix: Any) -> Labels | None:
     """Return the label of each row of a `matrix`, which was made from `data`."""
-    if cluster is None:
-        return None
     if np.shape(cluster) != matrix.shape[:1]:
         raise DataError(f"cluster must have one label for each of X's {matrix.shape[0]:,} rows.")
     refuse_shuffled("cluster", cluster, index_of(data, matrix))

@@ -12,10 +12,9 @@ from conjugant.regression.model import Model
 from conjugant.regression.statistics.cases import Cases, matrix_cases, table_cases
 from conjugant.regression.statistics.counts import RowCounts
 from conjugant.regression.statistics.groupings import GroupingSums
-from conjugant.regression.statistics.large import LargeFactor, large_crossing
-from conjugant.regression.statistics.outgrowing import rows_outside
+from conjugant.regression.statistics.large import MOST_DENSE_LEVELS, LargeFactor, large_crossing
 from conjugant.regression.statistics.sums import Extent, Statistics
-from conjugant.regression.terms import CellKey
+from conjugant.regression.terms import CellKey, Design, VariableValues
 from conjugant.regression.terms.values import declared_orders, occupied
 from conjugant.rows.weighting import CleanRows, Weighting
 from conjugant.statistics import Cells, NotFiniteError, Rows, reduce_rows
@@ -79,7 +78,7 @@ def reduce_cases(model: Model, cases: Cases) -> Statistics:
         occupied([values.labels[factor] for factor in crossing.factors]) for crossing in design.crossings
     ]
     sizes = {number: len(labels[0]) for number, (_, labels) in enumerate(crossings)}
-    absorbed = large_crossing(model, sizes) if sizes else None
+    absorbed = large_crossing(model, sizes) if max(sizes.values(), default=0) > MOST_DENSE_LEVELS else None
     partitions, cells = [], list[CellKey]()
     for number, (codes, labels) in enumerate(crossings):
         if number != absorbed:
@@ -103,7 +102,7 @@ def reduce_cases(model: Model, cases: Cases) -> Statistics:
     )
     names = design.predictor_kinds.keys() & cases.extents.keys() if cases.extents else ()
     extents = {name: Extent(*cases.extents[name].tolist()) for name in sorted(names)}
-    outside = rows_outside(design, values, clean.frequencies)
+    outside = _rows_outside(design, values, clean.frequencies)
     orders, key_orders = declared_orders(values.labels), declared_orders(dict(enumerate(cases.labels)))
     return Statistics(
         moments,
@@ -118,6 +117,18 @@ def reduce_cases(model: Model, cases: Cases) -> Statistics:
         groupings,
         counts_reach_zero=None if model.likelihood else _counts_reach_zero(cases),
     )
+
+
+def _rows_outside(design: Design, values: VariableValues, frequencies: Floats | None) -> dict[str, Extent]:
+    """Return, by variable, the extent of the values that lie past its `reach`, with their number."""
+    outside = {}
+    for index, argument in values.arguments.items():
+        reach = design.variables[index].reach
+        if reach and values.rows and (argument.min() < reach[0] or argument.max() > reach[1]):
+            past = (argument < reach[0]) | (argument > reach[1])
+            count = past.sum() if frequencies is None else frequencies[past].sum()
+            outside[design.variables[index].name] = Extent(argument[past].min(), argument[past].max(), count)
+    return outside
 
 
 def _counts_reach_zero(cases: Cases) -> bool | None:

@@ -10,25 +10,11 @@ from conjugant.expressions.tree import LIST
 from conjugant.regression.statistics.sums import Extent, Statistics
 from conjugant.regression.terms import Design
 from conjugant.regression.terms.bases import Basis, Spline
-from conjugant.regression.terms.values import VariableValues
 from conjugant.regression.terms.variables import Variable
-from conjugant.support.arrays import Floats
 
 _MOST_SHARE_OUTSIDE = 0.1
 # Of more rows from the same population, a share of about 2/n falls outside the first n, and seldom 6/n.
 _OUTSIDE_BY_CHANCE = 6
-
-
-def rows_outside(design: Design, values: VariableValues, frequencies: Floats | None) -> dict[str, Extent]:
-    """Return, by variable, the extent of the values that lie past its `reach`, with their number."""
-    outside = {}
-    for index, argument in values.arguments.items():
-        reach = design.variables[index].reach
-        if reach and values.rows and (argument.min() < reach[0] or argument.max() > reach[1]):
-            past = (argument < reach[0]) | (argument > reach[1])
-            count = past.sum() if frequencies is None else frequencies[past].sum()
-            outside[design.variables[index].name] = Extent(argument[past].min(), argument[past].max(), count)
-    return outside
 
 
 def refuse_outgrown(design: Design, before: Statistics, after: Statistics) -> None:

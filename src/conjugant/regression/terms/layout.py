@@ -186,6 +186,13 @@ class Layout:
             effects[number] = EffectFeatures(levels.codes_of(labels)[codes], columns)
         return replace(features, effects=effects), unseen
 
+    def in_new_levels(self, features: Features) -> Booleans:
+        """Return which rows (n,) are in a level that some grouping has not seen."""
+        is_new = np.zeros(len(features), bool)
+        for number, (codes, _) in features.effects.items():
+            is_new |= codes >= len(self.groupings[number])
+        return is_new
+
     def _shared_features(self, values: VariableValues) -> tuple[Features, Booleans]:
         design, positions = self.design, self._dense_positions
         if not (self.levels or design.groupings or design.whole):

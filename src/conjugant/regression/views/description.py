@@ -13,6 +13,7 @@ from conjugant.regression.fit import Regression
 from conjugant.regression.posteriors import Condition
 from conjugant.regression.posteriors.confounding import advice_on_confounding
 from conjugant.regression.posteriors.prior_names import awaited_names
+from conjugant.regression.posteriors.sandwich import SandwichPosterior
 from conjugant.regression.statistics.large import MOST_DENSE_LEVELS
 from conjugant.regression.terms import Term
 from conjugant.regression.terms.bases import Localised, Spline
@@ -52,7 +53,9 @@ def facts_about(fit: Regression) -> dict[str, str]:
     if fit.imputation_count:
         rule = "Rubin's rules" if fit.model.imputed else "putting their draws together"
         facts["Imputations"] = f"{fit.imputation_count}, pooled by {rule}"
-    return facts | sandwich_description.facts(fit)
+    if statistics.sandwich:
+        facts["Intervals"] = sandwich_description.allowance(fit, statistics.sandwich.count)
+    return facts
 
 
 def _is_rescaled(fit: Regression) -> bool:
@@ -114,13 +117,10 @@ def describe(fit: Regression, level: float) -> Description:
         findings["R-squared"] = f"{r_squared:z.{3 if r_squared < 0.999 else 6}f}"
     if posterior.log_evidence is not None:
         findings["Log evidence"] = f"{fit.log_evidence:z.2f}"
-    notes = [
-        *(posterior.cautions() if fit.solved else ()),
-        *nan_reasons(fit),
-        *_remarks(fit),
-        *sandwich_description.remarks(fit, table),
-        *fit.provenance.notes,
-    ]
+    notes = [*posterior.cautions(), *nan_reasons(fit), *_remarks(fit)]
+    if isinstance(posterior, SandwichPosterior):
+        notes += sandwich_description.remarks(fit, posterior, table)
+    notes += fit.provenance.notes
     if m := fit.imputation_count:
         data["imputations"] = m
         notes.append("FMI is the fraction of the information about a coefficient that is missing.")
@@ -187,7 +187,9 @@ def nan_reasons(fit: Regression) -> list[str]:
             "With so few degrees of freedom the posterior has no mean and no sd, so they are NaN. Its "
             "intervals and its centre, posterior.mean, stand."
         )
-    return reasons + sandwich_description.nan_reasons(fit)
+    if isinstance(posterior, SandwichPosterior):
+        reasons += sandwich_description.nan_reasons(fit, posterior)
+    return reasons
 
 
 def _remarks(fit: Regression) -> list[str]:

@@ -17,29 +17,23 @@ if TYPE_CHECKING:
 _FEW_DF = 4
 
 
-def facts(fit: Regression) -> dict[str, str]:
-    """Return the line that says what the intervals allow for."""
-    if (sandwich := fit.statistics.sandwich) is None:
-        return {}
+def allowance(fit: Regression, clusters: float) -> str:
+    """Return what the intervals allow for."""
     if fit.model.cluster is None:
-        return {"Intervals": "allow for unequal noise (HC2)"}
+        return "allow for unequal noise (HC2)"
     named = f" of {fit.model.cluster}" if isinstance(fit.model.cluster, str) else ""
-    return {"Intervals": f"allow for dependence within {counted(sandwich.count, 'cluster')}{named} (CR2)"}
+    return f"allow for dependence within {counted(clusters, 'cluster')}{named} (CR2)"
 
 
-def nan_reasons(fit: Regression) -> list[str]:
+def nan_reasons(fit: Regression, posterior: SandwichPosterior) -> list[str]:
     """Return why some coefficients have no interval, where that would surprise."""
-    if not isinstance(posterior := fit.posterior, SandwichPosterior):
-        return []
     unknown = posterior.identified & ~posterior.has_scale & ~_are_fixed_effects(fit, posterior)
     names = [fit.layout.names[position] for position in np.flatnonzero(unknown).tolist()]
     return [f"No sd or interval, and so NaN: {listing(names)}. {posterior.why_unknown}"] if names else []
 
 
-def remarks(fit: Regression, table: "pd.DataFrame") -> list[str]:
+def remarks(fit: Regression, posterior: SandwichPosterior, table: "pd.DataFrame") -> list[str]:
     """Return notes on the clusters' own coefficients, and on those in the `table` that rest on few."""
-    if not isinstance(posterior := fit.posterior, SandwichPosterior):
-        return []
     notes, design = [], fit.design
     unknown = posterior.identified & ~posterior.has_scale & _are_fixed_effects(fit, posterior)
     if terms := np.unique(fit.layout.owners[unknown]).tolist():
