@@ -13,7 +13,7 @@ import numpy as np
 
 from conjugant.regression.likelihoods.families import Likelihood, Outcomes, Parameters, times
 from conjugant.regression.likelihoods.penalties import Penalty
-from conjugant.support.arrays import Floats, Integers, rows_of
+from conjugant.support.arrays import Floats, Integers
 
 # So many values of η, and their temporaries, stay in cache.
 TILE_CELLS = 2**15
@@ -99,20 +99,6 @@ class HeldRows:
                 [coupling, np.reshape(pairs, (*coupling.shape[:2], len(inner)))], axis=-1
             )
         return border, np.ascontiguousarray(coupling), self.leaf_totals(slopes[:, None] * self.slopes)
-
-    @cached_property
-    def tiles(self) -> list[tuple[slice, "HeldRows"]]:
-        """Runs of whole leaves that stay in cache, with their rows."""
-        firsts = np.flatnonzero(np.diff(self.starts // TILE_CELLS, prepend=-1))
-        if len(firsts) == 1:
-            return [(slice(None), self)]
-        tiles = []
-        for leaves in (slice(*ends) for ends in pairwise([*firsts, len(self.counts)])):
-            rows = slice(first := self.starts[leaves.start], first + self.counts[leaves].sum())
-            sparse = None if self.sparse is None else self.sparse[rows]
-            columns = self.dense[:, rows], sparse, self.counts[leaves], self.slopes[:, rows]
-            tiles.append((leaves, HeldRows(self.outcomes.take(rows), rows_of(self.offset, rows), *columns)))
-        return tiles
 
 
 class Quadratic(NamedTuple):
@@ -227,12 +213,10 @@ class Density:
 
     def log_density(self, border: Floats, leaves: Floats, given: GivenTheta) -> tuple[Floats, Floats]:
         """Return the log density in two parts: that of each leaf with its rows (C, G), and the rest (C,)."""
+        rows = self.rows
+        kernels = self.likelihood.log_kernel(rows.outcomes, rows.predictor(border, leaves), given.parameters)
         by_leaf = np.einsum("cij,cig,cjg->cg", -0.5 * given.precisions[-1], leaves, leaves)
-        for span, rows in self.rows.tiles:
-            eta = rows.predictor(border, leaves[..., span])
-            by_leaf[:, span] += rows.leaf_totals(
-                self.likelihood.log_kernel(rows.outcomes, eta, given.parameters)
-            )
+        by_leaf += rows.leaf_totals(kernels)
         rest = given.log_density
         if self.penalties:
             rest = rest - (self.pull(border, given) * border).sum(axis=-1) / 2
@@ -247,13 +231,11 @@ class Density:
 
     def gradient(self, border: Floats, leaves: Floats, given: GivenTheta) -> tuple[Floats, Floats]:
         """Return the log density's gradient in the border (C, q) and in the leaves (C, k, G)."""
-        of_border = -self.pull(border, given)
-        of_leaves = -np.einsum("cij,cjg->cig", given.precisions[-1], leaves)
-        for span, rows in self.rows.tiles:
-            eta = rows.predictor(border, leaves[..., span])
-            products = rows.products(self.likelihood.score(rows.outcomes, eta, given.parameters))
-            of_border += products[0]
-            of_leaves[..., span] += products[1]
+        rows = self.rows
+        scores = self.likelihood.score(rows.outcomes, rows.predictor(border, leaves), given.parameters)
+        of_border, of_leaves = rows.products(scores)
+        of_border -= self.pull(border, given)
+        of_leaves -= np.einsum("cij,cjg->cig", given.precisions[-1], leaves)
         if self.quadratic is not None:
             of_border += self.quadratic.slope(np.hstack([border, given.regular]))[:, : border.shape[1]]
         return of_border, of_leaves
