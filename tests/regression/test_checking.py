@@ -340,6 +340,25 @@ def test_each_finding_gives_the_call_that_mends_it(fault):
     assert mended.check(data.drop([7]) if kind == "influence" else data).ok
 
 
+@pytest.mark.parametrize("share_tied", [0.0, 0.7])
+@pytest.mark.parametrize(
+    ("formula", "fitted"),
+    [("y ~ x", "0 * rating"), ("y ~ x + rating", "rating"), ("y ~ x + (1 | rating)", "rating**2")],
+)
+def test_student_is_advised_only_where_it_takes_the_response(formula, fitted, share_tied):
+    rng = np.random.default_rng(1)
+    data = pd.DataFrame({"x": rng.normal(size=600), "rating": rng.integers(12, size=600)})
+    noise = rng.choice([-2, -1, -1, 1, 1, 2], 600) if share_tied else np.round(4 * rng.standard_t(3, 600))
+    data["y"] = data.eval(fitted) + np.where(rng.random(600) < share_tied, 0, noise)
+    check = cj.regress(formula, data, rng=0).check(data)
+    (shape,) = (fault for fault in check.faults if fault.kind == "shape")
+    assert "heavier" in shape.text
+    assert ("student" in shape.text) == (not share_tied)
+    if share_tied and "|" not in formula:
+        with pytest.raises(cj.errors.DataError, match="collapse"):
+            cj.regress(formula, data, family="student", rng=0)
+
+
 def test_a_matrix_is_mended_in_its_own_terms():
     table = make_table(400)
     matrix, response = table[["x", "z"]].to_numpy(), table["y"] + table["x"] * table["z"] / 4

@@ -115,7 +115,8 @@ class Diagnosis:
             self.is_ordinary, ranks = False, {}
             inputs = {name: values[::step] for name, values in inputs.items()}
         if not rows.are_counts:
-            self._test_size_and_shape(*noise.uneven_noise(missed.scores[::step], inputs, ranks), reliance)
+            varying, evened = noise.uneven_noise(missed.scores[::step], inputs, ranks)
+            self._test_size_and_shape(sample, varying, evened, reliance)
 
     def _test_groups(self, sample: Sample, reliance: dict[str, Floats], find_curves: CurveFinder) -> Curves:
         """Look for dependence within groups, and return the curves that are missed beyond that."""
@@ -167,7 +168,7 @@ class Diagnosis:
         return groups.dependences(self.rows, columns, reliance, allowed), allowed
 
     def _test_size_and_shape(
-        self, varying: Evidence | None, evened: Floats, reliance: dict[str, Floats]
+        self, sample: Sample, varying: Evidence | None, evened: Floats, reliance: dict[str, Floats]
     ) -> None:
         model = self.rows.fit.model
         # Any other fault makes the residuals of some rows larger.
@@ -181,7 +182,7 @@ class Diagnosis:
             if not model.robust:
                 self.faults.append(noise.spread_fault(varying, louder, self.rows, self.mends))
         if not (model.likelihood or louder or (varying and model.robust)):
-            self.faults += noise.shape_faults(evened, self.rows, self.mends)
+            self.faults += noise.shape_faults(evened, sample, self.rows, self.mends)
 
     def _add_odd_rows(self) -> None:
         odd = self.odd

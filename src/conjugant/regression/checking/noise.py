@@ -9,13 +9,15 @@ from scipy import special, stats
 from conjugant.regression.checking.curves import orthonormal, polynomials, ranks_of
 from conjugant.regression.checking.faults import ALARMS, Evidence, Fault, as_chi_squared, mended, significant
 from conjugant.regression.checking.mends import Mends
-from conjugant.regression.checking.rows import CheckedRows
+from conjugant.regression.checking.rows import CheckedRows, Sample
 from conjugant.support.arrays import Floats, Integers
 
 _LEAST_SPREAD_RATIO = 1.2
 _LEAST_SKEW = 0.25
 _LEAST_KURTOSIS = 0.5
 _SHAPIRO_ROWS = 5000
+# A fit through half the rows is looked for in so many steps, among about so many rows and features.
+_TRIMMINGS, _TRIMMED_ROWS, _MOST_TRIMMED_FEATURES = 8, 1000, 60
 
 
 def uneven_noise(
@@ -102,8 +104,8 @@ def spread_fault(varying: Evidence | None, louder: Evidence | None, rows: Checke
     return mended("spread", text, mends.with_options(robust=True), along)
 
 
-def shape_faults(scores: Floats, rows: CheckedRows, mends: Mends) -> list[Fault]:
-    """Return the fault if the `scores` are skewed, or have heavy or light tails."""
+def shape_faults(scores: Floats, sample: Sample, rows: CheckedRows, mends: Mends) -> list[Fault]:
+    """Return the fault if the `scores` of a `sample` are skewed, or have heavy or light tails."""
     if not np.ptp(scores):
         return []
     test = stats.shapiro if len(scores) <= _SHAPIRO_ROWS else stats.normaltest
@@ -124,10 +126,37 @@ def shape_faults(scores: Floats, rows: CheckedRows, mends: Mends) -> list[Fault]
         return [mended("shape", f"{text} The response is yes or no", mends.with_options(family="binomial"))]
     if is_skewed and skew > 0 and rows.takes_logarithm:
         return [mended("shape", f"{text} Try the response's logarithm", mends.with_logarithm())]
-    if not is_skewed and kurtosis > 0 and model.weighting.weights is None:
+    is_heavy = not is_skewed and kurtosis > 0
+    if is_heavy and model.weighting.weights is None and not _is_tied(sample, rows):
         return [mended("shape", f"{text} Allow for heavy tails", mends.with_options(family="student"))]
     if mends.takes_sandwich and not model.sandwich_option:
         return [
             mended("shape", f"{text} The latter need no normal noise with", mends.with_options(robust=True))
         ]
     return [Fault("shape", text)]
+
+
+def _is_tied(sample: Sample, rows: CheckedRows) -> bool:
+    """Return whether half the rows lie exactly on one fit, which Student's t refuses."""
+    count, values = len(sample.response), np.unique(sample.response, return_inverse=True)[1]
+    # The plainest such fits give the commonest value to all the rows, or its own to each level of a grouping.
+    for levels in (np.zeros(count, np.intp), *(codes for codes, _ in sample.features.effects.values())):
+        codes = np.unique(levels, return_inverse=True)[1]
+        pairs, sizes = np.unique(codes * count + values, return_counts=True)
+        commonest = np.zeros(count, np.intp)
+        np.maximum.at(commonest, pairs // count, sizes)
+        if 2 * commonest[commonest > 1].sum() >= count:
+            return True
+    if (width := rows.fit.layout.width) > _MOST_TRIMMED_FEATURES:
+        return False
+    some = slice(None, None, count // _TRIMMED_ROWS + 1)
+    matrix = np.column_stack([sample.features.take(some).matrix(width), sample.response[some]])
+    matrix = rows.fit.posterior.problem.centering.shift(matrix)
+    features, response, weights = matrix[:, :-1], matrix[:, -1], np.ones(len(matrix))
+    for _ in range(_TRIMMINGS):
+        coefficients = np.linalg.lstsq(features * weights[:, None], response * weights)[0]
+        gaps = np.abs(response - features @ coefficients)
+        reach = np.quantile(gaps, min((1 + (width + 1) / len(gaps)) / 2, 1))
+        # The other rows keep a little weight, since they may be all that a level has.
+        weights = np.where(gaps <= reach, 1.0, 1e-6)
+    return bool(reach <= 1e-6 * response.std())
