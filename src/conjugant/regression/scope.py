@@ -53,7 +53,7 @@ class CoefficientScope(ExpressionScope):
     ) -> None:
         self._layout, self._posterior, self._groups = layout, posterior, groups
         self._noise, self.find_term = noise_name(layout.positions), layout.design.coefficient_name
-        self._part = cache(lambda group: posterior if groups is None else posterior.of_group(group))
+        self._part = cache(posterior.of_group)
         self._bare, self._in_groups = bare, dict[str, tuple[int, str]]()
         self._bare_names: Mapping[str, Any] = {}
         if groups is None or posterior.predicts_new_groups:

@@ -3,7 +3,6 @@
 import math
 import operator
 from functools import reduce
-from typing import Any
 
 import numpy as np
 
@@ -99,11 +98,6 @@ def _by_householder(rows: Rows, codes: Integers, origins: Floats, roots: Floats,
         tasks += [groups[span] for span in spans(0, len(groups), 2 * step // 2**size_class + 1)]
     with np.errstate(over="ignore", invalid="ignore"):
         list(in_threads(work, tasks))
-
-
-def take_groups(moments: Moments, chosen: Any) -> Moments:
-    """Return some of the groups; or with a number, that one and no group axis."""
-    return Moments(*(np.asarray(array[chosen]) for array in vars(moments).values()))
 
 
 def all_groups(moments: Moments) -> Moments:

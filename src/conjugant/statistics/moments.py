@@ -1,6 +1,6 @@
 """The count, means and centred cross-products of some columns, in square-root form."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -58,6 +58,10 @@ class Moments:
     def spread(self) -> Floats:
         """The norm of each centred column (..., p): its sd times the square root of `weight`."""
         return np.sqrt(squared_norms(self.factor.mT))
+
+    def map(self, change: Callable[[Any], Any]) -> "Moments":
+        """Return the moments with `change` applied to every array, as in choosing some of the groups."""
+        return Moments(*(np.asarray(change(array)) for array in vars(self).values()))
 
     def root(self) -> Floats:
         """Return the triangular factor (..., r + 1, p + 1) of the columns [1, values - origin]."""

@@ -29,7 +29,7 @@ from conjugant.regression.statistics import Cases, RowCounts, Statistics, reduce
 from conjugant.regression.statistics.outgrowing import refuse_outgrown
 from conjugant.rows.cleaning import holes_in, refuse_infinite_extents
 from conjugant.rows.weighting import CleanRows, Missing, refuse_fractions, weigh_rows
-from conjugant.support.arrays import Floats
+from conjugant.support.arrays import Floats, unmasked
 from conjugant.support.parallel import one_blas_thread, spans
 from conjugant.support.randomness import Seed, generator_from
 from conjugant.tables import Batch, Source, name_key, open_source
@@ -43,9 +43,7 @@ _OBSERVATION: Target = "observation"
 
 def _numbers(x: Any) -> Floats:
     with suppress(TypeError, ValueError, OverflowError):
-        row = np.array(
-            np.ma.filled(x.astype(float), np.nan) if isinstance(x, np.ma.MaskedArray) else x, ndmin=1
-        )
+        row = np.array(unmasked(x), ndmin=1)
         if row.dtype.kind in "fiubO":
             return row.astype(float, copy=False)
     raise DataError("x must be one row of real numbers.")

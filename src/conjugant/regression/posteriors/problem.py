@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from operator import itemgetter
 from typing import Any, Self
 
 import numpy as np
@@ -10,7 +11,7 @@ from conjugant.linalg import stack_factors
 from conjugant.regression.statistics import RowCounts, Statistics
 from conjugant.regression.terms import Layout
 from conjugant.statistics import Moments
-from conjugant.statistics.groups import all_groups, take_groups
+from conjugant.statistics.groups import all_groups
 from conjugant.statistics.levels import LevelMoments
 from conjugant.support.arrays import EPSILON, Booleans, Floats
 
@@ -120,7 +121,7 @@ class Problem:
 
     def of_group(self, group: int) -> Self:
         """Return the problem of the group at this position."""
-        moments, counts = take_groups(self.moments, group), self.counts.map(lambda sums: sums[group])
+        moments, counts = self.moments.map(itemgetter(group)), self.counts.map(itemgetter(group))
         return replace(self, moments=moments, rounding=self.rounding[group], counts=counts)
 
     def together(self) -> Self:

@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from conjugant.distributions import Distribution
-from conjugant.errors import UndefinedError
 from conjugant.mcmc import Convergence
 from conjugant.regression.posteriors.problem import Problem
 from conjugant.regression.terms import Features
@@ -215,12 +214,12 @@ class Posterior(ABC):
         return self
 
     def of_group(self, group: int) -> "Posterior":
-        """Return the posterior of the group at this position, or of the `POPULATION`."""
-        raise UndefinedError("This fit has no groups.")
+        """Return the posterior of the group at this position, or of the `POPULATION`. With none, itself."""
+        return self
 
     def guide(self, group: int) -> "Posterior":
         """Return the one regression whose curve says how wide a group's band is beyond a basis's range."""
-        return self
+        return self.of_group(group)
 
     @property
     def parameters(self) -> Mapping[str, Floats]:

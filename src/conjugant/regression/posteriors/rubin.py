@@ -39,16 +39,6 @@ class RubinPosterior(Posterior):
         return self._pool(part.coefficients() for part in self.parts)
 
     @property
-    def distribution(self) -> StudentT:
-        """Each coefficient's pooled t."""
-        return self._coefficients.distribution
-
-    @property
-    def fmi(self) -> Values:
-        """The fraction of the information about each coefficient that is missing."""
-        return self._coefficients.fmi
-
-    @property
     def rows_at_once(self) -> int:
         return min(self.parts[0].rows_at_once, _POOLED_CELLS // len(self.parts))
 

@@ -56,7 +56,6 @@ class ConjugateByGroup(PosteriorByGroup, ConjugatePosterior):
     def of_group(self, group: int) -> LinearPosterior:
         return solve(self._prior, self.problem.of_group(group))
 
-    guide = of_group
     residual_norm = Posterior.residual_norm
 
     def blocks(self, features: Features) -> list[Any]:
@@ -121,8 +120,6 @@ class SolvedInTurn(PosteriorByGroup):
 
     def of_group(self, group: int) -> LinearPosterior:
         return self._solved.get(group) or solve(self._prior, self.problem.of_group(group))
-
-    guide = of_group
 
     @cached_property
     def _outcomes(self) -> dict[int, LinearPosterior | str]:

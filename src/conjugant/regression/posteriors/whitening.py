@@ -16,7 +16,7 @@ from conjugant.regression.sandwich import Sandwich, WhitenedRows, sandwich_of_cl
 from conjugant.regression.sandwich.vectors import membership, sparse
 from conjugant.regression.statistics import Cases, CaseSource, Statistics
 from conjugant.regression.terms import Features, Layout
-from conjugant.support.arrays import Floats, Integers
+from conjugant.support.arrays import Floats, Integers, rows_of
 from conjugant.support.parallel import core_count, in_threads, one_blas_thread, spans
 
 Result = TypeVar("Result")
@@ -124,13 +124,13 @@ class _Whitening:
         clusters: Integers,
         span: slice,
     ) -> Result:
-        features, frequencies = features.take(span), cases.clean.frequencies
+        features = features.take(span)
         values = features.products(directions).T
         values[:, 0] += cases.response[span] - features.offset
         values[:, 0] /= self.unit or np.inf
         levels = level_coordinates(features, self.layout, self.level_sds)
         # A row's repeats are all in its cluster, or else each is a cluster of its own.
-        repeats = 1.0 if cases.labels or frequencies is None else frequencies[span]
+        repeats = 1.0 if cases.labels else rows_of(cases.repeats, span)
         roots: Any = 1.0
         if cases.clean.weights is not None:
             roots = np.sqrt(cases.clean.weights[span] / repeats)

@@ -83,8 +83,7 @@ def _with_alike_outcomes(sandwich: Sandwich, working: _WorkingRows) -> Sandwich:
     """
 
     def squared_scores(cases: Cases, eta: Floats) -> Floats:
-        repeats = 1.0 if cases.clean.frequencies is None else cases.clean.frequencies
-        return working.scores(cases, eta) ** 2 / repeats
+        return np.asarray(working.scores(cases, eta) ** 2 / cases.repeats)
 
     variances, directions = np.linalg.eigh(working.products(sandwich.root, squared_scores))
     # Counts may be steadier than Poisson throughout. Events are so only where the terms separate them.

@@ -148,8 +148,7 @@ class Predictor:
             no_weight = joined(list(map(np.broadcast_to, unweighted, map(len, notes))))
             no_weight = no_weight & (all_notes <= Note.EXTRAPOLATED)
             warn_of_no_weight(int(no_weight.sum()), self.model.family == "binomial")
-        has_population = self.posterior.predicts_new_groups or self.model.pooling is not None
-        return noted_frame(columns, all_notes, index(), has_population, no_weight)
+        return noted_frame(columns, all_notes, index(), self.posterior.predicts_new_groups, no_weight)
 
     def _answer(
         self, rows: NewRows, noise: Any, level: float, target: Target

@@ -1,7 +1,6 @@
 """From a question to the columns of its answer: exactly where it is linear, and otherwise from draws."""
 
 import math
-from contextlib import suppress
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -11,7 +10,7 @@ from scipy import special
 from conjugant.distributions import Distribution
 from conjugant.distributions.simulated import SimulatedArray
 from conjugant.errors import InputError, UndefinedError, listing
-from conjugant.regression.posteriors import COLUMNS, Posterior
+from conjugant.regression.posteriors import COLUMNS
 from conjugant.regression.posteriors.protocol import rows_by_group
 from conjugant.regression.posteriors.sandwich import SandwichPosterior
 from conjugant.regression.prediction.retransformation import Line
@@ -152,13 +151,6 @@ def _why_data(question: Question) -> str:
     )
 
 
-def _part(question: Question, group: int) -> Posterior | None:
-    """Return the posterior of one group, which is None if its prior refuses it, or that of the whole."""
-    with suppress(InputError):
-        return question.posterior.of_group(group) if question.fit.grouping else question.posterior
-    return None
-
-
 def _linear_columns(
     question: Question,
     features: Floats,
@@ -174,7 +166,9 @@ def _linear_columns(
     rows, count = features.reshape(groups.size, -1), 0
     columns = {name: np.full(groups.size, np.nan) for name in (*COLUMNS, "prob_positive")}
     for group, places in rows_by_group(groups.ravel()):
-        if (posterior := _part(question, group)) is None:
+        try:
+            posterior = question.posterior.of_group(group)
+        except InputError:  # A group that its prior refuses has no answer.
             continue
         weights, constants = rows[places, :-1], rows[places, -1]
         answers: Distribution | None = posterior.combination(weights, constants)
@@ -199,7 +193,8 @@ def _unidentified(question: Question, features: Floats, groups: Integers) -> Boo
     def is_unknown(weights: Floats, owners: Integers) -> Booleans:
         matrix = np.nan_to_num(weights.reshape(owners.size, -1)[:, :-1])
         rows = Features.of_matrix(matrix, owners.ravel() if question.groups else None)
-        return np.asarray(~question.identifies(rows).reshape(owners.shape) | np.isnan(weights[..., 0]))
+        is_known = question.posterior.identifies(rows).reshape(owners.shape)
+        return np.asarray(~is_known | np.isnan(weights[..., 0]))
 
     if question.quantity != "contrasts":
         return is_unknown(features, groups)

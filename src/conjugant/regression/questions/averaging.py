@@ -112,7 +112,7 @@ class _CurvedSums:
         )
         if not (question.others_cancel or question.posterior.identified.all()):
             for rows in filter(None, (features, slopes)):
-                gradient[run.subgroups[~question.identifies(rows)]] = np.nan
+                gradient[run.subgroups[~question.posterior.identifies(rows)]] = np.nan
         return gradient
 
     def totals(self) -> Floats:

@@ -111,10 +111,8 @@ class JointDraws:
                 continue
             effects[number] = np.empty((len(prior.coding), prior.levels, len(chosen)))
             for span in spans(0, prior.levels, _LEVELS_AT_ONCE):
-                mean, root = draws.effects[number].of(np.arange(span.start, span.stop), chosen)
-                if root is not None:
-                    mean = mean + np.einsum("kjnd,jnd->knd", root, generator.standard_normal(mean.shape))
-                effects[number][:, span] = np.tensordot(prior.coding, mean, 1)
+                values = draws.effects[number].of(np.arange(span.start, span.stop), chosen).drawn(generator)
+                effects[number][:, span] = np.tensordot(prior.coding, values, 1)
         noise = np.zeros(len(chosen)) if draws.noise_sd is None else draws.noise_sd[chosen] ** 2
         return cls(draws.coefficients[:, chosen], noise, effects, roots)
 

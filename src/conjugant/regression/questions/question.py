@@ -15,10 +15,9 @@ from conjugant.regression.posteriors import Posterior
 from conjugant.regression.questions.derivatives import ZERO, derivative, has_constant_slope
 from conjugant.regression.questions.scales import AnswerScale
 from conjugant.regression.statistics import Groups
-from conjugant.regression.terms import Features
 from conjugant.regression.terms.variables import Variable
 from conjugant.support import limits
-from conjugant.support.arrays import Booleans, Integers
+from conjugant.support.arrays import Integers
 from conjugant.tables import Column, Kind, Labels, name_key, number_labels, sorted_levels
 
 Quantity: TypeAlias = Literal["means", "contrasts", "slopes"]
@@ -118,10 +117,6 @@ class Question:
         if not self.others_cancel:
             return products
         return [product for product in products if self.column in columns_in(product.variables)]
-
-    def identifies(self, features: Features) -> Booleans:
-        """Return which rows' values the data determine. A pooled fit's always are."""
-        return np.ones(len(features), bool) if self.fit.model.pooling else self.posterior.identifies(features)
 
     @property
     def compares_groups(self) -> bool:

@@ -93,8 +93,7 @@ def _by_refitting(model: Model, source: CaseSource, position: int) -> Any:
         if not (is_it := np.asarray(cases.clean.positions) == position).any():
             return cases
         held.append((cases, np.flatnonzero(is_it)))
-        counts = (1.0 if cases.clean.frequencies is None else cases.clean.frequencies) - is_it
-        return cases.reweighted(counts)
+        return cases.reweighted(cases.repeats - is_it)
 
     statistics, _ = gather_cases(model, map(without_it, source))
     (cases, row), layout = held[0], statistics.layout(model.design)

@@ -59,9 +59,13 @@ class Cases:
 
     def outcomes(self, model: Model) -> Outcomes:
         """Return the responses as a model's likelihood takes them. One that it cannot have is refused."""
-        frequencies = 1.0 if self.clean.frequencies is None else self.clean.frequencies
-        rows = Outcomes(np.ascontiguousarray(self.response, float), self.precisions, frequencies)
+        rows = Outcomes(np.ascontiguousarray(self.response, float), self.precisions, self.repeats)
         return checked_outcomes(model, rows, self.place)
+
+    @property
+    def repeats(self) -> Any:
+        """Each row's frequency (n,), or 1 where there are none."""
+        return 1.0 if self.clean.frequencies is None else self.clean.frequencies
 
     @property
     def precisions(self) -> Any:

@@ -15,7 +15,7 @@ from conjugant.regression.terms.variables import Variable
 from conjugant.rows.weighting import Weighting, refuse_infinite, refuse_shuffled
 from conjugant.statistics import LARGEST_VALUE
 from conjugant.support import limits
-from conjugant.support.arrays import Booleans, Integers
+from conjugant.support.arrays import Booleans, Integers, unmasked
 from conjugant.support.parallel import in_threads, spans
 from conjugant.tables import Kind, Source, is_a, is_dask
 
@@ -131,9 +131,7 @@ def as_numeric(name: str, data: Any) -> NDArray[Any]:
     if name == "X" and is_sparse(data) and data.ndim == 2 and data.dtype.kind in "fiub":
         return cast(NDArray[Any], data.tocsr())
     try:
-        if isinstance(data, np.ma.MaskedArray):
-            data = np.ma.filled(data.astype(float), np.nan)
-        array = np.asarray(data)
+        array = np.asarray(unmasked(data))
         if array.dtype.kind == "O" and array.ndim:
             array = data.to_numpy(float, na_value=np.nan) if hasattr(data, "iloc") else array.astype(float)
     except (TypeError, ValueError) as error:

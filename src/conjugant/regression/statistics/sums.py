@@ -1,10 +1,11 @@
 """What a regression keeps of its rows."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from numbers import Real
+from operator import itemgetter
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -19,7 +20,7 @@ from conjugant.regression.statistics.large import LargeFactor, large_crossing
 from conjugant.regression.terms import CellKey, Design, Layout
 from conjugant.statistics import Moments
 from conjugant.statistics.exposure import exposes_rows, singles_out_rows
-from conjugant.statistics.groups import all_groups, check_group_size, take_groups
+from conjugant.statistics.groups import all_groups, check_group_size
 from conjugant.statistics.levels import LevelMoments
 from conjugant.support.arrays import Floats, Integers
 from conjugant.tables import Respelling
@@ -135,11 +136,12 @@ class Statistics:
 
     def take(self, chosen: int | Integers) -> "Statistics":
         """Return some of the groups; or for a number, that group's statistics with no group axis."""
-        counts, total = self.counts.map(lambda sums: sums[chosen]), self.count.sum()
         keys = None if isinstance(chosen, int) else [(self.keys or ())[place] for place in chosen.tolist()]
-        share = np.sum(counts.count) / total if total else 0.0
-        moments = take_groups(self.moments, chosen)
-        return replace(self._with_share(share), moments=moments, counts=counts, keys=keys)
+        share = np.sum(self.count[chosen]) / total if (total := self.count.sum()) else 0.0
+        return self._with_share(share)._regrouped(itemgetter(chosen), keys)
+
+    def _regrouped(self, change: Callable[[Any], Any], keys: Sequence[Key] | None) -> "Statistics":
+        return replace(self, moments=self.moments.map(change), counts=self.counts.map(change), keys=keys)
 
     def together(self) -> "Statistics":
         """Return the statistics of all the rows, as if there were no groups."""
@@ -154,10 +156,7 @@ class Statistics:
         # Groups' factors are square, so that they line up.
         height, width = self.moments.factor.shape
         moments = replace(self.moments, factor=np.pad(self.moments.factor, [(0, width - height), (0, 0)]))
-        moments = Moments(*map(repeat, vars(moments).values()))
-        return replace(
-            self._with_share(len(keys)), moments=moments, counts=self.counts.map(repeat), keys=keys
-        )
+        return replace(self._with_share(len(keys)), moments=moments)._regrouped(repeat, keys)
 
     def merge(self, other: "Statistics", model: Model) -> "Statistics":
         """Return the statistics of both sets of rows."""
@@ -197,8 +196,8 @@ class Statistics:
         if self.large is None and crossing is None:
             return self
         if self.large is None:
-            columns = _columns(design, self.cells)
-            indicators = {cell[1][0]: columns[cell].start for cell in self.cells if cell[0] == crossing}
+            starts = zip(self.cells, design.cell_starts(self.cells).tolist(), strict=False)
+            indicators = {labels[0]: start for (number, labels), start in starts if number == crossing}
             moments = LevelMoments.from_indicators(self.moments, list(indicators.values()))
             cells = tuple(cell for cell in self.cells if cell[0] != crossing)
             large = LargeFactor(crossing or 0, list(indicators), moments)
@@ -213,7 +212,8 @@ class Statistics:
         """Return them with the columns of `cells`, for merging. A cell not seen here is all zeros."""
         if cells == self.cells:
             return self
-        columns, width = _columns(design, cells), design.statistics_width(cells)
+        edges = design.cell_starts(cells).tolist()
+        columns, width = dict(zip(cells, map(range, edges, edges[1:]), strict=True)), edges[-1]
         positions = [*range(design.dense_width), *(column for cell in self.cells for column in columns[cell])]
         large = self.large and replace(self.large, moments=self.large.moments.scatter(positions, width))
         moments, groupings = (
@@ -232,8 +232,7 @@ class Statistics:
             target[places] = array
             return target
 
-        moments = Moments(*map(spread, vars(self.moments).values()))
-        return replace(self, moments=moments, counts=self.counts.map(spread), keys=keys)
+        return self._regrouped(spread, keys)
 
     def spelled_like(self, known: "Statistics", model: Model, respell: Respelling) -> "Statistics":
         """Return them with levels and groups spelled as they are in `known`: 1 as True, or as 01."""
@@ -340,14 +339,6 @@ class Statistics:
             sandwich,
             record.get("counts_reach_zero"),
         )
-
-
-def _columns(design: Design, cells: Sequence[CellKey]) -> dict[CellKey, range]:
-    """Return each cell's columns among those of the moments."""
-    columns, stop = {}, design.dense_width
-    for cell in cells:
-        columns[cell] = range(stop, stop := stop + design.cell_width(cell[0]))
-    return columns
 
 
 def _one_to_one(

@@ -115,8 +115,7 @@ def _observed(fit: Regression, data: Any, draws: int) -> _Observed:
         response = cases.outcomes(fit.model).values if fit.model.likelihood else cases.response
         if cases.subtracted is not None:
             features, response = replace(features, offset=cases.subtracted), response + cases.subtracted
-        repeats = 1 if cases.clean.frequencies is None else np.rint(cases.clean.frequencies).astype(np.intp)
-        chosen = np.repeat(np.arange(rows), repeats)
+        chosen = np.repeat(np.arange(rows), np.rint(cases.repeats).astype(np.intp))
         columns = (
             response,
             np.broadcast_to(cases.precisions, rows),

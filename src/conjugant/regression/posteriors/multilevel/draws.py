@@ -19,6 +19,13 @@ class LevelNormals(NamedTuple):
     mean: Floats
     root: Floats | None = None
 
+    def drawn(self, generator: np.random.Generator) -> Floats:
+        """Return the effects (k, n, D), with fresh normals where they need any."""
+        if self.root is None:
+            return self.mean
+        normals = generator.standard_normal(self.mean.shape)
+        return np.asarray(self.mean + np.einsum("kjnd,jnd->knd", self.root, normals))
+
 
 class LevelDraws(Protocol):
     """A grouping's effects, on its working columns."""

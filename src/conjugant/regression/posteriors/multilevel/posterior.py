@@ -233,17 +233,15 @@ class SampledPosterior(Posterior):
         """Return some rows' values (m, D) in the `chosen` draws. A new level's rows share its effects."""
         values = features.dot(self.draws.coefficients[:, chosen])
         for number, (codes, columns) in features.effects.items():
-            prior, (levels, places) = self.structure.effects[number], _in_order_of_appearance(codes)
+            prior, source = self.structure.effects[number], self.draws.effects[number]
+            levels, places = _in_order_of_appearance(codes)
             effects = np.zeros((len(prior.scales), len(levels), len(chosen)))
             new = np.flatnonzero(levels >= prior.levels)
             known = np.flatnonzero((levels >= 0) & (levels < prior.levels))
             normals = generator.standard_normal((len(effects), len(new), len(chosen)))
             effects[:, new] = np.einsum("kjd,jnd->knd", self.draws.roots[number][..., chosen], normals)
             for span in spans(0, len(known), 16 * _BLOCK_ROWS):
-                mean, root = self.draws.effects[number].of(levels[known[span]], chosen)
-                if root is not None:
-                    mean = mean + np.einsum("kjnd,jnd->knd", root, generator.standard_normal(mean.shape))
-                effects[:, known[span]] = mean
+                effects[:, known[span]] = source.of(levels[known[span]], chosen).drawn(generator)
             for column, effect in zip((columns @ prior.coding).T, effects, strict=True):
                 values += column[:, None] * effect[places]
         return values

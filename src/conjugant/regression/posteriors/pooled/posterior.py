@@ -88,10 +88,6 @@ class PooledPosterior(Posterior):
         return self._by_chain(np.full(draws.count, np.inf) if draws.noise_df is None else draws.noise_df)
 
     @property
-    def parameters(self) -> dict[str, Floats]:
-        return self.multilevel.parameters
-
-    @property
     def convergence(self) -> Convergence:
         return self.multilevel.convergence
 

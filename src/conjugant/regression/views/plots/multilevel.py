@@ -39,7 +39,7 @@ _RANKING_DRAWS = 100
 
 
 def _sampled(fit: Regression) -> SampledPosterior:
-    posterior = fit.posterior.of_group(POPULATION) if fit.model.pooling else fit.posterior
+    posterior = fit.posterior.of_group(POPULATION)
     assert isinstance(posterior, SampledPosterior)
     return posterior
 
