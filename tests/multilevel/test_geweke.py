@@ -11,9 +11,9 @@ from conjugant.regression.posteriors.multilevel.problem import (
     LevelRows,
     MultilevelProblem,
     NoisePrior,
-    PairProducts,
     Smooth,
 )
+from conjugant.statistics.slopes import PairSums
 
 ROWS, FLOOR, CEILING, PRECISION, SMOOTH_SCALE = 12, 1.5, 12.0, 2.0, 0.5
 ONE, X, Z = np.ones(ROWS), *np.random.default_rng(0).normal(0, 0.7, (2, ROWS))
@@ -66,7 +66,7 @@ class Experiment:
             for other, (others, right, _) in enumerate(self.terms[:number]):
                 cells, places = np.unique([codes, others], axis=1, return_inverse=True)
                 products = np.einsum("np,na,nb->abp", np.eye(cells.shape[1])[places.ravel()], columns, right)
-                pairs[number, other] = PairProducts(*cells, products)
+                pairs[number, other] = PairSums(*cells, products)
         units = np.eye(self.border.shape[1])
         smooths = [
             Smooth("", units[:, 2 + 3 * number :][:, :3], SMOOTH_SCALE) for number in range(self.smooths)

@@ -155,7 +155,7 @@ def test_merged_and_updated_fits_have_the_batch_fits_statistics():
                 other.within.T @ other.within, rel=1e-6, abs=1e-6
             )
         for numbers, pair in ours.pairs.items():
-            sums = [each.products[..., np.lexsort(each[:2])] for each in (pair, theirs.pairs[numbers])]
+            sums = [each.sums[..., np.lexsort(each[:2])] for each in (pair, theirs.pairs[numbers])]
             assert sums[0] == pytest.approx(sums[1], abs=1e-6)
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from conjugant.errors import DataError
+from conjugant.linalg import sparse_rows
 from conjugant.support.arrays import Floats, Integers
 
 # Sums of squares of anything larger could overflow.
@@ -146,8 +147,6 @@ class Rows:
 
     def sparse(self, span: slice, dense: Floats) -> list[tuple[slice, Any]]:
         """Return each partition's columns in the working matrix, and some rows of them as a sparse matrix."""
-        from scipy.sparse import csr_array
-
         matrices = []
         for cells, omitted, columns in zip(self.cells, self._omitted, self.cell_columns(), strict=True):
             if cells.count == 1:
@@ -159,9 +158,7 @@ class Rows:
             codes = cells.codes[span]
             positions = (firsts[:, None] + np.arange(cells.width, dtype=np.int32)).take(codes, axis=0)
             entries = np.multiply(dense[:, cells.sources], (codes != omitted)[:, None], order="C")
-            starts = np.arange(0, entries.size + 1, cells.width, dtype=np.int32)
-            shape = len(dense), columns.stop - columns.start
-            matrices.append((columns, csr_array((entries.ravel(), positions.ravel(), starts), shape=shape)))
+            matrices.append((columns, sparse_rows(entries, positions, columns.stop - columns.start)))
         return matrices
 
     def cell_columns(self) -> list[slice]:

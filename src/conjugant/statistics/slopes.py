@@ -1,12 +1,12 @@
 """Sparse cross-products for coefficients that vary from level to level of one grouping, or of two."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Any, Self
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from conjugant.linalg import level_cholesky, squared_norms
+from conjugant.linalg import level_cholesky, membership, squared_norms
 from conjugant.statistics.levels import LevelMoments
 from conjugant.statistics.moments import LARGEST_MOMENT
 from conjugant.statistics.rows import Rows
@@ -35,17 +35,12 @@ class SlopeMoments:
         width = len(levels.origin)
         slopes = np.zeros((count, len(varying), width))
         for span in spans(0, rows.count if varying else 0, max(_BLOCK_CELLS // width, count)):
-            from scipy.sparse import csc_array
-
             deviations = np.subtract(rows.values(span), levels.origin, order="C")
             deviations -= levels.offsets.take(codes[span], axis=0)
-            starts, weights = (
-                np.arange(len(deviations) + 1),
-                1.0 if rows.weights is None else rows.weights[span],
-            )
+            weights = 1.0 if rows.weights is None else rows.weights[span]
             for place, column in enumerate(varying):
-                entries = weights * deviations[:, column], codes[span], starts
-                slopes[:, place] += csc_array(entries, shape=(count, len(deviations))) @ deviations
+                summing = membership(codes[span], count, weights * deviations[:, column])
+                slopes[:, place] += summing @ deviations
         return cls(levels, varying, slopes)
 
     def columns(self, rows: Rows) -> Floats:
@@ -112,8 +107,7 @@ class SlopeMoments:
         return cls(LevelMoments.from_record(record, count, width), varying, slopes)
 
 
-@dataclass(frozen=True, eq=False)
-class PairSums:
+class PairSums(NamedTuple):
     """The P pairs of a `first` and a `second` grouping's levels that share rows.
 
     `sums` (k, k', P) are their rows' cross-products of k columns of the first with k' of the second.
@@ -144,11 +138,15 @@ class PairSums:
 
     def recoded(self, first: Floats, second: Floats) -> "PairSums":
         """Return the sums for the groupings' columns times these matrices, (k, q) and (k', q')."""
-        return replace(self, sums=np.tensordot(first, second.T @ self.sums, (0, 0)))
+        return self._replace(sums=np.tensordot(first, second.T @ self.sums, (0, 0)))
 
     def renumbered(self, first: Integers, second: Integers) -> "PairSums":
         """Return the sums with each grouping's levels at these new places."""
-        return replace(self, first=first[self.first], second=second[self.second])
+        return self._replace(first=first[self.first], second=second[self.second])
+
+    def swapped(self) -> "PairSums":
+        """Return the same pairs with the groupings the other way round."""
+        return PairSums(self.second, self.first, self.sums.swapaxes(0, 1))
 
     def merge(self, other: "PairSums") -> "PairSums":
         """Return the sums over both sets of rows, whose levels and columns are the same."""

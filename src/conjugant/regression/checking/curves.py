@@ -13,10 +13,10 @@ from numpy.polynomial import legendre
 from scipy import special, stats
 
 from conjugant.expressions import names_in
+from conjugant.linalg import membership
 from conjugant.regression.checking.faults import FITTED, Evidence, Fault, mended, significant
 from conjugant.regression.checking.mends import Mends
 from conjugant.regression.checking.rows import CheckedRows, Sample
-from conjugant.regression.sandwich.vectors import membership
 from conjugant.support.arrays import Floats, Integers
 
 _MOST_DEGREE = 9

@@ -14,6 +14,7 @@ from scipy import special
 
 from conjugant.errors import counted, listing
 from conjugant.expressions import Name, unparse
+from conjugant.linalg import membership
 from conjugant.priors import Reference
 from conjugant.regression.checking.curves import MOST_INTERACTING_LEVELS
 from conjugant.regression.checking.faults import Evidence, Fault, as_chi_squared, mended, significant
@@ -21,7 +22,6 @@ from conjugant.regression.checking.group_columns import GroupColumn
 from conjugant.regression.checking.mends import Mends
 from conjugant.regression.checking.rows import CheckedRows
 from conjugant.regression.posteriors.solve import solve
-from conjugant.regression.sandwich.vectors import membership
 from conjugant.regression.terms import Term
 from conjugant.support.arrays import Floats, Integers
 

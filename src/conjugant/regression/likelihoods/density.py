@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from conjugant.linalg import sparse
 from conjugant.regression.likelihoods.families import Likelihood, Outcomes, Parameters, times
 from conjugant.regression.likelihoods.penalties import Penalty
 from conjugant.support.arrays import Floats, Integers
@@ -88,13 +89,11 @@ class HeldRows:
         weighted, slopes = self.dense * weights, self.slopes * weights
         border, coupling = weighted @ self.dense.T, self.leaf_totals(slopes[:, None] * self.dense).mT
         if self.sparse is not None:
-            from scipy.sparse import csr_array
-
             mixed = self._transposed @ weighted.T
             inner = (self._transposed @ self.sparse.multiply(weights[:, None])).toarray()
             border = np.block([[border, mixed.T], [mixed, inner]])
             places = np.arange(len(weights)), np.append(self.starts, len(weights))
-            pairs = [(csr_array((slope, *places)) @ self.sparse).toarray() for slope in slopes]
+            pairs = [(sparse((slope, *places)) @ self.sparse).toarray() for slope in slopes]
             coupling = np.concatenate(
                 [coupling, np.reshape(pairs, (*coupling.shape[:2], len(inner)))], axis=-1
             )

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from conjugant.linalg import sparse_rows
 from conjugant.regression.likelihoods.density import Density, HeldRows, Quadratic
 from conjugant.regression.likelihoods.families import Likelihood, Outcomes
 from conjugant.regression.likelihoods.penalties import NO_PENALTY, Penalty
@@ -66,17 +67,13 @@ class GeneralizedModel:
         self, memberships: Sequence[tuple[Integers, Floats]], skipped: int | None = None
     ) -> Any:
         """Return the columns of the groupings' effects as a CSR matrix, without any `skipped` grouping."""
-        from scipy.sparse import csr_array
-
         places, entries, width = [], [], 0
         for number, (grouping, (codes, columns)) in enumerate(zip(self.groupings, memberships, strict=True)):
             if number != skipped:
                 places.append(width + codes[:, None] * grouping.width + np.arange(grouping.width))
                 entries.append(columns)
                 width += grouping.levels * grouping.width
-        values = np.hstack(entries)
-        starts = np.arange(0, values.size + 1, values.shape[1])
-        return csr_array((values.ravel(), np.hstack(places).ravel(), starts), shape=(len(values), width))
+        return sparse_rows(np.hstack(entries), np.hstack(places), width)
 
     def target(
         self, batches: Sequence[ResponseRows], folded: Quadratic | None = None, leaf: int | None = None

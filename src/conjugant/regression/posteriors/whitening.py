@@ -8,12 +8,12 @@ from typing import Any, TypeVar
 import numpy as np
 
 from conjugant.errors import DataError
+from conjugant.linalg import membership, sparse
 from conjugant.regression.model import Model
 from conjugant.regression.posteriors.linear import LinearPosterior
 from conjugant.regression.posteriors.problem import Problem
 from conjugant.regression.posteriors.solve import solve
 from conjugant.regression.sandwich import Sandwich, WhitenedRows, sandwich_of_clusters, sandwich_of_rows
-from conjugant.regression.sandwich.vectors import membership, sparse
 from conjugant.regression.statistics import Cases, CaseSource, Statistics
 from conjugant.regression.terms import Features, Layout
 from conjugant.support.arrays import Floats, Integers, rows_of

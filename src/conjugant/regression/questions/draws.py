@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from conjugant.linalg import sparse
 from conjugant.regression.posteriors.multilevel import SampledPosterior
 from conjugant.regression.posteriors.pooled import PooledPosterior
 from conjugant.regression.posteriors.sandwich import SandwichPosterior
@@ -153,16 +154,12 @@ class JointDraws:
 
     def totals(self, shared: Floats, features: Features, weights: Floats, subgroups: Integers) -> Floats:
         """Return the weighted sums (S, D) of the rows' `values` by subgroup, given their `feature_totals`."""
-        from scipy.sparse import coo_array
-
         count = len(shared)
         totals = shared[:, :-1] @ self.coefficients + shared[:, -1:]
         for number, effects in self.effects.items():
             codes, columns = self._columns(features, number)
             for column, effect in zip(columns.T, effects, strict=True):
-                totals += (
-                    coo_array((weights * column, (subgroups, codes)), (count, len(effect))).tocsr() @ effect
-                )
+                totals += sparse((weights * column, (subgroups, codes)), (count, len(effect))) @ effect
         return np.asarray(totals)
 
     def covariances(self, left: Features, right: Features) -> Any:

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import special
 
-from conjugant.linalg import squared_norms
+from conjugant.linalg import membership, sparse, squared_norms
 from conjugant.regression.sandwich.freedom import ClusterParts, sampled
 from conjugant.regression.sandwich.sums import LEAST_OUTSIDE
-from conjugant.regression.sandwich.vectors import Vectors, membership, sparse, square_root
+from conjugant.regression.sandwich.vectors import Vectors, square_root
 from conjugant.support.arrays import Floats, Integers
 
 # A part of a cluster with less leverage than this is rounding.

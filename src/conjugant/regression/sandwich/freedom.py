@@ -13,8 +13,8 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from conjugant.linalg import squared_norms
-from conjugant.regression.sandwich.vectors import Vectors, membership
+from conjugant.linalg import membership, squared_norms
+from conjugant.regression.sandwich.vectors import Vectors
 from conjugant.support.arrays import Floats, Integers
 from conjugant.support.parallel import spans
 

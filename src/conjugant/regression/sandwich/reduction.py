@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
+from conjugant.linalg import membership
 from conjugant.regression.sandwich.adjustment import (
     Adjusted,
     SharedLevels,
@@ -16,7 +17,7 @@ from conjugant.regression.sandwich.adjustment import (
 from conjugant.regression.sandwich.dominance import SharedNoise
 from conjugant.regression.sandwich.freedom import ClusterParts
 from conjugant.regression.sandwich.sums import LEAST_OUTSIDE, Sandwich
-from conjugant.regression.sandwich.vectors import Vectors, membership, square_root
+from conjugant.regression.sandwich.vectors import Vectors, square_root
 from conjugant.support.arrays import Floats, Integers
 from conjugant.support.parallel import in_threads, spans
 

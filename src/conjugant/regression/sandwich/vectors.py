@@ -6,24 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from conjugant.linalg import diagonal, squared_norms
+from conjugant.linalg import diagonal, membership, sparse, squared_norms
 from conjugant.support.arrays import Floats, Integers
 
 # As a share of the trace, this outweighs the rounding in a sum of products.
 _RIDGE = 1e-13
-
-
-def sparse(*arguments: Any, **options: Any) -> Any:
-    """Return SciPy's CSR array, which is slow to import."""
-    from scipy.sparse import csr_array
-
-    return csr_array(*arguments, **options)
-
-
-def membership(owners: Integers, count: int, values: Floats | None = None) -> Any:
-    """Return the sparse matrix (count, k) that sums k rows, times any `values`, by their `owners` (k,)."""
-    values = np.ones(len(owners)) if values is None else values
-    return sparse((values, owners, np.arange(len(owners) + 1)), shape=(len(owners), count)).T
 
 
 def square_root(products: Floats) -> Floats:

@@ -79,16 +79,10 @@ class GroupingSums:
 
     def spelled_like(self, known: "GroupingSums", design: Design, respell: Respelling) -> "GroupingSums":
         """Return them with their labels spelled as they are in `known`."""
-        levels = []
-        for grouping, ours, theirs in zip(design.groupings, self.levels, known.levels, strict=True):
-            names = (factor.column for factor in grouping.factors)
-            changes = list(map(respell, names, ours.labels, theirs.labels))
-            labels = [
-                list(map(change.get, column, column))
-                for change, column in zip(changes, ours.labels, strict=True)
-            ]
-            orders = {at: tuple(map(changes[at].get, order, order)) for at, order in ours.orders.items()}
-            levels.append(GroupingLevels(labels, orders))
+        levels = [
+            ours.spelled_like(theirs, (factor.column for factor in grouping.factors), respell)
+            for grouping, ours, theirs in zip(design.groupings, self.levels, known.levels, strict=True)
+        ]
         return replace(self, levels=levels)
 
     def to_record(self) -> dict[str, Any]:
@@ -104,7 +98,7 @@ class GroupingSums:
         unweighted = self.unweighted and self.unweighted.to_record()
         return {
             "groupings": groupings,
-            "pairs": list(map(vars, self.pairs.values())),
+            "pairs": [pair._asdict() for pair in self.pairs.values()],
             "unweighted": unweighted,
         }
 

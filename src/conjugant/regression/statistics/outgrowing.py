@@ -9,7 +9,7 @@ from conjugant.expressions import Call, Constant, unparse
 from conjugant.expressions.tree import LIST
 from conjugant.regression.statistics.sums import Extent, Statistics
 from conjugant.regression.terms import Design
-from conjugant.regression.terms.bases import Basis, Spline
+from conjugant.regression.terms.bases import Spline
 from conjugant.regression.terms.variables import Variable
 
 _MOST_SHARE_OUTSIDE = 0.1
@@ -20,13 +20,13 @@ _OUTSIDE_BY_CHANCE = 6
 def refuse_outgrown(design: Design, before: Statistics, after: Statistics) -> None:
     """Refuse statistics with too many rows outside, if there are more of those than `before`."""
     for variable in design.variables:
-        if (outside := after.outside.get(variable.name)) is None or variable.reach is None:
+        if (outside := after.outside.get(variable.name)) is None or not (variable.basis and variable.reach):
             continue
         count, share = outside.total, outside.total / np.sum(after.count)
         earlier = before.outside[variable.name].total if variable.name in before.outside else 0
         by_chance = _OUTSIDE_BY_CHANCE / max(np.sum(before.count) - earlier, 2 * _OUTSIDE_BY_CHANCE)
         if count > earlier and share > max(_MOST_SHARE_OUTSIDE, by_chance):
-            lower, upper = design.positions_text(variable, np.array(_basis_of(variable).ends))
+            lower, upper = design.positions_text(variable, np.array(variable.basis.ends))
             term = _widened(design, variable, outside, share)
             raise MergeError(
                 f"{variable.name} was laid out over the first rows, from {lower} to {upper}, and "
@@ -36,14 +36,10 @@ def refuse_outgrown(design: Design, before: Statistics, after: Statistics) -> No
             )
 
 
-def _basis_of(variable: Variable) -> Basis:
-    assert variable.basis is not None
-    return variable.basis
-
-
 def _widened(design: Design, variable: Variable, outside: Extent, share: float) -> str:
     """Return the term as it could be written for all the rows, of which this `share` is `outside`."""
-    basis, call = _basis_of(variable), variable.written
+    basis, call = variable.basis, variable.written
+    assert basis is not None
     assert isinstance(call, Call)
     # The range is of the argument as it was learned, such as center(x, mean=5).
     call = replace(call, arguments=(variable.argument, *call.arguments[1:]))

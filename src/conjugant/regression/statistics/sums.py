@@ -18,14 +18,13 @@ from conjugant.regression.statistics.groupings import GroupingSums
 from conjugant.regression.statistics.keys import Key
 from conjugant.regression.statistics.large import LargeFactor, large_crossing
 from conjugant.regression.terms import CellKey, Design, Layout
+from conjugant.regression.terms.groupings import GroupingLevels, Orders, both_orders
 from conjugant.statistics import Moments
 from conjugant.statistics.exposure import exposes_rows, singles_out_rows
 from conjugant.statistics.groups import all_groups, check_group_size
 from conjugant.statistics.levels import LevelMoments
 from conjugant.support.arrays import Floats, Integers
 from conjugant.tables import Respelling
-
-Orders = Mapping[int, tuple[str, ...]]
 
 
 class Extent(NamedTuple):
@@ -181,12 +180,12 @@ class Statistics:
             large.moments.total() if large else first.moments.merge(second.moments),
             first.counts.merge(second.counts),
             cells,
-            _both_orders(self.orders, other.orders),
+            both_orders(self.orders, other.orders),
             _both_extents(self.extents, other.extents),
             {**self.outside, **other.outside, **_both_extents(self.outside, other.outside)},
             large,
             keys,
-            _both_orders(self.key_orders, other.key_orders),
+            both_orders(self.key_orders, other.key_orders),
             first.groupings and second.groupings and first.groupings.merge(second.groupings, design),
             counts_reach_zero=None if None in reach_zero else any(reach_zero),
         )
@@ -255,9 +254,11 @@ class Statistics:
         if large and (spelling := spellings[design.crossings[large.crossing].factors[0]]):
             large = replace(large, labels=list(map(spelling.get, large.labels, large.labels)))
         if model.by and keys and known.keys:
-            by_column = list(map(respell, model.by, zip(*keys, strict=True), zip(*known.keys, strict=True)))
-            keys = [tuple(map(dict.get, by_column, key, key)) for key in keys] if any(by_column) else keys
-            key_orders = {at: tuple(map(by_column[at].get, order, order)) for at, order in key_orders.items()}
+            ours, theirs = (
+                GroupingLevels(list(zip(*part, strict=True)), key_orders) for part in (keys, known.keys)
+            )
+            ours = ours.spelled_like(theirs, model.by, respell)
+            keys, key_orders = list(zip(*ours.labels, strict=True)), ours.orders
         groupings = (
             self.groupings
             and known.groupings
@@ -353,10 +354,6 @@ def _one_to_one(
                 f"{same!r}. Update this fit with the other's rows instead."
             )
     return changes
-
-
-def _both_orders(first: Orders, second: Orders) -> Orders:
-    return {at: tuple(dict.fromkeys(first.get(at, ()) + second.get(at, ()))) for at in {*first, *second}}
 
 
 def _both_extents(first: Mapping[str, Extent], second: Mapping[str, Extent]) -> dict[str, Extent]:

@@ -7,12 +7,15 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from conjugant.support.arrays import Floats, Integers, rows_of
+from conjugant.linalg import sparse_rows
+from conjugant.support.arrays import Floats, Integers, joined, rows_of
+from conjugant.support.parallel import spans
 
 # In place of a group's position: the population that the groups are drawn from.
 POPULATION = -1
 # Up to so many, writing out a factor's zeros costs less than another pass over a result.
 _FEW_COEFFICIENTS = 64
+_CACHE_CELLS = 2**16
 
 
 @dataclass(frozen=True)
@@ -37,14 +40,11 @@ class FactorFeatures:
 
     def sparse(self, width: int, span: slice = slice(None)) -> Any:
         """Return some rows as a sparse matrix (rows, `width`)."""
-        from scipy.sparse import csr_array
-
         positions = self.positions.take(self.codes[span], axis=0)
         entries = np.ones(positions.shape)
         for entry in np.flatnonzero(self.sources):
             entries[:, entry] = self.slopes[self.sources[entry] - 1][span]
-        starts = np.arange(0, entries.size + 1, len(self.sources))
-        return csr_array((entries.ravel(), positions.ravel(), starts), shape=(len(entries), width))
+        return sparse_rows(entries, positions, width)
 
 
 class EffectFeatures(NamedTuple):
@@ -106,29 +106,25 @@ class Features:
             # Over many draws the result is the large array, so it is written once.
             total = self.matrix(len(coefficients)) @ coefficients
         else:
-            edges = np.cumsum([part.shape[1] for part in self.parts])[:-1]
-            shares = np.split(coefficients[self.positions], edges)
-            total = np.zeros((len(self), *coefficients.shape[1:]))
-            if self.intercept:
-                total += coefficients[0]
-            if self.factors is not None:
-                total += self.factors.times(np.concatenate([coefficients, np.zeros_like(coefficients[:1])]))
-            total = sum((part @ share for part, share in zip(self.parts, shares, strict=True)), total)
+            total = self.products(coefficients.reshape(len(coefficients), -1)).T
+            total = total.reshape(len(self), *coefficients.shape[1:])
         if np.ndim(self.offset):
             total.T[...] += self.offset
         return total
 
     def products(self, directions: Floats) -> Floats:
-        """Return the rows' products (k, n) with a few `directions` (p, k), without the offset.
+        """Return the rows' products (k, n) with some `directions` (p, k), without the offset.
 
         The rows are the last axis, along which NumPy is quickest.
         """
-        columns = self.parts[0].T if len(self.parts) == 1 else np.concatenate([part.T for part in self.parts])
-        products: Floats = directions[self.positions].T @ columns
-        if self.intercept:
-            products += directions[0][:, None]
-        if self.factors is not None:
-            products += self.factors.times(np.vstack([directions, 0 * directions[:1]])).T
+        dense, products = directions[self.positions].T, np.empty((directions.shape[1], len(self)))
+        table = np.vstack([directions, 0 * directions[:1]]) if self.factors else directions
+        for span in spans(0, len(self), max(_CACHE_CELLS // max(*dense.shape, 1), 256)):
+            block = np.matmul(dense, joined([part[span].T for part in self.parts]), out=products[:, span])
+            if self.intercept:
+                block += directions[0][:, None]
+            if self.factors is not None:
+                block += self.factors.times(table, span).T
         return products
 
     def take(self, rows: slice | Integers) -> "Features":

@@ -1,15 +1,18 @@
 """Multilevel terms: `(1 + x | g)` gives each level of the grouping g its own intercept and slope."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from conjugant.regression.terms.variables import Variable
 from conjugant.support.arrays import Integers
-from conjugant.tables import Kind
+from conjugant.tables import Kind, Respelling
+
+# The orders that some columns declared for their labels, by number.
+Orders: TypeAlias = Mapping[int, tuple[str, ...]]
 
 
 class Bar(NamedTuple):
@@ -46,7 +49,7 @@ class GroupingLevels:
     """
 
     labels: Sequence[Sequence[str]]
-    orders: Mapping[int, Sequence[str]] = field(default_factory=dict)
+    orders: Orders = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.labels[0])
@@ -70,11 +73,23 @@ class GroupingLevels:
         codes = dict(self._places)
         places = np.array([codes.setdefault(key, len(codes)) for key in _keys(other.labels)], np.intp)
         labels = [list(codes)] if len(self.labels) == 1 else list(map(list, zip(*codes, strict=True)))
-        orders = {
-            at: tuple(dict.fromkeys([*self.orders.get(at, ()), *other.orders.get(at, ())]))
-            for at in {*self.orders, *other.orders}
-        }
-        return GroupingLevels(labels, orders), places
+        return GroupingLevels(labels, both_orders(self.orders, other.orders)), places
+
+    def spelled_like(
+        self, known: "GroupingLevels", names: Iterable[str], respell: Respelling
+    ) -> "GroupingLevels":
+        """Return them spelled as in `known`. `names` are those of the factors' columns."""
+        changes = list(map(respell, names, self.labels, known.labels))
+        labels = [
+            list(map(change.get, column, column)) for change, column in zip(changes, self.labels, strict=True)
+        ]
+        orders = {at: tuple(map(changes[at].get, order, order)) for at, order in self.orders.items()}
+        return GroupingLevels(labels, orders)
+
+
+def both_orders(first: Orders, second: Orders) -> Orders:
+    """Return each column's first order, followed by the labels that only its second has."""
+    return {at: tuple(dict.fromkeys(first.get(at, ()) + second.get(at, ()))) for at in {*first, *second}}
 
 
 def _keys(labels: Sequence[Sequence[str]]) -> Any:

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from conjugant.errors import FormulaError, unknown_name
+from conjugant.linalg import sparse
 from conjugant.regression.terms.design import Design
 from conjugant.regression.terms.features import EffectFeatures, FactorFeatures, Features
 from conjugant.regression.terms.groupings import GroupingLevels
@@ -300,6 +301,4 @@ def _ones_at(rows: Integers, columns: Integers, shape: tuple[int, int]) -> Any:
         matrix = np.zeros(shape)
         matrix[rows, columns] = 1
         return matrix
-    from scipy.sparse import csr_array
-
-    return csr_array((np.ones(len(rows)), (rows, columns)), shape=shape)
+    return sparse((np.ones(len(rows)), (rows, columns)), shape=shape)

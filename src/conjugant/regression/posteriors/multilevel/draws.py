@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
+from conjugant.linalg import membership, sparse
 from conjugant.regression.posteriors.multilevel.packing import level_products
 from conjugant.regression.posteriors.multilevel.problem import MultilevelProblem
 from conjugant.support.arrays import Floats, Integers
@@ -79,30 +80,21 @@ class ConditionalEffects:
     @cached_property
     def _pairs(self) -> list[tuple[Any, Integers, Floats]]:
         """For each other term: the pairs of each of our levels, their other levels, and their products."""
-        from scipy.sparse import csr_array
-
-        last, tables = len(self.others), []
-        for other in range(last):
-            first, second, products = self.problem.pairs[last, other]
-            members = csr_array((np.ones(len(first)), (first, np.arange(len(first)))))
-            tables.append((members, second, products))
-        return tables
+        last, levels = len(self.others), self.problem.terms[-1].levels
+        pairs = (self.problem.pairs[last, other] for other in range(last))
+        return [(membership(pair.first, levels).tocsr(), pair.second, pair.sums) for pair in pairs]
 
     def of(self, levels: Integers, draws: Integers) -> LevelNormals:
         """Return the effects of some levels, in some of the draws."""
-        from scipy.sparse import csr_array
-
         size, products = len(self.root), level_products(self.problem.terms[-1], levels)
         scores = -products[:, size:].mT @ self.coefficients[:, draws]
-        for (members, second, shared), other in zip(
-            self._pairs if self.others else (), self.others, strict=True
-        ):
+        for (members, second, shared), other in zip(self._pairs, self.others, strict=True):
             chosen = members[levels]
             partners, places = np.unique(second[chosen.indices], return_inverse=True)
             effects = other.of(partners, draws).mean
             for row, column in np.ndindex(shared.shape[:2]):
                 entries = shared[row, column, chosen.indices], places, chosen.indptr
-                scores[row] -= csr_array(entries, shape=(len(levels), len(partners))) @ effects[column]
+                scores[row] -= sparse(entries, shape=(len(levels), len(partners))) @ effects[column]
 
         # With the prior's root P and the rows' precision H, the covariance is P (I + PᵀHP)⁻¹ Pᵀ.
         prior, variances = self.root[..., draws], self.variances[levels % len(self.variances)][:, draws]

@@ -11,12 +11,7 @@ from conjugant.errors import DataError, counted
 from conjugant.linalg import squared_norms, triangular_factor
 from conjugant.mcmc import Convergence, Sampling
 from conjugant.regression.posteriors.multilevel.draws import MultilevelDraws, Renumbered
-from conjugant.regression.posteriors.multilevel.problem import (
-    LevelRows,
-    MultilevelProblem,
-    NoisePrior,
-    PairProducts,
-)
+from conjugant.regression.posteriors.multilevel.problem import LevelRows, MultilevelProblem, NoisePrior
 from conjugant.regression.posteriors.multilevel.sampler import NO_VARIATION, sample
 from conjugant.regression.posteriors.multilevel.scales import spread_name
 from conjugant.regression.posteriors.multilevel.structure import Structure
@@ -94,9 +89,8 @@ def formulate(
     pairs = {}
     for (one, other), pair in sums.pairs.items() if sums else ():
         recoded = pair.recoded(codings[one], codings[other]).renumbered(places[one], places[other])
-        products = PairProducts(recoded.first, recoded.second, recoded.sums)
         numbers = (ranked.index(one), ranked.index(other))
-        pairs[max(numbers), min(numbers)] = products if numbers[0] > numbers[1] else products.swapped()
+        pairs[max(numbers), min(numbers)] = recoded if numbers[0] > numbers[1] else recoded.swapped()
 
     noise = NoisePrior("known", np.zeros(1), 1.0)
     terms = [terms[number] for number in ranked]

@@ -124,9 +124,9 @@ def _products_above(problem: MultilevelProblem, term: int) -> list[Floats]:
     blocks = []
     for other in reversed(range(term)):
         pair = problem.pairs[term, other]
-        blocks.append(np.zeros((*pair.products.shape[:2], problem.terms[term].levels)))
+        blocks.append(np.zeros((*pair.sums.shape[:2], problem.terms[term].levels)))
         if problem.is_nested(term, other):
-            blocks[-1][..., pair.first] = pair.products
+            blocks[-1][..., pair.first] = pair.sums
     return blocks
 
 

@@ -12,7 +12,8 @@ from typing import Literal, NamedTuple, Self
 import numpy as np
 
 from conjugant.linalg import triangular_factor
-from conjugant.support.arrays import Floats, Integers
+from conjugant.statistics.slopes import PairSums
+from conjugant.support.arrays import Floats
 
 # A level's column counts as a combination of its earlier ones if they leave less than this share of its norm.
 _LEAST_SHARE = 1e-10
@@ -102,18 +103,6 @@ class LevelRows:
         return LevelRows(self.effects, rows, self.within @ matrix)
 
 
-class PairProducts(NamedTuple):
-    """The P pairs of two groupings' levels that share rows, and their columns' `products` (k, k', P)."""
-
-    first: Integers
-    second: Integers
-    products: Floats
-
-    def swapped(self) -> "PairProducts":
-        """Return the same pairs with the groupings the other way round."""
-        return PairProducts(self.second, self.first, self.products.swapaxes(0, 1))
-
-
 class NoisePrior(NamedTuple):
     """Whose the noise is, with a `guess` at its variance and the `floor` below which it is taken not to lie.
 
@@ -141,13 +130,13 @@ class MultilevelProblem:
     flat: Floats
     noise: NoisePrior
     terms: Sequence[LevelRows] = ()
-    pairs: Mapping[tuple[int, int], PairProducts] = field(default_factory=dict)
+    pairs: Mapping[tuple[int, int], PairSums] = field(default_factory=dict)
     smooths: Sequence[Smooth] = ()
 
     def is_nested(self, term: int, other: int) -> bool:
         """Return whether each of a term's levels lies in one level of an earlier term, in the rows."""
         return len(self.pairs[term, other].first) == self.terms[term].levels
 
-    def pair(self, term: int, other: int) -> PairProducts:
+    def pair(self, term: int, other: int) -> PairSums:
         """Return the pairs of any two terms, in this order."""
         return self.pairs[term, other] if term > other else self.pairs[other, term].swapped()
