@@ -27,13 +27,7 @@ from conjugant.regression.public import (
     RegressionFit,
     fit_class,
 )
-from conjugant.regression.statistics import (
-    CaseSource,
-    Statistics,
-    gather,
-    gather_matrix,
-    matrix_cases,
-)
+from conjugant.regression.statistics import CaseSource, Statistics, gather, gather_matrix, matrix_cases
 from conjugant.regression.statistics.clusters import cluster_column, cluster_labels
 from conjugant.regression.statistics.imputations import shared_design
 from conjugant.regression.statistics.matrices import (

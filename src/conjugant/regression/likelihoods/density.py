@@ -16,7 +16,7 @@ from conjugant.regression.likelihoods.families import Likelihood, Outcomes, Para
 from conjugant.regression.likelihoods.penalties import Penalty
 from conjugant.support.arrays import Floats, Integers
 
-# So many values of η, and their temporaries, stay in cache.
+# So many values of η, and their temporaries, stay in cache. Many points are evaluated in runs of this size.
 TILE_CELLS = 2**15
 
 

@@ -18,7 +18,7 @@ from conjugant.regression.statistics.groupings import GroupingSums
 from conjugant.regression.statistics.keys import Key
 from conjugant.regression.statistics.large import LargeFactor, large_crossing
 from conjugant.regression.terms import CellKey, Design, Layout
-from conjugant.regression.terms.groupings import GroupingLevels, Orders, both_orders
+from conjugant.regression.terms.groupings import Orders, both_orders
 from conjugant.statistics import Moments
 from conjugant.statistics.exposure import exposes_rows, singles_out_rows
 from conjugant.statistics.groups import all_groups, check_group_size
@@ -254,11 +254,9 @@ class Statistics:
         if large and (spelling := spellings[design.crossings[large.crossing].factors[0]]):
             large = replace(large, labels=list(map(spelling.get, large.labels, large.labels)))
         if model.by and keys and known.keys:
-            ours, theirs = (
-                GroupingLevels(list(zip(*part, strict=True)), key_orders) for part in (keys, known.keys)
-            )
-            ours = ours.spelled_like(theirs, model.by, respell)
-            keys, key_orders = list(zip(*ours.labels, strict=True)), ours.orders
+            by_column = list(map(respell, model.by, zip(*keys, strict=True), zip(*known.keys, strict=True)))
+            keys = [tuple(map(dict.get, by_column, key, key)) for key in keys] if any(by_column) else keys
+            key_orders = {at: tuple(map(by_column[at].get, order, order)) for at, order in key_orders.items()}
         groupings = (
             self.groupings
             and known.groupings
