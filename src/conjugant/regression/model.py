@@ -6,10 +6,10 @@ from typing import Any, Literal, Self, TypeAlias, get_args
 
 import numpy as np
 
-from conjugant.errors import InputError, MergeError, PriorError, listing
+from conjugant.errors import InputError, MergeError, PriorError, listing, unknown_name
 from conjugant.mcmc import Sampling
 from conjugant.priors import Prior, Reference
-from conjugant.regression.likelihoods import Family, Likelihood, likelihood_named
+from conjugant.regression.likelihoods import LIKELIHOODS, Family, Likelihood
 from conjugant.regression.terms import Design
 from conjugant.rows.weighting import Weighting
 from conjugant.tables import Kind
@@ -17,6 +17,19 @@ from conjugant.tables import Kind
 Noise: TypeAlias = Literal["group", "shared"]
 
 _DEFAULT_SAMPLING = Sampling()
+_OTHER_NAMES = {
+    "gaussian": "normal",
+    "bernoulli": "binomial",
+    "logistic": "binomial",
+    "logit": "binomial",
+    "negbin": "negative_binomial",
+    "negbinomial": "negative_binomial",
+    "negativebinomial": "negative_binomial",
+    "quasipoisson": "negative_binomial",
+    "nb": "negative_binomial",
+    "t": "student",
+    "robust": "student",
+}
 
 
 @dataclass(frozen=True)
@@ -52,8 +65,8 @@ class Model:
             raise InputError(f"noise must be 'group' or 'shared', not {self.pooling!r}.")
         if not isinstance(self.robust, bool | np.bool_):
             raise InputError(f"robust must be True or False, not {self.robust!r}. It gives HC2.")
-        if self.sandwich_option:
-            self._check_sandwich()
+        if self.sandwich_option and (refusal := self.sandwich_refusal()):
+            raise refusal
         if self.is_multilevel and (self.by or self.imputed or self.dense):
             what = "by=" if self.by else "imputations" if self.imputed else "select"
             instead = (
@@ -84,17 +97,19 @@ class Model:
         """The option that its rows' weights are given by: "se", "trials" or "weights"."""
         return "se" if self.known_noise else "trials" if self.family == "binomial" else "weights"
 
-    def _check_sandwich(self) -> None:
+    def sandwich_refusal(self) -> InputError | None:
+        """Return why it cannot have `cluster=` or `robust=True`, or None if it can."""
         option = self.sandwich_option
         if self.by:
-            raise InputError(f"{option} is for one regression. In place of by=, write x * g in the formula.")
+            return InputError(f"{option} is for one regression. In place of by=, write x * g in the formula.")
         if self.is_multilevel:
-            raise InputError(
+            return InputError(
                 f"{option} cannot be used with multilevel terms, smooths or se=, which model the noise "
                 "themselves. Leave it out, or write plain factors, spline() and weights= in their place."
             )
         if not isinstance(self.prior, Reference):
-            raise PriorError(f"{option} takes only the default prior, so leave out {self.prior}.")
+            return PriorError(f"{option} takes only the default prior, so leave out {self.prior}.")
+        return None
 
     @property
     def sandwich_option(self) -> str | None:
@@ -130,6 +145,19 @@ class Model:
     def absorbs(self) -> bool:
         """Whether a large factor is kept as its levels' means, which takes a flat prior on the levels."""
         return self.is_single and isinstance(self.prior, Reference) and not (self.dense or self.is_sampled)
+
+    def given_weights(self, weights: Any, se: Any, trials: Any = None) -> Any:
+        """Return whichever of these its rows come with, and refuse the others."""
+        weights = weights_or_trials(self.family, weights, trials)
+        if (weights if self.known_noise else se) is not None:
+            had, other = ("se", "weights") if self.known_noise else ("no se", "se")
+            raise InputError(f"This fit's rows came with {had}=, so these cannot have {other}=.")
+        return se if self.known_noise else weights
+
+    def require_population(self) -> None:
+        """Refuse to answer for the population of groups that have none."""
+        if self.by and not self.pooling:
+            raise InputError("Groups that are fitted separately have no population. Fit them with pool=True.")
 
     def kinds_with_groups(self, kinds: Mapping[str, Kind]) -> dict[str, Kind]:
         """Return how to read these columns and those of the groups, which a formula may use as numbers."""
@@ -195,3 +223,15 @@ def weights_or_trials(family: str, weights: Any, trials: Any) -> Any:
         }.get(family, "For an exposure, add offset(log(exposure)) to the formula.")
         raise InputError(f"family={family!r} takes no weights=. {instead} To repeat rows, use frequencies=.")
     return trials if family == "binomial" else weights
+
+
+def likelihood_named(family: object) -> Likelihood | None:
+    """Return the likelihood of a `family=`. The normal has none: its rows reduce to statistics."""
+    names = ["normal", *LIKELIHOODS]
+    if isinstance(family, str) and family in names:
+        return LIKELIHOODS.get(family)
+    if not isinstance(family, str):
+        raise InputError(f"family must be one of {', '.join(map(repr, names))}, not {family!r:.60}.")
+    if meant := _OTHER_NAMES.get(family.casefold()):
+        raise InputError(f"There is no family {family!r}. Did you mean {meant!r}?")
+    raise InputError(unknown_name("family", family, names))

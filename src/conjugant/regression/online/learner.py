@@ -20,16 +20,16 @@ from conjugant.expressions import names_in
 from conjugant.fit import whole
 from conjugant.provenance import Provenance
 from conjugant.regression.fit import Regression
+from conjugant.regression.online.rotations import state_of
 from conjugant.regression.online.rows import Encoder, RowEncoder, as_batch, is_plain, value_of
 from conjugant.regression.posteriors.linear import LinearPosterior
-from conjugant.regression.posteriors.rotations import state_of
 from conjugant.regression.posteriors.solve import CONJUGATE
 from conjugant.regression.prediction.new_weights import Target, noise_shares, warn_of_no_weight
 from conjugant.regression.statistics import Cases, RowCounts, Statistics, reduce_cases
 from conjugant.regression.statistics.outgrowing import refuse_outgrown
 from conjugant.rows.cleaning import holes_in, refuse_infinite_extents
 from conjugant.rows.weighting import CleanRows, Missing, refuse_fractions, weigh_rows
-from conjugant.support.arrays import Floats
+from conjugant.support.arrays import Floats, unmasked
 from conjugant.support.parallel import one_blas_thread, spans
 from conjugant.support.randomness import Seed, generator_from
 from conjugant.tables import Batch, Source, name_key, open_source
@@ -43,9 +43,7 @@ _OBSERVATION: Target = "observation"
 
 def _numbers(x: Any) -> Floats:
     with suppress(TypeError, ValueError, OverflowError):
-        row = np.array(
-            np.ma.filled(x.astype(float), np.nan) if isinstance(x, np.ma.MaskedArray) else x, ndmin=1
-        )
+        row = np.array(unmasked(x), ndmin=1)
         if row.dtype.kind in "fiubO":
             return row.astype(float, copy=False)
     raise DataError("x must be one row of real numbers.")
@@ -110,7 +108,7 @@ class Online:
         self._fit, self._statistics, self._count = fit, statistics, 0
         design, width = fit.design, len(fit.layout.names)
         if self._rotating:
-            from conjugant.regression.posteriors import compiled_rotations as compiled
+            from conjugant.regression.online import compiled_rotations as compiled
 
             assert isinstance(fit.posterior, LinearPosterior)
             self._compiled, self._state = compiled, state_of(fit.prior, fit.posterior, self._decay)

@@ -56,7 +56,6 @@ class ConjugateByGroup(PosteriorByGroup, ConjugatePosterior):
     def of_group(self, group: int) -> LinearPosterior:
         return solve(self._prior, self.problem.of_group(group))
 
-    guide = of_group
     residual_norm = Posterior.residual_norm
 
     def blocks(self, features: Features) -> list[Any]:
@@ -86,7 +85,7 @@ class ConjugateByGroup(PosteriorByGroup, ConjugatePosterior):
             return lengths
 
         location = np.einsum("np,np->n", shifted, coefficients.take(groups, axis=0)) + shifts[:, -1]
-        location += 0.0 if features.offset is None else features.offset
+        location += features.offset
         with np.errstate(over="ignore"):
             leverage = squared_lengths(root)
             unknown = squared_lengths(null) > leverage
@@ -121,8 +120,6 @@ class SolvedInTurn(PosteriorByGroup):
 
     def of_group(self, group: int) -> LinearPosterior:
         return self._solved.get(group) or solve(self._prior, self.problem.of_group(group))
-
-    guide = of_group
 
     @cached_property
     def _outcomes(self) -> dict[int, LinearPosterior | str]:

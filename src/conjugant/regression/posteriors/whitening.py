@@ -8,16 +8,15 @@ from typing import Any, TypeVar
 import numpy as np
 
 from conjugant.errors import DataError
+from conjugant.linalg import membership, sparse
 from conjugant.regression.model import Model
 from conjugant.regression.posteriors.linear import LinearPosterior
 from conjugant.regression.posteriors.problem import Problem
-from conjugant.regression.posteriors.row_products import RowProducts
 from conjugant.regression.posteriors.solve import solve
 from conjugant.regression.sandwich import Sandwich, WhitenedRows, sandwich_of_clusters, sandwich_of_rows
-from conjugant.regression.sandwich.vectors import membership, sparse
 from conjugant.regression.statistics import Cases, CaseSource, Statistics
 from conjugant.regression.terms import Features, Layout
-from conjugant.support.arrays import Floats, Integers
+from conjugant.support.arrays import Floats, Integers, rows_of
 from conjugant.support.parallel import core_count, in_threads, one_blas_thread, spans
 
 Result = TypeVar("Result")
@@ -25,15 +24,14 @@ Result = TypeVar("Result")
 # The sandwich costs the cube of the dense features for each cluster. So a factor is kept as its levels'
 # means from fewer levels than usual, and from very few if it names the clusters, where that is exact.
 _MOST_DENSE_LEVELS, _MOST_DENSE_CLUSTERS = 100, 12
-_CACHE_CELLS = 2**16
 
 
-def with_sandwich(model: Model, statistics: Statistics, runs: Callable[[], Iterator[Cases]]) -> Statistics:
-    """Return the statistics with the sandwich of their rows, whose `runs` are gone through once or twice."""
+def with_sandwich(model: Model, statistics: Statistics, rows: CaseSource) -> Statistics:
+    """Return the statistics with the sandwich of their `rows`, which are gone through once or twice."""
     if not statistics.count:
         return statistics
     statistics = _absorbing_early(model, statistics)
-    return replace(statistics, sandwich=sandwich_of(model, statistics, CaseSource(runs, lambda: None)))
+    return replace(statistics, sandwich=sandwich_of(model, statistics, rows))
 
 
 def sandwich_of(model: Model, statistics: Statistics, rows: Iterable[Cases]) -> Sandwich:
@@ -62,18 +60,6 @@ def _absorbing_early(model: Model, statistics: Statistics) -> Statistics:
         if len(levels[factor]) > (_MOST_DENSE_CLUSTERS if names_clusters else _MOST_DENSE_LEVELS):
             sizes[crossing] = len(levels[factor])
     return statistics.absorbing(design, max(sizes, key=sizes.__getitem__)) if sizes else statistics
-
-
-def dense_products(features: Features, directions: Floats) -> Floats:
-    """Return the features (m, p) times `directions` (p, w), without their offset."""
-    products = RowProducts.of(features, directions, np.zeros(len(directions)), directions.shape[1])
-    result = np.empty((len(features), directions.shape[1]), order="F")
-    for span in spans(0, len(features), max(_CACHE_CELLS // max(products.dense.shape), 256)):
-        if products.factors is None:
-            np.matmul(products.dense.T, products.rows.dense(span).T, out=result.T[:, span])
-        else:
-            result[span] = products.combined(span)
-    return result
 
 
 def level_coordinates(features: Features, layout: Layout, level_sds: Floats) -> Any:
@@ -115,10 +101,7 @@ class _Whitening:
         """Yield the result of `work` on each run of rows, of about so many `cells`."""
         directions = np.column_stack([-self.centre, self.root])
         for cases in self.rows:
-            features, is_unseen = self.layout.features(cases.values)
-            if is_unseen.any():
-                place = cases.place(int(is_unseen.argmax()))
-                raise DataError(f"The data changed while they were being read, at {place}.")
+            features = cases.own_features(self.layout)
             task = partial(self._whitened, work, cases, features, directions, self._clusters(cases))
             runs = spans(0, len(features), max(cells, directions.size) // directions.shape[1])
             for some in spans(0, len(runs), 4 * core_count()):
@@ -141,13 +124,13 @@ class _Whitening:
         clusters: Integers,
         span: slice,
     ) -> Result:
-        features, frequencies = features.take(span), cases.clean.frequencies
-        values = dense_products(features, directions)
-        values[:, 0] += cases.response[span] - (0.0 if features.offset is None else features.offset)
+        features = features.take(span)
+        values = features.products(directions).T
+        values[:, 0] += cases.response[span] - features.offset
         values[:, 0] /= self.unit or np.inf
         levels = level_coordinates(features, self.layout, self.level_sds)
         # A row's repeats are all in its cluster, or else each is a cluster of its own.
-        repeats = 1.0 if cases.labels or frequencies is None else frequencies[span]
+        repeats = 1.0 if cases.labels else rows_of(cases.repeats, span)
         roots: Any = 1.0
         if cases.clean.weights is not None:
             roots = np.sqrt(cases.clean.weights[span] / repeats)

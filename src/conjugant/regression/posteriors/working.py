@@ -8,7 +8,7 @@ import numpy as np
 
 from conjugant.regression.likelihoods import Likelihood, Solved
 from conjugant.regression.model import Model
-from conjugant.regression.posteriors.whitening import dense_products, sandwich_of
+from conjugant.regression.posteriors.whitening import sandwich_of
 from conjugant.regression.sandwich import Sandwich, Vectors
 from conjugant.regression.statistics import Cases, CaseSource, Statistics
 from conjugant.regression.statistics.gathering import gather_cases
@@ -25,12 +25,12 @@ _BLOCK_CELLS = 2**20
 
 
 def with_working_sandwich(
-    model: Model, statistics: Statistics, solved: Solved, runs: Callable[[], Iterator[Cases]]
+    model: Model, statistics: Statistics, solved: Solved, rows: CaseSource
 ) -> Statistics:
     """Return the statistics with the sandwich of their rows, about the centre of what has been `solved`."""
     assert model.likelihood is not None
     centre, layout = solved.coefficients.mean(axis=0), statistics.layout(model.design)
-    working = _WorkingRows(model, model.likelihood, layout, centre, solved.typical_parameters, runs)
+    working = _WorkingRows(model, model.likelihood, layout, centre, solved.typical_parameters, rows)
     sandwich = sandwich_of(model, gather_cases(model, working)[0], working)
     mend = _with_alike_outcomes if model.likelihood.is_count else _with_observed_curvature
     return replace(statistics, sandwich=mend(sandwich, working))
@@ -45,10 +45,10 @@ class _WorkingRows:
     layout: Layout
     centre: Floats
     parameters: tuple[Any, ...]
-    runs: Callable[[], Iterator[Cases]]
+    rows: CaseSource
 
     def _evaluated(self) -> Iterator[tuple[Cases, Features, Floats]]:
-        for cases in CaseSource(self.runs, lambda: None):
+        for cases in self.rows:
             features = self.layout.features(cases.values)[0]
             yield cases, features, features.dot(self.centre)
 
@@ -61,7 +61,7 @@ class _WorkingRows:
             weights = self.likelihood.information(cases.outcomes(self.model), eta, self.parameters)
             weights = np.maximum(weights, np.full(len(eta), _LEAST_WEIGHT if self.likelihood.is_count else 0))
             response = eta + self.scores(cases, eta) / weights
-            response -= 0.0 if features.offset is None else features.offset
+            response -= features.offset
             values, clean = replace(cases.values, offset=None), replace(cases.clean, weights=weights)
             yield replace(cases, values=values, response=response, clean=clean)
 
@@ -71,8 +71,8 @@ class _WorkingRows:
         for cases, features, eta in self._evaluated():
             weights = weights_of(cases, eta)
             for span in spans(0, len(eta), _BLOCK_CELLS // root.shape[1]):
-                block = dense_products(features.take(span), root)
-                total += (block.T * weights[span]) @ block
+                block = features.take(span).products(root)
+                total += (block * weights[span]) @ block.T
         return total
 
 
@@ -83,8 +83,7 @@ def _with_alike_outcomes(sandwich: Sandwich, working: _WorkingRows) -> Sandwich:
     """
 
     def squared_scores(cases: Cases, eta: Floats) -> Floats:
-        repeats = 1.0 if cases.clean.frequencies is None else cases.clean.frequencies
-        return working.scores(cases, eta) ** 2 / repeats
+        return np.asarray(working.scores(cases, eta) ** 2 / cases.repeats)
 
     variances, directions = np.linalg.eigh(working.products(sandwich.root, squared_scores))
     # Counts may be steadier than Poisson throughout. Events are so only where the terms separate them.

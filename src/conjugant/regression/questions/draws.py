@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from conjugant.linalg import sparse
 from conjugant.regression.posteriors.multilevel import SampledPosterior
 from conjugant.regression.posteriors.pooled import PooledPosterior
 from conjugant.regression.posteriors.sandwich import SandwichPosterior
@@ -46,7 +47,7 @@ def feature_totals(
         totals[:, position] = summed(column)
     if features.intercept:
         totals[:, 0] = weight_totals(weights, subgroups, count)
-    totals[:, -1] = 0.0 if features.offset is None else summed(features.offset)
+    totals[:, -1] = summed(features.offset) if np.ndim(features.offset) else 0.0
     return totals
 
 
@@ -111,10 +112,8 @@ class JointDraws:
                 continue
             effects[number] = np.empty((len(prior.coding), prior.levels, len(chosen)))
             for span in spans(0, prior.levels, _LEVELS_AT_ONCE):
-                mean, root = draws.effects[number].of(np.arange(span.start, span.stop), chosen)
-                if root is not None:
-                    mean = mean + np.einsum("kjnd,jnd->knd", root, generator.standard_normal(mean.shape))
-                effects[number][:, span] = np.tensordot(prior.coding, mean, 1)
+                values = draws.effects[number].of(np.arange(span.start, span.stop), chosen).drawn(generator)
+                effects[number][:, span] = np.tensordot(prior.coding, values, 1)
         noise = np.zeros(len(chosen)) if draws.noise_sd is None else draws.noise_sd[chosen] ** 2
         return cls(draws.coefficients[:, chosen], noise, effects, roots)
 
@@ -146,7 +145,7 @@ class JointDraws:
             matrix = features.matrix(len(self.coefficients))
             used = np.flatnonzero(matrix.any(axis=0))
             values = matrix[:, used] @ self.coefficients[used]
-            values += 0.0 if features.offset is None else features.offset[:, None]
+            values += np.reshape(features.offset, (-1, 1))
         for number, effects in self.effects.items():
             codes, columns = self._columns(features, number)
             for column, effect in zip(columns.T, effects, strict=True):
@@ -155,16 +154,12 @@ class JointDraws:
 
     def totals(self, shared: Floats, features: Features, weights: Floats, subgroups: Integers) -> Floats:
         """Return the weighted sums (S, D) of the rows' `values` by subgroup, given their `feature_totals`."""
-        from scipy.sparse import coo_array
-
         count = len(shared)
         totals = shared[:, :-1] @ self.coefficients + shared[:, -1:]
         for number, effects in self.effects.items():
             codes, columns = self._columns(features, number)
             for column, effect in zip(columns.T, effects, strict=True):
-                totals += (
-                    coo_array((weights * column, (subgroups, codes)), (count, len(effect))).tocsr() @ effect
-                )
+                totals += sparse((weights * column, (subgroups, codes)), (count, len(effect))) @ effect
         return np.asarray(totals)
 
     def covariances(self, left: Features, right: Features) -> Any:

@@ -7,12 +7,15 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from conjugant.support.arrays import Floats, Integers
+from conjugant.linalg import sparse_rows
+from conjugant.support.arrays import Floats, Integers, joined, rows_of
+from conjugant.support.parallel import spans
 
 # In place of a group's position: the population that the groups are drawn from.
 POPULATION = -1
 # Up to so many, writing out a factor's zeros costs less than another pass over a result.
 _FEW_COEFFICIENTS = 64
+_CACHE_CELLS = 2**16
 
 
 @dataclass(frozen=True)
@@ -37,14 +40,11 @@ class FactorFeatures:
 
     def sparse(self, width: int, span: slice = slice(None)) -> Any:
         """Return some rows as a sparse matrix (rows, `width`)."""
-        from scipy.sparse import csr_array
-
         positions = self.positions.take(self.codes[span], axis=0)
         entries = np.ones(positions.shape)
         for entry in np.flatnonzero(self.sources):
             entries[:, entry] = self.slopes[self.sources[entry] - 1][span]
-        starts = np.arange(0, entries.size + 1, len(self.sources))
-        return csr_array((entries.ravel(), positions.ravel(), starts), shape=(len(entries), width))
+        return sparse_rows(entries, positions, width)
 
 
 class EffectFeatures(NamedTuple):
@@ -63,7 +63,7 @@ class Features:
 
     `parts` are (n, k) arrays that, side by side, belong to the coefficients at `positions`. In a fit by
     group, `groups` (n,) say whose coefficients each row takes; numbers past the fit's own are new groups.
-    `offset` (n,) is added to each row's value, and NaN there makes all its answers NaN. A multilevel
+    `offset`, (n,) or 0, is added to each row's value, and NaN there makes all its answers NaN. A multilevel
     posterior adds the `effects` of the groupings with these numbers.
     """
 
@@ -72,11 +72,11 @@ class Features:
     intercept: bool
     factors: FactorFeatures | None = None
     groups: Integers | None = None
-    offset: Floats | None = None
+    offset: Any = 0.0
     effects: Mapping[int, EffectFeatures] = field(default_factory=dict)
 
     @classmethod
-    def of_matrix(cls, weights: Floats, groups: Integers | None = None, offset: Floats | None = None) -> Self:
+    def of_matrix(cls, weights: Floats, groups: Integers | None = None, offset: Any = 0.0) -> Self:
         """Return the combinations whose `weights` (n, p) are written out."""
         return cls([weights], np.arange(weights.shape[1]), False, None, groups, offset)
 
@@ -106,17 +106,26 @@ class Features:
             # Over many draws the result is the large array, so it is written once.
             total = self.matrix(len(coefficients)) @ coefficients
         else:
-            edges = np.cumsum([part.shape[1] for part in self.parts])[:-1]
-            shares = np.split(coefficients[self.positions], edges)
-            total = np.zeros((len(self), *coefficients.shape[1:]))
-            if self.intercept:
-                total += coefficients[0]
-            if self.factors is not None:
-                total += self.factors.times(np.concatenate([coefficients, np.zeros_like(coefficients[:1])]))
-            total = sum((part @ share for part, share in zip(self.parts, shares, strict=True)), total)
-        if self.offset is not None:
+            total = self.products(coefficients.reshape(len(coefficients), -1)).T
+            total = total.reshape(len(self), *coefficients.shape[1:])
+        if np.ndim(self.offset):
             total.T[...] += self.offset
         return total
+
+    def products(self, directions: Floats) -> Floats:
+        """Return the rows' products (k, n) with some `directions` (p, k), without the offset.
+
+        The rows are the last axis, along which NumPy is quickest.
+        """
+        dense, products = directions[self.positions].T, np.empty((directions.shape[1], len(self)))
+        table = np.vstack([directions, 0 * directions[:1]]) if self.factors else directions
+        for span in spans(0, len(self), max(_CACHE_CELLS // max(*dense.shape, 1), 256)):
+            block = np.matmul(dense, joined([part[span].T for part in self.parts]), out=products[:, span])
+            if self.intercept:
+                block += directions[0][:, None]
+            if self.factors is not None:
+                block += self.factors.times(table, span).T
+        return products
 
     def take(self, rows: slice | Integers) -> "Features":
         """Return the features of some of the rows."""
@@ -126,8 +135,7 @@ class Features:
             slopes=[slope[rows] for slope in self.factors.slopes],
         )
         groups = None if self.groups is None else self.groups[rows]
-        offset = None if self.offset is None else self.offset[rows]
-        parts = [part[rows] for part in self.parts]
+        parts, offset = [part[rows] for part in self.parts], rows_of(self.offset, rows)
         effects = {
             number: EffectFeatures(codes[rows], values[rows])
             for number, (codes, values) in self.effects.items()
@@ -165,7 +173,7 @@ def end_to_end(runs: Sequence[Features]) -> Features:
         )
     parts = [np.concatenate(parts) for parts in zip(*(run.parts for run in runs), strict=True)]
     groups = [run.groups for run in runs if run.groups is not None]
-    offset = np.concatenate([np.zeros(len(run)) if run.offset is None else run.offset for run in runs])
+    offset = np.concatenate([np.broadcast_to(run.offset, len(run)) for run in runs])
     effects = {
         number: EffectFeatures(*map(np.concatenate, zip(*(run.effects[number] for run in runs), strict=True)))
         for number in first.effects

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from conjugant.errors import FormulaError, unknown_name
+from conjugant.linalg import sparse
 from conjugant.regression.terms.design import Design
 from conjugant.regression.terms.features import EffectFeatures, FactorFeatures, Features
 from conjugant.regression.terms.groupings import GroupingLevels
@@ -186,6 +187,13 @@ class Layout:
             effects[number] = EffectFeatures(levels.codes_of(labels)[codes], columns)
         return replace(features, effects=effects), unseen
 
+    def in_new_levels(self, features: Features) -> Booleans:
+        """Return which rows (n,) are in a level that some grouping has not seen."""
+        is_new = np.zeros(len(features), bool)
+        for number, (codes, _) in features.effects.items():
+            is_new |= codes >= len(self.groupings[number])
+        return is_new
+
     def _shared_features(self, values: VariableValues) -> tuple[Features, Booleans]:
         design, positions = self.design, self._dense_positions
         if not (self.levels or design.groupings or design.whole):
@@ -293,6 +301,4 @@ def _ones_at(rows: Integers, columns: Integers, shape: tuple[int, int]) -> Any:
         matrix = np.zeros(shape)
         matrix[rows, columns] = 1
         return matrix
-    from scipy.sparse import csr_array
-
-    return csr_array((np.ones(len(rows)), (rows, columns)), shape=shape)
+    return sparse((np.ones(len(rows)), (rows, columns)), shape=shape)

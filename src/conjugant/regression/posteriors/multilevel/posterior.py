@@ -17,11 +17,11 @@ from conjugant.regression.posteriors import protocol
 from conjugant.regression.posteriors.multilevel.draws import LevelDraws, MultilevelDraws
 from conjugant.regression.posteriors.multilevel.structure import Structure
 from conjugant.regression.posteriors.problem import Problem
-from conjugant.regression.posteriors.protocol import Posterior, RowDraws
+from conjugant.regression.posteriors.protocol import Posterior, RowDraws, in_blocks
 from conjugant.regression.terms import EffectFeatures, Features
 from conjugant.support import limits
 from conjugant.support.arrays import Booleans, Floats, Integers, rows_of
-from conjugant.support.parallel import in_threads, spans
+from conjugant.support.parallel import spans
 from conjugant.support.randomness import generator_from
 
 Sampled: TypeAlias = tuple[MultilevelDraws, Convergence]
@@ -93,7 +93,7 @@ class SampledPosterior(Posterior):
     def identifies(self, features: Features) -> Booleans:
         if not self.structure.free.size:
             return np.ones(len(features), bool)
-        rows = replace(features, offset=None)
+        rows = replace(features, offset=0.0)
         return squared_norms(rows.dot(self.structure.free)) <= squared_norms(rows.dot(self.structure.settled))
 
     def free_directions(self) -> Floats:
@@ -233,17 +233,15 @@ class SampledPosterior(Posterior):
         """Return some rows' values (m, D) in the `chosen` draws. A new level's rows share its effects."""
         values = features.dot(self.draws.coefficients[:, chosen])
         for number, (codes, columns) in features.effects.items():
-            prior, (levels, places) = self.structure.effects[number], _in_order_of_appearance(codes)
+            prior, source = self.structure.effects[number], self.draws.effects[number]
+            levels, places = _in_order_of_appearance(codes)
             effects = np.zeros((len(prior.scales), len(levels), len(chosen)))
             new = np.flatnonzero(levels >= prior.levels)
             known = np.flatnonzero((levels >= 0) & (levels < prior.levels))
             normals = generator.standard_normal((len(effects), len(new), len(chosen)))
             effects[:, new] = np.einsum("kjd,jnd->knd", self.draws.roots[number][..., chosen], normals)
             for span in spans(0, len(known), 16 * _BLOCK_ROWS):
-                mean, root = self.draws.effects[number].of(levels[known[span]], chosen)
-                if root is not None:
-                    mean = mean + np.einsum("kjnd,jnd->knd", root, generator.standard_normal(mean.shape))
-                effects[:, known[span]] = mean
+                effects[:, known[span]] = source.of(levels[known[span]], chosen).drawn(generator)
             for column, effect in zip((columns @ prior.coding).T, effects, strict=True):
                 values += column[:, None] * effect[places]
         return values
@@ -297,6 +295,4 @@ def summarise(
             "ess": ess,
         }
 
-    parts = in_threads(work, spans(0, len(draws), 2**17 // draws.shape[1] + 1))
-    names = [*protocol.COLUMNS, "prob_positive", "rhat", "ess"]
-    return {name: np.concatenate([np.zeros(0), *(part[name] for part in parts)]) for name in names}
+    return in_blocks(work, spans(0, len(draws), 2**17 // draws.shape[1] + 1), len(draws))
