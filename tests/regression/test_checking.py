@@ -354,7 +354,7 @@ def test_student_is_advised_only_where_it_takes_the_response(formula, fitted, sh
     (shape,) = (fault for fault in check.faults if fault.kind == "shape")
     assert "heavier" in shape.text
     assert ("student" in shape.text) == (not share_tied)
-    if share_tied and "|" not in formula:
+    if share_tied:
         with pytest.raises(cj.errors.DataError, match="collapse"):
             cj.regress(formula, data, family="student", rng=0)
 

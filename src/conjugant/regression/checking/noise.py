@@ -10,6 +10,7 @@ from conjugant.regression.checking.curves import orthonormal, polynomials, ranks
 from conjugant.regression.checking.faults import ALARMS, Evidence, Fault, as_chi_squared, mended, significant
 from conjugant.regression.checking.mends import Mends
 from conjugant.regression.checking.rows import CheckedRows, Sample
+from conjugant.regression.likelihoods.student import commonest_counts
 from conjugant.support.arrays import Floats, Integers
 
 _LEAST_SPREAD_RATIO = 1.2
@@ -138,13 +139,10 @@ def shape_faults(scores: Floats, sample: Sample, rows: CheckedRows, mends: Mends
 
 def _is_tied(sample: Sample, rows: CheckedRows) -> bool:
     """Return whether half the rows lie exactly on one fit, which Student's t refuses."""
-    count, values = len(sample.response), np.unique(sample.response, return_inverse=True)[1]
+    count = len(sample.response)
     # The plainest such fits give the commonest value to all the rows, or its own to each level of a grouping.
     for levels in (np.zeros(count, np.intp), *(codes for codes, _ in sample.features.effects.values())):
-        codes = np.unique(levels, return_inverse=True)[1]
-        pairs, sizes = np.unique(codes * count + values, return_counts=True)
-        commonest = np.zeros(count, np.intp)
-        np.maximum.at(commonest, pairs // count, sizes)
+        commonest = commonest_counts(levels, sample.response)
         if 2 * commonest[commonest > 1].sum() >= count:
             return True
     if (width := rows.fit.layout.width) > _MOST_TRIMMED_FEATURES:

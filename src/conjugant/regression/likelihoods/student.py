@@ -1,13 +1,15 @@
 """What Student's t needs that the log-concave likelihoods do not: it can collapse, and have several modes."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from conjugant.errors import DataError
 from conjugant.linalg import squared_norms
-from conjugant.regression.likelihoods.density import TILE_CELLS, Density, Point
+from conjugant.regression.likelihoods.density import TILE_CELLS, Density, HeldRows, Point
 from conjugant.regression.likelihoods.mode import Mode, find_mode
 from conjugant.regression.likelihoods.whitening import WorkingModel
-from conjugant.support.arrays import EPSILON, Booleans, Floats
+from conjugant.support.arrays import EPSILON, Booleans, Floats, Integers
 from conjugant.support.parallel import spans
 
 _TRIMMINGS = 8
@@ -22,6 +24,9 @@ def heaviest_mode(target: Density) -> tuple[Mode, Floats]:
     """Return the heaviest mode that can be found, and the moves (J, q + d) that lead to others."""
     values = target.observed.values
     _refuse_ties(target, target.observed.tally[1].max(), "have one and the same value")
+    for levels in _levels_with_intercepts(target.rows):
+        commonest = commonest_counts(levels, values, target.observed.repeats)
+        _refuse_ties(target, commonest.sum(), "have their group's commonest value", len(commonest))
     # Rows far out in the features can capture least squares, so one trimmed fit starts without them.
     remoteness = squared_norms(target.rows.dense[: target.fixed].T)
     starts = [_trimmed_fit(target, remoteness <= np.quantile(remoteness, share)) for share in (1.0, 0.7)]
@@ -48,16 +53,38 @@ def heaviest_mode(target: Density) -> tuple[Mode, Floats]:
     return mode, jumps
 
 
+def _levels_with_intercepts(rows: HeldRows) -> Iterator[Integers]:
+    """Yield the rows' levels (n,) in each grouping that gives its levels a height of their own."""
+    if any(not np.ptp(slope) for slope in rows.slopes):
+        yield np.repeat(np.arange(len(rows.counts)), rows.counts)
+    if rows.sparse is not None:
+        places, entries = (
+            part.reshape(rows.counts.sum(), -1) for part in (rows.sparse.indices, rows.sparse.data)
+        )
+        yield from places.T[np.ptp(entries, axis=0) == 0]
+
+
+def commonest_counts(levels: Integers, values: Floats, repeats: Floats | None = None) -> Floats:
+    """Return how many of the rows (n,) of each level that has any (L,) share its commonest value."""
+    codes = np.unique(values, return_inverse=True)[1]
+    pairs, places = np.unique(levels.astype(np.intp) * len(values) + codes, return_inverse=True)
+    starts = np.flatnonzero(np.diff(pairs // len(values), prepend=-1))
+    return np.maximum.reduceat(np.bincount(places, repeats).astype(float), starts)
+
+
 def _matched_rows(target: Density, residuals: Floats) -> float:
     values = target.observed.values
     rounding = 1e-9 * values.std() + 64 * EPSILON * np.abs(values).max()
     return float(target.observed.repeats[np.abs(residuals) <= rounding].sum())
 
 
-def _refuse_ties(target: Density, matched: float, how: str) -> None:
-    """Refuse where so many rows are `matched` exactly that the likelihood has no bound at a scale of 0."""
+def _refuse_ties(target: Density, matched: float, how: str, effects: int = 0) -> None:
+    """Refuse where so many rows are `matched` exactly that the likelihood has no bound at a scale of 0.
+
+    Each flat coefficient, and each of the `effects` that it takes, can match one row of any response.
+    """
     count = target.observed.repeats.sum()
-    if matched - target.flat >= count - matched:
+    if matched - max(target.flat, effects) >= count - matched:
         raise DataError(
             f"Student's t cannot fit this response: {matched / count:.0%} of the rows {how}, so the noise's "
             "scale would collapse to zero. Use family='normal' for ratings or amounts with many zeros, "
