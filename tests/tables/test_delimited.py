@@ -250,7 +250,7 @@ def test_a_broken_row_is_refused_with_its_line(fault, cause, before, wanted, sav
         ("x;y\n1;2\n3\n4;5\n", "ragged row in line 3"),
         ("x\n1,5\n2,5\n", "ragged row in line 2.*--separator"),
         (b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR\x81\x8d", "is not text, nor a table"),
-        (gzip.compress(CLEAN.encode())[:-9], "Cannot read"),
+        (gzip.compress(CLEAN.encode(), mtime=0)[:-9], "Cannot read"),
     ],
 )
 def test_unusable_files(content, message, save, load):
