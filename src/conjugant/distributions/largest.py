@@ -5,11 +5,11 @@ their answers are equal to the last bit.
 """
 
 import math
+from collections import Counter
 
 import numpy as np
 from scipy import special
 
-from conjugant.distributions.beta import distinct
 from conjugant.distributions.log_scale import LogOdds, gamma_cdf, gamma_log_density, ladder
 from conjugant.distributions.quadrature import MOST_NODES, integrate, integrate_evenly, lattice_suffices
 from conjugant.distributions.shifted_gamma import ShiftedGamma
@@ -94,9 +94,12 @@ def _shares_on_panels(concentration: Floats) -> Floats:
 
 def largest_beta(a: Floats, b: Floats) -> tuple[Floats, Floats]:
     """Return P(each is the largest) and E[the largest - each], for independent Beta(a, b) variables (n,)."""
-    # These come sorted, so that the order of the variables cannot change a digit.
-    (a, b), positions = distinct(a, b)
-    copies = np.bincount(positions).astype(float)
+    pairs = list(zip(a.tolist(), b.tolist(), strict=True))
+    # Sorted, so that the order of the variables cannot change a digit.
+    repeats = Counter(sorted(pairs))
+    places = {pair: place for place, pair in enumerate(repeats)}
+    positions, copies = [places[pair] for pair in pairs], np.array(list(repeats.values()), dtype=float)
+    a, b = np.array(list(repeats)).T
     odds = LogOdds(a[:, None], b[:, None])
     best = int(odds.mode.argmax())
     others = copies.copy()
@@ -122,10 +125,10 @@ def largest_beta(a: Floats, b: Floats) -> tuple[Floats, Floats]:
         hopeless = probes[log_chances < -800].max(initial=hopeless)
         start = min(max(start, hopeless), starts[best, 0])
     # The largest of many is narrower than any one of them.
-    step = 0.42 * min(odds.scale.min(), 0.4) / math.sqrt(1 + math.log(len(positions)))
+    step = 0.42 * min(odds.scale.min(), 0.4) / math.sqrt(1 + math.log(len(pairs)))
     integrals = integrate_evenly(integrand, start, stop, step)
     if integrals is None:
-        ladders = [LogOdds(*pair).marks() for pair in zip(a, b, strict=True)]
+        ladders = [LogOdds(*pair).marks() for pair in repeats]
         # Below the start of the favourite's ladder, it is surely above the node.
         marks = np.append(np.maximum(np.concatenate(ladders), max(ladders[best][0], hopeless)), ladders[best])
         integrals = integrate(integrand, marks, len(a) + 1)

@@ -20,6 +20,8 @@ _MOST_STEPS = 12
 _ENDS_AT_ONCE = 64
 # Halley's method cubes the error, so a step this small, in standard deviations, is the last one needed.
 _LAST_STEP = 1e-3
+# Small shapes make the first guess poor. Until a step is this small, one node in so many will do.
+_ROUGH_STEP, _ROUGH_STRIDE = 0.1, 4
 # A Beta's CDF has a kink at 0 and at 1, which a lattice does not feel when the shape there is this large.
 _SMOOTH_SHAPE = 30
 # Further out, subtracting from 1 and the lattice's ends would cost digits.
@@ -116,13 +118,14 @@ def _on_lattices(top: Between, bottom: Between, chances: Floats) -> Floats:
     nodes = (stop - start) / 0.55 * np.hypot(spreads / (top_spread * odds.scale), 2.5)
     grid = np.linspace(0, 1, int(nodes.max(initial=1, where=nodes < MOST_NODES)) + 2)
     points, a, b, width = start + (stop - start) * grid, top.share.a, top.share.b, top.high - top.low
-    weights = (stop - start) * grid[1] * np.exp(odds.log_density(points))
+    all_weights = (stop - start) * grid[1] * np.exp(odds.log_density(points))
     divisors = bottom.at(special.expit(points))
     log_norm, scores = special.betaln(a, b), special.ndtri(chances[:, None])
     log_ends = _first_guess(*moments, scores)
+    stride = _ROUGH_STRIDE if min(a.min(), odds.a.min()) < _SMOOTH_SHAPE else 1
     with np.errstate(all="ignore"):
-        for _ in range(_MOST_STEPS):
-            values = np.exp(log_ends) * divisors
+        for step in range(_MOST_STEPS):
+            values, weights = np.exp(log_ends) * divisors[..., ::stride], stride * all_weights[..., ::stride]
             shares = np.clip((values - top.low) / width, 1e-300, 1)
             terms = beta_cdf(a, b, shares) * weights
             # The slope only steers, so the textbook density is exact enough.
@@ -137,8 +140,11 @@ def _on_lattices(top: Between, bottom: Between, chances: Floats) -> Floats:
             change = (scores - reached) / slope
             change /= np.clip(1 + change / 2 * (bend / rise + reached * slope), 0.5, 2)
             log_ends += np.clip(change, -spreads, spreads)
-            if (close := np.abs(scores - reached) <= _LAST_STEP).all():
+            misses = np.abs(scores - reached)
+            if (close := misses <= _LAST_STEP).all() and stride == 1:
                 break
+            if misses.max() <= _ROUGH_STEP or step > _MOST_STEPS // 4:
+                stride = 1
         kinked = (values[:, -1:] >= top.high) & (b < _SMOOTH_SHAPE)
         kinked |= (values[:, :1] <= top.low) & (a < _SMOOTH_SHAPE)
         settled = close & (nodes < MOST_NODES) & ~kinked
