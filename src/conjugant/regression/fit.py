@@ -76,8 +76,7 @@ class Regression(SampledFit):
             if (np.diff(order := self.grouping.order) != 1).any():
                 self.grouping, statistics = self.grouping.in_order(), statistics.take(order)
             check_group_size(len(order), self.layout.width)
-        if not isinstance(model.prior, Reference):
-            check_named_coefficients(model.prior, self.layout)
+        check_named_coefficients(model.prior, self.layout)
         self.statistics, self.posterior = statistics, posterior_of(model, self.layout, statistics, solved)
 
     @property

@@ -46,7 +46,7 @@ class Cases:
         subtracted = None if model.likelihood else values.offset
         if subtracted is not None:
             values, response = replace(values, offset=None), response - subtracted
-        labels = group_labels(batch, model.label_columns) if model.label_columns else []
+        labels = group_labels(batch, model.label_columns)
         return cls(values, response, clean, batch.place, extents, labels, subtracted)
 
     def own_features(self, layout: Layout) -> Features:

@@ -12,7 +12,7 @@ from conjugant.regression.model import Model
 from conjugant.regression.statistics.cases import Cases, matrix_cases, table_cases
 from conjugant.regression.statistics.counts import RowCounts
 from conjugant.regression.statistics.groupings import GroupingSums
-from conjugant.regression.statistics.large import MOST_DENSE_LEVELS, LargeFactor, large_crossing
+from conjugant.regression.statistics.large import LargeFactor, large_crossing
 from conjugant.regression.statistics.sums import Extent, Statistics
 from conjugant.regression.terms import CellKey, Design, VariableValues
 from conjugant.regression.terms.values import declared_orders, occupied
@@ -78,7 +78,7 @@ def reduce_cases(model: Model, cases: Cases) -> Statistics:
         occupied([values.labels[factor] for factor in crossing.factors]) for crossing in design.crossings
     ]
     sizes = {number: len(labels[0]) for number, (_, labels) in enumerate(crossings)}
-    absorbed = large_crossing(model, sizes) if max(sizes.values(), default=0) > MOST_DENSE_LEVELS else None
+    absorbed = large_crossing(model, sizes) if sizes else None
     partitions, cells = [], list[CellKey]()
     for number, (codes, labels) in enumerate(crossings):
         if number != absorbed:
