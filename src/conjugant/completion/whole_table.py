@@ -10,7 +10,18 @@ from conjugant.errors import counted, warn
 from conjugant.rows.columns import as_source
 from conjugant.rows.weighting import refuse_infinite
 from conjugant.support.arrays import Booleans, Floats
-from conjugant.tables import NO_SCHEMA, Batch, Kind, Labels, Schema, Source, frames_of, is_a, open_source
+from conjugant.tables import (
+    NO_SCHEMA,
+    Batch,
+    Kind,
+    Labels,
+    Schema,
+    Source,
+    frames_of,
+    is_a,
+    numbers_or_codes,
+    open_source,
+)
 from conjugant.tables.batches import whole_batch
 
 if TYPE_CHECKING:
@@ -83,13 +94,6 @@ def finite_batch(batches: Iterable[Batch]) -> Batch | None:
             if not isinstance(column, Labels):
                 refuse_infinite(name, column, whole.place)
     return whole
-
-
-def numbers_or_codes(column: Floats | Labels) -> Floats:
-    """Return a column's numbers (n,), or the codes of its labels, with NaN for holes."""
-    if isinstance(column, Labels):
-        return np.where(column.codes < 0, np.nan, column.codes)
-    return np.asarray(column, float)
 
 
 def _whole(source: Source) -> "pd.DataFrame":

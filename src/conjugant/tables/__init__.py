@@ -5,7 +5,7 @@ columns as they are stored, without its `margins/`. `inference.py` and `spelling
 which makes a `Schema`. By that alone, `conversion.py` turns cells into the numbers and labels of a `Batch`.
 """
 
-from conjugant.tables.batches import Batch, Column, Kind, Labels, missing_cells, take_rows
+from conjugant.tables.batches import Batch, Column, Kind, Labels, missing_cells, numbers_or_codes, take_rows
 from conjugant.tables.cells import UNTYPED
 from conjugant.tables.cells.arrays import is_a, label_of
 from conjugant.tables.entry import open_source, partitioned, read
@@ -56,6 +56,7 @@ __all__ = [
     "missing_cells",
     "name_key",
     "number_labels",
+    "numbers_or_codes",
     "open_source",
     "parse_date",
     "partitioned",

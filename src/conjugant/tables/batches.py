@@ -61,6 +61,13 @@ def missing_cells(column: Column) -> Booleans:
     return column.codes < 0 if isinstance(column, Labels) else np.isnan(column)
 
 
+def numbers_or_codes(column: Column) -> Floats:
+    """Return a column's numbers (rows,), or the codes of its labels, with NaN where missing."""
+    if isinstance(column, Labels):
+        return np.where(column.codes < 0, np.nan, column.codes)
+    return np.asarray(column, float)
+
+
 def take_rows(batch: Batch, chosen: Integers | slice) -> Batch:
     """Return some rows of a batch, which still know their places in the source."""
     positions = range(batch.rows)[chosen] if isinstance(chosen, slice) else chosen

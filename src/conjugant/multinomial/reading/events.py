@@ -21,7 +21,7 @@ from conjugant.multinomial.statistics.values import evident_values, values_of
 from conjugant.provenance import Provenance
 from conjugant.support import limits
 from conjugant.support.arrays import Floats, Integers
-from conjugant.tables import Batch, Kind, Labels, Source, missing_cells, take_rows
+from conjugant.tables import Batch, Kind, Labels, Source, missing_cells, numbers_or_codes, take_rows
 from conjugant.tables.options import column_option
 
 # Merging many batches at once is quicker than one at a time. This bounds the memory that they take.
@@ -108,7 +108,7 @@ def _sum_batch(
     covariates, levels = {}, {}
     for name in columns.covariates:
         if isinstance(column := batch.columns[name], Labels):
-            covariates[name], levels[name] = np.where(column.codes < 0, np.nan, column.codes), column.levels
+            covariates[name], levels[name] = numbers_or_codes(column), column.levels
         else:
             covariates[name] = _checked(batch, name, column)
     events = UnitRows(groups, places, places, tuple(amounts.values()), covariates, levels, batch.rows)

@@ -12,7 +12,7 @@ from conjugant.errors import InputError, unwarned
 from conjugant.expressions import Name, names_in, unparse
 from conjugant.regression.checking.rows import CheckedRows
 from conjugant.support.arrays import Floats, Integers
-from conjugant.tables import Kind, Labels, Source
+from conjugant.tables import Kind, Labels, Source, numbers_or_codes
 from conjugant.tables.batches import end_to_end
 
 MOST_COLUMNS = 200
@@ -89,7 +89,7 @@ def group_columns(rows: CheckedRows, table: Source) -> list[GroupColumn]:
         read = _repeating(table, kinds)
     for name, column in read.items():
         if isinstance(column, Labels):
-            column = np.where(column.codes < 0, np.nan, column.codes)
+            column = numbers_or_codes(column)
         codes, distinct = pd.factorize(values := column[rows.positions])
         if 2 <= (count := len(distinct)) <= _MOST_GROUPS * rows.count or name in needed:
             is_number = kinds[name] in ("number", "date")

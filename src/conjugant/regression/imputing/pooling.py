@@ -100,9 +100,7 @@ def _some_draws(fitted: FittedTable, count: int, generator: np.random.Generator)
     draws, roots, effects = posterior.draws, [], []
     chosen = draws.stride * (np.arange(count) * (draws.count // draws.stride) // count)
     for number, structure in enumerate(posterior.structure.effects):
-        values, root = draws.effects[number].of(np.arange(structure.levels), chosen)
-        if root is not None:
-            values = values + np.einsum("kjnd,jnd->knd", root, generator.standard_normal(values.shape))
+        values = draws.effects[number].of(np.arange(structure.levels), chosen).drawn(generator)
         roots.append(structure.coding @ np.moveaxis(draws.roots[number][..., chosen], -1, 0))
         effects.append(structure.coding @ np.moveaxis(values, -1, 0))
     named = {**({} if draws.noise_sd is None else {"noise_sd": draws.noise_sd}), **draws.extras}

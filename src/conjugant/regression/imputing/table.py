@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from conjugant.completion import Imputations
-from conjugant.completion.whole_table import finite_batch, numbers_or_codes
+from conjugant.completion.whole_table import finite_batch
 from conjugant.errors import DataError
 from conjugant.regression.terms import Design
 from conjugant.regression.terms.values import crossed
@@ -15,7 +15,7 @@ from conjugant.regression.terms.variables import unchecked_numbers
 from conjugant.rows.cleaning import holes_in
 from conjugant.rows.weighting import Weighting, as_numbers, refuse_shuffled
 from conjugant.support.arrays import Floats, Integers
-from conjugant.tables import Batch, Kind, Labels, Source, as_dates, number_labels, take_rows
+from conjugant.tables import Batch, Kind, Labels, Source, as_dates, number_labels, numbers_or_codes, take_rows
 
 # A factor with more levels than this names groups of rows. It is not imputed, nor is each level a predictor.
 _MOST_LEVELS = 100

@@ -67,7 +67,7 @@ class _ScoredRun:
             else:
                 gaps = block.location
                 scores = formulas.conjugate(posterior, block, precision, may_be_alone, tails)
-            counts = 1.0 if frequencies is None else frequencies[span]
+            counts = rows_of(cases.repeats, span)
             count = len(gaps) if frequencies is None else np.sum(counts)
             self.sums.append((count, np.einsum("i,i", gaps * (precision * counts), gaps)))
             for row in np.flatnonzero(scores.pop("doubtful")):
