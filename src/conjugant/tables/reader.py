@@ -63,8 +63,9 @@ class Reader:
         joined = self.table.joined(run, sorted(self.positions.values()), self._spelling.marks)
         if joined is None:
             return None
-        rows = [part.rows for part in joined[1]]
-        chunk = Chunk(joined[0], sum(rows), places_in_turn([part.place for part in joined[1]], rows))
+        stored, parts = joined
+        rows = [part.rows for part in parts]
+        chunk = Chunk(stored, sum(rows), places_in_turn([part.place for part in parts], rows))
         if any(self._may_differ(name, chunk) for name in self.positions):
             return None
         try:

@@ -77,7 +77,8 @@ class Spelling:
             case "decimal" | "currency" | "unit" if self._are_kept_as_text(name):
                 fields = {"decimal": "", "unit": ""}
             case "decimal":
-                fields = {"decimal": self._mark(name) or "", "separator": self._table.separator}
+                mark = self._mark(name)
+                fields = {"decimal": mark, "separator": self._table.separator} if mark else {"decimal": ""}
             case "currency" | "unit":
                 fields = {"unit": self._currency(name) if matter == "currency" else self._unit(name)}
             case "date_order":
@@ -94,7 +95,7 @@ class Spelling:
                 f"Column {name!r} is in {column.unit} in {self._table.title or 'this table'}, and in "
                 f"{shared.unit} in the rows before. Put them all in one unit."
             )
-        if matter == "as_written" or next(iter(fields.values())):
+        if matter == "as_written" or any(fields.values()):
             self._inference.columns[name] = shared.merge(shared._replace(**fields), name)
 
     def _first_texts(self, name: str) -> Sequence[str]:
